@@ -1,0 +1,70 @@
+//! Runs a command, and turns its result into an exit status.
+
+mod args;
+mod predict;
+mod print;
+mod progress;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use dhgp::{Error, Run, Summary, Table};
+
+use args::Command;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Library(#[from] Error),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+}
+
+pub fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all that it wanted.
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(failure) => {
+            tell(&format!("error: {failure}"));
+            ExitCode::from(if matches!(failure, Failure::Library(Error::Input(_))) { 2 } else { 1 })
+        }
+    }
+}
+
+/// Prints a line on standard error. If that is closed, there is nobody to tell.
+fn tell(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+fn run(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Fit(args) => {
+            let options = args.options();
+            options.check()?;
+            let table = Table::read(&args.train, args.target.as_deref())?;
+            Run::check_destination(&args.out, args.overwrite)?;
+            let mut display = progress::Display::new(args.draws.is_none());
+            let run = dhgp::fit(&table, &options, move |event| display.show(event))?;
+            run.save(&args.out, args.overwrite)?;
+            tell(&format!("saved the run in {}", args.out.display()));
+            summarise(&Summary::new(&run, Summary::ACTIVE_THRESHOLD)?, false)
+        }
+        Command::Predict(args) => predict::run(&args),
+        Command::Summary(args) => summarise(&Summary::new(&Run::open(&args.run)?, args.active_threshold)?, args.json),
+        Command::Devices => Ok(print::devices(&mut io::stdout().lock())?),
+    }
+}
+
+fn summarise(summary: &Summary, json: bool) -> Result<(), Failure> {
+    let mut out = io::stdout().lock();
+    if json {
+        serde_json::to_writer_pretty(&mut out, summary).map_err(io::Error::from)?;
+        writeln!(out)?;
+    } else {
+        print::summary(&mut out, summary)?;
+    }
+    summary.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! Text for people.
+
+use std::io::{Result, Write};
+
+use dhgp::{InputSummary, Summary};
+
+/// Inputs that are listed however little they matter.
+const ALWAYS_LISTED: usize = 20;
+const BAR: f64 = 20.0;
+
+pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
+    let Summary { rows, target, chains, warmup, draws, seconds, device, predictions, .. } = summary;
+    let count = summary.inputs.len();
+    writeln!(out, "{} from {count} input{}, {rows} rows\n", target.escape_debug(), if count == 1 { "" } else { "s" })?;
+    inputs(out, &summary.inputs)?;
+    let [low, high] = summary.noise_interval.map(significant);
+    let interval = if low == high { String::new() } else { format!(" (95%: {low} to {high})") };
+    writeln!(out, "\nnoise sd   {}{interval}", significant(summary.noise_sd))?;
+    writeln!(out, "R-hat      median {:.3}, worst {:.3}", predictions.rhat_median, predictions.rhat_max)?;
+    writeln!(out, "ESS        median {:.0}, least {:.0}", predictions.ess_median, predictions.ess_min)?;
+    writeln!(out, "converged  {}", if summary.converged { "yes" } else { "no" })?;
+    writeln!(
+        out,
+        "chains     {chains} × ({warmup} warm-up + {draws} draws), {:.0}% accepted, {} numerical failures",
+        100.0 * summary.acceptance,
+        summary.failed_proposals
+    )?;
+    writeln!(out, "time       {seconds:.1} s on {device}")?;
+    writeln!(out, "model      {}", summary.flags)
+}
+
+/// The inputs by falling importance. A long list stops after the last one that may be active.
+fn inputs(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
+    let mut sorted: Vec<_> = inputs.iter().collect();
+    sorted.sort_by(|a, b| b.importance.total_cmp(&a.importance));
+    let doubtful = sorted.iter().rposition(|input| input.active >= 0.05).map_or(0, |last| last + 1);
+    let (listed, rest) = sorted.split_at(doubtful.max(ALWAYS_LISTED).min(sorted.len()));
+    let names: Vec<String> = listed.iter().map(|input| input.name.replace(char::is_control, " ")).collect();
+    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).max("input".len());
+    writeln!(out, "{:width$}  importance  P(active)", "input")?;
+    for (name, input) in names.iter().zip(listed) {
+        let bar = "#".repeat((input.importance.min(1.0) * BAR).ceil() as usize);
+        let mark = if input.active > 0.5 { format!("  active {bar}") } else { String::new() };
+        writeln!(out, "{name:width$}  {:>10.4}  {:>9.2}{mark}", input.importance, input.active)?;
+    }
+    if !rest.is_empty() {
+        writeln!(out, "and {} more, each with P(active) below 0.05", rest.len())?;
+    }
+    Ok(())
+}
+
+/// Three significant digits.
+fn significant(value: f64) -> String {
+    if (1e-4..1e6).contains(&value) {
+        format!("{value:.*}", (2.0 - value.log10().floor()).max(0.0) as usize)
+    } else {
+        format!("{value:.2e}")
+    }
+}
+
+pub fn devices(out: &mut impl Write) -> Result<()> {
+    writeln!(out, "cpu")
+}

@@ -1,0 +1,169 @@
+//! The passes on the CPU: chains and segments of rows in parallel, each segment a tile at a time.
+
+mod kernel;
+mod real;
+mod simd;
+mod tile;
+mod workspace;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use faer::Mat;
+use rayon::prelude::*;
+
+pub use kernel::{Kernel, Pulled, combine, whiten};
+use real::Real;
+use tile::{Prepared, PreparedSeed};
+use workspace::{Lease, Pool, Workspace};
+
+use super::{Adjoint, Device, Misfit, Network, Seeder, Sums};
+use crate::data::{Line, Rows, TILE};
+use crate::error::Result;
+use crate::linalg::add_scaled;
+
+/// Tiles whose products are summed in the pass's precision before they are added in float64.
+const TILES_PER_SUM: usize = 4;
+/// A chain whose traces fit in this many bytes keeps them for the backward pass; a larger one computes them again.
+const KEPT_TRACE_BYTES: usize = 32 << 20;
+
+/// The CPU, with forces in precision `T`.
+pub struct Cpu<T = f32> {
+    data: Arc<Rows>,
+    forces: Pool<T>,
+    precise: Pool<f64>,
+}
+
+/// Splits the tiles into tasks. The split ignores the number of threads, so sums always have the same order.
+fn segments(rows: usize, network: &Network) -> Vec<Range<usize>> {
+    const MOST: usize = 64;
+    let tiles = rows.div_ceil(TILE);
+    // Each segment has its own knots × knots sum, which must be small beside its work.
+    let least = (8 * network.last().knots()).max(512) / TILE;
+    let size = tiles.div_ceil(MOST).max(least).next_multiple_of(TILES_PER_SUM);
+    (0..tiles).step_by(size).map(|start| start..tiles.min(start + size)).collect()
+}
+
+impl<T: Real> Cpu<T> {
+    pub fn new(data: Arc<Rows>) -> Self {
+        Self { data, forces: Pool::new(), precise: Pool::new() }
+    }
+
+    /// One chain's sums. With `keep`, also each segment's traces.
+    fn chain_sums(
+        &self,
+        rows: usize,
+        network: &Network,
+        prepared: &Prepared<T>,
+        keep: bool,
+    ) -> (Sums, Vec<Option<Lease<'_, T>>>) {
+        let m = network.last().knots();
+        let segment = |tiles: Range<usize>| {
+            let mut lease = self.forces.lease(if keep { tiles.len() } else { TILES_PER_SUM });
+            let Workspace { traces, scratch } = &mut lease.workspace;
+            let mut sums = vec![0.0; (m + 1) * (m + 1)];
+            for first in tiles.clone().step_by(TILES_PER_SUM) {
+                let count = TILES_PER_SUM.min(tiles.end - first);
+                let traces = &mut traces[if keep { first - tiles.start } else { 0 }..][..count];
+                let mut features: [&[Line<T>]; TILES_PER_SUM] = Default::default();
+                for (offset, trace) in traces.iter_mut().enumerate() {
+                    prepared.forward(&self.data, rows, first + offset, trace, scratch);
+                    features[offset] = trace.features();
+                }
+                simd::cross(&features[..count], &mut sums);
+            }
+            (sums, keep.then_some(lease))
+        };
+        let (mut parts, kept): (Vec<_>, Vec<_>) = segments(rows, network).into_par_iter().map(segment).unzip();
+        let mut total = parts.remove(0);
+        parts.iter().for_each(|part| add_scaled(&mut total, 1.0, part));
+        // y is the line after Φ's, so the last row holds Φᵀy.
+        let cross = Mat::from_fn(m, m, |k, l| total[k * (m + 1) + l]);
+        (Sums { cross, response: total[m * (m + 1)..][..m].to_vec() }, kept)
+    }
+
+    fn chain_backward(
+        &self,
+        rows: usize,
+        network: &Network,
+        prepared: &Prepared<T>,
+        seed: Option<&PreparedSeed<T>>,
+        mut kept: Vec<Option<Lease<'_, T>>>,
+    ) -> Adjoint {
+        let segment = |(tiles, kept): (Range<usize>, Option<Lease<T>>)| {
+            let mut adjoint = Adjoint { layers: network.zero_adjoint(), squares: 0.0 };
+            let traced = kept.is_some();
+            let mut lease = kept.unwrap_or_else(|| self.forces.lease(1));
+            let Workspace { traces, scratch } = &mut lease.workspace;
+            for (offset, tile) in tiles.enumerate() {
+                if !traced {
+                    prepared.forward(&self.data, rows, tile, &mut traces[0], scratch);
+                }
+                prepared.backward(seed, &traces[if traced { offset } else { 0 }], scratch, &mut adjoint);
+            }
+            adjoint
+        };
+        let segments = segments(rows, network);
+        kept.resize_with(segments.len(), || None);
+        let mut parts: Vec<Adjoint> = segments.into_par_iter().zip(kept).map(segment).collect();
+        let mut total = parts.remove(0);
+        for part in parts {
+            total.squares += part.squares;
+            for (total, part) in total.layers.iter_mut().zip(part.layers) {
+                add_scaled(&mut total.centres, 1.0, &part.centres);
+                for (total, part) in total.nodes.iter_mut().zip(part.nodes) {
+                    add_scaled(&mut total.bandwidths, 1.0, &part.bandwidths);
+                    add_scaled(&mut total.weights, 1.0, &part.weights);
+                }
+            }
+        }
+        total
+    }
+
+    fn chain_misfit(&self, rows: usize, network: &Network) -> Misfit {
+        let prepared = Prepared::<f64>::new(network, false);
+        let segment = |tiles: Range<usize>| {
+            let mut lease = self.precise.lease(1);
+            let Workspace { traces, scratch } = &mut lease.workspace;
+            let mut misfit = Misfit::default();
+            for tile in tiles {
+                prepared.forward(&self.data, rows, tile, &mut traces[0], scratch);
+                traces[0].add_misfit(&mut misfit);
+            }
+            misfit
+        };
+        let parts: Vec<Misfit> = segments(rows, network).into_par_iter().map(segment).collect();
+        Misfit {
+            clipped: parts.iter().map(|part| part.clipped).sum(),
+            unclipped: parts.iter().map(|part| part.unclipped).sum(),
+        }
+    }
+}
+
+impl<T: Real> Device for Cpu<T> {
+    fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
+        let chain = |network: &&Network| self.chain_sums(rows, network, &Prepared::new(network, true), false).0;
+        Ok(networks.par_iter().map(chain).collect())
+    }
+
+    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>> {
+        let chain = |(index, network): (usize, &&Network)| {
+            let prepared = Prepared::new(network, true);
+            let keep = prepared.trace_bytes(self.data.x.dim()) * rows.div_ceil(TILE) <= KEPT_TRACE_BYTES;
+            let (sums, kept) = self.chain_sums(rows, network, &prepared, keep);
+            let seed = PreparedSeed::new(&seeder(index, &sums)?);
+            Some(self.chain_backward(rows, network, &prepared, Some(&seed), kept))
+        };
+        Ok(networks.par_iter().enumerate().map(chain).collect())
+    }
+
+    fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {
+        let chain =
+            |network: &&Network| self.chain_backward(rows, network, &Prepared::new(network, false), None, Vec::new());
+        Ok(networks.par_iter().map(chain).collect())
+    }
+
+    fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
+        Ok(networks.par_iter().map(|network| self.chain_misfit(rows, network)).collect())
+    }
+}

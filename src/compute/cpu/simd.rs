@@ -1,0 +1,302 @@
+//! The vector loops over one tile. Lanes run along the rows, so no row's result depends on its neighbours.
+//!
+//! Each loop keeps a block of results in registers. A block that overhangs the end repeats the last index,
+//! which costs a little arithmetic and needs no remainder loop.
+
+// Several register arrays are indexed in step, and closures would not inherit the instruction set.
+#![allow(clippy::needless_range_loop)]
+
+use pulp::{Arch, Simd, WithSimd};
+
+use super::real::Real;
+use crate::data::{Line, TILE};
+
+/// Vectors worked on together.
+const STRIP: usize = 4;
+type Strip<S, T> = [<T as Real>::Vector<S>; STRIP];
+
+#[inline(always)]
+fn strip_count<S: Simd, T: Real>() -> usize {
+    TILE * size_of::<T>() / size_of::<Strip<S, T>>()
+}
+
+#[inline(always)]
+fn strip<S: Simd, T: Real>(line: &Line<T>, index: usize) -> &Strip<S, T> {
+    &bytemuck::cast_slice(&line.0)[index]
+}
+
+#[inline(always)]
+fn strip_mut<S: Simd, T: Real>(line: &mut Line<T>, index: usize) -> &mut Strip<S, T> {
+    &mut bytemuck::cast_slice_mut(&mut line.0)[index]
+}
+
+#[inline(always)]
+fn zeros<S: Simd, T: Real>() -> Strip<S, T> {
+    bytemuck::Zeroable::zeroed()
+}
+
+#[inline(always)]
+fn total<S: Simd, T: Real>(simd: S, [a, b, c, d]: Strip<S, T>) -> f64 {
+    T::total(simd, T::plus(simd, T::plus(simd, a, b), T::plus(simd, c, d))).wide()
+}
+
+/// Defines a function that runs its body on the best instruction set of this processor, and a module of the
+/// same name whose `on` runs it on a given one.
+macro_rules! dispatched {
+    ($(#[$doc:meta])* fn $name:ident<$life:lifetime>($simd:ident, $($argument:ident: $kind:ty),*) $body:block) => {
+        $(#[$doc])*
+        pub fn $name<$life, T: Real>($($argument: $kind),*) {
+            struct Call<$life, T>($($kind),*);
+            impl<T: Real> WithSimd for Call<'_, T> {
+                type Output = ();
+                #[inline(always)]
+                fn with_simd<S: Simd>(self, simd: S) {
+                    let Call($($argument),*) = self;
+                    $name::on(simd, $($argument),*);
+                }
+            }
+            Arch::new().dispatch(Call($($argument),*));
+        }
+
+        pub mod $name {
+            use super::*;
+            #[inline(always)]
+            pub fn on<$life, S: Simd, T: Real>($simd: S, $($argument: $kind),*) $body
+        }
+    };
+}
+
+dispatched! {
+    /// outⱼ = scaleⱼ · xⱼ
+    fn rescale<'a>(simd, x: &'a [Line<T>], scale: &'a [T], out: &'a mut [Line<T>]) {
+        for ((x, &scale), out) in x.iter().zip(scale).zip(out) {
+            for s in 0..strip_count::<S, T>() {
+                for v in 0..STRIP {
+                    strip_mut::<S, T>(out, s)[v] = T::times(simd, strip::<S, T>(x, s)[v], T::splat(simd, scale));
+                }
+            }
+        }
+    }
+}
+
+dispatched! {
+    /// outₖ = 2^(−Σⱼ (xⱼ − zₖⱼ)²), from direct differences: the expanded square cancels under large bandwidths.
+    fn gram<'a>(simd, x: &'a [Line<T>], z: &'a [T], out: &'a mut [Line<T>]) {
+        let (d, m) = (x.len(), out.len());
+        for s in 0..strip_count::<S, T>() {
+            for first in (0..m).step_by(2) {
+                let knots = [first, (first + 1).min(m - 1)];
+                let mut sums = [zeros::<S, T>(); 2];
+                for ((x, &z0), &z1) in x.iter().zip(&z[knots[0] * d..]).zip(&z[knots[1] * d..]) {
+                    let z = [T::splat(simd, z0), T::splat(simd, z1)];
+                    for v in 0..STRIP {
+                        for k in 0..2 {
+                            let gap = T::minus(simd, strip::<S, T>(x, s)[v], z[k]);
+                            sums[k][v] = T::fma(simd, gap, gap, sums[k][v]);
+                        }
+                    }
+                }
+                for k in 0..2 {
+                    let out = strip_mut::<S, T>(&mut out[knots[k]], s);
+                    for v in 0..STRIP {
+                        out[v] = T::decay(simd, sums[k][v]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+dispatched! {
+    /// out = Σₖ weightₖ · lineₖ
+    fn combine<'a>(simd, lines: &'a [Line<T>], weights: &'a [T], out: &'a mut Line<T>) {
+        for s in 0..strip_count::<S, T>() {
+            let mut sum = zeros::<S, T>();
+            for (line, &weight) in lines.iter().zip(weights) {
+                for v in 0..STRIP {
+                    sum[v] = T::fma(simd, strip::<S, T>(line, s)[v], T::splat(simd, weight), sum[v]);
+                }
+            }
+            *strip_mut::<S, T>(out, s) = sum;
+        }
+    }
+}
+
+dispatched! {
+    /// outₖ = Σₗ matrixₖₗ · lineₗ, for a square matrix listed row after row. `lower` skips its zero upper part.
+    fn transform<'a>(simd, matrix: &'a [T], lower: bool, lines: &'a [Line<T>], out: &'a mut [Line<T>]) {
+        let m = lines.len();
+        for s in 0..strip_count::<S, T>() {
+            for first in (0..m).step_by(3) {
+                let k = [first, (first + 1).min(m - 1), (first + 2).min(m - 1)];
+                let lines = &lines[..if lower { k[2] + 1 } else { m }];
+                let mut sums = [zeros::<S, T>(); 3];
+                let rows = matrix[k[0] * m..].iter().zip(&matrix[k[1] * m..]).zip(&matrix[k[2] * m..]);
+                for (line, ((&a, &b), &c)) in lines.iter().zip(rows) {
+                    let factors = [T::splat(simd, a), T::splat(simd, b), T::splat(simd, c)];
+                    for v in 0..STRIP {
+                        for r in 0..3 {
+                            sums[r][v] = T::fma(simd, strip::<S, T>(line, s)[v], factors[r], sums[r][v]);
+                        }
+                    }
+                }
+                for r in 0..3 {
+                    *strip_mut::<S, T>(&mut out[k[r]], s) = sums[r];
+                }
+            }
+        }
+    }
+}
+
+dispatched! {
+    /// Adds the inner products of the m lines, over all the tiles, to the lower triangle of `out` (m × m, by rows).
+    fn cross<'a>(simd, tiles: &'a [&'a [Line<T>]], out: &'a mut [f64]) {
+        let m = tiles[0].len();
+        for row in (0..m).step_by(3) {
+            let k = [row, (row + 1).min(m - 1), (row + 2).min(m - 1)];
+            for column in (0..=k[2]).step_by(3) {
+                let l = [column, (column + 1).min(m - 1), (column + 2).min(m - 1)];
+                let mut sums = [[T::splat(simd, T::default()); 3]; 3];
+                for tile in tiles {
+                    let left = [&tile[k[0]], &tile[k[1]], &tile[k[2]]];
+                    let right = [&tile[l[0]], &tile[l[1]], &tile[l[2]]];
+                    for s in 0..strip_count::<S, T>() {
+                        for v in 0..STRIP {
+                            for c in 0..3 {
+                                let right = strip::<S, T>(right[c], s)[v];
+                                for r in 0..3 {
+                                    sums[r][c] = T::fma(simd, strip::<S, T>(left[r], s)[v], right, sums[r][c]);
+                                }
+                            }
+                        }
+                    }
+                }
+                for r in 0..3 {
+                    for c in 0..3 {
+                        if row + r < m && column + c <= row + r {
+                            out[(row + r) * m + column + c] += T::total(simd, sums[r][c]).wide();
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+dispatched! {
+    /// outₖ = weightₖ · pull ∘ gramₖ, and adds the inner product of pull and gramₖ to `inner`.
+    fn weigh<'a>(
+        simd, gram: &'a [Line<T>], weights: &'a [T], pull: &'a Line<T>, out: &'a mut [Line<T>], inner: &'a mut [f64]
+    ) {
+        for (((gram, &weight), out), inner) in gram.iter().zip(weights).zip(out).zip(inner) {
+            let mut sum = zeros::<S, T>();
+            for s in 0..strip_count::<S, T>() {
+                for v in 0..STRIP {
+                    let product = T::times(simd, strip::<S, T>(gram, s)[v], strip::<S, T>(pull, s)[v]);
+                    sum[v] = T::plus(simd, sum[v], product);
+                    strip_mut::<S, T>(out, s)[v] = T::times(simd, product, T::splat(simd, weight));
+                }
+            }
+            *inner += total::<S, T>(simd, sum);
+        }
+    }
+}
+
+dispatched! {
+    /// outₖ ← (weightₖ · residual − outₖ) ∘ gramₖ
+    fn spread<'a>(simd, gram: &'a [Line<T>], weights: &'a [T], residual: &'a Line<T>, out: &'a mut [Line<T>]) {
+        for ((gram, &weight), out) in gram.iter().zip(weights).zip(out) {
+            for s in 0..strip_count::<S, T>() {
+                let out = strip_mut::<S, T>(out, s);
+                for v in 0..STRIP {
+                    let fit = T::times(simd, strip::<S, T>(residual, s)[v], T::splat(simd, weight));
+                    out[v] = T::times(simd, T::minus(simd, fit, out[v]), strip::<S, T>(gram, s)[v]);
+                }
+            }
+        }
+    }
+}
+
+dispatched! {
+    /// With δ = xⱼ − zₖⱼ, adds `factor` times the sum of tₖ δ² over knots and rows to secondⱼ.
+    fn second_moments<'a>(simd, x: &'a [Line<T>], z: &'a [T], t: &'a [Line<T>], factor: f64, second: &'a mut [f64]) {
+        let d = x.len();
+        for s in 0..strip_count::<S, T>() {
+            for j in 0..d {
+                let x = *strip::<S, T>(&x[j], s);
+                let mut sum = zeros::<S, T>();
+                for (k, t) in t.iter().enumerate() {
+                    let z = T::splat(simd, z[k * d + j]);
+                    for v in 0..STRIP {
+                        let gap = T::minus(simd, x[v], z);
+                        sum[v] = T::fma(simd, T::times(simd, strip::<S, T>(t, s)[v], gap), gap, sum[v]);
+                    }
+                }
+                second[j] += factor * total::<S, T>(simd, sum);
+            }
+        }
+    }
+}
+
+dispatched! {
+    /// Sums slopeⱼ · tₖ δ: over the knots, added to rowsⱼ, and over the rows, taken from knotsₖⱼ.
+    fn first_moments<'a>(
+        simd, x: &'a [Line<T>], z: &'a [T], t: &'a [Line<T>], slopes: &'a [T], rows: &'a mut [Line<T>],
+        knots: &'a mut [f64]
+    ) {
+        let d = x.len();
+        for j in 0..d {
+            let mut sums = Line::<T>::zero();
+            for (k, t) in t.iter().enumerate() {
+                let z = T::splat(simd, z[k * d + j]);
+                let mut across = zeros::<S, T>();
+                for s in 0..strip_count::<S, T>() {
+                    let sums = strip_mut::<S, T>(&mut sums, s);
+                    for v in 0..STRIP {
+                        let gap = T::minus(simd, strip::<S, T>(&x[j], s)[v], z);
+                        let term = T::times(simd, strip::<S, T>(t, s)[v], gap);
+                        sums[v] = T::plus(simd, sums[v], term);
+                        across[v] = T::plus(simd, across[v], term);
+                    }
+                }
+                knots[k * d + j] -= slopes[j].wide() * total::<S, T>(simd, across);
+            }
+            for i in 0..TILE {
+                rows[j].0[i] += slopes[j] * sums.0[i];
+            }
+        }
+    }
+}
+
+dispatched! {
+    /// outⱼ = Σₖ weightₖ 2^(−‖x′ − zₖ‖²), where x′ is x with coordinate j taken from `other`.
+    fn swapped<'a>(
+        simd, x: &'a [Line<T>], other: &'a [Line<T>], z: &'a [T], weights: &'a [T], out: &'a mut [Line<T>]
+    ) {
+        let d = x.len();
+        out.fill(Line::zero());
+        // The squares after and before j are summed apart: taking one huge square out of their total would cancel.
+        let mut after = vec![zeros::<S, T>(); d];
+        for s in 0..strip_count::<S, T>() {
+            for (z, &weight) in z.chunks_exact(d).zip(weights) {
+                for j in (1..d).rev() {
+                    for v in 0..STRIP {
+                        let gap = T::minus(simd, strip::<S, T>(&x[j], s)[v], T::splat(simd, z[j]));
+                        after[j - 1][v] = T::fma(simd, gap, gap, after[j][v]);
+                    }
+                }
+                let mut before = zeros::<S, T>();
+                for j in 0..d {
+                    let out = strip_mut::<S, T>(&mut out[j], s);
+                    for v in 0..STRIP {
+                        let gap = T::minus(simd, strip::<S, T>(&other[j], s)[v], T::splat(simd, z[j]));
+                        let squares = T::fma(simd, gap, gap, T::plus(simd, before[v], after[j][v]));
+                        out[v] = T::fma(simd, T::decay(simd, squares), T::splat(simd, weight), out[v]);
+                        let gap = T::minus(simd, strip::<S, T>(&x[j], s)[v], T::splat(simd, z[j]));
+                        before[v] = T::fma(simd, gap, gap, before[v]);
+                    }
+                }
+            }
+        }
+    }
+}

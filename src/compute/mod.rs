@@ -1,0 +1,93 @@
+//! The passes over the rows, for a batch of chains. The CPU and the GPU offer the same four.
+//!
+//! [`Device::misfit`] decides acceptance and is precise. The others only shape proposals, so they run in float32.
+//! A chain's result depends on its network and the rows alone: not on the batch, nor on the number of threads.
+
+pub mod cpu;
+pub mod gpu;
+mod network;
+
+use faer::Mat;
+
+pub use network::{Layer, Network, Node};
+
+use crate::error::Result;
+
+/// A chain's sums over the rows, with Φ = k(H, Z) L⁻ᵀ the last node's features.
+#[derive(Clone, Debug)]
+pub struct Sums {
+    /// ΦᵀΦ; the lower triangle is filled.
+    pub cross: Mat<f64>,
+    /// Φᵀy
+    pub response: Vec<f64>,
+}
+
+/// What starts the collapsed backward pass. The adjoint of k(H, Z) is (y − Φμ) wᵀ − Φ Gᵀ.
+#[derive(Clone, Debug)]
+pub struct Seed {
+    /// μ
+    pub mean: Vec<f64>,
+    /// w
+    pub weights: Vec<f64>,
+    /// G
+    pub spread: Mat<f64>,
+}
+
+/// Turns the sums of the batch's `n`th chain into its seed, or gives that chain up.
+pub type Seeder<'a> = dyn Fn(usize, &Sums) -> Option<Seed> + Sync + 'a;
+
+/// What a backward pass sums over the rows.
+#[derive(Clone, Debug)]
+pub struct Adjoint {
+    /// Derivatives in the knots' positions (not in the first layer), the log bandwidths and the weights.
+    pub layers: Vec<Layer>,
+    /// The sum of squared residuals.
+    pub squares: f64,
+}
+
+/// Sums of squared residuals.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Misfit {
+    pub clipped: f64,
+    /// Without Ψ on the last node.
+    pub unclipped: f64,
+}
+
+/// Holds the training rows. Each pass covers the first `rows` of them.
+pub trait Device: Sync {
+    fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>>;
+
+    /// The sums, then the backward pass from the seed that they give.
+    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>>;
+
+    /// The derivatives of −½ Σ (yᵢ − f(xᵢ))², with every clip.
+    fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>>;
+
+    fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>>;
+}
+
+/// Both devices evaluate the kernel as 2^(−Σ δⱼ²), with δⱼ the difference along input j times this scale.
+fn kernel_scale(bandwidth: f64) -> f64 {
+    // Any larger bandwidth gives the same kernel on data within [-1, 1], and could overflow float32.
+    const LARGEST: f64 = 1e18;
+    bandwidth.min(LARGEST) * std::f64::consts::LOG2_E.sqrt()
+}
+
+/// The derivative of 2^(−δ²) in δ is this times δ · 2^(−δ²).
+const KERNEL_SLOPE: f64 = -2.0 * std::f64::consts::LN_2;
+
+/// A Chebyshev fit of 2ˣ on [-½, ½], highest power first, good to 1e-17.
+const EXP2_POLYNOMIAL: [f64; 12] = [
+    4.4549605981865186e-10,
+    7.072585949269223e-9,
+    1.0178062445845774e-7,
+    1.321544258792169e-6,
+    1.525273382983612e-5,
+    1.540353044173605e-4,
+    1.3333558146416936e-3,
+    9.618129107606888e-3,
+    5.55041086648216e-2,
+    0.24022650695910097,
+    std::f64::consts::LN_2,
+    1.0,
+];

@@ -1,0 +1,54 @@
+//! A chain's function in the form that the passes evaluate: W(x) = Σₖ uₖ k_A(x, zₖ) at every node.
+
+use faer::Mat;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    /// A
+    pub bandwidths: Vec<f64>,
+    /// u = L⁻ᵀ v
+    pub weights: Vec<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Layer {
+    /// Z, the layer's inputs at its knots, knot after knot.
+    pub centres: Vec<f64>,
+    pub nodes: Vec<Node>,
+}
+
+impl Layer {
+    pub fn inputs(&self) -> usize {
+        self.nodes[0].bandwidths.len()
+    }
+
+    pub fn knots(&self) -> usize {
+        self.nodes[0].weights.len()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Network {
+    /// The hidden layers, then the last one with its single node.
+    pub layers: Vec<Layer>,
+    /// L⁻¹ of the last node. Only the collapsed passes read it; it may be empty for the others.
+    pub whitener: Mat<f64>,
+}
+
+impl Network {
+    pub fn last(&self) -> &Layer {
+        &self.layers[self.layers.len() - 1]
+    }
+
+    /// Layers of zeros to sum this network's adjoint in. The first layer's centres are data, so it has none.
+    pub fn zero_adjoint(&self) -> Vec<Layer> {
+        let zeros = |(index, layer): (usize, &Layer)| Layer {
+            centres: vec![0.0; if index == 0 { 0 } else { layer.centres.len() }],
+            nodes: vec![
+                Node { bandwidths: vec![0.0; layer.inputs()], weights: vec![0.0; layer.knots()] };
+                layer.nodes.len()
+            ],
+        };
+        self.layers.iter().enumerate().map(zeros).collect()
+    }
+}

@@ -1,0 +1,11 @@
+//! Tables in, and their scaling.
+
+mod points;
+mod reader;
+mod scaling;
+mod table;
+
+pub use points::{Line, Points, Rows, TILE};
+pub use reader::RowReader;
+pub use scaling::{Column, Scaling};
+pub use table::Table;

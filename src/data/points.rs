@@ -1,0 +1,130 @@
+//! Sets of points, stored in tiles for the vector kernels.
+
+use bytemuck::{Pod, Zeroable};
+use faer::Mat;
+
+/// Points in one tile.
+pub const TILE: usize = 64;
+
+/// One coordinate of all the points of a tile.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C, align(64))]
+pub struct Line<T>(pub [T; TILE]);
+
+impl<T: Pod> Line<T> {
+    pub fn zero() -> Self {
+        Self([T::zeroed(); TILE])
+    }
+}
+
+/// `count` points of `dim` coordinates. The last tile is padded with finite values that mean nothing.
+#[derive(Clone, Debug)]
+pub struct Points {
+    count: usize,
+    dim: usize,
+    lines: Vec<Line<f64>>,
+}
+
+impl Points {
+    pub fn zeros(count: usize, dim: usize) -> Self {
+        Self { count, dim, lines: vec![Line(Zeroable::zeroed()); count.div_ceil(TILE) * dim] }
+    }
+
+    pub fn from_fn(count: usize, dim: usize, mut value: impl FnMut(usize, usize) -> f64) -> Self {
+        let mut points = Self::zeros(count, dim);
+        for i in 0..count {
+            for j in 0..dim {
+                *points.at_mut(i, j) = value(i, j);
+            }
+        }
+        points
+    }
+
+    /// From coordinates listed point after point.
+    pub fn from_rows(values: &[f64], dim: usize) -> Self {
+        Self::from_fn(values.len() / dim, dim, |i, j| values[i * dim + j])
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn dim(&self) -> usize {
+        self.dim
+    }
+
+    pub fn tiles(&self) -> usize {
+        self.count.div_ceil(TILE)
+    }
+
+    pub fn at(&self, point: usize, coordinate: usize) -> f64 {
+        self.lines[point / TILE * self.dim + coordinate].0[point % TILE]
+    }
+
+    pub fn at_mut(&mut self, point: usize, coordinate: usize) -> &mut f64 {
+        &mut self.lines[point / TILE * self.dim + coordinate].0[point % TILE]
+    }
+
+    pub fn tile(&self, tile: usize) -> &[Line<f64>] {
+        &self.lines[tile * self.dim..][..self.dim]
+    }
+
+    pub fn tile_mut(&mut self, tile: usize) -> &mut [Line<f64>] {
+        &mut self.lines[tile * self.dim..][..self.dim]
+    }
+
+    /// The coordinates of the first `count` points, point after point.
+    pub fn rows(&self, count: usize) -> Vec<f64> {
+        let mut values = Vec::with_capacity(count * self.dim);
+        for i in 0..count {
+            values.extend((0..self.dim).map(|j| self.at(i, j)));
+        }
+        values
+    }
+
+    pub fn column(&self, coordinate: usize) -> Vec<f64> {
+        (0..self.count).map(|i| self.at(i, coordinate)).collect()
+    }
+
+    pub fn set_column(&mut self, coordinate: usize, values: impl IntoIterator<Item = f64>) {
+        for (i, value) in values.into_iter().enumerate() {
+            *self.at_mut(i, coordinate) = value;
+        }
+    }
+
+    pub fn squared_lengths(&self) -> Vec<f64> {
+        let mut lengths = vec![0.0; self.count];
+        for (tile, lengths) in lengths.chunks_mut(TILE).enumerate() {
+            for line in self.tile(tile) {
+                lengths.iter_mut().zip(&line.0).for_each(|(length, value)| *length += value * value);
+            }
+        }
+        lengths
+    }
+
+    /// The first `count` points as the rows of a matrix.
+    pub fn matrix(&self, count: usize) -> Mat<f64> {
+        let mut matrix = Mat::zeros(count, self.dim);
+        for j in 0..self.dim {
+            for (tile, part) in matrix.col_as_slice_mut(j).chunks_mut(TILE).enumerate() {
+                part.copy_from_slice(&self.tile(tile)[j].0[..part.len()]);
+            }
+        }
+        matrix
+    }
+
+    /// These points, followed by the first `count` of `more`.
+    pub fn followed_by(&self, more: &Self, count: usize) -> Self {
+        Self::from_fn(self.count + count, self.dim, |i, j| match i.checked_sub(self.count) {
+            None => self.at(i, j),
+            Some(i) => more.at(i, j),
+        })
+    }
+}
+
+/// Training data on the model's scale.
+#[derive(Debug)]
+pub struct Rows {
+    pub x: Points,
+    pub y: Vec<f64>,
+}

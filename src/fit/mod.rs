@@ -1,0 +1,151 @@
+//! A whole fit: from a table to a run.
+
+mod device;
+mod event;
+mod plan;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use half::f16;
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+
+pub use event::{Event, Progress, Stage};
+
+use crate::data::{Rows, Scaling, Table};
+use crate::error::{Error, Result, refuse};
+use crate::model::{Model, State};
+use crate::options::{Options, Scale};
+use crate::posterior::{Mixing, Probes, importance, thinned};
+use crate::random::{Purpose, stream};
+use crate::sampler::{Ensemble, Pilot, knots, schedule, start, warm_up};
+use crate::store::{Record, Run};
+use crate::target::Target;
+use event::Meter;
+use plan::Plan;
+
+/// Importance is measured on about this many draws, evenly spaced.
+const IMPORTANCE_DRAWS: usize = 400;
+/// A fit that runs until it has converged looks every so many iterations.
+const CHECK_EVERY: usize = 100;
+
+/// Samples the posterior for `table`. `observer` hears of the fit's progress.
+///
+/// The same table, options and device give the same draws.
+pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
+    options.check()?;
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build();
+    let threads = threads.map_err(|error| Error::Device(format!("cannot start threads: {error}; lower --threads")))?;
+    threads.install(|| run(table, options, &mut observer))
+}
+
+fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send)) -> Result<Run> {
+    let (began, seed) = (Instant::now(), options.seed);
+    let (scaling, data) = prepare(table, options, observer)?;
+    let plan = Plan::new(options, &scaling, &data)?;
+    let (device, device_name) = device::open(options.device, &data, &plan.shape, observer)?;
+    let rows = data.y.len();
+    let work = schedule(rows, plan.warmup).into_iter().chain(std::iter::repeat_n(rows, plan.draws));
+    let mut meter = Meter::new(observer, work);
+
+    meter.begin(Stage::Start);
+    let pilot = Pilot::fit(&plan.model, &data, seed)?;
+    let count = plan.shape.knots(0).max(plan.shape.last_knots);
+    let model = Model { knots: knots::choose(&data.x, &pilot.knot_weights(), count), ..plan.model.clone() };
+    let starts = (0..plan.chains).into_par_iter().map(|chain| {
+        let mut rng = stream(seed, Purpose::Chain, chain);
+        (start(&model, &plan.shape, &pilot, &mut rng), rng)
+    });
+    let target = Target { model: &model, device: &*device, rows };
+
+    meter.begin(Stage::Warmup);
+    let lengths = stream(seed, Purpose::Trajectories, 0);
+    let mut ensemble = warm_up(target, &data.x, starts.collect(), lengths, plan.warmup, &mut |rows| meter.iterated(rows))?;
+
+    meter.begin(Stage::Sampling);
+    let (sampling_began, probes) = (Instant::now(), Probes::choose(&data.x, seed));
+    let (states, at_probes) = sample(target, &mut ensemble, &plan, &probes, &mut meter)?;
+    let sampling_seconds = sampling_began.elapsed().as_secs_f64();
+
+    meter.begin(Stage::Importance);
+    let importance_draws = thinned(states.len(), plan.chains, IMPORTANCE_DRAWS);
+    let measure = |&draw: &usize| {
+        let indices = importance(&model, &states[draw], &data.x, &mut stream(seed, Purpose::Importance, draw))?;
+        Ok(indices.into_iter().map(|index| f16::from_f64(index).min(f16::MAX)).collect())
+    };
+    let importance = importance_draws.par_iter().map(measure).collect::<Result<_>>()?;
+
+    let record = Record {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        seed,
+        device: device_name,
+        flags: plan.flags(options),
+        rows,
+        chains: plan.chains,
+        warmup: plan.warmup,
+        seconds: began.elapsed().as_secs_f64(),
+        sampling_seconds,
+        tallies: ensemble.tallies,
+        scaling,
+        model,
+        probe_rows: probes.0.rows(probes.0.count()),
+        importance_draws,
+    };
+    Ok(Run { record, states, probes: at_probes, importance })
+}
+
+/// Scales the rows and shuffles them, so that every prefix is a random subset.
+fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) -> Result<(Scaling, Arc<Rows>)> {
+    let ranges = Scaling::from_ranges(table);
+    if ranges.response.unit == 0.0 {
+        refuse!("the response {:?} is {} in every row, so there is nothing to fit", table.target, ranges.response.centre);
+    }
+    if !ranges.response.unit.is_finite() {
+        refuse!("the response {:?} is too near the largest floating-point number; change its units", table.target);
+    }
+    let scaling = match options.scale {
+        Scale::Auto => ranges,
+        Scale::None => Scaling::identity(table),
+    };
+    let mut order: Vec<usize> = (0..table.rows()).collect();
+    order.shuffle(&mut stream(options.seed, Purpose::RowOrder, 0));
+    let data = scaling.rows(table, &order);
+    if options.scale == Scale::None {
+        let reach = |values: &[f64]| values.iter().fold(0.0, |reach: f64, value| reach.max(value.abs()));
+        let inputs = (0..data.x.dim()).map(|j| (&table.inputs[j], reach(&data.x.column(j))));
+        // Noise may carry a response past the clip, but hardly to twice its level.
+        match inputs.chain([(&table.target, reach(&data.y))]).max_by(|a, b| a.1.total_cmp(&b.1)) {
+            Some((name, reach)) if reach > 1e6 => {
+                refuse!("column {name:?} reaches {reach:e}, but --scale none is for data near [-1, 1]; use --scale auto")
+            }
+            Some((name, reach)) if reach > 2.0 => observer(Event::Warning(format!(
+                "column {name:?} reaches {reach}, but the model is for inputs and f within [-1, 1]; try --scale auto"
+            ))),
+            _ => {}
+        }
+    }
+    Ok((scaling, Arc::new(data)))
+}
+
+/// The kept states, and f at the probes for each.
+fn sample(
+    target: Target,
+    ensemble: &mut Ensemble,
+    plan: &Plan,
+    probes: &Probes,
+    meter: &mut Meter,
+) -> Result<(Vec<State>, Vec<Vec<f64>>)> {
+    let (mut states, mut at_probes) = (Vec::new(), Vec::new());
+    for iteration in 1..=plan.draws {
+        ensemble.iterate(target)?;
+        let current: Vec<&State> = ensemble.chains.iter().map(|chain| &chain.state).collect();
+        at_probes.extend(probes.values(target.model, &current)?);
+        states.extend(current.into_iter().cloned());
+        meter.iterated(target.rows);
+        if plan.until_converged && iteration % CHECK_EVERY == 0 && Mixing::of(&at_probes, plan.chains).converged() {
+            break;
+        }
+    }
+    Ok((states, at_probes))
+}

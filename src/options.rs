@@ -1,0 +1,280 @@
+//! The choices that a fit takes, and their spellings on the command line.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{Error, Result, refuse};
+use crate::model::Prior;
+use crate::posterior::Mixing;
+
+pub const MOST_DEPTH: usize = 16;
+pub const MOST_WIDTH: usize = 256;
+pub const MOST_KNOTS: usize = 4000;
+const MOST_CHAINS: usize = 4096;
+const MOST_THREADS: usize = 1024;
+const MOST_ITERATIONS: usize = 10_000_000;
+
+/// A depth or a width.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Size {
+    /// Chosen from the data.
+    #[default]
+    Auto,
+    /// This value.
+    Fixed(usize),
+}
+
+/// How many training rows serve as knots. No node gets more knots than there are distinct rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Knots {
+    /// Chosen from the data.
+    #[default]
+    Auto,
+    /// Every distinct row: the model without approximation, at a cost cubic in the rows.
+    All,
+    /// This many for each hidden node, and this many for the last node.
+    Fixed(usize, usize),
+}
+
+/// The scale τ of the bandwidths' prior.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Tau {
+    /// Chosen from the data.
+    #[default]
+    Auto,
+    /// 1/(d²√n) in the first layer and 1 in later ones.
+    Vanishing,
+    /// This in the first layer, and this in later ones.
+    Fixed(f64, f64),
+}
+
+/// The noise's standard deviation.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Noise {
+    /// Unknown, and sampled.
+    #[default]
+    Auto,
+    /// Known, in the response's units.
+    Known(f64),
+}
+
+/// How the table's numbers reach the model's range of [-1, 1].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Scale {
+    /// Each column is mapped there, and results are mapped back.
+    #[default]
+    Auto,
+    /// The numbers are taken as they are.
+    None,
+}
+
+/// What runs the passes over the rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// A GPU where there is one and the table is large; never a software adapter.
+    #[default]
+    Auto,
+    /// The CPU.
+    Cpu,
+    /// The best adapter, even a software one.
+    Gpu,
+}
+
+/// The choices of [`fit`](crate::fit). Start from `Options::default()` and set what you need.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The number of hidden layers.
+    pub depth: Size,
+    /// The number of nodes in each hidden layer.
+    pub width: Size,
+    /// The number of knots.
+    pub knots: Knots,
+    /// The bandwidths' prior.
+    pub prior: Prior,
+    /// Its scale.
+    pub tau: Tau,
+    /// The power of the likelihood, above 0 and at most 1.
+    pub alpha: f64,
+    /// The noise.
+    pub noise: Noise,
+    /// The scaling of the columns.
+    pub scale: Scale,
+    /// The number of chains; chosen for you if `None`.
+    pub chains: Option<usize>,
+    /// Warm-up iterations of each chain; chosen for you if `None`.
+    pub warmup: Option<usize>,
+    /// Kept draws of each chain. With `None` the fit runs until it has converged, up to a cap.
+    pub draws: Option<usize>,
+    /// The seed of every random stream.
+    pub seed: u64,
+    /// CPU threads; one for each core if `None`. The draws do not depend on it.
+    pub threads: Option<usize>,
+    /// The device.
+    pub device: Device,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            depth: Size::Auto,
+            width: Size::Auto,
+            knots: Knots::Auto,
+            prior: Prior::Horseshoe,
+            tau: Tau::Auto,
+            alpha: 0.9,
+            noise: Noise::Auto,
+            scale: Scale::Auto,
+            chains: None,
+            warmup: None,
+            draws: None,
+            seed: 0,
+            threads: None,
+            device: Device::Auto,
+        }
+    }
+}
+
+impl Options {
+    /// Refuses values that no table could make sense of. [`fit`](crate::fit) does this too.
+    pub fn check(&self) -> Result<()> {
+        if !(self.alpha > 0.0 && self.alpha <= 1.0) {
+            refuse!("--alpha must be above 0 and at most 1, not {}", self.alpha);
+        }
+        if let Tau::Fixed(first, later) = self.tau {
+            positive("--tau", first)?;
+            positive("--tau", later)?;
+        }
+        if let Noise::Known(sd) = self.noise {
+            positive("--noise", sd)?;
+        }
+        if let Knots::Fixed(hidden, last) = self.knots {
+            within("--knots", Some(hidden), 1, MOST_KNOTS)?;
+            within("--knots", Some(last), 1, MOST_KNOTS)?;
+        }
+        within("--depth", self.depth.fixed(), 0, MOST_DEPTH)?;
+        within("--width", self.width.fixed(), 1, MOST_WIDTH)?;
+        within("--chains", self.chains, 1, MOST_CHAINS)?;
+        within("--warmup", self.warmup, 0, MOST_ITERATIONS)?;
+        within("--draws", self.draws, Mixing::FEWEST_DRAWS, MOST_ITERATIONS)?;
+        within("--threads", self.threads, 1, MOST_THREADS)
+    }
+}
+
+fn positive(flag: &str, value: f64) -> Result<()> {
+    if !(value > 0.0 && value.is_finite()) {
+        refuse!("{flag} must be a finite number above 0, not {value}");
+    }
+    Ok(())
+}
+
+fn within(flag: &str, value: Option<usize>, least: usize, most: usize) -> Result<()> {
+    match value {
+        Some(value) if value < least || value > most => refuse!("{flag} must be from {least} to {most}, not {value}"),
+        _ => Ok(()),
+    }
+}
+
+impl Size {
+    pub(crate) fn fixed(self) -> Option<usize> {
+        match self {
+            Self::Auto => None,
+            Self::Fixed(value) => Some(value),
+        }
+    }
+}
+
+fn expected<T>(forms: &str) -> Result<T> {
+    refuse!("expected {forms}")
+}
+
+/// Two values around `separator`, or one value twice.
+fn pair<T: FromStr>(text: &str, separator: &str) -> Option<(T, T)> {
+    let (first, second) = text.split_once(separator).unwrap_or((text, text));
+    Some((first.trim().parse().ok()?, second.trim().parse().ok()?))
+}
+
+impl FromStr for Size {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, pair(text, "..")) {
+            ("auto", _) => Ok(Self::Auto),
+            (_, Some((low, high))) if low == high => Ok(Self::Fixed(low)),
+            (_, Some((low, high))) if low < high => {
+                refuse!("this version cannot sample over a range; give one value, such as {high}")
+            }
+            _ => expected("auto or a whole number"),
+        }
+    }
+}
+
+impl FromStr for Knots {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, pair(text, ",")) {
+            ("auto", _) => Ok(Self::Auto),
+            ("all", _) => Ok(Self::All),
+            (_, Some((hidden, last))) => Ok(Self::Fixed(hidden, last)),
+            _ => expected("auto, all, a whole number, or two as in 48,64"),
+        }
+    }
+}
+
+impl FromStr for Tau {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, pair(text, ",")) {
+            ("auto", _) => Ok(Self::Auto),
+            ("vanishing", _) => Ok(Self::Vanishing),
+            (_, Some((first, later))) => Ok(Self::Fixed(first, later)),
+            _ => expected("auto, vanishing, a number, or two as in 0.01,1"),
+        }
+    }
+}
+
+impl FromStr for Noise {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, text.parse()) {
+            ("auto", _) => Ok(Self::Auto),
+            (_, Ok(sd)) => Ok(Self::Known(sd)),
+            _ => expected("auto or a standard deviation"),
+        }
+    }
+}
+
+/// Parses and prints an enum whose variants are single words.
+macro_rules! words {
+    ($name:ident: $($word:literal => $variant:ident),*) => {
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                match text {
+                    $($word => Ok(Self::$variant),)*
+                    _ => expected(&[$($word),*].join(" or ")),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str(match self { $(Self::$variant => $word),* })
+            }
+        }
+    };
+}
+
+words!(Prior: "horseshoe" => Horseshoe, "exponential" => Exponential);
+words!(Scale: "auto" => Auto, "none" => None);
+words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);

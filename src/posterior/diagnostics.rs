@@ -1,0 +1,116 @@
+//! Rank-normalised split R-hat and bulk ESS (Vehtari, Gelman, Simpson, Carpenter and Bürkner, 2021), with ArviZ's
+//! conventions.
+
+use rayon::prelude::*;
+use serde::Serialize;
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use crate::linalg::{dot, mean, quantile, ranks, variance};
+
+/// How well the chains have mixed, over the draws of f at the probe rows.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Mixing {
+    /// The median over the probes of the rank-normalised split R-hat.
+    pub rhat_median: f64,
+    /// The worst R-hat.
+    pub rhat_max: f64,
+    /// The median over the probes of the bulk effective sample size.
+    pub ess_median: f64,
+    /// The smallest effective sample size.
+    pub ess_min: f64,
+}
+
+impl Mixing {
+    pub(crate) const RHAT_MEDIAN: f64 = 1.01;
+    pub(crate) const RHAT_MAX: f64 = 1.05;
+    pub(crate) const ESS_MEDIAN: f64 = 400.0;
+    /// Each half of a chain needs two draws to have a variance.
+    pub(crate) const FEWEST_DRAWS: usize = 4;
+
+    /// From the probes' values in each draw, listed iteration after iteration with the chains innermost.
+    pub(crate) fn of(draws: &[Vec<f64>], chains: usize) -> Self {
+        let probe = |probe: usize| {
+            let series = |chain| draws.iter().skip(chain).step_by(chains).map(|draw| draw[probe]).collect();
+            diagnose(&(0..chains).map(series).collect::<Vec<_>>())
+        };
+        // A probe that never moves, because the clip holds it, says nothing. If none moves, nothing has mixed.
+        let mut probes: Vec<_> = (0..draws[0].len()).into_par_iter().filter_map(probe).collect();
+        if probes.is_empty() {
+            probes.push((STUCK, 1.0));
+        }
+        let (mut rhats, mut sizes): (Vec<f64>, Vec<f64>) = probes.into_iter().unzip();
+        Self {
+            rhat_median: quantile(&mut rhats, 0.5),
+            rhat_max: quantile(&mut rhats, 1.0),
+            ess_median: quantile(&mut sizes, 0.5),
+            ess_min: quantile(&mut sizes, 0.0),
+        }
+    }
+
+    pub(crate) fn chains_agree(&self) -> bool {
+        self.rhat_median <= Self::RHAT_MEDIAN && self.rhat_max <= Self::RHAT_MAX
+    }
+
+    pub(crate) fn converged(&self) -> bool {
+        self.chains_agree() && self.ess_median >= Self::ESS_MEDIAN
+    }
+}
+
+/// R-hat is infinite for chains that stand still apart. JSON has no infinity, so it is reported as this.
+const STUCK: f64 = 999.0;
+
+/// R-hat and bulk ESS of one quantity; `None` if it is constant.
+pub fn diagnose(chains: &[Vec<f64>]) -> Option<(f64, f64)> {
+    let half = chains[0].len() / 2;
+    let split: Vec<f64> =
+        chains.iter().flat_map(|chain| chain[..half].iter().chain(&chain[chain.len() - half..])).copied().collect();
+    if split.iter().all(|&value| value == split[0]) {
+        return None;
+    }
+    let median = quantile(&mut split.clone(), 0.5);
+    let (bulk, folded) = (scores(&split), scores(&split.iter().map(|value| (value - median).abs()).collect::<Vec<_>>()));
+    Some((rhat(&bulk, half).max(rhat(&folded, half)).min(STUCK), effective_size(&bulk, half)))
+}
+
+/// The normal quantiles of the values' ranks.
+fn scores(values: &[f64]) -> Vec<f64> {
+    let count = values.len() as f64;
+    ranks(values).iter().map(|rank| Normal::standard().inverse_cdf((rank - 0.375) / (count + 0.25))).collect()
+}
+
+/// The mean variance within the chains, and the estimate of the variance that also counts their differences.
+fn variances(values: &[f64], length: usize) -> (f64, f64) {
+    let within = mean(&values.chunks(length).map(variance).collect::<Vec<_>>());
+    let between = variance(&values.chunks(length).map(mean).collect::<Vec<_>>());
+    (within, within * (length - 1) as f64 / length as f64 + between)
+}
+
+fn rhat(values: &[f64], length: usize) -> f64 {
+    let (within, pooled) = variances(values, length);
+    (pooled / within).sqrt()
+}
+
+/// Sums the autocorrelations in pairs, while the pairs stay positive and kept from rising (Geyer's rule).
+fn effective_size(values: &[f64], length: usize) -> f64 {
+    let (within, pooled) = variances(values, length);
+    let centre = |chain: &[f64]| {
+        let mean = mean(chain);
+        chain.iter().map(|value| value - mean).collect()
+    };
+    let centred: Vec<Vec<f64>> = values.chunks(length).map(centre).collect();
+    let count = values.len() as f64;
+    let correlation = |lag: usize| {
+        1.0 - (within - centred.iter().map(|chain| dot(chain, &chain[lag..])).sum::<f64>() / count) / pooled
+    };
+    let (mut even, mut odd) = (1.0, correlation(1));
+    let (mut time, mut ceiling, mut lag) = (-1.0, f64::INFINITY, 0);
+    while lag + 4 < length && even + odd > 0.0 {
+        ceiling = ceiling.min(even + odd);
+        time += 2.0 * ceiling;
+        lag += 2;
+        (even, odd) = (correlation(lag), correlation(lag + 1));
+    }
+    time += if even + odd >= 0.0 { even } else { even.max(0.0) };
+    count / time.max(1.0 / count.log10())
+}

@@ -1,0 +1,170 @@
+//! The Gauss–Newton curvature of the log density, from which warm-up builds each chain's metric.
+//!
+//! With J the Jacobian of the fitted values it is JᵀJ/s² in joint mode, and Jᵀ(I − Φ(ΦᵀΦ + s²I)⁻¹Φᵀ)J/s² in collapsed
+//! mode, where the last node makes up for whatever lies in the span of its features.
+
+use faer::Mat;
+
+use super::metric::Metric;
+use crate::compute::cpu::combine;
+use crate::data::Points;
+use crate::linalg::{Cholesky, product};
+use crate::model::{NOISE, Slot, State, clip};
+use crate::target::{Factored, FactoredNode, Mode, Target};
+
+/// J is taken on this many rows at most.
+const MOST_ROWS: usize = 4096;
+/// Each node's largest bandwidths are dense in the metric, this many at most.
+const DENSE_BANDWIDTHS: usize = 32;
+/// The step of the finite differences that give J.
+const NUDGE: f64 = 1e-5;
+
+/// Masses that the prior, and what Gauss–Newton leaves out, add to the diagonal.
+const WHITENED_MASS: f64 = 1.0;
+const BANDWIDTH_MASS: f64 = 0.7;
+/// A frozen input's log A has a density like exp(t − c·e²ᵗ), whose mean curvature is 2 whatever c is.
+const FROZEN_MASS: f64 = 2.0;
+
+/// A running mean of one chain's curvature.
+#[derive(Clone)]
+pub struct Curvature {
+    mode: Mode,
+    /// The values that the matrix covers, in increasing order.
+    dense: Vec<usize>,
+    frozen: Vec<usize>,
+    sum: Mat<f64>,
+    count: usize,
+}
+
+impl Curvature {
+    /// An empty mean, over the values that matter at `state`.
+    pub fn new(state: &State, mode: Mode) -> Self {
+        let (mut dense, mut frozen) = (Vec::new(), Vec::new());
+        for slot in state.shape.slots() {
+            let mut bandwidths: Vec<usize> = slot.bandwidths.collect();
+            bandwidths.sort_by(|&a, &b| state.values[b].total_cmp(&state.values[a]));
+            frozen.extend(bandwidths.drain(DENSE_BANDWIDTHS.min(bandwidths.len())..));
+            dense.extend(bandwidths);
+            if mode == Mode::Joint || slot.layer < state.shape.depth() {
+                dense.extend(slot.whitened);
+            }
+        }
+        dense.sort_unstable();
+        Self { mode, sum: Mat::zeros(dense.len(), dense.len()), dense, frozen, count: 0 }
+    }
+
+    /// Adds the curvature at `state`, unless it cannot be evaluated there. `x` holds the target's rows.
+    pub fn add(&mut self, target: Target, x: &Points, state: &State) {
+        if let Some(curvature) = self.at(target, x, state).filter(|curvature| curvature.is_all_finite()) {
+            self.sum += curvature;
+            self.count += 1;
+        }
+    }
+
+    /// The metric for the mean so far.
+    pub fn metric(&self, target: Target, state: &State) -> Metric {
+        let mut masses = vec![WHITENED_MASS; state.values.len()];
+        state.shape.slots().for_each(|slot| masses[slot.bandwidths].fill(BANDWIDTH_MASS));
+        let size = self.dense.len();
+        let mut matrix = &self.sum * faer::Scale(1.0 / self.count.max(1) as f64);
+        self.dense.iter().enumerate().for_each(|(i, &index)| matrix[(i, i)] += masses[index]);
+        let mut diagonal: Vec<_> = self.frozen.iter().map(|&index| (index, FROZEN_MASS.sqrt())).collect();
+        if target.model.noise.is_none() {
+            diagonal.push((NOISE, (1.0 + 2.0 * target.model.alpha * target.rows as f64).sqrt()));
+        }
+        let (dense, factor) = match Cholesky::new(matrix.clone(), 0.0) {
+            Some(factor) => (self.dense.clone(), factor),
+            None => {
+                diagonal.extend((0..size).map(|i| (self.dense[i], matrix[(i, i)].max(BANDWIDTH_MASS).sqrt())));
+                (Vec::new(), Cholesky::empty())
+            }
+        };
+        Metric { dense, factor, diagonal }
+    }
+
+    fn at(&self, target: Target, x: &Points, state: &State) -> Option<Mat<f64>> {
+        let (knots, rows) = (target.model.knot_points(&state.shape), target.rows.min(MOST_ROWS));
+        let factored = Factored::new(target.model, state, knots.followed_by(x, rows))?;
+        // A subsample stands for all the rows by having less noise.
+        let variance = target.model.tempered_variance(state) * rows as f64 / target.rows as f64;
+        let fit = Fit::new(target, self.mode, state, &factored);
+        let mut jacobian = Mat::zeros(rows, self.dense.len());
+        for slot in state.shape.slots() {
+            let node = factored.node(&slot);
+            let (values, features) = (node.values(state.whitened(&slot)), node.features());
+            let places = self.dense.iter().enumerate();
+            for (column, &index) in places.filter(|(_, index)| (slot.bandwidths.start..slot.whitened.end).contains(index)) {
+                let nudged = match index.checked_sub(slot.whitened.start) {
+                    Some(k) => values.iter().enumerate().map(|(i, value)| value + NUDGE * features.at(i, k)).collect(),
+                    None => fit.with_nudged_bandwidth(&slot, index - slot.bandwidths.start)?,
+                };
+                let change = fit.change(&slot, &values, &nudged)?;
+                for (entry, change) in jacobian.col_as_slice_mut(column).iter_mut().zip(&change[knots.count()..]) {
+                    *entry = change / (NUDGE * variance.sqrt());
+                }
+            }
+        }
+        let mut curvature = product(jacobian.transpose(), jacobian.as_ref());
+        if self.mode == Mode::Collapsed {
+            let features = factored.last().features().matrix(knots.count() + rows);
+            let features = features.subrows(knots.count(), rows);
+            let mut absorbed = product(features.transpose(), jacobian.as_ref());
+            Cholesky::new(product(features.transpose(), features), variance)?.solve_in_place(absorbed.as_mut());
+            curvature -= product(absorbed.transpose(), absorbed.as_ref());
+        }
+        Some(curvature)
+    }
+}
+
+/// How the fitted values follow a change in one node.
+struct Fit<'a> {
+    target: Target<'a>,
+    mode: Mode,
+    state: &'a State,
+    factored: &'a Factored,
+    /// In collapsed mode, the last node's derivative in each of its inputs, at every point.
+    slopes: Vec<Vec<f64>>,
+}
+
+impl<'a> Fit<'a> {
+    fn new(target: Target<'a>, mode: Mode, state: &'a State, factored: &'a Factored) -> Self {
+        let (depth, last) = (state.shape.depth(), factored.last());
+        let (inputs, weights) = (&factored.flow[depth], &factored.network.last().nodes[0].weights);
+        let values = combine(&last.gram, weights);
+        let slope = |j: usize| {
+            let mut shifted = inputs.clone();
+            shifted.set_column(j, inputs.column(j).iter().map(|value| value + NUDGE));
+            let nudged = combine(&last.kernel.gram(&shifted), weights);
+            nudged.iter().zip(&values).map(|(nudged, value)| (nudged - value) / NUDGE).collect()
+        };
+        let needed = if mode == Mode::Collapsed && depth > 0 { inputs.dim() } else { 0 };
+        Self { target, mode, state, factored, slopes: (0..needed).map(slope).collect() }
+    }
+
+    fn with_nudged_bandwidth(&self, slot: &Slot, input: usize) -> Option<Vec<f64>> {
+        let mut bandwidths = self.state.bandwidths(slot);
+        bandwidths[input] *= NUDGE.exp();
+        let (points, centres) = (&self.factored.flow[slot.layer], &self.factored.network.layers[slot.layer].centres);
+        let node = FactoredNode::new(points, centres, &bandwidths, self.target.model.jitter)?;
+        Some(node.values(self.state.whitened(slot)))
+    }
+
+    /// The change in the fit when a node's unclipped values go from `values` to `nudged`.
+    fn change(&self, slot: &Slot, values: &[f64], nudged: &[f64]) -> Option<Vec<f64>> {
+        let depth = self.state.shape.depth();
+        if self.mode == Mode::Collapsed && slot.layer == depth {
+            return Some(nudged.iter().zip(values).map(|(nudged, value)| nudged - value).collect());
+        }
+        let mut outputs = self.factored.flow[slot.layer + 1].clone();
+        outputs.set_column(slot.node, nudged.iter().copied().map(clip));
+        // A collapsed last node follows its knots by itself, so only the rows' own positions count there.
+        let end = if self.mode == Mode::Collapsed { depth } else { depth + 1 };
+        let later = Factored::from_layer(self.target.model, self.state, slot.layer + 1, outputs, end)?;
+        let (new, old) = (later.outputs(), &self.factored.flow[end]);
+        let change = |i: usize| match self.mode {
+            Mode::Joint => new.at(i, 0) - old.at(i, 0),
+            Mode::Collapsed => (0..new.dim()).map(|j| self.slopes[j][i] * (new.at(i, j) - old.at(i, j))).sum(),
+        };
+        Some((0..new.count()).map(change).collect())
+    }
+}

@@ -1,0 +1,41 @@
+//! The mass matrix of the Hamiltonian move.
+
+use crate::linalg::Cholesky;
+
+/// M = C Cᵀ: dense on some of a state's values, diagonal on others. Values in neither set do not move.
+///
+/// Momenta are kept whitened, so they are standard normal and the kinetic energy is half their squared length.
+#[derive(Clone, Debug)]
+pub struct Metric {
+    pub dense: Vec<usize>,
+    pub factor: Cholesky,
+    /// Places, with the square roots of their masses.
+    pub diagonal: Vec<(usize, f64)>,
+}
+
+impl Metric {
+    /// The number of values that move.
+    pub fn size(&self) -> usize {
+        self.dense.len() + self.diagonal.len()
+    }
+
+    /// momentum += step · C⁻¹ force
+    pub fn kick(&self, momentum: &mut [f64], step: f64, force: &[f64]) {
+        let dense = self.factor.solve(&self.dense.iter().map(|&index| force[index]).collect::<Vec<_>>());
+        let diagonal = self.diagonal.iter().map(|&(index, root)| force[index] / root);
+        for (momentum, change) in momentum.iter_mut().zip(dense.into_iter().chain(diagonal)) {
+            *momentum += step * change;
+        }
+    }
+
+    /// values += step · C⁻ᵀ momentum
+    pub fn drift(&self, values: &mut [f64], step: f64, momentum: &[f64]) {
+        let (dense, diagonal) = momentum.split_at(self.dense.len());
+        for (&index, velocity) in self.dense.iter().zip(self.factor.solve_transposed(dense)) {
+            values[index] += step * velocity;
+        }
+        for (&(index, root), momentum) in self.diagonal.iter().zip(diagonal) {
+            values[index] += step * momentum / root;
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! A short fit of the shallow model to a subset of the rows. It shows which inputs matter, and in which directions.
+
+use std::sync::Arc;
+
+use nalgebra::DMatrix;
+
+use super::knots;
+use super::screen::screen;
+use super::warmup::{FIRST_ROWS, warm_up};
+use crate::compute::cpu::{Cpu, combine};
+use crate::data::{Points, Rows};
+use crate::error::Result;
+use crate::linalg::variance;
+use crate::model::{Model, NOISE, Shape, State};
+use crate::random::{Purpose, stream};
+use crate::target::{Factored, Target};
+
+const KNOTS: usize = 128;
+const ITERATIONS: usize = 40;
+/// Directions are sought among this many inputs at most, those with the largest bandwidths.
+const MOST_INPUTS: usize = 64;
+
+pub struct Pilot {
+    pub bandwidths: Vec<f64>,
+    pub noise_sd: f64,
+    /// Unit vectors over the inputs, each with the mean square of the fit's slope along it. Steepest first.
+    pub directions: Vec<(f64, Vec<f64>)>,
+}
+
+impl Pilot {
+    /// How much each input should count in spreading the knots. None is ignored, as the pilot may have missed it.
+    pub fn knot_weights(&self) -> Vec<f64> {
+        let floor = 0.1 / (self.bandwidths.len() as f64).sqrt();
+        self.bandwidths.iter().map(|bandwidth| bandwidth.clamp(floor, 1.0)).collect()
+    }
+
+    /// `model` gives the priors; its knots are not used. One chain on so few rows is too little work for a GPU, and
+    /// running it on the CPU gives a seed the same knots, and so the same model, on every device.
+    pub fn fit(model: &Model, data: &Arc<Rows>, seed: u64) -> Result<Self> {
+        let (d, rows) = (data.x.dim(), data.y.len().min(2 * FIRST_ROWS - 1));
+        let frozen = (0.1 / d as f64).min(model.tau[0]);
+        let bandwidths: Vec<f64> = screen(data).iter().map(|&share| if share > 0.0 { 0.7 } else { frozen }).collect();
+        let model = Model { knots: knots::choose(&data.x, &bandwidths, KNOTS), ..model.clone() };
+        let shape = Shape { inputs: d, widths: Vec::new(), hidden_knots: 0, last_knots: model.knots.len() / d };
+        let (last, mut state) = (shape.last(), State::zeros(shape));
+        state.values[NOISE] = model.noise.unwrap_or((0.5 * variance(&data.y[..rows]).sqrt()).max(1e-3)).ln();
+        state.values[last.bandwidths.clone()].iter_mut().zip(&bandwidths).for_each(|(t, a)| *t = a.ln());
+
+        let (starts, lengths) = (vec![(state, stream(seed, Purpose::Pilot, 0))], stream(seed, Purpose::Pilot, 1));
+        let target = Target { model: &model, device: &Cpu::<f32>::new(data.clone()), rows };
+        let state = warm_up(target, &data.x, starts, lengths, ITERATIONS, &mut |_| {})?.chains.remove(0).state;
+        let subset = Points::zeros(0, d).followed_by(&data.x, rows.min(FIRST_ROWS));
+        let directions = directions(&model, &state, &subset).unwrap_or_default();
+        Ok(Self { bandwidths: state.bandwidths(&last), noise_sd: state.noise_sd(), directions })
+    }
+}
+
+/// The eigenvectors of the mean of ∇f ∇fᵀ over the points.
+fn directions(model: &Model, state: &State, points: &Points) -> Option<Vec<(f64, Vec<f64>)>> {
+    const NUDGE: f64 = 1e-5;
+    let factored = Factored::at_knots(model, state)?;
+    let node = &factored.network.last().nodes[0];
+    let fit = |points: &Points| combine(&factored.last().kernel.gram(points), &node.weights);
+    let mut inputs: Vec<usize> = (0..points.dim()).collect();
+    inputs.sort_by(|&a, &b| node.bandwidths[b].total_cmp(&node.bandwidths[a]));
+    inputs.truncate(MOST_INPUTS);
+    let (values, mut shifted) = (fit(points), points.clone());
+    let mut slopes = DMatrix::zeros(points.count(), inputs.len());
+    for (column, &j) in inputs.iter().enumerate() {
+        shifted.set_column(j, points.column(j).iter().map(|x| x + NUDGE));
+        fit(&shifted).iter().enumerate().for_each(|(i, nudged)| slopes[(i, column)] = (nudged - values[i]) / NUDGE);
+        shifted.set_column(j, points.column(j));
+    }
+    let eigen = (slopes.tr_mul(&slopes) / points.count() as f64).try_symmetric_eigen(1e-12, 10_000)?;
+    let direction = |index: usize| {
+        let mut direction = vec![0.0; points.dim()];
+        inputs.iter().zip(eigen.eigenvectors.column(index).iter()).for_each(|(&j, &weight)| direction[j] = weight);
+        (eigen.eigenvalues[index].max(0.0), direction)
+    };
+    let mut directions: Vec<_> = (0..inputs.len()).map(direction).collect();
+    directions.sort_by(|a, b| b.0.total_cmp(&a.0));
+    Some(directions)
+}

@@ -1,0 +1,95 @@
+//! A warm starting state: hidden nodes that are nearly linear along the pilot's directions.
+
+use faer::Mat;
+
+use super::pilot::Pilot;
+use crate::data::Points;
+use crate::linalg::{Cholesky, add_scaled, dot, mean, product, times, variance};
+use crate::model::{Model, NOISE, Shape, Slot, State, clip, normal};
+use crate::random::Stream;
+use crate::target::FactoredNode;
+
+/// The standard deviation of a hidden node over the knots. It keeps the rows clear of the clip.
+const SPREAD: f64 = 0.35;
+/// How closely a hidden node follows its linear target.
+const SLACK: f64 = 0.02;
+/// How much the chains' starts differ, in log bandwidths and in the mixing of directions.
+const SCATTER: f64 = 0.2;
+
+/// One chain's start. The last node's v is left at zero, for the sampler to draw.
+pub fn start(model: &Model, shape: &Shape, pilot: &Pilot, rng: &mut Stream) -> State {
+    let mut state = State::zeros(shape.clone());
+    state.values[NOISE] = model.noise.unwrap_or(pilot.noise_sd).ln();
+    let mut inputs = model.knot_points(shape);
+    for layer in 0..shape.depth() {
+        let mut outputs = Points::zeros(inputs.count(), shape.nodes(layer));
+        for slot in shape.layer_slots(layer) {
+            let direction = direction(shape, &slot, pilot, rng);
+            // Small bandwidths make a node nearly linear. Inputs that matter anywhere stay awake in every node.
+            let floor = |j: usize| if layer == 0 { 0.15 * pilot.bandwidths[j].min(1.0) } else { 0.1 };
+            let bandwidths: Vec<f64> = (0..inputs.dim()).map(|j| floor(j) + 0.5 * direction[j].abs()).collect();
+            set_bandwidths(&mut state, &slot, &bandwidths, rng);
+            let linear: Vec<f64> = inputs.rows(inputs.count()).chunks(inputs.dim()).map(|x| dot(x, &direction)).collect();
+            if let Some((whitened, values)) = imitate(model, &state, &slot, &inputs, &linear, rng) {
+                state.values[slot.whitened].copy_from_slice(&whitened);
+                outputs.set_column(slot.node, values.into_iter().map(clip));
+            }
+        }
+        inputs = outputs;
+    }
+    let bandwidths = match shape.widths.last() {
+        None => pilot.bandwidths.clone(),
+        Some(&width) => (0..width).map(|node| last_bandwidth(pilot, node)).collect(),
+    };
+    set_bandwidths(&mut state, &shape.last(), &bandwidths, rng);
+    state
+}
+
+fn set_bandwidths(state: &mut State, slot: &Slot, bandwidths: &[f64], rng: &mut Stream) {
+    for (t, bandwidth) in state.values[slot.bandwidths.clone()].iter_mut().zip(bandwidths) {
+        *t = bandwidth.max(f64::MIN_POSITIVE).ln() + SCATTER * normal(rng);
+    }
+}
+
+/// The last node starts more sensitive to the hidden nodes along which the pilot is steeper.
+fn last_bandwidth(pilot: &Pilot, node: usize) -> f64 {
+    let steepness = |node: usize| pilot.directions.get(node).map_or(0.0, |direction| direction.0);
+    1.5 * (steepness(node) / steepness(0).max(f64::MIN_POSITIVE)).sqrt().max(0.1)
+}
+
+/// In the first layer one of the pilot's directions, with a little of the others; later, one node of the layer before.
+fn direction(shape: &Shape, slot: &Slot, pilot: &Pilot, rng: &mut Stream) -> Vec<f64> {
+    let mut direction = vec![0.0; shape.fan_in(slot.layer)];
+    if slot.layer > 0 || pilot.directions.is_empty() {
+        direction[slot.node % shape.fan_in(slot.layer)] = 1.0;
+        return direction;
+    }
+    let steepest = pilot.directions[0].0.max(f64::MIN_POSITIVE);
+    for (index, (steepness, unit)) in pilot.directions.iter().enumerate() {
+        let own = f64::from(u8::from(index == slot.node % pilot.directions.len()));
+        add_scaled(&mut direction, own + SCATTER * (steepness / steepest).sqrt() * normal(rng), unit);
+    }
+    direction
+}
+
+/// A draw of a node's v given that it roughly follows `linear`, once standardised; and the node's values then.
+fn imitate(
+    model: &Model,
+    state: &State,
+    slot: &Slot,
+    inputs: &Points,
+    linear: &[f64],
+    rng: &mut Stream,
+) -> Option<(Vec<f64>, Vec<f64>)> {
+    let centres = inputs.rows(slot.whitened.len());
+    let node = FactoredNode::new(inputs, &centres, &state.bandwidths(slot), model.jitter)?;
+    let (centre, sd) = (mean(linear), variance(linear).sqrt());
+    let goal: Vec<f64> = linear.iter().map(|x| if sd > 0.0 { SPREAD * (x - centre) / sd / SLACK } else { 0.0 }).collect();
+    let features: Mat<f64> = node.features().matrix(inputs.count()) * faer::Scale(1.0 / SLACK);
+    let precision = Cholesky::new(product(features.transpose(), features.as_ref()), 1.0)?;
+    let mut half = precision.solve(&times(features.transpose(), &goal));
+    half.iter_mut().for_each(|value| *value += normal(rng));
+    let whitened = precision.solve_transposed(&half);
+    let values = node.values(&whitened);
+    Some((whitened, values))
+}

@@ -1,0 +1,100 @@
+//! Opens a run folder, and checks that its parts fit together.
+
+use std::fs;
+use std::path::Path;
+
+use half::f16;
+
+use super::{FORMAT, IMPORTANCE, MANIFEST, Manifest, PROBES, Run, SHAPES, STATES};
+use crate::error::{Error, Result, refuse};
+use crate::model::{Shape, State};
+use crate::posterior::Mixing;
+
+/// What is wrong with a folder.
+type Checked<T> = std::result::Result<T, String>;
+
+impl Run {
+    /// Opens a folder that this or an earlier version wrote.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let folder = folder.as_ref();
+        let name = folder.display();
+        let damaged = |cause: String| Error::Input(format!("the run folder {name} is damaged: {cause}"));
+        let text = fs::read(folder.join(MANIFEST))
+            .map_err(|error| Error::Input(format!("{name} is not a run folder: cannot read {MANIFEST} in it: {error}")))?;
+        let unparsed = |error| damaged(format!("{MANIFEST}: {error}"));
+        let Versioned { format } = serde_json::from_slice(&text).map_err(unparsed)?;
+        if format != FORMAT {
+            refuse!("{name} has format {format}, and this version of dhgp reads format {FORMAT}; upgrade dhgp");
+        }
+        assemble(folder, serde_json::from_slice(&text).map_err(unparsed)?).map_err(damaged)
+    }
+}
+
+fn assemble(folder: &Path, manifest: Manifest) -> Checked<Run> {
+    check(&manifest)?;
+    let (record, d) = (&manifest.record, manifest.record.scaling.inputs.len());
+    let (draws, probes) = (manifest.draws.saturating_mul(record.chains), record.probe_rows.len() / d);
+    let indices = numbers(folder, &manifest, SHAPES, draws, u32::from_le_bytes)?;
+    let shapes: Option<Vec<&Shape>> = indices.iter().map(|&index| manifest.shapes.get(index as usize)).collect();
+    let shapes = shapes.ok_or(format!("{SHAPES} names a shape that {MANIFEST} lacks"))?;
+    let total = shapes.iter().fold(0, |total: usize, shape| total.saturating_add(shape.parameters()));
+    let values = numbers(folder, &manifest, STATES, total, f64::from_le_bytes)?;
+    let at_probes = numbers(folder, &manifest, PROBES, draws * probes, f64::from_le_bytes)?;
+    let importance = numbers(folder, &manifest, IMPORTANCE, record.importance_draws.len() * d, f16::from_le_bytes)?;
+    if !(values.iter().chain(&at_probes).all(|value| value.is_finite()) && importance.iter().all(|x| x.is_finite())) {
+        return Err("a draw is not a finite number".into());
+    }
+    let mut values = values.into_iter();
+    let state = |shape: &Shape| State { shape: shape.clone(), values: values.by_ref().take(shape.parameters()).collect() };
+    Ok(Run {
+        states: shapes.into_iter().map(state).collect(),
+        probes: at_probes.chunks(probes).map(<[f64]>::to_vec).collect(),
+        importance: importance.chunks(d).map(<[f16]>::to_vec).collect(),
+        record: manifest.record,
+    })
+}
+
+fn check(manifest: &Manifest) -> Checked<()> {
+    let (record, d) = (&manifest.record, manifest.record.scaling.inputs.len());
+    let knots = record.model.knots.len() / d.max(1);
+    let fits = |shape: &Shape| {
+        shape.inputs == d
+            && shape.widths.iter().all(|width| (1..=usize::from(u16::MAX)).contains(width))
+            && (0..=shape.depth()).all(|layer| (1..=knots).contains(&shape.knots(layer)))
+    };
+    let parts = [
+        ("scaling", d > 0 && record.scaling.response.unit > 0.0),
+        ("chains", record.chains > 0 && record.tallies.len() == record.chains),
+        ("draws", manifest.draws >= Mixing::FEWEST_DRAWS),
+        ("model", record.model.jitter > 0.0 && knots * d == record.model.knots.len()),
+        ("shapes", manifest.shapes.iter().all(fits)),
+        ("probe_rows", !record.probe_rows.is_empty() && record.probe_rows.len().is_multiple_of(d)),
+        ("importance_draws", !record.importance_draws.is_empty()),
+    ];
+    match parts.iter().find(|(_, holds)| !holds) {
+        Some((field, _)) => Err(format!("{MANIFEST}: the field {field:?} does not fit the rest")),
+        None => Ok(()),
+    }
+}
+
+/// The `count` numbers of a binary file.
+fn numbers<T, const SIZE: usize>(
+    folder: &Path,
+    manifest: &Manifest,
+    name: &str,
+    count: usize,
+    decode: fn([u8; SIZE]) -> T,
+) -> Checked<Vec<T>> {
+    let bytes = fs::read(folder.join(name)).map_err(|error| format!("cannot read {name}: {error}"))?;
+    if bytes.len() != count.saturating_mul(SIZE) {
+        return Err(format!("{name} has {} bytes instead of {}", bytes.len(), count.saturating_mul(SIZE)));
+    }
+    if manifest.checksums.get(name) != Some(&crc32fast::hash(&bytes)) {
+        return Err(format!("{name} does not match its checksum"));
+    }
+    Ok(bytes.as_chunks().0.iter().copied().map(decode).collect())
+}

@@ -1,0 +1,89 @@
+//! Carries a backward pass's sums through the Cholesky factors and the knots' positions to the parameters.
+
+use faer::Mat;
+
+use super::factored::{Factored, FactoredNode};
+use crate::compute::Adjoint;
+use crate::compute::cpu::Pulled;
+use crate::data::{Line, Points, TILE};
+use crate::linalg::{add_scaled, dot};
+use crate::model::State;
+
+/// Adds the log likelihood's gradient in every log A and v.
+///
+/// `adjoint` times `scale` holds the rows' share. `collapsed` is the derivative in the last node's k(Z, Z),
+/// where that node is integrated out.
+pub fn add_gradient(
+    state: &State,
+    factored: &Factored,
+    adjoint: &Adjoint,
+    scale: f64,
+    mut collapsed: Option<Mat<f64>>,
+    gradient: &mut [f64],
+) {
+    let shape = &state.shape;
+    let points = factored.flow[0].count();
+    let mut scratch = Vec::new();
+    // The adjoint of the current layer's outputs at the knots. The last layer's outputs feed nothing.
+    let mut outputs = Points::zeros(points, 1);
+    for layer in (0..=shape.depth()).rev() {
+        let (x, rows) = (&factored.flow[layer], &adjoint.layers[layer]);
+        let mut inputs = Points::zeros(points, if layer > 0 { x.dim() } else { 0 });
+        let mut centres: Vec<f64> = rows.centres.iter().map(|value| value * scale).collect();
+        let mut weighted = vec![Line::zero(); shape.knots(layer)];
+        for slot in shape.layer_slots(layer) {
+            let (node, rows) = (factored.node(&slot), &rows.nodes[slot.node]);
+            let weights = &factored.network.layers[layer].nodes[slot.node].weights;
+            add_scaled(&mut gradient[slot.bandwidths.clone()], scale, &rows.bandwidths);
+            let square = collapsed.take().unwrap_or_else(|| {
+                let mut pull: Vec<f64> = rows.weights.iter().map(|value| value * scale).collect();
+                for tile in 0..x.tiles() {
+                    let output = &outputs.tile(tile)[slot.node].0;
+                    pull.iter_mut().zip(node.gram.tile(tile)).for_each(|(pull, gram)| *pull += dot(&gram.0, output));
+                }
+                let pull = node.factor.solve(&pull);
+                add_scaled(&mut gradient[slot.whitened.clone()], 1.0, &pull);
+                through_factor(node, state.whitened(&slot), &pull)
+            });
+            for tile in 0..x.tiles() {
+                let output = &outputs.tile(tile)[slot.node].0;
+                for (k, (line, gram)) in weighted.iter_mut().zip(node.gram.tile(tile)).enumerate() {
+                    line.0 = output.map(|output| output * weights[k]);
+                    add_scaled(&mut line.0, 1.0, square.col_as_slice(k).get(tile * TILE..).unwrap_or_default());
+                    line.0.iter_mut().zip(&gram.0).for_each(|(line, gram)| *line *= gram);
+                }
+                let pulled = Pulled {
+                    log_bandwidths: &mut gradient[slot.bandwidths.clone()],
+                    positions: (layer > 0).then_some((inputs.tile_mut(tile), &mut centres)),
+                };
+                node.kernel.pull_tile(x.tile(tile), &weighted, &mut scratch, pulled);
+            }
+        }
+        for point in 0..points {
+            for j in 0..inputs.dim() {
+                let total = inputs.at(point, j) + centres.get(point * x.dim() + j).unwrap_or(&0.0);
+                *inputs.at_mut(point, j) = if x.at(point, j).abs() < 1.0 { total } else { 0.0 };
+            }
+        }
+        outputs = inputs;
+    }
+}
+
+/// The adjoint of K through u = L⁻ᵀv, given that of v: −L⁻ᵀ T L⁻¹, where T is the lower triangle of v v̄ᵀ with its
+/// diagonal halved. It is returned transposed, which is as good because K is symmetric.
+fn through_factor(node: &FactoredNode, whitened: &[f64], pull: &[f64]) -> Mat<f64> {
+    let m = whitened.len();
+    let inverse = node.factor.inverse();
+    // Row i of T L⁻¹ is vᵢ times a running sum of the rows of L⁻¹.
+    let mut partial = Mat::zeros(m, m);
+    for j in 0..m {
+        let (column, out) = (inverse.col_as_slice(j), partial.col_as_slice_mut(j));
+        let mut running = 0.0;
+        for i in j..m {
+            let term = pull[i] * column[i];
+            out[i] = -whitened[i] * (running + 0.5 * term);
+            running += term;
+        }
+    }
+    crate::linalg::product(partial.transpose(), inverse.as_ref())
+}

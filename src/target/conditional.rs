@@ -1,0 +1,72 @@
+//! The last node's v given everything else, were there no clip on it: N(μ, P⁻¹).
+
+use faer::{Mat, MatRef};
+use rand::Rng;
+
+use crate::compute::{Seed, Sums};
+use crate::linalg::{Cholesky, add_scaled, dot, product, times};
+use crate::model::normal;
+
+/// P = I + ΦᵀΦ/s² and μ = P⁻¹Φᵀy/s².
+///
+/// The sums come from float32, so this is only nearly the conditional. It serves as a proposal whose density
+/// enters the accept step, which makes its rounding harmless.
+pub struct Conditional {
+    pub precision: Cholesky,
+    pub mean: Vec<f64>,
+}
+
+/// The collapsed likelihood's derivatives that need no pass over the rows.
+pub struct Direct {
+    /// In k(Z, Z).
+    pub gram: Mat<f64>,
+    /// m − tr P⁻¹, the number of the last node's parameters that the data determine.
+    pub determined: f64,
+}
+
+impl Conditional {
+    pub fn new(sums: &Sums, variance: f64) -> Option<Self> {
+        let m = sums.response.len();
+        // With very little noise, rounding can leave P indefinite. A larger diagonal still gives a valid proposal.
+        let precision = [1.0, 1.0 + 1e-6, 1.0 + 1e-4].into_iter().find_map(|diagonal| {
+            let entry = |k, l| sums.cross[(k, l)] / variance * if k == l { diagonal } else { 1.0 };
+            Cholesky::new(Mat::from_fn(m, m, entry), 1.0)
+        })?;
+        let response: Vec<f64> = sums.response.iter().map(|value| value / variance).collect();
+        let mean = precision.solve_transposed(&precision.solve(&response));
+        mean.iter().all(|value| value.is_finite()).then_some(Self { precision, mean })
+    }
+
+    pub fn draw(&self, rng: &mut impl Rng) -> Vec<f64> {
+        let noise: Vec<f64> = self.mean.iter().map(|_| normal(rng)).collect();
+        let mut draw = self.precision.solve_transposed(&noise);
+        add_scaled(&mut draw, 1.0, &self.mean);
+        draw
+    }
+
+    /// Up to a constant.
+    pub fn log_density(&self, whitened: &[f64]) -> f64 {
+        let mut gap = whitened.to_vec();
+        add_scaled(&mut gap, -1.0, &self.mean);
+        let standard = times(self.precision.lower().transpose(), &gap);
+        self.precision.log_determinant() - 0.5 * dot(&standard, &standard)
+    }
+
+    /// With w = L⁻ᵀμ, the collapsed likelihood has the derivative ((y − Φμ) wᵀ − Φ P⁻¹L⁻¹)/s² in k(H, Z),
+    /// and −½ (w wᵀ + L⁻ᵀ(P⁻¹ − I)L⁻¹) in k(Z, Z).
+    pub fn derivatives(&self, whitener: MatRef<f64>) -> (Seed, Direct) {
+        let m = self.mean.len();
+        let root = self.precision.inverse();
+        let covariance = product(root.transpose(), root.as_ref());
+        let spread = product(whitener.transpose(), covariance.as_ref());
+        let weights = times(whitener.transpose(), &self.mean);
+        let mut gram = product((&spread - whitener.transpose()).as_ref(), whitener);
+        for l in 0..m {
+            for (entry, weight) in gram.col_as_slice_mut(l).iter_mut().zip(&weights) {
+                *entry = -0.5 * (*entry + weight * weights[l]);
+            }
+        }
+        let determined = (0..m).map(|k| 1.0 - covariance[(k, k)]).sum();
+        (Seed { mean: self.mean.clone(), weights, spread }, Direct { gram, determined })
+    }
+}
