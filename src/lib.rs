@@ -33,7 +33,10 @@ mod random;
 mod sampler;
 mod store;
 mod target;
+#[cfg(test)]
+mod testing;
 
+pub use compute::gpu::{Adapter, adapters};
 pub use data::{RowReader, Table};
 pub use error::{Error, Result};
 pub use fit::{Event, Progress, Stage, fit};
@@ -42,4 +45,6 @@ pub use options::{Device, Knots, Noise, Options, Scale, Size, Tau};
 pub use posterior::{InputSummary, Mixing, Prediction, Predictor, Summary};
 pub use store::Run;
 
-pub(crate) fn knob(name: &str, default: f64) -> f64 { std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default) }
+pub(crate) fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}

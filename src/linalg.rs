@@ -54,6 +54,10 @@ pub fn times(matrix: MatRef<f64>, vector: &[f64]) -> Vec<f64> {
     product(matrix, MatRef::from_column_major_slice(vector, vector.len(), 1)).col_as_slice(0).to_vec()
 }
 
+pub fn row_sums(matrix: MatRef<f64>) -> Vec<f64> {
+    times(matrix, &vec![1.0; matrix.ncols()])
+}
+
 /// L with L Lᵀ = A.
 #[derive(Clone, Debug)]
 pub struct Cholesky(Mat<f64>);
@@ -64,8 +68,14 @@ impl Cholesky {
         let size = matrix.nrows();
         (0..size).for_each(|i| matrix[(i, i)] += ridge);
         let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
-        cholesky_in_place(matrix.as_mut(), Default::default(), Par::Seq, MemStack::new(&mut scratch), Default::default())
-            .ok()?;
+        cholesky_in_place(
+            matrix.as_mut(),
+            Default::default(),
+            Par::Seq,
+            MemStack::new(&mut scratch),
+            Default::default(),
+        )
+        .ok()?;
         (0..size).for_each(|j| matrix.col_as_slice_mut(j)[..j].fill(0.0));
         (0..size).all(|i| matrix[(i, i)].is_finite()).then_some(Self(matrix))
     }

@@ -59,5 +59,16 @@ fn significant(value: f64) -> String {
 }
 
 pub fn devices(out: &mut impl Write) -> Result<()> {
-    writeln!(out, "cpu")
+    writeln!(out, "cpu  {} threads", std::thread::available_parallelism().map_or(1, usize::from))?;
+    let adapters = dhgp::adapters();
+    for (index, adapter) in adapters.iter().enumerate() {
+        let float64 = if adapter.float64 { "float64" } else { "no float64" };
+        let software = if adapter.software { ", software adapter (never chosen by --device auto)" } else { "" };
+        let used = if index == 0 { ", used by --device gpu" } else { "" };
+        writeln!(out, "gpu  {}: {}, {float64}{software}{used}", adapter.name, adapter.backend)?;
+    }
+    if adapters.is_empty() {
+        writeln!(out, "gpu  none found; a GPU needs a Vulkan, Metal or DirectX 12 driver")?;
+    }
+    Ok(())
 }

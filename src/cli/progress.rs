@@ -27,7 +27,12 @@ impl Display {
         let bar = ProgressBar::new(TICKS)
             .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
             .with_finish(ProgressFinish::AndClear);
-        Self { bar, may_end_early, began: Instant::now(), logged: (!std::io::stderr().is_terminal()).then(Instant::now) }
+        Self {
+            bar,
+            may_end_early,
+            began: Instant::now(),
+            logged: (!std::io::stderr().is_terminal()).then(Instant::now),
+        }
     }
 
     pub fn show(&mut self, event: Event) {

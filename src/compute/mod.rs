@@ -2,10 +2,15 @@
 //!
 //! [`Device::misfit`] decides acceptance and is precise. The others only shape proposals, so they run in float32.
 //! A chain's result depends on its network and the rows alone: not on the batch, nor on the number of threads.
+//!
+//! Gram matrices hold the deficit k − 1 in place of k. A smooth node has every k near 1, and large weights that
+//! cancel; float32 would round away the very differences that make its function.
 
 pub mod cpu;
 pub mod gpu;
 mod network;
+#[cfg(test)]
+mod tests;
 
 use faer::Mat;
 
@@ -76,8 +81,10 @@ fn kernel_scale(bandwidth: f64) -> f64 {
 /// The derivative of 2^(−δ²) in δ is this times δ · 2^(−δ²).
 const KERNEL_SLOPE: f64 = -2.0 * std::f64::consts::LN_2;
 
-/// A Chebyshev fit of 2ˣ on [-½, ½], highest power first, good to 1e-17.
-const EXP2_POLYNOMIAL: [f64; 12] = [
+/// Chebyshev fits of (2ˣ − 1)/x on [-½, ½], highest power first, good to 1e-8 and to 2e-17.
+const SINGLE_POLYNOMIAL: [f32; 6] =
+    [1.5453163e-4, 1.3390863e-3, 9.618083e-3, 5.550357e-2, 0.2402265, std::f32::consts::LN_2];
+const WIDE_POLYNOMIAL: [f64; 11] = [
     4.4549605981865186e-10,
     7.072585949269223e-9,
     1.0178062445845774e-7,
@@ -89,5 +96,4 @@ const EXP2_POLYNOMIAL: [f64; 12] = [
     5.55041086648216e-2,
     0.24022650695910097,
     std::f64::consts::LN_2,
-    1.0,
 ];

@@ -44,7 +44,7 @@ fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send
     let (began, seed) = (Instant::now(), options.seed);
     let (scaling, data) = prepare(table, options, observer)?;
     let plan = Plan::new(options, &scaling, &data)?;
-    let (device, device_name) = device::open(options.device, &data, &plan.shape, observer)?;
+    let (device, device_name) = device::open(options.device, &data, observer)?;
     let rows = data.y.len();
     let work = schedule(rows, plan.warmup).into_iter().chain(std::iter::repeat_n(rows, plan.draws));
     let mut meter = Meter::new(observer, work);
@@ -61,7 +61,8 @@ fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send
 
     meter.begin(Stage::Warmup);
     let lengths = stream(seed, Purpose::Trajectories, 0);
-    let mut ensemble = warm_up(target, &data.x, starts.collect(), lengths, plan.warmup, &mut |rows| meter.iterated(rows))?;
+    let mut ensemble =
+        warm_up(target, &data.x, starts.collect(), lengths, plan.warmup, &mut |rows| meter.iterated(rows))?;
 
     meter.begin(Stage::Sampling);
     let (sampling_began, probes) = (Instant::now(), Probes::choose(&data.x, seed));
@@ -99,7 +100,11 @@ fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send
 fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) -> Result<(Scaling, Arc<Rows>)> {
     let ranges = Scaling::from_ranges(table);
     if ranges.response.unit == 0.0 {
-        refuse!("the response {:?} is {} in every row, so there is nothing to fit", table.target, ranges.response.centre);
+        refuse!(
+            "the response {:?} is {} in every row, so there is nothing to fit",
+            table.target,
+            ranges.response.centre
+        );
     }
     if !ranges.response.unit.is_finite() {
         refuse!("the response {:?} is too near the largest floating-point number; change its units", table.target);
@@ -117,7 +122,9 @@ fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) ->
         // Noise may carry a response past the clip, but hardly to twice its level.
         match inputs.chain([(&table.target, reach(&data.y))]).max_by(|a, b| a.1.total_cmp(&b.1)) {
             Some((name, reach)) if reach > 1e6 => {
-                refuse!("column {name:?} reaches {reach:e}, but --scale none is for data near [-1, 1]; use --scale auto")
+                refuse!(
+                    "column {name:?} reaches {reach:e}, but --scale none is for data near [-1, 1]; use --scale auto"
+                )
             }
             Some((name, reach)) if reach > 2.0 => observer(Event::Warning(format!(
                 "column {name:?} reaches {reach}, but the model is for inputs and f within [-1, 1]; try --scale auto"

@@ -2,7 +2,7 @@
 
 use crate::data::{Rows, Scaling};
 use crate::error::{Result, refuse};
-use crate::model::{JITTER, Model, Shape};
+use crate::model::{Jitter, Model, Shape};
 use crate::options::{Knots, MOST_KNOTS, Noise, Options, Tau};
 use crate::sampler::knots;
 
@@ -37,7 +37,14 @@ impl Plan {
         };
         let plan = Self {
             shape: shape(options, data)?,
-            model: Model { alpha: options.alpha, noise, prior: options.prior, tau, jitter: crate::knob("JITTER", JITTER), knots: Vec::new() },
+            model: Model {
+                alpha: options.alpha,
+                noise,
+                prior: options.prior,
+                tau,
+                jitter: Jitter { full: crate::knob("JITTER", 1e-6), ..Jitter::USUAL },
+                knots: Vec::new(),
+            },
             chains: options.chains.unwrap_or(CHAINS),
             warmup: options.warmup.unwrap_or(WARMUP),
             draws: options.draws.unwrap_or(DRAW_CAP),
@@ -62,7 +69,9 @@ impl Plan {
             let flags = if working > kept { "--knots, --width or --chains" } else { "--draws or --chains" };
             let gibibytes = |bytes: f64| bytes / f64::from(1 << 30);
             let (needed, limit) = (gibibytes(working + kept), gibibytes(limit));
-            refuse!("this fit needs about {needed:.1} GiB of memory, and the machine has {limit:.1} GiB; lower {flags}");
+            refuse!(
+                "this fit needs about {needed:.1} GiB of memory, and the machine has {limit:.1} GiB; lower {flags}"
+            );
         }
         Ok(())
     }
@@ -100,5 +109,10 @@ fn shape(options: &Options, data: &Rows) -> Result<Shape> {
         Knots::All => (distinct, distinct),
         Knots::Fixed(hidden, last) => (hidden, last),
     };
-    Ok(Shape { inputs: d, widths: vec![width; depth], hidden_knots: hidden.min(distinct), last_knots: last.min(distinct) })
+    Ok(Shape {
+        inputs: d,
+        widths: vec![width; depth],
+        hidden_knots: hidden.min(distinct),
+        last_knots: last.min(distinct),
+    })
 }

@@ -1,17 +1,16 @@
 //! The mathematics of the model: priors, architecture and state. See docs/model.md.
 
 mod horseshoe;
+mod jitter;
 mod prior;
 mod state;
 
 use serde::{Deserialize, Serialize};
 
 use crate::data::Points;
+pub use jitter::Jitter;
 pub use prior::{Prior, Scaled, normal};
 pub use state::{NOISE, Shape, Slot, State};
-
-/// Added to the diagonal of every knots × knots Gram matrix. It is part of the model, the same on every device.
-pub const JITTER: f64 = 1e-6;
 
 /// Ψ, the clip on every node.
 pub fn clip(value: f64) -> f64 {
@@ -27,7 +26,7 @@ pub struct Model {
     pub prior: Prior,
     /// τ of the first layer, and of the later ones.
     pub tau: [f64; 2],
-    pub jitter: f64,
+    pub jitter: Jitter,
     /// The knots' inputs, knot after knot. A node with m knots uses the first m.
     pub knots: Vec<f64>,
 }
@@ -35,6 +34,11 @@ pub struct Model {
 impl Model {
     pub fn bandwidth_prior(&self, layer: usize) -> Scaled {
         Scaled { prior: self.prior, tau: self.tau[layer.min(1)] }
+    }
+
+    /// The same model with τ large enough for inputs to wake easily. The search for the structure runs under it.
+    pub fn lenient(&self, inputs: usize) -> Self {
+        Self { tau: [self.tau[0].max(crate::knob("LT", 1.0) / inputs as f64), self.tau[1].max(1.0)], ..self.clone() }
     }
 
     /// The knots that any layer of `shape` uses.

@@ -69,7 +69,8 @@ pub fn diagnose(chains: &[Vec<f64>]) -> Option<(f64, f64)> {
         return None;
     }
     let median = quantile(&mut split.clone(), 0.5);
-    let (bulk, folded) = (scores(&split), scores(&split.iter().map(|value| (value - median).abs()).collect::<Vec<_>>()));
+    let (bulk, folded) =
+        (scores(&split), scores(&split.iter().map(|value| (value - median).abs()).collect::<Vec<_>>()));
     Some((rhat(&bulk, half).max(rhat(&folded, half)).min(STUCK), effective_size(&bulk, half)))
 }
 

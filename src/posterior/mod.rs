@@ -12,7 +12,6 @@ pub use predict::{Prediction, Predictor};
 pub use probes::Probes;
 pub use summary::{InputSummary, Summary};
 
-use crate::compute::cpu::combine;
 use crate::data::Points;
 use crate::error::Error;
 use crate::model::clip;
@@ -25,7 +24,7 @@ fn compose(factored: &Factored, first: usize, points: &Points) -> Vec<f64> {
         let inputs = outputs.as_ref().unwrap_or(points);
         let mut next = Points::zeros(inputs.count(), nodes.len());
         for (index, (node, parameters)) in nodes.iter().zip(&layer.nodes).enumerate() {
-            next.set_column(index, combine(&node.kernel.gram(inputs), &parameters.weights).into_iter().map(clip));
+            next.set_column(index, node.kernel.gram(inputs).times(&parameters.weights).into_iter().map(clip));
         }
         outputs = Some(next);
     }

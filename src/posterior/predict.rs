@@ -4,7 +4,6 @@ use rayon::prelude::*;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use super::{thinned, unusable_draw};
-use crate::compute::cpu::{combine, whiten};
 use crate::data::{Points, TILE};
 use crate::error::{Result, refuse};
 use crate::linalg::{mean, quantile, variance};
@@ -101,8 +100,8 @@ impl<'a> Predictor<'a> {
             let mut next = Points::zeros(inputs.count(), nodes.len());
             for (index, (node, parameters)) in nodes.iter().zip(&layer.nodes).enumerate() {
                 let (gram, noise) = (node.kernel.gram(inputs), normal(&mut rng));
-                let explained = whiten(&gram, node.factor.inverse().as_ref()).squared_lengths();
-                let values = combine(&gram, &parameters.weights).into_iter().zip(explained);
+                let explained = gram.whitened(node.factor.inverse().as_ref()).squared_lengths();
+                let values = gram.times(&parameters.weights).into_iter().zip(explained);
                 next.set_column(index, values.map(|(mean, known)| clip(mean + noise * (1.0 - known).max(0.0).sqrt())));
             }
             outputs = Some(next);

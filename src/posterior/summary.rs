@@ -84,7 +84,8 @@ impl Summary {
         let mut depth = BTreeMap::new();
         run.states.iter().for_each(|state| *depth.entry(state.shape.depth()).or_insert(0.0) += 1.0);
         depth.values_mut().for_each(|share| *share /= run.states.len() as f64);
-        let mut noise: Vec<f64> = run.states.iter().map(|state| record.scaling.response.unit * state.noise_sd()).collect();
+        let mut noise: Vec<f64> =
+            run.states.iter().map(|state| record.scaling.response.unit * state.noise_sd()).collect();
         let total = |count: fn(&Tally) -> usize| record.tallies.iter().map(count).sum::<usize>();
         let predictions = Mixing::of(&run.probes, record.chains);
         let mut summary = Self {
@@ -99,7 +100,8 @@ impl Summary {
             chains: record.chains,
             warmup: record.warmup,
             draws: run.states.len() / record.chains,
-            acceptance: total(|tally| tally.accepted_trajectories) as f64 / total(|tally| tally.trajectories).max(1) as f64,
+            acceptance: total(|tally| tally.accepted_trajectories) as f64
+                / total(|tally| tally.trajectories).max(1) as f64,
             gradients: total(|tally| tally.gradients),
             failed_proposals: total(|tally| tally.failed),
             sampling_seconds: record.sampling_seconds,
@@ -136,7 +138,10 @@ impl Summary {
         for (chain, tally) in tallies.iter().enumerate() {
             if tally.accepted_trajectories < tally.trajectories / 10 {
                 let (accepted, tried) = (tally.accepted_trajectories, tally.trajectories);
-                warnings.push(format!("chain {} accepted {accepted} of {tried} trajectories. Try a longer --warmup", chain + 1));
+                warnings.push(format!(
+                    "chain {} accepted {accepted} of {tried} trajectories. Try a longer --warmup",
+                    chain + 1
+                ));
             }
         }
         let proposals: usize = tallies.iter().map(|tally| tally.trajectories + tally.jumps).sum();

@@ -81,7 +81,12 @@ fn no_start() -> Error {
 /// A collapsed proposal θ → θ′ is completed by v′ ~ q(· | θ′), and the pair is accepted with the ratio of
 /// p(θ, v)/q(v | θ), where p is the precise, clipped posterior. Without a clip and without rounding that is the ratio
 /// of the marginal posteriors of θ. With them it is still a valid Metropolis–Hastings step.
-pub fn settle(target: Target, mode: Mode, chains: &mut [Chain], mut proposals: Batch<Proposal>) -> Result<Vec<Outcome>> {
+pub fn settle(
+    target: Target,
+    mode: Mode,
+    chains: &mut [Chain],
+    mut proposals: Batch<Proposal>,
+) -> Result<Vec<Outcome>> {
     let mut log_conditionals = vec![None; chains.len()];
     if mode == Mode::Collapsed {
         let mut unknown: Vec<_> = chains.iter_mut().filter(|chain| chain.log_conditional.is_none()).collect();
@@ -97,7 +102,8 @@ pub fn settle(target: Target, mode: Mode, chains: &mut [Chain], mut proposals: B
     let densities = target.densities(&points)?;
     let moves = chains.iter_mut().zip(proposals).zip(densities).zip(log_conditionals);
     let outcomes = moves.map(|(((chain, proposal), density), log_conditional)| {
-        decide(mode, chain, proposal, density, log_conditional).unwrap_or(Outcome { failed: true, ..Outcome::default() })
+        decide(mode, chain, proposal, density, log_conditional)
+            .unwrap_or(Outcome { failed: true, ..Outcome::default() })
     });
     Ok(outcomes.collect())
 }

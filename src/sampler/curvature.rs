@@ -6,7 +6,6 @@
 use faer::Mat;
 
 use super::metric::Metric;
-use crate::compute::cpu::combine;
 use crate::data::Points;
 use crate::linalg::{Cholesky, product};
 use crate::model::{NOISE, Slot, State, clip};
@@ -93,7 +92,9 @@ impl Curvature {
             let node = factored.node(&slot);
             let (values, features) = (node.values(state.whitened(&slot)), node.features());
             let places = self.dense.iter().enumerate();
-            for (column, &index) in places.filter(|(_, index)| (slot.bandwidths.start..slot.whitened.end).contains(index)) {
+            for (column, &index) in
+                places.filter(|(_, index)| (slot.bandwidths.start..slot.whitened.end).contains(index))
+            {
                 let nudged = match index.checked_sub(slot.whitened.start) {
                     Some(k) => values.iter().enumerate().map(|(i, value)| value + NUDGE * features.at(i, k)).collect(),
                     None => fit.with_nudged_bandwidth(&slot, index - slot.bandwidths.start)?,
@@ -130,11 +131,11 @@ impl<'a> Fit<'a> {
     fn new(target: Target<'a>, mode: Mode, state: &'a State, factored: &'a Factored) -> Self {
         let (depth, last) = (state.shape.depth(), factored.last());
         let (inputs, weights) = (&factored.flow[depth], &factored.network.last().nodes[0].weights);
-        let values = combine(&last.gram, weights);
+        let values = last.gram.times(weights);
         let slope = |j: usize| {
             let mut shifted = inputs.clone();
             shifted.set_column(j, inputs.column(j).iter().map(|value| value + NUDGE));
-            let nudged = combine(&last.kernel.gram(&shifted), weights);
+            let nudged = last.kernel.gram(&shifted).times(weights);
             nudged.iter().zip(&values).map(|(nudged, value)| (nudged - value) / NUDGE).collect()
         };
         let needed = if mode == Mode::Collapsed && depth > 0 { inputs.dim() } else { 0 };

@@ -58,7 +58,8 @@ impl Ensemble {
                 tally.failed += usize::from(outcome.failed);
             }
             for _ in 0..JUMPS {
-                for (tally, outcome) in self.tallies.iter_mut().zip(jump::transition(target, *mode, &mut self.chains)?) {
+                for (tally, outcome) in self.tallies.iter_mut().zip(jump::transition(target, *mode, &mut self.chains)?)
+                {
                     tally.jumps += 1;
                     tally.accepted_jumps += usize::from(outcome.accepted);
                     tally.failed += usize::from(outcome.failed);

@@ -7,7 +7,7 @@ use nalgebra::DMatrix;
 use super::knots;
 use super::screen::screen;
 use super::warmup::{FIRST_ROWS, warm_up};
-use crate::compute::cpu::{Cpu, combine};
+use crate::compute::cpu::Cpu;
 use crate::data::{Points, Rows};
 use crate::error::Result;
 use crate::linalg::variance;
@@ -38,9 +38,9 @@ impl Pilot {
     /// running it on the CPU gives a seed the same knots, and so the same model, on every device.
     pub fn fit(model: &Model, data: &Arc<Rows>, seed: u64) -> Result<Self> {
         let (d, rows) = (data.x.dim(), data.y.len().min(2 * FIRST_ROWS - 1));
-        let frozen = (0.1 / d as f64).min(model.tau[0]);
+        let frozen = 0.3 / d as f64;
         let bandwidths: Vec<f64> = screen(data).iter().map(|&share| if share > 0.0 { 0.7 } else { frozen }).collect();
-        let model = Model { knots: knots::choose(&data.x, &bandwidths, KNOTS), ..model.clone() };
+        let model = Model { knots: knots::choose(&data.x, &bandwidths, KNOTS), ..model.lenient(d) };
         let shape = Shape { inputs: d, widths: Vec::new(), hidden_knots: 0, last_knots: model.knots.len() / d };
         let (last, mut state) = (shape.last(), State::zeros(shape));
         state.values[NOISE] = model.noise.unwrap_or((0.5 * variance(&data.y[..rows]).sqrt()).max(1e-3)).ln();
@@ -60,7 +60,7 @@ fn directions(model: &Model, state: &State, points: &Points) -> Option<Vec<(f64,
     const NUDGE: f64 = 1e-5;
     let factored = Factored::at_knots(model, state)?;
     let node = &factored.network.last().nodes[0];
-    let fit = |points: &Points| combine(&factored.last().kernel.gram(points), &node.weights);
+    let fit = |points: &Points| factored.last().kernel.gram(points).times(&node.weights);
     let mut inputs: Vec<usize> = (0..points.dim()).collect();
     inputs.sort_by(|&a, &b| node.bandwidths[b].total_cmp(&node.bandwidths[a]));
     inputs.truncate(MOST_INPUTS);

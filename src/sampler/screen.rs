@@ -28,13 +28,15 @@ pub fn screen(data: &Rows) -> Vec<f64> {
     let total = dot(&residual, &residual);
     let mut shares = vec![0.0; d];
     while basis.len() <= MOST_TERMS.min(n / 4) {
-        let partners: Vec<usize> = (0..factors.ncols()).filter(|c| d <= ALL_PAIRS || shares[c / PAIR_DEGREE] > 0.0).collect();
+        let partners: Vec<usize> =
+            (0..factors.ncols()).filter(|c| d <= ALL_PAIRS || shares[c / PAIR_DEGREE] > 0.0).collect();
         let weighted = Mat::from_fn(n, partners.len(), |i, p| factors[(i, partners[p])] * residual[i]);
         let pairs = product(factors.transpose(), weighted.as_ref());
         // A candidate is its score and its factors, each an input and a degree less one.
         let mut candidates = Vec::new();
         for (j, polynomials) in polynomials.iter().enumerate() {
-            candidates.extend((0..DEGREE).map(|degree| (dot(&polynomials[degree], &residual).abs(), (j, degree), None)));
+            candidates
+                .extend((0..DEGREE).map(|degree| (dot(&polynomials[degree], &residual).abs(), (j, degree), None)));
         }
         let factor = |c: usize| (c / PAIR_DEGREE, c % PAIR_DEGREE);
         for (p, &partner) in partners.iter().enumerate() {

@@ -29,7 +29,8 @@ pub fn start(model: &Model, shape: &Shape, pilot: &Pilot, rng: &mut Stream) -> S
             let floor = |j: usize| if layer == 0 { 0.15 * pilot.bandwidths[j].min(1.0) } else { 0.1 };
             let bandwidths: Vec<f64> = (0..inputs.dim()).map(|j| floor(j) + 0.5 * direction[j].abs()).collect();
             set_bandwidths(&mut state, &slot, &bandwidths, rng);
-            let linear: Vec<f64> = inputs.rows(inputs.count()).chunks(inputs.dim()).map(|x| dot(x, &direction)).collect();
+            let linear: Vec<f64> =
+                inputs.rows(inputs.count()).chunks(inputs.dim()).map(|x| dot(x, &direction)).collect();
             if let Some((whitened, values)) = imitate(model, &state, &slot, &inputs, &linear, rng) {
                 state.values[slot.whitened].copy_from_slice(&whitened);
                 outputs.set_column(slot.node, values.into_iter().map(clip));
@@ -84,7 +85,8 @@ fn imitate(
     let centres = inputs.rows(slot.whitened.len());
     let node = FactoredNode::new(inputs, &centres, &state.bandwidths(slot), model.jitter)?;
     let (centre, sd) = (mean(linear), variance(linear).sqrt());
-    let goal: Vec<f64> = linear.iter().map(|x| if sd > 0.0 { SPREAD * (x - centre) / sd / SLACK } else { 0.0 }).collect();
+    let goal: Vec<f64> =
+        linear.iter().map(|x| if sd > 0.0 { SPREAD * (x - centre) / sd / SLACK } else { 0.0 }).collect();
     let features: Mat<f64> = node.features().matrix(inputs.count()) * faer::Scale(1.0 / SLACK);
     let precision = Cholesky::new(product(features.transpose(), features.as_ref()), 1.0)?;
     let mut half = precision.solve(&times(features.transpose(), &goal));

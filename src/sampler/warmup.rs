@@ -8,6 +8,7 @@ use super::ensemble::{Ensemble, Moves, Tally};
 use super::hamiltonian::Dynamics;
 use crate::data::Points;
 use crate::error::Result;
+use crate::linalg::{mean, quantile, variance};
 use crate::model::State;
 use crate::random::Stream;
 use crate::target::{Mode, Target};
@@ -16,9 +17,15 @@ use crate::target::{Mode, Target};
 pub const FIRST_ROWS: usize = 1000;
 /// Shares of warm-up: until `ALL_ROWS` it uses subsets, from `AVERAGE` it averages the metric, from `FREEZE` it tunes
 /// only the step size.
+const LENIENT: f64 = 0.3;
 const ALL_ROWS: f64 = 0.55;
 const AVERAGE: f64 = 0.6;
 const FREEZE: f64 = 0.85;
+/// Shares of warm-up at which chains that are stuck in a poor mode are restarted.
+const RESTARTS: [f64; 3] = [0.2, 0.35, 0.5];
+/// Chains are compared over this many iterations, and a laggard lies this many standard deviations behind the best.
+const COMPARED: usize = 12;
+const LAG: f64 = 3.0;
 /// Iterations between two evaluations of the curvature.
 const REFRESH: usize = 5;
 const FIRST_STEP: f64 = 0.05;
@@ -29,7 +36,8 @@ const CLIP_SHARE: f64 = 0.15;
 
 /// How many rows each warm-up iteration uses.
 pub fn schedule(rows: usize, iterations: usize) -> Vec<usize> {
-    let subsets: Vec<usize> = (0..).map(|stage| FIRST_ROWS << (2 * stage)).take_while(|size| 2 * size <= rows).collect();
+    let subsets: Vec<usize> =
+        (0..).map(|stage| FIRST_ROWS << (2 * stage)).take_while(|size| 2 * size <= rows).collect();
     let size = |iteration: usize| {
         // The first subset finds the structure, so it gets as long as the others together.
         let share = iteration as f64 / (ALL_ROWS * iterations as f64);
@@ -56,6 +64,8 @@ struct Warmup<'a> {
     tuners: Vec<Vec<Tuner>>,
     /// For each chain, the share of recent trajectories in which the last clip bound.
     clip_shares: Vec<f64>,
+    /// Each chain's log likelihoods on the current rows.
+    likelihoods: Vec<Vec<f64>>,
 }
 
 /// Starts chains at `starts` and tunes them for `iterations` iterations. `x` holds the target's rows.
@@ -69,32 +79,58 @@ pub fn warm_up(
     report: &mut dyn FnMut(usize),
 ) -> Result<Ensemble> {
     let sizes = schedule(target.rows, iterations);
-    let first = Target { rows: sizes.first().copied().unwrap_or(target.rows), ..target };
+    let lenient = target.model.lenient(x.dim());
+    let first = Target { model: &lenient, rows: sizes.first().copied().unwrap_or(target.rows), ..target };
     let chains = Chain::start_fitted(first, starts)?;
     let (clip_shares, tallies) = (vec![0.0; chains.len()], vec![Tally::default(); chains.len()]);
     let ensemble = Ensemble { chains, moves: Vec::new(), tallies, lengths };
-    let mut warmup = Warmup { target: first, x, ensemble, tuners: Vec::new(), clip_shares };
+    let mut warmup = Warmup {
+        target: first,
+        x,
+        ensemble,
+        tuners: Vec::new(),
+        likelihoods: vec![Vec::new(); clip_shares.len()],
+        clip_shares,
+    };
     warmup.add_mode(Mode::Collapsed);
     for (iteration, &rows) in sizes.iter().enumerate() {
         let share = iteration as f64 / iterations as f64;
-        let grown = warmup.use_rows(rows)?;
+        let model = if share < crate::knob("LEN", LENIENT) { &lenient } else { target.model };
+        let grown = warmup.aim_at(Target { model, rows, ..target })?;
         if grown || (share < FREEZE && iteration % REFRESH == REFRESH - 1) {
             warmup.refresh(share >= AVERAGE && !grown);
             warmup.follow_clip(share < AVERAGE);
         }
         let outcomes = warmup.ensemble.iterate(warmup.target)?;
         warmup.tune(&outcomes, share);
+        warmup.record();
+        if RESTARTS.iter().any(|at| (at * iterations as f64) as usize == iteration) {
+            warmup.restart_laggards();
+        }
         if iteration % 20 == 0 && crate::knob("TRACE", 0.0) > 0.0 {
             let e = &warmup.ensemble;
-            eprintln!("{iteration} rows {rows} modes {} {}", e.moves.len(), e.chains.iter().zip(&e.moves[0].dynamics).map(|(c, d)| format!("[ll {:.0} sd {:.4} eps {:.3}]", c.density.likelihood, c.state.noise_sd(), d.step)).collect::<String>());
+            eprintln!(
+                "{iteration} rows {rows} modes {} {}",
+                e.moves.len(),
+                e.chains
+                    .iter()
+                    .zip(&e.moves[0].dynamics)
+                    .map(|(c, d)| format!(
+                        "[ll {:.0} sd {:.4} eps {:.3}]",
+                        c.density.likelihood,
+                        c.state.noise_sd(),
+                        d.step
+                    ))
+                    .collect::<String>()
+            );
         }
         report(rows);
     }
-    warmup.use_rows(target.rows)?;
+    warmup.aim_at(target)?;
     Ok(warmup.finish())
 }
 
-impl Warmup<'_> {
+impl<'a> Warmup<'a> {
     fn add_mode(&mut self, mode: Mode) {
         let start = |chain: &Chain| {
             let mut curvature = Curvature::new(&chain.state, mode);
@@ -107,12 +143,15 @@ impl Warmup<'_> {
         self.ensemble.moves.push(Moves { mode, dynamics });
     }
 
-    /// Moves to a subset of `rows` rows, and tells whether that is a change.
-    fn use_rows(&mut self, rows: usize) -> Result<bool> {
-        if rows == self.target.rows {
+    /// Moves on to other rows or another τ, and tells whether that is a change.
+    fn aim_at(&mut self, target: Target<'a>) -> Result<bool> {
+        if (target.rows, target.model.tau) == (self.target.rows, self.target.model.tau) {
             return Ok(false);
         }
-        self.target.rows = rows;
+        if target.rows != self.target.rows {
+            self.likelihoods.iter_mut().for_each(Vec::clear);
+        }
+        self.target = target;
         let starts = self.ensemble.chains.drain(..).map(|chain| (chain.state, chain.rng)).collect();
         self.ensemble.chains = Chain::start_fitted(self.target, starts)?;
         Ok(true)
@@ -120,13 +159,15 @@ impl Warmup<'_> {
 
     fn refresh(&mut self, average: bool) {
         for (moves, tuners) in self.ensemble.moves.iter_mut().zip(&mut self.tuners) {
-            (tuners, &mut moves.dynamics, &self.ensemble.chains).into_par_iter().for_each(|(tuner, dynamics, chain)| {
-                if !average {
-                    tuner.curvature = Curvature::new(&chain.state, moves.mode);
-                }
-                tuner.curvature.add(self.target, self.x, &chain.state);
-                dynamics.metric = tuner.curvature.metric(self.target, &chain.state);
-            });
+            (tuners, &mut moves.dynamics, &self.ensemble.chains).into_par_iter().for_each(
+                |(tuner, dynamics, chain)| {
+                    if !average {
+                        tuner.curvature = Curvature::new(&chain.state, moves.mode);
+                    }
+                    tuner.curvature.add(self.target, self.x, &chain.state);
+                    dynamics.metric = tuner.curvature.metric(self.target, &chain.state);
+                },
+            );
         }
     }
 
@@ -143,7 +184,13 @@ impl Warmup<'_> {
 
     /// A Robbins–Monro step on each log step size, with a gain that falls as warm-up goes on.
     fn tune(&mut self, outcomes: &[Vec<Outcome>], share: f64) {
-        let gain = if share < AVERAGE { 0.5 } else if share < FREEZE { 0.3 } else { 0.15 };
+        let gain = if share < AVERAGE {
+            0.5
+        } else if share < FREEZE {
+            0.3
+        } else {
+            0.15
+        };
         for ((moves, tuners), outcomes) in self.ensemble.moves.iter_mut().zip(&mut self.tuners).zip(outcomes) {
             for ((dynamics, tuner), outcome) in moves.dynamics.iter_mut().zip(tuners).zip(outcomes) {
                 tuner.log_step += gain * (outcome.tunable - crate::knob("ACC", ACCEPTANCE));
@@ -159,11 +206,37 @@ impl Warmup<'_> {
         }
     }
 
+    fn record(&mut self) {
+        self.likelihoods
+            .iter_mut()
+            .zip(&self.ensemble.chains)
+            .for_each(|(seen, chain)| seen.push(chain.density.likelihood));
+    }
+
+    /// Moves each chain that fits far worse than the best to the best one's state. It keeps its own random stream.
+    fn restart_laggards(&mut self) {
+        let Some(first) = self.likelihoods[0].len().checked_sub(COMPARED) else { return };
+        let levels: Vec<f64> = self.likelihoods.iter().map(|seen| mean(&seen[first..])).collect();
+        let mut spreads: Vec<f64> = self.likelihoods.iter().map(|seen| variance(&seen[first..]).sqrt()).collect();
+        let best = (0..levels.len()).fold(0, |best, chain| if levels[chain] > levels[best] { chain } else { best });
+        let least = levels[best] - crate::knob("LAG", LAG) * quantile(&mut spreads, 0.5).max(1.0);
+        for chain in (0..levels.len()).filter(|&chain| levels[chain] < least) {
+            let chains = &mut self.ensemble.chains;
+            let rng = chains[chain].rng.clone();
+            chains[chain] = chains[best].clone();
+            chains[chain].rng = rng;
+            for (moves, tuners) in self.ensemble.moves.iter_mut().zip(&mut self.tuners) {
+                (moves.dynamics[chain], tuners[chain]) = (moves.dynamics[best].clone(), tuners[best].clone());
+            }
+            self.likelihoods[chain] = self.likelihoods[best].clone();
+        }
+    }
+
     fn finish(mut self) -> Ensemble {
         for (moves, tuners) in self.ensemble.moves.iter_mut().zip(&self.tuners) {
             for (dynamics, tuner) in moves.dynamics.iter_mut().zip(tuners) {
                 if !tuner.late_steps.is_empty() {
-                    dynamics.step = crate::linalg::mean(&tuner.late_steps).exp();
+                    dynamics.step = mean(&tuner.late_steps).exp();
                 }
             }
         }

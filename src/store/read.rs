@@ -23,8 +23,9 @@ impl Run {
         let folder = folder.as_ref();
         let name = folder.display();
         let damaged = |cause: String| Error::Input(format!("the run folder {name} is damaged: {cause}"));
-        let text = fs::read(folder.join(MANIFEST))
-            .map_err(|error| Error::Input(format!("{name} is not a run folder: cannot read {MANIFEST} in it: {error}")))?;
+        let text = fs::read(folder.join(MANIFEST)).map_err(|error| {
+            Error::Input(format!("{name} is not a run folder: cannot read {MANIFEST} in it: {error}"))
+        })?;
         let unparsed = |error| damaged(format!("{MANIFEST}: {error}"));
         let Versioned { format } = serde_json::from_slice(&text).map_err(unparsed)?;
         if format != FORMAT {
@@ -49,7 +50,8 @@ fn assemble(folder: &Path, manifest: Manifest) -> Checked<Run> {
         return Err("a draw is not a finite number".into());
     }
     let mut values = values.into_iter();
-    let state = |shape: &Shape| State { shape: shape.clone(), values: values.by_ref().take(shape.parameters()).collect() };
+    let state =
+        |shape: &Shape| State { shape: shape.clone(), values: values.by_ref().take(shape.parameters()).collect() };
     Ok(Run {
         states: shapes.into_iter().map(state).collect(),
         probes: at_probes.chunks(probes).map(<[f64]>::to_vec).collect(),
@@ -70,7 +72,7 @@ fn check(manifest: &Manifest) -> Checked<()> {
         ("scaling", d > 0 && record.scaling.response.unit > 0.0),
         ("chains", record.chains > 0 && record.tallies.len() == record.chains),
         ("draws", manifest.draws >= Mixing::FEWEST_DRAWS),
-        ("model", record.model.jitter > 0.0 && knots * d == record.model.knots.len()),
+        ("model", record.model.jitter.floor > 0.0 && knots * d == record.model.knots.len()),
         ("shapes", manifest.shapes.iter().all(fits)),
         ("probe_rows", !record.probe_rows.is_empty() && record.probe_rows.len().is_multiple_of(d)),
         ("importance_draws", !record.importance_draws.is_empty()),

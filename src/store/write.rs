@@ -47,7 +47,10 @@ impl Run {
         }
         let mut files = vec![
             (SHAPES, indices),
-            (STATES, self.states.iter().flat_map(|state| &state.values).flat_map(|value| value.to_le_bytes()).collect()),
+            (
+                STATES,
+                self.states.iter().flat_map(|state| &state.values).flat_map(|value| value.to_le_bytes()).collect(),
+            ),
             (PROBES, self.probes.iter().flatten().flat_map(|value| value.to_le_bytes()).collect()),
             (IMPORTANCE, self.importance.iter().flatten().flat_map(|value| value.to_le_bytes()).collect()),
         ];
@@ -68,7 +71,9 @@ fn staging(folder: &Path, overwrite: bool) -> Result<TempDir> {
     let name = folder.display();
     let mut place = std::path::absolute(folder).map_err(Error::writing(folder))?;
     if folder.symlink_metadata().is_ok() {
-        let Ok(entries) = fs::read_dir(folder) else { refuse!("{name} exists and is not a folder; choose another --out") };
+        let Ok(entries) = fs::read_dir(folder) else {
+            refuse!("{name} exists and is not a folder; choose another --out")
+        };
         let names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
         if let Some(other) = names.iter().find(|name| !FILES.iter().any(|file| *name == file)) {
             refuse!("{name} holds {other:?}, which is not part of a run; choose another --out");

@@ -3,17 +3,18 @@
 use faer::Mat;
 
 use super::factored::{Factored, FactoredNode};
-use crate::compute::Adjoint;
 use crate::compute::cpu::Pulled;
+use crate::compute::{Adjoint, Node};
 use crate::data::{Line, Points, TILE};
 use crate::linalg::{add_scaled, dot};
-use crate::model::State;
+use crate::model::{Jitter, State};
 
 /// Adds the log likelihood's gradient in every log A and v.
 ///
 /// `adjoint` times `scale` holds the rows' share. `collapsed` is the derivative in the last node's k(Z, Z),
 /// where that node is integrated out.
 pub fn add_gradient(
+    jitter: Jitter,
     state: &State,
     factored: &Factored,
     adjoint: &Adjoint,
@@ -33,24 +34,27 @@ pub fn add_gradient(
         let mut weighted = vec![Line::zero(); shape.knots(layer)];
         for slot in shape.layer_slots(layer) {
             let (node, rows) = (factored.node(&slot), &rows.nodes[slot.node]);
-            let weights = &factored.network.layers[layer].nodes[slot.node].weights;
+            let Node { bandwidths, weights } = &factored.network.layers[layer].nodes[slot.node];
             add_scaled(&mut gradient[slot.bandwidths.clone()], scale, &rows.bandwidths);
             let square = collapsed.take().unwrap_or_else(|| {
                 let mut pull: Vec<f64> = rows.weights.iter().map(|value| value * scale).collect();
                 for tile in 0..x.tiles() {
                     let output = &outputs.tile(tile)[slot.node].0;
-                    pull.iter_mut().zip(node.gram.tile(tile)).for_each(|(pull, gram)| *pull += dot(&gram.0, output));
+                    let (deficits, common) = (node.gram.deficits.tile(tile), output.iter().sum::<f64>());
+                    pull.iter_mut().zip(deficits).for_each(|(pull, line)| *pull += common + dot(&line.0, output));
                 }
                 let pull = node.factor.solve(&pull);
                 add_scaled(&mut gradient[slot.whitened.clone()], 1.0, &pull);
                 through_factor(node, state.whitened(&slot), &pull)
             });
+            let trace = (0..square.nrows()).map(|k| square[(k, k)]).sum();
+            add_scaled(&mut gradient[slot.bandwidths.clone()], trace, &jitter.slopes(bandwidths));
             for tile in 0..x.tiles() {
                 let output = &outputs.tile(tile)[slot.node].0;
-                for (k, (line, gram)) in weighted.iter_mut().zip(node.gram.tile(tile)).enumerate() {
+                for (k, (line, deficits)) in weighted.iter_mut().zip(node.gram.deficits.tile(tile)).enumerate() {
                     line.0 = output.map(|output| output * weights[k]);
                     add_scaled(&mut line.0, 1.0, square.col_as_slice(k).get(tile * TILE..).unwrap_or_default());
-                    line.0.iter_mut().zip(&gram.0).for_each(|(line, gram)| *line *= gram);
+                    line.0.iter_mut().zip(&deficits.0).for_each(|(line, deficit)| *line *= deficit + 1.0);
                 }
                 let pulled = Pulled {
                     log_bandwidths: &mut gradient[slot.bandwidths.clone()],

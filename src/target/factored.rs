@@ -2,41 +2,41 @@
 
 use faer::Mat;
 
-use crate::compute::cpu::{Kernel, combine, whiten};
+use crate::compute::cpu::{Gram, Kernel};
 use crate::compute::{Layer, Network, Node};
 use crate::data::Points;
 use crate::linalg::Cholesky;
-use crate::model::{Model, Slot, State, clip};
+use crate::model::{Jitter, Model, Slot, State, clip};
 
 /// One node at a set of points, of which the first are its knots.
 pub struct FactoredNode {
     pub kernel: Kernel<f64>,
     /// k_A(points, Z)
-    pub gram: Points,
+    pub gram: Gram,
     /// L Lᵀ = k_A(Z, Z) + jitter · I
     pub factor: Cholesky,
 }
 
 impl FactoredNode {
     /// `None` where the bandwidths or the points are not numbers, or the factorisation fails.
-    pub fn new(points: &Points, centres: &[f64], bandwidths: &[f64], jitter: f64) -> Option<Self> {
+    pub fn new(points: &Points, centres: &[f64], bandwidths: &[f64], jitter: Jitter) -> Option<Self> {
         if bandwidths.iter().chain(centres).any(|value| value.is_nan()) {
             return None;
         }
         let kernel = Kernel::new(centres, bandwidths);
         let gram = kernel.gram(points);
-        let factor = Cholesky::new(gram.matrix(kernel.knots()), jitter)?;
+        let factor = Cholesky::new(gram.square(), jitter.at(bandwidths))?;
         Some(Self { kernel, gram, factor })
     }
 
     /// Φ = k_A(points, Z) L⁻ᵀ
     pub fn features(&self) -> Points {
-        whiten(&self.gram, self.factor.inverse().as_ref())
+        self.gram.whitened(self.factor.inverse().as_ref())
     }
 
     /// W = k_A(points, Z) L⁻ᵀ v, before the clip.
     pub fn values(&self, whitened: &[f64]) -> Vec<f64> {
-        combine(&self.gram, &self.factor.solve_transposed(whitened))
+        self.gram.times(&self.factor.solve_transposed(whitened))
     }
 }
 
@@ -74,7 +74,7 @@ impl Factored {
                 let bandwidths = state.bandwidths(&slot);
                 let node = FactoredNode::new(inputs, &centres, &bandwidths, model.jitter)?;
                 let weights = node.factor.solve_transposed(state.whitened(&slot));
-                outputs.set_column(slot.node, combine(&node.gram, &weights).into_iter().map(clip));
+                outputs.set_column(slot.node, node.gram.times(&weights).into_iter().map(clip));
                 nodes.push(Node { bandwidths, weights });
                 factors.push(node);
             }

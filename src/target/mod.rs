@@ -3,6 +3,8 @@
 mod backward;
 mod conditional;
 mod factored;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Mutex;
 
@@ -110,11 +112,12 @@ impl Target<'_> {
                 Some(seed)
             }),
         })?;
-        let results = (factored, adjoints, collapsed, states).into_par_iter().map(|(factored, adjoint, last, state)| {
-            let (factored, (conditional, direct)) = (factored?, last.into_inner().ok()?.unzip());
-            let force = self.gradient(state, &factored, &adjoint??, direct);
-            force.iter().all(|value| value.is_finite()).then_some(Evaluated { factored, conditional, force })
-        });
+        let results =
+            (factored, adjoints, collapsed, states).into_par_iter().map(|(factored, adjoint, last, state)| {
+                let (factored, (conditional, direct)) = (factored?, last.into_inner().ok()?.unzip());
+                let force = self.gradient(state, &factored, &adjoint??, direct);
+                force.iter().all(|value| value.is_finite()).then_some(Evaluated { factored, conditional, force })
+            });
         Ok(results.collect())
     }
 
@@ -134,7 +137,15 @@ impl Target<'_> {
         if direct.is_some() {
             gradient[state.shape.last().whitened].fill(0.0);
         }
-        backward::add_gradient(state, factored, adjoint, precision, direct.map(|direct| direct.gram), &mut gradient);
+        backward::add_gradient(
+            self.model.jitter,
+            state,
+            factored,
+            adjoint,
+            precision,
+            direct.map(|direct| direct.gram),
+            &mut gradient,
+        );
         gradient
     }
 

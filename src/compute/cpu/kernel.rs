@@ -1,18 +1,19 @@
 //! One node's kernel k_A(·, Z), ready for the vector loops.
 
-use faer::MatRef;
+use faer::{Mat, MatRef};
 
 use super::real::Real;
-use super::simd;
-use crate::compute::{KERNEL_SLOPE, kernel_scale};
+use super::simd::{self, Affine, Input};
+use crate::compute::kernel_scale;
 use crate::data::{Line, Points};
+use crate::linalg::{dot, row_sums};
 
 #[derive(Clone, Debug)]
 pub struct Kernel<T> {
-    scale: Vec<T>,
-    /// The derivative of the kernel's exponent in an input, over the scaled difference.
-    slopes: Vec<T>,
-    /// Rounded as the rows are, so that a row which is a knot lies at distance zero under any bandwidth.
+    knots: usize,
+    inputs: Vec<Input<T>>,
+    /// Over `inputs`, knot after knot. Rounded as the rows are, so that a row which is a knot lies at distance zero
+    /// under any bandwidth.
     scaled_centres: Vec<T>,
 }
 
@@ -27,35 +28,50 @@ pub fn narrowed<T: Real>(values: &[f64]) -> Vec<T> {
     values.iter().map(|&value| T::of(value)).collect()
 }
 
-pub fn by_rows<T: Real>(matrix: MatRef<f64>) -> Vec<T> {
-    let mut values = Vec::with_capacity(matrix.nrows() * matrix.ncols());
-    for row in matrix.row_iter() {
-        values.extend(row.iter().map(|&value| T::of(value)));
+impl<T: Real> Affine<T> {
+    pub fn linear(matrix: MatRef<f64>) -> Self {
+        let mut values = Vec::with_capacity(matrix.nrows() * matrix.ncols());
+        for row in matrix.row_iter() {
+            values.extend(row.iter().map(|&value| T::of(value)));
+        }
+        Self { matrix: values, offsets: vec![T::default(); matrix.nrows()], lower: false }
     }
-    values
+
+    /// Takes a row of deficits to L⁻¹ k.
+    pub fn whitening(whitener: MatRef<f64>) -> Self {
+        Self { offsets: narrowed(&row_sums(whitener)), lower: true, ..Self::linear(whitener) }
+    }
 }
 
 impl<T: Real> Kernel<T> {
     pub fn new(centres: &[f64], bandwidths: &[f64]) -> Self {
-        let scale: Vec<T> = bandwidths.iter().map(|&bandwidth| T::of(kernel_scale(bandwidth))).collect();
-        let mut scaled_centres = Vec::with_capacity(centres.len());
-        for centre in centres.chunks_exact(scale.len()) {
-            scaled_centres.extend(centre.iter().zip(&scale).map(|(&z, &scale)| T::of(z) * scale));
+        Self::without_frozen(centres, bandwidths, 0.0)
+    }
+
+    /// Leaves out the inputs whose squared bandwidths are so small that together they change the deficit
+    /// by less than `rounding` of itself.
+    pub fn without_frozen(centres: &[f64], bandwidths: &[f64], rounding: f64) -> Self {
+        let (d, negligible) = (bandwidths.len(), rounding * dot(bandwidths, bandwidths).min(1.0));
+        let input = |index: usize| Input { index, scale: T::of(kernel_scale(bandwidths[index])) };
+        let inputs: Vec<_> = (0..d).filter(|&j| bandwidths[j].powi(2) * d as f64 >= negligible).map(input).collect();
+        let mut scaled_centres = Vec::with_capacity(centres.len() / d * inputs.len());
+        for centre in centres.chunks_exact(d) {
+            scaled_centres.extend(inputs.iter().map(|input| T::of(centre[input.index]) * input.scale));
         }
-        Self { slopes: scale.iter().map(|&scale| scale * T::of(KERNEL_SLOPE)).collect(), scale, scaled_centres }
+        Self { knots: centres.len() / d, inputs, scaled_centres }
     }
 
     pub fn knots(&self) -> usize {
-        self.scaled_centres.len() / self.scale.len()
+        self.knots
     }
 
     fn rescale<'a>(&self, x: &[Line<T>], scratch: &'a mut Vec<Line<T>>) -> &'a [Line<T>] {
-        let scaled = room(scratch, x.len());
-        simd::rescale(x, &self.scale, scaled);
+        let scaled = room(scratch, self.inputs.len());
+        simd::rescale(x, &self.inputs, scaled);
         scaled
     }
 
-    /// The kernel between a tile of rows and each knot.
+    /// The deficits k − 1 between a tile of rows and each knot.
     pub fn gram_tile(&self, x: &[Line<T>], scratch: &mut Vec<Line<T>>, out: &mut [Line<T>]) {
         simd::gram(self.rescale(x, scratch), &self.scaled_centres, out);
     }
@@ -63,22 +79,22 @@ impl<T: Real> Kernel<T> {
     /// Pulls an adjoint back through `gram_tile`. `weighted` is that adjoint times the Gram matrix, entry by entry.
     pub fn pull_tile(&self, x: &[Line<T>], weighted: &[Line<T>], scratch: &mut Vec<Line<T>>, into: Pulled<T>) {
         let x = self.rescale(x, scratch);
-        simd::second_moments(x, &self.scaled_centres, weighted, KERNEL_SLOPE, into.log_bandwidths);
+        simd::second_moments(x, &self.scaled_centres, weighted, &self.inputs, into.log_bandwidths);
         if let Some((rows, centres)) = into.positions {
-            simd::first_moments(x, &self.scaled_centres, weighted, &self.slopes, rows, centres);
+            simd::first_moments(x, &self.scaled_centres, weighted, &self.inputs, rows, centres);
         }
     }
 }
 
 impl Kernel<f64> {
     /// The kernel between each point and each knot.
-    pub fn gram(&self, points: &Points) -> Points {
+    pub fn gram(&self, points: &Points) -> Gram {
         let mut gram = Points::zeros(points.count(), self.knots());
         let mut scratch = Vec::new();
         for tile in 0..points.tiles() {
             self.gram_tile(points.tile(tile), &mut scratch, gram.tile_mut(tile));
         }
-        gram
+        Gram { deficits: gram }
     }
 
     /// Line j of the result is Σₖ uₖ k(x′, zₖ), where x′ is `x` with input j taken from `other`.
@@ -90,25 +106,40 @@ impl Kernel<f64> {
     }
 }
 
-/// The weighted sum of each point's coordinates.
-pub fn combine(points: &Points, weights: &[f64]) -> Vec<f64> {
-    let mut values = Vec::with_capacity(points.count());
-    let mut line = Line::zero();
-    for tile in 0..points.tiles() {
-        simd::combine(points.tile(tile), weights, &mut line);
-        values.extend(line.0.iter().take(points.count() - values.len()));
-    }
-    values
+/// A Gram matrix k(points, Z) in float64.
+pub struct Gram {
+    /// k − 1, with one coordinate for each knot.
+    pub deficits: Points,
 }
 
-/// Each point times a lower triangular matrix.
-pub fn whiten(points: &Points, lower: MatRef<f64>) -> Points {
-    let matrix = by_rows(lower);
-    let mut result = Points::zeros(points.count(), points.dim());
-    for tile in 0..points.tiles() {
-        simd::transform(&matrix, true, points.tile(tile), result.tile_mut(tile));
+impl Gram {
+    /// k(Z, Z), where the points start with the knots.
+    pub fn square(&self) -> Mat<f64> {
+        let mut square = self.deficits.matrix(self.deficits.dim());
+        (0..square.ncols()).for_each(|k| square.col_as_slice_mut(k).iter_mut().for_each(|entry| *entry += 1.0));
+        square
     }
-    result
+
+    /// k(points, Z) u
+    pub fn times(&self, weights: &[f64]) -> Vec<f64> {
+        let (count, mut line) = (self.deficits.count(), Line::zero());
+        let mut values = Vec::with_capacity(count);
+        for tile in 0..self.deficits.tiles() {
+            simd::combine(self.deficits.tile(tile), weights, weights.iter().sum(), &mut line);
+            values.extend(line.0.iter().take(count - values.len()));
+        }
+        values
+    }
+
+    /// k(points, Z) L⁻ᵀ, given L⁻¹.
+    pub fn whitened(&self, whitener: MatRef<f64>) -> Points {
+        let (map, mut result) =
+            (Affine::whitening(whitener), Points::zeros(self.deficits.count(), self.deficits.dim()));
+        for tile in 0..result.tiles() {
+            simd::transform(&map, self.deficits.tile(tile), result.tile_mut(tile));
+        }
+        result
+    }
 }
 
 /// The first `count` lines of a buffer that only ever grows.

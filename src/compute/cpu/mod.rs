@@ -12,7 +12,7 @@ use std::sync::Arc;
 use faer::Mat;
 use rayon::prelude::*;
 
-pub use kernel::{Kernel, Pulled, combine, whiten};
+pub use kernel::{Gram, Kernel, Pulled};
 use real::Real;
 use tile::{Prepared, PreparedSeed};
 use workspace::{Lease, Pool, Workspace};

@@ -5,12 +5,14 @@ use std::ops::{Add, AddAssign, Mul, Sub};
 use bytemuck::Pod;
 use pulp::Simd;
 
-use crate::compute::EXP2_POLYNOMIAL;
+use crate::compute::{SINGLE_POLYNOMIAL, WIDE_POLYNOMIAL};
 
 pub trait Real:
     Pod + Default + PartialOrd + Send + Sync + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + AddAssign
 {
     type Vector<S: Simd>: Pod;
+    /// The rounding error of a number near 1.
+    const ROUNDING: f64;
 
     fn of(value: f64) -> Self;
     fn wide(self) -> f64;
@@ -21,8 +23,8 @@ pub trait Real:
     /// a · b + c
     fn fma<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>, c: Self::Vector<S>) -> Self::Vector<S>;
     fn total<S: Simd>(simd: S, a: Self::Vector<S>) -> Self;
-    /// 2⁻ᵗ for t ≥ 0. Exactly zero where it is negligible, which keeps slow subnormals out of later products.
-    fn decay<S: Simd>(simd: S, t: Self::Vector<S>) -> Self::Vector<S>;
+    /// 2⁻ᵗ − 1 for t ≥ 0, to full relative precision also for a small t.
+    fn deficit<S: Simd>(simd: S, t: Self::Vector<S>) -> Self::Vector<S>;
 }
 
 macro_rules! arithmetic {
@@ -56,21 +58,22 @@ macro_rules! arithmetic {
     };
 }
 
-/// Splits t into a whole n and a rest. Returns `magic` − n, whose last bits hold n, and 2^(n − t).
+/// Splits t into a whole n and a rest. Returns `magic` − n, whose last bits hold n, and 2^(n − t) − 1.
 #[inline(always)]
 fn split<S: Simd, T: Real>(simd: S, t: T::Vector<S>, magic: T, polynomial: &[T]) -> (T::Vector<S>, T::Vector<S>) {
     let magic = T::splat(simd, magic);
     let rounded = T::minus(simd, magic, t);
     let rest = T::minus(simd, T::minus(simd, magic, rounded), t);
-    let mut power = T::splat(simd, polynomial[0]);
+    let mut slope = T::splat(simd, polynomial[0]);
     for &coefficient in &polynomial[1..] {
-        power = T::fma(simd, power, rest, T::splat(simd, coefficient));
+        slope = T::fma(simd, slope, rest, T::splat(simd, coefficient));
     }
-    (rounded, power)
+    (rounded, T::times(simd, slope, rest))
 }
 
 impl Real for f32 {
     arithmetic!(f32s, splat_f32s, add_f32s, sub_f32s, mul_f32s, mul_add_e_f32s, reduce_sum_f32s);
+    const ROUNDING: f64 = f32::EPSILON as f64;
 
     #[inline(always)]
     fn of(value: f64) -> Self {
@@ -81,20 +84,17 @@ impl Real for f32 {
         f64::from(self)
     }
     #[inline(always)]
-    fn decay<S: Simd>(simd: S, t: S::f32s) -> S::f32s {
-        /// A Chebyshev fit of 2ˣ on [-½, ½], good to 1e-8.
-        const POLYNOMIAL: [f32; 7] =
-            [1.5453163e-4, 1.3390863e-3, 9.618083e-3, 5.550357e-2, 0.2402265, std::f32::consts::LN_2, 1.0];
-        let (rounded, power) = split::<S, f32>(simd, t, 1.5 * 8_388_608.0, &POLYNOMIAL);
-        let exponent = simd.wrapping_dyn_shl_u32s(simd.transmute_u32s_f32s(rounded), simd.splat_u32s(23));
-        let value = simd.add_u32s(simd.transmute_u32s_f32s(power), exponent);
-        let near = simd.less_than_f32s(t, simd.splat_f32s(40.0));
-        simd.select_f32s(near, simd.transmute_f32s_u32s(value), simd.splat_f32s(0.0))
+    fn deficit<S: Simd>(simd: S, t: S::f32s) -> S::f32s {
+        let t = simd.min_f32s(t, simd.splat_f32s(40.0));
+        let (rounded, part) = split::<S, f32>(simd, t, 1.5 * 8_388_608.0 + 127.0, &SINGLE_POLYNOMIAL);
+        let whole = bytemuck::cast(simd.wrapping_dyn_shl_u32s(bytemuck::cast(rounded), simd.splat_u32s(23)));
+        simd.mul_add_e_f32s(whole, part, simd.sub_f32s(whole, simd.splat_f32s(1.0)))
     }
 }
 
 impl Real for f64 {
     arithmetic!(f64s, splat_f64s, add_f64s, sub_f64s, mul_f64s, mul_add_e_f64s, reduce_sum_f64s);
+    const ROUNDING: f64 = f64::EPSILON;
 
     #[inline(always)]
     fn of(value: f64) -> Self {
@@ -105,13 +105,12 @@ impl Real for f64 {
         self
     }
     #[inline(always)]
-    fn decay<S: Simd>(simd: S, t: S::f64s) -> S::f64s {
+    fn deficit<S: Simd>(simd: S, t: S::f64s) -> S::f64s {
         const MAGIC: f64 = 1.5 * 4_503_599_627_370_496.0;
-        let (rounded, power) = split::<S, f64>(simd, t, MAGIC, &EXP2_POLYNOMIAL);
+        let (rounded, part) = split::<S, f64>(simd, simd.min_f64s(t, simd.splat_f64s(100.0)), MAGIC, &WIDE_POLYNOMIAL);
         // 2²⁰ + 1023 − n has the biased exponent in the last bits of its upper half, where a 32-bit shift reaches it.
         let biased = simd.sub_f64s(rounded, simd.splat_f64s(MAGIC - 1_048_576.0 - 1023.0));
-        let scale = simd.wrapping_dyn_shl_u32s(bytemuck::cast(biased), simd.splat_u32s(20));
-        let value = simd.mul_f64s(power, bytemuck::cast(scale));
-        simd.select_f64s(simd.less_than_f64s(t, simd.splat_f64s(100.0)), value, simd.splat_f64s(0.0))
+        let whole = bytemuck::cast(simd.wrapping_dyn_shl_u32s(bytemuck::cast(biased), simd.splat_u32s(20)));
+        simd.mul_add_e_f64s(whole, part, simd.sub_f64s(whole, simd.splat_f64s(1.0)))
     }
 }

@@ -9,7 +9,23 @@
 use pulp::{Arch, Simd, WithSimd};
 
 use super::real::Real;
+use crate::compute::KERNEL_SLOPE;
 use crate::data::{Line, TILE};
+
+/// One of the inputs that a kernel looks at. The loops see only these, scaled, and `index` leads back to the layer's.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<T> {
+    pub index: usize,
+    pub scale: T,
+}
+
+/// A square matrix, listed row after row, and what is added to its products.
+pub struct Affine<T> {
+    pub matrix: Vec<T>,
+    pub offsets: Vec<T>,
+    /// The matrix is zero above its diagonal.
+    pub lower: bool,
+}
 
 /// Vectors worked on together.
 const STRIP: usize = 4;
@@ -68,8 +84,9 @@ macro_rules! dispatched {
 
 dispatched! {
     /// outⱼ = scaleⱼ · xⱼ
-    fn rescale<'a>(simd, x: &'a [Line<T>], scale: &'a [T], out: &'a mut [Line<T>]) {
-        for ((x, &scale), out) in x.iter().zip(scale).zip(out) {
+    fn rescale<'a>(simd, x: &'a [Line<T>], inputs: &'a [Input<T>], out: &'a mut [Line<T>]) {
+        for (&Input { index, scale }, out) in inputs.iter().zip(out) {
+            let x = &x[index];
             for s in 0..strip_count::<S, T>() {
                 for v in 0..STRIP {
                     strip_mut::<S, T>(out, s)[v] = T::times(simd, strip::<S, T>(x, s)[v], T::splat(simd, scale));
@@ -80,7 +97,7 @@ dispatched! {
 }
 
 dispatched! {
-    /// outₖ = 2^(−Σⱼ (xⱼ − zₖⱼ)²), from direct differences: the expanded square cancels under large bandwidths.
+    /// outₖ = 2^(−Σⱼ (xⱼ − zₖⱼ)²) − 1, from direct differences: the expanded square cancels under large bandwidths.
     fn gram<'a>(simd, x: &'a [Line<T>], z: &'a [T], out: &'a mut [Line<T>]) {
         let (d, m) = (x.len(), out.len());
         for s in 0..strip_count::<S, T>() {
@@ -99,7 +116,7 @@ dispatched! {
                 for k in 0..2 {
                     let out = strip_mut::<S, T>(&mut out[knots[k]], s);
                     for v in 0..STRIP {
-                        out[v] = T::decay(simd, sums[k][v]);
+                        out[v] = T::deficit(simd, sums[k][v]);
                     }
                 }
             }
@@ -108,10 +125,10 @@ dispatched! {
 }
 
 dispatched! {
-    /// out = Σₖ weightₖ · lineₖ
-    fn combine<'a>(simd, lines: &'a [Line<T>], weights: &'a [T], out: &'a mut Line<T>) {
+    /// out = offset + Σₖ weightₖ · lineₖ
+    fn combine<'a>(simd, lines: &'a [Line<T>], weights: &'a [T], offset: T, out: &'a mut Line<T>) {
         for s in 0..strip_count::<S, T>() {
-            let mut sum = zeros::<S, T>();
+            let mut sum = [T::splat(simd, offset); STRIP];
             for (line, &weight) in lines.iter().zip(weights) {
                 for v in 0..STRIP {
                     sum[v] = T::fma(simd, strip::<S, T>(line, s)[v], T::splat(simd, weight), sum[v]);
@@ -123,14 +140,17 @@ dispatched! {
 }
 
 dispatched! {
-    /// outₖ = Σₗ matrixₖₗ · lineₗ, for a square matrix listed row after row. `lower` skips its zero upper part.
-    fn transform<'a>(simd, matrix: &'a [T], lower: bool, lines: &'a [Line<T>], out: &'a mut [Line<T>]) {
-        let m = lines.len();
+    /// outₖ = offsetₖ + Σₗ matrixₖₗ · lineₗ
+    fn transform<'a>(simd, map: &'a Affine<T>, lines: &'a [Line<T>], out: &'a mut [Line<T>]) {
+        let (m, Affine { matrix, offsets, lower }) = (lines.len(), map);
         for s in 0..strip_count::<S, T>() {
             for first in (0..m).step_by(3) {
                 let k = [first, (first + 1).min(m - 1), (first + 2).min(m - 1)];
-                let lines = &lines[..if lower { k[2] + 1 } else { m }];
+                let lines = &lines[..if *lower { k[2] + 1 } else { m }];
                 let mut sums = [zeros::<S, T>(); 3];
+                for r in 0..3 {
+                    sums[r] = [T::splat(simd, offsets[k[r]]); STRIP];
+                }
                 let rows = matrix[k[0] * m..].iter().zip(&matrix[k[1] * m..]).zip(&matrix[k[2] * m..]);
                 for (line, ((&a, &b), &c)) in lines.iter().zip(rows) {
                     let factors = [T::splat(simd, a), T::splat(simd, b), T::splat(simd, c)];
@@ -184,33 +204,37 @@ dispatched! {
 }
 
 dispatched! {
-    /// outₖ = weightₖ · pull ∘ gramₖ, and adds the inner product of pull and gramₖ to `inner`.
+    /// outₖ = weightₖ · pull ∘ (gramₖ + 1), and adds the inner product of pull and gramₖ + 1 to innerₖ.
     fn weigh<'a>(
         simd, gram: &'a [Line<T>], weights: &'a [T], pull: &'a Line<T>, out: &'a mut [Line<T>], inner: &'a mut [f64]
     ) {
+        // Common to all knots, so that its rounding error cancels between them.
+        let common: f64 = pull.0.iter().map(|pull| pull.wide()).sum();
         for (((gram, &weight), out), inner) in gram.iter().zip(weights).zip(out).zip(inner) {
             let mut sum = zeros::<S, T>();
             for s in 0..strip_count::<S, T>() {
                 for v in 0..STRIP {
                     let product = T::times(simd, strip::<S, T>(gram, s)[v], strip::<S, T>(pull, s)[v]);
                     sum[v] = T::plus(simd, sum[v], product);
-                    strip_mut::<S, T>(out, s)[v] = T::times(simd, product, T::splat(simd, weight));
+                    let whole = T::plus(simd, product, strip::<S, T>(pull, s)[v]);
+                    strip_mut::<S, T>(out, s)[v] = T::times(simd, whole, T::splat(simd, weight));
                 }
             }
-            *inner += total::<S, T>(simd, sum);
+            *inner += common + total::<S, T>(simd, sum);
         }
     }
 }
 
 dispatched! {
-    /// outₖ ← (weightₖ · residual − outₖ) ∘ gramₖ
+    /// outₖ ← (weightₖ · residual − outₖ) ∘ (gramₖ + 1)
     fn spread<'a>(simd, gram: &'a [Line<T>], weights: &'a [T], residual: &'a Line<T>, out: &'a mut [Line<T>]) {
         for ((gram, &weight), out) in gram.iter().zip(weights).zip(out) {
             for s in 0..strip_count::<S, T>() {
                 let out = strip_mut::<S, T>(out, s);
                 for v in 0..STRIP {
                     let fit = T::times(simd, strip::<S, T>(residual, s)[v], T::splat(simd, weight));
-                    out[v] = T::times(simd, T::minus(simd, fit, out[v]), strip::<S, T>(gram, s)[v]);
+                    let adjoint = T::minus(simd, fit, out[v]);
+                    out[v] = T::fma(simd, adjoint, strip::<S, T>(gram, s)[v], adjoint);
                 }
             }
         }
@@ -218,8 +242,10 @@ dispatched! {
 }
 
 dispatched! {
-    /// With δ = xⱼ − zₖⱼ, adds `factor` times the sum of tₖ δ² over knots and rows to secondⱼ.
-    fn second_moments<'a>(simd, x: &'a [Line<T>], z: &'a [T], t: &'a [Line<T>], factor: f64, second: &'a mut [f64]) {
+    /// With δ = xⱼ − zₖⱼ, sums tₖ δ² over knots and rows: the derivative in log Aⱼ, added to secondⱼ.
+    fn second_moments<'a>(
+        simd, x: &'a [Line<T>], z: &'a [T], t: &'a [Line<T>], inputs: &'a [Input<T>], second: &'a mut [f64]
+    ) {
         let d = x.len();
         for s in 0..strip_count::<S, T>() {
             for j in 0..d {
@@ -232,20 +258,21 @@ dispatched! {
                         sum[v] = T::fma(simd, T::times(simd, strip::<S, T>(t, s)[v], gap), gap, sum[v]);
                     }
                 }
-                second[j] += factor * total::<S, T>(simd, sum);
+                second[inputs[j].index] += KERNEL_SLOPE * total::<S, T>(simd, sum);
             }
         }
     }
 }
 
 dispatched! {
-    /// Sums slopeⱼ · tₖ δ: over the knots, added to rowsⱼ, and over the rows, taken from knotsₖⱼ.
+    /// Sums tₖ δ over the knots and over the rows: the derivatives in the positions, added to rowsⱼ and knotsₖⱼ.
     fn first_moments<'a>(
-        simd, x: &'a [Line<T>], z: &'a [T], t: &'a [Line<T>], slopes: &'a [T], rows: &'a mut [Line<T>],
+        simd, x: &'a [Line<T>], z: &'a [T], t: &'a [Line<T>], inputs: &'a [Input<T>], rows: &'a mut [Line<T>],
         knots: &'a mut [f64]
     ) {
         let d = x.len();
         for j in 0..d {
+            let (index, slope) = (inputs[j].index, T::of(KERNEL_SLOPE) * inputs[j].scale);
             let mut sums = Line::<T>::zero();
             for (k, t) in t.iter().enumerate() {
                 let z = T::splat(simd, z[k * d + j]);
@@ -259,10 +286,10 @@ dispatched! {
                         across[v] = T::plus(simd, across[v], term);
                     }
                 }
-                knots[k * d + j] -= slopes[j].wide() * total::<S, T>(simd, across);
+                knots[k * rows.len() + index] -= slope.wide() * total::<S, T>(simd, across);
             }
             for i in 0..TILE {
-                rows[j].0[i] += slopes[j] * sums.0[i];
+                rows[index].0[i] += slope * sums.0[i];
             }
         }
     }
@@ -274,7 +301,7 @@ dispatched! {
         simd, x: &'a [Line<T>], other: &'a [Line<T>], z: &'a [T], weights: &'a [T], out: &'a mut [Line<T>]
     ) {
         let d = x.len();
-        out.fill(Line::zero());
+        out.fill(Line([T::of(weights.iter().map(|weight| weight.wide()).sum()); TILE]));
         // The squares after and before j are summed apart: taking one huge square out of their total would cancel.
         let mut after = vec![zeros::<S, T>(); d];
         for s in 0..strip_count::<S, T>() {
@@ -291,7 +318,7 @@ dispatched! {
                     for v in 0..STRIP {
                         let gap = T::minus(simd, strip::<S, T>(&other[j], s)[v], T::splat(simd, z[j]));
                         let squares = T::fma(simd, gap, gap, T::plus(simd, before[v], after[j][v]));
-                        out[v] = T::fma(simd, T::decay(simd, squares), T::splat(simd, weight), out[v]);
+                        out[v] = T::fma(simd, T::deficit(simd, squares), T::splat(simd, weight), out[v]);
                         let gap = T::minus(simd, strip::<S, T>(&x[j], s)[v], T::splat(simd, z[j]));
                         before[v] = T::fma(simd, gap, gap, before[v]);
                     }

@@ -1,8 +1,8 @@
 //! One tile of rows through one chain's network, forward and backward. Nothing here allocates once warm.
 
-use super::kernel::{Kernel, Pulled, by_rows, narrowed, room};
+use super::kernel::{Kernel, Pulled, narrowed, room};
 use super::real::Real;
-use super::simd;
+use super::simd::{self, Affine};
 use crate::compute::{Adjoint, Misfit, Network, Seed};
 use crate::data::{Line, Rows, TILE};
 use crate::model::clip;
@@ -10,25 +10,31 @@ use crate::model::clip;
 struct Node<T> {
     kernel: Kernel<T>,
     weights: Vec<T>,
+    /// Σ u, which the deficits leave out.
+    offset: T,
 }
 
 /// A network in the precision of the pass.
 pub struct Prepared<T> {
     layers: Vec<Vec<Node<T>>>,
-    /// L⁻¹ by rows, in the collapsed passes.
-    whitener: Option<Vec<T>>,
+    /// In the collapsed passes.
+    whitener: Option<Affine<T>>,
 }
 
 /// A seed in the precision of the pass.
 pub struct PreparedSeed<T> {
     mean: Vec<T>,
     weights: Vec<T>,
-    spread: Vec<T>,
+    spread: Affine<T>,
 }
 
 impl<T: Real> PreparedSeed<T> {
     pub fn new(seed: &Seed) -> Self {
-        Self { mean: narrowed(&seed.mean), weights: narrowed(&seed.weights), spread: by_rows(seed.spread.as_ref()) }
+        Self {
+            mean: narrowed(&seed.mean),
+            weights: narrowed(&seed.weights),
+            spread: Affine::linear(seed.spread.as_ref()),
+        }
     }
 }
 
@@ -75,12 +81,13 @@ impl<T: Real> Prepared<T> {
     pub fn new(network: &Network, collapsed: bool) -> Self {
         let layers = network.layers.iter().map(|layer| {
             let nodes = layer.nodes.iter().map(|node| Node {
-                kernel: Kernel::new(&layer.centres, &node.bandwidths),
+                kernel: Kernel::without_frozen(&layer.centres, &node.bandwidths, T::ROUNDING),
                 weights: narrowed(&node.weights),
+                offset: T::of(node.weights.iter().sum()),
             });
             nodes.collect()
         });
-        Self { layers: layers.collect(), whitener: collapsed.then(|| by_rows(network.whitener.as_ref())) }
+        Self { layers: layers.collect(), whitener: collapsed.then(|| Affine::whitening(network.whitener.as_ref())) }
     }
 
     /// About the size of one tile's trace.
@@ -109,24 +116,23 @@ impl<T: Real> Prepared<T> {
                 let outputs = &mut trace.inputs[layer + 1];
                 outputs.resize(nodes.len(), Line::zero());
                 for ((node, gram), output) in nodes.iter().zip(grams.chunks(m)).zip(outputs) {
-                    simd::combine(gram, &node.weights, output);
+                    simd::combine(gram, &node.weights, node.offset, output);
                     output.0.iter_mut().for_each(|value| *value = clipped(*value));
                 }
             }
         }
         let last = &self.layers[depth][0];
-        let gram = &mut trace.grams[depth][..last.weights.len()];
-        // Rows past the end get no features and no response, so they drop out of every sum.
-        if trace.rows < TILE {
-            gram.iter_mut().for_each(|line| line.0[trace.rows..].fill(T::default()));
-        }
+        let gram = &trace.grams[depth][..last.weights.len()];
         let lines = if self.whitener.is_some() { gram.len() } else { 1 };
         trace.last.resize(lines + 1, Line::zero());
         match &self.whitener {
-            Some(whitener) => simd::transform(whitener, true, gram, &mut trace.last[..lines]),
-            None => simd::combine(gram, &last.weights, &mut trace.last[0]),
+            Some(whitener) => simd::transform(whitener, gram, &mut trace.last[..lines]),
+            None => simd::combine(gram, &last.weights, last.offset, &mut trace.last[0]),
         }
-        trace.last[lines] = Line::zero();
+        // Rows past the end get no features and no response, so they drop out of every sum.
+        if trace.rows < TILE {
+            trace.last.iter_mut().for_each(|line| line.0[trace.rows..].fill(T::default()));
+        }
         for (y, &source) in trace.last[lines].0.iter_mut().zip(&data.y[tile * TILE..rows]) {
             *y = T::of(source);
         }
@@ -144,7 +150,7 @@ impl<T: Real> Prepared<T> {
         let (features, y) = trace.last.split_at(trace.last.len() - 1);
         let mut fit = features[0];
         match seed {
-            Some(seed) => simd::combine(features, &seed.mean, &mut fit),
+            Some(seed) => simd::combine(features, &seed.mean, T::default(), &mut fit),
             None => fit.0.iter_mut().for_each(|value| *value = clipped(*value)),
         }
         let residual = &mut room(&mut scratch.outputs, 1)[0];
@@ -163,7 +169,7 @@ impl<T: Real> Prepared<T> {
                 let weighted = room(&mut scratch.weighted, m);
                 match seed.filter(|_| layer == depth) {
                     Some(seed) => {
-                        simd::transform(&seed.spread, false, features, weighted);
+                        simd::transform(&seed.spread, features, weighted);
                         simd::spread(gram, &seed.weights, output, weighted);
                     }
                     None => simd::weigh(gram, &node.weights, output, weighted, &mut into.nodes[index].weights),

@@ -1,0 +1,38 @@
+//! The start-up test of a device's wide arithmetic. Some shader compilers reorder floats, which would undo it.
+
+use std::sync::Arc;
+
+use faer::Mat;
+
+use super::Gpu;
+use super::context::Context;
+use super::layout::Budget;
+use crate::compute::cpu::Cpu;
+use crate::compute::{Device, Layer, Network, Node};
+use crate::data::{Points, Rows};
+use crate::error::Result;
+
+/// Relative. Pairs of floats stay a hundred times below it, and float32 lands a hundred times above.
+const TOLERANCE: f64 = 1e-9;
+
+/// Whether the precise pass agrees with the CPU on a small network whose weights cancel as a posterior's do.
+pub fn holds(context: &Arc<Context>) -> Result<bool> {
+    const ROWS: usize = 700;
+    let wave = |index: usize| (index as f64 * 2.399_963).sin();
+    let x = Points::from_fn(ROWS, 2, |i, j| wave(i * (j + 1) + j));
+    let data = Arc::new(Rows { y: (0..ROWS).map(|i| 0.5 * wave(3 * i)).collect(), x });
+    // Knots come in close pairs, with large weights of opposite signs.
+    let node = |bandwidth: f64| Node {
+        bandwidths: vec![bandwidth, 0.6],
+        weights: (0..6).map(|k| (1000.0 + bandwidth) * if k % 2 == 0 { 1.0 } else { -1.0 }).collect(),
+    };
+    let centres: Vec<f64> = (0..12).map(|at| wave(at / 4 * 2 + at % 2) + 3e-4 * (at / 2 % 2) as f64).collect();
+    let layers = vec![
+        Layer { centres: centres.clone(), nodes: vec![node(0.9), node(2.3)] },
+        Layer { centres, nodes: vec![node(1.4)] },
+    ];
+    let network = Network { layers, whitener: Mat::new() };
+    let got = Gpu::new(context.clone(), &data, Budget::default())?.misfit(ROWS, &[&network])?[0].clipped;
+    let expected = Cpu::<f32>::new(data).misfit(ROWS, &[&network])?[0].clipped;
+    Ok((got - expected).abs() < TOLERANCE * expected)
+}

@@ -1,0 +1,236 @@
+//! Every pass, on the CPU and in the shaders, against plain float64 and against each other.
+
+use std::sync::Arc;
+
+use faer::Mat;
+use rand::RngExt;
+
+use super::cpu::Cpu;
+use super::gpu::testing::{self as gpu, Variant};
+use super::{Adjoint, Device, Misfit, Network, Seed, Sums};
+use crate::data::Rows;
+use crate::model::{Shape, normal};
+use crate::testing::{assert_close, moderate, network, plain, rng, rows, shape};
+
+/// float32 has an epsilon of 1e-7. A result passes through some hundred roundings, and through layers that steepen them.
+const SINGLE: f64 = 1e-4;
+/// The same allowance for 48 bits, which is what the shaders' buffers hold.
+const WIDE: f64 = 1e-11;
+
+/// One chain's results from all four passes: named lists, and whether each is precise.
+type Results = Vec<(String, Vec<f64>, bool)>;
+
+/// The same for a network wherever it stands in a batch.
+fn seed(network: &Network) -> Seed {
+    let (m, rng) = (network.last().knots(), &mut rng(network.last().nodes[0].weights[0].to_bits()));
+    let mut list = || (0..m).map(|_| normal(rng) / (m as f64).sqrt()).collect();
+    Seed { mean: list(), weights: list(), spread: Mat::from_fn(m, m, |_, _| normal(rng) / m as f64) }
+}
+
+fn listed(sums: &Sums, collapsed: &Adjoint, joint: &Adjoint, misfit: Misfit) -> Results {
+    let m = sums.response.len();
+    let mut lists = vec![
+        ("ΦᵀΦ".to_owned(), (0..m).flat_map(|k| (0..=k).map(move |l| sums.cross[(k, l)])).collect(), false),
+        ("Φᵀy".to_owned(), sums.response.clone(), false),
+        ("misfit".to_owned(), vec![misfit.clipped, misfit.unclipped], true),
+    ];
+    for (mode, adjoint) in [("collapsed", collapsed), ("joint", joint)] {
+        lists.push((format!("{mode} squares"), vec![adjoint.squares], false));
+        for (index, layer) in adjoint.layers.iter().enumerate() {
+            let bandwidths = layer.nodes.iter().flat_map(|node| node.bandwidths.clone()).collect();
+            let weights = layer.nodes.iter().flat_map(|node| node.weights.clone()).collect();
+            for (part, list) in [("centres", layer.centres.clone()), ("bandwidths", bandwidths), ("weights", weights)] {
+                lists.push((format!("{mode} {part} of layer {index}"), list, false));
+            }
+        }
+    }
+    lists
+}
+
+fn on_device(device: &dyn Device, rows: usize, networks: &[Network]) -> Vec<Results> {
+    let batch: Vec<&Network> = networks.iter().collect();
+    let sums = device.sums(rows, &batch).unwrap();
+    let seeder = |chain: usize, seen: &Sums| {
+        // The accept step relies on both passes giving the very same sums.
+        assert!(seen.cross == sums[chain].cross && seen.response == sums[chain].response);
+        Some(seed(batch[chain]))
+    };
+    let collapsed = device.collapsed_backward(rows, &batch, &seeder).unwrap();
+    let (joint, misfits) = (device.joint_backward(rows, &batch).unwrap(), device.misfit(rows, &batch).unwrap());
+    (0..batch.len()).map(|c| listed(&sums[c], collapsed[c].as_ref().unwrap(), &joint[c], misfits[c])).collect()
+}
+
+fn plainly(data: &Rows, rows: usize, network: &Network) -> Results {
+    let backward = |seed| plain::backward(network, data, rows, seed);
+    let seed = seed(network);
+    listed(
+        &plain::sums(network, data, rows),
+        &backward(Some(&seed)),
+        &backward(None),
+        plain::misfit(network, data, rows),
+    )
+}
+
+fn compare(what: &str, got: &Results, expected: &Results, forces: f64) {
+    for ((name, got, precise), (_, expected, _)) in got.iter().zip(expected) {
+        assert_close(&format!("{what}: {name}"), got, expected, if *precise { WIDE } else { forces }, 1.0);
+    }
+}
+
+/// Runs the networks as one batch on every device.
+fn check(data: &Arc<Rows>, rows: usize, networks: &[Network]) {
+    let cpu = on_device(&Cpu::<f32>::new(data.clone()), rows, networks);
+    let wide = on_device(&Cpu::<f64>::new(data.clone()), rows, networks);
+    let gpus = [Variant::Best, Variant::NoFeatures].map(|variant| on_device(&gpu::open(data, variant), rows, networks));
+    for (chain, network) in networks.iter().enumerate() {
+        let (expected, place) = (plainly(data, rows, network), format!("{rows} rows, chain {chain}"));
+        compare(&format!("CPU in float64, {place}"), &wide[chain], &expected, WIDE);
+        compare(&format!("CPU, {place}"), &cpu[chain], &expected, SINGLE);
+        for gpu in &gpus {
+            compare(&format!("GPU, {place}"), &gpu[chain], &expected, SINGLE);
+            compare(&format!("GPU against CPU, {place}"), &gpu[chain], &cpu[chain], SINGLE);
+        }
+    }
+}
+
+fn problem(n: usize, shapes: &[Shape], seed: u64) -> (Arc<Rows>, Vec<Network>) {
+    let rng = &mut rng(seed);
+    let data = rows(n, shapes[0].inputs, rng);
+    let networks = shapes.iter().map(|shape| network(&data, shape, rng, moderate)).collect();
+    (data, networks)
+}
+
+/// Chains of different depths, widths and knots, which share their dispatches.
+fn mixed_shapes(d: usize) -> Vec<Shape> {
+    vec![
+        shape(d, &[], 0, 7),
+        shape(d, &[3], 5, 13),
+        shape(d, &[5, 1, 2], 9, 2),
+        shape(d, &[1], 1, 1),
+        shape(d, &[4], 8, 16),
+    ]
+}
+
+#[test]
+fn passes_agree_at_awkward_sizes() {
+    for (n, d) in [(1, 1), (2, 3), (5, 4), (63, 5), (64, 2), (65, 1), (255, 7), (256, 8), (257, 9), (1031, 21)] {
+        let (data, networks) = problem(n, &mixed_shapes(d), n as u64);
+        check(&data, n, &networks);
+    }
+}
+
+#[test]
+fn passes_agree_with_many_knots() {
+    let (data, networks) = problem(300, &[shape(3, &[2], 67, 131), shape(3, &[], 0, 257)], 1);
+    check(&data, 300, &networks);
+}
+
+#[test]
+fn passes_agree_on_a_prefix_of_the_rows() {
+    let (data, networks) = problem(700, &mixed_shapes(3), 2);
+    for rows in [1, 130, 513] {
+        check(&data, rows, &networks);
+    }
+}
+
+#[test]
+fn passes_agree_past_65535_rows() {
+    let (data, networks) = problem(70_001, &[shape(2, &[2], 5, 6)], 3);
+    check(&data, 70_001, &networks);
+}
+
+#[test]
+fn passes_agree_when_the_cpu_cannot_keep_its_traces() {
+    let (data, networks) = problem(9001, &[shape(900, &[], 0, 3)], 4);
+    check(&data, 9001, &networks);
+}
+
+/// Inputs times knot quads exceed the loop iterations after which llvmpipe silently stops.
+#[test]
+fn passes_agree_past_65535_iterations() {
+    let (data, networks) = problem(9, &[shape(5003, &[1], 61, 3)], 5);
+    check(&data, 9, &networks);
+}
+
+#[test]
+fn passes_agree_for_bandwidths_from_1e_minus_12_to_1e6() {
+    let rng = &mut rng(6);
+    let (data, shape) = (rows(333, 3, rng), shape(3, &[2], 9, 6));
+    let mut networks = Vec::new();
+    for exponent in -12..=6 {
+        // In every input of the first layer; then in one input of each layer, beside ordinary ones.
+        let extreme = 10f64.powi(exponent) * rng.random_range(1.0..1.1);
+        let (mut all, mut one) = (network(&data, &shape, rng, moderate), network(&data, &shape, rng, moderate));
+        all.layers[0].nodes.iter_mut().for_each(|node| node.bandwidths.fill(extreme));
+        one.layers.iter_mut().for_each(|layer| layer.nodes[0].bandwidths[0] = extreme);
+        networks.push((extreme, all));
+        networks.push((extreme, one));
+    }
+    let devices: [&dyn Device; 3] =
+        [&Cpu::<f32>::new(data.clone()), &gpu::open(&data, Variant::Best), &gpu::open(&data, Variant::NoFeatures)];
+    for (bandwidth, network) in networks {
+        let expected = plainly(&data, 333, &network);
+        for (index, device) in devices.iter().enumerate() {
+            let got = on_device(*device, 333, std::slice::from_ref(&network)).remove(0);
+            // A bandwidth multiplies the rounding error of a position, but past 1e4 no row is near a knot any more,
+            // unless it is that knot.
+            let steepness = if bandwidth < 1e5 { (bandwidth / 10.0).max(1.0) } else { 1.0 };
+            compare(&format!("device {index}, bandwidth {bandwidth:e}"), &got, &expected, SINGLE * steepness);
+        }
+    }
+}
+
+#[test]
+fn batches_of_64_and_257_chains_give_what_each_chain_gives_alone() {
+    let shapes: Vec<Shape> = mixed_shapes(3).into_iter().cycle().take(257).collect();
+    let (data, networks) = problem(301, &shapes, 7);
+    let devices: [&dyn Device; 3] =
+        [&Cpu::<f32>::new(data.clone()), &gpu::open(&data, Variant::Best), &gpu::open(&data, Variant::NoFeatures)];
+    for device in devices {
+        let alone: Vec<Results> = networks.chunks(1).flat_map(|network| on_device(device, 301, network)).collect();
+        for chains in [64, 257] {
+            assert!(on_device(device, 301, &networks[..chains]) == alone[..chains], "{chains} chains");
+        }
+    }
+}
+
+#[test]
+fn cutting_the_work_into_pages_slabs_groups_and_spans_changes_no_bit() {
+    let (data, networks) = problem(3001, &mixed_shapes(9), 8);
+    let whole = on_device(&gpu::open(&data, Variant::Best), 2999, &networks);
+    assert!(on_device(&gpu::open(&data, Variant::Cramped), 2999, &networks) == whole);
+}
+
+#[test]
+fn the_number_of_threads_changes_no_bit() {
+    let (data, networks) = problem(5000, &mixed_shapes(3), 9);
+    let with = |threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        pool.install(|| on_device(&Cpu::<f32>::new(data.clone()), 5000, &networks))
+    };
+    assert!(with(1) == with(5));
+}
+
+#[test]
+fn a_chain_without_a_seed_drops_out_alone() {
+    let (data, networks) = problem(100, &mixed_shapes(2), 10);
+    let batch: Vec<&Network> = networks.iter().collect();
+    let devices: [&dyn Device; 2] = [&Cpu::<f32>::new(data.clone()), &gpu::open(&data, Variant::Best)];
+    for device in devices {
+        let squares = |dropped: usize| -> Vec<Option<f64>> {
+            let adjoints =
+                device.collapsed_backward(100, &batch, &|chain, _| (chain != dropped).then(|| seed(batch[chain])));
+            adjoints.unwrap().into_iter().map(|adjoint| Some(adjoint?.squares)).collect()
+        };
+        let mut expected = squares(usize::MAX);
+        expected[1] = None;
+        assert_eq!(squares(1), expected);
+    }
+}
+
+#[test]
+fn a_chain_too_large_for_the_buffers_is_an_error() {
+    let (data, networks) = problem(300, &[shape(2, &[], 0, 290)], 11);
+    let error = gpu::open(&data, Variant::Cramped).sums(300, &[&networks[0]]).unwrap_err();
+    assert!(error.to_string().contains("--knots"), "{error}");
+}

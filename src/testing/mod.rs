@@ -1,0 +1,67 @@
+//! What the unit tests share: made-up problems, and plain float64 implementations to hold the fast ones against.
+
+pub mod plain;
+
+use std::sync::Arc;
+
+use faer::Mat;
+use rand::{RngExt, SeedableRng};
+
+use crate::compute::{Layer, Network, Node};
+use crate::data::{Points, Rows};
+use crate::model::{Jitter, Model, Prior, Shape, normal};
+use crate::random::Stream;
+
+pub fn rng(seed: u64) -> Stream {
+    Stream::seed_from_u64(seed)
+}
+
+pub fn shape(inputs: usize, widths: &[usize], hidden_knots: usize, last_knots: usize) -> Shape {
+    Shape { inputs, widths: widths.to_vec(), hidden_knots, last_knots }
+}
+
+pub fn rows(n: usize, d: usize, rng: &mut Stream) -> Arc<Rows> {
+    let x = Points::from_fn(n, d, |_, _| rng.random_range(-1.0..1.0));
+    Arc::new(Rows { y: (0..n).map(|i| 0.8 * (2.0 * x.at(i, 0)).sin() + 0.2 * normal(rng)).collect(), x })
+}
+
+/// A model whose knots are the first rows.
+pub fn model(data: &Rows, shape: &Shape) -> Model {
+    let knots = data.x.rows(shape.hidden_knots.max(shape.last_knots));
+    Model { alpha: 0.7, noise: None, prior: Prior::Horseshoe, tau: [0.5, 1.0], jitter: Jitter::USUAL, knots }
+}
+
+/// A network with weights of order one, so that rounding stays near the precision of the pass, and large enough for
+/// the clips to bind at some rows. The first layer's knots are rows, where there are enough.
+/// `bandwidth` gives each bandwidth from the layer's number of inputs.
+pub fn network(data: &Rows, shape: &Shape, rng: &mut Stream, bandwidth: impl Fn(&mut Stream, usize) -> f64) -> Network {
+    let layers = (0..=shape.depth()).map(|layer| {
+        let (d, m) = (shape.fan_in(layer), shape.knots(layer));
+        let centres = match layer == 0 && m <= data.y.len() {
+            true => data.x.rows(m),
+            false => (0..m * d).map(|_| rng.random_range(-1.0..1.0)).collect(),
+        };
+        let nodes = (0..shape.nodes(layer)).map(|_| Node {
+            bandwidths: (0..d).map(|_| bandwidth(rng, d)).collect(),
+            weights: (0..m).map(|_| 1.5 * normal(rng) / (m as f64).sqrt()).collect(),
+        });
+        Layer { centres, nodes: nodes.collect() }
+    });
+    let (layers, m) = (layers.collect(), shape.last_knots);
+    Network { layers, whitener: Mat::from_fn(m, m, |k, l| if l <= k { normal(rng) / (m as f64).sqrt() } else { 0.0 }) }
+}
+
+/// A bandwidth under which the kernel neither vanishes nor is flat.
+pub fn moderate(rng: &mut Stream, inputs: usize) -> f64 {
+    rng.random_range(0.5..2.0) / (inputs as f64).sqrt()
+}
+
+/// Asserts that two lists agree to within `tolerance` times the size of the expected one (or `floor` if it is less).
+#[track_caller]
+pub fn assert_close(what: &str, got: &[f64], expected: &[f64], tolerance: f64, floor: f64) {
+    assert_eq!(got.len(), expected.len(), "{what}");
+    let size = expected.iter().fold(floor, |size, value| size.max(value.abs()));
+    for (index, (got, expected)) in got.iter().zip(expected).enumerate() {
+        assert!((got - expected).abs() <= tolerance * size, "{what}[{index}]: {got} against {expected}, of {size}");
+    }
+}
