@@ -44,7 +44,3 @@ pub use model::Prior;
 pub use options::{Device, Knots, Noise, Options, Scale, Size, Tau};
 pub use posterior::{InputSummary, Mixing, Prediction, Predictor, Summary};
 pub use store::Run;
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}

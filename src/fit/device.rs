@@ -42,9 +42,6 @@ pub fn open(
         "{reason}running on the CPU with {threads} thread{}",
         if threads == 1 { "" } else { "s" }
     )));
-    if crate::knob("F64", 0.0) > 0.0 {
-        return Ok((Box::new(Cpu::<f64>::new(data.clone())), "cpu".into()));
-    }
     Ok((Box::new(Cpu::<f32>::new(data.clone())), "cpu".to_owned()))
 }
 

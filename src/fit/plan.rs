@@ -27,7 +27,7 @@ impl Plan {
         let (n, d) = (data.y.len(), data.x.dim());
         let vanishing = 1.0 / ((d * d) as f64 * (n as f64).sqrt());
         let tau = match options.tau {
-            Tau::Auto => [crate::knob("TAU0", 1.0 / d as f64), 1.0],
+            Tau::Auto => [1.0 / (d as f64 * (n as f64).sqrt()), 1.0],
             Tau::Vanishing => [vanishing, 1.0],
             Tau::Fixed(first, later) => [first, later],
         };
@@ -42,7 +42,7 @@ impl Plan {
                 noise,
                 prior: options.prior,
                 tau,
-                jitter: Jitter { full: crate::knob("JITTER", 1e-6), ..Jitter::USUAL },
+                jitter: Jitter::USUAL,
                 knots: Vec::new(),
             },
             chains: options.chains.unwrap_or(CHAINS),
@@ -98,7 +98,7 @@ impl Plan {
 fn shape(options: &Options, data: &Rows) -> Result<Shape> {
     let (n, d) = (data.y.len(), data.x.dim());
     let depth = options.depth.fixed().unwrap_or(1);
-    let width = options.width.fixed().unwrap_or(d.min(4));
+    let width = options.width.fixed().unwrap_or(d.clamp(2, 4));
     let distinct = knots::distinct(&data.x, MOST_KNOTS + 1).len();
     let (hidden, last) = match options.knots {
         Knots::Auto if n > 2000 => (64, 128),

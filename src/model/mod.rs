@@ -38,7 +38,7 @@ impl Model {
 
     /// The same model with τ large enough for inputs to wake easily. The search for the structure runs under it.
     pub fn lenient(&self, inputs: usize) -> Self {
-        Self { tau: [self.tau[0].max(crate::knob("LT", 1.0) / inputs as f64), self.tau[1].max(1.0)], ..self.clone() }
+        Self { tau: [self.tau[0].max(1.0 / inputs as f64), self.tau[1].max(1.0)], ..self.clone() }
     }
 
     /// The knots that any layer of `shape` uses.

@@ -15,6 +15,8 @@ use crate::target::{Factored, FactoredNode, Mode, Target};
 const MOST_ROWS: usize = 4096;
 /// Each node's largest bandwidths are dense in the metric, this many at most.
 const DENSE_BANDWIDTHS: usize = 32;
+/// A bandwidth above this is worth a place in the dense part.
+const AWAKE: f64 = 0.05;
 /// The step of the finite differences that give J.
 const NUDGE: f64 = 1e-5;
 
@@ -32,7 +34,7 @@ pub struct Curvature {
     dense: Vec<usize>,
     frozen: Vec<usize>,
     sum: Mat<f64>,
-    count: usize,
+    weight: f64,
 }
 
 impl Curvature {
@@ -49,14 +51,24 @@ impl Curvature {
             }
         }
         dense.sort_unstable();
-        Self { mode, sum: Mat::zeros(dense.len(), dense.len()), dense, frozen, count: 0 }
+        Self { mode, sum: Mat::zeros(dense.len(), dense.len()), dense, frozen, weight: 0.0 }
+    }
+
+    /// Lets the mean so far count for only `kept` of its weight. Starts anew if an input outside the dense part woke.
+    pub fn fade(&mut self, kept: f64, state: &State) {
+        let fresh = Self::new(state, self.mode);
+        if self.frozen.iter().any(|index| state.values[*index] > AWAKE.ln() && fresh.dense.contains(index)) {
+            *self = fresh;
+        }
+        self.sum *= faer::Scale(kept);
+        self.weight *= kept;
     }
 
     /// Adds the curvature at `state`, unless it cannot be evaluated there. `x` holds the target's rows.
     pub fn add(&mut self, target: Target, x: &Points, state: &State) {
         if let Some(curvature) = self.at(target, x, state).filter(|curvature| curvature.is_all_finite()) {
             self.sum += curvature;
-            self.count += 1;
+            self.weight += 1.0;
         }
     }
 
@@ -65,7 +77,7 @@ impl Curvature {
         let mut masses = vec![WHITENED_MASS; state.values.len()];
         state.shape.slots().for_each(|slot| masses[slot.bandwidths].fill(BANDWIDTH_MASS));
         let size = self.dense.len();
-        let mut matrix = &self.sum * faer::Scale(1.0 / self.count.max(1) as f64);
+        let mut matrix = &self.sum * faer::Scale(1.0 / self.weight.max(f64::MIN_POSITIVE));
         self.dense.iter().enumerate().for_each(|(i, &index)| matrix[(i, i)] += masses[index]);
         let mut diagonal: Vec<_> = self.frozen.iter().map(|&index| (index, FROZEN_MASS.sqrt())).collect();
         if target.model.noise.is_none() {

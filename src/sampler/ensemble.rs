@@ -48,7 +48,7 @@ impl Ensemble {
         let mut all = Vec::new();
         for Moves { mode, dynamics } in &self.moves {
             let log_step = dynamics.iter().map(|dynamics| dynamics.step.ln()).sum::<f64>() / dynamics.len() as f64;
-            let typical = (crate::knob("TRAJ", TRAJECTORY) / log_step.exp()).min(crate::knob("MOST", MOST_STEPS));
+            let typical = (TRAJECTORY / log_step.exp()).min(MOST_STEPS);
             let steps = (typical * self.lengths.random_range(0.6..1.4)).ceil() as usize;
             let outcomes = hamiltonian::transition(target, *mode, &mut self.chains, dynamics, steps)?;
             for (tally, outcome) in self.tallies.iter_mut().zip(&outcomes) {

@@ -11,11 +11,14 @@ use super::metric::Metric;
 use crate::error::Result;
 use crate::linalg::dot;
 use crate::model::{State, normal};
+use crate::random::Stream;
 use crate::target::{Evaluated, Mode, Target};
 
-/// Each trajectory's step is the tuned one times a factor from this range. Short steps get a chain out of a place
-/// that is stiffer than warm-up saw.
-const STEP_JITTER: std::ops::Range<f64> = 0.5..1.3;
+/// A factor on the tuned step, drawn for each trajectory. Now and then it is small, which gets a chain out of a place
+/// that is stiffer than any that warm-up saw.
+fn step_factor(rng: &mut Stream) -> f64 {
+    if rng.random_bool(0.1) { rng.random_range(0.1..0.5) } else { rng.random_range(0.5..1.3) }
+}
 
 /// One chain's metric and step size.
 #[derive(Clone, Debug)]
@@ -48,7 +51,7 @@ pub fn transition(
             chain.remember(evaluated.as_ref());
         }
         let momentum: Vec<f64> = (0..metric.size()).map(|_| normal(&mut chain.rng)).collect();
-        let (step, initial_kinetic) = (step * chain.rng.random_range(STEP_JITTER), 0.5 * dot(&momentum, &momentum));
+        let (step, initial_kinetic) = (step * step_factor(&mut chain.rng), 0.5 * dot(&momentum, &momentum));
         Some(Trajectory { metric, step, state: chain.state.clone(), evaluated: evaluated?, momentum, initial_kinetic })
     };
     let mut paths: Vec<Option<Trajectory>> = chains.iter_mut().zip(starts).zip(dynamics).map(launch).collect();

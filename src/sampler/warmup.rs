@@ -15,8 +15,8 @@ use crate::target::{Mode, Target};
 
 /// The first subset's size. Each later one is four times larger.
 pub const FIRST_ROWS: usize = 1000;
-/// Shares of warm-up: until `ALL_ROWS` it uses subsets, from `AVERAGE` it averages the metric, from `FREEZE` it tunes
-/// only the step size.
+/// Shares of warm-up: until `LENIENT` it runs under a larger τ, until `ALL_ROWS` on subsets, from `AVERAGE` it averages
+/// the metric, and from `FREEZE` it tunes only the step size.
 const LENIENT: f64 = 0.3;
 const ALL_ROWS: f64 = 0.55;
 const AVERAGE: f64 = 0.6;
@@ -28,6 +28,9 @@ const COMPARED: usize = 12;
 const LAG: f64 = 3.0;
 /// Iterations between two evaluations of the curvature.
 const REFRESH: usize = 5;
+/// The weight that earlier evaluations keep at each new one, until averaging starts. A metric from one state alone
+/// is too light in the directions that stiffen nearby, and allows only a third of the step.
+const FADE: f64 = 0.8;
 const FIRST_STEP: f64 = 0.05;
 const STEP_RANGE: (f64, f64) = (1e-4, 1.0);
 const ACCEPTANCE: f64 = 0.75;
@@ -95,10 +98,16 @@ pub fn warm_up(
     warmup.add_mode(Mode::Collapsed);
     for (iteration, &rows) in sizes.iter().enumerate() {
         let share = iteration as f64 / iterations as f64;
-        let model = if share < crate::knob("LEN", LENIENT) { &lenient } else { target.model };
+        let model = if share < LENIENT { &lenient } else { target.model };
         let grown = warmup.aim_at(Target { model, rows, ..target })?;
         if grown || (share < FREEZE && iteration % REFRESH == REFRESH - 1) {
-            warmup.refresh(share >= AVERAGE && !grown);
+            warmup.refresh(if grown {
+                0.0
+            } else if share < AVERAGE {
+                FADE
+            } else {
+                1.0
+            });
             warmup.follow_clip(share < AVERAGE);
         }
         let outcomes = warmup.ensemble.iterate(warmup.target)?;
@@ -106,23 +115,6 @@ pub fn warm_up(
         warmup.record();
         if RESTARTS.iter().any(|at| (at * iterations as f64) as usize == iteration) {
             warmup.restart_laggards();
-        }
-        if iteration % 20 == 0 && crate::knob("TRACE", 0.0) > 0.0 {
-            let e = &warmup.ensemble;
-            eprintln!(
-                "{iteration} rows {rows} modes {} {}",
-                e.moves.len(),
-                e.chains
-                    .iter()
-                    .zip(&e.moves[0].dynamics)
-                    .map(|(c, d)| format!(
-                        "[ll {:.0} sd {:.4} eps {:.3}]",
-                        c.density.likelihood,
-                        c.state.noise_sd(),
-                        d.step
-                    ))
-                    .collect::<String>()
-            );
         }
         report(rows);
     }
@@ -157,12 +149,12 @@ impl<'a> Warmup<'a> {
         Ok(true)
     }
 
-    fn refresh(&mut self, average: bool) {
+    fn refresh(&mut self, kept: f64) {
         for (moves, tuners) in self.ensemble.moves.iter_mut().zip(&mut self.tuners) {
             (tuners, &mut moves.dynamics, &self.ensemble.chains).into_par_iter().for_each(
                 |(tuner, dynamics, chain)| {
-                    if !average {
-                        tuner.curvature = Curvature::new(&chain.state, moves.mode);
+                    if kept < 1.0 {
+                        tuner.curvature.fade(kept, &chain.state);
                     }
                     tuner.curvature.add(self.target, self.x, &chain.state);
                     dynamics.metric = tuner.curvature.metric(self.target, &chain.state);
@@ -193,7 +185,7 @@ impl<'a> Warmup<'a> {
         };
         for ((moves, tuners), outcomes) in self.ensemble.moves.iter_mut().zip(&mut self.tuners).zip(outcomes) {
             for ((dynamics, tuner), outcome) in moves.dynamics.iter_mut().zip(tuners).zip(outcomes) {
-                tuner.log_step += gain * (outcome.tunable - crate::knob("ACC", ACCEPTANCE));
+                tuner.log_step += gain * (outcome.tunable - ACCEPTANCE);
                 tuner.log_step = tuner.log_step.clamp(STEP_RANGE.0.ln(), STEP_RANGE.1.ln());
                 dynamics.step = tuner.log_step.exp();
                 if share >= FREEZE {
@@ -219,7 +211,7 @@ impl<'a> Warmup<'a> {
         let levels: Vec<f64> = self.likelihoods.iter().map(|seen| mean(&seen[first..])).collect();
         let mut spreads: Vec<f64> = self.likelihoods.iter().map(|seen| variance(&seen[first..]).sqrt()).collect();
         let best = (0..levels.len()).fold(0, |best, chain| if levels[chain] > levels[best] { chain } else { best });
-        let least = levels[best] - crate::knob("LAG", LAG) * quantile(&mut spreads, 0.5).max(1.0);
+        let least = levels[best] - LAG * quantile(&mut spreads, 0.5).max(1.0);
         for chain in (0..levels.len()).filter(|&chain| levels[chain] < least) {
             let chains = &mut self.ensemble.chains;
             let rng = chains[chain].rng.clone();
@@ -232,15 +224,32 @@ impl<'a> Warmup<'a> {
         }
     }
 
+    /// Fixes each step size halfway between the chain's own and the chains' median: a chain's last few iterations
+    /// may have been in an unusually stiff or easy place.
     fn finish(mut self) -> Ensemble {
         for (moves, tuners) in self.ensemble.moves.iter_mut().zip(&self.tuners) {
+            let own =
+                |tuner: &Tuner| if tuner.late_steps.is_empty() { tuner.log_step } else { mean(&tuner.late_steps) };
+            let median = quantile(&mut tuners.iter().map(own).collect::<Vec<_>>(), 0.5);
             for (dynamics, tuner) in moves.dynamics.iter_mut().zip(tuners) {
-                if !tuner.late_steps.is_empty() {
-                    dynamics.step = mean(&tuner.late_steps).exp();
-                }
+                dynamics.step = ((own(tuner) + median) / 2.0).exp();
             }
         }
         self.ensemble.tallies.fill(Tally::default());
         self.ensemble
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn subsets_grow_and_the_metric_is_averaged_on_all_rows() {
+        let mut sizes = schedule(1_000_000, 400);
+        assert!(sizes.is_sorted() && sizes[(AVERAGE * 400.0) as usize - 1] == 1_000_000);
+        sizes.dedup();
+        assert_eq!(sizes, [1000, 4000, 16_000, 64_000, 256_000, 1_000_000]);
+        assert_eq!(schedule(1999, 3), [1999; 3]);
     }
 }
