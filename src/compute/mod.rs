@@ -9,12 +9,14 @@
 pub mod cpu;
 pub mod gpu;
 mod network;
+mod routed;
 #[cfg(test)]
 mod tests;
 
 use faer::Mat;
 
 pub use network::{Layer, Network, Node};
+pub use routed::Routed;
 
 use crate::error::Result;
 

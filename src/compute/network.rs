@@ -33,6 +33,8 @@ pub struct Network {
     pub layers: Vec<Layer>,
     /// L⁻¹ of the last node. Only the collapsed passes read it; it may be empty for the others.
     pub whitener: Mat<f64>,
+    /// The noise is so small that float32 forces would get no proposal accepted.
+    pub needs_float64: bool,
 }
 
 impl Network {

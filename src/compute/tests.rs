@@ -234,3 +234,14 @@ fn a_chain_too_large_for_the_buffers_is_an_error() {
     let error = gpu::open(&data, Variant::Cramped).sums(300, &[&networks[0]]).unwrap_err();
     assert!(error.to_string().contains("--knots"), "{error}");
 }
+
+#[test]
+fn routing_gives_each_chain_the_precision_that_it_needs() {
+    let (data, mut networks) = problem(100, &mixed_shapes(2), 12);
+    (networks[0].needs_float64, networks[3].needs_float64) = (true, true);
+    let [mut expected, wide] = [&Cpu::<f32>::new(data.clone()) as &dyn Device, &Cpu::<f64>::new(data.clone())]
+        .map(|cpu| on_device(cpu, 100, &networks));
+    assert!(expected[0] != wide[0]);
+    (expected[0], expected[3]) = (wide[0].clone(), wide[3].clone());
+    assert!(on_device(&super::Routed::new(Cpu::<f32>::new(data.clone()), &data), 100, &networks) == expected);
+}

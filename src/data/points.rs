@@ -113,6 +113,10 @@ impl Points {
         matrix
     }
 
+    pub fn prefix(&self, count: usize) -> Self {
+        Self { count, dim: self.dim, lines: self.lines[..count.div_ceil(TILE) * self.dim].to_vec() }
+    }
+
     /// These points, followed by the first `count` of `more`.
     pub fn followed_by(&self, more: &Self, count: usize) -> Self {
         Self::from_fn(self.count + count, self.dim, |i, j| match i.checked_sub(self.count) {

@@ -7,6 +7,9 @@ use std::path::Path;
 
 use crate::error::{Error, Result, refuse};
 
+/// Follows every file. It ends the last record, and is a blank line itself unless an open quote swallows it.
+const TAIL: &[u8] = b"\n\t \t\n";
+
 /// Reads chosen columns of a comma-separated UTF-8 file with a header, a block of rows at a time.
 #[derive(Debug)]
 pub struct RowReader {
@@ -33,7 +36,7 @@ impl RowReader {
             .has_headers(false)
             .flexible(true)
             .terminator(csv::Terminator::Any(b'\n'))
-            .from_reader(source.chain(&b"\n"[..]));
+            .from_reader(source.chain(TAIL));
         let mut reader = Self { csv, record: csv::ByteRecord::new(), file, header: Vec::new(), chosen: Vec::new() };
         if !reader.advance()? {
             refuse!("{} is empty", reader.file);
@@ -53,9 +56,6 @@ impl RowReader {
                 Ok(name) if !name.contains('\0') => names.push(name.to_owned()),
                 _ => refuse!("{place}: the header is not UTF-8 text; save the file as \"CSV UTF-8\""),
             }
-        }
-        if names.iter().all(|name| name.parse::<f64>().is_ok()) && !counts_columns(&names) {
-            refuse!("{place} holds only numbers; the first line must name the columns");
         }
         Ok(names)
     }
@@ -96,8 +96,13 @@ impl RowReader {
     pub fn read(&mut self, rows: usize) -> Result<Vec<f64>> {
         let mut values = Vec::new();
         for _ in 0..rows {
+            let due = self.csv.position().line();
             if !self.advance()? {
                 break;
+            }
+            // With one column a blank line is a missing value, and skipping it would shift every later row.
+            if self.header.len() == 1 && self.line() > due {
+                refuse!("{}, line {due}, column {:?}: the value is missing", self.file, self.header[0]);
             }
             if self.record.len() != self.header.len() {
                 refuse!("{}: {} fields, but the header has {}", self.place(), self.record.len(), self.header.len());
@@ -128,19 +133,21 @@ impl RowReader {
             match self.csv.read_byte_record(&mut self.record) {
                 Err(error) => refuse!("cannot read {}: {error}", self.file),
                 Ok(true) if self.record.len() == 1 && self.record[0].trim_ascii().is_empty() => {}
+                Ok(true) if self.record.as_slice().ends_with(TAIL) => {
+                    refuse!("{}, line {}: a quote is never closed", self.file, self.line() + 1)
+                }
                 Ok(more) => return Ok(more),
             }
         }
     }
 
-    /// The file, and the line on which the current record starts.
-    fn place(&self) -> String {
+    /// The line on which the current record starts.
+    fn line(&self) -> u64 {
         let inner = self.record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
-        format!("{}, line {}", self.file, self.csv.position().line().saturating_sub(1 + inner).max(1))
+        self.csv.position().line().saturating_sub(1 + inner)
     }
-}
 
-/// Whether the names are 0, 1, 2, …, as a data frame without names writes them.
-fn counts_columns(names: &[String]) -> bool {
-    names.len() > 2 && names.iter().enumerate().all(|(index, name)| *name == index.to_string())
+    pub(super) fn place(&self) -> String {
+        format!("{}, line {}", self.file, self.line())
+    }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Event;
-use crate::compute::Device;
 use crate::compute::cpu::Cpu;
 use crate::compute::gpu::{Adapter, Gpu, adapters};
+use crate::compute::{Device, Routed};
 use crate::data::Rows;
 use crate::error::{Error, Result};
 use crate::options;
@@ -42,7 +42,7 @@ pub fn open(
         "{reason}running on the CPU with {threads} thread{}",
         if threads == 1 { "" } else { "s" }
     )));
-    Ok((Box::new(Cpu::<f32>::new(data.clone())), "cpu".to_owned()))
+    Ok((Box::new(Routed::new(Cpu::<f32>::new(data.clone()), data)), "cpu".to_owned()))
 }
 
 fn gpu(adapter: &Adapter, data: &Arc<Rows>, observer: &mut dyn FnMut(Event)) -> Result<(Box<dyn Device>, String)> {
@@ -55,5 +55,5 @@ fn gpu(adapter: &Adapter, data: &Arc<Rows>, observer: &mut dyn FnMut(Event)) -> 
     if !gpu.is_precise() {
         observer(Event::Note("its shaders failed the precision test, so the CPU takes the accept step's sums".into()));
     }
-    Ok((Box::new(gpu), format!("{kind} {}", adapter.name)))
+    Ok((Box::new(Routed::new(gpu, data)), format!("{kind} {}", adapter.name)))
 }

@@ -17,7 +17,7 @@ use crate::data::{Rows, Scaling, Table};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Model, State};
 use crate::options::{Options, Scale};
-use crate::posterior::{Mixing, Probes, importance, thinned};
+use crate::posterior::{Importance, Mixing, Probes, thinned};
 use crate::random::{Purpose, stream};
 use crate::sampler::{Ensemble, Pilot, knots, schedule, start, warm_up};
 use crate::store::{Record, Run};
@@ -71,8 +71,9 @@ fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send
 
     meter.begin(Stage::Importance);
     let importance_draws = thinned(states.len(), plan.chains, IMPORTANCE_DRAWS);
+    let estimator = Importance::new(&data.x);
     let measure = |&draw: &usize| {
-        let indices = importance(&model, &states[draw], &data.x, &mut stream(seed, Purpose::Importance, draw))?;
+        let indices = estimator.of(&model, &states[draw], &mut stream(seed, Purpose::Importance, draw))?;
         Ok(indices.into_iter().map(|index| f16::from_f64(index).min(f16::MAX)).collect())
     };
     let importance = importance_draws.par_iter().map(measure).collect::<Result<_>>()?;

@@ -2,9 +2,9 @@
 
 use crate::data::{Rows, Scaling};
 use crate::error::{Result, refuse};
-use crate::model::{Jitter, Model, Shape};
+use crate::model::{Jitter, Model, Shape, Slot};
 use crate::options::{Knots, MOST_KNOTS, Noise, Options, Tau};
-use crate::sampler::knots;
+use crate::sampler::{DENSE_BANDWIDTHS, JACOBIAN_ROWS, knots};
 
 const CHAINS: usize = 4;
 const WARMUP: usize = 400;
@@ -33,6 +33,11 @@ impl Plan {
         };
         let noise = match options.noise {
             Noise::Auto => None,
+            Noise::Known(sd) if !(1e-9..1e9).contains(&(sd / scaling.response.unit)) => {
+                refuse!(
+                    "--noise {sd:e} is out of all proportion to the response's range; give it in the response's units"
+                )
+            }
             Noise::Known(sd) => Some(sd / scaling.response.unit),
         };
         let plan = Self {
@@ -50,20 +55,21 @@ impl Plan {
             draws: options.draws.unwrap_or(DRAW_CAP),
             until_converged: options.draws.is_none(),
         };
-        plan.check_memory()?;
+        plan.check_memory(n)?;
         Ok(plan)
     }
 
     /// Refuses a fit whose largest arrays alone exceed the machine's memory.
-    fn check_memory(&self) -> Result<()> {
+    fn check_memory(&self, rows: usize) -> Result<()> {
         let Ok(mut system) = sysinfo::System::new() else { return Ok(()) };
         system.refresh_memory();
         let limit = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as f64;
-        let knots = self.shape.slots().map(|slot| slot.whitened.len() as f64);
-        let (total, squares) = knots.fold((0.0, 0.0), |(total, squares), m| (total + m, squares + m * m));
-        let dense = total - self.shape.last_knots as f64;
-        // Per chain: Gram matrices and factors of two states, four copies of the metric, and the kept draws twice.
-        let working = 8.0 * self.chains as f64 * (6.0 * squares + 4.0 * dense * dense);
+        let total = |size: fn(Slot) -> usize| self.shape.slots().map(size).sum::<usize>() as f64;
+        let squares = total(|slot| slot.whitened.len().pow(2));
+        let dense = total(|slot| slot.whitened.len() + slot.bandwidths.len().min(DENSE_BANDWIDTHS));
+        // Per chain: Gram matrices and factors of two states, the metrics and Jacobians, and the kept draws twice.
+        let jacobians = 2.0 * rows.min(JACOBIAN_ROWS) as f64 * dense;
+        let working = 8.0 * self.chains as f64 * (6.0 * squares + 6.0 * dense * dense + jacobians);
         let kept = 16.0 * self.chains as f64 * self.draws as f64 * (self.shape.parameters() + 64) as f64;
         if limit > 0.0 && working + kept > limit {
             let flags = if working > kept { "--knots, --width or --chains" } else { "--draws or --chains" };

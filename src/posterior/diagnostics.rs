@@ -115,3 +115,49 @@ fn effective_size(values: &[f64], length: usize) -> f64 {
     time += if even + odd >= 0.0 { even } else { even.max(0.0) };
     count / time.max(1.0 / count.log10())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Autoregressive chains from a Lehmer generator, each shifted a little further.
+    fn series(chains: usize, length: usize, memory: f64, shift: f64) -> Vec<Vec<f64>> {
+        let mut state = 12345_u64;
+        let chain = |chain: usize| {
+            let mut value = 0.0;
+            let next = |_| {
+                state = state * 48271 % 2_147_483_647;
+                value = memory * value + state as f64 / 2_147_483_647.0 - 0.5;
+                value + shift * chain as f64
+            };
+            (0..length).map(next).collect()
+        };
+        (0..chains).map(chain).collect()
+    }
+
+    /// The expected values are from `arviz.rhat` and `arviz.ess`, version 0.23.4.
+    #[test]
+    fn agrees_with_arviz() {
+        let mut tied = series(4, 100, 0.5, 0.0);
+        tied.iter_mut().flatten().for_each(|value| *value = (4.0 * *value).floor());
+        for (chains, rhat, size) in [
+            (series(4, 200, 0.8, 0.0), 1.0397445787590023, 123.77636962514576),
+            (series(4, 101, 0.3, 0.2), 1.3209397673847902, 10.829937596347591),
+            (series(2, 300, -0.6, 0.0), 0.9976651613583947, 1666.890750230186),
+            (series(3, 50, 0.95, 0.0), 1.1915565276169338, 12.152799187638106),
+            (series(2, 9, 0.1, 0.0), 1.374707043920132, 19.265919722494797),
+            (tied, 1.0036238658604568, 179.86402114975886),
+        ] {
+            let got = diagnose(&chains).unwrap();
+            assert!((got.0 - rhat).abs() < 1e-9 && (got.1 - size).abs() < 1e-6, "{got:?} against {rhat}, {size}");
+        }
+    }
+
+    #[test]
+    fn chains_that_stand_still_have_not_converged() {
+        for values in [[0.5, 0.5], [0.5, 0.7]] {
+            let mixing = Mixing::of(&(0..2000).map(|draw| vec![values[draw % 2]]).collect::<Vec<_>>(), 2);
+            assert!(!mixing.chains_agree() && mixing.rhat_max.is_finite() && mixing.ess_median < 10.0, "{mixing:?}");
+        }
+    }
+}

@@ -7,36 +7,124 @@ use rand::RngExt;
 use super::{compose, unusable_draw};
 use crate::data::{Line, Points, TILE};
 use crate::error::Result;
-use crate::linalg::variance;
+use crate::linalg::{mean, variance};
 use crate::model::{Model, State, clip};
 use crate::random::Stream;
 use crate::target::Factored;
 
-/// Jansen's estimate for one draw: ½ E (f(x) − f(x′))² / (Var f + σ²), where x is a training row and x′ is x with
-/// one input taken from another training row.
-pub fn importance(model: &Model, state: &State, x: &Points, rng: &mut Stream) -> Result<Vec<f64>> {
-    let factored = Factored::at_knots(model, state).ok_or_else(unusable_draw)?;
-    let d = x.dim();
-    // The cost grows with rows × inputs, and every draw sees other rows.
-    let tiles = if d <= 100 { 8 } else { 3 };
-    let (mut effects, mut values) = (vec![0.0; d], Vec::new());
-    for _ in 0..tiles {
-        let [rows, others] = [(); 2].map(|()| {
-            let picks: Vec<usize> = (0..TILE).map(|_| rng.random_range(0..x.count())).collect();
-            Points::from_fn(TILE, d, |i, j| x.at(picks[i], j))
-        });
-        let base = compose(&factored, 0, &rows);
-        // Tile j holds the first layer's outputs with input j swapped.
-        let mut outputs = Points::zeros(d * TILE, factored.nodes[0].len());
-        for (index, (node, parameters)) in factored.nodes[0].iter().zip(&factored.network.layers[0].nodes).enumerate() {
-            let swapped = node.kernel.swapped_tile(rows.tile(0), others.tile(0), &parameters.weights);
-            swapped.iter().enumerate().for_each(|(j, line)| outputs.tile_mut(j)[index] = Line(line.0.map(clip)));
-        }
-        for (effect, swapped) in effects.iter_mut().zip(compose(&factored, 1, &outputs).chunks(TILE)) {
-            *effect += swapped.iter().zip(&base).map(|(swapped, base)| 0.5 * (swapped - base).powi(2)).sum::<f64>();
-        }
-        values.extend(base);
+/// The indices are taken over this many of the shuffled training rows at most.
+const POPULATION: usize = 8192;
+
+/// Estimates ½ E (f(x) − f(x′))² / (Var f + σ²), Jansen's form of the index, where x is a training row and x′ is x
+/// with one input taken from another training row.
+pub struct Importance {
+    rows: Points,
+    /// For each input, the running sum of the probabilities with which the rows give the replacement. Half of the
+    /// probability follows the squared distance from the mean, so that every estimate sees a column's rare values.
+    cumulative: Vec<Vec<f64>>,
+}
+
+impl Importance {
+    pub fn new(x: &Points) -> Self {
+        let rows = x.prefix(x.count().min(POPULATION));
+        let column = |j: usize| {
+            let values = rows.column(j);
+            let (centre, spread) = (mean(&values), variance(&values));
+            let odds =
+                values.iter().map(|value| 1.0 + if spread > 0.0 { (value - centre).powi(2) / spread } else { 0.0 });
+            let (total, mut sum) = (odds.clone().sum::<f64>(), 0.0);
+            let accumulate = |odds: f64| {
+                sum += odds / total;
+                sum
+            };
+            odds.map(accumulate).collect()
+        };
+        Self { cumulative: (0..rows.dim()).map(column).collect(), rows }
     }
-    let total = values.len() as f64 * (variance(&values) + state.noise_sd().powi(2));
-    Ok(effects.into_iter().map(|effect| effect / total).collect())
+
+    /// A tile of replacements for each input, one from each stratum of its probabilities; and their weights.
+    fn replacements(&self, rng: &mut Stream) -> (Points, Points) {
+        let (n, mut weights) = (self.rows.count(), Points::zeros(TILE, self.rows.dim()));
+        let values = Points::from_fn(TILE, self.rows.dim(), |i, j| {
+            let (cumulative, level) = (&self.cumulative[j], (i as f64 + rng.random::<f64>()) / TILE as f64);
+            let row = cumulative.partition_point(|&sum| sum < level).min(n - 1);
+            let probability = cumulative[row] - row.checked_sub(1).map_or(0.0, |before| cumulative[before]);
+            *weights.at_mut(i, j) = 1.0 / (n as f64 * probability);
+            self.rows.at(row, j)
+        });
+        (values, weights)
+    }
+
+    /// Every input's index under one draw.
+    pub fn of(&self, model: &Model, state: &State, rng: &mut Stream) -> Result<Vec<f64>> {
+        let factored = Factored::at_knots(model, state).ok_or_else(unusable_draw)?;
+        let (n, d, f) = (self.rows.count(), self.rows.dim(), compose(&factored, 0, &self.rows));
+        // The cost grows with rows × inputs, and every draw sees other rows.
+        let tiles = if d <= 100 { 8 } else { 3 };
+        let mut effects = vec![0.0; d];
+        for _ in 0..tiles {
+            let picks: Vec<usize> = (0..TILE).map(|_| rng.random_range(0..n)).collect();
+            let (rows, (others, weights)) =
+                (Points::from_fn(TILE, d, |i, j| self.rows.at(picks[i], j)), self.replacements(rng));
+            // Tile j holds the first layer's outputs with input j swapped.
+            let mut outputs = Points::zeros(d * TILE, factored.nodes[0].len());
+            for (index, (node, parameters)) in
+                factored.nodes[0].iter().zip(&factored.network.layers[0].nodes).enumerate()
+            {
+                let swapped = node.kernel.swapped_tile(rows.tile(0), others.tile(0), &parameters.weights);
+                swapped.iter().enumerate().for_each(|(j, line)| outputs.tile_mut(j)[index] = Line(line.0.map(clip)));
+            }
+            for (j, swapped) in compose(&factored, 1, &outputs).chunks(TILE).enumerate() {
+                effects[j] +=
+                    (0..TILE).map(|i| 0.5 * weights.at(i, j) * (swapped[i] - f[picks[i]]).powi(2)).sum::<f64>();
+            }
+        }
+        let total = variance(&f) * (n - 1) as f64 / n as f64 + state.noise_sd().powi(2);
+        Ok(effects.into_iter().map(|effect| effect / ((tiles * TILE) as f64 * total)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{model, plain, rng, rows, shape};
+
+    #[test]
+    fn matches_the_definition_summed_over_all_pairs_of_rows() {
+        let (n, shape, rng) = (40, shape(3, &[2], 8, 9), &mut rng(0));
+        let data = rows(n, 3, rng);
+        let model = model(&data, &shape);
+        let mut state = model.draw(&shape, rng);
+        state.values[crate::model::NOISE] = 0.2f64.ln();
+        // The third input is frozen in both hidden nodes.
+        shape.layer_slots(0).for_each(|slot| state.values[slot.bandwidths].copy_from_slice(&[0.0, -0.7, -30.0]));
+        state.values[shape.last().bandwidths].fill(0.0);
+
+        let f = plain::function(&model, &state, &data.x.rows(n));
+        let total = variance(&f) * (n - 1) as f64 / n as f64 + 0.04;
+        let estimates: Vec<_> = (0..200).map(|_| Importance::new(&data.x).of(&model, &state, rng).unwrap()).collect();
+        for j in 0..3 {
+            let pairs = Points::from_fn(n * n, 3, |pair, k| data.x.at(if k == j { pair % n } else { pair / n }, k));
+            let swapped = plain::function(&model, &state, &pairs.rows(n * n));
+            let squares: Vec<f64> =
+                swapped.iter().enumerate().map(|(pair, g)| 0.5 * (g - f[pair / n]).powi(2)).collect();
+            let (expected, got) =
+                (mean(&squares) / total, estimates.iter().map(|indices| indices[j]).collect::<Vec<_>>());
+            assert!((mean(&got) - expected).abs() < 4.0 * (variance(&got) / 200.0).sqrt() + 1e-12, "input {j}");
+            assert_eq!(expected > 0.01, j < 2, "input {j}: {expected}");
+        }
+    }
+
+    #[test]
+    fn every_estimate_sees_a_rare_indicator() {
+        let (shape, rng) = (shape(1, &[], 0, 2), &mut rng(1));
+        let x = Points::from_fn(2000, 1, |i, _| if i == 1 { 1.0 } else { -1.0 });
+        let model = model(&crate::data::Rows { x: x.clone(), y: Vec::new() }, &shape);
+        // f is 0 but for 0.9 in one row, and σ is 0.02: the index is about a half.
+        let state = State { shape, values: vec![0.02f64.ln(), 2.0, 0.0, 0.9] };
+        let estimates: Vec<f64> = (0..400).map(|_| Importance::new(&x).of(&model, &state, rng).unwrap()[0]).collect();
+        let spread = 0.81 * 1999.0 / 4e6;
+        assert!(estimates.iter().all(|&index| index > 0.2));
+        assert!((mean(&estimates) - spread / (spread + 4e-4)).abs() < 4.0 * (variance(&estimates) / 400.0).sqrt());
+    }
 }

@@ -7,7 +7,7 @@ mod probes;
 mod summary;
 
 pub use diagnostics::Mixing;
-pub use importance::importance;
+pub use importance::Importance;
 pub use predict::{Prediction, Predictor};
 pub use probes::Probes;
 pub use summary::{InputSummary, Summary};

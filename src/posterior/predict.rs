@@ -153,3 +153,18 @@ fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess
     }
     at
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mixture_quantiles_hold_their_probability_also_across_a_gap() {
+        let (means, sds) = ([-3.0, -2.9, 0.0, 4.0, 4.5], [0.01, 0.1, 0.05, 2.0, 0.01]);
+        for (probability, sign) in [(0.025, 1.0), (0.025, -1.0), (0.3, 1.0), (0.45, 1.0), (1e-6, -1.0)] {
+            let at = lower_quantile(&means, sign, &sds, probability, 2.0, 0.01);
+            let below: Vec<f64> = (0..5).map(|i| Normal::new(sign * means[i], sds[i]).unwrap().cdf(at)).collect();
+            assert!((mean(&below) / probability - 1.0).abs() < 1e-3, "{probability}: {at}");
+        }
+    }
+}

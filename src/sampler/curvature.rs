@@ -12,9 +12,9 @@ use crate::model::{NOISE, Slot, State, clip};
 use crate::target::{Factored, FactoredNode, Mode, Target};
 
 /// J is taken on this many rows at most.
-const MOST_ROWS: usize = 4096;
+pub const JACOBIAN_ROWS: usize = 4096;
 /// Each node's largest bandwidths are dense in the metric, this many at most.
-const DENSE_BANDWIDTHS: usize = 32;
+pub const DENSE_BANDWIDTHS: usize = 32;
 /// A bandwidth above this is worth a place in the dense part.
 const AWAKE: f64 = 0.05;
 /// The step of the finite differences that give J.
@@ -94,7 +94,7 @@ impl Curvature {
     }
 
     fn at(&self, target: Target, x: &Points, state: &State) -> Option<Mat<f64>> {
-        let (knots, rows) = (target.model.knot_points(&state.shape), target.rows.min(MOST_ROWS));
+        let (knots, rows) = (target.model.knot_points(&state.shape), target.rows.min(JACOBIAN_ROWS));
         let factored = Factored::new(target.model, state, knots.followed_by(x, rows))?;
         // A subsample stands for all the rows by having less noise.
         let variance = target.model.tempered_variance(state) * rows as f64 / target.rows as f64;

@@ -38,3 +38,14 @@ pub fn choose(x: &Points, weights: &[f64], count: usize) -> Vec<f64> {
     }
     knots
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn knots_are_distinct_rows_spread_along_the_weighted_input() {
+        let x = Points::from_rows(&[0.0, 0.0, 0.1, 1.0, -0.0, 0.0, 1.0, 0.1, -0.8, 0.0, 1.0, 0.1], 2);
+        assert_eq!(choose(&x, &[1.0, 0.1], 9), [0.1, 1.0, -0.8, 0.0, 1.0, 0.1, 0.0, 0.0]);
+    }
+}

@@ -10,8 +10,11 @@ mod metric;
 mod pilot;
 mod screen;
 mod start;
+#[cfg(test)]
+mod tests;
 mod warmup;
 
+pub use curvature::{DENSE_BANDWIDTHS, JACOBIAN_ROWS};
 pub use ensemble::{Ensemble, Tally};
 pub use pilot::Pilot;
 pub use start::start;

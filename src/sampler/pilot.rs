@@ -7,6 +7,7 @@ use nalgebra::DMatrix;
 use super::knots;
 use super::screen::screen;
 use super::warmup::{FIRST_ROWS, warm_up};
+use crate::compute::Routed;
 use crate::compute::cpu::Cpu;
 use crate::data::{Points, Rows};
 use crate::error::Result;
@@ -47,9 +48,9 @@ impl Pilot {
         state.values[last.bandwidths.clone()].iter_mut().zip(&bandwidths).for_each(|(t, a)| *t = a.ln());
 
         let (starts, lengths) = (vec![(state, stream(seed, Purpose::Pilot, 0))], stream(seed, Purpose::Pilot, 1));
-        let target = Target { model: &model, device: &Cpu::<f32>::new(data.clone()), rows };
+        let target = Target { model: &model, device: &Routed::new(Cpu::<f32>::new(data.clone()), data), rows };
         let state = warm_up(target, &data.x, starts, lengths, ITERATIONS, &mut |_| {})?.chains.remove(0).state;
-        let subset = Points::zeros(0, d).followed_by(&data.x, rows.min(FIRST_ROWS));
+        let subset = data.x.prefix(rows.min(FIRST_ROWS));
         let directions = directions(&model, &state, &subset).unwrap_or_default();
         Ok(Self { bandwidths: state.bandwidths(&last), noise_sd: state.noise_sd(), directions })
     }

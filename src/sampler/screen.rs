@@ -94,3 +94,34 @@ fn legendre(values: &[f64]) -> Vec<Vec<f64>> {
     }
     polynomials
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::normal;
+    use crate::testing::{rng, rows};
+
+    fn chosen(n: usize, d: usize, f: impl Fn(&dyn Fn(usize) -> f64) -> f64) -> Vec<usize> {
+        let rng = &mut rng(0);
+        let x = rows(n, d, rng).x.clone();
+        let y = (0..n).map(|i| f(&|j| x.at(i, j)) + 0.1 * normal(rng)).collect();
+        screen(&Rows { x, y }).iter().enumerate().filter(|(_, share)| **share > 0.0).map(|(j, _)| j).collect()
+    }
+
+    #[test]
+    fn finds_inputs_that_act_only_together() {
+        assert_eq!(chosen(300, 100, |x| x(3) * x(71) + (4.0 * x(20)).cos()), [3, 20, 71]);
+    }
+
+    #[test]
+    fn finds_a_partner_among_a_thousand_inputs() {
+        // Among so many candidates one may pass by chance. That only starts an input awake, and the sampler freezes it.
+        let chosen = chosen(400, 1000, |x| x(5) + x(5) * x(900));
+        assert!(chosen.contains(&5) && chosen.contains(&900) && chosen.len() <= 4, "{chosen:?}");
+    }
+
+    #[test]
+    fn finds_nothing_in_noise() {
+        assert!(chosen(300, 50, |_| 0.0).is_empty());
+    }
+}

@@ -15,22 +15,21 @@ impl Run {
         staging(folder.as_ref(), overwrite).map(drop)
     }
 
-    /// Writes the run to `folder`, whole or not at all. The folder must be new or empty; with `overwrite` it may
-    /// also hold an earlier run and nothing else.
+    /// Writes the run to `folder`, which must be new or empty. With `overwrite` it may also hold an earlier run and
+    /// nothing else; that run is touched only once the new one is on the disk.
     pub fn save(&self, folder: impl AsRef<Path>, overwrite: bool) -> Result<()> {
         let folder = folder.as_ref();
         let staging = staging(folder, overwrite)?;
-        let (new, old) = (staging.path().join("new"), staging.path().join("old"));
         let write = || {
-            fs::create_dir(&new)?;
-            for (name, bytes) in self.files()? {
-                let mut file = fs::File::create(new.join(name))?;
-                file.write_all(&bytes)?;
+            let files = self.files()?;
+            for (name, bytes) in &files {
+                let mut file = fs::File::create(staging.path().join(name))?;
+                file.write_all(bytes)?;
                 file.sync_all()?;
             }
-            let Ok(existing) = folder.canonicalize() else { return fs::rename(&new, folder) };
-            fs::rename(&existing, &old)?;
-            fs::rename(&new, &existing).inspect_err(|_| drop(fs::rename(&old, &existing)))
+            fs::create_dir_all(folder)?;
+            // The manifest comes last.
+            files.iter().try_for_each(|(name, _)| fs::rename(staging.path().join(name), folder.join(name)))
         };
         write().map_err(Error::writing(folder))
     }
@@ -66,28 +65,24 @@ impl Run {
     }
 }
 
-/// Refuses a destination that holds anything to lose, and makes a temporary folder beside it.
+/// Refuses a destination that holds anything to lose, and makes a temporary folder on its file system.
 fn staging(folder: &Path, overwrite: bool) -> Result<TempDir> {
+    const PREFIX: &str = ".dhgp-";
     let name = folder.display();
-    let mut place = std::path::absolute(folder).map_err(Error::writing(folder))?;
     if folder.symlink_metadata().is_ok() {
         let Ok(entries) = fs::read_dir(folder) else {
             refuse!("{name} exists and is not a folder; choose another --out")
         };
-        let names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
-        if let Some(other) = names.iter().find(|name| !FILES.iter().any(|file| *name == file)) {
+        let names = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
+        let names: Vec<String> = names.filter(|name| !name.starts_with(PREFIX)).collect();
+        if let Some(other) = names.iter().find(|name| !FILES.contains(&name.as_str())) {
             refuse!("{name} holds {other:?}, which is not part of a run; choose another --out");
         }
         if !names.is_empty() && !overwrite {
             refuse!("{name} already holds a run; choose another --out, or pass --overwrite");
         }
-        place = folder.canonicalize().map_err(Error::writing(folder))?;
-        if std::env::current_dir().is_ok_and(|current| current == place) {
-            refuse!("{name} is the current folder, which cannot be replaced by a run; choose another --out");
-        }
     }
-    let parent = place.parent().unwrap_or(&place);
-    fs::create_dir_all(parent)
-        .and_then(|()| tempfile::Builder::new().prefix(".dhgp-").tempdir_in(parent))
-        .map_err(Error::writing(folder))
+    let place = std::path::absolute(folder).map_err(Error::writing(folder))?;
+    let existing = place.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&place);
+    tempfile::Builder::new().prefix(PREFIX).tempdir_in(existing).map_err(Error::writing(folder))
 }

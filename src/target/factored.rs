@@ -8,6 +8,10 @@ use crate::data::Points;
 use crate::linalg::Cholesky;
 use crate::model::{Jitter, Model, Slot, State, clip};
 
+/// float32 blurs f by up to about 1e-3, which a σ below this no longer hides. The rule looks at the state alone, so
+/// the force is still a function of the position.
+const FAINT_NOISE: f64 = 0.01;
+
 /// One node at a set of points, of which the first are its knots.
 pub struct FactoredNode {
     pub kernel: Kernel<f64>,
@@ -63,7 +67,8 @@ impl Factored {
         if !state.values.iter().all(|value| value.is_finite()) {
             return None;
         }
-        let network = Network { layers: Vec::new(), whitener: Mat::new() };
+        let needs_float64 = state.noise_sd() < FAINT_NOISE;
+        let network = Network { layers: Vec::new(), whitener: Mat::new(), needs_float64 };
         let mut factored = Self { network, nodes: Vec::new(), flow: vec![points] };
         for layer in first..end {
             let inputs = &factored.flow[layer - first];

@@ -48,7 +48,11 @@ pub fn network(data: &Rows, shape: &Shape, rng: &mut Stream, bandwidth: impl Fn(
         Layer { centres, nodes: nodes.collect() }
     });
     let (layers, m) = (layers.collect(), shape.last_knots);
-    Network { layers, whitener: Mat::from_fn(m, m, |k, l| if l <= k { normal(rng) / (m as f64).sqrt() } else { 0.0 }) }
+    Network {
+        layers,
+        needs_float64: false,
+        whitener: Mat::from_fn(m, m, |k, l| if l <= k { normal(rng) / (m as f64).sqrt() } else { 0.0 }),
+    }
 }
 
 /// A bandwidth under which the kernel neither vanishes nor is flat.

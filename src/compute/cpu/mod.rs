@@ -3,6 +3,8 @@
 mod kernel;
 mod real;
 mod simd;
+#[cfg(test)]
+mod tests;
 mod tile;
 mod workspace;
 

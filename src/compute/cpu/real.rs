@@ -110,7 +110,11 @@ impl Real for f64 {
         let (rounded, part) = split::<S, f64>(simd, simd.min_f64s(t, simd.splat_f64s(100.0)), MAGIC, &WIDE_POLYNOMIAL);
         // 2²⁰ + 1023 − n has the biased exponent in the last bits of its upper half, where a 32-bit shift reaches it.
         let biased = simd.sub_f64s(rounded, simd.splat_f64s(MAGIC - 1_048_576.0 - 1023.0));
-        let whole = bytemuck::cast(simd.wrapping_dyn_shl_u32s(bytemuck::cast(biased), simd.splat_u32s(20)));
+        let whole = if S::IS_SCALAR {
+            bytemuck::cast((bytemuck::cast::<_, u64>(biased) >> 32) << 52)
+        } else {
+            bytemuck::cast(simd.wrapping_dyn_shl_u32s(bytemuck::cast(biased), simd.splat_u32s(20)))
+        };
         simd.mul_add_e_f64s(whole, part, simd.sub_f64s(whole, simd.splat_f64s(1.0)))
     }
 }

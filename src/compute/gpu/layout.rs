@@ -1,6 +1,6 @@
 //! Where a group of chains lies in the buffers, and how many rows a slab can then hold. Sizes count vectors.
 
-use super::shaders::{CHUNK_QUADS, Plan};
+use super::shaders::{CHUNK_QUADS, Plan, WORKGROUP};
 use crate::compute::Network;
 
 /// The bytes of one vector.
@@ -12,8 +12,9 @@ pub const SQUARES: usize = 4;
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     pub binding_bytes: usize,
-    /// Multiplications in one submission. Desktop drivers reset a GPU whose submission takes about two seconds.
-    pub submission_work: usize,
+    /// Multiplications in one submission. Desktop drivers reset a GPU whose submission takes about two seconds,
+    /// and the default leaves a margin of six on one that does only 10¹¹ a second.
+    pub submission_work: u64,
     /// Loop iterations of one invocation, over all its loops. llvmpipe silently stops at 65,535.
     pub iterations: usize,
 }
@@ -21,7 +22,7 @@ pub struct Budget {
 impl Default for Budget {
     fn default() -> Self {
         let binding_bytes = wgpu::Limits::default().max_storage_buffer_binding_size as usize;
-        Self { binding_bytes, submission_work: 4_000_000_000, iterations: 30_000 }
+        Self { binding_bytes, submission_work: 30_000_000_000, iterations: 30_000 }
     }
 }
 
@@ -100,7 +101,7 @@ impl Layout {
         let with = |chains: usize, chunks: usize| {
             let (networks, capacity) = (&networks[..chains], quads.min(chunks * CHUNK_QUADS));
             let least = chains == 1 && chunks == 1;
-            let brief = least || 4 * capacity * row_work(pass, networks) <= budget.submission_work;
+            let brief = least || 4 * capacity as u64 * row_work(pass, networks) as u64 <= budget.submission_work;
             Some(Self::new(pass, networks, capacity)).filter(|layout| brief && layout.fits(budget))
         };
         let halving =
@@ -111,9 +112,11 @@ impl Layout {
     }
 
     fn fits(&self, budget: Budget) -> bool {
-        // The margin keeps one invocation for each vector within the 65,535 workgroups of a dispatch.
+        // No dispatch has more invocations along x than there are partial sums, or blocks in a binding.
+        let partials = self.capacity.div_ceil(CHUNK_QUADS) * self.lengths.iter().flatten().max().unwrap_or(&0);
+        let invocations = WORKGROUP * wgpu::Limits::default().max_compute_workgroups_per_dimension as usize;
         let Sizes { parameters, scratch, totals, .. } = self.sizes;
-        parameters.max(scratch).max(totals) * VECTOR <= budget.binding_bytes - budget.binding_bytes / 1024
+        parameters.max(scratch).max(totals) * VECTOR <= budget.binding_bytes && partials <= invocations
     }
 
     fn new(pass: Pass, networks: &[&Network], capacity: usize) -> Self {
@@ -228,8 +231,8 @@ fn row_work(pass: Pass, networks: &[&Network]) -> usize {
             Pass::Sums => forward + squared,
             Pass::CollapsedBackward => 4 * forward + 2 * squared,
             Pass::JointBackward => 4 * forward,
-            // Desktop GPUs run float64 at as little as 1/64 of their float32 rate.
-            Pass::Misfit => 64 * forward,
+            // About what an operation on pairs costs, or one in float64 on a desktop GPU.
+            Pass::Misfit => 32 * forward,
         }
     };
     networks.iter().map(chain).sum()

@@ -31,7 +31,7 @@ pub fn holds(context: &Arc<Context>) -> Result<bool> {
         Layer { centres: centres.clone(), nodes: vec![node(0.9), node(2.3)] },
         Layer { centres, nodes: vec![node(1.4)] },
     ];
-    let network = Network { layers, whitener: Mat::new() };
+    let network = Network { layers, whitener: Mat::new(), needs_float64: false };
     let got = Gpu::new(context.clone(), &data, Budget::default())?.misfit(ROWS, &[&network])?[0].clipped;
     let expected = Cpu::<f32>::new(data).misfit(ROWS, &[&network])?[0].clipped;
     Ok((got - expected).abs() < TOLERANCE * expected)

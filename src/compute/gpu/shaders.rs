@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::compute::{KERNEL_SLOPE, SINGLE_POLYNOMIAL, WIDE_POLYNOMIAL};
 
-pub const WORKGROUP: usize = 128;
+pub const WORKGROUP: usize = 64;
 /// The quads of rows in one partial sum. It fixes the order of every sum.
 pub const CHUNK_QUADS: usize = 64;
 

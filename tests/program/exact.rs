@@ -1,0 +1,66 @@
+//! Whole fits against exact posteriors of tiny tables.
+//!
+//! The answers in fixtures/exact.json come from importance sampling of three million paths from the prior, with no
+//! knots and no Markov chain; `ess` is that sample's effective size.
+
+use serde_json::Value;
+
+use crate::sandbox::Sandbox;
+
+/// Against the clip a small sd comes from rare draws and is poorly estimated, so errors are relative to at least this.
+const SD_FLOOR: f64 = 0.2;
+
+fn check(name: &str, device: &str, draws: usize) {
+    let cases: Vec<Value> = serde_json::from_str(include_str!("../fixtures/exact.json")).unwrap();
+    let case = cases.iter().find(|case| case["name"] == name).unwrap();
+    let list = |key: &str| case[key].as_array().unwrap();
+    let line = |row: &Value| row.as_array().unwrap().iter().map(Value::to_string).collect::<Vec<_>>().join(",");
+    let header = ["a", "b"][..case["x"][0].as_array().unwrap().len()].join(",");
+    let train: String = list("x").iter().zip(list("y")).map(|(x, y)| format!("{},{y}\n", line(x))).collect();
+    let new: String = list("x_new").iter().map(|x| line(x) + "\n").collect();
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", format!("{header},y\n{train}"));
+    sandbox.write("new.csv", format!("{header}\n{new}"));
+
+    let flags =
+        ["prior", "tau", "alpha", "noise"].map(|key| format!("--{key}={}", case[key]).replace('"', "")).join(" ");
+    let (depth, width) = (&case["depth"], &case["width"]);
+    sandbox.ok(&format!(
+        "fit train.csv {flags} --depth {depth}..{depth} --width {width}..{width} --scale none --knots all --warmup 150 \
+         --draws {draws} --device {device}"
+    ));
+
+    // Four standard errors, for chains whose draws are a quarter as good as independent ones. Moments of f have
+    // heavy tails here, so its sd gets the same allowance as its mean.
+    let tolerance = 4.0 * (1.0 / draws as f64 + 1.0 / case["ess"].as_f64().unwrap()).sqrt();
+    let rows = sandbox.predict("run new.csv");
+    assert_eq!(rows.len(), list("mean").len());
+    for ((row, mean), sd) in rows.iter().zip(list("mean")).zip(list("sd")) {
+        let (mean, sd) = (mean.as_f64().unwrap(), sd.as_f64().unwrap());
+        let allowed = tolerance * sd.max(SD_FLOOR);
+        assert!((row.mean - mean).abs() < allowed && (row.sd - sd).abs() < allowed, "{row:?} against {mean} ± {sd}");
+    }
+}
+
+macro_rules! cases {
+    ($($test:ident: $name:literal),*) => {$(
+        mod $test {
+            #[test]
+            fn on_the_cpu() {
+                super::check($name, "cpu", 10_000);
+            }
+
+            #[test]
+            fn on_the_gpu() {
+                super::check($name, "gpu", 1000);
+            }
+        }
+    )*};
+}
+
+cases!(
+    shallow: "shallow",
+    clip_binds: "clip-binds",
+    exponential_unknown_noise: "exponential-unknown-noise",
+    one_hidden_layer: "one-hidden-layer"
+);

@@ -1,0 +1,93 @@
+//! Bad tables and bad arguments are refused, with the cause and the place.
+
+use crate::sandbox::{QUICK, Sandbox};
+
+#[test]
+fn a_bad_table_names_the_cause_and_the_place() {
+    let sandbox = Sandbox::new();
+    let cases: [(&[u8], &[&str]); 18] = [
+        (b"", &["train.csv is empty"]),
+        (b"a,y\n", &["train.csv", "at least 2 rows"]),
+        (b"a,y\n1,2\n3,x\n", &["train.csv, line 3", "\"y\"", "\"x\""]),
+        (b"a,y\r\n1,2\r\n\r\n3,x\r\n4,5", &["line 4"]),
+        (b"a,y\n\n\n1,2\n3,x", &["line 5"]),
+        (b"a,y\n1,2\n,4\n", &["line 3", "\"a\"", "missing"]),
+        (b"a,y\n1,2\nNaN,4\n", &["line 3", "finite"]),
+        (b"a,y\n1,2\n1e999,4\n", &["line 3", "finite"]),
+        (b"a,y\n1,2\n\"1,5\",4\n", &["line 3", "1,5"]),
+        (b"a,y\n1,2\n3,4,5\n", &["line 3", "3 fields"]),
+        (b"1,2\n3,4\n5,6\n", &["line 1", "name the columns"]),
+        (b"a;y\n1;2\n3;4\n", &["commas"]),
+        (b"a,y\r1,2\r3,4\r", &["carriage return"]),
+        (b"\xff\xfea\0,\0y\0\n\0", &["UTF-8"]),
+        (b"a,a,y\n1,2,3\n4,5,6\n", &["more than one", "\"a\""]),
+        (b"y,a,y\n1,2,3\n4,5,6\n", &["more than one", "\"y\""]),
+        (b",a,y\n0,2,3\n1,5,6\n", &["column 1 has no name"]),
+        (b"a,y\n1,2\n3,2\n", &["\"y\"", "every row"]),
+    ];
+    for (text, words) in cases {
+        sandbox.write("train.csv", text);
+        sandbox.refuses("fit train.csv", words);
+    }
+    sandbox.refuses("fit absent.csv", &["absent.csv"]);
+    assert!(!sandbox.path("run").exists());
+}
+
+#[test]
+fn other_spellings_of_a_table_give_the_same_draws() {
+    let sandbox = Sandbox::new();
+    let draws = |text: &str, flags: &str| {
+        sandbox.write("train.csv", text);
+        sandbox.ok(&format!("fit train.csv {QUICK} --overwrite {flags}"));
+        (sandbox.read("run/states.f64"), sandbox.summary("run")["inputs"].clone())
+    };
+    let clean = draws("a,b,y\n1,0.5,2\n2,-3,1\n4,10,7\n", "");
+    assert!(draws("\u{feff}\"a\", b ,\"y\"\r\n1, .5,\"2\"\r\n\r\n+2,-3.0,1\r\n4,1E1,7", "") == clean);
+    assert!(draws("a,y,b\n1,2,0.5\n2,1,-3\n4,7,10\n\n", "--target y") == clean);
+}
+
+#[test]
+fn bad_arguments_are_refused_before_the_table_is_read() {
+    let sandbox = Sandbox::new();
+    for flags in [
+        "--alpha 0",
+        "--alpha 1.1",
+        "--alpha NaN",
+        "--tau -1",
+        "--tau 1,inf",
+        "--noise 0",
+        "--depth 2..1",
+        "--depth 0..2",
+        "--depth 99",
+        "--width 0",
+        "--knots 0",
+        "--knots 5,100000",
+        "--knots some",
+        "--prior flat",
+        "--chains 0",
+        "--draws 3",
+        "--threads 0",
+        "--device tpu",
+    ] {
+        sandbox.refuses(&format!("fit absent.csv {flags}"), &[flags.split(' ').next().unwrap()]);
+    }
+}
+
+#[test]
+fn requests_that_do_not_suit_the_table_are_refused() {
+    let sandbox = Sandbox::with_table();
+    sandbox.refuses("fit train.csv --target z", &["\"z\"", "x1, x2, y"]);
+    sandbox.refuses("fit train.csv --chains 4096 --draws 10000000", &["GiB", "--draws"]);
+    sandbox.refuses("fit train.csv --noise 1e-200", &["--noise"]);
+    sandbox.write("large.csv", crate::sandbox::table(4001, 1, 0.1, 0, |x| x[0]).0);
+    sandbox.refuses("fit large.csv --knots all", &["4000", "--knots"]);
+}
+
+#[test]
+fn unscaled_data_far_outside_the_models_range_are_pointed_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", "a,y\n0,1\n1,30\n");
+    assert!(sandbox.ok(&format!("fit train.csv {QUICK} --scale none")).stderr.contains("\"y\" reaches 30"));
+    sandbox.write("train.csv", "a,y\n0,1\n1e9,0\n");
+    sandbox.refuses("fit train.csv --scale none --overwrite", &["\"a\"", "--scale auto"]);
+}

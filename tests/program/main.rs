@@ -1,0 +1,9 @@
+//! Tests of the real program, through its command line.
+
+mod devices;
+mod exact;
+mod fit;
+mod input;
+mod predict;
+mod run_folder;
+mod sandbox;

@@ -1,0 +1,97 @@
+//! Run folders: every released format opens, nothing is overwritten unasked, and damage is reported.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::sandbox::{QUICK, Sandbox, rows};
+
+/// Holds every field of `expected`; numbers to within what another processor's rounding could change.
+fn assert_holds(got: &Value, expected: &Value) {
+    match expected {
+        Value::Object(fields) => fields.iter().for_each(|(key, value)| assert_holds(&got[key], value)),
+        Value::Array(items) => items.iter().enumerate().for_each(|(index, item)| assert_holds(&got[index], item)),
+        Value::Number(number) => assert!((got.as_f64().unwrap() - number.as_f64().unwrap()).abs() < 1e-9, "{got}"),
+        other => assert_eq!(got, other),
+    }
+}
+
+/// A fixture is never made again: it stands for the folders that users have.
+#[test]
+fn format_1_opens_and_gives_what_it_gave() {
+    let (sandbox, fixture) = (Sandbox::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"));
+    fs::create_dir(sandbox.path("run")).unwrap();
+    for entry in fs::read_dir(fixture.join("run")).unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), sandbox.path("run").join(entry.file_name())).unwrap();
+    }
+    fs::copy(fixture.join("new.csv"), sandbox.path("new.csv")).unwrap();
+    let summary = serde_json::from_slice(&fs::read(fixture.join("summary.json")).unwrap()).unwrap();
+    assert_holds(&sandbox.summary("run"), &summary);
+    let (got, expected) = (sandbox.predict("run new.csv"), rows(&fs::read(fixture.join("predictions.csv")).unwrap()));
+    assert_eq!(got.len(), expected.len());
+    for (got, expected) in got.iter().zip(expected) {
+        let gaps = [
+            got.mean - expected.mean,
+            got.sd - expected.sd,
+            got.lower - expected.lower,
+            got.y_upper - expected.y_upper,
+        ];
+        assert!(gaps.iter().all(|gap| gap.abs() < 1e-6), "{got:?} against {expected:?}");
+    }
+}
+
+#[test]
+fn a_run_is_replaced_only_on_request_and_other_files_never() {
+    let sandbox = Sandbox::with_run();
+    let first = sandbox.read("run/states.f64");
+    sandbox.refuses("fit train.csv", &["run", "--overwrite"]);
+    assert!(sandbox.read("run/states.f64") == first);
+    sandbox.ok(&format!("fit train.csv {QUICK} --seed 1 --overwrite"));
+    assert!(sandbox.read("run/states.f64") != first);
+    sandbox.write("run/notes.txt", "mine");
+    sandbox.refuses("fit train.csv --overwrite", &["notes.txt"]);
+    sandbox.refuses("fit train.csv --overwrite --out train.csv", &["not a folder"]);
+    assert_eq!(fs::read_dir(sandbox.path("")).unwrap().count(), 2);
+}
+
+#[test]
+fn an_unwritable_destination_is_found_before_sampling() {
+    let output = Sandbox::with_table().run("fit train.csv --out train.csv/run");
+    assert!(output.status == 1 && output.stderr.starts_with("error: cannot write train.csv/run"), "{}", output.stderr);
+}
+
+#[test]
+fn damage_to_any_file_is_reported() {
+    let sandbox = Sandbox::with_run();
+    for name in ["run.json", "states.f64", "shapes.u32", "probes.f64", "importance.f16"] {
+        let path = format!("run/{name}");
+        let whole = sandbox.read(&path);
+        for damaged in [&whole[..whole.len() / 2], &[&[!whole[0]], &whole[1..]].concat()] {
+            sandbox.write(&path, damaged);
+            sandbox.refuses("predict run train.csv", &["damaged", name]);
+        }
+        fs::remove_file(sandbox.path(&path)).unwrap();
+        sandbox.refuses("summary run", &[name]);
+        sandbox.write(&path, whole);
+    }
+}
+
+#[test]
+fn a_manifest_that_does_not_fit_together_or_is_newer_is_reported() {
+    let sandbox = Sandbox::with_run();
+    let whole: Value = serde_json::from_slice(&sandbox.read("run/run.json")).unwrap();
+    for (field, value, word) in [
+        ("/format", Value::from(2), "upgrade"),
+        ("/chains", 0.into(), "chains"),
+        ("/draws", u64::MAX.into(), "shapes.u32"),
+        ("/shapes/0/last_knots", 9999.into(), "shapes"),
+        ("/shapes/0/widths/0", 0.into(), "shapes"),
+        ("/scaling/inputs", Value::Array(Vec::new()), "scaling"),
+    ] {
+        let mut manifest = whole.clone();
+        *manifest.pointer_mut(field).unwrap() = value;
+        sandbox.write("run/run.json", manifest.to_string());
+        sandbox.refuses("summary run", &[word]);
+    }
+}
