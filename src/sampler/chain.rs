@@ -72,7 +72,7 @@ impl Chain {
     }
 }
 
-fn no_start() -> Error {
+pub fn no_start() -> Error {
     Error::Numerical("the posterior density is not finite at the starting point; check the data's scale".into())
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use nalgebra::DMatrix;
 
+use super::chain::no_start;
 use super::knots;
 use super::screen::screen;
 use super::warmup::{FIRST_ROWS, warm_up};
@@ -22,6 +23,7 @@ const ITERATIONS: usize = 40;
 const MOST_INPUTS: usize = 64;
 
 pub struct Pilot {
+    fit: Factored,
     pub bandwidths: Vec<f64>,
     pub noise_sd: f64,
     /// Unit vectors over the inputs, each with the mean square of the fit's slope along it. Steepest first.
@@ -29,6 +31,11 @@ pub struct Pilot {
 }
 
 impl Pilot {
+    /// The fitted function, without its clip.
+    pub fn values(&self, points: &Points) -> Vec<f64> {
+        self.fit.last().kernel.gram(points).times(&self.fit.network.last().nodes[0].weights)
+    }
+
     /// How much each input should count in spreading the knots. None is ignored, as the pilot may have missed it.
     pub fn knot_weights(&self) -> Vec<f64> {
         let floor = 0.1 / (self.bandwidths.len() as f64).sqrt();
@@ -50,20 +57,19 @@ impl Pilot {
         let (starts, lengths) = (vec![(state, stream(seed, Purpose::Pilot, 0))], stream(seed, Purpose::Pilot, 1));
         let target = Target { model: &model, device: &Routed::new(Cpu::<f32>::new(data.clone()), data), rows };
         let state = warm_up(target, &data.x, starts, lengths, ITERATIONS, &mut |_| {})?.chains.remove(0).state;
-        let subset = data.x.prefix(rows.min(FIRST_ROWS));
-        let directions = directions(&model, &state, &subset).unwrap_or_default();
-        Ok(Self { bandwidths: state.bandwidths(&last), noise_sd: state.noise_sd(), directions })
+        let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
+        let (bandwidths, noise_sd) = (state.bandwidths(&last), state.noise_sd());
+        let pilot = Self { fit, bandwidths, noise_sd, directions: Vec::new() };
+        Ok(Self { directions: directions(&pilot, &data.x.prefix(rows.min(FIRST_ROWS))).unwrap_or_default(), ..pilot })
     }
 }
 
 /// The eigenvectors of the mean of ∇f ∇fᵀ over the points.
-fn directions(model: &Model, state: &State, points: &Points) -> Option<Vec<(f64, Vec<f64>)>> {
+fn directions(pilot: &Pilot, points: &Points) -> Option<Vec<(f64, Vec<f64>)>> {
     const NUDGE: f64 = 1e-5;
-    let factored = Factored::at_knots(model, state)?;
-    let node = &factored.network.last().nodes[0];
-    let fit = |points: &Points| factored.last().kernel.gram(points).times(&node.weights);
+    let fit = |points: &Points| pilot.values(points);
     let mut inputs: Vec<usize> = (0..points.dim()).collect();
-    inputs.sort_by(|&a, &b| node.bandwidths[b].total_cmp(&node.bandwidths[a]));
+    inputs.sort_by(|&a, &b| pilot.bandwidths[b].total_cmp(&pilot.bandwidths[a]));
     inputs.truncate(MOST_INPUTS);
     let (values, mut shifted) = (fit(points), points.clone());
     let mut slopes = DMatrix::zeros(points.count(), inputs.len());

@@ -1,4 +1,4 @@
-//! A warm starting state: hidden nodes that are nearly linear along the pilot's directions.
+//! A warm starting state: hidden nodes that follow the pilot's directions, and one that follows its fit.
 
 use faer::Mat;
 
@@ -11,7 +11,7 @@ use crate::target::FactoredNode;
 
 /// The standard deviation of a hidden node over the knots. It keeps the rows clear of the clip.
 const SPREAD: f64 = 0.35;
-/// How closely a hidden node follows its linear target.
+/// How closely a hidden node follows its goal.
 const SLACK: f64 = 0.02;
 /// How much the chains' starts differ, in log bandwidths and in the mixing of directions.
 const SCATTER: f64 = 0.2;
@@ -24,14 +24,9 @@ pub fn start(model: &Model, shape: &Shape, pilot: &Pilot, rng: &mut Stream) -> S
     for layer in 0..shape.depth() {
         let mut outputs = Points::zeros(inputs.count(), shape.nodes(layer));
         for slot in shape.layer_slots(layer) {
-            let direction = direction(shape, &slot, pilot, rng);
-            // Small bandwidths make a node nearly linear. Inputs that matter anywhere stay awake in every node.
-            let floor = |j: usize| if layer == 0 { 0.15 * pilot.bandwidths[j].min(1.0) } else { 0.1 };
-            let bandwidths: Vec<f64> = (0..inputs.dim()).map(|j| floor(j) + 0.5 * direction[j].abs()).collect();
+            let (bandwidths, goal) = role(shape, &slot, pilot, &inputs, rng);
             set_bandwidths(&mut state, &slot, &bandwidths, rng);
-            let linear: Vec<f64> =
-                inputs.rows(inputs.count()).chunks(inputs.dim()).map(|x| dot(x, &direction)).collect();
-            if let Some((whitened, values)) = imitate(model, &state, &slot, &inputs, &linear, rng) {
+            if let Some((whitened, values)) = imitate(model, &state, &slot, &inputs, &goal, rng) {
                 state.values[slot.whitened].copy_from_slice(&whitened);
                 outputs.set_column(slot.node, values.into_iter().map(clip));
             }
@@ -44,6 +39,20 @@ pub fn start(model: &Model, shape: &Shape, pilot: &Pilot, rng: &mut Stream) -> S
     };
     set_bandwidths(&mut state, &shape.last(), &bandwidths, rng);
     state
+}
+
+/// A hidden node's bandwidths, and the values that it should follow.
+fn role(shape: &Shape, slot: &Slot, pilot: &Pilot, inputs: &Points, rng: &mut Stream) -> (Vec<f64>, Vec<f64>) {
+    // No linear node can start on an even function or a pure interaction, and the chains that have to bend one into
+    // it often end in a poor mode. The pilot's fit holds those parts.
+    if slot.layer == 0 && slot.node > 0 && slot.node + 1 == shape.nodes(0) {
+        return (pilot.bandwidths.iter().map(|bandwidth| 0.5 * bandwidth).collect(), pilot.values(inputs));
+    }
+    let direction = direction(shape, slot, pilot, rng);
+    // Small bandwidths make a node nearly linear. Inputs that matter anywhere stay awake in every node.
+    let floor = |j: usize| if slot.layer == 0 { 0.35 * pilot.bandwidths[j].min(1.0) } else { 0.1 };
+    let bandwidths = (0..inputs.dim()).map(|j| floor(j) + 0.5 * direction[j].abs()).collect();
+    (bandwidths, inputs.rows(inputs.count()).chunks(inputs.dim()).map(|x| dot(x, &direction)).collect())
 }
 
 fn set_bandwidths(state: &mut State, slot: &Slot, bandwidths: &[f64], rng: &mut Stream) {
@@ -73,20 +82,19 @@ fn direction(shape: &Shape, slot: &Slot, pilot: &Pilot, rng: &mut Stream) -> Vec
     direction
 }
 
-/// A draw of a node's v given that it roughly follows `linear`, once standardised; and the node's values then.
+/// A draw of a node's v given that it roughly follows `goal`, once standardised; and the node's values then.
 fn imitate(
     model: &Model,
     state: &State,
     slot: &Slot,
     inputs: &Points,
-    linear: &[f64],
+    goal: &[f64],
     rng: &mut Stream,
 ) -> Option<(Vec<f64>, Vec<f64>)> {
     let centres = inputs.rows(slot.whitened.len());
     let node = FactoredNode::new(inputs, &centres, &state.bandwidths(slot), model.jitter)?;
-    let (centre, sd) = (mean(linear), variance(linear).sqrt());
-    let goal: Vec<f64> =
-        linear.iter().map(|x| if sd > 0.0 { SPREAD * (x - centre) / sd / SLACK } else { 0.0 }).collect();
+    let (centre, sd) = (mean(goal), variance(goal).sqrt());
+    let goal: Vec<f64> = goal.iter().map(|x| if sd > 0.0 { SPREAD * (x - centre) / sd / SLACK } else { 0.0 }).collect();
     let features: Mat<f64> = node.features().matrix(inputs.count()) * faer::Scale(1.0 / SLACK);
     let precision = Cholesky::new(product(features.transpose(), features.as_ref()), 1.0)?;
     let mut half = precision.solve(&times(features.transpose(), &goal));
