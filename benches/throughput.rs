@@ -1,4 +1,4 @@
-//! Gradients a second in whole iterations, on each device: `cargo bench`, or `cargo bench -- cpu` for one.
+//! Gradients a second in whole iterations, on each device: `cargo bench --bench throughput [-- cpu|gpu]`.
 //!
 //! The time includes the accept steps, the bandwidth jumps and the probes, so it is what a fit sees.
 

@@ -5,10 +5,10 @@ use std::str::FromStr;
 
 use crate::error::{Error, Result, refuse};
 use crate::model::Prior;
-use crate::posterior::Mixing;
+use crate::store::FEWEST_DRAWS;
 
-pub const MOST_DEPTH: usize = 16;
-pub const MOST_WIDTH: usize = 256;
+const MOST_DEPTH: usize = 16;
+const MOST_WIDTH: usize = 256;
 pub const MOST_KNOTS: usize = 4000;
 const MOST_CHAINS: usize = 4096;
 const MOST_THREADS: usize = 1024;
@@ -162,7 +162,7 @@ impl Options {
         within("--width", self.width.fixed(), 1, MOST_WIDTH)?;
         within("--chains", self.chains, 1, MOST_CHAINS)?;
         within("--warmup", self.warmup, 0, MOST_ITERATIONS)?;
-        within("--draws", self.draws, Mixing::FEWEST_DRAWS, MOST_ITERATIONS)?;
+        within("--draws", self.draws, FEWEST_DRAWS, MOST_ITERATIONS)?;
         within("--threads", self.threads, 1, MOST_THREADS)
     }
 }

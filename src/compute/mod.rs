@@ -1,6 +1,7 @@
 //! The passes over the rows, for a batch of chains. The CPU and the GPU offer the same four.
 //!
-//! [`Device::misfit`] decides acceptance and is precise. The others only shape proposals, so they run in float32.
+//! [`Device::misfit`] decides acceptance and is precise. The others only shape proposals, so they run in float32
+//! unless the noise is faint.
 //! A chain's result depends on its network and the rows alone: not on the batch, nor on the number of threads.
 //!
 //! Gram matrices hold the deficit k − 1 in place of k. A smooth node has every k near 1, and large weights that

@@ -25,8 +25,6 @@ impl Mixing {
     pub(crate) const RHAT_MEDIAN: f64 = 1.01;
     pub(crate) const RHAT_MAX: f64 = 1.05;
     pub(crate) const ESS_MEDIAN: f64 = 400.0;
-    /// Each half of a chain needs two draws to have a variance.
-    pub(crate) const FEWEST_DRAWS: usize = 4;
 
     /// From the probes' values in each draw, listed iteration after iteration with the chains innermost.
     pub(crate) fn of(draws: &[Vec<f64>], chains: usize) -> Self {

@@ -29,7 +29,7 @@ const LAG: f64 = 3.0;
 /// Iterations between two evaluations of the curvature.
 const REFRESH: usize = 5;
 /// The weight that earlier evaluations keep at each new one, until averaging starts. A metric from one state alone
-/// is too light in the directions that stiffen nearby, and allows only a third of the step.
+/// is too light in the directions that stiffen nearby, and forces a short step.
 const FADE: f64 = 0.8;
 const FIRST_STEP: f64 = 0.05;
 const STEP_RANGE: (f64, f64) = (1e-4, 1.0);
@@ -85,29 +85,19 @@ pub fn warm_up(
     let lenient = target.model.lenient(x.dim());
     let first = Target { model: &lenient, rows: sizes.first().copied().unwrap_or(target.rows), ..target };
     let chains = Chain::start_fitted(first, starts)?;
-    let (clip_shares, tallies) = (vec![0.0; chains.len()], vec![Tally::default(); chains.len()]);
-    let ensemble = Ensemble { chains, moves: Vec::new(), tallies, lengths };
-    let mut warmup = Warmup {
-        target: first,
-        x,
-        ensemble,
-        tuners: Vec::new(),
-        likelihoods: vec![Vec::new(); clip_shares.len()],
-        clip_shares,
-    };
+    let count = chains.len();
+    let ensemble = Ensemble { chains, moves: Vec::new(), tallies: vec![Tally::default(); count], lengths };
+    let (clip_shares, likelihoods) = (vec![0.0; count], vec![Vec::new(); count]);
+    let mut warmup = Warmup { target: first, x, ensemble, tuners: Vec::new(), clip_shares, likelihoods };
     warmup.add_mode(Mode::Collapsed);
     for (iteration, &rows) in sizes.iter().enumerate() {
         let share = iteration as f64 / iterations as f64;
-        let model = if share < LENIENT { &lenient } else { target.model };
-        let grown = warmup.aim_at(Target { model, rows, ..target })?;
-        if grown || (share < FREEZE && iteration % REFRESH == REFRESH - 1) {
-            warmup.refresh(if grown {
-                0.0
-            } else if share < AVERAGE {
-                FADE
-            } else {
-                1.0
-            });
+        // A weak input may show only once there are more rows, so every subset runs under the larger τ.
+        let model = if share < LENIENT || rows < target.rows { &lenient } else { target.model };
+        let changed = warmup.aim_at(Target { model, rows, ..target })?;
+        if changed || (share < FREEZE && iteration % REFRESH == REFRESH - 1) {
+            let kept = if share < AVERAGE { FADE } else { 1.0 };
+            warmup.refresh(if changed { 0.0 } else { kept });
             warmup.follow_clip(share < AVERAGE);
         }
         let outcomes = warmup.ensemble.iterate(warmup.target)?;
@@ -149,6 +139,7 @@ impl<'a> Warmup<'a> {
         Ok(true)
     }
 
+    /// Adds the curvature at each chain's state to its metric, in which earlier states keep `kept` of their weight.
     fn refresh(&mut self, kept: f64) {
         for (moves, tuners) in self.ensemble.moves.iter_mut().zip(&mut self.tuners) {
             (tuners, &mut moves.dynamics, &self.ensemble.chains).into_par_iter().for_each(

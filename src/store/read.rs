@@ -5,10 +5,9 @@ use std::path::Path;
 
 use half::f16;
 
-use super::{FORMAT, IMPORTANCE, MANIFEST, Manifest, PROBES, Run, SHAPES, STATES};
+use super::{FEWEST_DRAWS, FORMAT, IMPORTANCE, MANIFEST, Manifest, PROBES, Run, SHAPES, STATES};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Shape, State};
-use crate::posterior::Mixing;
 
 /// What is wrong with a folder.
 type Checked<T> = std::result::Result<T, String>;
@@ -71,7 +70,7 @@ fn check(manifest: &Manifest) -> Checked<()> {
     let parts = [
         ("scaling", d > 0 && record.scaling.response.unit > 0.0),
         ("chains", record.chains > 0 && record.tallies.len() == record.chains),
-        ("draws", manifest.draws >= Mixing::FEWEST_DRAWS),
+        ("draws", manifest.draws >= FEWEST_DRAWS),
         ("model", record.model.jitter.floor > 0.0 && knots * d == record.model.knots.len()),
         ("shapes", manifest.shapes.iter().all(fits)),
         ("probe_rows", !record.probe_rows.is_empty() && record.probe_rows.len().is_multiple_of(d)),

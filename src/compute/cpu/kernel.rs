@@ -44,10 +44,6 @@ impl<T: Real> Affine<T> {
 }
 
 impl<T: Real> Kernel<T> {
-    pub fn new(centres: &[f64], bandwidths: &[f64]) -> Self {
-        Self::without_frozen(centres, bandwidths, 0.0)
-    }
-
     /// Leaves out the inputs whose squared bandwidths are so small that together they change the deficit
     /// by less than `rounding` of itself.
     pub fn without_frozen(centres: &[f64], bandwidths: &[f64], rounding: f64) -> Self {
@@ -87,6 +83,11 @@ impl<T: Real> Kernel<T> {
 }
 
 impl Kernel<f64> {
+    /// With every input.
+    pub fn new(centres: &[f64], bandwidths: &[f64]) -> Self {
+        Self::without_frozen(centres, bandwidths, 0.0)
+    }
+
     /// The kernel between each point and each knot.
     pub fn gram(&self, points: &Points) -> Gram {
         let mut gram = Points::zeros(points.count(), self.knots());
