@@ -23,6 +23,8 @@ pub enum Size {
     Auto,
     /// This value.
     Fixed(usize),
+    /// From the first value to the second, both included. A fit accepts it only for a width that is unused.
+    Range(usize, usize),
 }
 
 /// How many training rows serve as knots. No node gets more knots than there are distinct rows.
@@ -158,6 +160,14 @@ impl Options {
             within("--knots", Some(hidden), 1, MOST_KNOTS)?;
             within("--knots", Some(last), 1, MOST_KNOTS)?;
         }
+        let width = if self.depth == Size::Fixed(0) { Size::Auto } else { self.width };
+        for (flag, size) in [("--depth", self.depth), ("--width", width)] {
+            if let Size::Range(low, high) = size {
+                refuse!(
+                    "{flag} {low}..{high}: this version cannot sample over a range; give one value, such as {high}"
+                );
+            }
+        }
         within("--depth", self.depth.fixed(), 0, MOST_DEPTH)?;
         within("--width", self.width.fixed(), 1, MOST_WIDTH)?;
         within("--chains", self.chains, 1, MOST_CHAINS)?;
@@ -184,7 +194,7 @@ fn within(flag: &str, value: Option<usize>, least: usize, most: usize) -> Result
 impl Size {
     pub(crate) fn fixed(self) -> Option<usize> {
         match self {
-            Self::Auto => None,
+            Self::Auto | Self::Range(..) => None,
             Self::Fixed(value) => Some(value),
         }
     }
@@ -207,9 +217,7 @@ impl FromStr for Size {
         match (text, pair(text, "..")) {
             ("auto", _) => Ok(Self::Auto),
             (_, Some((low, high))) if low == high => Ok(Self::Fixed(low)),
-            (_, Some((low, high))) if low < high => {
-                refuse!("this version cannot sample over a range; give one value, such as {high}")
-            }
+            (_, Some((low, high))) if low < high => Ok(Self::Range(low, high)),
             _ => expected("auto or a whole number"),
         }
     }

@@ -2,10 +2,12 @@
 //! conventions.
 
 use rayon::prelude::*;
+use rustfft::FftPlanner;
+use rustfft::num_complex::Complex;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use crate::linalg::{dot, mean, quantile, ranks, variance};
+use crate::linalg::{mean, quantile, ranks, variance};
 
 /// How well the chains have mixed, over the draws of f at the probe rows.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -90,18 +92,28 @@ fn rhat(values: &[f64], length: usize) -> f64 {
     (pooled / within).sqrt()
 }
 
+/// For each lag, the sum over the centred chains of xᵢ · xᵢ₊ₗ. Chains that disagree need every lag, hence the FFT.
+fn lagged_products(values: &[f64], length: usize) -> Vec<f64> {
+    let size = (2 * length).next_power_of_two();
+    let fft = FftPlanner::new().plan_fft_forward(size);
+    let mut power = vec![Complex::ZERO; size];
+    for chain in values.chunks(length) {
+        let mean = mean(chain);
+        let mut spectrum: Vec<Complex<f64>> = chain.iter().map(|value| Complex::from(value - mean)).collect();
+        spectrum.resize(size, Complex::ZERO);
+        fft.process(&mut spectrum);
+        power.iter_mut().zip(spectrum).for_each(|(power, term)| power.re += term.norm_sqr());
+    }
+    // The power is real and even, so the forward transform also inverts it.
+    fft.process(&mut power);
+    power[..length].iter().map(|product| product.re / size as f64).collect()
+}
+
 /// Sums the autocorrelations in pairs, while the pairs stay positive and kept from rising (Geyer's rule).
 fn effective_size(values: &[f64], length: usize) -> f64 {
     let (within, pooled) = variances(values, length);
-    let centre = |chain: &[f64]| {
-        let mean = mean(chain);
-        chain.iter().map(|value| value - mean).collect()
-    };
-    let centred: Vec<Vec<f64>> = values.chunks(length).map(centre).collect();
-    let count = values.len() as f64;
-    let correlation = |lag: usize| {
-        1.0 - (within - centred.iter().map(|chain| dot(chain, &chain[lag..])).sum::<f64>() / count) / pooled
-    };
+    let (count, products) = (values.len() as f64, lagged_products(values, length));
+    let correlation = |lag: usize| 1.0 - (within - products[lag] / count) / pooled;
     let (mut even, mut odd) = (1.0, correlation(1));
     let (mut time, mut ceiling, mut lag) = (-1.0, f64::INFINITY, 0);
     while lag + 4 < length && even + odd > 0.0 {

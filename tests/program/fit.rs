@@ -103,7 +103,7 @@ fn the_summary_gives_the_flags_that_repeat_the_model() {
 #[test]
 fn the_threshold_decides_which_inputs_are_active() {
     let sandbox = Sandbox::with_table();
-    sandbox.ok("fit train.csv --depth 0 --warmup 50 --draws 50 --device cpu");
+    sandbox.ok("fit train.csv --depth 0..0 --width 1..4 --warmup 50 --draws 50 --device cpu");
     let active = |flags: &str| sandbox.summary(&format!("run {flags}"))["inputs"][1]["active"].as_f64().unwrap();
     assert_eq!((active("--active-threshold 0"), active("--active-threshold 0.9")), (1.0, 0.0));
     sandbox.refuses("summary run --active-threshold 2", &["--active-threshold"]);

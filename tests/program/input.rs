@@ -59,6 +59,7 @@ fn bad_arguments_are_refused_before_the_table_is_read() {
         "--depth 2..1",
         "--depth 0..2",
         "--depth 99",
+        "--width 1..3",
         "--width 0",
         "--knots 0",
         "--knots 5,100000",

@@ -12,7 +12,7 @@ use crate::compute::{Device, Layer, Network, Node};
 use crate::data::{Points, Rows};
 use crate::error::Result;
 
-/// Relative. Pairs of floats stay a hundred times below it, and float32 lands a hundred times above.
+/// Relative, and between what 48 bits and 24 bits can give on this network.
 const TOLERANCE: f64 = 1e-9;
 
 /// Whether the precise pass agrees with the CPU on a small network whose weights cancel as a posterior's do.

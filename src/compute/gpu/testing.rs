@@ -4,9 +4,12 @@ use std::sync::{Arc, LazyLock};
 
 use super::context::Context;
 use super::layout::Budget;
-use super::shaders::Wide;
+use super::shaders::{Shader, Wide};
 use super::{Gpu, adapters, precision};
+use crate::compute::Device;
+use crate::compute::cpu::Cpu;
 use crate::data::Rows;
+use crate::testing::{moderate, network, rng, rows, shape};
 
 #[derive(Clone, Copy)]
 pub enum Variant {
@@ -39,21 +42,34 @@ fn the_precision_test_passes_wide_arithmetic() {
     assert!(CONTEXTS.iter().all(|context| precision::holds(context).unwrap()));
 }
 
-#[test]
-fn the_precision_test_fails_float32() {
-    use super::shaders::Shader;
+/// A device whose wide arithmetic is only float32.
+fn imprecise() -> Arc<Context> {
     let mut context = Context::new(&adapters()[0], Wide::Paired).unwrap();
     context.pipelines.insert(Shader::WideCompose, context.pipelines[&Shader::Compose].clone());
-    assert!(!precision::holds(&Arc::new(context)).unwrap());
+    Arc::new(context)
+}
+
+#[test]
+fn the_precision_test_fails_float32() {
+    assert!(!precision::holds(&imprecise()).unwrap());
 }
 
 #[test]
 fn a_lost_device_is_an_error() {
-    use crate::compute::Device;
-    use crate::testing::{moderate, network, rng, rows, shape};
     let data = rows(10, 1, &mut rng(0));
     let gpu = Gpu::open(&adapters()[0], &data).unwrap();
     gpu.context.device.destroy();
     let error = gpu.misfit(10, &[&network(&data, &shape(1, &[], 0, 3), &mut rng(1), moderate)]).unwrap_err();
     assert!(error.to_string().contains("--device cpu"), "{error}");
+}
+
+#[test]
+fn a_device_that_failed_the_precision_test_leaves_the_precise_pass_to_the_cpu() {
+    let data = rows(500, 2, &mut rng(0));
+    let network = network(&data, &shape(2, &[2], 5, 6), &mut rng(1), moderate);
+    let expected = Cpu::<f32>::new(data.clone()).misfit(500, &[&network]).unwrap();
+    let gpu = Gpu::new(imprecise(), &data, Budget::default()).unwrap();
+    assert_ne!(gpu.misfit(500, &[&network]).unwrap(), expected);
+    let gpu = Gpu { stand_in: Some(Cpu::new(data)), ..gpu };
+    assert_eq!(gpu.misfit(500, &[&network]).unwrap(), expected);
 }
