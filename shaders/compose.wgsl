@@ -8,11 +8,6 @@ fn real_input(plan: Plan, input: u32, quad: u32) -> Real {
     return clipped(stored(plan.source, plan.low_source, input, quad));
 }
 
-fn add_square(sum: Real, x: Real, z: Real, scale: Real) -> Real {
-    let gap = times(minus(x, z), scale);
-    return plus(sum, times(gap, gap));
-}
-
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(global_invocation_id) id: vec3u) {
     let plan = plan_of(id.z);
@@ -30,11 +25,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         for (var j = 0u; j < plan.inputs; j++) {
             let x = real_input(plan, j, quad);
             let z = parameter(plan.centres + j * plan.knot_quads + k);
-            let scale = joined(parameter(plan.scales + node * plan.inputs + j));
-            squares[0] = add_square(squares[0], x, lane(z, 0u), scale);
-            squares[1] = add_square(squares[1], x, lane(z, 1u), scale);
-            squares[2] = add_square(squares[2], x, lane(z, 2u), scale);
-            squares[3] = add_square(squares[3], x, lane(z, 3u), scale);
+            squares = add_squares(squares, x, z, joined(parameter(plan.scales + node * plan.inputs + j)));
         }
         let weights = parameter(plan.weights + node * plan.knot_quads + k);
         for (var knot = 0u; knot < 4u; knot++) {

@@ -4,12 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::error::{Error, Result, refuse};
-use crate::model::Prior;
+use crate::model::{Prior, Span};
 use crate::store::FEWEST_DRAWS;
 
 const MOST_DEPTH: usize = 16;
 const MOST_WIDTH: usize = 256;
-pub const MOST_KNOTS: usize = 4000;
+const MOST_KNOTS: usize = 4000;
 const MOST_CHAINS: usize = 4096;
 const MOST_THREADS: usize = 1024;
 const MOST_ITERATIONS: usize = 10_000_000;
@@ -23,7 +23,7 @@ pub enum Size {
     Auto,
     /// This value.
     Fixed(usize),
-    /// From the first value to the second, both included. A fit accepts it only for a width that is unused.
+    /// Sampled, from the first value to the second, both included. Each is a priori half as likely as the one before.
     Range(usize, usize),
 }
 
@@ -102,6 +102,10 @@ pub struct Options {
     pub prior: Prior,
     /// Its scale.
     pub tau: Tau,
+    /// For the oracle prior: the names of the inputs that f depends on.
+    pub active: Vec<String>,
+    /// For the oracle prior: the smoothness β of f.
+    pub smoothness: Option<f64>,
     /// The power of the likelihood, above 0 and at most 1.
     pub alpha: f64,
     /// The noise.
@@ -130,6 +134,8 @@ impl Default for Options {
             knots: Knots::Auto,
             prior: Prior::Horseshoe,
             tau: Tau::Auto,
+            active: Vec::new(),
+            smoothness: None,
             alpha: 0.9,
             noise: Noise::Auto,
             scale: Scale::Auto,
@@ -156,24 +162,37 @@ impl Options {
         if let Noise::Known(sd) = self.noise {
             positive("--noise", sd)?;
         }
+        self.check_oracle()?;
         if let Knots::Fixed(hidden, last) = self.knots {
             within("--knots", Some(hidden), 1, MOST_KNOTS)?;
             within("--knots", Some(last), 1, MOST_KNOTS)?;
         }
-        let width = if self.depth == Size::Fixed(0) { Size::Auto } else { self.width };
-        for (flag, size) in [("--depth", self.depth), ("--width", width)] {
-            if let Size::Range(low, high) = size {
-                refuse!(
-                    "{flag} {low}..{high}: this version cannot sample over a range; give one value, such as {high}"
-                );
+        for (flag, size, least, most) in
+            [("--depth", self.depth, 0, MOST_DEPTH), ("--width", self.width, 1, MOST_WIDTH)]
+        {
+            let Span { low, high } = size.or(least);
+            if low > high {
+                refuse!("{flag} {low}..{high} is empty; put the smaller value first");
             }
+            within(flag, Some(low), least, most)?;
+            within(flag, Some(high), least, most)?;
         }
-        within("--depth", self.depth.fixed(), 0, MOST_DEPTH)?;
-        within("--width", self.width.fixed(), 1, MOST_WIDTH)?;
         within("--chains", self.chains, 1, MOST_CHAINS)?;
         within("--warmup", self.warmup, 0, MOST_ITERATIONS)?;
         within("--draws", self.draws, FEWEST_DRAWS, MOST_ITERATIONS)?;
         within("--threads", self.threads, 1, MOST_THREADS)
+    }
+
+    fn check_oracle(&self) -> Result<()> {
+        match (self.prior, self.active.as_slice(), self.smoothness) {
+            (Prior::Oracle, _, _) if self.depth.or(0).high > 0 => {
+                refuse!("--prior oracle is for the shallow model; use --depth 0")
+            }
+            (Prior::Oracle, [_, ..], Some(smoothness)) => positive("--smoothness", smoothness),
+            (Prior::Oracle, _, _) => refuse!("--prior oracle needs --active COLUMNS and --smoothness BETA"),
+            (_, [], None) => Ok(()),
+            _ => refuse!("--active and --smoothness belong to --prior oracle, not to --prior {}", self.prior),
+        }
     }
 }
 
@@ -192,10 +211,11 @@ fn within(flag: &str, value: Option<usize>, least: usize, most: usize) -> Result
 }
 
 impl Size {
-    pub(crate) fn fixed(self) -> Option<usize> {
+    pub(crate) fn or(self, auto: usize) -> Span {
         match self {
-            Self::Auto | Self::Range(..) => None,
-            Self::Fixed(value) => Some(value),
+            Self::Auto => Span { low: auto, high: auto },
+            Self::Fixed(value) => Span { low: value, high: value },
+            Self::Range(low, high) => Span { low, high },
         }
     }
 }
@@ -218,7 +238,7 @@ impl FromStr for Size {
             ("auto", _) => Ok(Self::Auto),
             (_, Some((low, high))) if low == high => Ok(Self::Fixed(low)),
             (_, Some((low, high))) if low < high => Ok(Self::Range(low, high)),
-            _ => expected("auto or a whole number"),
+            _ => expected("auto, a whole number, or a range from low to high as in 1..3"),
         }
     }
 }
@@ -283,6 +303,6 @@ macro_rules! words {
     };
 }
 
-words!(Prior: "horseshoe" => Horseshoe, "exponential" => Exponential);
+words!(Prior: "horseshoe" => Horseshoe, "exponential" => Exponential, "oracle" => Oracle);
 words!(Scale: "auto" => Auto, "none" => None);
 words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);

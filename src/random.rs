@@ -17,6 +17,10 @@ pub enum Purpose {
     Probes = 4,
     Importance = 5,
     LeftOver = 6,
+    Ladder = 7,
+    Depths = 8,
+    SimulatedRows = 9,
+    SimulatedPath = 10,
 }
 
 /// The `index`th stream for a purpose.

@@ -36,3 +36,18 @@ fn clipped(a: Pair) -> Real {
     let binds = (size > vec4f(1.0)) | ((size == vec4f(1.0)) & (a.high * a.low > vec4f()));
     return real(select(a.high, sign(a.high), binds), select(a.low, vec4f(), binds));
 }
+
+fn add_gap(sum: Real, x: Real, z: Real, scale: Real) -> Real {
+    let gap = times(minus(x, z), scale);
+    return plus(sum, times(gap, gap));
+}
+
+// Adds one input's share to the scaled squared distances between four rows and each of four knots.
+fn add_squares(sums: array<Real, 4>, x: Real, z: Pair, scale: Real) -> array<Real, 4> {
+    return array(
+        add_gap(sums[0], x, lane(z, 0u), scale),
+        add_gap(sums[1], x, lane(z, 1u), scale),
+        add_gap(sums[2], x, lane(z, 2u), scale),
+        add_gap(sums[3], x, lane(z, 3u), scale),
+    );
+}

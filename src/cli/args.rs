@@ -15,6 +15,8 @@ pub enum Command {
     Predict(Predict),
     /// Print what a saved run found, and whether it converged
     Summary(Summarise),
+    /// Draw a noisy data set, or paths, from the prior
+    Simulate(Box<Simulate>),
     /// List the CPU and the graphics adapters
     Devices,
 }
@@ -34,27 +36,11 @@ pub struct Fit {
     #[arg(long)]
     pub overwrite: bool,
 
-    /// Hidden layers
-    #[arg(long, value_name = "auto|Q", default_value = "auto", help_heading = "Model")]
-    depth: Size,
-    /// Nodes in each hidden layer; unused at depth 0
-    #[arg(long, value_name = "auto|W", default_value = "auto", help_heading = "Model")]
-    width: Size,
-    /// Training rows that carry each node; `all` is the exact model, for small tables
-    #[arg(long, value_name = "auto|all|M|HIDDEN,LAST", default_value = "auto", help_heading = "Model")]
-    knots: Knots,
-    /// Prior of the bandwidths
-    #[arg(long, value_name = "horseshoe|exponential", default_value_t, help_heading = "Model")]
-    prior: Prior,
-    /// Scale of that prior: in every layer, or in the first and in the later ones
-    #[arg(long, value_name = "auto|vanishing|T|T0,T", default_value = "auto", help_heading = "Model")]
-    tau: Tau,
+    #[command(flatten)]
+    model: Model,
     /// Power of the likelihood, above 0 and at most 1
     #[arg(long, value_name = "A", default_value_t = Options::default().alpha, help_heading = "Model")]
     alpha: f64,
-    /// Standard deviation of the noise, in the response's units
-    #[arg(long, value_name = "auto|SD", default_value = "auto", help_heading = "Model")]
-    noise: Noise,
     /// Map the columns into [-1, 1], or take them as they are
     #[arg(long, value_name = "auto|none", default_value_t, help_heading = "Model")]
     scale: Scale,
@@ -79,12 +65,49 @@ pub struct Fit {
     device: Device,
 }
 
-impl Fit {
-    pub fn options(&self) -> Options {
+// The flags that say what the prior is. A doc comment here would replace the commands' own help.
+#[derive(Args)]
+struct Model {
+    /// Hidden layers; a range is sampled
+    #[arg(long, value_name = "auto|Q|LO..HI", default_value = "auto", help_heading = "Model")]
+    depth: Size,
+    /// Nodes in each hidden layer; a range is sampled. Unused at depth 0
+    #[arg(long, value_name = "auto|W|LO..HI", default_value = "auto", help_heading = "Model")]
+    width: Size,
+    /// Rows that carry each node; `all` is the exact model, for small tables
+    #[arg(long, value_name = "auto|all|M|HIDDEN,LAST", default_value = "auto", help_heading = "Model")]
+    knots: Knots,
+    /// Prior of the bandwidths
+    #[arg(long, value_name = "horseshoe|exponential|oracle", default_value_t, help_heading = "Model")]
+    prior: Prior,
+    /// Scale of that prior: in every layer, or in the first and in the later ones
+    #[arg(long, value_name = "auto|vanishing|T|T0,T", default_value = "auto", help_heading = "Model")]
+    tau: Tau,
+    /// For the oracle prior: the inputs that f depends on, separated by commas
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Model")]
+    active: Vec<String>,
+    /// For the oracle prior: the smoothness of f
+    #[arg(long, value_name = "BETA", help_heading = "Model")]
+    smoothness: Option<f64>,
+    /// Standard deviation of the noise, in the response's units
+    #[arg(long, value_name = "auto|SD", default_value = "auto", help_heading = "Model")]
+    noise: Noise,
+}
+
+impl Model {
+    fn options(&self) -> Options {
         let mut options = Options::default();
         (options.depth, options.width, options.knots) = (self.depth, self.width, self.knots);
-        (options.prior, options.tau, options.alpha) = (self.prior, self.tau, self.alpha);
-        (options.noise, options.scale) = (self.noise, self.scale);
+        (options.prior, options.tau, options.noise) = (self.prior, self.tau, self.noise);
+        (options.active, options.smoothness) = (self.active.clone(), self.smoothness);
+        options
+    }
+}
+
+impl Fit {
+    pub fn options(&self) -> Options {
+        let mut options = self.model.options();
+        (options.alpha, options.scale) = (self.alpha, self.scale);
         (options.chains, options.warmup, options.draws) = (self.chains, self.warmup, self.draws);
         (options.seed, options.threads, options.device) = (self.seed, self.threads, self.device);
         options
@@ -117,4 +140,40 @@ pub struct Summarise {
     /// Sobol index above which an input counts as active
     #[arg(long, value_name = "INDEX", default_value_t = Summary::ACTIVE_THRESHOLD)]
     pub active_threshold: f64,
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Simulate {
+    /// Rows to draw, uniform on [-1, 1] in each input
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    pub rows: usize,
+    /// Inputs to draw
+    #[arg(long, value_name = "D", default_value_t = 1)]
+    pub inputs: usize,
+    /// Take the rows from this CSV file instead; every column is an input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["rows", "inputs"])]
+    pub at: Option<PathBuf>,
+    /// Write this many functions without noise, f1, f2, …, in place of one noisy response y
+    #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub paths: Option<u32>,
+    /// File to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Also write each draw's widths, noise, bandwidths and f to this JSON file
+    #[arg(long, value_name = "FILE")]
+    pub truth: Option<PathBuf>,
+    /// Seed of the rows and the draws
+    #[arg(long, value_name = "S", default_value_t = Options::default().seed)]
+    seed: u64,
+    #[command(flatten)]
+    model: Model,
+}
+
+impl Simulate {
+    pub fn options(&self) -> Options {
+        let mut options = self.model.options();
+        options.seed = self.seed;
+        options
+    }
 }

@@ -1,9 +1,11 @@
 //! Runs a command, and turns its result into an exit status.
 
 mod args;
+mod output;
 mod predict;
 mod print;
 mod progress;
+mod simulate;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -53,6 +55,7 @@ fn run(command: Command) -> Result<(), Failure> {
         }
         Command::Predict(args) => predict::run(&args),
         Command::Summary(args) => summarise(&Summary::new(&Run::open(&args.run)?, args.active_threshold)?, args.json),
+        Command::Simulate(args) => simulate::run(&args),
         Command::Devices => Ok(print::devices(&mut io::stdout().lock())?),
     }
 }

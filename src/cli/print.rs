@@ -16,6 +16,7 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     let [low, high] = summary.noise_interval.map(significant);
     let interval = if low == high { String::new() } else { format!(" (95%: {low} to {high})") };
     writeln!(out, "\nnoise sd   {}{interval}", significant(summary.noise_sd))?;
+    architecture(out, summary)?;
     writeln!(out, "R-hat      median {:.3}, worst {:.3}", predictions.rhat_median, predictions.rhat_max)?;
     writeln!(out, "ESS        median {:.0}, least {:.0}", predictions.ess_median, predictions.ess_min)?;
     writeln!(out, "converged  {}", if summary.converged { "yes" } else { "no" })?;
@@ -27,6 +28,27 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     )?;
     writeln!(out, "time       {seconds:.1} s on {device}")?;
     writeln!(out, "model      {}", summary.flags)
+}
+
+/// The depths and the widths, where they were sampled.
+fn architecture(out: &mut impl Write, summary: &Summary) -> Result<()> {
+    for (depth, evidence) in &summary.depth_evidence {
+        let (probability, error, [lower, upper]) = (summary.depth[depth], summary.depth_error[depth], evidence.bracket);
+        writeln!(
+            out,
+            "depth {depth:<4} {probability:.3} ± {error:.3}, log evidence {:.1} (annealed up {lower:.1}, down {upper:.1})",
+            evidence.log_evidence
+        )?;
+    }
+    if summary.flags.split(' ').skip_while(|word| *word != "--width").nth(1).is_some_and(|width| width.contains("..")) {
+        for (depth, layers) in &summary.widths {
+            for (layer, widths) in (1..).zip(layers) {
+                let widths: Vec<_> = widths.iter().map(|(width, share)| format!("{width}: {share:.2}")).collect();
+                writeln!(out, "width      {} (layer {layer} of {depth})", widths.join(", "))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The inputs by falling importance. A long list stops after the last one that may be active.

@@ -50,6 +50,9 @@ impl Display {
         }
         let message = match progress.stage {
             Stage::Warmup => format!("warm-up, iteration {}{}", progress.iteration, self.time_left(progress.fraction)),
+            Stage::Depth => {
+                format!("weighing depths, rung {}{}", progress.iteration, self.time_left(progress.fraction))
+            }
             Stage::Sampling => format!("sampling, draw {}{}", progress.iteration, self.time_left(progress.fraction)),
             Stage::Importance => "measuring importance".to_owned(),
             _ => "screening inputs".to_owned(),

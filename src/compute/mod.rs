@@ -1,7 +1,7 @@
-//! The passes over the rows, for a batch of chains. The CPU and the GPU offer the same four.
+//! The passes over the rows, for a batch of chains. The CPU and the GPU offer the same ones.
 //!
-//! [`Device::misfit`] decides acceptance and is precise. The others only shape proposals, so they run in float32
-//! unless the noise is faint.
+//! [`Device::misfit`] and [`Device::grams`] decide acceptance and are precise. The others only shape proposals, so they
+//! run in float32 unless the noise is faint.
 //! A chain's result depends on its network and the rows alone: not on the batch, nor on the number of threads.
 //!
 //! Gram matrices hold the deficit k − 1 in place of k. A smooth node has every k near 1, and large weights that
@@ -19,7 +19,16 @@ use faer::Mat;
 pub use network::{Layer, Network, Node};
 pub use routed::Routed;
 
+use crate::data::Points;
 use crate::error::Result;
+
+/// Asks for k_A(points, Z), where the knots Z are the first points.
+#[derive(Clone, Copy)]
+pub struct GramOrder<'a> {
+    pub points: &'a Points,
+    pub knots: usize,
+    pub bandwidths: &'a [f64],
+}
 
 /// A chain's sums over the rows, with Φ = k(H, Z) L⁻ᵀ the last node's features.
 #[derive(Clone, Debug)]
@@ -63,6 +72,9 @@ pub struct Misfit {
 
 /// Holds the training rows. Each pass covers the first `rows` of them.
 pub trait Device: Sync {
+    /// Gram matrices to be factored. They need no rows.
+    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<cpu::Gram>>;
+
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>>;
 
     /// The sums, then the backward pass from the seed that they give.

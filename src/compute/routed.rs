@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::cpu::Cpu;
-use super::{Adjoint, Device, Misfit, Network, Seeder, Sums};
+use super::cpu::{Cpu, Gram};
+use super::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
 use crate::data::Rows;
 use crate::error::Result;
 
@@ -37,6 +37,10 @@ impl<D: Device> Routed<D> {
 }
 
 impl<D: Device> Device for Routed<D> {
+    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
+        self.usual.grams(orders)
+    }
+
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
         self.route(networks, |device, share, _| device.sums(rows, share))
     }

@@ -5,7 +5,7 @@ mod reader;
 mod scaling;
 mod table;
 
-pub use points::{Line, Points, Rows, TILE};
+pub use points::{Line, Points, Rows, TILE, row_key};
 pub use reader::RowReader;
 pub use scaling::{Column, Scaling};
 pub use table::Table;

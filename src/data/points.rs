@@ -18,7 +18,7 @@ impl<T: Pod> Line<T> {
 }
 
 /// `count` points of `dim` coordinates. The last tile is padded with finite values that mean nothing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Points {
     count: usize,
     dim: usize,
@@ -73,6 +73,11 @@ impl Points {
         &mut self.lines[tile * self.dim..][..self.dim]
     }
 
+    /// All tiles, one after another.
+    pub fn lines_mut(&mut self) -> &mut [Line<f64>] {
+        &mut self.lines
+    }
+
     /// The coordinates of the first `count` points, point after point.
     pub fn rows(&self, count: usize) -> Vec<f64> {
         let mut values = Vec::with_capacity(count * self.dim);
@@ -124,6 +129,12 @@ impl Points {
             Some(i) => more.at(i, j),
         })
     }
+}
+
+/// Equal for rows that are equal.
+pub fn row_key(row: impl Iterator<Item = f64>) -> Vec<u64> {
+    // Adding zero turns −0 into 0.
+    row.map(|value| (value + 0.0).to_bits()).collect()
 }
 
 /// Training data on the model's scale.

@@ -28,6 +28,26 @@ impl RowReader {
         Ok(reader)
     }
 
+    /// Opens `path` to read all of its columns, and gives their names.
+    pub(crate) fn every_column(path: &Path) -> Result<(Vec<String>, Self)> {
+        let mut reader = Self::with_header(path)?;
+        reader.check_named()?;
+        let names = reader.header.clone();
+        reader.choose(&names)?;
+        Ok((names, reader))
+    }
+
+    /// Refuses a first line that looks like data. A data frame without names writes 0, 1, 2, …, but so few as 0, 1, 2
+    /// could well be data.
+    pub(super) fn check_named(&self) -> Result<()> {
+        let names = &self.header;
+        let counts = names.len() > 3 && names.iter().enumerate().all(|(index, name)| *name == index.to_string());
+        if !counts && names.iter().all(|name| name.parse::<f64>().is_ok()) {
+            refuse!("{} holds only numbers; the first line must name the columns", self.place());
+        }
+        Ok(())
+    }
+
     pub(super) fn with_header(path: &Path) -> Result<Self> {
         let file = path.display().to_string();
         let source = File::open(path).map_err(|error| Error::Input(format!("cannot read {file}: {error}")))?;

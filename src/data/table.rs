@@ -35,9 +35,7 @@ impl Table {
         let file = path.as_ref().display();
         let mut reader = RowReader::with_header(path.as_ref())?;
         let mut names = reader.header().to_vec();
-        if names.iter().all(|name| name.parse::<f64>().is_ok()) && !counts_columns(&names) {
-            refuse!("{} holds only numbers; the first line must name the columns", reader.place());
-        }
+        reader.check_named()?;
         if names.len() < 2 {
             refuse!("{file} needs an input column and a response column; {}", reader.hint());
         }
@@ -70,9 +68,4 @@ impl Table {
         let columns = self.inputs.len() + 1;
         &self.values[row * columns..][..columns]
     }
-}
-
-/// Whether the names are 0, 1, 2, …, as a data frame without names writes them. So few as 0, 1, 2 could well be data.
-fn counts_columns(names: &[String]) -> bool {
-    names.len() > 3 && names.iter().enumerate().all(|(index, name)| *name == index.to_string())
 }

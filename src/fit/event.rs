@@ -8,6 +8,8 @@ pub enum Stage {
     Start,
     /// Tuning the sampler.
     Warmup,
+    /// Weighing the depths along a ladder of α.
+    Depth,
     /// Keeping draws.
     Sampling,
     /// Measuring each input's importance.
@@ -22,8 +24,7 @@ pub struct Progress {
     pub stage: Stage,
     /// Iterations done in this stage.
     pub iteration: usize,
-    /// The share of warm-up's and sampling's work that is done, from 0 to 1. A fit that runs until it has converged
-    /// counts toward its cap, so it may end early.
+    /// The share of the work that is done, from 0 to 1. A stage that may end early counts toward its cap.
     pub fraction: f64,
 }
 
@@ -39,34 +40,41 @@ pub enum Event {
     Progress(Progress),
 }
 
-/// Turns iterations into progress. An iteration's work is taken to be its number of rows, plus a fixed part.
+/// Turns iterations into progress.
 pub struct Meter<'a> {
     observer: &'a mut (dyn FnMut(Event) + Send),
     progress: Progress,
-    total: f64,
+    /// The work of each stage that counts.
+    stages: Vec<(Stage, f64)>,
+    /// The fraction at which the current stage ends.
+    end: f64,
 }
 
-/// The Cholesky work of an iteration, in rows.
-const FIXED_WORK: usize = 300;
+/// The work of one iteration of the chains of one depth: its rows, plus the Cholesky work in rows.
+pub fn work(rows: usize) -> f64 {
+    rows as f64 + 300.0
+}
 
 impl<'a> Meter<'a> {
-    /// `rows` gives each coming iteration's number of rows.
-    pub fn new(observer: &'a mut (dyn FnMut(Event) + Send), rows: impl Iterator<Item = usize>) -> Self {
-        let total = rows.map(|rows| (rows + FIXED_WORK) as f64).sum();
-        Self { observer, progress: Progress { stage: Stage::Start, iteration: 0, fraction: 0.0 }, total }
+    pub fn new(observer: &'a mut (dyn FnMut(Event) + Send), stages: Vec<(Stage, f64)>) -> Self {
+        Self { observer, progress: Progress { stage: Stage::Start, iteration: 0, fraction: 0.0 }, stages, end: 0.0 }
+    }
+
+    fn share(&self, work: f64) -> f64 {
+        work / self.stages.iter().map(|(_, work)| work).sum::<f64>()
     }
 
     pub fn begin(&mut self, stage: Stage) {
-        (self.progress.stage, self.progress.iteration) = (stage, 0);
-        if stage == Stage::Importance {
-            self.progress.fraction = 1.0;
-        }
+        self.progress =
+            Progress { stage, iteration: 0, fraction: if stage == Stage::Importance { 1.0 } else { self.end } };
+        let work = self.stages.iter().find(|(other, _)| *other == stage).map_or(0.0, |(_, work)| *work);
+        self.end = (self.end + self.share(work)).min(1.0);
         (self.observer)(Event::Progress(self.progress));
     }
 
-    pub fn iterated(&mut self, rows: usize) {
+    pub fn iterated(&mut self, work: f64) {
         self.progress.iteration += 1;
-        self.progress.fraction = (self.progress.fraction + (rows + FIXED_WORK) as f64 / self.total).min(1.0);
+        self.progress.fraction = (self.progress.fraction + self.share(work)).min(self.end);
         (self.observer)(Event::Progress(self.progress));
     }
 }

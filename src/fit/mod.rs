@@ -19,16 +19,18 @@ use crate::model::{Model, State};
 use crate::options::{Options, Scale};
 use crate::posterior::{Importance, Mixing, Probes, thinned};
 use crate::random::{Purpose, stream};
-use crate::sampler::{Ensemble, Pilot, knots, schedule, start, warm_up};
+use crate::sampler::{Mixture, Pilot, Weight, knots, schedule, start, warm_up, weigh_depths};
 use crate::store::{Record, Run};
-use crate::target::Target;
-use event::Meter;
+use crate::target::{Pooled, Target};
+use event::{Meter, work};
 use plan::Plan;
 
 /// Importance is measured on about this many draws, evenly spaced.
 const IMPORTANCE_DRAWS: usize = 400;
 /// A fit that runs until it has converged looks every so many iterations.
 const CHECK_EVERY: usize = 100;
+/// About the work of a rung of the ladder, in iterations.
+const RUNG_WORK: f64 = 0.4;
 
 /// Samples the posterior for `table`. `observer` hears of the fit's progress.
 ///
@@ -43,30 +45,21 @@ pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + S
 fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send)) -> Result<Run> {
     let (began, seed) = (Instant::now(), options.seed);
     let (scaling, data) = prepare(table, options, observer)?;
-    let plan = Plan::new(options, &scaling, &data)?;
+    let plan = Plan::new(options, table, &scaling, &data)?;
     let (device, device_name) = device::open(options.device, &data, observer)?;
     let rows = data.y.len();
-    let work = schedule(rows, plan.warmup).into_iter().chain(std::iter::repeat_n(rows, plan.draws));
-    let mut meter = Meter::new(observer, work);
+    let mut meter = Meter::new(observer, stages(&plan, rows));
 
     meter.begin(Stage::Start);
-    let pilot = Pilot::fit(&plan.model, &data, seed)?;
-    let count = plan.shape.knots(0).max(plan.shape.last_knots);
-    let model = Model { knots: knots::choose(&data.x, &pilot.knot_weights(), count), ..plan.model.clone() };
-    let starts = (0..plan.chains).into_par_iter().map(|chain| {
-        let mut rng = stream(seed, Purpose::Chain, chain);
-        (start(&model, &plan.shape, &pilot, &mut rng), rng)
-    });
-    let target = Target { model: &model, device: &*device, rows };
-
-    meter.begin(Stage::Warmup);
-    let lengths = stream(seed, Purpose::Trajectories, 0);
-    let mut ensemble =
-        warm_up(target, &data.x, starts.collect(), lengths, plan.warmup, &mut |rows| meter.iterated(rows))?;
+    let pilot = Pilot::fit(&plan.setting.model, &data, seed)?;
+    let knots = knots::choose(&data.x, &pilot.knot_weights(), plan.knots());
+    let (pooled, model) = (Pooled::new(&knots, &data), Model { knots, ..plan.setting.model.clone() });
+    let target = Target { exact: pooled.as_ref(), ..Target::new(&model, &*device, rows) };
+    let (mut mixture, depths) = tune(target, &data, &plan, &pilot, seed, &mut meter)?;
 
     meter.begin(Stage::Sampling);
     let (sampling_began, probes) = (Instant::now(), Probes::choose(&data.x, seed));
-    let (states, at_probes) = sample(target, &mut ensemble, &plan, &probes, &mut meter)?;
+    let (states, at_probes) = sample(target, &mut mixture, &plan, &probes, &mut meter)?;
     let sampling_seconds = sampling_began.elapsed().as_secs_f64();
 
     meter.begin(Stage::Importance);
@@ -88,11 +81,12 @@ fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send
         warmup: plan.warmup,
         seconds: began.elapsed().as_secs_f64(),
         sampling_seconds,
-        tallies: ensemble.tallies,
+        tallies: mixture.tallies,
         scaling,
         model,
         probe_rows: probes.0.rows(probes.0.count()),
         importance_draws,
+        depths,
     };
     Ok(Run { record, states, probes: at_probes, importance })
 }
@@ -136,21 +130,63 @@ fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) ->
     Ok((scaling, Arc::new(data)))
 }
 
+/// The expected work of the stages. The ladder's is a guess.
+fn stages(plan: &Plan, rows: usize) -> Vec<(Stage, f64)> {
+    let depths = plan.shapes.len() as f64;
+    let warmup: f64 = schedule(rows, plan.knots(), plan.warmup).into_iter().map(work).sum();
+    let ladder = if depths > 1.0 { depths * RUNG_WORK * 4.0 * plan.ladder().longest as f64 } else { 0.0 };
+    vec![
+        (Stage::Warmup, depths * warmup),
+        (Stage::Depth, ladder * work(rows)),
+        (Stage::Sampling, plan.draws as f64 * work(rows)),
+    ]
+}
+
+/// Warms up the chains of each depth, and weighs the depths if there are several.
+fn tune(
+    target: Target,
+    data: &Rows,
+    plan: &Plan,
+    pilot: &Pilot,
+    seed: u64,
+    meter: &mut Meter,
+) -> Result<(Mixture, Vec<Weight>)> {
+    meter.begin(Stage::Warmup);
+    let (mut members, mut lengths) = (Vec::new(), stream(seed, Purpose::Trajectories, 0));
+    for (index, shape) in plan.shapes.iter().enumerate() {
+        let starts = (0..plan.chains).into_par_iter().map(|chain| {
+            let mut rng = stream(seed, Purpose::Chain, index * plan.chains + chain);
+            (start(target.model, shape, pilot, &mut rng), rng)
+        });
+        let mut report = |rows| meter.iterated(work(rows));
+        members.push(warm_up(target, &data.x, starts.collect(), &mut lengths, plan.warmup, &mut report)?);
+    }
+    let (mut depths, mut probabilities) = (Vec::new(), vec![1.0]);
+    if members.len() > 1 {
+        meter.begin(Stage::Depth);
+        let mut report =
+            |walkers: usize| meter.iterated(RUNG_WORK * work(target.rows) * walkers as f64 / plan.chains as f64);
+        depths =
+            weigh_depths(target, &data.x, &mut members, plan.ladder(), stream(seed, Purpose::Ladder, 0), &mut report)?;
+        probabilities = depths.iter().map(|weight| weight.probability).collect();
+    }
+    Ok((Mixture::new(members, probabilities, lengths, stream(seed, Purpose::Depths, 0)), depths))
+}
+
 /// The kept states, and f at the probes for each.
 fn sample(
     target: Target,
-    ensemble: &mut Ensemble,
+    mixture: &mut Mixture,
     plan: &Plan,
     probes: &Probes,
     meter: &mut Meter,
 ) -> Result<(Vec<State>, Vec<Vec<f64>>)> {
     let (mut states, mut at_probes) = (Vec::new(), Vec::new());
     for iteration in 1..=plan.draws {
-        ensemble.iterate(target)?;
-        let current: Vec<&State> = ensemble.chains.iter().map(|chain| &chain.state).collect();
-        at_probes.extend(probes.values(target.model, &current)?);
-        states.extend(current.into_iter().cloned());
-        meter.iterated(target.rows);
+        let chains = mixture.iterate(target)?;
+        at_probes.par_extend(chains.par_iter().map(|chain| chain.factored.compose(0, &probes.0)));
+        states.extend(chains.iter().map(|chain| chain.state.clone()));
+        meter.iterated(work(target.rows));
         if plan.until_converged && iteration % CHECK_EVERY == 0 && Mixing::of(&at_probes, plan.chains).converged() {
             break;
         }

@@ -3,13 +3,15 @@
 mod horseshoe;
 mod jitter;
 mod prior;
+mod span;
 mod state;
 
 use serde::{Deserialize, Serialize};
 
 use crate::data::Points;
 pub use jitter::Jitter;
-pub use prior::{Prior, Scaled, normal};
+pub use prior::{Prior, Scaled, normal, oracle_bandwidths};
+pub use span::Span;
 pub use state::{NOISE, Shape, Slot, State};
 
 /// Ψ, the clip on every node.
@@ -17,7 +19,7 @@ pub fn clip(value: f64) -> f64 {
     value.clamp(-1.0, 1.0)
 }
 
-/// What defines the posterior besides the rows and the architecture. Common to all chains.
+/// What defines the posterior besides the rows and the depth. Common to all chains.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
     pub alpha: f64,
@@ -26,14 +28,31 @@ pub struct Model {
     pub prior: Prior,
     /// τ of the first layer, and of the later ones.
     pub tau: [f64; 2],
+    /// The bandwidths under the oracle prior; empty under the others.
+    #[serde(default)]
+    pub oracle: Vec<f64>,
+    /// The prior of each hidden layer's width, unless that is fixed.
+    #[serde(default)]
+    pub width: Option<Span>,
     pub jitter: Jitter,
     /// The knots' inputs, knot after knot. A node with m knots uses the first m.
     pub knots: Vec<f64>,
 }
 
 impl Model {
-    pub fn bandwidth_prior(&self, layer: usize) -> Scaled {
-        Scaled { prior: self.prior, tau: self.tau[layer.min(1)] }
+    /// `None` where the bandwidths are fixed.
+    pub fn bandwidth_prior(&self, layer: usize) -> Option<Scaled> {
+        match self.prior {
+            Prior::Horseshoe => Some(Scaled::Horseshoe(self.tau[layer.min(1)])),
+            Prior::Exponential => Some(Scaled::Exponential(self.tau[layer.min(1)])),
+            Prior::Oracle => None,
+        }
+    }
+
+    /// Gives a state the oracle's bandwidths, if the model has them.
+    pub fn fix_bandwidths(&self, state: &mut State) {
+        let first = state.shape.slot(0, 0).bandwidths;
+        state.values[first].iter_mut().zip(&self.oracle).for_each(|(t, bandwidth)| *t = bandwidth.ln());
     }
 
     /// The same model with τ large enough for inputs to wake easily. The search for the structure runs under it.
@@ -68,9 +87,8 @@ impl Model {
             add(NOISE, prior::noise_log_density(state.values[NOISE]));
         }
         for slot in state.shape.slots() {
-            let prior = self.bandwidth_prior(slot.layer);
-            for index in slot.bandwidths {
-                add(index, prior.log_density(state.values[index]));
+            if let Some(prior) = self.bandwidth_prior(slot.layer) {
+                slot.bandwidths.for_each(|index| add(index, prior.log_density(state.values[index])));
             }
             for index in slot.whitened {
                 add(index, (-0.5 * state.values[index].powi(2), -state.values[index]));
@@ -79,15 +97,26 @@ impl Model {
         (total, gradient)
     }
 
-    /// A draw from the prior.
-    #[cfg(test)]
+    /// A shape of the same depth, with widths from their prior.
+    pub fn draw_widths(&self, shape: &Shape, rng: &mut impl rand::Rng) -> Shape {
+        let widths = shape.widths.iter().map(|&width| self.width.map_or(width, |span| span.draw(rng))).collect();
+        Shape { widths, ..shape.clone() }
+    }
+
+    /// A draw from the prior, given the shape.
     pub fn draw(&self, shape: &Shape, rng: &mut impl rand::Rng) -> State {
         let mut state = State::zeros(shape.clone());
         state.values[NOISE] = self.noise.unwrap_or_else(|| prior::half_cauchy(rng)).ln();
-        for slot in shape.slots() {
-            state.values[slot.bandwidths].fill_with(|| self.bandwidth_prior(slot.layer).draw(rng));
-            state.values[slot.whitened].fill_with(|| normal(rng));
-        }
+        shape.slots().for_each(|slot| self.draw_node(&mut state, &slot, rng));
+        self.fix_bandwidths(&mut state);
         state
+    }
+
+    /// Draws one node's parameters from the prior.
+    pub fn draw_node(&self, state: &mut State, slot: &Slot, rng: &mut impl rand::Rng) {
+        if let Some(prior) = self.bandwidth_prior(slot.layer) {
+            state.values[slot.bandwidths.clone()].fill_with(|| prior.draw(rng));
+        }
+        state.values[slot.whitened.clone()].fill_with(|| normal(rng));
     }
 }

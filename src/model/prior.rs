@@ -16,32 +16,43 @@ pub enum Prior {
     Horseshoe,
     /// Exponential with mean τ.
     Exponential,
+    /// No prior, for the shallow model: n^(1/(2β + d*)) on the d* inputs known to be active, and 1/√n on the others.
+    Oracle,
 }
 
-/// A bandwidth prior with its scale.
+/// The oracle's bandwidths for a function of smoothness β in the inputs marked `active`.
+pub fn oracle_bandwidths(rows: usize, active: &[bool], smoothness: f64) -> Vec<f64> {
+    let count = active.iter().filter(|&&active| active).count() as f64;
+    let power = |&active: &bool| if active { 1.0 / (2.0 * smoothness + count) } else { -0.5 };
+    active.iter().map(|active| (rows as f64).powf(power(active))).collect()
+}
+
+/// A bandwidth prior with its scale τ.
 #[derive(Clone, Copy, Debug)]
-pub struct Scaled {
-    pub prior: Prior,
-    pub tau: f64,
+pub enum Scaled {
+    Horseshoe(f64),
+    Exponential(f64),
 }
 
 impl Scaled {
     /// The log density of t = log A, and its derivative in t.
     pub fn log_density(self, t: f64) -> (f64, f64) {
-        let t = t - self.tau.ln();
-        match self.prior {
-            Prior::Horseshoe => horseshoe::log_density(t),
-            Prior::Exponential => (t - t.exp(), 1.0 - t.exp()),
+        match self {
+            Self::Horseshoe(tau) => horseshoe::log_density(t - tau.ln()),
+            Self::Exponential(tau) => {
+                let t = t - tau.ln();
+                (t - t.exp(), 1.0 - t.exp())
+            }
         }
     }
 
     /// A draw of log A.
     pub fn draw(self, rng: &mut impl Rng) -> f64 {
-        let unit: f64 = match self.prior {
-            Prior::Horseshoe => half_cauchy(rng) * normal(rng).abs(),
-            Prior::Exponential => Exp1.sample(rng),
+        let (tau, unit): (f64, f64) = match self {
+            Self::Horseshoe(tau) => (tau, half_cauchy(rng) * normal(rng).abs()),
+            Self::Exponential(tau) => (tau, Exp1.sample(rng)),
         };
-        self.tau.ln() + unit.ln()
+        tau.ln() + unit.ln()
     }
 }
 

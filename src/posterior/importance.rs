@@ -4,7 +4,7 @@
 
 use rand::RngExt;
 
-use super::{compose, unusable_draw};
+use super::unusable_draw;
 use crate::data::{Line, Points, TILE};
 use crate::error::Result;
 use crate::linalg::{mean, variance};
@@ -58,7 +58,7 @@ impl Importance {
     /// Every input's index under one draw.
     pub fn of(&self, model: &Model, state: &State, rng: &mut Stream) -> Result<Vec<f64>> {
         let factored = Factored::at_knots(model, state).ok_or_else(unusable_draw)?;
-        let (n, d, f) = (self.rows.count(), self.rows.dim(), compose(&factored, 0, &self.rows));
+        let (n, d, f) = (self.rows.count(), self.rows.dim(), factored.compose(0, &self.rows));
         // The cost grows with rows × inputs, and every draw sees other rows.
         let tiles = if d <= 100 { 8 } else { 3 };
         let mut effects = vec![0.0; d];
@@ -74,7 +74,7 @@ impl Importance {
                 let swapped = node.kernel.swapped_tile(rows.tile(0), others.tile(0), &parameters.weights);
                 swapped.iter().enumerate().for_each(|(j, line)| outputs.tile_mut(j)[index] = Line(line.0.map(clip)));
             }
-            for (j, swapped) in compose(&factored, 1, &outputs).chunks(TILE).enumerate() {
+            for (j, swapped) in factored.compose(1, &outputs).chunks(TILE).enumerate() {
                 effects[j] +=
                     (0..TILE).map(|i| 0.5 * weights.at(i, j) * (swapped[i] - f[picks[i]]).powi(2)).sum::<f64>();
             }

@@ -1,14 +1,9 @@
 //! Fixed rows at which f is followed from draw to draw. Unlike a node's parameters, f does not depend on labels.
 
 use rand::RngExt;
-use rayon::prelude::*;
 
-use super::{compose, unusable_draw};
 use crate::data::Points;
-use crate::error::Result;
-use crate::model::{Model, State};
 use crate::random::{Purpose, stream};
-use crate::target::Factored;
 
 const COUNT: usize = 64;
 
@@ -27,11 +22,5 @@ impl Probes {
             let (first, second, share) = blends[i];
             (1.0 - share) * x.at(first, j) + share * x.at(second, j)
         }))
-    }
-
-    /// f at the probes, for each state.
-    pub fn values(&self, model: &Model, states: &[&State]) -> Result<Vec<Vec<f64>>> {
-        let at = |state: &&State| Ok(compose(&Factored::at_knots(model, state).ok_or_else(unusable_draw)?, 0, &self.0));
-        states.par_iter().map(at).collect()
     }
 }

@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Mixing;
+use super::{DepthEvidence, Mixing, architecture};
 use crate::error::{Result, refuse};
 use crate::linalg::{mean, quantile};
 use crate::sampler::Tally;
 use crate::store::Run;
+
+/// A depth's probability with a larger Monte Carlo error gets a warning.
+const UNSETTLED: f64 = 0.1;
 
 /// One input's part in the fit.
 #[derive(Clone, Debug, Serialize)]
@@ -34,6 +37,12 @@ pub struct Summary {
     pub inputs: Vec<InputSummary>,
     /// The posterior probability of each depth.
     pub depth: BTreeMap<usize, f64>,
+    /// The Monte Carlo standard error of each of those.
+    pub depth_error: BTreeMap<usize, f64>,
+    /// What they rest on; empty if the depth was fixed.
+    pub depth_evidence: BTreeMap<usize, DepthEvidence>,
+    /// Given each depth above 0 that has draws: for each hidden layer, the probability of each width.
+    pub widths: BTreeMap<usize, Vec<BTreeMap<usize, f64>>>,
     /// The posterior mean of σ, in the response's units.
     pub noise_sd: f64,
     /// Its central 95% interval.
@@ -81,9 +90,7 @@ impl Summary {
             let active = indices.iter().filter(|&&index| index > threshold).count() as f64 / indices.len() as f64;
             InputSummary { name: column.name.clone(), importance: mean(&indices), active }
         };
-        let mut depth = BTreeMap::new();
-        run.states.iter().for_each(|state| *depth.entry(state.shape.depth()).or_insert(0.0) += 1.0);
-        depth.values_mut().for_each(|share| *share /= run.states.len() as f64);
+        let (depth, depth_error) = architecture::depths(run);
         let mut noise: Vec<f64> =
             run.states.iter().map(|state| record.scaling.response.unit * state.noise_sd()).collect();
         let total = |count: fn(&Tally) -> usize| record.tallies.iter().map(count).sum::<usize>();
@@ -93,6 +100,9 @@ impl Summary {
             target: record.scaling.response.name.clone(),
             inputs: record.scaling.inputs.iter().enumerate().map(input).collect(),
             depth,
+            depth_error,
+            depth_evidence: architecture::evidences(run),
+            widths: architecture::widths(run),
             noise_sd: mean(&noise),
             noise_interval: [0.025, 0.975].map(|probability| quantile(&mut noise, probability)),
             converged: predictions.converged(),
@@ -135,6 +145,18 @@ impl Summary {
                 Mixing::ESS_MEDIAN
             ));
         }
+        let unsettled = self.depth_error.iter().filter(|(_, error)| **error > UNSETTLED);
+        if let [most @ .., last] = unsettled.map(|(depth, _)| depth.to_string()).collect::<Vec<_>>().as_slice() {
+            let depths = if most.is_empty() {
+                format!("depth {last}")
+            } else {
+                format!("depths {} and {last}", most.join(", "))
+            };
+            warnings.push(format!(
+                "the evidence is too uncertain to settle the probability of {depths}; predictions average over that \
+                 doubt. A longer --warmup also lengthens the ladder of α"
+            ));
+        }
         for (chain, tally) in tallies.iter().enumerate() {
             if tally.accepted_trajectories < tally.trajectories / 10 {
                 let (accepted, tried) = (tally.accepted_trajectories, tally.trajectories);
@@ -144,7 +166,7 @@ impl Summary {
                 ));
             }
         }
-        let proposals: usize = tallies.iter().map(|tally| tally.trajectories + tally.jumps).sum();
+        let proposals: usize = tallies.iter().map(|tally| tally.trajectories + tally.jumps + tally.resizes).sum();
         if self.failed_proposals > proposals / 20 {
             warnings.push(format!(
                 "{} of {proposals} proposals were not numbers and were rejected. If the response has no noise, try a \

@@ -1,15 +1,21 @@
 //! What one chain carries from move to move, and the accept step that every move ends in.
 
+use std::sync::Arc;
+
 use rand::RngExt;
 
+use super::seating::Seating;
 use crate::error::{Error, Result};
 use crate::model::State;
 use crate::random::Stream;
-use crate::target::{Batch, Density, Evaluated, Mode, Target};
+use crate::target::{Batch, Density, Evaluated, Factored, Job, Mode, Target};
 
 #[derive(Clone)]
 pub struct Chain {
     pub state: State,
+    pub seating: Seating,
+    /// The state at the knots. A move reuses the nodes that it leaves alone.
+    pub factored: Arc<Factored>,
     pub density: Density,
     /// log q(v | the rest) of the last node, once a collapsed move has needed it.
     log_conditional: Option<f64>,
@@ -19,9 +25,18 @@ pub struct Chain {
 /// A candidate state. In collapsed mode its last v is still to be drawn.
 pub struct Proposal {
     pub state: State,
-    pub evaluated: Evaluated,
+    /// If it differs from the chain's.
+    pub seating: Option<Seating>,
+    /// If the move has it at hand.
+    pub evaluated: Option<Evaluated>,
     /// The move's own part of the log acceptance ratio: all but the densities.
     pub log_ratio: f64,
+}
+
+impl Proposal {
+    pub fn new(state: State, log_ratio: f64) -> Self {
+        Self { state, seating: None, evaluated: None, log_ratio }
+    }
 }
 
 /// How one move of one chain went.
@@ -36,27 +51,26 @@ pub struct Outcome {
     pub clip_bound: bool,
 }
 
-pub fn states(chains: &[Chain]) -> Vec<&State> {
-    chains.iter().map(|chain| &chain.state).collect()
-}
-
 impl Chain {
-    /// Chains at the given states.
+    /// Chains at the given states, with their nodes in the first seats.
     pub fn start(target: Target, starts: Vec<(State, Stream)>) -> Result<Vec<Self>> {
-        let evaluated = target.evaluate(Mode::Joint, &starts.iter().map(|(state, _)| state).collect::<Vec<_>>())?;
+        let jobs: Vec<_> = starts.iter().map(|(state, _)| Job::new(state, None)).collect();
+        let evaluated = target.evaluate(Mode::Joint, &jobs)?;
         let points: Vec<_> = (starts.iter().zip(&evaluated))
             .map(|((state, _), evaluated)| Some((state, &evaluated.as_ref()?.factored.network)))
             .collect();
         let densities = target.densities(&points)?;
-        let chain = |((state, rng), density): (_, Option<Density>)| {
-            Some(Self { state, density: density?, log_conditional: None, rng })
+        let chain = |(((state, rng), evaluated), density): (((State, _), Option<Evaluated>), Option<Density>)| {
+            let (seating, factored) = (Seating::first(target.model, &state.shape), Arc::new(evaluated?.factored));
+            Some(Self { state, seating, factored, density: density?, log_conditional: None, rng })
         };
-        starts.into_iter().zip(densities).map(chain).collect::<Option<_>>().ok_or_else(no_start)
+        starts.into_iter().zip(evaluated).zip(densities).map(chain).collect::<Option<_>>().ok_or_else(no_start)
     }
 
     /// Chains at the given states, but with the last v drawn from its conditional given the target's rows.
     pub fn start_fitted(target: Target, mut starts: Vec<(State, Stream)>) -> Result<Vec<Self>> {
-        let evaluated = target.evaluate(Mode::Collapsed, &starts.iter().map(|(state, _)| state).collect::<Vec<_>>())?;
+        let jobs: Vec<_> = starts.iter().map(|(state, _)| Job::new(state, None)).collect();
+        let evaluated = target.evaluate(Mode::Collapsed, &jobs)?;
         for ((state, rng), evaluated) in starts.iter_mut().zip(evaluated) {
             if let Some(conditional) = evaluated.and_then(|evaluated| evaluated.conditional) {
                 state.values[state.shape.last().whitened].copy_from_slice(&conditional.draw(rng));
@@ -65,10 +79,21 @@ impl Chain {
         Self::start(target, starts)
     }
 
-    /// Notes the last v's conditional density from an evaluation of the chain's current state.
+    /// The chain's own state, with every factor known.
+    pub fn job(&self) -> Job<'_> {
+        Job::new(&self.state, Some(&self.factored))
+    }
+
+    /// Notes the last v's conditional density from an evaluation of the chain's current state, if that has one.
     pub fn remember(&mut self, evaluated: Option<&Evaluated>) {
-        let whitened = self.state.whitened(&self.state.shape.last());
-        self.log_conditional = evaluated.and_then(|at| Some(at.conditional.as_ref()?.log_density(whitened)));
+        if let Some(conditional) = evaluated.and_then(|at| at.conditional.as_ref()) {
+            self.log_conditional = Some(conditional.log_density(self.state.whitened(&self.state.shape.last())));
+        }
+    }
+
+    pub fn move_to(&mut self, state: State, factored: Factored, density: Density, log_conditional: Option<f64>) {
+        (self.state, self.factored) = (state, Arc::new(factored));
+        (self.density, self.log_conditional) = (density, log_conditional);
     }
 }
 
@@ -84,20 +109,27 @@ pub fn no_start() -> Error {
 pub fn settle(
     target: Target,
     mode: Mode,
-    chains: &mut [Chain],
+    chains: &mut [&mut Chain],
     mut proposals: Batch<Proposal>,
 ) -> Result<Vec<Outcome>> {
+    let mut bare: Vec<_> = (proposals.iter_mut().zip(&*chains))
+        .filter_map(|(proposal, chain)| Some((proposal.as_mut().filter(|new| new.evaluated.is_none())?, chain)))
+        .collect();
+    let jobs: Vec<_> = bare.iter().map(|(proposal, chain)| Job::new(&proposal.state, Some(&chain.factored))).collect();
+    let evaluated = target.evaluate(mode, &jobs)?;
+    bare.iter_mut().zip(evaluated).for_each(|((proposal, _), evaluated)| proposal.evaluated = evaluated);
+
     let mut log_conditionals = vec![None; chains.len()];
     if mode == Mode::Collapsed {
         let mut unknown: Vec<_> = chains.iter_mut().filter(|chain| chain.log_conditional.is_none()).collect();
-        let evaluated = target.evaluate(mode, &unknown.iter().map(|chain| &chain.state).collect::<Vec<_>>())?;
+        let evaluated = target.evaluate(mode, &unknown.iter().map(|chain| chain.job()).collect::<Vec<_>>())?;
         unknown.iter_mut().zip(&evaluated).for_each(|(chain, evaluated)| chain.remember(evaluated.as_ref()));
         for ((chain, proposal), density) in chains.iter_mut().zip(&mut proposals).zip(&mut log_conditionals) {
             *density = proposal.as_mut().and_then(|proposal| complete(proposal, &mut chain.rng));
         }
     }
-    let points: Vec<_> = (proposals.iter())
-        .map(|proposal| proposal.as_ref().map(|proposal| (&proposal.state, &proposal.evaluated.factored.network)))
+    let points: Vec<_> = (proposals.iter().map(Option::as_ref))
+        .map(|proposal| Some((&proposal?.state, &proposal?.evaluated.as_ref()?.factored.network)))
         .collect();
     let densities = target.densities(&points)?;
     let moves = chains.iter_mut().zip(proposals).zip(densities).zip(log_conditionals);
@@ -110,9 +142,10 @@ pub fn settle(
 
 /// Draws a collapsed proposal's last v, and returns its log density.
 fn complete(proposal: &mut Proposal, rng: &mut Stream) -> Option<f64> {
-    let conditional = proposal.evaluated.conditional.as_ref()?;
+    let Evaluated { factored, conditional } = proposal.evaluated.as_mut()?;
+    let conditional = conditional.as_ref()?;
     let whitened = conditional.draw(rng);
-    proposal.evaluated.factored.set_last(&whitened);
+    factored.set_last(&whitened);
     proposal.state.values[proposal.state.shape.last().whitened].copy_from_slice(&whitened);
     Some(conditional.log_density(&whitened))
 }
@@ -144,7 +177,10 @@ fn decide(
         clip_bound: density.clip.abs().max(chain.density.clip.abs()) > NOTICEABLE,
     };
     if outcome.accepted {
-        (chain.state, chain.density, chain.log_conditional) = (proposal.state, density, log_conditional);
+        chain.move_to(proposal.state, proposal.evaluated?.factored, density, log_conditional);
+        if let Some(seating) = proposal.seating {
+            chain.seating = seating;
+        }
     }
     Some(outcome)
 }

@@ -5,18 +5,21 @@
 
 use faer::Mat;
 
+use super::chain::Chain;
 use super::metric::Metric;
 use crate::data::Points;
 use crate::linalg::{Cholesky, product};
-use crate::model::{NOISE, Slot, State, clip};
+use crate::model::{Model, NOISE, Prior, Slot, State, clip};
 use crate::target::{Factored, FactoredNode, Mode, Target};
 
 /// J is taken on this many rows at most.
 pub const JACOBIAN_ROWS: usize = 4096;
+/// A collapsed last node is taken with this many knots at most.
+const LAST_KNOTS: usize = 512;
 /// Each node's largest bandwidths are dense in the metric, this many at most.
 pub const DENSE_BANDWIDTHS: usize = 32;
 /// A bandwidth above this is worth a place in the dense part.
-const AWAKE: f64 = 0.05;
+pub const AWAKE: f64 = 0.05;
 /// The step of the finite differences that give J.
 const NUDGE: f64 = 1e-5;
 
@@ -26,23 +29,32 @@ const BANDWIDTH_MASS: f64 = 0.7;
 /// A frozen input's log A has a density like exp(t − c·e²ᵗ), whose mean curvature is 2 whatever c is.
 const FROZEN_MASS: f64 = 2.0;
 
-/// A running mean of one chain's curvature.
+/// A running mean of one chain's curvature, over the frame of its seating. An empty seat adds nothing to it.
 #[derive(Clone)]
 pub struct Curvature {
     mode: Mode,
-    /// The values that the matrix covers, in increasing order.
+    /// The frame's values that the matrix covers, in increasing order.
     dense: Vec<usize>,
     frozen: Vec<usize>,
+    /// At the power `alpha`. It is taken to be proportional to the power.
     sum: Mat<f64>,
+    alpha: f64,
     weight: f64,
 }
 
+/// Those of the frame's `values` that a chain has now: their positions in that list, and in the chain's state.
+fn present(values: &[usize], chain: &Chain) -> (Vec<usize>, Vec<usize>) {
+    let places = chain.seating.places(&chain.state.shape);
+    values.iter().enumerate().filter_map(|(row, value)| Some((row, places.binary_search(value).ok()?))).unzip()
+}
+
 impl Curvature {
-    /// An empty mean, over the values that matter at `state`.
-    pub fn new(state: &State, mode: Mode) -> Self {
+    /// An empty mean, over the values that matter where the chain stands.
+    pub fn new(model: &Model, chain: &Chain, mode: Mode) -> Self {
+        let state = chain.seating.framed(&chain.state);
         let (mut dense, mut frozen) = (Vec::new(), Vec::new());
         for slot in state.shape.slots() {
-            let mut bandwidths: Vec<usize> = slot.bandwidths.collect();
+            let mut bandwidths: Vec<usize> = slot.bandwidths.filter(|_| model.prior != Prior::Oracle).collect();
             bandwidths.sort_by(|&a, &b| state.values[b].total_cmp(&state.values[a]));
             frozen.extend(bandwidths.drain(DENSE_BANDWIDTHS.min(bandwidths.len())..));
             dense.extend(bandwidths);
@@ -51,12 +63,12 @@ impl Curvature {
             }
         }
         dense.sort_unstable();
-        Self { mode, sum: Mat::zeros(dense.len(), dense.len()), dense, frozen, weight: 0.0 }
+        Self { mode, sum: Mat::zeros(dense.len(), dense.len()), dense, frozen, alpha: model.alpha, weight: 0.0 }
     }
 
     /// Lets the mean so far count for only `kept` of its weight. Starts anew if an input outside the dense part woke.
-    pub fn fade(&mut self, kept: f64, state: &State) {
-        let fresh = Self::new(state, self.mode);
+    pub fn fade(&mut self, model: &Model, kept: f64, chain: &Chain) {
+        let (fresh, state) = (Self::new(model, chain, self.mode), chain.seating.framed(&chain.state));
         if self.frozen.iter().any(|index| state.values[*index] > AWAKE.ln() && fresh.dense.contains(index)) {
             *self = fresh;
         }
@@ -64,46 +76,58 @@ impl Curvature {
         self.weight *= kept;
     }
 
-    /// Adds the curvature at `state`, unless it cannot be evaluated there. `x` holds the target's rows.
-    pub fn add(&mut self, target: Target, x: &Points, state: &State) {
-        if let Some(curvature) = self.at(target, x, state).filter(|curvature| curvature.is_all_finite()) {
-            self.sum += curvature;
+    /// Adds the curvature where the chain stands, unless it cannot be evaluated there. `x` holds the target's rows.
+    pub fn add(&mut self, target: Target, x: &Points, chain: &Chain) {
+        let ((rows, dense), mut state) = (present(&self.dense, chain), chain.state.clone());
+        if self.mode == Mode::Collapsed {
+            // L is triangular, so the first knots with the first of v give nearly the same function.
+            state.shape.last_knots = state.shape.last_knots.min(LAST_KNOTS);
+            state.values.truncate(state.shape.parameters());
+        }
+        if let Some(curvature) = self.at(target, x, &state, &dense).filter(|curvature| curvature.is_all_finite()) {
+            let scale = self.alpha / target.model.alpha;
+            for (l, &column) in rows.iter().enumerate() {
+                rows.iter().enumerate().for_each(|(k, &row)| self.sum[(row, column)] += scale * curvature[(k, l)]);
+            }
             self.weight += 1.0;
         }
     }
 
-    /// The metric for the mean so far.
-    pub fn metric(&self, target: Target, state: &State) -> Metric {
-        let mut masses = vec![WHITENED_MASS; state.values.len()];
-        state.shape.slots().for_each(|slot| masses[slot.bandwidths].fill(BANDWIDTH_MASS));
-        let size = self.dense.len();
-        let mut matrix = &self.sum * faer::Scale(1.0 / self.weight.max(f64::MIN_POSITIVE));
-        self.dense.iter().enumerate().for_each(|(i, &index)| matrix[(i, i)] += masses[index]);
-        let mut diagonal: Vec<_> = self.frozen.iter().map(|&index| (index, FROZEN_MASS.sqrt())).collect();
+    /// The metric for the mean so far. Of the chain it reads only the shape and the seating.
+    pub fn metric(&self, target: Target, chain: &Chain) -> Metric {
+        let (shape, (rows, dense)) = (&chain.state.shape, present(&self.dense, chain));
+        let mut masses = vec![WHITENED_MASS; shape.parameters()];
+        shape.slots().for_each(|slot| masses[slot.bandwidths].fill(BANDWIDTH_MASS));
+        let scale = target.model.alpha / self.alpha / self.weight.max(1e-30);
+        let mut matrix = Mat::from_fn(rows.len(), rows.len(), |k, l| scale * self.sum[(rows[k], rows[l])]);
+        dense.iter().enumerate().for_each(|(i, &index)| matrix[(i, i)] += masses[index]);
+        let frozen = present(&self.frozen, chain).1;
+        let mut diagonal: Vec<_> = frozen.into_iter().map(|index| (index, FROZEN_MASS.sqrt())).collect();
         if target.model.noise.is_none() {
             diagonal.push((NOISE, (1.0 + 2.0 * target.model.alpha * target.rows as f64).sqrt()));
         }
-        let (dense, factor) = match Cholesky::new(matrix.clone(), 0.0) {
-            Some(factor) => (self.dense.clone(), factor),
+        match Cholesky::new(matrix.clone(), 0.0) {
+            Some(factor) => Metric { dense, factor, diagonal },
             None => {
-                diagonal.extend((0..size).map(|i| (self.dense[i], matrix[(i, i)].max(BANDWIDTH_MASS).sqrt())));
-                (Vec::new(), Cholesky::empty())
+                let masses = dense.iter().enumerate();
+                diagonal.extend(masses.map(|(i, &index)| (index, matrix[(i, i)].max(BANDWIDTH_MASS).sqrt())));
+                Metric { dense: Vec::new(), factor: Cholesky::empty(), diagonal }
             }
-        };
-        Metric { dense, factor, diagonal }
+        }
     }
 
-    fn at(&self, target: Target, x: &Points, state: &State) -> Option<Mat<f64>> {
+    /// The curvature in the state's values `dense`.
+    fn at(&self, target: Target, x: &Points, state: &State, dense: &[usize]) -> Option<Mat<f64>> {
         let (knots, rows) = (target.model.knot_points(&state.shape), target.rows.min(JACOBIAN_ROWS));
         let factored = Factored::new(target.model, state, knots.followed_by(x, rows))?;
         // A subsample stands for all the rows by having less noise.
         let variance = target.model.tempered_variance(state) * rows as f64 / target.rows as f64;
         let fit = Fit::new(target, self.mode, state, &factored);
-        let mut jacobian = Mat::zeros(rows, self.dense.len());
+        let mut jacobian = Mat::zeros(rows, dense.len());
         for slot in state.shape.slots() {
             let node = factored.node(&slot);
             let (values, features) = (node.values(state.whitened(&slot)), node.features());
-            let places = self.dense.iter().enumerate();
+            let places = dense.iter().enumerate();
             for (column, &index) in
                 places.filter(|(_, index)| (slot.bandwidths.start..slot.whitened.end).contains(index))
             {

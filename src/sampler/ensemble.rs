@@ -1,25 +1,18 @@
-//! The chains together with their tuning, and the moves that make up one iteration.
+//! Chains together with their tuning, and the moves that make up one iteration.
 
 use rand::RngExt;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::chain::{Chain, Outcome};
-use super::hamiltonian::{self, Dynamics};
-use super::jump;
+use super::chain::{Chain, Outcome, Proposal, settle};
+use super::dynamics::Dynamics;
+use super::{hamiltonian, jump, resize};
 use crate::error::Result;
+use crate::linalg::mean;
 use crate::random::Stream;
 use crate::target::{Mode, Target};
 
-/// The mean length of a trajectory, in the metric's units; half an oscillation of a Gaussian target is π.
-const TRAJECTORY: f64 = 3.0;
-const MOST_STEPS: f64 = 32.0;
 const JUMPS: usize = 2;
-
-/// Every chain's dynamics in one mode.
-pub struct Moves {
-    pub mode: Mode,
-    pub dynamics: Vec<Dynamics>,
-}
 
 /// Counts of one chain's work.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -29,44 +22,117 @@ pub struct Tally {
     pub accepted_trajectories: usize,
     pub jumps: usize,
     pub accepted_jumps: usize,
-    /// Proposals of either kind that were rejected because they were not numbers.
+    /// Births and deaths.
+    #[serde(default)]
+    pub resizes: usize,
+    #[serde(default)]
+    pub accepted_resizes: usize,
+    /// Proposals of any kind that were rejected because they were not numbers.
     pub failed: usize,
 }
 
-pub struct Ensemble {
-    pub chains: Vec<Chain>,
-    /// Collapsed moves, then joint ones if the last clip binds.
-    pub moves: Vec<Moves>,
-    pub tallies: Vec<Tally>,
-    /// Draws the trajectories' lengths, which all chains share so that a batch stays in step.
-    pub lengths: Stream,
+#[derive(Clone)]
+pub struct Member {
+    pub chain: Chain,
+    /// For collapsed moves, then for joint ones if the last clip binds.
+    pub dynamics: Vec<Dynamics>,
+    pub tally: Tally,
 }
 
-impl Ensemble {
-    /// One iteration of every chain. Returns the trajectories' outcomes, by mode and chain.
-    pub fn iterate(&mut self, target: Target) -> Result<Vec<Vec<Outcome>>> {
-        let mut all = Vec::new();
-        for Moves { mode, dynamics } in &self.moves {
-            let log_step = dynamics.iter().map(|dynamics| dynamics.step.ln()).sum::<f64>() / dynamics.len() as f64;
-            let typical = (TRAJECTORY / log_step.exp()).min(MOST_STEPS);
-            let steps = (typical * self.lengths.random_range(0.6..1.4)).ceil() as usize;
-            let outcomes = hamiltonian::transition(target, *mode, &mut self.chains, dynamics, steps)?;
-            for (tally, outcome) in self.tallies.iter_mut().zip(&outcomes) {
-                tally.gradients += steps + 1;
-                tally.trajectories += 1;
-                tally.accepted_trajectories += usize::from(outcome.accepted);
-                tally.failed += usize::from(outcome.failed);
-            }
-            for _ in 0..JUMPS {
-                for (tally, outcome) in self.tallies.iter_mut().zip(jump::transition(target, *mode, &mut self.chains)?)
-                {
-                    tally.jumps += 1;
-                    tally.accepted_jumps += usize::from(outcome.accepted);
-                    tally.failed += usize::from(outcome.failed);
-                }
-            }
-            all.push(outcomes);
+/// What an iteration consists of.
+#[derive(Clone, Copy)]
+pub struct Pace<'a> {
+    /// The mean length of a trajectory, in the metric's units; half an oscillation of a Gaussian target is π.
+    pub trajectory: f64,
+    pub most_steps: f64,
+    /// Whether nodes may be born and die, where the model lets them.
+    pub resizing: bool,
+    /// Inputs that bandwidth jumps pick more often than the others.
+    pub favoured: &'a [usize],
+}
+
+impl Pace<'_> {
+    pub const USUAL: Self = Self { trajectory: 3.0, most_steps: 32.0, resizing: true, favoured: &[] };
+}
+
+/// One iteration of every member, in shared batches whatever their shapes. `lengths` draws the trajectories' lengths.
+/// Returns the trajectories' outcomes, by member and mode.
+pub fn iterate(
+    target: Target,
+    members: &mut [&mut Member],
+    pace: Pace,
+    lengths: &mut Stream,
+) -> Result<Vec<Vec<Outcome>>> {
+    let mut all = vec![Vec::new(); members.len()];
+    for (index, mode) in [Mode::Collapsed, Mode::Joint].into_iter().enumerate() {
+        let (mut members, records): (Vec<&mut Member>, Vec<_>) = members
+            .iter_mut()
+            .map(|member| &mut **member)
+            .zip(&mut all)
+            .filter(|(member, _)| index < member.dynamics.len())
+            .unzip();
+        if members.is_empty() {
+            break;
         }
-        Ok(all)
+        let steps = step_counts(&members, index, pace, lengths.random_range(0.6..1.4));
+        let (mut chains, dynamics): (Vec<_>, Vec<_>) =
+            members.iter_mut().map(|member| (&mut member.chain, &member.dynamics[index])).unzip();
+        let proposals = hamiltonian::propose(target, mode, &mut chains, &dynamics, &steps)?;
+        let outcomes = settle(target, mode, &mut chains, proposals)?;
+        for (((Member { tally, .. }, record), outcome), steps) in
+            members.iter_mut().map(|member| &mut **member).zip(records).zip(outcomes).zip(steps)
+        {
+            tally.gradients += steps + 1;
+            tally.trajectories += 1;
+            tally.accepted_trajectories += usize::from(outcome.accepted);
+            tally.failed += usize::from(outcome.failed);
+            record.push(outcome);
+        }
+        for _ in 0..JUMPS {
+            let propose = |chain: &mut Chain| jump::propose(target.model, pace.favoured, chain);
+            for (member, outcome) in attempt(target, mode, &mut members, propose)? {
+                member.tally.jumps += 1;
+                member.tally.accepted_jumps += usize::from(outcome.accepted);
+            }
+        }
+        if pace.resizing {
+            let resized = attempt(target, mode, &mut members, |chain| resize::propose(target.model, chain))?;
+            resized.into_par_iter().for_each(|(Member { chain, dynamics, tally }, outcome)| {
+                tally.resizes += 1;
+                if outcome.accepted {
+                    tally.accepted_resizes += 1;
+                    dynamics.iter_mut().for_each(|dynamics| dynamics.refit(target, chain));
+                }
+            });
+        }
     }
+    Ok(all)
+}
+
+/// Members of one depth take equally many leapfrog steps, so that a batch stays in step.
+fn step_counts(members: &[&mut Member], mode: usize, pace: Pace, stretch: f64) -> Vec<usize> {
+    let depth = |member: &Member| member.chain.state.shape.depth();
+    let of_depth = |wanted: usize| {
+        let peers = members.iter().filter(|member| depth(member) == wanted);
+        let log_step = mean(&peers.map(|member| member.dynamics[mode].log_step).collect::<Vec<_>>());
+        ((pace.trajectory / log_step.exp()).min(pace.most_steps) * stretch).ceil() as usize
+    };
+    let counts: Vec<usize> =
+        (0..=members.iter().map(|member| depth(member)).max().unwrap_or(0)).map(of_depth).collect();
+    members.iter().map(|member| counts[depth(member)]).collect()
+}
+
+/// Settles the proposals of those members that make one, and counts the failures.
+fn attempt<'a>(
+    target: Target,
+    mode: Mode,
+    members: &'a mut [&mut Member],
+    propose: impl Fn(&mut Chain) -> Option<Proposal>,
+) -> Result<Vec<(&'a mut Member, Outcome)>> {
+    let offers = members.iter_mut().map(|member| (propose(&mut member.chain), &mut **member));
+    let (proposals, mut movers): (Vec<_>, Vec<_>) = offers.filter(|(proposal, _)| proposal.is_some()).unzip();
+    let mut chains: Vec<_> = movers.iter_mut().map(|member| &mut member.chain).collect();
+    let outcomes = settle(target, mode, &mut chains, proposals)?;
+    movers.iter_mut().zip(&outcomes).for_each(|(member, outcome)| member.tally.failed += usize::from(outcome.failed));
+    Ok(movers.into_iter().zip(outcomes).collect())
 }

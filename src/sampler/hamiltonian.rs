@@ -6,13 +6,14 @@
 use rand::RngExt;
 use rayon::prelude::*;
 
-use super::chain::{Chain, Outcome, Proposal, settle, states};
+use super::chain::{Chain, Proposal};
+use super::dynamics::Dynamics;
 use super::metric::Metric;
 use crate::error::Result;
 use crate::linalg::dot;
 use crate::model::{State, normal};
 use crate::random::Stream;
-use crate::target::{Evaluated, Mode, Target};
+use crate::target::{Batch, Force, Job, Mode, Target};
 
 /// A factor on the tuned step, drawn for each trajectory. Now and then it is small, which gets a chain out of a place
 /// that is stiffer than any that warm-up saw.
@@ -20,57 +21,52 @@ fn step_factor(rng: &mut Stream) -> f64 {
     if rng.random_bool(0.1) { rng.random_range(0.1..0.5) } else { rng.random_range(0.5..1.3) }
 }
 
-/// One chain's metric and step size.
-#[derive(Clone, Debug)]
-pub struct Dynamics {
-    pub metric: Metric,
-    pub step: f64,
-}
-
 struct Trajectory<'a> {
     metric: &'a Metric,
     step: f64,
+    steps: usize,
     state: State,
-    evaluated: Evaluated,
+    force: Force,
     momentum: Vec<f64>,
     initial_kinetic: f64,
 }
 
-/// Moves every chain along a trajectory of `steps` leapfrog steps, in step with the others.
-pub fn transition(
+/// The end of each chain's trajectory, after its number of leapfrog `steps`. The chains share each batch of forces.
+pub fn propose(
     target: Target,
     mode: Mode,
-    chains: &mut [Chain],
-    dynamics: &[Dynamics],
-    steps: usize,
-) -> Result<Vec<Outcome>> {
-    let starts = target.forces(mode, &states(chains))?;
-    let launch = |((chain, evaluated), dynamics): ((&mut Chain, Option<Evaluated>), _)| {
-        let &Dynamics { ref metric, step } = dynamics;
-        if mode == Mode::Collapsed {
-            chain.remember(evaluated.as_ref());
-        }
+    chains: &mut [&mut Chain],
+    dynamics: &[&Dynamics],
+    steps: &[usize],
+) -> Result<Batch<Proposal>> {
+    let starts = target.forces(mode, &chains.iter().map(|chain| chain.job()).collect::<Vec<_>>())?;
+    let launch = |(index, (chain, force)): (usize, (&mut &mut Chain, Option<Force>))| {
+        let (&Dynamics { ref metric, log_step, .. }, steps) = (dynamics[index], steps[index]);
+        chain.remember(force.as_ref().and_then(|force| force.evaluated.as_ref()));
         let momentum: Vec<f64> = (0..metric.size()).map(|_| normal(&mut chain.rng)).collect();
-        let (step, initial_kinetic) = (step * step_factor(&mut chain.rng), 0.5 * dot(&momentum, &momentum));
-        Some(Trajectory { metric, step, state: chain.state.clone(), evaluated: evaluated?, momentum, initial_kinetic })
+        let (step, initial_kinetic) = (log_step.exp() * step_factor(&mut chain.rng), 0.5 * dot(&momentum, &momentum));
+        Some(Trajectory { metric, step, steps, state: chain.state.clone(), force: force?, momentum, initial_kinetic })
     };
-    let mut paths: Vec<Option<Trajectory>> = chains.iter_mut().zip(starts).zip(dynamics).map(launch).collect();
-    for index in 0..steps {
-        paths.par_iter_mut().flatten().for_each(|path| {
+    let mut paths: Batch<Trajectory> = chains.iter_mut().zip(starts).enumerate().map(launch).collect();
+    for index in 0..steps.iter().copied().max().unwrap_or(0) {
+        // With known noise the oracle leaves nothing to move, and the accept step just draws the last v.
+        let going = |path: &Trajectory| index < path.steps && path.metric.size() > 0;
+        paths.par_iter_mut().flatten().filter(|path| going(path)).for_each(|path| {
             let kick = if index == 0 { 0.5 * path.step } else { path.step };
-            path.metric.kick(&mut path.momentum, kick, &path.evaluated.force);
+            path.metric.kick(&mut path.momentum, kick, &path.force.gradient);
             path.metric.drift(&mut path.state.values, path.step, &path.momentum);
         });
-        let moving: Vec<&State> = paths.iter().flatten().map(|path| &path.state).collect();
-        let mut forces = target.forces(mode, &moving)?.into_iter();
-        for path in &mut paths {
-            *path = path.take().and_then(|path| Some(Trajectory { evaluated: forces.next()??, ..path }));
+        let jobs: Vec<_> =
+            paths.iter().flatten().filter(|path| going(path)).map(|path| Job::new(&path.state, None)).collect();
+        let mut forces = target.forces(mode, &jobs)?.into_iter();
+        for path in paths.iter_mut().filter(|path| path.as_ref().is_some_and(going)) {
+            *path = path.take().and_then(|path| Some(Trajectory { force: forces.next()??, ..path }));
         }
     }
     let land = |mut path: Trajectory| {
-        path.metric.kick(&mut path.momentum, 0.5 * path.step, &path.evaluated.force);
+        path.metric.kick(&mut path.momentum, 0.5 * path.step, &path.force.gradient);
         let log_ratio = path.initial_kinetic - 0.5 * dot(&path.momentum, &path.momentum);
-        Proposal { state: path.state, evaluated: path.evaluated, log_ratio }
+        Proposal { evaluated: path.force.evaluated, ..Proposal::new(path.state, log_ratio) }
     };
-    settle(target, mode, chains, paths.into_iter().map(|path| path.map(land)).collect())
+    Ok(paths.into_iter().map(|path| path.map(land)).collect())
 }

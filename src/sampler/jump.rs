@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use rand::RngExt;
+use rand::seq::IndexedRandom;
 
-use super::chain::{Chain, Outcome, Proposal, settle};
-use crate::error::Result;
-use crate::model::Scaled;
+use super::chain::{Chain, Proposal};
+use crate::model::{Model, Scaled};
 use crate::random::Stream;
-use crate::target::{Mode, Target};
 
 /// log A from nearly frozen to rough, for inputs within [-1, 1].
 const TELLING: Range<f64> = -5.0..1.5;
@@ -28,21 +27,20 @@ impl Mixture {
     }
 }
 
-/// Proposes a new value for one bandwidth of each chain: of a uniform layer, a uniform node and a uniform input.
-pub fn transition(target: Target, mode: Mode, chains: &mut [Chain]) -> Result<Vec<Outcome>> {
-    let propose = |Chain { state, rng, .. }: &mut Chain| {
-        let layer = rng.random_range(0..=state.shape.depth());
-        let slot = state.shape.slot(layer, rng.random_range(0..state.shape.nodes(layer)));
-        let index = rng.random_range(slot.bandwidths);
-        let mixture = Mixture(target.model.bandwidth_prior(layer));
-        let mut proposed = state.clone();
-        proposed.values[index] = mixture.draw(rng);
-        let log_ratio = mixture.log_density(state.values[index]) - mixture.log_density(proposed.values[index]);
-        (proposed, log_ratio)
+/// A new value for one bandwidth: of a uniform layer, a uniform node and a uniform input. In the first layer, half of
+/// the picks go to the `favoured` inputs, if there are any. There is no proposal where the bandwidths are fixed.
+pub fn propose(model: &Model, favoured: &[usize], Chain { state, rng, .. }: &mut Chain) -> Option<Proposal> {
+    model.bandwidth_prior(0)?;
+    let layer = rng.random_range(0..=state.shape.depth());
+    let slot = state.shape.slot(layer, rng.random_range(0..state.shape.nodes(layer)));
+    let index = if layer == 0 && !favoured.is_empty() && rng.random() {
+        slot.bandwidths.start + favoured.choose(rng)?
+    } else {
+        rng.random_range(slot.bandwidths)
     };
-    let candidates: Vec<_> = chains.iter_mut().map(propose).collect();
-    let evaluated = target.evaluate(mode, &candidates.iter().map(|(state, _)| state).collect::<Vec<_>>())?;
-    let proposals = (candidates.into_iter().zip(evaluated))
-        .map(|((state, log_ratio), evaluated)| Some(Proposal { state, evaluated: evaluated?, log_ratio }));
-    settle(target, mode, chains, proposals.collect())
+    let mixture = Mixture(model.bandwidth_prior(layer)?);
+    let mut proposed = state.clone();
+    proposed.values[index] = mixture.draw(rng);
+    let log_ratio = mixture.log_density(state.values[index]) - mixture.log_density(proposed.values[index]);
+    Some(Proposal::new(proposed, log_ratio))
 }

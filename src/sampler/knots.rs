@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::data::Points;
+use crate::data::{Points, row_key};
 
 /// Knots come from the first distinct rows, this many at most. The rows are in random order.
 const POOL: usize = 4096;
@@ -10,8 +10,7 @@ const POOL: usize = 4096;
 /// The first `most` rows that differ from all rows before them. Equal rows would make the same knot twice.
 pub fn distinct(x: &Points, most: usize) -> Vec<usize> {
     let mut seen = HashSet::new();
-    // Adding zero turns −0 into 0.
-    let key = |row: usize| (0..x.dim()).map(|j| (x.at(row, j) + 0.0).to_bits()).collect::<Vec<_>>();
+    let key = |row: usize| row_key((0..x.dim()).map(|j| x.at(row, j)));
     (0..x.count()).filter(|&row| seen.insert(key(row))).take(most).collect()
 }
 

@@ -13,7 +13,7 @@ use crate::compute::cpu::Cpu;
 use crate::data::{Points, Rows};
 use crate::error::Result;
 use crate::linalg::variance;
-use crate::model::{Model, NOISE, Shape, State};
+use crate::model::{Model, NOISE, Prior, Shape, State};
 use crate::random::{Purpose, stream};
 use crate::target::{Factored, Target};
 
@@ -47,16 +47,20 @@ impl Pilot {
     pub fn fit(model: &Model, data: &Arc<Rows>, seed: u64) -> Result<Self> {
         let (d, rows) = (data.x.dim(), data.y.len().min(2 * FIRST_ROWS - 1));
         let frozen = 0.3 / d as f64;
-        let bandwidths: Vec<f64> = screen(data).iter().map(|&share| if share > 0.0 { 0.7 } else { frozen }).collect();
+        let bandwidths: Vec<f64> = match model.prior {
+            Prior::Oracle => model.oracle.clone(),
+            _ => screen(data).iter().map(|&share| if share > 0.0 { 0.7 } else { frozen }).collect(),
+        };
         let model = Model { knots: knots::choose(&data.x, &bandwidths, KNOTS), ..model.lenient(d) };
         let shape = Shape { inputs: d, widths: Vec::new(), hidden_knots: 0, last_knots: model.knots.len() / d };
         let (last, mut state) = (shape.last(), State::zeros(shape));
         state.values[NOISE] = model.noise.unwrap_or((0.5 * variance(&data.y[..rows]).sqrt()).max(1e-3)).ln();
         state.values[last.bandwidths.clone()].iter_mut().zip(&bandwidths).for_each(|(t, a)| *t = a.ln());
 
-        let (starts, lengths) = (vec![(state, stream(seed, Purpose::Pilot, 0))], stream(seed, Purpose::Pilot, 1));
-        let target = Target { model: &model, device: &Routed::new(Cpu::<f32>::new(data.clone()), data), rows };
-        let state = warm_up(target, &data.x, starts, lengths, ITERATIONS, &mut |_| {})?.chains.remove(0).state;
+        let (starts, mut lengths) = (vec![(state, stream(seed, Purpose::Pilot, 0))], stream(seed, Purpose::Pilot, 1));
+        let device = Routed::new(Cpu::<f32>::new(data.clone()), data);
+        let target = Target::new(&model, &device, rows);
+        let state = warm_up(target, &data.x, starts, &mut lengths, ITERATIONS, &mut |_| {})?.remove(0).chain.state;
         let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
         let (bandwidths, noise_sd) = (state.bandwidths(&last), state.noise_sd());
         let pilot = Self { fit, bandwidths, noise_sd, directions: Vec::new() };

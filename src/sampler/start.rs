@@ -38,6 +38,7 @@ pub fn start(model: &Model, shape: &Shape, pilot: &Pilot, rng: &mut Stream) -> S
         Some(&width) => (0..width).map(|node| last_bandwidth(pilot, node)).collect(),
     };
     set_bandwidths(&mut state, &shape.last(), &bandwidths, rng);
+    model.fix_bandwidths(&mut state);
     state
 }
 

@@ -3,9 +3,8 @@
 use rayon::prelude::*;
 
 use super::chain::{Chain, Outcome};
-use super::curvature::Curvature;
-use super::ensemble::{Ensemble, Moves, Tally};
-use super::hamiltonian::Dynamics;
+use super::dynamics::Dynamics;
+use super::ensemble::{Member, Pace, Tally, iterate};
 use crate::data::Points;
 use crate::error::Result;
 use crate::linalg::{mean, quantile, variance};
@@ -15,8 +14,8 @@ use crate::target::{Mode, Target};
 
 /// The first subset's size. Each later one is four times larger.
 pub const FIRST_ROWS: usize = 1000;
-/// Shares of warm-up: until `LENIENT` it runs under a larger τ, until `ALL_ROWS` on subsets, from `AVERAGE` it averages
-/// the metric, and from `FREEZE` it tunes only the step size.
+/// Shares of warm-up: until `LENIENT` it runs under a larger τ and with every node, until `ALL_ROWS` on subsets, from
+/// `AVERAGE` it averages the metric, and from `FREEZE` it tunes only the step size.
 const LENIENT: f64 = 0.3;
 const ALL_ROWS: f64 = 0.55;
 const AVERAGE: f64 = 0.6;
@@ -31,16 +30,16 @@ const REFRESH: usize = 5;
 /// The weight that earlier evaluations keep at each new one, until averaging starts. A metric from one state alone
 /// is too light in the directions that stiffen nearby, and forces a short step.
 const FADE: f64 = 0.8;
-const FIRST_STEP: f64 = 0.05;
-const STEP_RANGE: (f64, f64) = (1e-4, 1.0);
-const ACCEPTANCE: f64 = 0.75;
 /// Joint moves join in when the last clip binds in more than this share of a chain's recent trajectories.
 const CLIP_SHARE: f64 = 0.15;
 
-/// How many rows each warm-up iteration uses.
-pub fn schedule(rows: usize, iterations: usize) -> Vec<usize> {
-    let subsets: Vec<usize> =
-        (0..).map(|stage| FIRST_ROWS << (2 * stage)).take_while(|size| 2 * size <= rows).collect();
+/// How many rows each warm-up iteration uses. A subset is no cheaper unless it has many more rows than knots.
+pub fn schedule(rows: usize, knots: usize, iterations: usize) -> Vec<usize> {
+    let subsets: Vec<usize> = (0..)
+        .map(|stage| FIRST_ROWS << (2 * stage))
+        .take_while(|size| 2 * size <= rows)
+        .filter(|&size| size > knots && 2 * knots <= rows)
+        .collect();
     let size = |iteration: usize| {
         // The first subset finds the structure, so it gets as long as the others together.
         let share = iteration as f64 / (ALL_ROWS * iterations as f64);
@@ -50,21 +49,12 @@ pub fn schedule(rows: usize, iterations: usize) -> Vec<usize> {
     (0..iterations).map(size).collect()
 }
 
-/// One chain's adaptation in one mode.
-#[derive(Clone)]
-struct Tuner {
-    curvature: Curvature,
-    log_step: f64,
-    /// The log steps since the metric froze.
-    late_steps: Vec<f64>,
-}
-
 struct Warmup<'a> {
     target: Target<'a>,
     x: &'a Points,
-    ensemble: Ensemble,
-    /// By mode and chain, as the ensemble's moves.
-    tuners: Vec<Vec<Tuner>>,
+    members: Vec<Member>,
+    /// The log steps since the metric froze, by mode and chain.
+    late_steps: Vec<Vec<Vec<f64>>>,
     /// For each chain, the share of recent trajectories in which the last clip bound.
     clip_shares: Vec<f64>,
     /// Each chain's log likelihoods on the current rows.
@@ -77,32 +67,32 @@ pub fn warm_up(
     target: Target,
     x: &Points,
     starts: Vec<(State, Stream)>,
-    lengths: Stream,
+    lengths: &mut Stream,
     iterations: usize,
     report: &mut dyn FnMut(usize),
-) -> Result<Ensemble> {
-    let sizes = schedule(target.rows, iterations);
+) -> Result<Vec<Member>> {
+    let sizes = schedule(target.rows, target.model.knots.len() / x.dim(), iterations);
     let lenient = target.model.lenient(x.dim());
-    let first = Target { model: &lenient, rows: sizes.first().copied().unwrap_or(target.rows), ..target };
-    let chains = Chain::start_fitted(first, starts)?;
-    let count = chains.len();
-    let ensemble = Ensemble { chains, moves: Vec::new(), tallies: vec![Tally::default(); count], lengths };
-    let (clip_shares, likelihoods) = (vec![0.0; count], vec![Vec::new(); count]);
-    let mut warmup = Warmup { target: first, x, ensemble, tuners: Vec::new(), clip_shares, likelihoods };
+    let on = |model, rows| Target { model, rows, exact: target.exact.filter(|_| rows == target.rows), ..target };
+    let first = on(&lenient, sizes.first().copied().unwrap_or(target.rows));
+    let member = |chain| Member { chain, dynamics: Vec::new(), tally: Tally::default() };
+    let members: Vec<Member> = Chain::start_fitted(first, starts)?.into_iter().map(member).collect();
+    let (clip_shares, likelihoods) = (vec![0.0; members.len()], vec![Vec::new(); members.len()]);
+    let mut warmup = Warmup { target: first, x, members, late_steps: Vec::new(), clip_shares, likelihoods };
     warmup.add_mode(Mode::Collapsed);
     for (iteration, &rows) in sizes.iter().enumerate() {
         let share = iteration as f64 / iterations as f64;
         // A weak input may show only once there are more rows, so every subset runs under the larger τ.
         let model = if share < LENIENT || rows < target.rows { &lenient } else { target.model };
-        let changed = warmup.aim_at(Target { model, rows, ..target })?;
+        let changed = warmup.aim_at(on(model, rows))?;
         if changed || (share < FREEZE && iteration % REFRESH == REFRESH - 1) {
             let kept = if share < AVERAGE { FADE } else { 1.0 };
             warmup.refresh(if changed { 0.0 } else { kept });
             warmup.follow_clip(share < AVERAGE);
         }
-        let outcomes = warmup.ensemble.iterate(warmup.target)?;
+        let pace = Pace { resizing: share >= LENIENT, ..Pace::USUAL };
+        let outcomes = iterate(warmup.target, &mut warmup.members.iter_mut().collect::<Vec<_>>(), pace, lengths)?;
         warmup.tune(&outcomes, share);
-        warmup.record();
         if RESTARTS.iter().any(|at| (at * iterations as f64) as usize == iteration) {
             warmup.restart_laggards();
         }
@@ -114,15 +104,10 @@ pub fn warm_up(
 
 impl<'a> Warmup<'a> {
     fn add_mode(&mut self, mode: Mode) {
-        let start = |chain: &Chain| {
-            let mut curvature = Curvature::new(&chain.state, mode);
-            curvature.add(self.target, self.x, &chain.state);
-            let dynamics = Dynamics { metric: curvature.metric(self.target, &chain.state), step: FIRST_STEP };
-            (Tuner { curvature, log_step: FIRST_STEP.ln(), late_steps: Vec::new() }, dynamics)
-        };
-        let (tuners, dynamics) = self.ensemble.chains.par_iter().map(start).unzip();
-        self.tuners.push(tuners);
-        self.ensemble.moves.push(Moves { mode, dynamics });
+        self.members.par_iter_mut().for_each(|member| {
+            member.dynamics.push(Dynamics::new(self.target, self.x, &member.chain, mode));
+        });
+        self.late_steps.push(vec![Vec::new(); self.members.len()]);
     }
 
     /// Moves on to other rows or another τ, and tells whether that is a change.
@@ -134,38 +119,33 @@ impl<'a> Warmup<'a> {
             self.likelihoods.iter_mut().for_each(Vec::clear);
         }
         self.target = target;
-        let starts = self.ensemble.chains.drain(..).map(|chain| (chain.state, chain.rng)).collect();
-        self.ensemble.chains = Chain::start_fitted(self.target, starts)?;
+        let starts = self.members.iter().map(|Member { chain, .. }| (chain.state.clone(), chain.rng.clone())).collect();
+        let chains = Chain::start_fitted(target, starts)?;
+        for (member, mut chain) in self.members.iter_mut().zip(chains) {
+            chain.seating = member.chain.seating.clone();
+            member.chain = chain;
+        }
         Ok(true)
     }
 
-    /// Adds the curvature at each chain's state to its metric, in which earlier states keep `kept` of their weight.
     fn refresh(&mut self, kept: f64) {
-        for (moves, tuners) in self.ensemble.moves.iter_mut().zip(&mut self.tuners) {
-            (tuners, &mut moves.dynamics, &self.ensemble.chains).into_par_iter().for_each(
-                |(tuner, dynamics, chain)| {
-                    if kept < 1.0 {
-                        tuner.curvature.fade(kept, &chain.state);
-                    }
-                    tuner.curvature.add(self.target, self.x, &chain.state);
-                    dynamics.metric = tuner.curvature.metric(self.target, &chain.state);
-                },
-            );
-        }
+        self.members.par_iter_mut().for_each(|Member { chain, dynamics, .. }| {
+            dynamics.iter_mut().for_each(|dynamics| dynamics.refresh(self.target, self.x, chain, kept));
+        });
     }
 
     /// Adds the joint moves if the last clip binds. With `may_drop`, takes them away again once it has stopped.
     fn follow_clip(&mut self, may_drop: bool) {
         let worst = self.clip_shares.iter().copied().fold(0.0, f64::max);
-        if self.tuners.len() == 1 && worst > CLIP_SHARE {
+        if self.late_steps.len() == 1 && worst > CLIP_SHARE {
             self.add_mode(Mode::Joint);
         } else if may_drop && worst < CLIP_SHARE / 3.0 {
-            self.tuners.truncate(1);
-            self.ensemble.moves.truncate(1);
+            self.late_steps.truncate(1);
+            self.members.iter_mut().for_each(|member| member.dynamics.truncate(1));
         }
     }
 
-    /// A Robbins–Monro step on each log step size, with a gain that falls as warm-up goes on.
+    /// Steers each step size, with a gain that falls as warm-up goes on, and notes how each chain is doing.
     fn tune(&mut self, outcomes: &[Vec<Outcome>], share: f64) {
         let gain = if share < AVERAGE {
             0.5
@@ -174,26 +154,16 @@ impl<'a> Warmup<'a> {
         } else {
             0.15
         };
-        for ((moves, tuners), outcomes) in self.ensemble.moves.iter_mut().zip(&mut self.tuners).zip(outcomes) {
-            for ((dynamics, tuner), outcome) in moves.dynamics.iter_mut().zip(tuners).zip(outcomes) {
-                tuner.log_step += gain * (outcome.tunable - ACCEPTANCE);
-                tuner.log_step = tuner.log_step.clamp(STEP_RANGE.0.ln(), STEP_RANGE.1.ln());
-                dynamics.step = tuner.log_step.exp();
+        for (chain, (member, outcomes)) in self.members.iter_mut().zip(outcomes).enumerate() {
+            for ((dynamics, outcome), late) in member.dynamics.iter_mut().zip(outcomes).zip(&mut self.late_steps) {
+                dynamics.steer(outcome, gain);
                 if share >= FREEZE {
-                    tuner.late_steps.push(tuner.log_step);
+                    late[chain].push(dynamics.log_step);
                 }
             }
+            self.clip_shares[chain] += 0.05 * (f64::from(u8::from(outcomes[0].clip_bound)) - self.clip_shares[chain]);
+            self.likelihoods[chain].push(member.chain.density.likelihood);
         }
-        for (recent, outcome) in self.clip_shares.iter_mut().zip(&outcomes[0]) {
-            *recent += 0.05 * (f64::from(u8::from(outcome.clip_bound)) - *recent);
-        }
-    }
-
-    fn record(&mut self) {
-        self.likelihoods
-            .iter_mut()
-            .zip(&self.ensemble.chains)
-            .for_each(|(seen, chain)| seen.push(chain.density.likelihood));
     }
 
     /// Moves each chain that fits far worse than the best to the best one's state. It keeps its own random stream.
@@ -204,30 +174,28 @@ impl<'a> Warmup<'a> {
         let best = (0..levels.len()).fold(0, |best, chain| if levels[chain] > levels[best] { chain } else { best });
         let least = levels[best] - LAG * quantile(&mut spreads, 0.5).max(1.0);
         for chain in (0..levels.len()).filter(|&chain| levels[chain] < least) {
-            let chains = &mut self.ensemble.chains;
-            let rng = chains[chain].rng.clone();
-            chains[chain] = chains[best].clone();
-            chains[chain].rng = rng;
-            for (moves, tuners) in self.ensemble.moves.iter_mut().zip(&mut self.tuners) {
-                (moves.dynamics[chain], tuners[chain]) = (moves.dynamics[best].clone(), tuners[best].clone());
-            }
+            let rng = self.members[chain].chain.rng.clone();
+            self.members[chain] = self.members[best].clone();
+            self.members[chain].chain.rng = rng;
             self.likelihoods[chain] = self.likelihoods[best].clone();
         }
     }
 
     /// Fixes each step size halfway between the chain's own and the chains' median: a chain's last few iterations
     /// may have been in an unusually stiff or easy place.
-    fn finish(mut self) -> Ensemble {
-        for (moves, tuners) in self.ensemble.moves.iter_mut().zip(&self.tuners) {
-            let own =
-                |tuner: &Tuner| if tuner.late_steps.is_empty() { tuner.log_step } else { mean(&tuner.late_steps) };
-            let median = quantile(&mut tuners.iter().map(own).collect::<Vec<_>>(), 0.5);
-            for (dynamics, tuner) in moves.dynamics.iter_mut().zip(tuners) {
-                dynamics.step = ((own(tuner) + median) / 2.0).exp();
-            }
+    fn finish(mut self) -> Vec<Member> {
+        for (mode, late) in self.late_steps.iter().enumerate() {
+            let own = |(member, late): (&Member, &Vec<f64>)| {
+                if late.is_empty() { member.dynamics[mode].log_step } else { mean(late) }
+            };
+            let own: Vec<f64> = self.members.iter().zip(late).map(own).collect();
+            let median = quantile(&mut own.clone(), 0.5);
+            self.members
+                .iter_mut()
+                .zip(own)
+                .for_each(|(member, own)| member.dynamics[mode].log_step = (own + median) / 2.0);
         }
-        self.ensemble.tallies.fill(Tally::default());
-        self.ensemble
+        self.members
     }
 }
 
@@ -237,10 +205,11 @@ mod tests {
 
     #[test]
     fn subsets_grow_and_the_metric_is_averaged_on_all_rows() {
-        let mut sizes = schedule(1_000_000, 400);
+        let mut sizes = schedule(1_000_000, 128, 400);
         assert!(sizes.is_sorted() && sizes[(AVERAGE * 400.0) as usize - 1] == 1_000_000);
         sizes.dedup();
         assert_eq!(sizes, [1000, 4000, 16_000, 64_000, 256_000, 1_000_000]);
-        assert_eq!(schedule(1999, 3), [1999; 3]);
+        assert_eq!(schedule(1999, 128, 3), [1999; 3]);
+        assert_eq!(schedule(3000, 3000, 3), [3000; 3]);
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::Scaling;
 use crate::model::{Model, Shape, State};
-use crate::sampler::Tally;
+use crate::sampler::{Tally, Weight};
 
 /// The format that this version writes.
 const FORMAT: u32 = 1;
@@ -55,6 +55,9 @@ pub struct Record {
     /// The probe rows on the model's scale, row after row.
     pub probe_rows: Vec<f64>,
     pub importance_draws: Vec<usize>,
+    /// Empty where the depth is fixed.
+    #[serde(default)]
+    pub depths: Vec<Weight>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -74,6 +74,7 @@ fn check(manifest: &Manifest) -> Checked<()> {
         ("model", record.model.jitter.floor > 0.0 && knots * d == record.model.knots.len()),
         ("shapes", manifest.shapes.iter().all(fits)),
         ("probe_rows", !record.probe_rows.is_empty() && record.probe_rows.len().is_multiple_of(d)),
+        ("depths", record.depths.iter().all(|weight| (0.0..=1.0).contains(&weight.probability))),
         ("importance_draws", !record.importance_draws.is_empty()),
     ];
     match parts.iter().find(|(_, holds)| !holds) {

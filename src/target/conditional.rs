@@ -39,17 +39,27 @@ impl Conditional {
 
     pub fn draw(&self, rng: &mut impl Rng) -> Vec<f64> {
         let noise: Vec<f64> = self.mean.iter().map(|_| normal(rng)).collect();
-        let mut draw = self.precision.solve_transposed(&noise);
-        add_scaled(&mut draw, 1.0, &self.mean);
-        draw
+        self.at_scores(&noise)
+    }
+
+    /// v from its standard normal scores.
+    pub fn at_scores(&self, scores: &[f64]) -> Vec<f64> {
+        let mut whitened = self.precision.solve_transposed(scores);
+        add_scaled(&mut whitened, 1.0, &self.mean);
+        whitened
+    }
+
+    /// The inverse of `at_scores`.
+    pub fn scores(&self, whitened: &[f64]) -> Vec<f64> {
+        let mut gap = whitened.to_vec();
+        add_scaled(&mut gap, -1.0, &self.mean);
+        times(self.precision.lower().transpose(), &gap)
     }
 
     /// Up to a constant.
     pub fn log_density(&self, whitened: &[f64]) -> f64 {
-        let mut gap = whitened.to_vec();
-        add_scaled(&mut gap, -1.0, &self.mean);
-        let standard = times(self.precision.lower().transpose(), &gap);
-        self.precision.log_determinant() - 0.5 * dot(&standard, &standard)
+        let scores = self.scores(whitened);
+        self.precision.log_determinant() - 0.5 * dot(&scores, &scores)
     }
 
     /// With w = L⁻ᵀμ, the collapsed likelihood has the derivative ((y − Φμ) wᵀ − Φ P⁻¹L⁻¹)/s² in k(H, Z),

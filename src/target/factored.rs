@@ -1,16 +1,25 @@
 //! A state's knots pushed through the layers, with each node's Cholesky factor. All in float64.
 
-use faer::Mat;
+use std::sync::Arc;
 
+use faer::Mat;
+use rayon::prelude::*;
+
+use super::Batch;
 use crate::compute::cpu::{Gram, Kernel};
-use crate::compute::{Layer, Network, Node};
+use crate::compute::{Device, GramOrder, Layer, Network, Node};
 use crate::data::Points;
+use crate::error::Result;
 use crate::linalg::Cholesky;
 use crate::model::{Jitter, Model, Slot, State, clip};
 
 /// float32 blurs f by up to about 1e-3, which a σ below this no longer hides. The rule looks at the state alone, so
 /// the force is still a function of the position.
 const FAINT_NOISE: f64 = 0.01;
+
+pub fn has_faint_noise(state: &State) -> bool {
+    state.noise_sd() < FAINT_NOISE
+}
 
 /// One node at a set of points, of which the first are its knots.
 pub struct FactoredNode {
@@ -24,13 +33,20 @@ pub struct FactoredNode {
 impl FactoredNode {
     /// `None` where the bandwidths or the points are not numbers, or the factorisation fails.
     pub fn new(points: &Points, centres: &[f64], bandwidths: &[f64], jitter: Jitter) -> Option<Self> {
+        Self::unfactored(points, centres, bandwidths, None)?.factored(jitter.at(bandwidths))
+    }
+
+    /// Computes the Gram matrix unless it is given.
+    fn unfactored(points: &Points, centres: &[f64], bandwidths: &[f64], gram: Option<Gram>) -> Option<Self> {
         if bandwidths.iter().chain(centres).any(|value| value.is_nan()) {
             return None;
         }
         let kernel = Kernel::new(centres, bandwidths);
-        let gram = kernel.gram(points);
-        let factor = Cholesky::new(gram.square(), jitter.at(bandwidths))?;
-        Some(Self { kernel, gram, factor })
+        Some(Self { gram: gram.unwrap_or_else(|| kernel.gram(points)), kernel, factor: Cholesky::empty() })
+    }
+
+    fn factored(self, jitter: f64) -> Option<Self> {
+        Some(Self { factor: Cholesky::new(self.gram.square(), jitter)?, ..self })
     }
 
     /// Φ = k_A(points, Z) L⁻ᵀ
@@ -44,9 +60,42 @@ impl FactoredNode {
     }
 }
 
+/// A state to factor.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub state: &'a State,
+    /// A state that may have nodes in common with it. Their Gram matrices and factors are reused.
+    pub near: Option<&'a Factored>,
+    /// The last node needs only its Gram matrix. It gets no factor, and weights of zero.
+    pub bare: bool,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(state: &'a State, near: Option<&'a Factored>) -> Self {
+        Self { state, near, bare: false }
+    }
+
+    /// Each node's bandwidths in a layer, and the node itself if `near` has one with the same bandwidths and inputs.
+    fn nodes(&self, layer: usize, inputs: &Points) -> Vec<(Vec<f64>, Option<Arc<FactoredNode>>)> {
+        let near = self.near.filter(|near| {
+            near.network.layers.get(layer).is_some_and(|known| known.knots() == self.state.shape.knots(layer))
+                && near.flow[layer] == *inputs
+        });
+        let node = |slot: Slot| {
+            let bandwidths = self.state.bandwidths(&slot);
+            let known = near.and_then(|near| {
+                let index = near.network.layers[layer].nodes.iter().position(|node| node.bandwidths == bandwidths)?;
+                Some(near.nodes[layer][index].clone())
+            });
+            (bandwidths, known)
+        };
+        self.state.shape.layer_slots(layer).map(node).collect()
+    }
+}
+
 pub struct Factored {
     pub network: Network,
-    pub nodes: Vec<Vec<FactoredNode>>,
+    pub nodes: Vec<Vec<Arc<FactoredNode>>>,
     /// Each layer's inputs at the points, and then f there.
     pub flow: Vec<Points>,
 }
@@ -64,30 +113,75 @@ impl Factored {
 
     /// Only the layers from `first` up to `end`, with `points` as the inputs of the first.
     pub fn from_layer(model: &Model, state: &State, first: usize, points: Points, end: usize) -> Option<Self> {
-        if !state.values.iter().all(|value| value.is_finite()) {
-            return None;
-        }
-        let needs_float64 = state.noise_sd() < FAINT_NOISE;
-        let network = Network { layers: Vec::new(), whitener: Mat::new(), needs_float64 };
-        let mut factored = Self { network, nodes: Vec::new(), flow: vec![points] };
-        for layer in first..end {
-            let inputs = &factored.flow[layer - first];
-            let centres = inputs.rows(state.shape.knots(layer));
-            let mut outputs = Points::zeros(inputs.count(), state.shape.nodes(layer));
-            let (mut nodes, mut factors) = (Vec::new(), Vec::new());
-            for slot in state.shape.layer_slots(layer) {
-                let bandwidths = state.bandwidths(&slot);
-                let node = FactoredNode::new(inputs, &centres, &bandwidths, model.jitter)?;
-                let weights = node.factor.solve_transposed(state.whitened(&slot));
-                outputs.set_column(slot.node, node.gram.times(&weights).into_iter().map(clip));
-                nodes.push(Node { bandwidths, weights });
-                factors.push(node);
+        let job = Job::new(state, None);
+        (first..end).try_fold(Self::begin(state, points)?, |done, layer| done.with_layer(model, job, layer, Vec::new()))
+    }
+
+    /// Several states at the knots. A device, if there is one, makes the Gram matrices: one batch for each layer.
+    pub fn batch(model: &Model, jobs: &[Job], device: Option<&dyn Device>) -> Result<Batch<Self>> {
+        let begin = |job: &Job| Self::begin(job.state, model.knot_points(&job.state.shape));
+        let Some(device) = device else {
+            let whole = |&job: &Job| {
+                let mut layers = 0..=job.state.shape.depth();
+                layers.try_fold(begin(&job)?, |done, layer| done.with_layer(model, job, layer, Vec::new()))
+            };
+            return Ok(jobs.par_iter().map(whole).collect());
+        };
+        let mut batch: Batch<Self> = jobs.iter().map(begin).collect();
+        for layer in 0..=jobs.iter().map(|job| job.state.shape.depth()).max().unwrap_or(0) {
+            let has_layer = |job: &Job| layer <= job.state.shape.depth();
+            let mut wanted = Vec::new();
+            for (place, (job, done)) in jobs.iter().zip(&batch).enumerate().filter(|(_, (job, _))| has_layer(job)) {
+                let Some(done) = done else { continue };
+                let new = job.nodes(layer, done.outputs()).into_iter().filter(|(_, known)| known.is_none());
+                wanted.extend(new.map(|(bandwidths, _)| (place, done.outputs(), bandwidths)));
             }
-            factored.network.layers.push(Layer { centres, nodes });
-            factored.nodes.push(factors);
-            factored.flow.push(outputs);
+            let orders: Vec<_> = (wanted.iter())
+                .map(|(place, points, bandwidths)| GramOrder {
+                    points,
+                    knots: jobs[*place].state.shape.knots(layer),
+                    bandwidths,
+                })
+                .collect();
+            let mut grams: Vec<Vec<Gram>> = jobs.iter().map(|_| Vec::new()).collect();
+            wanted.iter().zip(device.grams(&orders)?).for_each(|((place, ..), gram)| grams[*place].push(gram));
+            let grow = |(done, &job, grams): (Option<Self>, &Job, _)| {
+                if has_layer(&job) { done?.with_layer(model, job, layer, grams) } else { done }
+            };
+            batch = (batch, jobs, grams).into_par_iter().map(grow).collect();
         }
-        Some(factored)
+        Ok(batch)
+    }
+
+    fn begin(state: &State, points: Points) -> Option<Self> {
+        let network = Network { layers: Vec::new(), whitener: Mat::new(), needs_float64: has_faint_noise(state) };
+        let finite = state.values.iter().all(|value| value.is_finite());
+        finite.then(|| Self { network, nodes: Vec::new(), flow: vec![points] })
+    }
+
+    /// Adds a layer. `grams` holds the Gram matrices of the nodes that cannot be reused, or nothing.
+    fn with_layer(mut self, model: &Model, job: Job, layer: usize, grams: Vec<Gram>) -> Option<Self> {
+        let (shape, inputs, mut grams) = (&job.state.shape, self.outputs(), grams.into_iter());
+        let (centres, bare) = (inputs.rows(shape.knots(layer)), job.bare && layer == shape.depth());
+        let mut outputs = Points::zeros(inputs.count(), shape.nodes(layer));
+        let (mut nodes, mut factors) = (Vec::new(), Vec::new());
+        for (slot, (bandwidths, known)) in shape.layer_slots(layer).zip(job.nodes(layer, inputs)) {
+            let node = known.or_else(|| {
+                let node = FactoredNode::unfactored(inputs, &centres, &bandwidths, grams.next())?;
+                Some(Arc::new(if bare { node } else { node.factored(model.jitter.at(&bandwidths))? }))
+            })?;
+            let mut weights = vec![0.0; slot.whitened.len()];
+            if !bare {
+                weights = node.factor.solve_transposed(job.state.whitened(&slot));
+                outputs.set_column(slot.node, node.gram.times(&weights).into_iter().map(clip));
+            }
+            nodes.push(Node { bandwidths, weights });
+            factors.push(node);
+        }
+        self.network.layers.push(Layer { centres, nodes });
+        self.nodes.push(factors);
+        self.flow.push(outputs);
+        Some(self)
     }
 
     pub fn node(&self, slot: &Slot) -> &FactoredNode {
@@ -104,14 +198,27 @@ impl Factored {
     }
 
     /// Readies the network for the collapsed passes.
-    pub fn with_whitener(mut self) -> Self {
+    pub fn add_whitener(&mut self) {
         self.network.whitener = self.last().factor.inverse();
-        self
     }
 
     /// Gives the network's last node new whitened values. `outputs` does not follow.
     pub fn set_last(&mut self, whitened: &[f64]) {
         let depth = self.nodes.len() - 1;
         self.network.layers[depth].nodes[0].weights = self.last().factor.solve_transposed(whitened);
+    }
+
+    /// f as the knots give it, with no left-over variance. `points` are the inputs of layer `first`.
+    pub fn compose(&self, first: usize, points: &Points) -> Vec<f64> {
+        let mut outputs = None;
+        for (nodes, layer) in self.nodes.iter().zip(&self.network.layers).skip(first) {
+            let inputs = outputs.as_ref().unwrap_or(points);
+            let mut next = Points::zeros(inputs.count(), nodes.len());
+            for (index, (node, parameters)) in nodes.iter().zip(&layer.nodes).enumerate() {
+                next.set_column(index, node.kernel.apply(inputs, &parameters.weights).into_iter().map(clip));
+            }
+            outputs = Some(next);
+        }
+        outputs.as_ref().unwrap_or(points).column(0)
     }
 }

@@ -2,6 +2,7 @@
 
 mod backward;
 mod conditional;
+mod exact;
 mod factored;
 #[cfg(test)]
 mod tests;
@@ -11,11 +12,15 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 
 pub use conditional::Conditional;
-pub use factored::{Factored, FactoredNode};
+pub use exact::Pooled;
+pub use factored::{Factored, FactoredNode, Job};
 
 use crate::compute::{Adjoint, Device, Network};
 use crate::error::Result;
 use crate::model::{Model, NOISE, State};
+
+/// From this many knots on, a Gram matrix is worth a trip to the device.
+const MANY_KNOTS: usize = 512;
 
 /// How a move treats the last node's v.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +37,8 @@ pub struct Target<'a> {
     pub model: &'a Model,
     pub device: &'a dyn Device,
     pub rows: usize,
+    /// Where the knots are those rows, up to repeats.
+    pub exact: Option<&'a Pooled>,
 }
 
 /// What is known of a state before its precise density.
@@ -39,8 +46,13 @@ pub struct Evaluated {
     pub factored: Factored,
     /// In collapsed mode.
     pub conditional: Option<Conditional>,
-    /// The gradient of the mode's log density; empty unless it was asked for.
-    pub force: Vec<f64>,
+}
+
+/// The gradient of a mode's log density.
+pub struct Force {
+    pub gradient: Vec<f64>,
+    /// Where it came as a by-product.
+    pub evaluated: Option<Evaluated>,
 }
 
 /// The precise log density of a state, up to a constant.
@@ -72,52 +84,87 @@ fn on_present<T>(
     Ok(networks.iter().map(|network| network.and_then(|_| results.next())).collect())
 }
 
-fn networks(factored: &[Option<Factored>]) -> Vec<Option<&Network>> {
-    factored.iter().map(|factored| Some(&factored.as_ref()?.network)).collect()
+/// The networks that a pass over the rows is `needed` for. In collapsed mode they get their whiteners.
+fn for_pass(
+    mode: Mode,
+    factored: &mut Batch<Factored>,
+    needed: impl Fn(usize) -> bool + Sync,
+) -> Vec<Option<&Network>> {
+    let ready = |(index, factored): (usize, &mut Option<Factored>)| {
+        if let Some(factored) = factored.as_mut().filter(|_| mode == Mode::Collapsed && needed(index)) {
+            factored.add_whitener();
+        }
+    };
+    factored.par_iter_mut().enumerate().for_each(ready);
+    let factored = factored.iter().enumerate();
+    factored.map(|(index, factored)| Some(&factored.as_ref().filter(|_| needed(index))?.network)).collect()
 }
 
-impl Target<'_> {
-    fn factor(&self, mode: Mode, states: &[&State]) -> Batch<Factored> {
-        let factor = |state: &&State| {
-            let factored = Factored::at_knots(self.model, state)?;
-            Some(if mode == Mode::Collapsed { factored.with_whitener() } else { factored })
-        };
-        states.par_iter().map(factor).collect()
+impl<'a> Target<'a> {
+    pub fn new(model: &'a Model, device: &'a dyn Device, rows: usize) -> Self {
+        Self { model, device, rows, exact: None }
+    }
+
+    /// The pooled responses, if the formulas of the exact model can stand in for the collapsed passes at this state.
+    fn pooled(&self, state: &State) -> Option<&Pooled> {
+        self.exact.filter(|pooled| pooled.knots() == state.shape.last_knots && !factored::has_faint_noise(state))
+    }
+
+    fn factor(&self, jobs: &[Job]) -> Result<Batch<Factored>> {
+        let many = |job: &Job| self.model.knots.len() >= MANY_KNOTS * job.state.shape.inputs;
+        let on_device = self.exact.is_some() || jobs.first().is_some_and(many);
+        Factored::batch(self.model, jobs, on_device.then_some(self.device))
     }
 
     /// Evaluates states without their forces.
-    pub fn evaluate(&self, mode: Mode, states: &[&State]) -> Result<Batch<Evaluated>> {
-        let factored = self.factor(mode, states);
-        let bare = |factored, conditional| Evaluated { factored, conditional, force: Vec::new() };
+    pub fn evaluate(&self, mode: Mode, jobs: &[Job]) -> Result<Batch<Evaluated>> {
+        let mut factored = self.factor(jobs)?;
         if mode == Mode::Joint {
-            return Ok(factored.into_iter().map(|factored| Some(bare(factored?, None))).collect());
+            return Ok(factored
+                .into_iter()
+                .map(|factored| Some(Evaluated { factored: factored?, conditional: None }))
+                .collect());
         }
-        let sums = on_present(networks(&factored), |networks, _| self.device.sums(self.rows, networks))?;
-        let results = (factored, sums, states).into_par_iter().map(|(factored, sums, state)| {
-            Some(bare(factored?, Some(Conditional::new(&sums?, self.model.tempered_variance(state))?)))
+        let distinct = |job: &Job| self.pooled(job.state).filter(|pooled| pooled.knots() == self.rows);
+        let networks = for_pass(mode, &mut factored, |index| distinct(&jobs[index]).is_none());
+        let sums = on_present(networks, |networks, _| self.device.sums(self.rows, networks))?;
+        let results = (factored, sums, jobs).into_par_iter().map(|(factored, sums, job)| {
+            let factored = factored?;
+            let jitter = self.model.jitter.at(&factored.network.last().nodes[0].bandwidths);
+            let sums = sums.or_else(|| Some(distinct(job)?.sums(factored.last(), jitter)))?;
+            let conditional = Conditional::new(&sums, self.model.tempered_variance(job.state))?;
+            Some(Evaluated { factored, conditional: Some(conditional) })
         });
         Ok(results.collect())
     }
 
-    /// Evaluates states with their forces.
-    pub fn forces(&self, mode: Mode, states: &[&State]) -> Result<Batch<Evaluated>> {
-        let factored = self.factor(mode, states);
-        let collapsed: Vec<_> = states.iter().map(|_| Mutex::new(None)).collect();
-        let adjoints = on_present(networks(&factored), |networks, places| match mode {
+    pub fn forces(&self, mode: Mode, jobs: &[Job]) -> Result<Batch<Force>> {
+        let pooled = |job: &Job| self.pooled(job.state).filter(|_| mode == Mode::Collapsed);
+        let jobs: Vec<Job> = jobs.iter().map(|job| Job { bare: pooled(job).is_some(), ..*job }).collect();
+        let mut factored = self.factor(&jobs)?;
+        let collapsed: Vec<_> = jobs.iter().map(|_| Mutex::new(None)).collect();
+        let networks = for_pass(mode, &mut factored, |index| !jobs[index].bare);
+        let adjoints = on_present(networks, |networks, places| match mode {
             Mode::Joint => Ok(self.device.joint_backward(self.rows, networks)?.into_iter().map(Some).collect()),
             Mode::Collapsed => self.device.collapsed_backward(self.rows, networks, &|index, sums| {
-                let conditional = Conditional::new(sums, self.model.tempered_variance(states[places[index]]))?;
+                let conditional = Conditional::new(sums, self.model.tempered_variance(jobs[places[index]].state))?;
                 let (seed, direct) = conditional.derivatives(networks[index].whitener.as_ref());
                 *collapsed[places[index]].lock().ok()? = Some((conditional, direct));
                 Some(seed)
             }),
         })?;
-        let results =
-            (factored, adjoints, collapsed, states).into_par_iter().map(|(factored, adjoint, last, state)| {
-                let (factored, (conditional, direct)) = (factored?, last.into_inner().ok()?.unzip());
-                let force = self.gradient(state, &factored, &adjoint??, direct);
-                force.iter().all(|value| value.is_finite()).then_some(Evaluated { factored, conditional, force })
-            });
+        let results = (factored, adjoints, collapsed, &jobs).into_par_iter().map(|(factored, adjoint, last, job)| {
+            let factored = factored?;
+            let force = if let Some(pooled) = pooled(job) {
+                let (adjoint, direct) = pooled.derivatives(&factored, self.model.tempered_variance(job.state))?;
+                Force { gradient: self.gradient(job.state, &factored, &adjoint, Some(direct)), evaluated: None }
+            } else {
+                let (conditional, direct) = last.into_inner().ok()?.unzip();
+                let gradient = self.gradient(job.state, &factored, &adjoint??, direct);
+                Force { gradient, evaluated: Some(Evaluated { factored, conditional }) }
+            };
+            force.gradient.iter().all(|value| value.is_finite()).then_some(force)
+        });
         Ok(results.collect())
     }
 

@@ -28,7 +28,16 @@ pub fn rows(n: usize, d: usize, rng: &mut Stream) -> Arc<Rows> {
 /// A model whose knots are the first rows.
 pub fn model(data: &Rows, shape: &Shape) -> Model {
     let knots = data.x.rows(shape.hidden_knots.max(shape.last_knots));
-    Model { alpha: 0.7, noise: None, prior: Prior::Horseshoe, tau: [0.5, 1.0], jitter: Jitter::USUAL, knots }
+    Model {
+        alpha: 0.7,
+        noise: None,
+        prior: Prior::Horseshoe,
+        tau: [0.5, 1.0],
+        oracle: Vec::new(),
+        width: None,
+        jitter: Jitter::USUAL,
+        knots,
+    }
 }
 
 /// A network with weights of order one, so that rounding stays near the precision of the pass, and large enough for

@@ -1,12 +1,16 @@
 //! One node's kernel k_A(·, Z), ready for the vector loops.
 
 use faer::{Mat, MatRef};
+use rayon::prelude::*;
 
 use super::real::Real;
 use super::simd::{self, Affine, Input};
 use crate::compute::kernel_scale;
 use crate::data::{Line, Points};
 use crate::linalg::{dot, row_sums};
+
+/// A Gram matrix with more entries is worth several threads.
+const SHARED_ENTRIES: usize = 1 << 19;
 
 #[derive(Clone, Debug)]
 pub struct Kernel<T> {
@@ -91,11 +95,26 @@ impl Kernel<f64> {
     /// The kernel between each point and each knot.
     pub fn gram(&self, points: &Points) -> Gram {
         let mut gram = Points::zeros(points.count(), self.knots());
-        let mut scratch = Vec::new();
-        for tile in 0..points.tiles() {
-            self.gram_tile(points.tile(tile), &mut scratch, gram.tile_mut(tile));
+        let fill = |scratch: &mut Vec<_>, (tile, out)| self.gram_tile(points.tile(tile), scratch, out);
+        if points.count() * self.knots > SHARED_ENTRIES {
+            gram.lines_mut().par_chunks_mut(self.knots).enumerate().for_each_init(Vec::new, fill);
+        } else {
+            let mut scratch = Vec::new();
+            gram.lines_mut().chunks_mut(self.knots).enumerate().for_each(|tile| fill(&mut scratch, tile));
         }
         Gram { deficits: gram }
+    }
+
+    /// k(points, Z) u, with no more than a tile of the Gram matrix held.
+    pub fn apply(&self, points: &Points, weights: &[f64]) -> Vec<f64> {
+        let (mut scratch, mut gram, mut line) = (Vec::new(), vec![Line::zero(); self.knots], Line::zero());
+        let (mut values, offset) = (Vec::with_capacity(points.count()), weights.iter().sum());
+        for tile in 0..points.tiles() {
+            self.gram_tile(points.tile(tile), &mut scratch, &mut gram);
+            simd::combine(&gram, weights, offset, &mut line);
+            values.extend(line.0.iter().take(points.count() - values.len()));
+        }
+        values
     }
 
     /// Line j of the result is Σₖ uₖ k(x′, zₖ), where x′ is `x` with input j taken from `other`.

@@ -19,7 +19,7 @@ use real::Real;
 use tile::{Prepared, PreparedSeed};
 use workspace::{Lease, Pool, Workspace};
 
-use super::{Adjoint, Device, Misfit, Network, Seeder, Sums};
+use super::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
 use crate::data::{Line, Rows, TILE};
 use crate::error::Result;
 use crate::linalg::add_scaled;
@@ -143,6 +143,12 @@ impl<T: Real> Cpu<T> {
 }
 
 impl<T: Real> Device for Cpu<T> {
+    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
+        let gram =
+            |order: &GramOrder| Kernel::new(&order.points.rows(order.knots), order.bandwidths).gram(order.points);
+        Ok(orders.par_iter().map(gram).collect())
+    }
+
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
         let chain = |network: &&Network| self.chain_sums(rows, network, &Prepared::new(network, true), false).0;
         Ok(networks.par_iter().map(chain).collect())

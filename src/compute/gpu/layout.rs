@@ -7,6 +7,8 @@ use crate::compute::Network;
 pub const VECTOR: usize = 16;
 /// The vectors that `misfit` writes, in front of the moments.
 pub const SQUARES: usize = 4;
+/// In float32 operations, about what one on pairs costs, or one in float64 on a desktop GPU.
+pub const WIDE_COST: usize = 32;
 
 /// What a device and its driver can bear.
 #[derive(Clone, Copy, Debug)]
@@ -231,8 +233,7 @@ fn row_work(pass: Pass, networks: &[&Network]) -> usize {
             Pass::Sums => forward + squared,
             Pass::CollapsedBackward => 4 * forward + 2 * squared,
             Pass::JointBackward => 4 * forward,
-            // About what an operation on pairs costs, or one in float64 on a desktop GPU.
-            Pass::Misfit => 32 * forward,
+            Pass::Misfit => WIDE_COST * forward,
         }
     };
     networks.iter().map(chain).sum()

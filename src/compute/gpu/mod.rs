@@ -2,6 +2,7 @@
 
 mod adapter;
 mod context;
+mod grams;
 mod layout;
 mod memory;
 mod precision;
@@ -22,8 +23,8 @@ use memory::{Page, STEP_STRIDE, Working};
 use program::{Dispatch, program};
 use shaders::{Step, Wide};
 
-use super::cpu::Cpu;
-use super::{Adjoint, Device, Misfit, Network, Seed, Seeder, Sums};
+use super::cpu::{Cpu, Gram};
+use super::{Adjoint, Device, GramOrder, Misfit, Network, Seed, Seeder, Sums};
 use crate::data::Rows;
 use crate::error::{Error, Result};
 
@@ -36,7 +37,7 @@ pub struct Gpu {
     inputs: usize,
     pages: Vec<Page>,
     working: Mutex<Option<Working>>,
-    /// Takes the precise pass where the device failed its precision test.
+    /// Takes the precise passes where the device failed its precision test.
     stand_in: Option<Cpu>,
 }
 
@@ -189,6 +190,13 @@ impl Gpu {
 }
 
 impl Device for Gpu {
+    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
+        match &self.stand_in {
+            Some(cpu) => cpu.grams(orders),
+            None => self.precise_grams(orders),
+        }
+    }
+
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
         self.grouped(Pass::Sums, rows, networks, |group, working| {
             let totals = self.phase(group, Pass::Sums, &[], working)?;

@@ -8,14 +8,17 @@ use super::Gpu;
 use super::context::Context;
 use super::layout::Budget;
 use crate::compute::cpu::Cpu;
-use crate::compute::{Device, Layer, Network, Node};
+use crate::compute::{Device, GramOrder, Layer, Network, Node};
 use crate::data::{Points, Rows};
 use crate::error::Result;
 
 /// Relative, and between what 48 bits and 24 bits can give on this network.
 const TOLERANCE: f64 = 1e-9;
 
-/// Whether the precise pass agrees with the CPU on a small network whose weights cancel as a posterior's do.
+/// Absolute, and likewise for the entries of a Gram matrix.
+const GRAM_TOLERANCE: f64 = 1e-12;
+
+/// Whether the precise passes agree with the CPU on a small network whose weights cancel as a posterior's do.
 pub fn holds(context: &Arc<Context>) -> Result<bool> {
     const ROWS: usize = 700;
     let wave = |index: usize| (index as f64 * 2.399_963).sin();
@@ -32,7 +35,10 @@ pub fn holds(context: &Arc<Context>) -> Result<bool> {
         Layer { centres, nodes: vec![node(1.4)] },
     ];
     let network = Network { layers, whitener: Mat::new(), needs_float64: false };
-    let got = Gpu::new(context.clone(), &data, Budget::default())?.misfit(ROWS, &[&network])?[0].clipped;
-    let expected = Cpu::<f32>::new(data).misfit(ROWS, &[&network])?[0].clipped;
-    Ok((got - expected).abs() < TOLERANCE * expected)
+    let (gpu, cpu) = (Gpu::new(context.clone(), &data, Budget::default())?, Cpu::<f32>::new(data.clone()));
+    let (got, expected) = (gpu.misfit(ROWS, &[&network])?[0].clipped, cpu.misfit(ROWS, &[&network])?[0].clipped);
+    let order = [GramOrder { points: &data.x, knots: 8, bandwidths: &[2.3, 0.6] }];
+    let entries = |device: &dyn Device| Ok(device.grams(&order)?[0].deficits.rows(ROWS));
+    let grams_agree = entries(&gpu)?.iter().zip(entries(&cpu)?).all(|(got, cpu)| (got - cpu).abs() < GRAM_TOLERANCE);
+    Ok(grams_agree && (got - expected).abs() < TOLERANCE * expected)
 }

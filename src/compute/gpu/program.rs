@@ -62,7 +62,9 @@ impl Dispatch {
         let (x, y) = match self.shader {
             Shader::Compose | Shader::WideCompose | Shader::Fitted => (quads, nodes),
             Shader::Misfit | Shader::WideMisfit => (chunks, 1),
-            Shader::Gram | Shader::Whiten | Shader::Spread => (quads * most(|plan| plan.knot_quads), nodes),
+            Shader::Gram | Shader::KnotGram | Shader::Whiten | Shader::Spread => {
+                (quads * most(|plan| plan.knot_quads), nodes)
+            }
             Shader::Cross => (chunks * most(|plan| plan.knot_quads * (plan.knot_quads + 1)), 1),
             Shader::Moments => (chunks * most(|plan| plan.inputs.div_ceil(4) * plan.knot_quads), nodes),
             Shader::Pull => (quads, most(|plan| plan.inputs * (1 - plan.reads_rows))),

@@ -21,6 +21,7 @@ pub enum Shader {
     Misfit,
     WideCompose,
     WideMisfit,
+    KnotGram,
     Gram,
     Whiten,
     Cross,
@@ -38,11 +39,12 @@ macro_rules! wgsl {
 }
 
 impl Shader {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Compose,
         Self::Misfit,
         Self::WideCompose,
         Self::WideMisfit,
+        Self::KnotGram,
         Self::Gram,
         Self::Whiten,
         Self::Cross,
@@ -55,10 +57,10 @@ impl Shader {
 
     pub fn source(self, wide: Wide) -> String {
         let (directive, real) = match (self, wide) {
-            (Self::WideCompose | Self::WideMisfit, Wide::Double) => {
+            (Self::WideCompose | Self::WideMisfit | Self::KnotGram, Wide::Double) => {
                 ("enable wgpu_f64;\n", wgsl!("real/double", "real/wide", "real/load"))
             }
-            (Self::WideCompose | Self::WideMisfit, Wide::Paired) => {
+            (Self::WideCompose | Self::WideMisfit | Self::KnotGram, Wide::Paired) => {
                 ("", wgsl!("real/paired", "real/wide", "real/load"))
             }
             (Self::Compose | Self::Misfit, _) => ("", wgsl!("real/single", "real/load")),
@@ -67,6 +69,7 @@ impl Shader {
         let pass = match self {
             Self::Compose | Self::WideCompose => wgsl!("compose"),
             Self::Misfit | Self::WideMisfit => wgsl!("misfit"),
+            Self::KnotGram => wgsl!("knot_gram"),
             Self::Gram => wgsl!("gram"),
             Self::Whiten => wgsl!("whiten"),
             Self::Cross => wgsl!("cross"),

@@ -1,7 +1,7 @@
-//! Dense float64 algebra on one thread, so that results never depend on the thread count.
+//! Dense float64 algebra whose results never depend on the thread count.
 
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
+pub mod blocked;
+
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
@@ -18,6 +18,15 @@ pub fn mean(values: &[f64]) -> f64 {
 pub fn variance(values: &[f64]) -> f64 {
     let mean = mean(values);
     values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64
+}
+
+/// log of the mean of eˣ.
+pub fn log_mean_exp(values: &[f64]) -> f64 {
+    let top = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    if top.is_infinite() {
+        return top;
+    }
+    top + (values.iter().map(|value| (value - top).exp()).sum::<f64>() / values.len() as f64).ln()
 }
 
 /// Ranks from 1; equal values share their mean rank.
@@ -67,15 +76,7 @@ impl Cholesky {
     pub fn new(mut matrix: Mat<f64>, ridge: f64) -> Option<Self> {
         let size = matrix.nrows();
         (0..size).for_each(|i| matrix[(i, i)] += ridge);
-        let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
-        cholesky_in_place(
-            matrix.as_mut(),
-            Default::default(),
-            Par::Seq,
-            MemStack::new(&mut scratch),
-            Default::default(),
-        )
-        .ok()?;
+        blocked::factor(matrix.as_mut())?;
         (0..size).for_each(|j| matrix.col_as_slice_mut(j)[..j].fill(0.0));
         (0..size).all(|i| matrix[(i, i)].is_finite()).then_some(Self(matrix))
     }

@@ -1,0 +1,54 @@
+//! Writes a result to standard output or to a file.
+
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use dhgp::Error;
+
+use super::Failure;
+
+/// Refuses an output that is the same file as another of the command's paths.
+pub fn check_apart(flag: &str, output: Option<&Path>, other: Option<&Path>, what: &str) -> Result<(), Failure> {
+    let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    match output.zip(other) {
+        Some((output, other)) if resolved(output) == resolved(other) => {
+            Err(Error::Input(format!("{flag} {} would overwrite {what}", output.display())).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Calls `write` on the file, or on standard output if there is none.
+pub fn to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<(), Failure>) -> Result<(), Failure> {
+    let buffered = |out: &mut dyn Write| {
+        let mut out = BufWriter::new(out);
+        write(&mut out)?;
+        Ok(out.flush()?)
+    };
+    let Some(path) = path else { return buffered(&mut io::stdout().lock()) };
+    to_file(path.canonicalize().as_deref().unwrap_or(path), buffered).map_err(|failure| match failure {
+        Failure::Output(error) => io::Error::new(error.kind(), format!("{}: {error}", path.display())).into(),
+        other => other,
+    })
+}
+
+/// Writes beside `path` and renames, so that a late failure leaves no half of a result.
+fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<(), Failure>) -> Result<(), Failure> {
+    // A pipe or a device cannot be replaced by a file.
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return write(&mut fs::File::create(path)?);
+    }
+    let path = std::path::absolute(path)?;
+    let partial = tempfile::Builder::new()
+        .prefix(".dhgp-")
+        .make_in(path.parent().unwrap_or(&path), |name| fs::File::create_new(name))?;
+    write(&mut partial.as_file())?;
+    partial.persist(&path).map_err(io::Error::from)?;
+    Ok(())
+}
+
+/// One line of CSV. Debug prints the shortest digits that read back exactly, with an exponent where that is shorter.
+pub fn numbers(out: &mut dyn Write, values: impl IntoIterator<Item = f64>) -> io::Result<()> {
+    writeln!(out, "{}", values.into_iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(","))
+}

@@ -1,0 +1,61 @@
+//! The posterior of the depth and the widths.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::store::Run;
+
+/// What the ladder of α found for one depth. Figures are in nats, relative to the best depth's estimate.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DepthEvidence {
+    /// The log evidence: the logarithm of the prior's mean of the tempered likelihood.
+    pub log_evidence: f64,
+    /// Its Monte Carlo error.
+    pub error: f64,
+    /// The estimates from annealing up alone, which tends to be low, and down alone, which tends to be high.
+    pub bracket: [f64; 2],
+    /// The ladder's length.
+    pub rungs: usize,
+    /// The walks along it in each direction.
+    pub walks: usize,
+    /// Whether the walkers tuned themselves on the way, which makes the figures approximate.
+    pub self_tuned: bool,
+}
+
+/// Each value's share of a list.
+fn shares(values: impl Iterator<Item = usize>) -> BTreeMap<usize, f64> {
+    let mut counts = BTreeMap::new();
+    values.for_each(|value| *counts.entry(value).or_insert(0.0) += 1.0);
+    let total: f64 = counts.values().sum();
+    counts.into_iter().map(|(value, count)| (value, count / total)).collect()
+}
+
+/// The probability of each depth, and its Monte Carlo error.
+pub fn depths(run: &Run) -> (BTreeMap<usize, f64>, BTreeMap<usize, f64>) {
+    match run.record.depths.as_slice() {
+        [] => [1.0, 0.0].map(|value| BTreeMap::from([(run.states[0].shape.depth(), value)])).into(),
+        weights => weights.iter().map(|at| ((at.depth, at.probability), (at.depth, at.error))).unzip(),
+    }
+}
+
+pub fn evidences(run: &Run) -> BTreeMap<usize, DepthEvidence> {
+    let weights = run.record.depths.iter();
+    let best = weights.clone().map(|weight| weight.evidence.estimate).fold(f64::NEG_INFINITY, f64::max);
+    let described = weights.map(|&crate::sampler::Weight { depth, evidence, rungs, walks, self_tuned, .. }| {
+        let (log_evidence, bracket) = (evidence.estimate - best, [evidence.lower - best, evidence.upper - best]);
+        (depth, DepthEvidence { log_evidence, error: evidence.error, bracket, rungs, walks, self_tuned })
+    });
+    described.collect()
+}
+
+/// For each depth above 0 among the draws, and each of its hidden layers, the share of each width.
+pub fn widths(run: &Run) -> BTreeMap<usize, Vec<BTreeMap<usize, f64>>> {
+    let shapes = || run.states.iter().map(|state| &state.shape);
+    let layers = |depth: usize| {
+        let layer = |layer| shares(shapes().filter(|shape| shape.depth() == depth).map(|shape| shape.nodes(layer)));
+        (depth, (0..depth).map(layer).collect())
+    };
+    shares(shapes().map(|shape| shape.depth())).into_keys().filter(|&depth| depth > 0).map(layers).collect()
+}

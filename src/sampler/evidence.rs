@@ -1,0 +1,141 @@
+//! From the walkers' weights to each depth's evidence, and from there to its probability.
+
+use serde::{Deserialize, Serialize};
+
+use crate::linalg::{log_mean_exp, mean, quantile, variance};
+use crate::model::{Span, normal};
+use crate::random::Stream;
+
+/// Draws of the evidences' errors.
+const SCENARIOS: usize = 20_000;
+
+/// One depth's walks. Each weight is on the scale of log Z: those going down have their sign changed.
+#[derive(Clone, Default)]
+pub struct Walks {
+    pub up: Vec<f64>,
+    pub down: Vec<f64>,
+    pub rungs: usize,
+    pub self_tuned: bool,
+}
+
+/// The log evidence of one depth, less a constant that all depths share.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Evidence {
+    pub estimate: f64,
+    pub error: f64,
+    /// From the walks up alone. On average it is too low, and far too low if they miss the posterior's mode.
+    pub lower: f64,
+    /// From the walks down alone. On average it is too high.
+    pub upper: f64,
+}
+
+/// What the ladder found for one depth.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Weight {
+    pub depth: usize,
+    pub probability: f64,
+    /// Its Monte Carlo standard error.
+    pub error: f64,
+    pub evidence: Evidence,
+    pub rungs: usize,
+    /// In each direction.
+    pub walks: usize,
+    pub self_tuned: bool,
+}
+
+impl Walks {
+    /// How far a typical walk down lies above a typical walk up. It falls as one over the number of rungs.
+    pub fn gap(&self) -> f64 {
+        quantile(&mut self.down.clone(), 0.5) - quantile(&mut self.up.clone(), 0.5)
+    }
+
+    /// Bennett's (1976) estimate from equally many walks each way, at least two.
+    ///
+    /// Its standard error holds while the two sets of weights overlap. Where they do not, all that is known is the
+    /// bracket: the estimate is then near its middle, and the error is that of a value anywhere within it.
+    pub fn evidence(&self) -> Option<Evidence> {
+        let lower = log_mean_exp(&self.up);
+        let upper = -log_mean_exp(&self.down.iter().map(|weight| -weight).collect::<Vec<_>>());
+        let logistic = |x: f64| 1.0 / (1.0 + (-x).exp());
+        // log Σ logistic(x), which stays finite across a bracket of any width.
+        let log_sum = |weights: &[f64], sign: f64, at: f64| {
+            let terms = weights.iter().map(|weight| sign * (weight - at));
+            log_mean_exp(&terms.map(|x| x.min(0.0) - (-x.abs()).exp().ln_1p()).collect::<Vec<_>>())
+        };
+        let (mut low, mut high) = (lower.min(upper) - 20.0, lower.max(upper) + 20.0);
+        for _ in 0..100 {
+            let middle = (low + high) / 2.0;
+            *(if log_sum(&self.up, 1.0, middle) > log_sum(&self.down, -1.0, middle) { &mut low } else { &mut high }) =
+                middle;
+        }
+        let (estimate, count) = (low, self.up.len() as f64);
+        let overlap: f64 =
+            self.up.iter().chain(&self.down).map(|w| logistic(w - estimate) * logistic(estimate - w)).sum();
+        let bennett = (1.0 / overlap - 2.0 / count).max(0.0);
+        // One is about the variance that the extreme weights, which set the bracket's ends, have at best.
+        let anywhere = (upper - lower).powi(2) / 12.0 + 1.0;
+        let error = bennett.min(anywhere).sqrt();
+        (lower.is_finite() && upper.is_finite()).then_some(Evidence { estimate, error, lower, upper })
+    }
+}
+
+/// Each depth's probability and its error: their mean and spread when the evidences are moved by their own errors.
+/// So two depths that the ladder cannot tell apart share their weight.
+pub fn probabilities(depths: &[usize], evidences: &[Evidence], rng: &mut Stream) -> Vec<(f64, f64)> {
+    let mut shares = vec![Vec::with_capacity(SCENARIOS); depths.len()];
+    for _ in 0..SCENARIOS {
+        let moved = |(&depth, evidence): (&usize, &Evidence)| {
+            depth as f64 * Span::LOG_ODDS + evidence.estimate + evidence.error * normal(rng)
+        };
+        let logs: Vec<f64> = depths.iter().zip(evidences).map(moved).collect();
+        let total = log_mean_exp(&logs) + (logs.len() as f64).ln();
+        shares.iter_mut().zip(logs).for_each(|(shares, log)| shares.push((log - total).exp()));
+    }
+    shares.iter().map(|shares| (mean(shares), variance(shares).sqrt())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::rng;
+
+    /// Gaussian weights that obey Crooks's relation for log Z = 7.
+    fn walks(count: usize, sd: f64, seed: u64) -> Walks {
+        let rng = &mut rng(seed);
+        let [up, down] = [-0.5, 0.5].map(|side| (0..count).map(|_| 7.0 + side * sd * sd + sd * normal(rng)).collect());
+        Walks { up, down, ..Walks::default() }
+    }
+
+    #[test]
+    fn the_stated_error_is_the_real_one_where_the_weights_overlap() {
+        let score = |seed| walks(200, 2.0, seed).evidence().map(|found| (found.estimate - 7.0) / found.error).unwrap();
+        let scores: Vec<f64> = (0..400).map(score).collect();
+        // Four standard errors of a mean and of a variance.
+        assert!(mean(&scores).abs() < 0.2 && (variance(&scores) - 1.0).abs() < 0.3, "{}", variance(&scores));
+    }
+
+    #[test]
+    fn walks_that_never_meet_give_the_bracket_and_a_large_error() {
+        let found = walks(4, 60.0, 0).evidence().unwrap();
+        assert!(found.lower < 7.0 && found.upper > 7.0 && found.error > (found.upper - found.lower) / 4.0, "{found:?}");
+        assert!((found.estimate - (found.lower + found.upper) / 2.0).abs() < 2.0, "{found:?}");
+    }
+
+    #[test]
+    fn a_failed_walk_counts_as_a_weight_of_zero() {
+        let mut walks = walks(200, 1.0, 0);
+        (walks.up[0], walks.down[0]) = (f64::NEG_INFINITY, f64::INFINITY);
+        assert!((walks.evidence().unwrap().estimate - 7.0).abs() < 0.3);
+        walks.up.fill(f64::NEG_INFINITY);
+        assert!(walks.evidence().is_none());
+    }
+
+    #[test]
+    fn probabilities_hold_the_prior_and_own_up_to_doubt() {
+        let at = |estimate, error| Evidence { estimate, error, lower: estimate, upper: estimate };
+        let sure = probabilities(&[1, 2], &[at(-900.0, 0.0), at(-900.0, 0.0)], &mut rng(0));
+        assert!((sure[0].0 - 2.0 / 3.0).abs() < 1e-9 && sure[0].1 < 1e-9);
+        let unsure = probabilities(&[0, 1, 2], &[at(0.0, 1.0), at(500.0, 40.0), at(505.0, 40.0)], &mut rng(0));
+        assert!(unsure[0].0 < 1e-9 && (unsure[1].0 - 0.5).abs() < 0.1 && unsure[1].1 > 0.4, "{unsure:?}");
+    }
+}

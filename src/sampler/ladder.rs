@@ -1,0 +1,208 @@
+//! Decides how much annealing each depth gets: rounds of walks up from the prior and down from the tuned chains, until
+//! the depths' probabilities are known well enough or the effort is spent.
+
+use rand::SeedableRng;
+use rayon::prelude::*;
+
+use super::anneal::{Gait, powers, walk};
+use super::chain::Chain;
+use super::curvature::AWAKE;
+use super::dynamics::Dynamics;
+use super::ensemble::{Member, Pace, iterate};
+use super::evidence::{Evidence, Walks, Weight, probabilities};
+use crate::data::Points;
+use crate::error::{Error, Result};
+use crate::model::{Model, Span};
+use crate::random::Stream;
+use crate::target::Target;
+
+/// The rungs of the first round, which shows how hard the problem is.
+const FIRST_RUNGS: usize = 32;
+/// In nats: the gap at which walks overlap enough for more of them to help more than longer ones.
+const EASY_GAP: f64 = 4.0;
+/// A fixed tuning is kept if a ladder of at most this many rungs would reach that gap.
+const MOST_FIXED_RUNGS: usize = 256;
+/// A depth is hopeless when its bracket ends this many nats below the start of another's.
+const HOPELESS: f64 = 10.0;
+/// Walkers of one depth in a round: at least, and at most while their metrics have no more entries than `ENTRIES`.
+const WALKERS: (usize, usize) = (4, 64);
+const ENTRIES: usize = 1 << 22;
+
+/// How much to spend.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    /// A Monte Carlo error of the probabilities that is small enough.
+    pub error: f64,
+    /// The rungs that one depth's walkers may pass, all together, with a fixed tuning.
+    pub rungs: usize,
+    /// The length of the longer self-tuned ladder.
+    pub longest: usize,
+}
+
+struct Ladder<'a> {
+    target: Target<'a>,
+    x: &'a Points,
+    /// The tuned chains, by depth.
+    members: &'a mut [Vec<Member>],
+    walks: Vec<Walks>,
+    favoured: Vec<usize>,
+    rng: Stream,
+    report: &'a mut dyn FnMut(usize),
+}
+
+/// The probability of each depth that `members` has chains for. `x` holds the target's rows.
+/// `report` hears of each rung, with the number of walkers on it.
+pub fn weigh_depths(
+    target: Target,
+    x: &Points,
+    members: &mut [Vec<Member>],
+    effort: Effort,
+    rng: Stream,
+    report: &mut dyn FnMut(usize),
+) -> Result<Vec<Weight>> {
+    let (favoured, walks) = (awake_inputs(members), vec![Walks::default(); members.len()]);
+    let (fewest, entries) = (members[0].len().clamp(WALKERS.0, WALKERS.1), most_entries(target.model, members));
+    let mut open: Vec<usize> = (0..members.len()).collect();
+    let mut ladder = Ladder { target, x, members, walks, favoured, rng, report };
+    ladder.round(&open, FIRST_RUNGS, false, fewest)?;
+    open = ladder.contenders(&open)?;
+    let gap = open.iter().map(|&depth| ladder.walks[depth].gap()).fold(EASY_GAP, f64::max);
+    let rungs = (FIRST_RUNGS as f64 * gap / EASY_GAP).ceil();
+    if rungs <= MOST_FIXED_RUNGS as f64 {
+        // The first round chose the ladder, so its walks do not count.
+        let (rungs, most, mut done) = (rungs as usize + 1, (ENTRIES / entries).clamp(fewest, WALKERS.1), 0);
+        while open.len() > 1 {
+            let walkers = done.clamp(fewest, most).min((effort.rungs / (2 * rungs)).saturating_sub(done).max(fewest));
+            ladder.round(&open, rungs, false, walkers)?;
+            (open, done) = (ladder.contenders(&open)?, done + walkers);
+            let known = done >= 4 * WALKERS.0 && ladder.weights()?.iter().all(|weight| weight.error <= effort.error);
+            if known || 2 * rungs * done >= effort.rungs {
+                break;
+            }
+        }
+    } else {
+        for rungs in [effort.longest / 4, effort.longest] {
+            if open.len() > 1 {
+                ladder.round(&open, rungs, true, fewest)?;
+                open = ladder.contenders(&open)?;
+            }
+        }
+    }
+    ladder.weights()
+}
+
+/// The inputs that some first-layer node of some chain has awake. Walks up would be slow to find them among many.
+fn awake_inputs(members: &[Vec<Member>]) -> Vec<usize> {
+    let nodes = || members.iter().flatten().flat_map(|member| &member.chain.factored.network.layers[0].nodes);
+    let inputs = 0..members[0][0].chain.state.shape.inputs;
+    inputs.filter(|&j| nodes().any(|node| node.bandwidths[j] > AWAKE)).collect()
+}
+
+/// About the entries of the largest walker's matrices.
+fn most_entries(model: &Model, members: &[Vec<Member>]) -> usize {
+    let size = |member: &Member| member.chain.seating.framed(&member.chain.state).values.len();
+    members.iter().flatten().map(size).max().unwrap_or(1).pow(2) + model.knots.len()
+}
+
+impl Ladder<'_> {
+    /// `walkers` walks each way for each open depth. They replace that depth's walks on another ladder.
+    fn round(&mut self, open: &[usize], rungs: usize, self_tuned: bool, walkers: usize) -> Result<()> {
+        let mut powers = powers(self.target, rungs);
+        let mut rising = self.risers(open, walkers, self_tuned.then_some(powers[1]))?;
+        let mut falling = self.fallers(open, walkers)?;
+        let pace = Pace { trajectory: 1.5, most_steps: 10.0, resizing: true, favoured: &self.favoured };
+        let gait = Gait { pace, self_tuning: self_tuned.then_some(self.x) };
+        let mut report = || (self.report)(open.len() * walkers);
+        let up = walk(self.target, &mut rising, &powers, gait, &mut self.rng, &mut report)?;
+        powers.reverse();
+        let down = walk(self.target, &mut falling, &powers, gait, &mut self.rng, &mut report)?;
+        for ((&depth, up), down) in open.iter().zip(up.chunks(walkers)).zip(down.chunks(walkers)) {
+            let walks = &mut self.walks[depth];
+            if (walks.rungs, walks.self_tuned) != (rungs, self_tuned) {
+                *walks = Walks { rungs, self_tuned, ..Walks::default() };
+            }
+            walks.up.extend(up);
+            walks.down.extend(down.iter().map(|weight| -weight));
+            if std::env::var("DBG").is_ok() {
+                eprintln!(
+                    "depth {depth} rungs {rungs} self {self_tuned} up {:.1?} down {:.1?} {:?}",
+                    &up[..4],
+                    &down[..4],
+                    walks.evidence()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Draws from the prior. Each borrows a tuned chain's dynamics, or tunes its own at the power `tuned_at`.
+    fn risers(&mut self, open: &[usize], walkers: usize, tuned_at: Option<f64>) -> Result<Vec<Member>> {
+        let at = |alpha| Model { alpha, ..self.target.model.clone() };
+        let (prior, first_rung) = (at(0.0), tuned_at.map(at));
+        let parents: Vec<&Member> =
+            open.iter().flat_map(|&depth| self.members[depth].iter().cycle().take(walkers)).collect();
+        let start = |parent: &&Member| {
+            let mut rng = Stream::from_rng(&mut self.rng);
+            (prior.draw(&prior.draw_widths(&parent.chain.state.shape, &mut rng), &mut rng), rng)
+        };
+        let chains = Chain::start(Target { model: &prior, ..self.target }, parents.iter().map(start).collect())?;
+        let (target, x) = (self.target, self.x);
+        let riser = |(mut chain, parent): (Chain, &Member)| {
+            chain.seating.shuffle(&mut chain.rng);
+            let own = |borrowed: &Dynamics| match &first_rung {
+                Some(model) => Dynamics::new(Target { model, ..target }, x, &chain, borrowed.mode),
+                None => borrowed.clone(),
+            };
+            Member { dynamics: parent.dynamics.iter().map(own).collect(), chain, tally: parent.tally }
+        };
+        Ok((chains, parents).into_par_iter().map(riser).collect())
+    }
+
+    /// Copies of the tuned chains, which move on between one copy and the next.
+    fn fallers(&mut self, open: &[usize], walkers: usize) -> Result<Vec<Member>> {
+        const APART: usize = 2;
+        let mut copies = vec![Vec::new(); self.members.len()];
+        while copies[open[0]].len() < walkers {
+            let groups = self.members.iter_mut().enumerate().filter(|(depth, _)| open.contains(depth));
+            let mut moving: Vec<&mut Member> = groups.flat_map(|(_, members)| members).collect();
+            for _ in 0..APART {
+                iterate(self.target, &mut moving, Pace::USUAL, &mut self.rng)?;
+            }
+            open.iter().for_each(|&depth| copies[depth].extend_from_slice(&self.members[depth]));
+        }
+        let mut fallers: Vec<Member> = copies.into_iter().flat_map(|copies| copies.into_iter().take(walkers)).collect();
+        fallers.iter_mut().for_each(|faller| faller.chain.rng = Stream::from_rng(&mut self.rng));
+        Ok(fallers)
+    }
+
+    fn depths(&self) -> Vec<usize> {
+        self.members.iter().map(|members| members[0].chain.state.shape.depth()).collect()
+    }
+
+    fn evidences(&self) -> Result<Vec<Evidence>> {
+        self.walks.iter().map(Walks::evidence).collect::<Option<_>>().ok_or_else(|| {
+            Error::Numerical("no walk along the ladder of α had a finite weight; give --depth a single value".into())
+        })
+    }
+
+    /// Those of the open depths that are not hopeless.
+    fn contenders(&self, open: &[usize]) -> Result<Vec<usize>> {
+        let (depths, evidences) = (self.depths(), self.evidences()?);
+        let bracket = |index: usize| {
+            let (Evidence { lower, upper, .. }, prior) = (evidences[index], depths[index] as f64 * Span::LOG_ODDS);
+            (prior + lower.min(upper), prior + lower.max(upper))
+        };
+        let best = open.iter().map(|&index| bracket(index).0).fold(f64::NEG_INFINITY, f64::max);
+        Ok(open.iter().copied().filter(|&index| bracket(index).1 > best - HOPELESS).collect())
+    }
+
+    fn weights(&mut self) -> Result<Vec<Weight>> {
+        let (depths, evidences) = (self.depths(), self.evidences()?);
+        let weight = |(index, (probability, error)): (usize, (f64, f64))| {
+            let Walks { ref up, rungs, self_tuned, .. } = self.walks[index];
+            let (depth, evidence) = (depths[index], evidences[index]);
+            Weight { depth, probability, error, evidence, rungs, walks: up.len(), self_tuned }
+        };
+        Ok(probabilities(&depths, &evidences, &mut self.rng).into_iter().enumerate().map(weight).collect())
+    }
+}

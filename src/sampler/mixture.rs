@@ -1,0 +1,53 @@
+//! The reported chains. Each holds one tuned chain for every depth, and at each iteration moves and reports one of
+//! them, picked by the depths' probabilities. So all reported draws have the same weight, and a depth costs in
+//! proportion to its probability.
+
+use rand::RngExt;
+
+use super::chain::Chain;
+use super::ensemble::{Member, Pace, Tally, iterate};
+use crate::error::Result;
+use crate::random::Stream;
+use crate::target::Target;
+
+pub struct Mixture {
+    /// By depth and chain.
+    members: Vec<Vec<Member>>,
+    probabilities: Vec<f64>,
+    /// Each reported chain's, which its members add to.
+    pub tallies: Vec<Tally>,
+    lengths: Stream,
+    picks: Stream,
+}
+
+impl Mixture {
+    pub fn new(members: Vec<Vec<Member>>, probabilities: Vec<f64>, lengths: Stream, picks: Stream) -> Self {
+        Self { tallies: vec![Tally::default(); members[0].len()], members, probabilities, lengths, picks }
+    }
+
+    /// The next draw of every reported chain.
+    pub fn iterate(&mut self, target: Target) -> Result<Vec<&Chain>> {
+        let picks: Vec<usize> = (0..self.tallies.len()).map(|_| self.pick()).collect();
+        let mut picked: Vec<(usize, &mut Member)> = Vec::new();
+        for (depth, members) in self.members.iter_mut().enumerate() {
+            picked.extend(members.iter_mut().enumerate().filter(|&(chain, _)| picks[chain] == depth));
+        }
+        picked.sort_by_key(|&(chain, _)| chain);
+        let mut picked: Vec<&mut Member> = picked.into_iter().map(|(_, member)| member).collect();
+        picked.iter_mut().zip(&self.tallies).for_each(|(member, tally)| member.tally = *tally);
+        iterate(target, &mut picked, Pace::USUAL, &mut self.lengths)?;
+        self.tallies = picked.iter().map(|member| member.tally).collect();
+        Ok(picked.into_iter().map(|member| &member.chain).collect())
+    }
+
+    fn pick(&mut self) -> usize {
+        let mut level: f64 = self.picks.random();
+        let passed = |probability: &f64| {
+            level -= probability;
+            level < 0.0
+        };
+        // Rounding can leave the sum a hair below one.
+        let last = self.probabilities.iter().rposition(|&probability| probability > 0.0).unwrap_or(0);
+        self.probabilities.iter().position(passed).unwrap_or(last)
+    }
+}

@@ -1,0 +1,68 @@
+//! The prior that a set of options means for a table of a given size. Fitting and simulating share it.
+
+use crate::error::{Result, refuse};
+use crate::model::{Jitter, Model, Prior, Shape, Span, oracle_bandwidths};
+use crate::options::{Noise, Options, Tau};
+
+#[derive(Debug)]
+pub struct Setting {
+    /// Its knots are still to be chosen.
+    pub model: Model,
+    pub inputs: usize,
+    pub depth: Span,
+    pub width: Span,
+}
+
+impl Setting {
+    /// `unit` is the response's unit on the model's scale.
+    pub fn new(options: &Options, inputs: &[String], rows: usize, unit: f64) -> Result<Self> {
+        let (d, root) = (inputs.len() as f64, (rows as f64).sqrt());
+        let tau = match options.tau {
+            Tau::Auto => [1.0 / (d * root), 1.0],
+            Tau::Vanishing => [1.0 / (d * d * root), 1.0],
+            Tau::Fixed(first, later) => [first, later],
+        };
+        let noise = match options.noise {
+            Noise::Auto => None,
+            Noise::Known(sd) if !(1e-9..1e9).contains(&(sd / unit)) => {
+                refuse!(
+                    "--noise {sd:e} is out of all proportion to the response's range; give it in the response's units"
+                )
+            }
+            Noise::Known(sd) => Some(sd / unit),
+        };
+        let depth = options.depth.or(usize::from(options.prior != Prior::Oracle));
+        let width = options.width.or(inputs.len().clamp(2, 4));
+        let model = Model {
+            alpha: options.alpha,
+            noise,
+            prior: options.prior,
+            tau,
+            oracle: oracle(options, inputs, rows)?,
+            width: (width.low < width.high && depth.high > 0).then_some(width),
+            jitter: Jitter::USUAL,
+            knots: Vec::new(),
+        };
+        Ok(Self { model, inputs: inputs.len(), depth, width })
+    }
+
+    /// The widest shape of each depth.
+    pub fn shapes(&self, hidden_knots: usize, last_knots: usize) -> Vec<Shape> {
+        let shape =
+            |depth| Shape { inputs: self.inputs, widths: vec![self.width.high; depth], hidden_knots, last_knots };
+        self.depth.values().map(shape).collect()
+    }
+}
+
+fn oracle(options: &Options, inputs: &[String], rows: usize) -> Result<Vec<f64>> {
+    const SHOWN: usize = 8;
+    if let Some(name) = options.active.iter().find(|name| !inputs.contains(name)) {
+        let more = if inputs.len() > SHOWN { ", …" } else { "" };
+        refuse!(
+            "--active: no input is called {name:?}; the inputs are {}{more}",
+            inputs[..inputs.len().min(SHOWN)].join(", ")
+        );
+    }
+    let active: Vec<bool> = inputs.iter().map(|name| options.active.contains(name)).collect();
+    Ok(options.smoothness.map_or(Vec::new(), |smoothness| oracle_bandwidths(rows, &active, smoothness)))
+}

@@ -1,0 +1,154 @@
+//! Functions and data sets drawn from the prior.
+
+use std::path::Path;
+
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use serde::Serialize;
+
+use crate::data::{Points, RowReader};
+use crate::error::{Error, Result, refuse};
+use crate::memory;
+use crate::model::{Shape, normal};
+use crate::options::{Knots, Options};
+use crate::random::{Purpose, stream};
+use crate::sampler::knots;
+use crate::setting::Setting;
+use crate::target::Factored;
+
+/// `Knots::Auto` makes every row a knot, up to this many.
+const AUTO_KNOTS: usize = 2000;
+
+/// Draws from the prior that [`fit`](crate::fit) would use with the same options and `Scale::None`, at fixed rows.
+///
+/// ```
+/// use dhgp::{Noise, Options, Simulator, Size, Tau};
+///
+/// let mut options = Options::default();
+/// (options.depth, options.tau, options.noise) = (Size::Range(0, 2), Tau::Fixed(1.0, 1.0), Noise::Known(0.1));
+/// let draw = Simulator::uniform(50, 3, &options)?.draws(1)?.remove(0);
+/// assert!(draw.widths.len() <= 2 && draw.f.iter().all(|f| f.abs() <= 1.0));
+/// # Ok::<(), dhgp::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Simulator {
+    inputs: Vec<String>,
+    x: Points,
+    setting: Setting,
+    /// The widest shape of each depth.
+    shapes: Vec<Shape>,
+    seed: u64,
+}
+
+/// One draw from the prior. It serialises to an entry of the file that `dhgp simulate --truth` writes.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Simulated {
+    /// The number of nodes in each hidden layer; as many as the depth.
+    pub widths: Vec<usize>,
+    /// σ.
+    pub noise_sd: f64,
+    /// By layer, node and input.
+    pub bandwidths: Vec<Vec<Vec<f64>>>,
+    /// The function at each row.
+    pub f: Vec<f64>,
+    /// The function plus noise of standard deviation σ, whatever α is.
+    #[serde(skip)]
+    pub y: Vec<f64>,
+}
+
+impl Simulator {
+    /// At `rows` points that are uniform on [-1, 1] in each of the inputs x1, x2, …, sorted by x1.
+    pub fn uniform(rows: usize, inputs: usize, options: &Options) -> Result<Self> {
+        if rows == 0 || inputs == 0 {
+            refuse!("--rows and --inputs must be at least 1");
+        }
+        memory::check(
+            "this simulation",
+            4.0 * (rows as f64 + 64.0) * (inputs as f64 + 2.0),
+            "lower --rows or --inputs",
+        )?;
+        let mut rng = stream(options.seed, Purpose::SimulatedRows, 0);
+        let mut x = Points::from_fn(rows, inputs, |_, _| rng.random_range(-1.0..1.0));
+        let mut first = x.column(0);
+        first.sort_unstable_by(f64::total_cmp);
+        x.set_column(0, first);
+        Self::at((1..=inputs).map(|j| format!("x{j}")).collect(), x, options)
+    }
+
+    /// At the rows of a CSV file, all of whose columns are inputs. The numbers are taken as they are.
+    pub fn read(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        let (inputs, mut reader) = RowReader::every_column(path.as_ref())?;
+        let x = Points::from_rows(&reader.read(usize::MAX)?, inputs.len());
+        if x.count() == 0 {
+            refuse!("{} has no rows", path.as_ref().display());
+        }
+        if let Some(j) = (0..x.dim()).find(|&j| x.column(j).iter().any(|value| value.abs() > 1e6)) {
+            refuse!(
+                "{}: column {:?} goes beyond ±1e6, but the prior is for inputs near [-1, 1]",
+                path.as_ref().display(),
+                inputs[j]
+            );
+        }
+        Self::at(inputs, x, options)
+    }
+
+    fn at(inputs: Vec<String>, x: Points, options: &Options) -> Result<Self> {
+        options.check()?;
+        let mut setting = Setting::new(options, &inputs, x.count(), 1.0)?;
+        let (hidden, last) = match options.knots {
+            Knots::Auto => (AUTO_KNOTS, AUTO_KNOTS),
+            Knots::All => (x.count(), x.count()),
+            Knots::Fixed(hidden, last) => (hidden, last),
+        };
+        let count = knots::distinct(&x, hidden.max(last)).len();
+        let shapes = setting.shapes(hidden.min(count), last.min(count));
+        let nodes = shapes[shapes.len() - 1].slots().map(|slot| 3.0 * slot.whitened.len() as f64 * count as f64);
+        memory::check("this simulation", nodes.sum(), "give --knots a smaller number")?;
+        setting.model.knots = knots::choose(&shuffled(&x, options.seed), &vec![1.0; x.dim()], count);
+        Ok(Self { inputs, x, setting, shapes, seed: options.seed })
+    }
+
+    /// The names of the inputs.
+    pub fn inputs(&self) -> &[String] {
+        &self.inputs
+    }
+
+    /// The inputs, row after row.
+    pub fn x(&self) -> Vec<f64> {
+        self.x.rows(self.x.count())
+    }
+
+    /// Independent draws, each with its own architecture. A larger `count` gives the same first ones.
+    pub fn draws(&self, count: usize) -> Result<Vec<Simulated>> {
+        let each = 2 * self.x.count() + self.shapes[self.shapes.len() - 1].parameters();
+        memory::check("this simulation", count as f64 * each as f64, "lower --paths or --rows")?;
+        (0..count).map(|index| self.draw(index)).collect()
+    }
+
+    fn draw(&self, index: usize) -> Result<Simulated> {
+        let (Setting { model, depth, .. }, rng) =
+            (&self.setting, &mut stream(self.seed, Purpose::SimulatedPath, index));
+        let shape = model.draw_widths(&self.shapes[depth.draw(rng) - depth.low], rng);
+        let state = model.draw(&shape, rng);
+        let factored = Factored::at_knots(model, &state).ok_or_else(|| {
+            Error::Numerical("a Gram matrix of the draw cannot be factored; try another --tau".into())
+        })?;
+        let (f, noise_sd) = (factored.compose(0, &self.x), model.noise.unwrap_or(state.noise_sd()));
+        let layer = |layer: usize| shape.layer_slots(layer).map(|slot| state.bandwidths(&slot)).collect();
+        Ok(Simulated {
+            noise_sd,
+            bandwidths: (0..=shape.depth()).map(layer).collect(),
+            y: f.iter().map(|f| f + noise_sd * normal(rng)).collect(),
+            f,
+            widths: shape.widths,
+        })
+    }
+}
+
+/// Knots are picked among the first rows, so those must be a random subset.
+fn shuffled(x: &Points, seed: u64) -> Points {
+    let mut order: Vec<usize> = (0..x.count()).collect();
+    order.shuffle(&mut stream(seed, Purpose::RowOrder, 0));
+    Points::from_fn(x.count(), x.dim(), |i, j| x.at(order[i], j))
+}

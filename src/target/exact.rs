@@ -1,0 +1,70 @@
+//! The collapsed last node when every distinct row is one of its knots.
+//!
+//! The sums over the rows are then functions of K = k(Z, Z) alone, so no pass is needed, and a force costs n³
+//! operations in place of about ten times that. Both formulas here are off by the jitter, against a noise variance that
+//! is at least a hundred times larger. They only shape proposals.
+
+use std::collections::HashMap;
+
+use super::conditional::Direct;
+use super::factored::{Factored, FactoredNode};
+use crate::compute::{Adjoint, Sums};
+use crate::data::{Rows, row_key};
+use crate::linalg::{Cholesky, add_scaled, blocked, times};
+
+/// The responses, pooled by knot.
+pub struct Pooled {
+    means: Vec<f64>,
+    counts: Vec<f64>,
+    /// The sum of squares around the means.
+    within: f64,
+}
+
+impl Pooled {
+    /// `None` unless the knots are the distinct rows.
+    pub fn new(knots: &[f64], data: &Rows) -> Option<Self> {
+        let d = data.x.dim();
+        let places: HashMap<_, _> = knots.chunks(d).map(|knot| row_key(knot.iter().copied())).zip(0..).collect();
+        let mut pooled = Self { means: vec![0.0; knots.len() / d], counts: vec![0.0; knots.len() / d], within: 0.0 };
+        for (row, y) in data.y.iter().enumerate() {
+            let knot: usize = *places.get(&row_key((0..d).map(|j| data.x.at(row, j))))?;
+            let gap = y - pooled.means[knot];
+            pooled.counts[knot] += 1.0;
+            pooled.means[knot] += gap / pooled.counts[knot];
+            pooled.within += gap * (y - pooled.means[knot]);
+        }
+        pooled.counts.iter().all(|&count| count > 0.0).then_some(pooled)
+    }
+
+    pub fn knots(&self) -> usize {
+        self.means.len()
+    }
+
+    /// With N the counts, the means are N(0, C) for C = K + s²N⁻¹. With a = C⁻¹ȳ, their log density has the derivative
+    /// ½ (a aᵀ − C⁻¹) in K. It is folded into the strict lower triangle, as K is symmetric and its diagonal constant.
+    pub fn derivatives(&self, factored: &Factored, variance: f64) -> Option<(Adjoint, Direct)> {
+        let mut covariance = factored.last().gram.square();
+        self.counts.iter().enumerate().for_each(|(k, count)| covariance[(k, k)] += variance / count);
+        let factor = Cholesky::new(covariance, 0.0)?;
+        let weights = factor.solve_transposed(&factor.solve(&self.means));
+        let mut gram = blocked::inverse_of_product(factor.lower());
+        let (mut squares, mut determined) = (self.within, 0.0);
+        for (l, (&weight, count)) in weights.iter().zip(&self.counts).enumerate() {
+            squares += (variance * weight).powi(2) / count;
+            determined += 1.0 - variance * gram[(l, l)] / count;
+            let (above, below) = gram.col_as_slice_mut(l).split_at_mut(l + 1);
+            above.fill(0.0);
+            below.iter_mut().zip(&weights[l + 1..]).for_each(|(entry, other)| *entry = other * weight - *entry);
+        }
+        Some((Adjoint { layers: factored.network.zero_adjoint(), squares }, Direct { gram, determined }))
+    }
+
+    /// For rows that are all distinct. Φ = K L⁻ᵀ = L − jitter · L⁻ᵀ, so ΦᵀΦ is nearly LᵀL − jitter · I.
+    pub fn sums(&self, last: &FactoredNode, jitter: f64) -> Sums {
+        let mut cross = blocked::reversed_product(last.factor.lower());
+        (0..self.knots()).for_each(|k| cross[(k, k)] -= jitter);
+        let mut response = times(last.factor.lower().transpose(), &self.means);
+        add_scaled(&mut response, -jitter, &last.factor.solve(&self.means));
+        Sums { cross, response }
+    }
+}
