@@ -19,7 +19,10 @@ use crate::target::Factored;
 /// `Knots::Auto` makes every row a knot, up to this many.
 const AUTO_KNOTS: usize = 2000;
 
-/// Draws from the prior that [`fit`](crate::fit) would use with the same options and `Scale::None`, at fixed rows.
+/// Draws from the prior at fixed rows, on the model's scale.
+///
+/// With `Knots::All` it is the very prior that [`fit`](crate::fit) has under the same options and `Scale::None`.
+/// `Knots::Auto` means the same up to 2,000 distinct rows. Fewer knots than that are not those that a fit would pick.
 ///
 /// ```
 /// use dhgp::{Noise, Options, Simulator, Size, Tau};
@@ -107,6 +110,12 @@ impl Simulator {
         memory::check("this simulation", nodes.sum(), "give --knots a smaller number")?;
         setting.model.knots = knots::choose(&shuffled(&x, options.seed), &vec![1.0; x.dim()], count);
         Ok(Self { inputs, x, setting, shapes, seed: options.seed })
+    }
+
+    /// Whether every distinct row is a knot. If not, a rough function fades toward zero between the knots.
+    pub fn is_exact(&self) -> bool {
+        let fewest = self.shapes[self.shapes.len() - 1].slots().map(|slot| slot.whitened.len()).min().unwrap_or(0);
+        knots::distinct(&self.x, fewest + 1).len() == fewest
     }
 
     /// The names of the inputs.

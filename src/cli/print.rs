@@ -40,12 +40,10 @@ fn architecture(out: &mut impl Write, summary: &Summary) -> Result<()> {
             evidence.log_evidence
         )?;
     }
-    if summary.flags.split(' ').skip_while(|word| *word != "--width").nth(1).is_some_and(|width| width.contains("..")) {
-        for (depth, layers) in &summary.widths {
-            for (layer, widths) in (1..).zip(layers) {
-                let widths: Vec<_> = widths.iter().map(|(width, share)| format!("{width}: {share:.2}")).collect();
-                writeln!(out, "width      {} (layer {layer} of {depth})", widths.join(", "))?;
-            }
+    for (depth, layers) in &summary.widths {
+        for (layer, widths) in (1..).zip(layers) {
+            let widths: Vec<_> = widths.iter().map(|(width, share)| format!("{width}: {share:.2}")).collect();
+            writeln!(out, "width      {} (layer {layer} of {depth})", widths.join(", "))?;
         }
     }
     Ok(())

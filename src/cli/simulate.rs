@@ -5,7 +5,7 @@ use std::io;
 use dhgp::{Error, Simulated, Simulator};
 
 use super::args::Simulate;
-use super::{Failure, output};
+use super::{Failure, output, tell};
 
 pub fn run(args: &Simulate) -> Result<(), Failure> {
     let (at, out, truth) = (args.at.as_deref(), args.out.as_deref(), args.truth.as_deref());
@@ -24,6 +24,9 @@ pub fn run(args: &Simulate) -> Result<(), Failure> {
         return Err(
             Error::Input(format!("--at has a column {name:?}, which the output needs; rename or remove it")).into()
         );
+    }
+    if !simulator.is_exact() {
+        tell("warning: with fewer knots than rows a rough function fades between the knots; --knots all is exact");
     }
     let draws = simulator.draws(added.len())?;
     if truth.is_some() {

@@ -7,7 +7,7 @@ use rand::RngExt;
 
 use super::cpu::Cpu;
 use super::gpu::testing::{self as gpu, Variant};
-use super::{Adjoint, Device, Misfit, Network, Seed, Sums};
+use super::{Adjoint, Device, GramOrder, Misfit, Network, Seed, Sums};
 use crate::data::Rows;
 use crate::model::{Shape, normal};
 use crate::testing::{assert_close, moderate, network, plain, rng, rows, shape};
@@ -116,6 +116,33 @@ fn passes_agree_at_awkward_sizes() {
     for (n, d) in [(1, 1), (2, 3), (5, 4), (63, 5), (64, 2), (65, 1), (255, 7), (256, 8), (257, 9), (1031, 21)] {
         let (data, networks) = problem(n, &mixed_shapes(d), n as u64);
         check(&data, n, &networks);
+    }
+}
+
+#[test]
+fn gram_matrices_are_precise_however_they_are_batched_and_cut() {
+    let rng = &mut rng(0);
+    let sizes = [(1, 1, 1), (7, 2, 7), (130, 5, 3), (67, 9, 66), (301, 3, 301), (5, 70, 5)];
+    let problems = sizes.map(|(n, d, knots)| {
+        let mut bandwidths: Vec<f64> = (0..d).map(|_| moderate(rng, d)).collect();
+        bandwidths[0] *= if n == 67 { 40.0 } else { 1.0 };
+        (rows(n, d, rng), knots, bandwidths)
+    });
+    let orders =
+        problems.each_ref().map(|(data, knots, bandwidths)| GramOrder { points: &data.x, knots: *knots, bandwidths });
+    let entries = |device: &dyn Device| -> Vec<Vec<f64>> {
+        device.grams(&orders).unwrap().iter().map(|gram| gram.deficits.rows(gram.deficits.count())).collect()
+    };
+    let data = &problems[0].0;
+    let gpus = [Variant::Best, Variant::NoFeatures, Variant::Cramped].map(|variant| entries(&gpu::open(data, variant)));
+    assert!(gpus[0] == gpus[2]);
+    for got in gpus.iter().chain([&entries(&Cpu::<f32>::new(data.clone()))]) {
+        for (got, GramOrder { points, knots, bandwidths }) in got.iter().zip(orders) {
+            let x = points.rows(points.count());
+            let row = |s| x.chunks(points.dim()).take(knots).map(move |t| plain::kernel(s, t, bandwidths) - 1.0);
+            // A thousandth of the least jitter.
+            assert_close("deficits", got, &x.chunks(points.dim()).flat_map(row).collect::<Vec<_>>(), 1e-13, 1.0);
+        }
     }
 }
 

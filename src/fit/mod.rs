@@ -67,7 +67,7 @@ fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send
     let estimator = Importance::new(&data.x);
     let measure = |&draw: &usize| {
         let indices = estimator.of(&model, &states[draw], &mut stream(seed, Purpose::Importance, draw))?;
-        Ok(indices.into_iter().map(|index| f16::from_f64(index).min(f16::MAX)).collect())
+        Ok(indices.into_iter().map(narrowed).collect())
     };
     let importance = importance_draws.par_iter().map(measure).collect::<Result<_>>()?;
 
@@ -89,6 +89,11 @@ fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send
         depths,
     };
     Ok(Run { record, states, probes: at_probes, importance })
+}
+
+/// A Sobol index as it is stored. One above zero stays so, for a threshold of zero to see.
+fn narrowed(index: f64) -> f16 {
+    if index > 0.0 { f16::from_f64(index).clamp(f16::MIN_POSITIVE_SUBNORMAL, f16::MAX) } else { f16::ZERO }
 }
 
 /// Scales the rows and shuffles them, so that every prefix is a random subset.
@@ -166,8 +171,7 @@ fn tune(
         meter.begin(Stage::Depth);
         let mut report =
             |walkers: usize| meter.iterated(RUNG_WORK * work(target.rows) * walkers as f64 / plan.chains as f64);
-        depths =
-            weigh_depths(target, &data.x, &mut members, plan.ladder(), stream(seed, Purpose::Ladder, 0), &mut report)?;
+        depths = weigh_depths(target, &mut members, plan.ladder(), stream(seed, Purpose::Ladder, 0), &mut report)?;
         probabilities = depths.iter().map(|weight| weight.probability).collect();
     }
     Ok((Mixture::new(members, probabilities, lengths, stream(seed, Purpose::Depths, 0)), depths))

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::memory;
 use crate::model::{Prior, Shape, Slot};
 use crate::options::{Knots, Noise, Options};
-use crate::sampler::{DENSE_BANDWIDTHS, Effort, JACOBIAN_ROWS, knots};
+use crate::sampler::{DENSE_BANDWIDTHS, Effort, JACOBIAN_ROWS, fewest_walkers, knots};
 use crate::setting::Setting;
 
 const CHAINS: usize = 4;
@@ -75,7 +75,7 @@ impl Plan {
             6.0 * squares + 6.0 * dense * dense + 2.0 * rows.min(JACOBIAN_ROWS) as f64 * dense
         };
         // The ladder's walkers come on top of the chains.
-        let held = if self.shapes.len() > 1 { self.chains + 2 * CHAINS } else { self.chains };
+        let held = if self.shapes.len() > 1 { self.chains + 2 * fewest_walkers(self.chains) } else { self.chains };
         let working = held as f64 * self.shapes.iter().map(chain).sum::<f64>();
         let kept = 2.0 * self.chains as f64 * self.draws as f64 * (self.deepest().parameters() + 64) as f64;
         let remedy = match knots {

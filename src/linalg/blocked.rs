@@ -10,12 +10,29 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rayon::prelude::*;
 
+/// float32 or float64.
+pub trait Float: faer::traits::RealField + Copy + Into<f64> {
+    fn rounded(value: f64) -> Self;
+}
+
+impl Float for f32 {
+    fn rounded(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Float for f64 {
+    fn rounded(value: f64) -> Self {
+        value
+    }
+}
+
 const PANEL: usize = 192;
 /// A matrix up to this size is factored in one piece.
 const WHOLE: usize = 2 * PANEL;
 
 /// Each panel from its diagonal block down, with the index of its first column.
-fn panels(mut matrix: MatMut<f64>) -> Vec<(usize, MatMut<f64>)> {
+fn panels<T>(mut matrix: MatMut<T>) -> Vec<(usize, MatMut<T>)> {
     let mut panels = Vec::new();
     for first in (0..matrix.ncols()).step_by(PANEL) {
         let width = PANEL.min(matrix.ncols());
@@ -28,7 +45,7 @@ fn panels(mut matrix: MatMut<f64>) -> Vec<(usize, MatMut<f64>)> {
 
 /// Replaces the lower triangle by its Cholesky factor, and leaves rubbish above it.
 /// `None` unless the matrix is positive definite.
-pub fn factor(mut matrix: MatMut<f64>) -> Option<()> {
+pub fn factor<T: Float>(mut matrix: MatMut<T>) -> Option<()> {
     while matrix.ncols() > WHOLE {
         let (mut corner, _, mut below, mut rest) = matrix.split_at_mut(PANEL, PANEL);
         factor_whole(corner.rb_mut())?;
@@ -38,7 +55,7 @@ pub fn factor(mut matrix: MatMut<f64>) -> Option<()> {
             .for_each(|strip| solve_lower_triangular_in_place(corner.rb(), strip.transpose_mut(), Par::Seq));
         panels(rest.rb_mut()).into_par_iter().with_max_len(1).for_each(|(first, panel)| {
             let (left, right) = (below.rb().subrows(first, panel.nrows()), below.rb().subrows(first, panel.ncols()));
-            matmul(panel, Accum::Add, left, right.transpose(), -1.0, Par::Seq);
+            matmul(panel, Accum::Add, left, right.transpose(), T::rounded(-1.0), Par::Seq);
         });
         matrix = rest;
     }
@@ -46,7 +63,7 @@ pub fn factor(mut matrix: MatMut<f64>) -> Option<()> {
 }
 
 /// The matrix cut into strips of rows.
-fn strips(mut matrix: MatMut<f64>) -> Vec<MatMut<f64>> {
+fn strips<T>(mut matrix: MatMut<T>) -> Vec<MatMut<T>> {
     let mut strips = Vec::new();
     while matrix.nrows() > 0 {
         let height = PANEL.min(matrix.nrows());
@@ -57,26 +74,31 @@ fn strips(mut matrix: MatMut<f64>) -> Vec<MatMut<f64>> {
     strips
 }
 
-fn factor_whole(matrix: MatMut<f64>) -> Option<()> {
-    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(matrix.nrows(), Par::Seq, Default::default()));
+fn factor_whole<T: Float>(matrix: MatMut<T>) -> Option<()> {
+    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(matrix.nrows(), Par::Seq, Default::default()));
     cholesky_in_place(matrix, Default::default(), Par::Seq, MemStack::new(&mut scratch), Default::default()).ok()?;
     Some(())
 }
 
 /// A symmetric matrix's lower triangle. `fill` gets the part of `lower` from a panel's diagonal on, and the panel.
-fn by_panels(lower: MatRef<f64>, fill: impl Fn(MatRef<f64>, MatMut<f64>) + Sync) -> Mat<f64> {
+fn by_panels<T: Float>(lower: MatRef<T>, fill: impl Fn(MatRef<T>, MatMut<T>) + Sync) -> Mat<T> {
     let mut result = Mat::zeros(lower.nrows(), lower.nrows());
     let tasks = panels(result.as_mut()).into_par_iter().with_max_len(1);
     tasks.for_each(|(first, panel)| fill(lower.get(first.., first..), panel));
     result
 }
 
+/// b ← (L Lᵀ)⁻¹ b
+pub fn solve_with_product<T: Float>(lower: MatRef<T>, mut b: MatMut<T>) {
+    solve_lower_triangular_in_place(lower, b.rb_mut(), Par::Seq);
+    solve_upper_triangular_in_place(lower.transpose(), b, Par::Seq);
+}
+
 /// The lower triangle of (L Lᵀ)⁻¹.
-pub fn inverse_of_product(lower: MatRef<f64>) -> Mat<f64> {
+pub fn inverse_of_product<T: Float>(lower: MatRef<T>) -> Mat<T> {
     by_panels(lower, |lower, mut panel| {
-        (0..panel.ncols()).for_each(|i| panel[(i, i)] = 1.0);
-        solve_lower_triangular_in_place(lower, panel.rb_mut(), Par::Seq);
-        solve_upper_triangular_in_place(lower.transpose(), panel, Par::Seq);
+        (0..panel.ncols()).for_each(|i| panel[(i, i)] = T::rounded(1.0));
+        solve_with_product(lower, panel);
     })
 }
 

@@ -6,6 +6,8 @@ mod prior;
 mod span;
 mod state;
 
+use std::f64::consts::{FRAC_2_PI, TAU};
+
 use serde::{Deserialize, Serialize};
 
 use crate::data::Points;
@@ -75,26 +77,43 @@ impl Model {
         -self.alpha * rows as f64 * state.values[NOISE] - 0.5 * squares / self.tempered_variance(state)
     }
 
-    /// The log prior density of a state's values, up to a constant, and its gradient.
-    pub fn log_prior(&self, state: &State) -> (f64, Vec<f64>) {
-        let mut total = 0.0;
-        let mut gradient = vec![0.0; state.values.len()];
-        let mut add = |index: usize, (value, slope): (f64, f64)| {
-            total += value;
-            gradient[index] = slope;
-        };
+    /// Shows `visit` each value that has a prior: its place, its log density without the constant and the derivative
+    /// of that, and the constant.
+    fn visit_priors(&self, state: &State, mut visit: impl FnMut(usize, (f64, f64), f64)) {
         if self.noise.is_none() {
-            add(NOISE, prior::noise_log_density(state.values[NOISE]));
+            visit(NOISE, prior::noise_log_density(state.values[NOISE]), FRAC_2_PI.ln());
         }
+        let normal = -0.5 * TAU.ln();
         for slot in state.shape.slots() {
             if let Some(prior) = self.bandwidth_prior(slot.layer) {
-                slot.bandwidths.for_each(|index| add(index, prior.log_density(state.values[index])));
+                slot.bandwidths.for_each(|index| visit(index, prior.log_density(state.values[index]), 0.0));
             }
             for index in slot.whitened {
-                add(index, (-0.5 * state.values[index].powi(2), -state.values[index]));
+                visit(index, (-0.5 * state.values[index].powi(2), -state.values[index]), normal);
             }
         }
+    }
+
+    /// The log prior density of a state's values, up to a constant of its shape, and its gradient.
+    pub fn log_prior(&self, state: &State) -> (f64, Vec<f64>) {
+        let (mut total, mut gradient) = (0.0, vec![0.0; state.values.len()]);
+        self.visit_priors(state, |index, (value, slope), _| {
+            total += value;
+            gradient[index] = slope;
+        });
         (total, gradient)
+    }
+
+    /// Each value's own log prior density, with its constant, and the derivative.
+    pub fn log_priors(&self, state: &State) -> Vec<(f64, f64)> {
+        let mut priors = vec![(0.0, 0.0); state.values.len()];
+        self.visit_priors(state, |index, (value, slope), constant| priors[index] = (value + constant, slope));
+        priors
+    }
+
+    /// The log prior probability of a shape's widths.
+    pub fn log_width_prior(&self, shape: &Shape) -> f64 {
+        self.width.map_or(0.0, |span| shape.widths.iter().map(|&width| span.log_probability(width)).sum())
     }
 
     /// A shape of the same depth, with widths from their prior.

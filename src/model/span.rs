@@ -21,6 +21,11 @@ impl Span {
         self.low..=self.high
     }
 
+    pub fn log_probability(self, value: usize) -> f64 {
+        let log_odds = |value: usize| (value - self.low) as f64 * Self::LOG_ODDS;
+        log_odds(value) - self.values().map(|value| log_odds(value).exp()).sum::<f64>().ln()
+    }
+
     pub fn draw(self, rng: &mut impl Rng) -> usize {
         // A geometric count, wrapped round the span, keeps its odds.
         let count = (0..).take_while(|_| rng.random::<bool>()).count();

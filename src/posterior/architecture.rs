@@ -20,8 +20,8 @@ pub struct DepthEvidence {
     pub rungs: usize,
     /// The walks along it in each direction.
     pub walks: usize,
-    /// Whether the walkers tuned themselves on the way, which makes the figures approximate.
-    pub self_tuned: bool,
+    /// Whether the walks up and down met. If not, the log evidence may lie anywhere in the bracket.
+    pub overlap: bool,
 }
 
 /// Each value's share of a list.
@@ -43,19 +43,23 @@ pub fn depths(run: &Run) -> (BTreeMap<usize, f64>, BTreeMap<usize, f64>) {
 pub fn evidences(run: &Run) -> BTreeMap<usize, DepthEvidence> {
     let weights = run.record.depths.iter();
     let best = weights.clone().map(|weight| weight.evidence.estimate).fold(f64::NEG_INFINITY, f64::max);
-    let described = weights.map(|&crate::sampler::Weight { depth, evidence, rungs, walks, self_tuned, .. }| {
+    let described = weights.map(|&crate::sampler::Weight { depth, evidence, rungs, walks, .. }| {
         let (log_evidence, bracket) = (evidence.estimate - best, [evidence.lower - best, evidence.upper - best]);
-        (depth, DepthEvidence { log_evidence, error: evidence.error, bracket, rungs, walks, self_tuned })
+        (depth, DepthEvidence { log_evidence, error: evidence.error, bracket, rungs, walks, overlap: evidence.overlap })
     });
     described.collect()
 }
 
-/// For each depth above 0 among the draws, and each of its hidden layers, the share of each width.
+/// For each depth above 0 among the draws, and each of its hidden layers, the share of each width, if sampled.
 pub fn widths(run: &Run) -> BTreeMap<usize, Vec<BTreeMap<usize, f64>>> {
     let shapes = || run.states.iter().map(|state| &state.shape);
     let layers = |depth: usize| {
         let layer = |layer| shares(shapes().filter(|shape| shape.depth() == depth).map(|shape| shape.nodes(layer)));
         (depth, (0..depth).map(layer).collect())
     };
-    shares(shapes().map(|shape| shape.depth())).into_keys().filter(|&depth| depth > 0).map(layers).collect()
+    shares(shapes().map(|shape| shape.depth()))
+        .into_keys()
+        .filter(|&depth| depth > 0 && run.record.model.width.is_some())
+        .map(layers)
+        .collect()
 }

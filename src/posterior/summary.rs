@@ -41,7 +41,8 @@ pub struct Summary {
     pub depth_error: BTreeMap<usize, f64>,
     /// What they rest on; empty if the depth was fixed.
     pub depth_evidence: BTreeMap<usize, DepthEvidence>,
-    /// Given each depth above 0 that has draws: for each hidden layer, the probability of each width.
+    /// Given each depth above 0 that has draws: for each hidden layer, the probability of each width. Empty if the
+    /// width was fixed.
     pub widths: BTreeMap<usize, Vec<BTreeMap<usize, f64>>>,
     /// The posterior mean of σ, in the response's units.
     pub noise_sd: f64,

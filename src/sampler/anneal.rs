@@ -3,29 +3,18 @@
 //! Let Z(α) be the prior's mean of the likelihood to the power α. A walker that starts as a draw at the first rung
 //! ends with a weight whose mean is Z(last)/Z(first), whichever way the ladder runs.
 
+use std::sync::Arc;
+
+use rand::SeedableRng;
 use rayon::prelude::*;
 
+use super::anchor::Anchor;
 use super::chain::Chain;
 use super::ensemble::{Member, Pace, iterate};
-use crate::data::Points;
 use crate::error::Result;
 use crate::model::{Model, State};
 use crate::random::Stream;
 use crate::target::{Evaluated, Mode, Target};
-
-/// Rungs between two evaluations of a self-tuned walker's curvature, and the weight that earlier ones then keep.
-const REFRESH: usize = 12;
-const FADE: f64 = 0.6;
-const GAIN: f64 = 0.5;
-
-/// How walkers move on each rung.
-#[derive(Clone, Copy)]
-pub struct Gait<'a> {
-    pub pace: Pace<'a>,
-    /// The target's rows, if each walker is to keep tuning itself as in warm-up. The moves are then only nearly
-    /// invariant, but a fixed metric cannot follow a walker through the modes of an informative posterior.
-    pub self_tuning: Option<&'a Points>,
-}
 
 /// `rungs` + 1 powers from 0 to the model's α. They rise as a fourth power, but evenly while the likelihood is too weak
 /// to matter.
@@ -36,17 +25,57 @@ pub fn powers(target: Target, rungs: usize) -> Vec<f64> {
     (0..=rungs).map(|rung| alpha * ((curve(rung) - curve(0)) / (curve(rungs) - curve(0)))).collect()
 }
 
+/// The same for anchored walks, which need short steps at both ends.
+pub fn anchored_powers(target: Target, rungs: usize) -> Vec<f64> {
+    let share = |rung: usize| 0.5 - 0.5 * (std::f64::consts::PI * rung as f64 / rungs as f64).cos();
+    (0..=rungs).map(|rung| target.model.alpha * share(rung)).collect()
+}
+
+/// Walkers at α = 0, each with its parent's depth and tuning. They are draws from the prior, or from an anchor at the
+/// parent's state.
+pub fn risers(target: Target, parents: Vec<Member>, anchored: bool, rng: &mut Stream) -> Result<Vec<Member>> {
+    let model = Model { alpha: 0.0, ..target.model.clone() };
+    let start = |Member { chain, dynamics, .. }: &Member| {
+        let mut rng = Stream::from_rng(rng);
+        let anchor = anchored.then(|| Arc::new(Anchor::new(target.model, &chain.state, &dynamics[0].metric)));
+        let state = match &anchor {
+            Some(anchor) => anchor.draw(&model, &mut rng),
+            None => model.draw(&model.draw_widths(&chain.state.shape, &mut rng), &mut rng),
+        };
+        ((state, rng), anchor)
+    };
+    let (starts, anchors): (Vec<_>, Vec<_>) = parents.iter().map(start).unzip();
+    let chains = Chain::start(Target { model: &model, ..target }, starts)?;
+    let riser = |((mut chain, anchor), parent): ((Chain, _), Member)| {
+        chain.anchor = anchor;
+        chain.density = chain.tilted(&model, &chain.state, chain.density);
+        match anchored {
+            true => chain.seating = parent.chain.seating.clone(),
+            false => chain.seating.shuffle(&mut chain.rng),
+        }
+        Member { chain, ..parent }
+    };
+    Ok(chains.into_iter().zip(anchors).zip(parents).map(riser).collect())
+}
+
 /// Walks through `powers`, from the first, and returns each walker's log weight. `report` hears of each rung.
+///
+/// Nothing adapts on the way. A walk down makes the moves in reverse order, as Bennett's estimate requires.
 pub fn walk(
     target: Target,
     walkers: &mut [Member],
     powers: &[f64],
-    gait: Gait,
+    pace: Pace,
     lengths: &mut Stream,
     report: &mut dyn FnMut(),
 ) -> Result<Vec<f64>> {
     let mut walkers: Vec<&mut Member> = walkers.iter_mut().collect();
-    let mut log_weights = vec![0.0; walkers.len()];
+    let anchored = walkers.iter().any(|walker| walker.chain.anchor.is_some());
+    let pace = Pace { resizing: !anchored, reversed: powers[0] > 0.0, ..pace };
+    // An anchored walker keeps its widths, so it sees only their share of the evidence.
+    let first =
+        |walker: &&mut Member| if anchored { target.model.log_width_prior(&walker.chain.state.shape) } else { 0.0 };
+    let mut log_weights: Vec<f64> = walkers.iter().map(first).collect();
     let mut before = Model { alpha: powers[0], ..target.model.clone() };
     for (rung, &alpha) in powers.iter().enumerate().skip(1) {
         let model = Model { alpha, ..target.model.clone() };
@@ -55,16 +84,11 @@ pub fn walk(
         let gains = climb(Target { model: &before, ..target }, here, &mut chains)?;
         log_weights.iter_mut().zip(gains).for_each(|(total, gain)| *total += gain);
         if rung + 1 < powers.len() {
-            walkers.par_iter_mut().for_each(|Member { chain, dynamics, .. }| {
-                dynamics.iter_mut().for_each(|dynamics| match gait.self_tuning {
-                    Some(x) if rung % REFRESH == 1 => dynamics.refresh(here, x, chain, FADE),
-                    _ => dynamics.refit(here, chain),
-                });
+            // An anchor makes up the curvature that the likelihood lacks, so the metric stays.
+            walkers.par_iter_mut().filter(|_| !anchored).for_each(|Member { chain, dynamics, .. }| {
+                dynamics.iter_mut().for_each(|dynamics| dynamics.refit(here, chain));
             });
-            let outcomes = iterate(here, &mut walkers, gait.pace, lengths)?;
-            for (walker, outcomes) in walkers.iter_mut().zip(outcomes).filter(|_| gait.self_tuning.is_some()) {
-                walker.dynamics.iter_mut().zip(&outcomes).for_each(|(dynamics, outcome)| dynamics.steer(outcome, GAIN));
-            }
+            iterate(here, &mut walkers, pace, lengths)?;
         }
         before = model;
         report();
@@ -99,6 +123,7 @@ fn climb(from: Target, to: Target, chains: &mut [&mut Chain]) -> Result<Vec<f64>
         let Some(((state, factored, log_jacobian, log_conditional), density)) = carried.zip(density) else {
             return f64::NEG_INFINITY;
         };
+        let density = chain.tilted(to.model, &state, density);
         let gain = density.total() - chain.density.total() + log_jacobian;
         chain.move_to(state, factored, density, Some(log_conditional));
         gain

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
+use super::anchor::Anchor;
 use super::seating::Seating;
 use crate::error::{Error, Result};
-use crate::model::State;
+use crate::model::{Model, State};
 use crate::random::Stream;
 use crate::target::{Batch, Density, Evaluated, Factored, Job, Mode, Target};
 
@@ -16,7 +17,10 @@ pub struct Chain {
     pub seating: Seating,
     /// The state at the knots. A move reuses the nodes that it leaves alone.
     pub factored: Arc<Factored>,
+    /// Its prior includes the anchor's tilt.
     pub density: Density,
+    /// Only on an anchored walk up the ladder of α.
+    pub anchor: Option<Arc<Anchor>>,
     /// log q(v | the rest) of the last node, once a collapsed move has needed it.
     log_conditional: Option<f64>,
     pub rng: Stream,
@@ -62,7 +66,7 @@ impl Chain {
         let densities = target.densities(&points)?;
         let chain = |(((state, rng), evaluated), density): (((State, _), Option<Evaluated>), Option<Density>)| {
             let (seating, factored) = (Seating::first(target.model, &state.shape), Arc::new(evaluated?.factored));
-            Some(Self { state, seating, factored, density: density?, log_conditional: None, rng })
+            Some(Self { state, seating, factored, density: density?, anchor: None, log_conditional: None, rng })
         };
         starts.into_iter().zip(evaluated).zip(densities).map(chain).collect::<Option<_>>().ok_or_else(no_start)
     }
@@ -89,6 +93,14 @@ impl Chain {
         if let Some(conditional) = evaluated.and_then(|at| at.conditional.as_ref()) {
             self.log_conditional = Some(conditional.log_density(self.state.whitened(&self.state.shape.last())));
         }
+    }
+
+    /// A state's density as this chain sees it.
+    pub fn tilted(&self, model: &Model, state: &State, mut density: Density) -> Density {
+        if let Some(anchor) = &self.anchor {
+            density.prior += anchor.tilt(model, state).0;
+        }
+        density
     }
 
     pub fn move_to(&mut self, state: State, factored: Factored, density: Density, log_conditional: Option<f64>) {
@@ -134,6 +146,8 @@ pub fn settle(
     let densities = target.densities(&points)?;
     let moves = chains.iter_mut().zip(proposals).zip(densities).zip(log_conditionals);
     let outcomes = moves.map(|(((chain, proposal), density), log_conditional)| {
+        let density =
+            density.zip(proposal.as_ref()).map(|(density, new)| chain.tilted(target.model, &new.state, density));
         decide(mode, chain, proposal, density, log_conditional)
             .unwrap_or(Outcome { failed: true, ..Outcome::default() })
     });

@@ -12,7 +12,6 @@ const ACCEPTANCE: f64 = 0.75;
 
 #[derive(Clone)]
 pub struct Dynamics {
-    pub mode: Mode,
     curvature: Curvature,
     /// For the chain's present seating.
     pub metric: Metric,
@@ -24,7 +23,7 @@ impl Dynamics {
     pub fn new(target: Target, x: &Points, chain: &Chain, mode: Mode) -> Self {
         let mut curvature = Curvature::new(target.model, chain, mode);
         curvature.add(target, x, chain);
-        Self { mode, metric: curvature.metric(target, chain), curvature, log_step: FIRST_STEP.ln() }
+        Self { metric: curvature.metric(target, chain), curvature, log_step: FIRST_STEP.ln() }
     }
 
     /// Follows a change in the chain's seating or in α. This is no adaptation: it does not look at the state's values.

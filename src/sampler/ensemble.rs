@@ -12,7 +12,16 @@ use crate::linalg::mean;
 use crate::random::Stream;
 use crate::target::{Mode, Target};
 
-const JUMPS: usize = 2;
+#[derive(Clone, Copy)]
+enum Move {
+    Trajectory,
+    Jump,
+    Resize,
+}
+
+/// An iteration makes these in each mode.
+const MOVES: [Move; 4] = [Move::Trajectory, Move::Jump, Move::Jump, Move::Resize];
+const MODES: [Mode; 2] = [Mode::Collapsed, Mode::Joint];
 
 /// Counts of one chain's work.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -49,14 +58,16 @@ pub struct Pace<'a> {
     pub resizing: bool,
     /// Inputs that bandwidth jumps pick more often than the others.
     pub favoured: &'a [usize],
+    /// The moves come in the opposite order, which makes the iteration the time reversal of the usual one.
+    pub reversed: bool,
 }
 
 impl Pace<'_> {
-    pub const USUAL: Self = Self { trajectory: 3.0, most_steps: 32.0, resizing: true, favoured: &[] };
+    pub const USUAL: Self = Self { trajectory: 3.0, most_steps: 32.0, resizing: true, favoured: &[], reversed: false };
 }
 
 /// One iteration of every member, in shared batches whatever their shapes. `lengths` draws the trajectories' lengths.
-/// Returns the trajectories' outcomes, by member and mode.
+/// Returns each member's trajectories' outcomes, in the order of the moves.
 pub fn iterate(
     target: Target,
     members: &mut [&mut Member],
@@ -64,49 +75,57 @@ pub fn iterate(
     lengths: &mut Stream,
 ) -> Result<Vec<Vec<Outcome>>> {
     let mut all = vec![Vec::new(); members.len()];
-    for (index, mode) in [Mode::Collapsed, Mode::Joint].into_iter().enumerate() {
-        let (mut members, records): (Vec<&mut Member>, Vec<_>) = members
-            .iter_mut()
-            .map(|member| &mut **member)
-            .zip(&mut all)
-            .filter(|(member, _)| index < member.dynamics.len())
-            .unzip();
-        if members.is_empty() {
-            break;
-        }
-        let steps = step_counts(&members, index, pace, lengths.random_range(0.6..1.4));
-        let (mut chains, dynamics): (Vec<_>, Vec<_>) =
-            members.iter_mut().map(|member| (&mut member.chain, &member.dynamics[index])).unzip();
-        let proposals = hamiltonian::propose(target, mode, &mut chains, &dynamics, &steps)?;
-        let outcomes = settle(target, mode, &mut chains, proposals)?;
-        for (((Member { tally, .. }, record), outcome), steps) in
-            members.iter_mut().map(|member| &mut **member).zip(records).zip(outcomes).zip(steps)
-        {
-            tally.gradients += steps + 1;
-            tally.trajectories += 1;
-            tally.accepted_trajectories += usize::from(outcome.accepted);
-            tally.failed += usize::from(outcome.failed);
-            record.push(outcome);
-        }
-        for _ in 0..JUMPS {
-            let propose = |chain: &mut Chain| jump::propose(target.model, pace.favoured, chain);
-            for (member, outcome) in attempt(target, mode, &mut members, propose)? {
-                member.tally.jumps += 1;
-                member.tally.accepted_jumps += usize::from(outcome.accepted);
+    let mut order: Vec<(usize, Move)> = (0..MODES.len()).flat_map(|index| MOVES.map(|step| (index, step))).collect();
+    if pace.reversed {
+        order.reverse();
+    }
+    for (index, step) in order {
+        let movers = members.iter_mut().map(|member| &mut **member).zip(&mut all);
+        let (mut members, records): (Vec<_>, Vec<_>) =
+            movers.filter(|(member, _)| index < member.dynamics.len()).unzip();
+        match step {
+            _ if members.is_empty() => {}
+            Move::Trajectory => {
+                let steps = step_counts(&members, index, pace, lengths.random_range(0.6..1.4));
+                let outcomes = trajectories(target, index, &mut members, &steps)?;
+                records.into_iter().zip(outcomes).for_each(|(record, outcome)| record.push(outcome));
             }
-        }
-        if pace.resizing {
-            let resized = attempt(target, mode, &mut members, |chain| resize::propose(target.model, chain))?;
-            resized.into_par_iter().for_each(|(Member { chain, dynamics, tally }, outcome)| {
-                tally.resizes += 1;
-                if outcome.accepted {
-                    tally.accepted_resizes += 1;
-                    dynamics.iter_mut().for_each(|dynamics| dynamics.refit(target, chain));
+            Move::Jump => {
+                let propose = |chain: &mut Chain| jump::propose(target.model, pace.favoured, chain);
+                for (member, outcome) in attempt(target, MODES[index], &mut members, propose)? {
+                    member.tally.jumps += 1;
+                    member.tally.accepted_jumps += usize::from(outcome.accepted);
                 }
-            });
+            }
+            Move::Resize if pace.resizing => {
+                let resized =
+                    attempt(target, MODES[index], &mut members, |chain| resize::propose(target.model, chain))?;
+                resized.into_par_iter().for_each(|(Member { chain, dynamics, tally }, outcome)| {
+                    tally.resizes += 1;
+                    if outcome.accepted {
+                        tally.accepted_resizes += 1;
+                        dynamics.iter_mut().for_each(|dynamics| dynamics.refit(target, chain));
+                    }
+                });
+            }
+            Move::Resize => {}
         }
     }
     Ok(all)
+}
+
+fn trajectories(target: Target, mode: usize, members: &mut [&mut Member], steps: &[usize]) -> Result<Vec<Outcome>> {
+    let (mut chains, dynamics): (Vec<_>, Vec<_>) =
+        members.iter_mut().map(|member| (&mut member.chain, &member.dynamics[mode])).unzip();
+    let proposals = hamiltonian::propose(target, MODES[mode], &mut chains, &dynamics, steps)?;
+    let outcomes = settle(target, MODES[mode], &mut chains, proposals)?;
+    for ((member, outcome), steps) in members.iter_mut().zip(&outcomes).zip(steps) {
+        member.tally.gradients += steps + 1;
+        member.tally.trajectories += 1;
+        member.tally.accepted_trajectories += usize::from(outcome.accepted);
+        member.tally.failed += usize::from(outcome.failed);
+    }
+    Ok(outcomes)
 }
 
 /// Members of one depth take equally many leapfrog steps, so that a batch stays in step.

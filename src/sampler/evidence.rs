@@ -1,8 +1,9 @@
 //! From the walkers' weights to each depth's evidence, and from there to its probability.
 
+use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use crate::linalg::{log_mean_exp, mean, quantile, variance};
+use crate::linalg::{dot, log_mean_exp, mean, quantile, ranks, variance};
 use crate::model::{Span, normal};
 use crate::random::Stream;
 
@@ -13,9 +14,12 @@ const SCENARIOS: usize = 20_000;
 #[derive(Clone, Default)]
 pub struct Walks {
     pub up: Vec<f64>,
+    /// From `chains` chains in turn.
     pub down: Vec<f64>,
+    pub chains: usize,
     pub rungs: usize,
-    pub self_tuned: bool,
+    /// Where the walks up started from anchors: the lower end that earlier walks gave.
+    pub anchored: Option<f64>,
 }
 
 /// The log evidence of one depth, less a constant that all depths share.
@@ -27,6 +31,9 @@ pub struct Evidence {
     pub lower: f64,
     /// From the walks down alone. On average it is too high.
     pub upper: f64,
+    /// Whether the two kinds of walks meet. If not, all that is known is the bracket: the estimate is its middle, and
+    /// the error that of a value anywhere within it.
+    pub overlap: bool,
 }
 
 /// What the ladder found for one depth.
@@ -40,7 +47,6 @@ pub struct Weight {
     pub rungs: usize,
     /// In each direction.
     pub walks: usize,
-    pub self_tuned: bool,
 }
 
 impl Walks {
@@ -49,33 +55,51 @@ impl Walks {
         quantile(&mut self.down.clone(), 0.5) - quantile(&mut self.up.clone(), 0.5)
     }
 
-    /// Bennett's (1976) estimate from equally many walks each way, at least two.
-    ///
-    /// Its standard error holds while the two sets of weights overlap. Where they do not, all that is known is the
-    /// bracket: the estimate is then near its middle, and the error is that of a value anywhere within it.
+    /// From equally many walks each way. `None` if all walks of one direction failed.
     pub fn evidence(&self) -> Option<Evidence> {
-        let lower = log_mean_exp(&self.up);
+        let lower = log_mean_exp(&self.up).max(self.anchored.unwrap_or(f64::NEG_INFINITY));
         let upper = -log_mean_exp(&self.down.iter().map(|weight| -weight).collect::<Vec<_>>());
+        if !(lower.is_finite() && upper.is_finite()) {
+            return None;
+        }
+        // The extreme weights that set the bracket's ends have a variance of about one at best.
+        let anywhere = (upper - lower).powi(2) / 12.0 + 1.0;
+        let met = self.anchored.is_none().then(|| self.bennett(lower.min(upper) - 20.0, lower.max(upper) + 20.0));
+        let met = met.filter(|&(_, variance)| variance < anywhere);
+        let (estimate, variance) = met.unwrap_or(((lower + upper) / 2.0, anywhere));
+        Some(Evidence { estimate, error: variance.sqrt(), lower, upper, overlap: met.is_some() })
+    }
+
+    /// Bennett's (1976) estimate, found by bisection, and its variance.
+    fn bennett(&self, mut low: f64, mut high: f64) -> (f64, f64) {
         let logistic = |x: f64| 1.0 / (1.0 + (-x).exp());
-        // log Σ logistic(x), which stays finite across a bracket of any width.
-        let log_sum = |weights: &[f64], sign: f64, at: f64| {
-            let terms = weights.iter().map(|weight| sign * (weight - at));
-            log_mean_exp(&terms.map(|x| x.min(0.0) - (-x.abs()).exp().ln_1p()).collect::<Vec<_>>())
-        };
-        let (mut low, mut high) = (lower.min(upper) - 20.0, lower.max(upper) + 20.0);
+        let sum = |weights: &[f64], sign: f64, at: f64| weights.iter().map(|w| logistic(sign * (w - at))).sum::<f64>();
         for _ in 0..100 {
             let middle = (low + high) / 2.0;
-            *(if log_sum(&self.up, 1.0, middle) > log_sum(&self.down, -1.0, middle) { &mut low } else { &mut high }) =
-                middle;
+            let too_low = sum(&self.up, 1.0, middle) > sum(&self.down, -1.0, middle);
+            *(if too_low { &mut low } else { &mut high }) = middle;
         }
-        let (estimate, count) = (low, self.up.len() as f64);
-        let overlap: f64 =
-            self.up.iter().chain(&self.down).map(|w| logistic(w - estimate) * logistic(estimate - w)).sum();
-        let bennett = (1.0 / overlap - 2.0 / count).max(0.0);
-        // One is about the variance that the extreme weights, which set the bracket's ends, have at best.
-        let anywhere = (upper - lower).powi(2) / 12.0 + 1.0;
-        let error = bennett.min(anywhere).sqrt();
-        (lower.is_finite() && upper.is_finite()).then_some(Evidence { estimate, error, lower, upper })
+        let shared: f64 = self.up.iter().chain(&self.down).map(|w| logistic(w - low) * logistic(low - w)).sum();
+        // The walks down, which give half of the variance, start from a Markov chain.
+        (low, (1.0 / shared - 2.0 / self.up.len() as f64).max(0.0) / (1.0 - self.memory()))
+    }
+
+    /// The rank correlation of successive walks down from one chain, kept within 0 and 0.9.
+    fn memory(&self) -> f64 {
+        let centred: Vec<f64> =
+            ranks(&self.down).iter().map(|rank| rank - (self.down.len() + 1) as f64 / 2.0).collect();
+        let later = centred.get(self.chains..).unwrap_or_default();
+        (dot(&centred, later) / dot(&centred, &centred).max(1.0)).clamp(0.0, 0.9)
+    }
+}
+
+impl Evidence {
+    /// A value that the log evidence could have.
+    fn draw(&self, rng: &mut Stream) -> f64 {
+        match self.overlap {
+            true => self.estimate + self.error * normal(rng),
+            false => self.lower + (self.upper - self.lower) * rng.random::<f64>() + normal(rng),
+        }
     }
 }
 
@@ -84,9 +108,7 @@ impl Walks {
 pub fn probabilities(depths: &[usize], evidences: &[Evidence], rng: &mut Stream) -> Vec<(f64, f64)> {
     let mut shares = vec![Vec::with_capacity(SCENARIOS); depths.len()];
     for _ in 0..SCENARIOS {
-        let moved = |(&depth, evidence): (&usize, &Evidence)| {
-            depth as f64 * Span::LOG_ODDS + evidence.estimate + evidence.error * normal(rng)
-        };
+        let moved = |(&depth, evidence): (&usize, &Evidence)| depth as f64 * Span::LOG_ODDS + evidence.draw(rng);
         let logs: Vec<f64> = depths.iter().zip(evidences).map(moved).collect();
         let total = log_mean_exp(&logs) + (logs.len() as f64).ln();
         shares.iter_mut().zip(logs).for_each(|(shares, log)| shares.push((log - total).exp()));
@@ -103,7 +125,7 @@ mod tests {
     fn walks(count: usize, sd: f64, seed: u64) -> Walks {
         let rng = &mut rng(seed);
         let [up, down] = [-0.5, 0.5].map(|side| (0..count).map(|_| 7.0 + side * sd * sd + sd * normal(rng)).collect());
-        Walks { up, down, ..Walks::default() }
+        Walks { up, down, chains: 1, ..Walks::default() }
     }
 
     #[test]
@@ -118,7 +140,22 @@ mod tests {
     fn walks_that_never_meet_give_the_bracket_and_a_large_error() {
         let found = walks(4, 60.0, 0).evidence().unwrap();
         assert!(found.lower < 7.0 && found.upper > 7.0 && found.error > (found.upper - found.lower) / 4.0, "{found:?}");
-        assert!((found.estimate - (found.lower + found.upper) / 2.0).abs() < 2.0, "{found:?}");
+        assert!(!found.overlap && found.estimate == (found.lower + found.upper) / 2.0, "{found:?}");
+    }
+
+    #[test]
+    fn walks_down_that_repeat_each_other_widen_the_error() {
+        let independent = walks(400, 2.0, 0);
+        let repeated =
+            Walks { down: (0..400).map(|index| independent.down[index / 4]).collect(), ..independent.clone() };
+        assert!(repeated.evidence().unwrap().error > 1.5 * independent.evidence().unwrap().error);
+    }
+
+    #[test]
+    fn a_bracket_wholly_below_another_gets_no_weight() {
+        let [low, high] = [[-900.0, -300.0], [-280.0, -200.0]]
+            .map(|[up, down]| Walks { up: vec![up; 4], down: vec![down; 4], ..Walks::default() }.evidence().unwrap());
+        assert!(probabilities(&[0, 1], &[low, high], &mut rng(0))[0].0 < 1e-6);
     }
 
     #[test]
@@ -132,7 +169,7 @@ mod tests {
 
     #[test]
     fn probabilities_hold_the_prior_and_own_up_to_doubt() {
-        let at = |estimate, error| Evidence { estimate, error, lower: estimate, upper: estimate };
+        let at = |estimate, error| Evidence { estimate, error, lower: estimate, upper: estimate, overlap: true };
         let sure = probabilities(&[1, 2], &[at(-900.0, 0.0), at(-900.0, 0.0)], &mut rng(0));
         assert!((sure[0].0 - 2.0 / 3.0).abs() < 1e-9 && sure[0].1 < 1e-9);
         let unsure = probabilities(&[0, 1, 2], &[at(0.0, 1.0), at(500.0, 40.0), at(505.0, 40.0)], &mut rng(0));

@@ -2,15 +2,11 @@
 //! the depths' probabilities are known well enough or the effort is spent.
 
 use rand::SeedableRng;
-use rayon::prelude::*;
 
-use super::anneal::{Gait, powers, walk};
-use super::chain::Chain;
+use super::anneal::{anchored_powers, powers, risers, walk};
 use super::curvature::AWAKE;
-use super::dynamics::Dynamics;
 use super::ensemble::{Member, Pace, iterate};
 use super::evidence::{Evidence, Walks, Weight, probabilities};
-use crate::data::Points;
 use crate::error::{Error, Result};
 use crate::model::{Model, Span};
 use crate::random::Stream;
@@ -20,8 +16,8 @@ use crate::target::Target;
 const FIRST_RUNGS: usize = 32;
 /// In nats: the gap at which walks overlap enough for more of them to help more than longer ones.
 const EASY_GAP: f64 = 4.0;
-/// A fixed tuning is kept if a ladder of at most this many rungs would reach that gap.
-const MOST_FIXED_RUNGS: usize = 256;
+/// Walks from the prior go on if a ladder of at most this many rungs would reach that gap.
+const MOST_RUNGS: usize = 256;
 /// A depth is hopeless when its bracket ends this many nats below the start of another's.
 const HOPELESS: f64 = 10.0;
 /// Walkers of one depth in a round: at least, and at most while their metrics have no more entries than `ENTRIES`.
@@ -33,15 +29,14 @@ const ENTRIES: usize = 1 << 22;
 pub struct Effort {
     /// A Monte Carlo error of the probabilities that is small enough.
     pub error: f64,
-    /// The rungs that one depth's walkers may pass, all together, with a fixed tuning.
+    /// The rungs that one depth's walkers may pass, all together, between the prior and the posterior.
     pub rungs: usize,
-    /// The length of the longer self-tuned ladder.
+    /// The length of the longer anchored ladder.
     pub longest: usize,
 }
 
 struct Ladder<'a> {
     target: Target<'a>,
-    x: &'a Points,
     /// The tuned chains, by depth.
     members: &'a mut [Vec<Member>],
     walks: Vec<Walks>,
@@ -50,25 +45,29 @@ struct Ladder<'a> {
     report: &'a mut dyn FnMut(usize),
 }
 
-/// The probability of each depth that `members` has chains for. `x` holds the target's rows.
+/// The walkers that each depth has in each direction. A round has more only while they are small.
+pub fn fewest_walkers(chains: usize) -> usize {
+    chains.clamp(WALKERS.0, WALKERS.1)
+}
+
+/// The probability of each depth that `members` has chains for.
 /// `report` hears of each rung, with the number of walkers on it.
 pub fn weigh_depths(
     target: Target,
-    x: &Points,
     members: &mut [Vec<Member>],
     effort: Effort,
     rng: Stream,
     report: &mut dyn FnMut(usize),
 ) -> Result<Vec<Weight>> {
     let (favoured, walks) = (awake_inputs(members), vec![Walks::default(); members.len()]);
-    let (fewest, entries) = (members[0].len().clamp(WALKERS.0, WALKERS.1), most_entries(target.model, members));
+    let (fewest, entries) = (fewest_walkers(members[0].len()), most_entries(target.model, members));
     let mut open: Vec<usize> = (0..members.len()).collect();
-    let mut ladder = Ladder { target, x, members, walks, favoured, rng, report };
+    let mut ladder = Ladder { target, members, walks, favoured, rng, report };
     ladder.round(&open, FIRST_RUNGS, false, fewest)?;
     open = ladder.contenders(&open)?;
     let gap = open.iter().map(|&depth| ladder.walks[depth].gap()).fold(EASY_GAP, f64::max);
     let rungs = (FIRST_RUNGS as f64 * gap / EASY_GAP).ceil();
-    if rungs <= MOST_FIXED_RUNGS as f64 {
+    if rungs <= MOST_RUNGS as f64 {
         // The first round chose the ladder, so its walks do not count.
         let (rungs, most, mut done) = (rungs as usize + 1, (ENTRIES / entries).clamp(fewest, WALKERS.1), 0);
         while open.len() > 1 {
@@ -80,12 +79,13 @@ pub fn weigh_depths(
                 break;
             }
         }
-    } else {
-        for rungs in [effort.longest / 4, effort.longest] {
-            if open.len() > 1 {
-                ladder.round(&open, rungs, true, fewest)?;
-                open = ladder.contenders(&open)?;
-            }
+    }
+    for rungs in [effort.longest / 4, effort.longest] {
+        let evidences = ladder.evidences()?;
+        let apart: Vec<usize> = open.iter().copied().filter(|&depth| !evidences[depth].overlap).collect();
+        if open.len() > 1 && !apart.is_empty() {
+            ladder.round(&apart, rungs, true, fewest)?;
+            open = ladder.contenders(&open)?;
         }
     }
     ladder.weights()
@@ -106,56 +106,26 @@ fn most_entries(model: &Model, members: &[Vec<Member>]) -> usize {
 
 impl Ladder<'_> {
     /// `walkers` walks each way for each open depth. They replace that depth's walks on another ladder.
-    fn round(&mut self, open: &[usize], rungs: usize, self_tuned: bool, walkers: usize) -> Result<()> {
-        let mut powers = powers(self.target, rungs);
-        let mut rising = self.risers(open, walkers, self_tuned.then_some(powers[1]))?;
+    fn round(&mut self, open: &[usize], rungs: usize, anchored: bool, walkers: usize) -> Result<()> {
         let mut falling = self.fallers(open, walkers)?;
-        let pace = Pace { trajectory: 1.5, most_steps: 10.0, resizing: true, favoured: &self.favoured };
-        let gait = Gait { pace, self_tuning: self_tuned.then_some(self.x) };
+        let mut rising = risers(self.target, falling.clone(), anchored, &mut self.rng)?;
+        let pace = Pace { trajectory: 1.5, most_steps: 10.0, favoured: &self.favoured, ..Pace::USUAL };
         let mut report = || (self.report)(open.len() * walkers);
-        let up = walk(self.target, &mut rising, &powers, gait, &mut self.rng, &mut report)?;
+        let mut powers = powers(self.target, rungs);
+        let upward = if anchored { anchored_powers(self.target, rungs) } else { powers.clone() };
+        let up = walk(self.target, &mut rising, &upward, pace, &mut self.rng, &mut report)?;
         powers.reverse();
-        let down = walk(self.target, &mut falling, &powers, gait, &mut self.rng, &mut report)?;
+        let down = walk(self.target, &mut falling, &powers, pace, &mut self.rng, &mut report)?;
         for ((&depth, up), down) in open.iter().zip(up.chunks(walkers)).zip(down.chunks(walkers)) {
             let walks = &mut self.walks[depth];
-            if (walks.rungs, walks.self_tuned) != (rungs, self_tuned) {
-                *walks = Walks { rungs, self_tuned, ..Walks::default() };
+            if anchored || walks.rungs != rungs {
+                let anchored = walks.evidence().filter(|_| anchored).map(|earlier| earlier.lower);
+                *walks = Walks { rungs, anchored, chains: self.members[depth].len(), ..Walks::default() };
             }
             walks.up.extend(up);
             walks.down.extend(down.iter().map(|weight| -weight));
-            if std::env::var("DBG").is_ok() {
-                eprintln!(
-                    "depth {depth} rungs {rungs} self {self_tuned} up {:.1?} down {:.1?} {:?}",
-                    &up[..4],
-                    &down[..4],
-                    walks.evidence()
-                );
-            }
         }
         Ok(())
-    }
-
-    /// Draws from the prior. Each borrows a tuned chain's dynamics, or tunes its own at the power `tuned_at`.
-    fn risers(&mut self, open: &[usize], walkers: usize, tuned_at: Option<f64>) -> Result<Vec<Member>> {
-        let at = |alpha| Model { alpha, ..self.target.model.clone() };
-        let (prior, first_rung) = (at(0.0), tuned_at.map(at));
-        let parents: Vec<&Member> =
-            open.iter().flat_map(|&depth| self.members[depth].iter().cycle().take(walkers)).collect();
-        let start = |parent: &&Member| {
-            let mut rng = Stream::from_rng(&mut self.rng);
-            (prior.draw(&prior.draw_widths(&parent.chain.state.shape, &mut rng), &mut rng), rng)
-        };
-        let chains = Chain::start(Target { model: &prior, ..self.target }, parents.iter().map(start).collect())?;
-        let (target, x) = (self.target, self.x);
-        let riser = |(mut chain, parent): (Chain, &Member)| {
-            chain.seating.shuffle(&mut chain.rng);
-            let own = |borrowed: &Dynamics| match &first_rung {
-                Some(model) => Dynamics::new(Target { model, ..target }, x, &chain, borrowed.mode),
-                None => borrowed.clone(),
-            };
-            Member { dynamics: parent.dynamics.iter().map(own).collect(), chain, tally: parent.tally }
-        };
-        Ok((chains, parents).into_par_iter().map(riser).collect())
     }
 
     /// Copies of the tuned chains, which move on between one copy and the next.
@@ -199,9 +169,9 @@ impl Ladder<'_> {
     fn weights(&mut self) -> Result<Vec<Weight>> {
         let (depths, evidences) = (self.depths(), self.evidences()?);
         let weight = |(index, (probability, error)): (usize, (f64, f64))| {
-            let Walks { ref up, rungs, self_tuned, .. } = self.walks[index];
+            let Walks { ref up, rungs, .. } = self.walks[index];
             let (depth, evidence) = (depths[index], evidences[index]);
-            Weight { depth, probability, error, evidence, rungs, walks: up.len(), self_tuned }
+            Weight { depth, probability, error, evidence, rungs, walks: up.len() }
         };
         Ok(probabilities(&depths, &evidences, &mut self.rng).into_iter().enumerate().map(weight).collect())
     }

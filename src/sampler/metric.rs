@@ -1,6 +1,6 @@
 //! The mass matrix of the Hamiltonian move.
 
-use crate::linalg::Cholesky;
+use crate::linalg::{Cholesky, times};
 
 /// M = C Cᵀ: dense on some of a state's values, diagonal on others. Values in neither set do not move.
 ///
@@ -17,6 +17,26 @@ impl Metric {
     /// The number of values that move.
     pub fn size(&self) -> usize {
         self.dense.len() + self.diagonal.len()
+    }
+
+    /// The values that move, in the momenta's order.
+    pub fn places(&self) -> impl Iterator<Item = usize> {
+        self.dense.iter().copied().chain(self.diagonal.iter().map(|&(index, _)| index))
+    }
+
+    /// Σ log Cᵢᵢ
+    pub fn log_determinant(&self) -> f64 {
+        self.factor.log_determinant() + self.diagonal.iter().map(|(_, root)| root.ln()).sum::<f64>()
+    }
+
+    /// Cᵀ gaps and M gaps, in the momenta's order.
+    pub fn scores(&self, gaps: &[f64]) -> (Vec<f64>, Vec<f64>) {
+        let dense: Vec<f64> = self.dense.iter().map(|&index| gaps[index]).collect();
+        let mut scores = times(self.factor.lower().transpose(), &dense);
+        let mut pull = times(self.factor.lower(), &scores);
+        scores.extend(self.diagonal.iter().map(|&(index, root)| root * gaps[index]));
+        pull.extend(self.diagonal.iter().map(|&(index, root)| root * root * gaps[index]));
+        (scores, pull)
     }
 
     /// momentum += step · C⁻¹ force

@@ -1,6 +1,7 @@
 //! The transitions, the warm-up that starts and tunes them, and the ladder that weighs depths.
 //! docs/model.md says why each move is valid.
 
+mod anchor;
 mod anneal;
 mod chain;
 mod curvature;
@@ -25,7 +26,7 @@ mod warmup;
 pub use curvature::{DENSE_BANDWIDTHS, JACOBIAN_ROWS};
 pub use ensemble::Tally;
 pub use evidence::Weight;
-pub use ladder::{Effort, weigh_depths};
+pub use ladder::{Effort, fewest_walkers, weigh_depths};
 pub use mixture::Mixture;
 pub use pilot::Pilot;
 pub use start::start;

@@ -32,6 +32,8 @@ const REFRESH: usize = 5;
 const FADE: f64 = 0.8;
 /// Joint moves join in when the last clip binds in more than this share of a chain's recent trajectories.
 const CLIP_SHARE: f64 = 0.15;
+/// With more knots than this at the last node they cost many collapsed moves, so they wait for that larger share.
+const DEAR_JOINT: (usize, f64) = (1000, 0.6);
 
 /// How many rows each warm-up iteration uses. A subset is no cheaper unless it has many more rows than knots.
 pub fn schedule(rows: usize, knots: usize, iterations: usize) -> Vec<usize> {
@@ -137,9 +139,10 @@ impl<'a> Warmup<'a> {
     /// Adds the joint moves if the last clip binds. With `may_drop`, takes them away again once it has stopped.
     fn follow_clip(&mut self, may_drop: bool) {
         let worst = self.clip_shares.iter().copied().fold(0.0, f64::max);
-        if self.late_steps.len() == 1 && worst > CLIP_SHARE {
+        let share = if self.members[0].chain.state.shape.last_knots > DEAR_JOINT.0 { DEAR_JOINT.1 } else { CLIP_SHARE };
+        if self.late_steps.len() == 1 && worst > share {
             self.add_mode(Mode::Joint);
-        } else if may_drop && worst < CLIP_SHARE / 3.0 {
+        } else if may_drop && worst < share / 3.0 {
             self.late_steps.truncate(1);
             self.members.iter_mut().for_each(|member| member.dynamics.truncate(1));
         }

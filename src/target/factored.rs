@@ -17,10 +17,6 @@ use crate::model::{Jitter, Model, Slot, State, clip};
 /// the force is still a function of the position.
 const FAINT_NOISE: f64 = 0.01;
 
-pub fn has_faint_noise(state: &State) -> bool {
-    state.noise_sd() < FAINT_NOISE
-}
-
 /// One node at a set of points, of which the first are its knots.
 pub struct FactoredNode {
     pub kernel: Kernel<f64>,
@@ -154,7 +150,8 @@ impl Factored {
     }
 
     fn begin(state: &State, points: Points) -> Option<Self> {
-        let network = Network { layers: Vec::new(), whitener: Mat::new(), needs_float64: has_faint_noise(state) };
+        let needs_float64 = state.noise_sd() < FAINT_NOISE;
+        let network = Network { layers: Vec::new(), whitener: Mat::new(), needs_float64 };
         let finite = state.values.iter().all(|value| value.is_finite());
         finite.then(|| Self { network, nodes: Vec::new(), flow: vec![points] })
     }

@@ -107,7 +107,8 @@ impl<'a> Target<'a> {
 
     /// The pooled responses, if the formulas of the exact model can stand in for the collapsed passes at this state.
     fn pooled(&self, state: &State) -> Option<&Pooled> {
-        self.exact.filter(|pooled| pooled.knots() == state.shape.last_knots && !factored::has_faint_noise(state))
+        let (variance, jitter) = (self.model.tempered_variance(state), self.model.jitter.full);
+        self.exact.filter(|pooled| pooled.knots() == state.shape.last_knots && pooled.suits(variance, jitter))
     }
 
     fn factor(&self, jobs: &[Job]) -> Result<Batch<Factored>> {

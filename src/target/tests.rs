@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
-use super::{Density, Mode, Target};
+use super::{Density, Job, Mode, Pooled, Target};
 use crate::compute::Device;
 use crate::compute::cpu::Cpu;
 use crate::compute::gpu::testing::{self as gpu, Variant};
-use crate::data::Rows;
+use crate::data::{Points, Rows};
 use crate::model::{Model, NOISE, Prior, Shape, State};
 use crate::testing::{assert_close, model, moderate, plain, rng, rows, shape};
 
@@ -35,11 +35,11 @@ fn shapes() -> [Shape; 5] {
 }
 
 fn force(target: Target, mode: Mode, state: &State) -> Vec<f64> {
-    target.forces(mode, &[state]).unwrap().remove(0).unwrap().force
+    target.forces(mode, &[Job::new(state, None)]).unwrap().remove(0).unwrap().gradient
 }
 
 fn density(target: Target, state: &State) -> Density {
-    let evaluated = target.evaluate(Mode::Joint, &[state]).unwrap().remove(0).unwrap();
+    let evaluated = target.evaluate(Mode::Joint, &[Job::new(state, None)]).unwrap().remove(0).unwrap();
     target.densities(&[Some((state, &evaluated.factored.network))]).unwrap()[0].unwrap()
 }
 
@@ -72,7 +72,7 @@ fn check_forces(data: &Arc<Rows>, model: &Model, state: &State, mode: Mode, expe
         ("GPU", &gpu::open(data, Variant::NoFeatures), SINGLE_FORCES),
     ];
     for (name, device, tolerance) in devices {
-        let got = force(Target { model, device, rows: data.y.len() }, mode, state);
+        let got = force(Target::new(model, device, data.y.len()), mode, state);
         assert_close(&format!("{name}, {mode:?}, {:?}", state.shape), &got, expected, tolerance, 1.0);
     }
 }
@@ -111,9 +111,11 @@ fn forces_match_finite_differences_past_65535_rows() {
     let joint = finite_differences(&model, Mode::Joint, &state, |state| plain::log_likelihood(&model, state, &data));
     check_forces(&data, &model, &state, Mode::Joint, &joint);
     // Rows × rows is too large here. The collapsed likelihood is also the unclipped one times p(v)/q(v), at any v.
-    let target = Target { model: &model, device: &Cpu::<f64>::new(data.clone()), rows: data.y.len() };
+    let device = Cpu::<f64>::new(data.clone());
+    let target = Target::new(&model, &device, data.y.len());
     let collapsed = |state: &State| {
-        let conditional = target.evaluate(Mode::Collapsed, &[state]).unwrap().remove(0).unwrap().conditional.unwrap();
+        let conditional =
+            target.evaluate(Mode::Collapsed, &[Job::new(state, None)]).unwrap().remove(0).unwrap().conditional.unwrap();
         let (mut at_mean, mean) = (state.clone(), &conditional.mean);
         at_mean.values[state.shape.last().whitened].copy_from_slice(mean);
         let density = density(target, &at_mean);
@@ -128,6 +130,63 @@ fn forces_match_finite_differences_past_65535_rows() {
     );
 }
 
+/// Its formulas are off by the jitter over s², about 1e-5 here, which is within the tolerance of the differences.
+#[test]
+fn the_exact_models_forces_match_finite_differences_also_with_repeated_rows() {
+    for (index, (widths, distinct)) in [(&[][..], 70), (&[], 41), (&[2], 23), (&[2, 1], 70)].into_iter().enumerate() {
+        let (data, model, state) = problem(70, &shape(3, widths, distinct, distinct), 30 + index as u64);
+        let data = Arc::new(Rows { x: Points::from_fn(70, 3, |i, j| data.x.at(i % distinct, j)), y: data.y.clone() });
+        let collapsed = |state: &State| plain::collapsed_log_likelihood(&model, state, &data);
+        let expected = finite_differences(&model, Mode::Collapsed, &state, collapsed);
+        let pooled = Pooled::new(&model.knots, &data).unwrap();
+        let devices: [&dyn Device; 2] = [&Cpu::<f32>::new(data.clone()), &gpu::open(&data, Variant::NoFeatures)];
+        for device in devices {
+            let target = Target { exact: Some(&pooled), ..Target::new(&model, device, 70) };
+            assert_close(&format!("{widths:?}"), &force(target, Mode::Collapsed, &state), &expected, DIFFERENCES, 1.0);
+        }
+    }
+}
+
+#[test]
+fn the_exact_models_float32_forces_are_those_of_the_passes() {
+    let (data, model, state) = problem(600, &shape(3, &[], 0, 600), 39);
+    let (device, pooled) = (Cpu::<f64>::new(data.clone()), Pooled::new(&model.knots, &data));
+    let [exact, passes] = [pooled.as_ref(), None]
+        .map(|exact| force(Target { exact, ..Target::new(&model, &device, 600) }, Mode::Collapsed, &state));
+    assert_close("forces", &exact, &passes, SINGLE_FORCES, 1.0);
+}
+
+#[test]
+fn the_exact_models_conditional_is_that_of_the_sums_over_rows() {
+    let (data, model, state) = problem(500, &shape(2, &[], 0, 500), 40);
+    let (device, pooled) = (Cpu::<f64>::new(data.clone()), Pooled::new(&model.knots, &data));
+    let [exact, summed] = [pooled.as_ref(), None].map(|exact| {
+        let target = Target { exact, ..Target::new(&model, &device, 500) };
+        target.evaluate(Mode::Collapsed, &[Job::new(&state, None)]).unwrap().remove(0).unwrap().conditional.unwrap()
+    });
+    let draw = summed.draw(&mut rng(0));
+    let gap = (exact.log_density(&draw) - summed.log_density(&draw)).abs();
+    assert!(gap > 0.0 && gap < 1e-3, "{gap}");
+    assert!(Pooled::new(&model.knots[..2 * 499], &data).is_none());
+}
+
+#[test]
+fn a_move_reuses_the_factors_that_it_leaves_alone() {
+    let (data, model, state) = problem(30, &shape(2, &[3, 2], 30, 30), 41);
+    let (device, pooled) = (gpu::open(&data, Variant::Best), Pooled::new(&model.knots, &data));
+    for exact in [None, pooled.as_ref()] {
+        let target = Target { exact, ..Target::new(&model, &device, 30) };
+        let factor = |job: Job| target.evaluate(Mode::Joint, &[job]).unwrap().remove(0).unwrap().factored;
+        let (before, mut moved) = (factor(Job::new(&state, None)), state.clone());
+        moved.values[state.shape.slot(1, 0).bandwidths.start] += 0.3;
+        let (after, afresh) = (factor(Job::new(&moved, Some(&before))), factor(Job::new(&moved, None)));
+        let nodes = before.nodes.iter().flatten().zip(after.nodes.iter().flatten());
+        let shared: Vec<bool> = nodes.map(|(old, new)| Arc::ptr_eq(old, new)).collect();
+        assert_eq!(shared, [true, true, true, false, true, false]);
+        assert!(after.flow == afresh.flow && after.flow != before.flow);
+    }
+}
+
 /// float32 would be off by tenths of a nat here.
 #[test]
 fn the_accept_step_is_precise_on_every_device() {
@@ -136,7 +195,7 @@ fn the_accept_step_is_precise_on_every_device() {
     let devices: [&dyn Device; 3] =
         [&Cpu::<f32>::new(data.clone()), &gpu::open(&data, Variant::Best), &gpu::open(&data, Variant::NoFeatures)];
     for (index, device) in devices.into_iter().enumerate() {
-        let got = density(Target { model: &model, device, rows: data.y.len() }, &state).likelihood;
+        let got = density(Target::new(&model, device, data.y.len()), &state).likelihood;
         assert!((got - expected).abs() < 1e-3, "device {index}: {got} against {expected}");
     }
 }
@@ -152,9 +211,10 @@ fn a_state_that_is_not_a_number_fails_alone() {
     let bad = [spoil(1, f64::NAN), spoil(4, f64::INFINITY), spoil(NOISE, -800.0)];
     let devices: [&dyn Device; 2] = [&Cpu::<f32>::new(data.clone()), &gpu::open(&data, Variant::Best)];
     for (device, mode) in devices.into_iter().flat_map(|device| [(device, Mode::Collapsed), (device, Mode::Joint)]) {
-        let target = Target { model: &model, device, rows: 40 };
-        let results = target.forces(mode, &[&bad[0], &bad[1], &good, &bad[2]]).unwrap();
-        let forces: Vec<_> = results.into_iter().map(|result| Some(result?.force)).collect();
+        let target = Target::new(&model, device, 40);
+        let results =
+            target.forces(mode, &[&bad[0], &bad[1], &good, &bad[2]].map(|state| Job::new(state, None))).unwrap();
+        let forces: Vec<_> = results.into_iter().map(|result| Some(result?.gradient)).collect();
         assert_eq!(forces, [None, None, Some(force(target, mode, &good)), None]);
     }
 }

@@ -7,7 +7,7 @@ use crate::compute::{Adjoint, Layer, Misfit, Network, Seed, Sums};
 use crate::data::Rows;
 use crate::model::{Model, State};
 
-fn kernel(s: &[f64], t: &[f64], bandwidths: &[f64]) -> f64 {
+pub fn kernel(s: &[f64], t: &[f64], bandwidths: &[f64]) -> f64 {
     (-(0..s.len()).map(|j| (bandwidths[j] * (s[j] - t[j])).powi(2)).sum::<f64>()).exp()
 }
 

@@ -1,6 +1,6 @@
 //! Whole fits against exact posteriors of tiny tables.
 //!
-//! The answers in fixtures/exact.json come from importance sampling of three million paths from the prior, with no
+//! The answers in fixtures/exact.json come from importance sampling of millions of paths from the prior, with no
 //! knots and no Markov chain; `ess` is that sample's effective size.
 
 use serde_json::Value;
@@ -22,17 +22,21 @@ fn check(name: &str, device: &str, draws: usize) {
     sandbox.write("train.csv", format!("{header},y\n{train}"));
     sandbox.write("new.csv", format!("{header}\n{new}"));
 
-    let flags =
-        ["prior", "tau", "alpha", "noise"].map(|key| format!("--{key}={}", case[key]).replace('"', "")).join(" ");
-    let (depth, width) = (&case["depth"], &case["width"]);
-    sandbox.ok(&format!(
-        "fit train.csv {flags} --depth {depth}..{depth} --width {width}..{width} --scale none --knots all --warmup 150 \
-         --draws {draws} --device {device}"
-    ));
+    let keys = ["prior", "tau", "alpha", "noise", "depth", "width"];
+    let flags = keys.map(|key| format!("--{key}={}", case[key]).replace('"', "")).join(" ");
+    sandbox
+        .ok(&format!("fit train.csv {flags} --scale none --knots all --warmup 150 --draws {draws} --device {device}"));
+
+    let (summary, ess) = (sandbox.summary("run"), case["ess"].as_f64().unwrap());
+    for (depth, exact) in case["depths"].as_object().unwrap() {
+        let [got, error] = ["depth", "depth_error"].map(|field| summary[field][depth].as_f64().unwrap());
+        let allowed = 4.0 * (error * error + 0.25 / ess).sqrt();
+        assert!(error < 0.05 && (got - exact.as_f64().unwrap()).abs() < allowed, "depth {depth}: {got} ± {error}");
+    }
 
     // Four standard errors, for chains whose draws are a quarter as good as independent ones. Moments of f have
     // heavy tails here, so its sd gets the same allowance as its mean.
-    let tolerance = 4.0 * (1.0 / draws as f64 + 1.0 / case["ess"].as_f64().unwrap()).sqrt();
+    let tolerance = 4.0 * (1.0 / draws as f64 + 1.0 / ess).sqrt();
     let rows = sandbox.predict("run new.csv");
     assert_eq!(rows.len(), list("mean").len());
     for ((row, mean), sd) in rows.iter().zip(list("mean")).zip(list("sd")) {
@@ -62,5 +66,6 @@ cases!(
     shallow: "shallow",
     clip_binds: "clip-binds",
     exponential_unknown_noise: "exponential-unknown-noise",
-    one_hidden_layer: "one-hidden-layer"
+    one_hidden_layer: "one-hidden-layer",
+    depth_and_width: "depth-and-width"
 );

@@ -57,14 +57,19 @@ fn bad_arguments_are_refused_before_the_table_is_read() {
         "--tau 1,inf",
         "--noise 0",
         "--depth 2..1",
-        "--depth 0..2",
+        "--depth 0..17",
         "--depth 99",
-        "--width 1..3",
+        "--width 0..3",
         "--width 0",
         "--knots 0",
         "--knots 5,100000",
         "--knots some",
         "--prior flat",
+        "--prior oracle",
+        "--prior oracle --active a",
+        "--prior oracle --active a --smoothness 1 --depth 0..1",
+        "--smoothness 0 --prior oracle --active a",
+        "--active a",
         "--chains 0",
         "--draws 3",
         "--threads 0",
@@ -80,8 +85,9 @@ fn requests_that_do_not_suit_the_table_are_refused() {
     sandbox.refuses("fit train.csv --target z", &["\"z\"", "x1, x2, y"]);
     sandbox.refuses("fit train.csv --chains 4096 --draws 10000000", &["GiB", "--draws"]);
     sandbox.refuses("fit train.csv --noise 1e-200", &["--noise"]);
-    sandbox.write("large.csv", crate::sandbox::table(4001, 1, 0.1, 0, |x| x[0]).0);
-    sandbox.refuses("fit large.csv --knots all", &["4000", "--knots"]);
+    sandbox.write("large.csv", crate::sandbox::table(200_000, 1, 0.1, 0, |x| x[0]).0);
+    sandbox.refuses("fit large.csv --knots all", &["GiB", "--knots all"]);
+    sandbox.refuses("fit train.csv --prior oracle --active x1,y --smoothness 1", &["--active", "\"y\"", "x1, x2"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Tests of the real program, through its command line.
 
+mod architecture;
 mod devices;
 mod exact;
 mod fit;
@@ -7,3 +8,4 @@ mod input;
 mod predict;
 mod run_folder;
 mod sandbox;
+mod simulate;

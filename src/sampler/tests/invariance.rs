@@ -1,0 +1,186 @@
+//! Each transition leaves the posterior invariant, and moves (Geweke, 2004).
+//!
+//! A state from the prior is a draw from the posterior of data simulated from it. After any number of valid moves it
+//! still is one, so no statistic of the state and the data may drift.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::{EVERY_FAULT, EVERY_MOVE, Fault, Move, ROWS, World, apply, spoilt, tuned};
+use crate::data::Rows;
+use crate::linalg::{mean, variance};
+use crate::model::{Model, NOISE, Prior, State, normal};
+use crate::sampler::chain::Chain;
+use crate::sampler::ensemble::{Member, Pace, Tally, iterate};
+use crate::target::{Mode, Pooled, Target};
+use crate::testing::{plain, rng};
+
+const REPLICATES: u64 = 3000;
+const MOVES: usize = 6;
+/// In standard errors. The suite makes about four hundred comparisons, so a valid sampler fails three seeds in a thousand.
+const DRIFT: f64 = 4.5;
+
+/// Bounded, because the priors have heavy tails.
+fn statistics(model: &Model, state: &State, data: &Rows) -> Vec<f64> {
+    let f = plain::function(model, state, &data.x.rows(ROWS));
+    let over_rows = |term: &dyn Fn(f64, f64) -> f64| f.iter().zip(&data.y).map(|(&f, &y)| term(f, y)).sum::<f64>();
+    let mut statistics = vec![
+        over_rows(&|f, y| ((y - f) / state.noise_sd()).powi(2).min(25.0)),
+        over_rows(&|f, y| f * y.tanh()),
+        over_rows(&|f, _| f64::from(u8::from(f.abs() == 1.0))),
+        state.values[NOISE].atan(),
+    ];
+    statistics.extend(state.shape.widths.iter().map(|&width| width as f64));
+    for slot in [state.shape.slot(0, 0), state.shape.last()] {
+        let bandwidths = &state.values[slot.bandwidths.clone()];
+        statistics.push(bandwidths.iter().map(|t| t.atan()).sum());
+        statistics.push(bandwidths.iter().map(|t| (t + 1.0).abs().min(5.0)).sum());
+        statistics.push(state.whitened(&slot).iter().map(|v| v * v).sum());
+    }
+    statistics
+}
+
+/// The largest drift of a statistic in standard errors, and the share of moves accepted. `run` gets the target, the
+/// data, the chain and one that stands elsewhere.
+fn drift(
+    world: &World,
+    fault: Option<Fault>,
+    run: impl Fn(Target, &Rows, &mut Chain, &Chain) -> f64 + Sync,
+) -> (f64, f64) {
+    let replicate = |seed: u64| {
+        let mut rng = rng(seed);
+        let (x, truth) = world.design(&mut rng);
+        let (state, elsewhere) = (world.draw(&truth, &mut rng), truth.draw(&world.shape, &mut rng));
+        let (sd, f) = (truth.tempered_variance(&state).sqrt(), plain::function(&truth, &state, &x.rows(ROWS)));
+        let data = Arc::new(Rows { x, y: f.iter().map(|f| f + sd * normal(&mut rng)).collect() });
+        let ((model, device), pooled) = (spoilt(fault, &truth, &data), Pooled::new(&truth.knots, &data));
+        let target = Target { exact: pooled.as_ref(), ..Target::new(&model, &*device, ROWS) };
+        let before = statistics(&model, &state, &data);
+        let [elsewhere, mut chain] =
+            [elsewhere, state].map(|state| Chain::start(target, vec![(state, rng.clone())]).unwrap().remove(0));
+        chain.seating.shuffle(&mut chain.rng);
+        let accepted = run(target, &data, &mut chain, &elsewhere);
+        let after = statistics(&model, &chain.state, &data);
+        (after.iter().zip(before).map(|(after, before)| after - before).collect(), accepted)
+    };
+    let (changes, accepted): (Vec<Vec<f64>>, Vec<f64>) = (0..REPLICATES).into_par_iter().map(replicate).unzip();
+    let score = |statistic: usize| {
+        let changes: Vec<f64> = changes.iter().map(|changes| changes[statistic]).collect();
+        mean(&changes).abs() / (variance(&changes) / REPLICATES as f64).sqrt().max(1e-12)
+    };
+    ((0..changes[0].len()).map(score).fold(0.0, f64::max), mean(&accepted))
+}
+
+fn drift_under(moves: &[Move], world: &World, fault: Option<Fault>) -> (f64, f64) {
+    // At an end of the range half of the proposals to resize are void.
+    let count = if matches!(moves, [Move::Resize(_)]) { 3 * MOVES } else { MOVES };
+    drift(world, fault, |target, data, chain, elsewhere| {
+        let (chains, drop_jacobian) = (std::slice::from_mut(chain), fault == Some(Fault::DroppedJacobian));
+        let elsewhere = std::slice::from_ref(elsewhere);
+        let steps = moves.iter().cycle().take(count);
+        let accepted =
+            steps.filter(|&&step| apply(step, target, &data.x, chains, elsewhere, drop_jacobian)[0].accepted);
+        accepted.count() as f64 / count as f64
+    })
+}
+
+/// Fewer knots than rows.
+fn knotted() -> World {
+    World::new(2, &[3], [3, 4], Some(0.3)).resizable()
+}
+
+/// Every row a knot, then fewer knots than rows.
+fn deep_worlds() -> Vec<World> {
+    vec![
+        World::new(1, &[2], [ROWS; 2], Some(0.3)).resizable(),
+        knotted(),
+        World::new(1, &[2, 2], [4, 3], None).resizable(),
+    ]
+}
+
+fn worlds() -> Vec<World> {
+    [deep_worlds(), vec![World::new(2, &[], [0, ROWS], None)]].concat()
+}
+
+fn assert_invariant(moves: &[Move], worlds: &[World]) {
+    for world in worlds {
+        let (drift, accepted) = drift_under(moves, world, None);
+        assert!(drift < DRIFT, "{moves:?} in {world:?} drifts by {drift} standard errors");
+        assert!(accepted > 0.2, "{moves:?} in {world:?} accepts only {accepted}");
+    }
+}
+
+#[test]
+fn collapsed_hamiltonian_moves_are_invariant() {
+    assert_invariant(&[Move::Hamiltonian(Mode::Collapsed)], &worlds());
+}
+
+#[test]
+fn joint_hamiltonian_moves_are_invariant() {
+    assert_invariant(&[Move::Hamiltonian(Mode::Joint)], &worlds());
+}
+
+#[test]
+fn collapsed_jumps_are_invariant() {
+    assert_invariant(&[Move::Jump(Mode::Collapsed)], &worlds());
+}
+
+#[test]
+fn joint_jumps_are_invariant() {
+    assert_invariant(&[Move::Jump(Mode::Joint)], &worlds());
+}
+
+#[test]
+fn collapsed_births_and_deaths_are_invariant() {
+    assert_invariant(&[Move::Resize(Mode::Collapsed)], &deep_worlds());
+}
+
+#[test]
+fn joint_births_and_deaths_are_invariant() {
+    assert_invariant(&[Move::Resize(Mode::Joint)], &deep_worlds());
+}
+
+#[test]
+fn the_moves_are_invariant_under_every_prior_and_with_repeated_rows() {
+    let shallow = World::new(2, &[], [0, 4], None);
+    let worlds = [World { prior: Prior::Exponential, ..knotted() }, World { distinct: 4, ..shallow.clone() }];
+    assert_invariant(&EVERY_MOVE, &worlds);
+    let oracle = World { prior: Prior::Oracle, ..shallow };
+    assert_invariant(&[Mode::Collapsed, Mode::Joint].map(Move::Hamiltonian), &[oracle]);
+}
+
+#[test]
+fn whole_iterations_are_invariant() {
+    for world in deep_worlds() {
+        let (drift, resized) = drift(&world, None, |target, data, chain, elsewhere| {
+            let dynamics = [Mode::Collapsed, Mode::Joint].map(|mode| tuned(target, &data.x, mode, elsewhere, chain));
+            let mut member = Member { chain: chain.clone(), dynamics: dynamics.into(), tally: Tally::default() };
+            let (pace, mut lengths) = (Pace { trajectory: 1.2, ..Pace::USUAL }, elsewhere.rng.clone());
+            lengths.jump();
+            (0..3).for_each(|_| drop(iterate(target, &mut [&mut member], pace, &mut lengths).unwrap()));
+            *chain = member.chain;
+            member.tally.accepted_resizes as f64
+        });
+        assert!(drift < DRIFT && resized > 1.0, "{world:?} drifts by {drift}, with {resized} births and deaths");
+    }
+}
+
+#[test]
+fn every_fault_shows_in_every_kind_of_move() {
+    for step in [Move::Hamiltonian, Move::Jump, Move::Resize].map(|kind| kind(Mode::Collapsed)) {
+        for fault in EVERY_FAULT {
+            let drift = drift_under(&[step], &knotted(), Some(fault)).0;
+            assert!(drift > DRIFT, "{fault:?} in {step:?} drifts by only {drift}");
+        }
+    }
+}
+
+#[test]
+fn every_fault_shows_in_the_joint_moves() {
+    let moves = [Move::Hamiltonian, Move::Jump, Move::Resize].map(|kind| kind(Mode::Joint));
+    for fault in EVERY_FAULT {
+        let drift = drift_under(&moves, &knotted(), Some(fault)).0;
+        assert!(drift > DRIFT, "{fault:?} drifts by only {drift}");
+    }
+}
