@@ -72,7 +72,7 @@ def plot(histograms: dict[str, Floats], sets: int) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=1000, help="data sets to draw")
+    parser.add_argument("--sets", type=int, default=500, help="data sets to draw")
     parser.add_argument("--device", default="cpu", choices=["cpu", "gpu"])
     args = parser.parse_args()
     with ProcessPoolExecutor() as pool:

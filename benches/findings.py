@@ -102,7 +102,7 @@ def frozen_against_rows(results: Results) -> str:
     n = points[0]
     axes.plot(n, n ** (1 / (2 * function.smoothness + 1)), ":", color=COLOURS[ORACLE], label="the oracle's two")
     axes.plot(n, n**-0.5, ":", color=COLOURS[ORACLE])
-    axes.set_title(f"{function.label}, d = 10, {VANISHING}")
+    axes.set(title=f"{function.label}, d = 10, {VANISHING}", ylim=(1e-6, 30))
     save(figure, "frozen-rows")
     return table(["Bandwidth", f"n = {n[0]:g}", f"n = {n[-1]:g}", "Slope in n"], rows)
 

@@ -19,7 +19,7 @@ fn main() -> dhgp::Result<()> {
     let exact = predictions(Knots::All)?;
     println!("depth 0, 300 rows; root mean squares over new rows, in units of the exact posterior's sd");
     println!("knots  error of the mean     sd");
-    for count in [16, 32, 64, 128] {
+    for count in [16, 32, 64, 128, 256] {
         let pairs: Vec<_> = predictions(Knots::Fixed(count, count))?.into_iter().zip(&exact).collect();
         let relative = |value: fn(&Prediction, &Prediction) -> f64| {
             let squares = pairs.iter().map(|(got, exact)| (value(got, exact) / exact.sd).powi(2));

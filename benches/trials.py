@@ -97,7 +97,7 @@ CLAIMS = {
     "depth": [
         Trial("composition", model, n, 10, 0.1, knots, seed)
         for model, knots in [(VANISHING, "all"), (DEEP, "64,48")]
-        for n in ROWS[:4]
+        for n in [50, 100, 200, 400]
         for seed in range(4)
     ],
     "coverage": [
