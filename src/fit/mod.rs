@@ -139,7 +139,8 @@ fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) ->
 fn stages(plan: &Plan, rows: usize) -> Vec<(Stage, f64)> {
     let depths = plan.shapes.len() as f64;
     let warmup: f64 = schedule(rows, plan.knots(), plan.warmup).into_iter().map(work).sum();
-    let ladder = if depths > 1.0 { depths * RUNG_WORK * 4.0 * plan.ladder().longest as f64 } else { 0.0 };
+    let rungs = (3 * plan.ladder().longest).max(plan.ladder().rungs / plan.chains);
+    let ladder = if depths > 1.0 { depths * RUNG_WORK * rungs as f64 } else { 0.0 };
     vec![
         (Stage::Warmup, depths * warmup),
         (Stage::Depth, ladder * work(rows)),
