@@ -43,6 +43,8 @@ impl Problem {
     /// A response that reaches the clip. It is scattered, or an unknown σ would be too small for the reference to find.
     fn new(world: World) -> Self {
         let (x, model) = world.design(&mut rng(0));
+        // At α = 1 too few of the prior's draws would count.
+        let model = Model { alpha: 0.5, ..model };
         let data = Arc::new(Rows {
             y: (0..ROWS).map(|i| (0.7 + 0.6 * x.at(i, 0)).min(1.0) + [0.2, -0.2][i % 2]).collect(),
             x,
@@ -115,19 +117,22 @@ fn walks_up_and_down_give_the_evidence_alone_and_together() {
     }
 }
 
-/// One anchor for each choice of widths: together their walks cover the whole posterior.
+/// Anchors at each choice of widths: together their walks cover the whole posterior. The unknown σ comes with few
+/// knots, since a node that could interpolate the rows gives the reference too heavy a tail.
 #[test]
 fn anchored_walks_give_the_evidence() {
     for problem in
-        [World::new(1, &[], [0, ROWS], None), World::new(1, &[2], [2, 4], Some(0.4)).resizable()].map(Problem::new)
+        [World::new(1, &[], [0, 2], None), World::new(1, &[2], [2, 4], Some(0.4)).resizable()].map(Problem::new)
     {
         let (mut total, mut variance) = (0.0, 0.0);
         problem.with_target(None, |target| {
             let mut parents = problem.fallers(target);
+            // An anchor is narrower than this posterior, so a short ladder would give weights with a heavy tail.
+            parents.truncate(WALKERS / 3);
             parents.sort_by_key(|parent| parent.chain.state.values.len());
             for group in parents.chunk_by(|a, b| a.chain.state.shape == b.chain.state.shape) {
                 let mut walkers = risers(target, group.to_vec(), true, &mut rng(2)).unwrap();
-                let (log_share, error) = estimate(&walked(target, &mut walkers, &anchored_powers(target, 3 * RUNGS)));
+                let (log_share, error) = estimate(&walked(target, &mut walkers, &anchored_powers(target, 20 * RUNGS)));
                 total += log_share.exp();
                 variance += error * (2.0 * log_share).exp();
             }
