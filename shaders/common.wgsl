@@ -2,24 +2,23 @@
 //
 // Rows go four to a vector, called a quad, and so do knots. A rows × knots matrix is made of 4 × 4 blocks whose
 // columns are knots. It exists only for the current slab of rows. Sums over rows are taken a chunk at a time, and
-// `reduce` adds the chunks in order, so no result depends on the slab's size or on the other chains.
+// `reduce` adds the chunks in order, so no result depends on the slab's size, the tiles or the other chains.
 //
 // A Gram matrix holds the deficits k − 1, which keep their precision where a node is smooth and every k is near 1.
 //
-// In every dispatch z is the chain. Offsets count vectors. The host puts its constants in front of this file.
+// Every pass is written for `Real`, four numbers in one of the arithmetics of real/. In every dispatch z is the chain.
+// Offsets count vectors. The host puts its constants in front of this file.
 
 // One dispatch.
 struct Step {
     // Every chain's last layer is in the last slot; a chain that lacks a hidden layer has no nodes in its slot.
     slot: u32,
     slots: u32,
-    // The slab: where it starts in the page, its rows, and the quads that the scratch planes have room for.
-    first_quad: u32,
-    rows: u32,
+    // The quads that the scratch planes have room for.
     capacity: u32,
-    page_quads: u32,
-    // How far the low halves of the parameters lie behind the high ones.
+    // How far the low halves of wide numbers lie behind the high ones.
     low_parameters: u32,
+    low_scratch: u32,
     // The knot quads that this dispatch of `compose` covers.
     span_start: u32,
     span_end: u32,
@@ -31,36 +30,45 @@ struct Step {
     zero: u32,
 }
 
+// The rows that a dispatch covers: where they start in the page, their number, and the page's length.
+struct Slab {
+    first_quad: u32,
+    rows: u32,
+    page_quads: u32,
+}
+
 // One layer of one chain.
 struct Plan {
     nodes: u32,
     inputs: u32,
     knot_quads: u32,
-    // 1 where the inputs are the rows' own.
+    // 1 where the inputs are the rows' own, and 1 where their float16 copy will do.
     reads_rows: u32,
+    half_rows: u32,
 
-    // In `parameters`: [input][knot quad], [node][input] with every lane alike, [node][knot quad], and each
-    // node's Σ u with every lane alike.
+    // In `parameters`. A node lists only the inputs that it looks at, but has room for all.
+    // [node][listed input][knot quad]; scaled already, unless the arithmetic is wide.
     centres: u32,
+    // [node][listed input]: the scale, and which input it is.
     scales: u32,
+    // [node][knot quad]
     weights: u32,
+    // [node]: Σ u, and the length of the list.
     offsets: u32,
-    // For a collapsed last node: L⁻ᵀ in blocks and L⁻¹1; then Gᵀ in blocks, μ and w.
+    // For a collapsed last node: L⁻ᵀ as [knot][knot quad] and L⁻¹1; then Gᵀ likewise, μ and w.
     whitener: u32,
     feature_offsets: u32,
     spread: u32,
     mean: u32,
     seed_weights: u32,
 
-    // In `scratch`, planes of [node][quad]: the nodes' values before the clip, their low halves, and their adjoints.
+    // In `scratch`, planes of [node][quad]: the nodes' values before the clip, and their adjoints.
     values: u32,
-    low_values: u32,
     pulls: u32,
-    // The same three of the layer before.
+    // The same two of the layer before.
     source: u32,
-    low_source: u32,
     source_pulls: u32,
-    // Blocks of [node][quad][knot quad].
+    // Blocks, as [node][quad][column][knot quad].
     gram: u32,
     features: u32,
 
@@ -73,19 +81,22 @@ struct Plan {
 }
 
 @group(0) @binding(0) var<uniform> step: Step;
+@group(0) @binding(1) var<uniform> slab: Slab;
 // A page of rows: [column][quad], with y the last column; then the same again for the low halves.
-@group(0) @binding(1) var<storage, read> page: array<vec4f>;
-@group(0) @binding(2) var<storage, read> plans: array<Plan>;
-@group(0) @binding(3) var<storage, read> parameters: array<vec4f>;
-@group(0) @binding(4) var<storage, read_write> scratch: array<vec4f>;
-@group(0) @binding(5) var<storage, read_write> totals: array<vec4f>;
+@group(0) @binding(2) var<storage, read> page: array<vec4f>;
+// Its inputs in float16.
+@group(0) @binding(3) var<storage, read> half_page: array<vec2u>;
+@group(0) @binding(4) var<storage, read> plans: array<Plan>;
+@group(0) @binding(5) var<storage, read> parameters: array<vec4f>;
+@group(0) @binding(6) var<storage, read_write> scratch: array<vec4f>;
+@group(0) @binding(7) var<storage, read_write> totals: array<vec4f>;
 
 fn plan_of(chain: u32) -> Plan {
     return plans[chain * step.slots + step.slot];
 }
 
 fn quads() -> u32 {
-    return (step.rows + 3u) / 4u;
+    return (slab.rows + 3u) / 4u;
 }
 
 fn chunks() -> u32 {
@@ -97,129 +108,92 @@ fn chunk_end(chunk: u32) -> u32 {
 }
 
 // 1 for each row of a quad that exists, else 0.
-fn present(quad: u32) -> vec4f {
-    return select(vec4f(0.0), vec4f(1.0), 4u * quad + vec4u(0u, 1u, 2u, 3u) < vec4u(step.rows));
-}
-
-fn column_high(column: u32, quad: u32) -> vec4f {
-    return page[column * step.page_quads + step.first_quad + quad];
-}
-
-fn column_low(column: u32, quad: u32) -> vec4f {
-    return column_high(step.inputs + 1u + column, quad);
-}
-
-fn response(quad: u32) -> vec4f {
-    return column_high(step.inputs, quad);
-}
-
-fn plane(start: u32, node: u32, quad: u32) -> u32 {
-    return start + node * step.capacity + quad;
-}
-
-fn layer_input(plan: Plan, input: u32, quad: u32) -> vec4f {
-    if plan.reads_rows == 1u {
-        return column_high(input, quad);
-    }
-    return clamp(scratch[plane(plan.source, input, quad)], vec4f(-1.0), vec4f(1.0));
-}
-
-// The scaled differences along one input, between four rows and four knots. They are taken directly: the expanded
-// square would cancel under large bandwidths.
-fn gaps(x: vec4f, z: vec4f, scale: vec4f) -> mat4x4f {
-    return mat4x4f((x - z.x) * scale, (x - z.y) * scale, (x - z.z) * scale, (x - z.w) * scale);
-}
-
-fn entrywise(a: mat4x4f, b: mat4x4f) -> mat4x4f {
-    return mat4x4f(a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]);
-}
-
-// Each row of a block times its own factor.
-fn by_row(block: mat4x4f, factor: vec4f) -> mat4x4f {
-    return entrywise(block, mat4x4f(factor, factor, factor, factor));
-}
-
-// 2⁻ᵗ − 1 for t ≥ 0. The built-in exponential would lose a small t's digits.
-fn deficit(t: vec4f) -> vec4f {
-    var slope = vec4f(SINGLE[0]) * -t + SINGLE[1];
-    slope = (((slope * -t + SINGLE[2]) * -t + SINGLE[3]) * -t + SINGLE[4]) * -t + SINGLE[5];
-    return select(exp2(-min(t, vec4f(40.0))) - 1.0, slope * -t, t < vec4f(0.5));
-}
-
-fn block_at(plan: Plan, start: u32, node: u32, quad: u32, knot_quad: u32) -> u32 {
-    return start + 4u * ((node * step.capacity + quad) * plan.knot_quads + knot_quad);
-}
-
-fn load_block(at: u32) -> mat4x4f {
-    return mat4x4f(scratch[at], scratch[at + 1u], scratch[at + 2u], scratch[at + 3u]);
-}
-
-fn store_block(at: u32, block: mat4x4f) {
-    scratch[at] = block[0];
-    scratch[at + 1u] = block[1];
-    scratch[at + 2u] = block[2];
-    scratch[at + 3u] = block[3];
-}
-
-// One block of a scratch matrix times a knots × knots matrix of parameters, summed over the first `depth` knot quads.
-fn block_product(plan: Plan, left: u32, right: u32, quad: u32, knot_quad: u32, depth: u32) -> mat4x4f {
-    var sum = mat4x4f();
-    for (var l = 0u; l < depth; l++) {
-        let at = right + 4u * (l * plan.knot_quads + knot_quad);
-        let factor = mat4x4f(parameters[at], parameters[at + 1u], parameters[at + 2u], parameters[at + 3u]);
-        sum += load_block(block_at(plan, left, 0u, quad, l)) * factor;
-    }
-    return sum;
+fn present(quad: u32) -> Real {
+    return exactly(select(vec4f(0.0), vec4f(1.0), 4u * quad + vec4u(0u, 1u, 2u, 3u) < vec4u(slab.rows)));
 }
 
 fn is_collapsed() -> bool {
     return step.collapsed == 1u && step.slot + 1u == step.slots;
 }
 
-// In the backward pass, from a block of `gram`: k times its adjoint, but for the knots' weights.
-// `spread` has already made that of a collapsed node's block.
-fn weighted(block: mat4x4f, pull: vec4f) -> mat4x4f {
-    if is_collapsed() {
-        return block;
+fn exactly(value: vec4f) -> Real {
+    return real(value, vec4f());
+}
+
+fn parameter(at: u32) -> Real {
+    if WIDE {
+        return real(parameters[at], parameters[at + step.low_parameters]);
     }
-    let one = vec4f(1.0);
-    return by_row(block + mat4x4f(one, one, one, one), pull);
+    return exactly(parameters[at]);
+}
+
+fn stored(at: u32) -> Pair {
+    if WIDE {
+        return Pair(scratch[at], scratch[at + step.low_scratch]);
+    }
+    return Pair(scratch[at], vec4f());
+}
+
+fn load(at: u32) -> Real {
+    let pair = stored(at);
+    return real(pair.high, pair.low);
+}
+
+fn store(at: u32, value: Real) {
+    let pair = halves(value);
+    scratch[at] = pair.high;
+    if WIDE {
+        scratch[at + step.low_scratch] = pair.low;
+    }
+}
+
+fn page_at(column: u32, quad: u32) -> u32 {
+    return column * slab.page_quads + slab.first_quad + quad;
+}
+
+fn row_column(column: u32, quad: u32) -> Real {
+    if WIDE {
+        return real(page[page_at(column, quad)], page[page_at(step.inputs + 1u + column, quad)]);
+    }
+    return exactly(page[page_at(column, quad)]);
+}
+
+fn response(quad: u32) -> Real {
+    return row_column(step.inputs, quad);
+}
+
+fn plane(start: u32, node: u32, quad: u32) -> u32 {
+    return start + node * step.capacity + quad;
+}
+
+// Ψ
+fn clipped(a: Pair) -> Real {
+    let size = abs(a.high);
+    let binds = (size > vec4f(1.0)) | ((size == vec4f(1.0)) & (a.high * a.low > vec4f()));
+    return real(select(a.high, sign(a.high), binds), select(a.low, vec4f(), binds));
 }
 
 // An adjoint, where the clip lets it pass and the row exists.
-fn through_clip(pull: vec4f, value: vec4f, quad: u32) -> vec4f {
-    return select(vec4f(), pull, abs(value) < vec4f(1.0)) * present(quad);
+fn through_clip(pull: Real, value: Pair, quad: u32) -> Real {
+    return times(times(pull, present(quad)), exactly(select(vec4f(), vec4f(1.0), abs(value.high) < vec4f(1.0))));
+}
+
+// A block's columns lie apart, so that neighbouring knot quads read and write neighbouring vectors.
+fn block_at(plan: Plan, start: u32, node: u32, quad: u32, knot_quad: u32) -> u32 {
+    return start + 4u * (node * step.capacity + quad) * plan.knot_quads + knot_quad;
+}
+
+fn load_block(at: u32, stride: u32) -> Block {
+    return Block(load(at), load(at + stride), load(at + 2u * stride), load(at + 3u * stride));
+}
+
+fn store_block(at: u32, stride: u32, block: Block) {
+    store(at, block.a);
+    store(at + stride, block.b);
+    store(at + 2u * stride, block.c);
+    store(at + 3u * stride, block.d);
 }
 
 fn partial_at(plan: Plan, chunk: u32) -> u32 {
     return plan.partials + chunk * plan.length;
-}
-
-// An unevaluated sum of two floats: about 48 bits.
-struct Pair {
-    high: vec4f,
-    low: vec4f,
-}
-
-// The same value, hidden from a compiler that would reorder the arithmetic around it and lose the rounding error.
-fn opaque(value: vec4f) -> vec4f {
-    return bitcast<vec4f>(bitcast<vec4u>(value) ^ vec4u(step.zero));
-}
-
-// a + b, rounded, and the exact error of that (Knuth).
-fn two_sum(a: vec4f, b: vec4f) -> Pair {
-    let sum = opaque(a + b);
-    let from_b = opaque(sum - a);
-    return Pair(sum, opaque(a - opaque(sum - from_b)) + opaque(b - from_b));
-}
-
-// The same sum with its low half small again, where `low` is not larger than `high` (Dekker).
-fn normalised(high: vec4f, low: vec4f) -> Pair {
-    let sum = opaque(high + opaque(low));
-    return Pair(sum, opaque(opaque(low) - opaque(sum - high)));
-}
-
-fn pair_sum(a: Pair, b: Pair) -> Pair {
-    let sum = two_sum(a.high, b.high);
-    return normalised(sum.high, sum.low + (a.low + b.low));
 }

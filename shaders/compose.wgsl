@@ -1,11 +1,12 @@
 // One layer of the composition: W(x) = Σₖ uₖ k_A(x, zₖ), for a quad of rows (x) and a node (y).
-// The Gram entries stay in registers. With many knots and inputs the sum takes several dispatches.
+// Two blocks of the Gram matrix are in registers at a time, and none is stored. A workgroup reads neighbouring rows,
+// and all of it the same knots. With many knots and inputs the sum takes several dispatches.
 
-fn real_input(plan: Plan, input: u32, quad: u32) -> Real {
-    if plan.reads_rows == 1u {
-        return real_column(input, quad);
-    }
-    return clipped(stored(plan.source, plan.low_source, input, quad));
+// Through what a buffer can hold, in an order that no compiler changes: how the sum is cut into dispatches must not
+// show in the result.
+fn add_knots(value: Real, squares: Block, weights: Real) -> Real {
+    let sum = halves(add_columns(value, deficits(squares), lanes(weights)));
+    return real(opaque(sum.high), sum.low);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -16,29 +17,27 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     if quad >= quads() || node >= plan.nodes || step.span_start >= plan.knot_quads {
         return;
     }
-    var value = joined(parameter(plan.offsets + node));
+    var value = lanes(parameter(plan.offsets + node)).a;
     if step.span_start > 0u {
-        value = joined(stored(plan.values, plan.low_values, node, quad));
+        value = load(plane(plan.values, node, quad));
     }
-    for (var k = step.span_start; k < min(step.span_end, plan.knot_quads); k++) {
-        var squares = array<Real, 4>();
-        for (var j = 0u; j < plan.inputs; j++) {
-            let x = real_input(plan, j, quad);
-            let z = parameter(plan.centres + j * plan.knot_quads + k);
-            squares = add_squares(squares, x, z, joined(parameter(plan.scales + node * plan.inputs + j)));
+    let inputs = listed_inputs(plan, node);
+    let end = select(min(step.span_end, plan.knot_quads), 0u, inputs == 0u);
+    let weights = plan.weights + node * plan.knot_quads;
+    for (var k = step.span_start; k < end; k += 2u) {
+        let next = min(k + 1u, end - 1u);
+        var first = Block();
+        var second = Block();
+        for (var j = 0u; j < inputs; j++) {
+            let input = listed_input(plan, node, j);
+            let x = positions(plan, input, quad);
+            first = add_squares(first, x, parameter(input.centres + k), input.scale);
+            second = add_squares(second, x, parameter(input.centres + next), input.scale);
         }
-        let weights = parameter(plan.weights + node * plan.knot_quads + k);
-        for (var knot = 0u; knot < 4u; knot++) {
-            let term = times(real_deficit(squares[knot]), lane(weights, knot));
-            // Through what a buffer can hold, in an order that no compiler changes: how the sum is cut into
-            // dispatches must not show in the result.
-            let sum = halves(plus(value, term));
-            value = real(opaque(sum.high), sum.low);
+        value = add_knots(value, first, parameter(weights + k));
+        if next > k {
+            value = add_knots(value, second, parameter(weights + next));
         }
     }
-    let result = halves(value);
-    scratch[plane(plan.values, node, quad)] = result.high;
-    if WIDE {
-        scratch[plane(plan.low_values, node, quad)] = result.low;
-    }
+    store(plane(plan.values, node, quad), value);
 }

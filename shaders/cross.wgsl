@@ -1,28 +1,51 @@
-// One chunk's share of one block of ΦᵀΦ, or of one quad of Φᵀy (x).
+// One chunk's (x) share of one tile (y) of ΦᵀΦ. It is symmetric, so only tiles of the lower triangle are worked out,
+// and one on the diagonal reads its features once. The first column of blocks also gives Φᵀy.
 // The partial sums hold Φᵀy, then the blocks of the lower triangle row after row.
 
-@compute @workgroup_size(WORKGROUP)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    let plan = plan_of(id.z);
-    let columns = plan.knot_quads + 1u;
-    let chunk = id.x / (plan.knot_quads * columns);
-    let row = id.x / columns % plan.knot_quads;
-    let column = id.x % columns;
-    if chunk >= chunks() {
+// Four rows, each as a vector of four knots.
+fn feature_rows(plan: Plan, quad: u32, knot_quad: u32) -> Block {
+    let at = block_at(plan, plan.features, 0u, quad, min(knot_quad, plan.knot_quads - 1u));
+    return transposed(load_block(at, plan.knot_quads));
+}
+
+@compute @workgroup_size(TILE, TILE)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local: vec3u) {
+    let plan = plan_of(group.z);
+    var tile = vec2u(group.y, 0u);
+    while tile.x > tile.y {
+        tile = vec2u(tile.x - tile.y - 1u, tile.y + 1u);
+    }
+    if tile.y * TILE >= plan.knot_quads {
         return;
     }
-    if column <= row {
-        var sum = mat4x4f();
-        for (var quad = chunk * CHUNK_QUADS; quad < chunk_end(chunk); quad++) {
-            let left = load_block(block_at(plan, plan.features, 0u, quad, row));
-            sum += transpose(left) * load_block(block_at(plan, plan.features, 0u, quad, column));
+    let column = tile.x * TILE + local.x;
+    let row = tile.y * TILE + local.y;
+    let end = chunk_end(group.x);
+    var sum = Block();
+    var along_response = Real();
+    for (var first = group.x * CHUNK_QUADS; first < end; first += DEPTH) {
+        let count = min(DEPTH, end - first);
+        workgroupBarrier();
+        if local.y < count {
+            var features = feature_rows(plan, first + local.y, column);
+            put_right(local.y, local.x, features);
+            if tile.x != tile.y {
+                features = feature_rows(plan, first + local.y, tile.y * TILE + local.x);
+            }
+            put_left(local.y, local.x, features);
         }
-        store_block(partial_at(plan, chunk) + plan.knot_quads + 4u * (row * (row + 1u) / 2u + column), sum);
-    } else if column == plan.knot_quads {
-        var sum = vec4f();
-        for (var quad = chunk * CHUNK_QUADS; quad < chunk_end(chunk); quad++) {
-            sum += response(quad) * load_block(block_at(plan, plan.features, 0u, quad, row));
+        workgroupBarrier();
+        if column <= row && row < plan.knot_quads {
+            sum = multiply(sum, local, count);
+            for (var inner = 0u; inner < select(0u, count, column == 0u); inner++) {
+                along_response = add_columns(along_response, left_block(inner, local.y), lanes(response(first + inner)));
+            }
         }
-        scratch[partial_at(plan, chunk) + row] = sum;
+    }
+    if column <= row && row < plan.knot_quads {
+        store_block(partial_at(plan, group.x) + plan.knot_quads + 4u * (row * (row + 1u) / 2u + column), 1u, sum);
+        if column == 0u {
+            store(partial_at(plan, group.x) + row, along_response);
+        }
     }
 }

@@ -9,12 +9,11 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let quad = id.x / plan.knot_quads;
     let k = id.x % plan.knot_quads;
-    var squares = mat4x4f();
-    for (var j = 0u; j < plan.inputs; j++) {
-        let z = parameters[plan.centres + j * plan.knot_quads + k];
-        let gap = gaps(layer_input(plan, j, quad), z, parameters[plan.scales + node * plan.inputs + j]);
-        squares += entrywise(gap, gap);
+    var squares = Block();
+    let inputs = listed_inputs(plan, node);
+    for (var j = 0u; j < inputs; j++) {
+        let input = listed_input(plan, node, j);
+        squares = add_squares(squares, positions(plan, input, quad), parameter(input.centres + k), input.scale);
     }
-    let deficits = mat4x4f(deficit(squares[0]), deficit(squares[1]), deficit(squares[2]), deficit(squares[3]));
-    store_block(block_at(plan, plan.gram, node, quad, k), deficits);
+    store_block(block_at(plan, plan.gram, node, quad, k), plan.knot_quads, deficits(squares));
 }

@@ -4,6 +4,12 @@
 // `source` in `parameters`, as [input][quad] with `length` quads; and the result's place in `totals`, where it lies as
 // pairs of [quad][knot].
 
+fn put(at: u32, entry: Real) {
+    let pair = halves(entry);
+    totals[2u * at] = pair.high;
+    totals[2u * at + 1u] = pair.low;
+}
+
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(global_invocation_id) id: vec3u) {
     let plan = plans[id.z];
@@ -12,16 +18,15 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     let quad = id.x / plan.knot_quads;
     let k = id.x % plan.knot_quads;
-    var squares = array<Real, 4>();
+    var squares = Block();
     for (var j = 0u; j < plan.inputs; j++) {
-        let x = joined(parameter(plan.source + j * plan.length + quad));
-        let z = parameter(plan.centres + j * plan.knot_quads + k);
-        squares = add_squares(squares, x, z, joined(parameter(plan.scales + j)));
+        let x = parameter(plan.source + j * plan.length + quad);
+        squares = add_squares(squares, x, parameter(plan.centres + j * plan.knot_quads + k), parameter(plan.scales + j));
     }
-    for (var knot = 0u; knot < 4u; knot++) {
-        let entry = halves(real_deficit(squares[knot]));
-        let at = 2u * (plan.totals + 4u * id.x + knot);
-        totals[at] = entry.high;
-        totals[at + 1u] = entry.low;
-    }
+    let entries = deficits(squares);
+    let at = plan.totals + 4u * id.x;
+    put(at, entries.a);
+    put(at + 1u, entries.b);
+    put(at + 2u, entries.c);
+    put(at + 3u, entries.d);
 }

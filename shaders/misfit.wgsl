@@ -1,9 +1,9 @@
-// The sums of squared residuals of one chunk (x), with the last clip and without it. They fill the first four vectors
-// of the chunk's partial sums: the high and the low half of each.
+// The sums of squared residuals of one chunk (x), with the last clip and without it. They fill the first two vectors
+// of the chunk's partial sums.
 
 fn add_square(sum: Real, residual: Real, quad: u32) -> Real {
-    let kept = times(residual, real(present(quad), vec4f()));
-    return plus(sum, times(kept, kept));
+    let kept = times(residual, present(quad));
+    return mad(kept, kept, sum);
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -16,12 +16,11 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     var with_clip = Real();
     var without_clip = Real();
     for (var quad = chunk * CHUNK_QUADS; quad < chunk_end(chunk); quad++) {
-        let y = real_column(step.inputs, quad);
-        let value = stored(plan.values, plan.low_values, 0u, quad);
+        let y = response(quad);
+        let value = stored(plane(plan.values, 0u, quad));
         with_clip = add_square(with_clip, minus(y, clipped(value)), quad);
-        without_clip = add_square(without_clip, minus(y, joined(value)), quad);
+        without_clip = add_square(without_clip, minus(y, real(value.high, value.low)), quad);
     }
-    let first = halves(with_clip);
-    let second = halves(without_clip);
-    store_block(partial_at(plan, chunk), mat4x4f(first.high, first.low, second.high, second.low));
+    store(partial_at(plan, chunk), with_clip);
+    store(partial_at(plan, chunk) + 1u, without_clip);
 }

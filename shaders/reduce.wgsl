@@ -10,7 +10,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let at = 2u * (plan.totals + id.x);
     var total = Pair(totals[at], totals[at + 1u]);
     for (var chunk = 0u; chunk < chunks(); chunk++) {
-        total = pair_sum(total, Pair(scratch[partial_at(plan, chunk) + id.x], vec4f()));
+        total = pair_sum(total, stored(partial_at(plan, chunk) + id.x));
     }
     totals[at] = total.high;
     totals[at + 1u] = total.low;

@@ -1,18 +1,31 @@
-// For a collapsed last node: replaces one block (x) of its deficits by k times, entry by entry, its
-// adjoint (y − Φμ) wᵀ − Φ Gᵀ.
+// Starts the backward pass of a collapsed last node, for a tile of rows (x) and a tile of knots (y). Its value is the
+// mean Φμ, and its deficits are replaced by k times, entry by entry, its adjoint (y − Φμ) wᵀ − Φ Gᵀ.
 
-@compute @workgroup_size(WORKGROUP)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    let plan = plan_of(id.z);
-    if id.x >= quads() * plan.knot_quads {
+@compute @workgroup_size(TILE, TILE)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local: vec3u) {
+    let plan = plan_of(group.z);
+    if group.y * TILE >= plan.knot_quads {
         return;
     }
-    let quad = id.x / plan.knot_quads;
-    let k = id.x % plan.knot_quads;
-    let residual = scratch[plane(plan.pulls, 0u, quad)];
-    let w = parameters[plan.seed_weights + k];
-    let fit = mat4x4f(residual * w.x, residual * w.y, residual * w.z, residual * w.w);
-    let adjoint = fit - block_product(plan, plan.features, plan.spread, quad, k, plan.knot_quads);
-    let at = block_at(plan, plan.gram, 0u, quad, k);
-    store_block(at, adjoint + entrywise(adjoint, load_block(at)));
+    let place = group.yx * TILE + local.xy;
+    var sum = Block();
+    var value = Real();
+    for (var first = 0u; first < plan.knot_quads; first += DEPTH) {
+        let count = min(DEPTH, plan.knot_quads - first);
+        stage(plan, plan.features, plan.spread, first, count, local, place);
+        sum = multiply(sum, local, count);
+        for (var inner = 0u; inner < count; inner++) {
+            value = add_columns(value, left_block(inner, local.y), lanes(parameter(plan.mean + first + inner)));
+        }
+    }
+    if place.x >= plan.knot_quads || place.y >= quads() {
+        return;
+    }
+    if place.x == 0u {
+        store(plane(plan.values, 0u, place.y), value);
+    }
+    let residual = times(minus(response(place.y), value), present(place.y));
+    let fit = block_mad(repeated(residual), lanes(parameter(plan.seed_weights + place.x)), block_minus(Block(), sum));
+    let at = block_at(plan, plan.gram, 0u, place.y, place.x);
+    store_block(at, plan.knot_quads, block_mad(fit, load_block(at, plan.knot_quads), fit));
 }

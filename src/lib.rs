@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
 
+mod bench;
 mod compute;
 mod data;
 mod error;
@@ -38,7 +39,9 @@ mod store;
 mod target;
 #[cfg(test)]
 mod testing;
+mod threads;
 
+pub use bench::{Bench, Speed, Timing, bench};
 pub use compute::gpu::{Adapter, adapters};
 pub use data::{RowReader, Table};
 pub use error::{Error, Result};

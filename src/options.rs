@@ -79,7 +79,7 @@ pub enum Scale {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Device {
-    /// A GPU where there is one and the table is large; never a software adapter.
+    /// Whichever is faster in a short trial; never a software adapter.
     #[default]
     Auto,
     /// The CPU.
@@ -106,6 +106,8 @@ pub struct Options {
     pub active: Vec<String>,
     /// For the oracle prior: the smoothness β of f.
     pub smoothness: Option<f64>,
+    /// What a rough node adds to the diagonal of its knots' Gram matrix; chosen from the rows and the noise if `None`.
+    pub jitter: Option<f64>,
     /// The power of the likelihood, above 0 and at most 1.
     pub alpha: f64,
     /// The noise.
@@ -124,6 +126,8 @@ pub struct Options {
     pub threads: Option<usize>,
     /// The device.
     pub device: Device,
+    /// Which GPU: its number in [`adapters`](crate::adapters), from 0, or a part of its name. The first if `None`.
+    pub adapter: Option<String>,
 }
 
 impl Default for Options {
@@ -136,6 +140,7 @@ impl Default for Options {
             tau: Tau::Auto,
             active: Vec::new(),
             smoothness: None,
+            jitter: None,
             alpha: 0.9,
             noise: Noise::Auto,
             scale: Scale::Auto,
@@ -145,6 +150,7 @@ impl Default for Options {
             seed: 0,
             threads: None,
             device: Device::Auto,
+            adapter: None,
         }
     }
 }
@@ -162,7 +168,13 @@ impl Options {
         if let Noise::Known(sd) = self.noise {
             positive("--noise", sd)?;
         }
+        if let Some(jitter) = self.jitter.filter(|jitter| !(1e-9..=1e-2).contains(jitter)) {
+            refuse!("--jitter must be from 1e-9 to 0.01, not {jitter}");
+        }
         self.check_oracle()?;
+        if self.adapter.is_some() && self.device == Device::Cpu {
+            refuse!("--adapter picks a GPU, which --device cpu rules out; drop one of the two");
+        }
         if let Knots::Fixed(hidden, last) = self.knots {
             within("--knots", Some(hidden), 1, MOST_KNOTS)?;
             within("--knots", Some(last), 1, MOST_KNOTS)?;

@@ -21,6 +21,7 @@ pub enum Purpose {
     Depths = 8,
     SimulatedRows = 9,
     SimulatedPath = 10,
+    Bench = 11,
 }
 
 /// The `index`th stream for a purpose.

@@ -40,7 +40,7 @@ impl Setting {
             tau,
             oracle: oracle(options, inputs, rows)?,
             width: (width.low < width.high && depth.high > 0).then_some(width),
-            jitter: Jitter::USUAL,
+            jitter: Jitter { full: options.jitter.unwrap_or(Jitter::USUAL.full), ..Jitter::USUAL },
             knots: Vec::new(),
         };
         Ok(Self { model, inputs: inputs.len(), depth, width })

@@ -1,4 +1,4 @@
-// `Real` in float64: for the accept step, on adapters that have it. Buffers still hold pairs of float32.
+// `Real` in float64: for the accept step and faint noise, on adapters that have it. Buffers still hold pairs of float32.
 
 alias Real = vec4<f64>;
 
@@ -6,6 +6,7 @@ fn real(high: vec4f, low: vec4f) -> Real { return Real(high) + Real(low); }
 fn plus(a: Real, b: Real) -> Real { return a + b; }
 fn minus(a: Real, b: Real) -> Real { return a - b; }
 fn times(a: Real, b: Real) -> Real { return a * b; }
+fn mad(a: Real, b: Real, c: Real) -> Real { return a * b + c; }
 
 fn halves(a: Real) -> Pair {
     let high = opaque(vec4f(a));

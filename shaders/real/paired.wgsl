@@ -1,4 +1,4 @@
-// `Real` as pairs of float32: for the accept step, on adapters without float64.
+// `Real` as pairs of float32: for the accept step and faint noise, on adapters without float64.
 
 alias Real = Pair;
 
@@ -22,4 +22,12 @@ fn times(a: Real, b: Real) -> Real {
     error = opaque(error + x.low * y.high);
     error = opaque(error + x.low * y.low);
     return normalised(product, error + (a.high * b.low + a.low * b.high));
+}
+
+fn mad(a: Real, b: Real, c: Real) -> Real { return plus(times(a, b), c); }
+
+fn transposed(x: Block) -> Block {
+    let high = transpose(mat4x4f(x.a.high, x.b.high, x.c.high, x.d.high));
+    let low = transpose(mat4x4f(x.a.low, x.b.low, x.c.low, x.d.low));
+    return Block(Pair(high[0], low[0]), Pair(high[1], low[1]), Pair(high[2], low[2]), Pair(high[3], low[3]));
 }

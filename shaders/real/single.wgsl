@@ -1,4 +1,4 @@
-// `Real`, four rows wide, in float32: for the forces.
+// `Real` in float32: for the forces.
 
 alias Real = vec4f;
 const WIDE = false;
@@ -8,4 +8,12 @@ fn halves(a: Real) -> Pair { return Pair(a, vec4f()); }
 fn plus(a: Real, b: Real) -> Real { return a + b; }
 fn minus(a: Real, b: Real) -> Real { return a - b; }
 fn times(a: Real, b: Real) -> Real { return a * b; }
-fn real_deficit(t: Real) -> Real { return deficit(t); }
+fn mad(a: Real, b: Real, c: Real) -> Real { return fma(a, b, c); }
+
+// 2⁻ᵗ − 1 for t ≥ 0. The built-in exponential would lose a small t's digits.
+fn deficit(t: Real) -> Real {
+    var slope = fma(vec4f(SINGLE[0]), -t, vec4f(SINGLE[1]));
+    slope = fma(fma(slope, -t, vec4f(SINGLE[2])), -t, vec4f(SINGLE[3]));
+    slope = fma(fma(slope, -t, vec4f(SINGLE[4])), -t, vec4f(SINGLE[5]));
+    return select(exp2(-min(t, vec4f(40.0))) - 1.0, slope * -t, t < vec4f(0.5));
+}

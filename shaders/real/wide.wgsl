@@ -3,7 +3,7 @@
 const WIDE = true;
 
 // 2⁻ᵗ − 1 for t ≥ 0, from a whole power of two and a polynomial in the rest.
-fn real_deficit(t: Real) -> Real {
+fn deficit(t: Real) -> Real {
     let parts = halves(t);
     let near = parts.high < vec4f(60.0);
     let high = select(vec4f(60.0), parts.high, near);

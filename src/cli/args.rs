@@ -19,6 +19,8 @@ pub enum Command {
     Simulate(Box<Simulate>),
     /// List the CPU and the graphics adapters
     Devices,
+    /// Time the CPU beside the GPU. With no size given, sweep rows, inputs and chains
+    Bench(Bench),
 }
 
 #[derive(Args)]
@@ -60,9 +62,12 @@ pub struct Fit {
     /// CPU threads [default: one for each core]
     #[arg(long, value_name = "T", help_heading = "Sampling")]
     threads: Option<usize>,
-    /// `auto` never picks a software adapter; `gpu` accepts one
+    /// `auto` picks the faster, but never a software adapter; `gpu` accepts one
     #[arg(long, value_name = "auto|cpu|gpu", default_value_t, help_heading = "Sampling")]
     device: Device,
+    /// Which GPU: its number in `dhgp devices`, or a part of its name [default: the first]
+    #[arg(long, value_name = "NUMBER|NAME", help_heading = "Sampling")]
+    adapter: Option<String>,
 }
 
 // The flags that say what the prior is. A doc comment here would replace the commands' own help.
@@ -92,6 +97,9 @@ struct Model {
     /// Standard deviation of the noise, in the response's units
     #[arg(long, value_name = "auto|SD", default_value = "auto", help_heading = "Model")]
     noise: Noise,
+    /// Added to the diagonal of the knots' Gram matrices [default: from 1e-6 to 2e-5, by the rows and the noise]
+    #[arg(long, value_name = "J", help_heading = "Model")]
+    jitter: Option<f64>,
 }
 
 impl Model {
@@ -99,7 +107,7 @@ impl Model {
         let mut options = Options::default();
         (options.depth, options.width, options.knots) = (self.depth, self.width, self.knots);
         (options.prior, options.tau, options.noise) = (self.prior, self.tau, self.noise);
-        (options.active, options.smoothness) = (self.active.clone(), self.smoothness);
+        (options.active, options.smoothness, options.jitter) = (self.active.clone(), self.smoothness, self.jitter);
         options
     }
 }
@@ -110,6 +118,7 @@ impl Fit {
         (options.alpha, options.scale) = (self.alpha, self.scale);
         (options.chains, options.warmup, options.draws) = (self.chains, self.warmup, self.draws);
         (options.seed, options.threads, options.device) = (self.seed, self.threads, self.device);
+        options.adapter = self.adapter.clone();
         options
     }
 }
@@ -175,5 +184,49 @@ impl Simulate {
         let mut options = self.model.options();
         options.seed = self.seed;
         options
+    }
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// Rows [default: from 1,000 to 1,000,000]
+    #[arg(long, value_name = "N")]
+    n: Option<usize>,
+    /// Inputs [default: 20]
+    #[arg(long, value_name = "D")]
+    d: Option<usize>,
+    /// Hidden nodes [default: 4]
+    #[arg(long, value_name = "W")]
+    width: Option<usize>,
+    /// Knots of each hidden node, and of the last [default: 48,64]
+    #[arg(long, value_name = "HIDDEN,LAST")]
+    knots: Option<Knots>,
+    /// Chains [default: 4]
+    #[arg(long, value_name = "C")]
+    chains: Option<usize>,
+    /// Time this device alone [default: both]
+    #[arg(long, value_name = "cpu|gpu")]
+    device: Option<Device>,
+    /// Which GPU: its number in `dhgp devices`, or a part of its name [default: the first]
+    #[arg(long, value_name = "NUMBER|NAME")]
+    adapter: Option<String>,
+    /// CPU threads [default: one for each core]
+    #[arg(long, value_name = "T")]
+    threads: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Time nothing, but write the rows, the state and its gradient to this JSON file, for another program to match
+    #[arg(long, value_name = "FILE", requires = "n")]
+    pub write_problem: Option<PathBuf>,
+}
+
+impl Bench {
+    pub fn settings(&self) -> dhgp::Bench {
+        let mut settings = dhgp::Bench::default();
+        (settings.rows, settings.inputs, settings.width, settings.chains) = (self.n, self.d, self.width, self.chains);
+        (settings.knots, settings.device) = (self.knots.unwrap_or_default(), self.device.unwrap_or_default());
+        (settings.adapter, settings.threads) = (self.adapter.clone(), self.threads);
+        settings
     }
 }

@@ -1,6 +1,7 @@
 //! Runs a command, and turns its result into an exit status.
 
 mod args;
+mod bench;
 mod output;
 mod predict;
 mod print;
@@ -56,6 +57,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Predict(args) => predict::run(&args),
         Command::Summary(args) => summarise(&Summary::new(&Run::open(&args.run)?, args.active_threshold)?, args.json),
         Command::Simulate(args) => simulate::run(&args),
+        Command::Bench(args) => bench::run(&args),
         Command::Devices => Ok(print::devices(&mut io::stdout().lock())?),
     }
 }

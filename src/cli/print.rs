@@ -84,8 +84,8 @@ pub fn devices(out: &mut impl Write) -> Result<()> {
     for (index, adapter) in adapters.iter().enumerate() {
         let float64 = if adapter.float64 { "float64" } else { "no float64" };
         let software = if adapter.software { ", software adapter (never chosen by --device auto)" } else { "" };
-        let used = if index == 0 { ", used by --device gpu" } else { "" };
-        writeln!(out, "gpu  {}: {}, {float64}{software}{used}", adapter.name, adapter.backend)?;
+        let used = if index == 0 { ", used unless --adapter picks another" } else { "" };
+        writeln!(out, "gpu  {index}  {}: {}, {float64}{software}{used}", adapter.name, adapter.backend)?;
     }
     if adapters.is_empty() {
         writeln!(out, "gpu  none found; a GPU needs a Vulkan, Metal or DirectX 12 driver")?;

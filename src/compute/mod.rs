@@ -8,15 +8,20 @@
 //! cancel; float32 would round away the very differences that make its function.
 
 pub mod cpu;
+mod fallback;
 pub mod gpu;
+mod made_up;
 mod network;
+pub mod operations;
+pub mod race;
 mod routed;
 #[cfg(test)]
 mod tests;
 
 use faer::Mat;
 
-pub use network::{Layer, Network, Node};
+pub use fallback::Fallback;
+pub use network::{Layer, Network, Node, Precision, Shortcuts};
 pub use routed::Routed;
 
 use crate::data::Points;
@@ -54,7 +59,7 @@ pub struct Seed {
 pub type Seeder<'a> = dyn Fn(usize, &Sums) -> Option<Seed> + Sync + 'a;
 
 /// What a backward pass sums over the rows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Adjoint {
     /// Derivatives in the knots' positions (not in the first layer), the log bandwidths and the weights.
     pub layers: Vec<Layer>,
@@ -72,6 +77,16 @@ pub struct Misfit {
 
 /// Holds the training rows. Each pass covers the first `rows` of them.
 pub trait Device: Sync {
+    /// How many groups of chains should be in flight, so that one's Cholesky work overlaps another's passes.
+    fn groups(&self) -> usize {
+        1
+    }
+
+    /// Why the passes have moved to another device, which rounds differently. They move at most once.
+    fn failure(&self) -> Option<&str> {
+        None
+    }
+
     /// Gram matrices to be factored. They need no rows.
     fn grams(&self, orders: &[GramOrder]) -> Result<Vec<cpu::Gram>>;
 

@@ -2,15 +2,15 @@
 
 use faer::Mat;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Node {
-    /// A
+    /// A. The passes skip an input of the first layer whose bandwidth is zero.
     pub bandwidths: Vec<f64>,
     /// u = L⁻ᵀ v
     pub weights: Vec<f64>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Layer {
     /// Z, the layer's inputs at its knots, knot after knot.
     pub centres: Vec<f64>,
@@ -33,8 +33,34 @@ pub struct Network {
     pub layers: Vec<Layer>,
     /// L⁻¹ of the last node. Only the collapsed passes read it; it may be empty for the others.
     pub whitener: Mat<f64>,
-    /// The noise is so small that float32 forces would get no proposal accepted.
-    pub needs_float64: bool,
+    pub shortcuts: Shortcuts,
+}
+
+/// The arithmetic of the passes that only shape proposals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    /// float32, on inputs stored as float16.
+    HalfRows,
+    #[default]
+    Single,
+    /// That of the accept step, where float32 forces would get no proposal accepted.
+    Wide,
+    /// The same, with digits to spare: in float64 the sums may come before the whitening, which saves two products.
+    WideUnwhitened,
+}
+
+impl Precision {
+    pub fn is_wide(self) -> bool {
+        matches!(self, Self::Wide | Self::WideUnwhitened)
+    }
+}
+
+/// What those passes may do to save time. The precise ones ignore it.
+#[derive(Clone, Debug, Default)]
+pub struct Shortcuts {
+    pub precision: Precision,
+    /// For the hidden nodes of the first layer, or for none: whether the kernel may be taken to first order.
+    pub flat: Vec<bool>,
 }
 
 impl Network {

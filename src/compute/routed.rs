@@ -1,4 +1,5 @@
-//! Sends the chains whose forces need float64 to the CPU, and all others to the usual device.
+//! Joins a device that works in float32 with one that takes all that must be wide: the precise passes, and the forces
+//! that float32 is too coarse for.
 
 use std::sync::Arc;
 
@@ -7,14 +8,18 @@ use super::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
 use crate::data::Rows;
 use crate::error::Result;
 
-pub struct Routed<D> {
-    usual: D,
-    wide: Cpu<f64>,
+pub struct Routed {
+    usual: Box<dyn Device>,
+    wide: Box<dyn Device>,
 }
 
-impl<D: Device> Routed<D> {
-    pub fn new(usual: D, data: &Arc<Rows>) -> Self {
-        Self { usual, wide: Cpu::new(data.clone()) }
+impl Routed {
+    pub fn new(usual: impl Device + 'static, wide: impl Device + 'static) -> Self {
+        Self { usual: Box::new(usual), wide: Box::new(wide) }
+    }
+
+    pub fn cpu(data: &Arc<Rows>) -> Self {
+        Self::new(Cpu::<f32>::new(data.clone()), Cpu::<f64>::new(data.clone()))
     }
 
     /// `pass` gets a device, its share of the networks, and their places in the batch.
@@ -24,9 +29,13 @@ impl<D: Device> Routed<D> {
         pass: impl Fn(&dyn Device, &[&Network], &[usize]) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
         let mut results = Vec::with_capacity(networks.len());
-        for (device, wide) in [(&self.usual as &dyn Device, false), (&self.wide, true)] {
-            let (places, share): (Vec<usize>, Vec<&Network>) =
-                networks.iter().copied().enumerate().filter(|(_, network)| network.needs_float64 == wide).unzip();
+        for (device, wide) in [(&*self.usual, false), (&*self.wide, true)] {
+            let (places, share): (Vec<usize>, Vec<&Network>) = networks
+                .iter()
+                .copied()
+                .enumerate()
+                .filter(|(_, network)| network.shortcuts.precision.is_wide() == wide)
+                .unzip();
             if !share.is_empty() {
                 results.extend(places.iter().copied().zip(pass(device, &share, &places)?));
             }
@@ -36,9 +45,13 @@ impl<D: Device> Routed<D> {
     }
 }
 
-impl<D: Device> Device for Routed<D> {
+impl Device for Routed {
+    fn groups(&self) -> usize {
+        self.usual.groups()
+    }
+
     fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
-        self.usual.grams(orders)
+        self.wide.grams(orders)
     }
 
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
@@ -56,6 +69,6 @@ impl<D: Device> Device for Routed<D> {
     }
 
     fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
-        self.usual.misfit(rows, networks)
+        self.wide.misfit(rows, networks)
     }
 }

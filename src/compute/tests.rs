@@ -7,8 +7,9 @@ use rand::RngExt;
 
 use super::cpu::Cpu;
 use super::gpu::testing::{self as gpu, Variant};
-use super::{Adjoint, Device, GramOrder, Misfit, Network, Seed, Sums};
-use crate::data::Rows;
+use super::{Adjoint, Device, GramOrder, Misfit, Network, Precision, Seed, Sums};
+use crate::data::{Points, Rows};
+use crate::linalg::mean;
 use crate::model::{Shape, normal};
 use crate::testing::{assert_close, moderate, network, plain, rng, rows, shape};
 
@@ -116,6 +117,72 @@ fn passes_agree_at_awkward_sizes() {
     for (n, d) in [(1, 1), (2, 3), (5, 4), (63, 5), (64, 2), (65, 1), (255, 7), (256, 8), (257, 9), (1031, 21)] {
         let (data, networks) = problem(n, &mixed_shapes(d), n as u64);
         check(&data, n, &networks);
+    }
+}
+
+#[test]
+fn wide_forces_in_the_shaders_are_as_precise_as_the_accept_step() {
+    let (data, networks) = problem(301, &[mixed_shapes(6), vec![shape(6, &[2], 37, 41)]].concat(), 13);
+    for variant in [Variant::Best, Variant::NoFeatures] {
+        for (got, network) in on_device(&gpu::open_wide(&data, variant), 301, &networks).iter().zip(&networks) {
+            compare("wide forces", got, &plainly(&data, 301, network), WIDE);
+        }
+    }
+}
+
+#[test]
+fn sums_before_the_whitening_give_the_same_in_float64() {
+    let (data, mut networks) = problem(1031, &mixed_shapes(6), 17);
+    networks.iter_mut().for_each(|network| network.shortcuts.precision = Precision::WideUnwhitened);
+    for (got, network) in on_device(&Cpu::<f64>::new(data.clone()), 1031, &networks).iter().zip(&networks) {
+        compare("unwhitened sums", got, &plainly(&data, 1031, network), WIDE);
+    }
+}
+
+#[test]
+fn passes_agree_where_bandwidths_are_zero() {
+    let (data, mut networks) = problem(301, &mixed_shapes(13), 14);
+    for (index, node) in networks.iter_mut().flat_map(|network| &mut network.layers[0].nodes).enumerate() {
+        // From every input to none.
+        node.bandwidths.iter_mut().step_by(1 + index % 4).for_each(|bandwidth| *bandwidth = 0.0);
+    }
+    check(&data, 301, &networks);
+}
+
+#[test]
+fn float16_rows_give_the_forces_of_rounded_rows_and_leave_the_precise_pass_alone() {
+    let (data, mut networks) = problem(301, &mixed_shapes(6), 15);
+    networks.iter_mut().for_each(|network| network.shortcuts.precision = Precision::HalfRows);
+    let x = Points::from_fn(301, 6, |i, j| half::f16::from_f32(data.x.at(i, j) as f32).to_f64());
+    let rounded = Rows { x, y: data.y.clone() };
+    for device in [&Cpu::<f32>::new(data.clone()) as &dyn Device, &gpu::open(&data, Variant::NoFeatures)] {
+        for (got, network) in on_device(device, 301, &networks).iter().zip(&networks) {
+            let both = plainly(&data, 301, network).into_iter().zip(plainly(&rounded, 301, network));
+            let expected = both.map(|(exact, rounded)| if exact.2 { exact } else { rounded }).collect();
+            // The rounding itself is worth more than this.
+            compare("float16 rows", got, &expected, SINGLE / 10.0);
+        }
+    }
+}
+
+#[test]
+fn a_flat_node_is_its_kernel_to_first_order() {
+    let (data, mut networks) = problem(1031, &[shape(7, &[3], 9, 6), shape(7, &[3, 2], 9, 6)], 16);
+    for network in &mut networks {
+        network.shortcuts.flat = vec![true, false, true];
+        // Σ A² is about 1e-6, and the weights cancel, so the node varies as much as the others.
+        for node in network.layers[0].nodes.iter_mut().step_by(2) {
+            let centre = mean(&node.weights);
+            node.bandwidths.iter_mut().for_each(|bandwidth| *bandwidth *= 1e-3);
+            node.weights.iter_mut().for_each(|weight| *weight = 1e6 * (*weight - centre));
+        }
+    }
+    let cpu = Cpu::<f32>::new(data.clone());
+    for (got, network) in on_device(&cpu, 1031, &networks).iter().zip(&networks) {
+        let rough = |results: &Results| results.iter().filter(|(.., precise)| !precise).cloned().collect();
+        compare("flat nodes", &rough(got), &rough(&plainly(&data, 1031, network)), SINGLE);
+        let unflagged = Network { shortcuts: Default::default(), ..network.clone() };
+        assert!(on_device(&cpu, 1031, &[unflagged])[0] != *got);
     }
 }
 
@@ -265,10 +332,10 @@ fn a_chain_too_large_for_the_buffers_is_an_error() {
 #[test]
 fn routing_gives_each_chain_the_precision_that_it_needs() {
     let (data, mut networks) = problem(100, &mixed_shapes(2), 12);
-    (networks[0].needs_float64, networks[3].needs_float64) = (true, true);
+    [0, 3].into_iter().for_each(|chain| networks[chain].shortcuts.precision = Precision::Wide);
     let [mut expected, wide] = [&Cpu::<f32>::new(data.clone()) as &dyn Device, &Cpu::<f64>::new(data.clone())]
         .map(|cpu| on_device(cpu, 100, &networks));
     assert!(expected[0] != wide[0]);
     (expected[0], expected[3]) = (wide[0].clone(), wide[3].clone());
-    assert!(on_device(&super::Routed::new(Cpu::<f32>::new(data.clone()), &data), 100, &networks) == expected);
+    assert!(on_device(&super::Routed::cpu(&data), 100, &networks) == expected);
 }

@@ -3,38 +3,53 @@
 use std::sync::Arc;
 
 use super::Event;
-use crate::compute::cpu::Cpu;
-use crate::compute::gpu::{Adapter, Gpu, adapters};
-use crate::compute::{Device, Routed};
+use super::plan::Plan;
+use crate::compute::gpu::{Adapter, Card};
+use crate::compute::race::Race;
+use crate::compute::{Device, Fallback, Routed};
 use crate::data::Rows;
-use crate::error::{Error, Result};
-use crate::options;
+use crate::error::Result;
+use crate::options::{self, Options};
 
-/// With fewer rows a gradient is mostly Cholesky work and round trips, which a GPU does not shorten.
-const GPU_ROWS: usize = 5000;
+/// No GPU answers two round trips in less than this many seconds, so a CPU that is quicker needs no rival.
+const ROUND_TRIPS: f64 = 5e-4;
 
-const NO_ADAPTER: &str = "--device gpu found no graphics adapter. Install your card's driver with its Vulkan support \
-    (on Debian or Ubuntu: mesa-vulkan-drivers for AMD, Intel and a software adapter, or NVIDIA's driver), or use \
-    --device cpu";
+pub type Opener = fn(&Options, &Arc<Rows>, &Plan, &mut dyn FnMut(Event)) -> Result<(Box<dyn Device>, String)>;
 
 /// The device holding the rows, and its name.
 pub fn open(
-    choice: options::Device,
+    options: &Options,
     data: &Arc<Rows>,
+    plan: &Plan,
     observer: &mut dyn FnMut(Event),
 ) -> Result<(Box<dyn Device>, String)> {
-    let reason = match choice {
-        options::Device::Cpu => String::new(),
-        options::Device::Gpu => {
-            return gpu(adapters().first().ok_or_else(|| Error::Device(NO_ADAPTER.into()))?, data, observer);
-        }
-        options::Device::Auto => match adapters().iter().find(|adapter| !adapter.software) {
-            None => "no GPU found: ".to_owned(),
-            Some(_) if data.y.len() < GPU_ROWS => "too few rows for the GPU to help: ".to_owned(),
-            Some(adapter) => match gpu(adapter, data, observer) {
-                Ok(opened) => return Ok(opened),
-                Err(error) => format!("{} cannot be used ({error}): ", adapter.name),
-            },
+    let cpu = Routed::cpu(data);
+    let race = || (options.device == options::Device::Auto).then(|| Race::new(data, plan.deepest(), plan.chains));
+    let adapter = match options.device {
+        options::Device::Cpu => None,
+        options::Device::Gpu => Some(Adapter::require(options.adapter.as_deref())?),
+        options::Device::Auto => Adapter::find(options.adapter.as_deref(), false)?,
+    };
+    let reason = match adapter {
+        None if options.device == options::Device::Cpu => String::new(),
+        None => "no GPU found: ".to_owned(),
+        Some(adapter) => match contest(&adapter, data, race().as_ref().map(|race| (race, &cpu))) {
+            Ok(Verdict::Gpu { device, precise }) => {
+                let caveat =
+                    if adapter.software { ": its results are right, but --device cpu is much faster" } else { "" };
+                observer(Event::Note(format!("running on the {}{caveat}", adapter.label())));
+                if !precise {
+                    observer(Event::Note(
+                        "its shaders failed the precision test, so the CPU takes the accept step's sums".into(),
+                    ));
+                }
+                return Ok((Box::new(Fallback::new(device, cpu)), adapter.label()));
+            }
+            Ok(Verdict::Cpu(reason)) => reason,
+            Err(error) => {
+                observer(Event::Warning(format!("{} cannot be used: {error}", adapter.name)));
+                String::new()
+            }
         },
     };
     let threads = rayon::current_num_threads();
@@ -42,18 +57,51 @@ pub fn open(
         "{reason}running on the CPU with {threads} thread{}",
         if threads == 1 { "" } else { "s" }
     )));
-    Ok((Box::new(Routed::new(Cpu::<f32>::new(data.clone()), data)), "cpu".to_owned()))
+    Ok((Box::new(cpu), "cpu".to_owned()))
 }
 
-fn gpu(adapter: &Adapter, data: &Arc<Rows>, observer: &mut dyn FnMut(Event)) -> Result<(Box<dyn Device>, String)> {
-    let gpu = Gpu::open(adapter, data)?;
-    let (kind, caveat) = match adapter.software {
-        true => ("software adapter", ": its results are right, but --device cpu is much faster"),
-        false => ("GPU", ""),
-    };
-    observer(Event::Note(format!("running on the {kind} {}{caveat}", adapter.name)));
-    if !gpu.is_precise() {
-        observer(Event::Note("its shaders failed the precision test, so the CPU takes the accept step's sums".into()));
+enum Verdict {
+    Gpu { device: Routed, precise: bool },
+    Cpu(String),
+}
+
+/// Opens the adapter, unless its `rival` is faster.
+fn contest(adapter: &Adapter, data: &Arc<Rows>, rival: Option<(&Race, &Routed)>) -> Result<Verdict> {
+    let rival = rival.map(|(race, cpu)| Ok((race, race.seconds(cpu)?))).transpose()?;
+    if rival.is_some_and(|(_, seconds)| seconds < ROUND_TRIPS) {
+        return Ok(Verdict::Cpu("too little work for the GPU to help: ".to_owned()));
     }
-    Ok((Box::new(Routed::new(gpu, data)), format!("{kind} {}", adapter.name)))
+    let card = Card::open(adapter)?;
+    let device = card.load(data)?;
+    if let Some((race, seconds)) = rival {
+        let ratio = race.seconds(&device)? / seconds;
+        if ratio > 1.0 {
+            return Ok(Verdict::Cpu(format!("{} takes {ratio:.1} times as long on this table: ", adapter.name)));
+        }
+    }
+    Ok(Verdict::Gpu { device, precise: card.precise })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::compute::cpu::Cpu;
+    use crate::compute::gpu::adapters;
+    use crate::testing::{Watched, rng, rows, shape};
+
+    #[test]
+    fn the_faster_device_wins() {
+        let (data, adapter) = (rows(300, 2, &mut rng(0)), &adapters()[0]);
+        let race = Race::new(&data, &shape(2, &[2], 4, 4), 1);
+        // Far longer than any adapter needs for so few rows.
+        let slow = Watched::new(Cpu::<f32>::new(data.clone()), |_| std::thread::sleep(Duration::from_millis(500)));
+        let slow = Routed::new(slow, Cpu::<f64>::new(data.clone()));
+        assert!(matches!(contest(adapter, &data, Some((&race, &slow))).unwrap(), Verdict::Gpu { precise: true, .. }));
+        let data = rows(2000, 20, &mut rng(0));
+        let race = Race::new(&data, &shape(20, &[4], 48, 64), 2);
+        let verdict = contest(adapter, &data, Some((&race, &Routed::cpu(&data)))).unwrap();
+        assert!(!adapter.software || matches!(verdict, Verdict::Cpu(_)));
+    }
 }

@@ -1,5 +1,7 @@
 //! What a fit tells its caller while it runs.
 
+use crate::compute::Device;
+
 /// A stage of a fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -40,9 +42,11 @@ pub enum Event {
     Progress(Progress),
 }
 
-/// Turns iterations into progress.
+/// Turns iterations into progress, and a device's failure into a warning.
 pub struct Meter<'a> {
     observer: &'a mut (dyn FnMut(Event) + Send),
+    /// Until it has failed.
+    device: Option<&'a dyn Device>,
     progress: Progress,
     /// The work of each stage that counts.
     stages: Vec<(Stage, f64)>,
@@ -56,8 +60,14 @@ pub fn work(rows: usize) -> f64 {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(observer: &'a mut (dyn FnMut(Event) + Send), stages: Vec<(Stage, f64)>) -> Self {
-        Self { observer, progress: Progress { stage: Stage::Start, iteration: 0, fraction: 0.0 }, stages, end: 0.0 }
+    pub fn new(observer: &'a mut (dyn FnMut(Event) + Send), device: &'a dyn Device, stages: Vec<(Stage, f64)>) -> Self {
+        Self {
+            observer,
+            device: Some(device),
+            progress: Progress { stage: Stage::Start, iteration: 0, fraction: 0.0 },
+            stages,
+            end: 0.0,
+        }
     }
 
     fn share(&self, work: f64) -> f64 {
@@ -73,6 +83,9 @@ impl<'a> Meter<'a> {
     }
 
     pub fn iterated(&mut self, work: f64) {
+        if let Some(cause) = self.device.take_if(|device| device.failure().is_some()).and_then(Device::failure) {
+            (self.observer)(Event::Warning(format!("{cause}. The run goes on on the CPU, and no draw is lost")));
+        }
         self.progress.iteration += 1;
         self.progress.fraction = (self.progress.fraction + self.share(work)).min(self.end);
         (self.observer)(Event::Progress(self.progress));

@@ -3,6 +3,7 @@
 mod device;
 mod event;
 mod plan;
+mod tuning;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -14,48 +15,57 @@ use rayon::prelude::*;
 pub use event::{Event, Progress, Stage};
 
 use crate::data::{Rows, Scaling, Table};
-use crate::error::{Error, Result, refuse};
-use crate::model::{Model, State};
+use crate::error::{Result, refuse};
+use crate::model::{Jitter, Model, State};
 use crate::options::{Options, Scale};
 use crate::posterior::{Importance, Mixing, Probes, thinned};
 use crate::random::{Purpose, stream};
-use crate::sampler::{Mixture, Pilot, Weight, knots, schedule, start, warm_up, weigh_depths};
+use crate::sampler::{Mixture, Pilot, knots, schedule};
 use crate::store::{Record, Run};
 use crate::target::{Pooled, Target};
+use crate::threads;
 use event::{Meter, work};
 use plan::Plan;
+use tuning::{RUNG_WORK, Tuning};
 
 /// Importance is measured on about this many draws, evenly spaced.
 const IMPORTANCE_DRAWS: usize = 400;
 /// A fit that runs until it has converged looks every so many iterations.
 const CHECK_EVERY: usize = 100;
-/// About the work of a rung of the ladder, in iterations.
-const RUNG_WORK: f64 = 0.4;
 
 /// Samples the posterior for `table`. `observer` hears of the fit's progress.
 ///
 /// The same table, options and device give the same draws.
 pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
     options.check()?;
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build();
-    let threads = threads.map_err(|error| Error::Device(format!("cannot start threads: {error}; lower --threads")))?;
-    threads.install(|| run(table, options, &mut observer))
+    threads::with(options.threads, || run(table, options, device::open, &mut observer))
 }
 
-fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send)) -> Result<Run> {
+fn run(
+    table: &Table,
+    options: &Options,
+    open: device::Opener,
+    observer: &mut (dyn FnMut(Event) + Send),
+) -> Result<Run> {
     let (began, seed) = (Instant::now(), options.seed);
     let (scaling, data) = prepare(table, options, observer)?;
     let plan = Plan::new(options, table, &scaling, &data)?;
-    let (device, device_name) = device::open(options.device, &data, observer)?;
+    let (device, mut device_name) = open(options, &data, &plan, observer)?;
     let rows = data.y.len();
-    let mut meter = Meter::new(observer, stages(&plan, rows));
+    let mut meter = Meter::new(observer, &*device, stages(&plan, rows));
 
     meter.begin(Stage::Start);
     let pilot = Pilot::fit(&plan.setting.model, &data, seed)?;
     let knots = knots::choose(&data.x, &pilot.knot_weights(), plan.knots());
-    let (pooled, model) = (Pooled::new(&knots, &data), Model { knots, ..plan.setting.model.clone() });
-    let target = Target { exact: pooled.as_ref(), ..Target::new(&model, &*device, rows) };
-    let (mut mixture, depths) = tune(target, &data, &plan, &pilot, seed, &mut meter)?;
+    let (pooled, mut model) = (Pooled::new(&knots, &data), Model { knots, ..plan.setting.model.clone() });
+    let first = model.clone();
+    let target = Target { exact: pooled.as_ref(), ..Target::new(&first, &*device, rows) };
+    let tuning = Tuning::begin(target, &data, &plan, &pilot, seed, &mut meter)?;
+    if let Some(noise_sd) = tuning.noise_sd().filter(|_| options.jitter.is_none()) {
+        model.jitter = Jitter::for_rows(rows, noise_sd);
+    }
+    let target = Target { model: &model, ..target };
+    let (mut mixture, depths) = tuning.finish(target, &plan, seed, &mut meter)?;
 
     meter.begin(Stage::Sampling);
     let (sampling_began, probes) = (Instant::now(), Probes::choose(&data.x, seed));
@@ -71,11 +81,14 @@ fn run(table: &Table, options: &Options, observer: &mut (dyn FnMut(Event) + Send
     };
     let importance = importance_draws.par_iter().map(measure).collect::<Result<_>>()?;
 
+    if device.failure().is_some() {
+        device_name += ", then cpu";
+    }
     let record = Record {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         seed,
         device: device_name,
-        flags: plan.flags(options),
+        flags: plan.flags(options, model.jitter),
         rows,
         chains: plan.chains,
         warmup: plan.warmup,
@@ -138,7 +151,7 @@ fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) ->
 /// The expected work of the stages. The ladder's is a guess.
 fn stages(plan: &Plan, rows: usize) -> Vec<(Stage, f64)> {
     let depths = plan.shapes.len() as f64;
-    let warmup: f64 = schedule(rows, plan.knots(), plan.warmup).into_iter().map(work).sum();
+    let warmup: f64 = schedule(rows, plan.knots(), plan.warmup).iter().map(|phase| work(phase.rows)).sum();
     let rungs = (3 * plan.ladder().longest).max(plan.ladder().rungs / plan.chains);
     let ladder = if depths > 1.0 { depths * RUNG_WORK * rungs as f64 } else { 0.0 };
     vec![
@@ -146,36 +159,6 @@ fn stages(plan: &Plan, rows: usize) -> Vec<(Stage, f64)> {
         (Stage::Depth, ladder * work(rows)),
         (Stage::Sampling, plan.draws as f64 * work(rows)),
     ]
-}
-
-/// Warms up the chains of each depth, and weighs the depths if there are several.
-fn tune(
-    target: Target,
-    data: &Rows,
-    plan: &Plan,
-    pilot: &Pilot,
-    seed: u64,
-    meter: &mut Meter,
-) -> Result<(Mixture, Vec<Weight>)> {
-    meter.begin(Stage::Warmup);
-    let (mut members, mut lengths) = (Vec::new(), stream(seed, Purpose::Trajectories, 0));
-    for (index, shape) in plan.shapes.iter().enumerate() {
-        let starts = (0..plan.chains).into_par_iter().map(|chain| {
-            let mut rng = stream(seed, Purpose::Chain, index * plan.chains + chain);
-            (start(target.model, shape, pilot, &mut rng), rng)
-        });
-        let mut report = |rows| meter.iterated(work(rows));
-        members.push(warm_up(target, &data.x, starts.collect(), &mut lengths, plan.warmup, &mut report)?);
-    }
-    let (mut depths, mut probabilities) = (Vec::new(), vec![1.0]);
-    if members.len() > 1 {
-        meter.begin(Stage::Depth);
-        let mut report =
-            |walkers: usize| meter.iterated(RUNG_WORK * work(target.rows) * walkers as f64 / plan.chains as f64);
-        depths = weigh_depths(target, &mut members, plan.ladder(), stream(seed, Purpose::Ladder, 0), &mut report)?;
-        probabilities = depths.iter().map(|weight| weight.probability).collect();
-    }
-    Ok((Mixture::new(members, probabilities, lengths, stream(seed, Purpose::Depths, 0)), depths))
 }
 
 /// The kept states, and f at the probes for each.
@@ -197,4 +180,54 @@ fn sample(
         }
     }
     Ok((states, at_probes))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+    use crate::compute::gpu::testing::breakable;
+    use crate::compute::{Fallback, Routed};
+    use crate::options::Knots;
+    use crate::testing::{Watched, rng, rows};
+
+    #[test]
+    fn a_gpu_that_is_lost_among_the_draws_costs_a_warning_and_no_draw() {
+        static PASSES: AtomicUsize = AtomicUsize::new(0);
+        static FUSE: AtomicUsize = AtomicUsize::new(usize::MAX);
+        let open: device::Opener = |_, data, _, _| {
+            let (gpu, lose) = breakable(data);
+            let fuse = move |_: &mut _| {
+                if PASSES.fetch_add(1, Ordering::Relaxed) == FUSE.load(Ordering::Relaxed) {
+                    lose();
+                }
+            };
+            Ok((Box::new(Fallback::new(Watched::new(gpu, fuse), Routed::cpu(data))), "GPU".into()))
+        };
+        let data = rows(60, 2, &mut rng(0));
+        let table = Table::new(&["a", "b"], &data.x.rows(60), "y", &data.y).unwrap();
+        let options = Options {
+            knots: Knots::Fixed(4, 6),
+            chains: Some(2),
+            warmup: Some(4),
+            draws: Some(8),
+            ..Options::default()
+        };
+        let whole = run(&table, &options, open, &mut |_| {}).unwrap();
+
+        let mut warnings = Vec::new();
+        let mut observer = |event| match event {
+            Event::Progress(Progress { stage: Stage::Sampling, iteration: 3, .. }) => {
+                FUSE.store(PASSES.load(Ordering::Relaxed) + 5, Ordering::Relaxed);
+            }
+            Event::Warning(warning) => warnings.push(warning),
+            _ => {}
+        };
+        let broken = run(&table, &options, open, &mut observer).unwrap();
+        assert!(matches!(&warnings[..], [warning] if warning.contains("on the CPU")), "{warnings:?}");
+        assert_eq!((broken.record.device.as_str(), broken.states.len()), ("GPU, then cpu", 16));
+        assert!(broken.states[..6] == whole.states[..6] && broken.states[14..] != broken.states[4..6]);
+        assert!(broken.record.tallies.iter().all(|tally| tally.trajectories == 8 && tally.failed == 0));
+    }
 }

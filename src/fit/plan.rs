@@ -3,7 +3,7 @@
 use crate::data::{Rows, Scaling, Table};
 use crate::error::Result;
 use crate::memory;
-use crate::model::{Prior, Shape, Slot};
+use crate::model::{Jitter, Prior, Shape, Slot};
 use crate::options::{Knots, Noise, Options};
 use crate::sampler::{DENSE_BANDWIDTHS, Effort, JACOBIAN_ROWS, fewest_walkers, knots};
 use crate::setting::Setting;
@@ -47,7 +47,7 @@ impl Plan {
         Ok(plan)
     }
 
-    fn deepest(&self) -> &Shape {
+    pub fn deepest(&self) -> &Shape {
         &self.shapes[self.shapes.len() - 1]
     }
 
@@ -87,7 +87,7 @@ impl Plan {
     }
 
     /// The flags that give this model again.
-    pub fn flags(&self, options: &Options) -> String {
+    pub fn flags(&self, options: &Options, jitter: Jitter) -> String {
         let (Setting { model, depth, width, .. }, shape) = (&self.setting, self.deepest());
         let knots = match options.knots {
             Knots::All => "all".to_owned(),
@@ -103,8 +103,13 @@ impl Plan {
             Noise::Auto => "auto".to_owned(),
             Noise::Known(sd) => sd.to_string(),
         };
+        let jitter = if jitter == Jitter::USUAL && options.jitter.is_none() {
+            String::new()
+        } else {
+            format!(" --jitter {:e}", jitter.full)
+        };
         format!(
-            "--depth {depth}{width} --knots {knots} --prior {} {scale} --alpha {} --noise {noise} --scale {} --seed {}",
+            "--depth {depth}{width} --knots {knots} --prior {} {scale} --alpha {} --noise {noise}{jitter} --scale {} --seed {}",
             model.prior, model.alpha, options.scale, options.seed
         )
     }

@@ -59,6 +59,13 @@ pub fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
     result
 }
 
+/// A square matrix, made a column at a time. `Mat::from_fn` does not vectorise.
+pub fn by_columns(size: usize, mut fill: impl FnMut(usize, &mut [f64])) -> Mat<f64> {
+    let mut matrix = Mat::zeros(size, size);
+    (0..size).for_each(|l| fill(l, matrix.col_as_slice_mut(l)));
+    matrix
+}
+
 pub fn times(matrix: MatRef<f64>, vector: &[f64]) -> Vec<f64> {
     product(matrix, MatRef::from_column_major_slice(vector, vector.len(), 1)).col_as_slice(0).to_vec()
 }
@@ -88,6 +95,10 @@ impl Cholesky {
 
     pub fn lower(&self) -> MatRef<'_, f64> {
         self.0.as_ref()
+    }
+
+    pub fn column(&self, index: usize) -> &[f64] {
+        self.0.col_as_slice(index)
     }
 
     /// Σ log Lᵢᵢ

@@ -8,7 +8,7 @@ use crate::linalg::dot;
 ///
 /// A smooth node varies by only about √s, and the next layer may magnify that at will. A fixed jitter would blur such
 /// a node; this one stays the same small share of its variance.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Jitter {
     pub full: f64,
     /// Keeps the Cholesky factorisation clear of float64's rounding.
@@ -18,6 +18,23 @@ pub struct Jitter {
 impl Jitter {
     pub const USUAL: Self = Self { full: 1e-6, floor: 1e-10 };
 
+    /// The least of 1, 2 and 5 times a power of ten under which float32 forces are good on so many rows, but no more than
+    /// a small share of the noise variance, and no less than the usual. More than 2e-5 gains nothing: the posterior
+    /// makes up for it with steeper later layers, which magnify the rounding again.
+    pub fn for_rows(rows: usize, noise_sd: f64) -> Self {
+        const STRAIN: f64 = 2e11;
+        const SHARE: f64 = 0.03;
+        let ladder = [1e-6, 2e-6, 5e-6, 1e-5, 2e-5].map(|full| Self { full, ..Self::USUAL });
+        let harmless = &ladder[..ladder.partition_point(|jitter| jitter.full <= SHARE * noise_sd.powi(2)).max(1)];
+        *harmless.iter().find(|jitter| jitter.strain(rows, noise_sd) <= STRAIN).unwrap_or(&harmless[harmless.len() - 1])
+    }
+
+    /// The variance of float32's error in a force grows as this: each row's rounding is magnified by up to 1/√jitter,
+    /// and weighed by its residual over σ².
+    pub fn strain(self, rows: usize, noise_sd: f64) -> f64 {
+        rows as f64 / (noise_sd.powi(2) * self.full)
+    }
+
     pub fn at(self, bandwidths: &[f64]) -> f64 {
         self.floor + self.full / (1.0 + 1.0 / dot(bandwidths, bandwidths))
     }
@@ -26,5 +43,17 @@ impl Jitter {
     pub fn slopes(self, bandwidths: &[f64]) -> Vec<f64> {
         let spread = 1.0 + dot(bandwidths, bandwidths);
         bandwidths.iter().map(|bandwidth| 2.0 * self.full * (bandwidth / spread).powi(2)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_grows_with_the_rows_but_stays_small_beside_the_noise() {
+        let sizes =
+            [(500, 0.1), (10_000, 0.08), (1_000_000, 0.07), (1_000_000, 0.02), (1_000_000, 1e-4), (1 << 30, 0.5)];
+        assert_eq!(sizes.map(|(rows, sd)| Jitter::for_rows(rows, sd).full), [1e-6, 1e-5, 2e-5, 1e-5, 1e-6, 2e-5]);
     }
 }

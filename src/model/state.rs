@@ -73,6 +73,11 @@ impl Shape {
         (0..self.nodes(layer)).map(move |node| self.slot(layer, node))
     }
 
+    /// The nodes that feed the last one; none at depth 0.
+    pub fn last_hidden_slots(&self) -> impl Iterator<Item = Slot> {
+        self.depth().checked_sub(1).into_iter().flat_map(|layer| self.layer_slots(layer))
+    }
+
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         (0..=self.depth()).flat_map(|layer| self.layer_slots(layer))
     }
@@ -96,6 +101,11 @@ impl State {
 
     pub fn bandwidths(&self, slot: &Slot) -> Vec<f64> {
         self.values[slot.bandwidths.clone()].iter().map(|t| t.exp()).collect()
+    }
+
+    /// The last node's bandwidth on one of its inputs.
+    pub fn link(&self, input: usize) -> f64 {
+        self.values[self.shape.last().bandwidths.start + input].exp()
     }
 
     pub fn whitened(&self, slot: &Slot) -> &[f64] {

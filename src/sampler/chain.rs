@@ -6,10 +6,11 @@ use rand::RngExt;
 
 use super::anchor::Anchor;
 use super::seating::Seating;
+use crate::compute::Device;
 use crate::error::{Error, Result};
 use crate::model::{Model, State};
 use crate::random::Stream;
-use crate::target::{Batch, Density, Evaluated, Factored, Job, Mode, Target};
+use crate::target::{Batch, Density, Evaluated, Factored, Guide, Job, Mode, Target};
 
 #[derive(Clone)]
 pub struct Chain {
@@ -23,12 +24,16 @@ pub struct Chain {
     pub anchor: Option<Arc<Anchor>>,
     /// log q(v | the rest) of the last node, once a collapsed move has needed it.
     log_conditional: Option<f64>,
+    /// Whether the passes had moved to another device when that was noted.
+    after_failure: bool,
     pub rng: Stream,
 }
 
 /// A candidate state. In collapsed mode its last v is still to be drawn.
-pub struct Proposal {
+pub struct Proposal<'a> {
     pub state: State,
+    /// If there are any, `state` holds scores under them. The accept step adds the log Jacobian at the proposal.
+    pub guides: &'a [Guide],
     /// If it differs from the chain's.
     pub seating: Option<Seating>,
     /// If the move has it at hand.
@@ -37,9 +42,9 @@ pub struct Proposal {
     pub log_ratio: f64,
 }
 
-impl Proposal {
+impl Proposal<'_> {
     pub fn new(state: State, log_ratio: f64) -> Self {
-        Self { state, seating: None, evaluated: None, log_ratio }
+        Self { state, guides: &[], seating: None, evaluated: None, log_ratio }
     }
 }
 
@@ -66,7 +71,8 @@ impl Chain {
         let densities = target.densities(&points)?;
         let chain = |(((state, rng), evaluated), density): (((State, _), Option<Evaluated>), Option<Density>)| {
             let (seating, factored) = (Seating::first(target.model, &state.shape), Arc::new(evaluated?.factored));
-            Some(Self { state, seating, factored, density: density?, anchor: None, log_conditional: None, rng })
+            let (density, after_failure) = (density?, false);
+            Some(Self { state, seating, factored, density, anchor: None, log_conditional: None, after_failure, rng })
         };
         starts.into_iter().zip(evaluated).zip(densities).map(chain).collect::<Option<_>>().ok_or_else(no_start)
     }
@@ -92,6 +98,13 @@ impl Chain {
     pub fn remember(&mut self, evaluated: Option<&Evaluated>) {
         if let Some(conditional) = evaluated.and_then(|at| at.conditional.as_ref()) {
             self.log_conditional = Some(conditional.log_density(self.state.whitened(&self.state.shape.last())));
+        }
+    }
+
+    /// Forgets the conditional density if another device gave it. Each rounds its way to a q of its own.
+    pub fn follow(&mut self, device: &dyn Device) {
+        if device.failure().is_some() && !self.after_failure {
+            (self.log_conditional, self.after_failure) = (None, true);
         }
     }
 
@@ -127,9 +140,16 @@ pub fn settle(
     let mut bare: Vec<_> = (proposals.iter_mut().zip(&*chains))
         .filter_map(|(proposal, chain)| Some((proposal.as_mut().filter(|new| new.evaluated.is_none())?, chain)))
         .collect();
-    let jobs: Vec<_> = bare.iter().map(|(proposal, chain)| Job::new(&proposal.state, Some(&chain.factored))).collect();
+    let jobs: Vec<_> =
+        bare.iter().map(|(new, chain)| Job::new(&new.state, Some(&chain.factored)).guided(new.guides)).collect();
     let evaluated = target.evaluate(mode, &jobs)?;
     bare.iter_mut().zip(evaluated).for_each(|((proposal, _), evaluated)| proposal.evaluated = evaluated);
+    for proposal in proposals.iter_mut().flatten() {
+        if let Some(Evaluated { factored, .. }) = &proposal.evaluated {
+            let (state, log_jacobian) = factored.unguided(&proposal.state);
+            (proposal.state, proposal.log_ratio) = (state, proposal.log_ratio + log_jacobian);
+        }
+    }
 
     let mut log_conditionals = vec![None; chains.len()];
     if mode == Mode::Collapsed {

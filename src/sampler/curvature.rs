@@ -1,27 +1,25 @@
-//! The Gauss–Newton curvature of the log density, from which warm-up builds each chain's metric.
-//!
-//! With J the Jacobian of the fitted values it is JᵀJ/s² in joint mode, and Jᵀ(I − Φ(ΦᵀΦ + s²I)⁻¹Φᵀ)J/s² in collapsed
-//! mode, where the last node makes up for whatever lies in the span of its features.
+//! A running mean of a chain's curvature, from which warm-up builds its metric.
 
 use faer::Mat;
 
 use super::chain::Chain;
+use super::gauss_newton::gauss_newton;
+use super::guides::{Guides, carried};
 use super::metric::Metric;
 use crate::data::Points;
 use crate::linalg::{Cholesky, product};
-use crate::model::{Model, NOISE, Prior, Slot, State, clip};
-use crate::target::{Factored, FactoredNode, Mode, Target};
+use crate::model::{Model, NOISE, Prior, Shape};
+use crate::target::{Guide, Mode, Target};
 
-/// J is taken on this many rows at most.
-pub const JACOBIAN_ROWS: usize = 4096;
 /// A collapsed last node is taken with this many knots at most.
 const LAST_KNOTS: usize = 512;
 /// Each node's largest bandwidths are dense in the metric, this many at most.
 pub const DENSE_BANDWIDTHS: usize = 32;
 /// A bandwidth above this is worth a place in the dense part.
 pub const AWAKE: f64 = 0.05;
-/// The step of the finite differences that give J.
-const NUDGE: f64 = 1e-5;
+
+/// The most that the forces' outer products count for in the metric.
+const FELT_SHARE: f64 = 0.5;
 
 /// Masses that the prior, and what Gauss–Newton leaves out, add to the diagonal.
 const WHITENED_MASS: f64 = 1.0;
@@ -40,12 +38,28 @@ pub struct Curvature {
     sum: Mat<f64>,
     alpha: f64,
     weight: f64,
+    /// Where the moves are guided: the guides, and the sum of the curvatures in their coordinates.
+    guided: Option<(Guides, Mat<f64>)>,
+    /// The sum of the outer products of the forces along trajectories, less the prior's masses; and their number.
+    felt: (Mat<f64>, f64),
 }
 
 /// Those of the frame's `values` that a chain has now: their positions in that list, and in the chain's state.
 fn present(values: &[usize], chain: &Chain) -> (Vec<usize>, Vec<usize>) {
     let places = chain.seating.places(&chain.state.shape);
     values.iter().enumerate().filter_map(|(row, value)| Some((row, places.binary_search(value).ok()?))).unzip()
+}
+
+fn add_at(sum: &mut Mat<f64>, rows: &[usize], part: &Mat<f64>) {
+    for (l, &column) in rows.iter().enumerate() {
+        rows.iter().enumerate().for_each(|(k, &row)| sum[(row, column)] += part[(k, l)]);
+    }
+}
+
+fn masses(shape: &Shape) -> Vec<f64> {
+    let mut masses = vec![WHITENED_MASS; shape.parameters()];
+    shape.slots().for_each(|slot| masses[slot.bandwidths].fill(BANDWIDTH_MASS));
+    masses
 }
 
 impl Curvature {
@@ -63,7 +77,21 @@ impl Curvature {
             }
         }
         dense.sort_unstable();
-        Self { mode, sum: Mat::zeros(dense.len(), dense.len()), dense, frozen, alpha: model.alpha, weight: 0.0 }
+        let sum = Mat::zeros(dense.len(), dense.len());
+        let guided = (state.shape.depth() > 0).then(|| (Guides::new(&state.shape), sum.clone()));
+        Self { mode, felt: (sum.clone(), 0.0), sum, dense, frozen, alpha: model.alpha, weight: 0.0, guided }
+    }
+
+    /// From now on the metric is for the state's own values.
+    pub fn drop_guides(&mut self) {
+        if self.guided.take().is_some() {
+            self.felt = (Mat::zeros(self.dense.len(), self.dense.len()), 0.0);
+        }
+    }
+
+    /// For the chain's present seating.
+    pub fn guides(&self, chain: &Chain) -> Vec<Guide> {
+        self.guided.as_ref().map_or(Vec::new(), |(guides, _)| guides.seated(chain))
     }
 
     /// Lets the mean so far count for only `kept` of its weight. Starts anew if an input outside the dense part woke.
@@ -74,32 +102,59 @@ impl Curvature {
         }
         self.sum *= faer::Scale(kept);
         self.weight *= kept;
+        // The forces take long to gather, and in the guides' coordinates they change little with the rows.
+        let felt = if self.guided.is_some() { kept.max(0.8) } else { kept };
+        self.felt = (&self.felt.0 * faer::Scale(felt), self.felt.1 * felt);
+        if let Some((guides, sum)) = &mut self.guided {
+            guides.fade(kept);
+            *sum *= faer::Scale(kept);
+        }
     }
 
-    /// Adds the curvature where the chain stands, unless it cannot be evaluated there. `x` holds the target's rows.
-    pub fn add(&mut self, target: Target, x: &Points, chain: &Chain) {
+    /// Adds the curvature where the chain stands, unless it cannot be evaluated there. `x` holds the target's rows,
+    /// and `force` is the gradient there.
+    pub fn add(&mut self, target: Target, x: &Points, chain: &Chain, force: &[f64]) {
         let ((rows, dense), mut state) = (present(&self.dense, chain), chain.state.clone());
         if self.mode == Mode::Collapsed {
             // L is triangular, so the first knots with the first of v give nearly the same function.
             state.shape.last_knots = state.shape.last_knots.min(LAST_KNOTS);
             state.values.truncate(state.shape.parameters());
         }
-        if let Some(curvature) = self.at(target, x, &state, &dense).filter(|curvature| curvature.is_all_finite()) {
-            let scale = self.alpha / target.model.alpha;
-            for (l, &column) in rows.iter().enumerate() {
-                rows.iter().enumerate().for_each(|(k, &row)| self.sum[(row, column)] += scale * curvature[(k, l)]);
-            }
-            self.weight += 1.0;
+        let Some(curvature) = gauss_newton(target, self.mode, x, &state, &dense).filter(|at| at.is_all_finite()) else {
+            return;
+        };
+        if let Some((guides, sum)) = &mut self.guided {
+            guides.add(chain, &dense, &curvature, force);
+            let carried = carried(target, chain, &guides.seated(chain), &dense, &curvature);
+            let Some(carried) = carried.filter(|at| at.is_all_finite()) else { return };
+            add_at(sum, &rows, &carried);
         }
+        add_at(&mut self.sum, &rows, &curvature);
+        self.weight += 1.0;
+    }
+
+    /// Adds the forces along one of the chain's trajectories. Their mean outer product is the mean curvature too, and
+    /// it shows what a few Gauss–Newton matrices miss: the walls where a clip lets go or a frozen input starts to tell.
+    pub fn feel(&mut self, chain: &Chain, forces: &[Vec<f64>]) {
+        let ((rows, dense), masses) = (present(&self.dense, chain), masses(&chain.state.shape));
+        let forces = Mat::from_fn(dense.len(), forces.len(), |k, point| forces[point][dense[k]]);
+        let mut outer = product(forces.as_ref(), forces.transpose());
+        dense.iter().enumerate().for_each(|(k, &index)| outer[(k, k)] -= forces.ncols() as f64 * masses[index]);
+        add_at(&mut self.felt.0, &rows, &outer);
+        self.felt.1 += forces.ncols() as f64;
     }
 
     /// The metric for the mean so far. Of the chain it reads only the shape and the seating.
     pub fn metric(&self, target: Target, chain: &Chain) -> Metric {
-        let (shape, (rows, dense)) = (&chain.state.shape, present(&self.dense, chain));
-        let mut masses = vec![WHITENED_MASS; shape.parameters()];
-        shape.slots().for_each(|slot| masses[slot.bandwidths].fill(BANDWIDTH_MASS));
-        let scale = target.model.alpha / self.alpha / self.weight.max(1e-30);
-        let mut matrix = Mat::from_fn(rows.len(), rows.len(), |k, l| scale * self.sum[(rows[k], rows[l])]);
+        let ((rows, dense), masses) = (present(&self.dense, chain), masses(&chain.state.shape));
+        let sum = self.guided.as_ref().map_or(&self.sum, |(_, sum)| sum);
+        // The forces' mean is noisy until there are many more of them than values.
+        let (felt, points) = (&self.felt.0, self.felt.1);
+        let share = FELT_SHARE * points / (points + 2.0 * self.dense.len() as f64 + 1.0);
+        let power = target.model.alpha / self.alpha;
+        let scales = [power * (1.0 - share) / self.weight.max(1e-30), power * share / points.max(1e-30)];
+        let entry = |k: usize, l: usize| scales[0] * sum[(rows[k], rows[l])] + scales[1] * felt[(rows[k], rows[l])];
+        let mut matrix = Mat::from_fn(rows.len(), rows.len(), entry);
         dense.iter().enumerate().for_each(|(i, &index)| matrix[(i, i)] += masses[index]);
         let frozen = present(&self.frozen, chain).1;
         let mut diagonal: Vec<_> = frozen.into_iter().map(|index| (index, FROZEN_MASS.sqrt())).collect();
@@ -114,94 +169,5 @@ impl Curvature {
                 Metric { dense: Vec::new(), factor: Cholesky::empty(), diagonal }
             }
         }
-    }
-
-    /// The curvature in the state's values `dense`.
-    fn at(&self, target: Target, x: &Points, state: &State, dense: &[usize]) -> Option<Mat<f64>> {
-        let (knots, rows) = (target.model.knot_points(&state.shape), target.rows.min(JACOBIAN_ROWS));
-        let factored = Factored::new(target.model, state, knots.followed_by(x, rows))?;
-        // A subsample stands for all the rows by having less noise.
-        let variance = target.model.tempered_variance(state) * rows as f64 / target.rows as f64;
-        let fit = Fit::new(target, self.mode, state, &factored);
-        let mut jacobian = Mat::zeros(rows, dense.len());
-        for slot in state.shape.slots() {
-            let node = factored.node(&slot);
-            let (values, features) = (node.values(state.whitened(&slot)), node.features());
-            let places = dense.iter().enumerate();
-            for (column, &index) in
-                places.filter(|(_, index)| (slot.bandwidths.start..slot.whitened.end).contains(index))
-            {
-                let nudged = match index.checked_sub(slot.whitened.start) {
-                    Some(k) => values.iter().enumerate().map(|(i, value)| value + NUDGE * features.at(i, k)).collect(),
-                    None => fit.with_nudged_bandwidth(&slot, index - slot.bandwidths.start)?,
-                };
-                let change = fit.change(&slot, &values, &nudged)?;
-                for (entry, change) in jacobian.col_as_slice_mut(column).iter_mut().zip(&change[knots.count()..]) {
-                    *entry = change / (NUDGE * variance.sqrt());
-                }
-            }
-        }
-        let mut curvature = product(jacobian.transpose(), jacobian.as_ref());
-        if self.mode == Mode::Collapsed {
-            let features = factored.last().features().matrix(knots.count() + rows);
-            let features = features.subrows(knots.count(), rows);
-            let mut absorbed = product(features.transpose(), jacobian.as_ref());
-            Cholesky::new(product(features.transpose(), features), variance)?.solve_in_place(absorbed.as_mut());
-            curvature -= product(absorbed.transpose(), absorbed.as_ref());
-        }
-        Some(curvature)
-    }
-}
-
-/// How the fitted values follow a change in one node.
-struct Fit<'a> {
-    target: Target<'a>,
-    mode: Mode,
-    state: &'a State,
-    factored: &'a Factored,
-    /// In collapsed mode, the last node's derivative in each of its inputs, at every point.
-    slopes: Vec<Vec<f64>>,
-}
-
-impl<'a> Fit<'a> {
-    fn new(target: Target<'a>, mode: Mode, state: &'a State, factored: &'a Factored) -> Self {
-        let (depth, last) = (state.shape.depth(), factored.last());
-        let (inputs, weights) = (&factored.flow[depth], &factored.network.last().nodes[0].weights);
-        let values = last.gram.times(weights);
-        let slope = |j: usize| {
-            let mut shifted = inputs.clone();
-            shifted.set_column(j, inputs.column(j).iter().map(|value| value + NUDGE));
-            let nudged = last.kernel.gram(&shifted).times(weights);
-            nudged.iter().zip(&values).map(|(nudged, value)| (nudged - value) / NUDGE).collect()
-        };
-        let needed = if mode == Mode::Collapsed && depth > 0 { inputs.dim() } else { 0 };
-        Self { target, mode, state, factored, slopes: (0..needed).map(slope).collect() }
-    }
-
-    fn with_nudged_bandwidth(&self, slot: &Slot, input: usize) -> Option<Vec<f64>> {
-        let mut bandwidths = self.state.bandwidths(slot);
-        bandwidths[input] *= NUDGE.exp();
-        let (points, centres) = (&self.factored.flow[slot.layer], &self.factored.network.layers[slot.layer].centres);
-        let node = FactoredNode::new(points, centres, &bandwidths, self.target.model.jitter)?;
-        Some(node.values(self.state.whitened(slot)))
-    }
-
-    /// The change in the fit when a node's unclipped values go from `values` to `nudged`.
-    fn change(&self, slot: &Slot, values: &[f64], nudged: &[f64]) -> Option<Vec<f64>> {
-        let depth = self.state.shape.depth();
-        if self.mode == Mode::Collapsed && slot.layer == depth {
-            return Some(nudged.iter().zip(values).map(|(nudged, value)| nudged - value).collect());
-        }
-        let mut outputs = self.factored.flow[slot.layer + 1].clone();
-        outputs.set_column(slot.node, nudged.iter().copied().map(clip));
-        // A collapsed last node follows its knots by itself, so only the rows' own positions count there.
-        let end = if self.mode == Mode::Collapsed { depth } else { depth + 1 };
-        let later = Factored::from_layer(self.target.model, self.state, slot.layer + 1, outputs, end)?;
-        let (new, old) = (later.outputs(), &self.factored.flow[end]);
-        let change = |i: usize| match self.mode {
-            Mode::Joint => new.at(i, 0) - old.at(i, 0),
-            Mode::Collapsed => (0..new.dim()).map(|j| self.slopes[j][i] * (new.at(i, j) - old.at(i, j))).sum(),
-        };
-        Some((0..new.count()).map(change).collect())
     }
 }

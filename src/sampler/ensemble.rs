@@ -21,7 +21,7 @@ enum Move {
 
 /// An iteration makes these in each mode.
 const MOVES: [Move; 4] = [Move::Trajectory, Move::Jump, Move::Jump, Move::Resize];
-const MODES: [Mode; 2] = [Mode::Collapsed, Mode::Joint];
+pub const MODES: [Mode; 2] = [Mode::Collapsed, Mode::Joint];
 
 /// Counts of one chain's work.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -60,15 +60,39 @@ pub struct Pace<'a> {
     pub favoured: &'a [usize],
     /// The moves come in the opposite order, which makes the iteration the time reversal of the usual one.
     pub reversed: bool,
+    /// The forces along the trajectories are noted for the metric's next refresh.
+    pub feeling: bool,
 }
 
 impl Pace<'_> {
-    pub const USUAL: Self = Self { trajectory: 3.0, most_steps: 32.0, resizing: true, favoured: &[], reversed: false };
+    pub const USUAL: Self =
+        Self { trajectory: 2.5, most_steps: 32.0, resizing: true, favoured: &[], reversed: false, feeling: false };
 }
 
 /// One iteration of every member, in shared batches whatever their shapes. `lengths` draws the trajectories' lengths.
 /// Returns each member's trajectories' outcomes, in the order of the moves.
 pub fn iterate(
+    target: Target,
+    members: &mut [&mut Member],
+    pace: Pace,
+    lengths: &mut Stream,
+) -> Result<Vec<Vec<Outcome>>> {
+    members.iter_mut().for_each(|member| member.chain.follow(target.device));
+    let sound = target.device.failure().is_none();
+    let before: Vec<_> = members.iter().map(|member| (member.chain.clone(), member.tally)).collect();
+    let outcomes = make_moves(target, members, pace, lengths)?;
+    if sound && target.device.failure().is_some() {
+        // A move that began on one device and ended on another is not reversible, so the iteration starts again.
+        for (member, (chain, tally)) in members.iter_mut().zip(before) {
+            member.dynamics.iter_mut().for_each(|dynamics| dynamics.refit(target, &chain));
+            (member.chain, member.tally) = (chain, tally);
+        }
+        return iterate(target, members, pace, lengths);
+    }
+    Ok(outcomes)
+}
+
+fn make_moves(
     target: Target,
     members: &mut [&mut Member],
     pace: Pace,
@@ -87,19 +111,24 @@ pub fn iterate(
             _ if members.is_empty() => {}
             Move::Trajectory => {
                 let steps = step_counts(&members, index, pace, lengths.random_range(0.6..1.4));
-                let outcomes = trajectories(target, index, &mut members, &steps)?;
-                records.into_iter().zip(outcomes).for_each(|(record, outcome)| record.push(outcome));
+                // Groups run free of each other, so that one's Cholesky work overlaps another's passes.
+                let size = target.group_size(members.len());
+                let groups = members.par_chunks_mut(size).zip(steps.par_chunks(size));
+                let outcomes = groups.map(|(members, steps)| trajectories(target, index, members, steps, pace.feeling));
+                let outcomes: Vec<_> = outcomes.collect::<Result<_>>()?;
+                records.into_iter().zip(outcomes.concat()).for_each(|(record, outcome)| record.push(outcome));
             }
             Move::Jump => {
-                let propose = |chain: &mut Chain| jump::propose(target.model, pace.favoured, chain);
-                for (member, outcome) in attempt(target, MODES[index], &mut members, propose)? {
+                let jumped = attempt(target, index, &mut members, |chain, dynamics| {
+                    jump::propose(target.model, pace.favoured, &dynamics.guides, chain)
+                })?;
+                for (member, outcome) in jumped {
                     member.tally.jumps += 1;
                     member.tally.accepted_jumps += usize::from(outcome.accepted);
                 }
             }
             Move::Resize if pace.resizing => {
-                let resized =
-                    attempt(target, MODES[index], &mut members, |chain| resize::propose(target.model, chain))?;
+                let resized = attempt(target, index, &mut members, |chain, _| resize::propose(target.model, chain))?;
                 resized.into_par_iter().for_each(|(Member { chain, dynamics, tally }, outcome)| {
                     tally.resizes += 1;
                     if outcome.accepted {
@@ -114,11 +143,22 @@ pub fn iterate(
     Ok(all)
 }
 
-fn trajectories(target: Target, mode: usize, members: &mut [&mut Member], steps: &[usize]) -> Result<Vec<Outcome>> {
+fn trajectories(
+    target: Target,
+    mode: usize,
+    members: &mut [&mut Member],
+    steps: &[usize],
+    feeling: bool,
+) -> Result<Vec<Outcome>> {
     let (mut chains, dynamics): (Vec<_>, Vec<_>) =
         members.iter_mut().map(|member| (&mut member.chain, &member.dynamics[mode])).unzip();
-    let proposals = hamiltonian::propose(target, MODES[mode], &mut chains, &dynamics, steps)?;
+    let mut felt = vec![Vec::new(); chains.len()];
+    let mut note = |place: usize, force: &[f64]| felt[place].extend(feeling.then(|| force.to_vec()));
+    let proposals = hamiltonian::propose(target, MODES[mode], &mut chains, &dynamics, steps, &mut note)?;
     let outcomes = settle(target, MODES[mode], &mut chains, proposals)?;
+    (&mut *members, felt).into_par_iter().filter(|(_, forces)| !forces.is_empty()).for_each(|(member, forces)| {
+        member.dynamics[mode].feel(&member.chain, forces);
+    });
     for ((member, outcome), steps) in members.iter_mut().zip(&outcomes).zip(steps) {
         member.tally.gradients += steps + 1;
         member.tally.trajectories += 1;
@@ -144,14 +184,20 @@ fn step_counts(members: &[&mut Member], mode: usize, pace: Pace, stretch: f64) -
 /// Settles the proposals of those members that make one, and counts the failures.
 fn attempt<'a>(
     target: Target,
-    mode: Mode,
+    mode: usize,
     members: &'a mut [&mut Member],
-    propose: impl Fn(&mut Chain) -> Option<Proposal>,
+    propose: impl for<'b> Fn(&mut Chain, &'b Dynamics) -> Option<Proposal<'b>> + Sync,
 ) -> Result<Vec<(&'a mut Member, Outcome)>> {
-    let offers = members.iter_mut().map(|member| (propose(&mut member.chain), &mut **member));
-    let (proposals, mut movers): (Vec<_>, Vec<_>) = offers.filter(|(proposal, _)| proposal.is_some()).unzip();
-    let mut chains: Vec<_> = movers.iter_mut().map(|member| &mut member.chain).collect();
-    let outcomes = settle(target, mode, &mut chains, proposals)?;
-    movers.iter_mut().zip(&outcomes).for_each(|(member, outcome)| member.tally.failed += usize::from(outcome.failed));
-    Ok(movers.into_iter().zip(outcomes).collect())
+    let offers = members.par_iter_mut().enumerate().filter_map(|(place, member)| {
+        let Member { chain, dynamics, .. } = &mut **member;
+        Some((Some(propose(chain, &dynamics[mode])?), (chain, place)))
+    });
+    let (proposals, (mut chains, places)): (Vec<_>, (Vec<_>, Vec<_>)) = offers.unzip();
+    let outcomes = settle(target, MODES[mode], &mut chains, proposals)?;
+    let movers = members.iter_mut().enumerate().filter(|(place, _)| places.binary_search(place).is_ok());
+    let count = |((_, member), outcome): ((usize, &'a mut &mut Member), Outcome)| {
+        member.tally.failed += usize::from(outcome.failed);
+        (&mut **member, outcome)
+    };
+    Ok(movers.zip(outcomes).map(count).collect())
 }

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::linalg::dot;
 use crate::model::{Model, State, normal};
 use crate::random::Stream;
-use crate::target::{Batch, Force, Job, Mode, Target};
+use crate::target::{Batch, Force, Guide, Job, Mode, Target};
 
 /// A factor on the tuned step, drawn for each trajectory. Now and then it is small, which gets a chain out of a place
 /// that is stiffer than any that warm-up saw.
@@ -26,13 +26,15 @@ fn step_factor(rng: &mut Stream) -> f64 {
 
 struct Trajectory<'a> {
     metric: &'a Metric,
+    guides: &'a [Guide],
     anchor: Option<Arc<Anchor>>,
     step: f64,
     steps: usize,
     state: State,
     force: Force,
     momentum: Vec<f64>,
-    initial_kinetic: f64,
+    /// The kinetic energy at the start, less the guides' log Jacobian there.
+    initial: f64,
 }
 
 impl Trajectory<'_> {
@@ -46,23 +48,36 @@ impl Trajectory<'_> {
 }
 
 /// The end of each chain's trajectory, after its number of leapfrog `steps`. The chains share each batch of forces.
-pub fn propose(
+/// `observer` sees each new force, with its chain's place.
+pub fn propose<'a>(
     target: Target,
     mode: Mode,
     chains: &mut [&mut Chain],
-    dynamics: &[&Dynamics],
+    dynamics: &[&'a Dynamics],
     steps: &[usize],
-) -> Result<Batch<Proposal>> {
-    let starts = target.forces(mode, &chains.iter().map(|chain| chain.job()).collect::<Vec<_>>())?;
-    let launch = |(index, (chain, force)): (usize, (&mut &mut Chain, Option<Force>))| {
-        let (&Dynamics { ref metric, log_step, .. }, steps) = (dynamics[index], steps[index]);
-        chain.remember(force.as_ref().and_then(|force| force.evaluated.as_ref()));
+    observer: &mut dyn FnMut(usize, &[f64]),
+) -> Result<Batch<Proposal<'a>>> {
+    let scored: Batch<(State, f64)> = (&*chains, dynamics)
+        .into_par_iter()
+        .map(|(chain, own)| chain.factored.scored(&chain.state, &own.guides))
+        .collect();
+    let jobs: Vec<_> = (scored.iter().zip(&*chains).zip(dynamics))
+        .filter_map(|((scored, chain), own)| {
+            Some(Job::new(&scored.as_ref()?.0, Some(&chain.factored)).guided(&own.guides))
+        })
+        .collect();
+    let mut starts = target.forces(mode, &jobs)?.into_iter();
+    let launch = |(index, (chain, scored)): (usize, (&mut &mut Chain, Option<(State, f64)>))| {
+        let (Dynamics { metric, guides, log_step, .. }, steps) = (dynamics[index], steps[index]);
+        let ((state, log_jacobian), force) = (scored?, starts.next()??);
+        // The way through the scores rounds v, and float32 can make a different q of that.
+        chain.remember(force.evaluated.as_ref().filter(|_| guides.is_empty()));
         let momentum: Vec<f64> = (0..metric.size()).map(|_| normal(&mut chain.rng)).collect();
-        let (step, initial_kinetic) = (log_step.exp() * step_factor(&mut chain.rng), 0.5 * dot(&momentum, &momentum));
-        let (state, anchor) = (chain.state.clone(), chain.anchor.clone());
-        Some(Trajectory { metric, anchor, step, steps, state, force: force?, momentum, initial_kinetic })
+        let (step, initial) =
+            (log_step.exp() * step_factor(&mut chain.rng), 0.5 * dot(&momentum, &momentum) - log_jacobian);
+        Some(Trajectory { metric, guides, anchor: chain.anchor.clone(), step, steps, state, force, momentum, initial })
     };
-    let mut paths: Batch<Trajectory> = chains.iter_mut().zip(starts).enumerate().map(launch).collect();
+    let mut paths: Batch<Trajectory> = chains.iter_mut().zip(scored).enumerate().map(launch).collect();
     for index in 0..steps.iter().copied().max().unwrap_or(0) {
         // With known noise the oracle leaves nothing to move, and the accept step just draws the last v.
         let going = |path: &Trajectory| index < path.steps && path.metric.size() > 0;
@@ -70,17 +85,22 @@ pub fn propose(
             path.kick(target.model, if index == 0 { 0.5 } else { 1.0 });
             path.metric.drift(&mut path.state.values, path.step, &path.momentum);
         });
-        let jobs: Vec<_> =
-            paths.iter().flatten().filter(|path| going(path)).map(|path| Job::new(&path.state, None)).collect();
+        let jobs: Vec<_> = paths
+            .iter()
+            .flatten()
+            .filter(|path| going(path))
+            .map(|path| Job::new(&path.state, None).guided(path.guides))
+            .collect();
         let mut forces = target.forces(mode, &jobs)?.into_iter();
-        for path in paths.iter_mut().filter(|path| path.as_ref().is_some_and(going)) {
+        for (place, path) in paths.iter_mut().enumerate().filter(|(_, path)| path.as_ref().is_some_and(going)) {
             *path = path.take().and_then(|path| Some(Trajectory { force: forces.next()??, ..path }));
+            path.iter().for_each(|path| observer(place, &path.force.gradient));
         }
     }
-    let land = |mut path: Trajectory| {
+    let land = |mut path: Trajectory<'a>| {
         path.kick(target.model, 0.5);
-        let log_ratio = path.initial_kinetic - 0.5 * dot(&path.momentum, &path.momentum);
-        Proposal { evaluated: path.force.evaluated, ..Proposal::new(path.state, log_ratio) }
+        let log_ratio = path.initial - 0.5 * dot(&path.momentum, &path.momentum);
+        Proposal { evaluated: path.force.evaluated, guides: path.guides, ..Proposal::new(path.state, log_ratio) }
     };
     Ok(paths.into_iter().map(|path| path.map(land)).collect())
 }

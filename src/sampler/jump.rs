@@ -8,6 +8,7 @@ use rand::seq::IndexedRandom;
 use super::chain::{Chain, Proposal};
 use crate::model::{Model, Scaled};
 use crate::random::Stream;
+use crate::target::Guide;
 
 /// log A from nearly frozen to rough, for inputs within [-1, 1].
 const TELLING: Range<f64> = -5.0..1.5;
@@ -29,7 +30,10 @@ impl Mixture {
 
 /// A new value for one bandwidth: of a uniform layer, a uniform node and a uniform input. In the first layer, half of
 /// the picks go to the `favoured` inputs, if there are any. There is no proposal where the bandwidths are fixed.
-pub fn propose(model: &Model, favoured: &[usize], Chain { state, rng, .. }: &mut Chain) -> Option<Proposal> {
+///
+/// Guided nodes keep their scores, so their functions change as little as the data ask.
+pub fn propose<'a>(model: &Model, favoured: &[usize], guides: &'a [Guide], chain: &mut Chain) -> Option<Proposal<'a>> {
+    let Chain { state, rng, factored, .. } = chain;
     model.bandwidth_prior(0)?;
     let layer = rng.random_range(0..=state.shape.depth());
     let slot = state.shape.slot(layer, rng.random_range(0..state.shape.nodes(layer)));
@@ -39,8 +43,8 @@ pub fn propose(model: &Model, favoured: &[usize], Chain { state, rng, .. }: &mut
         rng.random_range(slot.bandwidths)
     };
     let mixture = Mixture(model.bandwidth_prior(layer)?);
-    let mut proposed = state.clone();
+    let (mut proposed, log_jacobian) = factored.scored(state, guides)?;
     proposed.values[index] = mixture.draw(rng);
     let log_ratio = mixture.log_density(state.values[index]) - mixture.log_density(proposed.values[index]);
-    Some(Proposal::new(proposed, log_ratio))
+    Some(Proposal { guides, ..Proposal::new(proposed, log_ratio - log_jacobian) })
 }

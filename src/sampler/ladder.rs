@@ -5,6 +5,7 @@ use rand::SeedableRng;
 
 use super::anneal::{anchored_powers, powers, risers, walk};
 use super::curvature::AWAKE;
+use super::dynamics::Dynamics;
 use super::ensemble::{Member, Pace, iterate};
 use super::evidence::{Evidence, Walks, Weight, probabilities};
 use crate::error::{Error, Result};
@@ -24,6 +25,10 @@ const HOPELESS: f64 = 10.0;
 const WALKERS: (usize, usize) = (4, 64);
 const ENTRIES: usize = 1 << 22;
 
+const WALKING: Pace = Pace { trajectory: 1.5, most_steps: 10.0, ..Pace::USUAL };
+/// Iterations that tune the walkers' step size.
+const TUNING: usize = 24;
+
 /// How much to spend.
 #[derive(Clone, Copy)]
 pub struct Effort {
@@ -39,6 +44,8 @@ struct Ladder<'a> {
     target: Target<'a>,
     /// The tuned chains, by depth.
     members: &'a mut [Vec<Member>],
+    /// The walkers' tuning, by depth and chain.
+    plain: Vec<Vec<Vec<Dynamics>>>,
     walks: Vec<Walks>,
     favoured: Vec<usize>,
     rng: Stream,
@@ -56,13 +63,14 @@ pub fn weigh_depths(
     target: Target,
     members: &mut [Vec<Member>],
     effort: Effort,
-    rng: Stream,
+    mut rng: Stream,
     report: &mut dyn FnMut(usize),
 ) -> Result<Vec<Weight>> {
     let (favoured, walks) = (awake_inputs(members), vec![Walks::default(); members.len()]);
     let (fewest, entries) = (fewest_walkers(members[0].len()), most_entries(target.model, members));
     let mut open: Vec<usize> = (0..members.len()).collect();
-    let mut ladder = Ladder { target, members, walks, favoured, rng, report };
+    let plain = members.iter().map(|members| unguided(target, members, &mut rng)).collect::<Result<_>>()?;
+    let mut ladder = Ladder { target, members, plain, walks, favoured, rng, report };
     ladder.round(&open, FIRST_RUNGS, false, fewest)?;
     open = ladder.contenders(&open)?;
     let gap = open.iter().map(|&depth| ladder.walks[depth].gap()).fold(EASY_GAP, f64::max);
@@ -91,6 +99,21 @@ pub fn weigh_depths(
     ladder.weights()
 }
 
+/// The members' tuning without its guides, which suit the posterior at the full α alone.
+fn unguided(target: Target, members: &[Member], rng: &mut Stream) -> Result<Vec<Vec<Dynamics>>> {
+    let mut copies = members.to_vec();
+    for Member { chain, dynamics, .. } in &mut copies {
+        chain.rng = Stream::from_rng(rng);
+        dynamics.iter_mut().for_each(|dynamics| dynamics.drop_guides(target, chain));
+    }
+    for iteration in (0..TUNING).filter(|_| members[0].chain.state.shape.depth() > 0) {
+        let outcomes = iterate(target, &mut copies.iter_mut().collect::<Vec<_>>(), WALKING, rng)?;
+        let steered = copies.iter_mut().flat_map(|copy| &mut copy.dynamics).zip(outcomes.concat());
+        steered.for_each(|(dynamics, outcome)| dynamics.steer(&outcome, 2.0 / (iteration + 3) as f64));
+    }
+    Ok(copies.into_iter().map(|copy| copy.dynamics).collect())
+}
+
 /// The inputs that some first-layer node of some chain has awake. Walks up would be slow to find them among many.
 fn awake_inputs(members: &[Vec<Member>]) -> Vec<usize> {
     let nodes = || members.iter().flatten().flat_map(|member| &member.chain.factored.network.layers[0].nodes);
@@ -109,7 +132,7 @@ impl Ladder<'_> {
     fn round(&mut self, open: &[usize], rungs: usize, anchored: bool, walkers: usize) -> Result<()> {
         let mut falling = self.fallers(open, walkers)?;
         let mut rising = risers(self.target, falling.clone(), anchored, &mut self.rng)?;
-        let pace = Pace { trajectory: 1.5, most_steps: 10.0, favoured: &self.favoured, ..Pace::USUAL };
+        let pace = Pace { favoured: &self.favoured, ..WALKING };
         let mut report = || (self.report)(open.len() * walkers);
         let mut powers = powers(self.target, rungs);
         let upward = if anchored { anchored_powers(self.target, rungs) } else { powers.clone() };
@@ -138,7 +161,15 @@ impl Ladder<'_> {
             for _ in 0..APART {
                 iterate(self.target, &mut moving, Pace::USUAL, &mut self.rng)?;
             }
-            open.iter().for_each(|&depth| copies[depth].extend_from_slice(&self.members[depth]));
+            for &depth in open {
+                let copy = |(member, dynamics): (&Member, &Vec<Dynamics>)| {
+                    let mut copy =
+                        Member { chain: member.chain.clone(), dynamics: dynamics.clone(), tally: member.tally };
+                    copy.dynamics.iter_mut().for_each(|dynamics| dynamics.refit(self.target, &member.chain));
+                    copy
+                };
+                copies[depth].extend(self.members[depth].iter().zip(&self.plain[depth]).map(copy));
+            }
         }
         let mut fallers: Vec<Member> = copies.into_iter().flat_map(|copies| copies.into_iter().take(walkers)).collect();
         fallers.iter_mut().for_each(|faller| faller.chain.rng = Stream::from_rng(&mut self.rng));

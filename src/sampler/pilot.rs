@@ -6,10 +6,10 @@ use nalgebra::DMatrix;
 
 use super::chain::no_start;
 use super::knots;
+use super::schedule::{FIRST_ROWS, schedule};
 use super::screen::screen;
-use super::warmup::{FIRST_ROWS, warm_up};
+use super::warmup::Warmup;
 use crate::compute::Routed;
-use crate::compute::cpu::Cpu;
 use crate::data::{Points, Rows};
 use crate::error::Result;
 use crate::linalg::variance;
@@ -58,9 +58,12 @@ impl Pilot {
         state.values[last.bandwidths.clone()].iter_mut().zip(&bandwidths).for_each(|(t, a)| *t = a.ln());
 
         let (starts, mut lengths) = (vec![(state, stream(seed, Purpose::Pilot, 0))], stream(seed, Purpose::Pilot, 1));
-        let device = Routed::new(Cpu::<f32>::new(data.clone()), data);
+        let device = Routed::cpu(data);
         let target = Target::new(&model, &device, rows);
-        let state = warm_up(target, &data.x, starts, &mut lengths, ITERATIONS, &mut |_| {})?.remove(0).chain.state;
+        let phases = schedule(rows, KNOTS, ITERATIONS);
+        let mut warmup = Warmup::new(target, &data.x, starts, &phases)?;
+        warmup.run(target, &phases, &mut lengths, &mut |_| {})?;
+        let state = warmup.finish(target)?.remove(0).chain.state;
         let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
         let (bandwidths, noise_sd) = (state.bandwidths(&last), state.noise_sd());
         let pilot = Self { fit, bandwidths, noise_sd, directions: Vec::new() };

@@ -17,7 +17,7 @@ const SHRINKAGE: [f64; 3] = [0.0, -2.3, -4.6];
 /// range of widths is no proposal at all.
 ///
 /// The odds of picking the seat, one way and back, cancel the change in the number of seatings.
-pub fn propose(model: &Model, Chain { state, seating, rng, .. }: &mut Chain) -> Option<Proposal> {
+pub fn propose(model: &Model, Chain { state, seating, rng, .. }: &mut Chain) -> Option<Proposal<'static>> {
     let (span, prior) = model.width.zip(model.bandwidth_prior(1)).filter(|_| state.shape.depth() > 0)?;
     let (layer, birth) = (rng.random_range(0..state.shape.depth()), rng.random::<bool>());
     if state.shape.widths[layer] == if birth { span.high } else { span.low } {

@@ -4,57 +4,31 @@ use rayon::prelude::*;
 
 use super::chain::{Chain, Outcome};
 use super::dynamics::Dynamics;
-use super::ensemble::{Member, Pace, Tally, iterate};
+use super::ensemble::{MODES, Member, Pace, Tally, iterate};
+use super::schedule::Phase;
 use crate::data::Points;
 use crate::error::Result;
 use crate::linalg::{mean, quantile, variance};
-use crate::model::State;
+use crate::model::{Jitter, Model, State};
 use crate::random::Stream;
 use crate::target::{Mode, Target};
 
-/// The first subset's size. Each later one is four times larger.
-pub const FIRST_ROWS: usize = 1000;
-/// Shares of warm-up: until `LENIENT` it runs under a larger τ and with every node, until `ALL_ROWS` on subsets, from
-/// `AVERAGE` it averages the metric, and from `FREEZE` it tunes only the step size.
-const LENIENT: f64 = 0.3;
-const ALL_ROWS: f64 = 0.55;
-const AVERAGE: f64 = 0.6;
-const FREEZE: f64 = 0.85;
-/// Shares of warm-up at which chains that are stuck in a poor mode are restarted.
-const RESTARTS: [f64; 3] = [0.2, 0.35, 0.5];
-/// Chains are compared over this many iterations, and a laggard lies this many standard deviations behind the best.
-const COMPARED: usize = 12;
+/// Chains are compared over the later half of their iterations on the present rows, but over at least and at most so many.
+const COMPARED: (usize, usize) = (2, 12);
+/// A laggard lies this many standard deviations behind the best.
 const LAG: f64 = 3.0;
-/// Iterations between two evaluations of the curvature.
-const REFRESH: usize = 5;
-/// The weight that earlier evaluations keep at each new one, until averaging starts. A metric from one state alone
-/// is too light in the directions that stiffen nearby, and forces a short step.
-const FADE: f64 = 0.8;
 /// Joint moves join in when the last clip binds in more than this share of a chain's recent trajectories.
 const CLIP_SHARE: f64 = 0.15;
 /// With more knots than this at the last node they cost many collapsed moves, so they wait for that larger share.
 const DEAR_JOINT: (usize, f64) = (1000, 0.6);
 
-/// How many rows each warm-up iteration uses. A subset is no cheaper unless it has many more rows than knots.
-pub fn schedule(rows: usize, knots: usize, iterations: usize) -> Vec<usize> {
-    let subsets: Vec<usize> = (0..)
-        .map(|stage| FIRST_ROWS << (2 * stage))
-        .take_while(|size| 2 * size <= rows)
-        .filter(|&size| size > knots && 2 * knots <= rows)
-        .collect();
-    let size = |iteration: usize| {
-        // The first subset finds the structure, so it gets as long as the others together.
-        let share = iteration as f64 / (ALL_ROWS * iterations as f64);
-        let stage = if share < 0.5 { 0 } else { 1 + ((2.0 * share - 1.0) * (subsets.len() as f64 - 1.0)) as usize };
-        if share >= 1.0 || subsets.is_empty() { rows } else { subsets[stage.min(subsets.len() - 1)] }
-    };
-    (0..iterations).map(size).collect()
-}
-
-struct Warmup<'a> {
-    target: Target<'a>,
+/// Chains of one depth on their way to being tuned.
+pub struct Warmup<'a> {
+    /// The target's rows.
     x: &'a Points,
     members: Vec<Member>,
+    /// What the members' densities are of.
+    aim: Aim,
     /// The log steps since the metric froze, by mode and chain.
     late_steps: Vec<Vec<Vec<f64>>>,
     /// For each chain, the share of recent trajectories in which the last clip bound.
@@ -63,64 +37,76 @@ struct Warmup<'a> {
     likelihoods: Vec<Vec<f64>>,
 }
 
-/// Starts chains at `starts` and tunes them for `iterations` iterations. `x` holds the target's rows.
-/// `report` hears of each iteration, with the number of rows that it used.
-pub fn warm_up(
-    target: Target,
-    x: &Points,
-    starts: Vec<(State, Stream)>,
-    lengths: &mut Stream,
-    iterations: usize,
-    report: &mut dyn FnMut(usize),
-) -> Result<Vec<Member>> {
-    let sizes = schedule(target.rows, target.model.knots.len() / x.dim(), iterations);
-    let lenient = target.model.lenient(x.dim());
-    let on = |model, rows| Target { model, rows, exact: target.exact.filter(|_| rows == target.rows), ..target };
-    let first = on(&lenient, sizes.first().copied().unwrap_or(target.rows));
-    let member = |chain| Member { chain, dynamics: Vec::new(), tally: Tally::default() };
-    let members: Vec<Member> = Chain::start_fitted(first, starts)?.into_iter().map(member).collect();
-    let (clip_shares, likelihoods) = (vec![0.0; members.len()], vec![Vec::new(); members.len()]);
-    let mut warmup = Warmup { target: first, x, members, late_steps: Vec::new(), clip_shares, likelihoods };
-    warmup.add_mode(Mode::Collapsed);
-    for (iteration, &rows) in sizes.iter().enumerate() {
-        let share = iteration as f64 / iterations as f64;
-        // A weak input may show only once there are more rows, so every subset runs under the larger τ.
-        let model = if share < LENIENT || rows < target.rows { &lenient } else { target.model };
-        let changed = warmup.aim_at(on(model, rows))?;
-        if changed || (share < FREEZE && iteration % REFRESH == REFRESH - 1) {
-            let kept = if share < AVERAGE { FADE } else { 1.0 };
-            warmup.refresh(if changed { 0.0 } else { kept });
-            warmup.follow_clip(share < AVERAGE);
-        }
-        let pace = Pace { resizing: share >= LENIENT, ..Pace::USUAL };
-        let outcomes = iterate(warmup.target, &mut warmup.members.iter_mut().collect::<Vec<_>>(), pace, lengths)?;
-        warmup.tune(&outcomes, share);
-        if RESTARTS.iter().any(|at| (at * iterations as f64) as usize == iteration) {
-            warmup.restart_laggards();
-        }
-        report(rows);
-    }
-    warmup.aim_at(target)?;
-    Ok(warmup.finish())
+/// What changes about the target in warm-up: its rows, τ and jitter.
+type Aim = (usize, [f64; 2], Jitter);
+
+fn aim(target: Target) -> Aim {
+    (target.rows, target.model.tau, target.model.jitter)
+}
+
+/// The target with another model, on its first `rows` rows.
+fn narrowed<'a>(target: Target<'a>, model: &'a Model, rows: usize) -> Target<'a> {
+    Target { model, rows, exact: target.exact.filter(|_| rows == target.rows), ..target }
 }
 
 impl<'a> Warmup<'a> {
-    fn add_mode(&mut self, mode: Mode) {
-        self.members.par_iter_mut().for_each(|member| {
-            member.dynamics.push(Dynamics::new(self.target, self.x, &member.chain, mode));
-        });
-        self.late_steps.push(vec![Vec::new(); self.members.len()]);
+    /// Starts chains for the first of the `phases`.
+    pub fn new(target: Target, x: &'a Points, starts: Vec<(State, Stream)>, phases: &[Phase]) -> Result<Self> {
+        let lenient = target.model.lenient(x.dim());
+        let first = narrowed(target, &lenient, phases.first().map_or(target.rows, |phase| phase.rows));
+        let member = |chain| Member { chain, dynamics: Vec::new(), tally: Tally::default() };
+        let members: Vec<Member> = Chain::start_fitted(first, starts)?.into_iter().map(member).collect();
+        let (clip_shares, likelihoods) = (vec![0.0; members.len()], vec![Vec::new(); members.len()]);
+        let mut warmup = Self { x, members, aim: aim(first), late_steps: Vec::new(), clip_shares, likelihoods };
+        warmup.add_mode(first, Mode::Collapsed)?;
+        Ok(warmup)
     }
 
-    /// Moves on to other rows or another τ, and tells whether that is a change.
-    fn aim_at(&mut self, target: Target<'a>) -> Result<bool> {
-        if (target.rows, target.model.tau) == (self.target.rows, self.target.model.tau) {
+    /// An iteration for each phase. `report` hears of each, with the number of rows that it used.
+    pub fn run(
+        &mut self,
+        whole: Target,
+        phases: &[Phase],
+        lengths: &mut Stream,
+        report: &mut dyn FnMut(usize),
+    ) -> Result<()> {
+        let lenient = whole.model.lenient(self.x.dim());
+        for &phase in phases {
+            let target = narrowed(whole, if phase.lenient { &lenient } else { whole.model }, phase.rows);
+            if let Some(kept) = if self.aim_at(target)? { Some(0.0) } else { phase.refresh } {
+                (0..self.late_steps.len()).try_for_each(|mode| self.refresh(target, mode, kept))?;
+                self.follow_clip(target, phase.tentative)?;
+            }
+            let pace = Pace { resizing: phase.resizing, feeling: phase.feeling, ..Pace::USUAL };
+            let outcomes = iterate(target, &mut self.members.iter_mut().collect::<Vec<_>>(), pace, lengths)?;
+            self.tune(&outcomes, phase);
+            if phase.restart {
+                self.restart_laggards();
+            }
+            report(phase.rows);
+        }
+        Ok(())
+    }
+
+    pub fn least_noise_sd(&self) -> f64 {
+        self.members.iter().map(|member| member.chain.state.noise_sd()).fold(f64::INFINITY, f64::min)
+    }
+
+    fn add_mode(&mut self, target: Target, mode: Mode) -> Result<()> {
+        self.members.iter_mut().for_each(|member| member.dynamics.push(Dynamics::new(target, &member.chain, mode)));
+        self.late_steps.push(vec![Vec::new(); self.members.len()]);
+        self.refresh(target, self.late_steps.len() - 1, 1.0)
+    }
+
+    /// Moves on to a target, and tells whether that is a change.
+    fn aim_at(&mut self, target: Target) -> Result<bool> {
+        let before = std::mem::replace(&mut self.aim, aim(target));
+        if before == self.aim {
             return Ok(false);
         }
-        if target.rows != self.target.rows {
+        if target.rows != before.0 {
             self.likelihoods.iter_mut().for_each(Vec::clear);
         }
-        self.target = target;
         let starts = self.members.iter().map(|Member { chain, .. }| (chain.state.clone(), chain.rng.clone())).collect();
         let chains = Chain::start_fitted(target, starts)?;
         for (member, mut chain) in self.members.iter_mut().zip(chains) {
@@ -130,37 +116,36 @@ impl<'a> Warmup<'a> {
         Ok(true)
     }
 
-    fn refresh(&mut self, kept: f64) {
-        self.members.par_iter_mut().for_each(|Member { chain, dynamics, .. }| {
-            dynamics.iter_mut().for_each(|dynamics| dynamics.refresh(self.target, self.x, chain, kept));
+    fn refresh(&mut self, target: Target, mode: usize, kept: f64) -> Result<()> {
+        let jobs: Vec<_> = self.members.iter().map(|member| member.chain.job()).collect();
+        let forces = target.forces(MODES[mode], &jobs)?;
+        self.members.par_iter_mut().zip(forces).for_each(|(Member { chain, dynamics, .. }, force)| {
+            if let Some(force) = force {
+                dynamics[mode].refresh(target, self.x, chain, &force.gradient, kept);
+            }
         });
+        Ok(())
     }
 
     /// Adds the joint moves if the last clip binds. With `may_drop`, takes them away again once it has stopped.
-    fn follow_clip(&mut self, may_drop: bool) {
+    fn follow_clip(&mut self, target: Target, may_drop: bool) -> Result<()> {
         let worst = self.clip_shares.iter().copied().fold(0.0, f64::max);
         let share = if self.members[0].chain.state.shape.last_knots > DEAR_JOINT.0 { DEAR_JOINT.1 } else { CLIP_SHARE };
         if self.late_steps.len() == 1 && worst > share {
-            self.add_mode(Mode::Joint);
+            self.add_mode(target, Mode::Joint)?;
         } else if may_drop && worst < share / 3.0 {
             self.late_steps.truncate(1);
             self.members.iter_mut().for_each(|member| member.dynamics.truncate(1));
         }
+        Ok(())
     }
 
-    /// Steers each step size, with a gain that falls as warm-up goes on, and notes how each chain is doing.
-    fn tune(&mut self, outcomes: &[Vec<Outcome>], share: f64) {
-        let gain = if share < AVERAGE {
-            0.5
-        } else if share < FREEZE {
-            0.3
-        } else {
-            0.15
-        };
+    /// Steers each step size, and notes how each chain is doing.
+    fn tune(&mut self, outcomes: &[Vec<Outcome>], phase: Phase) {
         for (chain, (member, outcomes)) in self.members.iter_mut().zip(outcomes).enumerate() {
             for ((dynamics, outcome), late) in member.dynamics.iter_mut().zip(outcomes).zip(&mut self.late_steps) {
-                dynamics.steer(outcome, gain);
-                if share >= FREEZE {
+                dynamics.steer(outcome, phase.gain);
+                if phase.frozen {
                     late[chain].push(dynamics.log_step);
                 }
             }
@@ -171,7 +156,11 @@ impl<'a> Warmup<'a> {
 
     /// Moves each chain that fits far worse than the best to the best one's state. It keeps its own random stream.
     fn restart_laggards(&mut self) {
-        let Some(first) = self.likelihoods[0].len().checked_sub(COMPARED) else { return };
+        let seen = self.likelihoods[0].len();
+        if seen < 2 * COMPARED.0 {
+            return;
+        }
+        let first = seen - COMPARED.1.min(seen / 2);
         let levels: Vec<f64> = self.likelihoods.iter().map(|seen| mean(&seen[first..])).collect();
         let mut spreads: Vec<f64> = self.likelihoods.iter().map(|seen| variance(&seen[first..]).sqrt()).collect();
         let best = (0..levels.len()).fold(0, |best, chain| if levels[chain] > levels[best] { chain } else { best });
@@ -186,7 +175,8 @@ impl<'a> Warmup<'a> {
 
     /// Fixes each step size halfway between the chain's own and the chains' median: a chain's last few iterations
     /// may have been in an unusually stiff or easy place.
-    fn finish(mut self) -> Vec<Member> {
+    pub fn finish(mut self, target: Target) -> Result<Vec<Member>> {
+        self.aim_at(target)?;
         for (mode, late) in self.late_steps.iter().enumerate() {
             let own = |(member, late): (&Member, &Vec<f64>)| {
                 if late.is_empty() { member.dynamics[mode].log_step } else { mean(late) }
@@ -198,21 +188,6 @@ impl<'a> Warmup<'a> {
                 .zip(own)
                 .for_each(|(member, own)| member.dynamics[mode].log_step = (own + median) / 2.0);
         }
-        self.members
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn subsets_grow_and_the_metric_is_averaged_on_all_rows() {
-        let mut sizes = schedule(1_000_000, 128, 400);
-        assert!(sizes.is_sorted() && sizes[(AVERAGE * 400.0) as usize - 1] == 1_000_000);
-        sizes.dedup();
-        assert_eq!(sizes, [1000, 4000, 16_000, 64_000, 256_000, 1_000_000]);
-        assert_eq!(schedule(1999, 128, 3), [1999; 3]);
-        assert_eq!(schedule(3000, 3000, 3), [3000; 3]);
+        Ok(self.members)
     }
 }

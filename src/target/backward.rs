@@ -3,13 +3,14 @@
 use faer::Mat;
 
 use super::factored::{Factored, FactoredNode};
-use crate::compute::cpu::Pulled;
+use crate::compute::cpu::{Pulled, Room};
 use crate::compute::{Adjoint, Node};
 use crate::data::{Line, Points, TILE};
-use crate::linalg::{add_scaled, dot};
+use crate::linalg::{add_scaled, dot, product};
 use crate::model::{Jitter, State};
 
-/// Adds the log likelihood's gradient in every log A and v.
+/// Adds the log likelihood's gradient in every log A and v to that of the prior. A guided node's sum of the two is
+/// then carried on to its z.
 ///
 /// `adjoint` times `scale` holds the rows' share. `collapsed` is the derivative in the last node's k(Z, Z),
 /// where that node is integrated out.
@@ -24,7 +25,7 @@ pub fn add_gradient(
 ) {
     let shape = &state.shape;
     let points = factored.flow[0].count();
-    let mut scratch = Vec::new();
+    let mut scratch = Room::default();
     // The adjoint of the current layer's outputs at the knots. The last layer's outputs feed nothing.
     let mut outputs = Points::zeros(points, 1);
     for layer in (0..=shape.depth()).rev() {
@@ -45,7 +46,14 @@ pub fn add_gradient(
                 }
                 let pull = node.factor.solve(&pull);
                 add_scaled(&mut gradient[slot.whitened.clone()], 1.0, &pull);
-                through_factor(node, state.whitened(&slot), &pull)
+                let Some(guided) = factored.guided.get(slot.node).filter(|_| layer + 1 == shape.depth()) else {
+                    return through_factor(node, state.whitened(&slot), &pull);
+                };
+                let scores = state.whitened(&slot);
+                let pulled = guided.pull(scores, &gradient[slot.whitened.clone()]);
+                gradient[slot.whitened.clone()].copy_from_slice(&pulled.scores);
+                gradient[shape.last().bandwidths.start + slot.node] += pulled.log_link;
+                through_guided_factor(node, &guided.whitened(scores), &pull, pulled.factor)
             });
             let trace = (0..square.nrows()).map(|k| square[(k, k)]).sum();
             add_scaled(&mut gradient[slot.bandwidths.clone()], trace, &jitter.slopes(bandwidths));
@@ -89,5 +97,17 @@ fn through_factor(node: &FactoredNode, whitened: &[f64], pull: &[f64]) -> Mat<f6
             running += term;
         }
     }
-    crate::linalg::product(partial.transpose(), inverse.as_ref())
+    product(partial.transpose(), inverse.as_ref())
+}
+
+/// The same where the guide adds `direct` to Lᵀ times the adjoint of L, which is −v v̄ᵀ otherwise.
+fn through_guided_factor(node: &FactoredNode, whitened: &[f64], pull: &[f64], mut direct: Mat<f64>) -> Mat<f64> {
+    for (l, pull) in pull.iter().enumerate() {
+        let column = direct.col_as_slice_mut(l);
+        add_scaled(column, -pull, whitened);
+        column[..l].fill(0.0);
+        column[l] /= 2.0;
+    }
+    let inverse = node.factor.inverse();
+    product(inverse.transpose(), product(direct.as_ref(), inverse.as_ref()).as_ref())
 }

@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 use rand::Rng;
 
 use crate::compute::{Seed, Sums};
-use crate::linalg::{Cholesky, add_scaled, dot, product, times};
+use crate::linalg::{Cholesky, add_scaled, by_columns, dot, product, times};
 use crate::model::normal;
 
 /// P = I + ΦᵀΦ/s² and μ = P⁻¹Φᵀy/s².
@@ -29,8 +29,11 @@ impl Conditional {
         let m = sums.response.len();
         // With very little noise, rounding can leave P indefinite. A larger diagonal still gives a valid proposal.
         let precision = [1.0, 1.0 + 1e-6, 1.0 + 1e-4].into_iter().find_map(|diagonal| {
-            let entry = |k, l| sums.cross[(k, l)] / variance * if k == l { diagonal } else { 1.0 };
-            Cholesky::new(Mat::from_fn(m, m, entry), 1.0)
+            let fill = |l: usize, column: &mut [f64]| {
+                add_scaled(column, 1.0 / variance, sums.cross.col_as_slice(l));
+                column[l] *= diagonal;
+            };
+            Cholesky::new(by_columns(m, fill), 1.0)
         })?;
         let response: Vec<f64> = sums.response.iter().map(|value| value / variance).collect();
         let mean = precision.solve_transposed(&precision.solve(&response));

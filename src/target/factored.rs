@@ -6,16 +6,13 @@ use faer::Mat;
 use rayon::prelude::*;
 
 use super::Batch;
+use super::guide::{Guide, Guided};
 use crate::compute::cpu::{Gram, Kernel};
-use crate::compute::{Device, GramOrder, Layer, Network, Node};
+use crate::compute::{Device, GramOrder, Layer, Network, Node, Shortcuts};
 use crate::data::Points;
 use crate::error::Result;
 use crate::linalg::Cholesky;
 use crate::model::{Jitter, Model, Slot, State, clip};
-
-/// float32 blurs f by up to about 1e-3, which a σ below this no longer hides. The rule looks at the state alone, so
-/// the force is still a function of the position.
-const FAINT_NOISE: f64 = 0.01;
 
 /// One node at a set of points, of which the first are its knots.
 pub struct FactoredNode {
@@ -64,11 +61,17 @@ pub struct Job<'a> {
     pub near: Option<&'a Factored>,
     /// The last node needs only its Gram matrix. It gets no factor, and weights of zero.
     pub bare: bool,
+    /// None, or one for each node of the last hidden layer. The state then holds those nodes' z in place of their v.
+    pub guides: &'a [Guide],
 }
 
 impl<'a> Job<'a> {
     pub fn new(state: &'a State, near: Option<&'a Factored>) -> Self {
-        Self { state, near, bare: false }
+        Self { state, near, bare: false, guides: &[] }
+    }
+
+    pub fn guided(self, guides: &'a [Guide]) -> Self {
+        Self { guides, ..self }
     }
 
     /// Each node's bandwidths in a layer, and the node itself if `near` has one with the same bandwidths and inputs.
@@ -94,6 +97,8 @@ pub struct Factored {
     pub nodes: Vec<Vec<Arc<FactoredNode>>>,
     /// Each layer's inputs at the points, and then f there.
     pub flow: Vec<Points>,
+    /// For each of the job's guides.
+    pub guided: Vec<Guided>,
 }
 
 impl Factored {
@@ -111,6 +116,12 @@ impl Factored {
     pub fn from_layer(model: &Model, state: &State, first: usize, points: Points, end: usize) -> Option<Self> {
         let job = Job::new(state, None);
         (first..end).try_fold(Self::begin(state, points)?, |done, layer| done.with_layer(model, job, layer, Vec::new()))
+    }
+
+    /// The hidden layers alone, at the knots.
+    pub fn hidden(model: &Model, job: Job) -> Option<Self> {
+        let begun = Self::begin(job.state, model.knot_points(&job.state.shape))?;
+        (0..job.state.shape.depth()).try_fold(begun, |done, layer| done.with_layer(model, job, layer, Vec::new()))
     }
 
     /// Several states at the knots. A device, if there is one, makes the Gram matrices: one batch for each layer.
@@ -150,15 +161,14 @@ impl Factored {
     }
 
     fn begin(state: &State, points: Points) -> Option<Self> {
-        let needs_float64 = state.noise_sd() < FAINT_NOISE;
-        let network = Network { layers: Vec::new(), whitener: Mat::new(), needs_float64 };
+        let network = Network { layers: Vec::new(), whitener: Mat::new(), shortcuts: Shortcuts::default() };
         let finite = state.values.iter().all(|value| value.is_finite());
-        finite.then(|| Self { network, nodes: Vec::new(), flow: vec![points] })
+        finite.then(|| Self { network, nodes: Vec::new(), flow: vec![points], guided: Vec::new() })
     }
 
     /// Adds a layer. `grams` holds the Gram matrices of the nodes that cannot be reused, or nothing.
     fn with_layer(mut self, model: &Model, job: Job, layer: usize, grams: Vec<Gram>) -> Option<Self> {
-        let (shape, inputs, mut grams) = (&job.state.shape, self.outputs(), grams.into_iter());
+        let (shape, inputs, mut grams) = (&job.state.shape, &self.flow[self.flow.len() - 1], grams.into_iter());
         let (centres, bare) = (inputs.rows(shape.knots(layer)), job.bare && layer == shape.depth());
         let mut outputs = Points::zeros(inputs.count(), shape.nodes(layer));
         let (mut nodes, mut factors) = (Vec::new(), Vec::new());
@@ -169,7 +179,13 @@ impl Factored {
             })?;
             let mut weights = vec![0.0; slot.whitened.len()];
             if !bare {
-                weights = node.factor.solve_transposed(job.state.whitened(&slot));
+                let mut whitened = job.state.whitened(&slot).to_vec();
+                if let Some(guide) = job.guides.get(slot.node).filter(|_| layer + 1 == shape.depth()) {
+                    let guided = guide.at(&node.factor, job.state.link(slot.node))?;
+                    whitened = guided.whitened(&whitened);
+                    self.guided.push(guided);
+                }
+                weights = node.factor.solve_transposed(&whitened);
                 outputs.set_column(slot.node, node.gram.times(&weights).into_iter().map(clip));
             }
             nodes.push(Node { bandwidths, weights });
@@ -179,6 +195,26 @@ impl Factored {
         self.nodes.push(factors);
         self.flow.push(outputs);
         Some(self)
+    }
+
+    /// The job's state with v in place of every z, and the log Jacobian of that change.
+    pub fn unguided(&self, state: &State) -> (State, f64) {
+        let mut plain = state.clone();
+        for (slot, guided) in state.shape.last_hidden_slots().zip(&self.guided) {
+            plain.values[slot.whitened.clone()].copy_from_slice(&guided.whitened(state.whitened(&slot)));
+        }
+        (plain, self.guided.iter().map(Guided::log_jacobian).sum())
+    }
+
+    /// The reverse of `unguided`, for the plain state that these are the factors of.
+    pub fn scored(&self, state: &State, guides: &[Guide]) -> Option<(State, f64)> {
+        let (mut scored, mut log_jacobian) = (state.clone(), 0.0);
+        for (slot, guide) in state.shape.last_hidden_slots().zip(guides) {
+            let guided = guide.at(&self.node(&slot).factor, state.link(slot.node))?;
+            scored.values[slot.whitened.clone()].copy_from_slice(&guided.scores(state.whitened(&slot)));
+            log_jacobian += guided.log_jacobian();
+        }
+        Some((scored, log_jacobian))
     }
 
     pub fn node(&self, slot: &Slot) -> &FactoredNode {

@@ -4,6 +4,8 @@ mod backward;
 mod conditional;
 mod exact;
 mod factored;
+mod guide;
+mod shortcuts;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +16,7 @@ use rayon::prelude::*;
 pub use conditional::Conditional;
 pub use exact::Pooled;
 pub use factored::{Factored, FactoredNode, Job};
+pub use guide::Guide;
 
 use crate::compute::{Adjoint, Device, Network};
 use crate::error::Result;
@@ -105,6 +108,11 @@ impl<'a> Target<'a> {
         Self { model, device, rows, exact: None }
     }
 
+    /// How many of so many chains should share their batches.
+    pub fn group_size(&self, chains: usize) -> usize {
+        chains.div_ceil(self.device.groups().min(rayon::current_num_threads()))
+    }
+
     /// The pooled responses, if the formulas of the exact model can stand in for the collapsed passes at this state.
     fn pooled(&self, state: &State) -> Option<&Pooled> {
         let (variance, jitter) = (self.model.tempered_variance(state), self.model.jitter.full);
@@ -114,7 +122,13 @@ impl<'a> Target<'a> {
     fn factor(&self, jobs: &[Job]) -> Result<Batch<Factored>> {
         let many = |job: &Job| self.model.knots.len() >= MANY_KNOTS * job.state.shape.inputs;
         let on_device = self.exact.is_some() || jobs.first().is_some_and(many);
-        Factored::batch(self.model, jobs, on_device.then_some(self.device))
+        let mut batch = Factored::batch(self.model, jobs, on_device.then_some(self.device))?;
+        for (factored, job) in batch.iter_mut().zip(jobs) {
+            if let Some(Factored { network, .. }) = factored {
+                network.shortcuts = shortcuts::allowed(*self, job.state, network);
+            }
+        }
+        Ok(batch)
     }
 
     /// Evaluates states without their forces.
@@ -142,7 +156,12 @@ impl<'a> Target<'a> {
     pub fn forces(&self, mode: Mode, jobs: &[Job]) -> Result<Batch<Force>> {
         let pooled = |job: &Job| self.pooled(job.state).filter(|_| mode == Mode::Collapsed);
         let jobs: Vec<Job> = jobs.iter().map(|job| Job { bare: pooled(job).is_some(), ..*job }).collect();
-        let mut factored = self.factor(&jobs)?;
+        let thinned: Vec<_> = jobs.iter().map(|job| shortcuts::thinned(*self, job.state)).collect();
+        let rough = jobs
+            .iter()
+            .zip(&thinned)
+            .map(|(job, thinned)| Job { state: thinned.as_ref().unwrap_or(job.state), ..*job });
+        let mut factored = self.factor(&rough.collect::<Vec<_>>())?;
         let collapsed: Vec<_> = jobs.iter().map(|_| Mutex::new(None)).collect();
         let networks = for_pass(mode, &mut factored, |index| !jobs[index].bare);
         let adjoints = on_present(networks, |networks, places| match mode {
@@ -154,18 +173,20 @@ impl<'a> Target<'a> {
                 Some(seed)
             }),
         })?;
-        let results = (factored, adjoints, collapsed, &jobs).into_par_iter().map(|(factored, adjoint, last, job)| {
-            let factored = factored?;
-            let force = if let Some(pooled) = pooled(job) {
-                let (adjoint, direct) = pooled.derivatives(&factored, self.model.tempered_variance(job.state))?;
-                Force { gradient: self.gradient(job.state, &factored, &adjoint, Some(direct)), evaluated: None }
-            } else {
-                let (conditional, direct) = last.into_inner().ok()?.unzip();
-                let gradient = self.gradient(job.state, &factored, &adjoint??, direct);
-                Force { gradient, evaluated: Some(Evaluated { factored, conditional }) }
-            };
-            force.gradient.iter().all(|value| value.is_finite()).then_some(force)
-        });
+        let results = (factored, adjoints, collapsed, &jobs, &thinned).into_par_iter().map(
+            |(factored, adjoint, last, job, thinned)| {
+                let factored = factored?;
+                let force = if let Some(pooled) = pooled(job) {
+                    let (adjoint, direct) = pooled.derivatives(&factored, self.model.tempered_variance(job.state))?;
+                    Force { gradient: self.gradient(job.state, &factored, &adjoint, Some(direct)), evaluated: None }
+                } else {
+                    let (conditional, direct) = last.into_inner().ok()?.unzip();
+                    let gradient = self.gradient(job.state, &factored, &adjoint??, direct);
+                    Force { gradient, evaluated: thinned.is_none().then_some(Evaluated { factored, conditional }) }
+                };
+                force.gradient.iter().all(|value| value.is_finite()).then_some(force)
+            },
+        );
         Ok(results.collect())
     }
 
@@ -177,7 +198,7 @@ impl<'a> Target<'a> {
         direct: Option<conditional::Direct>,
     ) -> Vec<f64> {
         let precision = 1.0 / self.model.tempered_variance(state);
-        let mut gradient = self.model.log_prior(state).1;
+        let mut gradient = self.model.log_prior(&factored.unguided(state).0).1;
         if self.model.noise.is_none() {
             let determined = direct.as_ref().map_or(0.0, |direct| direct.determined);
             gradient[NOISE] += adjoint.squares * precision + determined - self.model.alpha * self.rows as f64;

@@ -1,28 +1,16 @@
 //! The log density against a plain implementation, and the forces against its finite differences.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use rand::RngExt;
+use faer::Mat;
 
-use super::{Density, Job, Mode, Pooled, Target};
-use crate::compute::Device;
+use super::{Density, Factored, Guide, Job, Mode, Pooled, Target};
 use crate::compute::cpu::Cpu;
 use crate::compute::gpu::testing::{self as gpu, Variant};
+use crate::compute::{Device, Precision};
 use crate::data::{Points, Rows};
-use crate::model::{Model, NOISE, Prior, Shape, State};
-use crate::testing::{assert_close, model, moderate, plain, rng, rows, shape};
-
-fn problem(n: usize, shape: &Shape, seed: u64) -> (Arc<Rows>, Model, State) {
-    let rng = &mut rng(seed);
-    let data = rows(n, shape.inputs, rng);
-    let model = model(&data, shape);
-    let mut state = model.draw(shape, rng);
-    state.values[NOISE] = rng.random_range(0.2..0.4f64).ln();
-    for slot in shape.slots() {
-        state.values[slot.bandwidths].fill_with(|| moderate(rng, shape.fan_in(slot.layer)).ln());
-    }
-    (data, model, state)
-}
+use crate::model::{Model, NOISE, Prior, Shape, State, normal};
+use crate::testing::{Watched, assert_close, fitted, plain, problem, rng, shape};
 
 fn shapes() -> [Shape; 5] {
     [
@@ -92,6 +80,46 @@ fn forces_match_finite_differences() {
             (model.noise, model.prior) = (Some(state.noise_sd()), Prior::Exponential);
         }
         check_plainly(&data, &model, &state);
+    }
+}
+
+/// The moves' density is that of the state which the scores stand for, times the Jacobian.
+#[test]
+fn guided_forces_match_finite_differences() {
+    for (index, shape) in shapes()[1..4].iter().enumerate() {
+        let ((data, model, state), source) = (problem(83, shape, 50 + index as u64), &mut rng(index as u64));
+        let m = shape.hidden_knots;
+        let mut guide = |_| {
+            let root = Mat::from_fn(m, m - 1, |_, _| 3.0 * normal(source));
+            let [pull, shift] = [(); 2].map(|()| (0..m).map(|_| 3.0 * normal(source)).collect());
+            Guide { precision: &root * root.transpose(), pull, shift }
+        };
+        let guides: Vec<Guide> = shape.last_hidden_slots().map(&mut guide).collect();
+        let unguided =
+            |scored: &State| Factored::hidden(&model, Job::new(scored, None).guided(&guides)).unwrap().unguided(scored);
+        let (scored, log_jacobian) = Factored::at_knots(&model, &state).unwrap().scored(&state, &guides).unwrap();
+        let (back, back_jacobian) = unguided(&scored);
+        assert_close("the way back", &back.values, &state.values, 1e-10, 1.0);
+        assert!(back_jacobian == log_jacobian && log_jacobian < -1.0);
+
+        let device = Cpu::<f64>::new(data.clone());
+        for (mode, likelihood) in [
+            (Mode::Joint, plain::log_likelihood as fn(_, &_, _) -> _),
+            (Mode::Collapsed, plain::collapsed_log_likelihood),
+        ] {
+            let expected = finite_differences(&model, mode, &scored, |scored| {
+                let (plain, log_jacobian) = unguided(scored);
+                likelihood(&model, &plain, &data) + log_jacobian + model.log_prior(&plain).0 - model.log_prior(scored).0
+            });
+            let forces = Target::new(&model, &device, 83).forces(mode, &[Job::new(&scored, None).guided(&guides)]);
+            assert_close(
+                &format!("{mode:?}, {shape:?}"),
+                &forces.unwrap().remove(0).unwrap().gradient,
+                &expected,
+                DIFFERENCES,
+                1.0,
+            );
+        }
     }
 }
 
@@ -198,6 +226,49 @@ fn the_accept_step_is_precise_on_every_device() {
         let got = density(Target::new(&model, device, data.y.len()), &state).likelihood;
         assert!((got - expected).abs() < 1e-3, "device {index}: {got} against {expected}");
     }
+}
+
+#[test]
+#[ignore = "takes minutes on a software adapter; docs/performance.md has the command"]
+fn the_accept_step_is_precise_at_a_million_rows() {
+    let (data, model, state) = fitted(1_000_000, 20, 5e-5);
+    let squares = plain::long_function(&model, &state, &data.x).iter().zip(&data.y).map(|(f, y)| (y - f).powi(2)).sum();
+    let expected = model.log_likelihood(&state, data.y.len(), squares);
+    let gap =
+        |device: &dyn Device| (density(Target::new(&model, device, data.y.len()), &state).likelihood - expected).abs();
+    let gaps = [
+        gap(&Cpu::<f32>::new(data.clone())),
+        gap(&gpu::open(&data, Variant::Best)),
+        gap(&gpu::open(&data, Variant::NoFeatures)),
+    ];
+    println!("nats from plain float64 on the CPU, in the shaders, and in the shaders without float64: {gaps:?}");
+    assert!(gaps.iter().all(|&gap| gap < 0.01));
+}
+
+#[test]
+fn shortcuts_are_taken_where_they_change_the_likelihood_by_little() {
+    let (data, model, state) = fitted(1000, 100, 3e-5);
+    let (seen, cpu) = (Mutex::new(Vec::new()), Cpu::<f32>::new(data.clone()));
+    let device = Watched::new(cpu, |network| seen.lock().unwrap().push(network.clone()));
+    let target = Target::new(&model, &device, 1000);
+    let force = target.forces(Mode::Collapsed, &[Job::new(&state, None)]).unwrap().remove(0).unwrap();
+    let network = seen.lock().unwrap().remove(0);
+    let awake = network.layers[0].nodes.iter().flat_map(|node| &node.bandwidths).filter(|&&a| a > 0.0).count();
+    assert!((6..40).contains(&awake) && force.evaluated.is_none(), "{awake} of 400");
+    assert_eq!(
+        (network.shortcuts.precision, network.shortcuts.flat),
+        (Precision::HalfRows, vec![false, false, true, true])
+    );
+    // The rule aims at 0.03 nats on average, which is a standard deviation of 0.17.
+    let thinned = super::shortcuts::thinned(target, &state).unwrap();
+    let [exact, rough] = [&state, &thinned].map(|state| plain::collapsed_log_likelihood(&model, state, &data));
+    assert!((exact - rough).abs() < 0.7, "{exact} against {rough}");
+
+    let mut faint = state.clone();
+    faint.values[NOISE] = 1e-5f64.ln();
+    drop(target.forces(Mode::Collapsed, &[Job::new(&faint, None)]));
+    let network = seen.lock().unwrap().remove(0);
+    assert!(network.shortcuts.precision == Precision::Wide && super::shortcuts::thinned(target, &faint).is_none());
 }
 
 #[test]

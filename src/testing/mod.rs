@@ -1,15 +1,18 @@
 //! What the unit tests share: made-up problems, and plain float64 implementations to hold the fast ones against.
 
 pub mod plain;
+mod watched;
 
 use std::sync::Arc;
 
 use faer::Mat;
 use rand::{RngExt, SeedableRng};
 
+pub use watched::Watched;
+
 use crate::compute::{Layer, Network, Node};
 use crate::data::{Points, Rows};
-use crate::model::{Jitter, Model, Prior, Shape, normal};
+use crate::model::{Jitter, Model, NOISE, Prior, Shape, State, normal};
 use crate::random::Stream;
 
 pub fn rng(seed: u64) -> Stream {
@@ -59,7 +62,7 @@ pub fn network(data: &Rows, shape: &Shape, rng: &mut Stream, bandwidth: impl Fn(
     let (layers, m) = (layers.collect(), shape.last_knots);
     Network {
         layers,
-        needs_float64: false,
+        shortcuts: Default::default(),
         whitener: Mat::from_fn(m, m, |k, l| if l <= k { normal(rng) / (m as f64).sqrt() } else { 0.0 }),
     }
 }
@@ -77,4 +80,36 @@ pub fn assert_close(what: &str, got: &[f64], expected: &[f64], tolerance: f64, f
     for (index, (got, expected)) in got.iter().zip(expected).enumerate() {
         assert!((got - expected).abs() <= tolerance * size, "{what}[{index}]: {got} against {expected}, of {size}");
     }
+}
+
+/// Rows, their model, and a state with moderate bandwidths.
+pub fn problem(n: usize, shape: &Shape, seed: u64) -> (Arc<Rows>, Model, State) {
+    let rng = &mut rng(seed);
+    let data = rows(n, shape.inputs, rng);
+    let model = model(&data, shape);
+    let mut state = model.draw(shape, rng);
+    state.values[NOISE] = rng.random_range(0.2..0.4f64).ln();
+    for slot in shape.slots() {
+        state.values[slot.bandwidths].fill_with(|| moderate(rng, shape.fan_in(slot.layer)).ln());
+    }
+    (data, model, state)
+}
+
+/// Like a draw for a composition: two nodes of three inputs each, every other bandwidth near `frozen`, and a response
+/// that is its f plus noise.
+pub fn fitted(n: usize, d: usize, frozen: f64) -> (Arc<Rows>, Model, State) {
+    let ((data, model, mut state), rng) = (problem(n, &shape(d, &[4], 48, 64), 23), &mut rng(24));
+    let model = Model { tau: [frozen, 1.0], ..model };
+    state.values[NOISE] = 0.08f64.ln();
+    for slot in state.shape.clone().layer_slots(0) {
+        state.values[slot.bandwidths.clone()].fill_with(|| frozen.ln() + normal(rng));
+        if slot.node < 2 {
+            state.values[slot.bandwidths][3 * slot.node..][..3].copy_from_slice(&[0.8, 0.3, 0.2].map(f64::ln));
+        }
+        state.values[slot.whitened.start] = 0.0;
+    }
+    state.values[state.shape.last().bandwidths].copy_from_slice(&[1.0, 3.0, 0.1, 0.1].map(f64::ln));
+    state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= 0.4);
+    let y = plain::long_function(&model, &state, &data.x).into_iter().map(|f| f + 0.08 * normal(rng)).collect();
+    (Arc::new(Rows { x: data.x.clone(), y }), model, state)
 }

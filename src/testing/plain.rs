@@ -4,7 +4,7 @@ use faer::Mat;
 use nalgebra::{DMatrix, DVector};
 
 use crate::compute::{Adjoint, Layer, Misfit, Network, Seed, Sums};
-use crate::data::Rows;
+use crate::data::{Points, Rows};
 use crate::model::{Model, State};
 
 pub fn kernel(s: &[f64], t: &[f64], bandwidths: &[f64]) -> f64 {
@@ -126,6 +126,11 @@ fn last_features(model: &Model, state: &State, x: &[f64]) -> DMatrix<f64> {
 pub fn function(model: &Model, state: &State, x: &[f64]) -> Vec<f64> {
     let values = last_features(model, state, x) * DVector::from_column_slice(state.whitened(&state.shape.last()));
     values.iter().map(|value| value.clamp(-1.0, 1.0)).collect()
+}
+
+/// The same for more rows than their features have room for.
+pub fn long_function(model: &Model, state: &State, x: &Points) -> Vec<f64> {
+    x.rows(x.count()).chunks(10_000 * x.dim()).flat_map(|x| function(model, state, x)).collect()
 }
 
 /// α Σ log N(yᵢ; f(xᵢ), σ²), without the constant.

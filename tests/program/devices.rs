@@ -46,8 +46,22 @@ fn auto_never_picks_a_software_adapter() {
     let sandbox = Sandbox::new();
     sandbox.write("train.csv", crate::sandbox::table(6000, 1, 0.1, 0, |x| x[0]).0);
     sandbox.ok(FIT);
-    let hardware = dhgp::adapters().iter().any(|adapter| !adapter.software);
-    assert_eq!(sandbox.summary("run")["device"] == "cpu", !hardware);
+    assert!(!sandbox.summary("run")["device"].as_str().unwrap().contains("software"));
+}
+
+#[test]
+fn an_adapter_is_picked_by_its_number_or_its_name() {
+    let (sandbox, adapters) = (Sandbox::with_table(), dhgp::adapters());
+    let (number, name) = (adapters.len() - 1, &adapters[adapters.len() - 1].name);
+    assert!(sandbox.ok("devices").stdout.contains(&format!("gpu  {number}  {name}")));
+    for wanted in [number.to_string(), name.to_uppercase()] {
+        let output = finish(sandbox.command(&format!("{FIT} --overwrite --device gpu --adapter")).arg(wanted));
+        assert!(output.status == 0 && output.stderr.contains(name), "{}", output.stderr);
+    }
+    for (flags, cause) in [("--adapter 99", name.as_str()), ("--adapter 0 --device cpu", "--device cpu")] {
+        let output = finish(&mut sandbox.command(&format!("{FIT} --overwrite {flags}")));
+        assert!(output.status == 2 && output.stderr.contains(cause), "{flags}: {}", output.stderr);
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Tests of the real program, through its command line.
 
 mod architecture;
+mod bench;
 mod devices;
 mod exact;
 mod fit;

@@ -4,21 +4,35 @@ use faer::{Mat, MatRef};
 use rayon::prelude::*;
 
 use super::real::Real;
-use super::simd::{self, Affine, Input};
-use crate::compute::kernel_scale;
+use super::simd::{self, Affine, Centres, Input};
+use crate::compute::{KERNEL_SLOPE, kernel_scale};
 use crate::data::{Line, Points};
-use crate::linalg::{dot, row_sums};
+use crate::linalg::row_sums;
 
 /// A Gram matrix with more entries is worth several threads.
 const SHARED_ENTRIES: usize = 1 << 19;
 
+/// The expanded square cancels under large bandwidths. It serves for the inputs along which the knots' largest scaled
+/// squares add up to no more than this, where it loses about a bit; and only for so many that it saves time.
+const EXPANDED_SQUARES: f64 = 4.0;
+const FEWEST_EXPANDED: usize = 5;
+
 #[derive(Clone, Debug)]
 pub struct Kernel<T> {
-    knots: usize,
-    inputs: Vec<Input<T>>,
-    /// Over `inputs`, knot after knot. Rounded as the rows are, so that a row which is a knot lies at distance zero
-    /// under any bandwidth.
-    scaled_centres: Vec<T>,
+    /// Those whose bandwidth is not zero, the gentlest first.
+    pub(super) inputs: Vec<Input<T>>,
+    /// Rounded as the rows are, so that a row which is a knot lies at distance zero under any bandwidth.
+    pub(super) centres: Centres<T>,
+    /// Gives the sums that `expanded_moments` starts from.
+    expansion: Affine<T>,
+}
+
+/// Buffers that a kernel's loops reuse.
+#[derive(Default)]
+pub struct Room<T> {
+    scaled: Vec<Line<T>>,
+    sums: Vec<Line<T>>,
+    moments: Vec<T>,
 }
 
 /// Where the derivatives of a Gram matrix are added.
@@ -48,66 +62,96 @@ impl<T: Real> Affine<T> {
 }
 
 impl<T: Real> Kernel<T> {
-    /// Leaves out the inputs whose squared bandwidths are so small that together they change the deficit
-    /// by less than `rounding` of itself.
-    pub fn without_frozen(centres: &[f64], bandwidths: &[f64], rounding: f64) -> Self {
-        let (d, negligible) = (bandwidths.len(), rounding * dot(bandwidths, bandwidths).min(1.0));
-        let input = |index: usize| Input { index, scale: T::of(kernel_scale(bandwidths[index])) };
-        let inputs: Vec<_> = (0..d).filter(|&j| bandwidths[j].powi(2) * d as f64 >= negligible).map(input).collect();
-        let mut scaled_centres = Vec::with_capacity(centres.len() / d * inputs.len());
+    pub fn new(centres: &[f64], bandwidths: &[f64]) -> Self {
+        let (d, m) = (bandwidths.len(), centres.len() / bandwidths.len());
+        let (mut lows, mut highs) = (centres[..d].to_vec(), centres[..d].to_vec());
         for centre in centres.chunks_exact(d) {
-            scaled_centres.extend(inputs.iter().map(|input| T::of(centre[input.index]) * input.scale));
+            for ((low, high), &z) in lows.iter_mut().zip(&mut highs).zip(centre) {
+                (*low, *high) = (if z < *low { z } else { *low }, if z > *high { z } else { *high });
+            }
         }
-        Self { knots: centres.len() / d, inputs, scaled_centres }
+        let input = |index: usize| {
+            let (low, high) = (lows[index], highs[index]);
+            let scale = kernel_scale(bandwidths[index]);
+            let input = Input { index, middle: T::of((low + high) / 2.0), scale: T::of(scale) };
+            ((scale * (high - low) / 2.0).powi(2), input)
+        };
+        let mut inputs: Vec<_> = (0..d).filter(|&j| bandwidths[j] != 0.0).map(input).collect();
+        inputs.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let totals = inputs.iter().scan(0.0, |total, (square, _)| Some(*total + square).inspect(|sum| *total = *sum));
+        let gentle = totals.take_while(|&total| total <= EXPANDED_SQUARES).count();
+        let expanded = if gentle < FEWEST_EXPANDED { 0 } else { gentle };
+        let inputs: Vec<_> = inputs.into_iter().map(|(_, input)| input).collect();
+
+        let (mut values, mut norms) = (vec![T::default(); m * inputs.len()], vec![0.0; m]);
+        let (mut matrix, mut along) = (vec![T::of(1.0); (expanded + 1) * m], vec![T::default(); m]);
+        for (j, input) in inputs.iter().enumerate() {
+            for k in 0..m {
+                along[k] = (T::of(centres[k * d + input.index]) - input.middle) * input.scale;
+                values[k * inputs.len() + j] = along[k];
+            }
+            for ((entry, norm), &z) in matrix[..expanded * m].iter_mut().skip(j * m).zip(&mut norms).zip(&along) {
+                (*entry, *norm) = (T::of(-2.0) * z, *norm - 0.5 * z.wide() * z.wide());
+            }
+        }
+        let norms = narrowed(&norms);
+        let expansion = Affine { matrix, offsets: vec![T::default(); expanded + 1], lower: false };
+        Self { inputs, centres: Centres { values, expanded, norms }, expansion }
     }
 
     pub fn knots(&self) -> usize {
-        self.knots
+        self.centres.norms.len()
     }
 
-    fn rescale<'a>(&self, x: &[Line<T>], scratch: &'a mut Vec<Line<T>>) -> &'a [Line<T>] {
-        let scaled = room(scratch, self.inputs.len());
+    /// A tile of rows along the scaled inputs.
+    pub(super) fn rescale<'a>(&self, x: &[Line<T>], room: &'a mut Room<T>) -> &'a [Line<T>] {
+        let scaled = lines(&mut room.scaled, self.inputs.len());
         simd::rescale(x, &self.inputs, scaled);
         scaled
     }
 
     /// The deficits k − 1 between a tile of rows and each knot.
-    pub fn gram_tile(&self, x: &[Line<T>], scratch: &mut Vec<Line<T>>, out: &mut [Line<T>]) {
-        simd::gram(self.rescale(x, scratch), &self.scaled_centres, out);
+    pub fn gram_tile(&self, x: &[Line<T>], room: &mut Room<T>, out: &mut [Line<T>]) {
+        simd::gram(self.rescale(x, room), &self.centres, out);
     }
 
     /// Pulls an adjoint back through `gram_tile`. `weighted` is that adjoint times the Gram matrix, entry by entry.
-    pub fn pull_tile(&self, x: &[Line<T>], weighted: &[Line<T>], scratch: &mut Vec<Line<T>>, into: Pulled<T>) {
-        let x = self.rescale(x, scratch);
-        simd::second_moments(x, &self.scaled_centres, weighted, &self.inputs, into.log_bandwidths);
+    pub fn pull_tile(&self, x: &[Line<T>], weighted: &[Line<T>], room: &mut Room<T>, into: Pulled<T>) {
+        self.rescale(x, room);
+        let (x, expanded) = (&room.scaled[..self.inputs.len()], self.centres.expanded);
+        simd::second_moments(x, &self.centres, weighted, &self.inputs, into.log_bandwidths);
+        if expanded > 0 {
+            let sums = lines(&mut room.sums, expanded + 1);
+            simd::transform(&self.expansion, weighted, sums);
+            room.moments.resize(expanded, T::default());
+            simd::expanded_moments(x, &self.centres, weighted, sums, &mut room.moments);
+            for (input, moment) in self.inputs.iter().zip(&room.moments) {
+                into.log_bandwidths[input.index] += KERNEL_SLOPE * moment.wide();
+            }
+        }
         if let Some((rows, centres)) = into.positions {
-            simd::first_moments(x, &self.scaled_centres, weighted, &self.inputs, rows, centres);
+            simd::first_moments(x, &self.centres.values, weighted, &self.inputs, rows, centres);
         }
     }
 }
 
 impl Kernel<f64> {
-    /// With every input.
-    pub fn new(centres: &[f64], bandwidths: &[f64]) -> Self {
-        Self::without_frozen(centres, bandwidths, 0.0)
-    }
-
     /// The kernel between each point and each knot.
     pub fn gram(&self, points: &Points) -> Gram {
         let mut gram = Points::zeros(points.count(), self.knots());
-        let fill = |scratch: &mut Vec<_>, (tile, out)| self.gram_tile(points.tile(tile), scratch, out);
-        if points.count() * self.knots > SHARED_ENTRIES {
-            gram.lines_mut().par_chunks_mut(self.knots).enumerate().for_each_init(Vec::new, fill);
+        let fill = |scratch: &mut Room<_>, (tile, out)| self.gram_tile(points.tile(tile), scratch, out);
+        if points.count() * self.knots() > SHARED_ENTRIES {
+            gram.lines_mut().par_chunks_mut(self.knots()).enumerate().for_each_init(Room::default, fill);
         } else {
-            let mut scratch = Vec::new();
-            gram.lines_mut().chunks_mut(self.knots).enumerate().for_each(|tile| fill(&mut scratch, tile));
+            let mut scratch = Room::default();
+            gram.lines_mut().chunks_mut(self.knots()).enumerate().for_each(|tile| fill(&mut scratch, tile));
         }
         Gram { deficits: gram }
     }
 
     /// k(points, Z) u, with no more than a tile of the Gram matrix held.
     pub fn apply(&self, points: &Points, weights: &[f64]) -> Vec<f64> {
-        let (mut scratch, mut gram, mut line) = (Vec::new(), vec![Line::zero(); self.knots], Line::zero());
+        let (mut scratch, mut gram, mut line) = (Room::default(), vec![Line::zero(); self.knots()], Line::zero());
         let (mut values, offset) = (Vec::with_capacity(points.count()), weights.iter().sum());
         for tile in 0..points.tiles() {
             self.gram_tile(points.tile(tile), &mut scratch, &mut gram);
@@ -119,9 +163,17 @@ impl Kernel<f64> {
 
     /// Line j of the result is Σₖ uₖ k(x′, zₖ), where x′ is `x` with input j taken from `other`.
     pub fn swapped_tile(&self, x: &[Line<f64>], other: &[Line<f64>], weights: &[f64]) -> Vec<Line<f64>> {
-        let (mut first, mut second, mut out) = (Vec::new(), Vec::new(), vec![Line::zero(); x.len()]);
-        let (x, other) = (self.rescale(x, &mut first), self.rescale(other, &mut second));
-        simd::swapped(x, other, &self.scaled_centres, weights, &mut out);
+        let (mut first, mut second, mut gram) = (Room::default(), Room::default(), vec![Line::zero(); self.knots()]);
+        // Swapping an input that the kernel does not look at changes nothing.
+        let mut unchanged = Line::zero();
+        self.gram_tile(x, &mut first, &mut gram);
+        simd::combine(&gram, weights, weights.iter().sum(), &mut unchanged);
+        let (mut out, mut swapped) = (vec![unchanged; x.len()], vec![Line::zero(); self.inputs.len()]);
+        if !swapped.is_empty() {
+            let (x, other) = (self.rescale(x, &mut first), self.rescale(other, &mut second));
+            simd::swapped(x, other, &self.centres.values, weights, &mut swapped);
+        }
+        self.inputs.iter().zip(swapped).for_each(|(input, line)| out[input.index] = line);
         out
     }
 }
@@ -163,7 +215,7 @@ impl Gram {
 }
 
 /// The first `count` lines of a buffer that only ever grows.
-pub fn room<T: Real>(buffer: &mut Vec<Line<T>>, count: usize) -> &mut [Line<T>] {
+pub fn lines<T: Real>(buffer: &mut Vec<Line<T>>, count: usize) -> &mut [Line<T>] {
     if buffer.len() < count {
         buffer.resize(count, Line::zero());
     }

@@ -1,8 +1,10 @@
 //! The passes on the CPU: chains and segments of rows in parallel, each segment a tile at a time.
 
+mod flat;
 mod kernel;
 mod real;
 mod simd;
+mod source;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -11,18 +13,19 @@ mod workspace;
 use std::ops::Range;
 use std::sync::Arc;
 
-use faer::Mat;
+use faer::{Mat, MatRef};
 use rayon::prelude::*;
 
-pub use kernel::{Gram, Kernel, Pulled};
+pub use kernel::{Gram, Kernel, Pulled, Room};
 use real::Real;
+use source::Source;
 use tile::{Prepared, PreparedSeed};
 use workspace::{Lease, Pool, Workspace};
 
-use super::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
+use super::{Adjoint, Device, GramOrder, Misfit, Network, Seed, Seeder, Sums};
 use crate::data::{Line, Rows, TILE};
 use crate::error::Result;
-use crate::linalg::add_scaled;
+use crate::linalg::{add_scaled, by_columns, product, times};
 
 /// Tiles whose products are summed in the pass's precision before they are added in float64.
 const TILES_PER_SUM: usize = 4;
@@ -31,7 +34,7 @@ const KEPT_TRACE_BYTES: usize = 32 << 20;
 
 /// The CPU, with forces in precision `T`.
 pub struct Cpu<T = f32> {
-    data: Arc<Rows>,
+    data: Source,
     forces: Pool<T>,
     precise: Pool<f64>,
 }
@@ -46,9 +49,21 @@ fn segments(rows: usize, network: &Network) -> Vec<Range<usize>> {
     (0..tiles).step_by(size).map(|start| start..tiles.min(start + size)).collect()
 }
 
+/// The sums of Φ = k L⁻ᵀ from those of k.
+fn whitened(Sums { cross, response }: Sums, whitener: MatRef<f64>) -> Sums {
+    let cross = Mat::from_fn(response.len(), response.len(), |k, l| cross[(k.max(l), k.min(l))]);
+    let cross = product(product(whitener, cross.as_ref()).as_ref(), whitener.transpose());
+    Sums { cross, response: times(whitener, &response) }
+}
+
+/// The seed for k in place of Φ.
+fn folded(Seed { mean, weights, spread }: Seed, whitener: MatRef<f64>) -> Seed {
+    Seed { mean: times(whitener.transpose(), &mean), weights, spread: product(spread.as_ref(), whitener) }
+}
+
 impl<T: Real> Cpu<T> {
     pub fn new(data: Arc<Rows>) -> Self {
-        Self { data, forces: Pool::new(), precise: Pool::new() }
+        Self { data: Source::new(data), forces: Pool::new(), precise: Pool::new() }
     }
 
     /// One chain's sums. With `keep`, also each segment's traces.
@@ -80,8 +95,11 @@ impl<T: Real> Cpu<T> {
         let mut total = parts.remove(0);
         parts.iter().for_each(|part| add_scaled(&mut total, 1.0, part));
         // y is the line after Φ's, so the last row holds Φᵀy.
-        let cross = Mat::from_fn(m, m, |k, l| total[k * (m + 1) + l]);
-        (Sums { cross, response: total[m * (m + 1)..][..m].to_vec() }, kept)
+        let cross = by_columns(m, |l, column| {
+            column.iter_mut().zip(total[l..].iter().step_by(m + 1)).for_each(|(entry, sum)| *entry = *sum);
+        });
+        let sums = Sums { cross, response: total[m * (m + 1)..][..m].to_vec() };
+        (if prepared.is_unwhitened() { whitened(sums, network.whitener.as_ref()) } else { sums }, kept)
     }
 
     fn chain_backward(
@@ -103,6 +121,7 @@ impl<T: Real> Cpu<T> {
                 }
                 prepared.backward(seed, &traces[if traced { offset } else { 0 }], scratch, &mut adjoint);
             }
+            prepared.finish(scratch, &mut adjoint);
             adjoint
         };
         let segments = segments(rows, network);
@@ -123,7 +142,7 @@ impl<T: Real> Cpu<T> {
     }
 
     fn chain_misfit(&self, rows: usize, network: &Network) -> Misfit {
-        let prepared = Prepared::<f64>::new(network, false);
+        let prepared = Prepared::<f64>::exact(network);
         let segment = |tiles: Range<usize>| {
             let mut lease = self.precise.lease(1);
             let Workspace { traces, scratch } = &mut lease.workspace;
@@ -143,23 +162,34 @@ impl<T: Real> Cpu<T> {
 }
 
 impl<T: Real> Device for Cpu<T> {
+    /// One for each thread, which then seldom waits for another.
+    fn groups(&self) -> usize {
+        usize::MAX
+    }
+
     fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
-        let gram =
-            |order: &GramOrder| Kernel::new(&order.points.rows(order.knots), order.bandwidths).gram(order.points);
+        let gram = |order: &GramOrder| {
+            Kernel::<f64>::new(&order.points.rows(order.knots), order.bandwidths).gram(order.points)
+        };
         Ok(orders.par_iter().map(gram).collect())
     }
 
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
-        let chain = |network: &&Network| self.chain_sums(rows, network, &Prepared::new(network, true), false).0;
+        let chain = |network: &&Network| self.chain_sums(rows, network, &Prepared::rough(network, true), false).0;
         Ok(networks.par_iter().map(chain).collect())
     }
 
     fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>> {
         let chain = |(index, network): (usize, &&Network)| {
-            let prepared = Prepared::new(network, true);
-            let keep = prepared.trace_bytes(self.data.x.dim()) * rows.div_ceil(TILE) <= KEPT_TRACE_BYTES;
+            let prepared = Prepared::rough(network, true);
+            let keep = prepared.trace_bytes(self.data.rows.x.dim()) * rows.div_ceil(TILE) <= KEPT_TRACE_BYTES;
             let (sums, kept) = self.chain_sums(rows, network, &prepared, keep);
-            let seed = PreparedSeed::new(&seeder(index, &sums)?);
+            let seed = seeder(index, &sums)?;
+            let seed = PreparedSeed::new(&if prepared.is_unwhitened() {
+                folded(seed, network.whitener.as_ref())
+            } else {
+                seed
+            });
             Some(self.chain_backward(rows, network, &prepared, Some(&seed), kept))
         };
         Ok(networks.par_iter().enumerate().map(chain).collect())
@@ -167,7 +197,7 @@ impl<T: Real> Device for Cpu<T> {
 
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {
         let chain =
-            |network: &&Network| self.chain_backward(rows, network, &Prepared::new(network, false), None, Vec::new());
+            |network: &&Network| self.chain_backward(rows, network, &Prepared::rough(network, false), None, Vec::new());
         Ok(networks.par_iter().map(chain).collect())
     }
 

@@ -12,6 +12,7 @@ pub trait Real:
 {
     type Vector<S: Simd>: Pod;
     /// The rounding error of a number near 1.
+    #[cfg(test)]
     const ROUNDING: f64;
 
     fn of(value: f64) -> Self;
@@ -73,6 +74,7 @@ fn split<S: Simd, T: Real>(simd: S, t: T::Vector<S>, magic: T, polynomial: &[T])
 
 impl Real for f32 {
     arithmetic!(f32s, splat_f32s, add_f32s, sub_f32s, mul_f32s, mul_add_e_f32s, reduce_sum_f32s);
+    #[cfg(test)]
     const ROUNDING: f64 = f32::EPSILON as f64;
 
     #[inline(always)]
@@ -94,6 +96,7 @@ impl Real for f32 {
 
 impl Real for f64 {
     arithmetic!(f64s, splat_f64s, add_f64s, sub_f64s, mul_f64s, mul_add_e_f64s, reduce_sum_f64s);
+    #[cfg(test)]
     const ROUNDING: f64 = f64::EPSILON;
 
     #[inline(always)]

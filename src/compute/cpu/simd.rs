@@ -16,10 +16,23 @@ use crate::data::{Line, TILE};
 #[derive(Clone, Copy, Debug)]
 pub struct Input<T> {
     pub index: usize,
+    pub middle: T,
     pub scale: T,
 }
 
-/// A square matrix, listed row after row, and what is added to its products.
+/// A kernel's knots along its scaled inputs.
+#[derive(Clone, Debug)]
+pub struct Centres<T> {
+    /// Knot after knot.
+    pub values: Vec<T>,
+    /// Along this many of the first inputs, (x − z)² is expanded to x² − 2xz + z², which halves the arithmetic.
+    pub expanded: usize,
+    /// Each knot's −½ Σ z² over those.
+    pub norms: Vec<T>,
+}
+
+/// A matrix, listed row after row, and what is added to its products.
+#[derive(Clone, Debug)]
 pub struct Affine<T> {
     pub matrix: Vec<T>,
     pub offsets: Vec<T>,
@@ -56,6 +69,25 @@ fn total<S: Simd, T: Real>(simd: S, [a, b, c, d]: Strip<S, T>) -> f64 {
     T::total(simd, T::plus(simd, T::plus(simd, a, b), T::plus(simd, c, d))).wide()
 }
 
+/// sumsᵣ += Σₗ factorsᵣₗ · lineₗ, on strip `s`.
+#[inline(always)]
+fn add_products<S: Simd, T: Real>(
+    simd: S,
+    lines: &[Line<T>],
+    s: usize,
+    factors: [&[T]; 3],
+    sums: &mut [Strip<S, T>; 3],
+) {
+    for (line, ((&a, &b), &c)) in lines.iter().zip(factors[0].iter().zip(factors[1]).zip(factors[2])) {
+        let factors = [T::splat(simd, a), T::splat(simd, b), T::splat(simd, c)];
+        for v in 0..STRIP {
+            for r in 0..3 {
+                sums[r][v] = T::fma(simd, strip::<S, T>(line, s)[v], factors[r], sums[r][v]);
+            }
+        }
+    }
+}
+
 /// Defines a function that runs its body on the best instruction set of this processor, and a module of the
 /// same name whose `on` runs it on a given one.
 macro_rules! dispatched {
@@ -83,13 +115,14 @@ macro_rules! dispatched {
 }
 
 dispatched! {
-    /// outⱼ = scaleⱼ · xⱼ
+    /// outⱼ = scaleⱼ · (xⱼ − middleⱼ)
     fn rescale<'a>(simd, x: &'a [Line<T>], inputs: &'a [Input<T>], out: &'a mut [Line<T>]) {
-        for (&Input { index, scale }, out) in inputs.iter().zip(out) {
+        for (&Input { index, middle, scale }, out) in inputs.iter().zip(out) {
             let x = &x[index];
             for s in 0..strip_count::<S, T>() {
                 for v in 0..STRIP {
-                    strip_mut::<S, T>(out, s)[v] = T::times(simd, strip::<S, T>(x, s)[v], T::splat(simd, scale));
+                    let centred = T::minus(simd, strip::<S, T>(x, s)[v], T::splat(simd, middle));
+                    strip_mut::<S, T>(out, s)[v] = T::times(simd, centred, T::splat(simd, scale));
                 }
             }
         }
@@ -97,27 +130,66 @@ dispatched! {
 }
 
 dispatched! {
-    /// outₖ = 2^(−Σⱼ (xⱼ − zₖⱼ)²) − 1, from direct differences: the expanded square cancels under large bandwidths.
-    fn gram<'a>(simd, x: &'a [Line<T>], z: &'a [T], out: &'a mut [Line<T>]) {
-        let (d, m) = (x.len(), out.len());
+    /// outₖ = 2^(−Σⱼ (xⱼ − zₖⱼ)²) − 1
+    fn gram<'a>(simd, x: &'a [Line<T>], centres: &'a Centres<T>, out: &'a mut [Line<T>]) {
+        let (d, m, Centres { values: z, expanded, norms }) = (x.len(), out.len(), centres);
+        let (gentle, sharp) = x.split_at(*expanded);
         for s in 0..strip_count::<S, T>() {
-            for first in (0..m).step_by(2) {
-                let knots = [first, (first + 1).min(m - 1)];
-                let mut sums = [zeros::<S, T>(); 2];
-                for ((x, &z0), &z1) in x.iter().zip(&z[knots[0] * d..]).zip(&z[knots[1] * d..]) {
-                    let z = [T::splat(simd, z0), T::splat(simd, z1)];
+            let mut own = zeros::<S, T>();
+            for x in gentle {
+                for v in 0..STRIP {
+                    own[v] = T::fma(simd, strip::<S, T>(x, s)[v], strip::<S, T>(x, s)[v], own[v]);
+                }
+            }
+            for first in (0..if gentle.is_empty() { 0 } else { m }).step_by(3) {
+                let k = [first, (first + 1).min(m - 1), (first + 2).min(m - 1)];
+                let mut sums = [zeros::<S, T>(); 3];
+                for r in 0..3 {
                     for v in 0..STRIP {
-                        for k in 0..2 {
-                            let gap = T::minus(simd, strip::<S, T>(x, s)[v], z[k]);
-                            sums[k][v] = T::fma(simd, gap, gap, sums[k][v]);
-                        }
+                        sums[r][v] = T::fma(simd, own[v], T::splat(simd, T::of(-0.5)), T::splat(simd, norms[k[r]]));
                     }
                 }
-                for k in 0..2 {
-                    let out = strip_mut::<S, T>(&mut out[knots[k]], s);
+                add_products(simd, gentle, s, [&z[k[0] * d..], &z[k[1] * d..], &z[k[2] * d..]], &mut sums);
+                for r in 0..3 {
+                    *strip_mut::<S, T>(&mut out[k[r]], s) = sums[r];
+                }
+            }
+            for (k, out) in out.iter_mut().enumerate() {
+                let out = strip_mut::<S, T>(out, s);
+                let mut sums = zeros::<S, T>();
+                if !gentle.is_empty() {
                     for v in 0..STRIP {
-                        out[v] = T::deficit(simd, sums[k][v]);
+                        sums[v] = T::times(simd, out[v], T::splat(simd, T::of(-2.0)));
                     }
+                }
+                for (x, &z) in sharp.iter().zip(&z[k * d + expanded..]) {
+                    for v in 0..STRIP {
+                        let gap = T::minus(simd, strip::<S, T>(x, s)[v], T::splat(simd, z));
+                        sums[v] = T::fma(simd, gap, gap, sums[v]);
+                    }
+                }
+                *out = sums;
+            }
+        }
+        // Apart from the sums, these long chains of dependent operations overlap each other.
+        for out in out {
+            for s in 0..strip_count::<S, T>() {
+                let out = strip_mut::<S, T>(out, s);
+                for v in 0..STRIP {
+                    out[v] = T::deficit(simd, out[v]);
+                }
+            }
+        }
+    }
+}
+
+dispatched! {
+    /// outₖ = lineₖ + 1
+    fn plus_one<'a>(simd, lines: &'a [Line<T>], out: &'a mut [Line<T>]) {
+        for (line, out) in lines.iter().zip(out) {
+            for s in 0..strip_count::<S, T>() {
+                for v in 0..STRIP {
+                    strip_mut::<S, T>(out, s)[v] = T::plus(simd, strip::<S, T>(line, s)[v], T::splat(simd, T::of(1.0)));
                 }
             }
         }
@@ -142,24 +214,17 @@ dispatched! {
 dispatched! {
     /// outₖ = offsetₖ + Σₗ matrixₖₗ · lineₗ
     fn transform<'a>(simd, map: &'a Affine<T>, lines: &'a [Line<T>], out: &'a mut [Line<T>]) {
-        let (m, Affine { matrix, offsets, lower }) = (lines.len(), map);
+        let (width, m, Affine { matrix, offsets, lower }) = (lines.len(), out.len(), map);
         for s in 0..strip_count::<S, T>() {
             for first in (0..m).step_by(3) {
                 let k = [first, (first + 1).min(m - 1), (first + 2).min(m - 1)];
-                let lines = &lines[..if *lower { k[2] + 1 } else { m }];
+                let lines = &lines[..if *lower { k[2] + 1 } else { width }];
                 let mut sums = [zeros::<S, T>(); 3];
                 for r in 0..3 {
                     sums[r] = [T::splat(simd, offsets[k[r]]); STRIP];
                 }
-                let rows = matrix[k[0] * m..].iter().zip(&matrix[k[1] * m..]).zip(&matrix[k[2] * m..]);
-                for (line, ((&a, &b), &c)) in lines.iter().zip(rows) {
-                    let factors = [T::splat(simd, a), T::splat(simd, b), T::splat(simd, c)];
-                    for v in 0..STRIP {
-                        for r in 0..3 {
-                            sums[r][v] = T::fma(simd, strip::<S, T>(line, s)[v], factors[r], sums[r][v]);
-                        }
-                    }
-                }
+                let rows = [&matrix[k[0] * width..], &matrix[k[1] * width..], &matrix[k[2] * width..]];
+                add_products(simd, lines, s, rows, &mut sums);
                 for r in 0..3 {
                     *strip_mut::<S, T>(&mut out[k[r]], s) = sums[r];
                 }
@@ -243,12 +308,13 @@ dispatched! {
 
 dispatched! {
     /// With δ = xⱼ − zₖⱼ, sums tₖ δ² over knots and rows: the derivative in log Aⱼ, added to secondⱼ.
+    /// It leaves out the expanded inputs.
     fn second_moments<'a>(
-        simd, x: &'a [Line<T>], z: &'a [T], t: &'a [Line<T>], inputs: &'a [Input<T>], second: &'a mut [f64]
+        simd, x: &'a [Line<T>], centres: &'a Centres<T>, t: &'a [Line<T>], inputs: &'a [Input<T>], second: &'a mut [f64]
     ) {
-        let d = x.len();
+        let (d, z) = (x.len(), &centres.values);
         for s in 0..strip_count::<S, T>() {
-            for j in 0..d {
+            for j in centres.expanded..d {
                 let x = *strip::<S, T>(&x[j], s);
                 let mut sum = zeros::<S, T>();
                 for (k, t) in t.iter().enumerate() {
@@ -260,6 +326,73 @@ dispatched! {
                 }
                 second[inputs[j].index] += KERNEL_SLOPE * total::<S, T>(simd, sum);
             }
+        }
+    }
+}
+
+dispatched! {
+    /// The same along the expanded inputs. `sums` holds −2 Σₖ tₖ zₖⱼ for each of them, and then Σₖ tₖ.
+    fn expanded_moments<'a>(
+        simd, x: &'a [Line<T>], centres: &'a Centres<T>, t: &'a [Line<T>], sums: &'a [Line<T>], second: &'a mut [T]
+    ) {
+        let (d, all) = (x.len(), &sums[centres.expanded]);
+        for ((x, linear), second) in x.iter().zip(sums).zip(&mut *second) {
+            let mut sum = zeros::<S, T>();
+            for s in 0..strip_count::<S, T>() {
+                for v in 0..STRIP {
+                    let x = strip::<S, T>(x, s)[v];
+                    let factor = T::fma(simd, x, strip::<S, T>(all, s)[v], strip::<S, T>(linear, s)[v]);
+                    sum[v] = T::fma(simd, x, factor, sum[v]);
+                }
+            }
+            *second = T::of(total::<S, T>(simd, sum));
+        }
+        for (t, z) in t.iter().zip(centres.values.chunks_exact(d)) {
+            let mut sum = zeros::<S, T>();
+            for s in 0..strip_count::<S, T>() {
+                for v in 0..STRIP {
+                    sum[v] = T::plus(simd, sum[v], strip::<S, T>(t, s)[v]);
+                }
+            }
+            let weight = T::of(total::<S, T>(simd, sum));
+            for (second, &z) in second.iter_mut().zip(z) {
+                *second += weight * z * z;
+            }
+        }
+    }
+}
+
+dispatched! {
+    /// out = offset + Σⱼ xⱼ (slopeⱼ + bend · xⱼ)
+    fn quadratic<'a>(simd, x: &'a [Line<T>], offset: T, slopes: &'a [T], bend: T, out: &'a mut Line<T>) {
+        for s in 0..strip_count::<S, T>() {
+            let mut sum = zeros::<S, T>();
+            for (x, &slope) in x.iter().zip(slopes) {
+                for v in 0..STRIP {
+                    let x = strip::<S, T>(x, s)[v];
+                    sum[v] = T::fma(simd, x, T::fma(simd, x, T::splat(simd, bend), T::splat(simd, slope)), sum[v]);
+                }
+            }
+            for v in 0..STRIP {
+                strip_mut::<S, T>(out, s)[v] = T::plus(simd, sum[v], T::splat(simd, offset));
+            }
+        }
+    }
+}
+
+dispatched! {
+    /// Adds Σ pull · xⱼ and Σ pull · xⱼ² over the rows to sumsⱼ.
+    fn powers<'a>(simd, x: &'a [Line<T>], pull: &'a Line<T>, sums: &'a mut [[f64; 2]]) {
+        for (x, sums) in x.iter().zip(sums) {
+            let [mut first, mut second] = [zeros::<S, T>(); 2];
+            for s in 0..strip_count::<S, T>() {
+                for v in 0..STRIP {
+                    let term = T::times(simd, strip::<S, T>(x, s)[v], strip::<S, T>(pull, s)[v]);
+                    first[v] = T::plus(simd, first[v], term);
+                    second[v] = T::fma(simd, term, strip::<S, T>(x, s)[v], second[v]);
+                }
+            }
+            *sums = [sums[0] + total::<S, T>(simd, first), sums[1] + total::<S, T>(simd, second)];
         }
     }
 }

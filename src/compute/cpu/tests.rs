@@ -4,7 +4,7 @@ use pulp::{Scalar, Scalar128b, Scalar256b, Scalar512b, Simd, WithSimd};
 use rand::RngExt;
 
 use super::real::Real;
-use super::simd::{self, Affine, Input};
+use super::simd::{self, Affine, Centres, Input};
 use crate::data::Line;
 use crate::testing::{assert_close, rng};
 
@@ -23,25 +23,38 @@ impl<T: Real> WithSimd for EveryLoop<T> {
             |count: usize| (0..count).map(|_| Line(numbers(64).try_into().ok().unwrap())).collect::<Vec<_>>();
         let (x, other, pull) = (lines(d), lines(d), lines(1)[0]);
         let (z, weights) = (numbers(m * d), numbers(m));
+        let norms = z.chunks(d).map(|z| T::of(-0.5) * (z[0] * z[0] + z[1] * z[1])).collect();
+        let centres = Centres { values: z.clone(), expanded: 2, norms };
         let map = Affine { matrix: numbers(m * m), offsets: numbers(m), lower: false };
-        let inputs: Vec<_> = numbers(d).into_iter().enumerate().map(|(index, scale)| Input { index, scale }).collect();
+        let inputs: Vec<_> = numbers(d)
+            .into_iter()
+            .enumerate()
+            .map(|(index, scale)| Input { index, middle: T::of(0.1), scale })
+            .collect();
         let [mut scaled, mut moved, mut swapped] = [(); 3].map(|()| vec![Line::zero(); d]);
         let [mut gram, mut mapped, mut weighted] = [(); 3].map(|()| vec![Line::zero(); m]);
         let (mut value, [mut cross, mut inner, mut second, mut first]) =
             (Line::zero(), [(); 4].map(|()| vec![0.0; m * m]));
 
         simd::rescale::on(on, &x, &inputs, &mut scaled);
-        simd::gram::on(on, &scaled, &z, &mut gram);
+        simd::gram::on(on, &scaled, &centres, &mut gram);
         simd::combine::on(on, &gram, &weights, T::of(0.5), &mut value);
         simd::transform::on(on, &map, &gram, &mut mapped);
         simd::cross::on(on, &[&mapped, &gram], &mut cross);
         simd::weigh::on(on, &gram, &weights, &pull, &mut weighted, &mut inner);
         simd::spread::on(on, &gram, &weights, &pull, &mut mapped);
-        simd::second_moments::on(on, &scaled, &z, &weighted, &inputs, &mut second);
+        simd::second_moments::on(on, &scaled, &centres, &weighted, &inputs, &mut second);
         simd::first_moments::on(on, &scaled, &z, &weighted, &inputs, &mut moved, &mut first);
         simd::swapped::on(on, &scaled, &other, &z, &weights, &mut swapped);
 
-        let lines = [scaled, moved, swapped, gram, mapped, weighted, vec![value]].concat();
+        let (mut expanded, mut quadratic, mut powers) = ([T::default(); 2], Line::zero(), [[0.0; 2]; 3]);
+        simd::expanded_moments::on(on, &scaled, &centres, &weighted, &other, &mut expanded);
+        simd::quadratic::on(on, &scaled, T::of(0.5), &weights, T::of(0.3), &mut quadratic);
+        simd::plus_one::on(on, &other, &mut scaled);
+        simd::powers::on(on, &scaled, &pull, &mut powers);
+        first.extend(expanded.map(T::wide).iter().chain(powers.as_flattened()));
+
+        let lines = [scaled, moved, swapped, gram, mapped, weighted, vec![value, quadratic]].concat();
         lines.iter().flat_map(|line| line.0.map(T::wide)).chain([cross, inner, second, first].concat()).collect()
     }
 }
@@ -71,7 +84,8 @@ fn deficit_is_accurate<T: Real>() {
         (-180..=120).map(|tenth| T::of(10f64.powf(f64::from(tenth) / 10.0))).chain([T::of(0.0), T::of(f64::INFINITY)])
     {
         let mut out = [Line::zero()];
-        simd::gram(&[Line([gap; 64])], &[T::default()], &mut out);
+        let origin = Centres { values: vec![T::default()], expanded: 0, norms: vec![T::default()] };
+        simd::gram(&[Line([gap; 64])], &origin, &mut out);
         let expected = (-(gap * gap).wide() * std::f64::consts::LN_2).exp_m1();
         assert!((out[0].0[63].wide() - expected).abs() <= 3.0 * T::ROUNDING * -expected, "at {}", gap.wide());
     }

@@ -1,10 +1,12 @@
 //! One tile of rows through one chain's network, forward and backward. Nothing here allocates once warm.
 
-use super::kernel::{Kernel, Pulled, narrowed, room};
+use super::flat::{Flat, Powers};
+use super::kernel::{Kernel, Pulled, Room, lines, narrowed};
 use super::real::Real;
 use super::simd::{self, Affine};
-use crate::compute::{Adjoint, Misfit, Network, Seed};
-use crate::data::{Line, Rows, TILE};
+use super::source::Source;
+use crate::compute::{Adjoint, Misfit, Network, Precision, Seed};
+use crate::data::{Line, TILE};
 use crate::model::clip;
 
 struct Node<T> {
@@ -12,13 +14,23 @@ struct Node<T> {
     weights: Vec<T>,
     /// Σ u, which the deficits leave out.
     offset: T,
+    /// Stands in for the kernel's loops.
+    flat: Option<Flat<T>>,
+}
+
+/// What a pass makes of the last node's Gram matrix.
+enum Last<T> {
+    Value,
+    Whitened(Affine<T>),
+    /// The features are k itself. L⁻¹ is applied to their sums, and folded into the seed.
+    Unwhitened,
 }
 
 /// A network in the precision of the pass.
 pub struct Prepared<T> {
     layers: Vec<Vec<Node<T>>>,
-    /// In the collapsed passes.
-    whitener: Option<Affine<T>>,
+    last: Last<T>,
+    half_rows: bool,
 }
 
 /// A seed in the precision of the pass.
@@ -70,7 +82,9 @@ impl<T: Real> Trace<T> {
 
 #[derive(Default)]
 pub struct Scratch<T> {
-    scaled: Vec<Line<T>>,
+    room: Room<T>,
+    /// For each node of the first layer, what `Prepared::finish` is still to add.
+    powers: Vec<Powers>,
     weighted: Vec<Line<T>>,
     /// The adjoints of the current layer's outputs, and of its inputs.
     outputs: Vec<Line<T>>,
@@ -78,62 +92,84 @@ pub struct Scratch<T> {
 }
 
 impl<T: Real> Prepared<T> {
-    pub fn new(network: &Network, collapsed: bool) -> Self {
+    /// With the network's shortcuts.
+    pub fn rough(network: &Network, collapsed: bool) -> Self {
+        let mut prepared = Self::exact(network);
+        let (first, single) = (&network.layers[0], size_of::<T>() == size_of::<f32>());
+        for ((node, source), &flat) in prepared.layers[0].iter_mut().zip(&first.nodes).zip(&network.shortcuts.flat) {
+            node.flat = flat.then(|| Flat::new(&node.kernel, &first.centres, &source.weights));
+        }
+        let last = match collapsed {
+            false => Last::Value,
+            true if !single && network.shortcuts.precision == Precision::WideUnwhitened => Last::Unwhitened,
+            true => Last::Whitened(Affine::whitening(network.whitener.as_ref())),
+        };
+        Self { last, half_rows: single && network.shortcuts.precision == Precision::HalfRows, ..prepared }
+    }
+
+    pub fn exact(network: &Network) -> Self {
         let layers = network.layers.iter().map(|layer| {
             let nodes = layer.nodes.iter().map(|node| Node {
-                kernel: Kernel::without_frozen(&layer.centres, &node.bandwidths, T::ROUNDING),
+                kernel: Kernel::new(&layer.centres, &node.bandwidths),
                 weights: narrowed(&node.weights),
                 offset: T::of(node.weights.iter().sum()),
+                flat: None,
             });
             nodes.collect()
         });
-        Self { layers: layers.collect(), whitener: collapsed.then(|| Affine::whitening(network.whitener.as_ref())) }
+        Self { layers: layers.collect(), last: Last::Value, half_rows: false }
+    }
+
+    pub fn is_unwhitened(&self) -> bool {
+        matches!(self.last, Last::Unwhitened)
     }
 
     /// About the size of one tile's trace.
     pub fn trace_bytes(&self, inputs: usize) -> usize {
-        let lines: usize = self.layers.iter().flatten().map(|node| node.weights.len() + 1).sum();
+        let traced = self.layers.iter().flatten().filter(|node| node.flat.is_none());
+        let lines: usize = traced.map(|node| node.weights.len() + 1).sum();
         (inputs + lines + self.layers[self.layers.len() - 1][0].weights.len()) * size_of::<Line<T>>()
     }
 
     /// Runs tile `tile` of the first `rows` rows through the layers.
-    pub fn forward(&self, data: &Rows, rows: usize, tile: usize, trace: &mut Trace<T>, scratch: &mut Scratch<T>) {
+    pub fn forward(&self, data: &Source, rows: usize, tile: usize, trace: &mut Trace<T>, scratch: &mut Scratch<T>) {
         let depth = self.layers.len() - 1;
         trace.rows = TILE.min(rows - tile * TILE);
         trace.inputs.resize_with(trace.inputs.len().max(depth + 1), Vec::new);
         trace.grams.resize_with(trace.grams.len().max(depth + 1), Vec::new);
-        trace.inputs[0].resize(data.x.dim(), Line::zero());
-        for (line, source) in trace.inputs[0].iter_mut().zip(data.x.tile(tile)) {
-            line.0.iter_mut().zip(&source.0).for_each(|(x, &source)| *x = T::of(source));
-        }
+        data.load(tile, self.half_rows, &mut trace.inputs[0]);
         for (layer, nodes) in self.layers.iter().enumerate() {
             let m = nodes[0].weights.len();
-            let grams = room(&mut trace.grams[layer], nodes.len() * m);
-            for (node, gram) in nodes.iter().zip(grams.chunks_mut(m)) {
-                node.kernel.gram_tile(&trace.inputs[layer], &mut scratch.scaled, gram);
+            let grams = lines(&mut trace.grams[layer], nodes.len() * m);
+            for (node, gram) in nodes.iter().zip(grams.chunks_mut(m)).filter(|(node, _)| node.flat.is_none()) {
+                node.kernel.gram_tile(&trace.inputs[layer], &mut scratch.room, gram);
             }
             if layer < depth {
-                let outputs = &mut trace.inputs[layer + 1];
+                let [x, outputs, ..] = &mut trace.inputs[layer..] else { unreachable!("a later layer has inputs") };
                 outputs.resize(nodes.len(), Line::zero());
                 for ((node, gram), output) in nodes.iter().zip(grams.chunks(m)).zip(outputs) {
-                    simd::combine(gram, &node.weights, node.offset, output);
+                    match &node.flat {
+                        Some(flat) => flat.values(node.kernel.rescale(x, &mut scratch.room), output),
+                        None => simd::combine(gram, &node.weights, node.offset, output),
+                    }
                     output.0.iter_mut().for_each(|value| *value = clipped(*value));
                 }
             }
         }
         let last = &self.layers[depth][0];
         let gram = &trace.grams[depth][..last.weights.len()];
-        let lines = if self.whitener.is_some() { gram.len() } else { 1 };
-        trace.last.resize(lines + 1, Line::zero());
-        match &self.whitener {
-            Some(whitener) => simd::transform(whitener, gram, &mut trace.last[..lines]),
-            None => simd::combine(gram, &last.weights, last.offset, &mut trace.last[0]),
+        let features = if matches!(self.last, Last::Value) { 1 } else { gram.len() };
+        trace.last.resize(features + 1, Line::zero());
+        match &self.last {
+            Last::Unwhitened => simd::plus_one(gram, &mut trace.last),
+            Last::Whitened(whitener) => simd::transform(whitener, gram, &mut trace.last[..features]),
+            Last::Value => simd::combine(gram, &last.weights, last.offset, &mut trace.last[0]),
         }
         // Rows past the end get no features and no response, so they drop out of every sum.
         if trace.rows < TILE {
             trace.last.iter_mut().for_each(|line| line.0[trace.rows..].fill(T::default()));
         }
-        for (y, &source) in trace.last[lines].0.iter_mut().zip(&data.y[tile * TILE..rows]) {
+        for (y, &source) in trace.last[features].0.iter_mut().zip(&data.rows.y[tile * TILE..rows]) {
             *y = T::of(source);
         }
     }
@@ -153,7 +189,7 @@ impl<T: Real> Prepared<T> {
             Some(seed) => simd::combine(features, &seed.mean, T::default(), &mut fit),
             None => fit.0.iter_mut().for_each(|value| *value = clipped(*value)),
         }
-        let residual = &mut room(&mut scratch.outputs, 1)[0];
+        let residual = &mut lines(&mut scratch.outputs, 1)[0];
         *residual = Line(std::array::from_fn(|i| y[0].0[i] - fit.0[i]));
         adjoint.squares += residual.0.iter().map(|r| r.wide().powi(2)).sum::<f64>();
         if seed.is_none() {
@@ -162,11 +198,16 @@ impl<T: Real> Prepared<T> {
         for (layer, nodes) in self.layers.iter().enumerate().rev() {
             let (x, m) = (&trace.inputs[layer], nodes[0].weights.len());
             let into = &mut adjoint.layers[layer];
-            let inputs = room(&mut scratch.inputs, if layer > 0 { x.len() } else { 0 });
+            let inputs = lines(&mut scratch.inputs, if layer > 0 { x.len() } else { 0 });
             inputs.fill(Line::zero());
             for (index, node) in nodes.iter().enumerate() {
                 let (gram, output) = (&trace.grams[layer][index * m..][..m], &scratch.outputs[index]);
-                let weighted = room(&mut scratch.weighted, m);
+                if node.flat.is_some() {
+                    scratch.powers.resize_with(scratch.powers.len().max(nodes.len()), Powers::default);
+                    scratch.powers[index].add(node.kernel.rescale(x, &mut scratch.room), output);
+                    continue;
+                }
+                let weighted = lines(&mut scratch.weighted, m);
                 match seed.filter(|_| layer == depth) {
                     Some(seed) => {
                         simd::transform(&seed.spread, features, weighted);
@@ -178,10 +219,19 @@ impl<T: Real> Prepared<T> {
                     log_bandwidths: &mut into.nodes[index].bandwidths,
                     positions: (layer > 0).then_some((&mut *inputs, &mut into.centres)),
                 };
-                node.kernel.pull_tile(x, weighted, &mut scratch.scaled, pulled);
+                node.kernel.pull_tile(x, weighted, &mut scratch.room, pulled);
             }
             inputs.iter_mut().zip(x).for_each(|(adjoint, value)| stop_at_clip(adjoint, value));
             std::mem::swap(&mut scratch.inputs, &mut scratch.outputs);
+        }
+    }
+
+    /// Adds what the flat nodes have gathered over the tiles since the last call.
+    pub fn finish(&self, scratch: &mut Scratch<T>, adjoint: &mut Adjoint) {
+        for ((node, powers), into) in self.layers[0].iter().zip(&mut scratch.powers).zip(&mut adjoint.layers[0].nodes) {
+            if let Some(flat) = &node.flat {
+                flat.pull(&node.kernel, std::mem::take(powers), into);
+            }
         }
     }
 }

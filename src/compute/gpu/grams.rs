@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use super::Gpu;
-use super::context::{Context, failed};
-use super::layout::{Budget, Sizes, VECTOR, WIDE_COST};
-use super::memory::Working;
-use super::shaders::{Plan, Shader, Step, WORKGROUP, high, low};
+use super::lane::{Launch, Trip};
+use super::layout::{Budget, VECTOR, WIDE_COST};
+use super::shaders::{Plan, Shader, Slab, Step, Tiles, high, low};
 use crate::compute::cpu::Gram;
 use crate::compute::{GramOrder, kernel_scale};
 use crate::data::Points;
@@ -28,7 +27,7 @@ fn load(order: &GramOrder, quads: usize) -> Load {
 }
 
 fn bearable([parameters, results, work]: Load, budget: Budget) -> bool {
-    parameters.max(results) <= (budget.binding_bytes / VECTOR) as u64 && work <= budget.submission_work
+    parameters.max(results) <= (budget.binding_bytes / VECTOR) as u64 && work <= budget.chunk_work
 }
 
 /// The strips of each round trip.
@@ -100,25 +99,21 @@ impl Gpu {
     }
 
     fn gram_trip(&self, plans: &[Plan], numbers: &[f64]) -> Result<Vec<[f64; 4]>> {
-        let Context { device, queue, pipelines, .. } = &*self.context;
         let blocks = plans.iter().map(|plan| (plan.length * plan.knot_quads) as usize);
-        let (count, widest) = (4 * blocks.clone().sum::<usize>(), blocks.max().unwrap_or(0));
-        let halves: Vec<f32> = numbers.iter().copied().map(high).chain(numbers.iter().copied().map(low)).collect();
-        let sizes = Sizes { steps: 1, plans: plans.len(), parameters: halves.len() / 4, scratch: 1, totals: 2 * count };
-        let mut working = self.working.lock().map_err(failed)?;
-        let working = Working::at_least(&mut working, sizes, &self.context, &self.pages);
-        let step = Step { low_parameters: (numbers.len() / 4) as u32, ..Step::default() };
-        queue.write_buffer(&working.steps, 0, bytemuck::bytes_of(&step));
-        queue.write_buffer(&working.plans, 0, bytemuck::cast_slice(plans));
-        queue.write_buffer(&working.parameters, 0, bytemuck::cast_slice(&halves));
-        let mut encoder = device.create_command_encoder(&Default::default());
-        let mut pass = encoder.begin_compute_pass(&Default::default());
-        pass.set_pipeline(&pipelines[&Shader::KnotGram]);
-        pass.set_bind_group(0, &working.bind_groups[0], &[0]);
-        pass.dispatch_workgroups(widest.div_ceil(WORKGROUP) as u32, 1, plans.len() as u32);
-        drop(pass);
-        encoder.copy_buffer_to_buffer(&working.totals, 0, &working.readback, 0, (2 * count * VECTOR) as u64);
-        queue.submit([encoder.finish()]);
-        working.read(&self.context, count)
+        let (totals, widest) = (4 * blocks.clone().sum::<usize>(), blocks.max().unwrap_or(0));
+        let work =
+            plans.iter().map(|plan| 16 * u64::from(plan.length * plan.knot_quads) * u64::from(2 * plan.inputs + 12));
+        let workgroups = [widest.div_ceil(Tiles::USUAL.workgroup), 1, plans.len()].map(|count| count as u32);
+        let trip = Trip {
+            wide: true,
+            plans: plans.to_vec(),
+            parameters: numbers.iter().copied().map(high).chain(numbers.iter().copied().map(low)).collect(),
+            steps: vec![Step { low_parameters: (numbers.len() / 4) as u32, ..Step::default() }],
+            slabs: vec![(0, Slab::default())],
+            launches: vec![Launch { shader: Shader::KnotGram, step: 0, slab: 0, workgroups, work: work.sum() }],
+            totals,
+            ..Trip::default()
+        };
+        self.on_lane(|lane| lane.run(self, &trip))
     }
 }

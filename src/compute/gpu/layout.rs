@@ -1,12 +1,13 @@
 //! Where a group of chains lies in the buffers, and how many rows a slab can then hold. Sizes count vectors.
 
-use super::shaders::{CHUNK_QUADS, Plan, WORKGROUP};
-use crate::compute::Network;
+use super::shaders::{CHUNK_QUADS, PULL_QUADS, Plan, Tiles};
+use crate::compute::operations::{Pass, operations};
+use crate::compute::{Network, Precision};
 
 /// The bytes of one vector.
 pub const VECTOR: usize = 16;
 /// The vectors that `misfit` writes, in front of the moments.
-pub const SQUARES: usize = 4;
+pub const SQUARES: usize = 2;
 /// In float32 operations, about what one on pairs costs, or one in float64 on a desktop GPU.
 pub const WIDE_COST: usize = 32;
 
@@ -14,9 +15,9 @@ pub const WIDE_COST: usize = 32;
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     pub binding_bytes: usize,
-    /// Multiplications in one submission. Desktop drivers reset a GPU whose submission takes about two seconds,
-    /// and the default leaves a margin of six on one that does only 10¹¹ a second.
-    pub submission_work: u64,
+    /// Operations in the least piece of work, one chunk of rows for a group of chains. Submissions are sized by their
+    /// measured time, but cannot be smaller than that.
+    pub chunk_work: u64,
     /// Loop iterations of one invocation, over all its loops. llvmpipe silently stops at 65,535.
     pub iterations: usize,
 }
@@ -24,43 +25,7 @@ pub struct Budget {
 impl Default for Budget {
     fn default() -> Self {
         let binding_bytes = wgpu::Limits::default().max_storage_buffer_binding_size as usize;
-        Self { binding_bytes, submission_work: 30_000_000_000, iterations: 30_000 }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pass {
-    Sums,
-    CollapsedBackward,
-    JointBackward,
-    Misfit,
-}
-
-impl Pass {
-    pub fn collapsed(self) -> bool {
-        matches!(self, Self::Sums | Self::CollapsedBackward)
-    }
-}
-
-/// The lengths of the working buffers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Sizes {
-    pub steps: usize,
-    pub plans: usize,
-    pub parameters: usize,
-    pub scratch: usize,
-    pub totals: usize,
-}
-
-impl Sizes {
-    pub fn max(self, other: Self) -> Self {
-        Self {
-            steps: self.steps.max(other.steps),
-            plans: self.plans.max(other.plans),
-            parameters: self.parameters.max(other.parameters),
-            scratch: self.scratch.max(other.scratch),
-            totals: self.totals.max(other.totals),
-        }
+        Self { binding_bytes, chunk_work: 10_000_000_000, iterations: 30_000 }
     }
 }
 
@@ -75,7 +40,10 @@ pub struct Layout {
     lengths: Vec<[usize; 2]>,
     /// The parameters' high halves.
     pub parameters: usize,
-    pub sizes: Sizes,
+    /// And those of the scratch space.
+    pub scratch: usize,
+    /// Whether numbers have low halves too.
+    pub wide: bool,
 }
 
 /// Hands out consecutive ranges.
@@ -92,50 +60,72 @@ impl Cursor {
 
 /// The planes of [knot quad] in one node's moments.
 pub fn moment_planes(plan: &Plan) -> usize {
-    (2 + plan.inputs.div_ceil(4) + if plan.reads_rows == 1 { 0 } else { plan.inputs }) as usize
+    (2 + plan.inputs.div_ceil(4) * if plan.reads_rows == 1 { 1 } else { 5 }) as usize
 }
 
 impl Layout {
     /// The layout for as many of the first networks as fit together, and with the largest slab that they allow.
     /// `None` if not even one fits.
-    pub fn fitted(pass: Pass, networks: &[&Network], rows: usize, budget: Budget) -> Option<Self> {
+    pub fn fitted(
+        pass: Pass,
+        wide: bool,
+        networks: &[&Network],
+        rows: usize,
+        budget: Budget,
+        tiles: Tiles,
+    ) -> Option<Self> {
         let quads = rows.div_ceil(4);
         let with = |chains: usize, chunks: usize| {
-            let (networks, capacity) = (&networks[..chains], quads.min(chunks * CHUNK_QUADS));
-            let least = chains == 1 && chunks == 1;
-            let brief = least || 4 * capacity as u64 * row_work(pass, networks) as u64 <= budget.submission_work;
-            Some(Self::new(pass, networks, capacity)).filter(|layout| brief && layout.fits(budget))
+            Some(Self::new(pass, wide, &networks[..chains], quads.min(chunks * CHUNK_QUADS)))
+                .filter(|layout| layout.fits(budget))
+        };
+        let brief = |&chains: &usize| {
+            let work: u64 = networks[..chains].iter().map(|network| operations(pass, network)).sum();
+            chains == 1
+                || work * (rows.min(4 * CHUNK_QUADS) * if wide { WIDE_COST } else { 1 }) as u64 <= budget.chunk_work
         };
         let halving =
             |start: usize| std::iter::successors(Some(start), |&count| (count > 1).then(|| count.div_ceil(2)));
-        let chains = halving(networks.len()).find(|&chains| with(chains, 1).is_some())?;
+        let chains = halving(networks.len()).filter(brief).find(|&chains| with(chains, 1).is_some())?;
+        let small =
+            |layout: &Self| layout.capacity <= CHUNK_QUADS || layout.scratch_vectors() * VECTOR <= tiles.slab_bytes;
         // `reduce` loops over a slab's chunks.
-        halving(quads.div_ceil(CHUNK_QUADS).min(budget.iterations)).find_map(|chunks| with(chains, chunks))
+        halving(quads.div_ceil(CHUNK_QUADS).min(budget.iterations))
+            .find_map(|chunks| with(chains, chunks).filter(small))
     }
 
     fn fits(&self, budget: Budget) -> bool {
-        // No dispatch has more invocations along x than there are partial sums, or blocks in a binding.
+        // No dispatch has more invocations along x than there are partial sums, or blocks in a binding. The passes
+        // that share memory have a workgroup for every few quads.
         let partials = self.capacity.div_ceil(CHUNK_QUADS) * self.lengths.iter().flatten().max().unwrap_or(&0);
-        let invocations = WORKGROUP * wgpu::Limits::default().max_compute_workgroups_per_dimension as usize;
-        let Sizes { parameters, scratch, totals, .. } = self.sizes;
-        parameters.max(scratch).max(totals) * VECTOR <= budget.binding_bytes && partials <= invocations
+        let workgroups = wgpu::Limits::default().max_compute_workgroups_per_dimension as usize;
+        let vectors = (self.halves() * self.parameters).max(self.scratch_vectors()).max(2 * self.most_totals());
+        vectors * VECTOR <= budget.binding_bytes
+            && partials <= Tiles::USUAL.workgroup * workgroups
+            && self.capacity <= Tiles::USUAL.tile.min(PULL_QUADS) * workgroups
     }
 
-    fn new(pass: Pass, networks: &[&Network], capacity: usize) -> Self {
+    fn new(pass: Pass, wide: bool, networks: &[&Network], capacity: usize) -> Self {
         let slots = networks.iter().map(|network| network.layers.len()).max().unwrap_or(1);
         let (mut parameters, mut scratch) = (Cursor::default(), Cursor::default());
         let (mut plans, mut lengths) = (vec![Plan::default(); slots * networks.len()], Vec::new());
         for (network, plans) in networks.iter().zip(plans.chunks_mut(slots)) {
             lengths.push(place(pass, network, capacity, plans, &mut parameters, &mut scratch));
         }
-        let sizes = Sizes {
-            steps: 0,
-            plans: plans.len(),
-            parameters: parameters.0 * if pass == Pass::Misfit { 2 } else { 1 },
-            scratch: scratch.0,
-            totals: 2 * lengths.iter().map(|[forward, backward]| forward.max(backward)).sum::<usize>(),
-        };
-        Self { slots, capacity, plans, lengths, parameters: parameters.0, sizes }
+        Self { slots, capacity, plans, lengths, parameters: parameters.0, scratch: scratch.0, wide }
+    }
+
+    fn halves(&self) -> usize {
+        1 + usize::from(self.wide)
+    }
+
+    pub fn scratch_vectors(&self) -> usize {
+        self.halves() * self.scratch
+    }
+
+    /// The pairs that the longer phase reads back.
+    pub fn most_totals(&self) -> usize {
+        self.lengths.iter().map(|[forward, backward]| forward.max(backward)).sum()
     }
 
     pub fn chains(&self) -> usize {
@@ -203,15 +193,14 @@ fn place(
             inputs: inputs as u32,
             knot_quads: knot_quads as u32,
             reads_rows: u32::from(index == 0),
-            centres: parameters.take(inputs * knot_quads),
+            half_rows: u32::from(network.shortcuts.precision == Precision::HalfRows),
+            centres: parameters.take(nodes * inputs * knot_quads),
             scales: parameters.take(nodes * inputs),
             weights: parameters.take(nodes * knot_quads),
             offsets: parameters.take(nodes),
             values: scratch.take(nodes * capacity),
-            low_values: scratch.take(nodes * capacity * usize::from(pass == Pass::Misfit)),
             pulls: scratch.take(nodes * capacity * usize::from(backward)),
             source: plan.values,
-            low_source: plan.low_values,
             source_pulls: plan.pulls,
             ..plan
         };
@@ -222,19 +211,4 @@ fn place(
     let partials = scratch.take(capacity.div_ceil(CHUNK_QUADS) * lengths[0].max(lengths[1]));
     plans.iter_mut().for_each(|plan| plan.partials = partials);
     lengths
-}
-
-/// About the float32 multiplications that one row costs.
-fn row_work(pass: Pass, networks: &[&Network]) -> usize {
-    let chain = |network: &&Network| {
-        let entries = network.layers.iter().map(|layer| layer.nodes.len() * layer.knots() * (2 * layer.inputs() + 12));
-        let (forward, squared) = (entries.sum::<usize>(), network.last().knots().pow(2));
-        match pass {
-            Pass::Sums => forward + squared,
-            Pass::CollapsedBackward => 4 * forward + 2 * squared,
-            Pass::JointBackward => 4 * forward,
-            Pass::Misfit => WIDE_COST * forward,
-        }
-    };
-    networks.iter().map(chain).sum()
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use faer::Mat;
 
 use super::Gpu;
-use super::context::Context;
 use super::layout::Budget;
+use super::pipelines::Pipelines;
 use crate::compute::cpu::Cpu;
+use crate::compute::made_up::{self, wave};
 use crate::compute::{Device, GramOrder, Layer, Network, Node};
-use crate::data::{Points, Rows};
 use crate::error::Result;
 
 /// Relative, and between what 48 bits and 24 bits can give on this network.
@@ -19,11 +19,9 @@ const TOLERANCE: f64 = 1e-9;
 const GRAM_TOLERANCE: f64 = 1e-12;
 
 /// Whether the precise passes agree with the CPU on a small network whose weights cancel as a posterior's do.
-pub fn holds(context: &Arc<Context>) -> Result<bool> {
+pub fn holds(pipelines: &Arc<Pipelines>) -> Result<bool> {
     const ROWS: usize = 700;
-    let wave = |index: usize| (index as f64 * 2.399_963).sin();
-    let x = Points::from_fn(ROWS, 2, |i, j| wave(i * (j + 1) + j));
-    let data = Arc::new(Rows { y: (0..ROWS).map(|i| 0.5 * wave(3 * i)).collect(), x });
+    let data = Arc::new(made_up::rows(ROWS, 2));
     // Knots come in close pairs, with large weights of opposite signs.
     let node = |bandwidth: f64| Node {
         bandwidths: vec![bandwidth, 0.6],
@@ -34,8 +32,8 @@ pub fn holds(context: &Arc<Context>) -> Result<bool> {
         Layer { centres: centres.clone(), nodes: vec![node(0.9), node(2.3)] },
         Layer { centres, nodes: vec![node(1.4)] },
     ];
-    let network = Network { layers, whitener: Mat::new(), needs_float64: false };
-    let (gpu, cpu) = (Gpu::new(context.clone(), &data, Budget::default())?, Cpu::<f32>::new(data.clone()));
+    let network = Network { layers, whitener: Mat::new(), shortcuts: Default::default() };
+    let (gpu, cpu) = (Gpu::new(pipelines.clone(), &data, Budget::default())?, Cpu::<f32>::new(data.clone()));
     let (got, expected) = (gpu.misfit(ROWS, &[&network])?[0].clipped, cpu.misfit(ROWS, &[&network])?[0].clipped);
     let order = [GramOrder { points: &data.x, knots: 8, bandwidths: &[2.3, 0.6] }];
     let entries = |device: &dyn Device| Ok(device.grams(&order)?[0].deficits.rows(ROWS));

@@ -1,7 +1,8 @@
 //! The dispatches that one slab of rows goes through, in each phase.
 
-use super::layout::{Budget, Layout, Pass};
-use super::shaders::{CHUNK_QUADS, Plan, Shader, WORKGROUP};
+use super::layout::{Budget, Layout};
+use super::shaders::{CHUNK_QUADS, PULL_QUADS, Plan, Shader, Tiles};
+use crate::compute::operations::Pass;
 
 pub struct Dispatch {
     pub shader: Shader,
@@ -19,12 +20,11 @@ pub fn program(layout: &Layout, phase: Pass, resumed: bool, budget: Budget) -> V
     let on = |shader: Shader, slot: usize| Dispatch { shader, slot, span: [0, 0] };
     let mut dispatches = Vec::new();
     if !resumed {
-        let shader = if phase == Pass::Misfit { Shader::WideCompose } else { Shader::Compose };
         for slot in 0..if phase.collapsed() { last } else { layout.slots } {
             let span = (budget.iterations / (most(layout, slot, |plan| plan.inputs) + EXPONENTIAL_ITERATIONS)).max(1);
             let starts = (0..most(layout, slot, |plan| plan.knot_quads)).step_by(span);
             dispatches.extend(starts.map(|start| Dispatch {
-                shader,
+                shader: Shader::Compose,
                 slot,
                 span: [start as u32, (start + span) as u32],
             }));
@@ -33,9 +33,9 @@ pub fn program(layout: &Layout, phase: Pass, resumed: bool, budget: Budget) -> V
     let features: &[Shader] = if phase.collapsed() && !resumed { &[Shader::Gram, Shader::Whiten] } else { &[] };
     let at_last: &[Shader] = match phase {
         Pass::Sums => &[Shader::Cross],
-        Pass::CollapsedBackward => &[Shader::Fitted, Shader::Misfit, Shader::Spread],
+        Pass::CollapsedBackward => &[Shader::Spread, Shader::Misfit],
         Pass::JointBackward => &[Shader::Fitted, Shader::Misfit, Shader::Gram],
-        Pass::Misfit => &[Shader::WideMisfit],
+        Pass::Misfit => &[Shader::Misfit],
     };
     dispatches.extend(features.iter().chain(at_last).map(|&shader| on(shader, last)));
     if matches!(phase, Pass::CollapsedBackward | Pass::JointBackward) {
@@ -54,22 +54,23 @@ fn most(layout: &Layout, slot: usize, count: impl Fn(&Plan) -> u32) -> usize {
 
 impl Dispatch {
     /// Enough workgroups for the largest chain, on a slab of `rows` rows.
-    pub fn workgroups(&self, layout: &Layout, phase: Pass, rows: usize) -> [u32; 3] {
+    pub fn workgroups(&self, layout: &Layout, phase: Pass, rows: usize, tiles: Tiles) -> [u32; 3] {
         let quads = rows.div_ceil(4);
         let chunks = quads.div_ceil(CHUNK_QUADS);
         let most = |count: fn(&Plan) -> u32| most(layout, self.slot, count);
         let nodes = most(|plan| plan.nodes);
+        let (flat, knot_tiles) =
+            (|count: usize| count.div_ceil(tiles.workgroup), most(|plan| plan.knot_quads).div_ceil(tiles.tile));
         let (x, y) = match self.shader {
-            Shader::Compose | Shader::WideCompose | Shader::Fitted => (quads, nodes),
-            Shader::Misfit | Shader::WideMisfit => (chunks, 1),
-            Shader::Gram | Shader::KnotGram | Shader::Whiten | Shader::Spread => {
-                (quads * most(|plan| plan.knot_quads), nodes)
-            }
-            Shader::Cross => (chunks * most(|plan| plan.knot_quads * (plan.knot_quads + 1)), 1),
-            Shader::Moments => (chunks * most(|plan| plan.inputs.div_ceil(4) * plan.knot_quads), nodes),
-            Shader::Pull => (quads, most(|plan| plan.inputs * (1 - plan.reads_rows))),
-            Shader::Reduce => (layout.lengths(phase).max().unwrap_or(0), 1),
+            Shader::Compose | Shader::Fitted | Shader::Peak => (flat(quads), nodes),
+            Shader::Misfit => (flat(chunks), 1),
+            Shader::Gram | Shader::KnotGram => (flat(quads * most(|plan| plan.knot_quads)), nodes),
+            Shader::Whiten | Shader::Spread => (quads.div_ceil(tiles.tile), knot_tiles),
+            Shader::Cross => (chunks, knot_tiles * (knot_tiles + 1) / 2),
+            Shader::Moments => (flat(chunks * most(|plan| plan.inputs.div_ceil(4) * plan.knot_quads)), nodes),
+            Shader::Pull => (quads.div_ceil(PULL_QUADS), most(|plan| plan.inputs * (1 - plan.reads_rows)).div_ceil(4)),
+            Shader::Reduce => (flat(layout.lengths(phase).max().unwrap_or(0)), 1),
         };
-        [x.div_ceil(WORKGROUP), y, layout.chains()].map(|count| count as u32)
+        [x, y, layout.chains()].map(|count| count as u32)
     }
 }

@@ -1,26 +1,44 @@
 //! Puts the shaders' sources together, and mirrors the structures that they share with the host.
 
 use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
 
 use crate::compute::{KERNEL_SLOPE, SINGLE_POLYNOMIAL, WIDE_POLYNOMIAL};
 
-pub const WORKGROUP: usize = 64;
 /// The quads of rows in one partial sum. It fixes the order of every sum.
 pub const CHUNK_QUADS: usize = 64;
+/// The quads of rows in a workgroup of `pull`.
+pub const PULL_QUADS: usize = 16;
 
-/// The arithmetic of the precise passes.
+/// What the shaders' `Real` is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wide {
+pub enum Arithmetic {
+    Single,
     Double,
     Paired,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// How the work is cut up. None of it changes a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tiles {
+    /// Invocations in a workgroup of the passes that share no memory.
+    pub workgroup: usize,
+    /// `TILE` and `DEPTH` of shaders/tiles.wgsl.
+    pub tile: usize,
+    pub depth: usize,
+    /// A slab's scratch space, if it can be that small. It may then stay in the device's cache.
+    pub slab_bytes: usize,
+}
+
+impl Tiles {
+    /// Wide numbers always get these, which fill the workgroup memory that every device has.
+    pub const USUAL: Self = Self { workgroup: 64, tile: 8, depth: 4, slab_bytes: 32 << 20 };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shader {
     Compose,
     Misfit,
-    WideCompose,
-    WideMisfit,
     KnotGram,
     Gram,
     Whiten,
@@ -30,6 +48,7 @@ pub enum Shader {
     Moments,
     Pull,
     Reduce,
+    Peak,
 }
 
 macro_rules! wgsl {
@@ -39,11 +58,9 @@ macro_rules! wgsl {
 }
 
 impl Shader {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 12] = [
         Self::Compose,
         Self::Misfit,
-        Self::WideCompose,
-        Self::WideMisfit,
         Self::KnotGram,
         Self::Gram,
         Self::Whiten,
@@ -53,44 +70,49 @@ impl Shader {
         Self::Moments,
         Self::Pull,
         Self::Reduce,
+        Self::Peak,
     ];
 
-    pub fn source(self, wide: Wide) -> String {
-        let (directive, real) = match (self, wide) {
-            (Self::WideCompose | Self::WideMisfit | Self::KnotGram, Wide::Double) => {
-                ("enable wgpu_f64;\n", wgsl!("real/double", "real/wide", "real/load"))
-            }
-            (Self::WideCompose | Self::WideMisfit | Self::KnotGram, Wide::Paired) => {
-                ("", wgsl!("real/paired", "real/wide", "real/load"))
-            }
-            (Self::Compose | Self::Misfit, _) => ("", wgsl!("real/single", "real/load")),
-            _ => ("", ""),
+    pub fn source(self, arithmetic: Arithmetic, tiles: Tiles) -> String {
+        let (directive, real) = match arithmetic {
+            Arithmetic::Single => ("", wgsl!("real/single", "real/native")),
+            Arithmetic::Double => ("enable wgpu_f64;\n", wgsl!("real/double", "real/native", "real/wide")),
+            Arithmetic::Paired => ("", wgsl!("real/paired", "real/wide")),
         };
         let pass = match self {
-            Self::Compose | Self::WideCompose => wgsl!("compose"),
-            Self::Misfit | Self::WideMisfit => wgsl!("misfit"),
-            Self::KnotGram => wgsl!("knot_gram"),
-            Self::Gram => wgsl!("gram"),
-            Self::Whiten => wgsl!("whiten"),
-            Self::Cross => wgsl!("cross"),
+            Self::Compose => wgsl!("kernel", "compose"),
+            Self::Misfit => wgsl!("misfit"),
+            Self::KnotGram => wgsl!("kernel", "knot_gram"),
+            Self::Gram => wgsl!("kernel", "gram"),
+            Self::Whiten => wgsl!("tiles", "whiten"),
+            Self::Cross => wgsl!("tiles", "cross"),
             Self::Fitted => wgsl!("fitted"),
-            Self::Spread => wgsl!("spread"),
-            Self::Moments => wgsl!("moments"),
-            Self::Pull => wgsl!("pull"),
+            Self::Spread => wgsl!("tiles", "spread"),
+            Self::Moments => wgsl!("kernel", "moments"),
+            Self::Pull => wgsl!("kernel", "pull"),
             Self::Reduce => wgsl!("reduce"),
+            Self::Peak => wgsl!("peak"),
         };
-        [directive, &constants(), wgsl!("common"), real, pass].concat()
+        [directive, &constants(tiles), wgsl!("common", "real/pair", "block"), real, pass].concat()
     }
 }
 
-fn constants() -> String {
-    let terms = WIDE_POLYNOMIAL.map(|term| format!("vec2f({:e}, {:e})", f64::from(high(term)), f64::from(low(term))));
+fn constants(Tiles { workgroup, tile, depth, .. }: Tiles) -> String {
+    let pair = |value: f64| format!("vec2f({:e}, {:e})", f64::from(high(value)), f64::from(low(value)));
+    let counts = [
+        ("WORKGROUP", workgroup),
+        ("TILE", tile),
+        ("DEPTH", depth),
+        ("CHUNK_QUADS", CHUNK_QUADS),
+        ("PULL_QUADS", PULL_QUADS),
+        ("WIDE_TERMS", WIDE_POLYNOMIAL.len()),
+    ];
     format!(
-        "const WORKGROUP = {WORKGROUP}u;\nconst CHUNK_QUADS = {CHUNK_QUADS}u;\nconst KERNEL_SLOPE = {KERNEL_SLOPE};\n\
-         const SINGLE = array({});\nconst WIDE_TERMS = {}u;\nconst WIDE_POLYNOMIAL = array({});\n",
+        "{}const KERNEL_SLOPE = {};\nconst SINGLE = array({});\nconst WIDE_POLYNOMIAL = array({});\n",
+        counts.map(|(name, count)| format!("const {name} = {count}u;\n")).concat(),
+        pair(KERNEL_SLOPE),
         SINGLE_POLYNOMIAL.map(|term| format!("{term:e}f")).join(", "),
-        terms.len(),
-        terms.join(", ")
+        WIDE_POLYNOMIAL.map(pair).join(", ")
     )
 }
 
@@ -120,26 +142,16 @@ macro_rules! mirror {
     };
 }
 
-mirror!(Step {
-    slot,
-    slots,
-    first_quad,
-    rows,
-    capacity,
-    page_quads,
-    low_parameters,
-    span_start,
-    span_end,
-    collapsed,
-    inputs,
-    zero
-});
+mirror!(Step { slot, slots, capacity, low_parameters, low_scratch, span_start, span_end, collapsed, inputs, zero });
+
+mirror!(Slab { first_quad, rows, page_quads });
 
 mirror!(Plan {
     nodes,
     inputs,
     knot_quads,
     reads_rows,
+    half_rows,
     centres,
     scales,
     weights,
@@ -150,10 +162,8 @@ mirror!(Plan {
     mean,
     seed_weights,
     values,
-    low_values,
     pulls,
     source,
-    low_source,
     source_pulls,
     gram,
     features,
@@ -169,27 +179,31 @@ mod tests {
 
     use super::*;
 
-    fn parse(shader: Shader, wide: Wide) -> naga::Module {
-        let source = shader.source(wide);
+    fn parse(shader: Shader, arithmetic: Arithmetic) -> naga::Module {
+        let source = shader.source(arithmetic, Tiles::USUAL);
         naga::front::wgsl::parse_str(&source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)))
     }
 
     #[test]
     fn every_shader_is_valid_and_only_the_float64_ones_need_a_feature() {
         for shader in Shader::ALL {
-            for (wide, capabilities) in [(Wide::Paired, Capabilities::empty()), (Wide::Double, Capabilities::FLOAT64)] {
-                let result = Validator::new(ValidationFlags::all(), capabilities).validate(&parse(shader, wide));
-                assert!(result.is_ok(), "{shader:?} with {wide:?}: {result:?}");
+            for arithmetic in [Arithmetic::Single, Arithmetic::Paired, Arithmetic::Double] {
+                let capabilities =
+                    if arithmetic == Arithmetic::Double { Capabilities::FLOAT64 } else { Capabilities::empty() };
+                let result = Validator::new(ValidationFlags::all(), capabilities).validate(&parse(shader, arithmetic));
+                assert!(result.is_ok(), "{shader:?} in {arithmetic:?}: {result:?}");
             }
         }
     }
 
     #[test]
     fn the_host_lays_structures_out_as_the_shaders_do() {
-        let module = parse(Shader::Reduce, Wide::Paired);
-        for (name, offsets, size) in
-            [("Step", Step::OFFSETS, size_of::<Step>()), ("Plan", Plan::OFFSETS, size_of::<Plan>())]
-        {
+        let module = parse(Shader::Reduce, Arithmetic::Paired);
+        for (name, offsets, size) in [
+            ("Step", Step::OFFSETS, size_of::<Step>()),
+            ("Slab", Slab::OFFSETS, size_of::<Slab>()),
+            ("Plan", Plan::OFFSETS, size_of::<Plan>()),
+        ] {
             let (_, found) = module.types.iter().find(|(_, kind)| kind.name.as_deref() == Some(name)).unwrap();
             let naga::TypeInner::Struct { members, span } = &found.inner else { panic!("{name} is no structure") };
             let members: Vec<_> = members.iter().map(|m| (m.name.as_deref().unwrap(), m.offset as usize)).collect();

@@ -4,12 +4,11 @@ use std::sync::{Arc, LazyLock};
 
 use super::context::Context;
 use super::layout::Budget;
-use super::shaders::{Shader, Wide};
-use super::{Gpu, adapters, precision};
-use crate::compute::Device;
-use crate::compute::cpu::Cpu;
+use super::pace::Pace;
+use super::pipelines::Pipelines;
+use super::shaders::{Arithmetic, Tiles};
+use super::{Gpu, adapters};
 use crate::data::Rows;
-use crate::testing::{moderate, network, rng, rows, shape};
 
 #[derive(Clone, Copy)]
 pub enum Variant {
@@ -21,55 +20,34 @@ pub enum Variant {
     Cramped,
 }
 
-static CONTEXTS: LazyLock<[Arc<Context>; 2]> = LazyLock::new(|| {
+/// On a device of their own, which a test may count on or break.
+pub(super) fn fresh(features: bool) -> Arc<Pipelines> {
     let adapters = adapters();
     let adapter = adapters.first().expect("no graphics adapter: run scripts/test, which installs a software one");
-    let best = if adapter.float64 { Wide::Double } else { Wide::Paired };
-    [best, Wide::Paired].map(|wide| Arc::new(Context::new(adapter, wide).unwrap()))
-});
+    let float64 = features && adapter.float64;
+    let wide = if float64 { Arithmetic::Double } else { Arithmetic::Paired };
+    Pipelines::new(Arc::new(Context::new(adapter, float64).unwrap()), wide, Tiles::USUAL)
+}
+
+pub(super) static SHARED: LazyLock<[Arc<Pipelines>; 2]> = LazyLock::new(|| [true, false].map(fresh));
 
 pub fn open(data: &Rows, variant: Variant) -> Gpu {
-    let (context, budget) = match variant {
+    let (pipelines, budget) = match variant {
         Variant::Best => (0, Budget::default()),
         Variant::NoFeatures => (1, Budget::default()),
-        Variant::Cramped => (0, Budget { binding_bytes: 100_000, submission_work: 3_000_000, iterations: 100 }),
+        Variant::Cramped => (0, Budget { binding_bytes: 100_000, chunk_work: 3_000_000, iterations: 100 }),
     };
-    Gpu::new(CONTEXTS[context].clone(), data, budget).unwrap()
+    let gpu = Gpu::new(SHARED[pipelines].clone(), data, budget).unwrap();
+    if matches!(variant, Variant::Cramped) { Gpu { paces: Arc::new([1.0; 2].map(Pace::new)), ..gpu } } else { gpu }
 }
 
-#[test]
-fn the_precision_test_passes_wide_arithmetic() {
-    assert!(CONTEXTS.iter().all(|context| precision::holds(context).unwrap()));
+/// With forces as precise as the accept step.
+pub fn open_wide(data: &Rows, variant: Variant) -> Gpu {
+    Gpu { wide_forces: true, ..open(data, variant) }
 }
 
-/// A device whose wide arithmetic is only float32.
-fn imprecise() -> Arc<Context> {
-    let mut context = Context::new(&adapters()[0], Wide::Paired).unwrap();
-    context.pipelines.insert(Shader::WideCompose, context.pipelines[&Shader::Compose].clone());
-    Arc::new(context)
-}
-
-#[test]
-fn the_precision_test_fails_float32() {
-    assert!(!precision::holds(&imprecise()).unwrap());
-}
-
-#[test]
-fn a_lost_device_is_an_error() {
-    let data = rows(10, 1, &mut rng(0));
-    let gpu = Gpu::open(&adapters()[0], &data).unwrap();
-    gpu.context.device.destroy();
-    let error = gpu.misfit(10, &[&network(&data, &shape(1, &[], 0, 3), &mut rng(1), moderate)]).unwrap_err();
-    assert!(error.to_string().contains("--device cpu"), "{error}");
-}
-
-#[test]
-fn a_device_that_failed_the_precision_test_leaves_the_precise_pass_to_the_cpu() {
-    let data = rows(500, 2, &mut rng(0));
-    let network = network(&data, &shape(2, &[2], 5, 6), &mut rng(1), moderate);
-    let expected = Cpu::<f32>::new(data.clone()).misfit(500, &[&network]).unwrap();
-    let gpu = Gpu::new(imprecise(), &data, Budget::default()).unwrap();
-    assert_ne!(gpu.misfit(500, &[&network]).unwrap(), expected);
-    let gpu = Gpu { stand_in: Some(Cpu::new(data)), ..gpu };
-    assert_eq!(gpu.misfit(500, &[&network]).unwrap(), expected);
+/// A GPU, and what loses it.
+pub fn breakable(data: &Rows) -> (Gpu, impl Fn() + Sync + use<>) {
+    let pipelines = fresh(true);
+    (Gpu::new(pipelines.clone(), data, Budget::default()).unwrap(), move || pipelines.context.device.destroy())
 }

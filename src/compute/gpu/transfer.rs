@@ -2,12 +2,19 @@
 
 use faer::{Mat, MatRef};
 
-use super::layout::{Layout, Pass, SQUARES, moment_planes};
+use super::layout::{Layout, moment_planes};
 use super::shaders::{high, low};
-use crate::compute::{Adjoint, KERNEL_SLOPE, Misfit, Network, Seed, Sums, kernel_scale};
+use crate::compute::operations::Pass;
+use crate::compute::{Adjoint, KERNEL_SLOPE, Misfit, Network, Node, Seed, Sums, kernel_scale};
 use crate::linalg::{add_scaled, row_sums};
 
 type Vector = [f64; 4];
+
+/// The inputs that a node of this layer looks at. `pull` needs all of them past the first layer.
+fn listed(layer: usize, node: &Node) -> impl Iterator<Item = (usize, f64)> {
+    let inputs = node.bandwidths.iter().enumerate().filter(move |(_, bandwidth)| layer > 0 || **bandwidth != 0.0);
+    inputs.map(|(j, &bandwidth)| (j, kernel_scale(bandwidth)))
+}
 
 /// The parameters' buffer. `seeds` is empty except in the collapsed backward phase.
 pub fn pack(layout: &Layout, phase: Pass, networks: &[&Network], seeds: &[Option<Seed>]) -> Vec<f32> {
@@ -16,40 +23,40 @@ pub fn pack(layout: &Layout, phase: Pass, networks: &[&Network], seeds: &[Option
         for (index, (layer, plan)) in network.layers.iter().zip(layout.layers(chain)).enumerate() {
             let (d, padded) = (layer.inputs(), 4 * plan.knot_quads as usize);
             let at = |vector: u32| 4 * vector as usize;
-            for (place, &centre) in layer.centres.iter().enumerate() {
-                numbers[at(plan.centres) + place % d * padded + place / d] = centre;
-            }
             for (place, node) in layer.nodes.iter().enumerate() {
-                let scales = numbers[at(plan.scales) + 4 * place * d..].chunks_mut(4);
-                scales.zip(&node.bandwidths).for_each(|(scale, &bandwidth)| scale.fill(kernel_scale(bandwidth)));
+                for (entry, (j, scale)) in (place * d..).zip(listed(index, node)) {
+                    numbers[at(plan.scales) + 4 * entry..][..2].copy_from_slice(&[scale, j as f64]);
+                    let centres = numbers[at(plan.centres) + entry * padded..].iter_mut();
+                    for (number, &z) in centres.zip(layer.centres[j..].iter().step_by(d)) {
+                        *number = if layout.wide { z } else { f64::from(high(z) * high(scale)) };
+                    }
+                }
                 numbers[at(plan.weights) + place * padded..][..layer.knots()].copy_from_slice(&node.weights);
-                numbers[at(plan.offsets) + 4 * place..][..4].fill(node.weights.iter().sum());
+                let header = [node.weights.iter().sum(), listed(index, node).count() as f64];
+                numbers[at(plan.offsets) + 4 * place..][..2].copy_from_slice(&header);
             }
             if phase.collapsed() && index + 1 == network.layers.len() {
                 // `spread` leaves the adjoint whole, so the passes after it must not weigh it again.
                 numbers[at(plan.weights)..][..layer.knots()].fill(1.0);
-                transposed_blocks(network.whitener.as_ref(), &mut numbers[at(plan.whitener)..]);
+                transposed(network.whitener.as_ref(), &mut numbers[at(plan.whitener)..]);
                 numbers[at(plan.feature_offsets)..][..layer.knots()]
                     .copy_from_slice(&row_sums(network.whitener.as_ref()));
                 if let Some(Some(seed)) = seeds.get(chain) {
-                    transposed_blocks(seed.spread.as_ref(), &mut numbers[at(plan.spread)..]);
+                    transposed(seed.spread.as_ref(), &mut numbers[at(plan.spread)..]);
                     numbers[at(plan.mean)..][..layer.knots()].copy_from_slice(&seed.mean);
                     numbers[at(plan.seed_weights)..][..layer.knots()].copy_from_slice(&seed.weights);
                 }
             }
         }
     }
-    let lows = numbers.iter().filter(|_| phase == Pass::Misfit).copied().map(low);
+    let lows = numbers.iter().filter(|_| layout.wide).copied().map(low);
     numbers.iter().copied().map(high).chain(lows).collect()
 }
 
-/// Writes a square matrix's transpose as 4 × 4 blocks, a row of blocks after another, each block by columns.
-fn transposed_blocks(matrix: MatRef<f64>, out: &mut [f64]) {
-    let quads = matrix.nrows().div_ceil(4);
-    for l in 0..matrix.ncols() {
-        for (k, &entry) in matrix.col(l).iter().enumerate() {
-            out[16 * (l / 4 * quads + k / 4) + 4 * (k % 4) + l % 4] = entry;
-        }
+/// Writes a square matrix column after column, each padded to whole quads.
+fn transposed(matrix: MatRef<f64>, out: &mut [f64]) {
+    for (column, out) in matrix.col_iter().zip(out.chunks_mut(matrix.nrows().next_multiple_of(4))) {
+        out.iter_mut().zip(column.iter()).for_each(|(out, entry)| *out = *entry);
     }
 }
 
@@ -62,8 +69,7 @@ pub fn sums(network: &Network, totals: &[Vector]) -> Sums {
 }
 
 pub fn misfit(totals: &[Vector]) -> Misfit {
-    let sum = |halves: &[Vector]| halves.as_flattened().iter().sum();
-    Misfit { clipped: sum(&totals[..SQUARES / 2]), unclipped: sum(&totals[SQUARES / 2..SQUARES]) }
+    Misfit { clipped: totals[0].iter().sum(), unclipped: totals[1].iter().sum() }
 }
 
 /// See shaders/moments.wgsl for what the totals hold.
@@ -79,13 +85,14 @@ pub fn adjoint(layout: &Layout, chain: usize, phase: Pass, network: &Network, to
                 adjoint.weights.copy_from_slice(&plane(0).as_flattened()[..layer.knots()]);
                 add_scaled(&mut adjoint.weights, 1.0, plane(1).as_flattened());
             }
-            for (j, bandwidth) in adjoint.bandwidths.iter_mut().enumerate() {
-                *bandwidth = KERNEL_SLOPE * plane(2 + j / 4).iter().map(|inputs| inputs[j % 4]).sum::<f64>();
+            for (entry, (j, _)) in listed(index, node).enumerate() {
+                adjoint.bandwidths[j] =
+                    KERNEL_SLOPE * plane(2 + entry / 4).iter().map(|inputs| inputs[entry % 4]).sum::<f64>();
             }
             for (place, centre) in into.centres.iter_mut().enumerate() {
                 let (k, j) = (place / d, place % d);
                 let (weight, first) = (if collapsed { 1.0 } else { node.weights[k] }, plane(2 + d.div_ceil(4) + j));
-                *centre -= KERNEL_SLOPE * kernel_scale(node.bandwidths[j]) * weight * first.as_flattened()[k];
+                *centre += KERNEL_SLOPE * kernel_scale(node.bandwidths[j]) * weight * first.as_flattened()[k];
             }
         }
     }

@@ -1,14 +1,18 @@
-//! Chains that share a batch do not affect each other.
+//! Chains that share a batch do not affect each other, and nor does a device's failure affect them.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{EVERY_MOVE, apply, tuned};
-use crate::compute::Device;
 use crate::compute::cpu::Cpu;
 use crate::compute::gpu::testing::{self as gpu, Variant};
+use crate::compute::{Device, Fallback};
+use crate::data::Points;
 use crate::model::{Model, Span, State};
+use crate::random::Stream;
 use crate::sampler::chain::Chain;
 use crate::sampler::ensemble::{Member, Pace, Tally, iterate};
 use crate::target::{Mode, Target};
-use crate::testing::{model, rng, rows, shape};
+use crate::testing::{Watched, model, rng, rows, shape};
 
 #[test]
 fn chains_of_mixed_shapes_move_in_batches_of_64_and_257_as_they_do_alone() {
@@ -45,4 +49,56 @@ fn a_trajectory_that_is_not_a_number_is_rejected_and_counted() {
     iterate(target, &mut [&mut member], Pace::USUAL, &mut rng).unwrap();
     assert_eq!((member.tally.failed, member.tally.accepted_trajectories), (2, 0));
     assert!(member.chain.state.values.iter().all(|value| value.is_finite()));
+}
+
+/// Four tuned chains of one hidden layer.
+fn members(target: Target, x: &Points) -> Vec<Member> {
+    let (shape, mut source) = (shape(2, &[2], 3, 4), rng(3));
+    let starts = (0..5).map(|chain| (target.model.draw(&shape, &mut source), rng(10 + chain))).collect();
+    let mut chains = Chain::start(target, starts).unwrap();
+    let elsewhere = chains.remove(0);
+    let member = |chain| Member {
+        dynamics: vec![tuned(target, x, Mode::Collapsed, &elsewhere, &chain)],
+        chain,
+        tally: Tally::default(),
+    };
+    chains.into_iter().map(member).collect()
+}
+
+fn iterated(target: Target, mut members: Vec<Member>, lengths: &mut Stream) -> Vec<Member> {
+    iterate(target, &mut members.iter_mut().collect::<Vec<_>>(), Pace::USUAL, lengths).unwrap();
+    members
+}
+
+fn states(members: &[Member]) -> Vec<(&State, usize)> {
+    members.iter().map(|member| (&member.chain.state, member.tally.trajectories)).collect()
+}
+
+#[test]
+fn two_groups_in_flight_give_the_draws_of_one() {
+    let data = rows(20, 2, &mut rng(4));
+    let (model, device) = (model(&data, &shape(2, &[2], 3, 4)), gpu::open(&data, Variant::Best));
+    let (target, start) = (Target::new(&model, &device, 20), members(Target::new(&model, &device, 20), &data.x));
+    let [one, two] = [1, 3].map(|threads| {
+        let work = || Ok((target.group_size(4), iterated(target, start.clone(), &mut rng(5))));
+        crate::threads::with(Some(threads), work).unwrap()
+    });
+    assert_eq!((one.0, two.0), (4, 2));
+    assert!(states(&one.1) == states(&two.1) && one.1.iter().any(|member| member.tally.accepted_trajectories > 0));
+}
+
+#[test]
+fn an_iteration_in_which_the_gpu_is_lost_is_made_again_on_the_cpu() {
+    let data = rows(20, 2, &mut rng(4));
+    let (model, cpu) = (model(&data, &shape(2, &[2], 3, 4)), Cpu::<f32>::new(data.clone()));
+    let ((gpu, lose), passes) = (gpu::breakable(&data), AtomicUsize::new(0));
+    let fuse = |_: &mut _| (passes.fetch_add(1, Ordering::Relaxed) == 10).then(&lose).unwrap_or(());
+    let device = Fallback::new(Watched::new(gpu, fuse), Cpu::<f32>::new(data.clone()));
+    let start = members(Target::new(&model, &cpu, 20), &data.x);
+    let survived = iterated(Target::new(&model, &device, 20), start.clone(), &mut rng(5));
+    assert!(device.failure().is_some());
+    // The lost iteration has used up one trajectory's length.
+    let lengths = &mut rng(5);
+    iterated(Target::new(&model, &cpu, 20), start.clone(), lengths);
+    assert!(states(&survived) == states(&iterated(Target::new(&model, &cpu, 20), start, lengths)));
 }

@@ -3,6 +3,7 @@
 mod batches;
 mod invariance;
 mod ladder;
+mod shortcuts;
 
 use std::sync::Arc;
 
@@ -124,7 +125,10 @@ impl Device for Unclipped {
 
 /// Tuned at a chain of its own, since a metric taken where the moving chain stands would not be valid.
 fn tuned(target: Target, x: &Points, mode: Mode, elsewhere: &Chain, chain: &Chain) -> Dynamics {
-    let mut dynamics = Dynamics::new(target, x, elsewhere, mode);
+    let mut dynamics = Dynamics::new(target, elsewhere, mode);
+    if let Some(force) = target.forces(mode, &[elsewhere.job()]).unwrap().remove(0) {
+        dynamics.refresh(target, x, elsewhere, &force.gradient, 1.0);
+    }
     dynamics.log_step = 0.4f64.ln();
     dynamics.refit(target, chain);
     dynamics
@@ -142,15 +146,21 @@ fn apply(
 ) -> Vec<Outcome> {
     let mut chains: Vec<&mut Chain> = chains.iter_mut().collect();
     let (Move::Hamiltonian(mode) | Move::Jump(mode) | Move::Resize(mode)) = step;
+    let depth = |chain: &Chain| chain.state.shape.depth();
+    let peer = |chain: &Chain| elsewhere.iter().find(|other| depth(other) == depth(chain)).unwrap();
+    let tuning = chains.iter().filter(|_| !matches!(step, Move::Resize(_)));
+    let dynamics: Vec<_> = tuning.map(|chain| tuned(target, x, mode, peer(chain), chain)).collect();
     let mut proposals: Vec<_> = match step {
-        Move::Jump(_) => chains.iter_mut().map(|chain| jump::propose(target.model, &[0], chain)).collect(),
+        Move::Jump(_) => chains
+            .iter_mut()
+            .zip(&dynamics)
+            .map(|(chain, own)| jump::propose(target.model, &[0], &own.guides, chain))
+            .collect(),
         Move::Resize(_) => chains.iter_mut().map(|chain| resize::propose(target.model, chain)).collect(),
         Move::Hamiltonian(_) => {
-            let depth = |chain: &Chain| chain.state.shape.depth();
-            let peer = |chain: &Chain| elsewhere.iter().find(|other| depth(other) == depth(chain)).unwrap();
-            let dynamics: Vec<_> = chains.iter().map(|chain| tuned(target, x, mode, peer(chain), chain)).collect();
-            let steps: Vec<_> = chains.iter().map(|chain| 5 - depth(chain)).collect();
-            hamiltonian::propose(target, mode, &mut chains, &dynamics.iter().collect::<Vec<_>>(), &steps).unwrap()
+            let (dynamics, steps): (Vec<_>, Vec<_>) =
+                dynamics.iter().zip(&chains).map(|(own, chain)| (own, 5 - depth(chain))).unzip();
+            hamiltonian::propose(target, mode, &mut chains, &dynamics, &steps, &mut |_, _| {}).unwrap()
         }
     };
     let jacobian = |state: &State| state.shape.slots().flat_map(|slot| &state.values[slot.bandwidths]).sum::<f64>();

@@ -1,0 +1,54 @@
+"""Whole fits on the CPU: how well the chains mix for their cost, and what a million rows take."""
+
+import argparse
+import resource
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import problems
+
+MILLION = "--knots 48,96 --chains 4 --draws 20"
+
+
+def mixing(folder: Path, seeds: int) -> None:
+    print("problem  seed  draws  seconds  RMSE    R-hat  ESS  ESS/gradient  ESS/core-second")
+    for name in problems.PROBLEMS:
+        truth = problems.write(folder, name)
+        for seed in range(seeds):
+            summary, error = problems.fit(folder, f"--seed {seed} --threads 2", truth)
+            ess, rhat = summary["predictions"]["ess_median"], summary["predictions"]["rhat_median"]
+            print(
+                f"{name}  {seed:4}  {summary['draws']:5}  {summary['seconds']:7.0f}  {error:.4f}  {rhat:.3f} {ess:4.0f}"
+                f"  {ess / summary['gradients']:12.4f}  {ess / (2 * summary['seconds']):15.1f}",
+                flush=True,
+            )
+
+
+def million(folder: Path) -> None:
+    # A child's peak memory starts from its parent's, so this process stays small.
+    with ProcessPoolExecutor(1) as writer:
+        truth = writer.submit(problems.write, folder, "compose", 1_000_000).result()
+    summary, error = problems.fit(folder, MILLION, truth)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    size = sum(file.stat().st_size for file in (folder / "run").iterdir()) / 1e6
+    print(
+        f"{MILLION}: {summary['seconds']:.0f} s, of which {summary['sampling_seconds']:.0f} for the draws;"
+        f" RMSE {error:.4f}; {summary['acceptance']:.0%} accepted; at most {peak:.0f} MiB; a folder of {size:.2f} MB"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("which", choices=["mixing", "million"])
+    parser.add_argument("--seeds", type=int, default=3, help="of the sampler, for mixing")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if args.which == "mixing":
+            mixing(Path(folder), args.seeds)
+        else:
+            million(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+"""GPyTorch's deep GP, by doubly stochastic variational inference.
+
+Given a folder with train.csv and test.csv, whose response is free of noise, and a number of seconds, it prints its
+error after each epoch as JSON. The time that the error takes to measure is not counted.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import gpytorch
+import numpy as np
+import torch
+from gpytorch.models.deep_gps import DeepGP, DeepGPLayer
+
+WIDTH = 4
+INDUCING = 100
+BATCH = 256
+RATE = 0.01
+"""Adam's. It falls to a tenth over the last third of the time."""
+SAMPLES = 3
+
+
+class Layer(DeepGPLayer):  # type: ignore[misc]
+    """Hidden layers have a linear mean, and the last a constant one."""
+
+    def __init__(self, inducing: Any, outputs: int | None) -> None:
+        inputs, batch = inducing.shape[-1], torch.Size([] if outputs is None else [outputs])
+        distribution = gpytorch.variational.CholeskyVariationalDistribution(INDUCING, batch_shape=batch)
+        points = inducing.expand(*batch, -1, -1).clone()
+        super().__init__(gpytorch.variational.VariationalStrategy(self, points, distribution), inputs, outputs)
+        self.mean = gpytorch.means.LinearMean(inputs, batch) if outputs else gpytorch.means.ConstantMean()
+        kernel = gpytorch.kernels.RBFKernel(batch_shape=batch, ard_num_dims=inputs)
+        self.kernel = gpytorch.kernels.ScaleKernel(kernel, batch_shape=batch)
+        # Distances grow with the inputs, and so must the lengthscale at the start, or the kernel vanishes.
+        kernel.lengthscale = inputs**0.5 / 2
+        if outputs:
+            self.mean.weights.data /= inputs**0.5
+            self.mean.bias.data.zero_()
+
+    def forward(self, x: Any) -> Any:
+        return gpytorch.distributions.MultivariateNormal(self.mean(x), self.kernel(x))
+
+
+class Model(DeepGP):  # type: ignore[misc]
+    def __init__(self, x: Any) -> None:
+        super().__init__()
+        self.hidden, self.last = Layer(x[:INDUCING], WIDTH), Layer(torch.randn(INDUCING, WIDTH), None)
+        self.likelihood = gpytorch.likelihoods.GaussianLikelihood()
+
+    def forward(self, x: Any) -> Any:
+        return self.last(self.hidden(x))
+
+
+def read(path: Path) -> tuple[Any, Any]:
+    table = torch.tensor(np.loadtxt(path, delimiter=",", skiprows=1), dtype=torch.float32)
+    return table[:, :-1], table[:, -1]
+
+
+def main(folder: Path, limit: float) -> None:
+    torch.manual_seed(0)
+    (x, y), (new, truth) = read(folder / "train.csv"), read(folder / "test.csv")
+    model, centre, unit = Model(x), y.mean(), y.std()
+    bound = gpytorch.mlls.DeepApproximateMLL(gpytorch.mlls.VariationalELBO(model.likelihood, model, len(y)))
+    optimiser, spent, errors = torch.optim.Adam(model.parameters()), 0.0, []
+    while spent < limit:
+        optimiser.param_groups[0]["lr"] = RATE * 0.1 ** max(0.0, 3 * spent / limit - 2)
+        began = time.perf_counter()
+        model.train()
+        with gpytorch.settings.num_likelihood_samples(SAMPLES):
+            for rows in torch.randperm(len(y)).split(BATCH):
+                optimiser.zero_grad()
+                (-bound(model(x[rows]), (y[rows] - centre) / unit)).backward()
+                optimiser.step()
+        spent += time.perf_counter() - began
+        model.eval()
+        with torch.no_grad(), gpytorch.settings.num_likelihood_samples(32):
+            mean = torch.cat([model(part).mean.mean(0) for part in new.split(BATCH)])
+        errors.append([spent, float((centre + unit * mean - truth).square().mean().sqrt())])
+    print(json.dumps({"version": gpytorch.__version__, "errors": errors}))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), float(sys.argv[2]))

@@ -1,0 +1,68 @@
+"""Runs dhgp beside JAX, for the speed of a gradient, and beside GPyTorch's deep GP, for the time to an accuracy.
+
+Each program runs alone, in a process of its own, on all the cores.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import problems
+from program import dhgp
+
+CHAINS = 4
+
+
+def peer(script: str, *arguments: object) -> Any:
+    command = [sys.executable, "-B", str(Path(__file__).with_name(script)), *map(str, arguments)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def gradients(folder: Path, rows: int) -> None:
+    size = f"bench --n {rows} --d 20 --width 4 --knots 48,64 --chains {CHAINS} --device cpu"
+    dhgp(folder, f"{size} --write-problem problem.json")
+    jax = peer("jax_density.py", folder / "problem.json", CHAINS)
+    if not jax["gradient_error"] < 1e-5:
+        raise RuntimeError(f"JAX's gradient differs from dhgp's by {jax['gradient_error']} of its length")
+    best = max(jax["gradients_per_second"].values())
+    print(f"Gradients a second at {rows} rows; the two gradients differ by {jax['gradient_error']:.0e}")
+    for way, rate in jax["gradients_per_second"].items():
+        print(f"{rate:8.1f}  JAX {jax['version']} in float64, {way}")
+    for threads in ["--threads 1", ""]:
+        (ours,) = json.loads(dhgp(folder, f"{size} --json {threads}"))
+        rate, share = ours["gradients_per_second"], ours["gradient"]["share"]
+        print(f"{rate:8.1f}  dhgp, {ours['name']}: {rate / best:.1f} times JAX, {share:.0%} of the ceiling", flush=True)
+
+
+def accuracy(folder: Path, rows: int, seconds: float) -> None:
+    truth = problems.write(folder, "compose", rows)
+    print(f"Seconds and test RMSE on a composition of {rows} rows")
+    for chains, warmup, draws in [(2, 200, 10), (4, 400, 20)]:
+        flags = f"--knots 48,64 --chains {chains} --warmup {warmup} --draws {draws}"
+        summary, error = problems.fit(folder, flags, truth)
+        print(f"{summary['seconds']:8.0f}  {error:.4f}  dhgp {flags}", flush=True)
+    theirs = peer("gpytorch_deep.py", folder, seconds)
+    for share in [1 / 8, 1 / 4, 1 / 2, 1]:
+        spent, error = next(point for point in theirs["errors"] if point[0] >= share * seconds)
+        print(f"{spent:8.0f}  {error:.4f}  GPyTorch {theirs['version']}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["jax", "gpytorch"])
+    parser.add_argument("--rows", type=int, default=20_000)
+    parser.add_argument("--seconds", type=float, default=180, help="that GPyTorch trains for")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if args.only != "gpytorch":
+            gradients(Path(folder), args.rows)
+        if args.only != "jax":
+            accuracy(Path(folder), args.rows, args.seconds)
+
+
+if __name__ == "__main__":
+    main()

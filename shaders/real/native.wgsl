@@ -1,0 +1,10 @@
+// What float32 and float64 share.
+
+fn transposed(x: Block) -> Block {
+    return Block(
+        Real(x.a.x, x.b.x, x.c.x, x.d.x),
+        Real(x.a.y, x.b.y, x.c.y, x.d.y),
+        Real(x.a.z, x.b.z, x.c.z, x.d.z),
+        Real(x.a.w, x.b.w, x.c.w, x.d.w),
+    );
+}

@@ -1,0 +1,167 @@
+//! Times the passes, the gradient and whole iterations on each device.
+
+mod measure;
+mod problem;
+mod rig;
+
+use serde::Serialize;
+
+use crate::compute::gpu::Adapter;
+use crate::error::{Result, refuse};
+use crate::options::{Device, Knots, Options, Size};
+use crate::{memory, threads};
+use problem::{Case, Problem};
+use rig::Rig;
+
+const ROWS: [usize; 4] = [1000, 10_000, 100_000, 1_000_000];
+const USUAL: Case = Case { rows: 10_000, inputs: 20, width: 4, knots: (48, 64), chains: 4 };
+/// The seconds that one measurement may be expected to take: in a sweep, and where the rows are given.
+const PATIENCE: (f64, f64) = (4.0, 150.0);
+
+/// What [`bench`] times. With no size given it sweeps the rows, the inputs and the chains; with any but `rows` given,
+/// only the rows. The model has one hidden layer.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Bench {
+    /// Training rows.
+    pub rows: Option<usize>,
+    /// Inputs; 20 if `None`.
+    pub inputs: Option<usize>,
+    /// Hidden nodes; 4 if `None`.
+    pub width: Option<usize>,
+    /// Knots; `Auto` is 48 for each hidden node and 64 for the last.
+    pub knots: Knots,
+    /// Chains; 4 if `None`.
+    pub chains: Option<usize>,
+    /// `Auto` times the CPU and also a GPU, if there is one.
+    pub device: Device,
+    /// As in [`Options`].
+    pub adapter: Option<String>,
+    /// As in [`Options`].
+    pub threads: Option<usize>,
+}
+
+/// One kind of work, for all the chains.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Speed {
+    /// The median time.
+    pub seconds: f64,
+    /// Billions of counted operations a second.
+    pub gflops: f64,
+    /// `gflops` over the device's ceiling.
+    pub share: f64,
+}
+
+/// The figures of one device at one size.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Timing {
+    /// `cpu` or `gpu`.
+    pub device: String,
+    /// The CPU's threads, or the adapter's kind and name.
+    pub name: String,
+    /// A software adapter's times say nothing about a GPU's.
+    pub software: bool,
+    /// Rows.
+    pub n: usize,
+    /// Inputs.
+    pub d: usize,
+    /// Hidden nodes.
+    pub width: usize,
+    /// Of each hidden node, and of the last.
+    pub knots: [usize; 2],
+    /// Chains.
+    pub chains: usize,
+    /// Gradients of the log density as the sampler takes them, summed over the chains. Every input is awake.
+    pub gradients_per_second: f64,
+    /// In float32: a large matrix product on the CPU, multiply-adds on registers on a GPU.
+    pub ceiling_gflops: f64,
+    /// One node's Gram matrix between the rows and the last node's number of knots, whitened and squared.
+    pub gram: Speed,
+    /// All the layers, in the accept step's precision.
+    pub composition: Speed,
+    /// A gradient, with its Cholesky work.
+    pub gradient: Speed,
+    /// The same in the accept step's precision, as large tables with little noise need; unless that would take too long.
+    pub wide_gradient: Option<Speed>,
+    /// A whole iteration, unless that would take too long.
+    pub iteration: Option<Speed>,
+    /// The gradients that each chain takes in it.
+    pub iteration_gradients: Option<usize>,
+    /// The gradient's relative distance from the CPU's in float64.
+    pub gradient_error: f64,
+    /// The log density's distance from the CPU's, in nats.
+    pub energy_error: f64,
+}
+
+impl Bench {
+    fn cases(&self) -> Result<Vec<Case>> {
+        let knots = match self.knots {
+            Knots::Auto => USUAL.knots,
+            Knots::Fixed(hidden, last) => (hidden, last),
+            Knots::All => refuse!("bench needs --knots as numbers, as in 48,64"),
+        };
+        let (inputs, width) = (self.inputs.unwrap_or(USUAL.inputs), self.width.unwrap_or(USUAL.width));
+        let given = Case { inputs, width, knots, chains: self.chains.unwrap_or(USUAL.chains), ..USUAL };
+        let Self { chains, threads, device, .. } = *self;
+        let (width, adapter) = (Size::Fixed(width), self.adapter.clone());
+        Options { width, knots: self.knots, chains, threads, device, adapter, ..Options::default() }.check()?;
+        let (most_knots, rows) = (knots.0.max(knots.1), self.rows.unwrap_or(ROWS[ROWS.len() - 1]));
+        if inputs == 0 {
+            refuse!("--d must be at least 1");
+        }
+        if rows < most_knots {
+            refuse!("--n must be at least the number of knots, {most_knots}, not {rows}");
+        }
+        memory::check("this benchmark", 1.5 * rows as f64 * (inputs as f64 + 1.0), "lower --n or --d")?;
+        if self.rows.is_some() {
+            return Ok(vec![Case { rows, ..given }]);
+        }
+        let mut cases: Vec<Case> =
+            ROWS.iter().filter(|&&rows| rows >= most_knots).map(|&rows| Case { rows, ..given }).collect();
+        if [self.inputs, self.width, self.chains] == [None; 3] && self.knots == Knots::Auto {
+            cases.extend([2, 200].map(|inputs| Case { inputs, ..USUAL }));
+            cases.extend([1, 16].map(|chains| Case { chains, ..USUAL }));
+            cases.push(Case { rows, chains: 16, ..USUAL });
+        }
+        Ok(cases)
+    }
+
+    fn rigs(&self) -> Result<Vec<Rig>> {
+        let adapter = match self.device {
+            Device::Cpu => None,
+            Device::Gpu => Some(Adapter::require(self.adapter.as_deref())?),
+            Device::Auto => Adapter::find(self.adapter.as_deref(), true)?,
+        };
+        let cpu = (self.device != Device::Gpu).then(|| Ok(Rig::cpu()));
+        cpu.into_iter().chain(adapter.as_ref().map(Rig::gpu)).collect()
+    }
+
+    /// The first case as JSON, for another program to work the same gradient out: the rows, the model, one state,
+    /// and the gradient there in float64. `benches/jax_density.py` reads it.
+    pub fn problem_json(&self) -> Result<String> {
+        let cases = self.cases()?;
+        threads::with(self.threads, || Problem::new(cases[0])?.json())
+    }
+}
+
+/// Runs the benchmark. `observer` sees each result as it comes. A sweep leaves out what a device is too slow for.
+pub fn bench(settings: &Bench, mut observer: impl FnMut(&Timing) + Send) -> Result<Vec<Timing>> {
+    let cases = settings.cases()?;
+    threads::with(settings.threads, || {
+        let (mut rigs, mut timings) = (settings.rigs()?, Vec::new());
+        for case in cases {
+            let patience = |rig: &Rig| if settings.rows.is_some() && !rig.software { PATIENCE.1 } else { PATIENCE.0 };
+            let mut able: Vec<_> = rigs.iter_mut().filter(|rig| rig.expected(case) < patience(rig) / 2.0).collect();
+            let Some(problem) = (!able.is_empty()).then(|| Problem::new(case)).transpose()? else { continue };
+            for rig in &mut able {
+                let timing = measure::all(rig, &problem, patience(rig))?;
+                rig.note(case, timing.gradient.seconds);
+                observer(&timing);
+                timings.push(timing);
+            }
+        }
+        Ok(timings)
+    })
+}

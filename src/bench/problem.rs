@@ -1,0 +1,110 @@
+//! The data and the chains that a benchmark times. Every input is awake in every node, so no shortcut for frozen ones
+//! applies, and the cost is the most that a fit of that size meets.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+
+use crate::compute::cpu::Cpu;
+use crate::data::{Points, Rows};
+use crate::error::Result;
+use crate::model::{Jitter, Model, NOISE, Prior, Shape, State, normal};
+use crate::random::{Purpose, stream};
+use crate::sampler::no_start;
+use crate::target::{Factored, Job, Mode, Target};
+
+/// Enough for the sampler to take float32 forces up to a million rows, so that the sizes can be compared.
+const NOISE_SD: f64 = 0.3;
+/// A `Jitter::strain` at which it takes wide ones, as on a large table with less noise.
+const WIDE_STRAIN: f64 = 1e13;
+/// The sd of the chains' v. It keeps the nodes mostly clear of their clips.
+const WHITENED_SD: f64 = 0.4;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Case {
+    pub rows: usize,
+    pub inputs: usize,
+    pub width: usize,
+    pub knots: (usize, usize),
+    pub chains: usize,
+}
+
+impl Case {
+    /// About proportional to a gradient's cost.
+    pub fn size(self) -> f64 {
+        let row = self.width * self.knots.0 * (7 * self.inputs + 18) + 4 * self.knots.1.pow(2);
+        self.rows as f64 * self.chains as f64 * row as f64
+    }
+}
+
+pub struct Problem {
+    pub case: Case,
+    pub data: Arc<Rows>,
+    pub model: Model,
+    /// Every chain's. The response is its f plus noise, so it is typical of the posterior.
+    pub state: State,
+    /// From the CPU in float64: the collapsed gradient, and the log density.
+    pub gradient: Vec<f64>,
+    pub energy: f64,
+}
+
+impl Problem {
+    pub fn new(case: Case) -> Result<Self> {
+        let Case { rows, inputs, width, knots: (hidden_knots, last_knots), .. } = case;
+        let (shape, rng) =
+            (Shape { inputs, widths: vec![width], hidden_knots, last_knots }, &mut stream(0, Purpose::Bench, 0));
+        let x = Points::from_fn(rows, inputs, |_, _| rng.random_range(-1.0..1.0));
+        let model = Model {
+            alpha: 0.9,
+            noise: None,
+            prior: Prior::Horseshoe,
+            tau: [1.0; 2],
+            oracle: Vec::new(),
+            width: None,
+            jitter: Jitter::for_rows(rows, NOISE_SD),
+            knots: x.rows(hidden_knots.max(last_knots)),
+        };
+        let mut state = State::zeros(shape.clone());
+        state.values[NOISE] = NOISE_SD.ln();
+        for slot in shape.slots() {
+            let typical = if slot.layer == 0 { 1.0 } else { 2.0 } / (slot.bandwidths.len() as f64).sqrt();
+            state.values[slot.bandwidths].fill_with(|| (typical * rng.random_range(0.5..1.5)).ln());
+            state.values[slot.whitened].fill_with(|| WHITENED_SD * normal(rng));
+        }
+        let factored = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
+        let y = factored.compose(0, &x).into_iter().map(|f| f + NOISE_SD * normal(rng)).collect();
+        let data = Arc::new(Rows { x, y });
+        let mut problem = Self { case, data, model, state, gradient: Vec::new(), energy: 0.0 };
+        let device = Cpu::<f64>::new(problem.data.clone());
+        (problem.gradient, problem.energy) = problem.answers(Target::new(&problem.model, &device, rows))?;
+        Ok(problem)
+    }
+
+    /// The gradient and the log density that a device gives.
+    pub fn answers(&self, target: Target) -> Result<(Vec<f64>, f64)> {
+        let force = target.forces(Mode::Collapsed, &[Job::new(&self.state, None)])?.remove(0).ok_or_else(no_start)?;
+        let network = Factored::at_knots(&self.model, &self.state).ok_or_else(no_start)?.network;
+        Ok((force.gradient, target.densities(&[Some((&self.state, &network))])?[0].ok_or_else(no_start)?.total()))
+    }
+
+    /// The model with so small a jitter that its forces are wide.
+    pub fn strained(&self) -> Model {
+        let jitter = self.model.jitter;
+        Model {
+            jitter: Jitter { full: jitter.full * jitter.strain(self.case.rows, NOISE_SD) / WIDE_STRAIN, ..jitter },
+            ..self.model.clone()
+        }
+    }
+
+    pub fn json(&self) -> Result<String> {
+        let problem = serde_json::json!({
+            "x": self.data.x.rows(self.case.rows),
+            "y": self.data.y,
+            "model": self.model,
+            "shape": self.state.shape,
+            "state": self.state.values,
+            "gradient": self.gradient,
+        });
+        Ok(problem.to_string())
+    }
+}

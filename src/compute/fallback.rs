@@ -1,0 +1,59 @@
+//! Hands a run over to the CPU when its GPU fails.
+
+use std::sync::OnceLock;
+
+use super::cpu::Gram;
+use super::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
+use crate::error::{Error, Result};
+
+pub struct Fallback<D, S> {
+    first: D,
+    spare: S,
+    failure: OnceLock<String>,
+}
+
+impl<D: Device, S: Device> Fallback<D, S> {
+    pub fn new(first: D, spare: S) -> Self {
+        Self { first, spare, failure: OnceLock::new() }
+    }
+
+    fn either<T>(&self, pass: impl Fn(&dyn Device) -> Result<T>) -> Result<T> {
+        if self.failure.get().is_none() {
+            match pass(&self.first) {
+                Err(Error::Device(cause)) => drop(self.failure.set(cause)),
+                result => return result,
+            }
+        }
+        pass(&self.spare)
+    }
+}
+
+impl<D: Device, S: Device> Device for Fallback<D, S> {
+    fn groups(&self) -> usize {
+        if self.failure().is_none() { self.first.groups() } else { self.spare.groups() }
+    }
+
+    fn failure(&self) -> Option<&str> {
+        self.failure.get().map(String::as_str)
+    }
+
+    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
+        self.either(|device| device.grams(orders))
+    }
+
+    fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
+        self.either(|device| device.sums(rows, networks))
+    }
+
+    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>> {
+        self.either(|device| device.collapsed_backward(rows, networks, seeder))
+    }
+
+    fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {
+        self.either(|device| device.joint_backward(rows, networks))
+    }
+
+    fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
+        self.either(|device| device.misfit(rows, networks))
+    }
+}

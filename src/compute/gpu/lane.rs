@@ -1,0 +1,205 @@
+//! The working buffers of one group of chains, and a round trip through them. They only ever grow, so that a run soon
+//! stops making any.
+
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+use wgpu::{Buffer, BufferUsages, MapMode};
+
+use super::Gpu;
+use super::context::{Context, failed};
+use super::layout::VECTOR;
+use super::pages::Page;
+use super::shaders::{Plan, Shader, Slab, Step};
+use crate::error::Result;
+
+/// The default alignment of a uniform's dynamic offset.
+const STRIDE: usize = 256;
+
+/// One dispatch. `step` and `slab` are places in its trip's lists.
+pub struct Launch {
+    pub shader: Shader,
+    pub step: usize,
+    pub slab: usize,
+    pub workgroups: [u32; 3],
+    /// About its operations.
+    pub work: u64,
+}
+
+/// All that the device does between two answers to the host.
+#[derive(Default)]
+pub struct Trip {
+    pub wide: bool,
+    pub steps: Vec<Step>,
+    /// Each with its page.
+    pub slabs: Vec<(usize, Slab)>,
+    pub plans: Vec<Plan>,
+    pub parameters: Vec<f32>,
+    pub launches: Vec<Launch>,
+    /// The pairs of vectors to read back.
+    pub totals: usize,
+    /// What the buffers must hold besides. A pass asks for the same in both its phases, so that the second finds the
+    /// scratch space of the first.
+    pub reserved: Reserved,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Reserved {
+    pub steps: usize,
+    pub slabs: usize,
+    pub scratch: usize,
+    pub totals: usize,
+}
+
+/// The bytes of the uniforms, the plans and the parameters, which are uploaded; then of the scratch space and totals.
+type Sizes = [usize; 5];
+
+#[derive(Default)]
+pub struct Lane(Option<Buffers>);
+
+struct Buffers {
+    sizes: Sizes,
+    bound: [Buffer; 5],
+    /// Mapped between trips. Writing through the queue would make a staging buffer each time.
+    upload: Buffer,
+    readback: Buffer,
+    /// One for each page.
+    bind_groups: Vec<wgpu::BindGroup>,
+}
+
+impl Buffers {
+    fn new(sizes: Sizes, context: &Context, pages: &[Page]) -> Result<Self> {
+        let storage = BufferUsages::STORAGE;
+        let usages = [BufferUsages::UNIFORM, storage, storage, storage, storage | BufferUsages::COPY_SRC];
+        let bound: [Buffer; 5] = std::array::from_fn(|index| context.buffer(sizes[index], usages[index]));
+        let upload = context.buffer(sizes[..3].iter().sum(), BufferUsages::MAP_WRITE);
+        let readback = context.buffer(sizes[4], BufferUsages::MAP_READ);
+        context.check()?;
+        let bind = |page: &Page| {
+            let uniform =
+                wgpu::BufferBinding { buffer: &bound[0], offset: 0, size: wgpu::BufferSize::new(STRIDE as u64) };
+            let uniforms = [uniform.clone(), uniform].map(wgpu::BindingResource::Buffer);
+            let storage = [&page.buffer, &page.halves].into_iter().chain(&bound[1..]).map(Buffer::as_entire_binding);
+            let resources = (0..).zip(uniforms.into_iter().chain(storage));
+            let entries: Vec<_> =
+                resources.map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
+            let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &context.bindings, entries: &entries };
+            context.device.create_bind_group(&descriptor)
+        };
+        Ok(Self { bind_groups: pages.iter().map(bind).collect(), sizes, bound, upload, readback })
+    }
+
+    /// Writes the parts to the upload buffer, and has the device copy them to their own.
+    fn send(&self, parts: [&[u8]; 3], encoder: &mut wgpu::CommandEncoder) -> Result<()> {
+        let (mut view, mut offset) = (self.upload.get_mapped_range_mut(..).map_err(failed)?, 0);
+        for (part, buffer) in parts.iter().zip(&self.bound) {
+            view.slice(offset..offset + part.len()).copy_from_slice(part);
+            encoder.copy_buffer_to_buffer(&self.upload, offset as u64, buffer, 0, part.len() as u64);
+            offset += part.len();
+        }
+        drop(view);
+        self.upload.unmap();
+        Ok(())
+    }
+
+    /// Waits for the device, and joins the pairs in the first `bytes` of `readback`.
+    fn receive(&self, context: &Context, submission: wgpu::SubmissionIndex, bytes: u64) -> Result<Vec<[f64; 4]>> {
+        let (sender, receiver) = channel();
+        for (slice, mode) in [(self.readback.slice(..bytes), MapMode::Read), (self.upload.slice(..), MapMode::Write)] {
+            let sender = sender.clone();
+            slice.map_async(mode, move |result| drop(sender.send(result)));
+        }
+        drop(sender);
+        context.wait(submission.clone())?;
+        // Another lane's wait may be the one that calls back.
+        loop {
+            match receiver.recv_timeout(Duration::from_millis(1)) {
+                Ok(mapped) => mapped.map_err(failed)?,
+                Err(RecvTimeoutError::Timeout) => context.wait(submission.clone())?,
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        let join = |bytes: &[u8]| {
+            let [high, low]: [[f32; 4]; 2] = bytemuck::pod_read_unaligned(bytes);
+            std::array::from_fn(|lane| f64::from(high[lane]) + f64::from(low[lane]))
+        };
+        let totals =
+            self.readback.get_mapped_range(..bytes).map_err(failed)?.chunks_exact(2 * VECTOR).map(join).collect();
+        self.readback.unmap();
+        Ok(totals)
+    }
+}
+
+impl Trip {
+    fn uniforms(&self) -> Vec<u8> {
+        let slabs = self.slabs.iter().map(|(_, slab)| bytemuck::bytes_of(slab));
+        let mut bytes = vec![0; (self.steps.len() + self.slabs.len()) * STRIDE];
+        for (bytes, uniform) in bytes.chunks_mut(STRIDE).zip(self.steps.iter().map(bytemuck::bytes_of).chain(slabs)) {
+            bytes[..uniform.len()].copy_from_slice(uniform);
+        }
+        bytes
+    }
+
+    /// The launches in runs of at most `allowed` operations, or of one launch.
+    fn submissions(&self, allowed: u64) -> Vec<&[Launch]> {
+        let mut taken = self.launches[0].work;
+        let fits = |_: &Launch, next: &Launch| {
+            let fits = taken + next.work <= allowed;
+            taken = next.work + if fits { taken } else { 0 };
+            fits
+        };
+        self.launches.chunk_by(fits).collect()
+    }
+}
+
+impl Lane {
+    /// The buffers, made anew if they are smaller than `needed`.
+    fn at_least(&mut self, needed: Sizes, gpu: &Gpu) -> Result<&Buffers> {
+        let present = self.0.as_ref().map_or([VECTOR * size_of::<Plan>(); 5], |buffers| buffers.sizes);
+        let sizes = std::array::from_fn(|index| present[index].max(needed[index]));
+        let kept = self.0.take().filter(|buffers| buffers.sizes == sizes);
+        Ok(self.0.insert(kept.map_or_else(|| Buffers::new(sizes, &gpu.pipelines.context, &gpu.pages), Ok)?))
+    }
+
+    pub fn run(&mut self, gpu: &Gpu, trip: &Trip) -> Result<Vec<[f64; 4]>> {
+        let (context, pace, Reserved { steps, slabs, scratch, totals }) =
+            (&*gpu.pipelines.context, &gpu.paces[usize::from(trip.wide)], trip.reserved);
+        context.check()?;
+        let (uniforms, bytes) = (trip.uniforms(), 2 * trip.totals * VECTOR);
+        let parts = [&uniforms[..], bytemuck::cast_slice(&trip.plans), bytemuck::cast_slice(&trip.parameters)];
+        let uniform_bytes = uniforms.len().max((steps + slabs) * STRIDE);
+        let needed = [uniform_bytes, parts[1].len(), parts[2].len(), scratch * VECTOR, bytes.max(2 * totals * VECTOR)];
+        let buffers = self.at_least(needed, gpu)?;
+        let pipelines: Vec<_> =
+            trip.launches.iter().map(|launch| gpu.pipelines.get(launch.shader, trip.wide)).collect();
+
+        let (began, submissions, mut pipelines) =
+            (Instant::now(), trip.submissions(pace.allowed()), pipelines.into_iter());
+        let mut encoder = context.device.create_command_encoder(&Default::default());
+        buffers.send(parts, &mut encoder)?;
+        encoder.clear_buffer(&buffers.bound[4], 0, Some(bytes as u64));
+        for (index, launches) in submissions.iter().enumerate() {
+            if index > 0 {
+                let next = context.device.create_command_encoder(&Default::default());
+                context.submit(Some(std::mem::replace(&mut encoder, next)))?;
+            }
+            let mut pass = encoder.begin_compute_pass(&Default::default());
+            for (&Launch { step, slab, workgroups: [x, y, z], .. }, pipeline) in launches.iter().zip(&mut pipelines) {
+                let offsets = [step, trip.steps.len() + slab].map(|place| (place * STRIDE) as u32);
+                pass.set_pipeline(pipeline);
+                pass.set_bind_group(0, &buffers.bind_groups[trip.slabs[slab].0], &offsets);
+                pass.dispatch_workgroups(x, y, z);
+            }
+        }
+        encoder.copy_buffer_to_buffer(&buffers.bound[4], 0, &buffers.readback, 0, bytes as u64);
+        let totals = buffers.receive(context, context.submit(Some(encoder))?, bytes as u64)?;
+        pace.observe(trip.launches.iter().map(|launch| launch.work).sum(), began.elapsed());
+        context.count(|counts| {
+            counts.dispatches += trip.launches.len();
+            counts.submissions += submissions.len();
+            counts.round_trips += 1;
+            counts.bytes_read += bytes;
+        });
+        Ok(totals)
+    }
+}

@@ -1,0 +1,49 @@
+//! The rows on the device, uploaded once.
+
+use half::f16;
+use wgpu::BufferUsages;
+
+use super::context::Context;
+use super::layout::VECTOR;
+use super::shaders::{CHUNK_QUADS, high, low};
+use crate::data::Rows;
+use crate::error::Result;
+
+/// As many rows as fit in one binding.
+pub struct Page {
+    pub buffer: wgpu::Buffer,
+    /// The inputs again, in float16.
+    pub halves: wgpu::Buffer,
+    pub quads: usize,
+}
+
+pub fn upload(context: &Context, data: &Rows, binding_bytes: usize) -> Result<Vec<Page>> {
+    let (n, d) = (data.y.len(), data.x.dim());
+    let page_rows = 4 * CHUNK_QUADS * (binding_bytes / (2 * (d + 1) * CHUNK_QUADS * VECTOR)).max(1);
+    let filled = |bytes: &[u8]| {
+        let buffer = context.buffer(bytes.len(), BufferUsages::STORAGE);
+        context.check()?;
+        context.queue.write_buffer(&buffer, 0, bytes);
+        // One at a time, or the staging copies would double the memory.
+        context.wait(context.submit(None)?)?;
+        Ok(buffer)
+    };
+    let page = |first: usize| {
+        let quads = page_rows.min(n - first).div_ceil(4);
+        let mut numbers = vec![0.0; 2 * (d + 1) * 4 * quads];
+        let (highs, lows) = numbers.split_at_mut((d + 1) * 4 * quads);
+        for (column, (highs, lows)) in highs.chunks_mut(4 * quads).zip(lows.chunks_mut(4 * quads)).enumerate() {
+            for ((row, upper), lower) in (first..n).zip(highs).zip(lows) {
+                let value = if column < d { data.x.at(row, column) } else { data.y[row] };
+                (*upper, *lower) = (high(value), low(value));
+            }
+        }
+        let halves: Vec<f16> = highs[..d * 4 * quads].iter().map(|&value| f16::from_f32(value)).collect();
+        Ok(Page {
+            buffer: filled(bytemuck::cast_slice(&numbers))?,
+            halves: filled(bytemuck::cast_slice(&halves))?,
+            quads,
+        })
+    };
+    (0..n).step_by(page_rows).map(page).collect()
+}

@@ -1,0 +1,49 @@
+//! What the forces' shortcuts cost in acceptance.
+
+use crate::compute::cpu::Cpu;
+use crate::compute::{Network, Precision};
+use crate::linalg::{mean, variance};
+use crate::sampler::chain::Chain;
+use crate::sampler::ensemble::{Member, Pace, iterate};
+use crate::sampler::{Warmup, schedule};
+use crate::target::Target;
+use crate::testing::{Watched, fitted, rng};
+
+/// Makes the same trajectories from the same states, with each shortcut and without it.
+#[test]
+fn float16_rows_and_flat_nodes_cost_little_acceptance() {
+    const ROWS: usize = 1000;
+    let (data, model, state) = fitted(ROWS, 20, 1e-3);
+    let (cpu, lengths) = (|| Cpu::<f32>::new(data.clone()), &mut rng(0));
+    let (usual, phases) = (cpu(), schedule(ROWS, 64, 60));
+    let target = Target::new(&model, &usual, ROWS);
+    let mut warmup = Warmup::new(target, &data.x, vec![(state.clone(), rng(1)), (state, rng(2))], &phases).unwrap();
+    warmup.run(target, &phases, lengths, &mut |_| {}).unwrap();
+    let mut members = warmup.finish(target).unwrap();
+
+    let hooks: [fn(&mut Network); 3] = [
+        |network| assert_eq!(network.shortcuts.precision, Precision::HalfRows),
+        |network| network.shortcuts.precision = Precision::Single,
+        |network| network.shortcuts.flat.clear(),
+    ];
+    let (devices, mut odds) = (hooks.map(|hook| Watched::new(cpu(), hook)), [const { Vec::new() }; 3]);
+    for _ in 0..40 {
+        let starts: Vec<_> =
+            members.iter().map(|Member { chain, .. }| (chain.state.clone(), chain.rng.clone())).collect();
+        let (tuned, seed) = (members.clone(), lengths.clone());
+        for (device, odds) in devices.iter().zip(&mut odds) {
+            let target = Target::new(&model, device, ROWS);
+            let restarted = Chain::start(target, starts.clone()).unwrap().into_iter().zip(tuned.clone());
+            (members, *lengths) = (restarted.map(|(chain, member)| Member { chain, ..member }).collect(), seed.clone());
+            let outcomes = iterate(target, &mut members.iter_mut().collect::<Vec<_>>(), Pace::USUAL, lengths).unwrap();
+            odds.extend(outcomes.iter().map(|outcomes| outcomes[0].tunable));
+        }
+    }
+    assert!(mean(&odds[0]) > 0.5);
+    for (name, without) in ["float16 rows", "flat nodes"].into_iter().zip(&odds[1..]) {
+        let costs: Vec<f64> = without.iter().zip(&odds[0]).map(|(without, with)| without - with).collect();
+        let error = (variance(&costs) / costs.len() as f64).sqrt();
+        println!("{name} cost {:.4} ± {error:.4} of an acceptance of {:.3}", mean(&costs), mean(without));
+        assert!(error > 0.0 && mean(&costs) < 0.02 + 3.0 * error, "{name}");
+    }
+}

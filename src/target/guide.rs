@@ -1,0 +1,118 @@
+//! Coordinates in which a hidden node's function stays put while its bandwidths move.
+//!
+//! The data pin down g = B·W, a node of the last hidden layer times the last node's bandwidth on it. At the knots
+//! g = C v with C = B·L, so at a fixed v every change in a bandwidth moves g, and the posterior is a thin curved ridge.
+//! A guide is a Gaussian stand-in for the likelihood of g. Under it and the prior, v is N(μ, S⁻¹) with S = I + CᵀΛC and
+//! μ = S⁻¹Cᵀh, and the moves work on v's standard scores z in place of v. Any guide gives a valid change of variables;
+//! a good one makes z nearly independent of the bandwidths.
+
+use faer::Mat;
+
+use crate::linalg::{Cholesky, add_scaled, by_columns, dot, product, times};
+
+/// The stand-in log likelihood hᵀg − ½ gᵀΛg, with h = h₀ + B·h₁.
+#[derive(Clone, Debug)]
+pub struct Guide {
+    /// Λ
+    pub precision: Mat<f64>,
+    /// h₀
+    pub pull: Vec<f64>,
+    /// h₁. Where a clip binds, the data pin down g's distance from it, and in g the clip lies at ±B.
+    pub shift: Vec<f64>,
+}
+
+/// A guide at given bandwidths: v = R⁻ᵀ(c + z), with R Rᵀ = S and c = R⁻¹Cᵀh.
+///
+/// Inside, the knots run backward. That makes C R⁻ᵀ the Cholesky factor of g's covariance, so where the data outweigh
+/// the prior a given z means the same g at all bandwidths. In the usual order it would rotate.
+pub struct Guided {
+    /// R
+    root: Cholesky,
+    /// c
+    centre: Vec<f64>,
+    /// Its part from h₁.
+    shift: Vec<f64>,
+}
+
+/// What a guided node hands back in the backward pass.
+pub struct Pulled {
+    pub scores: Vec<f64>,
+    /// Lᵀ times the adjoint of L.
+    pub factor: Mat<f64>,
+    pub log_link: f64,
+}
+
+fn reversed(values: &[f64]) -> Vec<f64> {
+    values.iter().rev().copied().collect()
+}
+
+impl Guide {
+    /// A guide under which z is v.
+    pub fn flat(knots: usize) -> Self {
+        Self { precision: Mat::zeros(knots, knots), pull: vec![0.0; knots], shift: vec![0.0; knots] }
+    }
+
+    /// `factor` is the node's L, and `link` is B.
+    pub fn at(&self, factor: &Cholesky, link: f64) -> Option<Guided> {
+        let m = self.pull.len();
+        let map = by_columns(m, |l, column| add_scaled(column, link, factor.column(m - 1 - l)));
+        let root =
+            Cholesky::new(product(map.transpose(), product(self.precision.as_ref(), map.as_ref()).as_ref()), 1.0)?;
+        let [mut centre, mut shift] = [&self.pull, &self.shift].map(|pull| root.solve(&times(map.transpose(), pull)));
+        shift.iter_mut().for_each(|shift| *shift *= link);
+        add_scaled(&mut centre, 1.0, &shift);
+        Some(Guided { root, centre, shift })
+    }
+}
+
+impl Guided {
+    /// v from z.
+    pub fn whitened(&self, scores: &[f64]) -> Vec<f64> {
+        let mut shifted = reversed(scores);
+        add_scaled(&mut shifted, 1.0, &self.centre);
+        reversed(&self.root.solve_transposed(&shifted))
+    }
+
+    /// z from v.
+    pub fn scores(&self, whitened: &[f64]) -> Vec<f64> {
+        let mut scores = times(self.root.lower().transpose(), &reversed(whitened));
+        add_scaled(&mut scores, -1.0, &self.centre);
+        reversed(&scores)
+    }
+
+    /// ∂v/∂z
+    pub fn jacobian(&self) -> Mat<f64> {
+        self.root.inverse().transpose().reverse_rows_and_cols().to_owned()
+    }
+
+    /// log |∂v/∂z|
+    pub fn log_jacobian(&self) -> f64 {
+        -self.root.log_determinant()
+    }
+
+    /// Pulls the derivative `slope` of a log density in v back to z and to C, and adds that of `log_jacobian`.
+    ///
+    /// With z̄ = R⁻¹v̄, the adjoint of S is −½ R⁻ᵀN R⁻¹ for the symmetric N below. CᵀΛC is S − I, so Cᵀ times the adjoint
+    /// of C is (R⁻ᵀ − R) N R⁻¹ + R c z̄ᵀR⁻¹, and Λ is not needed again.
+    pub fn pull(&self, scores: &[f64], slope: &[f64]) -> Pulled {
+        let (z, c, bar) = (reversed(scores), &self.centre, self.root.solve(&reversed(slope)));
+        let (m, lower, inverse) = (z.len(), self.root.lower(), self.root.inverse());
+        let symmetric = by_columns(m, |l, column| {
+            add_scaled(column, c[l], &bar);
+            add_scaled(column, bar[l], c);
+            add_scaled(&mut column[..l], z[l], &bar);
+            add_scaled(&mut column[l..], bar[l], &z[l..]);
+            column[l] += 1.0;
+        });
+        let mut left = product((inverse.transpose() - lower).as_ref(), symmetric.as_ref());
+        let pull = times(lower, c);
+        (0..m).for_each(|l| add_scaled(left.col_as_slice_mut(l), bar[l], &pull));
+        let backward = product(left.as_ref(), inverse.as_ref());
+        let factor = by_columns(m, |l, column| {
+            column.copy_from_slice(backward.col_as_slice(m - 1 - l));
+            column.reverse();
+        });
+        let log_link = factor.diagonal().column_vector().sum() + dot(&bar, &self.shift);
+        Pulled { scores: reversed(&bar), factor, log_link }
+    }
+}

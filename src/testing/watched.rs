@@ -1,0 +1,49 @@
+//! A device with a hook in front of every pass over the rows.
+
+use crate::compute::cpu::Gram;
+use crate::compute::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
+use crate::error::Result;
+
+pub struct Watched<D, H> {
+    device: D,
+    /// Sees each network, and may change it.
+    hook: H,
+}
+
+impl<D: Device, H: Fn(&mut Network) + Sync> Watched<D, H> {
+    pub fn new(device: D, hook: H) -> Self {
+        Self { device, hook }
+    }
+
+    fn seen<T>(&self, networks: &[&Network], pass: impl FnOnce(&[&Network]) -> T) -> T {
+        let mut copies: Vec<Network> = networks.iter().copied().cloned().collect();
+        copies.iter_mut().for_each(&self.hook);
+        pass(&copies.iter().collect::<Vec<_>>())
+    }
+}
+
+impl<D: Device, H: Fn(&mut Network) + Sync> Device for Watched<D, H> {
+    fn groups(&self) -> usize {
+        self.device.groups()
+    }
+
+    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
+        self.device.grams(orders)
+    }
+
+    fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
+        self.seen(networks, |networks| self.device.sums(rows, networks))
+    }
+
+    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>> {
+        self.seen(networks, |networks| self.device.collapsed_backward(rows, networks, seeder))
+    }
+
+    fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {
+        self.seen(networks, |networks| self.device.joint_backward(rows, networks))
+    }
+
+    fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
+        self.seen(networks, |networks| self.device.misfit(rows, networks))
+    }
+}
