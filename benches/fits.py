@@ -8,7 +8,7 @@ from pathlib import Path
 
 import problems
 
-MILLION = "--knots 48,96 --chains 4 --draws 20"
+MILLION = "--knots 48,96 --chains 4 --warmup 300 --draws 20"
 
 
 def mixing(folder: Path, seeds: int) -> None:

@@ -4,89 +4,113 @@ use faer::{Mat, MatRef, Scale};
 
 use super::chain::Chain;
 use super::gauss_newton::NUDGE;
-use crate::linalg::{add_scaled, mean, product, row_sums, times};
-use crate::model::{Shape, Slot};
+use crate::linalg::{Cholesky, add_scaled, mean, product, row_sums, times};
+use crate::model::Shape;
 use crate::target::{Factored, Guide, Job, Target};
 
 /// Times √rows, on a node's first v, which is its level. That means nothing to f until the node meets its clip or leaves
 /// it, which is a wall; a level that moves slowly seldom runs into it.
 const LEVEL_MASS: f64 = 1.0;
 
-/// For each seat of the last hidden layer: a sum of quadratic expansions of the log likelihood, and their weight.
+/// A node's scale counts as set by its clip if that binds at more than this share of the knots.
+const CLIPPED: f64 = 0.15;
+
+/// Sums over states of quadratic expansions of the log likelihood.
 #[derive(Clone)]
-pub struct Guides(Vec<(Guide, f64)>);
+struct Seat {
+    /// In B·W less its mean, and in W.
+    sums: [Guide; 2],
+    /// Of the shares of the knots that were clipped.
+    clipped: f64,
+    weight: f64,
+}
+
+/// For each seat of the last hidden layer.
+#[derive(Clone)]
+pub struct Guides(Vec<Seat>);
 
 fn seats(chain: &Chain) -> Vec<usize> {
     chain.seating.seats(chain.state.shape.depth() - 1, true)
 }
 
-/// a += factor · b
-fn add_guide(a: &mut Guide, factor: f64, b: &Guide) {
-    a.precision += &b.precision * Scale(factor);
-    add_scaled(&mut a.pull, factor, &b.pull);
-    add_scaled(&mut a.shift, factor, &b.shift);
+fn scaled(Guide { precision, pull, linked }: &Guide, factor: f64) -> Guide {
+    Guide {
+        precision: precision * Scale(factor),
+        pull: pull.iter().map(|pull| pull * factor).collect(),
+        linked: *linked,
+    }
 }
 
-fn scaled(guide: &Guide, factor: f64) -> Guide {
-    let mut scaled = Guide::flat(guide.pull.len());
-    add_guide(&mut scaled, factor, guide);
-    scaled
-}
-
-/// The guide that expands the likelihood around the chain's state, given the node's `block` of the curvature in v and
-/// its part of the `force`.
-fn expansion(chain: &Chain, slot: &Slot, block: MatRef<f64>, force: &[f64]) -> Guide {
-    let (factor, link, whitened) =
-        (&chain.factored.node(slot).factor, chain.state.link(slot.node), chain.state.whitened(slot));
+/// The expansion in W around a node's `whitened` values, given its `block` of the curvature and its part of the `force`.
+fn expansion(factor: &Cholesky, whitened: &[f64], block: MatRef<f64>, force: &[f64]) -> Guide {
     // The force includes the prior's −v.
     let mut pull = times(block, whitened);
     add_scaled(&mut pull, 1.0, force);
     add_scaled(&mut pull, 1.0, whitened);
-    let (back, m) = (factor.inverse() * Scale(1.0 / link), whitened.len());
+    let back = factor.inverse();
     let precision = product(back.transpose(), product(block, back.as_ref()).as_ref());
-    let (precision, mut pull) = ((&precision + precision.transpose()) * Scale(0.5), times(back.transpose(), &pull));
-
-    let (values, rows) = (times(factor.lower(), whitened), row_sums(precision.as_ref()));
-    let sides: Vec<f64> = values.iter().filter(|value| value.abs() > 1.0).map(|value| value.signum()).collect();
-    // The expansion is measured from the clip that binds. With none, it is measured from g's mean and leaves the level
-    // free, or rounding and a few rows would tie that down.
-    let origin = if sides.is_empty() { mean(&values) } else { mean(&sides) };
-    add_scaled(&mut pull, -link * origin, &rows);
-    if !sides.is_empty() {
-        return Guide { precision, pull, shift: rows.iter().map(|row| origin * row).collect() };
+    Guide {
+        precision: (&precision + precision.transpose()) * Scale(0.5),
+        pull: times(back.transpose(), &pull),
+        linked: false,
     }
+}
+
+/// The same in B·W less its mean, where W's mean is `level`. It leaves the level free: a few rows at the clip would tie
+/// the guide to that long after the chain has moved on.
+fn linked(Guide { precision, pull, .. }: &Guide, link: f64, level: f64) -> Guide {
+    let (m, rows, mut pull) = (pull.len(), row_sums(precision.as_ref()), pull.clone());
+    add_scaled(&mut pull, -level, &rows);
     let (all, centre) = (mean(&rows), mean(&pull));
     Guide {
-        precision: Mat::from_fn(m, m, |k, l| precision[(k, l)] + (all - rows[k] - rows[l]) / m as f64),
-        pull: pull.iter().map(|pull| pull - centre).collect(),
-        shift: vec![0.0; m],
+        precision: Mat::from_fn(m, m, |k, l| {
+            (precision[(k, l)] + (all - rows[k] - rows[l]) / m as f64) / (link * link)
+        }),
+        pull: pull.iter().map(|pull| (pull - centre) / link).collect(),
+        linked: true,
     }
 }
 
 impl Guides {
     pub fn new(frame: &Shape) -> Self {
-        Self(frame.last_hidden_slots().map(|slot| (Guide::flat(slot.whitened.len()), 0.0)).collect())
+        let sums = [true, false].map(|linked| Guide { linked, ..Guide::flat(frame.hidden_knots) });
+        Self(vec![Seat { sums, clipped: 0.0, weight: 0.0 }; frame.last_hidden_slots().count()])
     }
 
     pub fn fade(&mut self, kept: f64) {
-        self.0.iter_mut().for_each(|(sum, weight)| (*sum, *weight) = (scaled(sum, kept), *weight * kept));
+        for Seat { sums, clipped, weight } in &mut self.0 {
+            (*sums, *clipped, *weight) =
+                (sums.each_ref().map(|sum| scaled(sum, kept)), *clipped * kept, *weight * kept);
+        }
     }
 
-    /// Adds the expansion at the chain's state. `curvature` covers its values `dense`, and `force` all of them.
+    /// Adds the expansions at the chain's state. `curvature` covers its values `dense`, and `force` all of them.
     pub fn add(&mut self, chain: &Chain, dense: &[usize], curvature: &Mat<f64>, force: &[f64]) {
         for (slot, seat) in chain.state.shape.last_hidden_slots().zip(seats(chain)) {
             let (first, m) = (dense.partition_point(|&index| index < slot.whitened.start), slot.whitened.len());
-            let own = expansion(chain, &slot, curvature.submatrix(first, first, m, m), &force[slot.whitened.clone()]);
-            if own.precision.is_all_finite() {
-                add_guide(&mut self.0[seat].0, 1.0, &own);
-                self.0[seat].1 += 1.0;
+            let (factor, whitened) = (&chain.factored.node(&slot).factor, chain.state.whitened(&slot));
+            let own =
+                expansion(factor, whitened, curvature.submatrix(first, first, m, m), &force[slot.whitened.clone()]);
+            let (values, seat) = (times(factor.lower(), whitened), &mut self.0[seat]);
+            let both = [linked(&own, chain.state.link(slot.node), mean(&values)), own];
+            if both.iter().all(|guide| guide.precision.is_all_finite()) {
+                for (sum, guide) in seat.sums.iter_mut().zip(both) {
+                    sum.precision += guide.precision;
+                    add_scaled(&mut sum.pull, 1.0, &guide.pull);
+                }
+                // A node that is clipped throughout has no scale.
+                seat.clipped += (values.iter().filter(|value| value.abs() > 1.0).count() % m) as f64 / m as f64;
+                seat.weight += 1.0;
             }
         }
     }
 
     /// The means, for the nodes that the chain has now.
     pub fn seated(&self, chain: &Chain) -> Vec<Guide> {
-        seats(chain).into_iter().map(|seat| scaled(&self.0[seat].0, 1.0 / self.0[seat].1.max(1e-30))).collect()
+        let mean = |Seat { sums, clipped, weight }: &Seat| {
+            scaled(&sums[usize::from(*clipped > CLIPPED * weight)], 1.0 / weight.max(1e-30))
+        };
+        seats(chain).into_iter().map(|seat| mean(&self.0[seat])).collect()
     }
 }
 

@@ -8,17 +8,17 @@
 
 use faer::Mat;
 
-use crate::linalg::{Cholesky, add_scaled, by_columns, dot, product, times};
+use crate::linalg::{Cholesky, add_scaled, by_columns, product, times};
 
-/// The stand-in log likelihood hᵀg − ½ gᵀΛg, with h = h₀ + B·h₁.
+/// The stand-in log likelihood hᵀg − ½ gᵀΛg.
 #[derive(Clone, Debug)]
 pub struct Guide {
     /// Λ
     pub precision: Mat<f64>,
-    /// h₀
+    /// h
     pub pull: Vec<f64>,
-    /// h₁. Where a clip binds, the data pin down g's distance from it, and in g the clip lies at ±B.
-    pub shift: Vec<f64>,
+    /// If not, g is W itself. That suits a node whose scale is set by its clip.
+    pub linked: bool,
 }
 
 /// A guide at given bandwidths: v = R⁻ᵀ(c + z), with R Rᵀ = S and c = R⁻¹Cᵀh.
@@ -30,8 +30,7 @@ pub struct Guided {
     root: Cholesky,
     /// c
     centre: Vec<f64>,
-    /// Its part from h₁.
-    shift: Vec<f64>,
+    linked: bool,
 }
 
 /// What a guided node hands back in the backward pass.
@@ -49,19 +48,16 @@ fn reversed(values: &[f64]) -> Vec<f64> {
 impl Guide {
     /// A guide under which z is v.
     pub fn flat(knots: usize) -> Self {
-        Self { precision: Mat::zeros(knots, knots), pull: vec![0.0; knots], shift: vec![0.0; knots] }
+        Self { precision: Mat::zeros(knots, knots), pull: vec![0.0; knots], linked: true }
     }
 
     /// `factor` is the node's L, and `link` is B.
     pub fn at(&self, factor: &Cholesky, link: f64) -> Option<Guided> {
-        let m = self.pull.len();
+        let (m, link) = (self.pull.len(), if self.linked { link } else { 1.0 });
         let map = by_columns(m, |l, column| add_scaled(column, link, factor.column(m - 1 - l)));
         let root =
             Cholesky::new(product(map.transpose(), product(self.precision.as_ref(), map.as_ref()).as_ref()), 1.0)?;
-        let [mut centre, mut shift] = [&self.pull, &self.shift].map(|pull| root.solve(&times(map.transpose(), pull)));
-        shift.iter_mut().for_each(|shift| *shift *= link);
-        add_scaled(&mut centre, 1.0, &shift);
-        Some(Guided { root, centre, shift })
+        Some(Guided { centre: root.solve(&times(map.transpose(), &self.pull)), root, linked: self.linked })
     }
 }
 
@@ -112,7 +108,7 @@ impl Guided {
             column.copy_from_slice(backward.col_as_slice(m - 1 - l));
             column.reverse();
         });
-        let log_link = factor.diagonal().column_vector().sum() + dot(&bar, &self.shift);
+        let log_link = if self.linked { factor.diagonal().column_vector().sum() } else { 0.0 };
         Pulled { scores: reversed(&bar), factor, log_link }
     }
 }

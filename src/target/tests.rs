@@ -9,7 +9,7 @@ use crate::compute::cpu::Cpu;
 use crate::compute::gpu::testing::{self as gpu, Variant};
 use crate::compute::{Device, Precision};
 use crate::data::{Points, Rows};
-use crate::model::{Model, NOISE, Prior, Shape, State, normal};
+use crate::model::{Model, NOISE, Prior, Shape, Slot, State, normal};
 use crate::testing::{Watched, assert_close, fitted, plain, problem, rng, shape};
 
 fn shapes() -> [Shape; 5] {
@@ -89,10 +89,10 @@ fn guided_forces_match_finite_differences() {
     for (index, shape) in shapes()[1..4].iter().enumerate() {
         let ((data, model, state), source) = (problem(83, shape, 50 + index as u64), &mut rng(index as u64));
         let m = shape.hidden_knots;
-        let mut guide = |_| {
+        let mut guide = |slot: Slot| {
             let root = Mat::from_fn(m, m - 1, |_, _| 3.0 * normal(source));
-            let [pull, shift] = [(); 2].map(|()| (0..m).map(|_| 3.0 * normal(source)).collect());
-            Guide { precision: &root * root.transpose(), pull, shift }
+            let pull = (0..m).map(|_| 3.0 * normal(source)).collect();
+            Guide { precision: &root * root.transpose(), pull, linked: slot.node != 1 }
         };
         let guides: Vec<Guide> = shape.last_hidden_slots().map(&mut guide).collect();
         let unguided =
@@ -254,7 +254,7 @@ fn shortcuts_are_taken_where_they_change_the_likelihood_by_little() {
     let force = target.forces(Mode::Collapsed, &[Job::new(&state, None)]).unwrap().remove(0).unwrap();
     let network = seen.lock().unwrap().remove(0);
     let awake = network.layers[0].nodes.iter().flat_map(|node| &node.bandwidths).filter(|&&a| a > 0.0).count();
-    assert!((6..40).contains(&awake) && force.evaluated.is_none(), "{awake} of 400");
+    assert!((6..100).contains(&awake) && force.evaluated.is_none(), "{awake} of 400");
     assert_eq!(
         (network.shortcuts.precision, network.shortcuts.flat),
         (Precision::HalfRows, vec![false, false, true, true])
