@@ -1,12 +1,15 @@
 """Whole fits on the CPU: how well the chains mix for their cost, and what a million rows take."""
 
 import argparse
-import resource
+import os
+import subprocess
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import problems
+from program import PROGRAM
 
 MILLION = "--knots 48,96 --chains 4 --warmup 300 --draws 20"
 
@@ -29,12 +32,15 @@ def million(folder: Path) -> None:
     # A child's peak memory starts from its parent's, so this process stays small.
     with ProcessPoolExecutor(1) as writer:
         truth = writer.submit(problems.write, folder, "compose", 1_000_000).result()
-    summary, error = problems.fit(folder, MILLION, truth)
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    command = [PROGRAM, *f"{problems.FIT} {MILLION}".split()]
+    _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, stdout=sys.stderr).pid, 0)
+    if status != 0:
+        raise RuntimeError("the fit failed")
+    (summary, error), peak = problems.judge(folder, truth), usage.ru_maxrss / 1024
     size = sum(file.stat().st_size for file in (folder / "run").iterdir()) / 1e6
     print(
         f"{MILLION}: {summary['seconds']:.0f} s, of which {summary['sampling_seconds']:.0f} for the draws;"
-        f" RMSE {error:.4f}; {summary['acceptance']:.0%} accepted; at most {peak:.0f} MiB; a folder of {size:.2f} MB"
+        f" RMSE {error:.4f}; {summary['acceptance']:.0%} accepted; a peak of {peak:.0f} MiB; a folder of {size:.2f} MB"
     )
 
 

@@ -8,12 +8,13 @@ import json
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 import gpytorch
 import numpy as np
 import torch
+from gpytorch.distributions import MultivariateNormal
 from gpytorch.models.deep_gps import DeepGP, DeepGPLayer
+from torch import Tensor
 
 WIDTH = 4
 INDUCING = 100
@@ -26,7 +27,7 @@ SAMPLES = 3
 class Layer(DeepGPLayer):  # type: ignore[misc]
     """Hidden layers have a linear mean, and the last a constant one."""
 
-    def __init__(self, inducing: Any, outputs: int | None) -> None:
+    def __init__(self, inducing: Tensor, outputs: int | None) -> None:
         inputs, batch = inducing.shape[-1], torch.Size([] if outputs is None else [outputs])
         distribution = gpytorch.variational.CholeskyVariationalDistribution(INDUCING, batch_shape=batch)
         points = inducing.expand(*batch, -1, -1).clone()
@@ -40,21 +41,21 @@ class Layer(DeepGPLayer):  # type: ignore[misc]
             self.mean.weights.data /= inputs**0.5
             self.mean.bias.data.zero_()
 
-    def forward(self, x: Any) -> Any:
-        return gpytorch.distributions.MultivariateNormal(self.mean(x), self.kernel(x))
+    def forward(self, x: Tensor) -> MultivariateNormal:
+        return MultivariateNormal(self.mean(x), self.kernel(x))
 
 
 class Model(DeepGP):  # type: ignore[misc]
-    def __init__(self, x: Any) -> None:
+    def __init__(self, x: Tensor) -> None:
         super().__init__()
         self.hidden, self.last = Layer(x[:INDUCING], WIDTH), Layer(torch.randn(INDUCING, WIDTH), None)
         self.likelihood = gpytorch.likelihoods.GaussianLikelihood()
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Tensor) -> MultivariateNormal:
         return self.last(self.hidden(x))
 
 
-def read(path: Path) -> tuple[Any, Any]:
+def read(path: Path) -> tuple[Tensor, Tensor]:
     table = torch.tensor(np.loadtxt(path, delimiter=",", skiprows=1), dtype=torch.float32)
     return table[:, :-1], table[:, -1]
 

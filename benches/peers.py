@@ -17,9 +17,9 @@ from program import dhgp
 CHAINS = 4
 
 
-def peer(script: str, *arguments: object) -> Any:
+def peer(script: str, *arguments: object) -> dict[str, Any]:
     command = [sys.executable, "-B", str(Path(__file__).with_name(script)), *map(str, arguments)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    return dict(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
 
 
 def gradients(folder: Path, rows: int) -> None:

@@ -51,8 +51,15 @@ def write(folder: Path, name: str, rows: int | None = None) -> Floats:
     return problem.function(new)
 
 
-def fit(folder: Path, flags: str, truth: Floats) -> tuple[Any, float]:
-    """The summary of a fit on the CPU, which it leaves in the folder `run`, and its RMSE."""
-    dhgp(folder, f"fit train.csv --out run --overwrite --device cpu {flags}")
+FIT = "fit train.csv --out run --overwrite --device cpu"
+
+
+def judge(folder: Path, truth: Floats) -> tuple[Any, float]:
+    """The summary of the run that `FIT` left, and its RMSE."""
     mean = columns(dhgp(folder, "predict run test.csv"))["mean"]
     return json.loads(dhgp(folder, "summary run --json")), float(np.sqrt(np.mean((mean - truth) ** 2)))
+
+
+def fit(folder: Path, flags: str, truth: Floats) -> tuple[Any, float]:
+    dhgp(folder, f"{FIT} {flags}")
+    return judge(folder, truth)

@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::compute::gpu::Adapter;
 use crate::error::{Result, refuse};
 use crate::options::{Device, Knots, Options, Size};
+use crate::sampler::DENSE_BANDWIDTHS;
 use crate::{memory, threads};
 use problem::{Case, Problem};
 use rig::Rig;
@@ -114,7 +115,11 @@ impl Bench {
         if rows < most_knots {
             refuse!("--n must be at least the number of knots, {most_knots}, not {rows}");
         }
-        memory::check("this benchmark", 1.5 * rows as f64 * (inputs as f64 + 1.0), "lower --n or --d")?;
+        // The rows; then each chain's metric and Gram matrices, and the copies that an iteration starts from.
+        let dense = (given.width * (knots.0 + inputs.min(DENSE_BANDWIDTHS))) as f64;
+        let chain = 10.0 * dense * dense + 6.0 * (given.width + 1) as f64 * (most_knots as f64).powi(2);
+        let numbers = 1.5 * rows as f64 * (inputs as f64 + 1.0) + given.chains as f64 * chain;
+        memory::check("this benchmark", numbers, "lower --n, --d, --width, --knots or --chains")?;
         if self.rows.is_some() {
             return Ok(vec![Case { rows, ..given }]);
         }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use super::Event;
 use super::plan::Plan;
 use crate::compute::gpu::{Adapter, Card};
-use crate::compute::race::Race;
+use crate::compute::race::{Race, Work};
 use crate::compute::{Device, Fallback, Routed};
 use crate::data::Rows;
 use crate::error::Result;
-use crate::options::{self, Options};
+use crate::linalg::variance;
+use crate::options::{self, Knots, Options};
+use crate::target::likely_precision;
 
 /// No GPU answers two round trips in less than this many seconds, so a CPU that is quicker needs no rival.
 const ROUND_TRIPS: f64 = 5e-4;
@@ -24,7 +26,10 @@ pub fn open(
     observer: &mut dyn FnMut(Event),
 ) -> Result<(Box<dyn Device>, String)> {
     let cpu = Routed::cpu(data);
-    let race = || (options.device == options::Device::Auto).then(|| Race::new(data, plan.deepest(), plan.chains));
+    let race = || {
+        (options.device == options::Device::Auto)
+            .then(|| Race::new(data, plan.deepest(), plan.chains, work(options, data, plan)))
+    };
     let adapter = match options.device {
         options::Device::Cpu => None,
         options::Device::Gpu => Some(Adapter::require(options.adapter.as_deref())?),
@@ -60,6 +65,15 @@ pub fn open(
     Ok((Box::new(cpu), "cpu".to_owned()))
 }
 
+/// A guess, as σ is seldom known yet: a quarter of the response's spread.
+fn work(options: &Options, data: &Rows, plan: &Plan) -> Work {
+    let noise_sd = plan.setting.model.noise.unwrap_or_else(|| variance(&data.y).sqrt() / 4.0);
+    match options.knots {
+        Knots::All => Work::PreciseKernels,
+        _ => Work::Forces(likely_precision(data.y.len(), noise_sd)),
+    }
+}
+
 enum Verdict {
     Gpu { device: Routed, precise: bool },
     Cpu(String),
@@ -87,6 +101,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::compute::Precision;
     use crate::compute::cpu::Cpu;
     use crate::compute::gpu::adapters;
     use crate::testing::{Watched, rng, rows, shape};
@@ -94,13 +109,13 @@ mod tests {
     #[test]
     fn the_faster_device_wins() {
         let (data, adapter) = (rows(300, 2, &mut rng(0)), &adapters()[0]);
-        let race = Race::new(&data, &shape(2, &[2], 4, 4), 1);
+        let race = Race::new(&data, &shape(2, &[2], 4, 4), 1, Work::Forces(Precision::Single));
         // Far longer than any adapter needs for so few rows.
         let slow = Watched::new(Cpu::<f32>::new(data.clone()), |_| std::thread::sleep(Duration::from_millis(500)));
         let slow = Routed::new(slow, Cpu::<f64>::new(data.clone()));
         assert!(matches!(contest(adapter, &data, Some((&race, &slow))).unwrap(), Verdict::Gpu { precise: true, .. }));
         let data = rows(2000, 20, &mut rng(0));
-        let race = Race::new(&data, &shape(20, &[4], 48, 64), 2);
+        let race = Race::new(&data, &shape(20, &[4], 48, 64), 2, Work::PreciseKernels);
         let verdict = contest(adapter, &data, Some((&race, &Routed::cpu(&data)))).unwrap();
         assert!(!adapter.software || matches!(verdict, Verdict::Cpu(_)));
     }

@@ -72,7 +72,7 @@ impl Plan {
             let total = |size: fn(Slot) -> f64| shape.slots().map(size).sum::<f64>();
             let squares = total(|slot| (slot.whitened.len() as f64).powi(2));
             let dense = total(|slot| (slot.whitened.len() + slot.bandwidths.len().min(DENSE_BANDWIDTHS)) as f64);
-            6.0 * squares + 6.0 * dense * dense + 2.0 * rows.min(JACOBIAN_ROWS) as f64 * dense
+            9.0 * squares + 10.0 * dense * dense + 2.0 * rows.min(JACOBIAN_ROWS) as f64 * dense
         };
         // The ladder's walkers come on top of the chains.
         let held = if self.shapes.len() > 1 { self.chains + 2 * fewest_walkers(self.chains) } else { self.chains };

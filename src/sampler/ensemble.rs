@@ -84,7 +84,9 @@ pub fn iterate(
     if sound && target.device.failure().is_some() {
         // A move that began on one device and ended on another is not reversible, so the iteration starts again.
         for (member, (chain, tally)) in members.iter_mut().zip(before) {
-            member.dynamics.iter_mut().for_each(|dynamics| dynamics.refit(target, &chain));
+            if member.chain.seating != chain.seating {
+                member.dynamics.iter_mut().for_each(|dynamics| dynamics.refit(target, &chain));
+            }
             (member.chain, member.tally) = (chain, tally);
         }
         return iterate(target, members, pace, lengths);

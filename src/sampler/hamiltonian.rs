@@ -67,9 +67,9 @@ pub fn propose<'a>(
         })
         .collect();
     let mut starts = target.forces(mode, &jobs)?.into_iter();
-    let launch = |(index, (chain, scored)): (usize, (&mut &mut Chain, Option<(State, f64)>))| {
+    let launch = |(index, (chain, scored)): (usize, (&mut &mut Chain, Option<_>))| {
         let (Dynamics { metric, guides, log_step, .. }, steps) = (dynamics[index], steps[index]);
-        let ((state, log_jacobian), force) = (scored?, starts.next()??);
+        let ((state, log_jacobian), force): ((State, f64), _) = (scored?, starts.next()??);
         // The way through the scores rounds v, and float32 can make a different q of that.
         chain.remember(force.evaluated.as_ref().filter(|_| guides.is_empty()));
         let momentum: Vec<f64> = (0..metric.size()).map(|_| normal(&mut chain.rng)).collect();

@@ -17,6 +17,7 @@ pub use conditional::Conditional;
 pub use exact::Pooled;
 pub use factored::{Factored, FactoredNode, Job};
 pub use guide::Guide;
+pub use shortcuts::likely_precision;
 
 use crate::compute::{Adjoint, Device, Network};
 use crate::error::Result;

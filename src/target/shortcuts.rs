@@ -9,7 +9,7 @@ use std::f64::consts::SQRT_2;
 use super::Target;
 use crate::compute::{Network, Precision, Shortcuts};
 use crate::linalg::dot;
-use crate::model::State;
+use crate::model::{Jitter, State};
 
 /// float32 blurs f by up to about 1e-3, which a σ below this no longer hides.
 const FAINT_NOISE: f64 = 0.01;
@@ -66,6 +66,13 @@ fn reaches(centres: &[f64], inputs: usize) -> Vec<f64> {
         reaches.iter_mut().zip(centre).for_each(|(reach, z)| *reach = reach.max(z.abs()));
     }
     reaches
+}
+
+/// That of a fit's forces, for nodes of the usual gains.
+pub fn likely_precision(rows: usize, noise_sd: f64) -> Precision {
+    const GAINS: f64 = 20.0;
+    let strain = GAINS * Jitter::for_rows(rows, noise_sd).strain(rows, noise_sd);
+    if noise_sd < FAINT_NOISE || strain > MOST_STRAIN { Precision::WideUnwhitened } else { Precision::Single }
 }
 
 /// What the passes may do with a state's network.

@@ -51,6 +51,7 @@ fn sizes_that_make_no_sense_are_refused() {
         ("--knots all", "--knots"),
         ("--chains 0", "--chains"),
         ("--n 1000000000000", "memory"),
+        ("--n 4000 --knots 4000 --width 64", "memory"),
         ("--adapter nonesuch", "--adapter"),
     ] {
         let output = finish(&mut sandbox.command(&format!("bench {flags}")));

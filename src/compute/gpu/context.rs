@@ -18,6 +18,7 @@ pub struct Context {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
+    /// Besides the one that ends each submission.
     pub dispatches: usize,
     pub submissions: usize,
     pub round_trips: usize,

@@ -10,11 +10,14 @@ use super::Gpu;
 use super::context::{Context, failed};
 use super::layout::VECTOR;
 use super::pages::Page;
-use super::shaders::{Plan, Shader, Slab, Step};
+use super::shaders::{Plan, Shader, Slab, Step, TICKS};
 use crate::error::Result;
 
 /// The default alignment of a uniform's dynamic offset.
 const STRIDE: usize = 256;
+
+/// The bytes of a pair of vectors. The last one of the totals holds the count of submissions.
+const PAIR: usize = 2 * VECTOR;
 
 /// One dispatch. `step` and `slab` are places in its trip's lists.
 pub struct Launch {
@@ -65,6 +68,8 @@ struct Buffers {
     readback: Buffer,
     /// One for each page.
     bind_groups: Vec<wgpu::BindGroup>,
+    /// What shaders/tick.wgsl should have counted.
+    ticks: usize,
 }
 
 impl Buffers {
@@ -86,7 +91,7 @@ impl Buffers {
             let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &context.bindings, entries: &entries };
             context.device.create_bind_group(&descriptor)
         };
-        Ok(Self { bind_groups: pages.iter().map(bind).collect(), sizes, bound, upload, readback })
+        Ok(Self { bind_groups: pages.iter().map(bind).collect(), sizes, bound, upload, readback, ticks: 0 })
     }
 
     /// Writes the parts to the upload buffer, and has the device copy them to their own.
@@ -123,8 +128,7 @@ impl Buffers {
             let [high, low]: [[f32; 4]; 2] = bytemuck::pod_read_unaligned(bytes);
             std::array::from_fn(|lane| f64::from(high[lane]) + f64::from(low[lane]))
         };
-        let totals =
-            self.readback.get_mapped_range(..bytes).map_err(failed)?.chunks_exact(2 * VECTOR).map(join).collect();
+        let totals = self.readback.get_mapped_range(..bytes).map_err(failed)?.chunks_exact(PAIR).map(join).collect();
         self.readback.unmap();
         Ok(totals)
     }
@@ -153,9 +157,15 @@ impl Trip {
 }
 
 impl Lane {
+    /// As if a submission had been made and never run.
+    #[cfg(test)]
+    pub fn drop_a_submission(&mut self) {
+        self.0.iter_mut().for_each(|buffers| buffers.ticks += 1);
+    }
+
     /// The buffers, made anew if they are smaller than `needed`.
-    fn at_least(&mut self, needed: Sizes, gpu: &Gpu) -> Result<&Buffers> {
-        let present = self.0.as_ref().map_or([VECTOR * size_of::<Plan>(); 5], |buffers| buffers.sizes);
+    fn at_least(&mut self, needed: Sizes, gpu: &Gpu) -> Result<&mut Buffers> {
+        let present = self.0.as_ref().map_or([PAIR * size_of::<Plan>(); 5], |buffers| buffers.sizes);
         let sizes = std::array::from_fn(|index| present[index].max(needed[index]));
         let kept = self.0.take().filter(|buffers| buffers.sizes == sizes);
         Ok(self.0.insert(kept.map_or_else(|| Buffers::new(sizes, &gpu.pipelines.context, &gpu.pages), Ok)?))
@@ -165,14 +175,15 @@ impl Lane {
         let (context, pace, Reserved { steps, slabs, scratch, totals }) =
             (&*gpu.pipelines.context, &gpu.paces[usize::from(trip.wide)], trip.reserved);
         context.check()?;
-        let (uniforms, bytes) = (trip.uniforms(), 2 * trip.totals * VECTOR);
+        let (uniforms, bytes) = (trip.uniforms(), trip.totals * PAIR);
         let parts = [&uniforms[..], bytemuck::cast_slice(&trip.plans), bytemuck::cast_slice(&trip.parameters)];
         let uniform_bytes = uniforms.len().max((steps + slabs) * STRIDE);
-        let needed = [uniform_bytes, parts[1].len(), parts[2].len(), scratch * VECTOR, bytes.max(2 * totals * VECTOR)];
+        let needed = [uniform_bytes, parts[1].len(), parts[2].len(), scratch * VECTOR, bytes.max(totals * PAIR) + PAIR];
         let buffers = self.at_least(needed, gpu)?;
         let pipelines: Vec<_> =
             trip.launches.iter().map(|launch| gpu.pipelines.get(launch.shader, trip.wide)).collect();
 
+        let tick = gpu.pipelines.get(Shader::Tick, false);
         let (began, submissions, mut pipelines) =
             (Instant::now(), trip.submissions(pace.allowed()), pipelines.into_iter());
         let mut encoder = context.device.create_command_encoder(&Default::default());
@@ -190,15 +201,23 @@ impl Lane {
                 pass.set_bind_group(0, &buffers.bind_groups[trip.slabs[slab].0], &offsets);
                 pass.dispatch_workgroups(x, y, z);
             }
+            pass.set_pipeline(tick);
+            pass.dispatch_workgroups(1, 1, 1);
         }
         encoder.copy_buffer_to_buffer(&buffers.bound[4], 0, &buffers.readback, 0, bytes as u64);
-        let totals = buffers.receive(context, context.submit(Some(encoder))?, bytes as u64)?;
+        let last = (buffers.sizes[4] - PAIR) as u64;
+        encoder.copy_buffer_to_buffer(&buffers.bound[4], last, &buffers.readback, bytes as u64, PAIR as u64);
+        let mut totals = buffers.receive(context, context.submit(Some(encoder))?, (bytes + PAIR) as u64)?;
+        buffers.ticks = (buffers.ticks + submissions.len()) % TICKS;
+        if totals.pop().is_none_or(|ticks| ticks[0] != buffers.ticks as f64) {
+            return Err(failed("it dropped some of its work"));
+        }
         pace.observe(trip.launches.iter().map(|launch| launch.work).sum(), began.elapsed());
         context.count(|counts| {
             counts.dispatches += trip.launches.len();
             counts.submissions += submissions.len();
             counts.round_trips += 1;
-            counts.bytes_read += bytes;
+            counts.bytes_read += bytes + PAIR;
         });
         Ok(totals)
     }

@@ -64,7 +64,11 @@ impl Card {
         if adapter.software {
             return Ok(card);
         }
-        Ok(Self { pipelines: tuning::tuned(adapter, &card.pipelines)?, ..card })
+        match tuning::tuned(adapter, &card.pipelines) {
+            Ok(pipelines) => Ok(Self { pipelines, ..card }),
+            // Tiles that the driver could not take have spoilt the device, but the usual ones may still work.
+            Err(_) => tested(card.pipelines.wide),
+        }
     }
 
     /// Uploads the rows. The CPU takes the wide passes if the card failed the precision test.

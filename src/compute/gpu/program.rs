@@ -62,7 +62,8 @@ impl Dispatch {
         let (flat, knot_tiles) =
             (|count: usize| count.div_ceil(tiles.workgroup), most(|plan| plan.knot_quads).div_ceil(tiles.tile));
         let (x, y) = match self.shader {
-            Shader::Compose | Shader::Fitted | Shader::Peak => (flat(quads), nodes),
+            Shader::Compose | Shader::Fitted => (flat(quads), nodes),
+            Shader::Tick | Shader::Peak => (1, 1),
             Shader::Misfit => (flat(chunks), 1),
             Shader::Gram | Shader::KnotGram => (flat(quads * most(|plan| plan.knot_quads)), nodes),
             Shader::Whiten | Shader::Spread => (quads.div_ceil(tiles.tile), knot_tiles),

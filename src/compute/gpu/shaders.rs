@@ -10,6 +10,9 @@ pub const CHUNK_QUADS: usize = 64;
 /// The quads of rows in a workgroup of `pull`.
 pub const PULL_QUADS: usize = 16;
 
+/// Where the count of submissions wraps. float32 holds it exactly.
+pub const TICKS: usize = 1 << 20;
+
 /// What the shaders' `Real` is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {
@@ -48,6 +51,7 @@ pub enum Shader {
     Moments,
     Pull,
     Reduce,
+    Tick,
     Peak,
 }
 
@@ -58,7 +62,7 @@ macro_rules! wgsl {
 }
 
 impl Shader {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Compose,
         Self::Misfit,
         Self::KnotGram,
@@ -70,6 +74,7 @@ impl Shader {
         Self::Moments,
         Self::Pull,
         Self::Reduce,
+        Self::Tick,
         Self::Peak,
     ];
 
@@ -91,6 +96,7 @@ impl Shader {
             Self::Moments => wgsl!("kernel", "moments"),
             Self::Pull => wgsl!("kernel", "pull"),
             Self::Reduce => wgsl!("reduce"),
+            Self::Tick => wgsl!("tick"),
             Self::Peak => wgsl!("peak"),
         };
         [directive, &constants(tiles), wgsl!("common", "real/pair", "block"), real, pass].concat()
@@ -105,6 +111,7 @@ fn constants(Tiles { workgroup, tile, depth, .. }: Tiles) -> String {
         ("DEPTH", depth),
         ("CHUNK_QUADS", CHUNK_QUADS),
         ("PULL_QUADS", PULL_QUADS),
+        ("TICKS", TICKS),
         ("WIDE_TERMS", WIDE_POLYNOMIAL.len()),
     ];
     format!(

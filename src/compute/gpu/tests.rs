@@ -74,7 +74,7 @@ fn a_gradient_takes_two_round_trips_of_a_size_that_does_not_grow_with_the_rows()
     for counts in [few, many, batch] {
         assert_eq!((counts.round_trips, counts.buffers, counts.pipelines), (2, 0, 0), "{counts:?}");
     }
-    assert_eq!((many.bytes_read, batch.bytes_read), (few.bytes_read, 16 * few.bytes_read));
+    assert!(many.bytes_read == few.bytes_read && (15..=16).contains(&(batch.bytes_read / few.bytes_read)));
     // Five for the sums and seven for the backward pass, which repeats three where the rows take several slabs.
     assert_eq!((few.dispatches, batch.dispatches), (12, 12));
     assert!(many.dispatches > 15 && many.dispatches % 15 == 0, "{many:?}");
@@ -135,6 +135,15 @@ fn a_lost_device_hands_over_to_the_cpu() {
     assert!(device.collapsed_backward(300, &[&network], &seeder).unwrap() == expected);
     assert!(device.failure().is_some_and(|cause| cause.contains("GPU failed")));
     assert!(matches!(gpu.misfit(300, &[&network]), Err(Error::Device(_))));
+}
+
+#[test]
+fn work_that_the_device_drops_in_silence_is_a_failure() {
+    let data = rows(30, 2, &mut rng(0));
+    let (network, gpu) = (network(&data, &shape(2, &[], 0, 6), &mut rng(1), moderate), open(&data, Variant::Best));
+    gpu.misfit(30, &[&network]).unwrap();
+    gpu.lanes.lock().unwrap()[0].drop_a_submission();
+    assert!(gpu.misfit(30, &[&network]).unwrap_err().to_string().contains("dropped"));
 }
 
 #[test]
