@@ -40,7 +40,7 @@ impl<'a> Tuning<'a> {
                 let mut rng = stream(seed, Purpose::Chain, index * plan.chains + chain);
                 (start(target.model, shape, pilot, &mut rng), rng)
             });
-            let mut warmup = Warmup::new(target, &data.x, starts.collect(), &phases)?;
+            let mut warmup = Warmup::new(target, data, starts.collect(), &phases)?;
             warmup.run(target, &phases[..done], &mut lengths, &mut |rows| meter.iterated(work(rows)))?;
             warmups.push(warmup);
         }

@@ -93,6 +93,10 @@ impl Cholesky {
         Self(Mat::new())
     }
 
+    pub fn identity(size: usize) -> Self {
+        Self(Mat::identity(size, size))
+    }
+
     pub fn lower(&self) -> MatRef<'_, f64> {
         self.0.as_ref()
     }

@@ -64,7 +64,7 @@ fn masses(shape: &Shape) -> Vec<f64> {
 
 impl Curvature {
     /// An empty mean, over the values that matter where the chain stands.
-    pub fn new(model: &Model, chain: &Chain, mode: Mode) -> Self {
+    pub fn new(model: &Model, chain: &Chain, mode: Mode, guided: bool) -> Self {
         let state = chain.seating.framed(&chain.state);
         let (mut dense, mut frozen) = (Vec::new(), Vec::new());
         for slot in state.shape.slots() {
@@ -78,7 +78,7 @@ impl Curvature {
         }
         dense.sort_unstable();
         let sum = Mat::zeros(dense.len(), dense.len());
-        let guided = (state.shape.depth() > 0).then(|| (Guides::new(&state.shape), sum.clone()));
+        let guided = (guided && state.shape.depth() > 0).then(|| (Guides::new(&state.shape), sum.clone()));
         Self { mode, felt: (sum.clone(), 0.0), sum, dense, frozen, alpha: model.alpha, weight: 0.0, guided }
     }
 
@@ -96,7 +96,8 @@ impl Curvature {
 
     /// Lets the mean so far count for only `kept` of its weight. Starts anew if an input outside the dense part woke.
     pub fn fade(&mut self, model: &Model, kept: f64, chain: &Chain) {
-        let (fresh, state) = (Self::new(model, chain, self.mode), chain.seating.framed(&chain.state));
+        let (fresh, state) =
+            (Self::new(model, chain, self.mode, self.guided.is_some()), chain.seating.framed(&chain.state));
         if self.frozen.iter().any(|index| state.values[*index] > AWAKE.ln() && fresh.dense.contains(index)) {
             *self = fresh;
         }

@@ -26,8 +26,8 @@ pub struct Dynamics {
 
 impl Dynamics {
     /// With the prior's curvature alone, until it is refreshed.
-    pub fn new(target: Target, chain: &Chain, mode: Mode) -> Self {
-        let curvature = Curvature::new(target.model, chain, mode);
+    pub fn new(target: Target, chain: &Chain, mode: Mode, guided: bool) -> Self {
+        let curvature = Curvature::new(target.model, chain, mode, guided);
         let (metric, guides) = (curvature.metric(target, chain), curvature.guides(chain));
         Self { curvature, metric, guides, log_step: FIRST_STEP.ln() }
     }

@@ -15,13 +15,18 @@ const LEVEL_MASS: f64 = 1.0;
 /// A node's scale counts as set by its clip if that binds at more than this share of the knots.
 const CLIPPED: f64 = 0.15;
 
+/// A guide follows B up to this many times what warm-up saw, or 1. Far beyond that the likelihood is no longer near
+/// quadratic, and the guide would hold a chain there.
+const REACH: f64 = 10.0;
+
 /// Sums over states of quadratic expansions of the log likelihood.
 #[derive(Clone)]
 struct Seat {
     /// In B·W less its mean, and in W.
     sums: [Guide; 2],
-    /// Of the shares of the knots that were clipped.
+    /// Of the shares of the knots that were clipped, and of log B.
     clipped: f64,
+    log_link: f64,
     weight: f64,
 }
 
@@ -33,12 +38,8 @@ fn seats(chain: &Chain) -> Vec<usize> {
     chain.seating.seats(chain.state.shape.depth() - 1, true)
 }
 
-fn scaled(Guide { precision, pull, linked }: &Guide, factor: f64) -> Guide {
-    Guide {
-        precision: precision * Scale(factor),
-        pull: pull.iter().map(|pull| pull * factor).collect(),
-        linked: *linked,
-    }
+fn scaled(Guide { precision, pull, links }: &Guide, factor: f64) -> Guide {
+    Guide { precision: precision * Scale(factor), pull: pull.iter().map(|pull| pull * factor).collect(), links: *links }
 }
 
 /// The expansion in W around a node's `whitened` values, given its `block` of the curvature and its part of the `force`.
@@ -52,7 +53,7 @@ fn expansion(factor: &Cholesky, whitened: &[f64], block: MatRef<f64>, force: &[f
     Guide {
         precision: (&precision + precision.transpose()) * Scale(0.5),
         pull: times(back.transpose(), &pull),
-        linked: false,
+        links: (1.0, 1.0),
     }
 }
 
@@ -67,20 +68,20 @@ fn linked(Guide { precision, pull, .. }: &Guide, link: f64, level: f64) -> Guide
             (precision[(k, l)] + (all - rows[k] - rows[l]) / m as f64) / (link * link)
         }),
         pull: pull.iter().map(|pull| (pull - centre) / link).collect(),
-        linked: true,
+        links: (0.0, f64::INFINITY),
     }
 }
 
 impl Guides {
     pub fn new(frame: &Shape) -> Self {
-        let sums = [true, false].map(|linked| Guide { linked, ..Guide::flat(frame.hidden_knots) });
-        Self(vec![Seat { sums, clipped: 0.0, weight: 0.0 }; frame.last_hidden_slots().count()])
+        let sums = [(); 2].map(|()| Guide::flat(frame.hidden_knots));
+        Self(vec![Seat { sums, clipped: 0.0, log_link: 0.0, weight: 0.0 }; frame.last_hidden_slots().count()])
     }
 
     pub fn fade(&mut self, kept: f64) {
-        for Seat { sums, clipped, weight } in &mut self.0 {
-            (*sums, *clipped, *weight) =
-                (sums.each_ref().map(|sum| scaled(sum, kept)), *clipped * kept, *weight * kept);
+        for Seat { sums, clipped, log_link, weight } in &mut self.0 {
+            *sums = sums.each_ref().map(|sum| scaled(sum, kept));
+            [clipped, log_link, weight].into_iter().for_each(|sum| *sum *= kept);
         }
     }
 
@@ -100,6 +101,7 @@ impl Guides {
                 }
                 // A node that is clipped throughout has no scale.
                 seat.clipped += (values.iter().filter(|value| value.abs() > 1.0).count() % m) as f64 / m as f64;
+                seat.log_link += chain.state.link(slot.node).ln();
                 seat.weight += 1.0;
             }
         }
@@ -107,8 +109,12 @@ impl Guides {
 
     /// The means, for the nodes that the chain has now.
     pub fn seated(&self, chain: &Chain) -> Vec<Guide> {
-        let mean = |Seat { sums, clipped, weight }: &Seat| {
-            scaled(&sums[usize::from(*clipped > CLIPPED * weight)], 1.0 / weight.max(1e-30))
+        let mean = |Seat { sums: [linked, own], clipped, log_link, weight }: &Seat| {
+            let (share, most) = (1.0 / weight.max(1e-30), |log: f64| (REACH * log.exp()).max(1.0));
+            match clipped * share > CLIPPED {
+                true => scaled(own, share),
+                false => Guide { links: (0.0, most(log_link * share)), ..scaled(linked, share) },
+            }
         };
         seats(chain).into_iter().map(|seat| mean(&self.0[seat])).collect()
     }
@@ -123,7 +129,7 @@ pub fn carried(
     dense: &[usize],
     curvature: &Mat<f64>,
 ) -> Option<Mat<f64>> {
-    let (model, shape, scored) = (target.model, &chain.state.shape, chain.factored.scored(&chain.state, guides)?.0);
+    let (model, shape, scored) = (target.model, &chain.state.shape, chain.factored.scored(&chain.state, guides).0);
     let hidden = |state| Factored::hidden(model, Job::new(state, Some(&chain.factored)).guided(guides));
     let base = hidden(&scored)?;
     let centre = base.unguided(&scored).0;

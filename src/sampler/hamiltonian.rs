@@ -57,19 +57,15 @@ pub fn propose<'a>(
     steps: &[usize],
     observer: &mut dyn FnMut(usize, &[f64]),
 ) -> Result<Batch<Proposal<'a>>> {
-    let scored: Batch<(State, f64)> = (&*chains, dynamics)
-        .into_par_iter()
-        .map(|(chain, own)| chain.factored.scored(&chain.state, &own.guides))
-        .collect();
+    let score = |(chain, own): (&&mut Chain, &&Dynamics)| chain.factored.scored(&chain.state, &own.guides);
+    let scored: Vec<(State, f64)> = (&*chains, dynamics).into_par_iter().map(score).collect();
     let jobs: Vec<_> = (scored.iter().zip(&*chains).zip(dynamics))
-        .filter_map(|((scored, chain), own)| {
-            Some(Job::new(&scored.as_ref()?.0, Some(&chain.factored)).guided(&own.guides))
-        })
+        .map(|((scored, chain), own)| Job::new(&scored.0, Some(&chain.factored)).guided(&own.guides))
         .collect();
     let mut starts = target.forces(mode, &jobs)?.into_iter();
-    let launch = |(index, (chain, scored)): (usize, (&mut &mut Chain, Option<_>))| {
+    let launch = |(index, (chain, (state, log_jacobian))): (usize, (&mut &mut Chain, (State, f64)))| {
         let (Dynamics { metric, guides, log_step, .. }, steps) = (dynamics[index], steps[index]);
-        let ((state, log_jacobian), force): ((State, f64), _) = (scored?, starts.next()??);
+        let force = starts.next()??;
         // The way through the scores rounds v, and float32 can make a different q of that.
         chain.remember(force.evaluated.as_ref().filter(|_| guides.is_empty()));
         let momentum: Vec<f64> = (0..metric.size()).map(|_| normal(&mut chain.rng)).collect();

@@ -43,7 +43,7 @@ pub fn propose<'a>(model: &Model, favoured: &[usize], guides: &'a [Guide], chain
         rng.random_range(slot.bandwidths)
     };
     let mixture = Mixture(model.bandwidth_prior(layer)?);
-    let (mut proposed, log_jacobian) = factored.scored(state, guides)?;
+    let (mut proposed, log_jacobian) = factored.scored(state, guides);
     proposed.values[index] = mixture.draw(rng);
     let log_ratio = mixture.log_density(state.values[index]) - mixture.log_density(proposed.values[index]);
     Some(Proposal { guides, ..Proposal::new(proposed, log_ratio - log_jacobian) })

@@ -106,7 +106,7 @@ fn unguided(target: Target, members: &[Member], rng: &mut Stream) -> Result<Vec<
         chain.rng = Stream::from_rng(rng);
         dynamics.iter_mut().for_each(|dynamics| dynamics.drop_guides(target, chain));
     }
-    for iteration in (0..TUNING).filter(|_| members[0].chain.state.shape.depth() > 0) {
+    for iteration in (0..TUNING).filter(|_| !members[0].dynamics[0].guides.is_empty()) {
         let outcomes = iterate(target, &mut copies.iter_mut().collect::<Vec<_>>(), WALKING, rng)?;
         let steered = copies.iter_mut().flat_map(|copy| &mut copy.dynamics).zip(outcomes.concat());
         steered.for_each(|(dynamics, outcome)| dynamics.steer(&outcome, 2.0 / (iteration + 3) as f64));

@@ -61,7 +61,7 @@ impl Pilot {
         let device = Routed::cpu(data);
         let target = Target::new(&model, &device, rows);
         let phases = schedule(rows, KNOTS, ITERATIONS);
-        let mut warmup = Warmup::new(target, &data.x, starts, &phases)?;
+        let mut warmup = Warmup::new(target, data, starts, &phases)?;
         warmup.run(target, &phases, &mut lengths, &mut |_| {})?;
         let state = warmup.finish(target)?.remove(0).chain.state;
         let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;

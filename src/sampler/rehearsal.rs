@@ -1,6 +1,6 @@
 //! Chains that make the same iteration again and again, for a benchmark to time.
 
-use super::chain::{Chain, no_start};
+use super::chain::Chain;
 use super::dynamics::Dynamics;
 use super::ensemble::{Member, Pace, Tally, iterate};
 use crate::data::Points;
@@ -26,10 +26,10 @@ impl Rehearsal {
         let mut chains = Chain::start(target, starts)?;
         let evaluated = target.evaluate(Mode::Collapsed, &[chains[0].job()])?.remove(0);
         chains.iter_mut().for_each(|chain| chain.remember(evaluated.as_ref()));
-        let mut dynamics = Dynamics::new(target, &chains[0], Mode::Collapsed);
+        let mut dynamics = Dynamics::new(target, &chains[0], Mode::Collapsed, true);
         dynamics.refresh(target, x, &chains[0], &vec![0.0; chains[0].state.values.len()], 1.0);
         dynamics.log_step = STEP.ln();
-        let scored = chains[0].factored.scored(&chains[0].state, &dynamics.guides).ok_or_else(no_start)?.0;
+        let scored = chains[0].factored.scored(&chains[0].state, &dynamics.guides).0;
         let member = |chain| Member { chain, dynamics: vec![dynamics.clone()], tally: Tally::default() };
         Ok(Self { members: chains.into_iter().map(member).collect(), scored })
     }

@@ -6,7 +6,7 @@ use super::chain::{Chain, Outcome};
 use super::dynamics::Dynamics;
 use super::ensemble::{MODES, Member, Pace, Tally, iterate};
 use super::schedule::Phase;
-use crate::data::Points;
+use crate::data::Rows;
 use crate::error::Result;
 use crate::linalg::{mean, quantile, variance};
 use crate::model::{Jitter, Model, State};
@@ -17,6 +17,8 @@ use crate::target::{Mode, Target};
 const COMPARED: (usize, usize) = (2, 12);
 /// A laggard lies this many standard deviations behind the best.
 const LAG: f64 = 3.0;
+/// In nats: data tell much if the chains fit them this much better than a constant does.
+const TELLING: f64 = 40.0;
 /// Joint moves join in when the last clip binds in more than this share of a chain's recent trajectories.
 const CLIP_SHARE: f64 = 0.15;
 /// With more knots than this at the last node they cost many collapsed moves, so they wait for that larger share.
@@ -24,9 +26,9 @@ const DEAR_JOINT: (usize, f64) = (1000, 0.6);
 
 /// Chains of one depth on their way to being tuned.
 pub struct Warmup<'a> {
-    /// The target's rows.
-    x: &'a Points,
+    data: &'a Rows,
     members: Vec<Member>,
+    guided: bool,
     /// What the members' densities are of.
     aim: Aim,
     /// The log steps since the metric froze, by mode and chain.
@@ -51,13 +53,15 @@ fn narrowed<'a>(target: Target<'a>, model: &'a Model, rows: usize) -> Target<'a>
 
 impl<'a> Warmup<'a> {
     /// Starts chains for the first of the `phases`.
-    pub fn new(target: Target, x: &'a Points, starts: Vec<(State, Stream)>, phases: &[Phase]) -> Result<Self> {
-        let lenient = target.model.lenient(x.dim());
+    pub fn new(target: Target, data: &'a Rows, starts: Vec<(State, Stream)>, phases: &[Phase]) -> Result<Self> {
+        let lenient = target.model.lenient(data.x.dim());
         let first = narrowed(target, &lenient, phases.first().map_or(target.rows, |phase| phase.rows));
         let member = |chain| Member { chain, dynamics: Vec::new(), tally: Tally::default() };
         let members: Vec<Member> = Chain::start_fitted(first, starts)?.into_iter().map(member).collect();
         let (clip_shares, likelihoods) = (vec![0.0; members.len()], vec![Vec::new(); members.len()]);
-        let mut warmup = Self { x, members, aim: aim(first), late_steps: Vec::new(), clip_shares, likelihoods };
+        let mut warmup =
+            Self { data, members, guided: false, aim: aim(first), late_steps: Vec::new(), clip_shares, likelihoods };
+        warmup.follow_information(first);
         warmup.add_mode(first, Mode::Collapsed)?;
         Ok(warmup)
     }
@@ -70,10 +74,13 @@ impl<'a> Warmup<'a> {
         lengths: &mut Stream,
         report: &mut dyn FnMut(usize),
     ) -> Result<()> {
-        let lenient = whole.model.lenient(self.x.dim());
+        let lenient = whole.model.lenient(self.data.x.dim());
         for &phase in phases {
             let target = narrowed(whole, if phase.lenient { &lenient } else { whole.model }, phase.rows);
             if let Some(kept) = if self.aim_at(target)? { Some(0.0) } else { phase.refresh } {
+                if phase.tentative {
+                    self.follow_information(target);
+                }
                 (0..self.late_steps.len()).try_for_each(|mode| self.refresh(target, mode, kept))?;
                 self.follow_clip(target, phase.tentative)?;
             }
@@ -93,7 +100,9 @@ impl<'a> Warmup<'a> {
     }
 
     fn add_mode(&mut self, target: Target, mode: Mode) -> Result<()> {
-        self.members.iter_mut().for_each(|member| member.dynamics.push(Dynamics::new(target, &member.chain, mode)));
+        self.members
+            .iter_mut()
+            .for_each(|member| member.dynamics.push(Dynamics::new(target, &member.chain, mode, self.guided)));
         self.late_steps.push(vec![Vec::new(); self.members.len()]);
         self.refresh(target, self.late_steps.len() - 1, 1.0)
     }
@@ -121,10 +130,30 @@ impl<'a> Warmup<'a> {
         let forces = target.forces(MODES[mode], &jobs)?;
         self.members.par_iter_mut().zip(forces).for_each(|(Member { chain, dynamics, .. }, force)| {
             if let Some(force) = force {
-                dynamics[mode].refresh(target, self.x, chain, &force.gradient, kept);
+                dynamics[mode].refresh(target, &self.data.x, chain, &force.gradient, kept);
             }
         });
         Ok(())
+    }
+
+    /// Takes up guides once the data tell much. Where they tell little, the posterior has mass where the likelihood is
+    /// flat, and a guide would hold a chain there.
+    fn follow_information(&mut self, target: Target) {
+        let (rows, spread) = (target.rows as f64, variance(&self.data.y[..target.rows]));
+        let constant = -target.model.alpha * rows * 0.5 * (spread.ln() + 1.0);
+        let best = self.members.iter().map(|member| member.chain.density.likelihood).fold(f64::MIN, f64::max);
+        // A few rows can be fitted closely by any function.
+        if !self.guided && (best - constant).min(rows / 2.0) > TELLING {
+            self.guided = true;
+            for Member { chain, dynamics, .. } in
+                self.members.iter_mut().filter(|member| member.chain.state.shape.depth() > 0)
+            {
+                for (dynamics, mode) in dynamics.iter_mut().zip(MODES) {
+                    let log_step = std::mem::replace(dynamics, Dynamics::new(target, chain, mode, true)).log_step;
+                    dynamics.log_step = log_step;
+                }
+            }
+        }
     }
 
     /// Adds the joint moves if the last clip binds. With `may_drop`, takes them away again once it has stopped.

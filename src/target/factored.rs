@@ -181,7 +181,7 @@ impl Factored {
             if !bare {
                 let mut whitened = job.state.whitened(&slot).to_vec();
                 if let Some(guide) = job.guides.get(slot.node).filter(|_| layer + 1 == shape.depth()) {
-                    let guided = guide.at(&node.factor, job.state.link(slot.node))?;
+                    let guided = guide.at(&node.factor, job.state.link(slot.node));
                     whitened = guided.whitened(&whitened);
                     self.guided.push(guided);
                 }
@@ -207,14 +207,14 @@ impl Factored {
     }
 
     /// The reverse of `unguided`, for the plain state that these are the factors of.
-    pub fn scored(&self, state: &State, guides: &[Guide]) -> Option<(State, f64)> {
+    pub fn scored(&self, state: &State, guides: &[Guide]) -> (State, f64) {
         let (mut scored, mut log_jacobian) = (state.clone(), 0.0);
         for (slot, guide) in state.shape.last_hidden_slots().zip(guides) {
-            let guided = guide.at(&self.node(&slot).factor, state.link(slot.node))?;
+            let guided = guide.at(&self.node(&slot).factor, state.link(slot.node));
             scored.values[slot.whitened.clone()].copy_from_slice(&guided.scores(state.whitened(&slot)));
             log_jacobian += guided.log_jacobian();
         }
-        Some((scored, log_jacobian))
+        (scored, log_jacobian)
     }
 
     pub fn node(&self, slot: &Slot) -> &FactoredNode {

@@ -17,8 +17,8 @@ pub struct Guide {
     pub precision: Mat<f64>,
     /// h
     pub pull: Vec<f64>,
-    /// If not, g is W itself. That suits a node whose scale is set by its clip.
-    pub linked: bool,
+    /// B is held within these. With both at 1, g is W itself, which suits a node whose scale is set by its clip.
+    pub links: (f64, f64),
 }
 
 /// A guide at given bandwidths: v = R⁻ᵀ(c + z), with R Rᵀ = S and c = R⁻¹Cᵀh.
@@ -30,6 +30,7 @@ pub struct Guided {
     root: Cholesky,
     /// c
     centre: Vec<f64>,
+    /// Whether C follows B here.
     linked: bool,
 }
 
@@ -48,16 +49,20 @@ fn reversed(values: &[f64]) -> Vec<f64> {
 impl Guide {
     /// A guide under which z is v.
     pub fn flat(knots: usize) -> Self {
-        Self { precision: Mat::zeros(knots, knots), pull: vec![0.0; knots], linked: true }
+        Self { precision: Mat::zeros(knots, knots), pull: vec![0.0; knots], links: (1.0, 1.0) }
     }
 
     /// `factor` is the node's L, and `link` is B.
-    pub fn at(&self, factor: &Cholesky, link: f64) -> Option<Guided> {
-        let (m, link) = (self.pull.len(), if self.linked { link } else { 1.0 });
-        let map = by_columns(m, |l, column| add_scaled(column, link, factor.column(m - 1 - l)));
-        let root =
-            Cholesky::new(product(map.transpose(), product(self.precision.as_ref(), map.as_ref()).as_ref()), 1.0)?;
-        Some(Guided { centre: root.solve(&times(map.transpose(), &self.pull)), root, linked: self.linked })
+    pub fn at(&self, factor: &Cholesky, link: f64) -> Guided {
+        let (m, held) = (self.pull.len(), link.clamp(self.links.0, self.links.1));
+        let map = by_columns(m, |l, column| add_scaled(column, held, factor.column(m - 1 - l)));
+        match Cholesky::new(product(map.transpose(), product(self.precision.as_ref(), map.as_ref()).as_ref()), 1.0) {
+            Some(root) => {
+                Guided { centre: root.solve(&times(map.transpose(), &self.pull)), root, linked: held == link }
+            }
+            // Rounding can spoil S at bandwidths far from the guide's own. No move could reach those without a z.
+            None => Guided { root: Cholesky::identity(m), centre: vec![0.0; m], linked: false },
+        }
     }
 }
 

@@ -92,12 +92,16 @@ fn guided_forces_match_finite_differences() {
         let mut guide = |slot: Slot| {
             let root = Mat::from_fn(m, m - 1, |_, _| 3.0 * normal(source));
             let pull = (0..m).map(|_| 3.0 * normal(source)).collect();
-            Guide { precision: &root * root.transpose(), pull, linked: slot.node != 1 }
+            Guide {
+                precision: &root * root.transpose(),
+                pull,
+                links: if slot.node == 1 { (1.0, 1.0) } else { (0.0, 10.0) },
+            }
         };
         let guides: Vec<Guide> = shape.last_hidden_slots().map(&mut guide).collect();
         let unguided =
             |scored: &State| Factored::hidden(&model, Job::new(scored, None).guided(&guides)).unwrap().unguided(scored);
-        let (scored, log_jacobian) = Factored::at_knots(&model, &state).unwrap().scored(&state, &guides).unwrap();
+        let (scored, log_jacobian) = Factored::at_knots(&model, &state).unwrap().scored(&state, &guides);
         let (back, back_jacobian) = unguided(&scored);
         assert_close("the way back", &back.values, &state.values, 1e-10, 1.0);
         assert!(back_jacobian == log_jacobian && log_jacobian < -1.0);

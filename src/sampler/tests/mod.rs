@@ -125,7 +125,7 @@ impl Device for Unclipped {
 
 /// Tuned at a chain of its own, since a metric taken where the moving chain stands would not be valid.
 fn tuned(target: Target, x: &Points, mode: Mode, elsewhere: &Chain, chain: &Chain) -> Dynamics {
-    let mut dynamics = Dynamics::new(target, elsewhere, mode);
+    let mut dynamics = Dynamics::new(target, elsewhere, mode, true);
     if let Some(force) = target.forces(mode, &[elsewhere.job()]).unwrap().remove(0) {
         dynamics.refresh(target, x, elsewhere, &force.gradient, 1.0);
     }

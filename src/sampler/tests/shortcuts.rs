@@ -17,7 +17,7 @@ fn float16_rows_and_flat_nodes_cost_little_acceptance() {
     let (cpu, lengths) = (|| Cpu::<f32>::new(data.clone()), &mut rng(0));
     let (usual, phases) = (cpu(), schedule(ROWS, 64, 60));
     let target = Target::new(&model, &usual, ROWS);
-    let mut warmup = Warmup::new(target, &data.x, vec![(state.clone(), rng(1)), (state, rng(2))], &phases).unwrap();
+    let mut warmup = Warmup::new(target, &data, vec![(state.clone(), rng(1)), (state, rng(2))], &phases).unwrap();
     warmup.run(target, &phases, lengths, &mut |_| {}).unwrap();
     let mut members = warmup.finish(target).unwrap();
 
