@@ -47,7 +47,7 @@ def million(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("which", choices=["mixing", "million"])
-    parser.add_argument("--seeds", type=int, default=3, help="of the sampler, for mixing")
+    parser.add_argument("--seeds", type=int, default=2, help="of the sampler, for mixing")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.which == "mixing":

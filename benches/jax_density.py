@@ -5,9 +5,11 @@ gradient is from dhgp's.
 """
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -88,13 +90,15 @@ def seconds(work: Callable[[], Array]) -> float:
 def main(path: str, chains: int) -> None:
     problem = json.loads(Path(path).read_text())
     y, values = jnp.asarray(problem["y"]), jnp.asarray(problem["state"])
-    x, batch = jnp.asarray(np.reshape(problem["x"], (len(y), -1))), jnp.tile(values, (chains, 1))
-    gradient = jax.grad(lambda values, x, y: log_density(problem, values, x, y))
-    single, batched = jax.jit(gradient), jax.jit(jax.vmap(gradient, (0, None, None)))
-    rates = {
-        "one chain after another": chains / seconds(lambda: [single(values, x, y) for _ in range(chains)]),
-        "vmap over the chains": chains / seconds(lambda: batched(batch, x, y)),
-    }
+    x = jnp.asarray(np.reshape(problem["x"], (len(y), -1)))
+    single = jax.jit(jax.grad(lambda values, x, y: log_density(problem, values, x, y)))
+    # vmap over the chains hangs on two cores, in JAX 0.10.2.
+    with ThreadPoolExecutor(min(chains, os.cpu_count() or 1)) as pool:
+        ways: dict[str, Callable[[], Array]] = {
+            "one chain after another": lambda: [single(values, x, y) for _ in range(chains)],
+            "chains on threads": lambda: list(pool.map(lambda _: np.asarray(single(values, x, y)), range(chains))),
+        }
+        rates = {way: chains / seconds(work) for way, work in ways.items()}
     gap = np.linalg.norm(single(values, x, y) - np.asarray(problem["gradient"])) / np.linalg.norm(problem["gradient"])
     print(json.dumps({"version": jax.__version__, "gradients_per_second": rates, "gradient_error": float(gap)}))
 

@@ -41,7 +41,7 @@ def gradients(folder: Path, rows: int) -> None:
 def accuracy(folder: Path, rows: int, seconds: float) -> None:
     truth = problems.write(folder, "compose", rows)
     print(f"Seconds and test RMSE on a composition of {rows} rows")
-    for chains, warmup, draws in [(2, 200, 10), (4, 400, 20)]:
+    for chains, warmup, draws in [(2, 100, 10), (2, 200, 20)]:
         flags = f"--knots 48,64 --chains {chains} --warmup {warmup} --draws {draws}"
         summary, error = problems.fit(folder, flags, truth)
         print(f"{summary['seconds']:8.0f}  {error:.4f}  dhgp {flags}", flush=True)
@@ -55,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["jax", "gpytorch"])
     parser.add_argument("--rows", type=int, default=20_000)
-    parser.add_argument("--seconds", type=float, default=180, help="that GPyTorch trains for")
+    parser.add_argument("--seconds", type=float, default=120, help="that GPyTorch trains for")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.only != "gpytorch":

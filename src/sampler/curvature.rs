@@ -20,6 +20,8 @@ pub const AWAKE: f64 = 0.05;
 
 /// The most that the forces' outer products count for in the metric.
 const FELT_SHARE: f64 = 0.5;
+/// The least of their weight that they keep under guides, where they change little with the rows.
+const FELT_KEPT: f64 = 0.8;
 
 /// Masses that the prior, and what Gauss–Newton leaves out, add to the diagonal.
 const WHITENED_MASS: f64 = 1.0;
@@ -103,8 +105,7 @@ impl Curvature {
         }
         self.sum *= faer::Scale(kept);
         self.weight *= kept;
-        // The forces take long to gather, and in the guides' coordinates they change little with the rows.
-        let felt = if self.guided.is_some() { kept.max(0.8) } else { kept };
+        let felt = if self.guided.is_some() { kept.max(FELT_KEPT) } else { kept };
         self.felt = (&self.felt.0 * faer::Scale(felt), self.felt.1 * felt);
         if let Some((guides, sum)) = &mut self.guided {
             guides.fade(kept);

@@ -23,6 +23,10 @@ enum Move {
 const MOVES: [Move; 4] = [Move::Trajectory, Move::Jump, Move::Jump, Move::Resize];
 pub const MODES: [Mode; 2] = [Mode::Collapsed, Mode::Joint];
 
+/// Past this many rows a trajectory has about this many steps at most. Warm-up has few iterations there, and gets more
+/// from several short ones than from one long one.
+const DEAR: (usize, f64) = (200_000, 14.0);
+
 /// Counts of one chain's work.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
@@ -112,7 +116,8 @@ fn make_moves(
         match step {
             _ if members.is_empty() => {}
             Move::Trajectory => {
-                let steps = step_counts(&members, index, pace, lengths.random_range(0.6..1.4));
+                let most_steps = pace.most_steps.min(if target.rows > DEAR.0 { DEAR.1 } else { f64::INFINITY });
+                let steps = step_counts(&members, index, Pace { most_steps, ..pace }, lengths.random_range(0.6..1.4));
                 // Groups run free of each other, so that one's Cholesky work overlaps another's passes.
                 let size = target.group_size(members.len());
                 let groups = members.par_chunks_mut(size).zip(steps.par_chunks(size));

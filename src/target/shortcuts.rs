@@ -102,6 +102,9 @@ pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
 /// Its factors cannot serve the accept step, so a small saving is none.
 pub fn thinned(target: Target, state: &State) -> Option<State> {
     let (d, mut costs) = (state.shape.inputs, Vec::new());
+    if d < MANY_INPUTS {
+        return None;
+    }
     let reaches = reaches(&target.model.knots, d);
     for (slot, gain) in state.shape.layer_slots(0).zip(gains(state, 0)) {
         // A node's slope along an input has the variance 2A², and an input spread over [-1, 1] has a third.
@@ -111,7 +114,7 @@ pub fn thinned(target: Target, state: &State) -> Option<State> {
     costs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let totals = costs.iter().scan(0.0, |total, (cost, _)| Some(*total + cost).inspect(|sum| *total = *sum));
     let skipped = totals.take_while(|&total| total < SKIPPED_NATS).count();
-    (d >= MANY_INPUTS && 2 * skipped > costs.len()).then(|| {
+    (2 * skipped > costs.len()).then(|| {
         let mut thinned = state.clone();
         costs[..skipped].iter().for_each(|&(_, index)| thinned.values[index] = SKIPPED);
         thinned
