@@ -19,7 +19,7 @@ const USUAL: Case = Case { rows: 10_000, inputs: 20, width: 4, knots: (48, 64), 
 /// The seconds that one measurement may be expected to take: in a sweep, and where the rows are given.
 const PATIENCE: (f64, f64) = (4.0, 150.0);
 
-/// What [`bench`] times. With no size given it sweeps the rows, the inputs and the chains; with any but `rows` given,
+/// What [`bench()`] times. With no size given it sweeps the rows, the inputs and the chains; with any but `rows`,
 /// only the rows. The model has one hidden layer.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
