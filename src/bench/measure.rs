@@ -18,6 +18,7 @@ use crate::target::{Job, Mode, Target};
 
 /// A measurement is repeated until it has taken this many seconds, in a sweep and where there is time.
 const ENOUGH: (f64, f64) = (0.25, 2.0);
+const MOST_REPEATS: usize = 200;
 /// A wide gradient takes about as long as this many compositions.
 const WIDE: f64 = 4.0;
 /// An iteration takes about as long as this many gradients.
@@ -30,7 +31,7 @@ fn seconds(enough: f64, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
         work().map(|()| began.elapsed().as_secs_f64())
     };
     let (first, mut times) = (once()?, Vec::new());
-    while first < 4.0 * enough && times.iter().sum::<f64>() < enough {
+    while first < 4.0 * enough && times.len() < MOST_REPEATS && times.iter().sum::<f64>() < enough {
         times.push(once()?);
     }
     Ok(if times.is_empty() { first } else { quantile(&mut times, 0.5) })
