@@ -46,7 +46,9 @@ fn auto_never_picks_a_software_adapter() {
     let sandbox = Sandbox::new();
     sandbox.write("train.csv", crate::sandbox::table(6000, 1, 0.1, 0, |x| x[0]).0);
     sandbox.ok(FIT);
-    assert!(!sandbox.summary("run")["device"].as_str().unwrap().contains("software"));
+    let (summary, hardware) = (sandbox.summary("run"), dhgp::adapters().iter().any(|adapter| !adapter.software));
+    let device = summary["device"].as_str().unwrap();
+    assert!(device == "cpu" || (hardware && device.starts_with("GPU ")), "{device}");
 }
 
 #[test]
