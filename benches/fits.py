@@ -16,7 +16,7 @@ MILLION = "--knots 48,96 --chains 4 --warmup 300 --draws 20"
 
 def mixing(folder: Path, seeds: int) -> None:
     print("problem  seed  draws  seconds  RMSE    R-hat  ESS  ESS/gradient  ESS/core-second")
-    for name in problems.PROBLEMS:
+    for name in ["regimes", "compose"]:
         truth = problems.write(folder, name)
         for seed in range(seeds):
             summary, error = problems.fit(folder, f"--seed {seed} --threads 2", truth)

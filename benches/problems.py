@@ -1,4 +1,4 @@
-"""The data sets of the speed benchmarks, and a fit's error on them."""
+"""The benchmarks' data sets, and a fit's error on them."""
 
 import json
 from collections.abc import Callable
@@ -26,29 +26,76 @@ def compose(x: Floats) -> Floats:
     return np.asarray(0.6 * np.sin(4 * u) * np.exp(-v * v) + 0.3 * np.tanh(4 * (v - 0.3)))
 
 
+def sparse(x: Floats) -> Floats:
+    return np.asarray(0.5 * np.sin(3 * x[:, 6]) * np.cos(2 * x[:, 41]) + 0.4 * x[:, 77] ** 2)
+
+
+def friedman(x: Floats) -> Floats:
+    u = (x + 1) / 2
+    return np.asarray(10 * np.sin(np.pi * u[:, 0] * u[:, 1]) + 20 * (u[:, 2] - 0.5) ** 2 + 10 * u[:, 3] + 5 * u[:, 4])
+
+
+def additive(x: Floats) -> Floats:
+    """A wave in a sum of five terms."""
+    s = x[:, 0] + np.sin(2 * x[:, 1]) + x[:, 2] ** 2 - 0.7 * x[:, 3] + np.abs(x[:, 4]) - 0.8
+    return np.asarray(0.8 * np.sin(2.5 * s) * np.exp(-0.15 * s * s))
+
+
+def schaffer(x: Floats) -> Floats:
+    a, b = (2 * x[:, 0]) ** 2, (2 * x[:, 1]) ** 2
+    return np.asarray(0.5 + (np.cos(np.sin(np.abs(a - b))) ** 2 - 0.5) / (1 + 0.001 * (a + b)) ** 2)
+
+
+def gfunction(x: Floats) -> Floats:
+    a = (np.arange(1, 5) - 2) / 2
+    return np.asarray(np.prod((np.abs(2 * x) + a) / (1 + a), axis=1))
+
+
+def uniform(rng: np.random.Generator, rows: int, inputs: int) -> Floats:
+    return rng.uniform(-1, 1, (rows, inputs))
+
+
 @dataclass(frozen=True)
 class Problem:
     function: Callable[[Floats], Floats]
     inputs: int
     rows: int
     noise_sd: float
+    design: Callable[[np.random.Generator, int, int], Floats] = uniform
+
+    def draw(self, seed: int, rows: int | None = None) -> tuple[Floats, Floats, Floats, Floats]:
+        """The training inputs and responses, then those of the test."""
+        rng = np.random.default_rng(seed)
+
+        def part(rows: int) -> tuple[Floats, Floats]:
+            x = self.design(rng, rows, self.inputs)
+            return x, self.function(x) + self.noise_sd * rng.standard_normal(rows)
+
+        test = part(TEST_ROWS)
+        return *part(rows or self.rows), *test
 
 
-PROBLEMS = {"regimes": Problem(regimes, 1, 200, 0.05), "compose": Problem(compose, 20, 1000, 0.1)}
+PROBLEMS = {
+    "regimes": Problem(regimes, 1, 200, 0.05),
+    "sparse": Problem(sparse, 100, 300, 0.1),
+    "sparse-wide": Problem(sparse, 1000, 500, 0.1),
+    "friedman": Problem(friedman, 20, 500, 1.0),
+    "compose": Problem(compose, 20, 1000, 0.1),
+    "additive": Problem(additive, 10, 1000, 0.1),
+    "schaffer": Problem(schaffer, 2, 1000, 0.01),
+    "gfunction": Problem(gfunction, 4, 3000, 0.01),
+    "compose-20k": Problem(compose, 20, 20_000, 0.1),
+    "compose-100k": Problem(compose, 20, 100_000, 0.1),
+}
 
 
 def write(folder: Path, name: str, rows: int | None = None) -> Floats:
     """Writes train.csv, and test.csv without noise. Returns the latter's response."""
-    problem, rng = PROBLEMS[name], np.random.default_rng(0)
-
-    def draw(rows: int) -> tuple[Floats, Floats]:
-        x = rng.uniform(-1, 1, (rows, problem.inputs))
-        return x, problem.function(x) + problem.noise_sd * rng.standard_normal(rows)
-
-    new = draw(TEST_ROWS)[0]
-    write_table(folder / "test.csv", new, problem.function(new))
-    write_table(folder / "train.csv", *draw(rows or problem.rows))
-    return problem.function(new)
+    x, y, new, _ = PROBLEMS[name].draw(0, rows)
+    truth = PROBLEMS[name].function(new)
+    write_table(folder / "test.csv", new, truth)
+    write_table(folder / "train.csv", x, y)
+    return truth
 
 
 FIT = "fit train.csv --out run --overwrite --device cpu"
