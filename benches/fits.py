@@ -11,7 +11,7 @@ from pathlib import Path
 import problems
 from program import PROGRAM
 
-MILLION = "--knots 48,96 --chains 4 --warmup 300 --draws 20"
+MILLION = "--depth 1 --width 4 --knots 48,96 --chains 4 --warmup 200 --draws 20"
 
 
 def mixing(folder: Path, seeds: int) -> None:

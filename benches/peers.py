@@ -42,7 +42,7 @@ def accuracy(folder: Path, rows: int, seconds: float) -> None:
     truth = problems.write(folder, "compose", rows)
     print(f"Seconds and test RMSE on a composition of {rows} rows")
     for chains, warmup, draws in [(2, 100, 10), (2, 200, 20)]:
-        flags = f"--knots 48,64 --chains {chains} --warmup {warmup} --draws {draws}"
+        flags = f"--depth 1 --width 4 --knots 48,64 --chains {chains} --warmup {warmup} --draws {draws}"
         summary, error = problems.fit(folder, flags, truth)
         print(f"{summary['seconds']:8.0f}  {error:.4f}  dhgp {flags}", flush=True)
     theirs = peer("gpytorch_deep.py", folder, seconds)

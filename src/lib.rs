@@ -50,4 +50,4 @@ pub use model::Prior;
 pub use options::{Device, Knots, Noise, Options, Scale, Size, Tau};
 pub use posterior::{DepthEvidence, InputSummary, Mixing, Prediction, Predictor, Summary};
 pub use simulate::{Simulated, Simulator};
-pub use store::Run;
+pub use store::{LiveNode, Run, Stop, Structure, Validation};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use crate::error::{Error, Result, refuse};
 use crate::model::{Prior, Span};
@@ -9,7 +10,7 @@ use crate::store::FEWEST_DRAWS;
 
 const MOST_DEPTH: usize = 16;
 const MOST_WIDTH: usize = 256;
-const MOST_KNOTS: usize = 4000;
+pub const MOST_KNOTS: usize = 4000;
 const MOST_CHAINS: usize = 4096;
 const MOST_THREADS: usize = 1024;
 const MOST_ITERATIONS: usize = 10_000_000;
@@ -114,12 +115,16 @@ pub struct Options {
     pub noise: Noise,
     /// The scaling of the columns.
     pub scale: Scale,
+    /// Under [`Scale::Auto`], the response's range maps onto ± this; chosen from the data if `None`.
+    pub reach: Option<f64>,
     /// The number of chains; chosen for you if `None`.
     pub chains: Option<usize>,
     /// Warm-up iterations of each chain; chosen for you if `None`.
     pub warmup: Option<usize>,
     /// Kept draws of each chain. With `None` the fit runs until it has converged, up to a cap.
     pub draws: Option<usize>,
+    /// About how long the fit may take. It is shortened to suit, so its draws then depend on the machine.
+    pub max_time: Option<Duration>,
     /// The seed of every random stream.
     pub seed: u64,
     /// CPU threads; one for each core if `None`. The draws do not depend on it.
@@ -144,9 +149,11 @@ impl Default for Options {
             alpha: 0.9,
             noise: Noise::Auto,
             scale: Scale::Auto,
+            reach: None,
             chains: None,
             warmup: None,
             draws: None,
+            max_time: None,
             seed: 0,
             threads: None,
             device: Device::Auto,
@@ -170,6 +177,16 @@ impl Options {
         }
         if let Some(jitter) = self.jitter.filter(|jitter| !(1e-9..=1e-2).contains(jitter)) {
             refuse!("--jitter must be from 1e-9 to 0.01, not {jitter}");
+        }
+        match self.reach {
+            Some(_) if self.scale == Scale::None => {
+                refuse!("--reach scales the response, which --scale none rules out")
+            }
+            Some(reach) if !(0.001..=1.0).contains(&reach) => refuse!("--reach must be from 0.001 to 1, not {reach}"),
+            _ => {}
+        }
+        if self.max_time.is_some_and(|time| time.is_zero()) {
+            refuse!("--max-time must be above 0");
         }
         self.check_oracle()?;
         if self.adapter.is_some() && self.device == Device::Cpu {

@@ -22,6 +22,7 @@ pub enum Purpose {
     SimulatedRows = 9,
     SimulatedPath = 10,
     Bench = 11,
+    Search = 12,
 }
 
 /// The `index`th stream for a purpose.

@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser};
 use dhgp::{Device, Knots, Noise, Options, Prior, Scale, Size, Summary, Tau};
@@ -46,16 +47,22 @@ pub struct Fit {
     /// Map the columns into [-1, 1], or take them as they are
     #[arg(long, value_name = "auto|none", default_value_t, help_heading = "Model")]
     scale: Scale,
+    /// Map the response's range onto ±R; a smaller R suits a smoother response [default: from 0.1 to 0.8, by the data]
+    #[arg(long, value_name = "R", help_heading = "Model")]
+    reach: Option<f64>,
 
-    /// Independent chains [default: 4]
+    /// Independent chains [default: 4, or 2 where they are very dear]
     #[arg(long, value_name = "C", help_heading = "Sampling")]
     chains: Option<usize>,
-    /// Warm-up iterations of each chain [default: 400]
+    /// Warm-up iterations of each chain [default: 250, or fewer where they are dear]
     #[arg(long, value_name = "N", help_heading = "Sampling")]
     warmup: Option<usize>,
-    /// Kept draws of each chain [default: until converged, at most 2000]
+    /// Kept draws of each chain [default: until converged, or to a cap on the work]
     #[arg(long, value_name = "N", help_heading = "Sampling")]
     pub draws: Option<usize>,
+    /// Shorten the fit to end in about this time, such as 90s, 10m or 2h
+    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Sampling")]
+    max_time: Option<Duration>,
     /// Seed of every random stream
     #[arg(long, value_name = "S", default_value_t = Options::default().seed, help_heading = "Sampling")]
     seed: u64,
@@ -68,6 +75,15 @@ pub struct Fit {
     /// Which GPU: its number in `dhgp devices`, or a part of its name [default: the first]
     #[arg(long, value_name = "NUMBER|NAME", help_heading = "Sampling")]
     adapter: Option<String>,
+}
+
+/// A bare number counts seconds.
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed.ok_or("expected a time such as 90s, 10m or 1h30m")
 }
 
 // The flags that say what the prior is. A doc comment here would replace the commands' own help.
@@ -97,7 +113,7 @@ struct Model {
     /// Standard deviation of the noise, in the response's units
     #[arg(long, value_name = "auto|SD", default_value = "auto", help_heading = "Model")]
     noise: Noise,
-    /// Added to the diagonal of the knots' Gram matrices [default: from 1e-6 to 2e-5, by the rows and the noise]
+    /// Added to the diagonal of the knots' Gram matrices [default: from 1e-8 to 2e-5, by the rows and the noise]
     #[arg(long, value_name = "J", help_heading = "Model")]
     jitter: Option<f64>,
 }
@@ -115,10 +131,10 @@ impl Model {
 impl Fit {
     pub fn options(&self) -> Options {
         let mut options = self.model.options();
-        (options.alpha, options.scale) = (self.alpha, self.scale);
+        (options.alpha, options.scale, options.reach) = (self.alpha, self.scale, self.reach);
         (options.chains, options.warmup, options.draws) = (self.chains, self.warmup, self.draws);
         (options.seed, options.threads, options.device) = (self.seed, self.threads, self.device);
-        options.adapter = self.adapter.clone();
+        (options.adapter, options.max_time) = (self.adapter.clone(), self.max_time);
         options
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{Result, Write};
 
-use dhgp::{InputSummary, Summary};
+use dhgp::{InputSummary, Stop, Structure, Summary, Validation};
 
 /// Inputs that are listed however little they matter.
 const ALWAYS_LISTED: usize = 20;
@@ -13,13 +13,20 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     let count = summary.inputs.len();
     writeln!(out, "{} from {count} input{}, {rows} rows\n", target.escape_debug(), if count == 1 { "" } else { "s" })?;
     inputs(out, &summary.inputs)?;
+    summary.structures.first().map_or(Ok(()), |likeliest| structure(out, likeliest))?;
     let [low, high] = summary.noise_interval.map(significant);
     let interval = if low == high { String::new() } else { format!(" (95%: {low} to {high})") };
     writeln!(out, "\nnoise sd   {}{interval}", significant(summary.noise_sd))?;
+    summary.validation.as_ref().map_or(Ok(()), |checked| validation(out, checked))?;
     architecture(out, summary)?;
     writeln!(out, "R-hat      median {:.3}, worst {:.3}", predictions.rhat_median, predictions.rhat_max)?;
     writeln!(out, "ESS        median {:.0}, least {:.0}", predictions.ess_median, predictions.ess_min)?;
-    writeln!(out, "converged  {}", if summary.converged { "yes" } else { "no" })?;
+    let cause = match summary.stopped {
+        Some(Stop::Cap) => "; stopped at the cap, which --draws lifts",
+        Some(Stop::Time) => "; stopped by --max-time",
+        _ => "",
+    };
+    writeln!(out, "converged  {}{cause}", if summary.converged { "yes" } else { "no" })?;
     writeln!(
         out,
         "chains     {chains} × ({warmup} warm-up + {draws} draws), {:.0}% accepted, {} numerical failures",
@@ -28,6 +35,27 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     )?;
     writeln!(out, "time       {seconds:.1} s on {device}")?;
     writeln!(out, "model      {}", summary.flags)
+}
+
+/// Without a live hidden node it would only repeat the active inputs.
+fn structure(out: &mut impl Write, Structure { probability, nodes, .. }: &Structure) -> Result<()> {
+    if nodes.len() > 1 {
+        writeln!(out, "\nnode  importance  fed by, in {:.0}% of the draws", 100.0 * probability)?;
+        for node in nodes {
+            let inputs = node.inputs.join(", ").replace(char::is_control, " ");
+            writeln!(out, "{:4}  {:>10.4}  {inputs}", node.name, node.importance)?;
+        }
+    }
+    Ok(())
+}
+
+fn validation(out: &mut impl Write, Validation { rmse, r2, coverage, unreliable, .. }: &Validation) -> Result<()> {
+    let (rmse, coverage) = (significant(*rmse), 100.0 * coverage);
+    write!(out, "left out   RMSE {rmse}, R² {r2:.3}, {coverage:.1}% within their 95% interval")?;
+    if *unreliable > 0.1 {
+        write!(out, " (optimistic: {:.0}% of the rows need more draws)", 100.0 * unreliable)?;
+    }
+    writeln!(out)
 }
 
 /// The depths and the widths, where they were sampled.
@@ -57,11 +85,12 @@ fn inputs(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
     let (listed, rest) = sorted.split_at(doubtful.max(ALWAYS_LISTED).min(sorted.len()));
     let names: Vec<String> = listed.iter().map(|input| input.name.replace(char::is_control, " ")).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).max("input".len());
-    writeln!(out, "{:width$}  importance  P(active)", "input")?;
+    writeln!(out, "{:width$}  importance      95% interval  P(active)", "input")?;
     for (name, input) in names.iter().zip(listed) {
         let bar = "#".repeat((input.importance.min(1.0) * BAR).ceil() as usize);
         let mark = if input.active > 0.5 { format!("  active {bar}") } else { String::new() };
-        writeln!(out, "{name:width$}  {:>10.4}  {:>9.2}{mark}", input.importance, input.active)?;
+        let [low, high] = input.importance_interval;
+        writeln!(out, "{name:width$}  {:>10.4}  {low:.4} to {high:.4}  {:>9.2}{mark}", input.importance, input.active)?;
     }
     if !rest.is_empty() {
         writeln!(out, "and {} more, each with P(active) below 0.05", rest.len())?;

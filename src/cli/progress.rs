@@ -54,8 +54,8 @@ impl Display {
                 format!("weighing depths, rung {}{}", progress.iteration, self.time_left(progress.fraction))
             }
             Stage::Sampling => format!("sampling, draw {}{}", progress.iteration, self.time_left(progress.fraction)),
-            Stage::Importance => "measuring importance".to_owned(),
-            _ => "screening inputs".to_owned(),
+            Stage::Importance => "measuring importance and cross-validating".to_owned(),
+            _ => format!("choosing the model, iteration {}", progress.iteration),
         };
         if self.logged.is_some_and(|logged| logged.elapsed() >= LOG_EVERY) {
             tell(&format!("{:.0}%: {message}", 100.0 * progress.fraction));

@@ -7,5 +7,5 @@ mod table;
 
 pub use points::{Line, Points, Rows, TILE, row_key};
 pub use reader::RowReader;
-pub use scaling::{Column, Scaling};
+pub use scaling::{Column, RESPONSE_REACH, Scaling};
 pub use table::Table;

@@ -143,3 +143,10 @@ pub struct Rows {
     pub x: Points,
     pub y: Vec<f64>,
 }
+
+impl Rows {
+    /// The first rows, with the response times `factor`.
+    pub fn prefix(&self, count: usize, factor: f64) -> Self {
+        Self { x: self.x.prefix(count), y: self.y[..count].iter().map(|y| y * factor).collect() }
+    }
+}

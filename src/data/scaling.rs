@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Points, Rows, Table};
 
-/// The response's range maps onto ± this, which leaves f room below the clip at ±1.
-const RESPONSE_REACH: f64 = 0.8;
+/// Unless asked otherwise, the response's range maps onto ± this at most, which leaves f room below the clip at ±1.
+pub const RESPONSE_REACH: f64 = 0.8;
 
 /// A column's name, and its map: user value = centre + unit · model value.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,9 +14,19 @@ pub struct Column {
     pub centre: f64,
     /// Zero for a constant input, which is then ignored at prediction too.
     pub unit: f64,
+    /// The least and the greatest training value, in the user's units.
+    #[serde(default)]
+    pub range: Option<[f64; 2]>,
 }
 
 impl Column {
+    /// Whether a value lies beyond the training range by more than a fifth of its length.
+    pub fn is_far(&self, value: f64) -> bool {
+        let [low, high] = self.range.unwrap_or([-1.0, 1.0].map(|end| self.to_user(end)));
+        let margin = high / 5.0 - low / 5.0;
+        value < low - margin || value > high + margin
+    }
+
     pub fn to_model(&self, value: f64) -> f64 {
         if self.unit == 0.0 { 0.0 } else { (value - self.centre) / self.unit }
     }
@@ -35,25 +45,28 @@ pub struct Scaling {
 impl Scaling {
     /// Takes the numbers as they are.
     pub fn identity(table: &Table) -> Self {
-        let column = |name: &String| Column { name: name.clone(), centre: 0.0, unit: 1.0 };
-        Self { inputs: table.inputs.iter().map(column).collect(), response: column(&table.target) }
-    }
-
-    /// Maps each input's range onto [-1, 1], and the response's into the inside of it.
-    pub fn from_ranges(table: &Table) -> Self {
-        let mut ranges = vec![(f64::INFINITY, f64::NEG_INFINITY); table.inputs.len() + 1];
+        let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; table.inputs.len() + 1];
         for row in 0..table.rows() {
-            for ((low, high), &value) in ranges.iter_mut().zip(table.row(row)) {
+            for ([low, high], &value) in ranges.iter_mut().zip(table.row(row)) {
                 (*low, *high) = (low.min(value), high.max(value));
             }
         }
-        let mut scaling = Self::identity(table);
-        for (column, (low, high)) in scaling.inputs.iter_mut().chain([&mut scaling.response]).zip(ranges) {
-            // Halving first keeps the widest ranges finite.
-            (column.centre, column.unit) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
+        let column =
+            |(name, &range): (&String, _)| Column { name: name.clone(), centre: 0.0, unit: 1.0, range: Some(range) };
+        let response = column((&table.target, &ranges[table.inputs.len()]));
+        Self { inputs: table.inputs.iter().zip(&ranges).map(column).collect(), response }
+    }
+
+    /// Maps each input's range onto [-1, 1], and the response's onto ± `reach`.
+    pub fn onto(mut self, reach: f64) -> Self {
+        for column in self.inputs.iter_mut().chain([&mut self.response]) {
+            if let Some([low, high]) = column.range {
+                // Halving first keeps the widest ranges finite.
+                (column.centre, column.unit) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
+            }
         }
-        scaling.response.unit /= RESPONSE_REACH;
-        scaling
+        self.response.unit /= reach;
+        self
     }
 
     /// The table's rows on the model's scale, in the given order.

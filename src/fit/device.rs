@@ -9,18 +9,28 @@ use crate::compute::race::{Race, Work};
 use crate::compute::{Device, Fallback, Routed};
 use crate::data::Rows;
 use crate::error::Result;
-use crate::linalg::variance;
 use crate::options::{self, Knots, Options};
 use crate::target::likely_precision;
 
 /// No GPU answers two round trips in less than this many seconds, so a CPU that is quicker needs no rival.
 const ROUND_TRIPS: f64 = 5e-4;
 
-pub type Opener = fn(&Options, &Arc<Rows>, &Plan, &mut dyn FnMut(Event)) -> Result<(Box<dyn Device>, String)>;
+pub type Opener =
+    fn(&Options, Option<Adapter>, &Arc<Rows>, &Plan, &mut dyn FnMut(Event)) -> Result<(Box<dyn Device>, String)>;
+
+/// The GPU that the options allow, if any.
+pub fn adapter(options: &Options) -> Result<Option<Adapter>> {
+    match options.device {
+        options::Device::Cpu => Ok(None),
+        options::Device::Gpu => Adapter::require(options.adapter.as_deref()).map(Some),
+        options::Device::Auto => Adapter::find(options.adapter.as_deref(), false),
+    }
+}
 
 /// The device holding the rows, and its name.
 pub fn open(
     options: &Options,
+    adapter: Option<Adapter>,
     data: &Arc<Rows>,
     plan: &Plan,
     observer: &mut dyn FnMut(Event),
@@ -28,12 +38,7 @@ pub fn open(
     let cpu = Routed::cpu(data);
     let race = || {
         (options.device == options::Device::Auto)
-            .then(|| Race::new(data, plan.deepest(), plan.chains, work(options, data, plan)))
-    };
-    let adapter = match options.device {
-        options::Device::Cpu => None,
-        options::Device::Gpu => Some(Adapter::require(options.adapter.as_deref())?),
-        options::Device::Auto => Adapter::find(options.adapter.as_deref(), false)?,
+            .then(|| Race::new(data, plan.deepest(), plan.chains, work(options, plan)))
     };
     let reason = match adapter {
         None if options.device == options::Device::Cpu => String::new(),
@@ -65,12 +70,10 @@ pub fn open(
     Ok((Box::new(cpu), "cpu".to_owned()))
 }
 
-/// A guess, as σ is seldom known yet: a quarter of the response's spread.
-fn work(options: &Options, data: &Rows, plan: &Plan) -> Work {
-    let noise_sd = plan.setting.model.noise.unwrap_or_else(|| variance(&data.y).sqrt() / 4.0);
+fn work(options: &Options, plan: &Plan) -> Work {
     match options.knots {
         Knots::All => Work::PreciseKernels,
-        _ => Work::Forces(likely_precision(data.y.len(), noise_sd)),
+        _ => Work::Forces(likely_precision(plan.rows, plan.noise_sd)),
     }
 }
 

@@ -6,7 +6,7 @@ use crate::compute::Device;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage {
-    /// Screening the inputs and finding a start.
+    /// Screening the inputs, settling what `auto` leaves open, and finding a start.
     Start,
     /// Tuning the sampler.
     Warmup,
@@ -14,7 +14,7 @@ pub enum Stage {
     Depth,
     /// Keeping draws.
     Sampling,
-    /// Measuring each input's importance.
+    /// Measuring each input's importance, and cross-validating.
     Importance,
 }
 
@@ -52,11 +52,6 @@ pub struct Meter<'a> {
     stages: Vec<(Stage, f64)>,
     /// The fraction at which the current stage ends.
     end: f64,
-}
-
-/// The work of one iteration of the chains of one depth: its rows, plus the Cholesky work in rows.
-pub fn work(rows: usize) -> f64 {
-    rows as f64 + 300.0
 }
 
 impl<'a> Meter<'a> {

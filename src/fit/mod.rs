@@ -1,41 +1,44 @@
 //! A whole fit: from a table to a run.
 
+mod budget;
 mod device;
 mod event;
+mod findings;
 mod plan;
+mod sampling;
+mod scout;
+mod search;
+mod shortlist;
 mod tuning;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use half::f16;
 use rand::seq::SliceRandom;
-use rayon::prelude::*;
 
 pub use event::{Event, Progress, Stage};
 
-use crate::data::{Rows, Scaling, Table};
+use crate::data::{RESPONSE_REACH, Rows, Scaling, Table};
 use crate::error::{Result, refuse};
-use crate::model::{Jitter, Model, State};
 use crate::options::{Options, Scale};
-use crate::posterior::{Importance, Mixing, Probes, thinned};
+use crate::posterior::{Probes, thinned};
 use crate::random::{Purpose, stream};
-use crate::sampler::{Mixture, Pilot, knots, schedule};
-use crate::store::{Record, Run};
+use crate::store::{Record, Run, Stop};
 use crate::target::{Pooled, Target};
 use crate::threads;
-use event::{Meter, work};
+use budget::Clock;
+use event::Meter;
+use findings::{CHECKED_ROWS, Findings};
 use plan::Plan;
-use tuning::{RUNG_WORK, Tuning};
+use sampling::Draws;
+use tuning::{RUNG_WORK, Tuned};
 
-/// Importance is measured on about this many draws, evenly spaced.
-const IMPORTANCE_DRAWS: usize = 400;
-/// A fit that runs until it has converged looks every so many iterations.
-const CHECK_EVERY: usize = 100;
+/// Importance and cross-validation use about this many draws, evenly spaced; the second if time is up.
+const MEASURED_DRAWS: (usize, usize) = (400, 100);
 
 /// Samples the posterior for `table`. `observer` hears of the fit's progress.
 ///
-/// The same table, options and device give the same draws.
+/// The same table, options and device give the same draws, unless a time limit shortens the fit.
 pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
     options.check()?;
     threads::with(options.threads, || run(table, options, device::open, &mut observer))
@@ -47,39 +50,31 @@ fn run(
     open: device::Opener,
     observer: &mut (dyn FnMut(Event) + Send),
 ) -> Result<Run> {
-    let (began, seed) = (Instant::now(), options.seed);
-    let (scaling, data) = prepare(table, options, observer)?;
-    let plan = Plan::new(options, table, &scaling, &data)?;
-    let (device, mut device_name) = open(options, &data, &plan, observer)?;
-    let rows = data.y.len();
-    let mut meter = Meter::new(observer, &*device, stages(&plan, rows));
+    let (clock, seed) = (Clock { began: Instant::now(), limit: options.max_time }, options.seed);
+    let (mut scaling, mut data, places) = prepare(table, options, observer)?;
+    let (mut plan, adapter) = (Plan::new(options, table, &scaling, &data)?, device::adapter(options)?);
+    let choice = search::search(options, &plan, &data, clock, observer)?;
+    plan.adopt(options, &choice)?;
+    let factor = choice.reach / options.reach.unwrap_or(RESPONSE_REACH);
+    data.y.iter_mut().for_each(|y| *y *= factor);
+    scaling.response.unit /= factor;
 
-    meter.begin(Stage::Start);
-    let pilot = Pilot::fit(&plan.setting.model, &data, seed)?;
-    let knots = knots::choose(&data.x, &pilot.knot_weights(), plan.knots());
-    let (pooled, mut model) = (Pooled::new(&knots, &data), Model { knots, ..plan.setting.model.clone() });
-    let first = model.clone();
-    let target = Target { exact: pooled.as_ref(), ..Target::new(&first, &*device, rows) };
-    let tuning = Tuning::begin(target, &data, &plan, &pilot, seed, &mut meter)?;
-    if let Some(noise_sd) = tuning.noise_sd().filter(|_| options.jitter.is_none()) {
-        model.jitter = Jitter::for_rows(rows, noise_sd);
-    }
-    let target = Target { model: &model, ..target };
-    let (mut mixture, depths) = tuning.finish(target, &plan, seed, &mut meter)?;
+    let (data, model) = (Arc::new(data), &choice.model);
+    let (device, mut device_name) = open(options, adapter, &data, &plan, observer)?;
+    let (pooled, mut meter) = (Pooled::new(&model.knots, &data), Meter::new(observer, &*device, stages(&plan)));
+    let target = Target { exact: pooled.as_ref(), ..Target::new(model, &*device, plan.rows) };
+    let Tuned { mut mixture, depths, iterations } = tuning::tune(target, &data, &plan, &choice, clock, &mut meter)?;
 
-    meter.begin(Stage::Sampling);
     let (sampling_began, probes) = (Instant::now(), Probes::choose(&data.x, seed));
-    let (states, at_probes) = sample(target, &mut mixture, &plan, &probes, &mut meter)?;
+    let Draws { states, at_probes, stop } = sampling::sample(target, &mut mixture, &plan, &probes, clock, &mut meter)?;
     let sampling_seconds = sampling_began.elapsed().as_secs_f64();
 
     meter.begin(Stage::Importance);
-    let importance_draws = thinned(states.len(), plan.chains, IMPORTANCE_DRAWS);
-    let estimator = Importance::new(&data.x);
-    let measure = |&draw: &usize| {
-        let indices = estimator.of(&model, &states[draw], &mut stream(seed, Purpose::Importance, draw))?;
-        Ok(indices.into_iter().map(narrowed).collect())
-    };
-    let importance = importance_draws.par_iter().map(measure).collect::<Result<_>>()?;
+    let count = if stop == Stop::Time { MEASURED_DRAWS.1 } else { MEASURED_DRAWS.0 };
+    let importance_draws = thinned(states.len(), plan.chains, count);
+    let draws: Vec<_> = importance_draws.iter().map(|&draw| (draw, &states[draw])).collect();
+    let Findings { importance, structures, validation } =
+        findings::find(target, &data, &scaling, &places, &draws, seed)?;
 
     if device.failure().is_some() {
         device_name += ", then cpu";
@@ -88,30 +83,30 @@ fn run(
         version: env!("CARGO_PKG_VERSION").to_owned(),
         seed,
         device: device_name,
-        flags: plan.flags(options, model.jitter),
-        rows,
+        flags: plan.flags(options, choice.reach),
+        rows: plan.rows,
         chains: plan.chains,
-        warmup: plan.warmup,
-        seconds: began.elapsed().as_secs_f64(),
+        warmup: iterations,
+        seconds: clock.began.elapsed().as_secs_f64(),
         sampling_seconds,
         tallies: mixture.tallies,
         scaling,
-        model,
+        model: model.clone(),
         probe_rows: probes.0.rows(probes.0.count()),
         importance_draws,
         depths,
+        stopped: Some(stop),
+        warmup_cut: choice.hurried || iterations < plan.warmup,
+        structures,
+        validation: Some(validation),
     };
     Ok(Run { record, states, probes: at_probes, importance })
 }
 
-/// A Sobol index as it is stored. One above zero stays so, for a threshold of zero to see.
-fn narrowed(index: f64) -> f16 {
-    if index > 0.0 { f16::from_f64(index).clamp(f16::MIN_POSITIVE_SUBNORMAL, f16::MAX) } else { f16::ZERO }
-}
-
-/// Scales the rows and shuffles them, so that every prefix is a random subset.
-fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) -> Result<(Scaling, Arc<Rows>)> {
-    let ranges = Scaling::from_ranges(table);
+/// Scales the rows and shuffles them, so that every prefix is a random subset. Also gives the last rows' places.
+fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) -> Result<(Scaling, Rows, Vec<usize>)> {
+    let identity = Scaling::identity(table);
+    let ranges = identity.clone().onto(options.reach.unwrap_or(RESPONSE_REACH));
     if ranges.response.unit == 0.0 {
         refuse!(
             "the response {:?} is {} in every row, so there is nothing to fit",
@@ -119,12 +114,12 @@ fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) ->
             ranges.response.centre
         );
     }
-    if !ranges.response.unit.is_finite() {
+    if !(10.0 * ranges.response.unit).is_finite() {
         refuse!("the response {:?} is too near the largest floating-point number; change its units", table.target);
     }
     let scaling = match options.scale {
         Scale::Auto => ranges,
-        Scale::None => Scaling::identity(table),
+        Scale::None => identity,
     };
     let mut order: Vec<usize> = (0..table.rows()).collect();
     order.shuffle(&mut stream(options.seed, Purpose::RowOrder, 0));
@@ -145,41 +140,18 @@ fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) ->
             _ => {}
         }
     }
-    Ok((scaling, Arc::new(data)))
+    Ok((scaling, data, order[order.len().saturating_sub(CHECKED_ROWS)..].to_vec()))
 }
 
 /// The expected work of the stages. The ladder's is a guess.
-fn stages(plan: &Plan, rows: usize) -> Vec<(Stage, f64)> {
-    let depths = plan.shapes.len() as f64;
-    let warmup: f64 = schedule(rows, plan.knots(), plan.warmup).iter().map(|phase| work(phase.rows)).sum();
+fn stages(plan: &Plan) -> Vec<(Stage, f64)> {
     let rungs = (3 * plan.ladder().longest).max(plan.ladder().rungs / plan.chains);
-    let ladder = if depths > 1.0 { depths * RUNG_WORK * rungs as f64 } else { 0.0 };
+    let ladder = if plan.shapes.len() > 1 { RUNG_WORK * rungs as f64 } else { 0.0 };
     vec![
-        (Stage::Warmup, depths * warmup),
-        (Stage::Depth, ladder * work(rows)),
-        (Stage::Sampling, plan.draws as f64 * work(rows)),
+        (Stage::Warmup, plan.work(&plan.phases(plan.warmup))),
+        (Stage::Depth, ladder * plan.iteration_work(plan.rows)),
+        (Stage::Sampling, plan.sampling_work()),
     ]
-}
-
-/// The kept states, and f at the probes for each.
-fn sample(
-    target: Target,
-    mixture: &mut Mixture,
-    plan: &Plan,
-    probes: &Probes,
-    meter: &mut Meter,
-) -> Result<(Vec<State>, Vec<Vec<f64>>)> {
-    let (mut states, mut at_probes) = (Vec::new(), Vec::new());
-    for iteration in 1..=plan.draws {
-        let chains = mixture.iterate(target)?;
-        at_probes.par_extend(chains.par_iter().map(|chain| chain.factored.compose(0, &probes.0)));
-        states.extend(chains.iter().map(|chain| chain.state.clone()));
-        meter.iterated(work(target.rows));
-        if plan.until_converged && iteration % CHECK_EVERY == 0 && Mixing::of(&at_probes, plan.chains).converged() {
-            break;
-        }
-    }
-    Ok((states, at_probes))
 }
 
 #[cfg(test)]
@@ -196,7 +168,7 @@ mod tests {
     fn a_gpu_that_is_lost_among_the_draws_costs_a_warning_and_no_draw() {
         static PASSES: AtomicUsize = AtomicUsize::new(0);
         static FUSE: AtomicUsize = AtomicUsize::new(usize::MAX);
-        let open: device::Opener = |_, data, _, _| {
+        let open: device::Opener = |_, _, data, _, _| {
             let (gpu, lose) = breakable(data);
             let fuse = move |_: &mut _| {
                 if PASSES.fetch_add(1, Ordering::Relaxed) == FUSE.load(Ordering::Relaxed) {

@@ -1,77 +1,68 @@
 //! Warms up the chains of each depth, and weighs the depths if there are several.
 
-use rayon::prelude::*;
+use std::sync::Arc;
+use std::time::Instant;
 
-use super::event::{Meter, Stage, work};
+use super::budget::{Clock, Due};
+use super::event::{Meter, Stage};
 use super::plan::Plan;
+use super::search::Choice;
 use crate::data::Rows;
 use crate::error::Result;
-use crate::random::{Purpose, Stream, stream};
-use crate::sampler::{Mixture, Phase, Pilot, Warmup, Weight, schedule, start, weigh_depths};
+use crate::model::State;
+use crate::random::{Purpose, stream};
+use crate::sampler::{Effort, Mixture, Warmup, Weight, weigh_depths};
 use crate::target::Target;
 
 /// About the work of a rung of the ladder, in iterations.
 pub const RUNG_WORK: f64 = 0.4;
 
-/// Warm-up, paused after the first subset of the rows so that the model can follow what that shows.
-pub struct Tuning<'a> {
-    /// By depth.
-    warmups: Vec<Warmup<'a>>,
-    phases: Vec<Phase>,
-    done: usize,
-    lengths: Stream,
+pub struct Tuned {
+    pub mixture: Mixture,
+    pub depths: Vec<Weight>,
+    /// Fewer than planned if time was short.
+    pub iterations: usize,
 }
 
-impl<'a> Tuning<'a> {
-    pub fn begin(
-        target: Target,
-        data: &'a Rows,
-        plan: &Plan,
-        pilot: &Pilot,
-        seed: u64,
-        meter: &mut Meter,
-    ) -> Result<Self> {
-        meter.begin(Stage::Warmup);
-        let phases = schedule(target.rows, plan.knots(), plan.warmup);
-        let done = phases.iter().take_while(|phase| phase.rows == phases[0].rows && phase.rows < target.rows).count();
-        let (mut warmups, mut lengths) = (Vec::new(), stream(seed, Purpose::Trajectories, 0));
-        for (index, shape) in plan.shapes.iter().enumerate() {
-            let starts = (0..plan.chains).into_par_iter().map(|chain| {
-                let mut rng = stream(seed, Purpose::Chain, index * plan.chains + chain);
-                (start(target.model, shape, pilot, &mut rng), rng)
-            });
-            let mut warmup = Warmup::new(target, data, starts.collect(), &phases)?;
-            warmup.run(target, &phases[..done], &mut lengths, &mut |rows| meter.iterated(work(rows)))?;
-            warmups.push(warmup);
+pub fn tune(
+    target: Target,
+    data: &Arc<Rows>,
+    plan: &Plan,
+    choice: &Choice,
+    clock: Clock,
+    meter: &mut Meter,
+) -> Result<Tuned> {
+    meter.begin(Stage::Warmup);
+    let (phases, seed) = (plan.phases(plan.warmup), plan.seed);
+    let begin = |(index, states): (usize, &Vec<State>)| {
+        let streams = (0..plan.chains).map(|chain| stream(seed, Purpose::Chain, index * plan.chains + chain));
+        Warmup::new(target, data, states.iter().cloned().cycle().zip(streams).collect(), &phases, None)
+    };
+    let mut warmups: Vec<_> = choice.starts.iter().enumerate().map(begin).collect::<Result<_>>()?;
+    let (began, total, mut lengths) = (Instant::now(), plan.work(&phases), stream(seed, Purpose::Trajectories, 0));
+    let time = clock.deadline(Due::Warmup).map(|deadline| deadline.saturating_duration_since(began));
+    let (mut done, mut iterations, mut rows) = (0.0, 0, 0);
+    for &phase in &phases {
+        // A warm-up that is behind its time leaves iterations out, but meets every size of subset.
+        if phase.rows != rows || time.is_none_or(|time| began.elapsed() <= time.mul_f64(done / total)) {
+            warmups.iter_mut().try_for_each(|warmup| warmup.step(target, phase, &mut lengths))?;
+            (iterations, rows) = (iterations + 1, phase.rows);
         }
-        Ok(Self { warmups, phases, done, lengths })
+        done += plan.work(&[phase]);
+        meter.iterated(plan.work(&[phase]));
     }
+    let mut members: Vec<_> = warmups.into_iter().map(|warmup| warmup.finish(target)).collect::<Result<_>>()?;
 
-    /// The least σ that any chain has reached; the others' includes more misfit. `None` on a table with no subsets.
-    pub fn noise_sd(&self) -> Option<f64> {
-        self.warmups.iter().map(Warmup::least_noise_sd).reduce(f64::min).filter(|_| self.done > 0)
+    let (mut depths, mut probabilities) = (Vec::new(), vec![1.0]);
+    if members.len() > 1 {
+        meter.begin(Stage::Depth);
+        let walker = RUNG_WORK * plan.iteration_work(target.rows) / (plan.chains * members.len()) as f64;
+        let (effort, rng) =
+            (Effort { deadline: clock.deadline(Due::Ladder), ..plan.ladder() }, stream(seed, Purpose::Ladder, 0));
+        depths =
+            weigh_depths(target, &mut members, effort, rng, &mut |walkers| meter.iterated(walker * walkers as f64))?;
+        probabilities = depths.iter().map(|weight| weight.probability).collect();
     }
-
-    pub fn finish(
-        mut self,
-        target: Target,
-        plan: &Plan,
-        seed: u64,
-        meter: &mut Meter,
-    ) -> Result<(Mixture, Vec<Weight>)> {
-        let mut members = Vec::new();
-        for mut warmup in self.warmups {
-            warmup.run(target, &self.phases[self.done..], &mut self.lengths, &mut |rows| meter.iterated(work(rows)))?;
-            members.push(warmup.finish(target)?);
-        }
-        let (mut depths, mut probabilities) = (Vec::new(), vec![1.0]);
-        if members.len() > 1 {
-            meter.begin(Stage::Depth);
-            let mut report =
-                |walkers: usize| meter.iterated(RUNG_WORK * work(target.rows) * walkers as f64 / plan.chains as f64);
-            depths = weigh_depths(target, &mut members, plan.ladder(), stream(seed, Purpose::Ladder, 0), &mut report)?;
-            probabilities = depths.iter().map(|weight| weight.probability).collect();
-        }
-        Ok((Mixture::new(members, probabilities, self.lengths, stream(seed, Purpose::Depths, 0)), depths))
-    }
+    let mixture = Mixture::new(members, probabilities, lengths, stream(seed, Purpose::Depths, 0));
+    Ok(Tuned { mixture, depths, iterations })
 }

@@ -18,15 +18,19 @@ pub struct Jitter {
 impl Jitter {
     pub const USUAL: Self = Self { full: 1e-6, floor: 1e-10 };
 
-    /// The least of 1, 2 and 5 times a power of ten under which float32 forces are good on so many rows, but no more than
-    /// a small share of the noise variance, and no less than the usual. More than 2e-5 gains nothing: the posterior
-    /// makes up for it with steeper later layers, which magnify the rounding again.
+    /// The usual, or on many rows the least under which float32 forces are good; but no more than a small share of the
+    /// noise variance. More than 2e-5 gains nothing: the posterior makes up for it with steeper later layers, which
+    /// magnify the rounding again. Less than 1e-8 would magnify that of paired floats too much.
     pub fn for_rows(rows: usize, noise_sd: f64) -> Self {
         const STRAIN: f64 = 2e11;
+        const MANY_ROWS: usize = 2000;
         const SHARE: f64 = 0.03;
-        let ladder = [1e-6, 2e-6, 5e-6, 1e-5, 2e-5].map(|full| Self { full, ..Self::USUAL });
+        let ladder = [1e-8, 1e-7, 1e-6, 2e-6, 5e-6, 1e-5, 2e-5].map(|full| Self { full, ..Self::USUAL });
         let harmless = &ladder[..ladder.partition_point(|jitter| jitter.full <= SHARE * noise_sd.powi(2)).max(1)];
-        *harmless.iter().find(|jitter| jitter.strain(rows, noise_sd) <= STRAIN).unwrap_or(&harmless[harmless.len() - 1])
+        let good = |jitter: &&Self| {
+            jitter.full >= Self::USUAL.full && (rows < MANY_ROWS || jitter.strain(rows, noise_sd) <= STRAIN)
+        };
+        *harmless.iter().find(good).unwrap_or(&harmless[harmless.len() - 1])
     }
 
     /// The variance of float32's error in a force grows as this: each row's rounding is magnified by up to 1/√jitter,
@@ -54,6 +58,6 @@ mod tests {
     fn it_grows_with_the_rows_but_stays_small_beside_the_noise() {
         let sizes =
             [(500, 0.1), (10_000, 0.08), (1_000_000, 0.07), (1_000_000, 0.02), (1_000_000, 1e-4), (1 << 30, 0.5)];
-        assert_eq!(sizes.map(|(rows, sd)| Jitter::for_rows(rows, sd).full), [1e-6, 1e-5, 2e-5, 1e-5, 1e-6, 2e-5]);
+        assert_eq!(sizes.map(|(rows, sd)| Jitter::for_rows(rows, sd).full), [1e-6, 1e-5, 2e-5, 1e-5, 1e-8, 2e-5]);
     }
 }

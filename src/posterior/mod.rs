@@ -2,16 +2,23 @@
 
 mod architecture;
 mod diagnostics;
+mod doubts;
+mod held_out;
 mod importance;
 mod predict;
 mod probes;
+mod psis;
+mod structure;
 mod summary;
+mod validation;
 
 pub use architecture::DepthEvidence;
 pub use diagnostics::Mixing;
+pub use held_out::hold_out;
 pub use importance::Importance;
 pub use predict::{Prediction, Predictor};
 pub use probes::Probes;
+pub use structure::{Wiring, structures};
 pub use summary::{InputSummary, Summary};
 
 use crate::error::Error;

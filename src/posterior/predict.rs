@@ -37,6 +37,9 @@ pub struct Prediction {
     pub y_lower: f64,
     /// Its upper end.
     pub y_upper: f64,
+    /// The first input that lies beyond its training range by more than a fifth of that range's length, if any does.
+    /// The prediction then rests more on the prior than on the data.
+    pub far_input: Option<usize>,
 }
 
 /// Predicts from a run. A row's result does not depend on the rows that come with it.
@@ -83,8 +86,9 @@ impl<'a> Predictor<'a> {
         for block in x.chunks(self.block_rows() * d) {
             let points = scaling.points(block);
             let values: Vec<_> = self.draws.par_iter().map(|&draw| self.draw(draw, &points)).collect::<Result<_>>()?;
-            let rows = (0..points.count()).into_par_iter();
-            predictions.par_extend(rows.map(|row| self.describe(values.iter().map(|draw| draw[row]).collect())));
+            let describe =
+                |(row, x): (usize, _)| self.describe(x, values.iter().map(|draw: &Vec<f64>| draw[row]).collect());
+            predictions.par_extend(block.par_chunks(d).enumerate().map(describe));
         }
         Ok(predictions)
     }
@@ -109,7 +113,7 @@ impl<'a> Predictor<'a> {
         Ok(outputs.as_ref().unwrap_or(points).column(0))
     }
 
-    fn describe(&self, mut values: Vec<f64>) -> Prediction {
+    fn describe(&self, x: &[f64], mut values: Vec<f64>) -> Prediction {
         let response = &self.run.record.scaling.response;
         let (mean, spread) = (mean(&values), variance(&values));
         let noise = self.noise_sds.iter().map(|sd| sd * sd).sum::<f64>() / values.len() as f64;
@@ -125,6 +129,7 @@ impl<'a> Predictor<'a> {
             y_sd: response.unit * y_sd,
             y_lower: response.to_user(y_lower),
             y_upper: response.to_user(y_upper),
+            far_input: self.run.record.scaling.inputs.iter().zip(x).position(|(column, &x)| column.is_far(x)),
         }
     }
 }

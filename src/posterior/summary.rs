@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::doubts::doubts;
 use super::{DepthEvidence, Mixing, architecture};
 use crate::error::{Result, refuse};
 use crate::linalg::{mean, quantile};
 use crate::sampler::Tally;
-use crate::store::Run;
-
-/// A depth's probability with a larger Monte Carlo error gets a warning.
-const UNSETTLED: f64 = 0.1;
+use crate::store::{Run, Stop, Structure, Validation};
 
 /// One input's part in the fit.
 #[derive(Clone, Debug, Serialize)]
@@ -21,6 +19,8 @@ pub struct InputSummary {
     pub name: String,
     /// The posterior mean of its total-effect Sobol index, relative to Var f + σ².
     pub importance: f64,
+    /// Its central 95% interval.
+    pub importance_interval: [f64; 2],
     /// The posterior probability that this index exceeds the threshold.
     pub active: f64,
 }
@@ -35,6 +35,8 @@ pub struct Summary {
     pub target: String,
     /// The inputs, in the table's order.
     pub inputs: Vec<InputSummary>,
+    /// Which inputs feed which live node: the most frequent wirings, in falling order.
+    pub structures: Vec<Structure>,
     /// The posterior probability of each depth.
     pub depth: BTreeMap<usize, f64>,
     /// The Monte Carlo standard error of each of those.
@@ -48,6 +50,12 @@ pub struct Summary {
     pub noise_sd: f64,
     /// Its central 95% interval.
     pub noise_interval: [f64; 2],
+    /// Leave-one-out cross-validation, if the run holds it.
+    pub validation: Option<Validation>,
+    /// Why the fit kept no more draws, if the run says.
+    pub stopped: Option<Stop>,
+    /// Whether the time limit shortened the search for the model or warm-up.
+    pub warmup_cut: bool,
     /// Whether the median R-hat is at most 1.01, the worst at most 1.05, and the median ESS at least 400.
     pub converged: bool,
     /// R-hat and ESS of f at the probe rows.
@@ -76,6 +84,10 @@ pub struct Summary {
     pub warnings: Vec<String>,
 }
 
+fn interval(values: &mut [f64]) -> [f64; 2] {
+    [0.025, 0.975].map(|probability| quantile(values, probability))
+}
+
 impl Summary {
     /// The usual threshold above which a Sobol index counts as active.
     pub const ACTIVE_THRESHOLD: f64 = 0.005;
@@ -87,9 +99,10 @@ impl Summary {
         }
         let record = &run.record;
         let input = |(j, column): (usize, &crate::data::Column)| {
-            let indices: Vec<f64> = run.importance.iter().map(|draw| draw[j].to_f64()).collect();
+            let mut indices: Vec<f64> = run.importance.iter().map(|draw| draw[j].to_f64()).collect();
             let active = indices.iter().filter(|&&index| index > threshold).count() as f64 / indices.len() as f64;
-            InputSummary { name: column.name.clone(), importance: mean(&indices), active }
+            let (importance, importance_interval) = (mean(&indices), interval(&mut indices));
+            InputSummary { name: column.name.clone(), importance, importance_interval, active }
         };
         let (depth, depth_error) = architecture::depths(run);
         let mut noise: Vec<f64> =
@@ -100,12 +113,16 @@ impl Summary {
             rows: record.rows,
             target: record.scaling.response.name.clone(),
             inputs: record.scaling.inputs.iter().enumerate().map(input).collect(),
+            structures: record.structures.clone(),
             depth,
             depth_error,
             depth_evidence: architecture::evidences(run),
             widths: architecture::widths(run),
             noise_sd: mean(&noise),
-            noise_interval: [0.025, 0.975].map(|probability| quantile(&mut noise, probability)),
+            noise_interval: interval(&mut noise),
+            validation: record.validation.clone(),
+            stopped: record.stopped,
+            warmup_cut: record.warmup_cut,
             converged: predictions.converged(),
             predictions,
             chains: record.chains,
@@ -121,60 +138,7 @@ impl Summary {
             flags: record.flags.clone(),
             warnings: Vec::new(),
         };
-        summary.warnings = summary.doubts(&record.tallies);
+        summary.warnings = doubts(&summary, run);
         Ok(summary)
-    }
-
-    fn doubts(&self, tallies: &[Tally]) -> Vec<String> {
-        let (mixing, mut warnings) = (self.predictions, Vec::new());
-        if !mixing.chains_agree() {
-            warnings.push(format!(
-                "the chains disagree: R-hat has a median of {:.3} and a worst of {:.3}, against {} and {}. Intervals and \
-                 importance may be off. Try --warmup {} --draws {}",
-                mixing.rhat_median,
-                mixing.rhat_max,
-                Mixing::RHAT_MEDIAN,
-                Mixing::RHAT_MAX,
-                (2 * self.warmup).max(300),
-                (2 * self.draws).max(500),
-            ));
-        } else if !self.converged {
-            let needed = (1.5 * self.draws as f64 * Mixing::ESS_MEDIAN / mixing.ess_median).ceil();
-            warnings.push(format!(
-                "too few effective draws: a median of {:.0}, against {}. Try --draws {needed}",
-                mixing.ess_median,
-                Mixing::ESS_MEDIAN
-            ));
-        }
-        let unsettled = self.depth_error.iter().filter(|(_, error)| **error > UNSETTLED);
-        if let [most @ .., last] = unsettled.map(|(depth, _)| depth.to_string()).collect::<Vec<_>>().as_slice() {
-            let depths = if most.is_empty() {
-                format!("depth {last}")
-            } else {
-                format!("depths {} and {last}", most.join(", "))
-            };
-            warnings.push(format!(
-                "the evidence is too uncertain to settle the probability of {depths}; predictions average over that \
-                 doubt. A longer --warmup also lengthens the ladder of α"
-            ));
-        }
-        for (chain, tally) in tallies.iter().enumerate() {
-            if tally.accepted_trajectories < tally.trajectories / 10 {
-                let (accepted, tried) = (tally.accepted_trajectories, tally.trajectories);
-                warnings.push(format!(
-                    "chain {} accepted {accepted} of {tried} trajectories. Try a longer --warmup",
-                    chain + 1
-                ));
-            }
-        }
-        let proposals: usize = tallies.iter().map(|tally| tally.trajectories + tally.jumps + tally.resizes).sum();
-        if self.failed_proposals > proposals / 20 {
-            warnings.push(format!(
-                "{} of {proposals} proposals were not numbers and were rejected. If the response has no noise, try a \
-                 small --noise",
-                self.failed_proposals
-            ));
-        }
-        warnings
     }
 }

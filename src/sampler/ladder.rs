@@ -1,6 +1,8 @@
 //! Decides how much annealing each depth gets: rounds of walks up from the prior and down from the tuned chains, until
 //! the depths' probabilities are known well enough or the effort is spent.
 
+use std::time::Instant;
+
 use rand::SeedableRng;
 
 use super::anneal::{anchored_powers, powers, risers, walk};
@@ -38,6 +40,8 @@ pub struct Effort {
     pub rungs: usize,
     /// The length of the longer anchored ladder.
     pub longest: usize,
+    /// After the first round, none begins later than this.
+    pub deadline: Option<Instant>,
 }
 
 struct Ladder<'a> {
@@ -70,6 +74,7 @@ pub fn weigh_depths(
     let (fewest, entries) = (fewest_walkers(members[0].len()), most_entries(target.model, members));
     let mut open: Vec<usize> = (0..members.len()).collect();
     let plain = members.iter().map(|members| unguided(target, members, &mut rng)).collect::<Result<_>>()?;
+    let in_time = || effort.deadline.is_none_or(|deadline| Instant::now() < deadline);
     let mut ladder = Ladder { target, members, plain, walks, favoured, rng, report };
     ladder.round(&open, FIRST_RUNGS, false, fewest)?;
     open = ladder.contenders(&open)?;
@@ -78,7 +83,7 @@ pub fn weigh_depths(
     if rungs <= MOST_RUNGS as f64 {
         // The first round chose the ladder, so its walks do not count.
         let (rungs, most, mut done) = (rungs as usize + 1, (ENTRIES / entries).clamp(fewest, WALKERS.1), 0);
-        while open.len() > 1 {
+        while open.len() > 1 && in_time() {
             let walkers = done.clamp(fewest, most).min((effort.rungs / (2 * rungs)).saturating_sub(done).max(fewest));
             ladder.round(&open, rungs, false, walkers)?;
             (open, done) = (ladder.contenders(&open)?, done + walkers);
@@ -91,7 +96,7 @@ pub fn weigh_depths(
     for rungs in [effort.longest / 4, effort.longest] {
         let evidences = ladder.evidences()?;
         let apart: Vec<usize> = open.iter().copied().filter(|&depth| !evidences[depth].overlap).collect();
-        if open.len() > 1 && !apart.is_empty() {
+        if open.len() > 1 && !apart.is_empty() && in_time() {
             ladder.round(&apart, rungs, true, fewest)?;
             open = ladder.contenders(&open)?;
         }

@@ -17,6 +17,8 @@ mod ladder;
 mod metric;
 mod mixture;
 mod pilot;
+mod pivot;
+mod prune;
 mod rehearsal;
 mod resize;
 mod schedule;
@@ -25,6 +27,7 @@ mod seating;
 mod start;
 #[cfg(test)]
 mod tests;
+mod transplant;
 mod warmup;
 
 pub use chain::no_start;
@@ -35,7 +38,10 @@ pub use gauss_newton::JACOBIAN_ROWS;
 pub use ladder::{Effort, fewest_walkers, weigh_depths};
 pub use mixture::Mixture;
 pub use pilot::Pilot;
+pub use pivot::{Bounds, Goal, Picked, pivot};
+pub use prune::pruned;
 pub use rehearsal::Rehearsal;
-pub use schedule::{Phase, schedule};
+pub use schedule::{Phase, Round, schedule};
 pub use start::start;
+pub use transplant::transplant;
 pub use warmup::Warmup;

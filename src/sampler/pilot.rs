@@ -5,8 +5,9 @@ use std::sync::Arc;
 use nalgebra::DMatrix;
 
 use super::chain::no_start;
+use super::curvature::AWAKE;
 use super::knots;
-use super::schedule::{FIRST_ROWS, schedule};
+use super::schedule::Round;
 use super::screen::screen;
 use super::warmup::Warmup;
 use crate::compute::Routed;
@@ -36,6 +37,11 @@ impl Pilot {
         self.fit.last().kernel.gram(points).times(&self.fit.network.last().nodes[0].weights)
     }
 
+    /// The number of inputs that the fit clearly depends on.
+    pub fn awake(&self) -> usize {
+        self.bandwidths.iter().filter(|&&bandwidth| bandwidth > AWAKE).count()
+    }
+
     /// How much each input should count in spreading the knots. None is ignored, as the pilot may have missed it.
     pub fn knot_weights(&self) -> Vec<f64> {
         let floor = 0.1 / (self.bandwidths.len() as f64).sqrt();
@@ -44,12 +50,13 @@ impl Pilot {
 
     /// `model` gives the priors; its knots are not used. One chain on so few rows is too little work for a GPU, and
     /// running it on the CPU gives a seed the same knots, and so the same model, on every device.
-    pub fn fit(model: &Model, data: &Arc<Rows>, seed: u64) -> Result<Self> {
-        let (d, rows) = (data.x.dim(), data.y.len().min(2 * FIRST_ROWS - 1));
-        let frozen = 0.3 / d as f64;
+    pub fn fit(model: &Model, data: &Arc<Rows>, seed: u64, in_time: impl Fn() -> bool) -> Result<Self> {
+        let (d, rows) = (data.x.dim(), data.y.len());
+        // A skewed input has most of its rows in a small part of its range.
+        let (frozen, start) = (0.3 / d as f64, |j: usize| 0.4 / variance(&data.x.column(j)).sqrt().max(0.05));
         let bandwidths: Vec<f64> = match model.prior {
             Prior::Oracle => model.oracle.clone(),
-            _ => screen(data).iter().map(|&share| if share > 0.0 { 0.7 } else { frozen }).collect(),
+            _ => screen(data).iter().enumerate().map(|(j, &awake)| if awake { start(j) } else { frozen }).collect(),
         };
         let model = Model { knots: knots::choose(&data.x, &bandwidths, KNOTS), ..model.lenient(d) };
         let shape = Shape { inputs: d, widths: Vec::new(), hidden_knots: 0, last_knots: model.knots.len() / d };
@@ -60,14 +67,14 @@ impl Pilot {
         let (starts, mut lengths) = (vec![(state, stream(seed, Purpose::Pilot, 0))], stream(seed, Purpose::Pilot, 1));
         let device = Routed::cpu(data);
         let target = Target::new(&model, &device, rows);
-        let phases = schedule(rows, KNOTS, ITERATIONS);
-        let mut warmup = Warmup::new(target, data, starts, &phases)?;
-        warmup.run(target, &phases, &mut lengths, &mut |_| {})?;
-        let state = warmup.finish(target)?.remove(0).chain.state;
+        let phases = Round { iterations: ITERATIONS, lenient: true, restart: false }.phases(rows);
+        let mut warmup = Warmup::new(target, data, starts, &phases, None)?;
+        phases.into_iter().take_while(|_| in_time()).try_for_each(|phase| warmup.step(target, phase, &mut lengths))?;
+        let state = warmup.states().remove(0);
         let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
         let (bandwidths, noise_sd) = (state.bandwidths(&last), state.noise_sd());
         let pilot = Self { fit, bandwidths, noise_sd, directions: Vec::new() };
-        Ok(Self { directions: directions(&pilot, &data.x.prefix(rows.min(FIRST_ROWS))).unwrap_or_default(), ..pilot })
+        Ok(Self { directions: directions(&pilot, &data.x).unwrap_or_default(), ..pilot })
     }
 }
 

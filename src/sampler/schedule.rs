@@ -3,25 +3,21 @@
 //! The chains climb through subsets of the rows to all of them. The rules go by a clock that runs from 0 to 1. On a
 //! large table it runs fast through the large subsets, so that warm-up's cost hardly grows with the rows.
 
-/// The first subset's size. Each later one is four times larger.
-pub const FIRST_ROWS: usize = 1000;
 /// Up to this many rows, a stage has its full share of the iterations. Past it the share falls as the rows rise.
 const CHEAP_ROWS: usize = 16_000;
 /// The least shares of the iterations that a subset gets, and that all the rows get.
-const LEAST_SHARES: (f64, f64) = (0.015, 0.025);
+const LEAST_SHARES: (f64, f64) = (0.025, 0.04);
 
-/// Times on the clock. Until `LENIENT` the chains run under a larger τ and with every node, and until `ALL_ROWS` on
-/// subsets. From `FEEL` the forces count toward the metric, from `AVERAGE` it no longer fades, and from `FREEZE` only
-/// the step size is tuned.
-const LENIENT: f64 = 0.3;
-const FEEL: f64 = 0.45;
-const ALL_ROWS: f64 = 0.55;
-const AVERAGE: f64 = 0.6;
-const FREEZE: f64 = 0.85;
+/// Times on the clock. Until `ALL_ROWS` the chains see subsets. From `FEEL` the forces count toward the metric, from
+/// `AVERAGE` it no longer fades, and from `FREEZE` only the step size is tuned.
+const FEEL: f64 = 0.1;
+const ALL_ROWS: f64 = 0.25;
+const AVERAGE: f64 = 0.33;
+const FREEZE: f64 = 0.78;
 /// When chains that are stuck in a poor mode are restarted. More rows show more faults, so that also happens at the end
 /// of every subset, and then once on all rows.
-const RESTARTS: [f64; 3] = [0.2, 0.35, 0.5];
-const LAST_RESTART: f64 = 0.7;
+const RESTART: f64 = 0.2;
+const LAST_RESTART: f64 = 0.5;
 
 /// The most iterations between two evaluations of the curvature. A brief stage has up to `REFRESHES` of them.
 const REFRESH: usize = 5;
@@ -51,27 +47,51 @@ pub struct Phase {
     pub restart: bool,
 }
 
-/// Each stage's rows, and the share of the iterations that are over when it ends.
-/// A subset is no cheaper unless it has many more rows than knots.
-fn stages(rows: usize, knots: usize) -> Vec<(usize, f64)> {
-    let sizes = (0..).map(|stage| FIRST_ROWS << (2 * stage)).take_while(|size| 2 * size <= rows);
+/// A few iterations of the search for the model. Nothing is averaged or frozen, and the widths stay.
+#[derive(Clone, Copy)]
+pub struct Round {
+    pub iterations: usize,
+    pub lenient: bool,
+    /// It ends by restarting laggards.
+    pub restart: bool,
+}
+
+impl Round {
+    pub fn phases(self, rows: usize) -> Vec<Phase> {
+        let phase = |age: usize| Phase {
+            rows,
+            lenient: self.lenient,
+            resizing: false,
+            refresh: (age % REFRESH == REFRESH / 2).then_some(FADE),
+            feeling: false,
+            tentative: true,
+            gain: 0.5,
+            frozen: false,
+            restart: self.restart && age + 1 == self.iterations,
+        };
+        (0..self.iterations).map(phase).collect()
+    }
+}
+
+/// Each stage's rows, and the share of the iterations that are over when it ends. Each subset is four times the one
+/// before. A subset is no cheaper unless it has many more rows than knots.
+fn stages(first: usize, rows: usize, knots: usize) -> Vec<(usize, f64)> {
+    let sizes = (0..).map(|stage| first << (2 * stage)).take_while(|size| 2 * size <= rows);
     let subsets: Vec<usize> = sizes.filter(|&size| size > knots && 2 * knots <= rows).collect();
     let cut = |share: f64, size: usize, least: f64| (share * (CHEAP_ROWS as f64 / size as f64).min(1.0)).max(least);
     let last = if subsets.is_empty() { 1.0 } else { cut(1.0 - ALL_ROWS, rows, LEAST_SHARES.1) };
-    // The first subset finds the structure, so it gets as long as the others together.
-    let later = ALL_ROWS / 2.0 / (subsets.len() as f64 - 1.0).max(1.0);
-    let mut shares: Vec<f64> = subsets.iter().map(|&size| cut(later, size, LEAST_SHARES.0)).collect();
-    shares.first_mut().into_iter().for_each(|first| *first = ALL_ROWS / 2.0);
-    // What the dear stages give up goes to the cheap ones.
-    let cheap = subsets.partition_point(|&size| size <= CHEAP_ROWS).max(1).min(shares.len());
-    let spare = (1.0 - last - shares.iter().sum::<f64>()) / cheap as f64;
-    shares[..cheap].iter_mut().for_each(|share| *share += spare);
+    let even = ALL_ROWS / subsets.len() as f64;
+    let mut shares: Vec<f64> = subsets.iter().map(|&size| cut(even, size, LEAST_SHARES.0)).collect();
+    // What the dear stages give up goes to the first.
+    let spare = 1.0 - last - shares.iter().sum::<f64>();
+    shares.first_mut().into_iter().for_each(|first| *first += spare);
     let ends = shares.iter().scan(0.0, |end, share| Some(*end + share).inspect(|sum| *end = *sum));
     subsets.into_iter().zip(ends).chain([(rows, 1.0)]).collect()
 }
 
-pub fn schedule(rows: usize, knots: usize, iterations: usize) -> Vec<Phase> {
-    let stages = stages(rows, knots);
+/// For chains that start from a fit to the `first` rows.
+pub fn schedule(first: usize, rows: usize, knots: usize, iterations: usize) -> Vec<Phase> {
+    let stages = stages(first, rows, knots);
     // However few the iterations, the last is on all rows.
     let end = |share: f64| {
         ((share * iterations as f64).ceil() as usize).min(iterations.saturating_sub(usize::from(share < 1.0)))
@@ -91,9 +111,8 @@ pub fn schedule(rows: usize, knots: usize, iterations: usize) -> Vec<Phase> {
             let (fading, frozen) = (now < AVERAGE, now >= FREEZE);
             Phase {
                 rows: size,
-                // A weak input may show only once there are more rows.
-                lenient: now < LENIENT || size < rows.min(CHEAP_ROWS),
-                resizing: now >= LENIENT,
+                lenient: false,
+                resizing: true,
                 refresh: (!frozen && age % interval == interval - 1).then_some(if fading { FADE } else { 1.0 }),
                 feeling: now >= FEEL && !frozen && age >= SETTLING,
                 tentative: fading,
@@ -105,7 +124,7 @@ pub fn schedule(rows: usize, knots: usize, iterations: usize) -> Vec<Phase> {
                     0.3
                 },
                 frozen,
-                restart: RESTARTS.iter().chain(climbed.map(|_| &LAST_RESTART)).any(|at| (now..next).contains(at))
+                restart: climbed.map(|_| LAST_RESTART).into_iter().chain([RESTART]).any(|at| (now..next).contains(&at))
                     || (size < rows && age + 1 == length),
             }
         }));
@@ -118,18 +137,18 @@ mod tests {
     use super::*;
 
     fn sizes(rows: usize, knots: usize, iterations: usize) -> Vec<usize> {
-        schedule(rows, knots, iterations).iter().map(|phase| phase.rows).collect()
+        schedule(rows.min(16_000), rows, knots, iterations).iter().map(|phase| phase.rows).collect()
     }
 
     #[test]
     fn subsets_grow_and_the_metric_is_averaged_on_all_rows() {
-        let phases = schedule(1_000_000, 128, 400);
+        let phases = schedule(16_000, 1_000_000, 128, 400);
         assert!(phases.iter().all(|phase| phase.tentative || (phase.rows == 1_000_000 && !phase.lenient)));
         assert!(phases.iter().any(|phase| phase.refresh == Some(1.0)) && phases[399].frozen);
         let mut all = sizes(1_000_000, 128, 400);
         assert!(all.is_sorted());
         all.dedup();
-        assert_eq!(all, [1000, 4000, 16_000, 64_000, 256_000, 1_000_000]);
+        assert_eq!(all, [16_000, 64_000, 256_000, 1_000_000]);
         assert_eq!(sizes(1999, 128, 3), [1999; 3]);
         assert_eq!(sizes(3000, 3000, 3), [3000; 3]);
     }

@@ -1,5 +1,7 @@
 //! Warm-up: growing subsets of the rows, the metrics and the step sizes. All adaptation happens here.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
 use super::chain::{Chain, Outcome};
@@ -25,8 +27,8 @@ const CLIP_SHARE: f64 = 0.15;
 const DEAR_JOINT: (usize, f64) = (1000, 0.6);
 
 /// Chains of one depth on their way to being tuned.
-pub struct Warmup<'a> {
-    data: &'a Rows,
+pub struct Warmup {
+    data: Arc<Rows>,
     members: Vec<Member>,
     guided: bool,
     /// What the members' densities are of.
@@ -46,57 +48,81 @@ fn aim(target: Target) -> Aim {
     (target.rows, target.model.tau, target.model.jitter)
 }
 
-/// The target with another model, on its first `rows` rows.
-fn narrowed<'a>(target: Target<'a>, model: &'a Model, rows: usize) -> Target<'a> {
-    Target { model, rows, exact: target.exact.filter(|_| rows == target.rows), ..target }
+/// The target of a phase.
+fn narrowed<'a>(whole: Target<'a>, lenient: &'a Model, Phase { rows, lenient: is_lenient, .. }: Phase) -> Target<'a> {
+    let model = if is_lenient { lenient } else { whole.model };
+    Target { model, rows, exact: whole.exact.filter(|_| rows == whole.rows), ..whole }
 }
 
-impl<'a> Warmup<'a> {
-    /// Starts chains for the first of the `phases`.
-    pub fn new(target: Target, data: &'a Rows, starts: Vec<(State, Stream)>, phases: &[Phase]) -> Result<Self> {
-        let lenient = target.model.lenient(data.x.dim());
-        let first = narrowed(target, &lenient, phases.first().map_or(target.rows, |phase| phase.rows));
+impl Warmup {
+    /// Starts chains for the first of the `phases`, with a guess at their log step if there is one.
+    pub fn new(
+        whole: Target,
+        data: &Arc<Rows>,
+        starts: Vec<(State, Stream)>,
+        phases: &[Phase],
+        log_step: Option<f64>,
+    ) -> Result<Self> {
+        let lenient = whole.model.lenient(data.x.dim());
+        let first = phases.first().map_or(whole, |&phase| narrowed(whole, &lenient, phase));
         let member = |chain| Member { chain, dynamics: Vec::new(), tally: Tally::default() };
         let members: Vec<Member> = Chain::start_fitted(first, starts)?.into_iter().map(member).collect();
         let (clip_shares, likelihoods) = (vec![0.0; members.len()], vec![Vec::new(); members.len()]);
-        let mut warmup =
-            Self { data, members, guided: false, aim: aim(first), late_steps: Vec::new(), clip_shares, likelihoods };
+        let (data, late_steps) = (data.clone(), Vec::new());
+        let mut warmup = Self { data, members, guided: false, aim: aim(first), late_steps, clip_shares, likelihoods };
         warmup.follow_information(first);
         warmup.add_mode(first, Mode::Collapsed)?;
+        if let Some(log_step) = log_step {
+            warmup.members.iter_mut().for_each(|member| member.dynamics[0].log_step = log_step);
+        }
         Ok(warmup)
     }
 
-    /// An iteration for each phase. `report` hears of each, with the number of rows that it used.
-    pub fn run(
-        &mut self,
-        whole: Target,
-        phases: &[Phase],
-        lengths: &mut Stream,
-        report: &mut dyn FnMut(usize),
-    ) -> Result<()> {
+    /// One iteration.
+    pub fn step(&mut self, whole: Target, phase: Phase, lengths: &mut Stream) -> Result<()> {
         let lenient = whole.model.lenient(self.data.x.dim());
-        for &phase in phases {
-            let target = narrowed(whole, if phase.lenient { &lenient } else { whole.model }, phase.rows);
-            if let Some(kept) = if self.aim_at(target)? { Some(0.0) } else { phase.refresh } {
-                if phase.tentative {
-                    self.follow_information(target);
-                }
-                (0..self.late_steps.len()).try_for_each(|mode| self.refresh(target, mode, kept))?;
-                self.follow_clip(target, phase.tentative)?;
+        let target = narrowed(whole, &lenient, phase);
+        if let Some(kept) = if self.aim_at(target)? { Some(0.0) } else { phase.refresh } {
+            if phase.tentative {
+                self.follow_information(target);
             }
-            let pace = Pace { resizing: phase.resizing, feeling: phase.feeling, ..Pace::USUAL };
-            let outcomes = iterate(target, &mut self.members.iter_mut().collect::<Vec<_>>(), pace, lengths)?;
-            self.tune(&outcomes, phase);
-            if phase.restart {
-                self.restart_laggards();
-            }
-            report(phase.rows);
+            (0..self.late_steps.len()).try_for_each(|mode| self.refresh(target, mode, kept))?;
+            self.follow_clip(target, phase.tentative)?;
+        }
+        let pace = Pace { resizing: phase.resizing, feeling: phase.feeling, ..Pace::USUAL };
+        let outcomes = iterate(target, &mut self.members.iter_mut().collect::<Vec<_>>(), pace, lengths)?;
+        self.tune(&outcomes, phase);
+        if phase.restart {
+            self.restart_laggards();
         }
         Ok(())
     }
 
-    pub fn least_noise_sd(&self) -> f64 {
-        self.members.iter().map(|member| member.chain.state.noise_sd()).fold(f64::INFINITY, f64::min)
+    pub fn states(&self) -> Vec<State> {
+        self.members.iter().map(|member| member.chain.state.clone()).collect()
+    }
+
+    /// The mean over the chains, for the collapsed moves.
+    pub fn log_step(&self) -> f64 {
+        mean(&self.members.iter().map(|member| member.dynamics[0].log_step).collect::<Vec<_>>())
+    }
+
+    /// Goes on with other responses, from states of the same shapes as the chains', and with the same tuning.
+    pub fn restate(&mut self, whole: Target, data: &Arc<Rows>, states: &[State]) -> Result<()> {
+        let model = Model { tau: self.aim.1, ..whole.model.clone() };
+        self.data = data.clone();
+        self.likelihoods.iter_mut().for_each(Vec::clear);
+        self.start_at(Target { model: &model, ..whole }, states.to_vec())
+    }
+
+    fn start_at(&mut self, target: Target, states: Vec<State>) -> Result<()> {
+        let starts = states.into_iter().zip(self.members.iter().map(|member| member.chain.rng.clone()));
+        let chains = Chain::start_fitted(target, starts.collect())?;
+        for (member, mut chain) in self.members.iter_mut().zip(chains) {
+            chain.seating = member.chain.seating.clone();
+            member.chain = chain;
+        }
+        Ok(())
     }
 
     fn add_mode(&mut self, target: Target, mode: Mode) -> Result<()> {
@@ -116,12 +142,7 @@ impl<'a> Warmup<'a> {
         if target.rows != before.0 {
             self.likelihoods.iter_mut().for_each(Vec::clear);
         }
-        let starts = self.members.iter().map(|Member { chain, .. }| (chain.state.clone(), chain.rng.clone())).collect();
-        let chains = Chain::start_fitted(target, starts)?;
-        for (member, mut chain) in self.members.iter_mut().zip(chains) {
-            chain.seating = member.chain.seating.clone();
-            member.chain = chain;
-        }
+        self.start_at(target, self.states())?;
         Ok(true)
     }
 

@@ -1,10 +1,13 @@
 //! A finished fit, and the folder that holds it. docs/run-folder.md gives the format.
 
+mod findings;
 mod read;
 mod write;
 
 use half::f16;
 use serde::{Deserialize, Serialize};
+
+pub use findings::{LiveNode, Stop, Structure, Validation};
 
 use crate::data::Scaling;
 use crate::model::{Model, Shape, State};
@@ -58,6 +61,14 @@ pub struct Record {
     /// Empty where the depth is fixed.
     #[serde(default)]
     pub depths: Vec<Weight>,
+    #[serde(default)]
+    pub stopped: Option<Stop>,
+    #[serde(default)]
+    pub warmup_cut: bool,
+    #[serde(default)]
+    pub structures: Vec<Structure>,
+    #[serde(default)]
+    pub validation: Option<Validation>,
 }
 
 #[derive(Serialize, Deserialize)]

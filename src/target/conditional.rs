@@ -65,6 +65,16 @@ impl Conditional {
         self.precision.log_determinant() - 0.5 * dot(&scores, &scores)
     }
 
+    /// The collapsed log likelihood, less that of f = 0.
+    pub fn log_evidence(&self) -> f64 {
+        -self.log_density(&vec![0.0; self.mean.len()])
+    }
+
+    /// As in [`Direct`].
+    pub fn determined(&self) -> f64 {
+        self.mean.len() as f64 - self.precision.inverse().squared_norm_l2()
+    }
+
     /// With w = L⁻ᵀμ, the collapsed likelihood has the derivative ((y − Φμ) wᵀ − Φ P⁻¹L⁻¹)/s² in k(H, Z),
     /// and −½ (w wᵀ + L⁻ᵀ(P⁻¹ − I)L⁻¹) in k(Z, Z).
     pub fn derivatives(&self, whitener: MatRef<f64>) -> (Seed, Direct) {

@@ -241,17 +241,18 @@ impl Factored {
         self.network.layers[depth].nodes[0].weights = self.last().factor.solve_transposed(whitened);
     }
 
-    /// f as the knots give it, with no left-over variance. `points` are the inputs of layer `first`.
-    pub fn compose(&self, first: usize, points: &Points) -> Vec<f64> {
-        let mut outputs = None;
-        for (nodes, layer) in self.nodes.iter().zip(&self.network.layers).skip(first) {
-            let inputs = outputs.as_ref().unwrap_or(points);
-            let mut next = Points::zeros(inputs.count(), nodes.len());
-            for (index, (node, parameters)) in nodes.iter().zip(&layer.nodes).enumerate() {
-                next.set_column(index, node.kernel.apply(inputs, &parameters.weights).into_iter().map(clip));
-            }
-            outputs = Some(next);
+    /// A layer's clipped outputs as its knots give them, with no left-over variance.
+    pub fn apply(&self, layer: usize, inputs: &Points) -> Points {
+        let mut outputs = Points::zeros(inputs.count(), self.nodes[layer].len());
+        for (index, (node, parameters)) in self.nodes[layer].iter().zip(&self.network.layers[layer].nodes).enumerate() {
+            outputs.set_column(index, node.kernel.apply(inputs, &parameters.weights).into_iter().map(clip));
         }
-        outputs.as_ref().unwrap_or(points).column(0)
+        outputs
+    }
+
+    /// f from the inputs of layer `first`.
+    pub fn compose(&self, first: usize, points: &Points) -> Vec<f64> {
+        let next = |outputs: Option<Points>, layer| Some(self.apply(layer, outputs.as_ref().unwrap_or(points)));
+        (first..self.nodes.len()).fold(None, next).as_ref().unwrap_or(points).column(0)
     }
 }

@@ -5,6 +5,7 @@ mod conditional;
 mod exact;
 mod factored;
 mod guide;
+mod leftover;
 mod shortcuts;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ pub use conditional::Conditional;
 pub use exact::Pooled;
 pub use factored::{Factored, FactoredNode, Job};
 pub use guide::Guide;
+pub use leftover::Exposure;
 pub use shortcuts::likely_precision;
 
 use crate::compute::{Adjoint, Device, Network};

@@ -83,7 +83,9 @@ pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
     let spreads: Vec<f64> = first.nodes.iter().map(|node| spread(&node.bandwidths)).collect();
     let slope = SQRT_2 * dot(&spreads, &gains.iter().map(|gain| gain * gain).collect::<Vec<_>>()).sqrt();
     let precision = if state.noise_sd() < FAINT_NOISE || strain(target, state) > MOST_STRAIN {
-        let spare = target.model.jitter.strain(target.rows, state.noise_sd()) < UNWHITENED_STRAIN;
+        // A smooth node has less than the full jitter.
+        let own = Jitter { full: target.model.jitter.at(&network.last().nodes[0].bandwidths), ..target.model.jitter };
+        let spare = own.strain(target.rows, state.noise_sd()) < UNWHITENED_STRAIN;
         if spare { Precision::WideUnwhitened } else { Precision::Wide }
     } else if slope * HALF_ROUNDING < HALF_NOISE * state.noise_sd() && reaches.iter().all(|&reach| reach <= 1.0) {
         Precision::HalfRows

@@ -2,6 +2,7 @@
 
 mod architecture;
 mod bench;
+mod defaults;
 mod devices;
 mod exact;
 mod fit;

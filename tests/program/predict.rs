@@ -102,3 +102,16 @@ fn a_closed_pipe_is_no_error() {
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty());
 }
+
+#[test]
+fn rows_far_outside_the_training_range_get_one_warning() {
+    let sandbox = Sandbox::with_run();
+    sandbox.write("new.csv", "x1,x2\n0,1.1\n0,-3\n2,0\n");
+    let output = sandbox.ok("predict run new.csv");
+    assert!(
+        output.stderr.contains("2 of 3 rows") && output.stderr.contains("row 2 in column \"x2\""),
+        "{}",
+        output.stderr
+    );
+    assert_eq!((output.stdout.lines().count(), sandbox.ok("predict run train.csv").stderr), (4, String::new()));
+}

@@ -59,7 +59,7 @@ impl Sandbox {
     /// With that table, and a quick fit of it in `run`.
     pub fn with_run() -> Self {
         let sandbox = Self::with_table();
-        sandbox.ok(&format!("fit train.csv {QUICK}"));
+        sandbox.ok(&format!("fit train.csv {QUICK} --depth 1"));
         sandbox
     }
 

@@ -15,10 +15,10 @@ fn float16_rows_and_flat_nodes_cost_little_acceptance() {
     const ROWS: usize = 1000;
     let (data, model, state) = fitted(ROWS, 20, 1e-3);
     let (cpu, lengths) = (|| Cpu::<f32>::new(data.clone()), &mut rng(0));
-    let (usual, phases) = (cpu(), schedule(ROWS, 64, 60));
+    let (usual, phases) = (cpu(), schedule(ROWS, ROWS, 64, 60));
     let target = Target::new(&model, &usual, ROWS);
-    let mut warmup = Warmup::new(target, &data, vec![(state.clone(), rng(1)), (state, rng(2))], &phases).unwrap();
-    warmup.run(target, &phases, lengths, &mut |_| {}).unwrap();
+    let mut warmup = Warmup::new(target, &data, vec![(state.clone(), rng(1)), (state, rng(2))], &phases, None).unwrap();
+    phases.into_iter().for_each(|phase| warmup.step(target, phase, lengths).unwrap());
     let mut members = warmup.finish(target).unwrap();
 
     let hooks: [fn(&mut Network); 3] = [

@@ -1,0 +1,69 @@
+"""Fits problems with no flags, and prints the error, the coverage and the time beside an exact ARD GP's error."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import ard
+from problems import FIT, PROBLEMS
+from program import Floats, columns, dhgp, write_table
+from unseen import UNSEEN
+
+GENERATED = PROBLEMS | UNSEEN
+
+
+def split(file: Path, seed: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Nine tenths of a table of numbers whose response is last, and then the rest."""
+    table = np.random.default_rng(seed).permutation(np.loadtxt(file))
+    test, train = np.split(table, [len(table) // 10])
+    return train[:, :-1], train[:, -1], test[:, :-1], test[:, -1]
+
+
+def measure(folder: Path, name: str, seed: int, peer: bool) -> str:
+    problem = GENERATED.get(name)
+    x, y, new, observed = problem.draw(seed) if problem else split(Path(name), seed)
+    truth = problem.function(new) if problem else observed
+    write_table(folder / "train.csv", x, y)
+    write_table(folder / "test.csv", new, observed)
+    dhgp(folder, FIT)
+    got, summary = columns(dhgp(folder, "predict run test.csv")), json.loads(dhgp(folder, "summary run --json"))
+
+    def error(mean: Floats, against: Floats) -> str:
+        return f"{np.sqrt(np.mean((mean - against) ** 2)):.3g}"
+
+    cells = [
+        Path(name).stem,
+        str(seed),
+        error(got["mean"], truth),
+        error(ard.predict(x, y, new), truth) if peer else "",
+        f"{np.mean((got['y_lower'] <= observed) & (observed <= got['y_upper'])):.3f}",
+        f"{np.mean((got['lower'] <= truth) & (truth <= got['upper'])):.2f}" if problem else "",
+        f"{summary['validation']['rmse']:.3g} and {error(got['mean'], observed)}",
+        "yes" if summary["converged"] else f"R-hat {summary['predictions']['rhat_max']:.2f}",
+        f"{summary['seconds']:.0f}",
+        summary["flags"].split(" --prior")[0],
+        " ".join(each["name"][1:] for each in summary["inputs"] if each["active"] > 0.5),
+    ]
+    return " | ".join(cells)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("problems", nargs="+", help=f"of {', '.join(GENERATED)}; or files of numbers, response last")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the data")
+    parser.add_argument("--peer", action="store_true", help="also fit the exact ARD GP")
+    args = parser.parse_args()
+    print(
+        "problem | seed | RMSE | ARD GP | y covered | f covered | y: left out and test | converged | s | model | active"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for name in args.problems:
+            for seed in args.seeds:
+                print(measure(Path(folder), name, seed, args.peer), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+//! How much work and time a fit may take.
+//!
+//! Work is counted, not timed, so that a seed gives the same run on any machine. Only `--max-time` reads a clock.
+
+use std::time::{Duration, Instant};
+
+use crate::model::Shape;
+use crate::target::likely_precision;
+
+/// The work that warm-up and the draws get on 1,000 rows, which two cores do in about two minutes; and the power of the
+/// rows that it grows with.
+const WORK: (f64, f64) = (1.3e13, 0.4);
+/// About the gradients of one chain's iteration, with its jumps and accept steps counted as gradients too.
+pub const ITERATION: f64 = 28.0;
+/// What those add to the gradients that are tallied.
+pub const BESIDES: f64 = 4.0;
+/// Inputs past this many are mostly frozen. Only the accept steps see those, so they count for this share.
+const FROZEN: (f64, f64) = (64.0, 0.25);
+
+pub fn allowed_work(rows: usize) -> f64 {
+    WORK.0 * (rows as f64 / 1000.0).powf(WORK.1)
+}
+
+/// The work of one gradient, in float32 operations of a pass over the rows. Cholesky work counts for more than its
+/// operations, the more so the smaller the matrices.
+pub fn gradient_work(shape: &Shape, rows: usize, noise_sd: f64) -> f64 {
+    let (mut row, mut factors) = (4.0 * (shape.last_knots as f64).powi(2), 0.0);
+    for slot in shape.slots() {
+        let (m, d) = (slot.whitened.len() as f64, slot.bandwidths.len() as f64);
+        row += m * (7.0 * d.min(FROZEN.0 + FROZEN.1 * (d - FROZEN.0)) + 18.0);
+        factors += m * m * (16.0 * m + 2000.0);
+    }
+    factors + row * rows as f64 * if likely_precision(rows, noise_sd).is_wide() { 2.0 } else { 1.0 }
+}
+
+/// The shares of `--max-time` by which the stages should end.
+#[derive(Clone, Copy)]
+pub enum Due {
+    /// The pilot, and a shallow scout that has rivals.
+    Shallow = 12,
+    Search = 30,
+    Warmup = 55,
+    Ladder = 70,
+    Draws = 90,
+}
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub began: Instant,
+    pub limit: Option<Duration>,
+}
+
+impl Clock {
+    pub fn deadline(self, due: Due) -> Option<Instant> {
+        self.began.checked_add(self.limit? / 100 * due as u32)
+    }
+
+    pub fn past(self, due: Due) -> bool {
+        self.deadline(due).is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}

@@ -1,0 +1,51 @@
+//! Works out from the kept draws what takes the training rows: importance, structure and cross-validation.
+
+use half::f16;
+use rayon::prelude::*;
+
+use crate::data::{Rows, Scaling};
+use crate::error::Result;
+use crate::model::State;
+use crate::posterior::{Importance, Wiring, hold_out, structures};
+use crate::random::{Purpose, stream};
+use crate::store::{Structure, Validation};
+use crate::target::Target;
+
+/// Cross-validation is on the last of the shuffled rows, this many at most. The search leaned on the first.
+pub const CHECKED_ROWS: usize = 2000;
+
+pub struct Findings {
+    pub importance: Vec<Vec<f16>>,
+    pub structures: Vec<Structure>,
+    pub validation: Validation,
+}
+
+/// `draws` are states with their indices in the run. `places` are the checked rows' indices in the table.
+pub fn find(
+    target: Target,
+    data: &Rows,
+    scaling: &Scaling,
+    places: &[usize],
+    draws: &[(usize, &State)],
+    seed: u64,
+) -> Result<Findings> {
+    let estimator = Importance::new(&data.x);
+    let measure = |&(draw, state): &(usize, &State)| {
+        let rng = &mut stream(seed, Purpose::Importance, draw);
+        let indices = estimator.of(target.model, state, rng)?;
+        let wiring = Wiring::of(target.model, state, &data.x, &indices, rng)?;
+        Ok((indices.into_iter().map(narrowed).collect::<Vec<_>>(), wiring))
+    };
+    let (importance, wirings): (_, Vec<_>) = draws.par_iter().map(measure).collect::<Result<_>>()?;
+    let names: Vec<String> = scaling.inputs.iter().map(|column| column.name.clone()).collect();
+    let first = data.y.len() - places.len();
+    let held_out =
+        hold_out(target, data, first..data.y.len(), &draws.iter().map(|&(_, state)| state).collect::<Vec<_>>())?;
+    let validation = Validation::new(&held_out, &data.y[first..], scaling.response.unit, places);
+    Ok(Findings { importance, structures: structures(&wirings, &names), validation })
+}
+
+/// A Sobol index as it is stored. One above zero stays so, for a threshold of zero to see.
+fn narrowed(index: f64) -> f16 {
+    if index > 0.0 { f16::from_f64(index).clamp(f16::MIN_POSITIVE_SUBNORMAL, f16::MAX) } else { f16::ZERO }
+}

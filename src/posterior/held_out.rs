@@ -1,0 +1,182 @@
+//! Predicts training rows as if each had been left out, without fitting again.
+//!
+//! Given all but the last node's v, leaving a row out has a closed form. The rest of a draw is reweighted by
+//! Pareto-smoothed importance sampling. With s² = σ²/α, leverage h = φᵀP⁻¹φ/s² and residual r = y − φᵀμ, f at the
+//! left-out row is N(y − r/(1 − h), s²h/(1 − h)), and the draw's weight is σ^(α−1) / N(r/(1 − h); 0, s²/(1 − h)).
+//!
+//! That ignores the last clip. Where it binds, whole draws are reweighted instead: h is 0, and r is from their own f.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+
+use super::psis::{reliable_shape, smoothed};
+use super::unusable_draw;
+use crate::data::{Points, Rows};
+use crate::error::Result;
+use crate::linalg::{mean, times};
+use crate::model::{Model, State, clip};
+use crate::target::{Evaluated, Exposure, Factored, Job, Mode, Target};
+
+/// Draws that share a pass over the rows.
+const BATCH: usize = 4;
+/// The last clip binds if it holds f in more than this share of the draws at some row.
+const CLIPPED: f64 = 0.5;
+
+/// One row under the posterior of the others, on the model's scale.
+#[derive(Clone, Copy, Debug)]
+pub struct HeldOut {
+    /// The response less its predicted mean.
+    pub error: f64,
+    /// Of a new observation.
+    pub sd: f64,
+    /// The probability of a smaller response.
+    pub level: f64,
+    pub log_density: f64,
+    /// The variance of f that the knots leave open.
+    pub left_over: f64,
+    pub reliable: bool,
+}
+
+/// One row under one draw.
+struct Term {
+    log_weight: f64,
+    error: f64,
+    variance: f64,
+    left_over: f64,
+}
+
+/// Some `rows` of the target's, which `data` holds.
+pub fn hold_out(target: Target, data: &Rows, rows: Range<usize>, states: &[&State]) -> Result<Vec<HeldOut>> {
+    let (points, y) = (Points::from_fn(rows.len(), data.x.dim(), |i, j| data.x.at(rows.start + i, j)), &data.y[rows]);
+    let fit = |state: &&State| Some(Factored::at_knots(target.model, state)?.compose(0, &points));
+    let fits: Vec<_> = states.par_iter().map(fit).collect::<Option<_>>().ok_or_else(unusable_draw)?;
+    let clipped = |row: usize| fits.iter().filter(|f| f[row].abs() == 1.0).count() as f64 > CLIPPED * fits.len() as f64;
+    let under = |mode: Mode| -> Result<Vec<Vec<Term>>> {
+        let mut draws = Vec::new();
+        for (states, fits) in states.chunks(BATCH).zip(fits.chunks(BATCH)) {
+            let jobs: Vec<_> = states.iter().map(|state| Job::new(state, None)).collect();
+            let batch = (states, fits, target.evaluate(mode, &jobs)?).into_par_iter();
+            draws.par_extend(batch.filter_map(|(state, f, at)| Some(terms(target.model, state, at?, &points, y, f))));
+        }
+        Ok(draws)
+    };
+    let mut draws = if (0..y.len()).any(clipped) { Vec::new() } else { under(Mode::Collapsed)? };
+    // Rounding can leave a draw without a conditional.
+    if 2 * draws.len() < states.len() {
+        draws = under(Mode::Joint)?;
+    }
+    Ok((0..y.len()).into_par_iter().map(|row| pool(&draws.iter().map(|draw| &draw[row]).collect::<Vec<_>>())).collect())
+}
+
+fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y: &[f64], f: &[f64]) -> Vec<Term> {
+    let (factored, noise_sd, tempered) = (evaluated.factored, state.noise_sd(), model.tempered_variance(state));
+    let (exposure, mut means, mut spreads) = (Exposure::new(&factored, points), f.to_vec(), vec![0.0; y.len()]);
+    if let Some(conditional) = evaluated.conditional {
+        let mut features = exposure.last_features(&factored).matrix(points.count()).transpose().to_owned();
+        means = times(features.transpose(), &conditional.mean);
+        conditional.precision.solve_in_place(features.as_mut());
+        spreads = features.col_iter().map(|column| column.squared_norm_l2()).collect();
+    }
+    let term = |(row, left_over): (usize, f64)| {
+        let kept = (1.0 - spreads[row] / tempered).max(1e-12);
+        let (error, total) = ((y[row] - means[row]) / kept, tempered / kept);
+        Term {
+            log_weight: (model.alpha - 1.0) * noise_sd.ln() + 0.5 * (total.ln() + error * error / total),
+            error: y[row] - clip(y[row] - error),
+            variance: total - tempered + noise_sd * noise_sd + left_over,
+            left_over,
+        }
+    };
+    exposure.left_over(&factored).into_iter().enumerate().map(term).collect()
+}
+
+fn pool(terms: &[&Term]) -> HeldOut {
+    let (weights, shape) = smoothed(&terms.iter().map(|term| term.log_weight).collect::<Vec<_>>());
+    let average =
+        |value: &dyn Fn(&Term) -> f64| terms.iter().zip(&weights).map(|(term, w)| w * value(term)).sum::<f64>();
+    let (normal, error) = (Normal::standard(), average(&|term| term.error));
+    let density = average(&|term| normal.pdf(term.error / term.variance.sqrt()) / term.variance.sqrt());
+    HeldOut {
+        error,
+        sd: average(&|term| term.variance + (term.error - error).powi(2)).sqrt(),
+        level: average(&|term| normal.cdf(term.error / term.variance.sqrt())),
+        log_density: density.max(f64::MIN_POSITIVE).ln(),
+        left_over: mean(&terms.iter().map(|term| term.left_over).collect::<Vec<_>>()),
+        reliable: shape <= reliable_shape(terms.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::compute::Routed;
+    use crate::linalg::dot;
+    use crate::model::NOISE;
+    use crate::testing::{problem, shape};
+
+    #[test]
+    fn rows_on_the_clip_are_predicted_by_the_clipped_function() {
+        let (data, model, mut state) = problem(200, &shape(1, &[], 0, 6), 3);
+        state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= 30.0);
+        let data =
+            Arc::new(Rows { y: crate::testing::plain::long_function(&model, &state, &data.x), x: data.x.clone() });
+        let rows = hold_out(Target::new(&model, &Routed::cpu(&data), 200), &data, 100..200, &[&state]).unwrap();
+        assert!(data.y.iter().any(|y| y.abs() == 1.0) && rows.iter().all(|row| row.error.abs() < 1e-6), "{rows:?}");
+    }
+
+    /// With σ on a grid and all else fixed, both posteriors are sums that can be done in full.
+    #[test]
+    fn it_matches_a_fit_without_the_row() {
+        const ROWS: usize = 12;
+        let (data, model, state) = problem(ROWS, &shape(1, &[], 0, 6), 3);
+        let at = |step: i32| {
+            let mut state = state.clone();
+            state.values[state.shape.last().whitened].fill(0.0);
+            state.values[NOISE] = -3.0 + 0.02 * f64::from(step);
+            state
+        };
+        let grid: Vec<State> = (0..170).map(at).collect();
+        // Each point's probability, and the mean and variance of a new observation at the first row.
+        let posterior = |skipped: usize| {
+            let x = Points::from_rows(&data.x.rows(ROWS)[skipped..], 1);
+            let rows = Arc::new(Rows { x, y: data.y[skipped..].to_vec() });
+            let (device, jobs) = (Routed::cpu(&rows), grid.iter().map(|at| Job::new(at, None)).collect::<Vec<_>>());
+            let evaluated = Target::new(&model, &device, rows.y.len()).evaluate(Mode::Collapsed, &jobs).unwrap();
+            let point = |(state, evaluated): (&State, Option<Evaluated>)| {
+                let Evaluated { factored, conditional } = evaluated.unwrap();
+                let (conditional, first) = (conditional.unwrap(), factored.last().features().rows(1));
+                let flat = model.log_likelihood(state, rows.y.len(), dot(&rows.y, &rows.y));
+                let spread = conditional.precision.solve(&first);
+                let variance = dot(&spread, &spread) + state.noise_sd().powi(2);
+                ((flat + conditional.log_evidence()).exp(), dot(&first, &conditional.mean), variance)
+            };
+            let points: Vec<_> = grid.iter().zip(evaluated).map(point).collect();
+            let total: f64 = points.iter().map(|point| point.0).sum();
+            points.into_iter().map(|(odds, mean, variance)| (odds / total, mean, variance)).collect::<Vec<_>>()
+        };
+        let (mut draws, mut sum) = (Vec::new(), 0.0);
+        for (state, (probability, ..)) in grid.iter().zip(posterior(0)) {
+            sum += probability;
+            draws.resize((4000.0 * sum).round() as usize, state);
+        }
+        let got = hold_out(Target::new(&model, &Routed::cpu(&data), ROWS), &data, 0..1, &draws).unwrap()[0];
+
+        let (without, y) = (posterior(1), data.y[0]);
+        let expected = |value: &dyn Fn(Normal, f64) -> f64| -> f64 {
+            without
+                .iter()
+                .map(|&(p, mean, variance)| p * value(Normal::new(mean, variance.sqrt()).unwrap(), mean))
+                .sum()
+        };
+        let gaps = [
+            got.error - expected(&|_, mean| y - mean),
+            got.level - expected(&|normal, _| normal.cdf(y)),
+            got.log_density - expected(&|normal, _| normal.pdf(y)).ln(),
+        ];
+        assert!(got.reliable && gaps.iter().all(|gap| gap.abs() < 2e-3), "{gaps:?}");
+    }
+}

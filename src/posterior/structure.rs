@@ -1,0 +1,137 @@
+//! Which inputs feed which live node.
+//!
+//! A link is live if f changes by more than the threshold of importance when that one node takes that input from another
+//! row. A node is live if it has a live link to a live node.
+
+use std::collections::BTreeMap;
+
+use rand::RngExt;
+
+use super::{Summary, unusable_draw};
+use crate::data::Points;
+use crate::error::Result;
+use crate::linalg::{mean, variance};
+use crate::model::{Model, State, clip};
+use crate::random::Stream;
+use crate::store::{LiveNode, Structure};
+use crate::target::Factored;
+
+const ROWS: usize = 256;
+/// The structures that a run keeps.
+const MOST: usize = 5;
+
+/// One draw's live nodes, in an order that does not depend on their labels.
+pub struct Wiring {
+    /// By layer and live node: the columns, or the places of the live nodes in the layer before, that feed it.
+    links: Vec<Vec<Vec<usize>>>,
+    /// Node after node.
+    importance: Vec<f64>,
+}
+
+impl Wiring {
+    /// `indices` are the inputs' own Sobol indices in this draw.
+    pub fn of(model: &Model, state: &State, x: &Points, indices: &[f64], rng: &mut Stream) -> Result<Self> {
+        let (factored, depth) = (Factored::at_knots(model, state).ok_or_else(unusable_draw)?, state.shape.depth());
+        let picks: Vec<usize> = (0..ROWS).map(|_| rng.random_range(0..x.count())).collect();
+        let mut flow = vec![Points::from_fn(ROWS, x.dim(), |i, j| x.at(picks[i], j))];
+        (0..=depth).for_each(|layer| flow.push(factored.apply(layer, &flow[layer])));
+        let f = flow[depth + 1].column(0);
+        let total = variance(&f) + state.noise_sd().powi(2);
+        let others = |points: &Points, j: usize| (1..=ROWS).map(|i| points.at(i % ROWS, j)).collect::<Vec<_>>();
+        let index = |layer: usize, node: usize, values: Vec<f64>| {
+            let mut outputs = flow[layer + 1].clone();
+            outputs.set_column(node, values.into_iter().map(clip));
+            let changed = factored.compose(layer + 1, &outputs);
+            mean(&changed.iter().zip(&f).map(|(changed, f)| 0.5 * (changed - f).powi(2)).collect::<Vec<_>>()) / total
+        };
+        let live = |layer: usize, node: usize, j: usize| {
+            // Nodes can cancel each other's use of an input, which then feeds nothing.
+            let active = layer > 0 || indices[j] > Summary::ACTIVE_THRESHOLD;
+            if !active || depth == 0 {
+                return active;
+            }
+            let (mut inputs, weights) = (flow[layer].clone(), &factored.network.layers[layer].nodes[node].weights);
+            inputs.set_column(j, others(&flow[layer], j));
+            index(layer, node, factored.nodes[layer][node].kernel.apply(&inputs, weights)) > Summary::ACTIVE_THRESHOLD
+        };
+        // From f down: each live node with its feeds.
+        let (mut layers, mut wanted) = (Vec::new(), vec![0]);
+        for layer in (0..=depth).rev() {
+            let feeds = |node: usize| (0..flow[layer].dim()).filter(|&j| live(layer, node, j)).collect::<Vec<_>>();
+            let nodes: Vec<_> = wanted.iter().map(|&node| (feeds(node), node)).collect();
+            wanted = (0..flow[layer].dim()).filter(|j| nodes.iter().any(|(feeds, _)| feeds.contains(j))).collect();
+            layers.insert(0, nodes);
+        }
+        let (mut wiring, mut before) = (Self { links: Vec::new(), importance: Vec::new() }, Vec::new());
+        for (layer, mut nodes) in layers.into_iter().enumerate() {
+            for (feeds, _) in nodes.iter_mut().filter(|_| layer > 0) {
+                *feeds = (0..before.len()).filter(|&place| feeds.contains(&before[place])).collect();
+            }
+            nodes.sort();
+            before = nodes.iter().map(|&(_, node)| node).collect();
+            wiring.importance.extend(before.iter().map(|&node| index(layer, node, others(&flow[layer + 1], node))));
+            wiring.links.push(nodes.into_iter().map(|(feeds, _)| feeds).collect());
+        }
+        Ok(wiring)
+    }
+}
+
+/// The most frequent wirings, in falling order. `columns` are the inputs' names.
+pub fn structures(wirings: &[Wiring], columns: &[String]) -> Vec<Structure> {
+    let mut groups = BTreeMap::<_, Vec<&Wiring>>::new();
+    wirings.iter().for_each(|wiring| groups.entry(&wiring.links).or_default().push(wiring));
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, alike)| std::cmp::Reverse(alike.len()));
+    let structure = |(links, alike): (&Vec<Vec<Vec<usize>>>, Vec<&Wiring>)| {
+        // Level 0 holds the columns, and level k + 1 the nodes of layer k.
+        let name = |level: usize, place: usize| match level {
+            0 => columns[place].clone(),
+            _ if level == links.len() => "f".to_owned(),
+            _ => format!("h{level}.{}", place + 1),
+        };
+        let mut nodes = Vec::new();
+        for (layer, live) in links.iter().enumerate() {
+            for (place, feeds) in live.iter().enumerate() {
+                let importance = mean(&alike.iter().map(|wiring| wiring.importance[nodes.len()]).collect::<Vec<_>>());
+                let inputs = feeds.iter().map(|&feed| name(layer, feed)).collect();
+                nodes.push(LiveNode { name: name(layer + 1, place), layer, inputs, importance });
+            }
+        }
+        Structure { probability: alike.len() as f64 / wirings.len() as f64, nodes }
+    };
+    groups.into_iter().take(MOST).map(structure).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{problem, rng, shape};
+
+    #[test]
+    fn a_wiring_ignores_the_order_of_the_nodes_and_those_that_are_dead() {
+        let (data, model, base) = problem(300, &shape(3, &[3], 30, 30), 0);
+        // Nodes that are linear in one input each, or in the third without a link; and an f that is their sum.
+        let wiring = |inputs: [usize; 3]| {
+            let mut state = base.clone();
+            state.values[crate::model::NOISE] = -4.0;
+            for (slot, input) in base.shape.slots().zip(inputs.into_iter().map(Some).chain([None])) {
+                let awake = |j: usize| input.map_or(inputs[j] < 2, |input| input == j);
+                (0..3).for_each(|j| state.values[slot.bandwidths.start + j] = if awake(j) { -1.0 } else { -30.0 });
+                state.values[slot.whitened.clone()].fill(0.0);
+                let factored = Factored::at_knots(&model, &state).unwrap();
+                let goal =
+                    |k: usize| (0..3).filter(|&j| awake(j)).map(|j| 0.5 * factored.flow[slot.layer].at(k, j)).sum();
+                let whitened = factored.node(&slot).factor.solve(&(0..30).map(goal).collect::<Vec<f64>>());
+                state.values[slot.whitened].copy_from_slice(&whitened);
+            }
+            Wiring::of(&model, &state, &data.x, &[1.0; 3], &mut rng(0)).unwrap()
+        };
+        let wirings = [[0, 1, 2], [2, 1, 0], [1, 2, 0], [2, 2, 1]].map(wiring);
+        let found = structures(&wirings, &["a", "b", "c"].map(String::from));
+        let text = |structure: &Structure| {
+            structure.nodes.iter().map(|node| format!("{}({})", node.name, node.inputs.join(" "))).collect::<String>()
+        };
+        let found: Vec<_> = found.iter().map(|structure| (structure.probability, text(structure))).collect();
+        assert_eq!(found, [(0.75, "h1.1(a)h1.2(b)f(h1.1 h1.2)".into()), (0.25, "h1.1(b)f(h1.1)".into())]);
+    }
+}
