@@ -1,6 +1,7 @@
 """Whole fits on the CPU: how well the chains mix for their cost, and what a million rows take."""
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
@@ -11,21 +12,22 @@ from pathlib import Path
 import problems
 from program import PROGRAM
 
+MODELS = {"auto": "--draws 500", "wide": "--depth 1 --width 4 --knots 48,64 --draws 500"}
 MILLION = "--depth 1 --width 4 --knots 48,96 --chains 4 --warmup 200 --draws 20"
 
 
 def mixing(folder: Path, seeds: int) -> None:
-    print("problem  seed  draws  seconds  RMSE    R-hat  ESS  ESS/gradient  ESS/core-second")
-    for name in ["regimes", "compose"]:
-        truth = problems.write(folder, name)
-        for seed in range(seeds):
-            summary, error = problems.fit(folder, f"--seed {seed} --threads 2", truth)
-            ess, rhat = summary["predictions"]["ess_median"], summary["predictions"]["rhat_median"]
-            print(
-                f"{name}  {seed:4}  {summary['draws']:5}  {summary['seconds']:7.0f}  {error:.4f}  {rhat:.3f} {ess:4.0f}"
-                f"  {ess / summary['gradients']:12.4f}  {ess / (2 * summary['seconds']):15.1f}",
-                flush=True,
-            )
+    print("problem  model  seed  draws  seconds  RMSE    R-hat  ESS  ESS/gradient  ESS/core-second")
+    for name, model, seed in itertools.product(["regimes", "compose"], MODELS, range(seeds)):
+        summary, error = problems.fit(
+            folder, f"{MODELS[model]} --seed {seed} --threads 2", problems.write(folder, name)
+        )
+        ess, rhat = summary["predictions"]["ess_median"], summary["predictions"]["rhat_median"]
+        print(
+            f"{name}  {model:5}  {seed:4}  {summary['draws']:5}  {summary['seconds']:7.0f}  {error:.4f}  {rhat:.3f}"
+            f" {ess:4.0f}  {ess / summary['gradients']:12.4f}  {ess / (2 * summary['seconds']):15.1f}",
+            flush=True,
+        )
 
 
 def million(folder: Path) -> None:
