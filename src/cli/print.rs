@@ -23,6 +23,7 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     writeln!(out, "ESS        median {:.0}, least {:.0}", predictions.ess_median, predictions.ess_min)?;
     let cause = match summary.stopped {
         Some(Stop::Cap) => "; stopped at the cap, which --draws lifts",
+        Some(Stop::Modes) => "; stopped because the chains stay in different modes",
         Some(Stop::Time) => "; stopped by --max-time",
         _ => "",
     };

@@ -10,10 +10,10 @@ use crate::target::likely_precision;
 /// The work that warm-up and the draws get on 1,000 rows, which two cores do in about two minutes; and the power of the
 /// rows that it grows with.
 const WORK: (f64, f64) = (1.3e13, 0.4);
-/// About the gradients of one chain's iteration, with its jumps and accept steps counted as gradients too.
-pub const ITERATION: f64 = 28.0;
+/// About the gradients of one chain's iteration, with its other moves and accept steps counted as gradients too.
+pub const ITERATION: f64 = 29.0;
 /// What those add to the gradients that are tallied.
-pub const BESIDES: f64 = 4.0;
+pub const BESIDES: f64 = 5.0;
 /// Inputs past this many are mostly frozen. Only the accept steps see those, so they count for this share.
 const FROZEN: (f64, f64) = (64.0, 0.25);
 

@@ -63,7 +63,8 @@ fn run(
     let (device, mut device_name) = open(options, adapter, &data, &plan, observer)?;
     let (pooled, mut meter) = (Pooled::new(&model.knots, &data), Meter::new(observer, &*device, stages(&plan)));
     let target = Target { exact: pooled.as_ref(), ..Target::new(model, &*device, plan.rows) };
-    let Tuned { mut mixture, depths, iterations } = tuning::tune(target, &data, &plan, &choice, clock, &mut meter)?;
+    let Tuned { mut mixture, depths, iterations, restarts } =
+        tuning::tune(target, &data, &plan, &choice, clock, &mut meter)?;
 
     let (sampling_began, probes) = (Instant::now(), Probes::choose(&data.x, seed));
     let Draws { states, at_probes, stop } = sampling::sample(target, &mut mixture, &plan, &probes, clock, &mut meter)?;
@@ -97,6 +98,7 @@ fn run(
         depths,
         stopped: Some(stop),
         warmup_cut: choice.hurried || iterations < plan.warmup,
+        restarts,
         structures,
         validation: Some(validation),
     };

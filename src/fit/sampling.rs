@@ -48,6 +48,7 @@ pub fn sample(
         let looks = plan.until_converged && (capped || late || draws % CHECK_EVERY == 0);
         match plan.until_converged {
             true if looks && Mixing::of(&at_probes, plan.chains).converged() => break Stop::Converged,
+            true if looks && Mixing::settled_apart(&at_probes, plan.chains) => break Stop::Modes,
             true if capped => break Stop::Cap,
             false if draws == plan.draws => break Stop::Draws,
             _ if late => break Stop::Time,

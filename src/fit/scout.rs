@@ -11,7 +11,7 @@ use crate::linalg::{dot, mean, quantile};
 use crate::model::{Model, NOISE, State};
 use crate::posterior::hold_out;
 use crate::random::Stream;
-use crate::sampler::{Round, Warmup, no_start, pruned, transplant};
+use crate::sampler::{Round, Warmup, no_start, pruned, released, transplant};
 use crate::target::{Job, Mode, Target};
 
 /// In nats. A node whose loss costs the fit less than this is spare.
@@ -119,6 +119,13 @@ impl Scout {
         let moved = self.states.iter().map(|state| transplant(&self.model, state, &model, counts));
         self.states = moved.collect::<Option<_>>().ok_or_else(no_start)?;
         (self.model, self.warmup) = (model, None);
+        Ok(())
+    }
+
+    /// Frees the hidden nodes from clips that they do not need.
+    pub fn release(&mut self) -> Result<()> {
+        self.states = self.states.iter().map(|state| released(self.target(), state)).collect::<Result<_>>()?;
+        self.warmup = None;
         Ok(())
     }
 

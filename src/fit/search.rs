@@ -115,6 +115,7 @@ pub fn search(
     let mut scouts: Vec<Scout> = scouts.into_iter().map(|(scout, _)| scout).collect();
     for scout in &mut scouts {
         scout.rescale(reach)?;
+        scout.release()?;
         search.climb(scout)?;
     }
     let bounds = plan.knot_bounds(scouts[scouts.len() - 1].states[0].shape.depth());

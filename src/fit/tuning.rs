@@ -22,6 +22,7 @@ pub struct Tuned {
     pub depths: Vec<Weight>,
     /// Fewer than planned if time was short.
     pub iterations: usize,
+    pub restarts: usize,
 }
 
 pub fn tune(
@@ -51,6 +52,7 @@ pub fn tune(
         done += plan.work(&[phase]);
         meter.iterated(plan.work(&[phase]));
     }
+    let restarts = warmups.iter().map(|warmup| warmup.restarts).sum();
     let mut members: Vec<_> = warmups.into_iter().map(|warmup| warmup.finish(target)).collect::<Result<_>>()?;
 
     let (mut depths, mut probabilities) = (Vec::new(), vec![1.0]);
@@ -64,5 +66,5 @@ pub fn tune(
         probabilities = depths.iter().map(|weight| weight.probability).collect();
     }
     let mixture = Mixture::new(members, probabilities, lengths, stream(seed, Purpose::Depths, 0));
-    Ok(Tuned { mixture, depths, iterations })
+    Ok(Tuned { mixture, depths, iterations, restarts })
 }

@@ -30,10 +30,7 @@ impl Mixing {
 
     /// From the probes' values in each draw, listed iteration after iteration with the chains innermost.
     pub(crate) fn of(draws: &[Vec<f64>], chains: usize) -> Self {
-        let probe = |probe: usize| {
-            let series = |chain| draws.iter().skip(chain).step_by(chains).map(|draw| draw[probe]).collect();
-            diagnose(&(0..chains).map(series).collect::<Vec<_>>())
-        };
+        let probe = |probe: usize| diagnose(&series(draws, chains, probe));
         // A probe that never moves, because the clip holds it, says nothing. If none moves, nothing has mixed.
         let mut probes: Vec<_> = (0..draws[0].len()).into_par_iter().filter_map(probe).collect();
         if probes.is_empty() {
@@ -48,6 +45,16 @@ impl Mixing {
         }
     }
 
+    /// Whether at some probe the chains differ widely, though each has long agreed with itself.
+    pub(crate) fn settled_apart(draws: &[Vec<f64>], chains: usize) -> bool {
+        let apart = |probe: usize| {
+            let series = series(draws, chains, probe);
+            let steady = |chain: &[Vec<f64>]| diagnose(chain).is_none_or(|(_, size)| size >= APART.2);
+            series.chunks(1).all(steady) && diagnose(&series).is_some_and(|(rhat, _)| rhat > APART.1)
+        };
+        draws.len() >= APART.0 * chains && (0..draws[0].len()).into_par_iter().any(apart)
+    }
+
     pub(crate) fn chains_agree(&self) -> bool {
         self.rhat_median <= Self::RHAT_MEDIAN && self.rhat_max <= Self::RHAT_MAX
     }
@@ -55,6 +62,14 @@ impl Mixing {
     pub(crate) fn converged(&self) -> bool {
         self.chains_agree() && self.ess_median >= Self::ESS_MEDIAN
     }
+}
+
+/// Chains have settled apart after so many draws each, at an R-hat above this, if each alone has this effective size.
+const APART: (usize, f64, f64) = (1000, 1.1, 50.0);
+
+/// Each chain's values at a probe.
+fn series(draws: &[Vec<f64>], chains: usize, probe: usize) -> Vec<Vec<f64>> {
+    (0..chains).map(|chain| draws.iter().skip(chain).step_by(chains).map(|draw| draw[probe]).collect()).collect()
 }
 
 /// R-hat is infinite for chains that stand still apart. JSON has no infinity, so it is reported as this.
@@ -161,6 +176,17 @@ mod tests {
             let got = diagnose(&chains).unwrap();
             assert!((got.0 - rhat).abs() < 1e-9 && (got.1 - size).abs() < 1e-6, "{got:?} against {rhat}, {size}");
         }
+    }
+
+    #[test]
+    fn chains_have_settled_apart_only_if_each_is_long_and_steady() {
+        let apart = |length: usize, memory: f64, shift: f64| {
+            let chains = series(4, length, memory, shift);
+            let draws: Vec<_> = (0..4 * length).map(|draw| vec![chains[draw % 4][draw / 4]]).collect();
+            (Mixing::of(&draws, 4).chains_agree(), Mixing::settled_apart(&draws, 4))
+        };
+        assert_eq!([apart(1000, 0.3, 0.0), apart(1000, 0.3, 0.2)], [(true, false), (false, true)]);
+        assert_eq!([apart(500, 0.3, 0.2), apart(1000, 0.998, 0.0)], [(false, false); 2]);
     }
 
     #[test]

@@ -39,6 +39,14 @@ fn haste(summary: &Summary) -> Option<String> {
 
 fn mixing(summary: &Summary) -> Option<String> {
     let mixing = summary.predictions;
+    if summary.stopped == Some(Stop::Modes) {
+        return Some(format!(
+            "the chains disagree: they found different ways to compose f, and do not move between them. R-hat has a \
+             median of {:.3} and a worst of {:.3}. Predictions pool those ways, in shares that are arbitrary. More \
+             --chains make the shares steadier, and --depth 0 has one way only",
+            mixing.rhat_median, mixing.rhat_max,
+        ));
+    }
     if !mixing.chains_agree() {
         return Some(format!(
             "the chains disagree: R-hat has a median of {:.3} and a worst of {:.3}, against {} and {}. Intervals and \

@@ -56,6 +56,8 @@ pub struct Summary {
     pub stopped: Option<Stop>,
     /// Whether the time limit shortened the search for the model or warm-up.
     pub warmup_cut: bool,
+    /// How often warm-up moved a chain from a poorer mode to the best chain's.
+    pub restarts: usize,
     /// Whether the median R-hat is at most 1.01, the worst at most 1.05, and the median ESS at least 400.
     pub converged: bool,
     /// R-hat and ESS of f at the probe rows.
@@ -122,6 +124,7 @@ impl Summary {
             noise_interval: interval(&mut noise),
             validation: record.validation.clone(),
             stopped: record.stopped,
+            restarts: record.restarts,
             warmup_cut: record.warmup_cut,
             converged: predictions.converged(),
             predictions,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chain::{Chain, Outcome, Proposal, settle};
 use super::dynamics::Dynamics;
-use super::{hamiltonian, jump, resize};
+use super::{hamiltonian, jump, resize, shift};
 use crate::error::Result;
 use crate::linalg::mean;
 use crate::random::Stream;
@@ -16,11 +16,12 @@ use crate::target::{Mode, Target};
 enum Move {
     Trajectory,
     Jump,
+    Shift,
     Resize,
 }
 
 /// An iteration makes these in each mode.
-const MOVES: [Move; 4] = [Move::Trajectory, Move::Jump, Move::Jump, Move::Resize];
+const MOVES: [Move; 5] = [Move::Trajectory, Move::Jump, Move::Jump, Move::Shift, Move::Resize];
 pub const MODES: [Mode; 2] = [Mode::Collapsed, Mode::Joint];
 
 /// Past this many rows a trajectory has about this many steps at most. Warm-up has few iterations there, and gets more
@@ -134,6 +135,7 @@ fn make_moves(
                     member.tally.accepted_jumps += usize::from(outcome.accepted);
                 }
             }
+            Move::Shift => drop(attempt(target, index, &mut members, |chain, _| shift::propose(chain))?),
             Move::Resize if pace.resizing => {
                 let resized = attempt(target, index, &mut members, |chain, _| resize::propose(target.model, chain))?;
                 resized.into_par_iter().for_each(|(Member { chain, dynamics, tally }, outcome)| {

@@ -18,6 +18,8 @@ const FREEZE: f64 = 0.78;
 /// of every subset, and then once on all rows.
 const RESTART: f64 = 0.2;
 const LAST_RESTART: f64 = 0.5;
+/// With so many iterations on all rows, finer differences show, and it happens at this time instead.
+const FINE_RESTART: (usize, f64) = (100, 0.7);
 
 /// The most iterations between two evaluations of the curvature. A brief stage has up to `REFRESHES` of them.
 const REFRESH: usize = 5;
@@ -102,6 +104,8 @@ pub fn schedule(first: usize, rows: usize, knots: usize, iterations: usize) -> V
         Some(climbed) if iteration < climbed => ALL_ROWS * iteration as f64 / climbed as f64,
         Some(climbed) => ALL_ROWS + (1.0 - ALL_ROWS) * (iteration - climbed) as f64 / (iterations - climbed) as f64,
     };
+    let fine = iterations - climbed.unwrap_or(0) >= FINE_RESTART.0;
+    let last_restart = if fine { Some(FINE_RESTART.1) } else { climbed.map(|_| LAST_RESTART) };
     let mut phases = Vec::with_capacity(iterations);
     for (size, share) in stages {
         let (first, length) = (phases.len(), end(share).saturating_sub(phases.len()));
@@ -124,7 +128,7 @@ pub fn schedule(first: usize, rows: usize, knots: usize, iterations: usize) -> V
                     0.3
                 },
                 frozen,
-                restart: climbed.map(|_| LAST_RESTART).into_iter().chain([RESTART]).any(|at| (now..next).contains(&at))
+                restart: last_restart.into_iter().chain([RESTART]).any(|at| (now..next).contains(&at))
                     || (size < rows && age + 1 == length),
             }
         }));

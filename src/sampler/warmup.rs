@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::chain::{Chain, Outcome};
 use super::dynamics::Dynamics;
 use super::ensemble::{MODES, Member, Pace, Tally, iterate};
+use super::laggards::laggards;
 use super::schedule::Phase;
 use crate::data::Rows;
 use crate::error::Result;
@@ -15,10 +16,6 @@ use crate::model::{Jitter, Model, State};
 use crate::random::Stream;
 use crate::target::{Mode, Target};
 
-/// Chains are compared over the later half of their iterations on the present rows, but over at least and at most so many.
-const COMPARED: (usize, usize) = (2, 12);
-/// A laggard lies this many standard deviations behind the best.
-const LAG: f64 = 3.0;
 /// In nats: data tell much if the chains fit them this much better than a constant does.
 const TELLING: f64 = 40.0;
 /// Joint moves join in when the last clip binds in more than this share of a chain's recent trajectories.
@@ -39,6 +36,8 @@ pub struct Warmup {
     clip_shares: Vec<f64>,
     /// Each chain's log likelihoods on the current rows.
     likelihoods: Vec<Vec<f64>>,
+    /// How often a chain went on from another's state.
+    pub restarts: usize,
 }
 
 /// What changes about the target in warm-up: its rows, τ and jitter.
@@ -69,7 +68,8 @@ impl Warmup {
         let members: Vec<Member> = Chain::start_fitted(first, starts)?.into_iter().map(member).collect();
         let (clip_shares, likelihoods) = (vec![0.0; members.len()], vec![Vec::new(); members.len()]);
         let (data, late_steps) = (data.clone(), Vec::new());
-        let mut warmup = Self { data, members, guided: false, aim: aim(first), late_steps, clip_shares, likelihoods };
+        let mut warmup =
+            Self { data, members, guided: false, aim: aim(first), late_steps, clip_shares, likelihoods, restarts: 0 };
         warmup.follow_information(first);
         warmup.add_mode(first, Mode::Collapsed)?;
         if let Some(log_step) = log_step {
@@ -204,18 +204,11 @@ impl Warmup {
         }
     }
 
-    /// Moves each chain that fits far worse than the best to the best one's state. It keeps its own random stream.
+    /// Moves each chain that fits worse than the best to the best one's state. It keeps its own random stream.
     fn restart_laggards(&mut self) {
-        let seen = self.likelihoods[0].len();
-        if seen < 2 * COMPARED.0 {
-            return;
-        }
-        let first = seen - COMPARED.1.min(seen / 2);
-        let levels: Vec<f64> = self.likelihoods.iter().map(|seen| mean(&seen[first..])).collect();
-        let mut spreads: Vec<f64> = self.likelihoods.iter().map(|seen| variance(&seen[first..]).sqrt()).collect();
-        let best = (0..levels.len()).fold(0, |best, chain| if levels[chain] > levels[best] { chain } else { best });
-        let least = levels[best] - LAG * quantile(&mut spreads, 0.5).max(1.0);
-        for chain in (0..levels.len()).filter(|&chain| levels[chain] < least) {
+        let (best, laggards) = laggards(&self.likelihoods);
+        self.restarts += laggards.len();
+        for chain in laggards {
             let rng = self.members[chain].chain.rng.clone();
             self.members[chain] = self.members[best].clone();
             self.members[chain].chain.rng = rng;

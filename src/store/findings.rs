@@ -69,6 +69,8 @@ pub enum Stop {
     Draws,
     /// It had spent the work that a table of its size gets.
     Cap,
+    /// Its chains had settled in different modes, which more draws would not change.
+    Modes,
     /// Its time was up.
     Time,
 }

@@ -66,6 +66,8 @@ pub struct Record {
     #[serde(default)]
     pub warmup_cut: bool,
     #[serde(default)]
+    pub restarts: usize,
+    #[serde(default)]
     pub structures: Vec<Structure>,
     #[serde(default)]
     pub validation: Option<Validation>,

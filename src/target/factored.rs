@@ -47,6 +47,11 @@ impl FactoredNode {
         self.gram.whitened(self.factor.inverse().as_ref())
     }
 
+    /// The v under which W is 1 at every knot.
+    pub fn constant(&self) -> Vec<f64> {
+        self.factor.solve(&vec![1.0; self.factor.lower().nrows()])
+    }
+
     /// W = k_A(points, Z) L⁻ᵀ v, before the clip.
     pub fn values(&self, whitened: &[f64]) -> Vec<f64> {
         self.gram.times(&self.factor.solve_transposed(whitened))

@@ -132,6 +132,14 @@ fn joint_jumps_are_invariant() {
 }
 
 #[test]
+fn shifts_are_invariant_and_would_not_be_without_their_ratio() {
+    let moves = [Mode::Collapsed, Mode::Joint].map(Move::Shift);
+    assert_invariant(&moves, &deep_worlds());
+    let drift = drift_under(&moves, &knotted(), Some(Fault::DroppedJacobian)).0;
+    assert!(drift > DRIFT, "it drifts by only {drift}");
+}
+
+#[test]
 fn collapsed_births_and_deaths_are_invariant() {
     assert_invariant(&[Move::Resize(Mode::Collapsed)], &deep_worlds());
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::chain::{Chain, Outcome, settle};
 use super::dynamics::Dynamics;
-use super::{hamiltonian, jump, resize};
+use super::{hamiltonian, jump, resize, shift};
 use crate::compute::cpu::{Cpu, Gram};
 use crate::compute::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
 use crate::data::{Points, Rows};
@@ -25,6 +25,7 @@ const ROWS: usize = 7;
 enum Move {
     Hamiltonian(Mode),
     Jump(Mode),
+    Shift(Mode),
     Resize(Mode),
 }
 
@@ -135,7 +136,7 @@ fn tuned(target: Target, x: &Points, mode: Mode, elsewhere: &Chain, chain: &Chai
 }
 
 /// One move of every chain, tuned at the chain of its depth in `elsewhere`.
-/// With `drop_jacobian`, the density of A stands where that of log A belongs.
+/// With `drop_jacobian`, the density of A stands where that of log A belongs, and a shift passes for symmetric.
 fn apply(
     step: Move,
     target: Target,
@@ -145,10 +146,10 @@ fn apply(
     drop_jacobian: bool,
 ) -> Vec<Outcome> {
     let mut chains: Vec<&mut Chain> = chains.iter_mut().collect();
-    let (Move::Hamiltonian(mode) | Move::Jump(mode) | Move::Resize(mode)) = step;
+    let (Move::Hamiltonian(mode) | Move::Jump(mode) | Move::Shift(mode) | Move::Resize(mode)) = step;
     let depth = |chain: &Chain| chain.state.shape.depth();
     let peer = |chain: &Chain| elsewhere.iter().find(|other| depth(other) == depth(chain)).unwrap();
-    let tuning = chains.iter().filter(|_| !matches!(step, Move::Resize(_)));
+    let tuning = chains.iter().filter(|_| !matches!(step, Move::Shift(_) | Move::Resize(_)));
     let dynamics: Vec<_> = tuning.map(|chain| tuned(target, x, mode, peer(chain), chain)).collect();
     let mut proposals: Vec<_> = match step {
         Move::Jump(_) => chains
@@ -156,6 +157,7 @@ fn apply(
             .zip(&dynamics)
             .map(|(chain, own)| jump::propose(target.model, &[0], &own.guides, chain))
             .collect(),
+        Move::Shift(_) => chains.iter_mut().map(|chain| shift::propose(chain)).collect(),
         Move::Resize(_) => chains.iter_mut().map(|chain| resize::propose(target.model, chain)).collect(),
         Move::Hamiltonian(_) => {
             let (dynamics, steps): (Vec<_>, Vec<_>) =
@@ -166,6 +168,9 @@ fn apply(
     let jacobian = |state: &State| state.shape.slots().flat_map(|slot| &state.values[slot.bandwidths]).sum::<f64>();
     for (proposal, chain) in proposals.iter_mut().zip(&chains).filter(|_| drop_jacobian) {
         if let Some(proposal) = proposal {
+            if matches!(step, Move::Shift(_)) {
+                proposal.log_ratio = 0.0;
+            }
             proposal.log_ratio -= jacobian(&proposal.state) - jacobian(&chain.state);
         }
     }
