@@ -1,4 +1,4 @@
-"""Fits problems with no flags, and prints the error, the coverage and the time beside an exact ARD GP's error."""
+"""Fits problems with the defaults, and prints the error, the coverage and the time beside an exact ARD GP's error."""
 
 import argparse
 import json
@@ -28,7 +28,7 @@ def measure(folder: Path, name: str, seed: int, peer: bool) -> str:
     truth = problem.function(new) if problem else observed
     write_table(folder / "train.csv", x, y)
     write_table(folder / "test.csv", new, observed)
-    dhgp(folder, FIT)
+    dhgp(folder, f"{FIT} --seed 1")
     got, summary = columns(dhgp(folder, "predict run test.csv")), json.loads(dhgp(folder, "summary run --json"))
 
     def error(mean: Floats, against: Floats) -> str:

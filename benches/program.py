@@ -31,7 +31,7 @@ def columns(csv: str) -> dict[str, Floats]:
 
 def write_table(path: Path, x: Floats, y: Floats) -> None:
     header = ",".join([*(f"x{j + 1}" for j in range(x.shape[1])), "y"])
-    np.savetxt(path, np.column_stack([x, y]), fmt="%.9g", delimiter=",", header=header, comments="")
+    np.savetxt(path, np.column_stack([x, y]), fmt="%.8g", delimiter=",", header=header, comments="")
 
 
 @dataclass(frozen=True)

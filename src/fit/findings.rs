@@ -40,7 +40,7 @@ pub fn find(
     let names: Vec<String> = scaling.inputs.iter().map(|column| column.name.clone()).collect();
     let first = data.y.len() - places.len();
     let held_out =
-        hold_out(target, data, first..data.y.len(), &draws.iter().map(|&(_, state)| state).collect::<Vec<_>>())?;
+        hold_out(target, data, first..data.y.len(), &draws.iter().map(|&(_, state)| state).collect::<Vec<_>>(), true)?;
     let validation = Validation::new(&held_out, &data.y[first..], scaling.response.unit, places);
     Ok(Findings { importance, structures: structures(&wirings, &names), validation })
 }

@@ -77,7 +77,7 @@ impl Scout {
 
     /// Each row's log predictive density when it is left out, on a scale that does not depend on the reach.
     pub fn scores(&self, states: &[State]) -> Result<Vec<f64>> {
-        let rows = hold_out(self.target(), &self.data, 0..self.rows(), &states.iter().collect::<Vec<_>>())?;
+        let rows = hold_out(self.target(), &self.data, 0..self.rows(), &states.iter().collect::<Vec<_>>(), false)?;
         Ok(rows.iter().map(|row| row.log_density + self.reach.ln()).collect())
     }
 

@@ -47,8 +47,21 @@ struct Term {
     left_over: f64,
 }
 
-/// Some `rows` of the target's, which `data` holds.
-pub fn hold_out(target: Target, data: &Rows, rows: Range<usize>, states: &[&State]) -> Result<Vec<HeldOut>> {
+/// The share of the left-over variance that the data allow. What the knots really miss is part of the left-out rows'
+/// errors, so it is no larger than those.
+pub fn credible_share(rmse: f64, left_over_sd: f64) -> f64 {
+    if left_over_sd > rmse { (rmse / left_over_sd).powi(2) } else { 1.0 }
+}
+
+/// Some `rows` of the target's, which `data` holds. With `capped`, their intervals have only the credible share of the
+/// left-over variance, as predictions do. Without, a model pays in full for what its knots leave open.
+pub fn hold_out(
+    target: Target,
+    data: &Rows,
+    rows: Range<usize>,
+    states: &[&State],
+    capped: bool,
+) -> Result<Vec<HeldOut>> {
     let (points, y) = (Points::from_fn(rows.len(), data.x.dim(), |i, j| data.x.at(rows.start + i, j)), &data.y[rows]);
     let fit = |state: &&State| Some(Factored::at_knots(target.model, state)?.compose(0, &points));
     let fits: Vec<_> = states.par_iter().map(fit).collect::<Option<_>>().ok_or_else(unusable_draw)?;
@@ -67,7 +80,17 @@ pub fn hold_out(target: Target, data: &Rows, rows: Range<usize>, states: &[&Stat
     if 2 * draws.len() < states.len() {
         draws = under(Mode::Joint)?;
     }
-    Ok((0..y.len()).into_par_iter().map(|row| pool(&draws.iter().map(|draw| &draw[row]).collect::<Vec<_>>())).collect())
+    let pooled = |draws: &[Vec<Term>]| -> Vec<HeldOut> {
+        (0..y.len()).into_par_iter().map(|row| pool(&draws.iter().map(|draw| &draw[row]).collect::<Vec<_>>())).collect()
+    };
+    let rows = pooled(&draws);
+    let root_mean = |square: fn(&HeldOut) -> f64| mean(&rows.iter().map(square).collect::<Vec<_>>()).sqrt();
+    let share = credible_share(root_mean(|row| row.error.powi(2)), root_mean(|row| row.left_over));
+    if !capped || share == 1.0 {
+        return Ok(rows);
+    }
+    draws.iter_mut().flatten().for_each(|term| term.variance -= (1.0 - share) * term.left_over);
+    Ok(pooled(&draws))
 }
 
 fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y: &[f64], f: &[f64]) -> Vec<Term> {
@@ -124,7 +147,7 @@ mod tests {
         state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= 30.0);
         let data =
             Arc::new(Rows { y: crate::testing::plain::long_function(&model, &state, &data.x), x: data.x.clone() });
-        let rows = hold_out(Target::new(&model, &Routed::cpu(&data), 200), &data, 100..200, &[&state]).unwrap();
+        let rows = hold_out(Target::new(&model, &Routed::cpu(&data), 200), &data, 100..200, &[&state], false).unwrap();
         assert!(data.y.iter().any(|y| y.abs() == 1.0) && rows.iter().all(|row| row.error.abs() < 1e-6), "{rows:?}");
     }
 
@@ -163,7 +186,7 @@ mod tests {
             sum += probability;
             draws.resize((4000.0 * sum).round() as usize, state);
         }
-        let got = hold_out(Target::new(&model, &Routed::cpu(&data), ROWS), &data, 0..1, &draws).unwrap()[0];
+        let got = hold_out(Target::new(&model, &Routed::cpu(&data), ROWS), &data, 0..1, &draws, false).unwrap()[0];
 
         let (without, y) = (posterior(1), data.y[0]);
         let expected = |value: &dyn Fn(Normal, f64) -> f64| -> f64 {

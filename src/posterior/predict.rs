@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
+use super::held_out::credible_share;
 use super::{thinned, unusable_draw};
 use crate::data::{Points, TILE};
 use crate::error::{Result, refuse};
@@ -50,6 +51,8 @@ pub struct Predictor<'a> {
     /// Indices of the run's draws.
     draws: Vec<usize>,
     noise_sds: Vec<f64>,
+    /// Of the left-over variance near the data.
+    share: f64,
 }
 
 impl<'a> Predictor<'a> {
@@ -64,7 +67,8 @@ impl<'a> Predictor<'a> {
         let dearest = run.states.iter().map(|state| cost(&state.shape)).max().unwrap_or(1);
         let draws = thinned(run.states.len(), run.record.chains, FEWEST_DRAWS.max(WORK / dearest));
         let noise_sds = draws.iter().map(|&draw| run.states[draw].noise_sd()).collect();
-        Ok(Self { run, level, draws, noise_sds })
+        let share = run.record.validation.as_ref().map_or(1.0, |seen| credible_share(seen.rmse, seen.left_over_sd));
+        Ok(Self { run, level, draws, noise_sds, share })
     }
 
     /// The number of rows that one call handles most efficiently.
@@ -106,11 +110,17 @@ impl<'a> Predictor<'a> {
                 let (gram, noise) = (node.kernel.gram(inputs), normal(&mut rng));
                 let explained = gram.whitened(node.factor.inverse().as_ref()).squared_lengths();
                 let values = gram.times(&parameters.weights).into_iter().zip(explained);
-                next.set_column(index, values.map(|(mean, known)| clip(mean + noise * (1.0 - known).max(0.0).sqrt())));
+                next.set_column(index, values.map(|(mean, known)| clip(mean + noise * self.left_over(known).sqrt())));
             }
             outputs = Some(next);
         }
         Ok(outputs.as_ref().unwrap_or(points).column(0))
+    }
+
+    /// Far from the knots, where nothing is `known`, the data put no limit on it.
+    fn left_over(&self, known: f64) -> f64 {
+        let open = (1.0 - known).max(0.0);
+        open * (self.share + (1.0 - self.share) * open)
     }
 
     fn describe(&self, x: &[f64], mut values: Vec<f64>) -> Prediction {
