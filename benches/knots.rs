@@ -1,6 +1,6 @@
 //! How far the knot approximation is from the exact model, on the shipped example: `cargo bench --bench knots`.
 
-use dhgp::{Device, Knots, Options, Prediction, Predictor, RowReader, Size, Table};
+use dhgp::{Device, Format, Knots, Options, Prediction, Predictor, Selection, Size, Table};
 
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/pendulum.csv");
 
@@ -9,8 +9,8 @@ fn predictions(knots: Knots) -> dhgp::Result<Vec<Prediction>> {
     let mut options = Options::default();
     (options.depth, options.knots, options.device) = (Size::Fixed(0), knots, Device::Cpu);
     (options.warmup, options.draws) = (Some(100), Some(250));
-    let run = dhgp::fit(&Table::read(EXAMPLE, None)?, &options, |_| {})?;
-    let (d, x) = (run.inputs().len(), RowReader::open(EXAMPLE, &run.inputs())?.read(usize::MAX)?);
+    let run = dhgp::fit(&Table::read(EXAMPLE, &Format::default(), &Selection::default())?, &options, |_| {})?;
+    let (d, x) = (run.inputs().len(), run.reader(EXAMPLE, &Format::default())?.read(usize::MAX)?);
     let new: Vec<f64> = (0..x.len()).map(|at| x[(at + at % d * d) % x.len()]).collect();
     Predictor::new(&run, 0.95)?.predict(&new)
 }

@@ -15,6 +15,9 @@ pub enum Error {
     /// The sampler could not go on.
     #[error("{0}")]
     Numerical(String),
+    /// The fit was asked to stop.
+    #[error("the fit was stopped")]
+    Stopped,
     /// A file could not be written.
     #[error("cannot write {}: {source}", path.display())]
     #[non_exhaustive]

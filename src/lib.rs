@@ -43,9 +43,9 @@ mod threads;
 
 pub use bench::{Bench, Speed, Timing, bench};
 pub use compute::gpu::{Adapter, adapters};
-pub use data::{RowReader, Table};
+pub use data::{Decimal, Format, RowReader, Selection, Separator, Table};
 pub use error::{Error, Result};
-pub use fit::{Event, Progress, Stage, fit};
+pub use fit::{Event, Progress, Resume, RunFolder, Stage, fit};
 pub use model::Prior;
 pub use options::{Device, Knots, Noise, Options, Scale, Size, Tau};
 pub use posterior::{DepthEvidence, InputSummary, Mixing, Prediction, Predictor, Summary};

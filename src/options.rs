@@ -1,9 +1,15 @@
 //! The choices that a fit takes, and their spellings on the command line.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use crate::data::{Decimal, Separator};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Prior, Span};
 use crate::store::FEWEST_DRAWS;
@@ -16,7 +22,7 @@ const MOST_THREADS: usize = 1024;
 const MOST_ITERATIONS: usize = 10_000_000;
 
 /// A depth or a width.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Size {
     /// Chosen from the data.
@@ -29,7 +35,7 @@ pub enum Size {
 }
 
 /// How many training rows serve as knots. No node gets more knots than there are distinct rows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Knots {
     /// Chosen from the data.
@@ -42,7 +48,7 @@ pub enum Knots {
 }
 
 /// The scale τ of the bandwidths' prior.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Tau {
     /// Chosen from the data.
@@ -55,7 +61,7 @@ pub enum Tau {
 }
 
 /// The noise's standard deviation.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Noise {
     /// Unknown, and sampled.
@@ -66,7 +72,7 @@ pub enum Noise {
 }
 
 /// How the table's numbers reach the model's range of [-1, 1].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Scale {
     /// Each column is mapped there, and results are mapped back.
@@ -77,7 +83,7 @@ pub enum Scale {
 }
 
 /// What runs the passes over the rows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Device {
     /// Whichever is faster in a short trial; never a software adapter.
@@ -90,7 +96,8 @@ pub enum Device {
 }
 
 /// The choices of [`fit`](crate::fit). Start from `Options::default()` and set what you need.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Options {
     /// The number of hidden layers.
@@ -125,8 +132,20 @@ pub struct Options {
     pub draws: Option<usize>,
     /// About how long the fit may take. It is shortened to suit, so its draws then depend on the machine.
     pub max_time: Option<Duration>,
-    /// The seed of every random stream.
+    /// The seed of the chains, and of a [`Simulator`](crate::Simulator).
     pub seed: u64,
+    /// The seed of the search for the model. Runs can be [merged](crate::Run::merge) if they differ in `seed` alone.
+    pub model_seed: u64,
+    /// A run of the same table to take the model from, with all that `auto` chose. The options above `chains` are then
+    /// ignored, and so is `model_seed`.
+    #[serde(skip)]
+    pub like: Option<PathBuf>,
+    /// The time between two checkpoints of a [`RunFolder`](crate::RunFolder). If `None`, 15 seconds, or more where that
+    /// would slow the fit.
+    pub checkpoint_every: Option<Duration>,
+    /// Once this is set, the fit ends after its current iteration, with [`Error::Stopped`].
+    #[serde(skip)]
+    pub stop: Option<Arc<AtomicBool>>,
     /// CPU threads; one for each core if `None`. The draws do not depend on it.
     pub threads: Option<usize>,
     /// The device.
@@ -155,6 +174,10 @@ impl Default for Options {
             draws: None,
             max_time: None,
             seed: 0,
+            model_seed: 1,
+            like: None,
+            checkpoint_every: None,
+            stop: None,
             threads: None,
             device: Device::Auto,
             adapter: None,
@@ -210,6 +233,13 @@ impl Options {
         within("--warmup", self.warmup, 0, MOST_ITERATIONS)?;
         within("--draws", self.draws, FEWEST_DRAWS, MOST_ITERATIONS)?;
         within("--threads", self.threads, 1, MOST_THREADS)
+    }
+
+    /// These choices of how to sample, for another fit's model.
+    pub(crate) fn with_model_of(&self, other: Self) -> Self {
+        let Self { chains, warmup, draws, max_time, seed, checkpoint_every, stop, threads, device, adapter, .. } =
+            self.clone();
+        Self { chains, warmup, draws, max_time, seed, checkpoint_every, stop, threads, device, adapter, ..other }
     }
 
     fn check_oracle(&self) -> Result<()> {
@@ -333,5 +363,7 @@ macro_rules! words {
 }
 
 words!(Prior: "horseshoe" => Horseshoe, "exponential" => Exponential, "oracle" => Oracle);
+words!(Decimal: "point" => Point, "comma" => Comma);
+words!(Separator: "comma" => Comma, "semicolon" => Semicolon, "tab" => Tab, "space" => Space, "pipe" => Pipe);
 words!(Scale: "auto" => Auto, "none" => None);
 words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);

@@ -81,8 +81,8 @@ impl Simulator {
 
     /// At the rows of a CSV file, all of whose columns are inputs. The numbers are taken as they are.
     pub fn read(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        let (inputs, mut reader) = RowReader::every_column(path.as_ref())?;
-        let x = Points::from_rows(&reader.read(usize::MAX)?, inputs.len());
+        let (inputs, values) = RowReader::every_column(path.as_ref())?;
+        let x = Points::from_rows(&values, inputs.len());
         if x.count() == 0 {
             refuse!("{} has no rows", path.as_ref().display());
         }

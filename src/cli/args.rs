@@ -6,16 +6,22 @@ use std::time::Duration;
 use clap::{Args, Parser};
 use dhgp::{Device, Knots, Noise, Options, Prior, Scale, Size, Summary, Tau};
 
+use super::table_args::{Columns, File};
+
 /// Bayesian regression with the Deep Horseshoe Gaussian Process: predictions with intervals, and the inputs that matter.
 #[derive(Parser)]
 #[command(name = "dhgp", version)]
 pub enum Command {
-    /// Sample the posterior for a CSV file, save the run and print its summary
+    /// Sample the posterior for a table, save the run and print its summary
     Fit(Box<Fit>),
-    /// Predict the rows of a CSV file from a saved run
+    /// Predict the rows of a table from a saved run
     Predict(Predict),
     /// Print what a saved run found, and whether it converged
     Summary(Summarise),
+    /// Finish a stopped fit, or extend a finished one
+    Resume(Resume),
+    /// Pool the chains of runs that differ only in --seed
+    Merge(Merge),
     /// Draw a noisy data set, or paths, from the prior
     Simulate(Box<Simulate>),
     /// List the CPU and the graphics adapters
@@ -27,11 +33,8 @@ pub enum Command {
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Fit {
-    /// CSV file with a header and numeric columns
+    /// The table: CSV or other delimited text, gzipped or not, or Parquet; - for standard input
     pub train: PathBuf,
-    /// The response's column [default: the last]
-    #[arg(long, value_name = "COLUMN")]
-    pub target: Option<String>,
     /// Folder to save the run in
     #[arg(long, value_name = "RUN", default_value = "run")]
     pub out: PathBuf,
@@ -39,6 +42,10 @@ pub struct Fit {
     #[arg(long)]
     pub overwrite: bool,
 
+    #[command(flatten)]
+    pub columns: Columns,
+    #[command(flatten)]
+    pub file: File,
     #[command(flatten)]
     model: Model,
     /// Power of the likelihood, above 0 and at most 1
@@ -50,6 +57,12 @@ pub struct Fit {
     /// Map the response's range onto ±R; a smaller R suits a smoother response [default: from 0.1 to 0.8, by the data]
     #[arg(long, value_name = "R", help_heading = "Model")]
     reach: Option<f64>,
+    /// Seed of the search for the model and the knots
+    #[arg(long, value_name = "S", default_value_t = Options::default().model_seed, help_heading = "Model")]
+    model_seed: u64,
+    /// Take the model from a run of the same table, and skip the search
+    #[arg(long, value_name = "RUN", conflicts_with_all = MODEL_FLAGS, help_heading = "Model")]
+    like: Option<PathBuf>,
 
     /// Independent chains [default: 4, or 2 where they are very dear]
     #[arg(long, value_name = "C", help_heading = "Sampling")]
@@ -63,9 +76,12 @@ pub struct Fit {
     /// Shorten the fit to end in about this time, such as 90s, 10m or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Sampling")]
     max_time: Option<Duration>,
-    /// Seed of every random stream
+    /// Seed of the chains
     #[arg(long, value_name = "S", default_value_t = Options::default().seed, help_heading = "Sampling")]
     seed: u64,
+    /// Time between two checkpoints [default: 15s, or more where they are slow]
+    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Sampling")]
+    checkpoint_every: Option<Duration>,
     /// CPU threads [default: one for each core]
     #[arg(long, value_name = "T", help_heading = "Sampling")]
     threads: Option<usize>,
@@ -76,6 +92,22 @@ pub struct Fit {
     #[arg(long, value_name = "NUMBER|NAME", help_heading = "Sampling")]
     adapter: Option<String>,
 }
+
+const MODEL_FLAGS: [&str; 13] = [
+    "depth",
+    "width",
+    "knots",
+    "prior",
+    "tau",
+    "active",
+    "smoothness",
+    "noise",
+    "jitter",
+    "alpha",
+    "scale",
+    "reach",
+    "model_seed",
+];
 
 /// A bare number counts seconds.
 fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -135,8 +167,53 @@ impl Fit {
         (options.chains, options.warmup, options.draws) = (self.chains, self.warmup, self.draws);
         (options.seed, options.threads, options.device) = (self.seed, self.threads, self.device);
         (options.adapter, options.max_time) = (self.adapter.clone(), self.max_time);
+        (options.model_seed, options.like, options.checkpoint_every) =
+            (self.model_seed, self.like.clone(), self.checkpoint_every);
         options
     }
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// A folder that `dhgp fit` wrote to
+    pub run: PathBuf,
+    /// Kept draws of each chain in the end, those so far included [default: as the fit was asked for]
+    #[arg(long, value_name = "N")]
+    draws: Option<usize>,
+    /// End in about this time from now
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    max_time: Option<Duration>,
+    /// The training table, if it has moved or came from standard input
+    #[arg(long, value_name = "FILE")]
+    train: Option<PathBuf>,
+    /// CPU threads [default: one for each core]
+    #[arg(long, value_name = "T")]
+    threads: Option<usize>,
+    /// Go on on another device [default: the fit's]
+    #[arg(long, value_name = "auto|cpu|gpu")]
+    device: Option<Device>,
+}
+
+impl Resume {
+    pub fn settings(&self) -> dhgp::Resume {
+        let mut resume = dhgp::Resume::default();
+        (resume.draws, resume.max_time, resume.train) = (self.draws, self.max_time, self.train.clone());
+        (resume.threads, resume.device) = (self.threads, self.device);
+        resume
+    }
+}
+
+#[derive(Args)]
+pub struct Merge {
+    /// Runs of one model on one table, each with its own --seed
+    #[arg(value_name = "RUN", required = true)]
+    pub runs: Vec<PathBuf>,
+    /// Folder to save the pooled run in
+    #[arg(long, value_name = "RUN")]
+    pub out: PathBuf,
+    /// Replace a run that is already there
+    #[arg(long)]
+    pub overwrite: bool,
 }
 
 #[derive(Args)]
@@ -144,7 +221,7 @@ impl Fit {
 pub struct Predict {
     /// A folder that `dhgp fit` wrote
     pub run: PathBuf,
-    /// CSV file with the run's input columns, in any order; other columns are ignored
+    /// A table with the run's input columns, in any order; other columns are ignored
     pub new: PathBuf,
     /// File to write [default: standard output]
     #[arg(long, value_name = "FILE")]
@@ -152,6 +229,11 @@ pub struct Predict {
     /// Probability that the intervals hold
     #[arg(long, default_value_t = 0.95)]
     pub level: f64,
+    /// Leave a row's results empty if it has a level that no training row had, instead of stopping
+    #[arg(long)]
+    pub allow_unseen: bool,
+    #[command(flatten)]
+    pub file: File,
 }
 
 #[derive(Args)]

@@ -6,13 +6,16 @@ mod output;
 mod predict;
 mod print;
 mod progress;
+mod runs;
 mod simulate;
+mod table_args;
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use dhgp::{Error, Run, Summary, Table};
+use dhgp::{Error, Run, Summary};
 
 use args::Command;
 
@@ -20,6 +23,8 @@ use args::Command;
 enum Failure {
     #[error(transparent)]
     Library(#[from] Error),
+    #[error("stopped; `dhgp resume {}` goes on from here", .0.display())]
+    Stopped(PathBuf),
     #[error("cannot write the output: {0}")]
     Output(#[from] io::Error),
 }
@@ -43,23 +48,26 @@ fn tell(line: &str) {
 
 fn run(command: Command) -> Result<(), Failure> {
     match command {
-        Command::Fit(args) => {
-            let options = args.options();
-            options.check()?;
-            let table = Table::read(&args.train, args.target.as_deref())?;
-            Run::check_destination(&args.out, args.overwrite)?;
-            let mut display = progress::Display::new(args.draws.is_none());
-            let run = dhgp::fit(&table, &options, move |event| display.show(event))?;
-            run.save(&args.out, args.overwrite)?;
-            tell(&format!("saved the run in {}", args.out.display()));
-            summarise(&Summary::new(&run, Summary::ACTIVE_THRESHOLD)?, false)
-        }
+        Command::Fit(args) => runs::fit(&args),
+        Command::Resume(args) => runs::resume(&args),
+        Command::Merge(args) => runs::merge(&args),
         Command::Predict(args) => predict::run(&args),
-        Command::Summary(args) => summarise(&Summary::new(&Run::open(&args.run)?, args.active_threshold)?, args.json),
+        Command::Summary(args) => summarise(&Summary::new(&open(&args.run)?, args.active_threshold)?, args.json),
         Command::Simulate(args) => simulate::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Devices => Ok(print::devices(&mut io::stdout().lock())?),
     }
+}
+
+fn open(folder: &Path) -> Result<Run, Failure> {
+    let run = Run::open(folder)?;
+    if run.is_outdated() {
+        tell(&format!(
+            "warning: a later fit in {} has not finished, so this is the run from before it",
+            folder.display()
+        ));
+    }
+    Ok(run)
 }
 
 fn summarise(summary: &Summary, json: bool) -> Result<(), Failure> {

@@ -15,8 +15,8 @@ pub struct Display {
     bar: ProgressBar,
     /// The fit stops early once it has converged.
     may_end_early: bool,
-    /// When warm-up began; the time before it says nothing about the iterations.
-    began: Instant,
+    /// When the iterations began, and at which fraction; the time before says nothing about them.
+    began: Option<(Instant, f64)>,
     /// When the last line was logged; `None` on a terminal.
     logged: Option<Instant>,
 }
@@ -27,12 +27,7 @@ impl Display {
         let bar = ProgressBar::new(TICKS)
             .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
             .with_finish(ProgressFinish::AndClear);
-        Self {
-            bar,
-            may_end_early,
-            began: Instant::now(),
-            logged: (!std::io::stderr().is_terminal()).then(Instant::now),
-        }
+        Self { bar, may_end_early, began: None, logged: (!std::io::stderr().is_terminal()).then(Instant::now) }
     }
 
     pub fn show(&mut self, event: Event) {
@@ -45,8 +40,8 @@ impl Display {
     }
 
     fn advance(&mut self, progress: Progress) {
-        if progress.fraction == 0.0 {
-            self.began = Instant::now();
+        if progress.stage != Stage::Start {
+            self.began.get_or_insert((Instant::now(), progress.fraction));
         }
         let message = match progress.stage {
             Stage::Warmup => format!("warm-up, iteration {}{}", progress.iteration, self.time_left(progress.fraction)),
@@ -66,8 +61,8 @@ impl Display {
     }
 
     fn time_left(&self, fraction: f64) -> String {
-        let elapsed = self.began.elapsed().as_secs_f64();
-        match Duration::try_from_secs_f64(elapsed * (1.0 - fraction) / fraction) {
+        let (elapsed, first) = self.began.map_or((0.0, 0.0), |(began, first)| (began.elapsed().as_secs_f64(), first));
+        match Duration::try_from_secs_f64(elapsed * (1.0 - fraction) / (fraction - first)) {
             Ok(left) if elapsed > 1.0 && self.may_end_early => {
                 format!("; about {} left, less if it converges", HumanDuration(left))
             }

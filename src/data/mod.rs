@@ -1,11 +1,15 @@
 //! Tables in, and their scaling.
 
+mod origin;
 mod points;
-mod reader;
+mod read;
 mod scaling;
 mod table;
+mod variable;
 
+pub use origin::Origin;
 pub use points::{Line, Points, Rows, TILE, row_key};
-pub use reader::RowReader;
-pub use scaling::{Column, RESPONSE_REACH, Scaling};
+pub use read::{Decimal, Format, RowReader, Selection, Separator};
+pub use scaling::{RESPONSE_REACH, Scaling};
 pub use table::Table;
+pub use variable::{Variable, spans};

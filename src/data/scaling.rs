@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Points, Rows, Table};
+use super::{Points, Rows, Table, Variable, spans};
 
 /// Unless asked otherwise, the response's range maps onto ± this at most, which leaves f room below the clip at ±1.
 pub const RESPONSE_REACH: f64 = 0.8;
@@ -38,8 +38,15 @@ impl Column {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scaling {
+    /// One for each of the model's inputs.
     pub inputs: Vec<Column>,
     pub response: Column,
+    /// The columns that those come from.
+    #[serde(default)]
+    pub variables: Vec<Variable>,
+    /// All the columns of the training file, if there was one.
+    #[serde(default)]
+    pub header: Vec<String>,
 }
 
 impl Scaling {
@@ -54,7 +61,12 @@ impl Scaling {
         let column =
             |(name, &range): (&String, _)| Column { name: name.clone(), centre: 0.0, unit: 1.0, range: Some(range) };
         let response = column((&table.target, &ranges[table.inputs.len()]));
-        Self { inputs: table.inputs.iter().zip(&ranges).map(column).collect(), response }
+        Self {
+            inputs: table.inputs.iter().zip(&ranges).map(column).collect(),
+            response,
+            variables: table.variables.clone(),
+            header: table.header.clone(),
+        }
     }
 
     /// Maps each input's range onto [-1, 1], and the response's onto ± `reach`.
@@ -78,11 +90,24 @@ impl Scaling {
         }
     }
 
-    /// New inputs, listed row after row, on the model's scale.
+    /// The variables' new values, listed row after row, as the model's inputs.
     pub fn points(&self, x: &[f64]) -> Points {
         // Far enough for every kernel to vanish, near enough for squares to stay finite.
         const FARTHEST: f64 = 1e100;
-        let d = self.inputs.len();
-        Points::from_fn(x.len() / d, d, |i, j| self.inputs[j].to_model(x[i * d + j]).clamp(-FARTHEST, FARTHEST))
+        let expanded =
+            x.iter().zip(self.variables.iter().cycle()).flat_map(|(&value, variable)| variable.expand(value));
+        let scaled = expanded
+            .zip(self.inputs.iter().cycle())
+            .map(|(value, column)| column.to_model(value).clamp(-FARTHEST, FARTHEST));
+        Points::from_rows(&scaled.collect::<Vec<_>>(), self.inputs.len())
+    }
+
+    /// For each row of the variables' values, the first that lies far outside its training range.
+    pub fn far_inputs(&self, x: &[f64]) -> Vec<Option<usize>> {
+        let spans = spans(&self.variables);
+        let far = |row: &[f64]| {
+            spans.iter().zip(row).position(|(span, &value)| span.len() == 1 && self.inputs[span.start].is_far(value))
+        };
+        x.chunks(spans.len()).map(far).collect()
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Work is counted, not timed, so that a seed gives the same run on any machine. Only `--max-time` reads a clock.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::model::Shape;
@@ -45,12 +46,17 @@ pub enum Due {
 }
 
 #[derive(Clone, Copy)]
-pub struct Clock {
+pub struct Clock<'a> {
     pub began: Instant,
     pub limit: Option<Duration>,
+    pub stop: Option<&'a AtomicBool>,
 }
 
-impl Clock {
+impl Clock<'_> {
+    pub fn stopped(self) -> bool {
+        self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed))
+    }
+
     pub fn deadline(self, due: Due) -> Option<Instant> {
         self.began.checked_add(self.limit? / 100 * due as u32)
     }

@@ -70,10 +70,15 @@ impl<'a> Meter<'a> {
     }
 
     pub fn begin(&mut self, stage: Stage) {
-        self.progress =
-            Progress { stage, iteration: 0, fraction: if stage == Stage::Importance { 1.0 } else { self.end } };
-        let work = self.stages.iter().find(|(other, _)| *other == stage).map_or(0.0, |(_, work)| *work);
-        self.end = (self.end + self.share(work)).min(1.0);
+        self.take_up(stage, 0, 0.0);
+    }
+
+    /// Begins a stage of which so many iterations and so much work are done.
+    pub fn take_up(&mut self, stage: Stage, iteration: usize, work: f64) {
+        let mut stages = self.stages.iter().map(|&(other, work)| (other == stage, work)).peekable();
+        let before: f64 = std::iter::from_fn(|| stages.next_if(|(own, _)| !own)).map(|(_, work)| work).sum();
+        self.end = self.share(before + stages.next().map_or(0.0, |(_, work)| work)).min(1.0);
+        self.progress = Progress { stage, iteration, fraction: self.share(before + work).min(self.end) };
         (self.observer)(Event::Progress(self.progress));
     }
 

@@ -3,7 +3,7 @@
 use half::f16;
 use rayon::prelude::*;
 
-use crate::data::{Rows, Scaling};
+use crate::data::{Rows, Scaling, spans};
 use crate::error::Result;
 use crate::model::State;
 use crate::posterior::{Importance, Wiring, hold_out, structures};
@@ -29,15 +29,16 @@ pub fn find(
     draws: &[(usize, &State)],
     seed: u64,
 ) -> Result<Findings> {
-    let estimator = Importance::new(&data.x);
+    let spans = spans(&scaling.variables);
+    let estimator = Importance::new(&data.x, &spans);
     let measure = |&(draw, state): &(usize, &State)| {
         let rng = &mut stream(seed, Purpose::Importance, draw);
         let indices = estimator.of(target.model, state, rng)?;
-        let wiring = Wiring::of(target.model, state, &data.x, &indices, rng)?;
+        let wiring = Wiring::of(target.model, state, &data.x, &spans, &indices, rng)?;
         Ok((indices.into_iter().map(narrowed).collect::<Vec<_>>(), wiring))
     };
     let (importance, wirings): (_, Vec<_>) = draws.par_iter().map(measure).collect::<Result<_>>()?;
-    let names: Vec<String> = scaling.inputs.iter().map(|column| column.name.clone()).collect();
+    let names: Vec<String> = scaling.variables.iter().map(|variable| variable.name.clone()).collect();
     let first = data.y.len() - places.len();
     let held_out =
         hold_out(target, data, first..data.y.len(), &draws.iter().map(|&(_, state)| state).collect::<Vec<_>>(), true)?;

@@ -1,10 +1,13 @@
 //! A whole fit: from a table to a run.
 
 mod budget;
+mod checkpoint;
 mod device;
+mod durable;
 mod event;
 mod findings;
 mod plan;
+mod prepare;
 mod sampling;
 mod scout;
 mod search;
@@ -12,26 +15,26 @@ mod shortlist;
 mod tuning;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use rand::seq::SliceRandom;
-
+pub use durable::{Resume, RunFolder};
 pub use event::{Event, Progress, Stage};
 
-use crate::data::{RESPONSE_REACH, Rows, Scaling, Table};
-use crate::error::{Result, refuse};
-use crate::options::{Options, Scale};
+use crate::data::{RESPONSE_REACH, Table};
+use crate::error::Result;
+use crate::options::Options;
 use crate::posterior::{Probes, thinned};
-use crate::random::{Purpose, stream};
-use crate::store::{Record, Run, Stop};
+use crate::store::{Folder, Record, Run, Stop};
 use crate::target::{Pooled, Target};
 use crate::threads;
 use budget::Clock;
+use checkpoint::{Checkpoint, Keeper, Reached};
 use event::Meter;
-use findings::{CHECKED_ROWS, Findings};
+use findings::Findings;
 use plan::Plan;
+use prepare::{Prepared, prepare};
 use sampling::Draws;
-use tuning::{RUNG_WORK, Tuned};
+use tuning::{RUNG_WORK, Warming};
 
 /// Importance and cross-validation use about this many draws, evenly spaced; the second if time is up.
 const MEASURED_DRAWS: (usize, usize) = (400, 100);
@@ -41,108 +44,89 @@ const MEASURED_DRAWS: (usize, usize) = (400, 100);
 /// The same table, options and device give the same draws, unless a time limit shortens the fit.
 pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
     options.check()?;
-    threads::with(options.threads, || run(table, options, device::open, &mut observer))
+    let checkpoint = Checkpoint::new(table, options)?;
+    threads::with(options.threads, || run(table, checkpoint, None, device::open, &mut observer))
 }
 
+/// Takes a fit from its checkpoint to its end. With a `folder` it writes further checkpoints there.
 fn run(
     table: &Table,
-    options: &Options,
+    mut checkpoint: Checkpoint,
+    folder: Option<&Folder>,
     open: device::Opener,
     observer: &mut (dyn FnMut(Event) + Send),
 ) -> Result<Run> {
-    let (clock, seed) = (Clock { began: Instant::now(), limit: options.max_time }, options.seed);
-    let (mut scaling, mut data, places) = prepare(table, options, observer)?;
-    let (mut plan, adapter) = (Plan::new(options, table, &scaling, &data)?, device::adapter(options)?);
-    let choice = search::search(options, &plan, &data, clock, observer)?;
-    plan.adopt(options, &choice)?;
+    let (now, taken) = (Instant::now(), Duration::try_from_secs_f64(checkpoint.seconds).unwrap_or_default());
+    let (reached, mut options) = (std::mem::take(&mut checkpoint.reached), checkpoint.options.clone());
+    let (stop, limit) = (options.stop.clone(), options.max_time);
+    let clock = Clock { began: now.checked_sub(taken).unwrap_or(now), limit, stop: stop.as_deref() };
+    let mut keeper = Keeper::new(checkpoint, clock, folder);
+
+    let Prepared { mut scaling, mut data, places } = prepare(table, &mut options, observer)?;
+    let (mut plan, adapter) = (Plan::new(&options, table, &scaling, &data)?, device::adapter(&options)?);
+    let choice = match keeper.checkpoint.choice.clone() {
+        Some(choice) => choice,
+        None => keeper.save(Reached::default).and_then(|()| search::search(&options, &plan, &data, clock, observer))?,
+    };
+    keeper.checkpoint.length = Some(plan.adopt(&options, &choice, keeper.checkpoint.length)?);
+    keeper.checkpoint.choice = Some(choice.clone());
     let factor = choice.reach / options.reach.unwrap_or(RESPONSE_REACH);
     data.y.iter_mut().for_each(|y| *y *= factor);
     scaling.response.unit /= factor;
 
-    let (data, model) = (Arc::new(data), &choice.model);
-    let (device, mut device_name) = open(options, adapter, &data, &plan, observer)?;
+    let (data, model, card) = (Arc::new(data), &choice.model, adapter.as_ref().map(|adapter| adapter.name.clone()));
+    let (device, device_name) = open(&options, adapter, &data, &plan, observer)?;
+    keeper.follow(&*device, device_name, card);
     let (pooled, mut meter) = (Pooled::new(&model.knots, &data), Meter::new(observer, &*device, stages(&plan)));
     let target = Target { exact: pooled.as_ref(), ..Target::new(model, &*device, plan.rows) };
-    let Tuned { mut mixture, depths, iterations, restarts } =
-        tuning::tune(target, &data, &plan, &choice, clock, &mut meter)?;
-
-    let (sampling_began, probes) = (Instant::now(), Probes::choose(&data.x, seed));
-    let Draws { states, at_probes, stop } = sampling::sample(target, &mut mixture, &plan, &probes, clock, &mut meter)?;
-    let sampling_seconds = sampling_began.elapsed().as_secs_f64();
+    let (mut tuned, mut draws) = match reached {
+        Reached::Sampling(tuned, draws) => (tuned.wake(target)?, draws),
+        Reached::Warmup(warming) => {
+            (tuning::tune(target, warming.wake(target, &data)?, &plan, &mut keeper, &mut meter)?, Draws::default())
+        }
+        Reached::Start => {
+            keeper.save(Reached::default)?;
+            let warming = Warming::new(target, &data, &plan, &choice)?;
+            (tuning::tune(target, warming, &plan, &mut keeper, &mut meter)?, Draws::default())
+        }
+    };
+    let probes = Probes::choose(&data.x, options.model_seed);
+    let stop = sampling::sample(target, &mut tuned, &mut draws, &plan, &probes, &mut keeper, &mut meter)?;
+    let Draws { states, at_probes, seconds } = draws;
 
     meter.begin(Stage::Importance);
     let count = if stop == Stop::Time { MEASURED_DRAWS.1 } else { MEASURED_DRAWS.0 };
     let importance_draws = thinned(states.len(), plan.chains, count);
     let draws: Vec<_> = importance_draws.iter().map(|&draw| (draw, &states[draw])).collect();
     let Findings { importance, structures, validation } =
-        findings::find(target, &data, &scaling, &places, &draws, seed)?;
+        findings::find(target, &data, &scaling, &places, &draws, options.seed)?;
 
-    if device.failure().is_some() {
-        device_name += ", then cpu";
-    }
+    let chains = keeper.encode(Reached::Sampling(tuned.park(target), Draws { seconds, ..Draws::default() }))?;
     let record = Record {
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        seed,
-        device: device_name,
-        flags: plan.flags(options, choice.reach),
+        seed: options.seed,
+        merged_seeds: Vec::new(),
+        fingerprint: Some(keeper.checkpoint.fingerprint),
+        device: keeper.checkpoint.devices.join(", then "),
+        flags: plan.flags(&options, choice.reach),
         rows: plan.rows,
         chains: plan.chains,
-        warmup: iterations,
-        seconds: clock.began.elapsed().as_secs_f64(),
-        sampling_seconds,
-        tallies: mixture.tallies,
+        warmup: tuned.iterations,
+        seconds: keeper.seconds(),
+        sampling_seconds: seconds,
+        tallies: tuned.mixture.tallies,
         scaling,
         model: model.clone(),
         probe_rows: probes.0.rows(probes.0.count()),
         importance_draws,
-        depths,
+        depths: tuned.depths,
         stopped: Some(stop),
-        warmup_cut: choice.hurried || iterations < plan.warmup,
-        restarts,
+        warmup_cut: choice.hurried || tuned.iterations < plan.warmup,
+        restarts: tuned.restarts,
         structures,
         validation: Some(validation),
     };
-    Ok(Run { record, states, probes: at_probes, importance })
-}
-
-/// Scales the rows and shuffles them, so that every prefix is a random subset. Also gives the last rows' places.
-fn prepare(table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) -> Result<(Scaling, Rows, Vec<usize>)> {
-    let identity = Scaling::identity(table);
-    let ranges = identity.clone().onto(options.reach.unwrap_or(RESPONSE_REACH));
-    if ranges.response.unit == 0.0 {
-        refuse!(
-            "the response {:?} is {} in every row, so there is nothing to fit",
-            table.target,
-            ranges.response.centre
-        );
-    }
-    if !(10.0 * ranges.response.unit).is_finite() {
-        refuse!("the response {:?} is too near the largest floating-point number; change its units", table.target);
-    }
-    let scaling = match options.scale {
-        Scale::Auto => ranges,
-        Scale::None => identity,
-    };
-    let mut order: Vec<usize> = (0..table.rows()).collect();
-    order.shuffle(&mut stream(options.seed, Purpose::RowOrder, 0));
-    let data = scaling.rows(table, &order);
-    if options.scale == Scale::None {
-        let reach = |values: &[f64]| values.iter().fold(0.0, |reach: f64, value| reach.max(value.abs()));
-        let inputs = (0..data.x.dim()).map(|j| (&table.inputs[j], reach(&data.x.column(j))));
-        // Noise may carry a response past the clip, but hardly to twice its level.
-        match inputs.chain([(&table.target, reach(&data.y))]).max_by(|a, b| a.1.total_cmp(&b.1)) {
-            Some((name, reach)) if reach > 1e6 => {
-                refuse!(
-                    "column {name:?} reaches {reach:e}, but --scale none is for data near [-1, 1]; use --scale auto"
-                )
-            }
-            Some((name, reach)) if reach > 2.0 => observer(Event::Warning(format!(
-                "column {name:?} reaches {reach}, but the model is for inputs and f within [-1, 1]; try --scale auto"
-            ))),
-            _ => {}
-        }
-    }
-    Ok((scaling, data, order[order.len().saturating_sub(CHECKED_ROWS)..].to_vec()))
+    Ok(Run { record, states, probes: at_probes, importance, chains: Some(chains), outdated: false })
 }
 
 /// The expected work of the stages. The ladder's is a guess.
@@ -188,7 +172,7 @@ mod tests {
             draws: Some(8),
             ..Options::default()
         };
-        let whole = run(&table, &options, open, &mut |_| {}).unwrap();
+        let whole = run(&table, Checkpoint::new(&table, &options).unwrap(), None, open, &mut |_| {}).unwrap();
 
         let mut warnings = Vec::new();
         let mut observer = |event| match event {
@@ -198,7 +182,7 @@ mod tests {
             Event::Warning(warning) => warnings.push(warning),
             _ => {}
         };
-        let broken = run(&table, &options, open, &mut observer).unwrap();
+        let broken = run(&table, Checkpoint::new(&table, &options).unwrap(), None, open, &mut observer).unwrap();
         assert!(matches!(&warnings[..], [warning] if warning.contains("on the CPU")), "{warnings:?}");
         assert_eq!((broken.record.device.as_str(), broken.states.len()), ("GPU, then cpu", 16));
         assert!(broken.states[..6] == whole.states[..6] && broken.states[14..] != broken.states[4..6]);

@@ -1,5 +1,7 @@
 //! The bounds on a fit's model before the search, and its length after it. Refuses what cannot be run.
 
+use serde::{Deserialize, Serialize};
+
 use super::budget::{ITERATION, allowed_work, gradient_work};
 use super::search::Choice;
 use crate::data::{Rows, Scaling, Table};
@@ -29,6 +31,14 @@ const FEWEST_KNOTS: [usize; 2] = [40, 40];
 fn most_knots(rows: usize, depth: usize) -> [usize; 2] {
     let [hidden, last] = if rows <= 30_000 { [96, 192] } else { [64, 128] };
     [hidden, if depth == 0 { 2 * last } else { last }]
+}
+
+/// What the defaults made of a fit's length. A resumed fit keeps it, whatever the rules have become.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Length {
+    pub chains: usize,
+    warmup: usize,
+    spare_work: f64,
 }
 
 pub struct Plan {
@@ -106,7 +116,7 @@ impl Plan {
     }
 
     /// Takes on what the search found, and settles the chains and the warm-up to suit its cost.
-    pub fn adopt(&mut self, options: &Options, choice: &Choice) -> Result<()> {
+    pub fn adopt(&mut self, options: &Options, choice: &Choice, settled: Option<Length>) -> Result<Length> {
         self.shapes = choice.starts.iter().map(|states| states[0].shape.clone()).collect();
         (self.setting.model, self.searched, self.noise_sd) = (choice.model.clone(), choice.rows, choice.noise_sd);
         self.setting.depth = Span { low: self.shapes[0].depth(), high: self.deepest().depth() };
@@ -124,9 +134,14 @@ impl Plan {
         }
         // A longer warm-up than usual takes nothing from the draws.
         self.spare_work = self.allowed_work() - self.work(&self.phases(usual));
-        self.warmup = options.warmup.unwrap_or(usual);
+        let length = settled.unwrap_or(Length {
+            chains: self.chains,
+            warmup: options.warmup.unwrap_or(usual),
+            spare_work: self.spare_work,
+        });
+        Length { chains: self.chains, warmup: self.warmup, spare_work: self.spare_work } = length;
         let draws = self.sampling_work() / self.iteration_work(self.rows) * self.shapes.len() as f64;
-        self.check_memory(&self.shapes, draws as usize)
+        self.check_memory(&self.shapes, draws as usize).map(|()| length)
     }
 
     pub fn phases(&self, iterations: usize) -> Vec<Phase> {
@@ -214,8 +229,8 @@ impl Plan {
             format!(" --jitter {:e}", model.jitter.full)
         };
         format!(
-            "--depth {depth}{width} --knots {knots} --prior {} {scale} --alpha {} --noise {noise}{jitter} --scale {}{reach} --seed {}",
-            model.prior, model.alpha, options.scale, options.seed
+            "--depth {depth}{width} --knots {knots} --prior {} {scale} --alpha {} --noise {noise}{jitter} --scale {}{reach} --model-seed {} --seed {}",
+            model.prior, model.alpha, options.scale, options.model_seed, options.seed
         )
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::budget::{Clock, Due};
 use super::event::{Event, Progress, Stage};
@@ -10,7 +11,7 @@ use super::plan::Plan;
 use super::scout::Scout;
 use super::shortlist::Shortlist;
 use crate::data::{Points, RESPONSE_REACH, Rows};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::linalg::{mean, variance};
 use crate::model::{Jitter, Model, Prior, Shape, State};
 use crate::options::{Knots, Options, Scale, Size};
@@ -36,6 +37,7 @@ const LEAST_REACH: f64 = 0.1;
 const PROOF: (f64, f64) = (2.0, 1.0);
 
 /// What the search settled.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Choice {
     pub model: Model,
     pub reach: f64,
@@ -57,7 +59,7 @@ struct Search<'a> {
     /// Distinct rows.
     pool: Points,
     pilot: Pilot,
-    clock: Clock,
+    clock: Clock<'a>,
     due: Due,
     hurried: bool,
     iterations: usize,
@@ -118,6 +120,9 @@ pub fn search(
         scout.release()?;
         search.climb(scout)?;
     }
+    if clock.stopped() {
+        return Err(Error::Stopped);
+    }
     let bounds = plan.knot_bounds(scouts[scouts.len() - 1].states[0].shape.depth());
     search.reknot(&mut scouts, bounds, rows)?;
     Ok(Choice {
@@ -141,13 +146,15 @@ impl<'a> Search<'a> {
         options: &'a Options,
         plan: &'a Plan,
         data: &'a Rows,
-        clock: Clock,
+        clock: Clock<'a>,
         observer: &'a mut dyn FnMut(Event),
     ) -> Result<Self> {
         let distinct = knots::distinct(&data.x, PIVOTED.1);
         let pool = Points::from_fn(distinct.len(), data.x.dim(), |i, j| data.x.at(distinct[i], j));
         let first = Arc::new(data.prefix(first_rows(&data.y), 1.0));
-        let pilot = Pilot::fit(&plan.setting.model, &first, options.seed, || !clock.past(Due::Shallow))?;
+        let pilot = Pilot::fit(&plan.setting.model, &first, options.model_seed, || {
+            !clock.past(Due::Shallow) && !clock.stopped()
+        })?;
         let (reach, hurried) = (options.reach.unwrap_or(RESPONSE_REACH), clock.past(Due::Shallow));
         Ok(Self { options, plan, data, reach, pool, pilot, clock, due: Due::Search, hurried, iterations: 0, observer })
     }
@@ -158,7 +165,7 @@ impl<'a> Search<'a> {
 
     /// A scout after its spells, and its rows' scores if it has rivals.
     fn scout(&mut self, widest: &Shape) -> Result<(Scout, Vec<f64>)> {
-        let (depth, rows, seed) = (widest.depth(), first_rows(&self.data.y), self.options.seed);
+        let (depth, rows, seed) = (widest.depth(), first_rows(&self.data.y), self.options.model_seed);
         self.due = if depth == 0 && self.plan.shapes.len() > 1 { Due::Shallow } else { Due::Search };
         let ((chains, spells), bounds) = (EFFORT[depth.min(1)], self.bounds(depth));
         let [hidden_knots, last_knots] = [0, 1].map(|kind| KNOTS[usize::from(depth == 0)][kind].min(bounds[kind].most));
@@ -232,7 +239,7 @@ impl<'a> Search<'a> {
     }
 
     fn late(&mut self) -> bool {
-        let late = self.clock.past(self.due);
+        let late = self.clock.past(self.due) || self.clock.stopped();
         self.hurried |= late;
         late
     }

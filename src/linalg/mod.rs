@@ -1,10 +1,12 @@
 //! Dense float64 algebra whose results never depend on the thread count.
 
 pub mod blocked;
+pub mod stored;
 
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
+use serde::{Deserialize, Serialize};
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
@@ -75,8 +77,8 @@ pub fn row_sums(matrix: MatRef<f64>) -> Vec<f64> {
 }
 
 /// L with L Lᵀ = A.
-#[derive(Clone, Debug)]
-pub struct Cholesky(Mat<f64>);
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cholesky(#[serde(with = "stored")] Mat<f64>);
 
 impl Cholesky {
     /// Factors the lower triangle of `matrix` plus `ridge` · I. `None` unless that is positive definite.

@@ -84,7 +84,7 @@ impl Shape {
 }
 
 /// One point of the posterior: log σ, then each node's log A and v, layer after layer.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
     pub shape: Shape,
     pub values: Vec<f64>,

@@ -61,8 +61,11 @@ fn mixing(summary: &Summary) -> Option<String> {
     }
     let (found, wanted) = (mixing.ess_median, Mixing::ESS_MEDIAN);
     let needed = (1.5 * summary.draws as f64 * wanted / found).ceil();
-    (!summary.converged)
-        .then(|| format!("too few effective draws: a median of {found:.0}, against {wanted}. Try --draws {needed}"))
+    (!summary.converged).then(|| {
+        format!(
+            "too few effective draws: a median of {found:.0}, against {wanted}. Try `dhgp resume` with --draws {needed}"
+        )
+    })
 }
 
 fn depths(summary: &Summary) -> Option<String> {

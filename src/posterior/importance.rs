@@ -2,6 +2,8 @@
 //!
 //! Bandwidths cannot tell importance: those of a frozen node are mere draws from the prior.
 
+use std::ops::Range;
+
 use rand::RngExt;
 
 use super::unusable_draw;
@@ -19,13 +21,15 @@ const POPULATION: usize = 8192;
 /// with one input taken from another training row.
 pub struct Importance {
     rows: Points,
+    /// The inputs of each variable.
+    spans: Vec<Range<usize>>,
     /// For each input, the running sum of the probabilities with which the rows give the replacement. Half of the
     /// probability follows the squared distance from the mean, so that every estimate sees a column's rare values.
     cumulative: Vec<Vec<f64>>,
 }
 
 impl Importance {
-    pub fn new(x: &Points) -> Self {
+    pub fn new(x: &Points, spans: &[Range<usize>]) -> Self {
         let rows = x.prefix(x.count().min(POPULATION));
         let column = |j: usize| {
             let values = rows.column(j);
@@ -39,7 +43,7 @@ impl Importance {
             };
             odds.map(accumulate).collect()
         };
-        Self { cumulative: (0..rows.dim()).map(column).collect(), rows }
+        Self { cumulative: (0..rows.dim()).map(column).collect(), rows, spans: spans.to_vec() }
     }
 
     /// A tile of replacements for each input, one from each stratum of its probabilities; and their weights.
@@ -55,7 +59,7 @@ impl Importance {
         (values, weights)
     }
 
-    /// Every input's index under one draw.
+    /// Every variable's index under one draw.
     pub fn of(&self, model: &Model, state: &State, rng: &mut Stream) -> Result<Vec<f64>> {
         let factored = Factored::at_knots(model, state).ok_or_else(unusable_draw)?;
         let (n, d, f) = (self.rows.count(), self.rows.dim(), factored.compose(0, &self.rows));
@@ -80,7 +84,30 @@ impl Importance {
             }
         }
         let total = variance(&f) * (n - 1) as f64 / n as f64 + state.noise_sd().powi(2);
-        Ok(effects.into_iter().map(|effect| effect / ((tiles * TILE) as f64 * total)).collect())
+        let effect = |span: &Range<usize>| match span.len() {
+            1 => effects[span.start] / (tiles * TILE) as f64,
+            _ => self.joint_effect(&factored, &f, span, tiles * TILE, rng),
+        };
+        Ok(self.spans.iter().map(effect).map(|effect| effect / total).collect())
+    }
+
+    /// The effect of a category's indicators, which change together. Every estimate sees its rare levels.
+    fn joint_effect(&self, factored: &Factored, f: &[f64], span: &Range<usize>, pairs: usize, rng: &mut Stream) -> f64 {
+        let (n, levels) = (self.rows.count(), span.len());
+        let donors: Vec<Vec<usize>> =
+            span.clone().map(|j| (0..n).filter(|&i| self.rows.at(i, j) > 0.0).collect()).collect();
+        let picks: Vec<usize> = (0..pairs.next_multiple_of(levels)).map(|_| rng.random_range(0..n)).collect();
+        let donor = |i: usize| donors[i % levels].first().copied().unwrap_or(0);
+        let swapped = Points::from_fn(picks.len(), self.rows.dim(), |i, j| {
+            self.rows.at(if span.contains(&j) { donor(i) } else { picks[i] }, j)
+        });
+        let weight = |i: usize| (levels * donors[i % levels].len()) as f64 / n as f64;
+        let squares = factored
+            .compose(0, &swapped)
+            .into_iter()
+            .enumerate()
+            .map(|(i, g)| 0.5 * weight(i) * (g - f[picks[i]]).powi(2));
+        squares.sum::<f64>() / picks.len() as f64
     }
 }
 
@@ -102,7 +129,8 @@ mod tests {
 
         let f = plain::function(&model, &state, &data.x.rows(n));
         let total = variance(&f) * (n - 1) as f64 / n as f64 + 0.04;
-        let estimates: Vec<_> = (0..200).map(|_| Importance::new(&data.x).of(&model, &state, rng).unwrap()).collect();
+        let estimates: Vec<_> =
+            (0..200).map(|_| Importance::new(&data.x, &[0..1, 1..2, 2..3]).of(&model, &state, rng).unwrap()).collect();
         for j in 0..3 {
             let pairs = Points::from_fn(n * n, 3, |pair, k| data.x.at(if k == j { pair % n } else { pair / n }, k));
             let swapped = plain::function(&model, &state, &pairs.rows(n * n));
@@ -122,7 +150,9 @@ mod tests {
         let model = model(&crate::data::Rows { x: x.clone(), y: Vec::new() }, &shape);
         // f is 0 but for 0.9 in one row, and σ is 0.02: the index is about a half.
         let state = State { shape, values: vec![0.02f64.ln(), 2.0, 0.0, 0.9] };
-        let estimates: Vec<f64> = (0..400).map(|_| Importance::new(&x).of(&model, &state, rng).unwrap()[0]).collect();
+        let estimates: Vec<f64> = (0..400)
+            .map(|_| Importance::new(&x, std::slice::from_ref(&(0..1))).of(&model, &state, rng).unwrap()[0])
+            .collect();
         let spread = 0.81 * 1999.0 / 4e6;
         assert!(estimates.iter().all(|&index| index > 0.2));
         assert!((mean(&estimates) - spread / (spread + 4e-4)).abs() < 4.0 * (variance(&estimates) / 400.0).sqrt());

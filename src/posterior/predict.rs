@@ -76,23 +76,25 @@ impl<'a> Predictor<'a> {
         (HELD / self.draws.len().max(self.run.record.scaling.inputs.len())).min(4096).next_multiple_of(TILE).max(TILE)
     }
 
-    /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`].
+    /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`]. A category's value is
+    /// an index into its [levels](Run::levels), and true and false are 1 and 0.
     pub fn predict(&self, x: &[f64]) -> Result<Vec<Prediction>> {
         let scaling = &self.run.record.scaling;
-        let d = scaling.inputs.len();
+        let d = scaling.variables.len();
         if !x.len().is_multiple_of(d) {
             refuse!("{} values do not make rows of {d} inputs", x.len());
         }
-        if let Some(at) = x.iter().position(|value| !value.is_finite()) {
-            refuse!("row {}, column {:?}: {} is not a finite number", at / d + 1, scaling.inputs[at % d].name, x[at]);
+        if let Some(at) = (0..x.len()).find(|&at| !scaling.variables[at % d].admits(x[at])) {
+            let wanted = if x[at].is_finite() { "the index of a level" } else { "a finite number" };
+            refuse!("row {}, column {:?}: {} is not {wanted}", at / d + 1, scaling.variables[at % d].name, x[at]);
         }
         let mut predictions = Vec::with_capacity(x.len() / d);
         for block in x.chunks(self.block_rows() * d) {
             let points = scaling.points(block);
             let values: Vec<_> = self.draws.par_iter().map(|&draw| self.draw(draw, &points)).collect::<Result<_>>()?;
             let describe =
-                |(row, x): (usize, _)| self.describe(x, values.iter().map(|draw: &Vec<f64>| draw[row]).collect());
-            predictions.par_extend(block.par_chunks(d).enumerate().map(describe));
+                |(row, far): (usize, _)| self.describe(far, values.iter().map(|draw: &Vec<f64>| draw[row]).collect());
+            predictions.par_extend(scaling.far_inputs(block).into_par_iter().enumerate().map(describe));
         }
         Ok(predictions)
     }
@@ -123,7 +125,7 @@ impl<'a> Predictor<'a> {
         open * (self.share + (1.0 - self.share) * open)
     }
 
-    fn describe(&self, x: &[f64], mut values: Vec<f64>) -> Prediction {
+    fn describe(&self, far_input: Option<usize>, mut values: Vec<f64>) -> Prediction {
         let response = &self.run.record.scaling.response;
         let (mean, spread) = (mean(&values), variance(&values));
         let noise = self.noise_sds.iter().map(|sd| sd * sd).sum::<f64>() / values.len() as f64;
@@ -139,7 +141,7 @@ impl<'a> Predictor<'a> {
             y_sd: response.unit * y_sd,
             y_lower: response.to_user(y_lower),
             y_upper: response.to_user(y_upper),
-            far_input: self.run.record.scaling.inputs.iter().zip(x).position(|(column, &x)| column.is_far(x)),
+            far_input,
         }
     }
 }

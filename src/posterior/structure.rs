@@ -4,6 +4,7 @@
 //! row. A node is live if it has a live link to a live node.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rand::RngExt;
 
@@ -17,8 +18,6 @@ use crate::store::{LiveNode, Structure};
 use crate::target::Factored;
 
 const ROWS: usize = 256;
-/// The structures that a run keeps.
-const MOST: usize = 5;
 
 /// One draw's live nodes, in an order that does not depend on their labels.
 pub struct Wiring {
@@ -29,8 +28,15 @@ pub struct Wiring {
 }
 
 impl Wiring {
-    /// `indices` are the inputs' own Sobol indices in this draw.
-    pub fn of(model: &Model, state: &State, x: &Points, indices: &[f64], rng: &mut Stream) -> Result<Self> {
+    /// `indices` are the variables' own Sobol indices in this draw, and `spans` their inputs.
+    pub fn of(
+        model: &Model,
+        state: &State,
+        x: &Points,
+        spans: &[Range<usize>],
+        indices: &[f64],
+        rng: &mut Stream,
+    ) -> Result<Self> {
         let (factored, depth) = (Factored::at_knots(model, state).ok_or_else(unusable_draw)?, state.shape.depth());
         let picks: Vec<usize> = (0..ROWS).map(|_| rng.random_range(0..x.count())).collect();
         let mut flow = vec![Points::from_fn(ROWS, x.dim(), |i, j| x.at(picks[i], j))];
@@ -51,13 +57,16 @@ impl Wiring {
                 return active;
             }
             let (mut inputs, weights) = (flow[layer].clone(), &factored.network.layers[layer].nodes[node].weights);
-            inputs.set_column(j, others(&flow[layer], j));
+            for j in if layer == 0 { spans[j].clone() } else { j..j + 1 } {
+                inputs.set_column(j, others(&flow[layer], j));
+            }
             index(layer, node, factored.nodes[layer][node].kernel.apply(&inputs, weights)) > Summary::ACTIVE_THRESHOLD
         };
         // From f down: each live node with its feeds.
         let (mut layers, mut wanted) = (Vec::new(), vec![0]);
         for layer in (0..=depth).rev() {
-            let feeds = |node: usize| (0..flow[layer].dim()).filter(|&j| live(layer, node, j)).collect::<Vec<_>>();
+            let feeders = if layer == 0 { spans.len() } else { flow[layer].dim() };
+            let feeds = |node: usize| (0..feeders).filter(|&j| live(layer, node, j)).collect::<Vec<_>>();
             let nodes: Vec<_> = wanted.iter().map(|&node| (feeds(node), node)).collect();
             wanted = (0..flow[layer].dim()).filter(|j| nodes.iter().any(|(feeds, _)| feeds.contains(j))).collect();
             layers.insert(0, nodes);
@@ -99,7 +108,7 @@ pub fn structures(wirings: &[Wiring], columns: &[String]) -> Vec<Structure> {
         }
         Structure { probability: alike.len() as f64 / wirings.len() as f64, nodes }
     };
-    groups.into_iter().take(MOST).map(structure).collect()
+    groups.into_iter().take(Structure::MOST).map(structure).collect()
 }
 
 #[cfg(test)]
@@ -124,7 +133,7 @@ mod tests {
                 let whitened = factored.node(&slot).factor.solve(&(0..30).map(goal).collect::<Vec<f64>>());
                 state.values[slot.whitened].copy_from_slice(&whitened);
             }
-            Wiring::of(&model, &state, &data.x, &[1.0; 3], &mut rng(0)).unwrap()
+            Wiring::of(&model, &state, &data.x, &[0..1, 1..2, 2..3], &[1.0; 3], &mut rng(0)).unwrap()
         };
         let wirings = [[0, 1, 2], [2, 1, 0], [1, 2, 0], [2, 2, 1]].map(wiring);
         let found = structures(&wirings, &["a", "b", "c"].map(String::from));

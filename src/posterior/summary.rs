@@ -17,6 +17,9 @@ use crate::store::{Run, Stop, Structure, Validation};
 pub struct InputSummary {
     /// The column's name.
     pub name: String,
+    /// Its levels, if it is a category.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub levels: Vec<String>,
     /// The posterior mean of its total-effect Sobol index, relative to Var f + σ².
     pub importance: f64,
     /// Its central 95% interval.
@@ -100,11 +103,17 @@ impl Summary {
             refuse!("--active-threshold must be at least 0 and below 1, not {threshold}");
         }
         let record = &run.record;
-        let input = |(j, column): (usize, &crate::data::Column)| {
+        let input = |(j, column): (usize, &crate::data::Variable)| {
             let mut indices: Vec<f64> = run.importance.iter().map(|draw| draw[j].to_f64()).collect();
             let active = indices.iter().filter(|&&index| index > threshold).count() as f64 / indices.len() as f64;
             let (importance, importance_interval) = (mean(&indices), interval(&mut indices));
-            InputSummary { name: column.name.clone(), importance, importance_interval, active }
+            InputSummary {
+                name: column.name.clone(),
+                levels: column.levels.clone(),
+                importance,
+                importance_interval,
+                active,
+            }
         };
         let (depth, depth_error) = architecture::depths(run);
         let mut noise: Vec<f64> =
@@ -114,7 +123,7 @@ impl Summary {
         let mut summary = Self {
             rows: record.rows,
             target: record.scaling.response.name.clone(),
-            inputs: record.scaling.inputs.iter().enumerate().map(input).collect(),
+            inputs: record.scaling.variables.iter().enumerate().map(input).collect(),
             structures: record.structures.clone(),
             depth,
             depth_error,

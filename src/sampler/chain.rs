@@ -23,7 +23,7 @@ pub struct Chain {
     /// Only on an anchored walk up the ladder of α.
     pub anchor: Option<Arc<Anchor>>,
     /// log q(v | the rest) of the last node, once a collapsed move has needed it.
-    log_conditional: Option<f64>,
+    pub log_conditional: Option<f64>,
     /// Whether the passes had moved to another device when that was noted.
     after_failure: bool,
     pub rng: Stream,

@@ -1,6 +1,7 @@
 //! A running mean of a chain's curvature, from which warm-up builds its metric.
 
 use faer::Mat;
+use serde::{Deserialize, Serialize};
 
 use super::chain::Chain;
 use super::gauss_newton::gauss_newton;
@@ -30,20 +31,29 @@ const BANDWIDTH_MASS: f64 = 0.7;
 const FROZEN_MASS: f64 = 2.0;
 
 /// A running mean of one chain's curvature, over the frame of its seating. An empty seat adds nothing to it.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Curvature {
     mode: Mode,
     /// The frame's values that the matrix covers, in increasing order.
     dense: Vec<usize>,
     frozen: Vec<usize>,
     /// At the power `alpha`. It is taken to be proportional to the power.
-    sum: Mat<f64>,
+    sum: Sum,
     alpha: f64,
     weight: f64,
     /// Where the moves are guided: the guides, and the sum of the curvatures in their coordinates.
-    guided: Option<(Guides, Mat<f64>)>,
+    guided: Option<(Guides, Sum)>,
     /// The sum of the outer products of the forces along trajectories, less the prior's masses; and their number.
-    felt: (Mat<f64>, f64),
+    felt: (Sum, f64),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Sum(#[serde(with = "crate::linalg::stored")] Mat<f64>);
+
+impl Sum {
+    fn zeros(size: usize) -> Self {
+        Self(Mat::zeros(size, size))
+    }
 }
 
 /// Those of the frame's `values` that a chain has now: their positions in that list, and in the chain's state.
@@ -52,7 +62,7 @@ fn present(values: &[usize], chain: &Chain) -> (Vec<usize>, Vec<usize>) {
     values.iter().enumerate().filter_map(|(row, value)| Some((row, places.binary_search(value).ok()?))).unzip()
 }
 
-fn add_at(sum: &mut Mat<f64>, rows: &[usize], part: &Mat<f64>) {
+fn add_at(Sum(sum): &mut Sum, rows: &[usize], part: &Mat<f64>) {
     for (l, &column) in rows.iter().enumerate() {
         rows.iter().enumerate().for_each(|(k, &row)| sum[(row, column)] += part[(k, l)]);
     }
@@ -79,15 +89,21 @@ impl Curvature {
             }
         }
         dense.sort_unstable();
-        let sum = Mat::zeros(dense.len(), dense.len());
+        let sum = Sum::zeros(dense.len());
         let guided = (guided && state.shape.depth() > 0).then(|| (Guides::new(&state.shape), sum.clone()));
         Self { mode, felt: (sum.clone(), 0.0), sum, dense, frozen, alpha: model.alpha, weight: 0.0, guided }
+    }
+
+    /// Leaves a mean over no values.
+    pub fn clear(&mut self) {
+        (self.dense, self.frozen, self.guided) = Default::default();
+        (self.sum, self.felt) = (Sum::zeros(0), (Sum::zeros(0), 0.0));
     }
 
     /// From now on the metric is for the state's own values.
     pub fn drop_guides(&mut self) {
         if self.guided.take().is_some() {
-            self.felt = (Mat::zeros(self.dense.len(), self.dense.len()), 0.0);
+            self.felt = (Sum::zeros(self.dense.len()), 0.0);
         }
     }
 
@@ -103,13 +119,13 @@ impl Curvature {
         if self.frozen.iter().any(|index| state.values[*index] > AWAKE.ln() && fresh.dense.contains(index)) {
             *self = fresh;
         }
-        self.sum *= faer::Scale(kept);
+        self.sum.0 *= faer::Scale(kept);
         self.weight *= kept;
         let felt = if self.guided.is_some() { kept.max(FELT_KEPT) } else { kept };
-        self.felt = (&self.felt.0 * faer::Scale(felt), self.felt.1 * felt);
+        self.felt = (Sum(&self.felt.0.0 * faer::Scale(felt)), self.felt.1 * felt);
         if let Some((guides, sum)) = &mut self.guided {
             guides.fade(kept);
-            *sum *= faer::Scale(kept);
+            sum.0 *= faer::Scale(kept);
         }
     }
 
@@ -149,9 +165,9 @@ impl Curvature {
     /// The metric for the mean so far. Of the chain it reads only the shape and the seating.
     pub fn metric(&self, target: Target, chain: &Chain) -> Metric {
         let ((rows, dense), masses) = (present(&self.dense, chain), masses(&chain.state.shape));
-        let sum = self.guided.as_ref().map_or(&self.sum, |(_, sum)| sum);
+        let Sum(sum) = self.guided.as_ref().map_or(&self.sum, |(_, sum)| sum);
         // The forces' mean is noisy until there are many more of them than values.
-        let (felt, points) = (&self.felt.0, self.felt.1);
+        let (felt, points) = (&self.felt.0.0, self.felt.1);
         let share = FELT_SHARE * points / (points + 2.0 * self.dense.len() as f64 + 1.0);
         let power = target.model.alpha / self.alpha;
         let scales = [power * (1.0 - share) / self.weight.max(1e-30), power * share / points.max(1e-30)];

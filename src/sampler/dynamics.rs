@@ -1,5 +1,7 @@
 //! One chain's tuning of the Hamiltonian move, in one mode.
 
+use serde::{Deserialize, Serialize};
+
 use super::chain::{Chain, Outcome};
 use super::curvature::Curvature;
 use super::metric::Metric;
@@ -15,7 +17,7 @@ const ACCEPTANCE: [(f64, f64); 2] = [(0.02, 0.4), (0.15, 0.75)];
 /// A force is wild if it is this many times as long as a typical one.
 const WILD: f64 = 8.0;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Dynamics {
     curvature: Curvature,
     /// For the chain's present seating.
@@ -30,6 +32,11 @@ impl Dynamics {
         let curvature = Curvature::new(target.model, chain, mode, guided);
         let (metric, guides) = (curvature.metric(target, chain), curvature.guides(chain));
         Self { curvature, metric, guides, log_step: FIRST_STEP.ln() }
+    }
+
+    /// Drops what only a change of the metric needs.
+    pub fn fix(&mut self) {
+        self.curvature.clear();
     }
 
     /// Goes over to moving the state's own values. The step size has to be tuned again.

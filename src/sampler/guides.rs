@@ -1,6 +1,7 @@
 //! Learns a chain's guides in warm-up, and carries its curvature over to their coordinates.
 
 use faer::{Mat, MatRef, Scale};
+use serde::{Deserialize, Serialize};
 
 use super::chain::Chain;
 use super::gauss_newton::NUDGE;
@@ -20,7 +21,7 @@ const CLIPPED: f64 = 0.15;
 const REACH: f64 = 10.0;
 
 /// Sums over states of quadratic expansions of the log likelihood.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Seat {
     /// In B·W less its mean, and in W.
     sums: [Guide; 2],
@@ -31,7 +32,7 @@ struct Seat {
 }
 
 /// For each seat of the last hidden layer.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Guides(Vec<Seat>);
 
 fn seats(chain: &Chain) -> Vec<usize> {

@@ -1,11 +1,13 @@
 //! The mass matrix of the Hamiltonian move.
 
+use serde::{Deserialize, Serialize};
+
 use crate::linalg::{Cholesky, times};
 
 /// M = C Cᵀ: dense on some of a state's values, diagonal on others. Values in neither set do not move.
 ///
 /// Momenta are kept whitened, so they are standard normal and the kinetic energy is half their squared length.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Metric {
     pub dense: Vec<usize>,
     pub factor: Cholesky,

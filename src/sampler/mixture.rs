@@ -3,16 +3,20 @@
 //! proportion to its probability.
 
 use rand::RngExt;
+use serde::{Deserialize, Serialize};
 
 use super::chain::Chain;
+use super::dynamics::Dynamics;
 use super::ensemble::{Member, Pace, Tally, iterate};
+use super::parked::Parked;
 use crate::error::Result;
 use crate::random::Stream;
 use crate::target::Target;
 
-pub struct Mixture {
+#[derive(Serialize, Deserialize)]
+pub struct Mixture<M = Member> {
     /// By depth and chain.
-    members: Vec<Vec<Member>>,
+    members: Vec<Vec<M>>,
     probabilities: Vec<f64>,
     /// Each reported chain's, which its members add to.
     pub tallies: Vec<Tally>,
@@ -20,9 +24,35 @@ pub struct Mixture {
     picks: Stream,
 }
 
+pub type ParkedMixture = Mixture<Parked>;
+
+impl<M> Mixture<M> {
+    fn with<N>(&self, members: Vec<Vec<N>>) -> Mixture<N> {
+        let (probabilities, tallies) = (self.probabilities.clone(), self.tallies.clone());
+        Mixture { members, probabilities, tallies, lengths: self.lengths.clone(), picks: self.picks.clone() }
+    }
+}
+
+impl ParkedMixture {
+    pub fn wake(mut self, target: Target) -> Result<Mixture> {
+        let members = self.members.drain(..).map(|parked| Parked::wake(parked, target)).collect::<Result<_>>()?;
+        Ok(self.with(members))
+    }
+}
+
 impl Mixture {
     pub fn new(members: Vec<Vec<Member>>, probabilities: Vec<f64>, lengths: Stream, picks: Stream) -> Self {
         Self { tallies: vec![Tally::default(); members[0].len()], members, probabilities, lengths, picks }
+    }
+
+    pub fn park(&self, target: Target) -> ParkedMixture {
+        let park = |member| {
+            let mut parked = Parked::new(member);
+            // Only births and deaths change a metric after warm-up.
+            parked.dynamics.iter_mut().filter(|_| target.model.width.is_none()).for_each(Dynamics::fix);
+            parked
+        };
+        self.with(self.members.iter().map(|members| members.iter().map(park).collect()).collect())
     }
 
     /// The next draw of every reported chain.

@@ -6,6 +6,7 @@
 
 use rand::Rng;
 use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{Model, NOISE, Shape, State};
 
@@ -13,7 +14,7 @@ use crate::model::{Model, NOISE, Shape, State};
 const VACANT: f64 = -40.0;
 
 /// For each hidden layer, which seats are taken.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seating(Vec<Vec<bool>>);
 
 impl Seating {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::chain::{Chain, Outcome};
 use super::dynamics::Dynamics;
 use super::ensemble::{MODES, Member, Pace, Tally, iterate};
 use super::laggards::laggards;
+use super::parked::Parked;
 use super::schedule::Phase;
 use crate::data::Rows;
 use crate::error::Result;
@@ -24,9 +26,10 @@ const CLIP_SHARE: f64 = 0.15;
 const DEAR_JOINT: (usize, f64) = (1000, 0.6);
 
 /// Chains of one depth on their way to being tuned.
-pub struct Warmup {
-    data: Arc<Rows>,
-    members: Vec<Member>,
+#[derive(Serialize, Deserialize)]
+pub struct Warmup<D = Arc<Rows>, M = Member> {
+    data: D,
+    members: Vec<M>,
     guided: bool,
     /// What the members' densities are of.
     aim: Aim,
@@ -51,6 +54,26 @@ fn aim(target: Target) -> Aim {
 fn narrowed<'a>(whole: Target<'a>, lenient: &'a Model, Phase { rows, lenient: is_lenient, .. }: Phase) -> Target<'a> {
     let model = if is_lenient { lenient } else { whole.model };
     Target { model, rows, exact: whole.exact.filter(|_| rows == whole.rows), ..whole }
+}
+
+pub type ParkedWarmup = Warmup<(), Parked>;
+
+impl<D, M> Warmup<D, M> {
+    fn with<E, N>(&self, data: E, members: Vec<N>) -> Warmup<E, N> {
+        let Self { guided, aim, restarts, .. } = *self;
+        let (late_steps, clip_shares, likelihoods) =
+            (self.late_steps.clone(), self.clip_shares.clone(), self.likelihoods.clone());
+        Warmup { data, members, guided, aim, late_steps, clip_shares, likelihoods, restarts }
+    }
+}
+
+impl ParkedWarmup {
+    pub fn wake(mut self, whole: Target, data: &Arc<Rows>) -> Result<Warmup> {
+        let (rows, model) = (self.aim.0, Model { tau: self.aim.1, ..whole.model.clone() });
+        let target = Target { model: &model, rows, exact: whole.exact.filter(|_| rows == whole.rows), ..whole };
+        let members = Parked::wake(std::mem::take(&mut self.members), target)?;
+        Ok(self.with(data.clone(), members))
+    }
 }
 
 impl Warmup {
@@ -96,6 +119,10 @@ impl Warmup {
             self.restart_laggards();
         }
         Ok(())
+    }
+
+    pub fn park(&self) -> ParkedWarmup {
+        self.with((), self.members.iter().map(Parked::new).collect())
     }
 
     pub fn states(&self) -> Vec<State> {

@@ -44,6 +44,11 @@ pub struct Structure {
     pub nodes: Vec<LiveNode>,
 }
 
+impl Structure {
+    /// The structures that a run keeps.
+    pub(crate) const MOST: usize = 5;
+}
+
 /// A node that f depends on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]

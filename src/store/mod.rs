@@ -1,20 +1,26 @@
 //! A finished fit, and the folder that holds it. docs/run-folder.md gives the format.
 
 mod findings;
+mod folder;
+mod merge;
 mod read;
 mod write;
+
+use std::path::Path;
 
 use half::f16;
 use serde::{Deserialize, Serialize};
 
 pub use findings::{LiveNode, Stop, Structure, Validation};
+pub use folder::Folder;
 
-use crate::data::Scaling;
+use crate::data::{Format, RowReader, Scaling};
+use crate::error::Result;
 use crate::model::{Model, Shape, State};
 use crate::sampler::{Tally, Weight};
 
 /// The format that this version writes.
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 
 /// The fewest draws of a chain: R-hat needs two in each half.
 pub const FEWEST_DRAWS: usize = 4;
@@ -24,7 +30,10 @@ const STATES: &str = "states.f64";
 const SHAPES: &str = "shapes.u32";
 const PROBES: &str = "probes.f64";
 const IMPORTANCE: &str = "importance.f16";
-const FILES: [&str; 5] = [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE];
+const CHAINS: &str = "chains.bin";
+const CHECKPOINT: &str = "checkpoint.bin";
+const LOCK: &str = ".lock";
+const FILES: [&str; 7] = [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, CHAINS, CHECKPOINT];
 
 /// The kept draws of a fit, with all that is needed to predict from them.
 #[derive(Clone, Debug)]
@@ -37,6 +46,9 @@ pub struct Run {
     /// Each input's Sobol index, for the states that `record.importance_draws` names. The indices are Monte Carlo
     /// estimates, far noisier than float16.
     pub(crate) importance: Vec<Vec<f16>>,
+    /// The fit's last checkpoint, less its draws.
+    pub(crate) chains: Option<Vec<u8>>,
+    pub(crate) outdated: bool,
 }
 
 /// What a run holds besides its draws.
@@ -45,6 +57,12 @@ pub struct Record {
     /// The version of dhgp that made the run.
     pub version: String,
     pub seed: u64,
+    /// Those of the runs that a merged run came from.
+    #[serde(default)]
+    pub merged_seeds: Vec<u64>,
+    /// Of the training table.
+    #[serde(default)]
+    pub fingerprint: Option<u32>,
     pub device: String,
     pub flags: String,
     pub rows: usize,
@@ -89,6 +107,26 @@ struct Manifest {
 impl Run {
     /// The names of the inputs, in the order that [`Predictor::predict`](crate::Predictor::predict) takes them.
     pub fn inputs(&self) -> Vec<String> {
-        self.record.scaling.inputs.iter().map(|column| column.name.clone()).collect()
+        self.record.scaling.variables.iter().map(|variable| variable.name.clone()).collect()
+    }
+
+    /// The kept draws of each chain.
+    pub fn draws(&self) -> usize {
+        self.states.len() / self.record.chains
+    }
+
+    /// Whether its folder also held an unfinished fit, which is to replace or to extend it.
+    pub fn is_outdated(&self) -> bool {
+        self.outdated
+    }
+
+    /// The levels of the input with this index, if it is a category. Its value in a row is an index into them.
+    pub fn levels(&self, input: usize) -> Option<&[String]> {
+        Some(&self.record.scaling.variables.get(input)?.levels[..]).filter(|levels| !levels.is_empty())
+    }
+
+    /// Opens a file of rows to predict, or standard input if `path` is `-`. Columns that are no inputs may hold anything.
+    pub fn reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
+        RowReader::open(path.as_ref(), format, &self.record.scaling.variables, &self.record.scaling.header)
     }
 }

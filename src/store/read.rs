@@ -5,7 +5,8 @@ use std::path::Path;
 
 use half::f16;
 
-use super::{FEWEST_DRAWS, FORMAT, IMPORTANCE, MANIFEST, Manifest, PROBES, Run, SHAPES, STATES};
+use super::{CHAINS, CHECKPOINT, FEWEST_DRAWS, FORMAT, IMPORTANCE, MANIFEST, Manifest, PROBES, Run, SHAPES, STATES};
+use crate::data::Variable;
 use crate::error::{Error, Result, refuse};
 use crate::model::{Shape, State};
 
@@ -15,11 +16,23 @@ type Checked<T> = std::result::Result<T, String>;
 impl Run {
     /// Opens a folder that this or an earlier version wrote.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let (folder, outdated) = (folder.as_ref(), folder.as_ref().join(CHECKPOINT).exists());
+        match Self::read(folder) {
+            Err(_) if outdated => {
+                refuse!(
+                    "{} holds a fit that has not finished. If it is not running, go on with `dhgp resume {0}`",
+                    folder.display()
+                )
+            }
+            run => Ok(Self { outdated, ..run? }),
+        }
+    }
+
+    fn read(folder: &Path) -> Result<Self> {
         #[derive(serde::Deserialize)]
         struct Versioned {
             format: u32,
         }
-        let folder = folder.as_ref();
         let name = folder.display();
         let damaged = |cause: String| Error::Input(format!("the run folder {name} is damaged: {cause}"));
         let text = fs::read(folder.join(MANIFEST)).map_err(|error| {
@@ -34,7 +47,11 @@ impl Run {
     }
 }
 
-fn assemble(folder: &Path, manifest: Manifest) -> Checked<Run> {
+fn assemble(folder: &Path, mut manifest: Manifest) -> Checked<Run> {
+    let scaling = &mut manifest.record.scaling;
+    if scaling.variables.is_empty() {
+        scaling.variables = scaling.inputs.iter().map(|column| Variable::numeric(&column.name)).collect();
+    }
     check(&manifest)?;
     let (record, d) = (&manifest.record, manifest.record.scaling.inputs.len());
     let (draws, probes) = (manifest.draws.saturating_mul(record.chains), record.probe_rows.len() / d);
@@ -44,7 +61,9 @@ fn assemble(folder: &Path, manifest: Manifest) -> Checked<Run> {
     let total = shapes.iter().fold(0, |total: usize, shape| total.saturating_add(shape.parameters()));
     let values = numbers(folder, &manifest, STATES, total, f64::from_le_bytes)?;
     let at_probes = numbers(folder, &manifest, PROBES, draws * probes, f64::from_le_bytes)?;
-    let importance = numbers(folder, &manifest, IMPORTANCE, record.importance_draws.len() * d, f16::from_le_bytes)?;
+    let variables = record.scaling.variables.len();
+    let importance =
+        numbers(folder, &manifest, IMPORTANCE, record.importance_draws.len() * variables, f16::from_le_bytes)?;
     if !(values.iter().chain(&at_probes).all(|value| value.is_finite()) && importance.iter().all(|x| x.is_finite())) {
         return Err("a draw is not a finite number".into());
     }
@@ -54,7 +73,9 @@ fn assemble(folder: &Path, manifest: Manifest) -> Checked<Run> {
     Ok(Run {
         states: shapes.into_iter().map(state).collect(),
         probes: at_probes.chunks(probes).map(<[f64]>::to_vec).collect(),
-        importance: importance.chunks(d).map(<[f16]>::to_vec).collect(),
+        importance: importance.chunks(variables).map(<[f16]>::to_vec).collect(),
+        chains: manifest.checksums.contains_key(CHAINS).then(|| file(folder, &manifest, CHAINS)).transpose()?,
+        outdated: false,
         record: manifest.record,
     })
 }
@@ -69,6 +90,7 @@ fn check(manifest: &Manifest) -> Checked<()> {
     };
     let parts = [
         ("scaling", d > 0 && record.scaling.response.unit > 0.0),
+        ("variables", record.scaling.variables.iter().map(Variable::width).sum::<usize>() == d),
         ("chains", record.chains > 0 && record.tallies.len() == record.chains),
         ("draws", manifest.draws >= FEWEST_DRAWS),
         ("model", record.model.jitter.floor > 0.0 && knots * d == record.model.knots.len()),
@@ -83,6 +105,14 @@ fn check(manifest: &Manifest) -> Checked<()> {
     }
 }
 
+fn file(folder: &Path, manifest: &Manifest, name: &str) -> Checked<Vec<u8>> {
+    let bytes = fs::read(folder.join(name)).map_err(|error| format!("cannot read {name}: {error}"))?;
+    if manifest.checksums.get(name) != Some(&crc32fast::hash(&bytes)) {
+        return Err(format!("{name} does not match its checksum"));
+    }
+    Ok(bytes)
+}
+
 /// The `count` numbers of a binary file.
 fn numbers<T, const SIZE: usize>(
     folder: &Path,
@@ -91,12 +121,9 @@ fn numbers<T, const SIZE: usize>(
     count: usize,
     decode: fn([u8; SIZE]) -> T,
 ) -> Checked<Vec<T>> {
-    let bytes = fs::read(folder.join(name)).map_err(|error| format!("cannot read {name}: {error}"))?;
+    let bytes = file(folder, manifest, name)?;
     if bytes.len() != count.saturating_mul(SIZE) {
         return Err(format!("{name} has {} bytes instead of {}", bytes.len(), count.saturating_mul(SIZE)));
-    }
-    if manifest.checksums.get(name) != Some(&crc32fast::hash(&bytes)) {
-        return Err(format!("{name} does not match its checksum"));
     }
     Ok(bytes.as_chunks().0.iter().copied().map(decode).collect())
 }

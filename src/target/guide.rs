@@ -7,13 +7,15 @@
 //! a good one makes z nearly independent of the bandwidths.
 
 use faer::Mat;
+use serde::{Deserialize, Serialize};
 
 use crate::linalg::{Cholesky, add_scaled, by_columns, product, times};
 
 /// The stand-in log likelihood hᵀg − ½ gᵀΛg.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Guide {
     /// Λ
+    #[serde(with = "crate::linalg::stored")]
     pub precision: Mat<f64>,
     /// h
     pub pull: Vec<f64>,

@@ -13,6 +13,7 @@ mod tests;
 use std::sync::Mutex;
 
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 pub use conditional::Conditional;
 pub use exact::Pooled;
@@ -29,7 +30,7 @@ use crate::model::{Model, NOISE, State};
 const MANY_KNOTS: usize = 512;
 
 /// How a move treats the last node's v.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
     /// Integrated out as if that node had no clip, and drawn afresh with every proposal.
     Collapsed,

@@ -5,25 +5,20 @@ use crate::sandbox::{QUICK, Sandbox};
 #[test]
 fn a_bad_table_names_the_cause_and_the_place() {
     let sandbox = Sandbox::new();
-    let cases: [(&[u8], &[&str]); 18] = [
+    let cases: [(&[u8], &[&str]); 13] = [
         (b"", &["train.csv is empty"]),
         (b"a,y\n", &["train.csv", "at least 2 rows"]),
         (b"a,y\n1,2\n3,x\n", &["train.csv, line 3", "\"y\"", "\"x\""]),
         (b"a,y\r\n1,2\r\n\r\n3,x\r\n4,5", &["line 4"]),
         (b"a,y\n\n\n1,2\n3,x", &["line 5"]),
         (b"a,y\n1,2\n,4\n", &["line 3", "\"a\"", "missing"]),
-        (b"a,y\n1,2\nNaN,4\n", &["line 3", "finite"]),
+        (b"a,y\n1,2\nNaN,4\n", &["line 3", "missing", "--drop-missing"]),
         (b"a,y\n1,2\n1e999,4\n", &["line 3", "finite"]),
-        (b"a,y\n1,2\n\"1,5\",4\n", &["line 3", "1,5"]),
+        (b"a,y\n1.5,2.5\n\"1,5\",4\n", &["line 3", "1,5"]),
         (b"a,y\n1,2\n3,4,5\n", &["line 3", "3 fields"]),
-        (b"1,2\n3,4\n5,6\n", &["line 1", "name the columns"]),
-        (b"a;y\n1;2\n3;4\n", &["commas"]),
-        (b"a,y\r1,2\r3,4\r", &["carriage return"]),
-        (b"\xff\xfea\0,\0y\0\n\0", &["UTF-8"]),
         (b"a,a,y\n1,2,3\n4,5,6\n", &["more than one", "\"a\""]),
         (b"y,a,y\n1,2,3\n4,5,6\n", &["more than one", "\"y\""]),
-        (b",a,y\n0,2,3\n1,5,6\n", &["column 1 has no name"]),
-        (b"a,y\n1,2\n3,2\n", &["\"y\"", "every row"]),
+        (b"a,,y\n0,2,3\n1,5,6\n", &["column 2 has no name"]),
     ];
     for (text, words) in cases {
         sandbox.write("train.csv", text);

@@ -1,13 +1,16 @@
 //! Tests of the real program, through its command line.
 
 mod architecture;
+mod awkward;
 mod bench;
 mod defaults;
 mod devices;
 mod exact;
 mod fit;
 mod input;
+mod merge;
 mod predict;
+mod resume;
 mod run_folder;
 mod sandbox;
 mod simulate;

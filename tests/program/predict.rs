@@ -80,14 +80,14 @@ fn no_row_is_dropped_in_silence() {
     let sandbox = Sandbox::new();
     sandbox.write("train.csv", "400,y\n0,1\n1,2\n2,4\n");
     sandbox.ok(&format!("fit train.csv {QUICK}"));
-    for (text, words) in [
-        ("400\n1\n\n2\n", ["line 3", "missing"]),
-        ("400\r\n1\r\n\"\"\r\n2\r\n", ["line 3", "missing"]),
-        ("400,note\n0,fine\n1,\"open\n2,lost\n", ["line 3", "quote"]),
-    ] {
+    for text in ["400\n1\n\n2\n", "400\r\n1\r\n\"\"\r\n2\r\n", "400,note\n1,a\nNA,b\n2,c\n"] {
         sandbox.write("new.csv", text);
-        sandbox.refuses("predict run new.csv", &words);
+        let output = sandbox.ok("predict run new.csv");
+        assert_eq!(output.stdout.lines().map(|line| line == ",,,,,,").collect::<Vec<_>>(), [false, false, true, false]);
+        assert!(output.stderr.contains("1 of 3 rows") && output.stderr.contains("line 3"), "{}", output.stderr);
     }
+    sandbox.write("new.csv", "400,note\n0,fine\n1,\"open\n2,lost\n");
+    sandbox.refuses("predict run new.csv", &["line 3", "quote"]);
     sandbox.write("new.csv", "400\n1\n2\n\n");
     assert_eq!(sandbox.predict("run new.csv").len(), 2);
 }

@@ -3,6 +3,10 @@
 use std::fs;
 use std::path::Path;
 
+use dhgp::{Predictor, Run, Summary};
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::Value;
 
 use crate::sandbox::{QUICK, Sandbox, rows};
@@ -64,7 +68,7 @@ fn an_unwritable_destination_is_found_before_sampling() {
 #[test]
 fn damage_to_any_file_is_reported() {
     let sandbox = Sandbox::with_run();
-    for name in ["run.json", "states.f64", "shapes.u32", "probes.f64", "importance.f16"] {
+    for name in ["run.json", "states.f64", "shapes.u32", "probes.f64", "importance.f16", "chains.bin"] {
         let path = format!("run/{name}");
         let whole = sandbox.read(&path);
         for damaged in [&whole[..whole.len() / 2], &[&[!whole[0]], &whole[1..]].concat()] {
@@ -94,4 +98,74 @@ fn a_manifest_that_does_not_fit_together_or_is_newer_is_reported() {
         sandbox.write("run/run.json", manifest.to_string());
         sandbox.refuses("summary run", &[word]);
     }
+}
+
+fn leaves(value: &Value, pointer: &str) -> Vec<String> {
+    match value {
+        Value::Object(fields) => fields
+            .iter()
+            .flat_map(|(key, value)| leaves(value, &format!("{pointer}/{key}")))
+            .chain([pointer.into()])
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .take(2)
+            .enumerate()
+            .flat_map(|(index, value)| leaves(value, &format!("{pointer}/{index}")))
+            .chain([pointer.into()])
+            .collect(),
+        _ => vec![pointer.into()],
+    }
+}
+
+#[test]
+fn no_value_in_the_manifest_causes_a_panic() {
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", "a,c,y\n1,u,1\n2,v,3\n3,w,2\n4,u,5\n5,v,4\n6,w,4\n");
+    for (seed, out) in [(0, "run"), (1, "other")] {
+        sandbox.ok(&format!("fit train.csv {QUICK} --depth 0..1 --width 1..2 --seed {seed} --out {out}"));
+    }
+    let (whole, other): (Value, _) =
+        (serde_json::from_slice(&sandbox.read("run/run.json")).unwrap(), Run::open(sandbox.path("other")).unwrap());
+    let (pointers, mut rng, mut opened) = (leaves(&whole, ""), Xoshiro256PlusPlus::seed_from_u64(0), 0);
+    let values = serde_json::json!([
+        0,
+        1,
+        2,
+        3,
+        -1,
+        65535,
+        u64::MAX,
+        1e308,
+        -1e308,
+        1e-320,
+        0.5,
+        null,
+        true,
+        "",
+        "oracle",
+        [],
+        [0],
+        [1, 1],
+        {}
+    ]);
+    for _ in 0..6000 {
+        let (mut manifest, mut edits) = (whole.clone(), Vec::new());
+        for _ in 0..rng.random_range(1..3) {
+            let (pointer, value) =
+                (pointers.choose(&mut rng).unwrap(), values.as_array().unwrap().choose(&mut rng).unwrap());
+            manifest.pointer_mut(pointer).into_iter().for_each(|old| *old = value.clone());
+            edits.push((pointer, value));
+        }
+        sandbox.write("run/run.json", manifest.to_string());
+        let use_all = || {
+            let run = Run::open(sandbox.path("run")).ok()?;
+            drop(Summary::new(&run, 0.005));
+            drop(Predictor::new(&run, 0.9).and_then(|predictor| predictor.predict(&[2.0, 1.0])));
+            drop(Run::merge(&[("run", &run), ("other", &other)]).and_then(|merged| Summary::new(&merged, 0.005)));
+            Some(())
+        };
+        opened += std::panic::catch_unwind(use_all).unwrap_or_else(|_| panic!("{edits:?}")).iter().count();
+    }
+    assert!(opened > 500, "{opened}");
 }

@@ -1,0 +1,67 @@
+//! The commands that write a run: `fit`, `resume` and `merge`.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use dhgp::{Error, Run, RunFolder, Summary, Table};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+use super::args::{Fit, Merge, Resume};
+use super::progress::Display;
+use super::{Failure, open, summarise, tell};
+
+pub fn fit(args: &Fit) -> Result<(), Failure> {
+    let mut options = args.options();
+    options.check()?;
+    let folder = RunFolder::create(&args.out, args.overwrite)?;
+    let table = Table::read(&args.train, &args.file.format(), &args.columns.selection())?;
+    table.notes().iter().for_each(|note| tell(&format!("note: {note}")));
+    options.stop = Some(stop_flag()?);
+    let mut display = Display::new(args.draws.is_none());
+    conclude(folder.fit(&table, &options, move |event| display.show(event)), &args.out)
+}
+
+pub fn resume(args: &Resume) -> Result<(), Failure> {
+    let (folder, mut resume) = (RunFolder::open(&args.run)?, args.settings());
+    resume.stop = Some(stop_flag()?);
+    let mut display = Display::new(resume.draws.is_none());
+    conclude(folder.resume(resume, move |event| display.show(event)), &args.run)
+}
+
+pub fn merge(args: &Merge) -> Result<(), Failure> {
+    let mut runs = Vec::new();
+    for path in &args.runs {
+        super::output::check_apart("--out", Some(&args.out), Some(path), "one of the runs to merge")?;
+        runs.push((path.display().to_string(), open(path)?));
+    }
+    let merged = Run::merge(&runs.iter().map(|(name, run)| (name.as_str(), run)).collect::<Vec<_>>())?;
+    for (name, run) in runs.iter().filter(|(_, run)| run.draws() > merged.draws()) {
+        tell(&format!(
+            "note: only {} of the {} draws of {name} are pooled; `dhgp resume --draws {1}` lengthens the shorter runs",
+            merged.draws(),
+            run.draws()
+        ));
+    }
+    conclude(merged.save(&args.out, args.overwrite).map(|()| merged), &args.out)
+}
+
+/// Ctrl-C, or a scheduler's SIGTERM, sets it. A second one ends the process, which leaves the last checkpoint.
+fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_shutdown(signal, 1, stop.clone())?;
+        flag::register(signal, stop.clone())?;
+    }
+    Ok(stop)
+}
+
+fn conclude(run: dhgp::Result<Run>, folder: &Path) -> Result<(), Failure> {
+    let run = run.map_err(|error| match error {
+        Error::Stopped => Failure::Stopped(folder.to_owned()),
+        other => other.into(),
+    })?;
+    tell(&format!("the run is in {}", folder.display()));
+    summarise(&Summary::new(&run, Summary::ACTIVE_THRESHOLD)?, false)
+}

@@ -1,0 +1,88 @@
+//! The flags that say how to read a table.
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use dhgp::{Decimal, Format, Selection, Separator};
+
+#[derive(Args)]
+pub struct Columns {
+    /// The response's column [default: the last]
+    #[arg(long, value_name = "COLUMN", help_heading = "Columns")]
+    target: Option<String>,
+    /// The input columns, separated by commas [default: all others]
+    #[arg(long, value_name = "COLUMNS", value_parser = names, help_heading = "Columns")]
+    inputs: Vec<Names>,
+    /// Columns to leave out
+    #[arg(long, value_name = "COLUMNS", value_parser = names, help_heading = "Columns")]
+    ignore: Vec<Names>,
+    /// Columns that are categories, though they hold numbers, dates or many levels
+    #[arg(long, value_name = "COLUMNS", value_parser = names, help_heading = "Columns")]
+    categorical: Vec<Names>,
+    /// Leave out the rows that lack a value, instead of stopping
+    #[arg(long, help_heading = "Columns")]
+    drop_missing: bool,
+}
+
+#[derive(Args)]
+pub struct File {
+    /// What stands between the fields [default: found from the file]
+    #[arg(long, value_name = "comma|semicolon|tab|space|pipe", value_parser = separator, help_heading = "File")]
+    separator: Option<Separator>,
+    /// The decimal mark [default: found from the file]
+    #[arg(long, value_name = "point|comma", help_heading = "File")]
+    decimal: Option<Decimal>,
+    /// Whether the table's first line names the columns [default: found from the file]
+    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true, help_heading = "File")]
+    header: Option<bool>,
+    /// Lines above the table [default: found from the file]
+    #[arg(long, value_name = "LINES", help_heading = "File")]
+    skip: Option<usize>,
+    /// The text's encoding [default: UTF-8, Windows-1252, or UTF-16 with a byte-order mark]
+    #[arg(long, value_name = "NAME", help_heading = "File")]
+    encoding: Option<String>,
+    /// What marks a missing value besides an empty cell, separated by commas [default: NA, NaN, null and the like]
+    #[arg(long, value_name = "WORDS", value_parser = names, allow_hyphen_values = true, help_heading = "File")]
+    na: Option<Names>,
+}
+
+#[derive(Clone)]
+struct Names(Vec<String>);
+
+/// A line of CSV, so that a name in quotes may hold a comma.
+fn names(text: &str) -> Result<Names, csv::Error> {
+    let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(text.as_bytes());
+    Ok(Names(reader.headers()?.iter().map(str::to_owned).collect()))
+}
+
+/// The character itself will do too.
+fn separator(text: &str) -> dhgp::Result<Separator> {
+    match text {
+        "," => Ok(Separator::Comma),
+        ";" => Ok(Separator::Semicolon),
+        "\t" | "\\t" => Ok(Separator::Tab),
+        " " => Ok(Separator::Space),
+        "|" => Ok(Separator::Pipe),
+        word => word.parse(),
+    }
+}
+
+impl Columns {
+    pub fn selection(&self) -> Selection {
+        let all = |lists: &[Names]| lists.iter().flat_map(|list| list.0.clone()).collect();
+        let mut selection = Selection::default();
+        (selection.target, selection.drop_missing) = (self.target.clone(), self.drop_missing);
+        (selection.inputs, selection.ignore, selection.categorical) =
+            (all(&self.inputs), all(&self.ignore), all(&self.categorical));
+        selection
+    }
+}
+
+impl File {
+    pub fn format(&self) -> Format {
+        let mut format = Format::default();
+        (format.separator, format.decimal, format.header) = (self.separator, self.decimal, self.header);
+        (format.skip, format.encoding, format.missing) =
+            (self.skip, self.encoding.clone(), self.na.clone().map(|words| words.0));
+        format
+    }
+}

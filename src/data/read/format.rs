@@ -1,0 +1,74 @@
+//! What a user may say about a file, where the file does not say it itself.
+
+use serde::{Deserialize, Serialize};
+
+/// How a file is written. Whatever is `None` is found out from the file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Format {
+    /// What stands between the fields.
+    pub separator: Option<Separator>,
+    /// What stands before the decimals. The other mark may group the thousands.
+    pub decimal: Option<Decimal>,
+    /// Whether the table's first line names the columns.
+    pub header: Option<bool>,
+    /// The number of lines above the table.
+    pub skip: Option<usize>,
+    /// The text's encoding, such as `shift_jis`. UTF-8, Windows-1252 and UTF-16 with a byte-order mark need none.
+    pub encoding: Option<String>,
+    /// The words for a missing value, in place of the usual ones. An empty cell is always missing.
+    pub missing: Option<Vec<String>>,
+}
+
+/// Which columns and rows of a file make the training table.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// The response; the last column if `None`.
+    pub target: Option<String>,
+    /// The inputs; all other columns if empty.
+    pub inputs: Vec<String>,
+    /// Columns to leave out.
+    pub ignore: Vec<String>,
+    /// Columns that are categories, whatever they hold.
+    pub categorical: Vec<String>,
+    /// Leave out the rows that lack a value, which are otherwise an error.
+    pub drop_missing: bool,
+}
+
+/// What stands between the fields of a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Separator {
+    /// A tab.
+    Tab,
+    /// `;`
+    Semicolon,
+    /// `|`
+    Pipe,
+    /// `,`
+    Comma,
+    /// Any run of spaces and tabs.
+    Space,
+}
+
+impl Separator {
+    /// Those that are rarer within a field come first.
+    pub(super) const ALL: [Self; 5] = [Self::Tab, Self::Semicolon, Self::Pipe, Self::Comma, Self::Space];
+
+    pub(super) fn byte(self) -> u8 {
+        b"\t;|, "[self as usize]
+    }
+}
+
+/// The decimal mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Decimal {
+    /// As in 1,234.5
+    Point,
+    /// As in 1.234,5
+    Comma,
+}

@@ -1,0 +1,60 @@
+//! The records of a Parquet file, spelt as text so that one set of rules gives them their meaning.
+
+use std::fs::File;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use parquet::errors::ParquetError;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::Field;
+use parquet::record::reader::RowIter;
+
+use super::source::unreadable;
+use super::text::Record;
+use crate::error::Result;
+
+pub struct Parquet {
+    rows: RowIter<'static>,
+    count: u64,
+}
+
+/// The decoder panics on some kinds of damage.
+fn guarded<T>(name: &str, read: impl FnOnce() -> std::result::Result<T, ParquetError>) -> Result<T> {
+    let damaged = |_| Err(ParquetError::General("the file is damaged, or holds a type that is not supported".into()));
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(damaged).map_err(unreadable(name))
+}
+
+impl Parquet {
+    /// With the columns' names.
+    pub fn open(file: File, name: &str) -> Result<(Self, Vec<String>)> {
+        guarded(name, || {
+            let reader = SerializedFileReader::new(file)?;
+            let fields = reader.metadata().file_metadata().schema().get_fields();
+            let names = fields.iter().map(|field| field.name().trim().to_owned()).collect();
+            Ok((Self { rows: reader.into_iter(), count: 0 }, names))
+        })
+    }
+
+    pub fn next(&mut self, record: &mut Record, name: &str) -> Result<bool> {
+        guarded(name, || {
+            let Some(row) = self.rows.next().transpose()? else { return Ok(false) };
+            let mut text = Vec::new();
+            record.fields.clear();
+            for (_, field) in row.get_column_iter() {
+                text.clear();
+                match field {
+                    Field::Null => {}
+                    Field::Str(string) => text.extend(string.as_bytes()),
+                    Field::Bytes(bytes) => text.extend(bytes.data()),
+                    Field::Double(value) => write!(text, "{value}")?,
+                    Field::Float(value) => write!(text, "{value}")?,
+                    other => write!(text, "{other}")?,
+                }
+                record.fields.push_field(&text);
+            }
+            self.count += 1;
+            record.line = self.count;
+            Ok(true)
+        })
+    }
+}

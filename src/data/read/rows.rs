@@ -1,0 +1,144 @@
+//! Streams the rows to predict.
+
+use std::path::Path;
+
+use super::sheet::Sheet;
+use super::values::Values;
+use super::{Format, cell, listed, shortened};
+use crate::data::Variable;
+use crate::error::{Result, refuse};
+
+/// Reads a run's inputs from a file, a block of rows at a time. [`Run::reader`](crate::Run::reader) opens one.
+pub struct RowReader {
+    sheet: Sheet,
+    parser: Values,
+    /// With their places in the file.
+    inputs: Vec<(Variable, usize)>,
+    unseen_is_missing: bool,
+    /// Where the first value was missing.
+    first_gap: Option<String>,
+    /// The rows that lack a value, and all rows.
+    counts: (usize, usize),
+}
+
+impl std::fmt::Debug for RowReader {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("RowReader").field("file", &self.sheet.name).finish_non_exhaustive()
+    }
+}
+
+impl RowReader {
+    /// `header` is the training file's, for a file that has none.
+    pub(crate) fn open(path: &Path, format: &Format, inputs: &[Variable], header: &[String]) -> Result<Self> {
+        let names: Vec<String> = inputs.iter().map(|input| input.name.clone()).collect();
+        let mut sheet = Sheet::open(path, format, &names)?;
+        if !sheet.has_header {
+            let Some(order) = [&names[..], header].into_iter().find(|order| order.len() == sheet.header.len()) else {
+                refuse!(
+                    "{} has no header, and {} columns. It needs names, or the run's {} inputs in their order: {}",
+                    sheet.name,
+                    sheet.header.len(),
+                    names.len(),
+                    listed(&names)
+                );
+            };
+            sheet.header = order.to_vec();
+            sheet.notes.push(format!("its columns are taken to be {}", listed(order)));
+        }
+        Self::new(sheet, format, inputs.to_vec())
+    }
+
+    /// The names of all of a file's columns, and their numbers, row after row.
+    pub(crate) fn every_column(path: &Path) -> Result<(Vec<String>, Vec<f64>)> {
+        let sheet = Sheet::open(path, &Format::default(), &[])?;
+        if let Some(column) = sheet.header.iter().position(String::is_empty) {
+            refuse!("{}: column {} has no name; name it or remove it", sheet.name, column + 1);
+        }
+        let inputs = sheet.header.iter().map(|name| Variable::numeric(name)).collect();
+        let mut reader = Self::new(sheet, &Format::default(), inputs)?;
+        let values = reader.read(usize::MAX)?;
+        match reader.first_gap {
+            Some(place) => refuse!("{place}: the value is missing"),
+            None => Ok((reader.sheet.header, values)),
+        }
+    }
+
+    fn new(sheet: Sheet, format: &Format, inputs: Vec<Variable>) -> Result<Self> {
+        let places = sheet.find(&inputs.iter().map(|input| input.name.clone()).collect::<Vec<_>>(), "")?;
+        let inputs: Vec<_> = inputs.into_iter().zip(places).collect();
+        let numeric: Vec<usize> =
+            inputs.iter().filter(|(input, _)| input.levels.is_empty()).map(|&(_, place)| place).collect();
+        let parser = Values::new(&sheet, &numeric, format);
+        Ok(Self { sheet, parser, inputs, unseen_is_missing: false, first_gap: None, counts: (0, 0) })
+    }
+
+    /// Takes a level that no training row had as a missing value, instead of as an error.
+    pub fn allow_unseen(&mut self) {
+        self.unseen_is_missing = true;
+    }
+
+    /// The next `rows` rows at most, as [`Predictor::predict`](crate::Predictor::predict) takes them, but with NaN for
+    /// a missing value. Empty at the end of the file.
+    pub fn read(&mut self, rows: usize) -> Result<Vec<f64>> {
+        let mut values = Vec::new();
+        for _ in 0..rows {
+            if !self.sheet.advance()? {
+                break;
+            }
+            let mut whole = true;
+            for input in 0..self.inputs.len() {
+                let value = self.value(input)?;
+                if value.is_none() {
+                    self.first_gap.get_or_insert_with(|| self.sheet.cell(self.inputs[input].1));
+                    whole = false;
+                }
+                values.push(value.unwrap_or(f64::NAN));
+            }
+            self.counts = (self.counts.0 + usize::from(!whole), self.counts.1 + 1);
+        }
+        Ok(values)
+    }
+
+    fn value(&mut self, input: usize) -> Result<Option<f64>> {
+        let (Variable { levels, boolean, .. }, place) = &self.inputs[input];
+        if levels.is_empty() && !boolean {
+            return self.parser.number(&self.sheet, *place, ". Correct it, or pass --na if it marks a missing value");
+        }
+        let text = cell::text(self.sheet.field(*place));
+        let number = |text: &str| cell::readings(text).into_iter().flatten().next().map(|number| number.value);
+        let level = if *boolean {
+            cell::boolean(&text)
+                .map(usize::from)
+                .or_else(|| [0.0, 1.0].iter().position(|&truth| number(&text) == Some(truth)))
+        } else {
+            // A program may write the code 3 as 3.0.
+            let same_code =
+                || number(&text).and_then(|code| levels.iter().position(|level| number(level) == Some(code)));
+            levels.binary_search_by(|level| level.as_str().cmp(&text)).ok().or_else(same_code)
+        };
+        let (cell, shown) = (|| self.sheet.cell(*place), || shortened(&text));
+        match level {
+            Some(level) => Ok(Some(level as f64)),
+            None if self.parser.is_missing(&text, *boolean) => Ok(None),
+            None if *boolean => refuse!("{}: {:?} is neither true nor false", cell(), shown()),
+            None if self.unseen_is_missing => Ok(None),
+            None => refuse!(
+                "{}: no training row has the level {:?}, only {}. Pass --allow-unseen to leave such rows' results empty",
+                cell(),
+                shown(),
+                listed(levels)
+            ),
+        }
+    }
+
+    /// What was made of the file so far, for its user to check.
+    pub fn notes(&self) -> Vec<String> {
+        let (Sheet { name, notes, blanks, .. }, (gaps, rows)) = (&self.sheet, self.counts);
+        let blanks = (*blanks > 0).then(|| format!("{name}: {blanks} rows hold only separators, and are skipped"));
+        let gaps = self
+            .first_gap
+            .as_ref()
+            .map(|place| format!("{gaps} of {rows} rows lack a value and have empty results; the first is in {place}"));
+        notes.iter().map(|note| format!("{name}: {note}")).chain(blanks).chain(gaps).collect()
+    }
+}

@@ -1,0 +1,237 @@
+//! Whole files: every spelling of a table gives the same numbers, or a message that says why not.
+
+use std::io::Write;
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+
+use super::*;
+use crate::data::{Table, Variable};
+use crate::error::Result;
+use crate::testing::rng;
+
+const CLEAN: &str = "größe,b,y\n1,0.5,2\n2,-3,1.25\n4,1500,7\n";
+const VALUES: [f64; 9] = [1.0, 0.5, 2.0, 2.0, -3.0, 1.25, 4.0, 1500.0, 7.0];
+const PARQUET: &[u8] = include_bytes!("../../../tests/fixtures/tables/pandas.parquet");
+
+fn file(bytes: &[u8]) -> tempfile::NamedTempFile {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(bytes).unwrap();
+    file
+}
+
+fn read_with(bytes: impl AsRef<[u8]>, set: impl FnOnce(&mut Format, &mut Selection)) -> Result<Table> {
+    let (mut format, mut selection) = Default::default();
+    set(&mut format, &mut selection);
+    Table::read(file(bytes.as_ref()).path(), &format, &selection)
+}
+
+fn read(bytes: impl AsRef<[u8]>) -> Result<Table> {
+    read_with(bytes, |_, _| {})
+}
+
+fn rows(bytes: impl AsRef<[u8]>, inputs: &[Variable]) -> Result<Vec<f64>> {
+    RowReader::open(file(bytes.as_ref()).path(), &Format::default(), inputs, &["größe", "b", "y"].map(String::from))?
+        .read(usize::MAX)
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(bytes).unwrap();
+    packer.finish().unwrap()
+}
+
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &[&str]) {
+    let message = result.unwrap_err().to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{words:?} not in {message}");
+}
+
+fn spellings() -> Vec<Vec<u8>> {
+    let german = CLEAN.replace(',', ";").replace('.', ",");
+    let texts = [
+        CLEAN.to_owned(),
+        german.replace("1500", "1.500,00"),
+        german.replace(';', "\t"),
+        german.replace(';', " "),
+        CLEAN.replace(',', " | "),
+        CLEAN.replace(',', ",\t"),
+        CLEAN.replace(',', "  \t "),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', ",\r\n\r\n,,,\r\n"),
+        format!("sep=;\n{german}"),
+        format!("Trial 7, second half;;\n;;\n{german}"),
+        format!("Trial, by day, 2024\n\n{CLEAN}"),
+        format!("# made by a script\n# {}", CLEAN.replace(',', " ")),
+        "\u{feff}\"größe\", \"b\" ,\"y\"\n1, .5,\"2\"\n+2,−3.0,1.25\n4,\"1,500\",7E0".to_owned(),
+        "größe,b,y\n1,\"0,5\",2\n2,-3,\"1,25\"\n4,1500,7\n".to_owned(),
+        ",größe,b,y\n0,1,0.5,2\n1,2,-3,1.25\n2,4,1500,7\n".to_owned(),
+        "\"größe\" \"b\" \"y\"\n\"row 1\" 1 0.5 2\n\"row 2\" 2 -3 1.25\n\"row 3\" 4 1500 7\n".to_owned(),
+        "größe,b,y\n$1,50%,2\n$2,(300%),1.25\n$4,150000%,7\n".to_owned(),
+    ];
+    let wide = |bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{german}").encode_utf16().flat_map(bytes).collect();
+    let others = [
+        wide(u16::to_le_bytes),
+        wide(u16::to_be_bytes),
+        encoding_rs::WINDOWS_1252.encode(CLEAN).0.into(),
+        gzip(CLEAN.as_bytes()),
+    ];
+    texts.map(String::into_bytes).into_iter().chain(others).collect()
+}
+
+#[test]
+fn every_spelling_gives_the_clean_table_to_fit_and_to_predict() {
+    for bytes in spellings() {
+        let text = String::from_utf8_lossy(&bytes);
+        let table = read(&bytes).unwrap_or_else(|error| panic!("{text:?}: {error}"));
+        assert!(table.inputs == ["größe", "b"] && table.target == "y" && table.values == VALUES, "{text:?}: {table:?}");
+        assert_eq!(rows(&bytes, &table.variables).unwrap(), [1.0, 0.5, 2.0, -3.0, 4.0, 1500.0], "{text:?}");
+    }
+}
+
+#[test]
+fn parquet_gives_what_its_text_gives() {
+    let expected = read(
+        "n,x,small,price,kind,on,y\n1,0.1,0.1,1.50,b,true,2\n2,1e-300,2.5,-2.25,a,false,1\n4,1.234,3,10,b,true,7\n",
+    )
+    .unwrap();
+    for bytes in [PARQUET.to_vec(), gzip(PARQUET)] {
+        assert_refused(read(&bytes), &["row 1", "\"day\"", "date"]);
+        assert_refused(
+            read_with(&bytes, |_, chosen| chosen.ignore = vec!["day".into()]),
+            &["row 2", "\"gap\"", "missing"],
+        );
+        let table = read_with(&bytes, |_, chosen| chosen.ignore = vec!["day".into(), "gap".into()]).unwrap();
+        assert_eq!((&table.variables, &table.values), (&expected.variables, &expected.values));
+    }
+}
+
+#[test]
+fn a_table_without_a_header_keeps_its_first_row_and_says_so() {
+    let body = CLEAN.split_once('\n').unwrap().1;
+    let table = read(body).unwrap();
+    assert!(table.values == VALUES && table.target == "column3" && table.notes()[0].contains("--header"), "{table:?}");
+    let inputs = ["b", "größe"].map(Variable::numeric);
+    assert_eq!(rows(body, &inputs).unwrap()[..2], [0.5, 1.0]);
+    assert_eq!(rows("5,6\n", &inputs).unwrap(), [5.0, 6.0]);
+    assert_refused(rows("5,6,7,8\n", &inputs), &["no header", "4 columns"]);
+    assert_eq!(read(format!("0,1,2\n{body}")).unwrap().inputs, ["0", "1"]);
+    assert_eq!(rows("b\n1,5\n2,5\n", &inputs[..1]).unwrap(), [1.5, 2.5]);
+}
+
+#[test]
+fn what_is_ambiguous_names_the_flag_that_settles_it() {
+    type Flag = fn(&mut Format, &mut Selection);
+    let late = format!("a\ty\n{}1,234\t2\n", "1\t2\n".repeat(1500));
+    let misprint = format!("a\ty\n1,5\t2\n{}", "1.234\t2\n".repeat(20));
+    assert_refused(read(misprint), &["line 3", "--decimal"]);
+    let cases: [(&str, &[&str], Flag, f64); 9] = [
+        ("a;y\n1;2\n1.234;3\n", &["line 3", "--decimal"], |format, _| format.decimal = Some(Decimal::Comma), 1234.0),
+        (&late, &["line 1502", "--decimal"], |format, _| format.decimal = Some(Decimal::Comma), 1.234),
+        ("400,410,420\n0.5,1,2\n0.1,3,4\n", &["line 1", "--header"], |format, _| format.header = Some(true), 0.1),
+        ("Trial,seven\na,y\n1,2\n3,4\n", &["lines 1 and 2", "--skip 1"], |format, _| format.skip = Some(1), 3.0),
+        ("Trial\n1,2\n3,4\n", &["line 1", "--header"], |format, _| format.header = Some(false), 3.0),
+        ("a,y\n1,2\n2,2\n3+,4\n", &["line 4", "--categorical"], |_, chosen| chosen.categorical = vec!["a".into()], 0.0),
+        ("a,y\nEU,1\nEU,2\nNA,4\n", &["line 4", "--na"], |format, _| format.missing = Some(Vec::new()), 1.0),
+        ("a,y\n1,1\n5,2\n?,4\n", &["line 4", "--drop-missing"], |_, chosen| chosen.drop_missing = true, 5.0),
+        (
+            "a\0,\0y\0\n\01\0,\02\0\n\03\0,\04\0",
+            &["--encoding"],
+            |format, _| format.encoding = Some("utf-16le".into()),
+            3.0,
+        ),
+    ];
+    for (text, words, flag, last) in cases {
+        assert_refused(read(text), words);
+        let table = read_with(text, flag).unwrap();
+        assert_eq!(table.row(table.rows() - 1)[0], last, "{words:?}");
+    }
+}
+
+#[test]
+fn a_bad_cell_is_named_wherever_it_stands_and_retypes_nothing() {
+    for (row, bad) in
+        [0, 1, 700, 1999].into_iter().flat_map(|row| ["1.2.3", "abc", "2,5", "7%", "inf"].map(|bad| (row, bad)))
+    {
+        let mut lines = vec!["0.5\t1".to_owned(); 2000];
+        lines[row] = format!("{bad}\t1");
+        // The first cell sets the unit, so the second is the one that differs.
+        let line = if (row, bad) == (0, "7%") { 4 } else { row + 3 };
+        assert_refused(
+            read(format!("Title\r\na\ty\r\n{}", lines.join("\r\n"))),
+            &[&format!("line {line}, column \"a\"")],
+        );
+    }
+}
+
+#[test]
+fn words_become_categories_and_truths_but_identifiers_and_dates_do_not() {
+    let table = read(
+        "c,s,on,y\nred,M,Yes,1\nblue,F,no,2\nNone,F,NO,3\nred,M,no,4\nred,M,yes,5\nblue,F,no,true\n"
+            .replace("true", "6"),
+    )
+    .unwrap();
+    assert_eq!(
+        (&table.variables[0].levels, &table.inputs),
+        (&["None", "blue", "red"].map(String::from).into(), &["c", "c", "c", "s", "on"].map(String::from).into())
+    );
+    assert_eq!([table.row(0), table.row(2)], [[0.0, 0.0, 1.0, 1.0, 1.0, 1.0], [1.0, 0.0, 0.0, 0.0, 0.0, 3.0]]);
+    assert_eq!(rows("on,s,c\nTRUE,F,blue\n0,M,None\n", &table.variables).unwrap(), [1.0, 0.0, 1.0, 0.0, 1.0, 0.0]);
+    assert_refused(rows("on,s,c\nTRUE,F,green\n", &table.variables), &["line 2", "\"green\"", "None, blue, red"]);
+
+    let column = |rows: usize, cell: &dyn Fn(usize) -> String| {
+        read((0..rows).fold("a,y\n".to_owned(), |text, row| text + &format!("{},{row}\n", cell(row))))
+    };
+    assert_refused(column(9, &|row| format!("P{row}")), &["\"a\"", "identifier", "--ignore"]);
+    assert_refused(column(900, &|row| format!("P{}", row / 9)), &["\"a\"", "identifier"]);
+    assert_refused(column(90, &|row| format!("2024-01-0{}", 1 + row % 3)), &["line 2", "date"]);
+    assert_refused(read("a,y\n1,low\n2,high\n"), &["line 2", "--target"]);
+}
+
+#[test]
+fn rows_that_are_left_out_are_counted_and_take_their_levels_with_them() {
+    let text = "id,c,a,y\n1,u,1,1\n2,w,,2\n3,v,-999.0,3\n4,v,2,4\n5,u,3,5\n";
+    let table = read_with(text, |format, chosen| {
+        (format.missing, chosen.drop_missing, chosen.inputs) =
+            (Some(vec!["-999".into()]), true, vec!["a".into(), "c".into()]);
+    });
+    let table = table.unwrap();
+    assert!(table.variables[0].levels == ["u", "v"] && table.notes()[0].contains("2 of 5 rows"), "{table:?}");
+    assert_eq!([0, 1, 2].map(|row| table.place(row)), [0, 3, 4]);
+}
+
+#[test]
+fn the_limits_and_other_kinds_of_file_get_a_clear_refusal() {
+    assert_refused(read(gzip(&vec![b'1'; 33 << 20])), &["longer than the limit"]);
+    assert_refused(read((0..100_001).map(|j| format!("x{j},")).collect::<String>()), &["columns, and the limit"]);
+    assert_refused(read(b"PK\x03\x04rest"), &["workbook"]);
+    let packed = gzip(CLEAN.as_bytes());
+    assert_refused(read(&packed[..packed.len() - 4]), &["cannot read"]);
+}
+
+#[test]
+fn no_damage_to_a_file_causes_a_panic_or_a_value_that_is_not_finite() {
+    let (mut rng, mut files, mut read_well) = (rng(0), spellings(), 0);
+    files.extend([PARQUET.to_vec(), b"c,on,y\nred,yes,1\nblue,no,2\nred,no,3\nred,no,\n".to_vec()]);
+    let inputs = ["größe", "b"].map(Variable::numeric);
+    for _ in 0..20_000 {
+        let mut bytes = files.choose(&mut rng).unwrap().clone();
+        for _ in 0..rng.random_range(1..4) {
+            let (at, byte) =
+                (rng.random_range(0..=bytes.len()), *b",;\t \n\r\"#.-e09%()\0\xff\xe2".choose(&mut rng).unwrap());
+            let end = bytes.len().min(at + [0, 1, 1, 8, 200].choose(&mut rng).unwrap());
+            bytes.splice(at..end, rng.random_bool(0.7).then_some(byte));
+        }
+        let table = read_with(&bytes, |format, chosen| {
+            (format.skip, format.header) =
+                (rng.random_bool(0.1).then(|| rng.random_range(0..6)), rng.random_bool(0.1).then(|| rng.random()));
+            chosen.drop_missing = rng.random();
+        });
+        if let Ok(table) = table {
+            assert!(table.values.iter().all(|value| value.is_finite()));
+            read_well += 1;
+        }
+        assert!(rows(&bytes, &inputs).unwrap_or_default().iter().all(|value| !value.is_infinite()));
+    }
+    assert!(read_well > 1000, "{read_well}");
+}

@@ -1,0 +1,248 @@
+//! Reads a training table: chooses its columns, and gives each a type.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use super::sheet::Sheet;
+use super::values::Values;
+use super::{Format, Selection, cell, listed, shortened};
+use crate::data::table::MOST_ROWS;
+use crate::data::{Table, Variable};
+use crate::error::{Error, Result, refuse};
+use crate::memory;
+
+/// The most levels of a text column that is a category unasked, and of one that `--categorical` names.
+const MOST_LEVELS: (usize, usize) = (50, 1000);
+/// The memory is checked whenever so many more values have been read.
+const CHECK_EVERY: usize = 1 << 24;
+/// The names, or their last words, of columns that count the rows.
+const COUNTERS: [&str; 7] = ["id", "index", "idx", "row", "rownames", "no", "#"];
+
+struct Column {
+    place: usize,
+    /// Named by `--categorical`.
+    forced: bool,
+    /// `None` for numbers. Otherwise each text has a code, in the order of their first rows.
+    codes: Option<HashMap<String, usize>>,
+    missing: usize,
+}
+
+pub fn read_table(path: &Path, format: &Format, selection: &Selection) -> Result<Table> {
+    let named: Vec<String> = selection.target.iter().chain(&selection.inputs).cloned().collect();
+    // A lone name could also be a word of the title.
+    let mut sheet = Sheet::open(path, format, if named.len() > 1 { &named } else { &[] })?;
+    let (places, forced) = (choose(&mut sheet, selection)?, sheet.find(&selection.categorical, "--categorical: ")?);
+    if forced.contains(&places[places.len() - 1]) {
+        refuse!("--categorical names the response, which must be a number");
+    }
+    let mut columns: Vec<Column> =
+        places.iter().map(|&place| Column::new(&sheet, place, forced.contains(&place), format)).collect();
+    let numeric: Vec<usize> =
+        columns.iter().filter(|column| column.codes.is_none()).map(|column| column.place).collect();
+    let mut parser = Values::new(&sheet, &numeric, format);
+
+    let (mut values, mut dropped, mut rows, mut first_gap) = (Vec::new(), Vec::new(), 0, None);
+    while sheet.advance()? {
+        let start = values.len();
+        for (index, column) in columns.iter_mut().enumerate() {
+            match column.value(&sheet, &mut parser, index + 1 == places.len())? {
+                Some(value) => values.push(value),
+                None if selection.drop_missing => column.missing += 1,
+                None => refuse!(
+                    "{}: the value is missing{}. Pass --drop-missing to leave out such rows, or --ignore to leave out the column",
+                    sheet.cell(column.place),
+                    Some(cell::text(sheet.field(column.place)))
+                        .filter(|text| !text.is_empty())
+                        .map_or(String::new(), |text| format!(" ({text:?}; --na sets the words for that)"))
+                ),
+            }
+        }
+        if values.len() < start + columns.len() {
+            values.truncate(start);
+            dropped.push(rows);
+            first_gap = first_gap.or(Some(sheet.record.line));
+        }
+        rows += 1;
+        if rows > MOST_ROWS {
+            refuse!("{} has more rows than the limit of {MOST_ROWS}", sheet.name);
+        }
+        if values.len() / CHECK_EVERY > start / CHECK_EVERY {
+            memory::check(&sheet.name, 2.0 * values.len() as f64, "use fewer rows, or fewer --inputs")?;
+        }
+    }
+    if let Some((line, worst)) = first_gap.zip(columns.iter().max_by_key(|column| column.missing)) {
+        let (count, name) = (dropped.len(), &sheet.header[worst.place]);
+        let note = format!(
+            "{count} of {rows} rows lack a value and are left out, {} of them in column {name:?}",
+            worst.missing
+        );
+        if rows < count + 2 {
+            refuse!("{}: {note}; a fit needs at least 2 rows", sheet.place_of(line));
+        }
+        sheet.notes.push(note);
+    }
+    let mut variables = Vec::new();
+    for (index, column) in columns.into_iter().enumerate() {
+        let cells = values.iter_mut().skip(index).step_by(places.len()).collect();
+        variables.push(column.finish(&mut sheet, cells, index + 1 == places.len())?);
+    }
+    let target = variables.pop().map(|variable| variable.name).unwrap_or_default();
+    let table =
+        Table::of(variables, target, values).map_err(|error| Error::Input(format!("{}: {error}", sheet.name)))?;
+    let notes = sheet.notes.iter().map(|note| format!("{}: {note}", sheet.name)).collect();
+    Ok(Table { header: sheet.header, dropped, notes, ..table })
+}
+
+/// The places of the inputs, and then of the response.
+fn choose(sheet: &mut Sheet, selection: &Selection) -> Result<Vec<usize>> {
+    let mut places = sheet.find(&selection.inputs, "--inputs: ")?;
+    let target = sheet.find(selection.target.as_slice(), "--target: ")?.pop();
+    if let Some(name) = selection.ignore.iter().find(|name| !sheet.header.contains(name)) {
+        refuse!("--ignore: {} has no column {name:?}; its columns are {}", sheet.name, listed(&sheet.header));
+    }
+    if let Some(name) =
+        selection.ignore.iter().find(|&name| selection.inputs.contains(name) || selection.target.as_ref() == Some(name))
+    {
+        refuse!("--ignore names {name:?}, which is also chosen");
+    }
+    let (all, mut usable) = (places.is_empty(), Vec::new());
+    for (place, name) in sheet.header.iter().enumerate().filter(|(_, name)| !selection.ignore.contains(name)) {
+        let labels = (place == 0 && ["", "...1"].contains(&name.as_str()))
+            || name == "Unnamed: 0"
+            || name.starts_with("__index_level_");
+        match name.as_str() {
+            _ if (name.is_empty() || !sheet.has_header)
+                && !sheet.ahead.is_empty()
+                && sheet.sample(place).all(|text| text.is_empty()) => {}
+            _ if labels && all && target != Some(place) => {
+                sheet.notes.push(format!("column {} holds row names, and is left out", place + 1))
+            }
+            "" if all => {
+                refuse!("{}: column {} has no name; name it, remove it, or choose --inputs", sheet.name, place + 1)
+            }
+            _ => usable.push(place),
+        }
+    }
+    let target = target.or(usable.last().copied());
+    if all {
+        places = usable.into_iter().filter(|&place| Some(place) != target).collect();
+    }
+    let Some(target) = target.filter(|_| !places.is_empty()) else {
+        refuse!(
+            "{} needs an input column and a response column; its columns are {}. If they are not split right, pass --separator",
+            sheet.name,
+            listed(&sheet.header)
+        );
+    };
+    if places.contains(&target) {
+        refuse!("--inputs names {:?}, which is the response; choose another --target", sheet.header[target]);
+    }
+    places.sort_unstable();
+    places.dedup();
+    places.push(target);
+    sheet.find(&places.iter().map(|&place| sheet.header[place].clone()).collect::<Vec<_>>(), "")
+}
+
+impl Column {
+    /// Numbers, unless most of the first cells are words.
+    fn new(sheet: &Sheet, place: usize, forced: bool, format: &Format) -> Self {
+        let present = sheet.sample(place).filter(|text| !cell::is_missing(text, true, format.missing.as_deref()));
+        let lead: isize = present.map(|text| if cell::readings(&text) == [None; 2] { 1 } else { -1 }).sum();
+        Self { place, forced, codes: (forced || lead > 0).then(HashMap::new), missing: 0 }
+    }
+
+    fn value(&mut self, sheet: &Sheet, parser: &mut Values, response: bool) -> Result<Option<f64>> {
+        let Some(codes) = &mut self.codes else {
+            let hint =
+                ". Correct it; or pass --na if it marks a missing value, or --categorical if the column is a category";
+            return parser.number(
+                sheet,
+                self.place,
+                if response { ". Correct it, or pass --na if it marks a missing value" } else { hint },
+            );
+        };
+        let text = cell::text(sheet.field(self.place));
+        if let Some(&code) = codes.get(&*text) {
+            return Ok(Some(code as f64));
+        }
+        if parser.is_missing(&text, false) {
+            return Ok(None);
+        }
+        let (cell, shown) = (sheet.cell(self.place), shortened(&text));
+        let remedy = "Leave it out with --ignore, or pass --categorical if it is a category";
+        match self.forced {
+            _ if response && cell::boolean(&text).is_none() => {
+                refuse!("{cell}: {shown:?} is not a number, which a response must be; --target chooses the column")
+            }
+            true if codes.len() == MOST_LEVELS.1 => {
+                refuse!("{cell}: a category may have {} levels at most", MOST_LEVELS.1)
+            }
+            true => {}
+            false if cell::readings(&text) != [None; 2] => {
+                refuse!("{cell}: {shown:?} is a number among words. Correct the column. {remedy}")
+            }
+            false if cell::is_date(&text) => refuse!(
+                "{cell}: {shown:?} looks like a date or a time, which counts only as a number, such as of days. {remedy}"
+            ),
+            false if text.starts_with(|c: char| c.is_ascii_digit()) && codes.len() >= MOST_LEVELS.0 => {
+                refuse!(
+                    "{cell}: {shown:?} is not a number, and the column has too many values for a category. {remedy}"
+                )
+            }
+            false if codes.len() == MOST_LEVELS.0 => {
+                refuse!(
+                    "{cell}: with more than {} different texts, the column looks like an identifier. {remedy}",
+                    MOST_LEVELS.0
+                )
+            }
+            false => {}
+        }
+        codes.insert(text.into_owned(), codes.len());
+        Ok(Some(codes.len() as f64 - 1.0))
+    }
+
+    /// Gives the `cells` their final values, which do not depend on the order of the rows.
+    fn finish(self, sheet: &mut Sheet, cells: Vec<&mut f64>, response: bool) -> Result<Variable> {
+        let name = &sheet.header[self.place];
+        let mut variable = Variable::numeric(name);
+        let Some(codes) = self.codes else {
+            let last_word = name.rsplit([' ', '_', '.']).next().unwrap_or_default().to_lowercase();
+            if !response && COUNTERS.contains(&last_word.as_str()) && cells.iter().all(|value| value.fract() == 0.0) {
+                sheet.notes.push(format!("column {name:?} is taken as a number; if it is an identifier, --ignore it"));
+            }
+            return Ok(variable);
+        };
+        // A level may have occurred only in rows that were left out.
+        let used: HashSet<usize> = cells.iter().map(|code| **code as usize).collect();
+        let mut levels: Vec<(&String, usize)> =
+            codes.iter().map(|(text, &code)| (text, code)).filter(|(_, code)| used.contains(code)).collect();
+        levels.sort();
+        let truths: Option<Vec<bool>> = levels.iter().map(|(text, _)| cell::boolean(text)).collect();
+        // Two letters that both mean false, such as F and N, stand for something else.
+        let spellings: HashSet<String> = levels.iter().map(|(text, _)| text.to_lowercase()).collect();
+        let truths = truths.filter(|truths| {
+            response || (!self.forced && spellings.len() == truths.iter().collect::<HashSet<_>>().len())
+        });
+        let mut finals = vec![0.0; codes.len()];
+        for (index, &(_, code)) in levels.iter().enumerate() {
+            finals[code] = truths.as_ref().map_or(index, |truths| truths[index].into()) as f64;
+        }
+        variable.boolean = truths.is_some();
+        if !variable.boolean {
+            variable.levels = levels.into_iter().map(|(text, _)| text.clone()).collect();
+            let (count, shown) = (variable.levels.len(), listed(&variable.levels));
+            if !self.forced && count > (cells.len() / 2).max(2) {
+                refuse!(
+                    "{}: with {count} different texts in {} rows, such as {shown}, column {name:?} looks like an identifier. \
+                     Leave it out with --ignore, or pass --categorical if it is a category",
+                    sheet.name,
+                    cells.len()
+                );
+            }
+            let alike = if spellings.len() < count { "; some differ only in their capitals" } else { "" };
+            sheet.notes.push(format!("column {name:?} is a category of {count} levels: {shown}{alike}"));
+        }
+        cells.into_iter().for_each(|cell| *cell = finals[*cell as usize]);
+        Ok(variable)
+    }
+}

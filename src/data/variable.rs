@@ -1,0 +1,42 @@
+//! A table's input column, and the numbers that the model sees of it.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    /// A category's, sorted. Its value in a row is an index into these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub levels: Vec<String>,
+    /// Its values were words for true and false, which count as 1 and 0.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub boolean: bool,
+}
+
+impl Variable {
+    pub fn numeric(name: &str) -> Self {
+        Self { name: name.to_owned(), levels: Vec::new(), boolean: false }
+    }
+
+    /// A category of more than two levels has an indicator for each, so that all of them are equally far apart.
+    pub fn width(&self) -> usize {
+        if self.levels.len() > 2 { self.levels.len() } else { 1 }
+    }
+
+    pub fn expand(&self, value: f64) -> impl Iterator<Item = f64> {
+        let width = self.width();
+        (0..width).map(move |level| if width == 1 { value } else { f64::from(u8::from(value == level as f64)) })
+    }
+
+    pub fn admits(&self, value: f64) -> bool {
+        value.is_finite() && (self.levels.is_empty() || (0..self.levels.len()).any(|level| level as f64 == value))
+    }
+}
+
+/// Where each variable lies among the model's inputs.
+pub fn spans(variables: &[Variable]) -> Vec<Range<usize>> {
+    let span = |end: &mut usize, variable: &Variable| Some(std::mem::replace(end, *end + variable.width())..*end);
+    variables.iter().scan(0, span).collect()
+}

@@ -1,0 +1,165 @@
+//! Pools the chains of several runs of one model.
+
+use super::{Record, Run, Stop, Structure, Validation};
+use crate::error::{Result, refuse};
+use crate::sampler::Weight;
+
+impl Run {
+    /// Pools the chains of named runs of one model on one table. Each chain keeps as many draws as the shortest has.
+    pub fn merge(runs: &[(&str, &Self)]) -> Result<Self> {
+        check(runs)?;
+        let runs: Vec<&Self> = runs.iter().map(|&(_, run)| run).collect();
+        let (draws, first) = (runs.iter().map(|run| run.draws()).min().unwrap_or(0), &runs[0].record);
+        let chains: usize = runs.iter().map(|run| run.record.chains).sum();
+        let (mut states, mut probes) = (Vec::new(), Vec::new());
+        for (draw, run) in (0..draws).flat_map(|draw| runs.iter().map(move |run| (draw, run))) {
+            let own = draw * run.record.chains..(draw + 1) * run.record.chains;
+            states.extend_from_slice(&run.states[own.clone()]);
+            probes.extend_from_slice(&run.probes[own]);
+        }
+        let (importance_draws, importance) = measured(&runs, draws, chains);
+        let shares: Vec<(f64, &Record)> =
+            runs.iter().map(|run| (run.record.chains as f64 / chains as f64, &run.record)).collect();
+        let records = || runs.iter().map(|run| &run.record);
+        let mut devices: Vec<&str> = records().map(|record| record.device.as_str()).collect();
+        devices.sort_unstable();
+        devices.dedup();
+        let record = Record {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            merged_seeds: records().flat_map(Record::seeds).collect(),
+            device: devices.join(" and "),
+            chains,
+            warmup: records().map(|record| record.warmup).min().unwrap_or(0),
+            seconds: records().map(|record| record.seconds).sum(),
+            sampling_seconds: records().map(|record| record.sampling_seconds).sum(),
+            tallies: records().flat_map(|record| record.tallies.clone()).collect(),
+            importance_draws,
+            depths: depths(&shares),
+            stopped: records().any(|record| record.stopped == Some(Stop::Time)).then_some(Stop::Time),
+            warmup_cut: records().any(|record| record.warmup_cut),
+            restarts: records().map(|record| record.restarts).sum(),
+            structures: structures(&shares),
+            validation: validation(&shares),
+            ..first.clone()
+        };
+        Ok(Self { record, states, probes, importance, chains: None, outdated: false })
+    }
+}
+
+impl Record {
+    fn seeds(&self) -> Vec<u64> {
+        if self.merged_seeds.is_empty() { vec![self.seed] } else { self.merged_seeds.clone() }
+    }
+}
+
+fn check(runs: &[(&str, &Run)]) -> Result<()> {
+    let [(first_name, first), _, ..] = runs else { refuse!("a merge needs at least two runs") };
+    let model = |run: &Run| {
+        let Record { model, scaling, probe_rows, depths, .. } = &run.record;
+        let mut shape = run.states[0].shape.clone();
+        if model.width.is_some() || !depths.is_empty() {
+            // The widths vary from draw to draw, and the flags hold their range.
+            shape.widths = depths.iter().map(|weight| weight.depth).collect();
+        }
+        let flags = run.record.flags.split(" --seed").next();
+        serde_json::json!([model, scaling.inputs, scaling.response, probe_rows, shape, flags])
+    };
+    for (index, (name, run)) in runs.iter().enumerate().skip(1) {
+        if (run.record.fingerprint, run.record.rows) != (first.record.fingerprint, first.record.rows) {
+            refuse!("{first_name} and {name} were fitted to different tables");
+        }
+        if model(run) != model(first) {
+            refuse!(
+                "{first_name} and {name} have different models, or different knots; fit the others with --like {first_name}\n  {}\n  {}",
+                first.record.flags,
+                run.record.flags
+            );
+        }
+        for (other_name, other) in &runs[..index] {
+            if let Some(seed) = run.record.seeds().into_iter().find(|seed| other.record.seeds().contains(seed)) {
+                refuse!("{other_name} and {name} both hold the chains of --seed {seed}; give each fit its own");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The measured draws that are kept, with their new indices. Each chain gives equally many.
+fn measured(runs: &[&Run], draws: usize, chains: usize) -> (Vec<usize>, Vec<Vec<half::f16>>) {
+    let mut by_chain = Vec::new();
+    for run in runs {
+        let (own, before) = (run.record.chains, by_chain.len());
+        by_chain.resize(before + own, Vec::new());
+        for (&index, indices) in
+            run.record.importance_draws.iter().zip(&run.importance).filter(|&(index, _)| index / own < draws)
+        {
+            by_chain[before + index % own].push((index / own * chains + before + index % own, indices.clone()));
+        }
+    }
+    by_chain.retain(|chain| !chain.is_empty());
+    let count = by_chain.iter().map(Vec::len).min().unwrap_or(0);
+    (0..count).flat_map(|pick| by_chain.iter().map(move |chain| chain[pick * chain.len() / count].clone())).unzip()
+}
+
+/// The mean of a figure, with each record's share of the chains.
+fn pooled<T>(shares: &[(f64, T)], figure: impl Fn(&T) -> f64) -> f64 {
+    shares.iter().map(|(share, each)| share * figure(each)).sum()
+}
+
+/// A bracket's doubt is common to the runs, so the errors are averaged and do not shrink.
+fn depths(shares: &[(f64, &Record)]) -> Vec<Weight> {
+    let weight = |(index, first): (usize, &Weight)| {
+        let (mut weight, all) = (first.clone(), || shares.iter().map(|(_, record)| &record.depths[index]));
+        let mean = |figure: fn(&Weight) -> f64| pooled(shares, |record| figure(&record.depths[index]));
+        (weight.probability, weight.error) = (mean(|each| each.probability).min(1.0), mean(|each| each.error));
+        let evidence = &mut weight.evidence;
+        (evidence.estimate, evidence.error) = (mean(|each| each.evidence.estimate), mean(|each| each.evidence.error));
+        (evidence.lower, evidence.upper) = (mean(|each| each.evidence.lower), mean(|each| each.evidence.upper));
+        (evidence.overlap, weight.walks) =
+            (all().all(|each| each.evidence.overlap), all().map(|each| each.walks).sum());
+        weight
+    };
+    shares[0].1.depths.iter().enumerate().map(weight).collect()
+}
+
+fn structures(shares: &[(f64, &Record)]) -> Vec<Structure> {
+    let mut all: Vec<Structure> = Vec::new();
+    let wiring = |structure: &Structure| {
+        structure.nodes.iter().map(|node| (node.name.clone(), node.inputs.clone())).collect::<Vec<_>>()
+    };
+    for (share, new) in
+        shares.iter().flat_map(|(share, record)| record.structures.iter().map(move |each| (share, each)))
+    {
+        let probability = share * new.probability;
+        let Some(old) = all.iter_mut().find(|old| wiring(old) == wiring(new)) else {
+            all.push(Structure { probability, ..new.clone() });
+            continue;
+        };
+        old.probability += probability;
+        for (node, other) in old.nodes.iter_mut().zip(&new.nodes) {
+            node.importance += (other.importance - node.importance) * probability / old.probability;
+        }
+    }
+    all.sort_by(|a, b| b.probability.total_cmp(&a.probability));
+    all.truncate(Structure::MOST);
+    all
+}
+
+/// The runs keep no rows to check again, so these are the means of their own figures.
+fn validation(shares: &[(f64, &Record)]) -> Option<Validation> {
+    let all: Vec<(f64, &Validation)> =
+        shares.iter().map(|(share, record)| Some((*share, record.validation.as_ref()?))).collect::<Option<_>>()?;
+    let worst = all.iter().map(|&(_, each)| each).max_by(|a, b| a.worst_score.abs().total_cmp(&b.worst_score.abs()))?;
+    Some(Validation {
+        rmse: pooled(&all, |each| each.rmse),
+        r2: pooled(&all, |each| each.r2),
+        r2_error: pooled(&all, |each| each.r2_error),
+        coverage: pooled(&all, |each| each.coverage),
+        log_density: pooled(&all, |each| each.log_density),
+        unreliable: pooled(&all, |each| each.unreliable),
+        skewness: pooled(&all, |each| each.skewness),
+        excess_kurtosis: pooled(&all, |each| each.excess_kurtosis),
+        left_over_sd: pooled(&all, |each| each.left_over_sd),
+        ..worst.clone()
+    })
+}

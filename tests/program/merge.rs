@@ -1,0 +1,71 @@
+//! `dhgp merge`, and fits that share a model.
+
+use crate::sandbox::{QUICK, Sandbox, table};
+
+#[test]
+fn four_fits_of_one_chain_agree_with_one_of_four() {
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", table(120, 3, 0.1, 0, |x| (2.0 * x[0]).sin() * x[1]).0);
+    let fit = "fit train.csv --warmup 100 --draws 400 --device cpu";
+    sandbox.ok(&format!("{fit} --chains 4 --seed 9 --out whole"));
+    (1..=4).for_each(|seed| drop(sandbox.ok(&format!("{fit} --chains 1 --seed {seed} --out part{seed}"))));
+    sandbox.ok("merge part1 part2 part3 part4 --out merged");
+
+    let [whole, merged] = ["whole", "merged"].map(|run| sandbox.summary(run));
+    assert!(merged["chains"] == 4 && merged["draws"] == 400 && merged["converged"] == true, "{merged}");
+    let error =
+        [&whole, &merged].map(|run| 1.0 / run["predictions"]["ess_min"].as_f64().unwrap()).iter().sum::<f64>().sqrt();
+    for (whole, merged) in sandbox.predict("whole train.csv").iter().zip(sandbox.predict("merged train.csv")) {
+        assert!((whole.mean - merged.mean).abs() < 4.5 * error * whole.sd, "{whole:?} against {merged:?}");
+        assert!((whole.sd / merged.sd).ln().abs() < 4.5 * error, "{whole:?} against {merged:?}");
+    }
+    for input in 0..2 {
+        let [ours, theirs] = [&whole, &merged].map(|run| run["inputs"][input]["importance"].as_f64().unwrap());
+        let [low, high] = [0, 1].map(|end| whole["inputs"][input]["importance_interval"][end].as_f64().unwrap());
+        // The interval is about four standard deviations wide, and the mean is over 400 draws.
+        assert!(
+            (ours - theirs).abs() < 4.5 * (high - low) / 4.0 * error.max((2.0f64 / 400.0).sqrt()),
+            "{ours} against {theirs}"
+        );
+    }
+}
+
+#[test]
+fn only_other_chains_of_the_same_model_and_table_are_merged() {
+    let sandbox = Sandbox::with_run();
+    sandbox.write("other.csv", table(30, 2, 0.1, 1, |x| x[0]).0);
+    for (arguments, words) in [
+        ("other.csv --depth 1 --seed 1", ["different tables", "run and next"]),
+        ("train.csv --depth 1 --seed 1 --alpha 0.5", ["different models", "--like run"]),
+        ("train.csv --depth 1 --seed 1 --model-seed 2", ["different models", "--like run"]),
+        ("train.csv --depth 1", ["both hold the chains", "--seed 0"]),
+    ] {
+        sandbox.ok(&format!("fit {arguments} {QUICK} --out next --overwrite"));
+        sandbox.refuses("merge run next --out merged", &words);
+    }
+    sandbox.refuses("merge run --out merged", &["two runs"]);
+    sandbox.refuses("merge run next --out run --overwrite", &["would overwrite"]);
+    assert!(!sandbox.path("merged").exists());
+}
+
+#[test]
+fn a_fit_like_another_has_its_model_whatever_its_length() {
+    let sandbox = Sandbox::with_table();
+    sandbox.ok(&format!("fit train.csv {QUICK} --depth 0..1 --width 1..2 --alpha 0.7"));
+    sandbox.ok("fit train.csv --like run --seed 1 --chains 1 --warmup 30 --draws 12 --device cpu --out next");
+    assert!(sandbox.ok("merge run next --out merged").stderr.contains("only 8 of the 12 draws of next"));
+    let [run, next, merged] = ["run", "next", "merged"].map(|run| sandbox.summary(run));
+    let shallow = |summary: &serde_json::Value| summary["depth"]["0"].as_f64().unwrap();
+    assert!(
+        merged["chains"] == 3 && (3.0 * shallow(&merged) - 2.0 * shallow(&run) - shallow(&next)).abs() < 1e-12,
+        "{merged}"
+    );
+    // The chains are innermost.
+    let row = |run: &str, draw: usize| sandbox.read(&format!("{run}/probes.f64"))[draw * 512..][..512].to_vec();
+    assert!(row("merged", 4) == row("run", 3) && row("merged", 5) == row("next", 1));
+
+    sandbox.refuses("merge merged next --out again", &["--seed 1"]);
+    sandbox.refuses("resume merged --draws 20", &["merged run"]);
+    sandbox.refuses("fit train.csv --like run --depth 1 --out again", &["--like", "--depth"]);
+    sandbox.refuses("fit train.csv --like run --ignore x1 --out again", &["--like run", "another table"]);
+}
