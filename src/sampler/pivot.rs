@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use crate::compute::cpu::Kernel;
 use crate::data::Points;
-use crate::linalg::{add_scaled, dot, mean, product, variance};
+use crate::linalg::{add_scaled, mean, product, variance};
 use crate::model::{Model, State};
 use crate::random::Stream;
 use crate::target::{Exposure, Factored};
@@ -76,6 +76,11 @@ impl Part {
         candidates.iter().enumerate().map(column).collect()
     }
 
+    /// The left-over variance, less the jitter's. No number of knots removes that.
+    fn removable(&self) -> f64 {
+        self.left.iter().zip(&self.weights).map(|(left, weight)| weight * (left - self.jitter).max(0.0)).sum()
+    }
+
     fn gain(&self, column: &[f64]) -> f64 {
         column.iter().zip(&self.weights).map(|(entry, weight)| weight * entry * entry).sum()
     }
@@ -121,7 +126,7 @@ pub fn pivot(states: &[(&Model, &State)], pool: &Points, goal: Goal, rng: &mut S
     loop {
         for (kind, (count, bounds)) in counts.iter_mut().zip(goal.bounds).enumerate() {
             let own = parts.iter().filter(|part| part.kind == kind);
-            if own.map(|part| dot(&part.weights, &part.left)).sum::<f64>() <= goal.allowance / 2.0 {
+            if own.map(Part::removable).sum::<f64>() <= goal.allowance / 2.0 {
                 let enough = ((MARGIN * rows.len() as f64) as usize).next_multiple_of(GROUP);
                 *count = enough.max(bounds.least).min(*count);
             }

@@ -54,7 +54,7 @@ mod tests {
 
     #[test]
     fn a_node_is_released_unless_the_response_shows_its_clip() {
-        let (x, shape) = (rows(400, 1, &mut rng(0)).x, shape(1, &[1], 12, 12));
+        let (x, shape) = (rows(400, 1, &mut rng(0)).x.clone(), shape(1, &[1], 12, 12));
         for (limit, expected) in [(f64::INFINITY, true), (1.0, false)] {
             let y = x.column(0).iter().map(|x| 0.2 * (3.0 * x).clamp(-limit, limit)).collect();
             let data = Arc::new(Rows { x: x.clone(), y });
