@@ -29,6 +29,8 @@ pub struct Checkpoint {
     pub origin: Option<Origin>,
     pub fingerprint: u32,
     pub seconds: f64,
+    /// The seconds that the fit had taken when its time limit was set.
+    pub limit_from: f64,
     /// What has run the passes so far.
     pub devices: Vec<String>,
     pub choice: Option<Choice>,
@@ -47,9 +49,18 @@ pub enum Reached {
 impl Checkpoint {
     pub fn new(table: &Table, options: &Options) -> Result<Self> {
         let (origin, fingerprint) = (table.origin.clone(), table.fingerprint());
-        let (devices, choice, length, reached) = Default::default();
-        let fresh =
-            Self { options: options.clone(), origin, fingerprint, seconds: 0.0, devices, choice, length, reached };
+        let (seconds, limit_from, devices, choice, length, reached) = Default::default();
+        let fresh = Self {
+            options: options.clone(),
+            origin,
+            fingerprint,
+            seconds,
+            limit_from,
+            devices,
+            choice,
+            length,
+            reached,
+        };
         let Some(path) = &options.like else { return Ok(fresh) };
         let like = Self::of(&Run::open(path)?, &format!("--like {}", path.display()))?;
         if like.fingerprint != fingerprint {

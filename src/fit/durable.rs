@@ -91,9 +91,9 @@ impl RunFolder {
             );
         }
         let options = &mut checkpoint.options;
-        // The limit counts the time that the fit has taken so far.
-        let taken = Duration::try_from_secs_f64(checkpoint.seconds).unwrap_or_default();
-        options.max_time = resume.max_time.map(|time| time.saturating_add(taken)).or(options.max_time);
+        if resume.max_time.is_some() {
+            (options.max_time, checkpoint.limit_from) = (resume.max_time, checkpoint.seconds);
+        }
         (options.draws, options.threads, options.stop) = (resume.draws.or(options.draws), resume.threads, resume.stop);
         if let Some(device) = resume.device {
             (options.device, options.adapter) = (device, None);

@@ -56,7 +56,8 @@ fn run(
     open: device::Opener,
     observer: &mut (dyn FnMut(Event) + Send),
 ) -> Result<Run> {
-    let (now, taken) = (Instant::now(), Duration::try_from_secs_f64(checkpoint.seconds).unwrap_or_default());
+    let (now, taken) =
+        (Instant::now(), Duration::try_from_secs_f64(checkpoint.seconds - checkpoint.limit_from).unwrap_or_default());
     let (reached, mut options) = (std::mem::take(&mut checkpoint.reached), checkpoint.options.clone());
     let (stop, limit) = (options.stop.clone(), options.max_time);
     let clock = Clock { began: now.checked_sub(taken).unwrap_or(now), limit, stop: stop.as_deref() };

@@ -11,7 +11,7 @@ use super::event::{Meter, Stage};
 use super::plan::Plan;
 use super::search::Choice;
 use crate::data::Rows;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::State;
 use crate::random::{Purpose, Stream, stream};
 use crate::sampler::{Effort, Mixture, ParkedMixture, ParkedWarmup, Warmup, Weight, weigh_depths};
@@ -122,8 +122,11 @@ pub fn tune(
         let walker = RUNG_WORK * plan.iteration_work(target.rows) / (plan.chains * members.len()) as f64;
         let (effort, rng) =
             (Effort { deadline: clock.deadline(Due::Ladder), ..plan.ladder() }, stream(seed, Purpose::Ladder, 0));
-        depths =
-            weigh_depths(target, &mut members, effort, rng, &mut |walkers| meter.iterated(walker * walkers as f64))?;
+        let mut report = |walkers: usize| {
+            meter.iterated(walker * walkers as f64);
+            if clock.stopped() { Err(Error::Stopped) } else { Ok(()) }
+        };
+        depths = weigh_depths(target, &mut members, effort, rng, &mut report)?;
         probabilities = depths.iter().map(|weight| weight.probability).collect();
     }
     let mixture = Mixture::new(members, probabilities, lengths, stream(seed, Purpose::Depths, 0));

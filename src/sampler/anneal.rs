@@ -58,7 +58,7 @@ pub fn risers(target: Target, parents: Vec<Member>, anchored: bool, rng: &mut St
     Ok(chains.into_iter().zip(anchors).zip(parents).map(riser).collect())
 }
 
-/// Walks through `powers`, from the first, and returns each walker's log weight. `report` hears of each rung.
+/// Walks through `powers`, from the first, and returns each walker's log weight. `report` hears of each rung, and may end the walk.
 ///
 /// Nothing adapts on the way. A walk down makes the moves in reverse order, as Bennett's estimate requires.
 pub fn walk(
@@ -67,7 +67,7 @@ pub fn walk(
     powers: &[f64],
     pace: Pace,
     lengths: &mut Stream,
-    report: &mut dyn FnMut(),
+    report: &mut dyn FnMut() -> Result<()>,
 ) -> Result<Vec<f64>> {
     let mut walkers: Vec<&mut Member> = walkers.iter_mut().collect();
     let anchored = walkers.iter().any(|walker| walker.chain.anchor.is_some());
@@ -91,7 +91,7 @@ pub fn walk(
             iterate(here, &mut walkers, pace, lengths)?;
         }
         before = model;
-        report();
+        report()?;
     }
     Ok(log_weights)
 }

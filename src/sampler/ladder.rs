@@ -53,7 +53,7 @@ struct Ladder<'a> {
     walks: Vec<Walks>,
     favoured: Vec<usize>,
     rng: Stream,
-    report: &'a mut dyn FnMut(usize),
+    report: &'a mut dyn FnMut(usize) -> Result<()>,
 }
 
 /// The walkers that each depth has in each direction. A round has more only while they are small.
@@ -68,7 +68,7 @@ pub fn weigh_depths(
     members: &mut [Vec<Member>],
     effort: Effort,
     mut rng: Stream,
-    report: &mut dyn FnMut(usize),
+    report: &mut dyn FnMut(usize) -> Result<()>,
 ) -> Result<Vec<Weight>> {
     let (favoured, walks) = (awake_inputs(members), vec![Walks::default(); members.len()]);
     let (fewest, entries) = (fewest_walkers(members[0].len()), most_entries(target.model, members));

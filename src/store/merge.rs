@@ -17,7 +17,7 @@ impl Run {
             states.extend_from_slice(&run.states[own.clone()]);
             probes.extend_from_slice(&run.probes[own]);
         }
-        let (importance_draws, importance) = measured(&runs, draws, chains);
+        let (importance_draws, importance) = measured(&runs, chains);
         let shares: Vec<(f64, &Record)> =
             runs.iter().map(|run| (run.record.chains as f64 / chains as f64, &run.record)).collect();
         let records = || runs.iter().map(|run| &run.record);
@@ -84,15 +84,13 @@ fn check(runs: &[(&str, &Run)]) -> Result<()> {
     Ok(())
 }
 
-/// The measured draws that are kept, with their new indices. Each chain gives equally many.
-fn measured(runs: &[&Run], draws: usize, chains: usize) -> (Vec<usize>, Vec<Vec<half::f16>>) {
+/// The measured draws with their new indices, which may lie past the kept ones. Each chain gives equally many.
+fn measured(runs: &[&Run], chains: usize) -> (Vec<usize>, Vec<Vec<half::f16>>) {
     let mut by_chain = Vec::new();
     for run in runs {
         let (own, before) = (run.record.chains, by_chain.len());
         by_chain.resize(before + own, Vec::new());
-        for (&index, indices) in
-            run.record.importance_draws.iter().zip(&run.importance).filter(|&(index, _)| index / own < draws)
-        {
+        for (&index, indices) in run.record.importance_draws.iter().zip(&run.importance) {
             by_chain[before + index % own].push((index / own * chains + before + index % own, indices.clone()));
         }
     }

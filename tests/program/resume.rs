@@ -99,6 +99,9 @@ fn a_fit_that_is_stopped_in_every_stage_ends_as_an_unbroken_one_on_subsets_and_i
         (Stage::Sampling, 6),
     ];
     assert_unbroken(33_000, options.clone(), &stops);
+    let mut ranged = options.clone();
+    ranged.depth = Size::Range(0, 1);
+    assert_unbroken(60, ranged, &[(Stage::Depth, 3)]);
     (options.warmup, options.draws, options.device) = (Some(4), Some(4), dhgp::Device::Gpu);
     assert_unbroken(100, options, &[(Stage::Warmup, 2), (Stage::Sampling, 2)]);
 }

@@ -110,9 +110,13 @@ impl Split {
             .filter(|other| other.separator != self.separator)
             .map(|other| other.separator.byte().into())
             .collect();
-        let muddled = |line: &&Line| {
-            line.cells.iter().zip(&line.kinds).any(|(cell, &kind)| kind == Kind::Word && cell.contains(&marks[..]))
+        // Between tabs, a space is at home in a text such as "plot 7".
+        let prose = |cell: &str| {
+            self.separator == Separator::Tab && cell.split_whitespace().any(|part| cell::readings(part) == [None; 2])
         };
+        let foreign = |cell: &str| marks.iter().any(|&mark| cell.contains(mark) && !(mark == ' ' && prose(cell)));
+        let muddled =
+            |line: &&Line| line.cells.iter().zip(&line.kinds).any(|(cell, &kind)| kind == Kind::Word && foreign(cell));
         2 * self.body().iter().filter(muddled).count() > self.body().len()
     }
 
@@ -124,9 +128,11 @@ impl Split {
         (0..line.kinds.len()).any(|j| line.kinds[j] == Kind::Word && count(j, Kind::Number) > count(j, Kind::Word))
     }
 
-    /// The first line that names all of the `wanted` columns.
+    /// The first line that names all of the `wanted` columns. If those are numbers, a row could do so by chance.
     fn naming(&self, wanted: &[String]) -> Option<usize> {
-        self.lines.iter().position(|line| {
+        let numbers = wanted.iter().all(|name| cell::readings(name) != [None; 2]);
+        let reach = if numbers && !self.lines.is_empty() { self.start("").map_or(0, |start| start + 1) } else { LINES };
+        self.lines.iter().take(reach).position(|line| {
             let first = line.cells[0].strip_prefix("# ").map(str::trim);
             let names: HashSet<&str> = line.cells.iter().map(String::as_str).chain(first).collect();
             !wanted.is_empty() && wanted.iter().all(|name| names.contains(name.as_str()))
@@ -165,23 +171,30 @@ impl Split {
             return Ok(true);
         }
         let whole = |line: &Line| {
-            line.cells
-                .iter()
-                .filter(|cell| !cell.is_empty())
-                .map(|cell| cell.parse::<u64>().ok())
-                .collect::<Option<Vec<_>>>()
+            let numbers = line.cells.iter().zip(&line.kinds).filter(|(_, kind)| **kind == Kind::Number);
+            numbers.map(|(cell, _)| cell.parse::<u64>().ok()).collect::<Option<Vec<_>>>()
         };
-        let rising = whole(line)
-            .filter(|numbers| numbers.is_sorted_by(|a, b| a < b) && rows.iter().any(|row| whole(row).is_none()));
-        match rising {
-            // A data frame without names writes 0, 1, 2, …
-            Some(numbers) if numbers.len() > 2 && numbers.iter().copied().eq(0..numbers.len() as u64) => Ok(true),
-            Some(numbers) if numbers.len() > 2 => refuse!(
+        let Some(numbers) = whole(line).filter(|numbers| numbers.is_sorted_by(|a, b| a < b)) else { return Ok(false) };
+        // A data frame without names writes 0, 1, 2, …
+        let counts = numbers.iter().copied().eq(0..numbers.len() as u64);
+        match (numbers.len(), counts, rows.iter().any(|row| whole(row).is_none())) {
+            (3.., true, true) => Ok(true),
+            (3.., true, false) | (3.., false, true) | (2, true, true) if !rows.is_empty() => refuse!(
                 "{name}, line {}: these numbers could name the columns or be the first row; pass --header yes or --header no",
                 line.number
             ),
             _ => Ok(false),
         }
+    }
+
+    /// Whether the rows under the header at `start` begin with R's row names: quoted, or counted and then a space.
+    fn has_row_names(&self, start: usize, sample: &[u8]) -> bool {
+        let rows = &self.lines[start + 1..];
+        let quoted = |row: &Line| after_lines(sample, row.number as usize - 1).starts_with(b"\"");
+        let counted = |(row, count): (&Line, usize)| row.cells[0] == count.to_string();
+        rows.iter().all(|row| row.cells.len() == 2)
+            && (rows.first().is_some_and(quoted)
+                || (self.separator == Separator::Space && rows.iter().zip(1..).all(counted)))
     }
 }
 
@@ -223,7 +236,8 @@ pub fn find(sample: &[u8], format: &Format, wanted: &[String], name: &str) -> Re
         named.filter(|&(_, start)| format.header != Some(false) && (format.skip.is_none() || start == 0))
     {
         // Under a lone name, a comma is part of the number.
-        let lone = split.lines[start].cells.len() == 1 && format.separator.is_none();
+        let lone =
+            split.lines[start].cells.len() == 1 && format.separator.is_none() && !split.has_row_names(start, sample);
         return Ok(Layout {
             separator: if lone { Separator::Tab } else { split.separator },
             ..layout(split, start, true)

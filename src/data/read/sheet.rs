@@ -159,6 +159,14 @@ impl Sheet {
         Ok(true)
     }
 
+    /// Whether a column holds the row names that R or pandas wrote.
+    pub fn holds_labels(&self, column: usize) -> bool {
+        let name = &self.header[column];
+        (column == 0 && ["", "...1"].contains(&name.as_str()))
+            || name == "Unnamed: 0"
+            || matches!(&self.body, Body::Parquet(parquet) if parquet.labels.contains(name))
+    }
+
     /// The cells of a column in the rows that were read ahead.
     pub fn sample(&self, column: usize) -> impl Iterator<Item = Cow<'_, str>> {
         self.ahead.iter().filter_map(move |row| row.fields.get(column)).map(cell::text)

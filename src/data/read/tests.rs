@@ -107,6 +107,29 @@ fn parquet_gives_what_its_text_gives() {
 }
 
 #[test]
+fn a_named_index_is_no_response_and_nanoseconds_are_a_date() {
+    let bytes = include_bytes!("../../../tests/fixtures/tables/indexed.parquet");
+    assert_refused(read(bytes), &["\"when\"", "date"]);
+    let table = read_with(bytes, |_, chosen| chosen.ignore = vec!["when".into()]).unwrap();
+    assert!(table.inputs == ["x"] && table.target == "y", "{table:?}");
+    let table = read_with(bytes, |_, chosen| chosen.inputs = vec!["plot".into()]).unwrap();
+    assert_eq!(table.row(0), [11.0, 2.0]);
+}
+
+#[test]
+fn names_and_rows_that_look_alike_are_told_apart() {
+    let table = read("the site\tx\ty\nplot 7\t1\t2\nplot 7\t2\t3\nplot 7\t3\t5\n").unwrap();
+    assert_eq!(table.variables[0].levels, ["plot 7"]);
+    for text in ["\"x\"\n\"1\" 250\n\"2\" 300\n", "x\n1 250\n2 300\n"] {
+        assert_eq!(rows(text, &[Variable::numeric("x")]).unwrap(), [250.0, 300.0]);
+    }
+    for text in ["group,400,410,420\na,0.5,1,2\na,0.1,3,4\n", "0,1\n0.5,2\n0.1,3\n", "0,1,2\n5,1,2\n7,3,4\n"] {
+        assert_refused(read(text), &["line 1", "--header"]);
+    }
+    assert_eq!(rows("0.5,3\n0,1\n2,4\n", &["0", "1"].map(Variable::numeric)).unwrap().len(), 6);
+}
+
+#[test]
 fn a_table_without_a_header_keeps_its_first_row_and_says_so() {
     let body = CLEAN.split_once('\n').unwrap().1;
     let table = read(body).unwrap();

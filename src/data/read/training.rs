@@ -107,15 +107,13 @@ fn choose(sheet: &mut Sheet, selection: &Selection) -> Result<Vec<usize>> {
     }
     let (all, mut usable) = (places.is_empty(), Vec::new());
     for (place, name) in sheet.header.iter().enumerate().filter(|(_, name)| !selection.ignore.contains(name)) {
-        let labels = (place == 0 && ["", "...1"].contains(&name.as_str()))
-            || name == "Unnamed: 0"
-            || name.starts_with("__index_level_");
+        let labels = sheet.holds_labels(place) || name.starts_with("__index_level_");
         match name.as_str() {
             _ if (name.is_empty() || !sheet.has_header)
                 && !sheet.ahead.is_empty()
                 && sheet.sample(place).all(|text| text.is_empty()) => {}
-            _ if labels && all && target != Some(place) => {
-                sheet.notes.push(format!("column {} holds row names, and is left out", place + 1))
+            _ if labels && target != Some(place) => {
+                sheet.notes.extend(all.then(|| format!("column {} holds row names, and is left out", place + 1)));
             }
             "" if all => {
                 refuse!("{}: column {} has no name; name it, remove it, or choose --inputs", sheet.name, place + 1)

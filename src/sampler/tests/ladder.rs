@@ -86,7 +86,7 @@ impl Problem {
 }
 
 fn walked(target: Target, walkers: &mut [Member], powers: &[f64]) -> Vec<f64> {
-    walk(target, walkers, powers, Pace { trajectory: 1.0, ..Pace::USUAL }, &mut rng(1), &mut || {}).unwrap()
+    walk(target, walkers, powers, Pace { trajectory: 1.0, ..Pace::USUAL }, &mut rng(1), &mut || Ok(())).unwrap()
 }
 
 fn estimate(log_weights: &[f64]) -> (f64, f64) {
