@@ -18,6 +18,9 @@ pub enum Error {
     /// The fit was asked to stop.
     #[error("the fit was stopped")]
     Stopped,
+    /// A writer failed.
+    #[error("cannot write the output: {0}")]
+    Output(#[source] std::io::Error),
     /// A file could not be written.
     #[error("cannot write {}: {source}", path.display())]
     #[non_exhaustive]

@@ -17,6 +17,31 @@
 //! assert!((at_two.mean - 2f64.sin()).abs() < 0.05);
 //! # Ok::<(), dhgp::Error>(())
 //! ```
+//!
+//! [`Table::read`] reads a file. A [`Run`] can be [saved](Run::save), [opened](Run::open), [shown](Run::report) and
+//! [exported](Run::export_zarr), and a [`RunFolder`] keeps checkpoints. Every failure is an [`Error`].
+//!
+//! # Progress and cancellation
+//!
+//! A fit tells its observer of each [`Event`], and ends once any thread sets [`Options::stop`].
+//!
+//! ```
+//! use std::sync::Arc;
+//! use std::sync::atomic::{AtomicBool, Ordering};
+//!
+//! use dhgp::{Error, Event, Options, Stage, Table};
+//!
+//! let table = Table::new(&["x"], &[0.0, 1.0, 2.0, 3.0], "y", &[0.1, 0.9, 4.2, 8.8])?;
+//! let (stop, mut options) = (Arc::new(AtomicBool::new(false)), Options::default());
+//! options.stop = Some(stop.clone());
+//! let result = dhgp::fit(&table, &options, |event| match event {
+//!     Event::Progress(progress) if progress.stage == Stage::Sampling => stop.store(true, Ordering::Relaxed),
+//!     Event::Warning(warning) => eprintln!("{warning}"),
+//!     _ => {}
+//! });
+//! assert!(matches!(result, Err(Error::Stopped)));
+//! # Ok::<(), Error>(())
+//! ```
 
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
@@ -25,6 +50,7 @@ mod bench;
 mod compute;
 mod data;
 mod error;
+mod export;
 mod fit;
 mod linalg;
 mod memory;
@@ -32,6 +58,7 @@ mod model;
 mod options;
 mod posterior;
 mod random;
+mod report;
 mod sampler;
 mod setting;
 mod simulate;
@@ -48,6 +75,6 @@ pub use error::{Error, Result};
 pub use fit::{Event, Progress, Resume, RunFolder, Stage, fit};
 pub use model::Prior;
 pub use options::{Device, Knots, Noise, Options, Scale, Size, Tau};
-pub use posterior::{DepthEvidence, InputSummary, Mixing, Prediction, Predictor, Summary};
+pub use posterior::{DepthEvidence, InputSummary, Mixing, Prediction, Predictor, Slope, Summary};
 pub use simulate::{Simulated, Simulator};
 pub use store::{LiveNode, Run, Stop, Structure, Validation};

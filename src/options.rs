@@ -14,7 +14,7 @@ use crate::error::{Error, Result, refuse};
 use crate::model::{Prior, Span};
 use crate::store::FEWEST_DRAWS;
 
-const MOST_DEPTH: usize = 16;
+pub const MOST_DEPTH: usize = 16;
 const MOST_WIDTH: usize = 256;
 pub const MOST_KNOTS: usize = 4000;
 const MOST_CHAINS: usize = 4096;

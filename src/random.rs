@@ -23,6 +23,7 @@ pub enum Purpose {
     SimulatedPath = 10,
     Bench = 11,
     Search = 12,
+    Paths = 13,
 }
 
 /// The `index`th stream for a purpose.

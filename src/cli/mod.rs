@@ -6,15 +6,15 @@ mod output;
 mod predict;
 mod print;
 mod progress;
+mod results;
 mod runs;
 mod simulate;
-mod table_args;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use dhgp::{Error, Run, Summary};
 
 use args::Command;
@@ -53,9 +53,17 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Merge(args) => runs::merge(&args),
         Command::Predict(args) => predict::run(&args),
         Command::Summary(args) => summarise(&Summary::new(&open(&args.run)?, args.active_threshold)?, args.json),
+        Command::Report(args) => results::report(&args),
+        Command::Export(args) => results::export(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Devices => Ok(print::devices(&mut io::stdout().lock())?),
+        Command::Completions { shell } => {
+            // The generator panics if its writer fails.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "dhgp", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
     }
 }
 

@@ -19,6 +19,30 @@ pub fn check_apart(flag: &str, output: Option<&Path>, other: Option<&Path>, what
     }
 }
 
+/// Refuses an output that would replace a file of the run.
+pub fn check_outside(flag: &str, output: Option<&Path>, run: &Path) -> Result<(), Failure> {
+    let inside = |output: &&Path| {
+        let own = output
+            .extension()
+            .is_some_and(|end| ["json", "bin", "f64", "f16", "u32"].map(Some).contains(&end.to_str()));
+        own && output.canonicalize().is_ok_and(|output| output.parent() == run.canonicalize().ok().as_deref())
+    };
+    match output.filter(inside) {
+        Some(output) => {
+            Err(Error::Input(format!("{flag} {} would overwrite a file of the run", output.display())).into())
+        }
+        None => Ok(()),
+    }
+}
+
+/// As `to`, for a result that only a file gets.
+pub fn to_some(
+    path: Option<&Path>,
+    write: impl FnOnce(Option<&mut dyn Write>) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    if path.is_some() { to(path, |out| write(Some(out))) } else { write(None) }
+}
+
 /// Calls `write` on the file, or on standard output if there is none.
 pub fn to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<(), Failure>) -> Result<(), Failure> {
     let buffered = |out: &mut dyn Write| {
@@ -51,4 +75,12 @@ fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<(), Failure
 /// One line of CSV. Debug prints the shortest digits that read back exactly, with an exponent where that is shorter.
 pub fn numbers(out: &mut dyn Write, values: impl IntoIterator<Item = f64>) -> io::Result<()> {
     writeln!(out, "{}", values.into_iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(","))
+}
+
+/// The first line of CSV. A name that a spreadsheet would run as a formula gets an apostrophe before it.
+pub fn header(out: &mut dyn Write, names: impl IntoIterator<Item = String>) -> io::Result<()> {
+    let formula = |name: &str| name.starts_with(['=', '+', '-', '@']) && name.parse::<f64>().is_err();
+    let mut line = csv::Writer::from_writer(Vec::new());
+    line.write_record(names.into_iter().map(|name| if formula(&name) { format!("'{name}") } else { name }))?;
+    out.write_all(&line.into_inner().map_err(csv::IntoInnerError::into_error)?)
 }

@@ -1,48 +1,133 @@
 //! `dhgp predict`: streams a table through a run.
 
-use dhgp::Predictor;
+use std::io::{self, Write};
+
+use dhgp::{Error, Prediction, Predictor, RowReader, Run, Slope};
 
 use super::args::Predict;
 use super::{Failure, open, output, tell};
 
+const DRAWS: usize = 200;
+
 pub fn run(args: &Predict) -> Result<(), Failure> {
     let run = open(&args.run)?;
-    let predictor = Predictor::new(&run, args.level)?;
-    let mut reader = run.reader(&args.new, &args.file.format())?;
-    if args.allow_unseen {
-        reader.allow_unseen();
+    let mut job = Job::new(&run, args)?;
+    let [out, draws, slopes] = [&args.out, &args.draws_out, &args.gradients_out].map(Option::as_deref);
+    let outputs = [("--out", out), ("--draws-out", draws), ("--gradients-out", slopes)];
+    for (index, &(flag, path)) in outputs.iter().enumerate() {
+        output::check_apart(flag, path, Some(&args.new), "the rows to predict")?;
+        output::check_outside(flag, path, &args.run)?;
+        outputs[..index].iter().try_for_each(|&(other, taken)| output::check_apart(flag, path, taken, other))?;
     }
-    output::check_apart("--out", args.out.as_deref(), Some(&args.new), "the rows to predict")?;
-    let (mut count, mut far, mut first, d) = (0, 0, None, run.inputs().len());
-    output::to(args.out.as_deref(), |out| {
-        let mut rows = reader.read(predictor.block_rows())?;
-        writeln!(out, "mean,sd,lower,upper,y_sd,y_lower,y_upper")?;
-        while !rows.is_empty() {
-            let whole = |row: &[f64]| !row.iter().any(|value| value.is_nan());
-            let known: Vec<f64> = rows.chunks(d).filter(|row| whole(row)).flatten().copied().collect();
-            let mut predictions = predictor.predict(&known)?.into_iter();
-            for x in rows.chunks(d) {
-                count += 1;
-                let Some(row) = whole(x).then(|| predictions.next()).flatten() else {
-                    writeln!(out, ",,,,,,")?;
-                    continue;
-                };
-                output::numbers(out, [row.mean, row.sd, row.lower, row.upper, row.y_sd, row.y_lower, row.y_upper])?;
-                far += usize::from(row.far_input.is_some());
-                first = first.or(row.far_input.map(|input| (count, input)));
-            }
-            out.flush()?;
-            rows = reader.read(predictor.block_rows())?;
-        }
-        Ok(())
+    output::to_some(draws, |draws| {
+        output::to_some(slopes, |slopes| output::to(out, |out| job.stream(out, draws, slopes)))
     })?;
-    reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));
-    if let Some((row, input)) = first {
+
+    job.reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));
+    if let Some((row, input)) = job.first_far {
         tell(&format!(
-            "warning: {far} of {count} rows lie far outside the training range, first row {row} in column {:?}. Their \
+            "warning: {} of {} rows lie far outside the training range, first row {row} in column {:?}. Their \
              predictions rest more on the prior than on the data",
-            run.inputs()[input]
+            job.far, job.rows, job.inputs[input]
         ));
     }
     Ok(())
+}
+
+struct Job<'a> {
+    predictor: Predictor<'a>,
+    reader: RowReader,
+    inputs: Vec<String>,
+    /// The inputs that have a slope.
+    sloped: Vec<String>,
+    draws: usize,
+    /// The rows so far, those of them far from the data, and the first such row and input.
+    rows: usize,
+    far: usize,
+    first_far: Option<(usize, usize)>,
+}
+
+impl<'a> Job<'a> {
+    fn new(run: &'a Run, args: &Predict) -> Result<Self, Failure> {
+        let (predictor, inputs) = (Predictor::new(run, args.level)?, run.inputs());
+        let draws = args.draws.unwrap_or(DRAWS.min(run.chains() * run.draws()));
+        // A count that the run cannot serve is refused before any output.
+        predictor.draws(&[], draws)?;
+        let sloped: Vec<String> =
+            (0..inputs.len()).filter(|&input| run.is_numeric(input)).map(|input| inputs[input].clone()).collect();
+        if sloped.is_empty() && args.gradients_out.is_some() {
+            return Err(Error::Input("--gradients-out needs a numeric input, and the run has none".into()).into());
+        }
+        let mut reader = run.reader(&args.new, &args.file.format())?;
+        if args.allow_unseen {
+            reader.allow_unseen();
+        }
+        Ok(Self { predictor, reader, inputs, sloped, draws, rows: 0, far: 0, first_far: None })
+    }
+
+    fn stream(
+        &mut self,
+        out: &mut dyn Write,
+        mut draws: Option<&mut dyn Write>,
+        mut slopes: Option<&mut dyn Write>,
+    ) -> Result<(), Failure> {
+        let (d, block) = (self.inputs.len(), self.predictor.block_rows());
+        let mut rows = self.reader.read(block)?;
+        writeln!(out, "mean,sd,lower,upper,y_sd,y_lower,y_upper")?;
+        if let Some(out) = &mut draws {
+            output::header(out, (1..=self.draws).map(|draw| format!("f{draw}")))?;
+        }
+        if let Some(out) = &mut slopes {
+            output::header(
+                out,
+                self.sloped.iter().flat_map(|name| [format!("slope[{name}]"), format!("slope_sd[{name}]")]),
+            )?;
+        }
+        while !rows.is_empty() {
+            let whole: Vec<bool> = rows.chunks(d).map(|row| !row.iter().any(|value| value.is_nan())).collect();
+            let known: Vec<f64> =
+                rows.chunks(d).zip(&whole).filter(|(_, whole)| **whole).flat_map(|(row, _)| row).copied().collect();
+            let predictions = self.predictor.predict(&known)?;
+            self.count(&whole, &predictions);
+            let cells =
+                |row: &Prediction| vec![row.mean, row.sd, row.lower, row.upper, row.y_sd, row.y_lower, row.y_upper];
+            write(out, &whole, 7, predictions.iter().map(cells))?;
+            if let Some(out) = &mut draws {
+                write(out, &whole, self.draws, self.predictor.draws(&known, self.draws)?)?;
+            }
+            if let Some(out) = &mut slopes {
+                let cells =
+                    |row: &Vec<Option<Slope>>| row.iter().flatten().flat_map(|slope| [slope.mean, slope.sd]).collect();
+                write(out, &whole, 2 * self.sloped.len(), self.predictor.gradients(&known)?.iter().map(cells))?;
+            }
+            rows = self.reader.read(block)?;
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, whole: &[bool], predictions: &[Prediction]) {
+        let places = (self.rows + 1..).zip(whole).filter(|(_, whole)| **whole);
+        for far in places.zip(predictions).filter_map(|((row, _), prediction)| Some((row, prediction.far_input?))) {
+            (self.far, self.first_far) = (self.far + 1, self.first_far.or(Some(far)));
+        }
+        self.rows += whole.len();
+    }
+}
+
+/// `results` are those of the `whole` rows. Any other row keeps its place, with `width` empty cells.
+fn write(
+    out: &mut dyn Write,
+    whole: &[bool],
+    width: usize,
+    results: impl IntoIterator<Item = Vec<f64>>,
+) -> io::Result<()> {
+    let mut results = results.into_iter();
+    for &whole in whole {
+        match whole.then(|| results.next()).flatten() {
+            Some(values) => output::numbers(out, values)?,
+            None if width == 1 => writeln!(out, "\"\"")?,
+            None => writeln!(out, "{}", ",".repeat(width - 1))?,
+        }
+    }
+    out.flush()
 }

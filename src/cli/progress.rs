@@ -1,4 +1,4 @@
-//! Shows a fit's progress on standard error: a bar on a terminal, an occasional line in a log.
+//! Shows a fit's progress on standard error: a bar on a terminal, and elsewhere an occasional line on request.
 
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
@@ -17,17 +17,17 @@ pub struct Display {
     may_end_early: bool,
     /// When the iterations began, and at which fraction; the time before says nothing about them.
     began: Option<(Instant, f64)>,
-    /// When the last line was logged; `None` on a terminal.
+    /// When the last line was logged; `None` if there is no log.
     logged: Option<Instant>,
 }
 
 impl Display {
-    pub fn new(may_end_early: bool) -> Self {
+    pub fn new(may_end_early: bool, log: bool) -> Self {
         let style = ProgressStyle::with_template("{bar:30} {percent:>3}%  {wide_msg}");
         let bar = ProgressBar::new(TICKS)
             .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
             .with_finish(ProgressFinish::AndClear);
-        Self { bar, may_end_early, began: None, logged: (!std::io::stderr().is_terminal()).then(Instant::now) }
+        Self { bar, may_end_early, began: None, logged: (log && !std::io::stderr().is_terminal()).then(Instant::now) }
     }
 
     pub fn show(&mut self, event: Event) {

@@ -19,14 +19,14 @@ pub fn fit(args: &Fit) -> Result<(), Failure> {
     let table = Table::read(&args.train, &args.file.format(), &args.columns.selection())?;
     table.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     options.stop = Some(stop_flag()?);
-    let mut display = Display::new(args.draws.is_none());
+    let mut display = Display::new(args.draws.is_none(), args.progress);
     conclude(folder.fit(&table, &options, move |event| display.show(event)), &args.out)
 }
 
 pub fn resume(args: &Resume) -> Result<(), Failure> {
     let (folder, mut resume) = (RunFolder::open(&args.run)?, args.settings());
     resume.stop = Some(stop_flag()?);
-    let mut display = Display::new(resume.draws.is_none());
+    let mut display = Display::new(resume.draws.is_none(), args.progress);
     conclude(folder.resume(resume, move |event| display.show(event)), &args.run)
 }
 

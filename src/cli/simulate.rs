@@ -36,9 +36,7 @@ pub fn run(args: &Simulate) -> Result<(), Failure> {
         })?;
     }
     output::to(out, |out| {
-        let mut header = csv::Writer::from_writer(Vec::new());
-        header.write_record(simulator.inputs().iter().chain(&added)).map_err(io::Error::from)?;
-        out.write_all(&header.into_inner().map_err(csv::IntoInnerError::into_error)?)?;
+        output::header(out, simulator.inputs().iter().chain(&added).cloned())?;
         for (row, x) in simulator.x().chunks(simulator.inputs().len()).enumerate() {
             let value = |draw: &Simulated| if args.paths.is_some() { draw.f[row] } else { draw.y[row] };
             output::numbers(out, x.iter().copied().chain(draws.iter().map(value)))?;

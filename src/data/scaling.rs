@@ -1,5 +1,7 @@
 //! Maps between the user's units and the model's.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Points, Rows, Table, Variable, spans};
@@ -20,6 +22,10 @@ pub struct Column {
 }
 
 impl Column {
+    pub fn is_constant(&self) -> bool {
+        self.range.is_some_and(|[low, high]| low == high)
+    }
+
     /// Whether a value lies beyond the training range by more than a fifth of its length.
     pub fn is_far(&self, value: f64) -> bool {
         let [low, high] = self.range.unwrap_or([-1.0, 1.0].map(|end| self.to_user(end)));
@@ -100,6 +106,19 @@ impl Scaling {
             .zip(self.inputs.iter().cycle())
             .map(|(value, column)| column.to_model(value).clamp(-FARTHEST, FARTHEST));
         Points::from_rows(&scaled.collect::<Vec<_>>(), self.inputs.len())
+    }
+
+    /// The reverse of `points`, for one row. A category takes its nearest level.
+    pub fn user_row(&self, row: &[f64]) -> Vec<f64> {
+        let value = |(variable, span): (&Variable, Range<usize>)| {
+            let value = |j: usize| self.inputs[j].to_user(row[j]);
+            match span.len() {
+                1 if variable.is_numeric() => value(span.start),
+                1 => value(span.start).round(),
+                _ => span.clone().max_by(|&a, &b| value(a).total_cmp(&value(b))).map_or(0, |j| j - span.start) as f64,
+            }
+        };
+        self.variables.iter().zip(spans(&self.variables)).map(value).collect()
     }
 
     /// For each row of the variables' values, the first that lies far outside its training range.

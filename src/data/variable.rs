@@ -20,6 +20,10 @@ impl Variable {
         Self { name: name.to_owned(), levels: Vec::new(), boolean: false }
     }
 
+    pub fn is_numeric(&self) -> bool {
+        self.levels.is_empty() && !self.boolean
+    }
+
     /// A category of more than two levels has an indicator for each, so that all of them are equally far apart.
     pub fn width(&self) -> usize {
         if self.levels.len() > 2 { self.levels.len() } else { 1 }

@@ -76,7 +76,7 @@ impl Checkpoint {
         };
         let mut checkpoint = Self::decode(bytes, name)?;
         if let Reached::Sampling(_, draws) = &mut checkpoint.reached {
-            (draws.states, draws.at_probes) = (run.states.clone(), run.probes.clone());
+            (draws.states, draws.at_probes, draws.stats) = (run.states.clone(), run.probes.clone(), run.stats.clone());
         }
         Ok(checkpoint)
     }

@@ -93,13 +93,13 @@ fn run(
     };
     let probes = Probes::choose(&data.x, options.model_seed);
     let stop = sampling::sample(target, &mut tuned, &mut draws, &plan, &probes, &mut keeper, &mut meter)?;
-    let Draws { states, at_probes, seconds } = draws;
+    let Draws { states, at_probes, stats, seconds } = draws;
 
     meter.begin(Stage::Importance);
     let count = if stop == Stop::Time { MEASURED_DRAWS.1 } else { MEASURED_DRAWS.0 };
     let importance_draws = thinned(states.len(), plan.chains, count);
     let draws: Vec<_> = importance_draws.iter().map(|&draw| (draw, &states[draw])).collect();
-    let Findings { importance, structures, validation } =
+    let Findings { importance, structures, validation, excerpt } =
         findings::find(target, &data, &scaling, &places, &draws, options.seed)?;
 
     let chains = keeper.encode(Reached::Sampling(tuned.park(target), Draws { seconds, ..Draws::default() }))?;
@@ -127,7 +127,7 @@ fn run(
         structures,
         validation: Some(validation),
     };
-    Ok(Run { record, states, probes: at_probes, importance, chains: Some(chains), outdated: false })
+    Ok(Run { record, states, probes: at_probes, importance, stats, excerpt, chains: Some(chains), outdated: false })
 }
 
 /// The expected work of the stages. The ladder's is a guess.

@@ -13,7 +13,8 @@ use super::tuning::Tuned;
 use crate::error::Result;
 use crate::model::State;
 use crate::posterior::{Mixing, Probes};
-use crate::store::{FEWEST_DRAWS, Stop};
+use crate::sampler::Tally;
+use crate::store::{FEWEST_DRAWS, Stats, Stop};
 use crate::target::Target;
 
 /// Convergence is checked every so many draws.
@@ -24,6 +25,7 @@ pub struct Draws {
     pub states: Vec<State>,
     /// f at the probes, for each state.
     pub at_probes: Vec<Vec<f64>>,
+    pub stats: Vec<Stats>,
     pub seconds: f64,
 }
 
@@ -54,12 +56,21 @@ pub fn sample(
             return keeper.save(parked).map(|()| stop);
         }
         keeper.offer(parked)?;
+        let earlier = tuned.mixture.tallies.clone();
         let chains = tuned.mixture.iterate(target)?;
         kept.at_probes.par_extend(chains.par_iter().map(|chain| chain.factored.compose(0, &probes.0)));
         kept.states.extend(chains.iter().map(|chain| chain.state.clone()));
+        let densities: Vec<f64> = chains.iter().map(|chain| chain.density.total()).collect();
+        kept.stats.extend(densities.into_iter().zip(earlier.iter().zip(&tuned.mixture.tallies)).map(stats));
         kept.seconds += began.elapsed().as_secs_f64();
         meter.iterated(progress(least, spent(tuned, kept) - before));
     }
+}
+
+fn stats((density, (before, after)): (f64, (&Tally, &Tally))) -> Stats {
+    let gained = |count: fn(&Tally) -> usize| (count(after) - count(before)) as f64;
+    let accepted = gained(|tally| tally.accepted_trajectories) / gained(|tally| tally.trajectories).max(1.0);
+    [density, gained(|tally| tally.gradients), accepted, gained(|tally| tally.failed)]
 }
 
 fn verdict(plan: &Plan, kept: &Draws, spent: f64, late: bool) -> Option<Stop> {

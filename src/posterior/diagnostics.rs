@@ -68,7 +68,7 @@ impl Mixing {
 const APART: (usize, f64, f64) = (1000, 1.1, 50.0);
 
 /// Each chain's values at a probe.
-fn series(draws: &[Vec<f64>], chains: usize, probe: usize) -> Vec<Vec<f64>> {
+pub fn series(draws: &[Vec<f64>], chains: usize, probe: usize) -> Vec<Vec<f64>> {
     (0..chains).map(|chain| draws.iter().skip(chain).step_by(chains).map(|draw| draw[probe]).collect()).collect()
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rand::RngExt;
 
 use super::unusable_draw;
-use crate::data::{Line, Points, TILE};
+use crate::data::{Line, Points, Scaling, TILE, spans};
 use crate::error::Result;
 use crate::linalg::{mean, variance};
 use crate::model::{Model, State, clip};
@@ -26,10 +26,18 @@ pub struct Importance {
     /// For each input, the running sum of the probabilities with which the rows give the replacement. Half of the
     /// probability follows the squared distance from the mean, so that every estimate sees a column's rare values.
     cumulative: Vec<Vec<f64>>,
+    /// By variable: whether it or the response is constant. Its index is then 0, not rounding or the prior's whim.
+    void: Vec<bool>,
 }
 
 impl Importance {
-    pub fn new(x: &Points, spans: &[Range<usize>]) -> Self {
+    pub fn new(x: &Points, scaling: &Scaling) -> Self {
+        let spans = spans(&scaling.variables);
+        let void = |span: &Range<usize>| scaling.response.is_constant() || scaling.inputs[span.start].is_constant();
+        Self { void: spans.iter().map(void).collect(), ..Self::over(x, &spans) }
+    }
+
+    fn over(x: &Points, spans: &[Range<usize>]) -> Self {
         let rows = x.prefix(x.count().min(POPULATION));
         let column = |j: usize| {
             let values = rows.column(j);
@@ -43,7 +51,12 @@ impl Importance {
             };
             odds.map(accumulate).collect()
         };
-        Self { cumulative: (0..rows.dim()).map(column).collect(), rows, spans: spans.to_vec() }
+        Self {
+            cumulative: (0..rows.dim()).map(column).collect(),
+            rows,
+            spans: spans.to_vec(),
+            void: vec![false; spans.len()],
+        }
     }
 
     /// A tile of replacements for each input, one from each stratum of its probabilities; and their weights.
@@ -88,7 +101,13 @@ impl Importance {
             1 => effects[span.start] / (tiles * TILE) as f64,
             _ => self.joint_effect(&factored, &f, span, tiles * TILE, rng),
         };
-        Ok(self.spans.iter().map(effect).map(|effect| effect / total).collect())
+        Ok(self
+            .spans
+            .iter()
+            .map(effect)
+            .zip(&self.void)
+            .map(|(effect, &void)| if void { 0.0 } else { effect / total })
+            .collect())
     }
 
     /// The effect of a category's indicators, which change together. Every estimate sees its rare levels.
@@ -130,7 +149,7 @@ mod tests {
         let f = plain::function(&model, &state, &data.x.rows(n));
         let total = variance(&f) * (n - 1) as f64 / n as f64 + 0.04;
         let estimates: Vec<_> =
-            (0..200).map(|_| Importance::new(&data.x, &[0..1, 1..2, 2..3]).of(&model, &state, rng).unwrap()).collect();
+            (0..200).map(|_| Importance::over(&data.x, &[0..1, 1..2, 2..3]).of(&model, &state, rng).unwrap()).collect();
         for j in 0..3 {
             let pairs = Points::from_fn(n * n, 3, |pair, k| data.x.at(if k == j { pair % n } else { pair / n }, k));
             let swapped = plain::function(&model, &state, &pairs.rows(n * n));
@@ -151,7 +170,7 @@ mod tests {
         // f is 0 but for 0.9 in one row, and σ is 0.02: the index is about a half.
         let state = State { shape, values: vec![0.02f64.ln(), 2.0, 0.0, 0.9] };
         let estimates: Vec<f64> = (0..400)
-            .map(|_| Importance::new(&x, std::slice::from_ref(&(0..1))).of(&model, &state, rng).unwrap()[0])
+            .map(|_| Importance::over(&x, std::slice::from_ref(&(0..1))).of(&model, &state, rng).unwrap()[0])
             .collect();
         let spread = 0.81 * 1999.0 / 4e6;
         assert!(estimates.iter().all(|&index| index > 0.2));

@@ -4,14 +4,14 @@ use rayon::prelude::*;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use super::held_out::credible_share;
-use super::{thinned, unusable_draw};
-use crate::data::{Points, TILE};
+use super::path::{Residual, path};
+use super::slopes::{Slope, gradient};
+use super::{factored, thinned};
+use crate::data::{Points, TILE, spans};
 use crate::error::{Result, refuse};
 use crate::linalg::{mean, quantile, variance};
-use crate::model::{clip, normal};
 use crate::random::{Purpose, stream};
-use crate::store::Run;
-use crate::target::Factored;
+use crate::store::{Record, Run};
 
 /// A prediction uses at least this many draws where the run has them, and more while they are cheap: up to
 /// `WORK` multiplications a row.
@@ -19,6 +19,8 @@ const FEWEST_DRAWS: usize = 1000;
 const WORK: usize = 20_000_000;
 /// Values of f held at once, over draws and rows.
 const HELD: usize = 4 << 20;
+/// Draws whose gradients are held at once.
+const BATCH: usize = 32;
 
 /// The posterior at one row, in the user's units.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,50 +81,93 @@ impl<'a> Predictor<'a> {
     /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`]. A category's value is
     /// an index into its [levels](Run::levels), and true and false are 1 and 0.
     pub fn predict(&self, x: &[f64]) -> Result<Vec<Prediction>> {
-        let scaling = &self.run.record.scaling;
-        let d = scaling.variables.len();
-        if !x.len().is_multiple_of(d) {
-            refuse!("{} values do not make rows of {d} inputs", x.len());
-        }
-        if let Some(at) = (0..x.len()).find(|&at| !scaling.variables[at % d].admits(x[at])) {
-            let wanted = if x[at].is_finite() { "the index of a level" } else { "a finite number" };
-            refuse!("row {}, column {:?}: {} is not {wanted}", at / d + 1, scaling.variables[at % d].name, x[at]);
-        }
-        let mut predictions = Vec::with_capacity(x.len() / d);
-        for block in x.chunks(self.block_rows() * d) {
-            let points = scaling.points(block);
-            let values: Vec<_> = self.draws.par_iter().map(|&draw| self.draw(draw, &points)).collect::<Result<_>>()?;
-            let describe =
-                |(row, far): (usize, _)| self.describe(far, values.iter().map(|draw: &Vec<f64>| draw[row]).collect());
+        let (scaling, mut predictions) = (&self.run.record.scaling, Vec::new());
+        for block in self.blocks(x)? {
+            let values = self.paths(&self.draws, &scaling.points(block), Residual::Shared, Purpose::LeftOver)?;
+            let describe = |(row, far): (usize, _)| self.describe(far, values.iter().map(|draw| draw[row]).collect());
             predictions.par_extend(scaling.far_inputs(block).into_par_iter().enumerate().map(describe));
         }
         Ok(predictions)
     }
 
-    /// One draw of f at each point. Each node adds what its knots leave open, of variance 1 − ‖L⁻¹k(Z, x)‖².
-    /// That noise is seeded by the draw and the node, never by the row.
-    fn draw(&self, draw: usize, points: &Points) -> Result<Vec<f64>> {
-        let factored = Factored::at_knots(&self.run.record.model, &self.run.states[draw]).ok_or_else(unusable_draw)?;
-        let mut rng = stream(self.run.record.seed, Purpose::LeftOver, draw);
-        let mut outputs = None;
-        for (nodes, layer) in factored.nodes.iter().zip(&factored.network.layers) {
-            let inputs = outputs.as_ref().unwrap_or(points);
-            let mut next = Points::zeros(inputs.count(), nodes.len());
-            for (index, (node, parameters)) in nodes.iter().zip(&layer.nodes).enumerate() {
-                let (gram, noise) = (node.kernel.gram(inputs), normal(&mut rng));
-                let explained = gram.whitened(node.factor.inverse().as_ref()).squared_lengths();
-                let values = gram.times(&parameters.weights).into_iter().zip(explained);
-                next.set_column(index, values.map(|(mean, known)| clip(mean + noise * self.left_over(known).sqrt())));
-            }
-            outputs = Some(next);
+    /// Joint posterior draws of f at `x`, by row and draw. They are `count` of the run's draws, evenly spaced over all
+    /// its chains. A draw is the same function in every call with the same `count`.
+    ///
+    /// ```
+    /// # let run = dhgp::Run::open("tests/fixtures/format-1/run")?;
+    /// # let (here, there) = (vec![0.0; run.inputs().len()], vec![0.5; run.inputs().len()]);
+    /// let f = dhgp::Predictor::new(&run, 0.95)?.draws(&[here, there].concat(), 8)?;
+    /// let differences: Vec<f64> = f[1].iter().zip(&f[0]).map(|(there, here)| there - here).collect();
+    /// assert_eq!(differences.len(), 8);
+    /// # Ok::<(), dhgp::Error>(())
+    /// ```
+    pub fn draws(&self, x: &[f64], count: usize) -> Result<Vec<Vec<f64>>> {
+        let (Record { scaling, chains, .. }, total) = (&self.run.record, self.run.states.len());
+        if !(1..=total).contains(&count) {
+            refuse!("--draws must be from 1 to the {total} draws that the run has in all, not {count}");
         }
-        Ok(outputs.as_ref().unwrap_or(points).column(0))
+        let (draws, mut rows) = (&thinned(total, *chains, count)[..count], Vec::new());
+        let most = (HELD / count).max(1) * scaling.variables.len();
+        for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
+            let values = self.paths(draws, &scaling.points(block), Residual::Joint, Purpose::Paths)?;
+            let row = |row: usize| values.iter().map(|draw| scaling.response.to_user(draw[row])).collect();
+            rows.extend((0..values[0].len()).map(row));
+        }
+        Ok(rows)
     }
 
-    /// Far from the knots, where nothing is `known`, the data put no limit on it.
-    fn left_over(&self, known: f64) -> f64 {
-        let open = (1.0 - known).max(0.0);
-        open * (self.share + (1.0 - self.share) * open)
+    /// The gradient of f at `x`, by row and input. A category or a boolean has no slope.
+    pub fn gradients(&self, x: &[f64]) -> Result<Vec<Vec<Option<Slope>>>> {
+        let (scaling, count, mut rows) = (&self.run.record.scaling, self.draws.len() as f64, Vec::new());
+        let (d, spans) = (scaling.inputs.len(), spans(&scaling.variables));
+        let most = (HELD / (BATCH * d)).max(1) * spans.len();
+        for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
+            let points = scaling.points(block);
+            let mut sums = vec![[0.0; 2]; d * points.count()];
+            for batch in self.draws.chunks(BATCH) {
+                let gradients = batch.par_iter().map(|&draw| Ok(gradient(&factored(self.run, draw)?, &points)));
+                for gradient in gradients.collect::<Result<Vec<_>>>()? {
+                    for ([sum, squares], slope) in sums.iter_mut().zip(gradient.iter().flatten()) {
+                        (*sum, *squares) = (*sum + slope, *squares + slope * slope);
+                    }
+                }
+            }
+            let slope = |row: usize, j: usize| {
+                let ([sum, squares], unit) = (sums[j * points.count() + row], scaling.inputs[j].unit);
+                let (scale, spread) =
+                    (if unit == 0.0 { 0.0 } else { scaling.response.unit / unit }, squares - sum * sum / count);
+                Slope { mean: scale * sum / count, sd: scale * (spread.max(0.0) / (count - 1.0)).sqrt() }
+            };
+            let variables = || scaling.variables.iter().zip(&spans);
+            let row = |row: usize| {
+                variables().map(|(variable, span)| variable.is_numeric().then(|| slope(row, span.start))).collect()
+            };
+            rows.extend((0..points.count()).map(row));
+        }
+        Ok(rows)
+    }
+
+    /// The rows, checked and in blocks.
+    fn blocks<'x>(&self, x: &'x [f64]) -> Result<std::slice::Chunks<'x, f64>> {
+        let variables = &self.run.record.scaling.variables;
+        let d = variables.len();
+        if !x.len().is_multiple_of(d) {
+            refuse!("{} values do not make rows of {d} inputs", x.len());
+        }
+        if let Some(at) = (0..x.len()).find(|&at| !variables[at % d].admits(x[at])) {
+            let wanted = if x[at].is_finite() { "the index of a level" } else { "a finite number" };
+            refuse!("row {}, column {:?}: {} is not {wanted}", at / d + 1, variables[at % d].name, x[at]);
+        }
+        Ok(x.chunks(self.block_rows() * d))
+    }
+
+    /// By draw and point.
+    fn paths(&self, draws: &[usize], points: &Points, residual: Residual, purpose: Purpose) -> Result<Vec<Vec<f64>>> {
+        let draw = |&draw: &usize| {
+            let rng = &mut stream(self.run.record.seed, purpose, draw);
+            Ok(path(&factored(self.run, draw)?, points, self.share, residual, rng))
+        };
+        draws.par_iter().map(draw).collect()
     }
 
     fn describe(&self, far_input: Option<usize>, mut values: Vec<f64>) -> Prediction {

@@ -34,6 +34,23 @@ pub struct Validation {
     pub response_sd: f64,
 }
 
+/// The cross-validated rows, on the model's scale. A run may have none.
+#[derive(Clone, Debug, Default)]
+pub struct Excerpt {
+    /// The inputs of the first of them, row after row.
+    pub rows: Vec<f64>,
+    pub checks: Vec<Check>,
+}
+
+/// A row under the posterior of the others.
+#[derive(Clone, Copy, Debug)]
+pub struct Check {
+    pub observed: f64,
+    pub predicted: f64,
+    /// The probability of a smaller response.
+    pub level: f64,
+}
+
 /// One way in which the inputs reach f.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]

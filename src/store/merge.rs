@@ -11,11 +11,15 @@ impl Run {
         let runs: Vec<&Self> = runs.iter().map(|&(_, run)| run).collect();
         let (draws, first) = (runs.iter().map(|run| run.draws()).min().unwrap_or(0), &runs[0].record);
         let chains: usize = runs.iter().map(|run| run.record.chains).sum();
-        let (mut states, mut probes) = (Vec::new(), Vec::new());
+        let (mut states, mut probes, mut stats) = (Vec::new(), Vec::new(), Vec::new());
         for (draw, run) in (0..draws).flat_map(|draw| runs.iter().map(move |run| (draw, run))) {
             let own = draw * run.record.chains..(draw + 1) * run.record.chains;
             states.extend_from_slice(&run.states[own.clone()]);
-            probes.extend_from_slice(&run.probes[own]);
+            probes.extend_from_slice(&run.probes[own.clone()]);
+            stats.extend_from_slice(run.stats.get(own).unwrap_or_default());
+        }
+        if stats.len() < states.len() {
+            stats.clear();
         }
         let (importance_draws, importance) = measured(&runs, chains);
         let shares: Vec<(f64, &Record)> =
@@ -42,7 +46,16 @@ impl Run {
             validation: validation(&shares),
             ..first.clone()
         };
-        Ok(Self { record, states, probes, importance, chains: None, outdated: false })
+        Ok(Self {
+            record,
+            states,
+            probes,
+            importance,
+            stats,
+            excerpt: runs[0].excerpt.clone(),
+            chains: None,
+            outdated: false,
+        })
     }
 }
 

@@ -11,10 +11,10 @@ use std::path::Path;
 use half::f16;
 use serde::{Deserialize, Serialize};
 
-pub use findings::{LiveNode, Stop, Structure, Validation};
+pub use findings::{Check, Excerpt, LiveNode, Stop, Structure, Validation};
 pub use folder::Folder;
 
-use crate::data::{Format, RowReader, Scaling};
+use crate::data::{Format, Points, RowReader, Scaling, Variable};
 use crate::error::Result;
 use crate::model::{Model, Shape, State};
 use crate::sampler::{Tally, Weight};
@@ -30,10 +30,17 @@ const STATES: &str = "states.f64";
 const SHAPES: &str = "shapes.u32";
 const PROBES: &str = "probes.f64";
 const IMPORTANCE: &str = "importance.f16";
+const STATS: &str = "stats.f64";
+const ROWS: &str = "rows.f64";
+const CHECKS: &str = "checks.f64";
 const CHAINS: &str = "chains.bin";
 const CHECKPOINT: &str = "checkpoint.bin";
 const LOCK: &str = ".lock";
-const FILES: [&str; 7] = [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, CHAINS, CHECKPOINT];
+const FILES: [&str; 10] = [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, STATS, ROWS, CHECKS, CHAINS, CHECKPOINT];
+
+/// The log density of a draw; and of its iteration the gradients, the share of the trajectories that were accepted, and
+/// the proposals that were not numbers.
+pub type Stats = [f64; 4];
 
 /// The kept draws of a fit, with all that is needed to predict from them.
 #[derive(Clone, Debug)]
@@ -46,6 +53,9 @@ pub struct Run {
     /// Each input's Sobol index, for the states that `record.importance_draws` names. The indices are Monte Carlo
     /// estimates, far noisier than float16.
     pub(crate) importance: Vec<Vec<f16>>,
+    /// For each state, or empty.
+    pub(crate) stats: Vec<Stats>,
+    pub(crate) excerpt: Excerpt,
     /// The fit's last checkpoint, less its draws.
     pub(crate) chains: Option<Vec<u8>>,
     pub(crate) outdated: bool,
@@ -98,6 +108,9 @@ struct Manifest {
     draws: usize,
     /// The architectures that occur among the draws.
     shapes: Vec<Shape>,
+    /// The rows of the excerpt: those with inputs, and those with checks.
+    #[serde(default)]
+    excerpt: [usize; 2],
     /// The CRC-32 of each binary file.
     checksums: std::collections::BTreeMap<String, u32>,
     #[serde(flatten)]
@@ -110,14 +123,30 @@ impl Run {
         self.record.scaling.variables.iter().map(|variable| variable.name.clone()).collect()
     }
 
+    /// The number of chains.
+    pub fn chains(&self) -> usize {
+        self.record.chains
+    }
+
     /// The kept draws of each chain.
     pub fn draws(&self) -> usize {
         self.states.len() / self.record.chains
     }
 
+    /// Some training rows, on the model's scale.
+    pub(crate) fn some_rows(&self) -> Points {
+        let rows = if self.excerpt.rows.is_empty() { &self.record.probe_rows } else { &self.excerpt.rows };
+        Points::from_rows(rows, self.record.scaling.inputs.len())
+    }
+
     /// Whether its folder also held an unfinished fit, which is to replace or to extend it.
     pub fn is_outdated(&self) -> bool {
         self.outdated
+    }
+
+    /// Whether there is an input with this index that is neither a category nor a boolean.
+    pub fn is_numeric(&self, input: usize) -> bool {
+        self.record.scaling.variables.get(input).is_some_and(Variable::is_numeric)
     }
 
     /// The levels of the input with this index, if it is a category. Its value in a row is an index into them.

@@ -5,7 +5,10 @@ use std::path::Path;
 
 use half::f16;
 
-use super::{CHAINS, CHECKPOINT, FEWEST_DRAWS, FORMAT, IMPORTANCE, MANIFEST, Manifest, PROBES, Run, SHAPES, STATES};
+use super::{
+    CHAINS, CHECKPOINT, CHECKS, Check, Excerpt, FEWEST_DRAWS, FORMAT, IMPORTANCE, MANIFEST, Manifest, PROBES, ROWS,
+    Run, SHAPES, STATES, STATS,
+};
 use crate::data::Variable;
 use crate::error::{Error, Result, refuse};
 use crate::model::{Shape, State};
@@ -67,6 +70,18 @@ fn assemble(folder: &Path, mut manifest: Manifest) -> Checked<Run> {
     if !(values.iter().chain(&at_probes).all(|value| value.is_finite()) && importance.iter().all(|x| x.is_finite())) {
         return Err("a draw is not a finite number".into());
     }
+    // A run that has no statistics lacks their file, or has an empty one.
+    let has_stats = manifest.checksums.get(STATS).is_some_and(|&sum| sum != crc32fast::hash(&[]));
+    let optional = |name: &str, count: usize| match count {
+        0 => Ok(Vec::new()),
+        _ => numbers(folder, &manifest, name, count, f64::from_le_bytes),
+    };
+    let stats = optional(STATS, if has_stats { 4 * draws } else { 0 })?;
+    let (rows, checks) = (
+        optional(ROWS, manifest.excerpt[0].saturating_mul(d))?,
+        optional(CHECKS, manifest.excerpt[1].saturating_mul(3))?,
+    );
+    let check = |&[observed, predicted, level]: &[f64; 3]| Check { observed, predicted, level };
     let mut values = values.into_iter();
     let state =
         |shape: &Shape| State { shape: shape.clone(), values: values.by_ref().take(shape.parameters()).collect() };
@@ -74,6 +89,8 @@ fn assemble(folder: &Path, mut manifest: Manifest) -> Checked<Run> {
         states: shapes.into_iter().map(state).collect(),
         probes: at_probes.chunks(probes).map(<[f64]>::to_vec).collect(),
         importance: importance.chunks(variables).map(<[f16]>::to_vec).collect(),
+        stats: stats.as_chunks().0.to_vec(),
+        excerpt: Excerpt { rows, checks: checks.as_chunks().0.iter().map(check).collect() },
         chains: manifest.checksums.contains_key(CHAINS).then(|| file(folder, &manifest, CHAINS)).transpose()?,
         outdated: false,
         record: manifest.record,

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use super::{CHAINS, FORMAT, Folder, IMPORTANCE, MANIFEST, Manifest, PROBES, Run, SHAPES, STATES};
+use super::{
+    CHAINS, CHECKS, Excerpt, FORMAT, Folder, IMPORTANCE, MANIFEST, Manifest, PROBES, ROWS, Run, SHAPES, STATES, STATS,
+};
 use crate::error::Result;
 
 impl Run {
@@ -23,24 +25,30 @@ impl Run {
             }
             indices.extend((index as u32).to_le_bytes());
         }
+        let Excerpt { rows, checks } = &self.excerpt;
         let mut files = vec![
             (SHAPES, indices),
-            (
-                STATES,
-                self.states.iter().flat_map(|state| &state.values).flat_map(|value| value.to_le_bytes()).collect(),
-            ),
-            (PROBES, self.probes.iter().flatten().flat_map(|value| value.to_le_bytes()).collect()),
+            (STATES, bytes(self.states.iter().flat_map(|state| &state.values).copied())),
+            (PROBES, bytes(self.probes.iter().flatten().copied())),
             (IMPORTANCE, self.importance.iter().flatten().flat_map(|value| value.to_le_bytes()).collect()),
+            (STATS, bytes(self.stats.iter().flatten().copied())),
+            (ROWS, bytes(rows.iter().copied())),
+            (CHECKS, bytes(checks.iter().flat_map(|check| [check.observed, check.predicted, check.level]))),
         ];
         files.extend(self.chains.clone().map(|bytes| (CHAINS, bytes)));
         let manifest = Manifest {
             format: FORMAT,
             draws: self.draws(),
             shapes,
+            excerpt: [rows.len() / self.record.scaling.inputs.len(), checks.len()],
             checksums: files.iter().map(|(name, bytes)| ((*name).to_owned(), crc32fast::hash(bytes))).collect(),
             record: self.record.clone(),
         };
         files.push((MANIFEST, serde_json::to_vec_pretty(&manifest)?));
         Ok(files)
     }
+}
+
+fn bytes(values: impl Iterator<Item = f64>) -> Vec<u8> {
+    values.flat_map(f64::to_le_bytes).collect()
 }

@@ -21,17 +21,25 @@ fn assert_holds(got: &Value, expected: &Value) {
     }
 }
 
+const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+
+fn copy(sandbox: &Sandbox, run: &str) {
+    fs::create_dir(sandbox.path(run)).unwrap();
+    for entry in fs::read_dir(Path::new(FORMAT_1).join(run)).unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), sandbox.path(run).join(entry.file_name())).unwrap();
+    }
+}
+
 /// A fixture is never made again: it stands for the folders that users have.
 #[test]
 fn format_1_opens_and_gives_what_it_gave() {
-    let (sandbox, fixture) = (Sandbox::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"));
-    fs::create_dir(sandbox.path("run")).unwrap();
-    for entry in fs::read_dir(fixture.join("run")).unwrap().map(Result::unwrap) {
-        fs::copy(entry.path(), sandbox.path("run").join(entry.file_name())).unwrap();
-    }
+    let (sandbox, fixture) = (Sandbox::new(), Path::new(FORMAT_1));
+    copy(&sandbox, "run");
     fs::copy(fixture.join("new.csv"), sandbox.path("new.csv")).unwrap();
     let summary = serde_json::from_slice(&fs::read(fixture.join("summary.json")).unwrap()).unwrap();
     assert_holds(&sandbox.summary("run"), &summary);
+    sandbox.ok("report run");
+    sandbox.ok("export run --out draws.zarr");
     let (got, expected) = (sandbox.predict("run new.csv"), rows(&fs::read(fixture.join("predictions.csv")).unwrap()));
     assert_eq!(got.len(), expected.len());
     for (got, expected) in got.iter().zip(expected) {
@@ -43,6 +51,20 @@ fn format_1_opens_and_gives_what_it_gave() {
         ];
         assert!(gaps.iter().all(|gap| gap.abs() < 1e-6), "{got:?} against {expected:?}");
     }
+}
+
+#[test]
+fn format_1_goes_on_from_warm_up_and_from_its_end() {
+    let sandbox = Sandbox::new();
+    fs::copy(Path::new(FORMAT_1).join("train.csv"), sandbox.path("train.csv")).unwrap();
+    for run in ["warming", "finished"] {
+        copy(&sandbox, run);
+        sandbox.ok(&format!("resume {run} --draws 12 --train train.csv"));
+        let summary = sandbox.summary(run);
+        assert!(summary["draws"] == 12 && summary["inputs"][0]["active"] == 1.0, "{summary}");
+    }
+    let before = fs::read(Path::new(FORMAT_1).join("finished/states.f64")).unwrap();
+    assert!(sandbox.read("finished/states.f64").starts_with(&before));
 }
 
 #[test]
@@ -68,7 +90,17 @@ fn an_unwritable_destination_is_found_before_sampling() {
 #[test]
 fn damage_to_any_file_is_reported() {
     let sandbox = Sandbox::with_run();
-    for name in ["run.json", "states.f64", "shapes.u32", "probes.f64", "importance.f16", "chains.bin"] {
+    for name in [
+        "run.json",
+        "states.f64",
+        "shapes.u32",
+        "probes.f64",
+        "importance.f16",
+        "stats.f64",
+        "rows.f64",
+        "checks.f64",
+        "chains.bin",
+    ] {
         let path = format!("run/{name}");
         let whole = sandbox.read(&path);
         for damaged in [&whole[..whole.len() / 2], &[&[!whole[0]], &whole[1..]].concat()] {
@@ -149,7 +181,7 @@ fn no_value_in_the_manifest_causes_a_panic() {
         [1, 1],
         {}
     ]);
-    for _ in 0..6000 {
+    for round in 0..6000 {
         let (mut manifest, mut edits) = (whole.clone(), Vec::new());
         for _ in 0..rng.random_range(1..3) {
             let (pointer, value) =
@@ -163,6 +195,10 @@ fn no_value_in_the_manifest_causes_a_panic() {
             drop(Summary::new(&run, 0.005));
             drop(Predictor::new(&run, 0.9).and_then(|predictor| predictor.predict(&[2.0, 1.0])));
             drop(Run::merge(&[("run", &run), ("other", &other)]).and_then(|merged| Summary::new(&merged, 0.005)));
+            if round % 10 == 0 {
+                drop(run.report(0.005));
+                drop(run.export_csv(std::io::sink()));
+            }
             Some(())
         };
         opened += std::panic::catch_unwind(use_all).unwrap_or_else(|_| panic!("{edits:?}")).iter().count();

@@ -103,7 +103,7 @@ impl Split {
         width > 1 && share >= 0.5 && self.body().iter().any(|line| line.count(Kind::Number) > 0)
     }
 
-    /// Whether most rows have a word with another's separator in it.
+    /// Whether most rows have a word with another's separator in it, or a cell that ends in one.
     fn is_muddled(&self, others: &[&Self]) -> bool {
         let marks: Vec<char> = others
             .iter()
@@ -115,8 +115,10 @@ impl Split {
             self.separator == Separator::Tab && cell.split_whitespace().any(|part| cell::readings(part) == [None; 2])
         };
         let foreign = |cell: &str| marks.iter().any(|&mark| cell.contains(mark) && !(mark == ' ' && prose(cell)));
-        let muddled =
-            |line: &&Line| line.cells.iter().zip(&line.kinds).any(|(cell, &kind)| kind == Kind::Word && foreign(cell));
+        let muddled = |line: &&Line| {
+            let mut cells = line.cells.iter().zip(&line.kinds);
+            cells.any(|(cell, &kind)| cell.ends_with(&marks[..]) || (kind == Kind::Word && foreign(cell)))
+        };
         2 * self.body().iter().filter(muddled).count() > self.body().len()
     }
 

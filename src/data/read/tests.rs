@@ -158,7 +158,7 @@ fn what_is_ambiguous_names_the_flag_that_settles_it() {
         ("a,y\nEU,1\nEU,2\nNA,4\n", &["line 4", "--na"], |format, _| format.missing = Some(Vec::new()), 1.0),
         ("a,y\n1,1\n5,2\n?,4\n", &["line 4", "--drop-missing"], |_, chosen| chosen.drop_missing = true, 5.0),
         (
-            "a\0,\0y\0\n\01\0,\02\0\n\03\0,\04\0",
+            "a\0,\0y\0\n\x001\0,\x002\0\n\x003\0,\x004\0",
             &["--encoding"],
             |format, _| format.encoding = Some("utf-16le".into()),
             3.0,

@@ -1,0 +1,46 @@
+"""Opens an export in ArviZ, and holds its R-hat and bulk ESS against those of `dhgp summary`.
+
+PACKAGES=arviz scripts/python benches/arviz_check.py
+"""
+
+import json
+import tempfile
+import warnings
+from pathlib import Path
+
+import arviz
+import numpy as np
+
+from program import ROOT, dhgp
+
+TOLERANCE = 0.01
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "train.csv").write_bytes((ROOT / "examples" / "pendulum.csv").read_bytes())
+        dhgp(folder, "fit train.csv --depth 1 --width 2 --knots 24 --warmup 60 --draws 151 --chains 3 --device cpu")
+        dhgp(folder, "export run --out draws.zarr")
+        summary = json.loads(dhgp(folder, "summary run --json"))
+        with warnings.catch_warnings(action="error", category=RuntimeWarning):
+            tree = arviz.from_zarr(folder / "draws.zarr").load()
+
+    posterior, stats = tree["posterior"], tree["sample_stats"]
+    for variable in ["noise_sd", "importance", "bandwidth", "link_bandwidth", "depth", "f_probe"]:
+        np.testing.assert_equal(posterior[variable].dims[:2], ("chain", "draw"))
+    np.testing.assert_equal(list(posterior["input"].values), [each["name"] for each in summary["inputs"]])
+    np.testing.assert_equal(stats["lp"].shape, (3, 151))
+    np.testing.assert_equal(int(stats["n_steps"].sum()), summary["gradients"])
+    np.testing.assert_allclose(float(posterior["noise_sd"].mean()), summary["noise_sd"])
+
+    rhat = arviz.rhat(tree, var_names="f_probe")["f_probe"].values
+    ess = arviz.ess(tree, var_names="f_probe", method="bulk")["f_probe"].values
+    theirs = {"rhat_median": np.median(rhat), "rhat_max": rhat.max(), "ess_median": np.median(ess), "ess_min": ess.min()}
+    for figure, value in theirs.items():
+        print(f"{figure}: {summary['predictions'][figure]:.5f}, and {value:.5f} in ArviZ {arviz.__version__}")
+        np.testing.assert_allclose(summary["predictions"][figure], value, rtol=TOLERANCE)
+
+
+if __name__ == "__main__":
+    main()

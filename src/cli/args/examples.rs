@@ -1,0 +1,46 @@
+//! What `--help` ends with.
+
+pub const PROGRAM: &str = "Examples:
+  dhgp fit data.csv --target yield --out run
+  dhgp predict run new.csv --out predictions.csv
+  dhgp report run --out report.html";
+
+pub const FIT: &str = "Examples:
+  dhgp fit data.csv
+  dhgp fit data.csv --target yield --ignore id,date --max-time 10m --out quick
+  dhgp fit data.csv --depth 0..2 --width 1..4 --out deep";
+
+pub const PREDICT: &str = "Examples:
+  dhgp predict run new.csv --level 0.9 --out predictions.csv
+  dhgp predict run new.csv --draws-out draws.csv --gradients-out slopes.csv";
+
+pub const SUMMARY: &str = "Examples:
+  dhgp summary run
+  dhgp summary run --json --active-threshold 0.01";
+
+pub const REPORT: &str = "Examples:
+  dhgp report run --out report.html";
+
+pub const EXPORT: &str = "Examples:
+  dhgp export run --out draws.zarr
+  dhgp export run --out draws.csv";
+
+pub const RESUME: &str = "Examples:
+  dhgp resume run
+  dhgp resume run --draws 2000";
+
+pub const MERGE: &str = "Examples:
+  dhgp fit data.csv --like run --seed 1 --out more
+  dhgp merge run more --out pooled";
+
+pub const SIMULATE: &str = "Examples:
+  dhgp simulate --rows 300 --inputs 5 --tau 1 --noise 0.1 --out data.csv
+  dhgp simulate --paths 6 --depth 2 --width 2 --tau 1";
+
+pub const BENCH: &str = "Examples:
+  dhgp bench
+  dhgp bench --n 100000 --chains 16 --json";
+
+pub const COMPLETIONS: &str = "Examples:
+  source <(dhgp completions bash)
+  dhgp completions fish > ~/.config/fish/completions/dhgp.fish";

@@ -1,0 +1,52 @@
+//! The command line.
+
+mod examples;
+mod prior;
+mod results;
+mod runs;
+mod table;
+mod tools;
+
+use clap::Parser;
+
+pub use results::{Export, Predict, Report, Summarise};
+pub use runs::{Fit, Merge, Resume};
+pub use tools::{Bench, Simulate};
+
+/// Bayesian regression with the Deep Horseshoe Gaussian Process: predictions with intervals, and the inputs that matter.
+#[derive(Parser)]
+#[command(name = "dhgp", version, after_help = examples::PROGRAM)]
+pub enum Command {
+    /// Sample the posterior for a table, save the run and print its summary
+    #[command(after_help = examples::FIT)]
+    Fit(Box<Fit>),
+    /// Predict the rows of a table from a saved run
+    #[command(after_help = examples::PREDICT)]
+    Predict(Predict),
+    /// Print what a saved run found, and whether it converged
+    #[command(after_help = examples::SUMMARY)]
+    Summary(Summarise),
+    /// Show a run as one HTML page: a verdict, effects, the network and checks
+    #[command(after_help = examples::REPORT)]
+    Report(Report),
+    /// Write a run's draws for ArviZ, or for R's posterior package
+    #[command(after_help = examples::EXPORT)]
+    Export(Export),
+    /// Finish a stopped fit, or extend a finished one
+    #[command(after_help = examples::RESUME)]
+    Resume(Resume),
+    /// Pool the chains of runs that differ only in --seed
+    #[command(after_help = examples::MERGE)]
+    Merge(Merge),
+    /// Draw a noisy data set, or paths, from the prior
+    #[command(after_help = examples::SIMULATE)]
+    Simulate(Box<Simulate>),
+    /// List the CPU and the graphics adapters
+    Devices,
+    /// Time the CPU beside the GPU. With no size given, sweep rows, inputs and chains
+    #[command(after_help = examples::BENCH)]
+    Bench(Bench),
+    /// Print a script that completes dhgp's commands and flags in a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions { shell: clap_complete::Shell },
+}

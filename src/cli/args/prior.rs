@@ -1,0 +1,46 @@
+//! The flags that `fit` and `simulate` share.
+
+use clap::Args;
+use dhgp::{Knots, Noise, Options, Prior, Size, Tau};
+
+// The flags that say what the prior is. A doc comment here would replace the commands' own help.
+#[derive(Args)]
+pub struct Model {
+    /// Hidden layers; a range is sampled
+    #[arg(long, value_name = "auto|Q|LO..HI", default_value = "auto", help_heading = "Model")]
+    depth: Size,
+    /// Nodes in each hidden layer; a range is sampled. Unused at depth 0
+    #[arg(long, value_name = "auto|W|LO..HI", default_value = "auto", help_heading = "Model")]
+    width: Size,
+    /// Rows that carry each node; `all` is the exact model, for small tables
+    #[arg(long, value_name = "auto|all|M|HIDDEN,LAST", default_value = "auto", help_heading = "Model")]
+    knots: Knots,
+    /// Prior of the bandwidths
+    #[arg(long, value_name = "horseshoe|exponential|oracle", default_value_t, help_heading = "Model")]
+    prior: Prior,
+    /// Scale of that prior: in every layer, or in the first and in the later ones
+    #[arg(long, value_name = "auto|vanishing|T|T0,T", default_value = "auto", help_heading = "Model")]
+    tau: Tau,
+    /// For the oracle prior: the inputs that f depends on, separated by commas
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Model")]
+    active: Vec<String>,
+    /// For the oracle prior: the smoothness of f
+    #[arg(long, value_name = "BETA", help_heading = "Model")]
+    smoothness: Option<f64>,
+    /// Standard deviation of the noise, in the response's units
+    #[arg(long, value_name = "auto|SD", default_value = "auto", help_heading = "Model")]
+    noise: Noise,
+    /// Added to the diagonal of the knots' Gram matrices [default: from 1e-8 to 2e-5, by the rows and the noise]
+    #[arg(long, value_name = "J", help_heading = "Model")]
+    jitter: Option<f64>,
+}
+
+impl Model {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        (options.depth, options.width, options.knots) = (self.depth, self.width, self.knots);
+        (options.prior, options.tau, options.noise) = (self.prior, self.tau, self.noise);
+        (options.active, options.smoothness, options.jitter) = (self.active.clone(), self.smoothness, self.jitter);
+        options
+    }
+}

@@ -1,0 +1,75 @@
+//! The flags of the commands that read a run.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use dhgp::Summary;
+
+use super::table::File;
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Predict {
+    /// A folder that `dhgp fit` wrote
+    pub run: PathBuf,
+    /// A table with the run's input columns, in any order; other columns are ignored
+    pub new: PathBuf,
+    /// File to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Probability that the intervals hold
+    #[arg(long, default_value_t = 0.95)]
+    pub level: f64,
+    /// Also write joint posterior draws of f to this file, one column each
+    #[arg(long, value_name = "FILE")]
+    pub draws_out: Option<PathBuf>,
+    /// How many of those [default: 200, or all that the run has]
+    #[arg(long, value_name = "N", requires = "draws_out")]
+    pub draws: Option<usize>,
+    /// Also write the mean and sd of f's slope in each numeric input to this file
+    #[arg(long, value_name = "FILE")]
+    pub gradients_out: Option<PathBuf>,
+    /// Leave a row's results empty if it has a level that no training row had, instead of stopping
+    #[arg(long)]
+    pub allow_unseen: bool,
+    #[command(flatten)]
+    pub file: File,
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Summarise {
+    /// A folder that `dhgp fit` wrote
+    pub run: PathBuf,
+    /// Print JSON, with every input
+    #[arg(long)]
+    pub json: bool,
+    /// Sobol index above which an input counts as active
+    #[arg(long, value_name = "INDEX", default_value_t = Summary::ACTIVE_THRESHOLD)]
+    pub active_threshold: f64,
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Report {
+    /// A folder that `dhgp fit` wrote
+    pub run: PathBuf,
+    /// File to write [default: standard output, or RUN.html if that is a terminal]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Sobol index above which an input counts as active
+    #[arg(long, value_name = "INDEX", default_value_t = Summary::ACTIVE_THRESHOLD)]
+    pub active_threshold: f64,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// A folder that `dhgp fit` wrote
+    pub run: PathBuf,
+    /// A Zarr store for ArviZ, or a CSV file for R
+    #[arg(long, value_name = "X.zarr|X.csv")]
+    pub out: PathBuf,
+    /// Replace an export that is already there
+    #[arg(long)]
+    pub overwrite: bool,
+}

@@ -1,0 +1,160 @@
+//! The flags of the commands that write a run.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use dhgp::{Device, Options, Scale};
+
+use super::prior::Model;
+use super::table::{Columns, File};
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Fit {
+    /// The table: CSV or other delimited text, gzipped or not, or Parquet; - for standard input
+    pub train: PathBuf,
+    /// Folder to save the run in
+    #[arg(long, value_name = "RUN", default_value = "run")]
+    pub out: PathBuf,
+    /// Replace a run that is already there
+    #[arg(long)]
+    pub overwrite: bool,
+
+    #[command(flatten)]
+    pub columns: Columns,
+    #[command(flatten)]
+    pub file: File,
+    #[command(flatten)]
+    model: Model,
+    /// Power of the likelihood, above 0 and at most 1
+    #[arg(long, value_name = "A", default_value_t = Options::default().alpha, help_heading = "Model")]
+    alpha: f64,
+    /// Map the columns into [-1, 1], or take them as they are
+    #[arg(long, value_name = "auto|none", default_value_t, help_heading = "Model")]
+    scale: Scale,
+    /// Map the response's range onto ±R; a smaller R suits a smoother response [default: from 0.1 to 0.8, by the data]
+    #[arg(long, value_name = "R", help_heading = "Model")]
+    reach: Option<f64>,
+    /// Seed of the search for the model and the knots
+    #[arg(long, value_name = "S", default_value_t = Options::default().model_seed, help_heading = "Model")]
+    model_seed: u64,
+    /// Take the model from a run of the same table, and skip the search
+    #[arg(long, value_name = "RUN", conflicts_with_all = MODEL_FLAGS, help_heading = "Model")]
+    like: Option<PathBuf>,
+
+    /// Independent chains [default: 4, or 2 where they are very dear]
+    #[arg(long, value_name = "C", help_heading = "Sampling")]
+    chains: Option<usize>,
+    /// Warm-up iterations of each chain [default: 250, or fewer where they are dear]
+    #[arg(long, value_name = "N", help_heading = "Sampling")]
+    warmup: Option<usize>,
+    /// Kept draws of each chain [default: until converged, or to a cap on the work]
+    #[arg(long, value_name = "N", help_heading = "Sampling")]
+    pub draws: Option<usize>,
+    /// Shorten the fit to end in about this time, such as 90s, 10m or 2h
+    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Sampling")]
+    max_time: Option<Duration>,
+    /// Seed of the chains
+    #[arg(long, value_name = "S", default_value_t = Options::default().seed, help_heading = "Sampling")]
+    seed: u64,
+    /// Time between two checkpoints [default: 15s, or more where they are slow]
+    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Sampling")]
+    checkpoint_every: Option<Duration>,
+    /// CPU threads [default: one for each core]
+    #[arg(long, value_name = "T", help_heading = "Sampling")]
+    threads: Option<usize>,
+    /// `auto` picks the faster, but never a software adapter; `gpu` accepts one
+    #[arg(long, value_name = "auto|cpu|gpu", default_value_t, help_heading = "Sampling")]
+    device: Device,
+    /// Which GPU: its number in `dhgp devices`, or a part of its name [default: the first]
+    #[arg(long, value_name = "NUMBER|NAME", help_heading = "Sampling")]
+    adapter: Option<String>,
+    /// Log the progress every 30 seconds, where standard error is not a terminal
+    #[arg(long, help_heading = "Sampling")]
+    pub progress: bool,
+}
+
+const MODEL_FLAGS: [&str; 13] = [
+    "depth",
+    "width",
+    "knots",
+    "prior",
+    "tau",
+    "active",
+    "smoothness",
+    "noise",
+    "jitter",
+    "alpha",
+    "scale",
+    "reach",
+    "model_seed",
+];
+
+/// A bare number counts seconds.
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed.ok_or("expected a time such as 90s, 10m or 1h30m")
+}
+
+impl Fit {
+    pub fn options(&self) -> Options {
+        let mut options = self.model.options();
+        (options.alpha, options.scale, options.reach) = (self.alpha, self.scale, self.reach);
+        (options.chains, options.warmup, options.draws) = (self.chains, self.warmup, self.draws);
+        (options.seed, options.threads, options.device) = (self.seed, self.threads, self.device);
+        (options.adapter, options.max_time) = (self.adapter.clone(), self.max_time);
+        (options.model_seed, options.like, options.checkpoint_every) =
+            (self.model_seed, self.like.clone(), self.checkpoint_every);
+        options
+    }
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// A folder that `dhgp fit` wrote to
+    pub run: PathBuf,
+    /// Kept draws of each chain in the end, those so far included [default: as the fit was asked for]
+    #[arg(long, value_name = "N")]
+    draws: Option<usize>,
+    /// End in about this time from now
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    max_time: Option<Duration>,
+    /// The training table, if it has moved or came from standard input
+    #[arg(long, value_name = "FILE")]
+    train: Option<PathBuf>,
+    /// CPU threads [default: one for each core]
+    #[arg(long, value_name = "T")]
+    threads: Option<usize>,
+    /// Go on on another device [default: the fit's]
+    #[arg(long, value_name = "auto|cpu|gpu")]
+    device: Option<Device>,
+    /// Log the progress every 30 seconds, where standard error is not a terminal
+    #[arg(long)]
+    pub progress: bool,
+}
+
+impl Resume {
+    pub fn settings(&self) -> dhgp::Resume {
+        let mut resume = dhgp::Resume::default();
+        (resume.draws, resume.max_time, resume.train) = (self.draws, self.max_time, self.train.clone());
+        (resume.threads, resume.device) = (self.threads, self.device);
+        resume
+    }
+}
+
+#[derive(Args)]
+pub struct Merge {
+    /// Runs of one model on one table, each with its own --seed
+    #[arg(value_name = "RUN", required = true)]
+    pub runs: Vec<PathBuf>,
+    /// Folder to save the pooled run in
+    #[arg(long, value_name = "RUN")]
+    pub out: PathBuf,
+    /// Replace a run that is already there
+    #[arg(long)]
+    pub overwrite: bool,
+}

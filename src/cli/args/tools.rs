@@ -1,0 +1,88 @@
+//! The flags of the commands that need no run.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use dhgp::{Device, Knots, Options};
+
+use super::prior::Model;
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Simulate {
+    /// Rows to draw, uniform on [-1, 1] in each input
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    pub rows: usize,
+    /// Inputs to draw
+    #[arg(long, value_name = "D", default_value_t = 1)]
+    pub inputs: usize,
+    /// Take the rows from this CSV file instead; every column is an input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["rows", "inputs"])]
+    pub at: Option<PathBuf>,
+    /// Write this many functions without noise, f1, f2, …, in place of one noisy response y
+    #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub paths: Option<u32>,
+    /// File to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Also write each draw's widths, noise, bandwidths and f to this JSON file
+    #[arg(long, value_name = "FILE")]
+    pub truth: Option<PathBuf>,
+    /// Seed of the rows and the draws
+    #[arg(long, value_name = "S", default_value_t = Options::default().seed)]
+    seed: u64,
+    #[command(flatten)]
+    model: Model,
+}
+
+impl Simulate {
+    pub fn options(&self) -> Options {
+        let mut options = self.model.options();
+        options.seed = self.seed;
+        options
+    }
+}
+
+#[derive(Args)]
+pub struct Bench {
+    /// Rows [default: from 1,000 to 1,000,000]
+    #[arg(long, value_name = "N")]
+    n: Option<usize>,
+    /// Inputs [default: 20]
+    #[arg(long, value_name = "D")]
+    d: Option<usize>,
+    /// Hidden nodes [default: 4]
+    #[arg(long, value_name = "W")]
+    width: Option<usize>,
+    /// Knots of each hidden node, and of the last [default: 48,64]
+    #[arg(long, value_name = "HIDDEN,LAST")]
+    knots: Option<Knots>,
+    /// Chains [default: 4]
+    #[arg(long, value_name = "C")]
+    chains: Option<usize>,
+    /// Time this device alone [default: both]
+    #[arg(long, value_name = "cpu|gpu")]
+    device: Option<Device>,
+    /// Which GPU: its number in `dhgp devices`, or a part of its name [default: the first]
+    #[arg(long, value_name = "NUMBER|NAME")]
+    adapter: Option<String>,
+    /// CPU threads [default: one for each core]
+    #[arg(long, value_name = "T")]
+    threads: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Time nothing, but write the rows, the state and its gradient to this JSON file, for another program to match
+    #[arg(long, value_name = "FILE", requires = "n")]
+    pub write_problem: Option<PathBuf>,
+}
+
+impl Bench {
+    pub fn settings(&self) -> dhgp::Bench {
+        let mut settings = dhgp::Bench::default();
+        (settings.rows, settings.inputs, settings.width, settings.chains) = (self.n, self.d, self.width, self.chains);
+        (settings.knots, settings.device) = (self.knots.unwrap_or_default(), self.device.unwrap_or_default());
+        (settings.adapter, settings.threads) = (self.adapter.clone(), self.threads);
+        settings
+    }
+}

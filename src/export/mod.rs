@@ -1,0 +1,5 @@
+//! A run's draws for other tools. docs/export.md gives the layout.
+
+mod quantities;
+mod tidy;
+mod zarr;

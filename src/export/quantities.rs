@@ -1,0 +1,139 @@
+//! What is exported of every draw, in the user's units and under the user's names.
+
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+
+use crate::data::spans;
+use crate::error::Result;
+use crate::model::State;
+use crate::posterior::Importance;
+use crate::random::{Purpose, stream};
+use crate::store::Run;
+
+#[derive(Clone)]
+pub struct Dimension {
+    pub name: &'static str,
+    pub labels: Labels,
+}
+
+#[derive(Clone)]
+pub enum Labels {
+    Counted(usize),
+    Named(Vec<String>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Real,
+    Count,
+    Truth,
+}
+
+pub struct Quantity<'a> {
+    pub name: &'static str,
+    pub kind: Kind,
+    /// Besides the chain and the draw.
+    pub dimensions: Vec<Dimension>,
+    /// The values in the run's draw of this index, with the last dimension innermost. NaN where the draw has none.
+    pub of: Box<dyn Fn(usize) -> Vec<f64> + 'a>,
+}
+
+impl Dimension {
+    pub fn counted(name: &'static str, count: usize) -> Self {
+        Self { name, labels: Labels::Counted(count) }
+    }
+
+    pub fn named(name: &'static str, labels: Vec<String>) -> Self {
+        Self { name, labels: Labels::Named(labels) }
+    }
+
+    pub fn size(&self) -> usize {
+        match &self.labels {
+            Labels::Counted(count) => *count,
+            Labels::Named(names) => names.len(),
+        }
+    }
+}
+
+fn real<'a>(name: &'static str, dimensions: Vec<Dimension>, of: impl Fn(usize) -> Vec<f64> + 'a) -> Quantity<'a> {
+    Quantity { name, kind: Kind::Real, dimensions, of: Box::new(of) }
+}
+
+fn scalar<'a>(name: &'static str, kind: Kind, of: impl Fn(usize) -> f64 + 'a) -> Quantity<'a> {
+    Quantity { kind, ..real(name, Vec::new(), move |draw| vec![of(draw)]) }
+}
+
+pub fn posterior(run: &Run) -> Result<Vec<Quantity<'_>>> {
+    let (response, importance) = (&run.record.scaling.response, importance(run)?);
+    let (inputs, probes) = (Dimension::named("input", run.inputs()), Dimension::counted("probe", run.probes[0].len()));
+    let mut quantities = vec![
+        scalar("noise_sd", Kind::Real, |draw| response.unit * run.states[draw].noise_sd()),
+        scalar("depth", Kind::Count, |draw| run.states[draw].shape.depth() as f64),
+        real("importance", vec![inputs.clone()], move |draw| importance[draw].clone()),
+        real("f_probe", vec![probes], |draw| run.probes[draw].iter().map(|&f| response.to_user(f)).collect()),
+        bandwidths(run, inputs),
+    ];
+    quantities.extend(links(run));
+    Ok(quantities)
+}
+
+/// Under ArviZ's names.
+pub fn sample_stats(run: &Run) -> Vec<Quantity<'_>> {
+    let names =
+        [("lp", Kind::Real), ("n_steps", Kind::Count), ("acceptance_rate", Kind::Real), ("diverging", Kind::Truth)];
+    let stat = |(index, (name, kind)): (usize, _)| scalar(name, kind, move |draw| run.stats[draw][index]);
+    names.into_iter().enumerate().filter(|_| !run.stats.is_empty()).map(stat).collect()
+}
+
+/// The probe rows as `predict` takes them, row after row.
+pub fn probe_rows(run: &Run) -> Vec<f64> {
+    let scaling = &run.record.scaling;
+    run.record.probe_rows.chunks(scaling.inputs.len()).flat_map(|row| scaling.user_row(row)).collect()
+}
+
+/// The fit measured only some of the draws. This measures them all, on the rows that the run keeps.
+fn importance(run: &Run) -> Result<Vec<Vec<f64>>> {
+    let estimator = Importance::new(&run.some_rows(), &run.record.scaling);
+    let measure =
+        |(draw, state)| estimator.of(&run.record.model, state, &mut stream(run.record.seed, Purpose::Importance, draw));
+    run.states.par_iter().enumerate().map(measure).collect()
+}
+
+/// Of the first layer. A category has the largest of its indicators'.
+fn bandwidths(run: &Run, inputs: Dimension) -> Quantity<'_> {
+    let (spans, nodes) =
+        (spans(&run.record.scaling.variables), run.states.iter().map(|state| state.shape.nodes(0)).max().unwrap_or(1));
+    real("bandwidth", vec![Dimension::counted("node", nodes), inputs], move |draw| {
+        let (state, mut values) = (&run.states[draw], Vec::new());
+        for own in state.shape.layer_slots(0).map(|slot| state.bandwidths(&slot)) {
+            values.extend(spans.iter().map(|span| own[span.clone()].iter().copied().fold(0.0, f64::max)));
+        }
+        values.resize(nodes * spans.len(), f64::NAN);
+        values
+    })
+}
+
+/// The bandwidths of the later layers, if any draw has those.
+fn links(run: &Run) -> Option<Quantity<'_>> {
+    /// Each with its layer, its node unless that is f, and the node that feeds it.
+    fn of(state: &State) -> impl Iterator<Item = ((usize, Option<usize>, usize), f64)> {
+        state.shape.slots().filter(|slot| slot.layer > 0).flat_map(|slot| {
+            let node = (slot.layer < state.shape.depth()).then_some(slot.node);
+            state.bandwidths(&slot).into_iter().enumerate().map(move |(from, value)| ((slot.layer, node, from), value))
+        })
+    }
+    let all: Vec<_> =
+        run.states.iter().flat_map(of).map(|(link, _)| link).collect::<BTreeSet<_>>().into_iter().collect();
+    let name = |&(layer, node, from): &(usize, Option<usize>, usize)| {
+        format!("n{}.{from}_{}", layer - 1, node.map_or("f".to_owned(), |node| format!("n{layer}.{node}")))
+    };
+    let names: Vec<String> = all.iter().map(name).collect();
+    (!names.is_empty()).then(|| {
+        real("link_bandwidth", vec![Dimension::named("link", names)], move |draw| {
+            let mut values = vec![f64::NAN; all.len()];
+            of(&run.states[draw]).for_each(|(link, value)| values[all.partition_point(|other| *other < link)] = value);
+            values
+        })
+    })
+}

@@ -1,0 +1,157 @@
+//! Draws as a Zarr v3 store, in the layout of ArviZ.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, io};
+
+use serde_json::{Map, Value, json};
+use zarrs::array::{Array, ArrayBuilder, DataType, FillValue, data_type};
+use zarrs::filesystem::FilesystemStore;
+use zarrs::group::GroupBuilder;
+use zarrs::metadata_ext::group::consolidated_metadata::ConsolidatedMetadata;
+use zarrs::node::Node;
+
+use super::quantities::{Dimension, Kind, Labels, Quantity, posterior, probe_rows, sample_stats};
+use crate::error::{Error, Result, refuse};
+use crate::store::Run;
+
+/// About the values in a chunk.
+const CHUNK: usize = 1 << 20;
+
+type Written<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+impl Run {
+    /// Writes a store that `arviz.from_zarr` opens. `folder` must be new or empty, or with `overwrite` an earlier export,
+    /// which is touched only once the new one is on the disk.
+    pub fn export_zarr(&self, folder: impl AsRef<Path>, overwrite: bool) -> Result<()> {
+        let (folder, name) = (folder.as_ref(), folder.as_ref().display());
+        let taken = folder.exists() && !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+        if taken && !is_export(folder) {
+            refuse!("{name} exists and is not an export of dhgp; choose another --out");
+        } else if taken && !overwrite {
+            refuse!("{name} already holds an export; choose another --out, or pass --overwrite");
+        }
+        let whole = folder.canonicalize().or_else(|_| std::path::absolute(folder)).map_err(Error::writing(folder))?;
+        let aside = tempfile::Builder::new().prefix(".dhgp-").tempdir_in(whole.parent().unwrap_or(&whole));
+        let (aside, quantities) = (aside.map_err(Error::writing(folder))?, posterior(self)?);
+        let put = || {
+            let new = aside.path().join("new");
+            write(self, &quantities, &new).map_err(io::Error::other)?;
+            if whole.exists() {
+                fs::rename(&whole, aside.path().join("old"))?;
+            }
+            fs::rename(new, &whole)
+        };
+        put().map_err(Error::writing(folder))
+    }
+}
+
+fn is_export(folder: &Path) -> bool {
+    let root = fs::read(folder.join("zarr.json")).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
+    root.is_some_and(|root| root["attributes"]["inference_library"] == "dhgp")
+}
+
+fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {
+    let (store, record) = (Arc::new(FilesystemStore::new(folder)?), &run.record);
+    let attributes = [
+        ("inference_library", json!("dhgp")),
+        ("inference_library_version", json!(record.version)),
+        ("sampling_time", json!(record.seconds)),
+        ("target", json!(record.scaling.response.name)),
+        ("flags", json!(record.flags)),
+    ];
+    let attributes: Map<_, _> = attributes.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+    let group = |path: &str| GroupBuilder::new().attributes(attributes.clone()).build(store.clone(), path);
+    let mut root = group("/")?;
+    root.store_metadata()?;
+
+    let draws = [Dimension::counted("chain", record.chains), Dimension::counted("draw", run.draws())];
+    for (path, quantities) in [("/posterior", quantities), ("/sample_stats", &sample_stats(run))] {
+        group(path)?.store_metadata()?;
+        let writer = Writer { store: &store, path };
+        draws
+            .iter()
+            .chain(quantities.iter().flat_map(|each| &each.dimensions))
+            .try_for_each(|each| writer.coordinate(each))?;
+        quantities.iter().try_for_each(|quantity| writer.draws(quantity, &draws))?;
+    }
+    let writer = Writer { store: &store, path: "/constant_data" };
+    group(writer.path)?.store_metadata()?;
+    let rows = [Dimension::counted("probe", run.probes[0].len()), Dimension::named("input", run.inputs())];
+    rows.iter().try_for_each(|each| writer.coordinate(each))?;
+    writer.array("x_probe", &rows, None, types(Kind::Real))?.store_chunk(&[0, 0], probe_rows(run))?;
+
+    // Readers look here first, and warn if they have to list the folder.
+    let metadata = Node::open(&store, "/")?.consolidate_metadata().unwrap_or_default();
+    root.set_consolidated_metadata(Some(ConsolidatedMetadata { metadata, ..Default::default() }));
+    Ok(root.store_metadata()?)
+}
+
+fn types(kind: Kind) -> (DataType, FillValue) {
+    match kind {
+        Kind::Real => (data_type::float64(), f64::NAN.into()),
+        Kind::Count => (data_type::int64(), (-1i64).into()),
+        Kind::Truth => (data_type::bool(), false.into()),
+    }
+}
+
+/// Of one group.
+struct Writer<'a> {
+    store: &'a Arc<FilesystemStore>,
+    path: &'a str,
+}
+
+impl Writer<'_> {
+    /// In one chunk, or in chunks of so many `draws` of one chain.
+    fn array(
+        &self,
+        name: &str,
+        dimensions: &[Dimension],
+        draws: Option<usize>,
+        (kind, fill): (DataType, FillValue),
+    ) -> Written<Array<FilesystemStore>> {
+        let shape: Vec<u64> = dimensions.iter().map(|dimension| dimension.size() as u64).collect();
+        let chunk = draws.map_or(shape.clone(), |draws| [&[1, draws as u64], &shape[2..]].concat());
+        let array = ArrayBuilder::new(shape, chunk, kind, fill)
+            .dimension_names(Some(dimensions.iter().map(|dimension| dimension.name)))
+            .build(self.store.clone(), &format!("{}/{name}", self.path))?;
+        array.store_metadata()?;
+        Ok(array)
+    }
+
+    fn coordinate(&self, dimension: &Dimension) -> Written {
+        let array = |types| self.array(dimension.name, std::slice::from_ref(dimension), None, types);
+        match &dimension.labels {
+            Labels::Counted(count) => {
+                array(types(Kind::Count))?.store_chunk(&[0], (0..*count as i64).collect::<Vec<_>>())?
+            }
+            Labels::Named(names) => array((data_type::string(), "".into()))?.store_chunk(&[0], names.clone())?,
+        }
+        Ok(())
+    }
+
+    fn draws(&self, quantity: &Quantity, leading: &[Dimension; 2]) -> Written {
+        let ([chains, draws], size) = (
+            leading.each_ref().map(Dimension::size),
+            quantity.dimensions.iter().map(Dimension::size).product::<usize>(),
+        );
+        let (length, dimensions) = ((CHUNK / size).clamp(1, draws), [leading, &quantity.dimensions[..]].concat());
+        let array = self.array(quantity.name, &dimensions, Some(length), types(quantity.kind))?;
+        for (chain, part) in (0..chains).flat_map(|chain| (0..draws.div_ceil(length)).map(move |part| (chain, part))) {
+            let mut values: Vec<f64> =
+                (part * length..draws).take(length).flat_map(|draw| (quantity.of)(draw * chains + chain)).collect();
+            values.resize(length * size, f64::NAN);
+            let place = [vec![chain as u64, part as u64], vec![0; quantity.dimensions.len()]].concat();
+            match quantity.kind {
+                Kind::Real => array.store_chunk(&place, values)?,
+                Kind::Count => {
+                    array.store_chunk(&place, values.iter().map(|&value| value as i64).collect::<Vec<_>>())?
+                }
+                Kind::Truth => {
+                    array.store_chunk(&place, values.iter().map(|&value| value > 0.0).collect::<Vec<_>>())?
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,227 @@
+//! What the active inputs do to f: a curve for each and a surface for the top two, or the fit over the data.
+
+use maud::{Markup, html};
+use rayon::prelude::*;
+
+use super::Ranked;
+use super::plot::{ACCENT, Axis, INK, Mark, Plot, extent, faint, shade};
+use super::text::counted;
+use crate::data::{Points, spans};
+use crate::error::Result;
+use crate::linalg::{mean, quantile};
+use crate::posterior::{Grid, Predictor, Summary, effects, factored, thinned};
+use crate::store::Run;
+
+const MOST_CURVES: usize = 24;
+/// The settings of an input along a curve, and along a side of the surface.
+const STEPS: (usize, usize) = (48, 28);
+const MOST_LEVELS: usize = 16;
+/// The rows and the draws that an effect is taken over.
+const ROWS: usize = 128;
+const DRAWS: usize = 200;
+
+/// The values that one input is given.
+struct Sweep {
+    axis: Axis,
+    /// On the axis.
+    places: Vec<f64>,
+    grid: Grid,
+    /// Where the training rows lie.
+    seen: Vec<f64>,
+}
+
+impl Sweep {
+    /// `rows` are in the user's units.
+    fn new(run: &Run, rows: &[Vec<f64>], input: usize, steps: usize) -> Self {
+        let scaling = &run.record.scaling;
+        let (variable, span) = (&scaling.variables[input], spans(&scaling.variables).swap_remove(input));
+        let mut seen: Vec<f64> = rows.iter().map(|row| row[input]).collect();
+        let (axis, values, places);
+        if variable.is_numeric() {
+            // A few outliers should not squeeze the rest into a corner.
+            let inner = [0.005, 0.995].map(|share| quantile(&mut seen, share));
+            axis = Axis::exactly(
+                &variable.name,
+                if inner[0] < inner[1] { inner } else { scaling.inputs[span.start].range.unwrap_or(inner) },
+            );
+            values = evenly(axis.range, steps);
+            places = values.clone();
+        } else {
+            let names =
+                if variable.boolean { ["false", "true"].map(String::from).into() } else { variable.levels.clone() };
+            let mut levels: Vec<usize> = (0..names.len()).collect();
+            levels.sort_by_cached_key(|&level| {
+                std::cmp::Reverse(seen.iter().filter(|&&value| value == level as f64).count())
+            });
+            levels.truncate(MOST_LEVELS);
+            levels.sort_unstable_by(|a, b| b.cmp(a));
+            axis = Axis::named(&variable.name, levels.iter().map(|&level| names[level].clone()).collect());
+            (places, values) = levels.iter().enumerate().map(|(place, &level)| (place as f64, level as f64)).unzip();
+        }
+        let setting = |&value: &f64| {
+            variable.expand(value).zip(span.clone()).map(|(value, j)| scaling.inputs[j].to_model(value)).collect()
+        };
+        Self {
+            axis,
+            places,
+            grid: Grid { settings: values.iter().map(setting).collect(), inputs: span.collect() },
+            seen,
+        }
+    }
+
+    /// The ends of the cell around a place.
+    fn cell(&self, at: usize) -> [f64; 2] {
+        let half = self.places.get(1).map_or(0.5, |next| (next - self.places[0]) / 2.0);
+        [-half, half].map(|shift| (self.places[at] + shift).clamp(self.axis.range[0], self.axis.range[1]))
+    }
+}
+
+fn evenly([low, high]: [f64; 2], steps: usize) -> Vec<f64> {
+    (0..steps).map(|step| low + (high - low) * step as f64 / (steps - 1) as f64).collect()
+}
+
+/// The posterior of an effect at one setting.
+struct Effect {
+    mean: f64,
+    interval: [f64; 2],
+}
+
+pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> {
+    let (scaling, points) = (&run.record.scaling, run.some_rows());
+    let rows: Vec<_> = points.rows(points.count()).chunks(points.dim()).map(|row| scaling.user_row(row)).collect();
+    if matches!(&scaling.variables[..], [only] if only.is_numeric()) {
+        return fit(run, &rows);
+    }
+    let shown = &ranked.active[..ranked.active.len().min(MOST_CURVES)];
+    if shown.is_empty() {
+        return Ok(super::section("What each input does", "No input is active, so there is no effect to show.", &[]));
+    }
+    let background = points.prefix(points.count().min(ROWS));
+    let sweeps: Vec<_> = shown.iter().map(|&input| Sweep::new(run, &rows, input, STEPS.0)).collect();
+    let found = measure(run, &background, &sweeps.iter().map(|sweep| &sweep.grid).collect::<Vec<_>>())?;
+    let response = Axis::around(&summary.target, found.iter().flatten().flat_map(|effect| effect.interval));
+    let plots = sweeps
+        .iter()
+        .zip(&found)
+        .map(|(sweep, found)| curve(sweep, found, &response).html())
+        .collect::<Result<Vec<_>>>()?;
+    let part =
+        if shown.len() < ranked.active.len() { format!(" These are the top {MOST_CURVES}.") } else { String::new() };
+    let caption = format!(
+        "The mean prediction for {} when one input is set to each value, with a 95% credible band. Ticks mark the \
+         data. An input that acts only with others can look flat here.{part}",
+        counted(background.count(), "training row")
+    );
+    Ok(html! {
+        (super::section("What each input does", &caption, &plots))
+        @if let [first, second, ..] = *shown {
+            (surface(run, &background, [first, second].map(|input| Sweep::new(run, &rows, input, STEPS.1)))?)
+        }
+    })
+}
+
+/// By grid and setting, in the response's units.
+fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Effect>>> {
+    let draws = thinned(run.states.len(), run.record.chains, DRAWS);
+    let draws: Vec<_> = draws
+        .into_par_iter()
+        .map(|draw| Ok(effects(&factored(run, draw)?, background, grids)))
+        .collect::<Result<_>>()?;
+    let effect = |grid: usize, at: usize| {
+        let mut values: Vec<f64> =
+            draws.iter().map(|draw| run.record.scaling.response.to_user(draw[grid][at])).collect();
+        Effect { mean: mean(&values), interval: [0.025, 0.975].map(|share| quantile(&mut values, share)) }
+    };
+    Ok((0..grids.len()).map(|grid| (0..grids[grid].settings.len()).map(|at| effect(grid, at)).collect()).collect())
+}
+
+fn curve(sweep: &Sweep, found: &[Effect], response: &Axis) -> Plot {
+    let (description, size, along) =
+        (format!("the effect of {}", sweep.axis.title), (323, 250), || sweep.places.iter().copied().zip(found));
+    if !sweep.axis.names.is_empty() {
+        let mut marks: Vec<_> =
+            along().map(|(y, effect)| Mark::Line(effect.interval.map(|x| (x, y)).into(), ACCENT, 2.0)).collect();
+        marks.push(Mark::Dots(along().map(|(y, effect)| (effect.mean, y)).collect(), ACCENT, 3.5));
+        let height = size.1.max(60 + 16 * found.len() as u32);
+        return Plot { description, size: (size.0, height), x: response.clone(), y: sweep.axis.clone(), marks };
+    }
+    let ([low, high], [left, right]) = (response.range, sweep.axis.range);
+    let mut seen: Vec<f64> = sweep.seen.iter().copied().filter(|x| (left..=right).contains(x)).collect();
+    seen.sort_by(f64::total_cmp);
+    let tick = |&x: &f64| Mark::Line(vec![(x, low), (x, low + (high - low) / 40.0)], faint(INK, 0.4), 1.0);
+    let mut marks: Vec<_> = seen.iter().step_by(seen.len().div_ceil(40).max(1)).map(tick).collect();
+    marks.push(Mark::Band(along().map(|(x, effect)| (x, effect.interval)).collect(), faint(ACCENT, 0.25)));
+    marks.push(Mark::Line(along().map(|(x, effect)| (x, effect.mean)).collect(), ACCENT, 1.5));
+    Plot { description, size, x: sweep.axis.clone(), y: response.clone(), marks }
+}
+
+fn surface(run: &Run, background: &Points, mut sweeps: [Sweep; 2]) -> Result<Markup> {
+    // Names are easier to read down the side.
+    sweeps.sort_by_key(|sweep| !sweep.axis.names.is_empty());
+    let ([across, up], target) = (sweeps, &run.record.scaling.response.name);
+    let cells: Vec<_> = (0..across.places.len()).flat_map(|a| (0..up.places.len()).map(move |b| (a, b))).collect();
+    let grid = Grid {
+        inputs: [&across.grid.inputs[..], &up.grid.inputs].concat(),
+        settings: cells.iter().map(|&(a, b)| [&across.grid.settings[a][..], &up.grid.settings[b]].concat()).collect(),
+    };
+    let found = measure(run, background, &[&grid])?.swap_remove(0);
+    let scale = Axis::exactly(target, extent(found.iter().map(|effect| effect.mean)));
+    let colour = |value: f64| shade((value - scale.range[0]) / (scale.range[1] - scale.range[0]));
+    let cell = |(&(a, b), effect): (&(usize, usize), &Effect)| {
+        let (x, y) = (across.cell(a), up.cell(b));
+        Mark::Cell([(x[0], y[0]), (x[1], y[1])], colour(effect.mean))
+    };
+    let (marks, names) =
+        (cells.iter().zip(&found).map(cell).collect(), format!("{} and {}", across.axis.title, up.axis.title));
+    let map = Plot {
+        description: format!("the joint effect of {names}"),
+        size: (520, 420),
+        x: across.axis,
+        y: up.axis,
+        marks,
+    };
+    let marks = evenly(scale.range, 41)
+        .windows(2)
+        .map(|ends| Mark::Cell([(0.0, ends[0]), (1.0, ends[1])], colour(ends[0] / 2.0 + ends[1] / 2.0)))
+        .collect();
+    let key = Plot {
+        description: "the scale of the colours".into(),
+        size: (120, 380),
+        x: Axis::hidden([0.0, 1.0]),
+        y: scale,
+        marks,
+    };
+    let caption =
+        format!("The same mean with both {names} set. Where no training row has such a pair, it is an extrapolation.");
+    Ok(super::section("The top two together", &caption, &[map.html()?, key.html()?]))
+}
+
+/// For a table of one input.
+fn fit(run: &Run, rows: &[Vec<f64>]) -> Result<Markup> {
+    let (input, response) = (&run.record.scaling.inputs[0], &run.record.scaling.response);
+    let x = Axis::around(&input.name, rows.iter().map(|row| row[0]).chain(input.range.into_iter().flatten()));
+    let places = evenly(x.range, 400);
+    let predictions = Predictor::new(run, 0.95)?.predict(&places)?;
+    let along = || places.iter().copied().zip(&predictions);
+    let data: Vec<_> =
+        rows.iter().zip(&run.excerpt.checks).map(|(row, check)| (row[0], response.to_user(check.observed))).collect();
+    let y = Axis::around(
+        &response.name,
+        data.iter().map(|point| point.1).chain(predictions.iter().flat_map(|at| [at.y_lower, at.y_upper])),
+    );
+    let caption = format!(
+        "The posterior mean over {}. The dark band holds the function with 95% probability, and the light one a new observation.",
+        counted(data.len(), "training row")
+    );
+    let marks = vec![
+        Mark::Band(along().map(|(x, at)| (x, [at.y_lower, at.y_upper])).collect(), faint(ACCENT, 0.12)),
+        Mark::Dots(data, faint(INK, 0.45), 2.0),
+        Mark::Band(along().map(|(x, at)| (x, [at.lower, at.upper])).collect(), faint(ACCENT, 0.35)),
+        Mark::Line(along().map(|(x, at)| (x, at.mean)).collect(), ACCENT, 1.5),
+    ];
+    Ok(super::section(
+        "The fit",
+        &caption,
+        &[Plot { description: "the fit over the data".into(), size: (990, 400), x, y, marks }.html()?],
+    ))
+}

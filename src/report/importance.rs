@@ -1,0 +1,59 @@
+//! Each input's importance, with its interval.
+
+use maud::{Markup, html};
+
+use super::Ranked;
+use super::plot::{ACCENT, Axis, FADED, Mark, Plot, faint};
+use super::text::counted;
+use crate::error::Result;
+use crate::posterior::Summary;
+
+/// The plot has this many inputs at least and at most. The table has them all.
+const PLOTTED: (usize, usize) = (10, 30);
+
+pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Markup> {
+    let all: Vec<_> = ranked.active.iter().chain(&ranked.idle).map(|&input| &summary.inputs[input]).collect();
+    let shown = &all[..(ranked.active.len() + 3).clamp(PLOTTED.0, PLOTTED.1).min(all.len())];
+    let mut marks = Vec::new();
+    for (place, input) in shown.iter().rev().enumerate() {
+        let (y, colour) = (place as f64, if input.active > 0.5 { ACCENT } else { FADED });
+        marks.push(Mark::Cell([(0.0, y - 0.32), (input.importance, y + 0.32)], faint(colour, 0.25)));
+        marks.push(Mark::Line(input.importance_interval.map(|x| (x, y)).into(), colour, 2.0));
+        marks.push(Mark::Dots(vec![(input.importance, y)], colour, 3.5));
+    }
+    let most = shown.iter().map(|input| input.importance_interval[1].max(input.importance)).fold(0.01, f64::max);
+    let plot = Plot {
+        description: "the importance of the inputs".into(),
+        size: (990, 60 + 22 * shown.len() as u32),
+        x: Axis::exactly("importance", [0.0, 1.03 * most]),
+        y: Axis::named("", shown.iter().rev().map(|input| input.name.clone()).collect()),
+        marks,
+    };
+    let part = if shown.len() < all.len() {
+        format!(" These are the top {} of {}.", shown.len(), counted(all.len(), "input"))
+    } else {
+        String::new()
+    };
+    let caption = format!(
+        "The share of the variance that involves each input, alone or with others, and its 95% interval. Grey ones are \
+         probably below {threshold}.{part}"
+    );
+    let table = html! {
+        details {
+            summary { "The figures of every input" }
+            table {
+                tr { th { "input" } th { "importance" } th { "95% interval" } th { "P(active)" } }
+                @for input in &all {
+                    @let [low, high] = input.importance_interval;
+                    tr {
+                        td { (input.name) }
+                        td { (format!("{:.4}", input.importance)) }
+                        td { (format!("{low:.4} to {high:.4}")) }
+                        td { (format!("{:.2}", input.active)) }
+                    }
+                }
+            }
+        }
+    };
+    Ok(super::section("Which inputs matter", &caption, &[plot.html()?, table]))
+}

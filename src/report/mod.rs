@@ -1,0 +1,83 @@
+//! One HTML page about a run, with no script and nothing to fetch. Each section has a file.
+
+mod chains;
+mod checks;
+mod effects;
+mod importance;
+mod network;
+mod plot;
+mod text;
+mod verdict;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use crate::error::Result;
+use crate::posterior::Summary;
+use crate::store::Run;
+use text::counted;
+
+/// Whatever a name holds, the browser runs nothing and fetches nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+
+impl Run {
+    /// The page of `dhgp report`. An input is active in a draw when its Sobol index exceeds `threshold`.
+    ///
+    /// ```
+    /// # let run = dhgp::Run::open("tests/fixtures/format-1/run")?;
+    /// let page = run.report(dhgp::Summary::ACTIVE_THRESHOLD)?;
+    /// assert!(page.starts_with("<!DOCTYPE html>"));
+    /// # Ok::<(), dhgp::Error>(())
+    /// ```
+    pub fn report(&self, threshold: f64) -> Result<String> {
+        let summary = &Summary::new(self, threshold)?;
+        let ranked = ranked(summary);
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    link rel="icon" href="data:,";
+                    title { (summary.target) " · dhgp" }
+                    style { (PreEscaped(include_str!("style.css"))) }
+                }
+                body {
+                    header {
+                        h1 { (summary.target) }
+                        p { "from " (counted(summary.inputs.len(), "input")) " and " (counted(summary.rows, "row")) }
+                    }
+                    (verdict::section(summary, &ranked))
+                    (importance::section(summary, &ranked, threshold)?)
+                    (effects::section(self, summary, &ranked)?)
+                    (network::section(self, summary, &ranked)?)
+                    (network::depths(summary)?)
+                    (checks::section(self, summary)?)
+                    (chains::section(self, summary)?)
+                    footer {
+                        "Fitted by dhgp " (self.record.version) " on " (summary.device) " in " (format!("{:.1}", summary.seconds))
+                        " s, with " code { (summary.flags) }
+                    }
+                }
+            }
+        };
+        Ok(page.into_string())
+    }
+}
+
+/// The inputs' indices by falling importance: those that are probably active, and the others.
+struct Ranked {
+    active: Vec<usize>,
+    idle: Vec<usize>,
+}
+
+fn ranked(summary: &Summary) -> Ranked {
+    let mut order: Vec<usize> = (0..summary.inputs.len()).collect();
+    order.sort_by(|&a, &b| summary.inputs[b].importance.total_cmp(&summary.inputs[a].importance));
+    let (active, idle) = order.into_iter().partition(|&input| summary.inputs[input].active > 0.5);
+    Ranked { active, idle }
+}
+
+fn section(title: &str, caption: &str, plots: &[Markup]) -> Markup {
+    html! { section { h2 { (title) } p { (caption) } div.plots { @for plot in plots { (plot) } } } }
+}

@@ -1,0 +1,65 @@
+//! What the fit found and how far to trust it, in plain words.
+
+use maud::{Markup, html};
+
+use super::Ranked;
+use super::text::{counted, figure};
+use crate::posterior::Summary;
+
+const NAMED: usize = 8;
+
+pub fn section(summary: &Summary, ranked: &Ranked) -> Markup {
+    let headline = match (summary.converged, summary.warnings.is_empty()) {
+        (true, true) => "The fit converged and passed every check.",
+        (true, false) => "The fit converged, but read the warnings before you rely on it.",
+        (false, _) => "The fit has not converged, so treat its intervals and importance as provisional.",
+    };
+    html! {
+        section.verdict.doubtful[!summary.warnings.is_empty()] {
+            h2 { (headline) }
+            p { (inputs(summary, ranked)) }
+            p { (skill(summary)) }
+            ul { @for warning in &summary.warnings { li { (sentence(warning)) } } }
+        }
+    }
+}
+
+fn inputs(summary: &Summary, Ranked { active, idle }: &Ranked) -> Markup {
+    let unsure = idle.iter().filter(|&&input| summary.inputs[input].active >= 0.05).count();
+    html! {
+        @if active.is_empty() {
+            "No input clearly affects " (summary.target) "."
+        } @else {
+            (summary.target) " depends on "
+            @for (place, &input) in active.iter().take(NAMED).enumerate() {
+                @if place > 0 { (if place + 1 == active.len() { " and " } else { ", " }) }
+                b { (summary.inputs[input].name) }
+            }
+            @if active.len() > NAMED { " and " (active.len() - NAMED) " more" }
+            "."
+        }
+        @if unsure > 0 { " The data leave " (counted(unsure, "input")) " in doubt." }
+        @if idle.len() > unsure && !active.is_empty() { " The fit finds no effect of " (counted(idle.len() - unsure, "other input")) "." }
+    }
+}
+
+fn skill(summary: &Summary) -> String {
+    let noise = format!("The noise has a standard deviation of about {}.", figure(summary.noise_sd));
+    let Some(checked) = &summary.validation else { return noise };
+    let share = match 100.0 * checked.r2 {
+        ..0.05 => "none".to_owned(),
+        99.95.. => "over 99.9%".to_owned(),
+        share => format!("{share:.1}%"),
+    };
+    format!(
+        "On rows that are left out, it explains {share} of the variance and is typically off by {}; {:.0}% of them lie \
+         within their 95% interval. {noise}",
+        figure(checked.rmse),
+        100.0 * checked.coverage
+    )
+}
+
+fn sentence(warning: &str) -> String {
+    let mut letters = warning.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}

@@ -1,0 +1,82 @@
+//! `dhgp export`, and what else `predict` can write. benches/arviz_check.py opens an export in ArviZ.
+
+use crate::sandbox::{QUICK, Sandbox, table};
+
+/// A CSV file's names, and its rows with NaN for no number.
+fn read(sandbox: &Sandbox, name: &str) -> (Vec<String>, Vec<Vec<f64>>) {
+    let mut reader = csv::Reader::from_path(sandbox.path(name)).unwrap();
+    let names = reader.headers().unwrap().iter().map(String::from).collect();
+    let row = |row: csv::Result<csv::StringRecord>| {
+        row.unwrap().iter().map(|cell| cell.parse().unwrap_or(f64::NAN)).collect()
+    };
+    (names, reader.records().map(row).collect())
+}
+
+fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = values.len() as f64;
+    values.sum::<f64>() / count
+}
+
+#[test]
+fn both_exports_hold_the_draws_of_the_summary_chain_after_chain() {
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", table(30, 2, 0.1, 0, |x| 40.0 * x[0]).0.replacen("x1", "\"=a,b\"", 1));
+    sandbox.ok(&format!("fit train.csv {QUICK} --depth 0..1 --width 1..2"));
+    sandbox.ok("export run --out draws.csv");
+    sandbox.ok("export run --out draws.zarr");
+    let ((names, rows), summary) = (read(&sandbox, "draws.csv"), sandbox.summary("run"));
+    assert_eq!(
+        names[..7],
+        [".chain", ".iteration", ".draw", "noise_sd", "depth", "importance[=a,b]", "importance[x2]"]
+    );
+    assert!(rows.len() == 16 && rows[9][..3] == [2.0, 2.0, 10.0]);
+    assert!((mean(rows.iter().map(|row| row[3])) / summary["noise_sd"].as_f64().unwrap() - 1.0).abs() < 1e-12);
+    // The fit's estimates are from the same rows in another order, and each has an error of about 7%.
+    assert!(
+        (mean(rows.iter().map(|row| row[5])) / summary["inputs"][0]["importance"].as_f64().unwrap() - 1.0).abs() < 0.1
+    );
+    let chunk = sandbox.read("draws.zarr/posterior/noise_sd/c/1/0");
+    assert!(chunk.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes)).eq(rows[8..].iter().map(|row| row[3])));
+}
+
+#[test]
+fn an_export_replaces_only_an_export_and_only_on_request() {
+    let sandbox = Sandbox::with_run();
+    for out in ["draws.zarr", "draws.csv"] {
+        sandbox.ok(&format!("export run --out {out}"));
+        sandbox.refuses(&format!("export run --out {out}"), &["--overwrite"]);
+        sandbox.ok(&format!("export run --out {out} --overwrite"));
+    }
+    std::fs::create_dir(sandbox.path("mine.zarr")).unwrap();
+    sandbox.write("mine.zarr/zarr.json", "{}");
+    sandbox.refuses("export run --out mine.zarr --overwrite", &["not an export"]);
+    sandbox.refuses("export run --out draws.nc", &[".zarr", ".csv"]);
+    assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 5);
+}
+
+#[test]
+fn draws_and_slopes_keep_the_rows_and_the_units() {
+    let sandbox = Sandbox::new();
+    let line = |row: usize| {
+        format!("{},{},{}\n", 100 * row, row.is_multiple_of(2), 3.0 * row as f64 + (row as f64).powi(2).sin())
+    };
+    sandbox.write("train.csv", (0..40).map(line).fold("a,on,y\n".to_owned(), |text, line| text + &line));
+    sandbox.write("new.csv", "a,on\n2000,true\n,true\n2001,true\n");
+    sandbox.write("last.csv", "a,on\n2001,true\n");
+    sandbox.ok("fit train.csv --depth 0 --warmup 40 --draws 100 --chains 2 --device cpu");
+    let predicted = sandbox.predict("run last.csv --draws-out alone.csv").remove(0);
+    sandbox.ok("predict run new.csv --draws-out draws.csv --gradients-out slopes.csv");
+
+    let (names, draws) = read(&sandbox, "draws.csv");
+    assert!(names.len() == 200 && draws[1][0].is_nan());
+    assert!(draws[2].iter().zip(&read(&sandbox, "alone.csv").1[0]).all(|(a, b)| (a - b).abs() < 1e-6 * predicted.sd));
+    assert!((mean(draws[2].iter().copied()) - predicted.mean).abs() < 4.0 * predicted.sd / 200f64.sqrt());
+    // Neighbours move together.
+    assert!(draws[0].iter().zip(&draws[2]).all(|(a, b)| (b - a - 0.03).abs() < 0.2 * predicted.sd));
+    let (names, slopes) = read(&sandbox, "slopes.csv");
+    assert!(names == ["slope[a]", "slope_sd[a]"] && slopes[1][0].is_nan());
+    assert!((slopes[0][0] - 0.03).abs() < 4.0 * slopes[0][1] && slopes[0][1] < 0.003, "{slopes:?}");
+
+    sandbox.refuses("predict run new.csv --draws-out draws.csv --draws 201", &["--draws", "200"]);
+    sandbox.refuses("predict run new.csv --draws-out same.csv --gradients-out same.csv", &["overwrite"]);
+}
