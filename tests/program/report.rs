@@ -25,7 +25,7 @@ fn it_opens_with_the_verdict_and_has_every_plot() {
         "the links from the inputs",
         "the probability of each depth",
         "predicted against observed",
-        "the calibration",
+        "the calibration of",
         "the trace of noise sd",
         "the ranks of f at the worst row",
     ];
