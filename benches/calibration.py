@@ -45,7 +45,8 @@ def ranks(seed: int, device: str) -> dict[str, int]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         dhgp(folder, f"simulate --rows {ROWS} --inputs 2 {PRIOR} --seed {seed} --out train.csv --truth truth.json")
-        dhgp(folder, f"fit train.csv {PRIOR} {RUN} --draws {KEPT * THINNING} --seed {seed} --device {device}")
+        seeds = f"--seed {seed} --model-seed {seed}"
+        dhgp(folder, f"fit train.csv {PRIOR} {RUN} --draws {KEPT * THINNING} {seeds} --device {device}")
         data, draws = columns((folder / "train.csv").read_text()), read_draws(folder / "run")
         (truth,) = json.loads((folder / "truth.json").read_text())
     # The first probes are the training rows, shuffled; the data are sorted by x1.

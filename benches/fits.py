@@ -20,7 +20,7 @@ def mixing(folder: Path, seeds: int) -> None:
     print("problem  model  seed  draws  seconds  RMSE    R-hat  ESS  ESS/gradient  ESS/core-second")
     for name, model, seed in itertools.product(["regimes", "compose"], MODELS, range(seeds)):
         summary, error = problems.fit(
-            folder, f"{MODELS[model]} --seed {seed} --threads 2", problems.write(folder, name)
+            folder, f"{MODELS[model]} --seed {seed} --model-seed {seed} --threads 2", problems.write(folder, name)
         )
         ess, rhat = summary["predictions"]["ess_median"], summary["predictions"]["rhat_median"]
         print(

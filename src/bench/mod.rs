@@ -145,6 +145,7 @@ impl Bench {
 
     /// The first case as JSON, for another program to work the same gradient out: the rows, the model, one state,
     /// and the gradient there in float64. `benches/jax_density.py` reads it.
+    #[doc(hidden)]
     pub fn problem_json(&self) -> Result<String> {
         let cases = self.cases()?;
         threads::with(self.threads, || Problem::new(cases[0])?.json())

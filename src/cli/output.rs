@@ -51,24 +51,47 @@ pub fn to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<(), 
         Ok(out.flush()?)
     };
     let Some(path) = path else { return buffered(&mut io::stdout().lock()) };
-    to_file(path.canonicalize().as_deref().unwrap_or(path), buffered).map_err(|failure| match failure {
-        Failure::Output(error) => io::Error::new(error.kind(), format!("{}: {error}", path.display())).into(),
-        other => other,
-    })
+    let named = |out: &mut dyn Write| buffered(&mut Named { out, path });
+    to_file(path.canonicalize().as_deref().unwrap_or(path), named, naming(path))
+}
+
+fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+/// A writer whose errors name its file.
+struct Named<'a> {
+    out: &'a mut dyn Write,
+    path: &'a Path,
+}
+
+impl Write for Named<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes).map_err(naming(self.path))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush().map_err(naming(self.path))
+    }
 }
 
 /// Writes beside `path` and renames, so that a late failure leaves no half of a result.
-fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<(), Failure>) -> Result<(), Failure> {
+fn to_file(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> Result<(), Failure>,
+    named: impl Fn(io::Error) -> io::Error,
+) -> Result<(), Failure> {
     // A pipe or a device cannot be replaced by a file.
     if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return write(&mut fs::File::create(path)?);
+        return write(&mut fs::File::create(path).map_err(named)?);
     }
-    let path = std::path::absolute(path)?;
+    let path = std::path::absolute(path).map_err(&named)?;
     let partial = tempfile::Builder::new()
         .prefix(".dhgp-")
-        .make_in(path.parent().unwrap_or(&path), |name| fs::File::create_new(name))?;
+        .make_in(path.parent().unwrap_or(&path), |name| fs::File::create_new(name))
+        .map_err(&named)?;
     write(&mut partial.as_file())?;
-    partial.persist(&path).map_err(io::Error::from)?;
+    partial.persist(&path).map_err(|failure| named(failure.error))?;
     Ok(())
 }
 

@@ -19,9 +19,15 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
         output::check_outside(flag, path, &args.run)?;
         outputs[..index].iter().try_for_each(|&(other, taken)| output::check_apart(flag, path, taken, other))?;
     }
-    output::to_some(draws, |draws| {
+    let streamed = output::to_some(draws, |draws| {
         output::to_some(slopes, |slopes| output::to(out, |out| job.stream(out, draws, slopes)))
-    })?;
+    });
+    match streamed {
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe && draws.or(slopes).is_some() => {
+            return Err(io::Error::other("a pipe was closed early, so no file is written; pass --out").into());
+        }
+        streamed => streamed?,
+    }
 
     job.reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     if let Some((row, input)) = job.first_far {

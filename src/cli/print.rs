@@ -101,7 +101,9 @@ fn inputs(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
 
 /// Three significant digits.
 fn significant(value: f64) -> String {
-    if (1e-4..1e6).contains(&value) {
+    if value == 0.0 {
+        "0".to_owned()
+    } else if (1e-4..1e6).contains(&value) {
         format!("{value:.*}", (2.0 - value.log10().floor()).max(0.0) as usize)
     } else {
         format!("{value:.2e}")

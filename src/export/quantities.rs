@@ -1,4 +1,4 @@
-//! What is exported of every draw, in the user's units and under the user's names.
+//! What is exported of every draw, under the user's names. All but the bandwidths is in the user's units.
 
 use std::collections::BTreeSet;
 
@@ -104,14 +104,18 @@ fn importance(run: &Run) -> Result<Vec<Vec<f64>>> {
 fn bandwidths(run: &Run, inputs: Dimension) -> Quantity<'_> {
     let (spans, nodes) =
         (spans(&run.record.scaling.variables), run.states.iter().map(|state| state.shape.nodes(0)).max().unwrap_or(1));
-    real("bandwidth", vec![Dimension::counted("node", nodes), inputs], move |draw| {
-        let (state, mut values) = (&run.states[draw], Vec::new());
-        for own in state.shape.layer_slots(0).map(|slot| state.bandwidths(&slot)) {
-            values.extend(spans.iter().map(|span| own[span.clone()].iter().copied().fold(0.0, f64::max)));
-        }
-        values.resize(nodes * spans.len(), f64::NAN);
-        values
-    })
+    real(
+        "bandwidth",
+        vec![Dimension::named("node", (0..nodes).map(|node| format!("n0.{node}")).collect()), inputs],
+        move |draw| {
+            let (state, mut values) = (&run.states[draw], Vec::new());
+            for own in state.shape.layer_slots(0).map(|slot| state.bandwidths(&slot)) {
+                values.extend(spans.iter().map(|span| own[span.clone()].iter().copied().fold(0.0, f64::max)));
+            }
+            values.resize(nodes * spans.len(), f64::NAN);
+            values
+        },
+    )
 }
 
 /// The bandwidths of the later layers, if any draw has those.

@@ -17,6 +17,7 @@ use crate::store::Run;
 
 /// About the values in a chunk.
 const CHUNK: usize = 1 << 20;
+const GROUPS: [&str; 3] = ["/posterior", "/sample_stats", "/constant_data"];
 
 type Written<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -27,20 +28,20 @@ impl Run {
         let (folder, name) = (folder.as_ref(), folder.as_ref().display());
         let taken = folder.exists() && !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
         if taken && !is_export(folder) {
-            refuse!("{name} exists and is not an export of dhgp; choose another --out");
+            refuse!("{name} exists and is not an export of dhgp, or has been added to; choose another --out");
         } else if taken && !overwrite {
             refuse!("{name} already holds an export; choose another --out, or pass --overwrite");
         }
         let whole = folder.canonicalize().or_else(|_| std::path::absolute(folder)).map_err(Error::writing(folder))?;
-        let aside = tempfile::Builder::new().prefix(".dhgp-").tempdir_in(whole.parent().unwrap_or(&whole));
-        let (aside, quantities) = (aside.map_err(Error::writing(folder))?, posterior(self)?);
+        let quantities = posterior(self)?;
         let put = || {
-            let new = aside.path().join("new");
+            let aside = tempfile::Builder::new().prefix(".dhgp-").tempdir_in(whole.parent().unwrap_or(&whole))?;
+            let [new, old] = ["new", "old"].map(|name| aside.path().join(name));
             write(self, &quantities, &new).map_err(io::Error::other)?;
             if whole.exists() {
-                fs::rename(&whole, aside.path().join("old"))?;
+                fs::rename(&whole, &old)?;
             }
-            fs::rename(new, &whole)
+            fs::rename(new, &whole).inspect_err(|_| drop(fs::rename(old, &whole)))
         };
         put().map_err(Error::writing(folder))
     }
@@ -48,7 +49,11 @@ impl Run {
 
 fn is_export(folder: &Path) -> bool {
     let root = fs::read(folder.join("zarr.json")).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
+    let own = |entry: fs::DirEntry| {
+        entry.file_name() == "zarr.json" || GROUPS.iter().any(|group| entry.file_name() == group[1..])
+    };
     root.is_some_and(|root| root["attributes"]["inference_library"] == "dhgp")
+        && fs::read_dir(folder).is_ok_and(|entries| entries.flatten().all(own))
 }
 
 fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {
@@ -66,7 +71,7 @@ fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {
     root.store_metadata()?;
 
     let draws = [Dimension::counted("chain", record.chains), Dimension::counted("draw", run.draws())];
-    for (path, quantities) in [("/posterior", quantities), ("/sample_stats", &sample_stats(run))] {
+    for (path, quantities) in GROUPS.into_iter().zip([quantities, &sample_stats(run)]) {
         group(path)?.store_metadata()?;
         let writer = Writer { store: &store, path };
         draws
@@ -75,7 +80,7 @@ fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {
             .try_for_each(|each| writer.coordinate(each))?;
         quantities.iter().try_for_each(|quantity| writer.draws(quantity, &draws))?;
     }
-    let writer = Writer { store: &store, path: "/constant_data" };
+    let writer = Writer { store: &store, path: GROUPS[2] };
     group(writer.path)?.store_metadata()?;
     let rows = [Dimension::counted("probe", run.probes[0].len()), Dimension::named("input", run.inputs())];
     rows.iter().try_for_each(|each| writer.coordinate(each))?;

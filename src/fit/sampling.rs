@@ -6,15 +6,17 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::budget::{BESIDES, Due, ITERATION};
-use super::checkpoint::{Keeper, Reached};
+use super::checkpoint::Reached;
 use super::event::{Meter, Stage};
+use super::keeper::Keeper;
 use super::plan::{FEWEST_CAPPED, Plan};
 use super::tuning::Tuned;
 use crate::error::Result;
 use crate::model::State;
+use crate::options::FEWEST_DRAWS;
 use crate::posterior::{Mixing, Probes};
 use crate::sampler::Tally;
-use crate::store::{FEWEST_DRAWS, Stats, Stop};
+use crate::store::{Stats, Stop};
 use crate::target::Target;
 
 /// Convergence is checked every so many draws.

@@ -6,8 +6,9 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::budget::Due;
-use super::checkpoint::{Keeper, Reached};
+use super::checkpoint::Reached;
 use super::event::{Meter, Stage};
+use super::keeper::Keeper;
 use super::plan::Plan;
 use super::search::Choice;
 use crate::data::Rows;

@@ -18,7 +18,7 @@ const OUTLIER: f64 = 6.0;
 const COVERAGE: f64 = 0.03;
 
 pub fn doubts(summary: &Summary, run: &Run) -> Vec<String> {
-    let mut doubts: Vec<_> = [haste(summary), mixing(summary), depths(summary)].into_iter().flatten().collect();
+    let mut doubts: Vec<_> = [haste(summary), mixing(summary, run), depths(summary)].into_iter().flatten().collect();
     doubts.extend(moves(summary, &run.record.tallies));
     if let Some(validation) = &summary.validation {
         let checks = [knots(summary, validation, run), skill(validation), errors(validation), coverage(validation)];
@@ -37,9 +37,9 @@ fn haste(summary: &Summary) -> Option<String> {
     Some(format!("--max-time cut {cut} short, so the result is provisional. Allow more time"))
 }
 
-fn mixing(summary: &Summary) -> Option<String> {
+fn mixing(summary: &Summary, run: &Run) -> Option<String> {
     let mixing = summary.predictions;
-    if summary.stopped == Some(Stop::Modes) {
+    if summary.stopped == Some(Stop::Modes) && !mixing.chains_agree() {
         return Some(format!(
             "the chains disagree: they found different ways to compose f, and do not move between them. R-hat has a \
              median of {:.3} and a worst of {:.3}. Predictions pool those ways, in shares that are arbitrary. More \
@@ -60,10 +60,11 @@ fn mixing(summary: &Summary) -> Option<String> {
         ));
     }
     let (found, wanted) = (mixing.ess_median, Mixing::ESS_MEDIAN);
+    let parts = if run.record.merged_seeds.is_empty() { "" } else { " on the runs that were merged," };
     let needed = (1.5 * summary.draws as f64 * wanted / found).ceil();
     (!summary.converged).then(|| {
         format!(
-            "too few effective draws: a median of {found:.0}, against {wanted}. Try `dhgp resume` with --draws {needed}"
+            "too few effective draws: a median of {found:.0}, against {wanted}. Try `dhgp resume`{parts} with --draws {needed}"
         )
     })
 }

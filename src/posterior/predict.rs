@@ -106,7 +106,8 @@ impl<'a> Predictor<'a> {
         if !(1..=total).contains(&count) {
             refuse!("--draws must be from 1 to the {total} draws that the run has in all, not {count}");
         }
-        let (draws, mut rows) = (&thinned(total, *chains, count)[..count], Vec::new());
+        let (all, mut rows) = (thinned(total, *chains, count), Vec::new());
+        let draws: &Vec<usize> = &(0..count).map(|draw| all[draw * all.len() / count]).collect();
         let most = (HELD / count).max(1) * scaling.variables.len();
         for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
             let values = self.paths(draws, &scaling.points(block), Residual::Joint, Purpose::Paths)?;

@@ -6,6 +6,8 @@ use crate::data::Points;
 use crate::target::Factored;
 
 /// The posterior of one partial derivative of f at one row, in the response's units per unit of the input.
+///
+/// It is that of the function that the knots carry. Far from the data that is flat, and `sd` is then too small.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Slope {

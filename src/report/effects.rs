@@ -55,7 +55,15 @@ impl Sweep {
             });
             levels.truncate(MOST_LEVELS);
             levels.sort_unstable_by(|a, b| b.cmp(a));
-            axis = Axis::named(&variable.name, levels.iter().map(|&level| names[level].clone()).collect());
+            let part = if levels.len() < names.len() {
+                format!(", {} of {} levels", levels.len(), names.len())
+            } else {
+                String::new()
+            };
+            axis = Axis::named(
+                &(variable.name.clone() + &part),
+                levels.iter().map(|&level| names[level].clone()).collect(),
+            );
             (places, values) = levels.iter().enumerate().map(|(place, &level)| (place as f64, level as f64)).unzip();
         }
         let setting = |&value: &f64| {

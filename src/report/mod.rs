@@ -47,7 +47,7 @@ impl Run {
                         h1 { (summary.target) }
                         p { "from " (counted(summary.inputs.len(), "input")) " and " (counted(summary.rows, "row")) }
                     }
-                    (verdict::section(summary, &ranked))
+                    (verdict::section(summary, &ranked, threshold))
                     (importance::section(summary, &ranked, threshold)?)
                     (effects::section(self, summary, &ranked)?)
                     (network::section(self, summary, &ranked)?)

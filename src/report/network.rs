@@ -81,6 +81,7 @@ fn columns(run: &Run, summary: &Summary, ranked: &Ranked, structure: &Structure)
     let first = || structure.nodes.iter().filter(|node| node.layer == 0);
     let names = ranked.active.iter().chain(&ranked.idle).map(|&input| &summary.inputs[input].name);
     let (mut used, idle): (Vec<_>, Vec<_>) = names.partition(|name| first().any(|node| node.inputs.contains(name)));
+    let cut = used.len().saturating_sub(MOST);
     used.truncate(MOST);
     // Fewer links cross if inputs stand by the nodes that they feed.
     used.sort_by_key(|name| {
@@ -89,15 +90,25 @@ fn columns(run: &Run, summary: &Summary, ranked: &Ranked, structure: &Structure)
         60 * fed.iter().sum::<usize>() / fed.len()
     });
     let mut inputs: Vec<_> = used.iter().map(|name| Vertex { live: true, ..Vertex::frozen(name) }).collect();
+    inputs.extend((cut > 0).then(|| Vertex { live: true, ..Vertex::frozen(&format!("{cut} more that are live")) }));
+    let bundle = inputs.get(MOST).map(|vertex| vertex.name.clone());
     inputs.extend(idle.iter().take(IDLE).map(|name| Vertex::frozen(name)));
-    let rest = summary.inputs.len() - inputs.len();
+    let rest = idle.len().saturating_sub(IDLE);
     inputs.extend((rest > 0).then(|| Vertex::frozen(&counted(rest, "other"))));
 
+    let feed = |layer: usize, name: &String| {
+        bundle.clone().filter(|_| layer == 0 && !used.contains(&name)).unwrap_or(name.clone())
+    };
     let depth = structure.nodes.last().map_or(0, |node| node.layer);
     let layer = |layer: usize| {
         let nodes = structure.nodes.iter().filter(|node| node.layer == layer);
-        let mut vertices: Vec<_> =
-            nodes.map(|node| Vertex { name: node.name.clone(), live: true, feeds: node.inputs.clone() }).collect();
+        let mut vertices: Vec<_> = nodes
+            .map(|node| Vertex {
+                name: node.name.clone(),
+                live: true,
+                feeds: node.inputs.iter().map(|name| feed(layer, name)).collect(),
+            })
+            .collect();
         let mut widths: Vec<usize> = run
             .states
             .iter()

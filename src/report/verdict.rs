@@ -3,12 +3,12 @@
 use maud::{Markup, html};
 
 use super::Ranked;
-use super::text::{counted, figure};
+use super::text::{counted, figure, tick};
 use crate::posterior::Summary;
 
 const NAMED: usize = 8;
 
-pub fn section(summary: &Summary, ranked: &Ranked) -> Markup {
+pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Markup {
     let headline = match (summary.converged, summary.warnings.is_empty()) {
         (true, true) => "The fit converged and passed every check.",
         (true, false) => "The fit converged, but read the warnings before you rely on it.",
@@ -17,14 +17,14 @@ pub fn section(summary: &Summary, ranked: &Ranked) -> Markup {
     html! {
         section.verdict.doubtful[!summary.warnings.is_empty()] {
             h2 { (headline) }
-            p { (inputs(summary, ranked)) }
+            p { (inputs(summary, ranked, threshold)) }
             p { (skill(summary)) }
             ul { @for warning in &summary.warnings { li { (sentence(warning)) } } }
         }
     }
 }
 
-fn inputs(summary: &Summary, Ranked { active, idle }: &Ranked) -> Markup {
+fn inputs(summary: &Summary, Ranked { active, idle }: &Ranked, threshold: f64) -> Markup {
     let unsure = idle.iter().filter(|&&input| summary.inputs[input].active >= 0.05).count();
     html! {
         @if active.is_empty() {
@@ -39,7 +39,9 @@ fn inputs(summary: &Summary, Ranked { active, idle }: &Ranked) -> Markup {
             "."
         }
         @if unsure > 0 { " The data leave " (counted(unsure, "input")) " in doubt." }
-        @if idle.len() > unsure && !active.is_empty() { " The fit finds no effect of " (counted(idle.len() - unsure, "other input")) "." }
+        @if idle.len() > unsure && !active.is_empty() {
+            " For " (counted(idle.len() - unsure, "other input")) ", any effect is below " (tick(100.0 * threshold, 0.01)) "% of the variance."
+        }
     }
 }
 

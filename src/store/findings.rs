@@ -1,4 +1,4 @@
-//! What a fit works out from the training rows, which the run does not keep.
+//! What a fit works out from the whole table, which the run does not keep.
 
 use serde::{Deserialize, Serialize};
 

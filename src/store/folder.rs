@@ -67,7 +67,10 @@ impl Folder {
             for entry in
                 fs::read_dir(path)?.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
             {
-                fs::remove_file(entry.path())?;
+                // A folder is an export's.
+                if entry.path().is_file() {
+                    fs::remove_file(entry.path())?;
+                }
             }
             folder.stage(b"trial").map(drop)
         };

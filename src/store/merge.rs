@@ -39,7 +39,9 @@ impl Run {
             tallies: records().flat_map(|record| record.tallies.clone()).collect(),
             importance_draws,
             depths: depths(&shares),
-            stopped: records().any(|record| record.stopped == Some(Stop::Time)).then_some(Stop::Time),
+            stopped: [Stop::Time, Stop::Modes]
+                .into_iter()
+                .find(|&stop| records().any(|record| record.stopped == Some(stop))),
             warmup_cut: records().any(|record| record.warmup_cut),
             restarts: records().map(|record| record.restarts).sum(),
             structures: structures(&shares),
@@ -156,7 +158,7 @@ fn structures(shares: &[(f64, &Record)]) -> Vec<Structure> {
     all
 }
 
-/// The runs keep no rows to check again, so these are the means of their own figures.
+/// Checking again would take the whole table, so these are the means of their own figures.
 fn validation(shares: &[(f64, &Record)]) -> Option<Validation> {
     let all: Vec<(f64, &Validation)> =
         shares.iter().map(|(share, record)| Some((*share, record.validation.as_ref()?))).collect::<Option<_>>()?;

@@ -22,9 +22,6 @@ use crate::sampler::{Tally, Weight};
 /// The format that this version writes.
 pub const FORMAT: u32 = 1;
 
-/// The fewest draws of a chain: R-hat needs two in each half.
-pub const FEWEST_DRAWS: usize = 4;
-
 const MANIFEST: &str = "run.json";
 const STATES: &str = "states.f64";
 const SHAPES: &str = "shapes.u32";

@@ -6,12 +6,13 @@ use std::path::Path;
 use half::f16;
 
 use super::{
-    CHAINS, CHECKPOINT, CHECKS, Check, Excerpt, FEWEST_DRAWS, FORMAT, IMPORTANCE, MANIFEST, Manifest, PROBES, ROWS,
-    Run, SHAPES, STATES, STATS,
+    CHAINS, CHECKPOINT, CHECKS, Check, Excerpt, FORMAT, IMPORTANCE, MANIFEST, Manifest, PROBES, ROWS, Run, SHAPES,
+    STATES, STATS,
 };
 use crate::data::Variable;
 use crate::error::{Error, Result, refuse};
 use crate::model::{Shape, State};
+use crate::options::FEWEST_DRAWS;
 
 /// What is wrong with a folder.
 type Checked<T> = std::result::Result<T, String>;

@@ -23,9 +23,15 @@ fn no_color_takes_the_colours_off_and_a_pipe_gets_no_bar() {
 }
 
 #[test]
-fn a_closed_pipe_is_no_failure() {
+fn a_closed_pipe_is_no_failure_unless_it_costs_a_file() {
     let sandbox = Sandbox::with_run();
     let fit = format!("fit train.csv {QUICK} --out other");
+    let status = |arguments: &str| {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        sandbox.command(arguments).stderr(writer.try_clone().unwrap()).stdout(writer).status().unwrap().code()
+    };
+    assert_eq!(status("predict run train.csv --draws-out draws.csv"), Some(1));
     for arguments in [
         "summary run",
         "summary run --json",
@@ -36,10 +42,7 @@ fn a_closed_pipe_is_no_failure() {
         "--help",
         &fit,
     ] {
-        let (reader, writer) = std::io::pipe().unwrap();
-        drop(reader);
-        let status = sandbox.command(arguments).stderr(writer.try_clone().unwrap()).stdout(writer).status().unwrap();
-        assert_eq!(status.code(), Some(0), "{arguments}");
+        assert_eq!(status(arguments), Some(0), "{arguments}");
     }
 }
 

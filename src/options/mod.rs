@@ -1,18 +1,16 @@
-//! The choices that a fit takes, and their spellings on the command line.
+//! The choices that a fit takes, and their limits.
 
-use std::fmt;
+mod spelling;
+
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Decimal, Separator};
-use crate::error::{Error, Result, refuse};
+use crate::error::{Result, refuse};
 use crate::model::{Prior, Span};
-use crate::store::FEWEST_DRAWS;
 
 pub const MOST_DEPTH: usize = 16;
 const MOST_WIDTH: usize = 256;
@@ -20,6 +18,8 @@ pub const MOST_KNOTS: usize = 4000;
 const MOST_CHAINS: usize = 4096;
 const MOST_THREADS: usize = 1024;
 const MOST_ITERATIONS: usize = 10_000_000;
+/// R-hat needs two draws in each half of a chain.
+pub const FEWEST_DRAWS: usize = 4;
 
 /// A depth or a width.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -143,7 +143,7 @@ pub struct Options {
     /// The time between two checkpoints of a [`RunFolder`](crate::RunFolder). If `None`, 15 seconds, or more where that
     /// would slow the fit.
     pub checkpoint_every: Option<Duration>,
-    /// Once this is set, the fit ends after its current iteration, with [`Error::Stopped`].
+    /// Once this is set, the fit ends after its current iteration, with [`Error::Stopped`](crate::Error::Stopped).
     #[serde(skip)]
     pub stop: Option<Arc<AtomicBool>>,
     /// CPU threads; one for each core if `None`. The draws do not depend on it.
@@ -278,92 +278,3 @@ impl Size {
         }
     }
 }
-
-fn expected<T>(forms: &str) -> Result<T> {
-    refuse!("expected {forms}")
-}
-
-/// Two values around `separator`, or one value twice.
-fn pair<T: FromStr>(text: &str, separator: &str) -> Option<(T, T)> {
-    let (first, second) = text.split_once(separator).unwrap_or((text, text));
-    Some((first.trim().parse().ok()?, second.trim().parse().ok()?))
-}
-
-impl FromStr for Size {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match (text, pair(text, "..")) {
-            ("auto", _) => Ok(Self::Auto),
-            (_, Some((low, high))) if low == high => Ok(Self::Fixed(low)),
-            (_, Some((low, high))) if low < high => Ok(Self::Range(low, high)),
-            _ => expected("auto, a whole number, or a range from low to high as in 1..3"),
-        }
-    }
-}
-
-impl FromStr for Knots {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match (text, pair(text, ",")) {
-            ("auto", _) => Ok(Self::Auto),
-            ("all", _) => Ok(Self::All),
-            (_, Some((hidden, last))) => Ok(Self::Fixed(hidden, last)),
-            _ => expected("auto, all, a whole number, or two as in 48,64"),
-        }
-    }
-}
-
-impl FromStr for Tau {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match (text, pair(text, ",")) {
-            ("auto", _) => Ok(Self::Auto),
-            ("vanishing", _) => Ok(Self::Vanishing),
-            (_, Some((first, later))) => Ok(Self::Fixed(first, later)),
-            _ => expected("auto, vanishing, a number, or two as in 0.01,1"),
-        }
-    }
-}
-
-impl FromStr for Noise {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match (text, text.parse()) {
-            ("auto", _) => Ok(Self::Auto),
-            (_, Ok(sd)) => Ok(Self::Known(sd)),
-            _ => expected("auto or a standard deviation"),
-        }
-    }
-}
-
-/// Parses and prints an enum whose variants are single words.
-macro_rules! words {
-    ($name:ident: $($word:literal => $variant:ident),*) => {
-        impl FromStr for $name {
-            type Err = Error;
-
-            fn from_str(text: &str) -> Result<Self> {
-                match text {
-                    $($word => Ok(Self::$variant),)*
-                    _ => expected(&[$($word),*].join(" or ")),
-                }
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str(match self { $(Self::$variant => $word),* })
-            }
-        }
-    };
-}
-
-words!(Prior: "horseshoe" => Horseshoe, "exponential" => Exponential, "oracle" => Oracle);
-words!(Decimal: "point" => Point, "comma" => Comma);
-words!(Separator: "comma" => Comma, "semicolon" => Semicolon, "tab" => Tab, "space" => Space, "pipe" => Pipe);
-words!(Scale: "auto" => Auto, "none" => None);
-words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);

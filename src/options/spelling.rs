@@ -1,0 +1,98 @@
+//! How the options are spelt on the command line.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{Device, Knots, Noise, Scale, Size, Tau};
+use crate::data::{Decimal, Separator};
+use crate::error::{Error, Result, refuse};
+use crate::model::Prior;
+
+fn expected<T>(forms: &str) -> Result<T> {
+    refuse!("expected {forms}")
+}
+
+/// Two values around `separator`, or one value twice.
+fn pair<T: FromStr>(text: &str, separator: &str) -> Option<(T, T)> {
+    let (first, second) = text.split_once(separator).unwrap_or((text, text));
+    Some((first.trim().parse().ok()?, second.trim().parse().ok()?))
+}
+
+impl FromStr for Size {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, pair(text, "..")) {
+            ("auto", _) => Ok(Self::Auto),
+            (_, Some((low, high))) if low == high => Ok(Self::Fixed(low)),
+            (_, Some((low, high))) if low < high => Ok(Self::Range(low, high)),
+            _ => expected("auto, a whole number, or a range from low to high as in 1..3"),
+        }
+    }
+}
+
+impl FromStr for Knots {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, pair(text, ",")) {
+            ("auto", _) => Ok(Self::Auto),
+            ("all", _) => Ok(Self::All),
+            (_, Some((hidden, last))) => Ok(Self::Fixed(hidden, last)),
+            _ => expected("auto, all, a whole number, or two as in 48,64"),
+        }
+    }
+}
+
+impl FromStr for Tau {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, pair(text, ",")) {
+            ("auto", _) => Ok(Self::Auto),
+            ("vanishing", _) => Ok(Self::Vanishing),
+            (_, Some((first, later))) => Ok(Self::Fixed(first, later)),
+            _ => expected("auto, vanishing, a number, or two as in 0.01,1"),
+        }
+    }
+}
+
+impl FromStr for Noise {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, text.parse()) {
+            ("auto", _) => Ok(Self::Auto),
+            (_, Ok(sd)) => Ok(Self::Known(sd)),
+            _ => expected("auto or a standard deviation"),
+        }
+    }
+}
+
+/// Parses and prints an enum whose variants are single words.
+macro_rules! words {
+    ($name:ident: $($word:literal => $variant:ident),*) => {
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                match text {
+                    $($word => Ok(Self::$variant),)*
+                    _ => expected(&[$($word),*].join(" or ")),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str(match self { $(Self::$variant => $word),* })
+            }
+        }
+    };
+}
+
+words!(Prior: "horseshoe" => Horseshoe, "exponential" => Exponential, "oracle" => Oracle);
+words!(Decimal: "point" => Point, "comma" => Comma);
+words!(Separator: "comma" => Comma, "semicolon" => Semicolon, "tab" => Tab, "space" => Space, "pipe" => Pipe);
+words!(Scale: "auto" => Auto, "none" => None);
+words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);
