@@ -218,7 +218,7 @@ fn fit(run: &Run, rows: &[Vec<f64>]) -> Result<Markup> {
         data.iter().map(|point| point.1).chain(predictions.iter().flat_map(|at| [at.y_lower, at.y_upper])),
     );
     let caption = format!(
-        "The posterior mean over {}. The dark band holds the function with 95% probability, and the light one a new observation.",
+        "The posterior mean, with {} as dots. The dark band holds the function with 95% probability, and the light one a new observation.",
         counted(data.len(), "training row")
     );
     let marks = vec![

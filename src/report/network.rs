@@ -31,7 +31,7 @@ impl Vertex {
 pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> {
     let Some(structure) = summary.structures.first() else { return Ok(html! {}) };
     let columns = columns(run, summary, ranked, structure);
-    let (tallest, last) = (columns.iter().map(Vec::len).max().unwrap_or(1) as f64, columns.len() - 1);
+    let (tallest, last) = (columns.iter().map(Vec::len).fold(4, usize::max) as f64, columns.len() - 1);
     let place = |column: usize, row: usize| -> Point {
         (column as f64 / last as f64, tallest * (1.0 - (row as f64 + 0.5) / columns[column].len() as f64))
     };

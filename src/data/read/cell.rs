@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
 use super::Decimal;
 
 /// In any case of letters.
@@ -28,7 +30,7 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// A field's text, without the padding and the quotes that CSV's own rules leave around it.
+/// A field's text, without the padding and the quotes that CSV's own rules leave around it, and with accents composed.
 pub fn text(field: &[u8]) -> Cow<'_, str> {
     fn bare(text: &str) -> &str {
         let text = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\x1a'));
@@ -36,9 +38,15 @@ pub fn text(field: &[u8]) -> Cow<'_, str> {
         quoted.filter(|inner| !inner.contains('"')).unwrap_or(text).trim()
     }
     match std::str::from_utf8(field) {
-        Ok(text) => bare(text).into(),
+        Ok(text) if text.is_ascii() || is_nfc(text) => bare(text).into(),
+        Ok(text) => bare(text).nfc().collect::<String>().into(),
         Err(_) => bare(&encoding_rs::WINDOWS_1252.decode_without_bom_handling(field).0).to_owned().into(),
     }
+}
+
+/// Equal for texts that differ only in their capitals, their letters' width or a full stop.
+pub fn folded(text: &str) -> String {
+    text.nfkc().collect::<String>().to_lowercase().trim_end_matches('.').to_owned()
 }
 
 fn among(words: &[&str], text: &str) -> bool {

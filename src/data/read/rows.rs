@@ -1,5 +1,6 @@
 //! Streams the rows to predict.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::sheet::Sheet;
@@ -45,6 +46,7 @@ impl RowReader {
             sheet.header = order.to_vec();
             sheet.notes.push(format!("its columns are taken to be {}", listed(order)));
         }
+        adopt_capitals(&mut sheet, &names);
         Self::new(sheet, format, inputs.to_vec())
     }
 
@@ -140,5 +142,20 @@ impl RowReader {
             .as_ref()
             .map(|place| format!("{gaps} of {rows} rows lack a value and have empty results; the first is in {place}"));
         notes.iter().map(|note| format!("{name}: {note}")).chain(blanks).chain(gaps).collect()
+    }
+}
+
+/// An input that no column is called exactly takes the only spare one whose name differs in its capitals.
+fn adopt_capitals(sheet: &mut Sheet, names: &[String]) {
+    let (present, wanted): (HashSet<_>, HashSet<_>) = (sheet.header.iter().cloned().collect(), names.iter().collect());
+    let mut spare = HashMap::<_, Vec<usize>>::new();
+    for (place, name) in sheet.header.iter().enumerate().filter(|(_, name)| !wanted.contains(name)) {
+        spare.entry(name.to_lowercase()).or_default().push(place);
+    }
+    for name in names.iter().filter(|name| !present.contains(*name)) {
+        if let Some(&[place]) = spare.remove(&name.to_lowercase()).as_deref() {
+            sheet.notes.push(format!("column {:?} is taken to be {name:?}", sheet.header[place]));
+            sheet.header[place] = name.clone();
+        }
     }
 }

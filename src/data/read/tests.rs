@@ -57,6 +57,7 @@ fn spellings() -> Vec<Vec<u8>> {
         CLEAN.replace(',', " | "),
         CLEAN.replace(',', ",\t"),
         CLEAN.replace(',', "  \t "),
+        CLEAN.replace('ö', "o\u{308}"),
         CLEAN.replace('\n', "\r"),
         CLEAN.replace('\n', ",\r\n\r\n,,,\r\n"),
         format!("sep=;\n{german}"),
@@ -208,6 +209,11 @@ fn words_become_categories_and_truths_but_identifiers_and_dates_do_not() {
     assert_refused(column(9, &|row| format!("P{row}")), &["\"a\"", "identifier", "--ignore"]);
     assert_refused(column(900, &|row| format!("P{}", row / 9)), &["\"a\"", "identifier"]);
     assert_refused(column(90, &|row| format!("2024-01-0{}", 1 + row % 3)), &["line 2", "date"]);
+    assert_refused(
+        column(90, &|row| ["loam", "Loam.", "clay"][row % 3].into()),
+        &["\"Loam.\" and \"loam\"", "--categorical"],
+    );
+    assert_eq!(rows("ON,S,c\nno,F,red\n", &table.variables).unwrap(), [2.0, 0.0, 0.0]);
     assert_refused(read("a,y\n1,low\n2,high\n"), &["line 2", "--target"]);
 }
 

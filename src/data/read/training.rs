@@ -237,8 +237,17 @@ impl Column {
                     cells.len()
                 );
             }
-            let alike = if spellings.len() < count { "; some differ only in their capitals" } else { "" };
-            sheet.notes.push(format!("column {name:?} is a category of {count} levels: {shown}{alike}"));
+            let mut seen = HashMap::new();
+            let alike =
+                variable.levels.iter().find_map(|level| Some((seen.insert(cell::folded(level), level)?, level)));
+            if let Some((first, second)) = alike.filter(|_| !self.forced) {
+                refuse!(
+                    "{}: column {name:?} has both {first:?} and {second:?}. Spell them alike, or pass --categorical if they \
+                     are two levels",
+                    sheet.name
+                );
+            }
+            sheet.notes.push(format!("column {name:?} is a category of {count} levels: {shown}"));
         }
         cells.into_iter().for_each(|cell| *cell = finals[*cell as usize]);
         Ok(variable)
