@@ -36,7 +36,12 @@ def main() -> None:
 
     rhat = arviz.rhat(tree, var_names="f_probe")["f_probe"].values
     ess = arviz.ess(tree, var_names="f_probe", method="bulk")["f_probe"].values
-    theirs = {"rhat_median": np.median(rhat), "rhat_max": rhat.max(), "ess_median": np.median(ess), "ess_min": ess.min()}
+    theirs = {
+        "rhat_median": np.median(rhat),
+        "rhat_max": rhat.max(),
+        "ess_median": np.median(ess),
+        "ess_min": ess.min(),
+    }
     for figure, value in theirs.items():
         print(f"{figure}: {summary['predictions'][figure]:.5f}, and {value:.5f} in ArviZ {arviz.__version__}")
         np.testing.assert_allclose(summary["predictions"][figure], value, rtol=TOLERANCE)
