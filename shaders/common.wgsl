@@ -1,8 +1,8 @@
 // What every pass shares: the bindings, and how numbers lie in them.
 //
 // Rows go four to a vector, called a quad, and so do knots. A rows × knots matrix is made of 4 × 4 blocks whose
-// columns are knots. It exists only for the current slab of rows. Sums over rows are taken a chunk at a time, and
-// `reduce` adds the chunks in order, so no result depends on the slab's size, the tiles or the other chains.
+// columns are knots. It exists only for the current slab of rows. A plane has one number for each row, and so can hold
+// a whole band of slabs. No result depends on the size of a slab or a band, on the tiles or on the other chains.
 //
 // A Gram matrix holds the deficits k − 1, which keep their precision where a node is smooth and every k is near 1.
 //
@@ -14,26 +14,34 @@ struct Step {
     // Every chain's last layer is in the last slot; a chain that lacks a hidden layer has no nodes in its slot.
     slot: u32,
     slots: u32,
-    // The quads that the scratch planes have room for.
-    capacity: u32,
+    // The quads that a matrix has room for, and a plane.
+    matrix_quads: u32,
+    plane_quads: u32,
     // How far the low halves of wide numbers lie behind the high ones.
     low_parameters: u32,
     low_scratch: u32,
     // The knot quads that this dispatch of `compose` covers.
     span_start: u32,
     span_end: u32,
-    // 1 where the last node is integrated out.
+    // The node that `whiten` and `left_over` work on.
+    node: u32,
+    // 1 where the last node is integrated out, and 1 where a joint backward pass follows.
     collapsed: u32,
+    joint: u32,
     // The rows' number of inputs.
     inputs: u32,
     // Zero, but no compiler can know that.
     zero: u32,
 }
 
-// The rows that a dispatch covers: where they start in the page, their number, and the page's length.
+// The rows that a dispatch covers: a slab, or a band.
 struct Slab {
-    first_quad: u32,
     rows: u32,
+    // Where they start in the table, in their page and in the planes.
+    table_quad: u32,
+    page_quad: u32,
+    plane_quad: u32,
+    // The page's length.
     page_quads: u32,
 }
 
@@ -47,17 +55,20 @@ struct Plan {
     half_rows: u32,
 
     // In `parameters`. A node lists only the inputs that it looks at, but has room for all.
-    // [node][listed input][knot quad]; scaled already, unless the arithmetic is wide.
+    // [node][listed input][knot quad], scaled already.
     centres: u32,
     // [node][listed input]: the scale, and which input it is.
     scales: u32,
     // [node][knot quad]
     weights: u32,
-    // [node]: Σ u, and the length of the list.
+    // [node]: Σ u, the length of the list, and the grids of the positions and of the deficits.
     offsets: u32,
-    // For a collapsed last node: L⁻ᵀ as [knot][knot quad] and L⁻¹1; then Gᵀ likewise, μ and w.
+    // For the nodes that are whitened: L⁻ᵀ as [node][knot][knot quad], and L⁻¹1 as [node][knot quad].
     whitener: u32,
     feature_offsets: u32,
+    // [node]: the score and the share that `left_over` takes.
+    scores: u32,
+    // For a collapsed last node: Gᵀ as [knot][knot quad], μ and w.
     spread: u32,
     mean: u32,
     seed_weights: u32,
@@ -72,11 +83,14 @@ struct Plan {
     gram: u32,
     features: u32,
 
-    // The chain's sums: `length` vectors for each chunk in `scratch`, and as many pairs in `totals`.
-    partials: u32,
+    // In `totals`, as pairs. The chain's results: SQUARES of the misfit, then `length` others.
+    results: u32,
     length: u32,
-    totals: u32,
-    // Where this layer's moments start among them.
+    // The partial sums of the first, as [SQUARE_BINS][SQUARES], and of the others, as [`bins`][`length`].
+    square_partials: u32,
+    partials: u32,
+    bins: u32,
+    // Where this layer's moments start among the others.
     moments: u32,
 }
 
@@ -107,9 +121,9 @@ fn chunk_end(chunk: u32) -> u32 {
     return min(quads(), (chunk + 1u) * CHUNK_QUADS);
 }
 
-// 1 for each row of a quad that exists, else 0.
-fn present(quad: u32) -> Real {
-    return exactly(select(vec4f(0.0), vec4f(1.0), 4u * quad + vec4u(0u, 1u, 2u, 3u) < vec4u(slab.rows)));
+// Which rows of a quad exist.
+fn present(quad: u32) -> vec4<bool> {
+    return 4u * quad + vec4u(0u, 1u, 2u, 3u) < vec4u(slab.rows);
 }
 
 fn is_collapsed() -> bool {
@@ -148,7 +162,7 @@ fn store(at: u32, value: Real) {
 }
 
 fn page_at(column: u32, quad: u32) -> u32 {
-    return column * slab.page_quads + slab.first_quad + quad;
+    return column * slab.page_quads + slab.page_quad + quad;
 }
 
 fn row_column(column: u32, quad: u32) -> Real {
@@ -163,10 +177,10 @@ fn response(quad: u32) -> Real {
 }
 
 fn plane(start: u32, node: u32, quad: u32) -> u32 {
-    return start + node * step.capacity + quad;
+    return start + node * step.plane_quads + slab.plane_quad + quad;
 }
 
-// Ψ
+// Ψ, of a pair that `rounded` has made.
 fn clipped(a: Pair) -> Real {
     let size = abs(a.high);
     let binds = (size > vec4f(1.0)) | ((size == vec4f(1.0)) & (a.high * a.low > vec4f()));
@@ -175,12 +189,12 @@ fn clipped(a: Pair) -> Real {
 
 // An adjoint, where the clip lets it pass and the row exists.
 fn through_clip(pull: Real, value: Pair, quad: u32) -> Real {
-    return times(times(pull, present(quad)), exactly(select(vec4f(), vec4f(1.0), abs(value.high) < vec4f(1.0))));
+    return only(pull, present(quad) & (abs(value.high) < vec4f(1.0)));
 }
 
 // A block's columns lie apart, so that neighbouring knot quads read and write neighbouring vectors.
 fn block_at(plan: Plan, start: u32, node: u32, quad: u32, knot_quad: u32) -> u32 {
-    return start + 4u * (node * step.capacity + quad) * plan.knot_quads + knot_quad;
+    return start + 4u * (node * step.matrix_quads + quad) * plan.knot_quads + knot_quad;
 }
 
 fn load_block(at: u32, stride: u32) -> Block {
@@ -194,6 +208,11 @@ fn store_block(at: u32, stride: u32, block: Block) {
     store(at + 3u * stride, block.d);
 }
 
-fn partial_at(plan: Plan, chunk: u32) -> u32 {
-    return plan.partials + chunk * plan.length;
+fn total(at: u32) -> Pair {
+    return Pair(totals[2u * at], totals[2u * at + 1u]);
+}
+
+fn set_total(at: u32, value: Pair) {
+    totals[2u * at] = value.high;
+    totals[2u * at + 1u] = value.low;
 }

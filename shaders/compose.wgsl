@@ -2,11 +2,9 @@
 // Two blocks of the Gram matrix are in registers at a time, and none is stored. A workgroup reads neighbouring rows,
 // and all of it the same knots. With many knots and inputs the sum takes several dispatches.
 
-// Through what a buffer can hold, in an order that no compiler changes: how the sum is cut into dispatches must not
-// show in the result.
+// Rounded, so that how the sum is cut into dispatches does not show in the result.
 fn add_knots(value: Real, squares: Block, weights: Real) -> Real {
-    let sum = halves(add_columns(value, deficits(squares), lanes(weights)));
-    return real(opaque(sum.high), sum.low);
+    return rounded(add_columns(value, deficits(squares), lanes(weights)));
 }
 
 @compute @workgroup_size(WORKGROUP)
@@ -31,8 +29,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         for (var j = 0u; j < inputs; j++) {
             let input = listed_input(plan, node, j);
             let x = positions(plan, input, quad);
-            first = add_squares(first, x, parameter(input.centres + k), input.scale);
-            second = add_squares(second, x, parameter(input.centres + next), input.scale);
+            first = add_squares(first, gaps(x, parameter(input.centres + k)));
+            second = add_squares(second, gaps(x, parameter(input.centres + next)));
         }
         value = add_knots(value, first, parameter(weights + k));
         if next > k {

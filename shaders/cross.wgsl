@@ -1,6 +1,6 @@
 // One chunk's (x) share of one tile (y) of ΦᵀΦ. It is symmetric, so only tiles of the lower triangle are worked out,
 // and one on the diagonal reads its features once. The first column of blocks also gives Φᵀy.
-// The partial sums hold Φᵀy, then the blocks of the lower triangle row after row.
+// The sums hold Φᵀy, then the blocks of the lower triangle row after row.
 
 // Four rows, each as a vector of four knots.
 fn feature_rows(plan: Plan, quad: u32, knot_quad: u32) -> Block {
@@ -38,14 +38,20 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
         if column <= row && row < plan.knot_quads {
             sum = multiply(sum, local, count);
             for (var inner = 0u; inner < select(0u, count, column == 0u); inner++) {
-                along_response = add_columns(along_response, left_block(inner, local.y), lanes(response(first + inner)));
+                let y = on_grid(response(first + inner), FEATURE_GRID);
+                along_response = add_grid_columns(along_response, left_block(inner, local.y), lanes(y));
             }
         }
     }
     if column <= row && row < plan.knot_quads {
-        store_block(partial_at(plan, group.x) + plan.knot_quads + 4u * (row * (row + 1u) / 2u + column), 1u, sum);
+        let sums = other_sums(plan);
+        let at = plan.knot_quads + 4u * (row * (row + 1u) / 2u + column);
+        add_partial(sums, group.x, at, sum.a);
+        add_partial(sums, group.x, at + 1u, sum.b);
+        add_partial(sums, group.x, at + 2u, sum.c);
+        add_partial(sums, group.x, at + 3u, sum.d);
         if column == 0u {
-            store(partial_at(plan, group.x) + row, along_response);
+            add_partial(sums, group.x, row, along_response);
         }
     }
 }

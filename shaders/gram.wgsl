@@ -13,7 +13,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let inputs = listed_inputs(plan, node);
     for (var j = 0u; j < inputs; j++) {
         let input = listed_input(plan, node, j);
-        squares = add_squares(squares, positions(plan, input, quad), parameter(input.centres + k), input.scale);
+        squares = add_squares(squares, gaps(positions(plan, input, quad), parameter(input.centres + k)));
     }
-    store_block(block_at(plan, plan.gram, node, quad, k), plan.knot_quads, deficits(squares));
+    let entries = block_on_grid(deficits(squares), parameters[plan.offsets + node].w);
+    store_block(block_at(plan, plan.gram, node, quad, k), plan.knot_quads, entries);
 }

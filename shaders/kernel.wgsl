@@ -6,6 +6,8 @@ struct Input {
     scale: Real,
     // Where its knots start in `parameters`.
     centres: u32,
+    // What the node's scaled positions lie on.
+    grid: f32,
 }
 
 fn listed_inputs(plan: Plan, node: u32) -> u32 {
@@ -15,11 +17,12 @@ fn listed_inputs(plan: Plan, node: u32) -> u32 {
 fn listed_input(plan: Plan, node: u32, place: u32) -> Input {
     let at = node * plan.inputs + place;
     let column = u32(parameters[plan.scales + at].y);
-    return Input(column, lanes(parameter(plan.scales + at)).a, plan.centres + at * plan.knot_quads);
+    let scale = lanes(parameter(plan.scales + at)).a;
+    return Input(column, scale, plan.centres + at * plan.knot_quads, parameters[plan.offsets + node].z);
 }
 
-// A quad of rows along one input, scaled as its knots are. The product is rounded as the host rounds theirs, so a row
-// that is a knot lies at distance zero under any bandwidth.
+// A quad of rows along one input, scaled as its knots are. In float32 the product is rounded as the host rounds theirs,
+// so a row that is a knot lies at distance zero under any bandwidth.
 fn positions(plan: Plan, input: Input, quad: u32) -> Real {
     var x: Real;
     if plan.reads_rows == 0u {
@@ -31,24 +34,25 @@ fn positions(plan: Plan, input: Input, quad: u32) -> Real {
         x = row_column(input.column, quad);
     }
     if WIDE {
-        return x;
+        return on_grid(times(x, input.scale), input.grid);
     }
-    return exactly(opaque(halves(times(x, input.scale)).high));
+    return rounded(times(x, input.scale));
 }
 
-// The scaled differences between four positions and each of four others. They are taken directly: the expanded square
-// would cancel under large bandwidths.
-fn gaps(along: Real, across: Real, scale: Real) -> Block {
-    let differences = block_minus(repeated(along), lanes(across));
-    if WIDE {
-        return block_times(differences, repeated(scale));
-    }
-    return differences;
+// The differences between four positions and each of four others. They are taken directly: the expanded square would
+// cancel under large bandwidths.
+fn gaps(along: Real, across: Real) -> Block {
+    let z = lanes(across);
+    return Block(grid_minus(along, z.a), grid_minus(along, z.b), grid_minus(along, z.c), grid_minus(along, z.d));
 }
 
-fn add_squares(squares: Block, x: Real, z: Real, scale: Real) -> Block {
-    let gap = gaps(x, z, scale);
-    return block_mad(gap, gap, squares);
+fn add_squares(squares: Block, gap: Block) -> Block {
+    return Block(
+        add_square(squares.a, gap.a),
+        add_square(squares.b, gap.b),
+        add_square(squares.c, gap.c),
+        add_square(squares.d, gap.d),
+    );
 }
 
 fn deficits(squares: Block) -> Block {
@@ -61,5 +65,5 @@ fn weighted(block: Block, pull: Block) -> Block {
     if is_collapsed() {
         return block;
     }
-    return block_mad(block, pull, pull);
+    return times_kernel(pull, block);
 }

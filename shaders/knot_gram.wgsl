@@ -1,14 +1,8 @@
 // One block (x) of a precise Gram matrix between a strip of points and a node's knots, for the host to factor.
 //
-// Here z is the strip, and its plan holds only: `inputs`, `knot_quads`, `centres` and `scales` as usual; the points at
-// `source` in `parameters`, as [input][quad] with `length` quads; and the result's place in `totals`, where it lies as
+// Here z is the strip, and its plan holds only: `inputs`, `knot_quads`, `centres` (not scaled) and `scales`; the points
+// at `source` in `parameters`, as [input][quad] with `length` quads; and the result's place in `totals`, where it lies as
 // pairs of [quad][knot].
-
-fn put(at: u32, entry: Real) {
-    let pair = halves(entry);
-    totals[2u * at] = pair.high;
-    totals[2u * at + 1u] = pair.low;
-}
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -21,12 +15,13 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     var squares = Block();
     for (var j = 0u; j < plan.inputs; j++) {
         let x = parameter(plan.source + j * plan.length + quad);
-        squares = add_squares(squares, x, parameter(plan.centres + j * plan.knot_quads + k), parameter(plan.scales + j));
+        let gap = gaps(x, parameter(plan.centres + j * plan.knot_quads + k));
+        squares = add_squares(squares, block_times(gap, repeated(parameter(plan.scales + j))));
     }
     let entries = deficits(squares);
-    let at = plan.totals + 4u * id.x;
-    put(at, entries.a);
-    put(at + 1u, entries.b);
-    put(at + 2u, entries.c);
-    put(at + 3u, entries.d);
+    let at = plan.results + 4u * id.x;
+    set_total(at, halves(entries.a));
+    set_total(at + 1u, halves(entries.b));
+    set_total(at + 2u, halves(entries.c));
+    set_total(at + 3u, halves(entries.d));
 }

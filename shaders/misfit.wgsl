@@ -1,26 +1,24 @@
-// The sums of squared residuals of one chunk (x), with the last clip and without it. They fill the first two vectors
-// of the chunk's partial sums.
+// One chunk's (x) sums of squared residuals, with a quad of rows to each invocation. The first half of the SQUARES
+// vectors has the last clip, and the second has none. A joint backward pass starts here: the residual is the adjoint of
+// the last node's value.
 
-fn add_square(sum: Real, residual: Real, quad: u32) -> Real {
-    let kept = times(residual, present(quad));
-    return mad(kept, kept, sum);
-}
-
-@compute @workgroup_size(WORKGROUP)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    let plan = plan_of(id.z);
-    let chunk = id.x;
-    if chunk >= chunks() {
-        return;
-    }
-    var with_clip = Real();
-    var without_clip = Real();
-    for (var quad = chunk * CHUNK_QUADS; quad < chunk_end(chunk); quad++) {
+@compute @workgroup_size(4, 16)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local: vec3u) {
+    let plan = plan_of(group.z);
+    let quad = group.x * CHUNK_QUADS + 4u * local.y + local.x;
+    var squares = Block();
+    if quad < quads() {
         let y = response(quad);
         let value = stored(plane(plan.values, 0u, quad));
-        with_clip = add_square(with_clip, minus(y, clipped(value)), quad);
-        without_clip = add_square(without_clip, minus(y, real(value.high, value.low)), quad);
+        let with_clip = only(rounded(minus(y, clipped(value))), present(quad));
+        let without_clip = only(rounded(minus(y, real(value.high, value.low))), present(quad));
+        squares = Block(times(with_clip, with_clip), times(without_clip, without_clip), Real(), Real());
+        if step.joint == 1u {
+            store(plane(plan.pulls, 0u, quad), through_clip(without_clip, value, quad));
+        }
     }
-    store(partial_at(plan, chunk), with_clip);
-    store(partial_at(plan, chunk) + 1u, without_clip);
+    let sum = workgroup_sum(squares, local);
+    if local.y < 2u {
+        add_partial(square_sums(plan), group.x, 4u * local.y + local.x, sum);
+    }
 }

@@ -1,7 +1,7 @@
-// The backward pass's sums over the rows, for one chunk, four listed inputs and four knots (x) of one node (y).
-// Neighbouring invocations read neighbouring knots of the same rows.
+// The backward pass's sums over the rows, for one chunk of one node (y). A workgroup (x) takes four pieces, each of four
+// listed inputs and four knots, and 16 invocations share a piece's rows. The host sets FIRST_LAYER.
 //
-// With g the adjoint of the node's value, T = g k, and δ the scaled knot less the row, a node's partial sums hold
+// With g the adjoint of the node's value, T = g k, and δ the scaled knot less the row, a node's sums hold
 //   Σᵢ g (k − 1)   [knot quad], and
 //   Σᵢ g           [knot quad], which add up to the adjoint of u;
 //   Σᵢₖ uₖ T δ²    [input quad][knot quad], one lane an input, which gives the adjoint of log A;
@@ -9,72 +9,82 @@
 
 // Along one input, with a knot to each lane.
 struct Moments {
-    input: Input,
-    knots: Real,
     first: Real,
     second: Real,
 }
 
-// Places past the end of the list repeat its last input, and are never read.
-fn begin(plan: Plan, node: u32, place: u32, knot_quad: u32) -> Moments {
-    let input = listed_input(plan, node, min(place + 1u, max(listed_inputs(plan, node), 1u)) - 1u);
-    return Moments(input, parameter(input.centres + knot_quad), Real(), Real());
-}
-
-fn add_rows(plan: Plan, sums: Moments, terms: Block, quad: u32) -> Moments {
-    let gap = gaps(sums.knots, positions(plan, sums.input, quad), sums.input.scale);
-    let moved = block_times(terms, gap);
+fn add_row(sums: Moments, term: Real, gap: Real) -> Moments {
+    let moved = times_gap(term, gap);
     var first = sums.first;
-    if plan.reads_rows == 0u {
-        first = plus(first, column_sum(moved));
+    if !FIRST_LAYER {
+        first = plus(first, moved);
     }
-    return Moments(sums.input, sums.knots, first, add_columns(sums.second, moved, gap));
+    return Moments(first, mad_gap(moved, gap, sums.second));
 }
 
-@compute @workgroup_size(WORKGROUP)
-fn main(@builtin(global_invocation_id) id: vec3u) {
-    let plan = plan_of(id.z);
-    let node = id.y;
-    if node >= plan.nodes {
+fn add_rows(plan: Plan, sums: Moments, input: Input, terms: Block, quad: u32, knot_quad: u32) -> Moments {
+    let x = lanes(positions(plan, input, quad));
+    let z = parameter(input.centres + knot_quad);
+    let two = add_row(add_row(sums, terms.a, grid_minus(z, x.a)), terms.b, grid_minus(z, x.b));
+    return add_row(add_row(two, terms.c, grid_minus(z, x.c)), terms.d, grid_minus(z, x.d));
+}
+
+@compute @workgroup_size(4, 16)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local: vec3u) {
+    let plan = plan_of(group.z);
+    let node = group.y / chunks();
+    let chunk = group.y % chunks();
+    if node >= plan.nodes || (plan.reads_rows == 1u) != FIRST_LAYER {
         return;
     }
-    let listed_quads = max((listed_inputs(plan, node) + 3u) / 4u, 1u);
-    let k = id.x % plan.knot_quads;
-    let input_quad = id.x / plan.knot_quads % listed_quads;
-    let chunk = id.x / (plan.knot_quads * listed_quads);
-    if chunk >= chunks() {
+    let listed = max(listed_inputs(plan, node), 1u);
+    let pieces = (listed + 3u) / 4u * plan.knot_quads;
+    if 4u * group.x >= pieces {
         return;
     }
-    var a = begin(plan, node, 4u * input_quad, k);
-    var b = begin(plan, node, 4u * input_quad + 1u, k);
-    var c = begin(plan, node, 4u * input_quad + 2u, k);
-    var d = begin(plan, node, 4u * input_quad + 3u, k);
+    let piece = min(4u * group.x + local.x, pieces - 1u);
+    let k = piece % plan.knot_quads;
+    let input_quad = piece / plan.knot_quads;
+    // Places past the end of the list repeat its last input, and are never read.
+    let places = min(4u * input_quad + vec4u(0u, 1u, 2u, 3u), vec4u(listed - 1u));
+    let inputs = array(
+        listed_input(plan, node, places.x),
+        listed_input(plan, node, places.y),
+        listed_input(plan, node, places.z),
+        listed_input(plan, node, places.w),
+    );
+    var a = Moments();
+    var b = Moments();
+    var c = Moments();
+    var d = Moments();
     var zeroth = Real();
     var pulls = Real();
-    for (var quad = chunk * CHUNK_QUADS; quad < chunk_end(chunk); quad++) {
+    for (var quad = chunk * CHUNK_QUADS + local.y; quad < chunk_end(chunk); quad += 16u) {
         let rows = transposed(load_block(block_at(plan, plan.gram, node, quad, k), plan.knot_quads));
         let pull = load(plane(plan.pulls, node, quad));
-        let terms = weighted(rows, lanes(pull));
         zeroth = add_columns(zeroth, rows, lanes(pull));
         pulls = plus(pulls, pull);
-        a = add_rows(plan, a, terms, quad);
-        b = add_rows(plan, b, terms, quad);
-        c = add_rows(plan, c, terms, quad);
-        d = add_rows(plan, d, terms, quad);
+        let terms = weighted(rows, lanes(pull));
+        a = add_rows(plan, a, inputs[0], terms, quad, k);
+        b = add_rows(plan, b, inputs[1], terms, quad, k);
+        c = add_rows(plan, c, inputs[2], terms, quad, k);
+        d = add_rows(plan, d, inputs[3], terms, quad, k);
     }
 
     let input_quads = (plan.inputs + 3u) / 4u;
-    let planes = 2u + input_quads * select(5u, 1u, plan.reads_rows == 1u);
-    let start = partial_at(plan, chunk) + plan.moments + node * planes * plan.knot_quads + k;
-    if input_quad == 0u {
-        store(start, zeroth);
-        store(start + plan.knot_quads, column_sum(lanes(pulls)));
-    }
+    let start = plan.moments + node * (2u + input_quads * select(5u, 1u, FIRST_LAYER)) * plan.knot_quads + k;
+    let stores = local.y < 4u && piece == 4u * group.x + local.x;
     let weights = lanes(parameter(plan.weights + node * plan.knot_quads + k));
     let second = add_columns(Real(), transposed(Block(a.second, b.second, c.second, d.second)), weights);
-    store(start + (2u + input_quad) * plan.knot_quads, second);
-    if plan.reads_rows == 0u {
-        let at = start + (2u + input_quads + 4u * input_quad) * plan.knot_quads;
-        store_block(at, plan.knot_quads, Block(a.first, b.first, c.first, d.first));
+    let sum = workgroup_sum(Block(zeroth, column_sum(lanes(pulls)), second, Real()), local);
+    if stores && (local.y == 2u || (local.y < 2u && input_quad == 0u)) {
+        add_partial(other_sums(plan), chunk, start + (local.y + input_quad) * plan.knot_quads, sum);
+    }
+    if !FIRST_LAYER {
+        let first = workgroup_sum(Block(a.first, b.first, c.first, d.first), local);
+        if stores {
+            let at = start + (2u + input_quads + 4u * input_quad + local.y) * plan.knot_quads;
+            add_partial(other_sums(plan), chunk, at, first);
+        }
     }
 }

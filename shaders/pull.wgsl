@@ -27,14 +27,14 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
             shared_terms[4u * local.y + local.x] = block_times(terms, weights);
             workgroupBarrier();
             for (var next = 0u; next < min(4u, plan.knot_quads - first); next++) {
-                let gap = gaps(x, parameter(input.centres + first + next), input.scale);
-                sum = add_columns(sum, shared_terms[4u * local.y + next], gap);
+                let gap = gaps(x, parameter(input.centres + first + next));
+                sum = rounded(add_columns(sum, shared_terms[4u * local.y + next], gap));
             }
         }
         pull = mad(input.scale, sum, pull);
     }
     if place.x == j && place.y == quad {
-        let slope = times(pull, real(vec4f(KERNEL_SLOPE.x), vec4f(KERNEL_SLOPE.y)));
+        let slope = times(rounded(pull), real(vec4f(KERNEL_SLOPE.x), vec4f(KERNEL_SLOPE.y)));
         store(plane(plan.source_pulls, j, quad), through_clip(slope, stored(plane(plan.source, j, quad)), quad));
     }
 }

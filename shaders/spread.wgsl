@@ -15,17 +15,17 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
         stage(plan, plan.features, plan.spread, first, count, local, place);
         sum = multiply(sum, local, count);
         for (var inner = 0u; inner < count; inner++) {
-            value = add_columns(value, left_block(inner, local.y), lanes(parameter(plan.mean + first + inner)));
+            value = add_grid_columns(value, left_block(inner, local.y), lanes(parameter(plan.mean + first + inner)));
         }
     }
     if place.x >= plan.knot_quads || place.y >= quads() {
         return;
     }
     if place.x == 0u {
-        store(plane(plan.values, 0u, place.y), value);
+        store(plane(plan.values, 0u, place.y), rounded(value));
     }
-    let residual = times(minus(response(place.y), value), present(place.y));
+    let residual = only(rounded(minus(response(place.y), value)), present(place.y));
     let fit = block_mad(repeated(residual), lanes(parameter(plan.seed_weights + place.x)), block_minus(Block(), sum));
     let at = block_at(plan, plan.gram, 0u, place.y, place.x);
-    store_block(at, plan.knot_quads, block_mad(fit, load_block(at, plan.knot_quads), fit));
+    store_block(at, plan.knot_quads, times_kernel(block_rounded(fit), load_block(at, plan.knot_quads)));
 }

@@ -37,16 +37,16 @@ fn multiply(block: Block, local: vec3u, count: u32) -> Block {
     for (var inner = 0u; inner < count; inner++) {
         let left = left_block(inner, local.y);
         let at = 4u * inner * PITCH + local.x;
-        sum = block_mad(repeated(left.a), lanes(right_tile[at]), sum);
-        sum = block_mad(repeated(left.b), lanes(right_tile[at + PITCH]), sum);
-        sum = block_mad(repeated(left.c), lanes(right_tile[at + 2u * PITCH]), sum);
-        sum = block_mad(repeated(left.d), lanes(right_tile[at + 3u * PITCH]), sum);
+        sum = block_grid_mad(lanes(right_tile[at]), repeated(left.a), sum);
+        sum = block_grid_mad(lanes(right_tile[at + PITCH]), repeated(left.b), sum);
+        sum = block_grid_mad(lanes(right_tile[at + 2u * PITCH]), repeated(left.c), sum);
+        sum = block_grid_mad(lanes(right_tile[at + 3u * PITCH]), repeated(left.d), sum);
     }
     return sum;
 }
 
-// Stages `count` knot quads from `first` on, of a rows × knots matrix in `scratch` and a knots × knots one in
-// `parameters`. `place` holds this invocation's knot quad and its quad of rows.
+// Stages `count` knot quads from `first` on, of the rows × knots matrix at `left` in `scratch` and the knots × knots one
+// at `right` in `parameters`. `place` holds this invocation's knot quad and its quad of rows.
 fn stage(plan: Plan, left: u32, right: u32, first: u32, count: u32, local: vec3u, place: vec2u) {
     workgroupBarrier();
     if local.x < count && place.y < quads() {

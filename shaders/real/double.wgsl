@@ -1,4 +1,4 @@
-// `Real` in float64: for the accept step and faint noise, on adapters that have it. Buffers still hold pairs of float32.
+// `Real` in float64, for adapters that are fast at it. Buffers still hold pairs of float32.
 
 alias Real = vec4<f64>;
 
@@ -11,4 +11,9 @@ fn mad(a: Real, b: Real, c: Real) -> Real { return a * b + c; }
 fn halves(a: Real) -> Pair {
     let high = opaque(vec4f(a));
     return Pair(high, vec4f(a - Real(high)));
+}
+
+fn rounded(a: Real) -> Real {
+    let pair = halves(a);
+    return real(pair.high, pair.low);
 }

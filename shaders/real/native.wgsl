@@ -1,5 +1,9 @@
 // What float32 and float64 share.
 
+fn grid_minus(a: Real, b: Real) -> Real { return a - b; }
+fn add_square(sum: Real, gap: Real) -> Real { return mad(gap, gap, sum); }
+fn only(a: Real, kept: vec4<bool>) -> Real { return select(Real(), a, kept); }
+
 fn transposed(x: Block) -> Block {
     return Block(
         Real(x.a.x, x.b.x, x.c.x, x.d.x),

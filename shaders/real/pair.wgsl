@@ -24,7 +24,13 @@ fn normalised(high: vec4f, low: vec4f) -> Pair {
     return Pair(sum, opaque(opaque(low) - opaque(sum - high)));
 }
 
-fn pair_sum(a: Pair, b: Pair) -> Pair {
+// Leaves the low half as large as it comes.
+fn unnormalised_sum(a: Pair, b: Pair) -> Pair {
     let sum = two_sum(a.high, b.high);
-    return normalised(sum.high, sum.low + (a.low + b.low));
+    return Pair(sum.high, sum.low + (a.low + b.low));
+}
+
+fn pair_sum(a: Pair, b: Pair) -> Pair {
+    let sum = unnormalised_sum(a, b);
+    return normalised(sum.high, sum.low);
 }

@@ -5,6 +5,8 @@ const WIDE = false;
 
 fn real(high: vec4f, low: vec4f) -> Real { return high; }
 fn halves(a: Real) -> Pair { return Pair(a, vec4f()); }
+// The number as a buffer would hold it. No compiler reorders the arithmetic across this.
+fn rounded(a: Real) -> Real { return opaque(a); }
 fn plus(a: Real, b: Real) -> Real { return a + b; }
 fn minus(a: Real, b: Real) -> Real { return a - b; }
 fn times(a: Real, b: Real) -> Real { return a * b; }

@@ -1,18 +1,29 @@
-// What float64 and pairs share. Neither has an exponential of its own.
+// What float64, paired and split floats share. None has an exponential of its own.
 
 const WIDE = true;
 
-// 2⁻ᵗ − 1 for t ≥ 0, from a whole power of two and a polynomial in the rest.
+fn constant(pair: vec2f) -> Real {
+    return real(vec4f(pair.x), vec4f(pair.y));
+}
+
+// 2⁻ᵗ − 1 for t ≥ 0, to full relative precision. t is a whole number, plus a multiple of 1/POWERS whose deficit stands
+// in the table at the start of `parameters`, plus a rest so small that only two terms of its series need to be wide.
 fn deficit(t: Real) -> Real {
     let parts = halves(t);
-    let near = parts.high < vec4f(60.0);
-    let high = select(vec4f(60.0), parts.high, near);
-    let whole = round(high);
-    let rest = minus(real(whole, vec4f()), real(high, select(vec4f(), parts.low, near)));
-    var slope = real(vec4f(WIDE_POLYNOMIAL[0].x), vec4f(WIDE_POLYNOMIAL[0].y));
-    for (var i = 1u; i < WIDE_TERMS; i++) {
-        slope = plus(times(slope, rest), real(vec4f(WIDE_POLYNOMIAL[i].x), vec4f(WIDE_POLYNOMIAL[i].y)));
-    }
-    let power = real(bitcast<vec4f>((vec4u(127u) - vec4u(whole)) << vec4u(23u)), vec4f());
-    return plus(times(power, times(slope, rest)), minus(power, real(vec4f(1.0), vec4f())));
+    let near = parts.high + parts.low < vec4f(60.0);
+    let high = select(vec4f(), parts.high, near);
+    let low = select(vec4f(), parts.low, near);
+    let steps = max(round((high + low) * f32(POWERS)), vec4f());
+    let rest = rounded(minus(exactly(steps * (1.0 / f32(POWERS))), real(high, low)));
+    let small = halves(rest).high;
+    let tail = small * fma(small, fma(small, vec4f(SERIES[4].x), vec4f(SERIES[3].x)), vec4f(SERIES[2].x));
+    let of_rest = times(rest, mad(rest, real(vec4f(SERIES[1].x), SERIES[1].y + tail), constant(SERIES[0])));
+
+    let at = vec4u(steps) % POWERS;
+    let entries = transpose(mat4x2f(parameters[at.x].xy, parameters[at.y].xy, parameters[at.z].xy, parameters[at.w].xy));
+    let of_steps = real(entries[0], entries[1]);
+    let of_both = halves(plus(mad(of_steps, of_rest, of_rest), of_steps));
+
+    let power = select(vec4f(), bitcast<vec4f>((vec4u(127u) - vec4u(steps) / POWERS) << vec4u(23u)), near);
+    return plus(real(power * of_both.high, power * of_both.low), minus(exactly(power), exactly(vec4f(1.0))));
 }

@@ -51,44 +51,76 @@ fn shallow(state: &State) -> State {
     shallow
 }
 
+/// The sampler's work on one problem.
+struct Sampling {
+    gradient: Speed,
+    /// With the gradients that each chain takes in it.
+    iteration: Option<(Speed, usize)>,
+    gradient_error: f64,
+    energy_error: f64,
+}
+
+/// How long the measurements on one device may take.
+struct Stopwatch<'a> {
+    rig: &'a Rig,
+    case: Case,
+    /// The seconds that a whole iteration may be expected to take.
+    patience: f64,
+}
+
+impl Stopwatch<'_> {
+    fn seconds(&self, work: impl FnMut() -> Result<()>) -> Result<f64> {
+        seconds((self.patience / 16.0).clamp(ENOUGH.0, ENOUGH.1), work)
+    }
+
+    fn speed(&self, row_operations: u64, seconds: f64) -> Speed {
+        let rate = row_operations as f64 * (self.case.rows * self.case.chains) as f64 / seconds;
+        Speed { seconds, gflops: rate / 1e9, share: rate / self.rig.ceiling }
+    }
+
+    fn sampling(&self, problem: &Problem, device: &dyn Device) -> Result<Sampling> {
+        let Case { rows, chains, .. } = self.case;
+        let target = Target::new(&problem.model, device, rows);
+        let (mut gap, energy) = problem.answers(target)?;
+        add_scaled(&mut gap, -1.0, &problem.gradient);
+        let deep = network(target, &problem.state)?;
+        let count = |pass: Pass| operations(pass, &deep);
+
+        let starts = (0..chains).map(|chain| (problem.state.clone(), stream(0, Purpose::Bench, 1 + chain))).collect();
+        let rehearsal = Rehearsal::new(target, &problem.data.x, starts)?;
+        let jobs = rehearsal.jobs();
+        // As along a trajectory, where the groups of chains run free of each other.
+        let groups = jobs.par_chunks(device.group_size(chains));
+        let gradient =
+            self.seconds(|| groups.clone().try_for_each(|jobs| target.forces(Mode::Collapsed, jobs).map(drop)))?;
+
+        let mut gradients = 0;
+        let iterate = || rehearsal.iterate(target).map(|taken| gradients = taken);
+        let iteration = (ITERATION * gradient < self.patience).then(|| self.seconds(iterate)).transpose()?;
+        // Two jumps each take the sums, and every move ends in the precise pass.
+        let work = gradients as u64 * count(Pass::CollapsedBackward) + 2 * count(Pass::Sums) + 3 * count(Pass::Misfit);
+        Ok(Sampling {
+            gradient: self.speed(count(Pass::CollapsedBackward), gradient),
+            iteration: iteration.map(|seconds| (self.speed(work, seconds), gradients)),
+            gradient_error: (dot(&gap, &gap) / dot(&problem.gradient, &problem.gradient)).sqrt(),
+            energy_error: (energy - problem.energy).abs(),
+        })
+    }
+}
+
 /// `patience` is the seconds that a whole iteration may be expected to take.
-pub fn all(rig: &Rig, problem: &Problem, patience: f64) -> Result<Timing> {
-    let (Case { rows, inputs, width, knots, chains }, device) = (problem.case, rig.load(&problem.data)?);
-    let (target, enough) = (Target::new(&problem.model, &device, rows), (patience / 16.0).clamp(ENOUGH.0, ENOUGH.1));
-    let (mut gradient_gap, energy) = problem.answers(target)?;
-    add_scaled(&mut gradient_gap, -1.0, &problem.gradient);
-
-    let (deep, shallow) = (network(target, &problem.state)?, network(target, &shallow(&problem.state))?);
-    let speed = |row_operations: u64, seconds: f64| {
-        let rate = row_operations as f64 * (rows * chains) as f64 / seconds;
-        Speed { seconds, gflops: rate / 1e9, share: rate / rig.ceiling }
-    };
-    let count = |pass: Pass| operations(pass, &deep);
-    let gram = seconds(enough, || device.sums(rows, &vec![&shallow; chains]).map(drop))?;
-    let composition = seconds(enough, || device.misfit(rows, &vec![&deep; chains]).map(drop))?;
-
-    let starts = (0..chains).map(|chain| (problem.state.clone(), stream(0, Purpose::Bench, 1 + chain))).collect();
-    let rehearsal = Rehearsal::new(target, &problem.data.x, starts)?;
-    let jobs = rehearsal.jobs();
-    // As along a trajectory, where the groups of chains run free of each other.
-    let groups = jobs.par_chunks(target.group_size(chains));
-    let time = |target: Target| {
-        seconds(enough, || groups.clone().try_for_each(|jobs| target.forces(Mode::Collapsed, jobs).map(drop)))
-    };
-    let (gradient, strained) = (time(target)?, problem.strained());
-    let wide_gradient =
-        (WIDE * composition < patience).then(|| time(Target { model: &strained, ..target })).transpose()?;
-
-    let mut iteration_gradients = None;
-    let iterate = || rehearsal.iterate(target).map(|gradients| iteration_gradients = Some(gradients));
-    let iteration = (ITERATION * gradient < patience).then(|| seconds(enough, iterate)).transpose()?;
-    // Two jumps each take the sums, and every move ends in the precise pass.
-    let iteration = iteration.zip(iteration_gradients).map(|(seconds, gradients)| {
-        speed(
-            gradients as u64 * count(Pass::CollapsedBackward) + 2 * count(Pass::Sums) + 3 * count(Pass::Misfit),
-            seconds,
-        )
-    });
+pub fn all(rig: &Rig, quiet: &Problem, noisy: &Problem, patience: f64) -> Result<Timing> {
+    let Case { rows, inputs, width, knots, chains } = noisy.case;
+    let stopwatch = Stopwatch { rig, case: noisy.case, patience };
+    let device = rig.load(&noisy.data)?;
+    let target = Target::new(&noisy.model, &device, rows);
+    let (deep, shallow) = (network(target, &noisy.state)?, network(target, &shallow(&noisy.state))?);
+    let gram = stopwatch.seconds(|| device.sums(rows, &vec![&shallow; chains]).map(drop))?;
+    let composition = stopwatch.seconds(|| device.misfit(rows, &vec![&deep; chains]).map(drop))?;
+    let single = stopwatch.sampling(noisy, &device)?;
+    drop(device);
+    let wide =
+        (WIDE * composition < patience).then(|| stopwatch.sampling(quiet, &rig.load(&quiet.data)?)).transpose()?;
     Ok(Timing {
         device: rig.kind().to_owned(),
         name: rig.name.clone(),
@@ -98,15 +130,18 @@ pub fn all(rig: &Rig, problem: &Problem, patience: f64) -> Result<Timing> {
         width,
         knots: knots.into(),
         chains,
-        gradients_per_second: chains as f64 / gradient,
+        arithmetic: rig.arithmetic(),
+        gradients_per_second: chains as f64 / single.gradient.seconds,
         ceiling_gflops: rig.ceiling / 1e9,
-        gram: speed(operations(Pass::Sums, &shallow), gram),
-        composition: speed(count(Pass::Misfit), composition),
-        gradient: speed(count(Pass::CollapsedBackward), gradient),
-        wide_gradient: wide_gradient.map(|seconds| speed(count(Pass::CollapsedBackward), seconds)),
-        iteration,
-        iteration_gradients,
-        gradient_error: (dot(&gradient_gap, &gradient_gap) / dot(&problem.gradient, &problem.gradient)).sqrt(),
-        energy_error: (energy - problem.energy).abs(),
+        gram: stopwatch.speed(operations(Pass::Sums, &shallow), gram),
+        composition: stopwatch.speed(operations(Pass::Misfit, &deep), composition),
+        gradient: single.gradient,
+        wide_gradient: wide.as_ref().map(|wide| wide.gradient),
+        iteration: single.iteration.map(|(speed, _)| speed),
+        wide_iteration: wide.as_ref().and_then(|wide| Some(wide.iteration?.0)),
+        iteration_gradients: single.iteration.map(|(_, gradients)| gradients),
+        gradient_error: single.gradient_error,
+        wide_gradient_error: wide.map(|wide| wide.gradient_error),
+        energy_error: single.energy_error,
     })
 }

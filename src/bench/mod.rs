@@ -1,17 +1,19 @@
 //! Times the passes, the gradient and whole iterations on each device.
 
+mod fits;
 mod measure;
 mod problem;
 mod rig;
 
 use serde::Serialize;
 
-use crate::compute::gpu::Adapter;
+use crate::compute::gpu::{Adapter, Card};
 use crate::error::{Result, refuse};
-use crate::options::{Device, Knots, Options, Size};
+use crate::options::{Arithmetic, Device, Knots, Options, Size};
 use crate::sampler::DENSE_BANDWIDTHS;
 use crate::{memory, threads};
-use problem::{Case, Problem};
+pub use fits::{FitTiming, StageSeconds, bench_fits};
+use problem::{Case, NOISY, Problem, QUIET};
 use rig::Rig;
 
 const ROWS: [usize; 4] = [1000, 10_000, 100_000, 1_000_000];
@@ -40,6 +42,14 @@ pub struct Bench {
     pub adapter: Option<String>,
     /// As in [`Options`].
     pub threads: Option<usize>,
+    /// As in [`Options`].
+    pub arithmetic: Arithmetic,
+    /// For [`bench_fits`]: the warm-up iterations of each chain; 100 if `None`.
+    pub warmup: Option<usize>,
+    /// For [`bench_fits`]: the draws of each chain; 50 if `None`.
+    pub draws: Option<usize>,
+    /// For [`bench_fits`], as in [`Options`].
+    pub gpu_search: bool,
 }
 
 /// One kind of work, for all the chains.
@@ -64,6 +74,8 @@ pub struct Timing {
     pub name: String,
     /// A software adapter's times say nothing about a GPU's.
     pub software: bool,
+    /// A GPU's: `f64` or `f32`.
+    pub arithmetic: Option<String>,
     /// Rows.
     pub n: usize,
     /// Inputs.
@@ -74,7 +86,7 @@ pub struct Timing {
     pub knots: [usize; 2],
     /// Chains.
     pub chains: usize,
-    /// Gradients of the log density as the sampler takes them, summed over the chains. Every input is awake.
+    /// Gradients of the log density on a noisy table, summed over the chains. Every input is awake.
     pub gradients_per_second: f64,
     /// In float32: a large matrix product on the CPU, multiply-adds on registers on a GPU.
     pub ceiling_gflops: f64,
@@ -82,21 +94,37 @@ pub struct Timing {
     pub gram: Speed,
     /// All the layers, in the accept step's precision.
     pub composition: Speed,
-    /// A gradient, with its Cholesky work.
+    /// A gradient with its Cholesky work, on a noisy table, where the forces are in float32.
     pub gradient: Speed,
-    /// The same in the accept step's precision, as large tables with little noise need; unless that would take too long.
+    /// The same on a quiet table, where they are precise, as on most large ones; unless that would take too long.
     pub wide_gradient: Option<Speed>,
-    /// A whole iteration, unless that would take too long.
+    /// A whole iteration on the noisy table, unless that would take too long.
     pub iteration: Option<Speed>,
+    /// The same on the quiet one.
+    pub wide_iteration: Option<Speed>,
     /// The gradients that each chain takes in it.
     pub iteration_gradients: Option<usize>,
     /// The gradient's relative distance from the CPU's in float64.
     pub gradient_error: f64,
+    /// The same on the quiet table.
+    pub wide_gradient_error: Option<f64>,
     /// The log density's distance from the CPU's, in nats.
     pub energy_error: f64,
 }
 
 impl Bench {
+    fn check(&self) -> Result<()> {
+        let Self { knots, chains, threads, device, warmup, draws, .. } = *self;
+        let (width, adapter) = (self.width.map_or(Size::Auto, Size::Fixed), self.adapter.clone());
+        Options { width, knots, chains, warmup, draws, threads, device, adapter, ..Options::default() }.check()
+    }
+
+    /// Unlike a fit, `auto` takes a software adapter too.
+    fn adapters(&self) -> Result<Vec<Adapter>> {
+        let offered = self.device == Device::Auto && !crate::adapters().is_empty();
+        Adapter::candidates(if offered { Device::Gpu } else { self.device }, self.adapter.as_deref())
+    }
+
     fn cases(&self) -> Result<Vec<Case>> {
         let knots = match self.knots {
             Knots::Auto => USUAL.knots,
@@ -105,9 +133,7 @@ impl Bench {
         };
         let (inputs, width) = (self.inputs.unwrap_or(USUAL.inputs), self.width.unwrap_or(USUAL.width));
         let given = Case { inputs, width, knots, chains: self.chains.unwrap_or(USUAL.chains), ..USUAL };
-        let Self { chains, threads, device, .. } = *self;
-        let (width, adapter) = (Size::Fixed(width), self.adapter.clone());
-        Options { width, knots: self.knots, chains, threads, device, adapter, ..Options::default() }.check()?;
+        self.check()?;
         let (most_knots, rows) = (knots.0.max(knots.1), self.rows.unwrap_or(ROWS[ROWS.len() - 1]));
         if inputs == 0 {
             refuse!("--d must be at least 1");
@@ -115,10 +141,10 @@ impl Bench {
         if rows < most_knots {
             refuse!("--n must be at least the number of knots, {most_knots}, not {rows}");
         }
-        // The rows; then each chain's metric and Gram matrices, and the copies that an iteration starts from.
+        // The rows, twice; then each chain's metric and Gram matrices, and the copies that an iteration starts from.
         let dense = (given.width * (knots.0 + inputs.min(DENSE_BANDWIDTHS))) as f64;
         let chain = 10.0 * dense * dense + 6.0 * (given.width + 1) as f64 * (most_knots as f64).powi(2);
-        let numbers = 1.5 * rows as f64 * (inputs as f64 + 1.0) + given.chains as f64 * chain;
+        let numbers = 2.5 * rows as f64 * (inputs as f64 + 1.0) + given.chains as f64 * chain;
         memory::check("this benchmark", numbers, "lower --n, --d, --width, --knots or --chains")?;
         if self.rows.is_some() {
             return Ok(vec![Case { rows, ..given }]);
@@ -134,13 +160,10 @@ impl Bench {
     }
 
     fn rigs(&self) -> Result<Vec<Rig>> {
-        let adapter = match self.device {
-            Device::Cpu => None,
-            Device::Gpu => Some(Adapter::require(self.adapter.as_deref())?),
-            Device::Auto => Adapter::find(self.adapter.as_deref(), true)?,
-        };
+        let adapters = self.adapters()?;
         let cpu = (self.device != Device::Gpu).then(|| Ok(Rig::cpu()));
-        cpu.into_iter().chain(adapter.as_ref().map(Rig::gpu)).collect()
+        let gpu = (!adapters.is_empty()).then(|| Rig::gpu(Card::first(&adapters, self.arithmetic, &mut drop)?));
+        cpu.into_iter().chain(gpu).collect()
     }
 
     /// The first case as JSON, for another program to work the same gradient out: the rows, the model, one state,
@@ -148,7 +171,7 @@ impl Bench {
     #[doc(hidden)]
     pub fn problem_json(&self) -> Result<String> {
         let cases = self.cases()?;
-        threads::with(self.threads, || Problem::new(cases[0])?.json())
+        threads::with(self.threads, || Problem::new(cases[0], NOISY)?.json())
     }
 }
 
@@ -160,9 +183,12 @@ pub fn bench(settings: &Bench, mut observer: impl FnMut(&Timing) + Send) -> Resu
         for case in cases {
             let patience = |rig: &Rig| if settings.rows.is_some() && !rig.software { PATIENCE.1 } else { PATIENCE.0 };
             let mut able: Vec<_> = rigs.iter_mut().filter(|rig| rig.expected(case) < patience(rig) / 2.0).collect();
-            let Some(problem) = (!able.is_empty()).then(|| Problem::new(case)).transpose()? else { continue };
+            if able.is_empty() {
+                continue;
+            }
+            let (quiet, noisy) = (Problem::new(case, QUIET)?, Problem::new(case, NOISY)?);
             for rig in &mut able {
-                let timing = measure::all(rig, &problem, patience(rig))?;
+                let timing = measure::all(rig, &quiet, &noisy, patience(rig))?;
                 rig.note(case, timing.gradient.seconds);
                 observer(&timing);
                 timings.push(timing);

@@ -13,10 +13,10 @@ use crate::random::{Purpose, stream};
 use crate::sampler::no_start;
 use crate::target::{Factored, Job, Mode, Target};
 
-/// Enough for the sampler to take float32 forces up to a million rows, so that the sizes can be compared.
-const NOISE_SD: f64 = 0.3;
-/// A `Jitter::strain` at which it takes wide ones, as on a large table with less noise.
-const WIDE_STRAIN: f64 = 1e13;
+/// The noise of a table that needs precise forces, as most large ones do; and of one that keeps float32 forces up to a
+/// million rows.
+pub const QUIET: f64 = 0.015;
+pub const NOISY: f64 = 0.3;
 /// The sd of the chains' v. It keeps the nodes mostly clear of their clips.
 const WHITENED_SD: f64 = 0.4;
 
@@ -49,7 +49,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(case: Case) -> Result<Self> {
+    pub fn new(case: Case, noise_sd: f64) -> Result<Self> {
         let Case { rows, inputs, width, knots: (hidden_knots, last_knots), .. } = case;
         let (shape, rng) =
             (Shape { inputs, widths: vec![width], hidden_knots, last_knots }, &mut stream(0, Purpose::Bench, 0));
@@ -61,18 +61,18 @@ impl Problem {
             tau: [1.0; 2],
             oracle: Vec::new(),
             width: None,
-            jitter: Jitter::for_rows(rows, NOISE_SD),
+            jitter: Jitter::for_rows(rows, noise_sd),
             knots: x.rows(hidden_knots.max(last_knots)),
         };
         let mut state = State::zeros(shape.clone());
-        state.values[NOISE] = NOISE_SD.ln();
+        state.values[NOISE] = noise_sd.ln();
         for slot in shape.slots() {
             let typical = if slot.layer == 0 { 1.0 } else { 2.0 } / (slot.bandwidths.len() as f64).sqrt();
             state.values[slot.bandwidths].fill_with(|| (typical * rng.random_range(0.5..1.5)).ln());
             state.values[slot.whitened].fill_with(|| WHITENED_SD * normal(rng));
         }
         let factored = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
-        let y = factored.compose(0, &x).into_iter().map(|f| f + NOISE_SD * normal(rng)).collect();
+        let y = factored.compose(0, &x).into_iter().map(|f| f + noise_sd * normal(rng)).collect();
         let data = Arc::new(Rows { x, y });
         let mut problem = Self { case, data, model, state, gradient: Vec::new(), energy: 0.0 };
         let device = Cpu::<f64>::new(problem.data.clone());
@@ -85,15 +85,6 @@ impl Problem {
         let force = target.forces(Mode::Collapsed, &[Job::new(&self.state, None)])?.remove(0).ok_or_else(no_start)?;
         let network = Factored::at_knots(&self.model, &self.state).ok_or_else(no_start)?.network;
         Ok((force.gradient, target.densities(&[Some((&self.state, &network))])?[0].ok_or_else(no_start)?.total()))
-    }
-
-    /// The model with so small a jitter that its forces are wide.
-    pub fn strained(&self) -> Model {
-        let jitter = self.model.jitter;
-        Model {
-            jitter: Jitter { full: jitter.full * jitter.strain(self.case.rows, NOISE_SD) / WIDE_STRAIN, ..jitter },
-            ..self.model.clone()
-        }
     }
 
     pub fn json(&self) -> Result<String> {

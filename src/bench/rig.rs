@@ -8,7 +8,7 @@ use faer::{Accum, Mat, Par};
 
 use super::problem::Case;
 use crate::compute::Routed;
-use crate::compute::gpu::{Adapter, Card};
+use crate::compute::gpu::Card;
 use crate::data::Rows;
 use crate::error::Result;
 
@@ -29,19 +29,22 @@ impl Rig {
         Self { card: None, name, software: false, ceiling: matrix_product_rate(), rate: None }
     }
 
-    pub fn gpu(adapter: &Adapter) -> Result<Self> {
-        let card = Card::open(adapter)?;
+    pub fn gpu(card: Card) -> Result<Self> {
         Ok(Self {
             ceiling: card.ceiling()?,
+            name: card.adapter.label(),
+            software: card.adapter.software,
             card: Some(card),
-            name: adapter.label(),
-            software: adapter.software,
             rate: None,
         })
     }
 
     pub fn kind(&self) -> &'static str {
         if self.card.is_some() { "gpu" } else { "cpu" }
+    }
+
+    pub fn arithmetic(&self) -> Option<String> {
+        self.card.as_ref().map(|card| card.arithmetic.to_string())
     }
 
     pub fn load(&self, data: &Arc<Rows>) -> Result<Routed> {

@@ -8,6 +8,7 @@ mod print;
 mod progress;
 mod results;
 mod runs;
+mod selftest;
 mod simulate;
 
 use std::io::{self, Write};
@@ -56,6 +57,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Report(args) => results::report(&args),
         Command::Export(args) => results::export(&args),
         Command::Simulate(args) => simulate::run(&args),
+        Command::Selftest(args) => selftest::run(&args),
         Command::Bench(args) => bench::run(&args),
         Command::Devices => Ok(print::devices(&mut io::stdout().lock())?),
         Command::Completions { shell } => {

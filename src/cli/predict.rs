@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use dhgp::{Error, Prediction, Predictor, RowReader, Run, Slope};
+use dhgp::{Error, Event, Options, Prediction, Predictor, RowReader, Run, Slope};
 
 use super::args::Predict;
 use super::{Failure, open, output, tell};
@@ -10,6 +10,11 @@ use super::{Failure, open, output, tell};
 const DRAWS: usize = 200;
 
 pub fn run(args: &Predict) -> Result<(), Failure> {
+    let mut options = Options::default();
+    (options.device, options.adapter, options.threads) = (args.device, args.adapter.clone(), args.threads);
+    options.check()?;
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(args.threads.unwrap_or(0)).build_global();
+    threads.map_err(|error| Error::Device(format!("cannot start threads: {error}; lower --threads")))?;
     let run = open(&args.run)?;
     let mut job = Job::new(&run, args)?;
     let [out, draws, slopes] = [&args.out, &args.draws_out, &args.gradients_out].map(Option::as_deref);
@@ -41,6 +46,7 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
 }
 
 struct Job<'a> {
+    args: &'a Predict,
     predictor: Predictor<'a>,
     reader: RowReader,
     inputs: Vec<String>,
@@ -54,7 +60,7 @@ struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    fn new(run: &'a Run, args: &Predict) -> Result<Self, Failure> {
+    fn new(run: &'a Run, args: &'a Predict) -> Result<Self, Failure> {
         let (predictor, inputs) = (Predictor::new(run, args.level)?, run.inputs());
         let draws = args.draws.unwrap_or(DRAWS.min(run.chains() * run.draws()));
         // A count that the run cannot serve is refused before any output.
@@ -68,7 +74,7 @@ impl<'a> Job<'a> {
         if args.allow_unseen {
             reader.allow_unseen();
         }
-        Ok(Self { predictor, reader, inputs, sloped, draws, rows: 0, far: 0, first_far: None })
+        Ok(Self { args, predictor, reader, inputs, sloped, draws, rows: 0, far: 0, first_far: None })
     }
 
     fn stream(
@@ -79,6 +85,18 @@ impl<'a> Job<'a> {
     ) -> Result<(), Failure> {
         let (d, block) = (self.inputs.len(), self.predictor.block_rows());
         let mut rows = self.reader.read(block)?;
+        let Predict { device, ref adapter, arithmetic, .. } = *self.args;
+        self.predictor.choose_device(
+            device,
+            adapter.as_deref(),
+            arithmetic,
+            &complete(&rows, d).1,
+            |event| match event {
+                Event::Note(note) => tell(&note),
+                Event::Warning(warning) => tell(&format!("warning: {warning}")),
+                _ => {}
+            },
+        )?;
         writeln!(out, "mean,sd,lower,upper,y_sd,y_lower,y_upper")?;
         if let Some(out) = &mut draws {
             output::header(out, (1..=self.draws).map(|draw| format!("f{draw}")))?;
@@ -90,9 +108,7 @@ impl<'a> Job<'a> {
             )?;
         }
         while !rows.is_empty() {
-            let whole: Vec<bool> = rows.chunks(d).map(|row| !row.iter().any(|value| value.is_nan())).collect();
-            let known: Vec<f64> =
-                rows.chunks(d).zip(&whole).filter(|(_, whole)| **whole).flat_map(|(row, _)| row).copied().collect();
+            let (whole, known) = complete(&rows, d);
             let predictions = self.predictor.predict(&known)?;
             self.count(&whole, &predictions);
             let cells =
@@ -118,6 +134,13 @@ impl<'a> Job<'a> {
         }
         self.rows += whole.len();
     }
+}
+
+/// Whether each row of `d` inputs has them all, and the rows that do.
+fn complete(rows: &[f64], d: usize) -> (Vec<bool>, Vec<f64>) {
+    let whole: Vec<bool> = rows.chunks(d).map(|row| !row.iter().any(|value| value.is_nan())).collect();
+    let known = rows.chunks(d).zip(&whole).filter(|(_, whole)| **whole).flat_map(|(row, _)| row).copied().collect();
+    (whole, known)
 }
 
 /// `results` are those of the `whole` rows. Any other row keeps its place, with `width` empty cells.

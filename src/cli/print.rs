@@ -34,7 +34,10 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
         100.0 * summary.acceptance,
         summary.failed_proposals
     )?;
-    writeln!(out, "time       {seconds:.1} s on {device}")?;
+    let arithmetic = summary.arithmetic.iter().map(|arithmetic| format!(" --arithmetic {arithmetic}"));
+    let flags: String =
+        arithmetic.chain((summary.budget > 1).then(|| format!(" --budget {}", summary.budget))).collect();
+    writeln!(out, "time       {seconds:.1} s on {device}{}{flags}", if flags.is_empty() { "" } else { ", with" })?;
     writeln!(out, "model      {}", summary.flags)
 }
 
@@ -122,5 +125,5 @@ pub fn devices(out: &mut impl Write) -> Result<()> {
     if adapters.is_empty() {
         writeln!(out, "gpu  none found; a GPU needs a Vulkan, Metal or DirectX 12 driver")?;
     }
-    Ok(())
+    dhgp::unusable_adapters().iter().try_for_each(|adapter| writeln!(out, "not usable: {adapter}"))
 }

@@ -56,4 +56,8 @@ impl<D: Device, S: Device> Device for Fallback<D, S> {
     fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
         self.either(|device| device.misfit(rows, networks))
     }
+
+    fn values(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Vec<f64>>> {
+        self.either(|device| device.values(rows, networks))
+    }
 }

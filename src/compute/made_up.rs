@@ -2,8 +2,10 @@
 
 use faer::Mat;
 
+use super::cpu::Kernel;
 use super::{Layer, Network, Node, Seed, Shortcuts, Sums};
 use crate::data::{Points, Rows};
+use crate::linalg::Cholesky;
 use crate::model::Shape;
 
 /// Spread over [-1, 1] with no pattern that matters here.
@@ -27,15 +29,16 @@ pub fn network(shape: &Shape) -> Network {
         };
         Layer { centres: (0..knots * inputs).map(|at| wave(at * at)).collect(), nodes: (0..nodes).map(node).collect() }
     };
-    Network {
-        layers: (0..=shape.depth()).map(layer).collect(),
-        whitener: Mat::from_fn(
-            shape.last_knots,
-            shape.last_knots,
-            |k, l| if l <= k { 0.1 * wave(k * l + 1) } else { 0.0 },
-        ),
-        shortcuts: Shortcuts::default(),
-    }
+    let layers: Vec<Layer> = (0..=shape.depth()).map(layer).collect();
+    Network { whitener: whitener(&layers[shape.depth()]), layers, shortcuts: Shortcuts::default() }
+}
+
+/// A true L⁻¹, since split floats rely on features no longer than 1. So large a jitter keeps its entries near 1.
+pub fn whitener(last: &Layer) -> Mat<f64> {
+    const JITTER: f64 = 0.1;
+    let kernel = Kernel::<f64>::new(&last.centres, &last.nodes[0].bandwidths);
+    let square = kernel.gram(&Points::from_rows(&last.centres, last.inputs())).square();
+    Cholesky::new(square, JITTER).expect("a Gram matrix with such a jitter is positive definite").inverse()
 }
 
 /// A seed that every one of the sums goes into.

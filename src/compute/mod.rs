@@ -1,13 +1,15 @@
 //! The passes over the rows, for a batch of chains. The CPU and the GPU offer the same ones.
 //!
-//! [`Device::misfit`] and [`Device::grams`] decide acceptance and are precise. The others only shape proposals, so they
-//! run in float32 unless the noise is faint.
+//! [`Device::misfit`], [`Device::values`] and [`Device::grams`] are precise. The others only shape proposals, so they run
+//! in float32 unless the noise is faint or the rows are many.
 //! A chain's result depends on its network and the rows alone: not on the batch, nor on the number of threads.
 //!
 //! Gram matrices hold the deficit k − 1 in place of k. A smooth node has every k near 1, and large weights that
 //! cancel; float32 would round away the very differences that make its function.
 
+mod compare;
 pub mod cpu;
+mod exponential;
 mod fallback;
 pub mod gpu;
 mod made_up;
@@ -20,8 +22,9 @@ mod tests;
 
 use faer::Mat;
 
+use exponential::{KERNEL_SLOPE, SINGLE_POLYNOMIAL, WIDE_POLYNOMIAL};
 pub use fallback::Fallback;
-pub use network::{Layer, Network, Node, Precision, Shortcuts};
+pub use network::{Layer, LeftOver, Network, Node, Precision, Shortcuts};
 pub use routed::Routed;
 
 use crate::data::Points;
@@ -82,6 +85,11 @@ pub trait Device: Sync {
         1
     }
 
+    /// How many of so many chains should share their batches.
+    fn group_size(&self, chains: usize) -> usize {
+        chains.div_ceil(self.groups().min(rayon::current_num_threads()))
+    }
+
     /// Why the passes have moved to another device, which rounds differently. They move at most once.
     fn failure(&self) -> Option<&str> {
         None
@@ -99,6 +107,9 @@ pub trait Device: Sync {
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>>;
 
     fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>>;
+
+    /// The last node's value at each row, before its clip.
+    fn values(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Vec<f64>>>;
 }
 
 /// Both devices evaluate the kernel as 2^(−Σ δⱼ²), with δⱼ the difference along input j times this scale.
@@ -107,23 +118,3 @@ fn kernel_scale(bandwidth: f64) -> f64 {
     const LARGEST: f64 = 1e18;
     bandwidth.min(LARGEST) * std::f64::consts::LOG2_E.sqrt()
 }
-
-/// The derivative of 2^(−δ²) in δ is this times δ · 2^(−δ²).
-const KERNEL_SLOPE: f64 = -2.0 * std::f64::consts::LN_2;
-
-/// Chebyshev fits of (2ˣ − 1)/x on [-½, ½], highest power first, good to 1e-8 and to 2e-17.
-const SINGLE_POLYNOMIAL: [f32; 6] =
-    [1.5453163e-4, 1.3390863e-3, 9.618083e-3, 5.550357e-2, 0.2402265, std::f32::consts::LN_2];
-const WIDE_POLYNOMIAL: [f64; 11] = [
-    4.4549605981865186e-10,
-    7.072585949269223e-9,
-    1.0178062445845774e-7,
-    1.321544258792169e-6,
-    1.525273382983612e-5,
-    1.540353044173605e-4,
-    1.3333558146416936e-3,
-    9.618129107606888e-3,
-    5.55041086648216e-2,
-    0.24022650695910097,
-    std::f64::consts::LN_2,
-];

@@ -43,15 +43,15 @@ pub enum Precision {
     HalfRows,
     #[default]
     Single,
-    /// That of the accept step, where float32 forces would get no proposal accepted.
+    /// Ten more bits, where float32 forces would get no proposal accepted. A device may give more.
+    Split,
+    /// That of the accept step, where those are not enough either.
     Wide,
-    /// The same, with digits to spare: in float64 the sums may come before the whitening, which saves two products.
-    WideUnwhitened,
 }
 
 impl Precision {
     pub fn is_wide(self) -> bool {
-        matches!(self, Self::Wide | Self::WideUnwhitened)
+        matches!(self, Self::Split | Self::Wide)
     }
 }
 
@@ -59,8 +59,18 @@ impl Precision {
 #[derive(Clone, Debug, Default)]
 pub struct Shortcuts {
     pub precision: Precision,
+    /// float64 has digits to spare, so the sums may come before the whitening, which saves two products.
+    pub unwhitened: bool,
     /// For the hidden nodes of the first layer, or for none: whether the kernel may be taken to first order.
     pub flat: Vec<bool>,
+}
+
+/// What a prediction adds to a network's nodes for the variance that their knots leave open.
+pub struct LeftOver {
+    /// The part of that variance that counts near the data.
+    pub share: f64,
+    /// By layer and node: L⁻¹, and the standard normal score that all rows share.
+    pub nodes: Vec<Vec<(Mat<f64>, f64)>>,
 }
 
 impl Network {

@@ -12,11 +12,18 @@ pub enum Pass {
     CollapsedBackward,
     JointBackward,
     Misfit,
+    Values,
+    /// The values, with what the knots leave open at every node.
+    Paths,
 }
 
 impl Pass {
     pub fn collapsed(self) -> bool {
         matches!(self, Self::Sums | Self::CollapsedBackward)
+    }
+
+    pub fn backward(self) -> bool {
+        matches!(self, Self::CollapsedBackward | Self::JointBackward)
     }
 }
 
@@ -26,7 +33,7 @@ const EXPONENTIAL: u64 = 12;
 /// Of one row. An input whose bandwidth is zero counts for nothing. The forward pass counts once, though on a large
 /// table it is worked out again for the backward one.
 pub fn operations(pass: Pass, network: &Network) -> u64 {
-    let (mut forward, mut backward) = (0, 0);
+    let (mut forward, mut backward, mut whitening) = (0, 0, 0);
     for (index, layer) in network.layers.iter().enumerate() {
         for node in &layer.nodes {
             let (m, d) = (layer.knots() as u64, node.bandwidths.iter().filter(|&&a| a != 0.0).count() as u64);
@@ -35,12 +42,14 @@ pub fn operations(pass: Pass, network: &Network) -> u64 {
             // The adjoint of u and of the entry; a difference, a product and a multiply-add for log A; and past the
             // first layer two sums for the positions.
             backward += m * (4 + d * if index == 0 { 4 } else { 6 });
+            whitening += m * (m + 3);
         }
     }
     let m = network.last().knots() as u64;
     let (triangle, square) = (m * (m + 1), 2 * m * m);
     match pass {
-        Pass::Misfit => forward,
+        Pass::Misfit | Pass::Values => forward,
+        Pass::Paths => forward + whitening,
         Pass::JointBackward => forward + backward,
         Pass::Sums => forward + 2 * triangle,
         Pass::CollapsedBackward => forward + 2 * triangle + square + backward,

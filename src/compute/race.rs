@@ -1,17 +1,22 @@
-//! Times devices on a gradient of a fit's own size.
+//! Times a device on the passes of a whole iteration, at a fit's own size.
 
 use std::time::Instant;
 
+use rayon::prelude::*;
+
+use super::operations::{Pass, operations};
 use super::{Device, Network, Precision, made_up};
-use crate::data::Rows;
 use crate::error::Result;
 use crate::model::Shape;
 
-/// The first rows timed. They grow eightfold until they are all, or a pass takes `LONG` seconds.
+/// About the gradients of an iteration, and its accept steps.
+const GRADIENTS: f64 = 24.0;
+const ACCEPT_STEPS: f64 = 4.0;
+/// The first rows timed. They grow eightfold until they are all, or an iteration takes `LONG` seconds.
 const FIRST_ROWS: usize = 2048;
-const LONG: f64 = 0.03;
+const LONG: f64 = 1.0;
 
-/// What a fit spends its time on.
+/// What a fit's gradients spend their time on.
 #[derive(Clone, Copy)]
 pub enum Work {
     Forces(Precision),
@@ -27,36 +32,76 @@ pub struct Race {
 }
 
 impl Race {
-    pub fn new(data: &Rows, shape: &Shape, chains: usize, work: Work) -> Self {
+    pub fn new(rows: usize, shape: &Shape, chains: usize, work: Work) -> Self {
         let mut network = made_up::network(shape);
         if let Work::Forces(precision) = work {
-            network.shortcuts.precision = precision;
+            (network.shortcuts.precision, network.shortcuts.unwhitened) = (precision, true);
         }
-        Self { work, network, chains, rows: data.y.len() }
+        Self { work, network, chains, rows }
     }
 
-    /// The time of every chain's pass over all the rows, extended along a line from two smaller ones.
+    /// The time of every chain's iteration on all the rows, extended along a line from two smaller ones.
     pub fn seconds(&self, device: &dyn Device) -> Result<f64> {
-        let networks = vec![&self.network; self.chains];
-        let once = |rows: usize| -> Result<f64> {
-            let began = Instant::now();
-            match self.work {
-                Work::Forces(_) => {
-                    drop(device.collapsed_backward(rows, &networks, &|_, sums| Some(made_up::seed(sums, rows)))?)
-                }
-                Work::PreciseKernels => drop(device.misfit(rows, &networks)?),
-            }
-            Ok(began.elapsed().as_secs_f64())
-        };
         let (mut before, mut rows) = ((0, 0.0), self.rows.min(FIRST_ROWS));
         loop {
             // The first pass of a size may compile shaders and make buffers.
-            let seconds = once(rows)?.min(once(rows)?);
+            let seconds = self.iteration(device, rows)?.min(self.iteration(device, rows)?);
             if rows == self.rows || seconds > LONG {
                 let slope = (seconds - before.1).max(0.0) / (rows - before.0) as f64;
                 return Ok(seconds + slope * (self.rows - rows) as f64);
             }
             (before, rows) = ((rows, seconds), self.rows.min(8 * rows));
         }
+    }
+
+    /// The gradients' operations for each second of a whole iteration.
+    pub fn rate(&self, device: &dyn Device) -> Result<f64> {
+        let row = GRADIENTS * operations(Pass::CollapsedBackward, &self.network) as f64;
+        Ok(row * (self.rows * self.chains) as f64 / self.seconds(device)?)
+    }
+
+    /// Fails if the device cannot take chains of this shape.
+    pub fn rehearse(&self, device: &dyn Device) -> Result<()> {
+        self.gradient(device, 1, &[&self.network])
+    }
+
+    /// From one gradient, in the groups that the sampler would form, and one accept step.
+    fn iteration(&self, device: &dyn Device, rows: usize) -> Result<f64> {
+        let networks = vec![&self.network; self.chains];
+        let began = Instant::now();
+        networks.par_chunks(device.group_size(self.chains)).try_for_each(|group| self.gradient(device, rows, group))?;
+        let gradient = began.elapsed();
+        device.misfit(rows, &networks)?;
+        Ok(GRADIENTS * gradient.as_secs_f64() + ACCEPT_STEPS * (began.elapsed() - gradient).as_secs_f64())
+    }
+
+    fn gradient(&self, device: &dyn Device, rows: usize, networks: &[&Network]) -> Result<()> {
+        match self.work {
+            Work::Forces(_) => {
+                device.collapsed_backward(rows, networks, &|_, sums| Some(made_up::seed(sums, rows))).map(drop)
+            }
+            Work::PreciseKernels => device.misfit(rows, networks).map(drop),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::compute::Routed;
+    use crate::compute::cpu::Cpu;
+    use crate::testing::{Watched, shape};
+
+    #[test]
+    fn a_slow_accept_step_counts() {
+        const PAUSE: Duration = Duration::from_millis(20);
+        let data = Arc::new(made_up::rows(10, 2));
+        let slow = Watched::new(Cpu::<f64>::new(data.clone()), |_| std::thread::sleep(PAUSE));
+        let race = Race::new(10, &shape(2, &[2], 4, 4), 1, Work::Forces(Precision::Single));
+        let seconds = race.seconds(&Routed::new(Cpu::<f32>::new(data), slow)).unwrap();
+        assert!(seconds >= ACCEPT_STEPS * PAUSE.as_secs_f64(), "{seconds}");
     }
 }

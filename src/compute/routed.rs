@@ -1,21 +1,26 @@
-//! Joins a device that works in float32 with one that takes all that must be wide: the precise passes, and the forces
-//! that float32 is too coarse for.
+//! Joins a device for each precision of the forces. The widest also takes the precise passes.
 
 use std::sync::Arc;
 
 use super::cpu::{Cpu, Gram};
-use super::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
+use super::{Adjoint, Device, GramOrder, Misfit, Network, Precision, Seeder, Sums};
 use crate::data::Rows;
 use crate::error::Result;
 
 pub struct Routed {
     usual: Box<dyn Device>,
+    /// Where there is none, the wide one takes its share.
+    split: Option<Box<dyn Device>>,
     wide: Box<dyn Device>,
 }
 
 impl Routed {
     pub fn new(usual: impl Device + 'static, wide: impl Device + 'static) -> Self {
-        Self { usual: Box::new(usual), wide: Box::new(wide) }
+        Self { usual: Box::new(usual), split: None, wide: Box::new(wide) }
+    }
+
+    pub fn with_split(self, split: impl Device + 'static) -> Self {
+        Self { split: Some(Box::new(split)), ..self }
     }
 
     pub fn cpu(data: &Arc<Rows>) -> Self {
@@ -29,15 +34,17 @@ impl Routed {
         pass: impl Fn(&dyn Device, &[&Network], &[usize]) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
         let mut results = Vec::with_capacity(networks.len());
-        for (device, wide) in [(&*self.usual, false), (&*self.wide, true)] {
-            let (places, share): (Vec<usize>, Vec<&Network>) = networks
-                .iter()
-                .copied()
-                .enumerate()
-                .filter(|(_, network)| network.shortcuts.precision.is_wide() == wide)
-                .unzip();
+        let devices = [&self.usual, &self.wide].into_iter().chain(&self.split);
+        let index_for = |network: &Network| match network.shortcuts.precision {
+            Precision::HalfRows | Precision::Single => 0,
+            Precision::Split if self.split.is_some() => 2,
+            Precision::Split | Precision::Wide => 1,
+        };
+        for (index, device) in devices.enumerate() {
+            let (places, share): (Vec<usize>, Vec<&Network>) =
+                networks.iter().copied().enumerate().filter(|(_, network)| index_for(network) == index).unzip();
             if !share.is_empty() {
-                results.extend(places.iter().copied().zip(pass(device, &share, &places)?));
+                results.extend(places.iter().copied().zip(pass(&**device, &share, &places)?));
             }
         }
         results.sort_by_key(|(place, _)| *place);
@@ -70,5 +77,9 @@ impl Device for Routed {
 
     fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
         self.wide.misfit(rows, networks)
+    }
+
+    fn values(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Vec<f64>>> {
+        self.wide.values(rows, networks)
     }
 }

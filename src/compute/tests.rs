@@ -5,9 +5,11 @@ use std::sync::Arc;
 use faer::Mat;
 use rand::RngExt;
 
+use super::compare::{self, Quantity};
 use super::cpu::Cpu;
 use super::gpu::testing::{self as gpu, Variant};
-use super::{Adjoint, Device, GramOrder, Misfit, Network, Precision, Seed, Sums};
+use super::operations::Pass;
+use super::{Adjoint, Device, GramOrder, Misfit, Network, Precision, Seed, Sums, made_up};
 use crate::data::{Points, Rows};
 use crate::linalg::mean;
 use crate::model::{Shape, normal};
@@ -17,9 +19,15 @@ use crate::testing::{assert_close, moderate, network, plain, rng, rows, shape};
 const SINGLE: f64 = 1e-4;
 /// The same allowance for 48 bits, which is what the shaders' buffers hold.
 const WIDE: f64 = 1e-11;
+/// And for the 34 bits of split floats.
+const SPLIT: f64 = SINGLE / 1024.0;
 
-/// One chain's results from all four passes: named lists, and whether each is precise.
-type Results = Vec<(String, Vec<f64>, bool)>;
+/// One chain's results from all the passes over the rows.
+type Results = Vec<Quantity>;
+
+fn is_precise(quantity: &Quantity) -> bool {
+    matches!(quantity.pass, Some(Pass::Misfit | Pass::Values))
+}
 
 /// The same for a network wherever it stands in a batch.
 fn seed(network: &Network) -> Seed {
@@ -28,24 +36,8 @@ fn seed(network: &Network) -> Seed {
     Seed { mean: list(), weights: list(), spread: Mat::from_fn(m, m, |_, _| normal(rng) / m as f64) }
 }
 
-fn listed(sums: &Sums, collapsed: &Adjoint, joint: &Adjoint, misfit: Misfit) -> Results {
-    let m = sums.response.len();
-    let mut lists = vec![
-        ("ΦᵀΦ".to_owned(), (0..m).flat_map(|k| (0..=k).map(move |l| sums.cross[(k, l)])).collect(), false),
-        ("Φᵀy".to_owned(), sums.response.clone(), false),
-        ("misfit".to_owned(), vec![misfit.clipped, misfit.unclipped], true),
-    ];
-    for (mode, adjoint) in [("collapsed", collapsed), ("joint", joint)] {
-        lists.push((format!("{mode} squares"), vec![adjoint.squares], false));
-        for (index, layer) in adjoint.layers.iter().enumerate() {
-            let bandwidths = layer.nodes.iter().flat_map(|node| node.bandwidths.clone()).collect();
-            let weights = layer.nodes.iter().flat_map(|node| node.weights.clone()).collect();
-            for (part, list) in [("centres", layer.centres.clone()), ("bandwidths", bandwidths), ("weights", weights)] {
-                lists.push((format!("{mode} {part} of layer {index}"), list, false));
-            }
-        }
-    }
-    lists
+fn listed(sums: &Sums, collapsed: &Adjoint, joint: &Adjoint, misfit: Misfit, values: &[f64]) -> Results {
+    compare::of_forces(sums, collapsed, joint).into_iter().chain(compare::of_precise(misfit, values.to_vec())).collect()
 }
 
 fn on_device(device: &dyn Device, rows: usize, networks: &[Network]) -> Vec<Results> {
@@ -58,7 +50,10 @@ fn on_device(device: &dyn Device, rows: usize, networks: &[Network]) -> Vec<Resu
     };
     let collapsed = device.collapsed_backward(rows, &batch, &seeder).unwrap();
     let (joint, misfits) = (device.joint_backward(rows, &batch).unwrap(), device.misfit(rows, &batch).unwrap());
-    (0..batch.len()).map(|c| listed(&sums[c], collapsed[c].as_ref().unwrap(), &joint[c], misfits[c])).collect()
+    let values = device.values(rows, &batch).unwrap();
+    (0..batch.len())
+        .map(|c| listed(&sums[c], collapsed[c].as_ref().unwrap(), &joint[c], misfits[c], &values[c]))
+        .collect()
 }
 
 fn plainly(data: &Rows, rows: usize, network: &Network) -> Results {
@@ -69,12 +64,14 @@ fn plainly(data: &Rows, rows: usize, network: &Network) -> Results {
         &backward(Some(&seed)),
         &backward(None),
         plain::misfit(network, data, rows),
+        &plain::values(network, data, rows),
     )
 }
 
 fn compare(what: &str, got: &Results, expected: &Results, forces: f64) {
-    for ((name, got, precise), (_, expected, _)) in got.iter().zip(expected) {
-        assert_close(&format!("{what}: {name}"), got, expected, if *precise { WIDE } else { forces }, 1.0);
+    for (got, expected) in got.iter().zip(expected) {
+        let tolerance = if is_precise(got) { WIDE } else { forces };
+        assert_close(&format!("{what}: {:?}, {}", got.pass, got.name), &got.values, &expected.values, tolerance, 1.0);
     }
 }
 
@@ -131,9 +128,19 @@ fn wide_forces_in_the_shaders_are_as_precise_as_the_accept_step() {
 }
 
 #[test]
+fn split_forces_have_ten_more_bits_than_float32() {
+    let (data, mut networks) = problem(1031, &[mixed_shapes(6), vec![shape(6, &[2], 37, 41)]].concat(), 13);
+    networks.iter_mut().for_each(|network| network.whitener = made_up::whitener(network.last()));
+    for (got, network) in on_device(&gpu::open_split(&data, Variant::NoFeatures), 1031, &networks).iter().zip(&networks)
+    {
+        compare("split forces", got, &plainly(&data, 1031, network), SPLIT);
+    }
+}
+
+#[test]
 fn sums_before_the_whitening_give_the_same_in_float64() {
     let (data, mut networks) = problem(1031, &mixed_shapes(6), 17);
-    networks.iter_mut().for_each(|network| network.shortcuts.precision = Precision::WideUnwhitened);
+    networks.iter_mut().for_each(|network| network.shortcuts.unwhitened = true);
     for (got, network) in on_device(&Cpu::<f64>::new(data.clone()), 1031, &networks).iter().zip(&networks) {
         compare("unwhitened sums", got, &plainly(&data, 1031, network), WIDE);
     }
@@ -158,7 +165,7 @@ fn float16_rows_give_the_forces_of_rounded_rows_and_leave_the_precise_pass_alone
     for device in [&Cpu::<f32>::new(data.clone()) as &dyn Device, &gpu::open(&data, Variant::NoFeatures)] {
         for (got, network) in on_device(device, 301, &networks).iter().zip(&networks) {
             let both = plainly(&data, 301, network).into_iter().zip(plainly(&rounded, 301, network));
-            let expected = both.map(|(exact, rounded)| if exact.2 { exact } else { rounded }).collect();
+            let expected = both.map(|(exact, rounded)| if is_precise(&exact) { exact } else { rounded }).collect();
             // The rounding itself is worth more than this.
             compare("float16 rows", got, &expected, SINGLE / 10.0);
         }
@@ -179,7 +186,7 @@ fn a_flat_node_is_its_kernel_to_first_order() {
     }
     let cpu = Cpu::<f32>::new(data.clone());
     for (got, network) in on_device(&cpu, 1031, &networks).iter().zip(&networks) {
-        let rough = |results: &Results| results.iter().filter(|(.., precise)| !precise).cloned().collect();
+        let rough = |results: &Results| results.iter().filter(|part| !is_precise(part)).cloned().collect();
         compare("flat nodes", &rough(got), &rough(&plainly(&data, 1031, network)), SINGLE);
         let unflagged = Network { shortcuts: Default::default(), ..network.clone() };
         assert!(on_device(&cpu, 1031, &[unflagged])[0] != *got);
@@ -260,8 +267,11 @@ fn passes_agree_for_bandwidths_from_1e_minus_12_to_1e6() {
         networks.push((extreme, all));
         networks.push((extreme, one));
     }
-    let devices: [&dyn Device; 3] =
-        [&Cpu::<f32>::new(data.clone()), &gpu::open(&data, Variant::Best), &gpu::open(&data, Variant::NoFeatures)];
+    let devices: [&dyn Device; 3] = [
+        &Cpu::<f32>::new(data.clone()),
+        &gpu::open(&data, Variant::Best),
+        &gpu::open_split(&data, Variant::NoFeatures),
+    ];
     for (bandwidth, network) in networks {
         let expected = plainly(&data, 333, &network);
         for (index, device) in devices.iter().enumerate() {
@@ -293,6 +303,10 @@ fn cutting_the_work_into_pages_slabs_groups_and_spans_changes_no_bit() {
     let (data, networks) = problem(3001, &mixed_shapes(9), 8);
     let whole = on_device(&gpu::open(&data, Variant::Best), 2999, &networks);
     assert!(on_device(&gpu::open(&data, Variant::Cramped), 2999, &networks) == whole);
+    // Several chunks share each bin here.
+    let (data, networks) = problem(70_001, &[shape(1, &[1], 2, 3)], 8);
+    let split = |variant| on_device(&gpu::open_split(&data, variant), 70_001, &networks);
+    assert!(split(Variant::Paged) == split(Variant::Best));
 }
 
 #[test]

@@ -8,66 +8,83 @@ use crate::compute::gpu::{Adapter, Card};
 use crate::compute::race::{Race, Work};
 use crate::compute::{Device, Fallback, Routed};
 use crate::data::Rows;
-use crate::error::Result;
-use crate::options::{self, Knots, Options};
+use crate::error::{Error, Result};
+use crate::options::{self, Arithmetic, Knots, Options};
 use crate::target::likely_precision;
 
-/// No GPU answers two round trips in less than this many seconds, so a CPU that is quicker needs no rival.
-const ROUND_TRIPS: f64 = 5e-4;
+/// No GPU answers an iteration's round trips in less than this many seconds, so a CPU that is quicker needs no rival.
+const ROUND_TRIPS: f64 = 0.014;
 
-pub type Opener =
-    fn(&Options, Option<Adapter>, &Arc<Rows>, &Plan, &mut dyn FnMut(Event)) -> Result<(Box<dyn Device>, String)>;
+pub type Opener = fn(&Options, Offer, &Arc<Rows>, &Plan, &mut dyn FnMut(Event)) -> Result<Opened>;
 
-/// The GPU that the options allow, if any.
-pub fn adapter(options: &Options) -> Result<Option<Adapter>> {
-    match options.device {
-        options::Device::Cpu => Ok(None),
-        options::Device::Gpu => Adapter::require(options.adapter.as_deref()).map(Some),
-        options::Device::Auto => Adapter::find(options.adapter.as_deref(), false),
+/// The GPUs that the options allow.
+pub enum Offer {
+    /// The user has asked for one, so it is open before any time is spent.
+    Required(Card),
+    Optional(Vec<Adapter>),
+}
+
+/// A device that holds the rows.
+pub struct Opened {
+    pub device: Box<dyn Device>,
+    pub name: String,
+    pub card: Option<Card>,
+}
+
+impl Offer {
+    pub fn new(options: &Options, observer: &mut dyn FnMut(Event)) -> Result<Self> {
+        let adapters = Adapter::candidates(options.device, options.adapter.as_deref())?;
+        if options.device != options::Device::Gpu {
+            return Ok(Self::Optional(adapters));
+        }
+        Card::first(&adapters, options.arithmetic, &mut |cause| observer(Event::Warning(cause))).map(Self::Required)
+    }
+
+    pub fn required(&self) -> Option<&Card> {
+        match self {
+            Self::Required(card) => Some(card),
+            Self::Optional(_) => None,
+        }
     }
 }
 
-/// The device holding the rows, and its name.
 pub fn open(
     options: &Options,
-    adapter: Option<Adapter>,
+    offer: Offer,
     data: &Arc<Rows>,
     plan: &Plan,
     observer: &mut dyn FnMut(Event),
-) -> Result<(Box<dyn Device>, String)> {
+) -> Result<Opened> {
     let cpu = Routed::cpu(data);
-    let race = || {
-        (options.device == options::Device::Auto)
-            .then(|| Race::new(data, plan.deepest(), plan.chains, work(options, plan)))
+    let race = || Race::new(plan.rows, plan.deepest(), plan.chains, work(options, plan));
+    let verdict = match offer {
+        Offer::Required(card) => {
+            let loaded = card.load(data).and_then(|device| race().rehearse(&device).map(|()| device));
+            let refusal = |error| Error::Device(format!("{} cannot take this fit: {error}", card.adapter.name));
+            Verdict::Gpu(loaded.map_err(refusal)?, Box::new(card))
+        }
+        Offer::Optional(_) if options.device == options::Device::Cpu => Verdict::Cpu(String::new()),
+        Offer::Optional(adapters) if adapters.is_empty() => Verdict::Cpu("no GPU found: ".to_owned()),
+        Offer::Optional(adapters) => {
+            let warn = &mut |cause| observer(Event::Warning(cause));
+            contest(&adapters, options.arithmetic, data, &race(), &cpu, warn).unwrap_or_else(|error| {
+                warn(error.to_string());
+                Verdict::Cpu(String::new())
+            })
+        }
     };
-    let reason = match adapter {
-        None if options.device == options::Device::Cpu => String::new(),
-        None => "no GPU found: ".to_owned(),
-        Some(adapter) => match contest(&adapter, data, race().as_ref().map(|race| (race, &cpu))) {
-            Ok(Verdict::Gpu { device, precise }) => {
-                let caveat =
-                    if adapter.software { ": its results are right, but --device cpu is much faster" } else { "" };
-                observer(Event::Note(format!("running on the {}{caveat}", adapter.label())));
-                if !precise {
-                    observer(Event::Note(
-                        "its shaders failed the precision test, so the CPU takes the accept step's sums".into(),
-                    ));
-                }
-                return Ok((Box::new(Fallback::new(device, cpu)), adapter.label()));
-            }
-            Ok(Verdict::Cpu(reason)) => reason,
-            Err(error) => {
-                observer(Event::Warning(format!("{} cannot be used: {error}", adapter.name)));
-                String::new()
-            }
-        },
-    };
-    let threads = rayon::current_num_threads();
-    observer(Event::Note(format!(
-        "{reason}running on the CPU with {threads} thread{}",
-        if threads == 1 { "" } else { "s" }
-    )));
-    Ok((Box::new(cpu), "cpu".to_owned()))
+    match verdict {
+        Verdict::Gpu(device, card) => {
+            card.notes().into_iter().for_each(|note| observer(Event::Note(note)));
+            Ok(Opened { device: Box::new(Fallback::new(device, cpu)), name: card.adapter.label(), card: Some(*card) })
+        }
+        Verdict::Cpu(reason) => {
+            let threads = rayon::current_num_threads();
+            let plural = if threads == 1 { "" } else { "s" };
+            observer(Event::Note(format!("{reason}running on the CPU with {threads} thread{plural}")));
+            Ok(Opened { device: Box::new(cpu), name: "cpu".to_owned(), card: None })
+        }
+    }
 }
 
 fn work(options: &Options, plan: &Plan) -> Work {
@@ -78,25 +95,30 @@ fn work(options: &Options, plan: &Plan) -> Work {
 }
 
 enum Verdict {
-    Gpu { device: Routed, precise: bool },
+    Gpu(Routed, Box<Card>),
     Cpu(String),
 }
 
-/// Opens the adapter, unless its `rival` is faster.
-fn contest(adapter: &Adapter, data: &Arc<Rows>, rival: Option<(&Race, &Routed)>) -> Result<Verdict> {
-    let rival = rival.map(|(race, cpu)| Ok((race, race.seconds(cpu)?))).transpose()?;
-    if rival.is_some_and(|(_, seconds)| seconds < ROUND_TRIPS) {
+/// Races the first adapter that opens against the CPU.
+fn contest(
+    adapters: &[Adapter],
+    arithmetic: Arithmetic,
+    data: &Arc<Rows>,
+    race: &Race,
+    cpu: &Routed,
+    warn: &mut dyn FnMut(String),
+) -> Result<Verdict> {
+    let seconds = race.seconds(cpu)?;
+    if seconds < ROUND_TRIPS {
         return Ok(Verdict::Cpu("too little work for the GPU to help: ".to_owned()));
     }
-    let card = Card::open(adapter)?;
+    let card = Card::first(adapters, arithmetic, warn)?;
     let device = card.load(data)?;
-    if let Some((race, seconds)) = rival {
-        let ratio = race.seconds(&device)? / seconds;
-        if ratio > 1.0 {
-            return Ok(Verdict::Cpu(format!("{} takes {ratio:.1} times as long on this table: ", adapter.name)));
-        }
+    let ratio = race.seconds(&device)? / seconds;
+    if ratio > 1.0 {
+        return Ok(Verdict::Cpu(format!("{} takes {ratio:.1} times as long on this table: ", card.adapter.name)));
     }
-    Ok(Verdict::Gpu { device, precise: card.precise })
+    Ok(Verdict::Gpu(device, Box::new(card)))
 }
 
 #[cfg(test)]
@@ -111,15 +133,15 @@ mod tests {
 
     #[test]
     fn the_faster_device_wins() {
-        let (data, adapter) = (rows(300, 2, &mut rng(0)), &adapters()[0]);
-        let race = Race::new(&data, &shape(2, &[2], 4, 4), 1, Work::Forces(Precision::Single));
+        let (data, adapters) = (rows(300, 2, &mut rng(0)), adapters());
+        let verdict = |data, race, cpu| contest(&adapters, Arithmetic::Auto, data, race, cpu, &mut drop).unwrap();
+        let race = Race::new(300, &shape(2, &[2], 4, 4), 1, Work::Forces(Precision::Single));
         // Far longer than any adapter needs for so few rows.
         let slow = Watched::new(Cpu::<f32>::new(data.clone()), |_| std::thread::sleep(Duration::from_millis(500)));
         let slow = Routed::new(slow, Cpu::<f64>::new(data.clone()));
-        assert!(matches!(contest(adapter, &data, Some((&race, &slow))).unwrap(), Verdict::Gpu { precise: true, .. }));
+        assert!(matches!(verdict(&data, &race, &slow), Verdict::Gpu(_, card) if card.fault.is_none()));
         let data = rows(2000, 20, &mut rng(0));
-        let race = Race::new(&data, &shape(20, &[4], 48, 64), 2, Work::PreciseKernels);
-        let verdict = contest(adapter, &data, Some((&race, &Routed::cpu(&data)))).unwrap();
-        assert!(!adapter.software || matches!(verdict, Verdict::Cpu(_)));
+        let (race, cpu) = (Race::new(2000, &shape(20, &[4], 48, 64), 2, Work::PreciseKernels), Routed::cpu(&data));
+        assert!(!adapters[0].software || matches!(verdict(&data, &race, &cpu), Verdict::Cpu(_)));
     }
 }

@@ -9,7 +9,7 @@ use super::checkpoint::{Checkpoint, Reached};
 use super::{Event, device, run};
 use crate::data::Table;
 use crate::error::{Error, Result, refuse};
-use crate::options::{Device, Options};
+use crate::options::{Arithmetic, Device, Options};
 use crate::store::{Folder, Run, Stop};
 use crate::threads;
 
@@ -97,6 +97,11 @@ impl RunFolder {
         (options.draws, options.threads, options.stop) = (resume.draws.or(options.draws), resume.threads, resume.stop);
         if let Some(device) = resume.device {
             (options.device, options.adapter) = (device, None);
+            options.gpu_search &= device == Device::Gpu;
+            // This may be another card, without float64.
+            if options.arithmetic == Arithmetic::F64 {
+                options.arithmetic = Arithmetic::Auto;
+            }
         }
         options.check()?;
 

@@ -3,10 +3,11 @@
 use half::f16;
 use rayon::prelude::*;
 
+use crate::compute::Network;
 use crate::data::{Rows, Scaling, spans};
 use crate::error::Result;
-use crate::model::State;
-use crate::posterior::{HeldOut, Importance, Wiring, hold_out, structures};
+use crate::model::{State, clip};
+use crate::posterior::{HeldOut, Importance, Wiring, at_knots, hold_out, structures};
 use crate::random::{Purpose, stream};
 use crate::store::{Check, Excerpt, Structure, Validation};
 use crate::target::Target;
@@ -15,6 +16,8 @@ use crate::target::Target;
 pub const CHECKED_ROWS: usize = 2000;
 /// The run keeps the inputs of as many of them as make this many values, but of 64 at least.
 const KEPT_VALUES: usize = 500_000;
+/// The draws that share a pass over the rows.
+const BATCH: usize = 64;
 
 pub struct Findings {
     pub importance: Vec<Vec<f16>>,
@@ -34,13 +37,21 @@ pub fn find(
 ) -> Result<Findings> {
     let spans = spans(&scaling.variables);
     let estimator = Importance::new(&data.x, scaling);
-    let measure = |&(draw, state): &(usize, &State)| {
-        let rng = &mut stream(seed, Purpose::Importance, draw);
-        let indices = estimator.of(target.model, state, rng)?;
-        let wiring = Wiring::of(target.model, state, &data.x, &spans, &indices, rng)?;
-        Ok((indices.into_iter().map(narrowed).collect::<Vec<_>>(), wiring))
-    };
-    let (importance, wirings): (_, Vec<_>) = draws.par_iter().map(measure).collect::<Result<_>>()?;
+    let mut measured = Vec::with_capacity(draws.len());
+    for batch in draws.chunks(BATCH) {
+        let network = |&(_, state): &(usize, &State)| Ok(at_knots(target.model, state)?.network);
+        let networks: Vec<Network> = batch.par_iter().map(network).collect::<Result<_>>()?;
+        let values = target.device.values(estimator.rows(), &networks.iter().collect::<Vec<_>>())?;
+        let measure = |(&(draw, state), values): (&(usize, &State), Vec<f64>)| {
+            let (factored, rng) = (at_knots(target.model, state)?, &mut stream(seed, Purpose::Importance, draw));
+            let f: Vec<f64> = values.into_iter().map(clip).collect();
+            let indices = estimator.given(&factored, state.noise_sd(), &f, rng);
+            let wiring = Wiring::of(&factored, state.noise_sd(), &data.x, &spans, &indices, rng);
+            Ok((indices.into_iter().map(narrowed).collect::<Vec<_>>(), wiring))
+        };
+        measured.extend(batch.par_iter().zip(values).map(measure).collect::<Result<Vec<_>>>()?);
+    }
+    let (importance, wirings): (_, Vec<_>) = measured.into_iter().unzip();
     let names: Vec<String> = scaling.variables.iter().map(|variable| variable.name.clone()).collect();
     let first = data.y.len() - places.len();
     let held_out =

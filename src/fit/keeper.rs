@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::budget::Clock;
 use super::checkpoint::{Checkpoint, Reached};
 use crate::compute::Device;
+use crate::compute::gpu::Card;
 use crate::error::{Error, Result};
 use crate::options;
 use crate::store::Folder;
@@ -31,18 +32,21 @@ impl<'a> Keeper<'a> {
         Self { start: (checkpoint.seconds, now), checkpoint, clock, folder, device: None, last: (now, Duration::ZERO) }
     }
 
-    /// Notes the device that runs the passes, for a resumed fit to take too. `card` names the GPU that was considered.
-    pub fn follow(&mut self, device: &'a dyn Device, name: String, card: Option<String>) {
+    /// Notes the device that runs the passes, for a resumed fit to take too.
+    pub fn follow(&mut self, device: &'a dyn Device, name: String, card: Option<&Card>) {
         self.device = Some(device);
         self.note_device(name, card);
     }
 
-    fn note_device(&mut self, name: String, card: Option<String>) {
+    fn note_device(&mut self, name: String, card: Option<&Card>) {
         let Checkpoint { options, devices, .. } = &mut self.checkpoint;
-        (options.device, options.adapter) = match name.as_str() {
-            "cpu" => (options::Device::Cpu, None),
-            _ => (options::Device::Gpu, options.adapter.take().or(card)),
-        };
+        options.gpu_search = false;
+        if let Some(card) = card {
+            (options.device, options.arithmetic) = (options::Device::Gpu, card.arithmetic);
+            options.adapter.get_or_insert_with(|| card.adapter.name.clone());
+        } else {
+            (options.device, options.adapter) = (options::Device::Cpu, None);
+        }
         devices.push(name);
         devices.dedup();
     }

@@ -30,6 +30,7 @@ use crate::target::{Pooled, Target};
 use crate::threads;
 use budget::Clock;
 use checkpoint::{Checkpoint, Reached};
+use device::{Offer, Opened};
 use event::Meter;
 use findings::Findings;
 use keeper::Keeper;
@@ -66,20 +67,29 @@ fn run(
     let mut keeper = Keeper::new(checkpoint, clock, folder);
 
     let Prepared { mut scaling, mut data, places } = prepare(table, &mut options, observer)?;
-    let (mut plan, adapter) = (Plan::new(&options, table, &scaling, &data)?, device::adapter(&options)?);
+    let mut plan = Plan::new(&options, table, &scaling, &data)?;
+    let offer = Offer::new(&options, observer)?;
     let choice = match keeper.checkpoint.choice.clone() {
         Some(choice) => choice,
-        None => keeper.save(Reached::default).and_then(|()| search::search(&options, &plan, &data, clock, observer))?,
+        None => {
+            keeper.save(Reached::default)?;
+            search::search(&options, &plan, &data, offer.required().filter(|_| options.gpu_search), clock, observer)?
+        }
     };
-    keeper.checkpoint.length = Some(plan.adopt(&options, &choice, keeper.checkpoint.length)?);
+    let settled = keeper.checkpoint.length;
+    keeper.checkpoint.length = Some(plan.adopt(&options, &choice, settled)?);
     keeper.checkpoint.choice = Some(choice.clone());
     let factor = choice.reach / options.reach.unwrap_or(RESPONSE_REACH);
     data.y.iter_mut().for_each(|y| *y *= factor);
     scaling.response.unit /= factor;
 
-    let (data, model, card) = (Arc::new(data), &choice.model, adapter.as_ref().map(|adapter| adapter.name.clone()));
-    let (device, device_name) = open(&options, adapter, &data, &plan, observer)?;
-    keeper.follow(&*device, device_name, card);
+    let (data, model) = (Arc::new(data), &choice.model);
+    let Opened { device, name, card } = open(&options, offer, &data, &plan, observer)?;
+    if let (None, None, Some(rates)) = (settled, options.budget, card.as_ref().and_then(|card| card.rates)) {
+        keeper.checkpoint.length = Some(plan.afford(&mut options, &choice, rates, observer)?);
+        keeper.checkpoint.options.budget = options.budget;
+    }
+    keeper.follow(&*device, name, card.as_ref());
     let (pooled, mut meter) = (Pooled::new(&model.knots, &data), Meter::new(observer, &*device, stages(&plan)));
     let target = Target { exact: pooled.as_ref(), ..Target::new(model, &*device, plan.rows) };
     let (mut tuned, mut draws) = match reached {
@@ -111,6 +121,8 @@ fn run(
         merged_seeds: Vec::new(),
         fingerprint: Some(keeper.checkpoint.fingerprint),
         device: keeper.checkpoint.devices.join(", then "),
+        arithmetic: card.map(|card| card.arithmetic.to_string()),
+        budget: options.budget,
         flags: plan.flags(&options, choice.reach),
         rows: plan.rows,
         chains: plan.chains,
@@ -143,6 +155,17 @@ fn stages(plan: &Plan) -> Vec<(Stage, f64)> {
     ]
 }
 
+/// A finished run's rows, read again, and its tuned chains.
+#[cfg(test)]
+pub fn reopened(run: &Run) -> Result<(crate::data::Rows, crate::sampler::ParkedMixture)> {
+    let Checkpoint { origin: Some(origin), reached: Reached::Sampling(tuned, _), .. } = Checkpoint::of(run, "the run")?
+    else {
+        crate::error::refuse!("the run is not a finished fit of a file")
+    };
+    let order: Vec<usize> = (0..run.record.rows).collect();
+    Ok((run.record.scaling.rows(&origin.read(None)?, &order), tuned.mixture))
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
@@ -164,7 +187,8 @@ mod tests {
                     lose();
                 }
             };
-            Ok((Box::new(Fallback::new(Watched::new(gpu, fuse), Routed::cpu(data))), "GPU".into()))
+            let device = Box::new(Fallback::new(Watched::new(gpu, fuse), Routed::cpu(data)));
+            Ok(Opened { device, name: "GPU".into(), card: None })
         };
         let data = rows(60, 2, &mut rng(0));
         let table = Table::new(&["a", "b"], &data.x.rows(60), "y", &data.y).unwrap();

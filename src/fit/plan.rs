@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::budget::{ITERATION, allowed_work, gradient_work};
+use super::Event;
+use super::budget::{ITERATION, allowed_work, earned_budget, gradient_work};
 use super::search::Choice;
+use crate::compute::gpu::Rates;
 use crate::data::{Rows, Scaling, Table};
 use crate::error::Result;
 use crate::memory;
@@ -61,6 +63,8 @@ pub struct Plan {
     pub until_converged: bool,
     /// What warm-up leaves for the draws.
     pub spare_work: f64,
+    /// The factor on each chain's cap on work.
+    budget: f64,
 }
 
 impl Plan {
@@ -95,6 +99,7 @@ impl Plan {
             draws: options.draws.unwrap_or(MOST_DRAWS),
             until_converged: options.draws.is_none(),
             spare_work: 0.0,
+            budget: 1.0,
         };
         let [hidden, last] = plan.knot_bounds(plan.setting.depth.high);
         plan.shapes = plan.setting.shapes(hidden.least, last.least);
@@ -123,6 +128,11 @@ impl Plan {
         if let (true, Some(&width)) = (self.chooses_width, self.deepest().widths.first()) {
             self.setting.width = Span { low: width, high: width };
         }
+        // A budget of 4 doubles the chains and each one's work, and one of 16 does so again.
+        let budget = options.budget.unwrap_or(1);
+        let more_chains = if options.chains.or(options.draws).is_none() { 1 << budget.ilog(4).min(2) } else { 1 };
+        self.chains = options.chains.unwrap_or(CHAINS.0 * more_chains);
+        self.budget = budget as f64 / more_chains as f64;
         let short_enough = |&iterations: &usize| {
             let phases = self.phases(iterations);
             self.work(&phases) <= WARMUP_SHARE * self.allowed_work()
@@ -130,7 +140,7 @@ impl Plan {
         };
         let usual = (WARMUP.1..=WARMUP.0).rev().step_by(10).find(short_enough).unwrap_or(WARMUP.1);
         if options.chains.is_none() && self.work(&self.phases(usual)) > self.allowed_work() {
-            self.chains = CHAINS.1;
+            self.chains = CHAINS.1 * more_chains;
         }
         // A longer warm-up than usual takes nothing from the draws.
         self.spare_work = self.allowed_work() - self.work(&self.phases(usual));
@@ -142,6 +152,26 @@ impl Plan {
         Length { chains: self.chains, warmup: self.warmup, spare_work: self.spare_work } = length;
         let draws = self.sampling_work() / self.iteration_work(self.rows) * self.shapes.len() as f64;
         self.check_memory(&self.shapes, draws as usize).map(|()| length)
+    }
+
+    /// Settles the length again, with the budget that a card of these rates earns if the memory allows it.
+    pub fn afford(
+        &mut self,
+        options: &mut Options,
+        choice: &Choice,
+        rates: Rates,
+        observer: &mut dyn FnMut(Event),
+    ) -> Result<Length> {
+        let budget = earned_budget(self.deepest(), self.rows, self.noise_sd, rates);
+        if budget > 1 && self.until_converged && options.knots != Knots::All {
+            options.budget = Some(budget);
+            if let Ok(length) = self.adopt(options, choice, None) {
+                observer(Event::Note(format!("the GPU's speed buys --budget {budget}, with {} chains", self.chains)));
+                return Ok(length);
+            }
+            options.budget = None;
+        }
+        self.adopt(options, choice, None)
     }
 
     pub fn phases(&self, iterations: usize) -> Vec<Phase> {
@@ -160,7 +190,10 @@ impl Plan {
 
     /// More chains than usual, or more depths than one, get as much more.
     fn allowed_work(&self) -> f64 {
-        allowed_work(self.rows) * self.shapes.len() as f64 * (self.chains as f64 / CHAINS.0 as f64).max(1.0)
+        self.budget
+            * allowed_work(self.rows)
+            * self.shapes.len() as f64
+            * (self.chains as f64 / CHAINS.0 as f64).max(1.0)
     }
 
     /// About that of the draws, unless they converge first.

@@ -1,10 +1,11 @@
 //! A few chains of one depth on the first rows, whose model is revised between short rounds of warm-up.
 //!
-//! They run on the CPU, so that a seed gives the same model on every device.
+//! They run on the CPU unless they are given a card, so that a seed gives the same model whatever samples it.
 
 use std::sync::Arc;
 
 use crate::compute::Routed;
+use crate::compute::gpu::Card;
 use crate::data::Rows;
 use crate::error::Result;
 use crate::linalg::{dot, mean, quantile};
@@ -25,6 +26,7 @@ pub struct Scout {
     pub reach: f64,
     pub states: Vec<State>,
     data: Arc<Rows>,
+    card: Option<Card>,
     device: Routed,
     /// Until a revision changes what the states' values mean.
     warmup: Option<Warmup>,
@@ -32,10 +34,22 @@ pub struct Scout {
     pub rng: Stream,
 }
 
+fn load(card: Option<&Card>, data: &Arc<Rows>) -> Result<Routed> {
+    card.map_or_else(|| Ok(Routed::cpu(data)), |card| card.load(data))
+}
+
 impl Scout {
-    pub fn new(model: Model, reach: f64, data: Rows, states: Vec<State>, rng: Stream) -> Self {
+    pub fn new(
+        model: Model,
+        reach: f64,
+        data: Rows,
+        states: Vec<State>,
+        card: Option<Card>,
+        rng: Stream,
+    ) -> Result<Self> {
         let data = Arc::new(data);
-        Self { model, reach, states, device: Routed::cpu(&data), data, warmup: None, log_step: None, rng }
+        let device = load(card.as_ref(), &data)?;
+        Ok(Self { model, reach, states, card, device, data, warmup: None, log_step: None, rng })
     }
 
     pub fn rows(&self) -> usize {
@@ -99,7 +113,8 @@ impl Scout {
             return Ok(());
         }
         self.data = Arc::new(self.data.prefix(self.rows(), factor));
-        (self.device, self.model.noise) = (Routed::cpu(&self.data), self.model.noise.map(|sd| sd * factor));
+        self.device = load(self.card.as_ref(), &self.data)?;
+        self.model.noise = self.model.noise.map(|sd| sd * factor);
         for state in &mut self.states {
             state.values[NOISE] = self.model.noise.map_or(state.values[NOISE] + factor.ln(), f64::ln);
             state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= factor);
@@ -109,9 +124,10 @@ impl Scout {
     }
 
     /// Goes on with more rows, on the same scale.
-    pub fn widen(&mut self, data: Rows) {
+    pub fn widen(&mut self, data: Rows) -> Result<()> {
         self.data = Arc::new(data);
-        (self.device, self.warmup) = (Routed::cpu(&self.data), None);
+        (self.device, self.warmup) = (load(self.card.as_ref(), &self.data)?, None);
+        Ok(())
     }
 
     /// Goes on under other knots or another jitter.
@@ -154,6 +170,8 @@ impl Scout {
             self.prunings()?.into_iter().filter_map(|steps| Some(steps.get(1)?.0.clone())).collect();
         let states: Vec<State> = fewer.into_iter().cycle().take(self.states.len()).collect();
         let (data, rng) = (self.data.prefix(self.rows(), 1.0), rand::SeedableRng::from_rng(&mut self.rng));
-        Ok((!states.is_empty()).then(|| Self::new(self.model.clone(), self.reach, data, states, rng)))
+        (!states.is_empty())
+            .then(|| Self::new(self.model.clone(), self.reach, data, states, self.card.clone(), rng))
+            .transpose()
     }
 }

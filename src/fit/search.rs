@@ -10,6 +10,7 @@ use super::event::{Event, Progress, Stage};
 use super::plan::Plan;
 use super::scout::Scout;
 use super::shortlist::Shortlist;
+use crate::compute::gpu::Card;
 use crate::data::{Points, RESPONSE_REACH, Rows};
 use crate::error::{Error, Result};
 use crate::linalg::{mean, variance};
@@ -59,6 +60,7 @@ struct Search<'a> {
     /// Distinct rows.
     pool: Points,
     pilot: Pilot,
+    card: Option<&'a Card>,
     clock: Clock<'a>,
     due: Due,
     hurried: bool,
@@ -83,25 +85,26 @@ pub fn search(
     options: &Options,
     plan: &Plan,
     data: &Rows,
+    card: Option<&Card>,
     clock: Clock,
     observer: &mut dyn FnMut(Event),
 ) -> Result<Choice> {
     observer(Event::Progress(Progress { stage: Stage::Start, iteration: 0, fraction: 0.0 }));
     let (rows, first) = (data.y.len(), first_rows(&data.y));
-    let mut search = Search::new(options, plan, data, clock, observer)?;
+    let mut search = Search::new(options, plan, data, card, clock, observer)?;
     let shortlist = Shortlist::new(&search.pilot.bandwidths, search.pilot.awake());
     let mut scouts = match shortlist.filter(|_| options.prior != Prior::Oracle) {
         None => search.scouts()?,
         Some(shortlist) => {
             let part = shortlist.rows(data, first);
-            let mut narrow = Search::new(options, plan, &part, clock, search.observer)?;
+            let mut narrow = Search::new(options, plan, &part, card, clock, search.observer)?;
             let mut scouts = narrow.scouts()?;
             (search.iterations, search.hurried) = (narrow.iterations, narrow.hurried);
             for (scout, _) in &mut scouts {
                 let frozen = scout.model.tau[0].min(1.0 / data.x.dim() as f64).ln() - 1.0;
                 scout.model = shortlist.whole_model(&scout.model, &data.x, first);
                 scout.states.iter_mut().for_each(|state| *state = shortlist.whole_state(state, data.x.dim(), frozen));
-                scout.widen(data.prefix(first, scout.reach / search.reach));
+                scout.widen(data.prefix(first, scout.reach / search.reach))?;
             }
             scouts
         }
@@ -146,6 +149,7 @@ impl<'a> Search<'a> {
         options: &'a Options,
         plan: &'a Plan,
         data: &'a Rows,
+        card: Option<&'a Card>,
         clock: Clock<'a>,
         observer: &'a mut dyn FnMut(Event),
     ) -> Result<Self> {
@@ -156,7 +160,20 @@ impl<'a> Search<'a> {
             !clock.past(Due::Shallow) && !clock.stopped()
         })?;
         let (reach, hurried) = (options.reach.unwrap_or(RESPONSE_REACH), clock.past(Due::Shallow));
-        Ok(Self { options, plan, data, reach, pool, pilot, clock, due: Due::Search, hurried, iterations: 0, observer })
+        Ok(Self {
+            options,
+            plan,
+            data,
+            reach,
+            pool,
+            pilot,
+            card,
+            clock,
+            due: Due::Search,
+            hurried,
+            iterations: 0,
+            observer,
+        })
     }
 
     fn scouts(&mut self) -> Result<Vec<(Scout, Vec<f64>)>> {
@@ -180,7 +197,8 @@ impl<'a> Search<'a> {
         let (model, pilot) = (Model { knots, ..self.plan.setting.model.clone() }, &self.pilot);
         let rng = |index: usize| stream(seed, Purpose::Search, depth * (EFFORT[1].0 + 1) + index);
         let states = (0..chains).into_par_iter().map(|chain| start(&model, &shape, pilot, &mut rng(chain))).collect();
-        let mut scout = Scout::new(model, self.reach, self.data.prefix(rows, 1.0), states, rng(chains));
+        let mut scout =
+            Scout::new(model, self.reach, self.data.prefix(rows, 1.0), states, self.card.cloned(), rng(chains))?;
         for spell in 0..spells {
             self.spell(&mut scout, 2 * spell < spells)?;
             let late = self.late();
@@ -231,7 +249,7 @@ impl<'a> Search<'a> {
         while 3 * scout.rows() <= 2 * most && !self.late() {
             let rows = if 6 * scout.rows() > most { most } else { 4 * scout.rows() };
             self.reknot(std::slice::from_mut(scout), self.bounds(depth), rows)?;
-            scout.widen(self.data.prefix(rows, scout.reach / self.reach));
+            scout.widen(self.data.prefix(rows, scout.reach / self.reach))?;
             self.round(scout, Round { iterations: self.length(), lenient: true, restart: false })?;
             self.round(scout, Round { iterations: self.length(), lenient: false, restart: true })?;
         }

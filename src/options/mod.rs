@@ -16,6 +16,7 @@ pub const MOST_DEPTH: usize = 16;
 const MOST_WIDTH: usize = 256;
 pub const MOST_KNOTS: usize = 4000;
 const MOST_CHAINS: usize = 4096;
+const MOST_BUDGET: usize = 1000;
 const MOST_THREADS: usize = 1024;
 const MOST_ITERATIONS: usize = 10_000_000;
 /// R-hat needs two draws in each half of a chain.
@@ -95,6 +96,19 @@ pub enum Device {
     Gpu,
 }
 
+/// How a GPU's shaders get more precision than float32 has. The CPU always takes float64 for that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Arithmetic {
+    /// Whichever is faster in a short trial, which is remembered.
+    #[default]
+    Auto,
+    /// float64, which suits cards for computing.
+    F64,
+    /// Two float32 for each number. No shader uses float64, which suits cards for games and is all that Metal has.
+    F32,
+}
+
 /// The choices of [`fit`](crate::fit). Start from `Options::default()` and set what you need.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
@@ -130,6 +144,9 @@ pub struct Options {
     pub warmup: Option<usize>,
     /// Kept draws of each chain. With `None` the fit runs until it has converged, up to a cap.
     pub draws: Option<usize>,
+    /// How many times the usual cap on work the fit may take. If `None`, 1, or up to 16 on a card that is so much faster
+    /// than eight cores. From 4 on, part of it buys more chains unless `chains` or `draws` is set.
+    pub budget: Option<usize>,
     /// About how long the fit may take. It is shortened to suit, so its draws then depend on the machine.
     pub max_time: Option<Duration>,
     /// The seed of the chains, and of a [`Simulator`](crate::Simulator).
@@ -152,6 +169,10 @@ pub struct Options {
     pub device: Device,
     /// Which GPU: its number in [`adapters`](crate::adapters), from 0, or a part of its name. The first if `None`.
     pub adapter: Option<String>,
+    /// Its arithmetic.
+    pub arithmetic: Arithmetic,
+    /// With [`Device::Gpu`], runs the search's passes there too. The model then depends on the card and its arithmetic.
+    pub gpu_search: bool,
 }
 
 impl Default for Options {
@@ -172,6 +193,7 @@ impl Default for Options {
             chains: None,
             warmup: None,
             draws: None,
+            budget: None,
             max_time: None,
             seed: 0,
             model_seed: 1,
@@ -181,6 +203,8 @@ impl Default for Options {
             threads: None,
             device: Device::Auto,
             adapter: None,
+            arithmetic: Arithmetic::Auto,
+            gpu_search: false,
         }
     }
 }
@@ -215,6 +239,9 @@ impl Options {
         if self.adapter.is_some() && self.device == Device::Cpu {
             refuse!("--adapter picks a GPU, which --device cpu rules out; drop one of the two");
         }
+        if self.gpu_search && self.device != Device::Gpu {
+            refuse!("--gpu-search needs --device gpu, so that no trial of speed decides the model");
+        }
         if let Knots::Fixed(hidden, last) = self.knots {
             within("--knots", Some(hidden), 1, MOST_KNOTS)?;
             within("--knots", Some(last), 1, MOST_KNOTS)?;
@@ -230,6 +257,7 @@ impl Options {
             within(flag, Some(high), least, most)?;
         }
         within("--chains", self.chains, 1, MOST_CHAINS)?;
+        within("--budget", self.budget, 1, MOST_BUDGET)?;
         within("--warmup", self.warmup, 0, MOST_ITERATIONS)?;
         within("--draws", self.draws, FEWEST_DRAWS, MOST_ITERATIONS)?;
         within("--threads", self.threads, 1, MOST_THREADS)
@@ -237,9 +265,22 @@ impl Options {
 
     /// These choices of how to sample, for another fit's model.
     pub(crate) fn with_model_of(&self, other: Self) -> Self {
-        let Self { chains, warmup, draws, max_time, seed, checkpoint_every, stop, threads, device, adapter, .. } =
-            self.clone();
-        Self { chains, warmup, draws, max_time, seed, checkpoint_every, stop, threads, device, adapter, ..other }
+        Self {
+            chains: self.chains,
+            warmup: self.warmup,
+            draws: self.draws,
+            budget: self.budget,
+            max_time: self.max_time,
+            seed: self.seed,
+            checkpoint_every: self.checkpoint_every,
+            stop: self.stop.clone(),
+            threads: self.threads,
+            device: self.device,
+            adapter: self.adapter.clone(),
+            arithmetic: self.arithmetic,
+            gpu_search: false,
+            ..other
+        }
     }
 
     fn check_oracle(&self) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Device, Knots, Noise, Scale, Size, Tau};
+use super::{Arithmetic, Device, Knots, Noise, Scale, Size, Tau};
 use crate::data::{Decimal, Separator};
 use crate::error::{Error, Result, refuse};
 use crate::model::Prior;
@@ -96,3 +96,4 @@ words!(Decimal: "point" => Point, "comma" => Comma);
 words!(Separator: "comma" => Comma, "semicolon" => Semicolon, "tab" => Tab, "space" => Space, "pipe" => Pipe);
 words!(Scale: "auto" => Auto, "none" => None);
 words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);
+words!(Arithmetic: "auto" => Auto, "f64" => F64, "f32" => F32);

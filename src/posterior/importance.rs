@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rand::RngExt;
 
-use super::unusable_draw;
+use super::at_knots;
 use crate::data::{Line, Points, Scaling, TILE, spans};
 use crate::error::Result;
 use crate::linalg::{mean, variance};
@@ -72,10 +72,20 @@ impl Importance {
         (values, weights)
     }
 
+    /// The first training rows that the indices are taken over.
+    pub fn rows(&self) -> usize {
+        self.rows.count()
+    }
+
     /// Every variable's index under one draw.
     pub fn of(&self, model: &Model, state: &State, rng: &mut Stream) -> Result<Vec<f64>> {
-        let factored = Factored::at_knots(model, state).ok_or_else(unusable_draw)?;
-        let (n, d, f) = (self.rows.count(), self.rows.dim(), factored.compose(0, &self.rows));
+        let factored = at_knots(model, state)?;
+        Ok(self.given(&factored, state.noise_sd(), &factored.compose(0, &self.rows), rng))
+    }
+
+    /// The same, given `f` at those rows.
+    pub fn given(&self, factored: &Factored, noise_sd: f64, f: &[f64], rng: &mut Stream) -> Vec<f64> {
+        let (n, d) = (self.rows.count(), self.rows.dim());
         // The cost grows with rows × inputs, and every draw sees other rows.
         let tiles = if d <= 100 { 8 } else { 3 };
         let mut effects = vec![0.0; d];
@@ -96,18 +106,13 @@ impl Importance {
                     (0..TILE).map(|i| 0.5 * weights.at(i, j) * (swapped[i] - f[picks[i]]).powi(2)).sum::<f64>();
             }
         }
-        let total = variance(&f) * (n - 1) as f64 / n as f64 + state.noise_sd().powi(2);
+        let total = variance(f) * (n - 1) as f64 / n as f64 + noise_sd.powi(2);
         let effect = |span: &Range<usize>| match span.len() {
             1 => effects[span.start] / (tiles * TILE) as f64,
-            _ => self.joint_effect(&factored, &f, span, tiles * TILE, rng),
+            _ => self.joint_effect(factored, f, span, tiles * TILE, rng),
         };
-        Ok(self
-            .spans
-            .iter()
-            .map(effect)
-            .zip(&self.void)
-            .map(|(effect, &void)| if void { 0.0 } else { effect / total })
-            .collect())
+        let effects = self.spans.iter().map(effect).zip(&self.void);
+        effects.map(|(effect, &void)| if void { 0.0 } else { effect / total }).collect()
     }
 
     /// The effect of a category's indicators, which change together. Every estimate sees its rare levels.

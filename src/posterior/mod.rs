@@ -6,6 +6,7 @@ mod doubts;
 mod effects;
 mod held_out;
 mod importance;
+mod on_card;
 mod path;
 mod predict;
 mod probes;
@@ -27,6 +28,7 @@ pub use structure::{Wiring, structures};
 pub use summary::{InputSummary, Summary};
 
 use crate::error::{Error, Result};
+use crate::model::{Model, State};
 use crate::store::Run;
 use crate::target::Factored;
 
@@ -39,7 +41,12 @@ pub fn thinned(total: usize, chains: usize, count: usize) -> Vec<usize> {
 
 /// One of a run's draws, as a function.
 pub fn factored(run: &Run, draw: usize) -> Result<Factored> {
-    Factored::at_knots(&run.record.model, &run.states[draw]).ok_or_else(unusable_draw)
+    at_knots(&run.record.model, &run.states[draw])
+}
+
+/// The same for a draw that is not yet in a run.
+pub fn at_knots(model: &Model, state: &State) -> Result<Factored> {
+    Factored::at_knots(model, state).ok_or_else(unusable_draw)
 }
 
 fn unusable_draw() -> Error {

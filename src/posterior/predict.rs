@@ -1,15 +1,21 @@
 //! Predictions at new rows.
 
+use std::panic::AssertUnwindSafe;
+
 use rayon::prelude::*;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use super::held_out::credible_share;
 use super::path::{Residual, path};
 use super::slopes::{Slope, gradient};
-use super::{factored, thinned};
+use super::{factored, on_card, thinned};
+use crate::compute::gpu::{Adapter, Card};
 use crate::data::{Points, TILE, spans};
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
+use crate::fit::Event;
 use crate::linalg::{mean, quantile, variance};
+use crate::model::Shape;
+use crate::options::{Arithmetic, Device};
 use crate::random::{Purpose, stream};
 use crate::store::{Record, Run};
 
@@ -19,7 +25,9 @@ const FEWEST_DRAWS: usize = 1000;
 const WORK: usize = 20_000_000;
 /// Values of f held at once, over draws and rows.
 const HELD: usize = 4 << 20;
-/// Draws whose gradients are held at once.
+/// The multiplications that eight cores do in about the time that it takes to open a GPU.
+const WORTH_A_CARD: f64 = 3e10;
+/// Draws whose gradients are held at once, and those of a trial.
 const BATCH: usize = 32;
 
 /// The posterior at one row, in the user's units.
@@ -55,6 +63,13 @@ pub struct Predictor<'a> {
     noise_sds: Vec<f64>,
     /// Of the left-over variance near the data.
     share: f64,
+    /// Where [`Self::predict`] runs, and whether the CPU may take over if it fails.
+    card: Option<(AssertUnwindSafe<Card>, bool)>,
+}
+
+/// The multiplications of one draw at one row.
+fn cost(shape: &Shape) -> usize {
+    shape.slots().map(|slot| slot.whitened.len() * (slot.whitened.len() + slot.bandwidths.len())).sum()
 }
 
 impl<'a> Predictor<'a> {
@@ -63,14 +78,71 @@ impl<'a> Predictor<'a> {
         if !(level > 0.0 && level < 1.0) {
             refuse!("--level must lie between 0 and 1, such as 0.95, not {level}");
         }
-        let cost = |shape: &crate::model::Shape| -> usize {
-            shape.slots().map(|slot| slot.whitened.len() * (slot.whitened.len() + slot.bandwidths.len())).sum()
-        };
         let dearest = run.states.iter().map(|state| cost(&state.shape)).max().unwrap_or(1);
         let draws = thinned(run.states.len(), run.record.chains, FEWEST_DRAWS.max(WORK / dearest));
         let noise_sds = draws.iter().map(|&draw| run.states[draw].noise_sd()).collect();
         let share = run.record.validation.as_ref().map_or(1.0, |seen| credible_share(seen.rmse, seen.left_over_sd));
-        Ok(Self { run, level, draws, noise_sds, share })
+        Ok(Self { run, level, draws, noise_sds, share, card: None })
+    }
+
+    /// Chooses where [`Self::predict`] runs; until then it is on the CPU. `adapter` and `arithmetic` are as in
+    /// [`Options`](crate::Options). `Auto` takes a GPU that is faster in a short trial on the rows `x`, if they are so
+    /// many that opening one is worth while. `observer` hears which GPU it is.
+    pub fn choose_device(
+        &mut self,
+        device: Device,
+        adapter: Option<&str>,
+        arithmetic: Arithmetic,
+        x: &[f64],
+        mut observer: impl FnMut(Event),
+    ) -> Result<()> {
+        self.card = None;
+        let points = self.run.record.scaling.points(self.blocks(x)?.next().unwrap_or_default());
+        let work = points.count() as f64 * self.draws.len() as f64 * cost(&self.run.states[0].shape) as f64;
+        if device == Device::Auto && adapter.is_none() && work < WORTH_A_CARD {
+            return Ok(());
+        }
+        let adapters = Adapter::candidates(device, adapter)?;
+        if adapters.is_empty() {
+            return Ok(());
+        }
+        let chosen =
+            Card::first(&adapters, arithmetic, &mut |cause| observer(Event::Warning(cause))).and_then(|card| {
+                if let Some(fault) = &card.fault {
+                    return Err(Error::Device(format!("{} cannot predict: {fault}", card.adapter.name)));
+                }
+                Ok((device == Device::Gpu || self.is_faster_on(&card, &points)?).then_some(card))
+            });
+        match chosen {
+            Ok(None) => {}
+            Ok(Some(card)) => {
+                card.notes().into_iter().for_each(|note| observer(Event::Note(note)));
+                self.card = Some((AssertUnwindSafe(card), device == Device::Auto));
+            }
+            Err(Error::Device(cause)) if device == Device::Auto => observer(Event::Warning(cause)),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn is_faster_on(&self, card: &Card, points: &Points) -> Result<bool> {
+        if points.count() == 0 {
+            return Ok(false);
+        }
+        let draws = &self.draws[..self.draws.len().min(BATCH)];
+        let on_cpu = on_card::seconds(|| self.paths(draws, points, Residual::Shared, Purpose::LeftOver))?;
+        Ok(on_card::seconds(|| on_card::paths(card, self.run, draws, points, self.share))? < on_cpu)
+    }
+
+    /// By draw and point.
+    fn marginal_paths(&self, points: &Points) -> Result<Vec<Vec<f64>>> {
+        if let Some((card, optional)) = &self.card {
+            match on_card::paths(card, self.run, &self.draws, points, self.share) {
+                Err(Error::Device(_)) if *optional => {}
+                result => return result,
+            }
+        }
+        self.paths(&self.draws, points, Residual::Shared, Purpose::LeftOver)
     }
 
     /// The number of rows that one call handles most efficiently.
@@ -83,7 +155,7 @@ impl<'a> Predictor<'a> {
     pub fn predict(&self, x: &[f64]) -> Result<Vec<Prediction>> {
         let (scaling, mut predictions) = (&self.run.record.scaling, Vec::new());
         for block in self.blocks(x)? {
-            let values = self.paths(&self.draws, &scaling.points(block), Residual::Shared, Purpose::LeftOver)?;
+            let values = self.marginal_paths(&scaling.points(block))?;
             let describe = |(row, far): (usize, _)| self.describe(far, values.iter().map(|draw| draw[row]).collect());
             predictions.par_extend(scaling.far_inputs(block).into_par_iter().enumerate().map(describe));
         }

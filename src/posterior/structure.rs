@@ -8,11 +8,10 @@ use std::ops::Range;
 
 use rand::RngExt;
 
-use super::{Summary, unusable_draw};
+use super::Summary;
 use crate::data::Points;
-use crate::error::Result;
 use crate::linalg::{mean, variance};
-use crate::model::{Model, State, clip};
+use crate::model::clip;
 use crate::random::Stream;
 use crate::store::{LiveNode, Structure};
 use crate::target::Factored;
@@ -30,19 +29,19 @@ pub struct Wiring {
 impl Wiring {
     /// `indices` are the variables' own Sobol indices in this draw, and `spans` their inputs.
     pub fn of(
-        model: &Model,
-        state: &State,
+        factored: &Factored,
+        noise_sd: f64,
         x: &Points,
         spans: &[Range<usize>],
         indices: &[f64],
         rng: &mut Stream,
-    ) -> Result<Self> {
-        let (factored, depth) = (Factored::at_knots(model, state).ok_or_else(unusable_draw)?, state.shape.depth());
+    ) -> Self {
+        let depth = factored.nodes.len() - 1;
         let picks: Vec<usize> = (0..ROWS).map(|_| rng.random_range(0..x.count())).collect();
         let mut flow = vec![Points::from_fn(ROWS, x.dim(), |i, j| x.at(picks[i], j))];
         (0..=depth).for_each(|layer| flow.push(factored.apply(layer, &flow[layer])));
         let f = flow[depth + 1].column(0);
-        let total = variance(&f) + state.noise_sd().powi(2);
+        let total = variance(&f) + noise_sd.powi(2);
         let others = |points: &Points, j: usize| (1..=ROWS).map(|i| points.at(i % ROWS, j)).collect::<Vec<_>>();
         let index = |layer: usize, node: usize, values: Vec<f64>| {
             let mut outputs = flow[layer + 1].clone();
@@ -81,7 +80,7 @@ impl Wiring {
             wiring.importance.extend(before.iter().map(|&node| index(layer, node, others(&flow[layer + 1], node))));
             wiring.links.push(nodes.into_iter().map(|(feeds, _)| feeds).collect());
         }
-        Ok(wiring)
+        wiring
     }
 }
 
@@ -133,7 +132,8 @@ mod tests {
                 let whitened = factored.node(&slot).factor.solve(&(0..30).map(goal).collect::<Vec<f64>>());
                 state.values[slot.whitened].copy_from_slice(&whitened);
             }
-            Wiring::of(&model, &state, &data.x, &[0..1, 1..2, 2..3], &[1.0; 3], &mut rng(0)).unwrap()
+            let factored = Factored::at_knots(&model, &state).unwrap();
+            Wiring::of(&factored, state.noise_sd(), &data.x, &[0..1, 1..2, 2..3], &[1.0; 3], &mut rng(0))
         };
         let wirings = [[0, 1, 2], [2, 1, 0], [1, 2, 0], [2, 2, 1]].map(wiring);
         let found = structures(&wirings, &["a", "b", "c"].map(String::from));

@@ -83,6 +83,10 @@ pub struct Summary {
     pub seconds: f64,
     /// What ran the passes over the rows.
     pub device: String,
+    /// The `--arithmetic` that a GPU took: `f64` or `f32`.
+    pub arithmetic: Option<String>,
+    /// The `--budget` that the fit was given, or that its GPU earned.
+    pub budget: usize,
     /// The flags of `dhgp fit` that give this model, with every `auto` resolved.
     pub flags: String,
     /// Reasons to doubt the fit, each with what to try.
@@ -147,6 +151,8 @@ impl Summary {
             sampling_seconds: record.sampling_seconds,
             seconds: record.seconds,
             device: record.device.clone(),
+            arithmetic: record.arithmetic.clone(),
+            budget: record.budget.unwrap_or(1),
             flags: record.flags.clone(),
             warnings: Vec::new(),
         };

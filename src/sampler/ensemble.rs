@@ -120,7 +120,7 @@ fn make_moves(
                 let most_steps = pace.most_steps.min(if target.rows > DEAR.0 { DEAR.1 } else { f64::INFINITY });
                 let steps = step_counts(&members, index, Pace { most_steps, ..pace }, lengths.random_range(0.6..1.4));
                 // Groups run free of each other, so that one's Cholesky work overlaps another's passes.
-                let size = target.group_size(members.len());
+                let size = target.device.group_size(members.len());
                 let groups = members.par_chunks_mut(size).zip(steps.par_chunks(size));
                 let outcomes = groups.map(|(members, steps)| trajectories(target, index, members, steps, pace.feeling));
                 let outcomes: Vec<_> = outcomes.collect::<Result<_>>()?;

@@ -5,6 +5,7 @@
 
 use faer::Mat;
 
+use crate::compute::{Layer, Network, Node};
 use crate::data::Points;
 use crate::linalg::{Cholesky, product};
 use crate::model::{Slot, State, clip};
@@ -14,6 +15,8 @@ use crate::target::{Factored, FactoredNode, Mode, Target};
 pub const JACOBIAN_ROWS: usize = 4096;
 /// The step of the finite differences that give J.
 pub const NUDGE: f64 = 1e-5;
+/// That of a log bandwidth, which is larger since a GPU has fewer digits.
+const BANDWIDTH_NUDGE: f64 = 1e-4;
 
 /// The curvature in the state's values `dense`.
 pub fn gauss_newton(target: Target, mode: Mode, x: &Points, state: &State, dense: &[usize]) -> Option<Mat<f64>> {
@@ -26,12 +29,17 @@ pub fn gauss_newton(target: Target, mode: Mode, x: &Points, state: &State, dense
     for slot in state.shape.slots() {
         let node = factored.node(&slot);
         let (values, features) = (node.values(state.whitened(&slot)), node.features());
-        let places = dense.iter().enumerate();
-        for (column, &index) in places.filter(|(_, index)| (slot.bandwidths.start..slot.whitened.end).contains(index)) {
-            let nudged = match index.checked_sub(slot.whitened.start) {
-                Some(k) => values.iter().enumerate().map(|(i, value)| value + NUDGE * features.at(i, k)).collect(),
-                None => fit.with_nudged_bandwidth(&slot, index - slot.bandwidths.start)?,
+        let own = |(_, index): &(usize, usize)| (slot.bandwidths.start..slot.whitened.end).contains(index);
+        let places: Vec<(usize, usize)> = dense.iter().copied().enumerate().filter(own).collect();
+        let bandwidths = places.iter().filter(|(_, index)| slot.bandwidths.contains(index));
+        let inputs: Vec<usize> = bandwidths.map(|(_, index)| index - slot.bandwidths.start).collect();
+        let mut by_bandwidth = fit.bandwidth_slopes(&slot, &inputs, rows)?.into_iter();
+        for (column, index) in places {
+            let slopes = match index.checked_sub(slot.whitened.start) {
+                Some(k) => features.column(k),
+                None => by_bandwidth.next()?,
             };
+            let nudged: Vec<f64> = values.iter().zip(slopes).map(|(value, slope)| value + NUDGE * slope).collect();
             let change = fit.change(&slot, &values, &nudged)?;
             for (entry, change) in jacobian.col_as_slice_mut(column).iter_mut().zip(&change[knots.count()..]) {
                 *entry = change / (NUDGE * variance.sqrt());
@@ -82,12 +90,31 @@ impl<'a> Fit<'a> {
         Self { target, mode, state, factored, slopes: (0..needed).map(slope).collect() }
     }
 
-    fn with_nudged_bandwidth(&self, slot: &Slot, input: usize) -> Option<Vec<f64>> {
-        let mut bandwidths = self.state.bandwidths(slot);
-        bandwidths[input] *= NUDGE.exp();
-        let (points, centres) = (&self.factored.flow[slot.layer], &self.factored.network.layers[slot.layer].centres);
-        let node = FactoredNode::new(points, centres, &bandwidths, self.target.model.jitter)?;
-        Some(node.values(self.state.whitened(slot)))
+    /// The derivatives of a node's unclipped values in the log bandwidths of `inputs`, at the knots and then at the
+    /// rows. In the first layer, which has most of the bandwidths, the device takes the rows.
+    fn bandwidth_slopes(&self, slot: &Slot, inputs: &[usize], rows: usize) -> Option<Vec<Vec<f64>>> {
+        let (flow, centres) = (&self.factored.flow[slot.layer], &self.factored.network.layers[slot.layer].centres);
+        let on_device = if slot.layer == 0 && !inputs.is_empty() { rows } else { 0 };
+        let points = flow.prefix(flow.count() - on_device);
+        let variant = |nudged: Option<usize>| {
+            let mut bandwidths = self.state.bandwidths(slot);
+            nudged.into_iter().for_each(|input| bandwidths[input] *= BANDWIDTH_NUDGE.exp());
+            let node = FactoredNode::new(&points, centres, &bandwidths, self.target.model.jitter)?;
+            let weights = node.factor.solve_transposed(self.state.whitened(slot));
+            let values = node.gram.times(&weights);
+            let layers = vec![Layer { centres: centres.clone(), nodes: vec![Node { bandwidths, weights }] }];
+            Some((values, Network { layers, whitener: Mat::new(), shortcuts: Default::default() }))
+        };
+        let variants = inputs.iter().copied().map(Some).chain([None]).map(variant);
+        let (mut values, networks): (Vec<Vec<f64>>, Vec<Network>) = variants.collect::<Option<_>>()?;
+        if on_device > 0 {
+            let at_rows = self.target.device.values(rows, &networks.iter().collect::<Vec<_>>()).ok()?;
+            values.iter_mut().zip(at_rows).for_each(|(values, at_rows)| values.extend(at_rows));
+        }
+        let base = values.pop()?;
+        let slopes =
+            |nudged: Vec<f64>| nudged.iter().zip(&base).map(|(new, old)| (new - old) / BANDWIDTH_NUDGE).collect();
+        Some(values.into_iter().map(slopes).collect())
     }
 
     /// The change in the fit when a node's unclipped values go from `values` to `nudged`.

@@ -16,7 +16,7 @@ use crate::target::Target;
 #[derive(Serialize, Deserialize)]
 pub struct Mixture<M = Member> {
     /// By depth and chain.
-    members: Vec<Vec<M>>,
+    pub(super) members: Vec<Vec<M>>,
     probabilities: Vec<f64>,
     /// Each reported chain's, which its members add to.
     pub tallies: Vec<Tally>,

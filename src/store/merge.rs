@@ -32,6 +32,11 @@ impl Run {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             merged_seeds: records().flat_map(Record::seeds).collect(),
             device: devices.join(" and "),
+            arithmetic: first
+                .arithmetic
+                .clone()
+                .filter(|_| records().all(|record| record.arithmetic == first.arithmetic)),
+            budget: first.budget.filter(|_| records().all(|record| record.budget == first.budget)),
             chains,
             warmup: records().map(|record| record.warmup).min().unwrap_or(0),
             seconds: records().map(|record| record.seconds).sum(),

@@ -71,6 +71,12 @@ pub struct Record {
     #[serde(default)]
     pub fingerprint: Option<u32>,
     pub device: String,
+    /// That of the GPU, if there was one.
+    #[serde(default)]
+    pub arithmetic: Option<String>,
+    /// If it was given or earned.
+    #[serde(default)]
+    pub budget: Option<usize>,
     pub flags: String,
     pub rows: usize,
     pub chains: usize,

@@ -112,11 +112,6 @@ impl<'a> Target<'a> {
         Self { model, device, rows, exact: None }
     }
 
-    /// How many of so many chains should share their batches.
-    pub fn group_size(&self, chains: usize) -> usize {
-        chains.div_ceil(self.device.groups().min(rayon::current_num_threads()))
-    }
-
     /// The pooled responses, if the formulas of the exact model can stand in for the collapsed passes at this state.
     fn pooled(&self, state: &State) -> Option<&Pooled> {
         let (variance, jitter) = (self.model.tempered_variance(state), self.model.jitter.full);

@@ -16,6 +16,8 @@ const FAINT_NOISE: f64 = 0.01;
 /// At this strain, float32's error in a force has a squared length of about 1 under the metric, as measured on fits of
 /// 4,000 to 100,000 rows. Much more gets no trajectory accepted.
 const MOST_STRAIN: f64 = 4e12;
+/// Split floats divide float32's error by this at least, and so bear as much fainter a noise, and its square in strain.
+const SPLIT_GAIN: f64 = 300.0;
 /// Unwhitened sums put an error of about 1e-15 times the last node's strain into its precision, whose prior part is 1.
 const UNWHITENED_STRAIN: f64 = 5e13;
 /// The nats that all the skipped inputs may cost together, and that one flat node may.
@@ -72,7 +74,16 @@ fn reaches(centres: &[f64], inputs: usize) -> Vec<f64> {
 pub fn likely_precision(rows: usize, noise_sd: f64) -> Precision {
     const GAINS: f64 = 20.0;
     let strain = GAINS * Jitter::for_rows(rows, noise_sd).strain(rows, noise_sd);
-    if noise_sd < FAINT_NOISE || strain > MOST_STRAIN { Precision::WideUnwhitened } else { Precision::Single }
+    needed(noise_sd, strain)
+}
+
+fn needed(noise_sd: f64, strain: f64) -> Precision {
+    let bears = |gain: f64| !(noise_sd * gain < FAINT_NOISE || strain > MOST_STRAIN * gain * gain);
+    match (bears(1.0), bears(SPLIT_GAIN)) {
+        (true, _) => Precision::Single,
+        (false, true) => Precision::Split,
+        (false, false) => Precision::Wide,
+    }
 }
 
 /// What the passes may do with a state's network.
@@ -82,22 +93,20 @@ pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
     let spread = |bandwidths: &[f64]| bandwidths.iter().zip(&reaches).map(|(a, reach)| (a * reach).powi(2)).sum();
     let spreads: Vec<f64> = first.nodes.iter().map(|node| spread(&node.bandwidths)).collect();
     let slope = SQRT_2 * dot(&spreads, &gains.iter().map(|gain| gain * gain).collect::<Vec<_>>()).sqrt();
-    let precision = if state.noise_sd() < FAINT_NOISE || strain(target, state) > MOST_STRAIN {
-        // A smooth node has less than the full jitter.
-        let own = Jitter { full: target.model.jitter.at(&network.last().nodes[0].bandwidths), ..target.model.jitter };
-        let spare = own.strain(target.rows, state.noise_sd()) < UNWHITENED_STRAIN;
-        if spare { Precision::WideUnwhitened } else { Precision::Wide }
-    } else if slope * HALF_ROUNDING < HALF_NOISE * state.noise_sd() && reaches.iter().all(|&reach| reach <= 1.0) {
-        Precision::HalfRows
-    } else {
-        Precision::Single
+    let halves_do = slope * HALF_ROUNDING < HALF_NOISE * state.noise_sd() && reaches.iter().all(|&reach| reach <= 1.0);
+    let precision = match needed(state.noise_sd(), strain(target, state)) {
+        Precision::Single if halves_do => Precision::HalfRows,
+        precision => precision,
     };
+    // A smooth node has less than the full jitter.
+    let own = Jitter { full: target.model.jitter.at(&network.last().nodes[0].bandwidths), ..target.model.jitter };
+    let unwhitened = precision.is_wide() && own.strain(target.rows, state.noise_sd()) < UNWHITENED_STRAIN;
     // A node with Σ A² = s has second-order terms of about the size s.
     let flat = spreads
         .iter()
         .zip(gains)
         .map(|(&spread, gain)| spread < 0.01 && nats(target, state, gain * spread) < FLAT_NATS);
-    Shortcuts { precision, flat: flat.filter(|_| state.shape.depth() > 0).collect() }
+    Shortcuts { precision, unwhitened, flat: flat.filter(|_| state.shape.depth() > 0).collect() }
 }
 
 /// The state with its least telling first-layer bandwidths at zero, unless that would leave more than half of them.

@@ -46,6 +46,10 @@ pub fn misfit(network: &Network, data: &Rows, rows: usize) -> Misfit {
     misfit
 }
 
+pub fn values(network: &Network, data: &Rows, rows: usize) -> Vec<f64> {
+    (0..rows).map(|row| forward(network, data, row).1).collect()
+}
+
 pub fn sums(network: &Network, data: &Rows, rows: usize) -> Sums {
     let m = network.last().knots();
     let mut sums = Sums { cross: Mat::zeros(m, m), response: vec![0.0; m] };

@@ -46,4 +46,8 @@ impl<D: Device, H: Fn(&mut Network) + Sync> Device for Watched<D, H> {
     fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
         self.seen(networks, |networks| self.device.misfit(rows, networks))
     }
+
+    fn values(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Vec<f64>>> {
+        self.seen(networks, |networks| self.device.values(rows, networks))
+    }
 }

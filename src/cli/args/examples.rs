@@ -37,9 +37,14 @@ pub const SIMULATE: &str = "Examples:
   dhgp simulate --rows 300 --inputs 5 --tau 1 --noise 0.1 --out data.csv
   dhgp simulate --paths 6 --depth 2 --width 2 --tau 1";
 
+pub const SELFTEST: &str = "Examples:
+  dhgp selftest
+  dhgp selftest --adapter 0 --json";
+
 pub const BENCH: &str = "Examples:
   dhgp bench
-  dhgp bench --n 100000 --chains 16 --json";
+  dhgp bench --n 100000 --chains 16 --json
+  dhgp bench --fit --arithmetic f32";
 
 pub const COMPLETIONS: &str = "Examples:
   source <(dhgp completions bash)

@@ -11,7 +11,7 @@ use clap::Parser;
 
 pub use results::{Export, Predict, Report, Summarise};
 pub use runs::{Fit, Merge, Resume};
-pub use tools::{Bench, Simulate};
+pub use tools::{Bench, SelfTest, Simulate};
 
 /// Bayesian regression with the Deep Horseshoe Gaussian Process: predictions with intervals, and the inputs that matter.
 #[derive(Parser)]
@@ -43,6 +43,9 @@ pub enum Command {
     Simulate(Box<Simulate>),
     /// List the CPU and the graphics adapters
     Devices,
+    /// Hold a GPU against the CPU: every pass in every arithmetic, and a tiny fit
+    #[command(after_help = examples::SELFTEST)]
+    Selftest(SelfTest),
     /// Time the CPU beside the GPU. With no size given, sweep rows, inputs and chains
     #[command(after_help = examples::BENCH)]
     Bench(Bench),

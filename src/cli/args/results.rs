@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use dhgp::Summary;
+use dhgp::{Arithmetic, Device, Summary};
 
 use super::table::File;
 
@@ -32,6 +32,18 @@ pub struct Predict {
     /// Leave a row's results empty if it has a level that no training row had, instead of stopping
     #[arg(long)]
     pub allow_unseen: bool,
+    /// `auto` takes a GPU for many rows if it is faster, but never a software adapter; `gpu` accepts one
+    #[arg(long, value_name = "auto|cpu|gpu", default_value_t)]
+    pub device: Device,
+    /// Which GPU: its number in `dhgp devices`, or a part of its name [default: the first]
+    #[arg(long, value_name = "NUMBER|NAME")]
+    pub adapter: Option<String>,
+    /// With f32 no shader uses float64; `auto` takes the faster on this GPU
+    #[arg(long, value_name = "auto|f64|f32", default_value_t)]
+    pub arithmetic: Arithmetic,
+    /// CPU threads [default: one for each core]
+    #[arg(long, value_name = "T")]
+    pub threads: Option<usize>,
     #[command(flatten)]
     pub file: File,
 }

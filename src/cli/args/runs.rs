@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use dhgp::{Device, Options, Scale};
+use dhgp::{Arithmetic, Device, Options, Scale};
 
 use super::prior::Model;
 use super::table::{Columns, File};
@@ -43,7 +43,7 @@ pub struct Fit {
     #[arg(long, value_name = "RUN", conflicts_with_all = MODEL_FLAGS, help_heading = "Model")]
     like: Option<PathBuf>,
 
-    /// Independent chains [default: 4, or 2 where they are very dear]
+    /// Independent chains [default: 4; 2 where they are very dear, more with a large --budget]
     #[arg(long, value_name = "C", help_heading = "Sampling")]
     chains: Option<usize>,
     /// Warm-up iterations of each chain [default: 250, or fewer where they are dear]
@@ -52,6 +52,9 @@ pub struct Fit {
     /// Kept draws of each chain [default: until converged, or to a cap on the work]
     #[arg(long, value_name = "N", help_heading = "Sampling")]
     pub draws: Option<usize>,
+    /// Allow B times the usual work, for more chains and draws [default: 1, or up to 16 on a fast GPU]
+    #[arg(long, value_name = "B", help_heading = "Sampling")]
+    budget: Option<usize>,
     /// Shorten the fit to end in about this time, such as 90s, 10m or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Sampling")]
     max_time: Option<Duration>,
@@ -70,6 +73,12 @@ pub struct Fit {
     /// Which GPU: its number in `dhgp devices`, or a part of its name [default: the first]
     #[arg(long, value_name = "NUMBER|NAME", help_heading = "Sampling")]
     adapter: Option<String>,
+    /// With f32 no shader uses float64; `auto` takes the faster on this GPU
+    #[arg(long, value_name = "auto|f64|f32", default_value_t, help_heading = "Sampling")]
+    arithmetic: Arithmetic,
+    /// With --device gpu, run the search there too; the model then depends on the card
+    #[arg(long, conflicts_with = "like", help_heading = "Sampling")]
+    gpu_search: bool,
     /// Log the progress every 30 seconds, where standard error is not a terminal
     #[arg(long, help_heading = "Sampling")]
     pub progress: bool,
@@ -107,6 +116,7 @@ impl Fit {
         (options.chains, options.warmup, options.draws) = (self.chains, self.warmup, self.draws);
         (options.seed, options.threads, options.device) = (self.seed, self.threads, self.device);
         (options.adapter, options.max_time) = (self.adapter.clone(), self.max_time);
+        (options.arithmetic, options.gpu_search, options.budget) = (self.arithmetic, self.gpu_search, self.budget);
         (options.model_seed, options.like, options.checkpoint_every) =
             (self.model_seed, self.like.clone(), self.checkpoint_every);
         options

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use dhgp::{Device, Knots, Options};
+use dhgp::{Arithmetic, Device, Knots, Options};
 
 use super::prior::Model;
 
@@ -44,8 +44,21 @@ impl Simulate {
 }
 
 #[derive(Args)]
+pub struct SelfTest {
+    /// Which GPU: its number in `dhgp devices`, or a part of its name [default: the first]
+    #[arg(long, value_name = "NUMBER|NAME")]
+    pub adapter: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
 pub struct Bench {
-    /// Rows [default: from 1,000 to 1,000,000]
+    /// Time whole fits of a quiet and a noisy table, stage by stage. The search picks the width and knots unless given
+    #[arg(long, conflicts_with = "write_problem")]
+    pub fit: bool,
+    /// Rows [default: from 1,000 to 1,000,000; with --fit, 20,000]
     #[arg(long, value_name = "N")]
     n: Option<usize>,
     /// Inputs [default: 20]
@@ -60,12 +73,24 @@ pub struct Bench {
     /// Chains [default: 4]
     #[arg(long, value_name = "C")]
     chains: Option<usize>,
+    /// Warm-up iterations of each chain of a fit [default: 100]
+    #[arg(long, value_name = "N", requires = "fit")]
+    warmup: Option<usize>,
+    /// Kept draws of each chain of a fit [default: 50]
+    #[arg(long, value_name = "N", requires = "fit")]
+    draws: Option<usize>,
+    /// Run the search of the GPU's fits there too
+    #[arg(long, requires = "fit")]
+    gpu_search: bool,
     /// Time this device alone [default: both]
     #[arg(long, value_name = "cpu|gpu")]
     device: Option<Device>,
     /// Which GPU: its number in `dhgp devices`, or a part of its name [default: the first]
     #[arg(long, value_name = "NUMBER|NAME")]
     adapter: Option<String>,
+    /// With f32 no shader uses float64; `auto` takes the faster on this GPU
+    #[arg(long, value_name = "auto|f64|f32", default_value_t)]
+    arithmetic: Arithmetic,
     /// CPU threads [default: one for each core]
     #[arg(long, value_name = "T")]
     threads: Option<usize>,
@@ -83,6 +108,8 @@ impl Bench {
         (settings.rows, settings.inputs, settings.width, settings.chains) = (self.n, self.d, self.width, self.chains);
         (settings.knots, settings.device) = (self.knots.unwrap_or_default(), self.device.unwrap_or_default());
         (settings.adapter, settings.threads) = (self.adapter.clone(), self.threads);
+        (settings.warmup, settings.draws) = (self.warmup, self.draws);
+        (settings.arithmetic, settings.gpu_search) = (self.arithmetic, self.gpu_search);
         settings
     }
 }

@@ -159,6 +159,18 @@ impl<T: Real> Cpu<T> {
             unclipped: parts.iter().map(|part| part.unclipped).sum(),
         }
     }
+
+    fn chain_values(&self, rows: usize, network: &Network) -> Vec<f64> {
+        let prepared = Prepared::<f64>::exact(network);
+        let mut lease = self.precise.lease(1);
+        let Workspace { traces, scratch } = &mut lease.workspace;
+        let mut values = Vec::with_capacity(rows);
+        for tile in 0..rows.div_ceil(TILE) {
+            prepared.forward(&self.data, rows, tile, &mut traces[0], scratch);
+            values.extend(traces[0].values());
+        }
+        values
+    }
 }
 
 impl<T: Real> Device for Cpu<T> {
@@ -203,5 +215,9 @@ impl<T: Real> Device for Cpu<T> {
 
     fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
         Ok(networks.par_iter().map(|network| self.chain_misfit(rows, network)).collect())
+    }
+
+    fn values(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Vec<f64>>> {
+        Ok(networks.par_iter().map(|network| self.chain_values(rows, network)).collect())
     }
 }

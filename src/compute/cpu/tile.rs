@@ -69,6 +69,11 @@ impl<T: Real> Trace<T> {
         &self.last
     }
 
+    /// The last node's values before its clip, where it is not collapsed.
+    pub fn values(&self) -> &[T] {
+        &self.last[0].0[..self.rows]
+    }
+
     pub fn add_misfit(&self, misfit: &mut Misfit) {
         let (mut clipped, mut unclipped) = (0.0, 0.0);
         for (value, y) in self.last[0].0.iter().zip(&self.last[1].0).take(self.rows) {
@@ -101,7 +106,7 @@ impl<T: Real> Prepared<T> {
         }
         let last = match collapsed {
             false => Last::Value,
-            true if !single && network.shortcuts.precision == Precision::WideUnwhitened => Last::Unwhitened,
+            true if !single && network.shortcuts.unwhitened => Last::Unwhitened,
             true => Last::Whitened(Affine::whitening(network.whitener.as_ref())),
         };
         Self { last, half_rows: single && network.shortcuts.precision == Precision::HalfRows, ..prepared }

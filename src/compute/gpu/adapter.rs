@@ -1,8 +1,9 @@
 //! Finds the graphics adapters.
 
-use wgpu::DeviceType;
+use wgpu::{DeviceType, Limits};
 
 use crate::error::{Error, Result, refuse};
+use crate::options::Device;
 
 const NO_ADAPTER: &str = "--device gpu found no graphics adapter. Install your card's driver with its Vulkan support \
     (on Debian or Ubuntu: mesa-vulkan-drivers for AMD, Intel and a software adapter, or NVIDIA's driver), or use \
@@ -29,43 +30,103 @@ impl Adapter {
         format!("{} {}", if self.software { "software adapter" } else { "GPU" }, self.name)
     }
 
-    /// The adapter that `wanted` names, or else the best one. A software one counts only with `software`.
-    pub(crate) fn find(wanted: Option<&str>, software: bool) -> Result<Option<Self>> {
-        let adapters = adapters();
-        let adapter = wanted.map_or(Ok(adapters.first().cloned()), |wanted| Self::pick(&adapters, wanted).map(Some))?;
-        Ok(adapter.filter(|adapter| software || !adapter.software))
+    /// Its driver's name and version.
+    pub(crate) fn driver(&self) -> String {
+        let info = self.handle.get_info();
+        format!("{} {}", info.driver, info.driver_info).trim().to_owned()
     }
 
-    /// The same, where the user has asked for a GPU.
-    pub(crate) fn require(wanted: Option<&str>) -> Result<Self> {
-        Self::find(wanted, true)?.ok_or_else(|| Error::Device(NO_ADAPTER.into()))
+    pub(crate) fn missing() -> Error {
+        Error::Device(NO_ADAPTER.into())
     }
 
-    /// The adapter that `wanted` names: by its number in [`adapters`], from 0, or by a part of its name.
-    fn pick(adapters: &[Self], wanted: &str) -> Result<Self> {
-        let named = |adapter: &&Self| adapter.name.to_lowercase().contains(&wanted.to_lowercase());
+    /// The adapters to try, best first: those that `wanted` names, or else all. `auto` takes no software one.
+    pub(crate) fn candidates(device: Device, wanted: Option<&str>) -> Result<Vec<Self>> {
+        if device == Device::Cpu {
+            return Ok(Vec::new());
+        }
+        let mut found = adapters();
+        if let Some(wanted) = wanted {
+            found = Self::pick(&found, wanted)?;
+        }
+        found.retain(|adapter| device == Device::Gpu || !adapter.software);
+        if found.is_empty() && device == Device::Gpu { Err(Self::missing()) } else { Ok(found) }
+    }
+
+    /// By its number in [`adapters`], from 0, or by a part of its name. A card with two drivers has its name twice.
+    fn pick(adapters: &[Self], wanted: &str) -> Result<Vec<Self>> {
         // The numbers in cards' names have three digits or more.
         let number = wanted.parse().ok().filter(|&number: &usize| number < 100);
-        let Some(adapter) = number.map_or_else(|| adapters.iter().find(named), |number| adapters.get(number)) else {
+        let named = |(place, adapter): &(usize, &Self)| {
+            number
+                .map_or_else(|| adapter.name.to_lowercase().contains(&wanted.to_lowercase()), |number| number == *place)
+        };
+        let picked: Vec<Self> = adapters.iter().enumerate().filter(named).map(|(_, adapter)| adapter.clone()).collect();
+        if picked.is_empty() {
             let list: Vec<_> =
                 adapters.iter().zip(0..).map(|(adapter, number)| format!("{number}, {}", adapter.name)).collect();
             refuse!(
                 "--adapter {wanted:?} matches no adapter; there are: {}",
                 if list.is_empty() { "none".into() } else { list.join("; ") }
             )
-        };
-        Ok(adapter.clone())
+        }
+        Ok(picked)
     }
 }
 
-/// The adapters that can run the shaders, best first.
-pub fn adapters() -> Vec<Adapter> {
+/// What the shaders need of an adapter with these limits: wgpu's defaults for compute passes, and nothing for drawing.
+pub(super) fn needed(offered: &Limits) -> Limits {
+    let usual = Limits::default();
+    Limits {
+        max_bind_groups: 1,
+        max_bindings_per_bind_group: 8,
+        max_dynamic_uniform_buffers_per_pipeline_layout: 2,
+        max_uniform_buffers_per_shader_stage: 2,
+        max_storage_buffers_per_shader_stage: 6,
+        max_storage_buffer_binding_size: usual
+            .max_storage_buffer_binding_size
+            .max(offered.max_storage_buffer_binding_size),
+        max_buffer_size: usual.max_buffer_size.max(offered.max_buffer_size),
+        min_uniform_buffer_offset_alignment: usual.min_uniform_buffer_offset_alignment,
+        max_compute_workgroup_storage_size: usual.max_compute_workgroup_storage_size,
+        max_compute_invocations_per_workgroup: usual.max_compute_invocations_per_workgroup,
+        max_compute_workgroup_size_x: usual.max_compute_workgroup_size_x,
+        max_compute_workgroup_size_y: usual.max_compute_workgroup_size_y,
+        max_compute_workgroups_per_dimension: usual.max_compute_workgroups_per_dimension,
+        ..usual.or_worse_values_from(offered)
+    }
+}
+
+/// The first limit that is too low for the shaders.
+fn shortfall(offered: &Limits) -> Option<String> {
+    let mut shortfall = None;
+    needed(offered).check_limits_with_fail_fn(offered, true, |limit, needed, offered| {
+        shortfall = Some(format!("its {limit} is {offered}, and the shaders need {needed}"));
+    });
+    shortfall
+}
+
+fn handles() -> Vec<wgpu::Adapter> {
     if wgpu::Instance::enabled_backend_features().is_empty() {
         return Vec::new();
     }
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
-    let mut handles = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()));
-    handles.retain(|handle| wgpu::Limits::default().check_limits(&handle.limits()));
+    pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()))
+}
+
+/// A line for each adapter that cannot run the shaders, with its name and the reason.
+pub fn unusable_adapters() -> Vec<String> {
+    let line = |handle: &wgpu::Adapter| {
+        let info = handle.get_info();
+        Some(format!("{} ({:?}): {}", info.name, info.backend, shortfall(&handle.limits())?))
+    };
+    handles().iter().filter_map(line).collect()
+}
+
+/// The adapters that can run the shaders, best first.
+pub fn adapters() -> Vec<Adapter> {
+    let mut handles = handles();
+    handles.retain(|handle| shortfall(&handle.limits()).is_none());
     handles.sort_by_key(|handle| match handle.get_info().device_type {
         DeviceType::DiscreteGpu => 0,
         DeviceType::IntegratedGpu => 1,
@@ -83,4 +144,17 @@ pub fn adapters() -> Vec<Adapter> {
         }
     };
     handles.into_iter().map(describe).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_limits_of_compute_passes_rule_an_adapter_out() {
+        let no_drawing = Limits { max_texture_dimension_2d: 0, max_vertex_buffers: 0, ..Limits::default() };
+        assert_eq!(shortfall(&no_drawing), None);
+        let reason = shortfall(&Limits { max_compute_workgroup_storage_size: 8192, ..no_drawing }).unwrap();
+        assert_eq!(reason, "its max_compute_workgroup_storage_size is 8192, and the shaders need 16384");
+    }
 }

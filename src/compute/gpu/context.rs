@@ -1,16 +1,25 @@
 //! An open device, and a count of what it has been asked to do.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
-use super::adapter::Adapter;
+use super::adapter::{Adapter, needed};
+use super::layout::{Budget, LARGEST_BINDING};
 use crate::error::{Error, Result};
+
+/// A device that finishes no submission in this time has hung. They are sized to take a twentieth of a second.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Context {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub bindings: wgpu::BindGroupLayout,
     pub layout: wgpu::PipelineLayout,
+    pub budget: Budget,
+    /// The waits that have ended, on any thread.
+    finished: AtomicUsize,
     /// The first error that the device reported.
     failure: Arc<OnceLock<String>>,
     counts: Mutex<Counts>,
@@ -32,10 +41,13 @@ pub fn failed(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Context {
-    /// Opens the adapter with wgpu's default limits, and with no optional feature but float64 if that is asked for.
+    /// Opens the adapter with no optional feature but float64 if that is asked for.
     pub fn new(adapter: &Adapter, float64: bool) -> Result<Self> {
         let required_features = if float64 { wgpu::Features::SHADER_F64 } else { wgpu::Features::empty() };
-        let descriptor = wgpu::DeviceDescriptor { required_features, ..Default::default() };
+        let required_limits = needed(&adapter.handle.limits());
+        let binding_bytes = required_limits.max_storage_buffer_binding_size.min(required_limits.max_buffer_size / 2);
+        let budget = Budget::new(binding_bytes.min(LARGEST_BINDING as u64) as usize);
+        let descriptor = wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
         let (device, queue) = pollster::block_on(adapter.handle.request_device(&descriptor)).map_err(failed)?;
         let failure = Arc::new(OnceLock::new());
         let (on_error, on_loss) = (failure.clone(), failure.clone());
@@ -48,7 +60,16 @@ impl Context {
             bind_group_layouts: &[Some(&bindings)],
             immediate_size: 0,
         });
-        Ok(Self { device, queue, bindings, layout, failure, counts: Mutex::default() })
+        Ok(Self {
+            device,
+            queue,
+            bindings,
+            layout,
+            budget,
+            finished: AtomicUsize::new(0),
+            failure,
+            counts: Mutex::default(),
+        })
     }
 
     /// Fails if the device has reported an error.
@@ -83,10 +104,28 @@ impl Context {
     /// Waits until a submission is done.
     pub fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
         self.check()?;
+        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(PATIENCE) };
         // wgpu panics if it is the wait that finds the device lost.
-        let poll = || self.device.poll(wgpu::PollType::Wait { submission_index: Some(submission), timeout: None });
-        catch_unwind(AssertUnwindSafe(poll)).map_err(|_| failed("the device was lost"))?.map_err(failed)?;
+        let poll = || catch_unwind(AssertUnwindSafe(|| self.device.poll(wait.clone())));
+        patiently(&self.finished, || match poll().map_err(|_| failed("the device was lost"))? {
+            Err(wgpu::PollError::Timeout) => Ok(false),
+            result => result.map(|_| true).map_err(failed),
+        })?;
         self.check()
+    }
+}
+
+/// Waits again for as long as other waits have `finished` meanwhile: their submissions may be ahead in the queue.
+fn patiently(finished: &AtomicUsize, mut wait: impl FnMut() -> Result<bool>) -> Result<()> {
+    loop {
+        let before = finished.load(Ordering::Relaxed);
+        if wait()? {
+            finished.fetch_add(1, Ordering::Relaxed);
+            return Ok(());
+        }
+        if finished.load(Ordering::Relaxed) == before {
+            return Err(failed(format!("it has finished nothing for {} seconds", PATIENCE.as_secs())));
+        }
     }
 }
 
@@ -109,4 +148,21 @@ fn bindings(device: &wgpu::Device) -> wgpu::BindGroupLayout {
         label: None,
         entries: &[0, 1, 2, 3, 4, 5, 6, 7].map(entry),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_ends_once_the_whole_device_stands_still() {
+        let (finished, mut waits) = (AtomicUsize::new(0), 0);
+        let busy_twice = || {
+            waits += 1;
+            finished.fetch_add(usize::from(waits < 3), Ordering::Relaxed);
+            Ok(false)
+        };
+        assert!(patiently(&finished, busy_twice).unwrap_err().to_string().contains("finished nothing"));
+        assert_eq!(waits, 3);
+    }
 }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::Gpu;
-use super::lane::{Launch, Trip};
-use super::layout::{Budget, VECTOR, WIDE_COST};
-use super::shaders::{Plan, Shader, Slab, Step, Tiles, high, low};
+use super::lane::{Launch, Reserved, Trip};
+use super::layout::{Budget, VECTOR, cost};
+use super::pack::powers;
+use super::shaders::{POWERS, Plan, Real, Shader, Slab, Step, Tiles, high, low};
 use crate::compute::cpu::Gram;
 use crate::compute::{GramOrder, kernel_scale};
 use crate::data::Points;
@@ -23,11 +24,13 @@ type Load = [u64; 3];
 fn load(order: &GramOrder, quads: usize) -> Load {
     let (d, knot_quads) = (order.points.dim(), order.knots.div_ceil(4));
     let blocks = quads * knot_quads;
-    [2 * d * (quads + knot_quads + 1), 8 * blocks, 16 * blocks * (2 * d + 12) * WIDE_COST].map(|count| count as u64)
+    [2 * d * (quads + knot_quads + 1), 8 * blocks, 16 * blocks * (2 * d + 12) * cost(Real::Paired) as usize]
+        .map(|count| count as u64)
 }
 
 fn bearable([parameters, results, work]: Load, budget: Budget) -> bool {
-    parameters.max(results) <= (budget.binding_bytes / VECTOR) as u64 && work <= budget.chunk_work
+    (parameters + 2 * POWERS as u64).max(results + 2) <= (budget.binding_bytes / VECTOR) as u64
+        && work <= budget.chunk_work
 }
 
 /// The strips of each round trip.
@@ -58,7 +61,7 @@ fn trips(orders: &[GramOrder], budget: Budget) -> Result<Vec<Vec<Strip>>> {
 
 /// The strips' plans, and their parameters. See shaders/knot_gram.wgsl.
 fn pack(orders: &[GramOrder], strips: &[Strip]) -> (Vec<Plan>, Vec<f64>) {
-    let (mut plans, mut numbers, mut totals) = (Vec::new(), Vec::new(), 0);
+    let (mut plans, mut numbers, mut results) = (Vec::new(), Vec::from_iter(powers()), 0);
     for Strip { order, quads } in strips {
         let GramOrder { points, knots, bandwidths } = orders[*order];
         let knot_quads = knots.div_ceil(4);
@@ -72,8 +75,8 @@ fn pack(orders: &[GramOrder], strips: &[Strip]) -> (Vec<Plan>, Vec<f64>) {
         let scales = (numbers.len() / 4) as u32;
         numbers.extend(bandwidths.iter().flat_map(|&bandwidth| [kernel_scale(bandwidth); 4]));
         let [inputs, knot_quads, length] = [points.dim(), knot_quads, quads.len()].map(|count| count as u32);
-        plans.push(Plan { inputs, knot_quads, length, source, centres, scales, totals, ..Plan::default() });
-        totals += 4 * length * knot_quads;
+        plans.push(Plan { inputs, knot_quads, length, source, centres, scales, results, ..Plan::default() });
+        results += 4 * length * knot_quads;
     }
     (plans, numbers)
 }
@@ -87,7 +90,8 @@ impl Gpu {
             let results = self.gram_trip(&plans, &numbers)?;
             for (strip, plan) in strips.into_iter().zip(plans) {
                 let deficits = &mut grams[strip.order].deficits;
-                for (quad, row) in strip.quads.zip(results[plan.totals as usize..].chunks(4 * plan.knot_quads as usize))
+                for (quad, row) in
+                    strip.quads.zip(results[plan.results as usize..].chunks(4 * plan.knot_quads as usize))
                 {
                     for (knot, lanes) in row.iter().enumerate().take(deficits.dim()) {
                         (0..4).for_each(|lane| *deficits.at_mut(4 * quad + lane, knot) = lanes[lane]);
@@ -100,19 +104,25 @@ impl Gpu {
 
     fn gram_trip(&self, plans: &[Plan], numbers: &[f64]) -> Result<Vec<[f64; 4]>> {
         let blocks = plans.iter().map(|plan| (plan.length * plan.knot_quads) as usize);
-        let (totals, widest) = (4 * blocks.clone().sum::<usize>(), blocks.max().unwrap_or(0));
+        let (results, widest) = (4 * blocks.clone().sum::<usize>(), blocks.max().unwrap_or(0));
         let work =
             plans.iter().map(|plan| 16 * u64::from(plan.length * plan.knot_quads) * u64::from(2 * plan.inputs + 12));
         let workgroups = [widest.div_ceil(Tiles::USUAL.workgroup), 1, plans.len()].map(|count| count as u32);
         let trip = Trip {
-            wide: true,
+            real: self.precise,
             plans: plans.to_vec(),
             parameters: numbers.iter().copied().map(high).chain(numbers.iter().copied().map(low)).collect(),
             steps: vec![Step { low_parameters: (numbers.len() / 4) as u32, ..Step::default() }],
-            slabs: vec![(0, Slab::default())],
-            launches: vec![Launch { shader: Shader::KnotGram, step: 0, slab: 0, workgroups, work: work.sum() }],
-            totals,
-            ..Trip::default()
+            launches: vec![Launch {
+                shader: Shader::KnotGram,
+                step: 0,
+                page: 0,
+                slab: Slab::default(),
+                workgroups,
+                work: work.sum(),
+            }],
+            results,
+            reserved: Reserved::default(),
         };
         self.on_lane(|lane| lane.run(self, &trip))
     }

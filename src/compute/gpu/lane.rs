@@ -1,6 +1,7 @@
 //! The working buffers of one group of chains, and a round trip through them. They only ever grow, so that a run soon
 //! stops making any.
 
+use std::collections::HashMap;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use super::Gpu;
 use super::context::{Context, failed};
 use super::layout::VECTOR;
 use super::pages::Page;
-use super::shaders::{Plan, Shader, Slab, Step, TICKS};
+use super::shaders::{Plan, Real, Shader, Slab, Step, TICKS};
 use crate::error::Result;
 
 /// The default alignment of a uniform's dynamic offset.
@@ -19,28 +20,27 @@ const STRIDE: usize = 256;
 /// The bytes of a pair of vectors. The last one of the totals holds the count of submissions.
 const PAIR: usize = 2 * VECTOR;
 
-/// One dispatch. `step` and `slab` are places in its trip's lists.
+/// One dispatch.
 pub struct Launch {
     pub shader: Shader,
+    /// A place in its trip's list.
     pub step: usize,
-    pub slab: usize,
+    pub page: usize,
+    pub slab: Slab,
     pub workgroups: [u32; 3],
     /// About its operations.
     pub work: u64,
 }
 
 /// All that the device does between two answers to the host.
-#[derive(Default)]
 pub struct Trip {
-    pub wide: bool,
+    pub real: Real,
     pub steps: Vec<Step>,
-    /// Each with its page.
-    pub slabs: Vec<(usize, Slab)>,
     pub plans: Vec<Plan>,
     pub parameters: Vec<f32>,
     pub launches: Vec<Launch>,
     /// The pairs of vectors to read back.
-    pub totals: usize,
+    pub results: usize,
     /// What the buffers must hold besides. A pass asks for the same in both its phases, so that the second finds the
     /// scratch space of the first.
     pub reserved: Reserved,
@@ -48,14 +48,16 @@ pub struct Trip {
 
 #[derive(Clone, Copy, Default)]
 pub struct Reserved {
-    pub steps: usize,
-    pub slabs: usize,
+    pub uniforms: usize,
     pub scratch: usize,
+    pub results: usize,
+    /// The results and the partial sums.
     pub totals: usize,
 }
 
-/// The bytes of the uniforms, the plans and the parameters, which are uploaded; then of the scratch space and totals.
-type Sizes = [usize; 5];
+/// The bytes of the uniforms, the plans and the parameters, which are uploaded; then of the scratch space, the
+/// totals, and what is read back.
+type Sizes = [usize; 6];
 
 #[derive(Default)]
 pub struct Lane(Option<Buffers>);
@@ -78,7 +80,7 @@ impl Buffers {
         let usages = [BufferUsages::UNIFORM, storage, storage, storage, storage | BufferUsages::COPY_SRC];
         let bound: [Buffer; 5] = std::array::from_fn(|index| context.buffer(sizes[index], usages[index]));
         let upload = context.buffer(sizes[..3].iter().sum(), BufferUsages::MAP_WRITE);
-        let readback = context.buffer(sizes[4], BufferUsages::MAP_READ);
+        let readback = context.buffer(sizes[5], BufferUsages::MAP_READ);
         context.check()?;
         let bind = |page: &Page| {
             let uniform =
@@ -135,13 +137,20 @@ impl Buffers {
 }
 
 impl Trip {
-    fn uniforms(&self) -> Vec<u8> {
-        let slabs = self.slabs.iter().map(|(_, slab)| bytemuck::bytes_of(slab));
-        let mut bytes = vec![0; (self.steps.len() + self.slabs.len()) * STRIDE];
-        for (bytes, uniform) in bytes.chunks_mut(STRIDE).zip(self.steps.iter().map(bytemuck::bytes_of).chain(slabs)) {
-            bytes[..uniform.len()].copy_from_slice(uniform);
+    /// The steps and the distinct slabs, and the place of each launch's slab among them.
+    fn uniforms(&self) -> (Vec<u8>, Vec<usize>) {
+        let mut bytes = Vec::new();
+        let mut append = |uniform: &[u8]| {
+            bytes.extend(uniform.iter().chain(std::iter::repeat(&0)).take(STRIDE));
+            bytes.len() / STRIDE - 1
+        };
+        for step in &self.steps {
+            append(bytemuck::bytes_of(step));
         }
-        bytes
+        let mut known = HashMap::new();
+        let slabs = self.launches.iter().map(|launch| bytemuck::bytes_of(&launch.slab));
+        let places = slabs.map(|slab| *known.entry(slab).or_insert_with(|| append(slab))).collect();
+        (bytes, places)
     }
 
     /// The launches in runs of at most `allowed` operations, or of one launch.
@@ -165,40 +174,47 @@ impl Lane {
 
     /// The buffers, made anew if they are smaller than `needed`.
     fn at_least(&mut self, needed: Sizes, gpu: &Gpu) -> Result<&mut Buffers> {
-        let present = self.0.as_ref().map_or([PAIR * size_of::<Plan>(); 5], |buffers| buffers.sizes);
+        let present = self.0.as_ref().map_or([PAIR * size_of::<Plan>(); 6], |buffers| buffers.sizes);
         let sizes = std::array::from_fn(|index| present[index].max(needed[index]));
         let kept = self.0.take().filter(|buffers| buffers.sizes == sizes);
         Ok(self.0.insert(kept.map_or_else(|| Buffers::new(sizes, &gpu.pipelines.context, &gpu.pages), Ok)?))
     }
 
     pub fn run(&mut self, gpu: &Gpu, trip: &Trip) -> Result<Vec<[f64; 4]>> {
-        let (context, pace, Reserved { steps, slabs, scratch, totals }) =
-            (&*gpu.pipelines.context, &gpu.paces[usize::from(trip.wide)], trip.reserved);
+        let (context, pace, reserved) = (&*gpu.pipelines.context, &gpu.paces[trip.real as usize], trip.reserved);
         context.check()?;
-        let (uniforms, bytes) = (trip.uniforms(), trip.totals * PAIR);
+        let (uniforms, slabs) = trip.uniforms();
+        let bytes = trip.results * PAIR;
         let parts = [&uniforms[..], bytemuck::cast_slice(&trip.plans), bytemuck::cast_slice(&trip.parameters)];
-        let uniform_bytes = uniforms.len().max((steps + slabs) * STRIDE);
-        let needed = [uniform_bytes, parts[1].len(), parts[2].len(), scratch * VECTOR, bytes.max(totals * PAIR) + PAIR];
+        let needed = [
+            uniforms.len().max(reserved.uniforms * STRIDE),
+            parts[1].len(),
+            parts[2].len(),
+            reserved.scratch * VECTOR,
+            (trip.results.max(reserved.totals) + 1) * PAIR,
+            (trip.results.max(reserved.results) + 1) * PAIR,
+        ];
         let buffers = self.at_least(needed, gpu)?;
         let pipelines: Vec<_> =
-            trip.launches.iter().map(|launch| gpu.pipelines.get(launch.shader, trip.wide)).collect();
+            trip.launches.iter().map(|launch| gpu.pipelines.get(launch.shader, trip.real)).collect();
+        let mut bound = pipelines.into_iter().zip(slabs);
+        let tick = gpu.pipelines.get(Shader::Tick, trip.real);
 
-        let tick = gpu.pipelines.get(Shader::Tick, false);
-        let (began, submissions, mut pipelines) =
-            (Instant::now(), trip.submissions(pace.allowed()), pipelines.into_iter());
+        let (began, submissions) = (Instant::now(), trip.submissions(pace.allowed()));
         let mut encoder = context.device.create_command_encoder(&Default::default());
+        let mut earlier = Vec::new();
         buffers.send(parts, &mut encoder)?;
-        encoder.clear_buffer(&buffers.bound[4], 0, Some(bytes as u64));
         for (index, launches) in submissions.iter().enumerate() {
             if index > 0 {
                 let next = context.device.create_command_encoder(&Default::default());
-                context.submit(Some(std::mem::replace(&mut encoder, next)))?;
+                earlier.push(context.submit(Some(std::mem::replace(&mut encoder, next)))?);
             }
             let mut pass = encoder.begin_compute_pass(&Default::default());
-            for (&Launch { step, slab, workgroups: [x, y, z], .. }, pipeline) in launches.iter().zip(&mut pipelines) {
-                let offsets = [step, trip.steps.len() + slab].map(|place| (place * STRIDE) as u32);
+            for (&Launch { step, page, workgroups: [x, y, z], .. }, (pipeline, slab)) in launches.iter().zip(&mut bound)
+            {
+                let offsets = [step, slab].map(|place| (place * STRIDE) as u32);
                 pass.set_pipeline(pipeline);
-                pass.set_bind_group(0, &buffers.bind_groups[trip.slabs[slab].0], &offsets);
+                pass.set_bind_group(0, &buffers.bind_groups[page], &offsets);
                 pass.dispatch_workgroups(x, y, z);
             }
             pass.set_pipeline(tick);
@@ -207,7 +223,9 @@ impl Lane {
         encoder.copy_buffer_to_buffer(&buffers.bound[4], 0, &buffers.readback, 0, bytes as u64);
         let last = (buffers.sizes[4] - PAIR) as u64;
         encoder.copy_buffer_to_buffer(&buffers.bound[4], last, &buffers.readback, bytes as u64, PAIR as u64);
-        let mut totals = buffers.receive(context, context.submit(Some(encoder))?, (bytes + PAIR) as u64)?;
+        let submission = context.submit(Some(encoder))?;
+        earlier.into_iter().try_for_each(|submission| context.wait(submission))?;
+        let mut totals = buffers.receive(context, submission, (bytes + PAIR) as u64)?;
         buffers.ticks = (buffers.ticks + submissions.len()) % TICKS;
         if totals.pop().is_none_or(|ticks| ticks[0] != buffers.ticks as f64) {
             return Err(failed("it dropped some of its work"));

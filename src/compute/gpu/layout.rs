@@ -1,15 +1,29 @@
-//! Where a group of chains lies in the buffers, and how many rows a slab can then hold. Sizes count vectors.
+//! Where a group of chains lies in the buffers, and how many rows a slab and a band can then hold. Sizes count vectors.
 
-use super::shaders::{CHUNK_QUADS, PULL_QUADS, Plan, Tiles};
+use super::shaders::{CHUNK_QUADS, POWERS, Plan, Real, SQUARE_BINS, SQUARES, Tiles};
 use crate::compute::operations::{Pass, operations};
 use crate::compute::{Network, Precision};
 
 /// The bytes of one vector.
 pub const VECTOR: usize = 16;
-/// The vectors that `misfit` writes, in front of the moments.
-pub const SQUARES: usize = 2;
-/// In float32 operations, about what one on pairs costs, or one in float64 on a desktop GPU.
-pub const WIDE_COST: usize = 32;
+/// The most of an adapter's binding size that is used. Each group of chains in flight may take this much twice.
+pub const LARGEST_BINDING: usize = 512 << 20;
+/// The most bins of a chain's partial sums, and so the most chunks in a slab. Times the most nodes in a layer, it is
+/// within what a dispatch allows along y.
+const MOST_BINS: usize = 240;
+/// A chain has fewer bins where they would take more bytes than this.
+const PARTIAL_BYTES: usize = 40 << 20;
+/// A band has at least this many slabs, since its passes have few invocations for each row.
+const BAND_SLABS: usize = 4;
+
+/// In float32 operations, about what one in an arithmetic costs on a card for games.
+pub fn cost(real: Real) -> u64 {
+    match real {
+        Real::Single => 1,
+        Real::Split => 4,
+        Real::Paired | Real::Double => 32,
+    }
+}
 
 /// What a device and its driver can bear.
 #[derive(Clone, Copy, Debug)]
@@ -22,28 +36,49 @@ pub struct Budget {
     pub iterations: usize,
 }
 
-impl Default for Budget {
-    fn default() -> Self {
-        let binding_bytes = wgpu::Limits::default().max_storage_buffer_binding_size as usize;
+impl Budget {
+    pub fn new(binding_bytes: usize) -> Self {
         Self { binding_bytes, chunk_work: 10_000_000_000, iterations: 30_000 }
     }
 }
 
+/// A pass over the first `rows` rows.
+#[derive(Clone, Copy)]
+pub struct Task {
+    pub pass: Pass,
+    pub real: Real,
+    pub rows: usize,
+}
+
+impl Task {
+    pub fn chunks(self) -> usize {
+        self.rows.div_ceil(4 * CHUNK_QUADS)
+    }
+
+    fn quads_in(self, chunks: usize) -> usize {
+        self.rows.div_ceil(4).min(chunks * CHUNK_QUADS)
+    }
+
+    fn halves(self) -> usize {
+        1 + usize::from(self.real.is_wide())
+    }
+}
+
 pub struct Layout {
+    pub task: Task,
     /// Slots of each chain: as many as the deepest has layers.
     pub slots: usize,
-    /// Quads of rows in a full slab.
-    pub capacity: usize,
+    /// The quads of rows that a matrix has room for, and a plane.
+    pub matrix_quads: usize,
+    pub plane_quads: usize,
     /// By chain and slot. `plans` fills in what depends on the phase.
     plans: Vec<Plan>,
-    /// Each chain's partial sums in the forward phase, and in the backward one.
+    /// Each chain's results besides its misfit, in the forward phase and in the backward one.
     lengths: Vec<[usize; 2]>,
     /// The parameters' high halves.
     pub parameters: usize,
     /// And those of the scratch space.
     pub scratch: usize,
-    /// Whether numbers have low halves too.
-    pub wide: bool,
 }
 
 /// Hands out consecutive ranges.
@@ -63,73 +98,128 @@ pub fn moment_planes(plan: &Plan) -> usize {
     (2 + plan.inputs.div_ceil(4) * if plan.reads_rows == 1 { 1 } else { 5 }) as usize
 }
 
+/// The bins for sums of this length. They set the order of a sum, so they depend on nothing else.
+fn bins(length: usize) -> usize {
+    (PARTIAL_BYTES / (2 * VECTOR * length.max(1))).clamp(1, MOST_BINS)
+}
+
+fn halving(start: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(start), |&count| (count > 1).then(|| count.div_ceil(2)))
+}
+
 impl Layout {
-    /// The layout for as many of the first networks as fit together, and with the largest slab that they allow.
-    /// `None` if not even one fits.
-    pub fn fitted(
-        pass: Pass,
-        wide: bool,
-        networks: &[&Network],
-        rows: usize,
-        budget: Budget,
-        tiles: Tiles,
-    ) -> Option<Self> {
-        let quads = rows.div_ceil(4);
-        let with = |chains: usize, chunks: usize| {
-            Some(Self::new(pass, wide, &networks[..chains], quads.min(chunks * CHUNK_QUADS)))
-                .filter(|layout| layout.fits(budget))
+    /// The layout for as many of the first networks as fit together with a full slab. Only a chain that is too large
+    /// by itself gets a smaller slab. `None` if not even that fits.
+    pub fn fitted(task: Task, networks: &[&Network], budget: Budget, tiles: Tiles) -> Option<Self> {
+        let with = |chains: usize, slab: usize, band: usize| {
+            Some(Self::new(task, &networks[..chains], slab, band)).filter(|layout| layout.fits(budget))
         };
         let brief = |&chains: &usize| {
-            let work: u64 = networks[..chains].iter().map(|network| operations(pass, network)).sum();
-            chains == 1
-                || work * (rows.min(4 * CHUNK_QUADS) * if wide { WIDE_COST } else { 1 }) as u64 <= budget.chunk_work
+            let work: u64 = networks[..chains].iter().map(|network| operations(task.pass, network)).sum();
+            chains == 1 || work * task.rows.min(4 * CHUNK_QUADS) as u64 * cost(task.real) <= budget.chunk_work
         };
-        let halving =
-            |start: usize| std::iter::successors(Some(start), |&count| (count > 1).then(|| count.div_ceil(2)));
-        let chains = halving(networks.len()).filter(brief).find(|&chains| with(chains, 1).is_some())?;
-        let small =
-            |layout: &Self| layout.capacity <= CHUNK_QUADS || layout.scratch_vectors() * VECTOR <= tiles.slab_bytes;
-        // `reduce` loops over a slab's chunks.
-        halving(quads.div_ceil(CHUNK_QUADS).min(budget.iterations))
-            .find_map(|chunks| with(chains, chunks).filter(small))
+        let full = networks.iter().map(|network| full_slab(task, network, tiles)).min()?;
+        let together = halving(networks.len()).filter(brief).map(|chains| (chains, full, BAND_SLABS * full));
+        let alone = halving(full).map(|slab| (1, slab, slab));
+        let (chains, slab, least_band) =
+            together.chain(alone).find(|&(chains, slab, band)| with(chains, slab, band).is_some())?;
+        let bands = halving(task.chunks().min(SQUARE_BINS)).take_while(|&band| band > least_band).chain([least_band]);
+        bands.into_iter().find_map(|band| with(chains, slab, band))
     }
 
     fn fits(&self, budget: Budget) -> bool {
-        // No dispatch has more invocations along x than there are partial sums, or blocks in a binding. The passes
-        // that share memory have a workgroup for every few quads.
-        let partials = self.capacity.div_ceil(CHUNK_QUADS) * self.lengths.iter().flatten().max().unwrap_or(&0);
         let workgroups = wgpu::Limits::default().max_compute_workgroups_per_dimension as usize;
-        let vectors = (self.halves() * self.parameters).max(self.scratch_vectors()).max(2 * self.most_totals());
+        // Along x, `reduce` has a workgroup for 16 results, `moments` for 4 pieces, and `gram` for 64 blocks or more.
+        let widest = |plan: &Plan| {
+            let knot_quads = plan.knot_quads as usize;
+            (knot_quads * plan.inputs.div_ceil(4) as usize).div_ceil(4).max(knot_quads * self.matrix_quads.div_ceil(64))
+        };
+        let results = self.lengths.iter().flatten().map(|length| length.div_ceil(16));
+        let vectors =
+            (self.task.halves() * self.parameters).max(self.scratch_vectors()).max(2 * self.most_totals() + 2);
         vectors * VECTOR <= budget.binding_bytes
-            && partials <= Tiles::USUAL.workgroup * workgroups
-            && self.capacity <= Tiles::USUAL.tile.min(PULL_QUADS) * workgroups
+            && self.plans.iter().map(widest).chain(results).all(|x| x <= workgroups)
     }
 
-    fn new(pass: Pass, wide: bool, networks: &[&Network], capacity: usize) -> Self {
+    fn new(task: Task, networks: &[&Network], slab_chunks: usize, band_chunks: usize) -> Self {
         let slots = networks.iter().map(|network| network.layers.len()).max().unwrap_or(1);
-        let (mut parameters, mut scratch) = (Cursor::default(), Cursor::default());
-        let (mut plans, mut lengths) = (vec![Plan::default(); slots * networks.len()], Vec::new());
-        for (network, plans) in networks.iter().zip(plans.chunks_mut(slots)) {
-            lengths.push(place(pass, network, capacity, plans, &mut parameters, &mut scratch));
-        }
-        Self { slots, capacity, plans, lengths, parameters: parameters.0, scratch: scratch.0, wide }
+        let mut layout = Self {
+            task,
+            slots,
+            matrix_quads: task.quads_in(slab_chunks),
+            plane_quads: task.quads_in(band_chunks),
+            plans: Vec::new(),
+            lengths: Vec::new(),
+            parameters: if task.real.is_wide() { POWERS } else { 0 },
+            scratch: 0,
+        };
+        networks.iter().for_each(|network| layout.place(network));
+        layout
     }
 
-    fn halves(&self) -> usize {
-        1 + usize::from(self.wide)
+    fn place(&mut self, network: &Network) {
+        let (pass, depth) = (self.task.pass, network.layers.len() - 1);
+        let (mut parameters, mut scratch) = (Cursor(self.parameters), Cursor(self.scratch));
+        let last_quads = network.last().knots().div_ceil(4);
+        let seed_quads = if pass == Pass::CollapsedBackward { last_quads } else { 0 };
+        let (features, matrices) = matrix_knot_quads(pass, network);
+        let gram = scratch.take(4 * self.matrix_quads * matrices);
+        let mut plan = Plan {
+            gram,
+            features: gram.wrapping_add((4 * self.matrix_quads * features) as u32),
+            spread: parameters.take(4 * seed_quads * seed_quads),
+            mean: parameters.take(seed_quads),
+            seed_weights: parameters.take(seed_quads),
+            ..Plan::default()
+        };
+        let mut plans = vec![Plan::default(); self.slots];
+        let mut moments = Cursor::default();
+        for (index, layer) in network.layers.iter().enumerate() {
+            let (nodes, inputs, knot_quads) = (layer.nodes.len(), layer.inputs(), layer.knots().div_ceil(4));
+            let whitened = if pass == Pass::Paths || (pass.collapsed() && index == depth) { nodes } else { 0 };
+            let backward_nodes = if pass.backward() { nodes } else { 0 };
+            plan = Plan {
+                nodes: nodes as u32,
+                inputs: inputs as u32,
+                knot_quads: knot_quads as u32,
+                reads_rows: u32::from(index == 0),
+                half_rows: u32::from(network.shortcuts.precision == Precision::HalfRows),
+                centres: parameters.take(nodes * inputs * knot_quads),
+                scales: parameters.take(nodes * inputs),
+                weights: parameters.take(nodes * knot_quads),
+                offsets: parameters.take(nodes),
+                whitener: parameters.take(whitened * 4 * knot_quads * knot_quads),
+                feature_offsets: parameters.take(whitened * knot_quads),
+                scores: parameters.take(whitened),
+                values: scratch.take(nodes * self.plane_quads),
+                pulls: scratch.take(backward_nodes * self.plane_quads),
+                source: plan.values,
+                source_pulls: plan.pulls,
+                ..plan
+            };
+            plan.moments = moments.take(backward_nodes * moment_planes(&plan) * knot_quads);
+            plans[if index == depth { self.slots - 1 } else { index }] = plan;
+        }
+        self.lengths.push(match pass {
+            Pass::Sums | Pass::CollapsedBackward => [last_quads + 2 * last_quads * (last_quads + 1), moments.0],
+            Pass::JointBackward | Pass::Misfit => [0, moments.0],
+            Pass::Values | Pass::Paths => [0, self.task.rows.div_ceil(4)],
+        });
+        self.plans.extend(plans);
+        (self.parameters, self.scratch) = (parameters.0, scratch.0);
     }
 
     pub fn scratch_vectors(&self) -> usize {
-        self.halves() * self.scratch
-    }
-
-    /// The pairs that the longer phase reads back.
-    pub fn most_totals(&self) -> usize {
-        self.lengths.iter().map(|[forward, backward]| forward.max(backward)).sum()
+        self.task.halves() * self.scratch
     }
 
     pub fn chains(&self) -> usize {
         self.lengths.len()
+    }
+
+    /// Whether a plane holds all the rows, and so outlasts a phase.
+    pub fn keeps_planes(&self) -> bool {
+        4 * self.plane_quads >= self.task.rows
     }
 
     /// The plans of the layers that a chain has.
@@ -137,78 +227,67 @@ impl Layout {
         self.plans[chain * self.slots..][..self.slots].iter().filter(|plan| plan.nodes > 0)
     }
 
-    /// Every chain's plan for one slot.
+    /// The plans for one slot, of the chains that have a layer there.
     pub fn slot(&self, slot: usize) -> impl Iterator<Item = &Plan> {
-        self.plans.iter().skip(slot).step_by(self.slots)
+        self.plans.iter().skip(slot).step_by(self.slots).filter(|plan| plan.nodes > 0)
     }
 
-    /// The length of each chain's totals.
+    /// The number of each chain's results besides its misfit.
     pub fn lengths(&self, phase: Pass) -> impl Iterator<Item = usize> {
         self.lengths.iter().map(move |lengths| lengths[usize::from(phase != Pass::Sums)])
     }
 
-    pub fn plans(&self, phase: Pass) -> Vec<Plan> {
-        let (mut plans, mut totals) = (self.plans.clone(), Cursor::default());
+    /// The pairs that a phase reads back.
+    pub fn results(&self, phase: Pass) -> usize {
+        self.lengths(phase).map(|length| SQUARES + length).sum()
+    }
+
+    /// Those of the pass's longer phase.
+    pub fn most_results(&self) -> usize {
+        self.results(Pass::Sums).max(self.results(self.task.pass))
+    }
+
+    /// The same with the partial sums, which lie behind them.
+    pub fn most_totals(&self) -> usize {
+        self.plans(Pass::Sums).1.max(self.plans(self.task.pass).1)
+    }
+
+    /// The plans of a phase, and the pairs that they take in the totals' buffer.
+    pub fn plans(&self, phase: Pass) -> (Vec<Plan>, usize) {
+        let mut plans = self.plans.clone();
+        let (mut results, mut partials) = (Cursor::default(), Cursor(self.results(phase)));
+        let chunks = if matches!(phase, Pass::Values | Pass::Paths) { 0 } else { self.task.chunks() };
         for (plans, length) in plans.chunks_mut(self.slots).zip(self.lengths(phase)) {
-            let start = totals.take(length);
-            plans.iter_mut().for_each(|plan| (plan.totals, plan.length) = (start, length as u32));
+            let results = results.take(SQUARES + length);
+            let square_partials = partials.take(chunks.min(SQUARE_BINS) * SQUARES);
+            let partials = partials.take(chunks.min(bins(length)) * length);
+            let [bins, length] = [bins(length), length].map(|count| count as u32);
+            plans
+                .iter_mut()
+                .for_each(|plan| *plan = Plan { results, length, square_partials, partials, bins, ..*plan });
         }
-        plans
+        (plans, partials.0)
     }
 }
 
-/// Places one chain, and returns the lengths of its forward and backward partial sums.
-fn place(
-    pass: Pass,
-    network: &Network,
-    capacity: usize,
-    plans: &mut [Plan],
-    parameters: &mut Cursor,
-    scratch: &mut Cursor,
-) -> [usize; 2] {
-    let (depth, backward) = (network.layers.len() - 1, matches!(pass, Pass::CollapsedBackward | Pass::JointBackward));
-    let last_quads = network.last().knots().div_ceil(4);
-    let (collapsed_quads, seed_quads) = match pass {
-        Pass::Sums => (last_quads, 0),
-        Pass::CollapsedBackward => (last_quads, last_quads),
-        Pass::JointBackward | Pass::Misfit => (0, 0),
-    };
-    // The layers take turns in one Gram matrix's space.
-    let widest = network.layers.iter().map(|layer| layer.nodes.len() * layer.knots().div_ceil(4)).max().unwrap_or(0);
-    let mut plan = Plan {
-        gram: scratch.take(4 * capacity * if backward { widest } else { collapsed_quads }),
-        features: scratch.take(4 * capacity * collapsed_quads),
-        whitener: parameters.take(4 * collapsed_quads * collapsed_quads),
-        feature_offsets: parameters.take(collapsed_quads),
-        spread: parameters.take(4 * seed_quads * seed_quads),
-        mean: parameters.take(seed_quads),
-        seed_weights: parameters.take(seed_quads),
-        ..Plan::default()
-    };
-    let mut moments = Cursor(SQUARES);
-    for (index, layer) in network.layers.iter().enumerate() {
-        let (nodes, inputs, knot_quads) = (layer.nodes.len(), layer.inputs(), layer.knots().div_ceil(4));
-        plan = Plan {
-            nodes: nodes as u32,
-            inputs: inputs as u32,
-            knot_quads: knot_quads as u32,
-            reads_rows: u32::from(index == 0),
-            half_rows: u32::from(network.shortcuts.precision == Precision::HalfRows),
-            centres: parameters.take(nodes * inputs * knot_quads),
-            scales: parameters.take(nodes * inputs),
-            weights: parameters.take(nodes * knot_quads),
-            offsets: parameters.take(nodes),
-            values: scratch.take(nodes * capacity),
-            pulls: scratch.take(nodes * capacity * usize::from(backward)),
-            source: plan.values,
-            source_pulls: plan.pulls,
-            ..plan
-        };
-        plan.moments = moments.take(nodes * moment_planes(&plan) * knot_quads * usize::from(backward));
-        plans[if index == depth { plans.len() - 1 } else { index }] = plan;
+/// In knot quads of a chain's space for matrices: where the features start, and its size. The layers' Gram matrices take
+/// turns in it. On the way back they overwrite the features, which are spent by then.
+fn matrix_knot_quads(pass: Pass, network: &Network) -> (usize, usize) {
+    let layers = || network.layers.iter().map(|layer| (layer.nodes.len(), layer.knots().div_ceil(4)));
+    let widest = layers().map(|(nodes, knot_quads)| nodes * knot_quads).max().unwrap_or(0);
+    let last = network.last().knots().div_ceil(4);
+    match pass {
+        Pass::Sums => (last, 2 * last),
+        Pass::CollapsedBackward => (last, widest.max(2 * last)),
+        Pass::JointBackward => (0, widest),
+        Pass::Misfit | Pass::Values => (0, 0),
+        Pass::Paths => (widest, widest + layers().map(|(_, knot_quads)| knot_quads).max().unwrap_or(0)),
     }
-    let lengths = [collapsed_quads + 2 * collapsed_quads * (collapsed_quads + 1), moments.0];
-    let partials = scratch.take(capacity.div_ceil(CHUNK_QUADS) * lengths[0].max(lengths[1]));
-    plans.iter_mut().for_each(|plan| plan.partials = partials);
-    lengths
+}
+
+/// The chunks in a full slab of this chain.
+fn full_slab(task: Task, network: &Network, tiles: Tiles) -> usize {
+    let chunk_bytes = 4 * CHUNK_QUADS * matrix_knot_quads(task.pass, network).1 * task.halves() * VECTOR;
+    let longest = Layout::new(task, &[network], 1, 1).lengths[0].into_iter().max().unwrap_or(0);
+    (tiles.slab_bytes / chunk_bytes.max(1)).clamp(1, bins(longest))
 }

@@ -1,38 +1,42 @@
 //! The passes on a GPU. The rows stay on the device; each phase of a pass is one round trip for a group of chains.
 
 mod adapter;
+mod card;
+mod checks;
 mod context;
 mod grams;
 mod lane;
 mod layout;
 mod pace;
+mod pack;
 mod pages;
 mod passes;
 mod peak;
 mod pipelines;
-mod precision;
 mod program;
 mod shaders;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
-mod transfer;
+#[cfg(test)]
+mod translation;
 mod tuning;
+mod unpack;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use adapter::{Adapter, adapters};
-use context::Context;
+pub use adapter::{Adapter, adapters, unusable_adapters};
+pub use card::Card;
+pub use checks::Check;
 use lane::Lane;
-use layout::{Budget, WIDE_COST};
+use layout::{Budget, cost};
 use pace::Pace;
 use pages::Page;
 use pipelines::Pipelines;
-use shaders::{Arithmetic, Tiles};
+use shaders::Real;
+pub use tuning::Rates;
 
-use super::Routed;
-use super::cpu::Cpu;
 use crate::data::Rows;
 use crate::error::{Error, Result};
 
@@ -40,46 +44,6 @@ use crate::error::{Error, Result};
 const MOST_INPUTS: usize = 60_000;
 /// In float32 operations a second: below that of any integrated GPU.
 const SLOWEST: f64 = 2e10;
-
-/// An adapter that has been opened, tested and tuned. It holds no rows yet.
-pub struct Card {
-    pipelines: Arc<Pipelines>,
-    /// Whether its wide arithmetic passed the precision test.
-    pub precise: bool,
-}
-
-impl Card {
-    /// With the first wide arithmetic that passes the precision test.
-    pub fn open(adapter: &Adapter) -> Result<Self> {
-        let tested = |wide| -> Result<Self> {
-            let context = Arc::new(Context::new(adapter, wide == Arithmetic::Double)?);
-            let pipelines = Pipelines::new(context, wide, Tiles::USUAL);
-            Ok(Self { precise: precision::holds(&pipelines)?, pipelines })
-        };
-        let card = match adapter.float64.then(|| tested(Arithmetic::Double)) {
-            Some(Ok(card)) if card.precise => card,
-            _ => tested(Arithmetic::Paired)?,
-        };
-        // What is fast on a software adapter says nothing, and the trial would take it minutes.
-        if adapter.software {
-            return Ok(card);
-        }
-        match tuning::tuned(adapter, &card.pipelines) {
-            Ok(pipelines) => Ok(Self { pipelines, ..card }),
-            // Tiles that the driver could not take have spoilt the device, but the usual ones may still work.
-            Err(_) => tested(card.pipelines.wide),
-        }
-    }
-
-    /// Uploads the rows. The CPU takes the wide passes if the card failed the precision test.
-    pub fn load(&self, data: &Arc<Rows>) -> Result<Routed> {
-        let gpu = Gpu::new(self.pipelines.clone(), data, Budget::default())?;
-        Ok(match self.precise {
-            true => Routed::new(gpu.clone(), Gpu { wide_forces: true, ..gpu }),
-            false => Routed::new(gpu, Cpu::<f64>::new(data.clone())),
-        })
-    }
-}
 
 /// Clones share the rows and the buffers.
 #[derive(Clone)]
@@ -90,21 +54,22 @@ pub struct Gpu {
     pages: Arc<Vec<Page>>,
     /// The idle ones. There are as many as there have been groups in flight at once.
     lanes: Arc<Mutex<Vec<Lane>>>,
-    /// In float32, then wide.
-    paces: Arc<[Pace; 2]>,
-    /// Every pass is as precise as the accept step's.
-    wide_forces: bool,
+    /// By arithmetic.
+    paces: Arc<[Pace; Real::ALL.len()]>,
+    /// The arithmetic of the passes that shape proposals, and that of the precise ones.
+    forces: Real,
+    precise: Real,
 }
 
 impl Gpu {
-    fn new(pipelines: Arc<Pipelines>, data: &Rows, budget: Budget) -> Result<Self> {
+    fn new(pipelines: Arc<Pipelines>, precise: Real, data: &Rows, budget: Budget) -> Result<Self> {
         let inputs = data.x.dim();
         if inputs > MOST_INPUTS {
             return Err(Error::Device(format!("the GPU takes at most {MOST_INPUTS} inputs")));
         }
         let pages = Arc::new(pages::upload(&pipelines.context, data, budget.binding_bytes)?);
-        let paces = Arc::new([SLOWEST, SLOWEST / WIDE_COST as f64].map(Pace::new));
-        Ok(Self { pipelines, budget, inputs, pages, lanes: Arc::default(), paces, wide_forces: false })
+        let paces = Arc::new(Real::ALL.map(|real| Pace::new(SLOWEST / cost(real) as f64)));
+        Ok(Self { pipelines, budget, inputs, pages, lanes: Arc::default(), paces, forces: Real::Single, precise })
     }
 
     /// Lends out an idle lane. One that failed is not taken back.

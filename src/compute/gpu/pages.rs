@@ -9,7 +9,10 @@ use super::shaders::{CHUNK_QUADS, high, low};
 use crate::data::Rows;
 use crate::error::Result;
 
-/// As many rows as fit in one binding.
+/// In bytes. The host holds a page twice while it is uploaded.
+const LARGEST: usize = 128 << 20;
+
+/// Rows that fit in one binding.
 pub struct Page {
     pub buffer: wgpu::Buffer,
     /// The inputs again, in float16.
@@ -19,7 +22,10 @@ pub struct Page {
 
 pub fn upload(context: &Context, data: &Rows, binding_bytes: usize) -> Result<Vec<Page>> {
     let (n, d) = (data.y.len(), data.x.dim());
-    let page_rows = 4 * CHUNK_QUADS * (binding_bytes / (2 * (d + 1) * CHUNK_QUADS * VECTOR)).max(1);
+    let chunks = n.div_ceil(4 * CHUNK_QUADS);
+    let most_chunks = (binding_bytes.min(LARGEST) / (2 * (d + 1) * CHUNK_QUADS * VECTOR)).max(1);
+    // Equal pages leave no small one at the end.
+    let page_rows = 4 * CHUNK_QUADS * chunks.div_ceil(chunks.div_ceil(most_chunks));
     let filled = |bytes: &[u8]| {
         let buffer = context.buffer(bytes.len(), BufferUsages::STORAGE);
         context.check()?;

@@ -2,10 +2,9 @@
 
 use std::time::Instant;
 
-use super::lane::{Launch, Trip};
-use super::layout::Budget;
-use super::shaders::{Shader, Slab, Step};
-use super::{Card, Gpu};
+use super::Card;
+use super::lane::{Launch, Reserved, Trip};
+use super::shaders::{Real, Shader, Slab, Step};
 use crate::compute::made_up;
 use crate::error::Result;
 
@@ -18,17 +17,25 @@ const SECONDS: f64 = 0.1;
 impl Card {
     /// Operations a second.
     pub fn ceiling(&self) -> Result<f64> {
-        let gpu = Gpu::new(self.pipelines.clone(), &made_up::rows(1, 1), Budget::default())?;
+        let gpu = self.gpu(&made_up::rows(1, 1))?;
         let time = |workgroups: u32| -> Result<(f64, f64)> {
             let work = u64::from(workgroups * ROUNDS) * self.pipelines.tiles.workgroup as u64 * OPERATIONS;
             let workgroups = [workgroups.min(1 << 15), 1, (workgroups >> 15).max(1)];
             let trip = Trip {
                 steps: vec![Step { span_end: ROUNDS, ..Step::default() }],
-                slabs: vec![(0, Slab::default())],
+                real: Real::Single,
+                plans: Vec::new(),
                 parameters: vec![0.5, 0.6, 0.7, 0.8, 0.1, 0.2, 0.3, 0.4],
-                launches: vec![Launch { shader: Shader::Peak, step: 0, slab: 0, workgroups, work }],
-                totals: 1,
-                ..Trip::default()
+                launches: vec![Launch {
+                    shader: Shader::Peak,
+                    step: 0,
+                    page: 0,
+                    slab: Slab::default(),
+                    workgroups,
+                    work,
+                }],
+                results: 1,
+                reserved: Reserved::default(),
             };
             let began = Instant::now();
             gpu.on_lane(|lane| lane.run(&gpu, &trip))?;

@@ -3,47 +3,65 @@
 use std::sync::{Arc, OnceLock};
 
 use super::context::Context;
-use super::shaders::{Arithmetic, Shader, Tiles};
+use super::shaders::{Real, Shader, Tiles};
 
 pub struct Pipelines {
     pub context: Arc<Context>,
-    /// That of the precise passes.
-    pub wide: Arithmetic,
     /// For float32.
     pub tiles: Tiles,
-    /// In float32, then wide.
-    pub(super) compiled: [[OnceLock<wgpu::ComputePipeline>; Shader::ALL.len()]; 2],
+    compiled: [[OnceLock<wgpu::ComputePipeline>; Shader::ALL.len()]; Real::ALL.len()],
 }
 
 impl Pipelines {
-    pub fn new(context: Arc<Context>, wide: Arithmetic, tiles: Tiles) -> Arc<Self> {
-        Arc::new(Self { context, wide, tiles, compiled: Default::default() })
+    pub fn new(context: Arc<Context>) -> Arc<Self> {
+        Arc::new(Self { context, tiles: Tiles::USUAL, compiled: Default::default() })
     }
 
     /// The same with other tiles.
     pub fn tiled(&self, tiles: Tiles) -> Arc<Self> {
-        let compiled = [Default::default(), self.compiled[1].clone()];
-        Arc::new(Self { context: self.context.clone(), wide: self.wide, tiles, compiled })
+        let mut compiled = self.compiled.clone();
+        if (Tiles { slab_bytes: tiles.slab_bytes, ..self.tiles }) != tiles {
+            compiled[Real::Single as usize] = Default::default();
+        }
+        Arc::new(Self { context: self.context.clone(), tiles, compiled })
     }
 
-    pub fn tiles(&self, wide: bool) -> Tiles {
-        if wide { Tiles { slab_bytes: self.tiles.slab_bytes, ..Tiles::USUAL } } else { self.tiles }
+    pub fn tiles(&self, real: Real) -> Tiles {
+        if real.is_wide() { Tiles { slab_bytes: self.tiles.slab_bytes, ..Tiles::USUAL } } else { self.tiles }
     }
 
-    pub fn get(&self, shader: Shader, wide: bool) -> &wgpu::ComputePipeline {
-        self.compiled[usize::from(wide)][shader as usize].get_or_init(|| {
-            let Context { device, layout, .. } = &*self.context;
-            self.context.count(|counts| counts.pipelines += 1);
-            let source = shader.source(if wide { self.wide } else { Arithmetic::Single }, self.tiles(wide));
-            let (label, source) = (format!("{shader:?}"), wgpu::ShaderSource::Wgsl(source.into()));
-            device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label: Some(&label),
-                layout: Some(layout),
-                module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: Some(&label), source }),
-                entry_point: Some("main"),
-                compilation_options: Default::default(),
-                cache: None,
-            })
+    /// The shader, for a pass in that arithmetic.
+    pub fn get(&self, shader: Shader, real: Real) -> &wgpu::ComputePipeline {
+        let real = shader.real(real);
+        self.compiled[real as usize][shader as usize]
+            .get_or_init(|| self.compile(shader, shader.source(real, self.tiles(real))))
+    }
+
+    /// The same with one shader's source changed, as a faulty driver would compile it.
+    #[cfg(test)]
+    pub fn with_fault(&self, shader: Shader, real: Real, [sound, faulty]: [&str; 2]) -> Arc<Self> {
+        let source = shader.source(real, self.tiles(real));
+        assert!(source.contains(sound), "{shader:?} has no {sound}");
+        let mut compiled = self.compiled.clone();
+        compiled[real as usize][shader as usize] = self.compile(shader, source.replace(sound, faulty)).into();
+        Arc::new(Self { context: self.context.clone(), tiles: self.tiles, compiled })
+    }
+
+    fn compile(&self, shader: Shader, source: String) -> wgpu::ComputePipeline {
+        let Context { device, layout, .. } = &*self.context;
+        self.context.count(|counts| counts.pipelines += 1);
+        let (label, source) = (format!("{shader:?}"), wgpu::ShaderSource::Wgsl(source.into()));
+        device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: Some(&label),
+            layout: Some(layout),
+            module: &device.create_shader_module(wgpu::ShaderModuleDescriptor { label: Some(&label), source }),
+            entry_point: Some("main"),
+            // Every entry that reaches a result is written first, and some drivers clear slowly.
+            compilation_options: wgpu::PipelineCompilationOptions {
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
+            cache: None,
         })
     }
 }

@@ -3,22 +3,49 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use crate::compute::{KERNEL_SLOPE, SINGLE_POLYNOMIAL, WIDE_POLYNOMIAL};
+use crate::compute::exponential::{KERNEL_SLOPE, SINGLE_POLYNOMIAL};
 
-/// The quads of rows in one partial sum. It fixes the order of every sum.
+/// The quads of rows that one workgroup sums over. It fixes the order of every sum.
 pub const CHUNK_QUADS: usize = 64;
 /// The quads of rows in a workgroup of `pull`.
 pub const PULL_QUADS: usize = 16;
+/// The vectors that hold a chain's misfit.
+pub const SQUARES: usize = 8;
+/// The bins of their partial sums, and so the most chunks in a band.
+pub const SQUARE_BINS: usize = 16_384;
+/// The entries in the wide exponential's table.
+pub const POWERS: usize = 256;
+/// What split features lie on. They are at most 1, so a chunk's sum of their products is exact.
+pub const FEATURE_GRID: f64 = 1.0 / 256.0;
 
 /// Where the count of submissions wraps. float32 holds it exactly.
 pub const TICKS: usize = 1 << 20;
 
-/// What the shaders' `Real` is.
+/// The arithmetic of a shader: one of the files in shaders/real.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arithmetic {
+pub enum Real {
     Single,
-    Double,
+    Split,
     Paired,
+    Double,
+}
+
+impl Real {
+    pub const ALL: [Self; 4] = [Self::Single, Self::Split, Self::Paired, Self::Double];
+
+    /// Whether its numbers have low halves in the buffers.
+    pub fn is_wide(self) -> bool {
+        self != Self::Single
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Single => "float32",
+            Self::Split => "split",
+            Self::Paired => "paired",
+            Self::Double => "float64",
+        }
+    }
 }
 
 /// How the work is cut up. None of it changes a result.
@@ -29,13 +56,13 @@ pub struct Tiles {
     /// `TILE` and `DEPTH` of shaders/tiles.wgsl.
     pub tile: usize,
     pub depth: usize,
-    /// A slab's scratch space, if it can be that small. It may then stay in the device's cache.
+    /// What one chain's matrices take for a slab. A large one fills a card, and a small one may stay in its cache.
     pub slab_bytes: usize,
 }
 
 impl Tiles {
     /// Wide numbers always get these, which fill the workgroup memory that every device has.
-    pub const USUAL: Self = Self { workgroup: 64, tile: 8, depth: 4, slab_bytes: 32 << 20 };
+    pub const USUAL: Self = Self { workgroup: 64, tile: 8, depth: 4, slab_bytes: 64 << 20 };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,10 +73,13 @@ pub enum Shader {
     Gram,
     Whiten,
     Cross,
-    Fitted,
     Spread,
-    Moments,
+    /// `moments` in the first layer, and in a later one.
+    FirstMoments,
+    LaterMoments,
     Pull,
+    LeftOver,
+    Values,
     Reduce,
     Tick,
     Peak,
@@ -62,44 +92,58 @@ macro_rules! wgsl {
 }
 
 impl Shader {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 15] = [
         Self::Compose,
         Self::Misfit,
         Self::KnotGram,
         Self::Gram,
         Self::Whiten,
         Self::Cross,
-        Self::Fitted,
         Self::Spread,
-        Self::Moments,
+        Self::FirstMoments,
+        Self::LaterMoments,
         Self::Pull,
+        Self::LeftOver,
+        Self::Values,
         Self::Reduce,
         Self::Tick,
         Self::Peak,
     ];
 
-    pub fn source(self, arithmetic: Arithmetic, tiles: Tiles) -> String {
-        let (directive, real) = match arithmetic {
-            Arithmetic::Single => ("", wgsl!("real/single", "real/native")),
-            Arithmetic::Double => ("enable wgpu_f64;\n", wgsl!("real/double", "real/native", "real/wide")),
-            Arithmetic::Paired => ("", wgsl!("real/paired", "real/wide")),
+    /// The arithmetic that it has in a pass of that arithmetic.
+    pub fn real(self, of_pass: Real) -> Real {
+        match self {
+            Self::Reduce => Real::Paired,
+            Self::Tick => Real::Single,
+            _ => of_pass,
+        }
+    }
+
+    pub fn source(self, real: Real, tiles: Tiles) -> String {
+        let (directive, real) = match real {
+            Real::Single => ("", wgsl!("real/single", "real/native", "real/gridless")),
+            Real::Split => ("", wgsl!("real/split", "real/two_floats", "real/wide")),
+            Real::Paired => ("", wgsl!("real/paired", "real/two_floats", "real/wide", "real/gridless")),
+            Real::Double => ("enable wgpu_f64;\n", wgsl!("real/double", "real/native", "real/wide", "real/gridless")),
         };
         let pass = match self {
             Self::Compose => wgsl!("kernel", "compose"),
-            Self::Misfit => wgsl!("misfit"),
+            Self::Misfit => wgsl!("sums", "misfit"),
             Self::KnotGram => wgsl!("kernel", "knot_gram"),
             Self::Gram => wgsl!("kernel", "gram"),
             Self::Whiten => wgsl!("tiles", "whiten"),
-            Self::Cross => wgsl!("tiles", "cross"),
-            Self::Fitted => wgsl!("fitted"),
+            Self::Cross => wgsl!("sums", "tiles", "cross"),
             Self::Spread => wgsl!("tiles", "spread"),
-            Self::Moments => wgsl!("kernel", "moments"),
+            Self::FirstMoments | Self::LaterMoments => wgsl!("sums", "kernel", "moments"),
             Self::Pull => wgsl!("kernel", "pull"),
-            Self::Reduce => wgsl!("reduce"),
+            Self::LeftOver => wgsl!("left_over"),
+            Self::Values => wgsl!("values"),
+            Self::Reduce => wgsl!("sums", "reduce"),
             Self::Tick => wgsl!("tick"),
             Self::Peak => wgsl!("peak"),
         };
-        [directive, &constants(tiles), wgsl!("common", "real/pair", "block"), real, pass].concat()
+        let first_layer = format!("const FIRST_LAYER = {};\n", self == Self::FirstMoments);
+        [directive, &constants(tiles), &first_layer, wgsl!("common", "real/pair", "block"), real, pass].concat()
     }
 }
 
@@ -111,16 +155,21 @@ fn constants(Tiles { workgroup, tile, depth, .. }: Tiles) -> String {
         ("DEPTH", depth),
         ("CHUNK_QUADS", CHUNK_QUADS),
         ("PULL_QUADS", PULL_QUADS),
+        ("SQUARES", SQUARES),
+        ("SQUARE_BINS", SQUARE_BINS),
+        ("POWERS", POWERS),
         ("TICKS", TICKS),
-        ("WIDE_TERMS", WIDE_POLYNOMIAL.len()),
     ];
-    format!(
-        "{}const KERNEL_SLOPE = {};\nconst SINGLE = array({});\nconst WIDE_POLYNOMIAL = array({});\n",
-        counts.map(|(name, count)| format!("const {name} = {count}u;\n")).concat(),
-        pair(KERNEL_SLOPE),
-        SINGLE_POLYNOMIAL.map(|term| format!("{term:e}f")).join(", "),
-        WIDE_POLYNOMIAL.map(pair).join(", ")
-    )
+    // The Taylor series of 2ˣ − 1.
+    let term = |power: i32| std::f64::consts::LN_2.powi(power) / f64::from((1..=power).product::<i32>());
+    let others = [
+        ("FEATURE_GRID", format!("{FEATURE_GRID:e}f")),
+        ("KERNEL_SLOPE", pair(KERNEL_SLOPE)),
+        ("SINGLE", format!("array({})", SINGLE_POLYNOMIAL.map(|term| format!("{term:e}f")).join(", "))),
+        ("SERIES", format!("array({})", [1, 2, 3, 4, 5].map(term).map(pair).join(", "))),
+    ];
+    let counts = counts.map(|(name, count)| (name, format!("{count}u")));
+    counts.into_iter().chain(others).map(|(name, value)| format!("const {name} = {value};\n")).collect()
 }
 
 /// The float32 nearest to a value.
@@ -149,9 +198,23 @@ macro_rules! mirror {
     };
 }
 
-mirror!(Step { slot, slots, capacity, low_parameters, low_scratch, span_start, span_end, collapsed, inputs, zero });
+mirror!(Step {
+    slot,
+    slots,
+    matrix_quads,
+    plane_quads,
+    low_parameters,
+    low_scratch,
+    span_start,
+    span_end,
+    node,
+    collapsed,
+    joint,
+    inputs,
+    zero,
+});
 
-mirror!(Slab { first_quad, rows, page_quads });
+mirror!(Slab { rows, table_quad, page_quad, plane_quad, page_quads });
 
 mirror!(Plan {
     nodes,
@@ -165,6 +228,7 @@ mirror!(Plan {
     offsets,
     whitener,
     feature_offsets,
+    scores,
     spread,
     mean,
     seed_weights,
@@ -174,47 +238,10 @@ mirror!(Plan {
     source_pulls,
     gram,
     features,
-    partials,
+    results,
     length,
-    totals,
+    square_partials,
+    partials,
+    bins,
     moments,
 });
-
-#[cfg(test)]
-mod tests {
-    use naga::valid::{Capabilities, ValidationFlags, Validator};
-
-    use super::*;
-
-    fn parse(shader: Shader, arithmetic: Arithmetic) -> naga::Module {
-        let source = shader.source(arithmetic, Tiles::USUAL);
-        naga::front::wgsl::parse_str(&source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)))
-    }
-
-    #[test]
-    fn every_shader_is_valid_and_only_the_float64_ones_need_a_feature() {
-        for shader in Shader::ALL {
-            for arithmetic in [Arithmetic::Single, Arithmetic::Paired, Arithmetic::Double] {
-                let capabilities =
-                    if arithmetic == Arithmetic::Double { Capabilities::FLOAT64 } else { Capabilities::empty() };
-                let result = Validator::new(ValidationFlags::all(), capabilities).validate(&parse(shader, arithmetic));
-                assert!(result.is_ok(), "{shader:?} in {arithmetic:?}: {result:?}");
-            }
-        }
-    }
-
-    #[test]
-    fn the_host_lays_structures_out_as_the_shaders_do() {
-        let module = parse(Shader::Reduce, Arithmetic::Paired);
-        for (name, offsets, size) in [
-            ("Step", Step::OFFSETS, size_of::<Step>()),
-            ("Slab", Slab::OFFSETS, size_of::<Slab>()),
-            ("Plan", Plan::OFFSETS, size_of::<Plan>()),
-        ] {
-            let (_, found) = module.types.iter().find(|(_, kind)| kind.name.as_deref() == Some(name)).unwrap();
-            let naga::TypeInner::Struct { members, span } = &found.inner else { panic!("{name} is no structure") };
-            let members: Vec<_> = members.iter().map(|m| (m.name.as_deref().unwrap(), m.offset as usize)).collect();
-            assert_eq!((members.as_slice(), *span as usize), (offsets, size));
-        }
-    }
-}

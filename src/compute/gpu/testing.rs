@@ -6,8 +6,8 @@ use super::context::Context;
 use super::layout::Budget;
 use super::pace::Pace;
 use super::pipelines::Pipelines;
-use super::shaders::{Arithmetic, Tiles};
-use super::{Gpu, adapters};
+use super::shaders::Real;
+use super::{Adapter, Gpu, adapters};
 use crate::data::Rows;
 
 #[derive(Clone, Copy)]
@@ -18,36 +18,53 @@ pub enum Variant {
     NoFeatures,
     /// As `Best`, but with budgets so small that everything is cut into pieces.
     Cramped,
+    /// As `Best`, but with buffers that take a large table in several pages.
+    Paged,
+}
+
+pub(super) fn adapter() -> Adapter {
+    adapters().into_iter().next().expect("no graphics adapter: run scripts/test, which installs a software one")
 }
 
 /// On a device of their own, which a test may count on or break.
 pub(super) fn fresh(features: bool) -> Arc<Pipelines> {
-    let adapters = adapters();
-    let adapter = adapters.first().expect("no graphics adapter: run scripts/test, which installs a software one");
-    let float64 = features && adapter.float64;
-    let wide = if float64 { Arithmetic::Double } else { Arithmetic::Paired };
-    Pipelines::new(Arc::new(Context::new(adapter, float64).unwrap()), wide, Tiles::USUAL)
+    let adapter = adapter();
+    Pipelines::new(Arc::new(Context::new(&adapter, features && adapter.float64).unwrap()))
 }
 
 pub(super) static SHARED: LazyLock<[Arc<Pipelines>; 2]> = LazyLock::new(|| [true, false].map(fresh));
 
+/// With float64 if the device has it.
+pub(super) fn on(pipelines: &Arc<Pipelines>, data: &Rows, budget: Budget) -> Gpu {
+    let float64 = pipelines.context.device.features().contains(wgpu::Features::SHADER_F64);
+    Gpu::new(pipelines.clone(), if float64 { Real::Double } else { Real::Paired }, data, budget).unwrap()
+}
+
 pub fn open(data: &Rows, variant: Variant) -> Gpu {
-    let (pipelines, budget) = match variant {
-        Variant::Best => (0, Budget::default()),
-        Variant::NoFeatures => (1, Budget::default()),
-        Variant::Cramped => (0, Budget { binding_bytes: 100_000, chunk_work: 3_000_000, iterations: 100 }),
-    };
-    let gpu = Gpu::new(SHARED[pipelines].clone(), data, budget).unwrap();
-    if matches!(variant, Variant::Cramped) { Gpu { paces: Arc::new([1.0; 2].map(Pace::new)), ..gpu } } else { gpu }
+    let pipelines = &SHARED[usize::from(matches!(variant, Variant::NoFeatures))];
+    match variant {
+        Variant::Best | Variant::NoFeatures => on(pipelines, data, pipelines.context.budget),
+        Variant::Paged => on(pipelines, data, Budget::new(400_000)),
+        Variant::Cramped => {
+            let gpu = on(pipelines, data, Budget { binding_bytes: 200_000, chunk_work: 3_000_000, iterations: 30 });
+            Gpu { paces: Arc::new(Real::ALL.map(|_| Pace::new(1.0))), ..gpu }
+        }
+    }
 }
 
 /// With forces as precise as the accept step.
 pub fn open_wide(data: &Rows, variant: Variant) -> Gpu {
-    Gpu { wide_forces: true, ..open(data, variant) }
+    let gpu = open(data, variant);
+    Gpu { forces: gpu.precise, ..gpu }
+}
+
+/// With forces in split floats.
+pub fn open_split(data: &Rows, variant: Variant) -> Gpu {
+    Gpu { forces: Real::Split, ..open(data, variant) }
 }
 
 /// A GPU, and what loses it.
 pub fn breakable(data: &Rows) -> (Gpu, impl Fn() + Sync + use<>) {
     let pipelines = fresh(true);
-    (Gpu::new(pipelines.clone(), data, Budget::default()).unwrap(), move || pipelines.context.device.destroy())
+    (on(&pipelines, data, pipelines.context.budget), move || pipelines.context.device.destroy())
 }

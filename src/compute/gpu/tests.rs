@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
+use super::checks::{Problem, check};
 use super::context::Counts;
-use super::layout::Budget;
+use super::layout::{Budget, LARGEST_BINDING, Layout, Task};
 use super::pace::Pace;
 use super::pipelines::Pipelines;
-use super::shaders::{Arithmetic, Tiles};
-use super::testing::{SHARED, Variant, breakable, fresh, open};
-use super::{Card, Gpu, precision, tuning};
+use super::program::{Kept, bands, launches, program};
+use super::shaders::{Real, Shader, Tiles};
+use super::testing::{SHARED, Variant, adapter, breakable, fresh, on, open};
+use super::{Card, Gpu, Rates, tuning};
 use crate::compute::cpu::Cpu;
+use crate::compute::operations::Pass;
 use crate::compute::{Adjoint, Device, Fallback, Network, Precision, made_up};
 use crate::error::Error;
+use crate::options::Arithmetic;
 use crate::testing::{moderate, network, rng, rows, shape};
 
 fn gradient(device: &dyn Device, rows: usize, networks: &[&Network]) -> Vec<Option<Adjoint>> {
@@ -25,38 +29,83 @@ fn counted(pipelines: &Pipelines, work: impl FnOnce()) -> Counts {
     pipelines.context.count(|counts| *counts)
 }
 
-#[test]
-fn the_precision_test_passes_wide_arithmetic() {
-    assert!(SHARED.iter().all(|pipelines| precision::holds(pipelines).unwrap()));
-}
-
-/// A device whose wide arithmetic is only float32, but for the knots' Gram matrices.
-fn imprecise() -> Arc<Pipelines> {
-    let (sound, single) = (fresh(false), Arithmetic::Single);
-    let pipelines = Pipelines::new(sound.context.clone(), single, Tiles::USUAL);
-    let gram = super::shaders::Shader::KnotGram;
-    pipelines.compiled[1][gram as usize].get_or_init(|| sound.get(gram, true).clone());
-    pipelines
+/// The passes that fail the test at start-up in one arithmetic.
+fn failing(pipelines: &Arc<Pipelines>, real: Real) -> Vec<&'static str> {
+    let checks = check(pipelines, real, &Problem::small()).unwrap();
+    checks.into_iter().filter(|check| !check.passed).map(|check| check.pass).collect()
 }
 
 #[test]
-fn the_precision_test_fails_float32() {
-    assert!(!precision::holds(&imprecise()).unwrap());
+fn a_fault_in_a_backward_shader_fails_the_passes_that_use_it_and_the_card() {
+    assert_eq!(failing(&SHARED[1], Real::Single), [""; 0]);
+    let spread = SHARED[1].with_fault(Shader::Spread, Real::Single, ["place.x == 0u", "place.x == 99u"]);
+    assert_eq!(failing(&spread, Real::Single), ["collapsed backward"]);
+    let pull = SHARED[1].with_fault(Shader::Pull, Real::Single, ["first + next)", "first)"]);
+    assert_eq!(failing(&pull, Real::Single), ["collapsed backward", "joint backward"]);
+    let error = Card::tested(&adapter(), pull, &[Arithmetic::F32], false).unwrap_err();
+    assert!(error.to_string().starts_with("collapsed backward in float32 is off by"), "{error}");
+}
+
+/// As a compiler that reorders floats would make it: the sums lose their rounding errors.
+fn reordered(shader: Shader, real: Real) -> Arc<Pipelines> {
+    SHARED[1].with_fault(shader, real, ["sum.low + (a.low + b.low))", "a.low + b.low)"])
 }
 
 #[test]
-fn the_cpu_takes_wide_passes_only_from_a_card_that_failed_the_precision_test() {
+fn the_cpu_takes_the_wide_passes_only_from_a_card_that_fails_the_test() {
+    assert_eq!(failing(&reordered(Shader::Gram, Real::Split), Real::Split).len(), 3);
     let data = rows(500, 2, &mut rng(0));
     let mut network = network(&data, &shape(2, &[2], 5, 6), &mut rng(1), moderate);
-    network.shortcuts.precision = Precision::Wide;
-    let expected = Cpu::<f32>::new(data.clone()).misfit(500, &[&network]).unwrap();
-    for (pipelines, precise) in [(fresh(false), true), (imprecise(), false)] {
-        let device = Card { pipelines: pipelines.clone(), precise }.load(&data).unwrap();
-        let counts = counted(&pipelines, || {
-            assert_eq!(device.misfit(500, &[&network]).unwrap() == expected, !precise);
-            gradient(&device, 500, &[&network]);
-        });
-        assert_eq!(counts.round_trips, if precise { 3 } else { 0 });
+    network.shortcuts.precision = Precision::Split;
+    let expected = gradient(&Cpu::<f64>::new(data.clone()), 500, &[&network]);
+    for (pipelines, sound) in [(SHARED[1].clone(), true), (reordered(Shader::Gram, Real::Paired), false)] {
+        let card = Card::tested(&adapter(), pipelines, &[Arithmetic::F32], false).unwrap();
+        assert_eq!(card.notes().len(), if sound { 1 } else { 2 });
+        assert_eq!(gradient(&card.load(&data).unwrap(), 500, &[&network]) == expected, !sound);
+    }
+}
+
+#[test]
+fn the_faster_arithmetic_is_taken_unless_it_is_faulty() {
+    let card = |pipelines: &Arc<Pipelines>, arithmetic, wide| {
+        let rates = Some(Rates { single: 1.0, wide });
+        Card { adapter: adapter(), pipelines: pipelines.clone(), arithmetic, fault: None, rates }
+    };
+    let other = if adapter().float64 { Arithmetic::F64 } else { Arithmetic::F32 };
+    let winner = |pipelines: &Arc<Pipelines>, rate: f64| {
+        let cards = vec![card(&SHARED[0], other, 2.0), card(pipelines, Arithmetic::F32, rate)];
+        Card::fastest_sound(cards).unwrap().rates.unwrap().wide
+    };
+    assert_eq!([winner(&SHARED[1], 1.0), winner(&SHARED[1], 3.0)], [2.0, 3.0]);
+    assert_eq!(winner(&reordered(Shader::Gram, Real::Paired), 3.0), 2.0);
+    let rates = tuning::timed(&card(&SHARED[1], Arithmetic::F32, 0.0), (64, 1)).unwrap();
+    assert!([rates.single, rates.wide].iter().all(|rate| rate.is_normal() && *rate > 0.0), "{rates:?}");
+}
+
+/// Four chains move in groups of two.
+#[test]
+fn at_a_million_rows_every_pass_fills_a_card_and_more_chains_leave_the_slab_whole() {
+    const ROWS: usize = 1_000_000;
+    let budget = Budget::new(LARGEST_BINDING);
+    let passes = [Pass::Sums, Pass::CollapsedBackward, Pass::JointBackward, Pass::Misfit];
+    for shape in [shape(20, &[4], 48, 64), shape(20, &[4], 48, 96), shape(20, &[2], 64, 128), shape(20, &[], 0, 256)] {
+        let network = made_up::network(&shape);
+        for (pass, real) in passes.into_iter().flat_map(|pass| Real::ALL.map(|real| (pass, real))) {
+            let fitted = |chains: usize| {
+                Layout::fitted(Task { pass, real, rows: ROWS }, &vec![&network; chains], budget, Tiles::USUAL).unwrap()
+            };
+            let layout = fitted(2);
+            assert_eq!((layout.chains(), layout.matrix_quads), (2, fitted(64).matrix_quads));
+            let bands = bands(&layout, [125_056, 124_944].into_iter(), usize::MAX);
+            for phase in [Pass::Sums, pass].into_iter().skip(usize::from(pass != Pass::CollapsedBackward)) {
+                let dispatches = program(&layout, phase, Kept::Nothing, budget);
+                for launch in launches(&layout, phase, &dispatches, &bands, Tiles::USUAL, 0) {
+                    let invocations = 64 * launch.workgroups.iter().product::<u32>();
+                    let place = format!("{:?} of {pass:?} in {real:?}, {shape:?}", launch.shader);
+                    assert!(invocations >= 50_000 || launch.shader == Shader::Reduce, "{place}: {invocations}");
+                }
+            }
+        }
     }
 }
 
@@ -64,8 +113,7 @@ fn the_cpu_takes_wide_passes_only_from_a_card_that_failed_the_precision_test() {
 fn a_gradient_takes_two_round_trips_of_a_size_that_does_not_grow_with_the_rows() {
     let (data, pipelines) = (rows(40_000, 3, &mut rng(0)), fresh(true));
     let network = network(&data, &shape(3, &[2], 8, 12), &mut rng(1), moderate);
-    let budget = Budget { binding_bytes: 1 << 20, ..Budget::default() };
-    let gpu = Gpu::new(pipelines.clone(), &data, budget).unwrap();
+    let gpu = on(&pipelines, &data, Budget::new(1 << 20));
     let counts = |rows: usize, chains: usize| {
         gradient(&gpu, rows, &vec![&network; chains]);
         counted(&pipelines, || drop(gradient(&gpu, rows, &vec![&network; chains])))
@@ -75,22 +123,23 @@ fn a_gradient_takes_two_round_trips_of_a_size_that_does_not_grow_with_the_rows()
         assert_eq!((counts.round_trips, counts.buffers, counts.pipelines), (2, 0, 0), "{counts:?}");
     }
     assert!(many.bytes_read == few.bytes_read && (15..=16).contains(&(batch.bytes_read / few.bytes_read)));
-    // Five for the sums and seven for the backward pass, which repeats three where the rows take several slabs.
+    // Five for the sums and seven for the backward pass.
     assert_eq!((few.dispatches, batch.dispatches), (12, 12));
-    assert!(many.dispatches > 15 && many.dispatches % 15 == 0, "{many:?}");
+    assert!(many.dispatches > 2 * few.dispatches, "{many:?}");
 }
 
 #[test]
 fn a_slow_device_gets_more_submissions_and_gives_the_same_bits() {
     let (data, pipelines) = (rows(3000, 3, &mut rng(0)), fresh(true));
     let network = network(&data, &shape(3, &[2], 8, 12), &mut rng(1), moderate);
-    let gpu = Gpu::new(pipelines.clone(), &data, Budget::default()).unwrap();
+    let gpu = on(&pipelines, &data, pipelines.context.budget);
     let [fast, slow] = [1e15, 1e6].map(|rate| {
-        let (gpu, mut sums) = (Gpu { paces: Arc::new([rate; 2].map(Pace::new)), ..gpu.clone() }, Vec::new());
+        let (gpu, mut sums) = (Gpu { paces: Arc::new([rate; 4].map(Pace::new)), ..gpu.clone() }, Vec::new());
         (counted(&pipelines, || sums = gpu.sums(3000, &[&network]).unwrap()), sums.remove(0))
     });
     assert_eq!((fast.0.submissions, slow.0.submissions, slow.0.round_trips), (1, slow.0.dispatches, 1));
-    assert!(slow.0.dispatches == 12 * fast.0.dispatches && slow.1.cross == fast.1.cross);
+    // Each of the 12 chunks goes through all but `reduce`.
+    assert!(slow.0.dispatches == 12 * (fast.0.dispatches - 1) + 1 && slow.1.cross == fast.1.cross);
 }
 
 #[test]
@@ -112,14 +161,14 @@ fn no_tiles_change_a_bit() {
 fn the_trials_tiles_are_remembered_and_a_damaged_file_is_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("new/tiles.json");
-    let tried = tuning::remembered(Some(&file), || tuning::trial(&SHARED[0], (64, 1))).unwrap();
-    assert_eq!(tuning::remembered(Some(&file), || panic!("a second trial")).unwrap(), tried);
+    let tried = tuning::remembered(Some(&file), tuning::is_known, || tuning::trial(&SHARED[0], (64, 1))).unwrap();
+    assert_eq!(tuning::remembered(Some(&file), tuning::is_known, || panic!("a second trial")).unwrap(), tried);
     let other = tuning::variations(0, tried)[0];
-    for damage in ["{", r#"{"workgroup": 64, "tile": 0, "depth": 4, "slab_bytes": 8388608}"#] {
+    for damage in ["{", r#"{"workgroup": 64, "tile": 0, "depth": 4, "slab_bytes": 4194304}"#] {
         std::fs::write(&file, damage).unwrap();
-        assert_eq!(tuning::remembered(Some(&file), || Ok(other)).unwrap(), other);
+        assert_eq!(tuning::remembered(Some(&file), tuning::is_known, || Ok(other)).unwrap(), other);
     }
-    assert_eq!(tuning::remembered(Some(&file.join("unwritable")), || Ok(tried)).unwrap(), tried);
+    assert_eq!(tuning::remembered(Some(&file.join("unwritable")), tuning::is_known, || Ok(tried)).unwrap(), tried);
 }
 
 #[test]
@@ -152,7 +201,7 @@ fn a_failed_allocation_hands_over_to_the_cpu() {
     let (network, pipelines) = (network(&data, &shape(1, &[128], 256, 4), &mut rng(1), moderate), fresh(true));
     // Its scratch space is more than the device allows in a buffer.
     let unbounded = pipelines.tiled(Tiles { slab_bytes: usize::MAX, ..Tiles::USUAL });
-    let gpu = Gpu::new(unbounded, &data, Budget { binding_bytes: 1 << 40, ..Budget::default() }).unwrap();
+    let gpu = on(&unbounded, &data, Budget::new(1 << 40));
     let device = Fallback::new(gpu, Cpu::<f32>::new(data.clone()));
     let expected = Cpu::<f32>::new(data.clone()).joint_backward(2100, &[&network]).unwrap();
     assert!(device.joint_backward(2100, &[&network]).unwrap() == expected && device.failure().is_some());

@@ -1,14 +1,17 @@
-//! Picks the tiles by a short trial on the device, and remembers them in the user's cache folder.
+//! Short trials on the device, of tiles and of arithmetics, whose results are remembered in the user's cache folder.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::layout::Budget;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
 use super::pipelines::Pipelines;
-use super::shaders::{Arithmetic, Shader, Tiles};
-use super::{Adapter, Gpu};
-use crate::compute::{Device, Network, made_up};
+use super::shaders::{Real, Shader, Tiles};
+use super::{Adapter, Card, Gpu};
+use crate::compute::race::{Race, Work};
+use crate::compute::{Device, Network, Precision, made_up};
 use crate::error::Result;
 use crate::model::Shape;
 
@@ -19,39 +22,66 @@ const REPEATS: usize = 3;
 /// The choices for each part of the tiles. All stay within wgpu's default limits.
 const WORKGROUPS: [usize; 3] = [64, 128, 256];
 const PRODUCTS: [(usize, usize); 4] = [(8, 4), (8, 8), (16, 2), (16, 4)];
-const SLAB_BYTES: [usize; 3] = [32 << 20, 8 << 20, 128 << 20];
+const SLAB_BYTES: [usize; 3] = [64 << 20, 16 << 20, 4 << 20];
+
+/// The gradients' operations for each second of whole iterations, with forces in float32 and with precise ones.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rates {
+    pub single: f64,
+    pub wide: f64,
+}
+
+fn shape() -> Shape {
+    Shape { inputs: 20, widths: vec![4], hidden_knots: 48, last_knots: 64 }
+}
 
 /// The pipelines with the tiles that suit this adapter.
 pub fn tuned(adapter: &Adapter, usual: &Arc<Pipelines>) -> Result<Arc<Pipelines>> {
-    let folder = std::env::var_os("DHGP_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("dhgp")));
-    let file = folder.map(|folder| folder.join(file_name(adapter)));
-    Ok(usual.tiled(remembered(file.as_deref(), || trial(usual, SIZE))?))
+    Ok(usual.tiled(remembered(file(adapter, "tiles").as_deref(), is_known, || trial(usual, SIZE))?))
 }
 
-/// Another card, driver or version of the shaders gets a trial of its own.
-fn file_name(adapter: &Adapter) -> String {
-    let wgpu::AdapterInfo { name, driver, driver_info, backend, .. } = adapter.handle.get_info();
-    let sources = Shader::ALL.map(|shader| shader.source(Arithmetic::Single, Tiles::USUAL)).concat();
-    format!("tiles-{:08x}.json", crc32fast::hash(format!("{name}{driver}{driver_info}{backend}{sources}").as_bytes()))
+/// Those of the card in its arithmetic.
+pub fn rates(card: &Card) -> Result<Rates> {
+    let positive = |rates: &Rates| rates.single > 0.0 && rates.wide > 0.0;
+    remembered(file(&card.adapter, &format!("rates-{}", card.arithmetic)).as_deref(), positive, || timed(card, SIZE))
 }
 
-/// The tiles in the file, or else those of the trial. The file only saves time, so a fault in it is no error.
-pub(super) fn remembered(file: Option<&Path>, trial: impl FnOnce() -> Result<Tiles>) -> Result<Tiles> {
-    let known = |tiles: &Tiles| {
-        WORKGROUPS.contains(&tiles.workgroup)
-            && PRODUCTS.contains(&(tiles.tile, tiles.depth))
-            && SLAB_BYTES.contains(&tiles.slab_bytes)
-    };
-    if let Some(tiles) = file.and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok()).filter(known) {
-        return Ok(tiles);
+pub(super) fn timed(card: &Card, (rows, chains): (usize, usize)) -> Result<Rates> {
+    let device = card.load(&Arc::new(made_up::rows(rows, shape().inputs)))?;
+    let rate = |precision| Race::new(rows, &shape(), chains, Work::Forces(precision)).rate(&device);
+    Ok(Rates { single: rate(Precision::Single)?, wide: rate(Precision::Split)? })
+}
+
+/// Another card, driver or version of the shaders gets trials of its own.
+fn file(adapter: &Adapter, topic: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os("DHGP_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("dhgp")))?;
+    let sources = Real::ALL.map(|real| Shader::ALL.map(|shader| shader.source(real, Tiles::USUAL)).concat()).concat();
+    let identity = [&adapter.name, &adapter.backend, &adapter.driver(), &sources].map(String::as_str).concat();
+    Some(folder.join(format!("{topic}-{:08x}.json", crc32fast::hash(identity.as_bytes()))))
+}
+
+pub(super) fn is_known(tiles: &Tiles) -> bool {
+    WORKGROUPS.contains(&tiles.workgroup)
+        && PRODUCTS.contains(&(tiles.tile, tiles.depth))
+        && SLAB_BYTES.contains(&tiles.slab_bytes)
+}
+
+/// What the file holds, or else the trial's result. The file only saves time, so a fault in it is no error.
+pub(super) fn remembered<T: Serialize + DeserializeOwned>(
+    file: Option<&Path>,
+    valid: impl Fn(&T) -> bool,
+    trial: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    if let Some(known) = file.and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok()).filter(valid) {
+        return Ok(known);
     }
-    let tiles = trial()?;
+    let result = trial()?;
     let save = |file: &Path| {
         std::fs::create_dir_all(file.parent()?).ok()?;
-        std::fs::write(file, serde_json::to_vec(&tiles).ok()?).ok()
+        std::fs::write(file, serde_json::to_vec(&result).ok()?).ok()
     };
     file.and_then(save);
-    Ok(tiles)
+    Ok(result)
 }
 
 /// Tiles that differ from `best` in one part, for each part in turn.
@@ -67,9 +97,8 @@ pub(super) fn variations(part: usize, best: Tiles) -> Vec<Tiles> {
 
 /// The tiles under which a gradient is fastest. Any that a compiler makes give other bits are passed over.
 pub(super) fn trial(usual: &Arc<Pipelines>, (rows, chains): (usize, usize)) -> Result<Tiles> {
-    let shape = Shape { inputs: 20, widths: vec![4], hidden_knots: 48, last_knots: 64 };
-    let data = made_up::rows(rows, shape.inputs);
-    let (network, gpu) = (made_up::network(&shape), Gpu::new(usual.clone(), &data, Budget::default())?);
+    let (data, network) = (made_up::rows(rows, shape().inputs), made_up::network(&shape()));
+    let gpu = Gpu::new(usual.clone(), Real::Paired, &data, usual.context.budget)?;
     let networks: Vec<&Network> = vec![&network; chains];
     let time = |pipelines: Arc<Pipelines>| -> Result<_> {
         let (gpu, mut least, mut adjoints) = (Gpu { pipelines, ..gpu.clone() }, f64::INFINITY, Vec::new());

@@ -80,7 +80,7 @@ fn two_groups_in_flight_give_the_draws_of_one() {
     let (model, device) = (model(&data, &shape(2, &[2], 3, 4)), gpu::open(&data, Variant::Best));
     let (target, start) = (Target::new(&model, &device, 20), members(Target::new(&model, &device, 20), &data.x));
     let [one, two] = [1, 3].map(|threads| {
-        let work = || Ok((target.group_size(4), iterated(target, start.clone(), &mut rng(5))));
+        let work = || Ok((target.device.group_size(4), iterated(target, start.clone(), &mut rng(5))));
         crate::threads::with(Some(threads), work).unwrap()
     });
     assert_eq!((one.0, two.0), (4, 2));

@@ -3,6 +3,7 @@
 mod batches;
 mod invariance;
 mod ladder;
+mod precision;
 mod shortcuts;
 
 use std::sync::Arc;
@@ -102,6 +103,10 @@ fn spoilt(fault: Option<Fault>, model: &Model, data: &Arc<Rows>) -> (Model, Box<
 struct Unclipped(Cpu);
 
 impl Device for Unclipped {
+    fn values(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Vec<f64>>> {
+        self.0.values(rows, networks)
+    }
+
     fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
         self.0.grams(orders)
     }

@@ -1,0 +1,44 @@
+// `Real` as split floats, good to about 34 bits: for precise forces, without float64.
+//
+// A factor is a short high part and the rest, so the product of two high parts is exact in float32, and the other
+// products need no more than float32 (Ozaki, Ogita, Oishi and Rump, 2012). Where the high parts also lie on grids,
+// their products add up exactly in any order, and a term takes three multiply-adds. The host picks each grid from the
+// size of the sum; a sum that outgrows its grid is rounded as float32 would round it.
+
+// A long sum must be `rounded` every few terms, or its low part grows and loses bits.
+fn plus(a: Real, b: Real) -> Real { return unnormalised_sum(a, b); }
+
+fn shortened(a: Real) -> Real {
+    let parts = split(a.high);
+    return Pair(parts.high, parts.low + a.low);
+}
+
+// Of two numbers with short high parts.
+fn product(a: Real, b: Real) -> Real {
+    return Pair(a.high * b.high, fma(a.low, b.high + b.low, a.high * b.low));
+}
+
+fn times(a: Real, b: Real) -> Real { return product(shortened(a), shortened(b)); }
+
+// The same number with a multiple of `grid`, a power of two, as its high part.
+fn on_grid(a: Real, grid: f32) -> Real {
+    let top = round((a.high + a.low) * (1.0 / grid)) * grid;
+    return Pair(top, opaque(a.high - top) + a.low);
+}
+
+// Of two numbers on one grid.
+fn grid_minus(a: Real, b: Real) -> Real { return Pair(a.high - b.high, a.low - b.low); }
+
+// a b + c, where a and b lie on grids, and c on their product. The low part of a is never rounded into its high part,
+// so a is the factor that many rows share, whose error would not average out.
+fn grid_mad(a: Real, b: Real, c: Real) -> Real {
+    return Pair(fma(a.high, b.high, c.high), fma(a.low, b.high + b.low, fma(a.high, b.low, c.low)));
+}
+
+// A gap is the difference of two positions on their grid. Its high part is short wherever the kernel is not negligible.
+fn add_square(sum: Real, gap: Real) -> Real {
+    return Pair(fma(gap.high, gap.high, sum.high), fma(gap.low, fma(vec4f(2.0), gap.high, gap.low), sum.low));
+}
+
+fn times_gap(a: Real, gap: Real) -> Real { return product(shortened(a), gap); }
+fn mad_gap(a: Real, gap: Real, c: Real) -> Real { return plus(times_gap(a, gap), c); }

@@ -1,0 +1,152 @@
+//! An adapter that has been opened, tested and tuned.
+
+use std::sync::Arc;
+
+use super::checks::{Check, Problem, check};
+use super::context::Context;
+use super::pipelines::Pipelines;
+use super::shaders::Real;
+use super::tuning::{self, Rates};
+use super::{Adapter, Gpu};
+use crate::compute::Routed;
+use crate::compute::cpu::Cpu;
+use crate::data::Rows;
+use crate::error::{Error, Result};
+use crate::options::Arithmetic;
+
+/// It holds no rows yet.
+#[derive(Clone)]
+pub struct Card {
+    pub adapter: Adapter,
+    pub(super) pipelines: Arc<Pipelines>,
+    /// Never `Auto`.
+    pub arithmetic: Arithmetic,
+    /// What its wide arithmetic failed at start-up. The CPU then takes the passes that need it.
+    pub fault: Option<Check>,
+    /// Those of a real card's trial.
+    pub rates: Option<Rates>,
+}
+
+impl std::fmt::Debug for Card {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.adapter.label())
+    }
+}
+
+/// The wide arithmetics of the shaders: the precise passes', and then any cheaper one for the forces.
+fn reals(arithmetic: Arithmetic) -> &'static [Real] {
+    if arithmetic == Arithmetic::F64 { &[Real::Double] } else { &[Real::Paired, Real::Split] }
+}
+
+/// What `asked` leaves open on this adapter. Where nothing is timed, the first is taken.
+fn choices(adapter: &Adapter, asked: Arithmetic) -> Result<&'static [Arithmetic]> {
+    match (asked, adapter.float64) {
+        (Arithmetic::F64, false) => Err(Error::Device("its shaders have no float64; use --arithmetic f32".into())),
+        (Arithmetic::F64, true) => Ok(&[Arithmetic::F64]),
+        (Arithmetic::Auto, true) => Ok(&[Arithmetic::F64, Arithmetic::F32]),
+        (Arithmetic::Auto, false) | (Arithmetic::F32, _) => Ok(&[Arithmetic::F32]),
+    }
+}
+
+fn first_fault(pipelines: &Arc<Pipelines>, reals: &[Real]) -> Result<Option<Check>> {
+    let checks = reals.iter().map(|&real| check(pipelines, real, &Problem::small())).collect::<Result<Vec<_>>>()?;
+    Ok(checks.into_iter().flatten().find(|check| !check.passed))
+}
+
+impl Card {
+    /// The first of the adapters that opens. `failed` hears why each one before it did not.
+    pub fn first(adapters: &[Adapter], asked: Arithmetic, failed: &mut dyn FnMut(String)) -> Result<Self> {
+        let mut cause = None;
+        for adapter in adapters {
+            cause.take().into_iter().for_each(&mut *failed);
+            match Self::open(adapter, asked) {
+                Ok(card) => return Ok(card),
+                Err(error) => cause = Some(format!("{} ({}) cannot be used: {error}", adapter.name, adapter.backend)),
+            }
+        }
+        Err(cause.map_or_else(Adapter::missing, Error::Device))
+    }
+
+    /// With the fastest arithmetic that is allowed and passes the test.
+    pub fn open(adapter: &Adapter, asked: Arithmetic) -> Result<Self> {
+        let choices = choices(adapter, asked)?;
+        let opened = |choices: &[Arithmetic], timed: bool| {
+            let context = Context::new(adapter, choices.contains(&Arithmetic::F64))?;
+            Self::tested(adapter, Pipelines::new(Arc::new(context)), choices, timed)
+        };
+        // What is fast on a software adapter says nothing, and the trials would take it minutes.
+        let card = opened(choices, !adapter.software);
+        if adapter.software && choices.len() == 1 {
+            return card;
+        }
+        // Tiles or float64 that the driver could not take have spoilt the device, but it may work without them.
+        card.or_else(|_| opened(&choices[choices.len() - 1..], false))
+    }
+
+    pub(super) fn tested(
+        adapter: &Adapter,
+        mut pipelines: Arc<Pipelines>,
+        choices: &[Arithmetic],
+        timed: bool,
+    ) -> Result<Self> {
+        if timed {
+            pipelines = tuning::tuned(adapter, &pipelines)?;
+        }
+        if let Some(fault) = first_fault(&pipelines, &[Real::Single])? {
+            return Err(Error::Device(format!("{fault}; `dhgp selftest` tells more")));
+        }
+        let mut cards = Vec::new();
+        for &arithmetic in choices {
+            let card =
+                Self { adapter: adapter.clone(), pipelines: pipelines.clone(), arithmetic, fault: None, rates: None };
+            cards.push(Self { rates: timed.then(|| tuning::rates(&card)).transpose()?, ..card });
+        }
+        Self::fastest_sound(cards)
+    }
+
+    /// If none is sound, the fastest with its fault.
+    pub(super) fn fastest_sound(mut cards: Vec<Self>) -> Result<Self> {
+        let rate = |card: &Self| card.rates.map_or(0.0, |rates| rates.wide);
+        cards.sort_by(|one, other| rate(other).total_cmp(&rate(one)));
+        for card in &mut cards {
+            card.fault = first_fault(&card.pipelines, reals(card.arithmetic))?;
+            if card.fault.is_none() {
+                return Ok(card.clone());
+            }
+        }
+        Ok(Self { rates: None, ..cards.swap_remove(0) })
+    }
+
+    /// What a user should know when it is put to work.
+    pub fn notes(&self) -> Vec<String> {
+        let caveat =
+            if self.adapter.software { ": its results are right, but --device cpu is much faster" } else { "" };
+        let running = format!("running on the {} with --arithmetic {}{caveat}", self.adapter.label(), self.arithmetic);
+        let fault = self.fault.iter().map(|fault| format!("the CPU takes the precise passes, since {fault}"));
+        std::iter::once(running).chain(fault).collect()
+    }
+
+    /// Every pass in every arithmetic that the adapter has, at awkward sizes.
+    pub fn examine(adapter: &Adapter) -> Result<Vec<Check>> {
+        let (pipelines, problems) =
+            (Pipelines::new(Arc::new(Context::new(adapter, adapter.float64)?)), Problem::awkward());
+        let reals = Real::ALL.into_iter().filter(|&real| adapter.float64 || real != Real::Double);
+        Ok(reals.map(|real| check(&pipelines, real, &problems)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Uploads the rows, for forces in float32 and for the precise passes.
+    pub fn gpu(&self, data: &Rows) -> Result<Gpu> {
+        Gpu::new(self.pipelines.clone(), reals(self.arithmetic)[0], data, self.pipelines.context.budget)
+    }
+
+    /// The same for forces of every precision.
+    pub fn load(&self, data: &Arc<Rows>) -> Result<Routed> {
+        let gpu = self.gpu(data)?;
+        let with = |forces: Real| Gpu { forces, ..gpu.clone() };
+        Ok(match (&self.fault, self.arithmetic) {
+            (Some(_), _) => Routed::new(with(Real::Single), Cpu::<f64>::new(data.clone())),
+            (None, Arithmetic::F64) => Routed::new(with(Real::Single), with(Real::Double)),
+            (None, _) => Routed::new(with(Real::Single), with(Real::Paired)).with_split(with(Real::Split)),
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! Reads a chain's results: its misfit's vectors, and then the others.
+
+use faer::Mat;
+
+use super::layout::{Layout, moment_planes};
+use super::pack::listed;
+use super::shaders::SQUARES;
+use crate::compute::{Adjoint, KERNEL_SLOPE, Misfit, Network, Sums, kernel_scale};
+use crate::linalg::add_scaled;
+
+type Vector = [f64; 4];
+
+pub fn values(results: &[Vector], rows: usize) -> Vec<f64> {
+    results[SQUARES..].as_flattened()[..rows].to_vec()
+}
+
+pub fn sums(network: &Network, results: &[Vector]) -> Sums {
+    let m = network.last().knots();
+    let (response, blocks) = results[SQUARES..].split_at(m.div_ceil(4));
+    let entry =
+        |k: usize, l: usize| if l <= k { blocks[4 * (k / 4 * (k / 4 + 1) / 2 + l / 4) + l % 4][k % 4] } else { 0.0 };
+    Sums { cross: Mat::from_fn(m, m, entry), response: response.as_flattened()[..m].to_vec() }
+}
+
+pub fn misfit(results: &[Vector]) -> Misfit {
+    let (clipped, unclipped) = results[..SQUARES].split_at(SQUARES / 2);
+    Misfit { clipped: clipped.as_flattened().iter().sum(), unclipped: unclipped.as_flattened().iter().sum() }
+}
+
+/// See shaders/moments.wgsl for what the results hold.
+pub fn adjoint(layout: &Layout, chain: usize, network: &Network, results: &[Vector]) -> Adjoint {
+    let mut layers = network.zero_adjoint();
+    for (index, ((into, layer), plan)) in layers.iter_mut().zip(&network.layers).zip(layout.layers(chain)).enumerate() {
+        let (d, quads) = (layer.inputs(), plan.knot_quads as usize);
+        let collapsed = layout.task.pass.collapsed() && index + 1 == network.layers.len();
+        let moments = results[SQUARES + plan.moments as usize..].chunks(moment_planes(plan) * quads);
+        for ((adjoint, node), moments) in into.nodes.iter_mut().zip(&layer.nodes).zip(moments) {
+            let plane = |plane: usize| &moments[plane * quads..][..quads];
+            if !collapsed {
+                adjoint.weights.copy_from_slice(&plane(0).as_flattened()[..layer.knots()]);
+                add_scaled(&mut adjoint.weights, 1.0, plane(1).as_flattened());
+            }
+            for (entry, (j, _)) in listed(index, node).enumerate() {
+                adjoint.bandwidths[j] =
+                    KERNEL_SLOPE * plane(2 + entry / 4).iter().map(|inputs| inputs[entry % 4]).sum::<f64>();
+            }
+            for (place, centre) in into.centres.iter_mut().enumerate() {
+                let (k, j) = (place / d, place % d);
+                let (weight, first) = (if collapsed { 1.0 } else { node.weights[k] }, plane(2 + d.div_ceil(4) + j));
+                *centre += KERNEL_SLOPE * kernel_scale(node.bandwidths[j]) * weight * first.as_flattened()[k];
+            }
+        }
+    }
+    let Misfit { clipped, unclipped } = misfit(results);
+    Adjoint { layers, squares: if layout.task.pass.collapsed() { unclipped } else { clipped } }
+}

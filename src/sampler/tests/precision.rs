@@ -1,0 +1,90 @@
+//! What forces in split floats do to real trajectories. benches/trajectories.py runs it.
+
+use std::sync::Arc;
+
+use crate::compute::cpu::Cpu;
+use crate::compute::gpu::{Card, adapters};
+use crate::compute::{Device, Routed};
+use crate::fit::reopened;
+use crate::linalg::dot;
+use crate::options::Arithmetic;
+use crate::sampler::ensemble::Member;
+use crate::sampler::hamiltonian::propose;
+use crate::store::Run;
+use crate::target::{Evaluated, Job, Mode, Target};
+use crate::testing::rng;
+
+const TRAJECTORIES: usize = 20;
+const STEPS: usize = 24;
+/// In nats.
+const TOLERANCE: f64 = 0.3;
+
+/// The log acceptance ratio of one trajectory with the `target`'s forces and conditionals, less the last clip's part.
+/// The densities are the `reference`'s.
+fn energy_error(reference: Target, target: Target, member: &Member, seed: u64) -> f64 {
+    let start = &member.chain.state;
+    let scores = reference.evaluate(Mode::Collapsed, &[Job::new(start, None)]).unwrap().remove(0).unwrap();
+    let scores = scores.conditional.unwrap().scores(start.whitened(&start.shape.last()));
+    let collapsed = |job: Job| {
+        let Evaluated { mut factored, conditional } = target.evaluate(Mode::Collapsed, &[job]).unwrap().remove(0)?;
+        let ((mut state, log_jacobian), conditional) = (factored.unguided(job.state), conditional?);
+        let whitened = conditional.at_scores(&scores);
+        factored.set_last(&whitened);
+        state.values[state.shape.last().whitened].copy_from_slice(&whitened);
+        let density = reference.densities(&[Some((&state, &factored.network))]).unwrap()[0]?;
+        Some(density.total() - density.clip + log_jacobian - conditional.log_density(&whitened))
+    };
+    let chain = &mut member.chain.clone();
+    chain.rng = rng(seed);
+    let ends = propose(target, Mode::Collapsed, &mut [chain], &[&member.dynamics[0]], &[STEPS], &mut |_, _| {});
+    let error = ends.unwrap().remove(0).and_then(|end| {
+        Some(
+            end.log_ratio + collapsed(Job::new(&end.state, None).guided(end.guides))?
+                - collapsed(Job::new(start, None))?,
+        )
+    });
+    error.unwrap_or(f64::NEG_INFINITY)
+}
+
+/// The length under the metric of the force's error.
+fn force_error(reference: Target, target: Target, Member { chain, dynamics, .. }: &Member) -> f64 {
+    let (scored, mut error) =
+        (chain.factored.scored(&chain.state, &dynamics[0].guides).0, vec![0.0; dynamics[0].metric.size()]);
+    for (target, sign) in [(reference, -1.0), (target, 1.0)] {
+        let forces = target.forces(Mode::Collapsed, &[Job::new(&scored, None).guided(&dynamics[0].guides)]).unwrap();
+        dynamics[0].metric.kick(&mut error, sign, &forces[0].as_ref().unwrap().gradient);
+    }
+    dot(&error, &error).sqrt()
+}
+
+#[test]
+#[ignore = "needs a fit that takes minutes; benches/run trajectories makes one"]
+fn trajectories_without_float64_end_as_those_with_it() {
+    let run = Run::open(std::env::var("DHGP_RUN").expect("DHGP_RUN names a run folder")).unwrap();
+    let (data, parked) = reopened(&run).unwrap();
+    let data = Arc::new(data);
+    let cpu = Routed::cpu(&data);
+    let reference = Target::new(&run.record.model, &cpu, data.y.len());
+    let mut mixture = parked.wake(reference).unwrap();
+    let shaders = Card::open(&adapters()[0], Arithmetic::F32).unwrap();
+    assert!(shaders.fault.is_none());
+    let devices: [&dyn Device; 2] = [&shaders.load(&data).unwrap(), &Cpu::<f32>::new(data.clone())];
+    let targets = devices.map(|device| Target { device, ..reference });
+    let mut squares = [0.0; 2];
+    println!("energy error in float64; then for the shaders and for float32, its change and the first force's error");
+    for index in 0..TRAJECTORIES {
+        let chains = mixture.members[0].len();
+        if index % chains == 0 {
+            mixture.iterate(reference).unwrap();
+        }
+        let member = &mixture.members[0][index % chains];
+        let expected = energy_error(reference, reference, member, index as u64);
+        let gaps = targets.map(|target| energy_error(reference, target, member, index as u64) - expected);
+        let forces = targets.map(|target| force_error(reference, target, member));
+        println!("{expected:10.3} {:10.4} {:8.4} {:10.2} {:8.2}", gaps[0], forces[0], gaps[1], forces[1]);
+        squares.iter_mut().zip(gaps).for_each(|(sum, gap)| *sum += gap * gap / TRAJECTORIES as f64);
+    }
+    let [split, single] = squares.map(f64::sqrt);
+    println!("root mean square of the change, in nats: {split:.4} in the shaders, and {single:.2} in float32");
+    assert!(split < TOLERANCE && single > TOLERANCE);
+}
