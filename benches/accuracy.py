@@ -28,7 +28,7 @@ def measure(folder: Path, name: str, seed: int, peer: bool) -> str:
     truth = problem.function(new) if problem else observed
     write_table(folder / "train.csv", x, y)
     write_table(folder / "test.csv", new, observed)
-    dhgp(folder, f"{FIT} --seed 1")
+    dhgp(folder, f"{FIT} --device cpu --seed 1")
     got, summary = columns(dhgp(folder, "predict run test.csv")), json.loads(dhgp(folder, "summary run --json"))
 
     def error(mean: Floats, against: Floats) -> str:

@@ -34,7 +34,7 @@ def million(folder: Path) -> None:
     # A child's peak memory starts from its parent's, so this process stays small.
     with ProcessPoolExecutor(1) as writer:
         truth = writer.submit(problems.write, folder, "compose", 1_000_000).result()
-    command = [PROGRAM, *f"{problems.FIT} {MILLION}".split()]
+    command = [PROGRAM, *f"{problems.FIT} --device cpu {MILLION}".split()]
     _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, stdout=sys.stderr).pid, 0)
     if status != 0:
         raise RuntimeError("the fit failed")

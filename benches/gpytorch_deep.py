@@ -1,7 +1,7 @@
 """GPyTorch's deep GP, by doubly stochastic variational inference.
 
-Given a folder with train.csv and test.csv, whose response is free of noise, and a number of seconds, it prints its
-error after each epoch as JSON. The time that the error takes to measure is not counted.
+Given a folder with train.csv and test.csv, whose response is free of noise, a number of seconds, and `cpu` or `gpu`, it
+prints its error after each epoch as JSON. The time that the error takes to measure is not counted.
 """
 
 import json
@@ -60,7 +60,9 @@ def read(path: Path) -> tuple[Tensor, Tensor]:
     return table[:, :-1], table[:, -1]
 
 
-def main(folder: Path, limit: float) -> None:
+def main(folder: Path, limit: float, kind: str) -> None:
+    name = torch.cuda.get_device_name() if kind == "gpu" else "cpu"
+    torch.set_default_device("cuda" if kind == "gpu" else "cpu")
     torch.manual_seed(0)
     (x, y), (new, truth) = read(folder / "train.csv"), read(folder / "test.csv")
     model, centre, unit = Model(x), y.mean(), y.std()
@@ -75,13 +77,15 @@ def main(folder: Path, limit: float) -> None:
                 optimiser.zero_grad()
                 (-bound(model(x[rows]), (y[rows] - centre) / unit)).backward()
                 optimiser.step()
+        if kind == "gpu":
+            torch.cuda.synchronize()
         spent += time.perf_counter() - began
         model.eval()
         with torch.no_grad(), gpytorch.settings.num_likelihood_samples(32):
             mean = torch.cat([model(part).mean.mean(0) for part in new.split(BATCH)])
         errors.append([spent, float((centre + unit * mean - truth).square().mean().sqrt())])
-    print(json.dumps({"version": gpytorch.__version__, "errors": errors}))
+    print(json.dumps({"version": gpytorch.__version__, "device": name, "errors": errors}))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), float(sys.argv[2]))
+    main(Path(sys.argv[1]), float(sys.argv[2]), sys.argv[3])

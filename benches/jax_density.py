@@ -1,7 +1,7 @@
 """The collapsed log density of docs/model.md and its gradient in JAX, in float64.
 
-Given a file from `dhgp bench --write-problem` and a number of chains, it prints its speed as JSON, and how far its
-gradient is from dhgp's.
+Given a file from `dhgp bench --write-problem`, a number of chains, and `cpu` or `gpu`, it prints its speed as JSON, and
+how far its gradient is from dhgp's.
 """
 
 import json
@@ -87,21 +87,27 @@ def seconds(work: Callable[[], Array]) -> float:
     return float(np.median(times))
 
 
-def main(path: str, chains: int) -> None:
+def main(path: str, chains: int, kind: str) -> None:
+    device = jax.devices(kind)[0]
+    jax.config.update("jax_default_device", device)
     problem = json.loads(Path(path).read_text())
     y, values = jnp.asarray(problem["y"]), jnp.asarray(problem["state"])
     x = jnp.asarray(np.reshape(problem["x"], (len(y), -1)))
     single = jax.jit(jax.grad(lambda values, x, y: log_density(problem, values, x, y)))
-    # vmap over the chains hangs on two cores, in JAX 0.10.2.
+    batched, states = jax.jit(jax.vmap(single, (0, None, None))), jnp.stack([values] * chains)
     with ThreadPoolExecutor(min(chains, os.cpu_count() or 1)) as pool:
         ways: dict[str, Callable[[], Array]] = {
             "one chain after another": lambda: [single(values, x, y) for _ in range(chains)],
             "chains on threads": lambda: list(pool.map(lambda _: np.asarray(single(values, x, y)), range(chains))),
         }
+        # On two cores it hangs, in JAX 0.10.2.
+        if kind == "gpu":
+            ways["chains under vmap"] = lambda: batched(states, x, y)
         rates = {way: chains / seconds(work) for way, work in ways.items()}
     gap = np.linalg.norm(single(values, x, y) - np.asarray(problem["gradient"])) / np.linalg.norm(problem["gradient"])
-    print(json.dumps({"version": jax.__version__, "gradients_per_second": rates, "gradient_error": float(gap)}))
+    names = {"version": jax.__version__, "device": device.device_kind}
+    print(json.dumps({**names, "gradients_per_second": rates, "gradient_error": float(gap)}))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3])

@@ -98,7 +98,7 @@ def write(folder: Path, name: str, rows: int | None = None) -> Floats:
     return truth
 
 
-FIT = "fit train.csv --out run --overwrite --device cpu"
+FIT = "fit train.csv --out run --overwrite"
 
 
 def judge(folder: Path, truth: Floats) -> tuple[Any, float]:
@@ -107,6 +107,6 @@ def judge(folder: Path, truth: Floats) -> tuple[Any, float]:
     return json.loads(dhgp(folder, "summary run --json")), float(np.sqrt(np.mean((mean - truth) ** 2)))
 
 
-def fit(folder: Path, flags: str, truth: Floats) -> tuple[Any, float]:
-    dhgp(folder, f"{FIT} {flags}")
+def fit(folder: Path, flags: str, truth: Floats, device: str = "cpu") -> tuple[Any, float]:
+    dhgp(folder, f"{FIT} --device {device} {flags}")
     return judge(folder, truth)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ PROGRAM = os.environ.get("DHGP", str(ROOT / "target" / "release" / "dhgp"))
 
 def dhgp(folder: Path, arguments: str) -> str:
     """The program's standard output."""
-    done = subprocess.run([PROGRAM, *arguments.split()], cwd=folder, capture_output=True, text=True, check=False)
+    done = subprocess.run([PROGRAM, *shlex.split(arguments)], cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise RuntimeError(f"dhgp {arguments} exited with {done.returncode}: {done.stderr}")
     return done.stdout

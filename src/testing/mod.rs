@@ -113,3 +113,7 @@ pub fn fitted(n: usize, d: usize, frozen: f64) -> (Arc<Rows>, Model, State) {
     let y = plain::long_function(&model, &state, &data.x).into_iter().map(|f| f + 0.08 * normal(rng)).collect();
     (Arc::new(Rows { x: data.x.clone(), y }), model, state)
 }
+
+/// As in the program.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

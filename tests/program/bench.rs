@@ -15,7 +15,8 @@ fn it_times_both_devices_and_labels_a_software_adapter() {
         assert!(timing["n"] == 100 && timing["software"] == software, "{timing}");
         assert_eq!(timing["name"].as_str().unwrap().contains("software adapter"), software);
         assert!((number(&timing["gradients_per_second"]) * number(&timing["gradient"]["seconds"]) - 2.0).abs() < 1e-9);
-        for part in ["gram", "composition", "gradient", "wide_gradient", "iteration"].map(|part| &timing[part]) {
+        for part in ["gram", "composition", "gradient", "wide_gradient", "iteration", "wide_iteration"] {
+            let part = &timing[part];
             let gflops = number(&part["share"]) * number(&timing["ceiling_gflops"]);
             assert!(gflops > 0.0 && (gflops / number(&part["gflops"]) - 1.0).abs() < 1e-9, "{timing}");
         }
@@ -23,6 +24,24 @@ fn it_times_both_devices_and_labels_a_software_adapter() {
             (1e-9..1e-2).contains(&number(&timing["gradient_error"])) && number(&timing["energy_error"]) < 1e-6,
             "{timing}"
         );
+        assert!(number(&timing["wide_gradient_error"]) < 1e-4, "{timing}");
+    }
+}
+
+#[test]
+fn whole_fits_are_timed_by_stage_with_the_quiet_table_first() {
+    let flags = "--n 60 --d 6 --width 2 --knots 5,6 --chains 2 --warmup 4 --draws 4 --arithmetic f32";
+    let timings: Vec<Value> =
+        serde_json::from_str(&Sandbox::new().ok(&format!("bench --fit {flags} --json")).stdout).unwrap();
+    let cases: Vec<_> =
+        timings.iter().map(|timing| ["table", "device"].map(|key| timing[key].as_str().unwrap())).collect();
+    assert_eq!(cases, [["quiet", "cpu"], ["quiet", "gpu"], ["noisy", "cpu"], ["noisy", "gpu"]]);
+    for timing in &timings {
+        let stages = ["reading", "search", "warmup", "draws", "post_processing", "prediction"];
+        let seconds = stages.map(|stage| timing["seconds"][stage].as_f64().unwrap());
+        let total = timing["total_seconds"].as_f64().unwrap();
+        assert!(seconds.iter().all(|&stage| stage > 0.0) && (seconds.iter().sum::<f64>() - total).abs() < 1e-9);
+        assert_eq!(timing["arithmetic"] == "f32", timing["device"] == "gpu", "{timing}");
     }
 }
 
@@ -53,6 +72,9 @@ fn sizes_that_make_no_sense_are_refused() {
         ("--n 1000000000000", "memory"),
         ("--n 4000 --knots 4000 --width 64", "memory"),
         ("--adapter nonesuch", "--adapter"),
+        ("--fit --d 3", "--d"),
+        ("--fit --n 1000000000000", "memory"),
+        ("--draws 10", "--fit"),
     ] {
         let output = finish(&mut sandbox.command(&format!("bench {flags}")));
         assert!(output.status == 2 && output.stderr.contains(cause), "{flags}: {}", output.stderr);

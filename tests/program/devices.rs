@@ -76,3 +76,56 @@ fn a_seed_gives_the_same_model_on_both_devices() {
     });
     assert!(cpu.is_object() && cpu == gpu);
 }
+
+#[test]
+fn the_arithmetic_is_recorded_and_a_resumed_run_keeps_it() {
+    let sandbox = Sandbox::with_table();
+    let flags = "--depth 1 --width 2 --chains 2 --device gpu --arithmetic f32";
+    assert!(sandbox.ok(&format!("{FIT} {flags}")).stdout.contains("--arithmetic f32"));
+    assert!(sandbox.ok("resume run --draws 6").stderr.contains("--arithmetic f32"));
+    sandbox.ok(&format!("{} {flags} --out whole", FIT.replace("--draws 4", "--draws 6")));
+    assert!(sandbox.read("run/states.f64") == sandbox.read("whole/states.f64"));
+    assert_eq!(sandbox.summary("run")["arithmetic"], "f32");
+    sandbox.refuses(&format!("{FIT} --out bad --arithmetic f16"), &["--arithmetic", "f32"]);
+}
+
+#[test]
+fn predictions_agree_between_the_devices() {
+    let sandbox = Sandbox::new();
+    let function = |x: &[f64]| (3.0 * x[0] * x[1]).sin();
+    sandbox.write("train.csv", crate::sandbox::table(300, 3, 0.01, 0, function).0);
+    // Some rows are far from every knot.
+    sandbox.write("new.csv", crate::sandbox::table(130, 3, 0.01, 1, function).0 + "3,-2,0,0\n1e6,0,0,0\n");
+    sandbox.ok("fit train.csv --depth 0..2 --width 2..3 --knots 10,21 --warmup 20 --draws 8 --chains 2 --device cpu");
+    let cpu = sandbox.predict("run new.csv --device cpu");
+    for arithmetic in ["auto", "f32"] {
+        let gpu = sandbox.predict(&format!("run new.csv --device gpu --arithmetic {arithmetic}"));
+        assert!(gpu.len() == 132 && gpu != cpu);
+        for (gpu, cpu) in gpu.iter().zip(&cpu) {
+            let gaps = [gpu.mean - cpu.mean, gpu.sd - cpu.sd, gpu.lower - cpu.lower, gpu.y_upper - cpu.y_upper];
+            assert!(gaps.iter().all(|gap| gap.abs() < 0.02 * cpu.sd), "{gpu:?} against {cpu:?}");
+        }
+    }
+    assert_eq!(without_adapters(&sandbox, "predict run new.csv --device gpu").status, 1);
+}
+
+#[test]
+fn the_search_goes_to_the_gpu_only_when_asked() {
+    let sandbox = Sandbox::with_table();
+    let draws = |flags: &str| {
+        sandbox.ok(&format!("{FIT} --depth 0 --chains 1 --overwrite --device gpu {flags}"));
+        sandbox.read("run/states.f64")
+    };
+    let usual = draws("");
+    assert!(draws("") == usual && draws("--gpu-search") != usual);
+    sandbox.refuses(&format!("{FIT} --out bad --gpu-search"), &["--gpu-search", "--device gpu"]);
+}
+
+#[test]
+fn a_budget_buys_chains_and_is_recorded() {
+    let sandbox = Sandbox::with_table();
+    let printed = sandbox.ok("fit train.csv --depth 0 --knots 8 --warmup 20 --device cpu --budget 4").stdout;
+    let summary = sandbox.summary("run");
+    assert!(printed.contains("--budget 4") && summary["budget"] == 4 && summary["chains"] == 8, "{summary}");
+    sandbox.refuses(&format!("{FIT} --out bad --budget 0"), &["--budget"]);
+}

@@ -58,6 +58,11 @@ macro_rules! cases {
             fn on_the_gpu() {
                 super::check($name, "gpu", 1000);
             }
+
+            #[test]
+            fn on_the_gpu_without_float64() {
+                super::check($name, "gpu --arithmetic f32", 1000);
+            }
         }
     )*};
 }

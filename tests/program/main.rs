@@ -15,5 +15,6 @@ mod report;
 mod resume;
 mod run_folder;
 mod sandbox;
+mod selftest;
 mod shell;
 mod simulate;

@@ -44,7 +44,7 @@ pub fn open(data: &Rows, variant: Variant) -> Gpu {
     let pipelines = &SHARED[usize::from(matches!(variant, Variant::NoFeatures))];
     match variant {
         Variant::Best | Variant::NoFeatures => on(pipelines, data, pipelines.context.budget),
-        Variant::Paged => on(pipelines, data, Budget::new(400_000)),
+        Variant::Paged => on(pipelines, data, Budget::new(800_000)),
         Variant::Cramped => {
             let gpu = on(pipelines, data, Budget { binding_bytes: 200_000, chunk_work: 3_000_000, iterations: 30 });
             Gpu { paces: Arc::new(Real::ALL.map(|_| Pace::new(1.0))), ..gpu }
