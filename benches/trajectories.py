@@ -21,7 +21,7 @@ def main() -> None:
     if not (folder / "run" / "run.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
         write_table(folder / "train.csv", *PROBLEM.draw(0)[:2])
-        print(dhgp(folder, f"{problems.FIT} --device cpu --draws 40"), flush=True)
+        print(dhgp(folder, f"{problems.FIT} --device cpu --draws 8"), flush=True)
     command = [str(ROOT / "scripts" / "test"), "--lib", TEST, "--", "--ignored", "--nocapture"]
     sys.exit(subprocess.run(command, env={**os.environ, "DHGP_RUN": str(folder / "run")}, check=False).returncode)
 

@@ -13,7 +13,8 @@ fn halves(a: Real) -> Pair {
     return Pair(high, vec4f(a - Real(high)));
 }
 
+// A compiler may skip a conversion to float32 and back.
 fn rounded(a: Real) -> Real {
     let pair = halves(a);
-    return real(pair.high, pair.low);
+    return real(pair.high, opaque(pair.low));
 }

@@ -24,6 +24,9 @@ const TELLING: f64 = 40.0;
 const CLIP_SHARE: f64 = 0.15;
 /// With more knots than this at the last node they cost many collapsed moves, so they wait for that larger share.
 const DEAR_JOINT: (usize, f64) = (1000, 0.6);
+/// So few rows do not hold f away from the clip. A chain then strays there too seldom for warm-up to see, and only
+/// joint moves bring it back soon.
+const FEW_ROWS: usize = 16;
 
 /// Chains of one depth on their way to being tuned.
 #[derive(Serialize, Deserialize)]
@@ -204,9 +207,9 @@ impl Warmup {
         }
     }
 
-    /// Adds the joint moves if the last clip binds. With `may_drop`, takes them away again once it has stopped.
+    /// Adds the joint moves if the last clip binds, or may. With `may_drop`, takes them away again once it has stopped.
     fn follow_clip(&mut self, target: Target, may_drop: bool) -> Result<()> {
-        let worst = self.clip_shares.iter().copied().fold(0.0, f64::max);
+        let worst = self.clip_shares.iter().copied().fold(f64::from(u8::from(target.rows <= FEW_ROWS)), f64::max);
         let share = if self.members[0].chain.state.shape.last_knots > DEAR_JOINT.0 { DEAR_JOINT.1 } else { CLIP_SHARE };
         if self.late_steps.len() == 1 && worst > share {
             self.add_mode(target, Mode::Joint)?;

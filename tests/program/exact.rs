@@ -60,11 +60,17 @@ macro_rules! cases {
             }
 
             #[test]
+            #[ignore = "takes minutes on a software adapter; docs/checks.md has the command"]
             fn on_the_gpu_without_float64() {
                 super::check($name, "gpu --arithmetic f32", 1000);
             }
         }
     )*};
+}
+
+#[test]
+fn the_clip_binds_alike_without_float64() {
+    check("clip-binds", "gpu --arithmetic f32", 1000);
 }
 
 cases!(

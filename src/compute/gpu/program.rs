@@ -74,6 +74,8 @@ pub fn program(layout: &Layout, phase: Pass, kept: Kept, budget: Budget) -> Vec<
     let on = |shader: Shader, slot: usize| Dispatch { shader, slot, node: 0, span: [0, 0] };
     let compose = |slot: usize| {
         let span = (budget.iterations / (most(layout, slot, |plan| plan.inputs) + OTHER_ITERATIONS)).max(1);
+        // It takes knot quads in pairs.
+        let span = span.next_multiple_of(2);
         let starts = (0..most(layout, slot, |plan| plan.knot_quads)).step_by(span);
         starts.map(move |start| Dispatch { span: [start as u32, (start + span) as u32], ..on(Shader::Compose, slot) })
     };

@@ -8,16 +8,17 @@ use crate::compute::{Device, Routed};
 use crate::fit::reopened;
 use crate::linalg::dot;
 use crate::options::Arithmetic;
-use crate::sampler::ensemble::Member;
+use crate::sampler::ensemble::{Member, Pace};
 use crate::sampler::hamiltonian::propose;
 use crate::store::Run;
 use crate::target::{Evaluated, Job, Mode, Target};
 use crate::testing::rng;
 
 const TRAJECTORIES: usize = 20;
-const STEPS: usize = 24;
 /// In nats.
 const TOLERANCE: f64 = 0.3;
+/// A trajectory with a larger energy error has diverged. It magnifies any rounding, and is rejected in every arithmetic.
+const DIVERGENT: f64 = 1000.0;
 
 /// The log acceptance ratio of one trajectory with the `target`'s forces and conditionals, less the last clip's part.
 /// The densities are the `reference`'s.
@@ -36,7 +37,9 @@ fn energy_error(reference: Target, target: Target, member: &Member, seed: u64) -
     };
     let chain = &mut member.chain.clone();
     chain.rng = rng(seed);
-    let ends = propose(target, Mode::Collapsed, &mut [chain], &[&member.dynamics[0]], &[STEPS], &mut |_, _| {});
+    let steps =
+        (Pace::USUAL.trajectory / member.dynamics[0].log_step.exp()).min(Pace::USUAL.most_steps).ceil() as usize;
+    let ends = propose(target, Mode::Collapsed, &mut [chain], &[&member.dynamics[0]], &[steps], &mut |_, _| {});
     let error = ends.unwrap().remove(0).and_then(|end| {
         Some(
             end.log_ratio + collapsed(Job::new(&end.state, None).guided(end.guides))?
@@ -70,16 +73,24 @@ fn trajectories_without_float64_end_as_those_with_it() {
     assert!(shaders.fault.is_none());
     let devices: [&dyn Device; 2] = [&shaders.load(&data).unwrap(), &Cpu::<f32>::new(data.clone())];
     let targets = devices.map(|device| Target { device, ..reference });
-    let mut squares = [0.0; 2];
-    println!("energy error in float64; then for the shaders and for float32, its change and the first force's error");
-    for index in 0..TRAJECTORIES {
-        let chains = mixture.members[0].len();
-        if index % chains == 0 {
+    let (mut starts, chains) = (Vec::new(), mixture.members[0].len());
+    for seed in 0..2 * TRAJECTORIES {
+        if seed % chains == 0 {
             mixture.iterate(reference).unwrap();
         }
-        let member = &mixture.members[0][index % chains];
-        let expected = energy_error(reference, reference, member, index as u64);
-        let gaps = targets.map(|target| energy_error(reference, target, member, index as u64) - expected);
+        let member = &mixture.members[0][seed % chains];
+        let expected = energy_error(reference, reference, member, seed as u64);
+        println!("energy error in float64: {expected:.3}");
+        starts.extend((expected.abs() < DIVERGENT).then(|| (member.clone(), seed as u64, expected)));
+        if starts.len() == TRAJECTORIES {
+            break;
+        }
+    }
+    assert_eq!(starts.len(), TRAJECTORIES, "most trajectories diverge");
+    let mut squares = [0.0; 2];
+    println!("energy error in float64; then for the shaders and for float32, its change and the first force's error");
+    for (member, seed, expected) in &starts {
+        let gaps = targets.map(|target| energy_error(reference, target, member, *seed) - expected);
         let forces = targets.map(|target| force_error(reference, target, member));
         println!("{expected:10.3} {:10.4} {:8.4} {:10.2} {:8.2}", gaps[0], forces[0], gaps[1], forces[1]);
         squares.iter_mut().zip(gaps).for_each(|(sum, gap)| *sum += gap * gap / TRAJECTORIES as f64);
