@@ -24,8 +24,9 @@ fn check(name: &str, device: &str, draws: usize) {
 
     let keys = ["prior", "tau", "alpha", "noise", "depth", "width"];
     let flags = keys.map(|key| format!("--{key}={}", case[key]).replace('"', "")).join(" ");
-    sandbox
-        .ok(&format!("fit train.csv {flags} --scale none --knots all --warmup 150 --draws {draws} --device {device}"));
+    // Work so small only loses by being shared.
+    let length = format!("--warmup 150 --draws {draws} --threads 1");
+    sandbox.ok(&format!("fit train.csv {flags} --scale none --knots all {length} --device {device}"));
 
     let (summary, ess) = (sandbox.summary("run"), case["ess"].as_f64().unwrap());
     for (depth, exact) in case["depths"].as_object().unwrap() {
