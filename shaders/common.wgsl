@@ -23,7 +23,7 @@ struct Step {
     // The knot quads that this dispatch of `compose` covers.
     span_start: u32,
     span_end: u32,
-    // The node that `whiten` and `left_over` work on.
+    // The node that `whiten` and `nystrom` work on.
     node: u32,
     // 1 where the last node is integrated out, and 1 where a joint backward pass follows.
     collapsed: u32,
@@ -66,7 +66,7 @@ struct Plan {
     // For the nodes that are whitened: L⁻ᵀ as [node][knot][knot quad], and L⁻¹1 as [node][knot quad].
     whitener: u32,
     feature_offsets: u32,
-    // [node]: the score and the share that `left_over` takes.
+    // [node]: the score and the share that `nystrom` takes.
     scores: u32,
     // For a collapsed last node: Gᵀ as [knot][knot quad], μ and w.
     spread: u32,

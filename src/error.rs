@@ -38,6 +38,39 @@ impl Error {
     }
 }
 
+/// Why a saved run cannot be opened. As an [`Error`] it is an [`Error::Input`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages show what the fields hold")]
+pub enum OpenError {
+    /// The folder is missing, cannot be read, or holds no run.
+    #[error("{} is not a run folder: cannot read run.json in it: {source}", folder.display())]
+    #[non_exhaustive]
+    Read { folder: PathBuf, source: std::io::Error },
+    /// The folder holds only a checkpoint.
+    #[error("{} holds a fit that has not finished. If it is not running, go on with `dhgp resume {0}`", folder.display())]
+    #[non_exhaustive]
+    Unfinished { folder: PathBuf },
+    /// A later version of dhgp wrote it.
+    #[error("{what} has format {format}, which is newer than this version of dhgp; upgrade dhgp")]
+    #[non_exhaustive]
+    NewerFormat { what: String, format: u32 },
+    /// This version of dhgp does not know its likelihood.
+    #[error("{what} has the likelihood {likelihood:?}, which this version of dhgp does not know; upgrade dhgp")]
+    #[non_exhaustive]
+    UnknownLikelihood { what: String, likelihood: String },
+    /// Its files have changed, or do not belong together.
+    #[error("{what} is damaged: {cause}")]
+    #[non_exhaustive]
+    Damaged { what: String, cause: String },
+}
+
+impl From<OpenError> for Error {
+    fn from(error: OpenError) -> Self {
+        Self::Input(error.to_string())
+    }
+}
+
 /// A result whose error is this crate's.
 pub type Result<T> = std::result::Result<T, Error>;
 

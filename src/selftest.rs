@@ -11,12 +11,12 @@ use crate::options::{Arithmetic, Device, Knots, Noise, Options, Size};
 use crate::posterior::{Prediction, Predictor};
 
 const ROWS: usize = 120;
-/// It is so faint that the forces are precise ones.
+/// It is so faint that the gradients are precise ones.
 const NOISE_SD: f64 = 0.005;
 /// In sds of the noise. A fit that fails is off by a hundred or so.
 const FIT_TOLERANCE: f64 = 3.0;
-/// Tuning aims at a fifth. Wrong forces get nearly all trajectories rejected.
-const MOST_REJECTED: f64 = 0.9;
+/// Tuning aims at a fifth. Wrong gradients get nearly all trajectories rejected.
+const MAX_REJECTED: f64 = 0.9;
 /// In sds of the prediction.
 const PREDICTION_TOLERANCE: f64 = 0.02;
 
@@ -102,14 +102,15 @@ fn tiny_fit(adapter: &str) -> Result<[Check; 3]> {
     let error = (squares / ROWS as f64).sqrt() / NOISE_SD;
     let gap = |(cpu, gpu): (&Prediction, &Prediction)| ((cpu.mean - gpu.mean).abs() + (cpu.sd - gpu.sd).abs()) / cpu.sd;
     let gap = on_cpu.iter().zip(&on_gpu).map(gap).max_by(f64::total_cmp).unwrap_or(f64::NAN);
-    let trajectories = |count: fn(&crate::sampler::Tally) -> usize| run.record.tallies.iter().map(count).sum::<usize>();
+    let trajectories =
+        |count: fn(&crate::sampler::sweep::MoveCounts) -> usize| run.record.counts.iter().map(count).sum::<usize>();
     let accepted =
-        trajectories(|tally| tally.accepted_trajectories) as f64 / trajectories(|tally| tally.trajectories) as f64;
+        trajectories(|counts| counts.accepted_trajectories) as f64 / trajectories(|counts| counts.trajectories) as f64;
     // A fit whose device fails goes on on the CPU, and shows nothing.
     let rejected = if run.record.device.ends_with("cpu") { 1.0 } else { 1.0 - accepted };
     Ok([
         Check::new("fit", "f32", error, FIT_TOLERANCE, "RMSE, in sds of the noise".into()),
-        Check::new("trajectories", "f32", rejected, MOST_REJECTED, format!("share rejected, on {}", run.record.device)),
+        Check::new("trajectories", "f32", rejected, MAX_REJECTED, format!("share rejected, on {}", run.record.device)),
         Check::new("prediction", "f32", gap, PREDICTION_TOLERANCE, "mean and sd, in sds of the CPU's".into()),
     ])
 }

@@ -1,12 +1,13 @@
 //! The prior that a set of options means for a table of a given size. Fitting and simulating share it.
 
 use crate::error::{Result, refuse};
-use crate::model::{Jitter, Model, Prior, Shape, Span, oracle_bandwidths};
+use crate::model::{Jitter, Likelihood, Model, Prior, Shape, Span, oracle_bandwidths};
 use crate::options::{Noise, Options, Tau};
 
+/// A model, and the architectures that it may have.
 #[derive(Debug)]
 pub struct Setting {
-    /// Its knots are still to be chosen.
+    /// The model, with its knots still to be chosen.
     pub model: Model,
     pub inputs: usize,
     pub depth: Span,
@@ -16,13 +17,14 @@ pub struct Setting {
 impl Setting {
     /// `unit` is the response's unit on the model's scale.
     pub fn new(options: &Options, inputs: &[String], rows: usize, unit: f64) -> Result<Self> {
-        let (d, root) = (inputs.len() as f64, (rows as f64).sqrt());
+        let d = inputs.len() as f64;
+        let root = (rows as f64).sqrt();
         let tau = match options.tau {
             Tau::Auto => [1.0 / (d * root), 1.0],
             Tau::Vanishing => [1.0 / (d * d * root), 1.0],
             Tau::Fixed(first, later) => [first, later],
         };
-        let noise = match options.noise {
+        let known_sd = match options.noise {
             Noise::Auto => None,
             Noise::Known(sd) if !(1e-9..1e9).contains(&(sd / unit)) => {
                 refuse!(
@@ -35,7 +37,7 @@ impl Setting {
         let width = options.width.or(inputs.len().clamp(2, 4));
         let model = Model {
             alpha: options.alpha,
-            noise,
+            likelihood: Likelihood::Gaussian { known_sd },
             prior: options.prior,
             tau,
             oracle: oracle(options, inputs, rows)?,

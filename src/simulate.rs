@@ -7,14 +7,14 @@ use rand::seq::SliceRandom;
 use serde::Serialize;
 
 use crate::data::{Points, RowReader};
+use crate::density::Factored;
 use crate::error::{Error, Result, refuse};
+use crate::knots;
 use crate::memory;
-use crate::model::{Shape, normal};
+use crate::model::{Likelihood, Shape, normal};
 use crate::options::{Knots, Options};
 use crate::random::{Purpose, stream};
-use crate::sampler::knots;
 use crate::setting::Setting;
-use crate::target::Factored;
 
 /// `Knots::Auto` makes every row a knot, up to this many.
 const AUTO_KNOTS: usize = 2000;
@@ -108,14 +108,14 @@ impl Simulator {
         let shapes = setting.shapes(hidden.min(count), last.min(count));
         let nodes = shapes[shapes.len() - 1].slots().map(|slot| 3.0 * slot.whitened.len() as f64 * count as f64);
         memory::check("this simulation", nodes.sum(), "give --knots a smaller number")?;
-        setting.model.knots = knots::choose(&shuffled(&x, options.seed), &vec![1.0; x.dim()], count);
+        setting.model.knots = knots::farthest_points(&shuffled(&x, options.seed), &vec![1.0; x.dim()], count);
         Ok(Self { inputs, x, setting, shapes, seed: options.seed })
     }
 
     /// Whether every distinct row is a knot. If not, a rough function fades toward zero between the knots.
     pub fn is_exact(&self) -> bool {
-        let fewest = self.shapes[self.shapes.len() - 1].slots().map(|slot| slot.whitened.len()).min().unwrap_or(0);
-        knots::distinct(&self.x, fewest + 1).len() == fewest
+        let min_knots = self.shapes[self.shapes.len() - 1].slots().map(|slot| slot.whitened.len()).min().unwrap_or(0);
+        knots::distinct(&self.x, min_knots + 1).len() == min_knots
     }
 
     /// The names of the inputs.
@@ -143,7 +143,9 @@ impl Simulator {
         let factored = Factored::at_knots(model, &state).ok_or_else(|| {
             Error::Numerical("a Gram matrix of the draw cannot be factored; try another --tau".into())
         })?;
-        let (f, noise_sd) = (factored.compose(0, &self.x), model.noise.unwrap_or(state.noise_sd()));
+        let f = factored.compose(0, &self.x);
+        let Likelihood::Gaussian { known_sd } = model.likelihood;
+        let noise_sd = known_sd.unwrap_or(model.noise_sd(&state));
         let layer = |layer: usize| shape.layer_slots(layer).map(|slot| state.bandwidths(&slot)).collect();
         Ok(Simulated {
             noise_sd,

@@ -1,4 +1,4 @@
-// `Real` in float32: for the forces.
+// `Real` in float32: for the gradients.
 
 alias Real = vec4f;
 const WIDE = false;

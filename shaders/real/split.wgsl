@@ -1,4 +1,4 @@
-// `Real` as split floats, good to about 34 bits: for precise forces, without float64.
+// `Real` as split floats, good to about 34 bits: for precise gradients, without float64.
 //
 // A factor is a short high part and the rest, so the product of two high parts is exact in float32, and the other
 // products need no more than float32 (Ozaki, Ogita, Oishi and Rump, 2012). Where the high parts also lie on grids,

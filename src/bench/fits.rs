@@ -12,17 +12,19 @@ use super::problem::{NOISY, QUIET};
 use crate::compute::gpu::Adapter;
 use crate::data::{Format, Selection, Table};
 use crate::error::{Error, Result, refuse};
-use crate::fit::{Event, Stage, fit};
+use crate::fit::fit;
+use crate::memory;
 use crate::model::normal;
 use crate::options::{Device, Options, Size};
 use crate::posterior::{Predictor, Summary};
+use crate::progress::{Event, Stage};
 use crate::random::{Purpose, stream};
-use crate::{memory, threads};
+use crate::threads::with_threads;
 
 /// The inputs that the response depends on, and the usual number of all.
 const ACTIVE_INPUTS: usize = 6;
 const INPUTS: usize = 20;
-const MOST_PREDICTED: usize = 4096;
+const MAX_PREDICTED: usize = 4096;
 
 #[derive(Clone, Copy)]
 struct Length {
@@ -160,7 +162,7 @@ fn time(settings: &Bench, adapter: Option<&Adapter>, (name, noise_sd): (&str, f6
     let file = tempfile::Builder::new().suffix(".csv").tempfile().map_err(Error::writing(&std::env::temp_dir()))?;
     write_table(file.path(), rows, inputs, noise_sd).map_err(Error::writing(file.path()))?;
     let rng = &mut stream(0, Purpose::Bench, 1);
-    let new: Vec<f64> = (0..rows.min(MOST_PREDICTED) * inputs).map(|_| rng.random_range(-1.0..1.0)).collect();
+    let new: Vec<f64> = (0..rows.min(MAX_PREDICTED) * inputs).map(|_| rng.random_range(-1.0..1.0)).collect();
 
     let (mut seconds, mut stopwatch) = (StageSeconds::default(), Stopwatch(Instant::now()));
     let table = Table::read(file.path(), &Format::default(), &Selection::default())?;
@@ -173,7 +175,7 @@ fn time(settings: &Bench, adapter: Option<&Adapter>, (name, noise_sd): (&str, f6
     })?;
     let summary = Summary::new(&run, Summary::ACTIVE_THRESHOLD)?;
     stopwatch.lap(&mut seconds.post_processing);
-    let predictions = threads::with(settings.threads, || {
+    let predictions = with_threads(settings.threads, || {
         let mut predictor = Predictor::new(&run, 0.95)?;
         predictor.choose_device(device, options.adapter.as_deref(), options.arithmetic, &new, drop)?;
         predictor.predict(&new)

@@ -4,21 +4,23 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
+use super::fixture::Fixture;
 use super::problem::{Case, Problem};
 use super::rig::Rig;
 use super::{Speed, Timing};
 use crate::compute::operations::{Pass, operations};
 use crate::compute::{Device, Network};
+use crate::density::{Job, Scheme, Target};
 use crate::error::Result;
-use crate::linalg::{add_scaled, dot, quantile};
+use crate::linalg::{add_scaled, dot};
 use crate::model::{Shape, State};
 use crate::random::{Purpose, stream};
-use crate::sampler::{Rehearsal, no_start};
-use crate::target::{Job, Mode, Target};
+use crate::sampler::chain::no_start;
+use crate::stats::quantile;
 
 /// A measurement is repeated until it has taken this many seconds, in a sweep and where there is time.
 const ENOUGH: (f64, f64) = (0.25, 2.0);
-const MOST_REPEATS: usize = 200;
+const MAX_REPEATS: usize = 200;
 /// A wide gradient takes about as long as this many compositions.
 const WIDE: f64 = 4.0;
 /// An iteration takes about as long as this many gradients.
@@ -31,7 +33,7 @@ fn seconds(enough: f64, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
         work().map(|()| began.elapsed().as_secs_f64())
     };
     let (first, mut times) = (once()?, Vec::new());
-    while first < 4.0 * enough && times.len() < MOST_REPEATS && times.iter().sum::<f64>() < enough {
+    while first < 4.0 * enough && times.len() < MAX_REPEATS && times.iter().sum::<f64>() < enough {
         times.push(once()?);
     }
     Ok(if times.is_empty() { first } else { quantile(&mut times, 0.5) })
@@ -39,8 +41,8 @@ fn seconds(enough: f64, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
 
 /// A state's network, ready for every pass.
 fn network(target: Target, state: &State) -> Result<Network> {
-    let few = Target { rows: 1, ..target };
-    Ok(few.evaluate(Mode::Collapsed, &[Job::new(state, None)])?.remove(0).ok_or_else(no_start)?.factored.network)
+    let few = target.subset(1);
+    Ok(few.evaluate(Scheme::Collapsed, &[Job::new(state, None)])?.remove(0).ok_or_else(no_start)?.factored.network)
 }
 
 /// The shallow model with the first hidden node's bandwidths.
@@ -87,15 +89,15 @@ impl Stopwatch<'_> {
         let count = |pass: Pass| operations(pass, &deep);
 
         let starts = (0..chains).map(|chain| (problem.state.clone(), stream(0, Purpose::Bench, 1 + chain))).collect();
-        let rehearsal = Rehearsal::new(target, &problem.data.x, starts)?;
-        let jobs = rehearsal.jobs();
+        let fixture = Fixture::new(target, &problem.data.x, starts)?;
+        let jobs = fixture.jobs();
         // As along a trajectory, where the groups of chains run free of each other.
         let groups = jobs.par_chunks(device.group_size(chains));
         let gradient =
-            self.seconds(|| groups.clone().try_for_each(|jobs| target.forces(Mode::Collapsed, jobs).map(drop)))?;
+            self.seconds(|| groups.clone().try_for_each(|jobs| target.gradients(Scheme::Collapsed, jobs).map(drop)))?;
 
         let mut gradients = 0;
-        let iterate = || rehearsal.iterate(target).map(|taken| gradients = taken);
+        let iterate = || fixture.iterate(target).map(|taken| gradients = taken);
         let iteration = (ITERATION * gradient < self.patience).then(|| self.seconds(iterate)).transpose()?;
         // Two jumps each take the sums, and every move ends in the precise pass.
         let work = gradients as u64 * count(Pass::CollapsedBackward) + 2 * count(Pass::Sums) + 3 * count(Pass::Misfit);

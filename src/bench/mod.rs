@@ -1,6 +1,7 @@
 //! Times the passes, the gradient and whole iterations on each device.
 
 mod fits;
+mod fixture;
 mod measure;
 mod problem;
 mod rig;
@@ -9,9 +10,10 @@ use serde::Serialize;
 
 use crate::compute::gpu::{Adapter, Card};
 use crate::error::{Result, refuse};
+use crate::memory;
 use crate::options::{Arithmetic, Device, Knots, Options, Size};
-use crate::sampler::DENSE_BANDWIDTHS;
-use crate::{memory, threads};
+use crate::sampler::adapt::curvature::DENSE_BANDWIDTHS;
+use crate::threads::with_threads;
 pub use fits::{FitTiming, StageSeconds, bench_fits};
 use problem::{Case, NOISY, Problem, QUIET};
 use rig::Rig;
@@ -94,7 +96,7 @@ pub struct Timing {
     pub gram: Speed,
     /// All the layers, in the accept step's precision.
     pub composition: Speed,
-    /// A gradient with its Cholesky work, on a noisy table, where the forces are in float32.
+    /// A gradient with its Cholesky work, on a noisy table, where the gradients are in float32.
     pub gradient: Speed,
     /// The same on a quiet table, where they are precise, as on most large ones; unless that would take too long.
     pub wide_gradient: Option<Speed>,
@@ -141,7 +143,7 @@ impl Bench {
         if rows < most_knots {
             refuse!("--n must be at least the number of knots, {most_knots}, not {rows}");
         }
-        // The rows, twice; then each chain's metric and Gram matrices, and the copies that an iteration starts from.
+        // The rows, twice; then each chain's mass matrix and Gram matrices, and the copies that an iteration starts from.
         let dense = (given.width * (knots.0 + inputs.min(DENSE_BANDWIDTHS))) as f64;
         let chain = 10.0 * dense * dense + 6.0 * (given.width + 1) as f64 * (most_knots as f64).powi(2);
         let numbers = 2.5 * rows as f64 * (inputs as f64 + 1.0) + given.chains as f64 * chain;
@@ -171,14 +173,14 @@ impl Bench {
     #[doc(hidden)]
     pub fn problem_json(&self) -> Result<String> {
         let cases = self.cases()?;
-        threads::with(self.threads, || Problem::new(cases[0], NOISY)?.json())
+        with_threads(self.threads, || Problem::new(cases[0], NOISY)?.json())
     }
 }
 
 /// Runs the benchmark. `observer` sees each result as it comes. A sweep leaves out what a device is too slow for.
 pub fn bench(settings: &Bench, mut observer: impl FnMut(&Timing) + Send) -> Result<Vec<Timing>> {
     let cases = settings.cases()?;
-    threads::with(settings.threads, || {
+    with_threads(settings.threads, || {
         let (mut rigs, mut timings) = (settings.rigs()?, Vec::new());
         for case in cases {
             let patience = |rig: &Rig| if settings.rows.is_some() && !rig.software { PATIENCE.1 } else { PATIENCE.0 };

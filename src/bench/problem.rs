@@ -7,13 +7,15 @@ use rand::RngExt;
 
 use crate::compute::cpu::Cpu;
 use crate::data::{Points, Rows};
+use crate::density::{Factored, Job, Scheme, Target};
 use crate::error::Result;
-use crate::model::{Jitter, Model, NOISE, Prior, Shape, State, normal};
+use crate::model::{Jitter, Likelihood, Model, Prior, Shape, State, normal};
 use crate::random::{Purpose, stream};
-use crate::sampler::no_start;
-use crate::target::{Factored, Job, Mode, Target};
+use crate::sampler::chain::no_start;
+use crate::store::schema;
+use crate::store::stored::Stored;
 
-/// The noise of a table that needs precise forces, as most large ones do; and of one that keeps float32 forces up to a
+/// The noise of a table that needs precise gradients, as most large ones do; and of one that keeps float32 gradients up to a
 /// million rows.
 pub const QUIET: f64 = 0.015;
 pub const NOISY: f64 = 0.3;
@@ -56,7 +58,7 @@ impl Problem {
         let x = Points::from_fn(rows, inputs, |_, _| rng.random_range(-1.0..1.0));
         let model = Model {
             alpha: 0.9,
-            noise: None,
+            likelihood: Likelihood::Gaussian { known_sd: None },
             prior: Prior::Horseshoe,
             tau: [1.0; 2],
             oracle: Vec::new(),
@@ -65,7 +67,7 @@ impl Problem {
             knots: x.rows(hidden_knots.max(last_knots)),
         };
         let mut state = State::zeros(shape.clone());
-        state.values[NOISE] = noise_sd.ln();
+        model.likelihood.start(&mut state, noise_sd);
         for slot in shape.slots() {
             let typical = if slot.layer == 0 { 1.0 } else { 2.0 } / (slot.bandwidths.len() as f64).sqrt();
             state.values[slot.bandwidths].fill_with(|| (typical * rng.random_range(0.5..1.5)).ln());
@@ -82,17 +84,18 @@ impl Problem {
 
     /// The gradient and the log density that a device gives.
     pub fn answers(&self, target: Target) -> Result<(Vec<f64>, f64)> {
-        let force = target.forces(Mode::Collapsed, &[Job::new(&self.state, None)])?.remove(0).ok_or_else(no_start)?;
+        let gradient =
+            target.gradients(Scheme::Collapsed, &[Job::new(&self.state, None)])?.remove(0).ok_or_else(no_start)?;
         let network = Factored::at_knots(&self.model, &self.state).ok_or_else(no_start)?.network;
-        Ok((force.gradient, target.densities(&[Some((&self.state, &network))])?[0].ok_or_else(no_start)?.total()))
+        Ok((gradient.values, target.densities(&[Some((&self.state, &network))])?[0].ok_or_else(no_start)?.total()))
     }
 
     pub fn json(&self) -> Result<String> {
         let problem = serde_json::json!({
             "x": self.data.x.rows(self.case.rows),
             "y": self.data.y,
-            "model": self.model,
-            "shape": self.state.shape,
+            "model": schema::Model::store(&self.model),
+            "shape": schema::Shape::store(&self.state.shape),
             "state": self.state.values,
             "gradient": self.gradient,
         });

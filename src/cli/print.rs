@@ -21,6 +21,9 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     architecture(out, summary)?;
     writeln!(out, "R-hat      median {:.3}, worst {:.3}", predictions.rhat_median, predictions.rhat_max)?;
     writeln!(out, "ESS        median {:.0}, least {:.0}", predictions.ess_median, predictions.ess_min)?;
+    if let Some(noise) = summary.noise_mixing {
+        writeln!(out, "           of the noise sd: R-hat {:.3}, ESS {:.0}", noise.rhat, noise.ess)?;
+    }
     let cause = match summary.stopped {
         Some(Stop::Cap) => "; stopped at the cap, which --draws lifts",
         Some(Stop::Modes) => "; stopped because the chains stay in different modes",
@@ -28,9 +31,10 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
         _ => "",
     };
     writeln!(out, "converged  {}{cause}", if summary.converged { "yes" } else { "no" })?;
+    let divergences = summary.divergences.map_or(String::new(), |count| format!("{count} divergent, "));
     writeln!(
         out,
-        "chains     {chains} × ({warmup} warm-up + {draws} draws), {:.0}% accepted, {} numerical failures",
+        "chains     {chains} × ({warmup} warm-up + {draws} draws), {:.0}% accepted, {divergences}{} numerical failures",
         100.0 * summary.acceptance,
         summary.failed_proposals
     )?;
@@ -68,7 +72,7 @@ fn architecture(out: &mut impl Write, summary: &Summary) -> Result<()> {
         let (probability, error, [lower, upper]) = (summary.depth[depth], summary.depth_error[depth], evidence.bracket);
         writeln!(
             out,
-            "depth {depth:<4} {probability:.3} ± {error:.3}, log evidence {:.1} (annealed up {lower:.1}, down {upper:.1})",
+            "depth {depth:<4} {probability:.3} ± {error:.3}, log evidence {:.1} (forward {lower:.1}, reverse {upper:.1})",
             evidence.log_evidence
         )?;
     }

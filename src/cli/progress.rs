@@ -46,7 +46,7 @@ impl Display {
         let message = match progress.stage {
             Stage::Warmup => format!("warm-up, iteration {}{}", progress.iteration, self.time_left(progress.fraction)),
             Stage::Depth => {
-                format!("weighing depths, rung {}{}", progress.iteration, self.time_left(progress.fraction))
+                format!("weighing depths, temperature {}{}", progress.iteration, self.time_left(progress.fraction))
             }
             Stage::Sampling => format!("sampling, draw {}{}", progress.iteration, self.time_left(progress.fraction)),
             Stage::Importance => "measuring importance and cross-validating".to_owned(),

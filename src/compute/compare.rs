@@ -53,7 +53,7 @@ pub fn of_precise(misfit: Misfit, values: Vec<f64>) -> [Quantity; 2] {
 }
 
 /// Runs the passes that shape proposals.
-pub fn forces(device: &dyn Device, data: &Rows, networks: &[&Network]) -> Result<Vec<Quantity>> {
+pub fn gradients(device: &dyn Device, data: &Rows, networks: &[&Network]) -> Result<Vec<Quantity>> {
     let rows = data.y.len();
     let sums = device.sums(rows, networks)?;
     let collapsed = device.collapsed_backward(rows, networks, &|_, sums| Some(made_up::seed(sums, rows)))?;

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::cpu::Gram;
-use super::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
+use super::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Sums};
 use crate::error::{Error, Result};
 
 pub struct Fallback<D, S> {
@@ -45,8 +45,13 @@ impl<D: Device, S: Device> Device for Fallback<D, S> {
         self.either(|device| device.sums(rows, networks))
     }
 
-    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>> {
-        self.either(|device| device.collapsed_backward(rows, networks, seeder))
+    fn collapsed_backward(
+        &self,
+        rows: usize,
+        networks: &[&Network],
+        cotangent_of: &CotangentFn,
+    ) -> Result<Vec<Option<Adjoint>>> {
+        self.either(|device| device.collapsed_backward(rows, networks, cotangent_of))
     }
 
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {

@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::cpu::Kernel;
-use super::{Layer, Network, Node, Seed, Shortcuts, Sums};
+use super::{Cotangent, Layer, Network, Node, Shortcuts, Sums};
 use crate::data::{Points, Rows};
 use crate::linalg::Cholesky;
 use crate::model::Shape;
@@ -38,13 +38,13 @@ pub fn whitener(last: &Layer) -> Mat<f64> {
     const JITTER: f64 = 0.1;
     let kernel = Kernel::<f64>::new(&last.centres, &last.nodes[0].bandwidths);
     let square = kernel.gram(&Points::from_rows(&last.centres, last.inputs())).square();
-    Cholesky::new(square, JITTER).expect("a Gram matrix with such a jitter is positive definite").inverse()
+    Cholesky::new(square, JITTER).expect("a Gram matrix with such a jitter is positive definite").inverse_lower()
 }
 
 /// A seed that every one of the sums goes into.
-pub fn seed(sums: &Sums, rows: usize) -> Seed {
+pub fn seed(sums: &Sums, rows: usize) -> Cotangent {
     let (m, mean): (_, Vec<f64>) = (sums.response.len(), sums.response.iter().map(|sum| sum / rows as f64).collect());
-    Seed {
+    Cotangent {
         weights: mean.clone(),
         mean,
         spread: Mat::from_fn(m, m, |k, l| sums.cross[(k.max(l), k.min(l))] / rows as f64),

@@ -24,7 +24,7 @@ use faer::Mat;
 
 use exponential::{KERNEL_SLOPE, SINGLE_POLYNOMIAL, WIDE_POLYNOMIAL};
 pub use fallback::Fallback;
-pub use network::{Layer, LeftOver, Network, Node, Precision, Shortcuts};
+pub use network::{Layer, Network, Node, Nystrom, Precision, Shortcuts};
 pub use routed::Routed;
 
 use crate::data::Points;
@@ -49,7 +49,7 @@ pub struct Sums {
 
 /// What starts the collapsed backward pass. The adjoint of k(H, Z) is (y − Φμ) wᵀ − Φ Gᵀ.
 #[derive(Clone, Debug)]
-pub struct Seed {
+pub struct Cotangent {
     /// μ
     pub mean: Vec<f64>,
     /// w
@@ -59,7 +59,7 @@ pub struct Seed {
 }
 
 /// Turns the sums of the batch's `n`th chain into its seed, or gives that chain up.
-pub type Seeder<'a> = dyn Fn(usize, &Sums) -> Option<Seed> + Sync + 'a;
+pub type CotangentFn<'a> = dyn Fn(usize, &Sums) -> Option<Cotangent> + Sync + 'a;
 
 /// What a backward pass sums over the rows.
 #[derive(Clone, Debug, PartialEq)]
@@ -101,7 +101,12 @@ pub trait Device: Sync {
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>>;
 
     /// The sums, then the backward pass from the seed that they give.
-    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>>;
+    fn collapsed_backward(
+        &self,
+        rows: usize,
+        networks: &[&Network],
+        cotangent_of: &CotangentFn,
+    ) -> Result<Vec<Option<Adjoint>>>;
 
     /// The derivatives of −½ Σ (yᵢ − f(xᵢ))², with every clip.
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>>;

@@ -43,15 +43,15 @@ pub enum Precision {
     HalfRows,
     #[default]
     Single,
-    /// Ten more bits, where float32 forces would get no proposal accepted. A device may give more.
+    /// Ten more bits, where float32 gradients would get no proposal accepted. A device may give more.
     Split,
     /// That of the accept step, where those are not enough either.
-    Wide,
+    Extended,
 }
 
 impl Precision {
-    pub fn is_wide(self) -> bool {
-        matches!(self, Self::Split | Self::Wide)
+    pub fn exceeds_f32(self) -> bool {
+        matches!(self, Self::Split | Self::Extended)
     }
 }
 
@@ -66,7 +66,7 @@ pub struct Shortcuts {
 }
 
 /// What a prediction adds to a network's nodes for the variance that their knots leave open.
-pub struct LeftOver {
+pub struct Nystrom {
     /// The part of that variance that counts near the data.
     pub share: f64,
     /// By layer and node: L⁻¹, and the standard normal score that all rows share.

@@ -19,8 +19,8 @@ const LONG: f64 = 1.0;
 /// What a fit's gradients spend their time on.
 #[derive(Clone, Copy)]
 pub enum Work {
-    Forces(Precision),
-    /// As in the exact model, whose forces need no pass over the rows.
+    Gradients(Precision),
+    /// As in the exact model, whose gradients need no pass over the rows.
     PreciseKernels,
 }
 
@@ -34,7 +34,7 @@ pub struct Race {
 impl Race {
     pub fn new(rows: usize, shape: &Shape, chains: usize, work: Work) -> Self {
         let mut network = made_up::network(shape);
-        if let Work::Forces(precision) = work {
+        if let Work::Gradients(precision) = work {
             (network.shortcuts.precision, network.shortcuts.unwhitened) = (precision, true);
         }
         Self { work, network, chains, rows }
@@ -77,7 +77,7 @@ impl Race {
 
     fn gradient(&self, device: &dyn Device, rows: usize, networks: &[&Network]) -> Result<()> {
         match self.work {
-            Work::Forces(_) => {
+            Work::Gradients(_) => {
                 device.collapsed_backward(rows, networks, &|_, sums| Some(made_up::seed(sums, rows))).map(drop)
             }
             Work::PreciseKernels => device.misfit(rows, networks).map(drop),
@@ -100,7 +100,7 @@ mod tests {
         const PAUSE: Duration = Duration::from_millis(20);
         let data = Arc::new(made_up::rows(10, 2));
         let slow = Watched::new(Cpu::<f64>::new(data.clone()), |_| std::thread::sleep(PAUSE));
-        let race = Race::new(10, &shape(2, &[2], 4, 4), 1, Work::Forces(Precision::Single));
+        let race = Race::new(10, &shape(2, &[2], 4, 4), 1, Work::Gradients(Precision::Single));
         let seconds = race.seconds(&Routed::new(Cpu::<f32>::new(data), slow)).unwrap();
         assert!(seconds >= ACCEPT_STEPS * PAUSE.as_secs_f64(), "{seconds}");
     }

@@ -1,9 +1,9 @@
-//! Joins a device for each precision of the forces. The widest also takes the precise passes.
+//! Joins a device for each precision of the gradients. The widest also takes the precise passes.
 
 use std::sync::Arc;
 
 use super::cpu::{Cpu, Gram};
-use super::{Adjoint, Device, GramOrder, Misfit, Network, Precision, Seeder, Sums};
+use super::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Precision, Sums};
 use crate::data::Rows;
 use crate::error::Result;
 
@@ -38,7 +38,7 @@ impl Routed {
         let index_for = |network: &Network| match network.shortcuts.precision {
             Precision::HalfRows | Precision::Single => 0,
             Precision::Split if self.split.is_some() => 2,
-            Precision::Split | Precision::Wide => 1,
+            Precision::Split | Precision::Extended => 1,
         };
         for (index, device) in devices.enumerate() {
             let (places, share): (Vec<usize>, Vec<&Network>) =
@@ -65,9 +65,14 @@ impl Device for Routed {
         self.route(networks, |device, share, _| device.sums(rows, share))
     }
 
-    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>> {
+    fn collapsed_backward(
+        &self,
+        rows: usize,
+        networks: &[&Network],
+        cotangent_of: &CotangentFn,
+    ) -> Result<Vec<Option<Adjoint>>> {
         self.route(networks, |device, share, places| {
-            device.collapsed_backward(rows, share, &|index, sums| seeder(places[index], sums))
+            device.collapsed_backward(rows, share, &|index, sums| cotangent_of(places[index], sums))
         })
     }
 

@@ -9,10 +9,10 @@ use super::compare::{self, Quantity};
 use super::cpu::Cpu;
 use super::gpu::testing::{self as gpu, Variant};
 use super::operations::Pass;
-use super::{Adjoint, Device, GramOrder, Misfit, Network, Precision, Seed, Sums, made_up};
+use super::{Adjoint, Cotangent, Device, GramOrder, Misfit, Network, Precision, Sums, made_up};
 use crate::data::{Points, Rows};
-use crate::linalg::mean;
 use crate::model::{Shape, normal};
+use crate::stats::mean;
 use crate::testing::{assert_close, moderate, network, plain, rng, rows, shape};
 
 /// float32 has an epsilon of 1e-7. A result passes through some hundred roundings, and through layers that steepen them.
@@ -30,10 +30,10 @@ fn is_precise(quantity: &Quantity) -> bool {
 }
 
 /// The same for a network wherever it stands in a batch.
-fn seed(network: &Network) -> Seed {
+fn seed(network: &Network) -> Cotangent {
     let (m, rng) = (network.last().knots(), &mut rng(network.last().nodes[0].weights[0].to_bits()));
     let mut list = || (0..m).map(|_| normal(rng) / (m as f64).sqrt()).collect();
-    Seed { mean: list(), weights: list(), spread: Mat::from_fn(m, m, |_, _| normal(rng) / m as f64) }
+    Cotangent { mean: list(), weights: list(), spread: Mat::from_fn(m, m, |_, _| normal(rng) / m as f64) }
 }
 
 fn listed(sums: &Sums, collapsed: &Adjoint, joint: &Adjoint, misfit: Misfit, values: &[f64]) -> Results {
@@ -43,12 +43,12 @@ fn listed(sums: &Sums, collapsed: &Adjoint, joint: &Adjoint, misfit: Misfit, val
 fn on_device(device: &dyn Device, rows: usize, networks: &[Network]) -> Vec<Results> {
     let batch: Vec<&Network> = networks.iter().collect();
     let sums = device.sums(rows, &batch).unwrap();
-    let seeder = |chain: usize, seen: &Sums| {
+    let cotangent_of = |chain: usize, seen: &Sums| {
         // The accept step relies on both passes giving the very same sums.
         assert!(seen.cross == sums[chain].cross && seen.response == sums[chain].response);
         Some(seed(batch[chain]))
     };
-    let collapsed = device.collapsed_backward(rows, &batch, &seeder).unwrap();
+    let collapsed = device.collapsed_backward(rows, &batch, &cotangent_of).unwrap();
     let (joint, misfits) = (device.joint_backward(rows, &batch).unwrap(), device.misfit(rows, &batch).unwrap());
     let values = device.values(rows, &batch).unwrap();
     (0..batch.len())
@@ -68,9 +68,9 @@ fn plainly(data: &Rows, rows: usize, network: &Network) -> Results {
     )
 }
 
-fn compare(what: &str, got: &Results, expected: &Results, forces: f64) {
+fn compare(what: &str, got: &Results, expected: &Results, gradients: f64) {
     for (got, expected) in got.iter().zip(expected) {
-        let tolerance = if is_precise(got) { WIDE } else { forces };
+        let tolerance = if is_precise(got) { WIDE } else { gradients };
         assert_close(&format!("{what}: {:?}, {}", got.pass, got.name), &got.values, &expected.values, tolerance, 1.0);
     }
 }
@@ -118,22 +118,22 @@ fn passes_agree_at_awkward_sizes() {
 }
 
 #[test]
-fn wide_forces_in_the_shaders_are_as_precise_as_the_accept_step() {
+fn wide_gradients_in_the_shaders_are_as_precise_as_the_accept_step() {
     let (data, networks) = problem(301, &[mixed_shapes(6), vec![shape(6, &[2], 37, 41)]].concat(), 13);
     for variant in [Variant::Best, Variant::NoFeatures] {
         for (got, network) in on_device(&gpu::open_wide(&data, variant), 301, &networks).iter().zip(&networks) {
-            compare("wide forces", got, &plainly(&data, 301, network), WIDE);
+            compare("wide gradients", got, &plainly(&data, 301, network), WIDE);
         }
     }
 }
 
 #[test]
-fn split_forces_have_ten_more_bits_than_float32() {
+fn split_gradients_have_ten_more_bits_than_float32() {
     let (data, mut networks) = problem(1031, &[mixed_shapes(6), vec![shape(6, &[2], 37, 41)]].concat(), 13);
     networks.iter_mut().for_each(|network| network.whitener = made_up::whitener(network.last()));
     for (got, network) in on_device(&gpu::open_split(&data, Variant::NoFeatures), 1031, &networks).iter().zip(&networks)
     {
-        compare("split forces", got, &plainly(&data, 1031, network), SPLIT);
+        compare("split gradients", got, &plainly(&data, 1031, network), SPLIT);
     }
 }
 
@@ -157,7 +157,7 @@ fn passes_agree_where_bandwidths_are_zero() {
 }
 
 #[test]
-fn float16_rows_give_the_forces_of_rounded_rows_and_leave_the_precise_pass_alone() {
+fn float16_rows_give_the_gradients_of_rounded_rows_and_leave_the_precise_pass_alone() {
     let (data, mut networks) = problem(301, &mixed_shapes(6), 15);
     networks.iter_mut().for_each(|network| network.shortcuts.precision = Precision::HalfRows);
     let x = Points::from_fn(301, 6, |i, j| half::f16::from_f32(data.x.at(i, j) as f32).to_f64());
@@ -346,7 +346,7 @@ fn a_chain_too_large_for_the_buffers_is_an_error() {
 #[test]
 fn routing_gives_each_chain_the_precision_that_it_needs() {
     let (data, mut networks) = problem(100, &mixed_shapes(2), 12);
-    [0, 3].into_iter().for_each(|chain| networks[chain].shortcuts.precision = Precision::Wide);
+    [0, 3].into_iter().for_each(|chain| networks[chain].shortcuts.precision = Precision::Extended);
     let [mut expected, wide] = [&Cpu::<f32>::new(data.clone()) as &dyn Device, &Cpu::<f64>::new(data.clone())]
         .map(|cpu| on_device(cpu, 100, &networks));
     assert!(expected[0] != wide[0]);

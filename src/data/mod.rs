@@ -10,6 +10,6 @@ mod variable;
 pub use origin::Origin;
 pub use points::{Line, Points, Rows, TILE, row_key};
 pub use read::{Decimal, Format, RowReader, Selection, Separator};
-pub use scaling::{RESPONSE_REACH, Scaling};
+pub use scaling::{ColumnMap, RESPONSE_REACH, Scaling};
 pub use table::Table;
 pub use variable::{Variable, spans};

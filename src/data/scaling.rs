@@ -2,26 +2,23 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Points, Rows, Table, Variable, spans};
 
 /// Unless asked otherwise, the response's range maps onto ± this at most, which leaves f room below the clip at ±1.
 pub const RESPONSE_REACH: f64 = 0.8;
 
 /// A column's name, and its map: user value = centre + unit · model value.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Column {
+#[derive(Clone, Debug, PartialEq)]
+pub struct ColumnMap {
     pub name: String,
     pub centre: f64,
     /// Zero for a constant input, which is then ignored at prediction too.
     pub unit: f64,
     /// The least and the greatest training value, in the user's units.
-    #[serde(default)]
     pub range: Option<[f64; 2]>,
 }
 
-impl Column {
+impl ColumnMap {
     pub fn is_constant(&self) -> bool {
         self.range.is_some_and(|[low, high]| low == high)
     }
@@ -42,16 +39,14 @@ impl Column {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Scaling {
     /// One for each of the model's inputs.
-    pub inputs: Vec<Column>,
-    pub response: Column,
+    pub inputs: Vec<ColumnMap>,
+    pub response: ColumnMap,
     /// The columns that those come from.
-    #[serde(default)]
     pub variables: Vec<Variable>,
     /// All the columns of the training file, if there was one.
-    #[serde(default)]
     pub header: Vec<String>,
 }
 
@@ -65,7 +60,7 @@ impl Scaling {
             }
         }
         let column =
-            |(name, &range): (&String, _)| Column { name: name.clone(), centre: 0.0, unit: 1.0, range: Some(range) };
+            |(name, &range): (&String, _)| ColumnMap { name: name.clone(), centre: 0.0, unit: 1.0, range: Some(range) };
         let response = column((&table.target, &ranges[table.inputs.len()]));
         Self {
             inputs: table.inputs.iter().zip(&ranges).map(column).collect(),

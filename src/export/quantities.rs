@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::model::State;
 use crate::posterior::Importance;
 use crate::random::{Purpose, stream};
-use crate::store::Run;
+use crate::store::{DrawStats, Run};
 
 #[derive(Clone)]
 pub struct Dimension {
@@ -33,7 +33,7 @@ pub enum Kind {
 pub struct Quantity<'a> {
     pub name: &'static str,
     pub kind: Kind,
-    /// Besides the chain and the draw.
+    /// Its dimensions besides the chain and the draw.
     pub dimensions: Vec<Dimension>,
     /// The values in the run's draw of this index, with the last dimension innermost. NaN where the draw has none.
     pub of: Box<dyn Fn(usize) -> Vec<f64> + 'a>,
@@ -64,26 +64,45 @@ fn scalar<'a>(name: &'static str, kind: Kind, of: impl Fn(usize) -> f64 + 'a) ->
     Quantity { kind, ..real(name, Vec::new(), move |draw| vec![of(draw)]) }
 }
 
+/// The depth once more: xarray's `DataTree` has a `depth` of its own, which hides the variable.
+fn hidden_layers(run: &Run) -> Quantity<'_> {
+    scalar("hidden_layers", Kind::Count, |draw| run.states[draw].shape.depth() as f64)
+}
+
 pub fn posterior(run: &Run) -> Result<Vec<Quantity<'_>>> {
     let (response, importance) = (&run.record.scaling.response, importance(run)?);
     let (inputs, probes) = (Dimension::named("input", run.inputs()), Dimension::counted("probe", run.probes[0].len()));
     let mut quantities = vec![
-        scalar("noise_sd", Kind::Real, |draw| response.unit * run.states[draw].noise_sd()),
-        scalar("depth", Kind::Count, |draw| run.states[draw].shape.depth() as f64),
+        scalar("noise_sd", Kind::Real, |draw| response.unit * run.record.model.noise_sd(&run.states[draw])),
+        Quantity { name: "depth", ..hidden_layers(run) },
         real("importance", vec![inputs.clone()], move |draw| importance[draw].clone()),
         real("f_probe", vec![probes], |draw| run.probes[draw].iter().map(|&f| response.to_user(f)).collect()),
         bandwidths(run, inputs),
     ];
-    quantities.extend(links(run));
+    quantities.extend(later_bandwidths(run));
+    quantities.push(hidden_layers(run));
     Ok(quantities)
 }
 
-/// Under ArviZ's names.
+/// The sampler's statistics, under ArviZ's names and with its meanings.
 pub fn sample_stats(run: &Run) -> Vec<Quantity<'_>> {
-    let names =
-        [("lp", Kind::Real), ("n_steps", Kind::Count), ("acceptance_rate", Kind::Real), ("diverging", Kind::Truth)];
-    let stat = |(index, (name, kind)): (usize, _)| scalar(name, kind, move |draw| run.stats[draw][index]);
-    names.into_iter().enumerate().filter(|_| !run.stats.is_empty()).map(stat).collect()
+    let stats = &run.stats;
+    let mut quantities = Vec::new();
+    if !stats.is_empty() {
+        quantities.extend([
+            scalar("lp", Kind::Real, |draw| stats[draw].log_density),
+            scalar("n_steps", Kind::Count, |draw| stats[draw].gradients),
+            scalar("acceptance_rate", Kind::Real, |draw| stats[draw].acceptance),
+            scalar("diverging", Kind::Truth, |draw| stats[draw].divergences),
+        ]);
+    }
+    if stats.iter().any(DrawStats::has_energy) {
+        quantities.extend([
+            scalar("energy", Kind::Real, |draw| stats[draw].energy),
+            scalar("energy_error", Kind::Real, |draw| stats[draw].energy_error),
+        ]);
+    }
+    quantities
 }
 
 /// The probe rows as `predict` takes them, row after row.
@@ -92,7 +111,7 @@ pub fn probe_rows(run: &Run) -> Vec<f64> {
     run.record.probe_rows.chunks(scaling.inputs.len()).flat_map(|row| scaling.user_row(row)).collect()
 }
 
-/// The fit measured only some of the draws. This measures them all, on the rows that the run keeps.
+/// Every draw's Sobol indices, on the rows that the run keeps. The fit measured only some of the draws.
 fn importance(run: &Run) -> Result<Vec<Vec<f64>>> {
     let estimator = Importance::new(&run.some_rows(), &run.record.scaling);
     let measure =
@@ -100,7 +119,7 @@ fn importance(run: &Run) -> Result<Vec<Vec<f64>>> {
     run.states.par_iter().enumerate().map(measure).collect()
 }
 
-/// Of the first layer. A category has the largest of its indicators'.
+/// The bandwidths of the first layer. A category has the largest of its indicators'.
 fn bandwidths(run: &Run, inputs: Dimension) -> Quantity<'_> {
     let (spans, nodes) =
         (spans(&run.record.scaling.variables), run.states.iter().map(|state| state.shape.nodes(0)).max().unwrap_or(1));
@@ -119,7 +138,7 @@ fn bandwidths(run: &Run, inputs: Dimension) -> Quantity<'_> {
 }
 
 /// The bandwidths of the later layers, if any draw has those.
-fn links(run: &Run) -> Option<Quantity<'_>> {
+fn later_bandwidths(run: &Run) -> Option<Quantity<'_>> {
     /// Each with its layer, its node unless that is f, and the node that feeds it.
     fn of(state: &State) -> impl Iterator<Item = ((usize, Option<usize>, usize), f64)> {
         state.shape.slots().filter(|slot| slot.layer > 0).flat_map(|slot| {
@@ -128,7 +147,7 @@ fn links(run: &Run) -> Option<Quantity<'_>> {
         })
     }
     let all: Vec<_> =
-        run.states.iter().flat_map(of).map(|(link, _)| link).collect::<BTreeSet<_>>().into_iter().collect();
+        run.states.iter().flat_map(of).map(|(edge, _)| edge).collect::<BTreeSet<_>>().into_iter().collect();
     let name = |&(layer, node, from): &(usize, Option<usize>, usize)| {
         format!("n{}.{from}_{}", layer - 1, node.map_or("f".to_owned(), |node| format!("n{layer}.{node}")))
     };
@@ -136,7 +155,7 @@ fn links(run: &Run) -> Option<Quantity<'_>> {
     (!names.is_empty()).then(|| {
         real("link_bandwidth", vec![Dimension::named("link", names)], move |draw| {
             let mut values = vec![f64::NAN; all.len()];
-            of(&run.states[draw]).for_each(|(link, value)| values[all.partition_point(|other| *other < link)] = value);
+            of(&run.states[draw]).for_each(|(edge, value)| values[all.partition_point(|other| *other < edge)] = value);
             values
         })
     })

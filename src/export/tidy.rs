@@ -11,6 +11,7 @@ impl Run {
     /// number, such as `noise_sd` and `importance[x1]`.
     pub fn export_csv(&self, out: impl Write) -> Result<()> {
         let mut quantities = posterior(self)?;
+        quantities.retain(|quantity| quantity.name != "hidden_layers");
         let log_density = sample_stats(self).into_iter().filter(|stat| stat.name == "lp");
         quantities.extend(log_density.map(|stat| Quantity { name: "lp__", ..stat }));
         write(self, &quantities, out).map_err(Error::Output)

@@ -2,19 +2,21 @@
 
 use std::sync::Arc;
 
-use super::Event;
 use super::plan::Plan;
 use crate::compute::gpu::{Adapter, Card};
 use crate::compute::race::{Race, Work};
 use crate::compute::{Device, Fallback, Routed};
 use crate::data::Rows;
+use crate::density::likely_precision;
 use crate::error::{Error, Result};
 use crate::options::{self, Arithmetic, Knots, Options};
-use crate::target::likely_precision;
+use crate::progress::{Event, warn};
+use crate::warning::WarningKind;
 
 /// No GPU answers an iteration's round trips in less than this many seconds, so a CPU that is quicker needs no rival.
 const ROUND_TRIPS: f64 = 0.014;
 
+/// Opens the device for a fit. Tests put one of their own in the place of `open`.
 pub type Opener = fn(&Options, Offer, &Arc<Rows>, &Plan, &mut dyn FnMut(Event)) -> Result<Opened>;
 
 /// The GPUs that the options allow.
@@ -37,7 +39,8 @@ impl Offer {
         if options.device != options::Device::Gpu {
             return Ok(Self::Optional(adapters));
         }
-        Card::first(&adapters, options.arithmetic, &mut |cause| observer(Event::Warning(cause))).map(Self::Required)
+        Card::first(&adapters, options.arithmetic, &mut |cause| warn(observer, WarningKind::Device, cause))
+            .map(Self::Required)
     }
 
     pub fn required(&self) -> Option<&Card> {
@@ -56,7 +59,7 @@ pub fn open(
     observer: &mut dyn FnMut(Event),
 ) -> Result<Opened> {
     let cpu = Routed::cpu(data);
-    let race = || Race::new(plan.rows, plan.deepest(), plan.chains, work(options, plan));
+    let race = || Race::new(plan.rows, plan.deepest(), plan.length.chains, work(options, plan));
     let verdict = match offer {
         Offer::Required(card) => {
             let loaded = card.load(data).and_then(|device| race().rehearse(&device).map(|()| device));
@@ -66,9 +69,9 @@ pub fn open(
         Offer::Optional(_) if options.device == options::Device::Cpu => Verdict::Cpu(String::new()),
         Offer::Optional(adapters) if adapters.is_empty() => Verdict::Cpu("no GPU found: ".to_owned()),
         Offer::Optional(adapters) => {
-            let warn = &mut |cause| observer(Event::Warning(cause));
-            contest(&adapters, options.arithmetic, data, &race(), &cpu, warn).unwrap_or_else(|error| {
-                warn(error.to_string());
+            let report = &mut |cause| warn(observer, WarningKind::Device, cause);
+            contest(&adapters, options.arithmetic, data, &race(), &cpu, report).unwrap_or_else(|error| {
+                report(error.to_string());
                 Verdict::Cpu(String::new())
             })
         }
@@ -90,7 +93,7 @@ pub fn open(
 fn work(options: &Options, plan: &Plan) -> Work {
     match options.knots {
         Knots::All => Work::PreciseKernels,
-        _ => Work::Forces(likely_precision(plan.rows, plan.noise_sd)),
+        _ => Work::Gradients(likely_precision(plan.rows, plan.noise_sd)),
     }
 }
 
@@ -135,7 +138,7 @@ mod tests {
     fn the_faster_device_wins() {
         let (data, adapters) = (rows(300, 2, &mut rng(0)), adapters());
         let verdict = |data, race, cpu| contest(&adapters, Arithmetic::Auto, data, race, cpu, &mut drop).unwrap();
-        let race = Race::new(300, &shape(2, &[2], 4, 4), 1, Work::Forces(Precision::Single));
+        let race = Race::new(300, &shape(2, &[2], 4, 4), 1, Work::Gradients(Precision::Single));
         // Far longer than any adapter needs for so few rows.
         let slow = Watched::new(Cpu::<f32>::new(data.clone()), |_| std::thread::sleep(Duration::from_millis(500)));
         let slow = Routed::new(slow, Cpu::<f64>::new(data.clone()));

@@ -3,44 +3,33 @@
 mod budget;
 mod checkpoint;
 mod device;
-mod durable;
-mod event;
-mod findings;
-mod keeper;
 mod plan;
+mod postprocess;
 mod prepare;
+mod resume;
 mod sampling;
-mod scout;
-mod search;
-mod shortlist;
-mod tuning;
+mod warmup;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use durable::{Resume, RunFolder};
-pub use event::{Event, Progress, Stage};
+pub use resume::{Resume, RunFolder};
 
 use crate::data::{RESPONSE_REACH, Table};
+use crate::density::{Pooled, Target};
 use crate::error::Result;
-use crate::options::Options;
-use crate::posterior::{Probes, thinned};
+use crate::model::Span;
+use crate::options::{Options, Size};
+use crate::posterior::choose_probes;
+use crate::progress::{Clock, Event, ProgressMeter, Stage};
+use crate::search::{Choice, Context, SearchSpace, search};
 use crate::store::{Folder, Record, Run, Stop};
-use crate::target::{Pooled, Target};
-use crate::threads;
-use budget::Clock;
-use checkpoint::{Checkpoint, Reached};
+use crate::threads::with_threads;
+use checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Warming};
 use device::{Offer, Opened};
-use event::Meter;
-use findings::Findings;
-use keeper::Keeper;
-use plan::Plan;
+use plan::{MIN_CAPPED_DRAWS, Plan, USUAL_CHAINS, check_memory};
+use postprocess::{Postprocessed, postprocess};
 use prepare::{Prepared, prepare};
-use sampling::Draws;
-use tuning::{RUNG_WORK, Warming};
-
-/// Importance and cross-validation use about this many draws, evenly spaced; the second if time is up.
-const MEASURED_DRAWS: (usize, usize) = (400, 100);
 
 /// Samples the posterior for `table`. `observer` hears of the fit's progress.
 ///
@@ -48,7 +37,7 @@ const MEASURED_DRAWS: (usize, usize) = (400, 100);
 pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
     options.check()?;
     let checkpoint = Checkpoint::new(table, options)?;
-    threads::with(options.threads, || run(table, checkpoint, None, device::open, &mut observer))
+    with_threads(options.threads, || run(table, checkpoint, None, device::open, &mut observer))
 }
 
 /// Takes a fit from its checkpoint to its end. With a `folder` it writes further checkpoints there.
@@ -59,84 +48,79 @@ fn run(
     open: device::Opener,
     observer: &mut (dyn FnMut(Event) + Send),
 ) -> Result<Run> {
-    let (now, taken) =
-        (Instant::now(), Duration::try_from_secs_f64(checkpoint.seconds - checkpoint.limit_from).unwrap_or_default());
-    let (reached, mut options) = (std::mem::take(&mut checkpoint.reached), checkpoint.options.clone());
-    let (stop, limit) = (options.stop.clone(), options.max_time);
-    let clock = Clock { began: now.checked_sub(taken).unwrap_or(now), limit, stop: stop.as_deref() };
-    let mut keeper = Keeper::new(checkpoint, clock, folder);
+    let mut options = checkpoint.options.clone();
+    let reached = std::mem::take(&mut checkpoint.reached);
+    let taken = Duration::try_from_secs_f64(checkpoint.seconds - checkpoint.limit_from).unwrap_or_default();
+    let stop = options.stop.clone();
+    let began = Instant::now().checked_sub(taken).unwrap_or_else(Instant::now);
+    let mut checkpointer =
+        Checkpointer::new(checkpoint, Clock { began, limit: options.max_time, stop: stop.as_deref() }, folder);
 
-    let Prepared { mut scaling, mut data, places } = prepare(table, &mut options, observer)?;
-    let mut plan = Plan::new(&options, table, &scaling, &data)?;
-    let offer = Offer::new(&options, observer)?;
-    let choice = match keeper.checkpoint.choice.clone() {
-        Some(choice) => choice,
-        None => {
-            keeper.save(Reached::default)?;
-            search::search(&options, &plan, &data, offer.required().filter(|_| options.gpu_search), clock, observer)?
-        }
-    };
-    let settled = keeper.checkpoint.length;
-    keeper.checkpoint.length = Some(plan.adopt(&options, &choice, settled)?);
-    keeper.checkpoint.choice = Some(choice.clone());
-    let factor = choice.reach / options.reach.unwrap_or(RESPONSE_REACH);
-    data.y.iter_mut().for_each(|y| *y *= factor);
-    scaling.response.unit /= factor;
+    let mut prepared = prepare(table, &mut options, observer)?;
+    let (choice, offer) = choose_model(table, &prepared, &options, &mut checkpointer, observer)?;
+    prepared.rescale(choice.reach / options.reach.unwrap_or(RESPONSE_REACH));
+    let Prepared { scaling, data, places } = prepared;
+    let data = Arc::new(data);
 
-    let (data, model) = (Arc::new(data), &choice.model);
+    let resumed_length = checkpointer.checkpoint.length;
+    let mut plan = Plan::new(&options, table.rows(), &choice, resumed_length)?;
     let Opened { device, name, card } = open(&options, offer, &data, &plan, observer)?;
-    if let (None, None, Some(rates)) = (settled, options.budget, card.as_ref().and_then(|card| card.rates)) {
-        keeper.checkpoint.length = Some(plan.afford(&mut options, &choice, rates, observer)?);
-        keeper.checkpoint.options.budget = options.budget;
+    if let (None, None, Some(rates)) = (resumed_length, options.budget, card.as_ref().and_then(|card| card.rates)) {
+        plan.raise_budget(&mut options, &choice, rates, observer);
+        checkpointer.checkpoint.options.budget = options.budget;
     }
-    keeper.follow(&*device, name, card.as_ref());
-    let (pooled, mut meter) = (Pooled::new(&model.knots, &data), Meter::new(observer, &*device, stages(&plan)));
-    let target = Target { exact: pooled.as_ref(), ..Target::new(model, &*device, plan.rows) };
+    checkpointer.checkpoint.length = Some(plan.length);
+    checkpointer.watch(&*device, name, card.as_ref());
+
+    let pooled = Pooled::new(&choice.model.knots, &data);
+    let target =
+        Target { exact: pooled.as_ref(), tuning: &options.tuning, ..Target::new(&choice.model, &*device, plan.rows) };
+    let meter = &mut ProgressMeter::new(observer, &*device, plan.stages());
     let (mut tuned, mut draws) = match reached {
-        Reached::Sampling(tuned, draws) => (tuned.wake(target)?, draws),
-        Reached::Warmup(warming) => {
-            (tuning::tune(target, warming.wake(target, &data)?, &plan, &mut keeper, &mut meter)?, Draws::default())
-        }
         Reached::Start => {
-            keeper.save(Reached::default)?;
-            let warming = Warming::new(target, &data, &plan, &choice)?;
-            (tuning::tune(target, warming, &plan, &mut keeper, &mut meter)?, Draws::default())
+            checkpointer.save(Reached::default)?;
+            (
+                Warming::new(target, &data, &plan, &choice)?.finish(target, &plan, &mut checkpointer, meter)?,
+                Draws::default(),
+            )
         }
+        Reached::Warmup(warming) => {
+            (warming.restore(target, &data)?.finish(target, &plan, &mut checkpointer, meter)?, Draws::default())
+        }
+        Reached::Sampling(tuned, draws) => (tuned.restore(target)?, draws),
     };
-    let probes = Probes::choose(&data.x, options.model_seed);
-    let stop = sampling::sample(target, &mut tuned, &mut draws, &plan, &probes, &mut keeper, &mut meter)?;
+    let probes = choose_probes(&data.x, options.model_seed);
+    let stop = tuned.sample(target, &mut draws, &plan, &probes, &mut checkpointer, meter)?;
     let Draws { states, at_probes, stats, seconds } = draws;
 
-    meter.begin(Stage::Importance);
-    let count = if stop == Stop::Time { MEASURED_DRAWS.1 } else { MEASURED_DRAWS.0 };
-    let importance_draws = thinned(states.len(), plan.chains, count);
-    let draws: Vec<_> = importance_draws.iter().map(|&draw| (draw, &states[draw])).collect();
-    let Findings { importance, structures, validation, excerpt } =
-        findings::find(target, &data, &scaling, &places, &draws, options.seed)?;
-
-    let chains = keeper.encode(Reached::Sampling(tuned.park(target), Draws { seconds, ..Draws::default() }))?;
+    meter.begin(Stage::Importance, 0, 0.0);
+    let Postprocessed { importance_draws, importance, structures, validation, excerpt } =
+        postprocess(target, &data, &scaling, &places, &states, &plan, stop == Stop::Time)?;
+    let chains =
+        checkpointer.encode(Reached::Sampling(tuned.snapshot(target), Draws { seconds, ..Draws::default() }))?;
+    let depth = Span { low: plan.shapes[0].depth(), high: plan.deepest().depth() };
     let record = Record {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         seed: options.seed,
         merged_seeds: Vec::new(),
-        fingerprint: Some(keeper.checkpoint.fingerprint),
-        device: keeper.checkpoint.devices.join(", then "),
+        fingerprint: Some(checkpointer.checkpoint.fingerprint),
+        device: checkpointer.checkpoint.devices.join(", then "),
         arithmetic: card.map(|card| card.arithmetic.to_string()),
         budget: options.budget,
-        flags: plan.flags(&options, choice.reach),
+        flags: options.resolved_flags(&choice.model, depth, plan.deepest(), choice.reach),
         rows: plan.rows,
-        chains: plan.chains,
+        chains: plan.length.chains,
         warmup: tuned.iterations,
-        seconds: keeper.seconds(),
+        seconds: checkpointer.seconds(),
         sampling_seconds: seconds,
-        tallies: tuned.mixture.tallies,
+        counts: tuned.mixture.counts,
         scaling,
-        model: model.clone(),
-        probe_rows: probes.0.rows(probes.0.count()),
+        model: choice.model.clone(),
+        probe_rows: probes.rows(probes.count()),
         importance_draws,
         depths: tuned.depths,
         stopped: Some(stop),
-        warmup_cut: choice.hurried || tuned.iterations < plan.warmup,
+        warmup_cut: choice.cut_short || tuned.iterations < plan.length.warmup,
         restarts: tuned.restarts,
         structures,
         validation: Some(validation),
@@ -144,20 +128,35 @@ fn run(
     Ok(Run { record, states, probes: at_probes, importance, stats, excerpt, chains: Some(chains), outdated: false })
 }
 
-/// The expected work of the stages. The ladder's is a guess.
-fn stages(plan: &Plan) -> Vec<(Stage, f64)> {
-    let rungs = (3 * plan.ladder().longest).max(plan.ladder().rungs / plan.chains);
-    let ladder = if plan.shapes.len() > 1 { RUNG_WORK * rungs as f64 } else { 0.0 };
-    vec![
-        (Stage::Warmup, plan.work(&plan.phases(plan.warmup))),
-        (Stage::Depth, ladder * plan.iteration_work(plan.rows)),
-        (Stage::Sampling, plan.sampling_work()),
-    ]
+/// Searches for the model, unless the checkpoint has it. First it refuses a fit that the memory or the GPU rule out.
+fn choose_model(
+    table: &Table,
+    Prepared { scaling, data, .. }: &Prepared,
+    options: &Options,
+    checkpointer: &mut Checkpointer,
+    observer: &mut dyn FnMut(Event),
+) -> Result<(Choice, Offer)> {
+    let space = SearchSpace::new(options, table, scaling, data)?;
+    // What the search may still avoid is checked after it.
+    let certain = if options.depth == Size::Auto { &space.shapes[..1] } else { &space.shapes };
+    let chains = options.chains.unwrap_or(USUAL_CHAINS);
+    check_memory(options, table.rows(), chains, certain, options.draws.unwrap_or(MIN_CAPPED_DRAWS))?;
+    let offer = Offer::new(options, observer)?;
+    if let Some(choice) = &checkpointer.checkpoint.choice {
+        return Ok((choice.clone(), offer));
+    }
+    checkpointer.save(Reached::default)?;
+    let card = offer.required().filter(|_| options.gpu_search);
+    let choice = search(Context { options, space: &space, card, clock: checkpointer.clock }, data, observer)?;
+    checkpointer.checkpoint.choice = Some(choice.clone());
+    Ok((choice, offer))
 }
 
 /// A finished run's rows, read again, and its tuned chains.
 #[cfg(test)]
-pub fn reopened(run: &Run) -> Result<(crate::data::Rows, crate::sampler::ParkedMixture)> {
+pub fn reopened(
+    run: &Run,
+) -> Result<(crate::data::Rows, crate::sampler::depth_mixture::DepthMixture<crate::sampler::snapshot::ChainSnapshot>)> {
     let Checkpoint { origin: Some(origin), reached: Reached::Sampling(tuned, _), .. } = Checkpoint::of(run, "the run")?
     else {
         crate::error::refuse!("the run is not a finished fit of a file")
@@ -174,7 +173,9 @@ mod tests {
     use crate::compute::gpu::testing::breakable;
     use crate::compute::{Fallback, Routed};
     use crate::options::Knots;
+    use crate::progress::Progress;
     use crate::testing::{Watched, rng, rows};
+    use crate::warning::WarningKind;
 
     #[test]
     fn a_gpu_that_is_lost_among_the_draws_costs_a_warning_and_no_draw() {
@@ -202,17 +203,20 @@ mod tests {
         let whole = run(&table, Checkpoint::new(&table, &options).unwrap(), None, open, &mut |_| {}).unwrap();
 
         let mut warnings = Vec::new();
+        let mut kinds = Vec::new();
         let mut observer = |event| match event {
             Event::Progress(Progress { stage: Stage::Sampling, iteration: 3, .. }) => {
                 FUSE.store(PASSES.load(Ordering::Relaxed) + 5, Ordering::Relaxed);
             }
             Event::Warning(warning) => warnings.push(warning),
+            Event::TypedWarning(warning) => kinds.push(warning.kind),
             _ => {}
         };
         let broken = run(&table, Checkpoint::new(&table, &options).unwrap(), None, open, &mut observer).unwrap();
         assert!(matches!(&warnings[..], [warning] if warning.contains("on the CPU")), "{warnings:?}");
+        assert_eq!(kinds, [WarningKind::Device]);
         assert_eq!((broken.record.device.as_str(), broken.states.len()), ("GPU, then cpu", 16));
         assert!(broken.states[..6] == whole.states[..6] && broken.states[14..] != broken.states[4..6]);
-        assert!(broken.record.tallies.iter().all(|tally| tally.trajectories == 8 && tally.failed == 0));
+        assert!(broken.record.counts.iter().all(|counts| counts.trajectories == 8 && counts.failed == 0));
     }
 }

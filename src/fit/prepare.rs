@@ -2,39 +2,41 @@
 
 use rand::seq::SliceRandom;
 
-use super::Event;
-use super::findings::CHECKED_ROWS;
+use super::postprocess::CHECKED_ROWS;
 use crate::data::{RESPONSE_REACH, Rows, Scaling, Table};
 use crate::error::{Result, refuse};
 use crate::options::{Noise, Options, Scale, Size};
+use crate::progress::{Event, warn};
 use crate::random::{Purpose, stream};
+use crate::warning::WarningKind;
 
-/// A constant response has a noise of this share of its size, unless one is given; and on the model's scale, of this.
-const CONSTANT_NOISE: (f64, f64) = (1e-9, 0.01);
+/// A constant response has a noise of this share of its size, unless one is given.
+const CONSTANT_NOISE_SHARE: f64 = 1e-9;
+/// That noise on the model's scale.
+const CONSTANT_NOISE: f64 = 0.01;
 
 pub struct Prepared {
     pub scaling: Scaling,
-    /// Shuffled, so that every prefix is a random subset.
+    /// The rows, shuffled so that every prefix is a random subset.
     pub data: Rows,
     /// The last rows' places in the file.
     pub places: Vec<usize>,
 }
 
-/// A constant response also settles some of the `options`: it has no scale, and σ's posterior would pile up at 0.
+/// Scales and shuffles a table. A constant response also fixes some of the `options`: it has no scale, and σ's posterior would pile up at 0.
 pub fn prepare(table: &Table, options: &mut Options, observer: &mut dyn FnMut(Event)) -> Result<Prepared> {
     let identity = Scaling::identity(table);
     let mut ranges = identity.clone().onto(options.reach.unwrap_or(RESPONSE_REACH));
     if ranges.response.unit == 0.0 {
-        let level = ranges.response.centre;
-        let fact = format!("the response {:?} is {level} in every row", table.target);
+        let value = ranges.response.centre;
+        let fact = format!("the response {:?} is {value} in every row", table.target);
         let sd = match (options.noise, options.scale) {
             (Noise::Known(sd), _) => sd,
-            (_, Scale::Auto) => CONSTANT_NOISE.0 * if level.is_normal() { level.abs() } else { 1.0 },
+            (_, Scale::Auto) => CONSTANT_NOISE_SHARE * if value.is_normal() { value.abs() } else { 1.0 },
             _ => refuse!("{fact}, which --scale none cannot fit without --noise"),
         };
-        observer(Event::Warning(format!("{fact}, and so is every prediction")));
-        (options.noise, options.depth, ranges.response.unit) =
-            (Noise::Known(sd), Size::Fixed(0), sd / CONSTANT_NOISE.1);
+        warn(observer, WarningKind::ConstantResponse, format!("{fact}, and so is every prediction"));
+        (options.noise, options.depth, ranges.response.unit) = (Noise::Known(sd), Size::Fixed(0), sd / CONSTANT_NOISE);
         options.reach = (options.scale == Scale::Auto).then_some(RESPONSE_REACH);
     }
     if !(10.0 * ranges.response.unit).is_finite() {
@@ -55,17 +57,29 @@ pub fn prepare(table: &Table, options: &mut Options, observer: &mut dyn FnMut(Ev
 }
 
 fn check_unscaled(table: &Table, data: &Rows, observer: &mut dyn FnMut(Event)) -> Result<()> {
-    let reach = |values: &[f64]| values.iter().fold(0.0, |reach: f64, value| reach.max(value.abs()));
-    let inputs = (0..data.x.dim()).map(|j| (&table.inputs[j], reach(&data.x.column(j))));
+    let extent = |values: &[f64]| values.iter().fold(0.0, |extent: f64, value| extent.max(value.abs()));
+    let inputs = (0..data.x.dim()).map(|j| (&table.inputs[j], extent(&data.x.column(j))));
     // Noise may carry a response past the clip, but hardly to twice its level.
-    match inputs.chain([(&table.target, reach(&data.y))]).max_by(|a, b| a.1.total_cmp(&b.1)) {
-        Some((name, reach)) if reach > 1e6 => {
-            refuse!("column {name:?} reaches {reach:e}, but --scale none is for data near [-1, 1]; use --scale auto")
+    match inputs.chain([(&table.target, extent(&data.y))]).max_by(|a, b| a.1.total_cmp(&b.1)) {
+        Some((name, extent)) if extent > 1e6 => {
+            refuse!("column {name:?} reaches {extent:e}, but --scale none is for data near [-1, 1]; use --scale auto")
         }
-        Some((name, reach)) if reach > 2.0 => observer(Event::Warning(format!(
-            "column {name:?} reaches {reach}, but the model is for inputs and f within [-1, 1]; try --scale auto"
-        ))),
+        Some((name, extent)) if extent > 2.0 => warn(
+            observer,
+            WarningKind::Unscaled,
+            format!(
+                "column {name:?} reaches {extent}, but the model is for inputs and f within [-1, 1]; try --scale auto"
+            ),
+        ),
         _ => {}
     }
     Ok(())
+}
+
+impl Prepared {
+    /// Multiplies the response on the model's scale by `factor`.
+    pub fn rescale(&mut self, factor: f64) {
+        self.data.y.iter_mut().for_each(|y| *y *= factor);
+        self.scaling.response.unit /= factor;
+    }
 }

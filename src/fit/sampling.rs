@@ -3,86 +3,97 @@
 use std::time::Instant;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use super::budget::{BESIDES, Due, ITERATION};
-use super::checkpoint::Reached;
-use super::event::{Meter, Stage};
-use super::keeper::Keeper;
-use super::plan::{FEWEST_CAPPED, Plan};
-use super::tuning::Tuned;
+use super::budget::{ITERATION_GRADIENTS, UNCOUNTED_GRADIENTS};
+use super::checkpoint::{Checkpointer, Draws, Reached, Tuned};
+use super::plan::{MIN_CAPPED_DRAWS, Plan};
+use crate::data::Points;
+use crate::density::Target;
 use crate::error::Result;
-use crate::model::State;
-use crate::options::FEWEST_DRAWS;
-use crate::posterior::{Mixing, Probes};
-use crate::sampler::Tally;
-use crate::store::{Stats, Stop};
-use crate::target::Target;
+use crate::options::MIN_DRAWS;
+use crate::posterior::Mixing;
+use crate::progress::{Deadline, ProgressMeter, Stage};
+use crate::sampler::chain::Chain;
+use crate::sampler::snapshot::ChainSnapshot;
+use crate::sampler::sweep::HmcInfo;
+use crate::store::{DrawStats, Stop};
 
 /// Convergence is checked every so many draws.
 const CHECK_EVERY: usize = 50;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Draws {
-    pub states: Vec<State>,
-    /// f at the probes, for each state.
-    pub at_probes: Vec<Vec<f64>>,
-    pub stats: Vec<Stats>,
-    pub seconds: f64,
-}
-
-/// Adds to the draws that are `kept`.
-pub fn sample(
-    target: Target,
-    tuned: &mut Tuned,
-    kept: &mut Draws,
-    plan: &Plan,
-    probes: &Probes,
-    keeper: &mut Keeper,
-    meter: &mut Meter,
-) -> Result<Stop> {
-    let gradient = plan.iteration_work(target.rows) / (ITERATION * (plan.chains * plan.shapes.len()) as f64);
-    let spent = |tuned: &Tuned, kept: &Draws| {
-        let gradients: usize = tuned.mixture.tallies.iter().map(|tally| tally.gradients).sum();
-        gradient * (gradients as f64 + BESIDES * kept.states.len() as f64)
-    };
-    let (least, draws) = (plan.sampling_work() / plan.draws as f64, kept.states.len() / plan.chains);
-    let progress = |least: f64, work: f64| if plan.until_converged { least.max(work) } else { least };
-    meter.take_up(Stage::Sampling, draws, progress(least * draws as f64, spent(tuned, kept)));
-    loop {
-        let (began, before) = (Instant::now(), spent(tuned, kept));
-        let (stop, parked) = (verdict(plan, kept, before, keeper.clock.past(Due::Draws)), || {
-            Reached::Sampling(tuned.park(target), kept.clone())
-        });
-        if let Some(stop) = stop {
-            return keeper.save(parked).map(|()| stop);
-        }
-        keeper.offer(parked)?;
-        let earlier = tuned.mixture.tallies.clone();
-        let chains = tuned.mixture.iterate(target)?;
-        kept.at_probes.par_extend(chains.par_iter().map(|chain| chain.factored.compose(0, &probes.0)));
-        kept.states.extend(chains.iter().map(|chain| chain.state.clone()));
-        let densities: Vec<f64> = chains.iter().map(|chain| chain.density.total()).collect();
-        kept.stats.extend(densities.into_iter().zip(earlier.iter().zip(&tuned.mixture.tallies)).map(stats));
-        kept.seconds += began.elapsed().as_secs_f64();
-        meter.iterated(progress(least, spent(tuned, kept) - before));
+impl Tuned<ChainSnapshot> {
+    pub fn restore(self, target: Target) -> Result<Tuned> {
+        let Self { mixture, depths, iterations, restarts } = self;
+        Ok(Tuned { mixture: mixture.restore(target)?, depths, iterations, restarts })
     }
 }
 
-fn stats((density, (before, after)): (f64, (&Tally, &Tally))) -> Stats {
-    let gained = |count: fn(&Tally) -> usize| (count(after) - count(before)) as f64;
-    let accepted = gained(|tally| tally.accepted_trajectories) / gained(|tally| tally.trajectories).max(1.0);
-    [density, gained(|tally| tally.gradients), accepted, gained(|tally| tally.failed)]
+impl Tuned {
+    pub fn snapshot(&self, target: Target) -> Tuned<ChainSnapshot> {
+        let Self { iterations, restarts, .. } = *self;
+        Tuned { mixture: self.mixture.snapshot(target), depths: self.depths.clone(), iterations, restarts }
+    }
+
+    /// Adds to the draws that are `kept`, and follows f at the `probes`.
+    pub fn sample(
+        &mut self,
+        target: Target,
+        kept: &mut Draws,
+        plan: &Plan,
+        probes: &Points,
+        checkpointer: &mut Checkpointer,
+        meter: &mut ProgressMeter,
+    ) -> Result<Stop> {
+        let draws = kept.states.len() / plan.length.chains;
+        let share_of_cap = plan.sampling_work() / plan.draws as f64;
+        let progress = |planned: f64, spent: f64| if plan.until_converged { planned.max(spent) } else { planned };
+        meter.begin(Stage::Sampling, draws, progress(share_of_cap * draws as f64, self.spent(plan, kept)));
+        loop {
+            let began = Instant::now();
+            let before = self.spent(plan, kept);
+            let snapshot = || Reached::Sampling(self.snapshot(target), kept.clone());
+            if let Some(stop) = reason_to_stop(plan, kept, before, checkpointer.clock.past(Deadline::Draws)) {
+                return checkpointer.save(snapshot).map(|()| stop);
+            }
+            checkpointer.save_if_due(snapshot)?;
+            let moved = self.mixture.iterate(target)?;
+            kept.at_probes.par_extend(moved.par_iter().map(|(chain, _)| chain.factored.compose(0, probes)));
+            kept.states.extend(moved.iter().map(|(chain, _)| chain.state.clone()));
+            kept.stats.extend(moved.iter().map(|(chain, infos)| draw_stats(chain, infos)));
+            kept.seconds += began.elapsed().as_secs_f64();
+            meter.advance(progress(share_of_cap, self.spent(plan, kept) - before));
+        }
+    }
+
+    /// The work that the draws have taken.
+    fn spent(&self, plan: &Plan, kept: &Draws) -> f64 {
+        let work =
+            plan.iteration_work(plan.rows) / (ITERATION_GRADIENTS * (plan.length.chains * plan.shapes.len()) as f64);
+        let gradients: usize = self.mixture.counts.iter().map(|counts| counts.gradients).sum();
+        work * (gradients as f64 + UNCOUNTED_GRADIENTS * kept.states.len() as f64)
+    }
 }
 
-fn verdict(plan: &Plan, kept: &Draws, spent: f64, late: bool) -> Option<Stop> {
-    let draws = kept.states.len() / plan.chains;
-    let capped = draws >= plan.draws || (draws >= FEWEST_CAPPED && spent >= plan.spare_work);
+fn draw_stats(chain: &Chain, infos: &[HmcInfo]) -> DrawStats {
+    DrawStats {
+        log_density: chain.density.total(),
+        gradients: infos.iter().map(|info| info.gradients as f64).sum(),
+        acceptance: infos.iter().map(|info| info.outcome.probability).sum::<f64>() / infos.len() as f64,
+        divergences: infos.iter().filter(|info| info.diverged()).count() as f64,
+        energy: infos[0].energy,
+        energy_error: infos[0].outcome.energy_error,
+    }
+}
+
+fn reason_to_stop(plan: &Plan, kept: &Draws, spent: f64, late: bool) -> Option<Stop> {
+    let chains = plan.length.chains;
+    let draws = kept.states.len() / chains;
+    let capped = draws >= plan.draws || (draws >= MIN_CAPPED_DRAWS && spent >= plan.length.sampling_work);
     let looks = capped || late || draws.is_multiple_of(CHECK_EVERY);
     match plan.until_converged {
-        _ if draws < FEWEST_DRAWS => None,
-        true if looks && Mixing::of(&kept.at_probes, plan.chains).converged() => Some(Stop::Converged),
-        true if looks && Mixing::settled_apart(&kept.at_probes, plan.chains) => Some(Stop::Modes),
+        _ if draws < MIN_DRAWS => None,
+        true if looks && Mixing::of(&kept.at_probes, chains).converged() => Some(Stop::Converged),
+        true if looks && Mixing::in_different_modes(&kept.at_probes, chains) => Some(Stop::Modes),
         true if capped => Some(Stop::Cap),
         false if draws >= plan.draws => Some(Stop::Draws),
         _ => late.then_some(Stop::Time),

@@ -1,15 +1,14 @@
 //! What is added to the diagonal of a knots × knots Gram matrix. It is part of the model, the same on every device.
 
-use serde::{Deserialize, Serialize};
-
 use crate::linalg::dot;
 
 /// floor + full · s/(1 + s), with s = Σ Aⱼ².
 ///
 /// A smooth node varies by only about √s, and the next layer may magnify that at will. A fixed jitter would blur such
 /// a node; this one stays the same small share of its variance.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Jitter {
+    /// What a rough node gets.
     pub full: f64,
     /// Keeps the Cholesky factorisation clear of float64's rounding.
     pub floor: f64,
@@ -18,24 +17,26 @@ pub struct Jitter {
 impl Jitter {
     pub const USUAL: Self = Self { full: 1e-6, floor: 1e-10 };
 
-    /// The usual, or on many rows the least under which float32 forces are good; but no more than a small share of the
+    /// The usual jitter, or on many rows the least under which float32 gradients are good; but no more than a small share of the
     /// noise variance. More than 2e-5 gains nothing: the posterior makes up for it with steeper later layers, which
     /// magnify the rounding again. Less than 1e-8 would magnify that of paired floats too much.
     pub fn for_rows(rows: usize, noise_sd: f64) -> Self {
-        const STRAIN: f64 = 2e11;
+        const MAX_AMPLIFICATION: f64 = 2e11;
         const MANY_ROWS: usize = 2000;
-        const SHARE: f64 = 0.03;
-        let ladder = [1e-8, 1e-7, 1e-6, 2e-6, 5e-6, 1e-5, 2e-5].map(|full| Self { full, ..Self::USUAL });
-        let harmless = &ladder[..ladder.partition_point(|jitter| jitter.full <= SHARE * noise_sd.powi(2)).max(1)];
+        const MAX_NOISE_SHARE: f64 = 0.03;
+        let choices = [1e-8, 1e-7, 1e-6, 2e-6, 5e-6, 1e-5, 2e-5].map(|full| Self { full, ..Self::USUAL });
+        let harmless =
+            &choices[..choices.partition_point(|jitter| jitter.full <= MAX_NOISE_SHARE * noise_sd.powi(2)).max(1)];
         let good = |jitter: &&Self| {
-            jitter.full >= Self::USUAL.full && (rows < MANY_ROWS || jitter.strain(rows, noise_sd) <= STRAIN)
+            jitter.full >= Self::USUAL.full
+                && (rows < MANY_ROWS || jitter.amplification(rows, noise_sd) <= MAX_AMPLIFICATION)
         };
         *harmless.iter().find(good).unwrap_or(&harmless[harmless.len() - 1])
     }
 
-    /// The variance of float32's error in a force grows as this: each row's rounding is magnified by up to 1/√jitter,
+    /// The variance of float32's error in a gradient grows as this: each row's rounding is magnified by up to 1/√jitter,
     /// and weighed by its residual over σ².
-    pub fn strain(self, rows: usize, noise_sd: f64) -> f64 {
+    pub fn amplification(self, rows: usize, noise_sd: f64) -> f64 {
         rows as f64 / (noise_sd.powi(2) * self.full)
     }
 
@@ -43,7 +44,7 @@ impl Jitter {
         self.floor + self.full / (1.0 + 1.0 / dot(bandwidths, bandwidths))
     }
 
-    /// The derivatives in the log bandwidths.
+    /// The derivatives of the jitter in the log bandwidths.
     pub fn slopes(self, bandwidths: &[f64]) -> Vec<f64> {
         let spread = 1.0 + dot(bandwidths, bandwidths);
         bandwidths.iter().map(|bandwidth| 2.0 * self.full * (bandwidth / spread).powi(2)).collect()

@@ -2,19 +2,24 @@
 
 mod horseshoe;
 mod jitter;
+mod likelihood;
 mod prior;
 mod span;
 mod state;
 
-use std::f64::consts::{FRAC_2_PI, TAU};
-
-use serde::{Deserialize, Serialize};
+use std::f64::consts::TAU;
 
 use crate::data::Points;
 pub use jitter::Jitter;
-pub use prior::{Prior, Scaled, normal, oracle_bandwidths};
+#[cfg(test)]
+pub use likelihood::NOISE;
+pub use likelihood::{Likelihood, Observations};
+pub use prior::{BandwidthPrior, Prior, normal, oracle_bandwidths};
 pub use span::Span;
-pub use state::{NOISE, Shape, Slot, State};
+pub use state::{Shape, Slot, State};
+
+/// An input with a larger bandwidth counts as active.
+pub const ACTIVE_BANDWIDTH: f64 = 0.05;
 
 /// Ψ, the clip on every node.
 pub fn clip(value: f64) -> f64 {
@@ -22,19 +27,17 @@ pub fn clip(value: f64) -> f64 {
 }
 
 /// What defines the posterior besides the rows and the depth. Common to all chains.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Model {
+    /// The power of the likelihood.
     pub alpha: f64,
-    /// σ on the model's scale, where it is known.
-    pub noise: Option<f64>,
+    pub likelihood: Likelihood,
     pub prior: Prior,
     /// τ of the first layer, and of the later ones.
     pub tau: [f64; 2],
     /// The bandwidths under the oracle prior; empty under the others.
-    #[serde(default)]
     pub oracle: Vec<f64>,
     /// The prior of each hidden layer's width, unless that is fixed.
-    #[serde(default)]
     pub width: Option<Span>,
     pub jitter: Jitter,
     /// The knots' inputs, knot after knot. A node with m knots uses the first m.
@@ -42,11 +45,11 @@ pub struct Model {
 }
 
 impl Model {
-    /// `None` where the bandwidths are fixed.
-    pub fn bandwidth_prior(&self, layer: usize) -> Option<Scaled> {
+    /// The prior of a layer's bandwidths; `None` where they are fixed.
+    pub fn bandwidth_prior(&self, layer: usize) -> Option<BandwidthPrior> {
         match self.prior {
-            Prior::Horseshoe => Some(Scaled::Horseshoe(self.tau[layer.min(1)])),
-            Prior::Exponential => Some(Scaled::Exponential(self.tau[layer.min(1)])),
+            Prior::Horseshoe => Some(BandwidthPrior::Horseshoe(self.tau[layer.min(1)])),
+            Prior::Exponential => Some(BandwidthPrior::Exponential(self.tau[layer.min(1)])),
             Prior::Oracle => None,
         }
     }
@@ -57,8 +60,8 @@ impl Model {
         state.values[first].iter_mut().zip(&self.oracle).for_each(|(t, bandwidth)| *t = bandwidth.ln());
     }
 
-    /// The same model with τ large enough for inputs to wake easily. The search for the structure runs under it.
-    pub fn lenient(&self, inputs: usize) -> Self {
+    /// The same model with τ large enough for inputs to become active easily. The search starts under it.
+    pub fn with_inflated_tau(&self, inputs: usize) -> Self {
         Self { tau: [self.tau[0].max(1.0 / inputs as f64), self.tau[1].max(1.0)], ..self.clone() }
     }
 
@@ -67,21 +70,22 @@ impl Model {
         Points::from_rows(&self.knots[..shape.knots(0).max(shape.last_knots) * shape.inputs], shape.inputs)
     }
 
-    /// s² = σ²/α, the noise variance that the tempered likelihood acts with.
-    pub fn tempered_variance(&self, state: &State) -> f64 {
-        state.noise_sd().powi(2) / self.alpha
+    /// σ in a state.
+    pub fn noise_sd(&self, state: &State) -> f64 {
+        self.likelihood.noise_sd(state)
     }
 
-    /// α Σ log N(yᵢ; fᵢ, σ²), up to a constant, from Σ (yᵢ − fᵢ)².
-    pub fn log_likelihood(&self, state: &State, rows: usize, squares: f64) -> f64 {
-        -self.alpha * rows as f64 * state.values[NOISE] - 0.5 * squares / self.tempered_variance(state)
+    /// s² = σ²/α, the noise variance that the tempered likelihood acts with.
+    pub fn tempered_variance(&self, state: &State) -> f64 {
+        self.noise_sd(state).powi(2) / self.alpha
     }
 
     /// Shows `visit` each value that has a prior: its place, its log density without the constant and the derivative
     /// of that, and the constant.
     fn visit_priors(&self, state: &State, mut visit: impl FnMut(usize, (f64, f64), f64)) {
-        if self.noise.is_none() {
-            visit(NOISE, prior::noise_log_density(state.values[NOISE]), FRAC_2_PI.ln());
+        for index in self.likelihood.sampled() {
+            let (density, constant) = self.likelihood.log_prior(state.values[index]);
+            visit(index, density, constant);
         }
         let normal = -0.5 * TAU.ln();
         for slot in state.shape.slots() {
@@ -125,7 +129,7 @@ impl Model {
     /// A draw from the prior, given the shape.
     pub fn draw(&self, shape: &Shape, rng: &mut impl rand::Rng) -> State {
         let mut state = State::zeros(shape.clone());
-        state.values[NOISE] = self.noise.unwrap_or_else(|| prior::half_cauchy(rng)).ln();
+        self.likelihood.draw(&mut state, rng);
         shape.slots().for_each(|slot| self.draw_node(&mut state, &slot, rng));
         self.fix_bandwidths(&mut state);
         state

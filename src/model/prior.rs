@@ -1,4 +1,4 @@
-//! Priors of the bandwidths and of the noise, on the log scale that the sampler moves in.
+//! Priors of the bandwidths, on the log scale that the sampler moves in.
 
 use rand::Rng;
 use rand_distr::{Distribution, Exp1, StandardNormal};
@@ -11,7 +11,7 @@ use super::horseshoe;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Prior {
-    /// τ · |Cauchy| · |Normal|: a pole at zero freezes inputs, and a heavy tail adapts to roughness.
+    /// τ · |Cauchy| · |Normal|: a pole at zero switches inputs off, and a heavy tail adapts to roughness.
     #[default]
     Horseshoe,
     /// Exponential with mean τ.
@@ -29,12 +29,12 @@ pub fn oracle_bandwidths(rows: usize, active: &[bool], smoothness: f64) -> Vec<f
 
 /// A bandwidth prior with its scale τ.
 #[derive(Clone, Copy, Debug)]
-pub enum Scaled {
+pub enum BandwidthPrior {
     Horseshoe(f64),
     Exponential(f64),
 }
 
-impl Scaled {
+impl BandwidthPrior {
     /// The log density of t = log A, and its derivative in t.
     pub fn log_density(self, t: f64) -> (f64, f64) {
         match self {
@@ -54,11 +54,6 @@ impl Scaled {
         };
         tau.ln() + unit.ln()
     }
-}
-
-/// The log density of t = log σ for a half-Cauchy(0, 1) σ, up to a constant, and its derivative in t.
-pub fn noise_log_density(t: f64) -> (f64, f64) {
-    (-t.abs() - (-2.0 * t.abs()).exp().ln_1p(), -t.tanh())
 }
 
 pub fn normal(rng: &mut impl Rng) -> f64 {

@@ -4,10 +4,9 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use rand::{Rng, RngExt};
-use serde::{Deserialize, Serialize};
 
 /// P(k) ∝ 2⁻ᵏ from `low` to `high`, both included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
     pub low: usize,
     pub high: usize,

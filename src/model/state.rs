@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use super::Likelihood;
 
 /// The sizes of a composition. Each state carries its own, so chains and draws may differ in it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {
     pub inputs: usize,
     /// Nodes in each hidden layer. Its length is the depth.
@@ -24,9 +24,6 @@ pub struct Slot {
     /// v, one for each knot.
     pub whitened: Range<usize>,
 }
-
-/// Where log σ lies in a state.
-pub const NOISE: usize = 0;
 
 impl Shape {
     /// The number of hidden layers, which is also the index of the last layer.
@@ -51,7 +48,7 @@ impl Shape {
     }
 
     fn layer_start(&self, layer: usize) -> usize {
-        NOISE + 1 + (0..layer).map(|layer| self.nodes(layer) * self.node_len(layer)).sum::<usize>()
+        Likelihood::PARAMETERS.end + (0..layer).map(|layer| self.nodes(layer) * self.node_len(layer)).sum::<usize>()
     }
 
     /// The number of values in a state.
@@ -83,8 +80,8 @@ impl Shape {
     }
 }
 
-/// One point of the posterior: log σ, then each node's log A and v, layer after layer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One point of the posterior: the likelihood's parameters, then each node's log A and v, layer after layer.
+#[derive(Clone, Debug, PartialEq)]
 pub struct State {
     pub shape: Shape,
     pub values: Vec<f64>,
@@ -95,16 +92,12 @@ impl State {
         Self { values: vec![0.0; shape.parameters()], shape }
     }
 
-    pub fn noise_sd(&self) -> f64 {
-        self.values[NOISE].exp()
-    }
-
     pub fn bandwidths(&self, slot: &Slot) -> Vec<f64> {
         self.values[slot.bandwidths.clone()].iter().map(|t| t.exp()).collect()
     }
 
-    /// The last node's bandwidth on one of its inputs.
-    pub fn link(&self, input: usize) -> f64 {
+    /// B, the last node's bandwidth on one of its inputs.
+    pub fn last_bandwidth(&self, input: usize) -> f64 {
         self.values[self.shape.last().bandwidths.start + input].exp()
     }
 

@@ -1,6 +1,8 @@
-//! The choices that a fit takes, and their limits.
+//! The choices that a fit takes.
 
+mod check;
 mod spelling;
+pub mod tuning;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,18 +11,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result};
 use crate::model::{Prior, Span};
+pub use check::OptionError;
+pub use tuning::Tuning;
 
-pub const MOST_DEPTH: usize = 16;
-const MOST_WIDTH: usize = 256;
-pub const MOST_KNOTS: usize = 4000;
-const MOST_CHAINS: usize = 4096;
-const MOST_BUDGET: usize = 1000;
-const MOST_THREADS: usize = 1024;
-const MOST_ITERATIONS: usize = 10_000_000;
+pub const MAX_DEPTH: usize = 16;
+pub const MAX_KNOTS: usize = 4000;
 /// R-hat needs two draws in each half of a chain.
-pub const FEWEST_DRAWS: usize = 4;
+pub const MIN_DRAWS: usize = 4;
 
 /// A depth or a width.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,7 +34,7 @@ pub enum Size {
     Range(usize, usize),
 }
 
-/// How many training rows serve as knots. No node gets more knots than there are distinct rows.
+/// How many training rows serve as knots, the inducing points. No node gets more knots than there are distinct rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Knots {
@@ -122,7 +121,7 @@ pub struct Options {
     pub knots: Knots,
     /// The bandwidths' prior.
     pub prior: Prior,
-    /// Its scale.
+    /// The scale of the bandwidths' prior.
     pub tau: Tau,
     /// For the oracle prior: the names of the inputs that f depends on.
     pub active: Vec<String>,
@@ -169,10 +168,12 @@ pub struct Options {
     pub device: Device,
     /// Which GPU: its number in [`adapters`](crate::adapters), from 0, or a part of its name. The first if `None`.
     pub adapter: Option<String>,
-    /// Its arithmetic.
+    /// The GPU's arithmetic.
     pub arithmetic: Arithmetic,
     /// With [`Device::Gpu`], runs the search's passes there too. The model then depends on the card and its arithmetic.
     pub gpu_search: bool,
+    #[serde(skip)]
+    pub(crate) tuning: Tuning,
 }
 
 impl Default for Options {
@@ -205,62 +206,17 @@ impl Default for Options {
             adapter: None,
             arithmetic: Arithmetic::Auto,
             gpu_search: false,
+            tuning: Tuning::DEFAULT,
         }
     }
 }
 
 impl Options {
-    /// Refuses values that no table could make sense of. [`fit`](crate::fit) does this too.
-    pub fn check(&self) -> Result<()> {
-        if !(self.alpha > 0.0 && self.alpha <= 1.0) {
-            refuse!("--alpha must be above 0 and at most 1, not {}", self.alpha);
-        }
-        if let Tau::Fixed(first, later) = self.tau {
-            positive("--tau", first)?;
-            positive("--tau", later)?;
-        }
-        if let Noise::Known(sd) = self.noise {
-            positive("--noise", sd)?;
-        }
-        if let Some(jitter) = self.jitter.filter(|jitter| !(1e-9..=1e-2).contains(jitter)) {
-            refuse!("--jitter must be from 1e-9 to 0.01, not {jitter}");
-        }
-        match self.reach {
-            Some(_) if self.scale == Scale::None => {
-                refuse!("--reach scales the response, which --scale none rules out")
-            }
-            Some(reach) if !(0.001..=1.0).contains(&reach) => refuse!("--reach must be from 0.001 to 1, not {reach}"),
-            _ => {}
-        }
-        if self.max_time.is_some_and(|time| time.is_zero()) {
-            refuse!("--max-time must be above 0");
-        }
-        self.check_oracle()?;
-        if self.adapter.is_some() && self.device == Device::Cpu {
-            refuse!("--adapter picks a GPU, which --device cpu rules out; drop one of the two");
-        }
-        if self.gpu_search && self.device != Device::Gpu {
-            refuse!("--gpu-search needs --device gpu, so that no trial of speed decides the model");
-        }
-        if let Knots::Fixed(hidden, last) = self.knots {
-            within("--knots", Some(hidden), 1, MOST_KNOTS)?;
-            within("--knots", Some(last), 1, MOST_KNOTS)?;
-        }
-        for (flag, size, least, most) in
-            [("--depth", self.depth, 0, MOST_DEPTH), ("--width", self.width, 1, MOST_WIDTH)]
-        {
-            let Span { low, high } = size.or(least);
-            if low > high {
-                refuse!("{flag} {low}..{high} is empty; put the smaller value first");
-            }
-            within(flag, Some(low), least, most)?;
-            within(flag, Some(high), least, most)?;
-        }
-        within("--chains", self.chains, 1, MOST_CHAINS)?;
-        within("--budget", self.budget, 1, MOST_BUDGET)?;
-        within("--warmup", self.warmup, 0, MOST_ITERATIONS)?;
-        within("--draws", self.draws, FEWEST_DRAWS, MOST_ITERATIONS)?;
-        within("--threads", self.threads, 1, MOST_THREADS)
+    /// Overrides tuning parameters, given as a JSON object. It is for the benchmarks, and no part of the stable API.
+    #[doc(hidden)]
+    pub fn set_tuning(&mut self, json: &str) -> Result<()> {
+        self.tuning = serde_json::from_str(json).map_err(|error| Error::Input(format!("--tuning: {error}")))?;
+        Ok(())
     }
 
     /// These choices of how to sample, for another fit's model.
@@ -279,38 +235,14 @@ impl Options {
             adapter: self.adapter.clone(),
             arithmetic: self.arithmetic,
             gpu_search: false,
+            tuning: self.tuning,
             ..other
         }
-    }
-
-    fn check_oracle(&self) -> Result<()> {
-        match (self.prior, self.active.as_slice(), self.smoothness) {
-            (Prior::Oracle, _, _) if self.depth.or(0).high > 0 => {
-                refuse!("--prior oracle is for the shallow model; use --depth 0")
-            }
-            (Prior::Oracle, [_, ..], Some(smoothness)) => positive("--smoothness", smoothness),
-            (Prior::Oracle, _, _) => refuse!("--prior oracle needs --active COLUMNS and --smoothness BETA"),
-            (_, [], None) => Ok(()),
-            _ => refuse!("--active and --smoothness belong to --prior oracle, not to --prior {}", self.prior),
-        }
-    }
-}
-
-fn positive(flag: &str, value: f64) -> Result<()> {
-    if !(value > 0.0 && value.is_finite()) {
-        refuse!("{flag} must be a finite number above 0, not {value}");
-    }
-    Ok(())
-}
-
-fn within(flag: &str, value: Option<usize>, least: usize, most: usize) -> Result<()> {
-    match value {
-        Some(value) if value < least || value > most => refuse!("{flag} must be from {least} to {most}, not {value}"),
-        _ => Ok(()),
     }
 }
 
 impl Size {
+    /// The values that it allows, with `auto` in place of `Auto`.
     pub(crate) fn or(self, auto: usize) -> Span {
         match self {
             Self::Auto => Span { low: auto, high: auto },

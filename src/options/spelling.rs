@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Arithmetic, Device, Knots, Noise, Scale, Size, Tau};
+use super::{Arithmetic, Device, Knots, Noise, Options, Scale, Size, Tau};
 use crate::data::{Decimal, Separator};
 use crate::error::{Error, Result, refuse};
-use crate::model::Prior;
+use crate::model::{Jitter, Model, Prior, Shape, Span};
 
 fn expected<T>(forms: &str) -> Result<T> {
     refuse!("expected {forms}")
@@ -97,3 +97,37 @@ words!(Separator: "comma" => Comma, "semicolon" => Semicolon, "tab" => Tab, "spa
 words!(Scale: "auto" => Auto, "none" => None);
 words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);
 words!(Arithmetic: "auto" => Auto, "f64" => F64, "f32" => F32);
+
+impl Options {
+    /// The flags that repeat every choice of a fit under these options. `deepest` is its largest shape.
+    pub(crate) fn resolved_flags(&self, model: &Model, depth: Span, deepest: &Shape, reach: f64) -> String {
+        let mut flags = vec![format!("--depth {depth}")];
+        if let Some(&width) = deepest.widths.first() {
+            flags.push(format!("--width {}", model.width.unwrap_or(Span { low: width, high: width })));
+        }
+        flags.push(match self.knots {
+            Knots::All => "--knots all".to_owned(),
+            _ if depth.high == 0 => format!("--knots {}", deepest.last_knots),
+            _ => format!("--knots {},{}", deepest.hidden_knots, deepest.last_knots),
+        });
+        flags.push(format!("--prior {}", model.prior));
+        flags.push(match (model.prior, self.smoothness) {
+            (Prior::Oracle, Some(beta)) => format!("--active {} --smoothness {beta}", self.active.join(",")),
+            _ => format!("--tau {},{}", model.tau[0], model.tau[1]),
+        });
+        flags.push(format!("--alpha {}", model.alpha));
+        flags.push(match self.noise {
+            Noise::Auto => "--noise auto".to_owned(),
+            Noise::Known(sd) => format!("--noise {sd}"),
+        });
+        if model.jitter != Jitter::USUAL || self.jitter.is_some() {
+            flags.push(format!("--jitter {:e}", model.jitter.full));
+        }
+        flags.push(format!("--scale {}", self.scale));
+        if self.scale == Scale::Auto {
+            flags.push(format!("--reach {reach}"));
+        }
+        flags.push(format!("--model-seed {} --seed {}", self.model_seed, self.seed));
+        flags.join(" ")
+    }
+}

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::store::Run;
 
-/// What the ladder of α found for one depth. Figures are in nats, relative to the best depth's estimate.
+/// What annealing found for one depth. Figures are in nats, relative to the best depth's estimate.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct DepthEvidence {
@@ -14,13 +14,13 @@ pub struct DepthEvidence {
     pub log_evidence: f64,
     /// Its Monte Carlo error.
     pub error: f64,
-    /// The estimates from annealing up alone, which tends to be low, and down alone, which tends to be high.
+    /// The estimates from the forward runs alone, which tends to be low, and from the reverse runs alone, which tends to be high.
     pub bracket: [f64; 2],
-    /// The ladder's length.
+    /// The temperatures of each run of annealing.
     pub rungs: usize,
-    /// The walks along it in each direction.
+    /// The runs in each direction.
     pub walks: usize,
-    /// Whether the walks up and down met. If not, the log evidence may lie anywhere in the bracket.
+    /// Whether the two directions' weights overlap. If not, the log evidence may lie anywhere in the bracket.
     pub overlap: bool,
 }
 
@@ -43,10 +43,17 @@ pub fn depths(run: &Run) -> (BTreeMap<usize, f64>, BTreeMap<usize, f64>) {
 pub fn evidences(run: &Run) -> BTreeMap<usize, DepthEvidence> {
     let weights = run.record.depths.iter();
     let best = weights.clone().map(|weight| weight.evidence.estimate).fold(f64::NEG_INFINITY, f64::max);
-    let described = weights.map(|&crate::sampler::Weight { depth, evidence, rungs, walks, .. }| {
-        let (log_evidence, bracket) = (evidence.estimate - best, [evidence.lower - best, evidence.upper - best]);
-        (depth, DepthEvidence { log_evidence, error: evidence.error, bracket, rungs, walks, overlap: evidence.overlap })
-    });
+    let described = weights.map(
+        |&crate::sampler::evidence::DepthProbability {
+             depth, evidence, temperatures: rungs, particles: walks, ..
+         }| {
+            let (log_evidence, bracket) = (evidence.estimate - best, [evidence.lower - best, evidence.upper - best]);
+            (
+                depth,
+                DepthEvidence { log_evidence, error: evidence.error, bracket, rungs, walks, overlap: evidence.overlap },
+            )
+        },
+    );
     described.collect()
 }
 

@@ -1,6 +1,6 @@
 //! Each input's total-effect Sobol index, measured on the composed function.
 //!
-//! Bandwidths cannot tell importance: those of a frozen node are mere draws from the prior.
+//! Bandwidths cannot tell importance: those of an inactive node are mere draws from the prior.
 
 use std::ops::Range;
 
@@ -8,11 +8,11 @@ use rand::RngExt;
 
 use super::at_knots;
 use crate::data::{Line, Points, Scaling, TILE, spans};
+use crate::density::Factored;
 use crate::error::Result;
-use crate::linalg::{mean, variance};
 use crate::model::{Model, State, clip};
 use crate::random::Stream;
-use crate::target::Factored;
+use crate::stats::{mean, variance};
 
 /// The indices are taken over this many of the shuffled training rows at most.
 const POPULATION: usize = 8192;
@@ -80,10 +80,10 @@ impl Importance {
     /// Every variable's index under one draw.
     pub fn of(&self, model: &Model, state: &State, rng: &mut Stream) -> Result<Vec<f64>> {
         let factored = at_knots(model, state)?;
-        Ok(self.given(&factored, state.noise_sd(), &factored.compose(0, &self.rows), rng))
+        Ok(self.given(&factored, model.noise_sd(state), &factored.compose(0, &self.rows), rng))
     }
 
-    /// The same, given `f` at those rows.
+    /// Every variable's index under one draw, given its `f` at those rows.
     pub fn given(&self, factored: &Factored, noise_sd: f64, f: &[f64], rng: &mut Stream) -> Vec<f64> {
         let (n, d) = (self.rows.count(), self.rows.dim());
         // The cost grows with rows × inputs, and every draw sees other rows.
@@ -147,7 +147,7 @@ mod tests {
         let model = model(&data, &shape);
         let mut state = model.draw(&shape, rng);
         state.values[crate::model::NOISE] = 0.2f64.ln();
-        // The third input is frozen in both hidden nodes.
+        // The third input is inactive in both hidden nodes.
         shape.layer_slots(0).for_each(|slot| state.values[slot.bandwidths].copy_from_slice(&[0.0, -0.7, -30.0]));
         state.values[shape.last().bandwidths].fill(0.0);
 

@@ -1,36 +1,28 @@
 //! What the draws say: predictions, importance and convergence.
 
 mod architecture;
-mod diagnostics;
-mod doubts;
-mod effects;
-mod held_out;
+mod convergence;
 mod importance;
-mod on_card;
-mod path;
+mod loo;
 mod predict;
-mod probes;
-mod psis;
-mod slopes;
 mod structure;
 mod summary;
-mod validation;
+mod warnings;
 
 pub use architecture::DepthEvidence;
-pub use diagnostics::{Mixing, diagnose, series};
-pub use effects::{Grid, effects};
-pub use held_out::{HeldOut, hold_out};
+pub use convergence::{Mixing, NoiseMixing, choose_probes};
+pub use convergence::{diagnose, series};
 pub use importance::Importance;
-pub use predict::{Prediction, Predictor};
-pub use probes::Probes;
-pub use slopes::Slope;
+pub use loo::leave_one_out;
+pub use predict::effects::{Grid, effects};
+pub use predict::{Prediction, Predictor, Slope};
 pub use structure::{Wiring, structures};
 pub use summary::{InputSummary, Summary};
 
+use crate::density::Factored;
 use crate::error::{Error, Result};
 use crate::model::{Model, State};
 use crate::store::Run;
-use crate::target::Factored;
 
 /// The indices of about `count` of a run's `total` draws: those of every chain at evenly spaced iterations.
 pub fn thinned(total: usize, chains: usize, count: usize) -> Vec<usize> {
@@ -44,7 +36,7 @@ pub fn factored(run: &Run, draw: usize) -> Result<Factored> {
     at_knots(&run.record.model, &run.states[draw])
 }
 
-/// The same for a draw that is not yet in a run.
+/// A draw that need not be in a run, as a function.
 pub fn at_knots(model: &Model, state: &State) -> Result<Factored> {
     Factored::at_knots(model, state).ok_or_else(unusable_draw)
 }

@@ -1,7 +1,7 @@
 //! Which inputs feed which live node.
 //!
-//! A link is live if f changes by more than the threshold of importance when that one node takes that input from another
-//! row. A node is live if it has a live link to a live node.
+//! An edge is live if f changes by more than the threshold of importance when that one node takes that input from another
+//! row. A node is live if it has a live edge to a live node.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,18 +10,18 @@ use rand::RngExt;
 
 use super::Summary;
 use crate::data::Points;
-use crate::linalg::{mean, variance};
+use crate::density::Factored;
 use crate::model::clip;
 use crate::random::Stream;
+use crate::stats::{mean, variance};
 use crate::store::{LiveNode, Structure};
-use crate::target::Factored;
 
 const ROWS: usize = 256;
 
 /// One draw's live nodes, in an order that does not depend on their labels.
 pub struct Wiring {
     /// By layer and live node: the columns, or the places of the live nodes in the layer before, that feed it.
-    links: Vec<Vec<Vec<usize>>>,
+    edges: Vec<Vec<Vec<usize>>>,
     /// Node after node.
     importance: Vec<f64>,
 }
@@ -70,7 +70,7 @@ impl Wiring {
             wanted = (0..flow[layer].dim()).filter(|j| nodes.iter().any(|(feeds, _)| feeds.contains(j))).collect();
             layers.insert(0, nodes);
         }
-        let (mut wiring, mut before) = (Self { links: Vec::new(), importance: Vec::new() }, Vec::new());
+        let (mut wiring, mut before) = (Self { edges: Vec::new(), importance: Vec::new() }, Vec::new());
         for (layer, mut nodes) in layers.into_iter().enumerate() {
             for (feeds, _) in nodes.iter_mut().filter(|_| layer > 0) {
                 *feeds = (0..before.len()).filter(|&place| feeds.contains(&before[place])).collect();
@@ -78,7 +78,7 @@ impl Wiring {
             nodes.sort();
             before = nodes.iter().map(|&(_, node)| node).collect();
             wiring.importance.extend(before.iter().map(|&node| index(layer, node, others(&flow[layer + 1], node))));
-            wiring.links.push(nodes.into_iter().map(|(feeds, _)| feeds).collect());
+            wiring.edges.push(nodes.into_iter().map(|(feeds, _)| feeds).collect());
         }
         wiring
     }
@@ -87,18 +87,18 @@ impl Wiring {
 /// The most frequent wirings, in falling order. `columns` are the inputs' names.
 pub fn structures(wirings: &[Wiring], columns: &[String]) -> Vec<Structure> {
     let mut groups = BTreeMap::<_, Vec<&Wiring>>::new();
-    wirings.iter().for_each(|wiring| groups.entry(&wiring.links).or_default().push(wiring));
+    wirings.iter().for_each(|wiring| groups.entry(&wiring.edges).or_default().push(wiring));
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, alike)| std::cmp::Reverse(alike.len()));
-    let structure = |(links, alike): (&Vec<Vec<Vec<usize>>>, Vec<&Wiring>)| {
+    let structure = |(edges, alike): (&Vec<Vec<Vec<usize>>>, Vec<&Wiring>)| {
         // Level 0 holds the columns, and level k + 1 the nodes of layer k.
         let name = |level: usize, place: usize| match level {
             0 => columns[place].clone(),
-            _ if level == links.len() => "f".to_owned(),
+            _ if level == edges.len() => "f".to_owned(),
             _ => format!("h{level}.{}", place + 1),
         };
         let mut nodes = Vec::new();
-        for (layer, live) in links.iter().enumerate() {
+        for (layer, live) in edges.iter().enumerate() {
             for (place, feeds) in live.iter().enumerate() {
                 let importance = mean(&alike.iter().map(|wiring| wiring.importance[nodes.len()]).collect::<Vec<_>>());
                 let inputs = feeds.iter().map(|&feed| name(layer, feed)).collect();
@@ -107,7 +107,7 @@ pub fn structures(wirings: &[Wiring], columns: &[String]) -> Vec<Structure> {
         }
         Structure { probability: alike.len() as f64 / wirings.len() as f64, nodes }
     };
-    groups.into_iter().take(Structure::MOST).map(structure).collect()
+    groups.into_iter().take(Structure::MAX_KEPT).map(structure).collect()
 }
 
 #[cfg(test)]
@@ -118,22 +118,23 @@ mod tests {
     #[test]
     fn a_wiring_ignores_the_order_of_the_nodes_and_those_that_are_dead() {
         let (data, model, base) = problem(300, &shape(3, &[3], 30, 30), 0);
-        // Nodes that are linear in one input each, or in the third without a link; and an f that is their sum.
+        // Nodes that are linear in one input each, or in the third without an edge to f; and an f that is their sum.
         let wiring = |inputs: [usize; 3]| {
             let mut state = base.clone();
             state.values[crate::model::NOISE] = -4.0;
             for (slot, input) in base.shape.slots().zip(inputs.into_iter().map(Some).chain([None])) {
-                let awake = |j: usize| input.map_or(inputs[j] < 2, |input| input == j);
-                (0..3).for_each(|j| state.values[slot.bandwidths.start + j] = if awake(j) { -1.0 } else { -30.0 });
+                let active = |j: usize| input.map_or(inputs[j] < 2, |input| input == j);
+                (0..3).for_each(|j| state.values[slot.bandwidths.start + j] = if active(j) { -1.0 } else { -30.0 });
                 state.values[slot.whitened.clone()].fill(0.0);
                 let factored = Factored::at_knots(&model, &state).unwrap();
-                let goal =
-                    |k: usize| (0..3).filter(|&j| awake(j)).map(|j| 0.5 * factored.flow[slot.layer].at(k, j)).sum();
-                let whitened = factored.node(&slot).factor.solve(&(0..30).map(goal).collect::<Vec<f64>>());
+                let goal = |k: usize| {
+                    (0..3).filter(|&j| active(j)).map(|j| 0.5 * factored.activations[slot.layer].at(k, j)).sum()
+                };
+                let whitened = factored.node(&slot).factor.solve_lower(&(0..30).map(goal).collect::<Vec<f64>>());
                 state.values[slot.whitened].copy_from_slice(&whitened);
             }
             let factored = Factored::at_knots(&model, &state).unwrap();
-            Wiring::of(&factored, state.noise_sd(), &data.x, &[0..1, 1..2, 2..3], &[1.0; 3], &mut rng(0))
+            Wiring::of(&factored, model.noise_sd(&state), &data.x, &[0..1, 1..2, 2..3], &[1.0; 3], &mut rng(0))
         };
         let wirings = [[0, 1, 2], [2, 1, 0], [1, 2, 0], [2, 2, 1]].map(wiring);
         let found = structures(&wirings, &["a", "b", "c"].map(String::from));

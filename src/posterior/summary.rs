@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::doubts::doubts;
-use super::{DepthEvidence, Mixing, architecture};
+use super::warnings::warnings;
+use super::{DepthEvidence, Mixing, NoiseMixing, architecture};
 use crate::error::{Result, refuse};
-use crate::linalg::{mean, quantile};
-use crate::sampler::Tally;
+use crate::sampler::sweep::MoveCounts;
+use crate::stats::{mean, quantile};
 use crate::store::{Run, Stop, Structure, Validation};
+use crate::warning::Warning;
 
 /// One input's part in the fit.
 #[derive(Clone, Debug, Serialize)]
@@ -65,6 +66,8 @@ pub struct Summary {
     pub converged: bool,
     /// R-hat and ESS of f at the probe rows.
     pub predictions: Mixing,
+    /// R-hat and ESS of σ, unless that was given.
+    pub noise_mixing: Option<NoiseMixing>,
     /// The number of chains.
     pub chains: usize,
     /// Warm-up iterations of each chain.
@@ -75,8 +78,10 @@ pub struct Summary {
     pub acceptance: f64,
     /// Gradients taken after warm-up, over all chains.
     pub gradients: usize,
-    /// Proposals after warm-up that were rejected because their density or force was not a number.
+    /// Proposals after warm-up that were rejected because their density or gradient was not a number.
     pub failed_proposals: usize,
+    /// Trajectories after warm-up whose energy error was above 1000, or not a number. `None` for a run of format 1.
+    pub divergences: Option<usize>,
     /// Seconds spent on the kept draws.
     pub sampling_seconds: f64,
     /// Seconds that the whole fit took.
@@ -91,6 +96,9 @@ pub struct Summary {
     pub flags: String,
     /// Reasons to doubt the fit, each with what to try.
     pub warnings: Vec<String>,
+    /// The same warnings, each with its kind.
+    #[serde(skip)]
+    pub typed_warnings: Vec<Warning>,
 }
 
 fn interval(values: &mut [f64]) -> [f64; 2] {
@@ -121,8 +129,8 @@ impl Summary {
         };
         let (depth, depth_error) = architecture::depths(run);
         let mut noise: Vec<f64> =
-            run.states.iter().map(|state| record.scaling.response.unit * state.noise_sd()).collect();
-        let total = |count: fn(&Tally) -> usize| record.tallies.iter().map(count).sum::<usize>();
+            run.states.iter().map(|state| record.scaling.response.unit * record.model.noise_sd(state)).collect();
+        let total = |count: fn(&MoveCounts) -> usize| record.counts.iter().map(count).sum::<usize>();
         let predictions = Mixing::of(&run.probes, record.chains);
         let mut summary = Self {
             rows: record.rows,
@@ -133,6 +141,7 @@ impl Summary {
             depth_error,
             depth_evidence: architecture::evidences(run),
             widths: architecture::widths(run),
+            noise_mixing: NoiseMixing::of(&noise, record.chains),
             noise_sd: mean(&noise),
             noise_interval: interval(&mut noise),
             validation: record.validation.clone(),
@@ -144,10 +153,16 @@ impl Summary {
             chains: record.chains,
             warmup: record.warmup,
             draws: run.states.len() / record.chains,
-            acceptance: total(|tally| tally.accepted_trajectories) as f64
-                / total(|tally| tally.trajectories).max(1) as f64,
-            gradients: total(|tally| tally.gradients),
-            failed_proposals: total(|tally| tally.failed),
+            acceptance: total(|counts| counts.accepted_trajectories) as f64
+                / total(|counts| counts.trajectories).max(1) as f64,
+            gradients: total(|counts| counts.gradients),
+            failed_proposals: total(|counts| counts.failed),
+            divergences: run
+                .stats
+                .iter()
+                .filter(|stats| stats.has_energy())
+                .map(|stats| stats.divergences as usize)
+                .reduce(usize::saturating_add),
             sampling_seconds: record.sampling_seconds,
             seconds: record.seconds,
             device: record.device.clone(),
@@ -155,8 +170,10 @@ impl Summary {
             budget: record.budget.unwrap_or(1),
             flags: record.flags.clone(),
             warnings: Vec::new(),
+            typed_warnings: Vec::new(),
         };
-        summary.warnings = doubts(&summary, run);
+        summary.typed_warnings = warnings(&summary, run);
+        summary.warnings = summary.typed_warnings.iter().map(Warning::to_string).collect();
         Ok(summary)
     }
 }

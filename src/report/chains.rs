@@ -6,8 +6,8 @@ use plotters::style::RGBAColor;
 use super::plot::{Axis, FADED, Mark, Plot, faint};
 use super::text::counted;
 use crate::error::Result;
-use crate::linalg::ranks;
 use crate::posterior::{Summary, diagnose, series};
+use crate::stats::ranks;
 use crate::store::Run;
 
 /// Okabe and Ito's, which colour-blind readers can tell apart. Further chains are not drawn.
@@ -21,12 +21,12 @@ const COLOURS: [(u8, u8, u8); 8] = [
     (0, 0, 0),
     (200, 190, 40),
 ];
-const MOST_POINTS: usize = 400;
-const MOST_BINS: usize = 20;
+const MAX_POINTS: usize = 400;
+const MAX_BINS: usize = 20;
 
 pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
     let (response, chains) = (&run.record.scaling.response, run.record.chains);
-    let noise: Vec<_> = run.states.iter().map(|state| vec![response.unit * state.noise_sd()]).collect();
+    let noise: Vec<_> = run.states.iter().map(|state| vec![response.unit * run.record.model.noise_sd(state)]).collect();
     let at = |probe: usize| {
         series(&run.probes, chains, probe)
             .iter()
@@ -72,7 +72,7 @@ fn coloured<T>(chains: impl Iterator<Item = T>) -> impl Iterator<Item = (T, RGBA
 fn trace(name: &str, chains: &[Vec<f64>], below: &str) -> Plot {
     let draws = chains[0].len();
     let points = |chain: &Vec<f64>| {
-        (1..).map(f64::from).zip(chain.iter().copied()).step_by(draws.div_ceil(MOST_POINTS)).collect()
+        (1..).map(f64::from).zip(chain.iter().copied()).step_by(draws.div_ceil(MAX_POINTS)).collect()
     };
     Plot {
         description: format!("the trace of {name}"),
@@ -88,7 +88,7 @@ fn trace(name: &str, chains: &[Vec<f64>], below: &str) -> Plot {
 /// Each chain's histogram of its draws' ranks among all, in a row of its own.
 fn rank(name: &str, chains: &[Vec<f64>]) -> Plot {
     let (all, draws) = (ranks(&chains.concat()), chains[0].len());
-    let bins = (draws / 10).clamp(2, MOST_BINS);
+    let bins = (draws / 10).clamp(2, MAX_BINS);
     let histogram = |ranks: &[f64]| {
         let mut counts = vec![0.0; bins];
         ranks.iter().for_each(|rank| counts[((rank - 1.0) / all.len() as f64 * bins as f64) as usize] += 1.0);

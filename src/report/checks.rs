@@ -7,7 +7,7 @@ use super::plot::{ACCENT, Axis, FADED, Mark, Plot, faint};
 use super::text::counted;
 use crate::error::Result;
 use crate::posterior::Summary;
-use crate::store::{Check, Run};
+use crate::store::{LooCheck, Run};
 
 const TITLE: &str = "How well it predicts";
 const SIZE: (u32, u32) = (490, 400);
@@ -32,9 +32,9 @@ pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
     Ok(super::section(TITLE, &caption, &[scatter.html()?, calibration(checks).html()?]))
 }
 
-fn calibration(checks: &[Check]) -> Plot {
+fn calibration(checks: &[LooCheck]) -> Plot {
     let (n, levels) = (checks.len() as f64, || (0..=100).map(f64::from));
-    let held = |level: f64| checks.iter().filter(|check| 200.0 * (check.level - 0.5).abs() <= level).count() as f64;
+    let held = |level: f64| checks.iter().filter(|check| 200.0 * (check.pit - 0.5).abs() <= level).count() as f64;
     let chance = |level: f64| match Binomial::new(level / 100.0, checks.len() as u64) {
         Ok(count) if 0.0 < level && level < 100.0 => {
             [0.025, 0.975].map(|tail| 100.0 * count.inverse_cdf(tail) as f64 / n)

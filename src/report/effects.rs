@@ -8,14 +8,14 @@ use super::plot::{ACCENT, Axis, INK, Mark, Plot, extent, faint, shade};
 use super::text::counted;
 use crate::data::{Points, spans};
 use crate::error::Result;
-use crate::linalg::{mean, quantile};
 use crate::posterior::{Grid, Predictor, Summary, effects, factored, thinned};
+use crate::stats::{mean, quantile};
 use crate::store::Run;
 
-const MOST_CURVES: usize = 24;
+const MAX_CURVES: usize = 24;
 /// The settings of an input along a curve, and along a side of the surface.
 const STEPS: (usize, usize) = (48, 28);
-const MOST_LEVELS: usize = 16;
+const MAX_LEVELS: usize = 16;
 /// The rows and the draws that an effect is taken over.
 const ROWS: usize = 128;
 const DRAWS: usize = 200;
@@ -53,7 +53,7 @@ impl Sweep {
             levels.sort_by_cached_key(|&level| {
                 std::cmp::Reverse(seen.iter().filter(|&&value| value == level as f64).count())
             });
-            levels.truncate(MOST_LEVELS);
+            levels.truncate(MAX_LEVELS);
             levels.sort_unstable_by(|a, b| b.cmp(a));
             let part = if levels.len() < names.len() {
                 format!(", {} of {} levels", levels.len(), names.len())
@@ -100,7 +100,7 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
     if matches!(&scaling.variables[..], [only] if only.is_numeric()) {
         return fit(run, &rows);
     }
-    let shown = &ranked.active[..ranked.active.len().min(MOST_CURVES)];
+    let shown = &ranked.active[..ranked.active.len().min(MAX_CURVES)];
     if shown.is_empty() {
         return Ok(super::section("What each input does", "No input is active, so there is no effect to show.", &[]));
     }
@@ -114,7 +114,7 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
         .map(|(sweep, found)| curve(sweep, found, &response).html())
         .collect::<Result<Vec<_>>>()?;
     let part =
-        if shown.len() < ranked.active.len() { format!(" These are the top {MOST_CURVES}.") } else { String::new() };
+        if shown.len() < ranked.active.len() { format!(" These are the top {MAX_CURVES}.") } else { String::new() };
     let caption = format!(
         "The mean prediction for {} when one input is set to each value, with a 95% credible band. Ticks mark the \
          data. An input that acts only with others can look flat here.{part}",

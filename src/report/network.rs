@@ -7,7 +7,7 @@ use super::Ranked;
 use super::plot::{ACCENT, Axis, FADED, INK, Mark, Plot, Point, faint};
 use super::text::{counted, shortened};
 use crate::error::Result;
-use crate::options::MOST_DEPTH;
+use crate::options::MAX_DEPTH;
 use crate::posterior::Summary;
 use crate::store::{Run, Structure};
 
@@ -120,7 +120,7 @@ fn columns(run: &Run, summary: &Summary, ranked: &Ranked, structure: &Structure)
         vertices.extend((0..spare.min(IDLE)).map(|_| Vertex::frozen("")));
         vertices
     };
-    [inputs].into_iter().chain((0..=depth.min(MOST_DEPTH)).map(layer)).collect()
+    [inputs].into_iter().chain((0..=depth.min(MAX_DEPTH)).map(layer)).collect()
 }
 
 pub fn depths(summary: &Summary) -> Result<Markup> {

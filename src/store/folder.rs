@@ -4,10 +4,10 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{CHAINS, CHECKPOINT, FILES, LOCK, Run};
+use super::{CHAINS, CHECKPOINT, FILES, LOCK, MANIFEST, Run};
 use crate::error::{Error, Result, refuse};
 
-/// Of files that are still being written.
+/// The start of the names of files that are still being written.
 const PREFIX: &str = ".dhgp-";
 
 #[derive(Debug)]
@@ -25,9 +25,10 @@ fn contents(path: &Path) -> io::Result<Vec<String>> {
 }
 
 impl Folder {
-    /// For a new run. It refuses a destination that holds anything to lose, unless that is a run to `overwrite`.
+    /// Takes a folder for a new run. It refuses a destination that holds anything to lose, unless that is a run to `overwrite`.
     pub fn claim(path: &Path, overwrite: bool) -> Result<Self> {
-        let (name, created) = (path.display(), path.symlink_metadata().is_err());
+        let name = path.display();
+        let created = path.symlink_metadata().is_err();
         if created {
             fs::create_dir_all(path).map_err(Error::writing(path))?;
         }
@@ -45,7 +46,7 @@ impl Folder {
         }
     }
 
-    /// For a run that is there, finished or not.
+    /// Takes a folder that holds a run, finished or not.
     pub fn reopen(path: &Path) -> Result<Self> {
         if !contents(path).is_ok_and(|names| names.iter().any(|name| FILES.contains(&name.as_str()))) {
             refuse!(
@@ -99,6 +100,11 @@ impl Folder {
             .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
     }
 
+    /// A checksum that tells the run in the folder from any other. It is 0 if there is none.
+    pub fn run_fingerprint(&self) -> u32 {
+        crc32fast::hash(&fs::read(self.path.join(MANIFEST)).unwrap_or_default())
+    }
+
     pub fn checkpoint(&self) -> Result<Option<Vec<u8>>> {
         let path = self.path.join(CHECKPOINT);
         let unread = |error| Error::Input(format!("cannot read {}: {error}", path.display()));
@@ -113,7 +119,7 @@ impl Folder {
         self.remove(CHECKPOINT).map_err(Error::writing(&self.path))
     }
 
-    /// The checkpoint goes last, so that it can make up for a kill between two of the files.
+    /// Saves a run. The checkpoint goes last, so that it can make up for a kill between two of the files.
     pub fn put(&self, run: &Run) -> Result<()> {
         let write = || {
             self.replace(&run.files()?)?;

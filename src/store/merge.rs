@@ -2,7 +2,7 @@
 
 use super::{Record, Run, Stop, Structure, Validation};
 use crate::error::{Result, refuse};
-use crate::sampler::Weight;
+use crate::sampler::evidence::DepthProbability;
 
 impl Run {
     /// Pools the chains of named runs of one model on one table. Each chain keeps as many draws as the shortest has.
@@ -41,7 +41,7 @@ impl Run {
             warmup: records().map(|record| record.warmup).min().unwrap_or(0),
             seconds: records().map(|record| record.seconds).sum(),
             sampling_seconds: records().map(|record| record.sampling_seconds).sum(),
-            tallies: records().flat_map(|record| record.tallies.clone()).collect(),
+            counts: records().flat_map(|record| record.counts.clone()).collect(),
             importance_draws,
             depths: depths(&shares),
             stopped: [Stop::Time, Stop::Modes]
@@ -81,8 +81,8 @@ fn check(runs: &[(&str, &Run)]) -> Result<()> {
             // The widths vary from draw to draw, and the flags hold their range.
             shape.widths = depths.iter().map(|weight| weight.depth).collect();
         }
-        let flags = run.record.flags.split(" --seed").next();
-        serde_json::json!([model, scaling.inputs, scaling.response, probe_rows, shape, flags])
+        let flags = run.record.flags.split(" --seed").next().map(str::to_owned);
+        (model.clone(), scaling.inputs.clone(), scaling.response.clone(), probe_rows.clone(), shape, flags)
     };
     for (index, (name, run)) in runs.iter().enumerate().skip(1) {
         if (run.record.fingerprint, run.record.rows) != (first.record.fingerprint, first.record.rows) {
@@ -124,17 +124,17 @@ fn pooled<T>(shares: &[(f64, T)], figure: impl Fn(&T) -> f64) -> f64 {
     shares.iter().map(|(share, each)| share * figure(each)).sum()
 }
 
-/// A bracket's doubt is common to the runs, so the errors are averaged and do not shrink.
-fn depths(shares: &[(f64, &Record)]) -> Vec<Weight> {
-    let weight = |(index, first): (usize, &Weight)| {
+/// The pooled probabilities of the depths. The doubt within their bounds is common to the runs, so the errors are averaged and do not shrink.
+fn depths(shares: &[(f64, &Record)]) -> Vec<DepthProbability> {
+    let weight = |(index, first): (usize, &DepthProbability)| {
         let (mut weight, all) = (first.clone(), || shares.iter().map(|(_, record)| &record.depths[index]));
-        let mean = |figure: fn(&Weight) -> f64| pooled(shares, |record| figure(&record.depths[index]));
+        let mean = |figure: fn(&DepthProbability) -> f64| pooled(shares, |record| figure(&record.depths[index]));
         (weight.probability, weight.error) = (mean(|each| each.probability).min(1.0), mean(|each| each.error));
         let evidence = &mut weight.evidence;
         (evidence.estimate, evidence.error) = (mean(|each| each.evidence.estimate), mean(|each| each.evidence.error));
         (evidence.lower, evidence.upper) = (mean(|each| each.evidence.lower), mean(|each| each.evidence.upper));
-        (evidence.overlap, weight.walks) =
-            (all().all(|each| each.evidence.overlap), all().map(|each| each.walks).sum());
+        (evidence.overlap, weight.particles) =
+            (all().all(|each| each.evidence.overlap), all().map(|each| each.particles).sum());
         weight
     };
     shares[0].1.depths.iter().enumerate().map(weight).collect()
@@ -159,11 +159,11 @@ fn structures(shares: &[(f64, &Record)]) -> Vec<Structure> {
         }
     }
     all.sort_by(|a, b| b.probability.total_cmp(&a.probability));
-    all.truncate(Structure::MOST);
+    all.truncate(Structure::MAX_KEPT);
     all
 }
 
-/// Checking again would take the whole table, so these are the means of their own figures.
+/// The means of the runs' figures. Cross-validating again would take the whole table.
 fn validation(shares: &[(f64, &Record)]) -> Option<Validation> {
     let all: Vec<(f64, &Validation)> =
         shares.iter().map(|(share, record)| Some((*share, record.validation.as_ref()?))).collect::<Option<_>>()?;

@@ -1,26 +1,26 @@
 //! A finished fit, and the folder that holds it. docs/run-folder.md gives the format.
 
-mod findings;
 mod folder;
+pub mod integrity;
 mod merge;
 mod read;
+mod results;
+pub mod schema;
+pub mod stored;
 mod write;
 
 use std::path::Path;
 
 use half::f16;
-use serde::{Deserialize, Serialize};
 
-pub use findings::{Check, Excerpt, LiveNode, Stop, Structure, Validation};
 pub use folder::Folder;
+pub use results::{DrawStats, Excerpt, LiveNode, LooCheck, Stop, Structure, Validation};
 
 use crate::data::{Format, Points, RowReader, Scaling, Variable};
 use crate::error::Result;
-use crate::model::{Model, Shape, State};
-use crate::sampler::{Tally, Weight};
-
-/// The format that this version writes.
-pub const FORMAT: u32 = 1;
+use crate::model::{Model, State};
+use crate::sampler::evidence::DepthProbability;
+use crate::sampler::sweep::MoveCounts;
 
 const MANIFEST: &str = "run.json";
 const STATES: &str = "states.f64";
@@ -35,47 +35,40 @@ const CHECKPOINT: &str = "checkpoint.bin";
 const LOCK: &str = ".lock";
 const FILES: [&str; 10] = [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, STATS, ROWS, CHECKS, CHAINS, CHECKPOINT];
 
-/// The log density of a draw; and of its iteration the gradients, the share of the trajectories that were accepted, and
-/// the proposals that were not numbers.
-pub type Stats = [f64; 4];
-
 /// The kept draws of a fit, with all that is needed to predict from them.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub(crate) record: Record,
-    /// Iteration after iteration, with the chains innermost.
+    /// The draws: iteration after iteration, with the chains innermost.
     pub(crate) states: Vec<State>,
     /// f at the probe rows, for each state.
     pub(crate) probes: Vec<Vec<f64>>,
     /// Each input's Sobol index, for the states that `record.importance_draws` names. The indices are Monte Carlo
     /// estimates, far noisier than float16.
     pub(crate) importance: Vec<Vec<f16>>,
-    /// For each state, or empty.
-    pub(crate) stats: Vec<Stats>,
+    /// The sampler's statistics of each state. Some runs have none.
+    pub(crate) stats: Vec<DrawStats>,
     pub(crate) excerpt: Excerpt,
     /// The fit's last checkpoint, less its draws.
     pub(crate) chains: Option<Vec<u8>>,
+    /// Whether its folder also held an unfinished fit.
     pub(crate) outdated: bool,
 }
 
 /// What a run holds besides its draws.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Record {
     /// The version of dhgp that made the run.
     pub version: String,
     pub seed: u64,
-    /// Those of the runs that a merged run came from.
-    #[serde(default)]
+    /// The seeds of the runs that a merged run came from.
     pub merged_seeds: Vec<u64>,
-    /// Of the training table.
-    #[serde(default)]
+    /// The training table's fingerprint.
     pub fingerprint: Option<u32>,
     pub device: String,
-    /// That of the GPU, if there was one.
-    #[serde(default)]
+    /// The GPU's arithmetic, if there was one.
     pub arithmetic: Option<String>,
-    /// If it was given or earned.
-    #[serde(default)]
+    /// The budget, if it was given or earned.
     pub budget: Option<usize>,
     pub flags: String,
     pub rows: usize,
@@ -83,41 +76,21 @@ pub struct Record {
     pub warmup: usize,
     pub seconds: f64,
     pub sampling_seconds: f64,
-    pub tallies: Vec<Tally>,
+    /// Each chain's counts after warm-up.
+    pub counts: Vec<MoveCounts>,
     pub scaling: Scaling,
     pub model: Model,
     /// The probe rows on the model's scale, row after row.
     pub probe_rows: Vec<f64>,
+    /// The indices of the draws whose importance was measured.
     pub importance_draws: Vec<usize>,
-    /// Empty where the depth is fixed.
-    #[serde(default)]
-    pub depths: Vec<Weight>,
-    #[serde(default)]
+    /// The probability of each depth; empty if the depth was fixed.
+    pub depths: Vec<DepthProbability>,
     pub stopped: Option<Stop>,
-    #[serde(default)]
     pub warmup_cut: bool,
-    #[serde(default)]
     pub restarts: usize,
-    #[serde(default)]
     pub structures: Vec<Structure>,
-    #[serde(default)]
     pub validation: Option<Validation>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Manifest {
-    format: u32,
-    /// Kept draws of each chain.
-    draws: usize,
-    /// The architectures that occur among the draws.
-    shapes: Vec<Shape>,
-    /// The rows of the excerpt: those with inputs, and those with checks.
-    #[serde(default)]
-    excerpt: [usize; 2],
-    /// The CRC-32 of each binary file.
-    checksums: std::collections::BTreeMap<String, u32>,
-    #[serde(flatten)]
-    record: Record,
 }
 
 impl Run {

@@ -1,105 +1,152 @@
-//! Opens a run folder, and checks that its parts fit together.
+//! Opens a run, and checks that its parts fit together.
 
-use std::fs;
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::{fs, io};
 
 use half::f16;
+use serde::Deserialize;
+use serde_json::Value;
 
+use super::integrity::{Identity, file_checksum, manifest_checksum, unseal};
+use super::schema::{self, FORMAT, LikelihoodName, Manifest};
+use super::stored::Stored;
 use super::{
-    CHAINS, CHECKPOINT, CHECKS, Check, Excerpt, FORMAT, IMPORTANCE, MANIFEST, Manifest, PROBES, ROWS, Run, SHAPES,
-    STATES, STATS,
+    CHAINS, CHECKPOINT, CHECKS, Excerpt, IMPORTANCE, LooCheck, MANIFEST, PROBES, ROWS, Record, Run, SHAPES, STATES,
+    STATS,
 };
 use crate::data::Variable;
-use crate::error::{Error, Result, refuse};
+use crate::error::OpenError;
 use crate::model::{Shape, State};
-use crate::options::FEWEST_DRAWS;
+use crate::options::MIN_DRAWS;
 
-/// What is wrong with a folder.
-type Checked<T> = std::result::Result<T, String>;
+/// A result whose error says what is wrong with the files.
+type Checked<T> = Result<T, String>;
+/// Gives the bytes of a run's file by its name.
+type Source<'a> = &'a dyn Fn(&str) -> io::Result<Vec<u8>>;
 
 impl Run {
     /// Opens a folder that this or an earlier version wrote.
-    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        let (folder, outdated) = (folder.as_ref(), folder.as_ref().join(CHECKPOINT).exists());
-        match Self::read(folder) {
-            Err(_) if outdated => {
-                refuse!(
-                    "{} holds a fit that has not finished. If it is not running, go on with `dhgp resume {0}`",
-                    folder.display()
-                )
+    pub fn open(folder: impl AsRef<Path>) -> crate::Result<Self> {
+        Ok(Self::load(folder)?)
+    }
+
+    /// As [`open`](Self::open), with an error that tells the causes apart.
+    pub fn load(folder: impl AsRef<Path>) -> Result<Self, OpenError> {
+        let folder = folder.as_ref();
+        let outdated = folder.join(CHECKPOINT).exists();
+        let manifest =
+            fs::read(folder.join(MANIFEST)).map_err(|source| OpenError::Read { folder: folder.to_owned(), source });
+        let what = format!("the run folder {}", folder.display());
+        match manifest.and_then(|manifest| read(&what, &manifest, &|name| fs::read(folder.join(name)))) {
+            Err(OpenError::Read { .. } | OpenError::Damaged { .. }) if outdated => {
+                Err(OpenError::Unfinished { folder: folder.to_owned() })
             }
             run => Ok(Self { outdated, ..run? }),
         }
     }
 
-    fn read(folder: &Path) -> Result<Self> {
-        #[derive(serde::Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let name = folder.display();
-        let damaged = |cause: String| Error::Input(format!("the run folder {name} is damaged: {cause}"));
-        let text = fs::read(folder.join(MANIFEST)).map_err(|error| {
-            Error::Input(format!("{name} is not a run folder: cannot read {MANIFEST} in it: {error}"))
-        })?;
-        let unparsed = |error| damaged(format!("{MANIFEST}: {error}"));
-        let Versioned { format } = serde_json::from_slice(&text).map_err(unparsed)?;
-        if format != FORMAT {
-            refuse!("{name} has format {format}, and this version of dhgp reads format {FORMAT}; upgrade dhgp");
-        }
-        assemble(folder, serde_json::from_slice(&text).map_err(unparsed)?).map_err(damaged)
+    /// Opens what [`to_bytes`](Self::to_bytes) gave in this or an earlier version.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, OpenError> {
+        const WHAT: &str = "the saved run";
+        let files: BTreeMap<String, ciborium::Value> = unseal(bytes, WHAT)?;
+        let source = |name: &str| {
+            files.get(name).and_then(|file| file.as_bytes().cloned()).ok_or(io::ErrorKind::NotFound.into())
+        };
+        read(WHAT, &source(MANIFEST).unwrap_or_default(), &source)
     }
 }
 
-fn assemble(folder: &Path, mut manifest: Manifest) -> Checked<Run> {
-    let scaling = &mut manifest.record.scaling;
-    if scaling.variables.is_empty() {
-        scaling.variables = scaling.inputs.iter().map(|column| Variable::numeric(&column.name)).collect();
+/// `what` names the run in an error.
+fn read(what: &str, manifest: &[u8], source: Source) -> Result<Run, OpenError> {
+    let damaged = |cause: String| OpenError::Damaged { what: what.to_owned(), cause };
+    let unparsed = |error| damaged(format!("{MANIFEST}: {error}"));
+    let mut fields: Value = serde_json::from_slice(manifest).map_err(unparsed)?;
+    let format = match u32::deserialize(&fields["format"]) {
+        Ok(format @ 1..=FORMAT) => format,
+        Ok(format @ 1..) => return Err(OpenError::NewerFormat { what: what.to_owned(), format }),
+        _ => return Err(damaged(format!("{MANIFEST} names no format"))),
+    };
+    if let Some(name) = fields.pointer("/model/likelihood").filter(|&name| LikelihoodName::deserialize(name).is_err()) {
+        let likelihood = name.as_str().map_or(name.to_string(), str::to_owned);
+        return Err(OpenError::UnknownLikelihood { what: what.to_owned(), likelihood });
     }
-    check(&manifest)?;
-    let (record, d) = (&manifest.record, manifest.record.scaling.inputs.len());
-    let (draws, probes) = (manifest.draws.saturating_mul(record.chains), record.probe_rows.len() / d);
-    let indices = numbers(folder, &manifest, SHAPES, draws, u32::from_le_bytes)?;
-    let shapes: Option<Vec<&Shape>> = indices.iter().map(|&index| manifest.shapes.get(index as usize)).collect();
-    let shapes = shapes.ok_or(format!("{SHAPES} names a shape that {MANIFEST} lacks"))?;
-    let total = shapes.iter().fold(0, |total: usize, shape| total.saturating_add(shape.parameters()));
-    let values = numbers(folder, &manifest, STATES, total, f64::from_le_bytes)?;
-    let at_probes = numbers(folder, &manifest, PROBES, draws * probes, f64::from_le_bytes)?;
+    let checksum = fields.as_object_mut().and_then(|fields| fields.remove("checksum"));
+    let run = assemble(Manifest::deserialize(&fields).map_err(unparsed)?, source).map_err(damaged)?;
+    match checksum {
+        None if format == 1 => cross_check(&run).map_err(damaged)?,
+        Some(checksum) if checksum == manifest_checksum(&fields) => {}
+        _ => return Err(damaged(format!("{MANIFEST} does not match its checksum, so it has been edited"))),
+    }
+    Ok(run)
+}
+
+/// Format 1 has no checksum of its manifest, and no useful one of its chains, but it holds the model more than once.
+fn cross_check(run: &Run) -> Checked<()> {
+    if !run.record.flags.contains(&format!("--alpha {} ", run.record.model.alpha)) {
+        return Err(format!("{MANIFEST}: the model's \"alpha\" is not that of its flags, so it has been edited"));
+    }
+    let Some(bytes) = &run.chains else { return Ok(()) };
+    match unseal::<Identity>(bytes, CHAINS).map_err(|error| error.to_string())?.mismatch(&run.record) {
+        Some(field) => {
+            Err(format!("{MANIFEST} and {CHAINS} differ in {field:?}: one has been edited, or is another run's"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn assemble(manifest: Manifest, source: Source) -> Checked<Run> {
+    let Manifest { format, draws, shapes, excerpt: [with_inputs, with_checks], checksums, record } = manifest;
+    let files = Files { format, checksums, source };
+    let shapes = shapes.restore();
+    let mut record = record.restore();
+    if record.scaling.variables.is_empty() {
+        record.scaling.variables = record.scaling.inputs.iter().map(|column| Variable::numeric(&column.name)).collect();
+    }
+    check(&record, &shapes, draws)?;
+    let d = record.scaling.inputs.len();
+    let draws = draws.saturating_mul(record.chains);
+    let states = states(&files, &shapes, draws)?;
+    let probes = record.probe_rows.len() / d;
+    let at_probes = files.numbers(PROBES, draws * probes, f64::from_le_bytes)?;
     let variables = record.scaling.variables.len();
-    let importance =
-        numbers(folder, &manifest, IMPORTANCE, record.importance_draws.len() * variables, f16::from_le_bytes)?;
-    if !(values.iter().chain(&at_probes).all(|value| value.is_finite()) && importance.iter().all(|x| x.is_finite())) {
+    let importance = files.numbers(IMPORTANCE, record.importance_draws.len() * variables, f16::from_le_bytes)?;
+    let mut values = states.iter().flat_map(|state| &state.values).chain(&at_probes);
+    if !(values.all(|value| value.is_finite()) && importance.iter().all(|index| index.is_finite())) {
         return Err("a draw is not a finite number".into());
     }
     // A run that has no statistics lacks their file, or has an empty one.
-    let has_stats = manifest.checksums.get(STATS).is_some_and(|&sum| sum != crc32fast::hash(&[]));
-    let optional = |name: &str, count: usize| match count {
-        0 => Ok(Vec::new()),
-        _ => numbers(folder, &manifest, name, count, f64::from_le_bytes),
-    };
-    let stats = optional(STATS, if has_stats { 4 * draws } else { 0 })?;
-    let (rows, checks) = (
-        optional(ROWS, manifest.excerpt[0].saturating_mul(d))?,
-        optional(CHECKS, manifest.excerpt[1].saturating_mul(3))?,
-    );
-    let check = |&[observed, predicted, level]: &[f64; 3]| Check { observed, predicted, level };
-    let mut values = values.into_iter();
-    let state =
-        |shape: &Shape| State { shape: shape.clone(), values: values.by_ref().take(shape.parameters()).collect() };
+    let has_stats = files.checksums.get(STATS).is_some_and(|&sum| sum != crc32fast::hash(&[]));
+    let columns = schema::stats_columns(format);
+    let stats = files.optional(STATS, if has_stats { columns * draws } else { 0 })?;
+    let checks = files.optional(CHECKS, with_checks.saturating_mul(3))?;
+    let checks = checks.as_chunks().0.iter().map(|&[observed, predicted, pit]| LooCheck { observed, predicted, pit });
     Ok(Run {
-        states: shapes.into_iter().map(state).collect(),
+        states,
         probes: at_probes.chunks(probes).map(<[f64]>::to_vec).collect(),
         importance: importance.chunks(variables).map(<[f16]>::to_vec).collect(),
-        stats: stats.as_chunks().0.to_vec(),
-        excerpt: Excerpt { rows, checks: checks.as_chunks().0.iter().map(check).collect() },
-        chains: manifest.checksums.contains_key(CHAINS).then(|| file(folder, &manifest, CHAINS)).transpose()?,
+        stats: stats.chunks(columns).map(|row| schema::Stats(row.to_vec()).restore()).collect(),
+        excerpt: Excerpt { rows: files.optional(ROWS, with_inputs.saturating_mul(d))?, checks: checks.collect() },
+        chains: files.checksums.contains_key(CHAINS).then(|| files.bytes(CHAINS)).transpose()?,
         outdated: false,
-        record: manifest.record,
+        record,
     })
 }
 
-fn check(manifest: &Manifest) -> Checked<()> {
-    let (record, d) = (&manifest.record, manifest.record.scaling.inputs.len());
+fn states(files: &Files, shapes: &[Shape], draws: usize) -> Checked<Vec<State>> {
+    let indices = files.numbers(SHAPES, draws, u32::from_le_bytes)?;
+    let shapes: Option<Vec<&Shape>> = indices.iter().map(|&index| shapes.get(index as usize)).collect();
+    let shapes = shapes.ok_or(format!("{SHAPES} names a shape that {MANIFEST} lacks"))?;
+    let total = shapes.iter().fold(0, |total: usize, shape| total.saturating_add(shape.parameters()));
+    let mut values = files.numbers(STATES, total, f64::from_le_bytes)?.into_iter();
+    let state =
+        |shape: &Shape| State { shape: shape.clone(), values: values.by_ref().take(shape.parameters()).collect() };
+    Ok(shapes.into_iter().map(state).collect())
+}
+
+/// Refuses a manifest whose sizes would make the rest of the program panic.
+fn check(record: &Record, shapes: &[Shape], draws: usize) -> Checked<()> {
+    let d = record.scaling.inputs.len();
     let knots = record.model.knots.len() / d.max(1);
     let fits = |shape: &Shape| {
         shape.inputs == d
@@ -109,12 +156,12 @@ fn check(manifest: &Manifest) -> Checked<()> {
     let parts = [
         ("scaling", d > 0 && record.scaling.response.unit > 0.0),
         ("variables", record.scaling.variables.iter().map(Variable::width).sum::<usize>() == d),
-        ("chains", record.chains > 0 && record.tallies.len() == record.chains),
-        ("draws", manifest.draws >= FEWEST_DRAWS),
+        ("chains", record.chains > 0 && record.counts.len() == record.chains),
+        ("draws", draws >= MIN_DRAWS),
         ("model", record.model.jitter.floor > 0.0 && knots * d == record.model.knots.len()),
-        ("shapes", manifest.shapes.iter().all(fits)),
+        ("shapes", shapes.iter().all(fits)),
         ("probe_rows", !record.probe_rows.is_empty() && record.probe_rows.len().is_multiple_of(d)),
-        ("depths", record.depths.iter().all(|weight| (0.0..=1.0).contains(&weight.probability))),
+        ("depths", record.depths.iter().all(|depth| (0.0..=1.0).contains(&depth.probability))),
         ("importance_draws", !record.importance_draws.is_empty()),
     ];
     match parts.iter().find(|(_, holds)| !holds) {
@@ -123,25 +170,35 @@ fn check(manifest: &Manifest) -> Checked<()> {
     }
 }
 
-fn file(folder: &Path, manifest: &Manifest, name: &str) -> Checked<Vec<u8>> {
-    let bytes = fs::read(folder.join(name)).map_err(|error| format!("cannot read {name}: {error}"))?;
-    if manifest.checksums.get(name) != Some(&crc32fast::hash(&bytes)) {
-        return Err(format!("{name} does not match its checksum"));
-    }
-    Ok(bytes)
+/// A run's binary files, each read against its checksum.
+struct Files<'a> {
+    format: u32,
+    checksums: BTreeMap<String, u32>,
+    source: Source<'a>,
 }
 
-/// The `count` numbers of a binary file.
-fn numbers<T, const SIZE: usize>(
-    folder: &Path,
-    manifest: &Manifest,
-    name: &str,
-    count: usize,
-    decode: fn([u8; SIZE]) -> T,
-) -> Checked<Vec<T>> {
-    let bytes = file(folder, manifest, name)?;
-    if bytes.len() != count.saturating_mul(SIZE) {
-        return Err(format!("{name} has {} bytes instead of {}", bytes.len(), count.saturating_mul(SIZE)));
+impl Files<'_> {
+    fn bytes(&self, name: &str) -> Checked<Vec<u8>> {
+        let bytes = (self.source)(name).map_err(|error| format!("cannot read {name}: {error}"))?;
+        if self.checksums.get(name) != Some(&file_checksum(self.format, name, &bytes)) {
+            return Err(format!(
+                "{name} does not match its checksum in {MANIFEST}: it has changed, or is another run's"
+            ));
+        }
+        Ok(bytes)
     }
-    Ok(bytes.as_chunks().0.iter().copied().map(decode).collect())
+
+    /// The `count` numbers of a file.
+    fn numbers<T, const SIZE: usize>(&self, name: &str, count: usize, decode: fn([u8; SIZE]) -> T) -> Checked<Vec<T>> {
+        let bytes = self.bytes(name)?;
+        if bytes.len() != count.saturating_mul(SIZE) {
+            return Err(format!("{name} has {} bytes instead of {}", bytes.len(), count.saturating_mul(SIZE)));
+        }
+        Ok(bytes.as_chunks().0.iter().copied().map(decode).collect())
+    }
+
+    /// The numbers of a file that may be absent if it would hold none.
+    fn optional(&self, name: &str, count: usize) -> Checked<Vec<f64>> {
+        if count == 0 { Ok(Vec::new()) } else { self.numbers(name, count, f64::from_le_bytes) }
+    }
 }

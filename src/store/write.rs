@@ -1,11 +1,13 @@
 //! A run as the bytes of its files.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{
-    CHAINS, CHECKS, Excerpt, FORMAT, Folder, IMPORTANCE, MANIFEST, Manifest, PROBES, ROWS, Run, SHAPES, STATES, STATS,
-};
-use crate::error::Result;
+use super::integrity::{file_checksum, manifest_checksum, seal};
+use super::schema::{self, FORMAT, Manifest};
+use super::stored::Stored;
+use super::{CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, MANIFEST, PROBES, ROWS, Run, SHAPES, STATES, STATS};
+use crate::error::{Error, Result};
 
 impl Run {
     /// Writes the run to `folder`, which must be new or empty. With `overwrite` it may also hold an earlier run and
@@ -14,7 +16,21 @@ impl Run {
         Folder::claim(folder.as_ref(), overwrite)?.put(self)
     }
 
-    /// The manifest comes last.
+    /// All that [`save`](Self::save) writes, in one piece.
+    ///
+    /// ```
+    /// # let run = dhgp::Run::open("tests/fixtures/format-1/run")?;
+    /// let copy = dhgp::Run::from_bytes(&run.to_bytes()?)?;
+    /// assert_eq!(copy.draws(), run.draws());
+    /// # Ok::<(), dhgp::Error>(())
+    /// ```
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let files = self.files().map_err(Error::Output)?.into_iter();
+        let files: BTreeMap<_, _> = files.map(|(name, bytes)| (name, ciborium::Value::Bytes(bytes))).collect();
+        seal(&files).map_err(Error::Output)
+    }
+
+    /// The name and the bytes of each file. The manifest comes last.
     pub(super) fn files(&self) -> std::io::Result<Vec<(&'static str, Vec<u8>)>> {
         let mut shapes = Vec::new();
         let mut indices = Vec::new();
@@ -31,19 +47,23 @@ impl Run {
             (STATES, bytes(self.states.iter().flat_map(|state| &state.values).copied())),
             (PROBES, bytes(self.probes.iter().flatten().copied())),
             (IMPORTANCE, self.importance.iter().flatten().flat_map(|value| value.to_le_bytes()).collect()),
-            (STATS, bytes(self.stats.iter().flatten().copied())),
+            (STATS, bytes(self.stats.iter().flat_map(|stats| schema::Stats::store(stats).0))),
             (ROWS, bytes(rows.iter().copied())),
-            (CHECKS, bytes(checks.iter().flat_map(|check| [check.observed, check.predicted, check.level]))),
+            (CHECKS, bytes(checks.iter().flat_map(|check| [check.observed, check.predicted, check.pit]))),
         ];
         files.extend(self.chains.clone().map(|bytes| (CHAINS, bytes)));
-        let manifest = Manifest {
+        let mut manifest = serde_json::to_value(Manifest {
             format: FORMAT,
             draws: self.draws(),
-            shapes,
+            shapes: Stored::store(&shapes),
             excerpt: [rows.len() / self.record.scaling.inputs.len(), checks.len()],
-            checksums: files.iter().map(|(name, bytes)| ((*name).to_owned(), crc32fast::hash(bytes))).collect(),
-            record: self.record.clone(),
-        };
+            checksums: files
+                .iter()
+                .map(|(name, bytes)| ((*name).to_owned(), file_checksum(FORMAT, name, bytes)))
+                .collect(),
+            record: Stored::store(&self.record),
+        })?;
+        manifest["checksum"] = manifest_checksum(&manifest).into();
         files.push((MANIFEST, serde_json::to_vec_pretty(&manifest)?));
         Ok(files)
     }

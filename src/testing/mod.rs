@@ -12,7 +12,7 @@ pub use watched::Watched;
 
 use crate::compute::{Layer, Network, Node};
 use crate::data::{Points, Rows};
-use crate::model::{Jitter, Model, NOISE, Prior, Shape, State, normal};
+use crate::model::{Jitter, Likelihood, Model, NOISE, Prior, Shape, State, normal};
 use crate::random::Stream;
 
 pub fn rng(seed: u64) -> Stream {
@@ -33,7 +33,7 @@ pub fn model(data: &Rows, shape: &Shape) -> Model {
     let knots = data.x.rows(shape.hidden_knots.max(shape.last_knots));
     Model {
         alpha: 0.7,
-        noise: None,
+        likelihood: Likelihood::Gaussian { known_sd: None },
         prior: Prior::Horseshoe,
         tau: [0.5, 1.0],
         oracle: Vec::new(),

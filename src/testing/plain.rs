@@ -3,7 +3,7 @@
 use faer::Mat;
 use nalgebra::{DMatrix, DVector};
 
-use crate::compute::{Adjoint, Layer, Misfit, Network, Seed, Sums};
+use crate::compute::{Adjoint, Cotangent, Layer, Misfit, Network, Sums};
 use crate::data::{Points, Rows};
 use crate::model::{Model, State};
 
@@ -63,7 +63,7 @@ pub fn sums(network: &Network, data: &Rows, rows: usize) -> Sums {
     sums
 }
 
-pub fn backward(network: &Network, data: &Rows, rows: usize, seed: Option<&Seed>) -> Adjoint {
+pub fn backward(network: &Network, data: &Rows, rows: usize, seed: Option<&Cotangent>) -> Adjoint {
     let (mut adjoint, depth) = (Adjoint { layers: network.zero_adjoint(), squares: 0.0 }, network.layers.len() - 1);
     for row in 0..rows {
         let inputs = forward(network, data, row).0;
@@ -139,17 +139,17 @@ pub fn long_function(model: &Model, state: &State, x: &Points) -> Vec<f64> {
 
 /// α Σ log N(yᵢ; f(xᵢ), σ²), without the constant.
 pub fn log_likelihood(model: &Model, state: &State, data: &Rows) -> f64 {
-    let (sd, f) = (state.noise_sd(), function(model, state, &data.x.rows(data.y.len())));
+    let (sd, f) = (model.noise_sd(state), function(model, state, &data.x.rows(data.y.len())));
     model.alpha * f.iter().zip(&data.y).map(|(f, y)| -sd.ln() - 0.5 * ((y - f) / sd).powi(2)).sum::<f64>()
 }
 
 /// The same with an unclipped last node integrated out, from the rows × rows covariance of y.
 pub fn collapsed_log_likelihood(model: &Model, state: &State, data: &Rows) -> f64 {
-    let (n, variance) = (data.y.len(), state.noise_sd().powi(2) / model.alpha);
+    let (n, variance) = (data.y.len(), model.noise_sd(state).powi(2) / model.alpha);
     let features = last_features(model, state, &data.x.rows(n));
     let factor = (&features * features.transpose() / variance + DMatrix::identity(n, n)).cholesky().unwrap();
     let y = DVector::from_column_slice(&data.y);
-    -model.alpha * n as f64 * state.noise_sd().ln()
+    -model.alpha * n as f64 * model.noise_sd(state).ln()
         - 0.5 * y.dot(&factor.solve(&y)) / variance
         - 0.5 * factor.ln_determinant()
 }

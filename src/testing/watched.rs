@@ -1,7 +1,7 @@
 //! A device with a hook in front of every pass over the rows.
 
 use crate::compute::cpu::Gram;
-use crate::compute::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
+use crate::compute::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Sums};
 use crate::error::Result;
 
 pub struct Watched<D, H> {
@@ -35,8 +35,13 @@ impl<D: Device, H: Fn(&mut Network) + Sync> Device for Watched<D, H> {
         self.seen(networks, |networks| self.device.sums(rows, networks))
     }
 
-    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>> {
-        self.seen(networks, |networks| self.device.collapsed_backward(rows, networks, seeder))
+    fn collapsed_backward(
+        &self,
+        rows: usize,
+        networks: &[&Network],
+        cotangent_of: &CotangentFn,
+    ) -> Result<Vec<Option<Adjoint>>> {
+        self.seen(networks, |networks| self.device.collapsed_backward(rows, networks, cotangent_of))
     }
 
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {

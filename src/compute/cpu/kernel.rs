@@ -15,7 +15,7 @@ const SHARED_ENTRIES: usize = 1 << 19;
 /// The expanded square cancels under large bandwidths. It serves for the inputs along which the knots' largest scaled
 /// squares add up to no more than this, where it loses about a bit; and only for so many that it saves time.
 const EXPANDED_SQUARES: f64 = 4.0;
-const FEWEST_EXPANDED: usize = 5;
+const MIN_EXPANDED: usize = 5;
 
 #[derive(Clone, Debug)]
 pub struct Kernel<T> {
@@ -80,7 +80,7 @@ impl<T: Real> Kernel<T> {
         inputs.sort_by(|a, b| a.0.total_cmp(&b.0));
         let totals = inputs.iter().scan(0.0, |total, (square, _)| Some(*total + square).inspect(|sum| *total = *sum));
         let gentle = totals.take_while(|&total| total <= EXPANDED_SQUARES).count();
-        let expanded = if gentle < FEWEST_EXPANDED { 0 } else { gentle };
+        let expanded = if gentle < MIN_EXPANDED { 0 } else { gentle };
         let inputs: Vec<_> = inputs.into_iter().map(|(_, input)| input).collect();
 
         let (mut values, mut norms) = (vec![T::default(); m * inputs.len()], vec![0.0; m]);

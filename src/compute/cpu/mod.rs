@@ -22,7 +22,7 @@ use source::Source;
 use tile::{Prepared, PreparedSeed};
 use workspace::{Lease, Pool, Workspace};
 
-use super::{Adjoint, Device, GramOrder, Misfit, Network, Seed, Seeder, Sums};
+use super::{Adjoint, Cotangent, CotangentFn, Device, GramOrder, Misfit, Network, Sums};
 use crate::data::{Line, Rows, TILE};
 use crate::error::Result;
 use crate::linalg::{add_scaled, by_columns, product, times};
@@ -32,10 +32,10 @@ const TILES_PER_SUM: usize = 4;
 /// A chain whose traces fit in this many bytes keeps them for the backward pass; a larger one computes them again.
 const KEPT_TRACE_BYTES: usize = 32 << 20;
 
-/// The CPU, with forces in precision `T`.
+/// The CPU, with gradients in precision `T`.
 pub struct Cpu<T = f32> {
     data: Source,
-    forces: Pool<T>,
+    gradients: Pool<T>,
     precise: Pool<f64>,
 }
 
@@ -57,13 +57,13 @@ fn whitened(Sums { cross, response }: Sums, whitener: MatRef<f64>) -> Sums {
 }
 
 /// The seed for k in place of Φ.
-fn folded(Seed { mean, weights, spread }: Seed, whitener: MatRef<f64>) -> Seed {
-    Seed { mean: times(whitener.transpose(), &mean), weights, spread: product(spread.as_ref(), whitener) }
+fn folded(Cotangent { mean, weights, spread }: Cotangent, whitener: MatRef<f64>) -> Cotangent {
+    Cotangent { mean: times(whitener.transpose(), &mean), weights, spread: product(spread.as_ref(), whitener) }
 }
 
 impl<T: Real> Cpu<T> {
     pub fn new(data: Arc<Rows>) -> Self {
-        Self { data: Source::new(data), forces: Pool::new(), precise: Pool::new() }
+        Self { data: Source::new(data), gradients: Pool::new(), precise: Pool::new() }
     }
 
     /// One chain's sums. With `keep`, also each segment's traces.
@@ -76,7 +76,7 @@ impl<T: Real> Cpu<T> {
     ) -> (Sums, Vec<Option<Lease<'_, T>>>) {
         let m = network.last().knots();
         let segment = |tiles: Range<usize>| {
-            let mut lease = self.forces.lease(if keep { tiles.len() } else { TILES_PER_SUM });
+            let mut lease = self.gradients.lease(if keep { tiles.len() } else { TILES_PER_SUM });
             let Workspace { traces, scratch } = &mut lease.workspace;
             let mut sums = vec![0.0; (m + 1) * (m + 1)];
             for first in tiles.clone().step_by(TILES_PER_SUM) {
@@ -113,7 +113,7 @@ impl<T: Real> Cpu<T> {
         let segment = |(tiles, kept): (Range<usize>, Option<Lease<T>>)| {
             let mut adjoint = Adjoint { layers: network.zero_adjoint(), squares: 0.0 };
             let traced = kept.is_some();
-            let mut lease = kept.unwrap_or_else(|| self.forces.lease(1));
+            let mut lease = kept.unwrap_or_else(|| self.gradients.lease(1));
             let Workspace { traces, scratch } = &mut lease.workspace;
             for (offset, tile) in tiles.enumerate() {
                 if !traced {
@@ -191,12 +191,17 @@ impl<T: Real> Device for Cpu<T> {
         Ok(networks.par_iter().map(chain).collect())
     }
 
-    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>> {
+    fn collapsed_backward(
+        &self,
+        rows: usize,
+        networks: &[&Network],
+        cotangent_of: &CotangentFn,
+    ) -> Result<Vec<Option<Adjoint>>> {
         let chain = |(index, network): (usize, &&Network)| {
             let prepared = Prepared::rough(network, true);
             let keep = prepared.trace_bytes(self.data.rows.x.dim()) * rows.div_ceil(TILE) <= KEPT_TRACE_BYTES;
             let (sums, kept) = self.chain_sums(rows, network, &prepared, keep);
-            let seed = seeder(index, &sums)?;
+            let seed = cotangent_of(index, &sums)?;
             let seed = PreparedSeed::new(&if prepared.is_unwhitened() {
                 folded(seed, network.whitener.as_ref())
             } else {

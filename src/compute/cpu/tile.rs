@@ -5,7 +5,7 @@ use super::kernel::{Kernel, Pulled, Room, lines, narrowed};
 use super::real::Real;
 use super::simd::{self, Affine};
 use super::source::Source;
-use crate::compute::{Adjoint, Misfit, Network, Precision, Seed};
+use crate::compute::{Adjoint, Cotangent, Misfit, Network, Precision};
 use crate::data::{Line, TILE};
 use crate::model::clip;
 
@@ -41,7 +41,7 @@ pub struct PreparedSeed<T> {
 }
 
 impl<T: Real> PreparedSeed<T> {
-    pub fn new(seed: &Seed) -> Self {
+    pub fn new(seed: &Cotangent) -> Self {
         Self {
             mean: narrowed(&seed.mean),
             weights: narrowed(&seed.weights),

@@ -33,7 +33,7 @@ impl std::fmt::Debug for Card {
     }
 }
 
-/// The wide arithmetics of the shaders: the precise passes', and then any cheaper one for the forces.
+/// The wide arithmetics of the shaders: the precise passes', and then any cheaper one for the gradients.
 fn reals(arithmetic: Arithmetic) -> &'static [Real] {
     if arithmetic == Arithmetic::F64 { &[Real::Double] } else { &[Real::Paired, Real::Split] }
 }
@@ -134,15 +134,15 @@ impl Card {
         Ok(reals.map(|real| check(&pipelines, real, &problems)).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Uploads the rows, for forces in float32 and for the precise passes.
+    /// Uploads the rows, for gradients in float32 and for the precise passes.
     pub fn gpu(&self, data: &Rows) -> Result<Gpu> {
         Gpu::new(self.pipelines.clone(), reals(self.arithmetic)[0], data, self.pipelines.context.budget)
     }
 
-    /// The same for forces of every precision.
+    /// The same for gradients of every precision.
     pub fn load(&self, data: &Arc<Rows>) -> Result<Routed> {
         let gpu = self.gpu(data)?;
-        let with = |forces: Real| Gpu { forces, ..gpu.clone() };
+        let with = |gradients: Real| Gpu { gradients, ..gpu.clone() };
         Ok(match (&self.fault, self.arithmetic) {
             (Some(_), _) => Routed::new(with(Real::Single), Cpu::<f64>::new(data.clone())),
             (None, Arithmetic::F64) => Routed::new(with(Real::Single), with(Real::Double)),

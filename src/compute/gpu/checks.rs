@@ -90,19 +90,19 @@ impl Problem {
     }
 }
 
-/// Checks the forces in one arithmetic, and the precise passes too if it can serve them. Returns each pass's worst.
+/// Checks the gradients in one arithmetic, and the precise passes too if it can serve them. Returns each pass's worst.
 pub fn check(pipelines: &Arc<Pipelines>, real: Real, problems: &[Problem]) -> Result<Vec<Check>> {
     let mut checks: Vec<Check> = Vec::new();
     for Problem { data, networks } in problems {
         let networks: Vec<&Network> = networks.iter().collect();
         let results = |device: &dyn Device| -> Result<Vec<Quantity>> {
-            let mut all = compare::forces(device, data, &networks)?;
+            let mut all = compare::gradients(device, data, &networks)?;
             if matches!(real, Real::Paired | Real::Double) {
                 all.extend(compare::precise(device, data, &networks)?);
             }
             Ok(all)
         };
-        let gpu = Gpu { forces: real, ..Gpu::new(pipelines.clone(), real, data, pipelines.context.budget)? };
+        let gpu = Gpu { gradients: real, ..Gpu::new(pipelines.clone(), real, data, pipelines.context.budget)? };
         for (got, expected) in results(&gpu)?.iter().zip(results(&Cpu::<f64>::new(data.clone()))?) {
             let place = format!("{}, {} × {}", got.name, data.y.len(), data.x.dim());
             let check = Check::new(name(got.pass), real.name(), got.error(&expected), tolerance(real), place);

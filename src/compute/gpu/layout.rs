@@ -10,7 +10,7 @@ pub const VECTOR: usize = 16;
 pub const LARGEST_BINDING: usize = 512 << 20;
 /// The most bins of a chain's partial sums, and so the most chunks in a slab. Times the most nodes in a layer, it is
 /// within what a dispatch allows along y.
-const MOST_BINS: usize = 240;
+const MAX_BINS: usize = 240;
 /// A chain has fewer bins where they would take more bytes than this.
 const PARTIAL_BYTES: usize = 40 << 20;
 /// A band has at least this many slabs, since its passes have few invocations for each row.
@@ -60,7 +60,7 @@ impl Task {
     }
 
     fn halves(self) -> usize {
-        1 + usize::from(self.real.is_wide())
+        1 + usize::from(self.real.exceeds_f32())
     }
 }
 
@@ -100,7 +100,7 @@ pub fn moment_planes(plan: &Plan) -> usize {
 
 /// The bins for sums of this length. They set the order of a sum, so they depend on nothing else.
 fn bins(length: usize) -> usize {
-    (PARTIAL_BYTES / (2 * VECTOR * length.max(1))).clamp(1, MOST_BINS)
+    (PARTIAL_BYTES / (2 * VECTOR * length.max(1))).clamp(1, MAX_BINS)
 }
 
 fn halving(start: usize) -> impl Iterator<Item = usize> {
@@ -150,7 +150,7 @@ impl Layout {
             plane_quads: task.quads_in(band_chunks),
             plans: Vec::new(),
             lengths: Vec::new(),
-            parameters: if task.real.is_wide() { POWERS } else { 0 },
+            parameters: if task.real.exceeds_f32() { POWERS } else { 0 },
             scratch: 0,
         };
         networks.iter().for_each(|network| layout.place(network));

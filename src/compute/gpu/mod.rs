@@ -41,7 +41,7 @@ use crate::data::Rows;
 use crate::error::{Error, Result};
 
 /// Each invocation loops over all inputs at least once, within the iterations that every driver allows.
-const MOST_INPUTS: usize = 60_000;
+const MAX_INPUTS: usize = 60_000;
 /// In float32 operations a second: below that of any integrated GPU.
 const SLOWEST: f64 = 2e10;
 
@@ -57,19 +57,19 @@ pub struct Gpu {
     /// By arithmetic.
     paces: Arc<[Pace; Real::ALL.len()]>,
     /// The arithmetic of the passes that shape proposals, and that of the precise ones.
-    forces: Real,
+    gradients: Real,
     precise: Real,
 }
 
 impl Gpu {
     fn new(pipelines: Arc<Pipelines>, precise: Real, data: &Rows, budget: Budget) -> Result<Self> {
         let inputs = data.x.dim();
-        if inputs > MOST_INPUTS {
-            return Err(Error::Device(format!("the GPU takes at most {MOST_INPUTS} inputs")));
+        if inputs > MAX_INPUTS {
+            return Err(Error::Device(format!("the GPU takes at most {MAX_INPUTS} inputs")));
         }
         let pages = Arc::new(pages::upload(&pipelines.context, data, budget.binding_bytes)?);
         let paces = Arc::new(Real::ALL.map(|real| Pace::new(SLOWEST / cost(real) as f64)));
-        Ok(Self { pipelines, budget, inputs, pages, lanes: Arc::default(), paces, forces: Real::Single, precise })
+        Ok(Self { pipelines, budget, inputs, pages, lanes: Arc::default(), paces, gradients: Real::Single, precise })
     }
 
     /// Lends out an idle lane. One that failed is not taken back.

@@ -7,7 +7,7 @@ use faer::{MatRef, RowRef};
 use super::layout::Layout;
 use super::shaders::{FEATURE_GRID, POWERS, Plan, Real, high, low};
 use crate::compute::operations::Pass;
-use crate::compute::{Layer, LeftOver, Network, Node, Seed, kernel_scale};
+use crate::compute::{Cotangent, Layer, Network, Node, Nystrom, kernel_scale};
 use crate::linalg::{dot, row_sums};
 
 /// A sum of multiples of a grid is exact in float32 up to this many times the grid.
@@ -16,8 +16,8 @@ const EXACT: f64 = (1 << 24) as f64;
 const DEFICIT_STEPS: f64 = 2048.0;
 /// The scaled distances that a node's grids provide for: the least keeps them clear of underflow, and beyond the most
 /// the kernel is so small that float32 will do.
-const LEAST_REACH: f64 = 1e-7;
-const MOST_REACH: f64 = 4.0;
+const MIN_REACH: f64 = 1e-7;
+const MAX_REACH: f64 = 4.0;
 /// So many knots stretch about as far as the rows do. With fewer, the rows may be anywhere from -1 to 1.
 const SPANNING_KNOTS: usize = 16;
 
@@ -25,8 +25,8 @@ const SPANNING_KNOTS: usize = 16;
 #[derive(Clone, Copy)]
 pub enum Extra<'a> {
     Nothing,
-    Seeds(&'a [Option<Seed>]),
-    LeftOver(&'a [LeftOver]),
+    Seeds(&'a [Option<Cotangent>]),
+    Nystrom(&'a [Nystrom]),
 }
 
 /// The inputs that a node of this layer looks at, and their scales. `pull` needs all of them past the first layer.
@@ -57,7 +57,7 @@ impl Buffer {
     fn put_number(&mut self, at: usize, grid: Option<f64>, value: f64) {
         let grid = grid.filter(|_| self.real == Real::Split);
         self.halves[at] = high(grid.map_or(value, |grid| (value / grid).round_ties_even() * grid));
-        if self.real.is_wide() {
+        if self.real.exceeds_f32() {
             self.halves[self.lows + at] = high(value - f64::from(self.halves[at]));
         }
     }
@@ -66,10 +66,10 @@ impl Buffer {
     fn put_node(&mut self, plan: &Plan, index: usize, layer: &Layer, place: usize, extents: &[f64]) {
         let (node, d, knot_quads) = (&layer.nodes[place], layer.inputs(), plan.knot_quads as usize);
         let square: f64 = listed(index, node).map(|(j, scale)| (scale * extents[j]).powi(2)).sum();
-        let reach = square.sqrt().clamp(LEAST_REACH, MOST_REACH);
+        let reach = square.sqrt().clamp(MIN_REACH, MAX_REACH);
         let grid = power_of_two(reach) / EXACT.sqrt();
         let deficit_grid = power_of_two((LN_2 * reach * reach).min(1.0)) / DEFICIT_STEPS;
-        let wide = self.real.is_wide();
+        let wide = self.real.exceeds_f32();
         for (entry, (j, scale)) in (place * d..).zip(listed(index, node)) {
             self.put(plan.scales as usize + entry, [scale, j as f64]);
             let scaled = |&z: &f64| if wide { z * scale } else { f64::from(high(z) * high(scale)) };
@@ -101,7 +101,7 @@ impl Buffer {
         }
     }
 
-    fn put_seed(&mut self, plan: &Plan, Seed { mean, weights, spread }: &Seed) {
+    fn put_seed(&mut self, plan: &Plan, Cotangent { mean, weights, spread }: &Cotangent) {
         // A row's features have a length of at most 1, so a vector's length bounds its product with them.
         let grid = |length: f64| power_of_two(length) / EXACT / FEATURE_GRID;
         self.put_on_grid(plan.mean as usize, Some(grid(dot(mean, mean).sqrt())), mean.iter().copied());
@@ -135,8 +135,8 @@ pub fn powers() -> impl Iterator<Item = f64> {
 
 pub fn pack(layout: &Layout, phase: Pass, networks: &[&Network], extra: Extra) -> Vec<f32> {
     let (real, lows) = (layout.task.real, 4 * layout.parameters);
-    let mut buffer = Buffer { real, halves: vec![0.0; if real.is_wide() { 2 * lows } else { lows }], lows };
-    if real.is_wide() {
+    let mut buffer = Buffer { real, halves: vec![0.0; if real.exceeds_f32() { 2 * lows } else { lows }], lows };
+    if real.exceeds_f32() {
         buffer.put(0, powers());
     }
     for (chain, network) in networks.iter().enumerate() {
@@ -144,10 +144,10 @@ pub fn pack(layout: &Layout, phase: Pass, networks: &[&Network], extra: Extra) -
             let extents = extents(layer);
             for place in 0..layer.nodes.len() {
                 buffer.put_node(plan, index, layer, place, &extents);
-                if let Extra::LeftOver(left_over) = extra {
-                    let (whitener, score) = &left_over[chain].nodes[index][place];
+                if let Extra::Nystrom(nystrom) = extra {
+                    let (whitener, score) = &nystrom[chain].nodes[index][place];
                     buffer.put_whitener(plan, place, whitener.as_ref());
-                    buffer.put(plan.scores as usize + place, [*score, left_over[chain].share]);
+                    buffer.put(plan.scores as usize + place, [*score, nystrom[chain].share]);
                 } else if phase.collapsed() && index + 1 == network.layers.len() {
                     // `spread` leaves the adjoint whole, so the passes after it must not weigh it again.
                     buffer.put(plan.weights as usize, std::iter::repeat_n(1.0, layer.knots()));

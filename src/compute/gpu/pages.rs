@@ -26,7 +26,7 @@ pub fn upload(context: &Context, data: &Rows, binding_bytes: usize) -> Result<Ve
     let most_chunks = (binding_bytes.min(LARGEST) / (2 * (d + 1) * CHUNK_QUADS * VECTOR)).max(1);
     // Equal pages leave no small one at the end.
     let page_rows = 4 * CHUNK_QUADS * chunks.div_ceil(chunks.div_ceil(most_chunks));
-    let filled = |bytes: &[u8]| {
+    let filled = |bytes: &[u8]| -> Result<_> {
         let buffer = context.buffer(bytes.len(), BufferUsages::STORAGE);
         context.check()?;
         context.queue.write_buffer(&buffer, 0, bytes);

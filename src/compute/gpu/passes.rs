@@ -10,7 +10,7 @@ use super::shaders::{CHUNK_QUADS, SQUARES, Step};
 use super::{Gpu, unpack};
 use crate::compute::cpu::Gram;
 use crate::compute::operations::{Pass, operations};
-use crate::compute::{Adjoint, Device, GramOrder, LeftOver, Misfit, Network, Seeder, Sums};
+use crate::compute::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Nystrom, Sums};
 use crate::error::{Error, Result};
 
 /// Some of a batch's chains, laid out together.
@@ -49,7 +49,7 @@ impl Gpu {
         networks: &[&Network],
         run: impl Fn(&Group, &mut Lane) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
-        let real = if pass.collapsed() || pass.backward() { self.forces } else { self.precise };
+        let real = if pass.collapsed() || pass.backward() { self.gradients } else { self.precise };
         let mut results = Vec::with_capacity(networks.len());
         while results.len() < networks.len() {
             let (first, rest) = (results.len(), &networks[results.len()..]);
@@ -113,9 +113,9 @@ impl Gpu {
     }
 
     /// f at each row under each network, with what its knots leave open.
-    pub fn paths(&self, rows: usize, networks: &[&Network], left_over: &[LeftOver]) -> Result<Vec<Vec<f64>>> {
+    pub fn paths(&self, rows: usize, networks: &[&Network], nystrom: &[Nystrom]) -> Result<Vec<Vec<f64>>> {
         self.grouped(Pass::Paths, rows, networks, |group, lane| {
-            let results = self.phase(group, Pass::Paths, Extra::LeftOver(&left_over[group.first..]), lane)?;
+            let results = self.phase(group, Pass::Paths, Extra::Nystrom(&nystrom[group.first..]), lane)?;
             Ok(results.iter().map(|results| unpack::values(results, rows)).collect())
         })
     }
@@ -137,11 +137,16 @@ impl Device for Gpu {
         })
     }
 
-    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>> {
+    fn collapsed_backward(
+        &self,
+        rows: usize,
+        networks: &[&Network],
+        cotangent_of: &CotangentFn,
+    ) -> Result<Vec<Option<Adjoint>>> {
         self.grouped(Pass::CollapsedBackward, rows, networks, |group, lane| {
             let results = self.phase(group, Pass::Sums, Extra::Nothing, lane)?;
             let seed = |(chain, results): (usize, &Vec<_>)| {
-                seeder(group.first + chain, &unpack::sums(group.networks[chain], results))
+                cotangent_of(group.first + chain, &unpack::sums(group.networks[chain], results))
             };
             let seeds: Vec<_> = results.par_iter().enumerate().map(seed).collect();
             let results = self.phase(group, Pass::CollapsedBackward, Extra::Seeds(&seeds), lane)?;

@@ -27,7 +27,7 @@ impl Pipelines {
     }
 
     pub fn tiles(&self, real: Real) -> Tiles {
-        if real.is_wide() { Tiles { slab_bytes: self.tiles.slab_bytes, ..Tiles::USUAL } } else { self.tiles }
+        if real.exceeds_f32() { Tiles { slab_bytes: self.tiles.slab_bytes, ..Tiles::USUAL } } else { self.tiles }
     }
 
     /// The shader, for a pass in that arithmetic.

@@ -93,7 +93,7 @@ pub fn program(layout: &Layout, phase: Pass, kept: Kept, budget: Budget) -> Vec<
             dispatches.push(on(Shader::Gram, slot));
             for node in 0..most(layout, slot, |plan| plan.nodes) {
                 dispatches
-                    .extend([Shader::Whiten, Shader::LeftOver].map(|shader| Dispatch { node, ..on(shader, slot) }));
+                    .extend([Shader::Whiten, Shader::Nystrom].map(|shader| Dispatch { node, ..on(shader, slot) }));
             }
         }
     }
@@ -174,7 +174,7 @@ impl Dispatch {
         let knot_tiles = most(|plan| plan.knot_quads).div_ceil(tiles.tile);
         let (x, y) = match self.shader {
             Shader::Compose => (flat(quads), nodes),
-            Shader::LeftOver | Shader::Values => (flat(quads), 1),
+            Shader::Nystrom | Shader::Values => (flat(quads), 1),
             Shader::Tick | Shader::Peak => (1, 1),
             Shader::Misfit => (chunks, 1),
             Shader::Gram | Shader::KnotGram => (flat(quads * most(|plan| plan.knot_quads)), nodes),

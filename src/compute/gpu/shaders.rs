@@ -34,7 +34,7 @@ impl Real {
     pub const ALL: [Self; 4] = [Self::Single, Self::Split, Self::Paired, Self::Double];
 
     /// Whether its numbers have low halves in the buffers.
-    pub fn is_wide(self) -> bool {
+    pub fn exceeds_f32(self) -> bool {
         self != Self::Single
     }
 
@@ -78,7 +78,7 @@ pub enum Shader {
     FirstMoments,
     LaterMoments,
     Pull,
-    LeftOver,
+    Nystrom,
     Values,
     Reduce,
     Tick,
@@ -103,7 +103,7 @@ impl Shader {
         Self::FirstMoments,
         Self::LaterMoments,
         Self::Pull,
-        Self::LeftOver,
+        Self::Nystrom,
         Self::Values,
         Self::Reduce,
         Self::Tick,
@@ -136,7 +136,7 @@ impl Shader {
             Self::Spread => wgsl!("tiles", "spread"),
             Self::FirstMoments | Self::LaterMoments => wgsl!("sums", "kernel", "moments"),
             Self::Pull => wgsl!("kernel", "pull"),
-            Self::LeftOver => wgsl!("left_over"),
+            Self::Nystrom => wgsl!("nystrom"),
             Self::Values => wgsl!("values"),
             Self::Reduce => wgsl!("sums", "reduce"),
             Self::Tick => wgsl!("tick"),

@@ -52,15 +52,15 @@ pub fn open(data: &Rows, variant: Variant) -> Gpu {
     }
 }
 
-/// With forces as precise as the accept step.
+/// With gradients as precise as the accept step.
 pub fn open_wide(data: &Rows, variant: Variant) -> Gpu {
     let gpu = open(data, variant);
-    Gpu { forces: gpu.precise, ..gpu }
+    Gpu { gradients: gpu.precise, ..gpu }
 }
 
-/// With forces in split floats.
+/// With gradients in split floats.
 pub fn open_split(data: &Rows, variant: Variant) -> Gpu {
-    Gpu { forces: Real::Split, ..open(data, variant) }
+    Gpu { gradients: Real::Split, ..open(data, variant) }
 }
 
 /// A GPU, and what loses it.

@@ -180,8 +180,8 @@ fn a_lost_device_hands_over_to_the_cpu() {
     let (device, expected) = (Fallback::new(gpu.clone(), cpu()), gradient(&cpu(), 300, &[&network]));
     assert!(gradient(&device, 300, &[&network]) != expected && device.failure().is_none());
     // Between a gradient's two round trips.
-    let seeder = |_, sums: &_| Some(made_up::seed(sums, 300)).inspect(|_| lose());
-    assert!(device.collapsed_backward(300, &[&network], &seeder).unwrap() == expected);
+    let cotangent_of = |_, sums: &_| Some(made_up::seed(sums, 300)).inspect(|_| lose());
+    assert!(device.collapsed_backward(300, &[&network], &cotangent_of).unwrap() == expected);
     assert!(device.failure().is_some_and(|cause| cause.contains("GPU failed")));
     assert!(matches!(gpu.misfit(300, &[&network]), Err(Error::Device(_))));
 }

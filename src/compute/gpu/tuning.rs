@@ -24,7 +24,7 @@ const WORKGROUPS: [usize; 3] = [64, 128, 256];
 const PRODUCTS: [(usize, usize); 4] = [(8, 4), (8, 8), (16, 2), (16, 4)];
 const SLAB_BYTES: [usize; 3] = [64 << 20, 16 << 20, 4 << 20];
 
-/// The gradients' operations for each second of whole iterations, with forces in float32 and with precise ones.
+/// The gradients' operations for each second of whole iterations, with gradients in float32 and with precise ones.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rates {
     pub single: f64,
@@ -48,7 +48,7 @@ pub fn rates(card: &Card) -> Result<Rates> {
 
 pub(super) fn timed(card: &Card, (rows, chains): (usize, usize)) -> Result<Rates> {
     let device = card.load(&Arc::new(made_up::rows(rows, shape().inputs)))?;
-    let rate = |precision| Race::new(rows, &shape(), chains, Work::Forces(precision)).rate(&device);
+    let rate = |precision| Race::new(rows, &shape(), chains, Work::Gradients(precision)).rate(&device);
     Ok(Rates { single: rate(Precision::Single)?, wide: rate(Precision::Split)? })
 }
 

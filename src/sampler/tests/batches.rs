@@ -7,11 +7,11 @@ use crate::compute::cpu::Cpu;
 use crate::compute::gpu::testing::{self as gpu, Variant};
 use crate::compute::{Device, Fallback};
 use crate::data::Points;
+use crate::density::{Scheme, Target};
 use crate::model::{Model, Span, State};
 use crate::random::Stream;
 use crate::sampler::chain::Chain;
-use crate::sampler::ensemble::{Member, Pace, Tally, iterate};
-use crate::target::{Mode, Target};
+use crate::sampler::sweep::{MoveCounts, SweepOptions, TunedChain, sweep};
 use crate::testing::{Watched, model, rng, rows, shape};
 
 #[test]
@@ -43,48 +43,52 @@ fn a_trajectory_that_is_not_a_number_is_rejected_and_counted() {
     let (model, device) = (model(&data, &shape), Cpu::<f32>::new(data.clone()));
     let target = Target::new(&model, &device, 20);
     let chain = Chain::start(target, vec![(model.draw(&shape, &mut rng), rng.clone())]).unwrap().remove(0);
-    let mut dynamics = [Mode::Collapsed, Mode::Joint].map(|mode| tuned(target, &data.x, mode, &chain, &chain));
-    dynamics.iter_mut().for_each(|dynamics| dynamics.log_step = 690.0);
-    let mut member = Member { chain, dynamics: dynamics.into(), tally: Tally::default() };
-    iterate(target, &mut [&mut member], Pace::USUAL, &mut rng).unwrap();
-    assert_eq!((member.tally.failed, member.tally.accepted_trajectories), (2, 0));
-    assert!(member.chain.state.values.iter().all(|value| value.is_finite()));
+    let mut hmc = [Scheme::Collapsed, Scheme::Joint].map(|scheme| tuned(target, &data.x, scheme, &chain, &chain));
+    hmc.iter_mut().for_each(|hmc| hmc.log_step = 690.0);
+    let mut tuned_chain = TunedChain::new(chain, hmc.into());
+    sweep(target, &mut [&mut tuned_chain], SweepOptions::new(target), &mut rng).unwrap();
+    assert_eq!((tuned_chain.counts.failed, tuned_chain.counts.accepted_trajectories), (2, 0));
+    assert!(tuned_chain.chain.state.values.iter().all(|value| value.is_finite()));
 }
 
 /// Four tuned chains of one hidden layer.
-fn members(target: Target, x: &Points) -> Vec<Member> {
+fn chains(target: Target, x: &Points) -> Vec<TunedChain> {
     let (shape, mut source) = (shape(2, &[2], 3, 4), rng(3));
     let starts = (0..5).map(|chain| (target.model.draw(&shape, &mut source), rng(10 + chain))).collect();
     let mut chains = Chain::start(target, starts).unwrap();
     let elsewhere = chains.remove(0);
-    let member = |chain| Member {
-        dynamics: vec![tuned(target, x, Mode::Collapsed, &elsewhere, &chain)],
+    let tuned_chain = |chain| TunedChain {
+        hmc: vec![tuned(target, x, Scheme::Collapsed, &elsewhere, &chain)],
         chain,
-        tally: Tally::default(),
+        counts: MoveCounts::default(),
     };
-    chains.into_iter().map(member).collect()
+    chains.into_iter().map(tuned_chain).collect()
 }
 
-fn iterated(target: Target, mut members: Vec<Member>, lengths: &mut Stream) -> Vec<Member> {
-    iterate(target, &mut members.iter_mut().collect::<Vec<_>>(), Pace::USUAL, lengths).unwrap();
-    members
+fn iterated(target: Target, mut chains: Vec<TunedChain>, lengths: &mut Stream) -> Vec<TunedChain> {
+    sweep(target, &mut chains.iter_mut().collect::<Vec<_>>(), SweepOptions::new(target), lengths).unwrap();
+    chains
 }
 
-fn states(members: &[Member]) -> Vec<(&State, usize)> {
-    members.iter().map(|member| (&member.chain.state, member.tally.trajectories)).collect()
+fn states(chains: &[TunedChain]) -> Vec<(&State, usize)> {
+    chains.iter().map(|tuned_chain| (&tuned_chain.chain.state, tuned_chain.counts.trajectories)).collect()
 }
 
 #[test]
 fn two_groups_in_flight_give_the_draws_of_one() {
     let data = rows(20, 2, &mut rng(4));
     let (model, device) = (model(&data, &shape(2, &[2], 3, 4)), gpu::open(&data, Variant::Best));
-    let (target, start) = (Target::new(&model, &device, 20), members(Target::new(&model, &device, 20), &data.x));
+    let (target, start) = (Target::new(&model, &device, 20), chains(Target::new(&model, &device, 20), &data.x));
     let [one, two] = [1, 3].map(|threads| {
-        let work = || Ok((target.device.group_size(4), iterated(target, start.clone(), &mut rng(5))));
-        crate::threads::with(Some(threads), work).unwrap()
+        let work =
+            || Ok::<_, crate::Error>((target.device.group_size(4), iterated(target, start.clone(), &mut rng(5))));
+        crate::with_threads(Some(threads), work).unwrap()
     });
     assert_eq!((one.0, two.0), (4, 2));
-    assert!(states(&one.1) == states(&two.1) && one.1.iter().any(|member| member.tally.accepted_trajectories > 0));
+    assert!(
+        states(&one.1) == states(&two.1)
+            && one.1.iter().any(|tuned_chain| tuned_chain.counts.accepted_trajectories > 0)
+    );
 }
 
 #[test]
@@ -94,7 +98,7 @@ fn an_iteration_in_which_the_gpu_is_lost_is_made_again_on_the_cpu() {
     let ((gpu, lose), passes) = (gpu::breakable(&data), AtomicUsize::new(0));
     let fuse = |_: &mut _| (passes.fetch_add(1, Ordering::Relaxed) == 10).then(&lose).unwrap_or(());
     let device = Fallback::new(Watched::new(gpu, fuse), Cpu::<f32>::new(data.clone()));
-    let start = members(Target::new(&model, &cpu, 20), &data.x);
+    let start = chains(Target::new(&model, &cpu, 20), &data.x);
     let survived = iterated(Target::new(&model, &device, 20), start.clone(), &mut rng(5));
     assert!(device.failure().is_some());
     // The lost iteration has used up one trajectory's length.

@@ -9,11 +9,11 @@ use rayon::prelude::*;
 
 use super::{EVERY_FAULT, EVERY_MOVE, Fault, Move, ROWS, World, apply, spoilt, tuned};
 use crate::data::Rows;
-use crate::linalg::{mean, variance};
+use crate::density::{Pooled, Scheme, Target};
 use crate::model::{Model, NOISE, Prior, State, normal};
 use crate::sampler::chain::Chain;
-use crate::sampler::ensemble::{Member, Pace, Tally, iterate};
-use crate::target::{Mode, Pooled, Target};
+use crate::sampler::sweep::{MoveCounts, SweepOptions, TunedChain, sweep};
+use crate::stats::{mean, variance};
 use crate::testing::{plain, rng};
 
 const REPLICATES: u64 = 3000;
@@ -26,7 +26,7 @@ fn statistics(model: &Model, state: &State, data: &Rows) -> Vec<f64> {
     let f = plain::function(model, state, &data.x.rows(ROWS));
     let over_rows = |term: &dyn Fn(f64, f64) -> f64| f.iter().zip(&data.y).map(|(&f, &y)| term(f, y)).sum::<f64>();
     let mut statistics = vec![
-        over_rows(&|f, y| ((y - f) / state.noise_sd()).powi(2).min(25.0)),
+        over_rows(&|f, y| ((y - f) / model.noise_sd(state)).powi(2).min(25.0)),
         over_rows(&|f, y| f * y.tanh()),
         over_rows(&|f, _| f64::from(u8::from(f.abs() == 1.0))),
         state.values[NOISE].atan(),
@@ -59,7 +59,7 @@ fn drift(
         let before = statistics(&model, &state, &data);
         let [elsewhere, mut chain] =
             [elsewhere, state].map(|state| Chain::start(target, vec![(state, rng.clone())]).unwrap().remove(0));
-        chain.seating.shuffle(&mut chain.rng);
+        chain.mask.shuffle(&mut chain.rng);
         let accepted = run(target, &data, &mut chain, &elsewhere);
         let after = statistics(&model, &chain.state, &data);
         (after.iter().zip(before).map(|(after, before)| after - before).collect(), accepted)
@@ -74,7 +74,7 @@ fn drift(
 
 fn drift_under(moves: &[Move], world: &World, fault: Option<Fault>) -> (f64, f64) {
     // At an end of the range half of the proposals to resize are void.
-    let count = if matches!(moves, [Move::Resize(_)]) { 3 * MOVES } else { MOVES };
+    let count = if matches!(moves, [Move::BirthDeath(_)]) { 3 * MOVES } else { MOVES };
     drift(world, fault, |target, data, chain, elsewhere| {
         let (chains, drop_jacobian) = (std::slice::from_mut(chain), fault == Some(Fault::DroppedJacobian));
         let elsewhere = std::slice::from_ref(elsewhere);
@@ -113,27 +113,27 @@ fn assert_invariant(moves: &[Move], worlds: &[World]) {
 
 #[test]
 fn collapsed_hamiltonian_moves_are_invariant() {
-    assert_invariant(&[Move::Hamiltonian(Mode::Collapsed)], &worlds());
+    assert_invariant(&[Move::Hmc(Scheme::Collapsed)], &worlds());
 }
 
 #[test]
 fn joint_hamiltonian_moves_are_invariant() {
-    assert_invariant(&[Move::Hamiltonian(Mode::Joint)], &worlds());
+    assert_invariant(&[Move::Hmc(Scheme::Joint)], &worlds());
 }
 
 #[test]
-fn collapsed_jumps_are_invariant() {
-    assert_invariant(&[Move::Jump(Mode::Collapsed)], &worlds());
+fn collapsed_bandwidth_proposals_are_invariant() {
+    assert_invariant(&[Move::Bandwidth(Scheme::Collapsed)], &worlds());
 }
 
 #[test]
-fn joint_jumps_are_invariant() {
-    assert_invariant(&[Move::Jump(Mode::Joint)], &worlds());
+fn joint_bandwidth_proposals_are_invariant() {
+    assert_invariant(&[Move::Bandwidth(Scheme::Joint)], &worlds());
 }
 
 #[test]
 fn shifts_are_invariant_and_would_not_be_without_their_ratio() {
-    let moves = [Mode::Collapsed, Mode::Joint].map(Move::Shift);
+    let moves = [Scheme::Collapsed, Scheme::Joint].map(Move::LevelShift);
     assert_invariant(&moves, &deep_worlds());
     let drift = drift_under(&moves, &knotted(), Some(Fault::DroppedJacobian)).0;
     assert!(drift > DRIFT, "it drifts by only {drift}");
@@ -141,12 +141,12 @@ fn shifts_are_invariant_and_would_not_be_without_their_ratio() {
 
 #[test]
 fn collapsed_births_and_deaths_are_invariant() {
-    assert_invariant(&[Move::Resize(Mode::Collapsed)], &deep_worlds());
+    assert_invariant(&[Move::BirthDeath(Scheme::Collapsed)], &deep_worlds());
 }
 
 #[test]
 fn joint_births_and_deaths_are_invariant() {
-    assert_invariant(&[Move::Resize(Mode::Joint)], &deep_worlds());
+    assert_invariant(&[Move::BirthDeath(Scheme::Joint)], &deep_worlds());
 }
 
 #[test]
@@ -155,20 +155,21 @@ fn the_moves_are_invariant_under_every_prior_and_with_repeated_rows() {
     let worlds = [World { prior: Prior::Exponential, ..knotted() }, World { distinct: 4, ..shallow.clone() }];
     assert_invariant(&EVERY_MOVE, &worlds);
     let oracle = World { prior: Prior::Oracle, ..shallow };
-    assert_invariant(&[Mode::Collapsed, Mode::Joint].map(Move::Hamiltonian), &[oracle]);
+    assert_invariant(&[Scheme::Collapsed, Scheme::Joint].map(Move::Hmc), &[oracle]);
 }
 
 #[test]
 fn whole_iterations_are_invariant() {
     for world in deep_worlds() {
         let (drift, resized) = drift(&world, None, |target, data, chain, elsewhere| {
-            let dynamics = [Mode::Collapsed, Mode::Joint].map(|mode| tuned(target, &data.x, mode, elsewhere, chain));
-            let mut member = Member { chain: chain.clone(), dynamics: dynamics.into(), tally: Tally::default() };
-            let (pace, mut lengths) = (Pace { trajectory: 1.2, ..Pace::USUAL }, elsewhere.rng.clone());
+            let hmc = [Scheme::Collapsed, Scheme::Joint].map(|scheme| tuned(target, &data.x, scheme, elsewhere, chain));
+            let mut tuned_chain = TunedChain { chain: chain.clone(), hmc: hmc.into(), counts: MoveCounts::default() };
+            let (options, mut lengths) =
+                (SweepOptions { integration_time: 1.2, ..SweepOptions::new(target) }, elsewhere.rng.clone());
             lengths.jump();
-            (0..3).for_each(|_| drop(iterate(target, &mut [&mut member], pace, &mut lengths).unwrap()));
-            *chain = member.chain;
-            member.tally.accepted_resizes as f64
+            (0..3).for_each(|_| drop(sweep(target, &mut [&mut tuned_chain], options, &mut lengths).unwrap()));
+            *chain = tuned_chain.chain;
+            tuned_chain.counts.accepted_births_and_deaths as f64
         });
         assert!(drift < DRIFT && resized > 1.0, "{world:?} drifts by {drift}, with {resized} births and deaths");
     }
@@ -176,7 +177,7 @@ fn whole_iterations_are_invariant() {
 
 #[test]
 fn every_fault_shows_in_every_kind_of_move() {
-    for step in [Move::Hamiltonian, Move::Jump, Move::Resize].map(|kind| kind(Mode::Collapsed)) {
+    for step in [Move::Hmc, Move::Bandwidth, Move::BirthDeath].map(|kind| kind(Scheme::Collapsed)) {
         for fault in EVERY_FAULT {
             let drift = drift_under(&[step], &knotted(), Some(fault)).0;
             assert!(drift > DRIFT, "{fault:?} in {step:?} drifts by only {drift}");
@@ -186,7 +187,7 @@ fn every_fault_shows_in_every_kind_of_move() {
 
 #[test]
 fn every_fault_shows_in_the_joint_moves() {
-    let moves = [Move::Hamiltonian, Move::Jump, Move::Resize].map(|kind| kind(Mode::Joint));
+    let moves = [Move::Hmc, Move::Bandwidth, Move::BirthDeath].map(|kind| kind(Scheme::Joint));
     for fault in EVERY_FAULT {
         let drift = drift_under(&moves, &knotted(), Some(fault)).0;
         assert!(drift > DRIFT, "{fault:?} drifts by only {drift}");

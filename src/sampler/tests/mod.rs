@@ -1,42 +1,42 @@
-//! Tests of the transitions and the ladder, and what they share: small worlds, single moves, and planted faults.
+//! Tests of the transitions and of annealing, and what they share: small worlds, single moves, and planted faults.
 
 mod batches;
+mod evidence;
 mod invariance;
-mod ladder;
 mod precision;
 mod shortcuts;
 
 use std::sync::Arc;
 
-use super::chain::{Chain, Outcome, settle};
-use super::dynamics::Dynamics;
-use super::{hamiltonian, jump, resize, shift};
+use super::adapt::HmcParameters;
+use super::chain::{Chain, Outcome, accept_or_reject};
+use super::moves::{bandwidth, birth_death, hmc, level_shift};
 use crate::compute::cpu::{Cpu, Gram};
-use crate::compute::{Adjoint, Device, GramOrder, Misfit, Network, Seeder, Sums};
+use crate::compute::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Sums};
 use crate::data::{Points, Rows};
+use crate::density::{Scheme, Target};
 use crate::error::Result;
 use crate::model::{Model, Prior, Shape, Span, State};
 use crate::random::Stream;
-use crate::target::{Mode, Target};
 use crate::testing::{model, rows, shape};
 
 const ROWS: usize = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Move {
-    Hamiltonian(Mode),
-    Jump(Mode),
-    Shift(Mode),
-    Resize(Mode),
+    Hmc(Scheme),
+    Bandwidth(Scheme),
+    LevelShift(Scheme),
+    BirthDeath(Scheme),
 }
 
 const EVERY_MOVE: [Move; 6] = [
-    Move::Hamiltonian(Mode::Collapsed),
-    Move::Resize(Mode::Joint),
-    Move::Jump(Mode::Joint),
-    Move::Resize(Mode::Collapsed),
-    Move::Jump(Mode::Collapsed),
-    Move::Hamiltonian(Mode::Joint),
+    Move::Hmc(Scheme::Collapsed),
+    Move::BirthDeath(Scheme::Joint),
+    Move::Bandwidth(Scheme::Joint),
+    Move::BirthDeath(Scheme::Collapsed),
+    Move::Bandwidth(Scheme::Collapsed),
+    Move::Hmc(Scheme::Joint),
 ];
 
 /// A mistake that a sampler could have.
@@ -83,7 +83,17 @@ impl World {
         let Self { noise, width, prior, .. } = *self;
         let alpha = if noise.is_some() { 0.5 } else { 1.0 };
         let x = Points::from_fn(ROWS, self.shape.inputs, |i, j| data.x.at(i % self.distinct, j));
-        (x, Model { alpha, noise, width, prior, oracle, ..model(&data, &self.shape) })
+        (
+            x,
+            Model {
+                alpha,
+                likelihood: crate::model::Likelihood::Gaussian { known_sd: noise },
+                width,
+                prior,
+                oracle,
+                ..model(&data, &self.shape)
+            },
+        )
     }
 
     fn draw(&self, model: &Model, rng: &mut Stream) -> State {
@@ -115,8 +125,13 @@ impl Device for Unclipped {
         self.0.sums(rows, networks)
     }
 
-    fn collapsed_backward(&self, rows: usize, networks: &[&Network], seeder: &Seeder) -> Result<Vec<Option<Adjoint>>> {
-        self.0.collapsed_backward(rows, networks, seeder)
+    fn collapsed_backward(
+        &self,
+        rows: usize,
+        networks: &[&Network],
+        cotangent_of: &CotangentFn,
+    ) -> Result<Vec<Option<Adjoint>>> {
+        self.0.collapsed_backward(rows, networks, cotangent_of)
     }
 
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {
@@ -129,15 +144,15 @@ impl Device for Unclipped {
     }
 }
 
-/// Tuned at a chain of its own, since a metric taken where the moving chain stands would not be valid.
-fn tuned(target: Target, x: &Points, mode: Mode, elsewhere: &Chain, chain: &Chain) -> Dynamics {
-    let mut dynamics = Dynamics::new(target, elsewhere, mode, true);
-    if let Some(force) = target.forces(mode, &[elsewhere.job()]).unwrap().remove(0) {
-        dynamics.refresh(target, x, elsewhere, &force.gradient, 1.0);
+/// Tuned at a chain of its own, since a mass matrix taken where the moving chain stands would not be valid.
+fn tuned(target: Target, x: &Points, scheme: Scheme, elsewhere: &Chain, chain: &Chain) -> HmcParameters {
+    let mut hmc = HmcParameters::new(target, elsewhere, scheme, true);
+    if let Some(gradient) = target.gradients(scheme, &[elsewhere.job()]).unwrap().remove(0) {
+        hmc.update(target, x, elsewhere, &gradient.values, 1.0);
     }
-    dynamics.log_step = 0.4f64.ln();
-    dynamics.refit(target, chain);
-    dynamics
+    hmc.log_step = 0.4f64.ln();
+    hmc.refit(target, chain);
+    hmc
 }
 
 /// One move of every chain, tuned at the chain of its depth in `elsewhere`.
@@ -151,33 +166,33 @@ fn apply(
     drop_jacobian: bool,
 ) -> Vec<Outcome> {
     let mut chains: Vec<&mut Chain> = chains.iter_mut().collect();
-    let (Move::Hamiltonian(mode) | Move::Jump(mode) | Move::Shift(mode) | Move::Resize(mode)) = step;
+    let (Move::Hmc(scheme) | Move::Bandwidth(scheme) | Move::LevelShift(scheme) | Move::BirthDeath(scheme)) = step;
     let depth = |chain: &Chain| chain.state.shape.depth();
     let peer = |chain: &Chain| elsewhere.iter().find(|other| depth(other) == depth(chain)).unwrap();
-    let tuning = chains.iter().filter(|_| !matches!(step, Move::Shift(_) | Move::Resize(_)));
-    let dynamics: Vec<_> = tuning.map(|chain| tuned(target, x, mode, peer(chain), chain)).collect();
+    let tuning = chains.iter().filter(|_| !matches!(step, Move::LevelShift(_) | Move::BirthDeath(_)));
+    let hmc: Vec<_> = tuning.map(|chain| tuned(target, x, scheme, peer(chain), chain)).collect();
     let mut proposals: Vec<_> = match step {
-        Move::Jump(_) => chains
+        Move::Bandwidth(_) => chains
             .iter_mut()
-            .zip(&dynamics)
-            .map(|(chain, own)| jump::propose(target.model, &[0], &own.guides, chain))
+            .zip(&hmc)
+            .map(|(chain, own)| bandwidth::propose(target.model, &[0], &own.sites, chain))
             .collect(),
-        Move::Shift(_) => chains.iter_mut().map(|chain| shift::propose(chain)).collect(),
-        Move::Resize(_) => chains.iter_mut().map(|chain| resize::propose(target.model, chain)).collect(),
-        Move::Hamiltonian(_) => {
-            let (dynamics, steps): (Vec<_>, Vec<_>) =
-                dynamics.iter().zip(&chains).map(|(own, chain)| (own, 5 - depth(chain))).unzip();
-            hamiltonian::propose(target, mode, &mut chains, &dynamics, &steps, &mut |_, _| {}).unwrap()
+        Move::LevelShift(_) => chains.iter_mut().map(|chain| level_shift::propose(chain)).collect(),
+        Move::BirthDeath(_) => chains.iter_mut().map(|chain| birth_death::propose(target.model, chain)).collect(),
+        Move::Hmc(_) => {
+            let (hmc, steps): (Vec<_>, Vec<_>) =
+                hmc.iter().zip(&chains).map(|(own, chain)| (own, 5 - depth(chain))).unzip();
+            hmc::propose(target, scheme, &mut chains, &hmc, &steps, false).unwrap().ends
         }
     };
     let jacobian = |state: &State| state.shape.slots().flat_map(|slot| &state.values[slot.bandwidths]).sum::<f64>();
     for (proposal, chain) in proposals.iter_mut().zip(&chains).filter(|_| drop_jacobian) {
         if let Some(proposal) = proposal {
-            if matches!(step, Move::Shift(_)) {
+            if matches!(step, Move::LevelShift(_)) {
                 proposal.log_ratio = 0.0;
             }
             proposal.log_ratio -= jacobian(&proposal.state) - jacobian(&chain.state);
         }
     }
-    settle(target, mode, &mut chains, proposals).unwrap()
+    accept_or_reject(target, scheme, &mut chains, proposals).unwrap()
 }

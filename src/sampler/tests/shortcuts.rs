@@ -1,12 +1,12 @@
-//! What the forces' shortcuts cost in acceptance.
+//! What the gradients' shortcuts cost in acceptance.
 
 use crate::compute::cpu::Cpu;
 use crate::compute::{Network, Precision};
-use crate::linalg::{mean, variance};
+use crate::density::Target;
 use crate::sampler::chain::Chain;
-use crate::sampler::ensemble::{Member, Pace, iterate};
-use crate::sampler::{Warmup, schedule};
-use crate::target::Target;
+use crate::sampler::sweep::{SweepOptions, TunedChain, sweep};
+use crate::sampler::warmup::{Warmup, schedule::schedule};
+use crate::stats::{mean, variance};
 use crate::testing::{Watched, fitted, rng};
 
 /// Makes the same trajectories from the same states, with each shortcut and without it.
@@ -15,11 +15,11 @@ fn float16_rows_and_flat_nodes_cost_little_acceptance() {
     const ROWS: usize = 1000;
     let (data, model, state) = fitted(ROWS, 20, 1e-3);
     let (cpu, lengths) = (|| Cpu::<f32>::new(data.clone()), &mut rng(0));
-    let (usual, phases) = (cpu(), schedule(ROWS, ROWS, 64, 60));
+    let (usual, phases) = (cpu(), schedule(&Default::default(), ROWS, ROWS, 64, 60));
     let target = Target::new(&model, &usual, ROWS);
     let mut warmup = Warmup::new(target, &data, vec![(state.clone(), rng(1)), (state, rng(2))], &phases, None).unwrap();
     phases.into_iter().for_each(|phase| warmup.step(target, phase, lengths).unwrap());
-    let mut members = warmup.finish(target).unwrap();
+    let mut chains = warmup.finish(target).unwrap();
 
     let hooks: [fn(&mut Network); 3] = [
         |_| {},
@@ -33,14 +33,16 @@ fn float16_rows_and_flat_nodes_cost_little_acceptance() {
     let (devices, mut odds) = (hooks.map(|hook| Watched::new(cpu(), hook)), [const { Vec::new() }; 3]);
     for _ in 0..40 {
         let starts: Vec<_> =
-            members.iter().map(|Member { chain, .. }| (chain.state.clone(), chain.rng.clone())).collect();
-        let (tuned, seed) = (members.clone(), lengths.clone());
+            chains.iter().map(|TunedChain { chain, .. }| (chain.state.clone(), chain.rng.clone())).collect();
+        let (tuned, seed) = (chains.clone(), lengths.clone());
         for (device, odds) in devices.iter().zip(&mut odds) {
             let target = Target::new(&model, device, ROWS);
             let restarted = Chain::start(target, starts.clone()).unwrap().into_iter().zip(tuned.clone());
-            (members, *lengths) = (restarted.map(|(chain, member)| Member { chain, ..member }).collect(), seed.clone());
-            let outcomes = iterate(target, &mut members.iter_mut().collect::<Vec<_>>(), Pace::USUAL, lengths).unwrap();
-            odds.extend(outcomes.iter().map(|outcomes| outcomes[0].tunable));
+            (chains, *lengths) =
+                (restarted.map(|(chain, tuned_chain)| TunedChain { chain, ..tuned_chain }).collect(), seed.clone());
+            let outcomes =
+                sweep(target, &mut chains.iter_mut().collect::<Vec<_>>(), SweepOptions::new(target), lengths).unwrap();
+            odds.extend(outcomes.iter().map(|outcomes| (-outcomes[0].outcome.energy_error).exp().min(1.0)));
         }
     }
     assert!(mean(&odds[0]) > 0.5);

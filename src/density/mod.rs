@@ -1,0 +1,263 @@
+//! The log density and its gradient for a batch of chains: the device's passes, joined by Cholesky work.
+
+mod backward;
+mod conditional;
+mod exact;
+mod factored;
+mod non_centred;
+mod nystrom;
+mod shortcuts;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+
+pub use conditional::Conditional;
+use conditional::Direct;
+pub use exact::Pooled;
+pub use factored::{Factored, FactoredNode, Job};
+pub use non_centred::GaussianSite;
+pub use nystrom::Sensitivity;
+pub use shortcuts::likely_precision;
+
+use crate::compute::{Adjoint, Device, Network, Precision, Shortcuts};
+use crate::error::Result;
+use crate::model::{Likelihood, Model, Observations, State};
+use crate::options::Tuning;
+
+/// The step of the finite differences that give slopes in float64.
+pub const DIFFERENCE_STEP: f64 = 1e-5;
+
+/// From this many knots on, a Gram matrix is worth a round trip to the device.
+const MANY_KNOTS: usize = 512;
+
+/// How a move treats the last node's v.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    /// Integrated out as if that node had no clip, and drawn afresh with every proposal.
+    Collapsed,
+    /// A parameter like the others. Slower to mix, unless the clip binds.
+    Joint,
+}
+
+/// The posterior that the sampler aims at, and the means to evaluate it.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub model: &'a Model,
+    pub device: &'a dyn Device,
+    /// The passes sum over this many of the device's first rows.
+    pub rows: usize,
+    /// The rows of the likelihood, which those stand for.
+    pub observations: Observations,
+    /// The responses pooled by knot, where the knots are those rows up to repeats.
+    pub exact: Option<&'a Pooled>,
+    /// Whether the last node's conditional is as precise as the density. A proposal does not need that.
+    pub precise: bool,
+    pub tuning: &'a Tuning,
+}
+
+/// What is known of a state before its precise density.
+pub struct Evaluated {
+    pub factored: Factored,
+    /// The conditional of the last node's v, in the collapsed scheme.
+    pub conditional: Option<Conditional>,
+}
+
+/// The gradient of a scheme's log density.
+pub struct Gradient {
+    pub values: Vec<f64>,
+    /// The state's evaluation, if it came as a by-product.
+    pub evaluated: Option<Evaluated>,
+}
+
+/// The precise log density of a state, up to a constant.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Density {
+    pub prior: f64,
+    pub likelihood: f64,
+    /// How much of the log likelihood is owed to the last clip.
+    pub clip: f64,
+}
+
+impl Density {
+    pub fn total(self) -> f64 {
+        self.prior + self.likelihood
+    }
+}
+
+/// In every batch, `None` stands for a state that could not be evaluated.
+pub type Batch<T> = Vec<Option<T>>;
+
+/// Runs a pass on the networks that exist, and puts its results in their places.
+fn on_present<T>(
+    networks: Vec<Option<&Network>>,
+    pass: impl FnOnce(&[&Network], &[usize]) -> Result<Vec<T>>,
+) -> Result<Batch<T>> {
+    let places: Vec<usize> = (0..networks.len()).filter(|&chain| networks[chain].is_some()).collect();
+    let present: Vec<&Network> = networks.iter().flatten().copied().collect();
+    let mut results = if present.is_empty() { Vec::new() } else { pass(&present, &places)? }.into_iter();
+    Ok(networks.iter().map(|network| network.and_then(|_| results.next())).collect())
+}
+
+/// The networks that a pass over the rows is `needed` for. In the collapsed scheme they get their whiteners.
+fn for_pass(
+    scheme: Scheme,
+    factored: &mut Batch<Factored>,
+    needed: impl Fn(usize) -> bool + Sync,
+) -> Vec<Option<&Network>> {
+    let ready = |(index, factored): (usize, &mut Option<Factored>)| {
+        if let Some(factored) = factored.as_mut().filter(|_| scheme == Scheme::Collapsed && needed(index)) {
+            factored.add_whitener();
+        }
+    };
+    factored.par_iter_mut().enumerate().for_each(ready);
+    let factored = factored.iter().enumerate();
+    factored.map(|(index, factored)| Some(&factored.as_ref().filter(|_| needed(index))?.network)).collect()
+}
+
+impl<'a> Target<'a> {
+    /// The posterior given the device's first `rows`.
+    pub fn new(model: &'a Model, device: &'a dyn Device, rows: usize) -> Self {
+        let observations = Observations { count: rows, omitted_squares: 0.0 };
+        Self { model, device, rows, observations, exact: None, precise: false, tuning: &Tuning::DEFAULT }
+    }
+
+    /// The same posterior given only the first `rows`.
+    pub fn subset(self, rows: usize) -> Self {
+        if rows == self.rows { self } else { Self { tuning: self.tuning, ..Self::new(self.model, self.device, rows) } }
+    }
+
+    /// n, the number of rows in the likelihood.
+    pub fn n(&self) -> f64 {
+        self.observations.count as f64
+    }
+
+    /// The tempered log likelihood, from a pass's sum of squared residuals.
+    pub fn log_likelihood(&self, state: &State, squares: f64) -> f64 {
+        self.model.likelihood.log_density(state, self.model.alpha, self.observations, squares)
+    }
+
+    /// The pooled responses, if the formulas of the exact model can stand in for the collapsed passes at this state.
+    fn pooled(&self, state: &State) -> Option<&Pooled> {
+        let (variance, jitter) = (self.model.tempered_variance(state), self.model.jitter.full);
+        self.exact.filter(|pooled| {
+            !self.precise && pooled.knots() == state.shape.last_knots && pooled.suits(variance, jitter)
+        })
+    }
+
+    fn factor(&self, jobs: &[Job]) -> Result<Batch<Factored>> {
+        let many = |job: &Job| self.model.knots.len() >= MANY_KNOTS * job.state.shape.inputs;
+        let on_device = self.exact.is_some() || jobs.first().is_some_and(many);
+        let mut batch = Factored::batch(self.model, jobs, on_device.then_some(self.device))?;
+        for (factored, job) in batch.iter_mut().zip(jobs) {
+            if let Some(Factored { network, .. }) = factored {
+                network.shortcuts = match self.precise {
+                    true => Shortcuts { precision: Precision::Extended, ..Shortcuts::default() },
+                    false => shortcuts::allowed(*self, job.state, network),
+                };
+            }
+        }
+        Ok(batch)
+    }
+
+    /// Evaluates states without their gradients.
+    pub fn evaluate(&self, scheme: Scheme, jobs: &[Job]) -> Result<Batch<Evaluated>> {
+        let mut factored = self.factor(jobs)?;
+        if scheme == Scheme::Joint {
+            return Ok(factored
+                .into_iter()
+                .map(|factored| Some(Evaluated { factored: factored?, conditional: None }))
+                .collect());
+        }
+        let Likelihood::Gaussian { .. } = self.model.likelihood;
+        let distinct = |job: &Job| self.pooled(job.state).filter(|pooled| pooled.knots() == self.rows);
+        let networks = for_pass(scheme, &mut factored, |index| distinct(&jobs[index]).is_none());
+        let sums = on_present(networks, |networks, _| self.device.sums(self.rows, networks))?;
+        let results = (factored, sums, jobs).into_par_iter().map(|(factored, sums, job)| {
+            let factored = factored?;
+            let jitter = self.model.jitter.at(&factored.network.last().nodes[0].bandwidths);
+            let sums = sums.or_else(|| Some(distinct(job)?.sums(factored.last(), jitter)))?;
+            let variance = self.model.tempered_variance(job.state);
+            let conditional = if self.precise {
+                Conditional::new(&sums, variance)
+            } else {
+                Conditional::for_proposal(&sums, variance)
+            }?;
+            Some(Evaluated { factored, conditional: Some(conditional) })
+        });
+        Ok(results.collect())
+    }
+
+    /// The gradients of the log density, in the coordinates of each job.
+    pub fn gradients(&self, scheme: Scheme, jobs: &[Job]) -> Result<Batch<Gradient>> {
+        let pooled = |job: &Job| self.pooled(job.state).filter(|_| scheme == Scheme::Collapsed);
+        let jobs: Vec<Job> = jobs.iter().map(|job| Job { gram_only: pooled(job).is_some(), ..*job }).collect();
+        let sparse: Vec<_> = jobs.iter().map(|job| shortcuts::without_inactive(*self, job.state)).collect();
+        let rough =
+            jobs.iter().zip(&sparse).map(|(job, sparse)| Job { state: sparse.as_ref().unwrap_or(job.state), ..*job });
+        let mut factored = self.factor(&rough.collect::<Vec<_>>())?;
+        let collapsed: Vec<_> = jobs.iter().map(|_| Mutex::new(None)).collect();
+        let networks = for_pass(scheme, &mut factored, |index| !jobs[index].gram_only);
+        let adjoints = on_present(networks, |networks, places| match scheme {
+            Scheme::Joint => Ok(self.device.joint_backward(self.rows, networks)?.into_iter().map(Some).collect()),
+            Scheme::Collapsed => self.device.collapsed_backward(self.rows, networks, &|index, sums| {
+                let conditional =
+                    Conditional::for_proposal(sums, self.model.tempered_variance(jobs[places[index]].state))?;
+                let (cotangent, direct) = conditional.derivatives(networks[index].whitener.as_ref());
+                *collapsed[places[index]].lock().ok()? = Some((conditional, direct));
+                Some(cotangent)
+            }),
+        })?;
+        let results = (factored, adjoints, collapsed, &jobs, &sparse).into_par_iter().map(
+            |(factored, adjoint, last, job, sparse)| {
+                let factored = factored?;
+                let gradient = if let Some(pooled) = pooled(job) {
+                    let (adjoint, direct) = pooled.derivatives(&factored, self.model.tempered_variance(job.state))?;
+                    Gradient { values: self.assemble(job.state, &factored, &adjoint, Some(direct)), evaluated: None }
+                } else {
+                    let (conditional, direct) = last.into_inner().ok()?.unzip();
+                    let values = self.assemble(job.state, &factored, &adjoint??, direct);
+                    Gradient { values, evaluated: sparse.is_none().then_some(Evaluated { factored, conditional }) }
+                };
+                gradient.values.iter().all(|value| value.is_finite()).then_some(gradient)
+            },
+        );
+        Ok(results.collect())
+    }
+
+    /// One state's gradient, from the sums of its backward pass.
+    fn assemble(&self, state: &State, factored: &Factored, adjoint: &Adjoint, direct: Option<Direct>) -> Vec<f64> {
+        let model = self.model;
+        let mut gradient = model.log_prior(&factored.to_whitened(state).0).1;
+        let integrated = direct.as_ref().map_or(0.0, |direct| direct.effective_parameters);
+        model.likelihood.add_gradient(
+            state,
+            model.alpha,
+            self.observations,
+            adjoint.squares,
+            integrated,
+            &mut gradient,
+        );
+        if direct.is_some() {
+            gradient[state.shape.last().whitened].fill(0.0);
+        }
+        backward::add_gradient(model, state, factored, adjoint, direct.map(|direct| direct.gram), &mut gradient);
+        gradient
+    }
+
+    /// The precise densities of states, each given with its network.
+    pub fn densities(&self, points: &[Option<(&State, &Network)>]) -> Result<Batch<Density>> {
+        let networks = points.iter().map(|point| point.map(|(_, network)| network)).collect();
+        let misfits = on_present(networks, |networks, _| self.device.misfit(self.rows, networks))?;
+        let densities = points.iter().zip(misfits).map(|(point, misfit)| {
+            let (state, misfit) = ((*point)?.0, misfit?);
+            let likelihood = self.log_likelihood(state, misfit.clipped);
+            let clip = likelihood - self.log_likelihood(state, misfit.unclipped);
+            let density = Density { prior: self.model.log_prior(state).0, likelihood, clip };
+            (density.total().is_finite() && clip.is_finite()).then_some(density)
+        });
+        Ok(densities.collect())
+    }
+}

@@ -1,0 +1,87 @@
+//! The Nyström variance k − Q, which the knots do not explain, and how much of it reaches f.
+//!
+//! At a point x a node has the Nyström variance 1 − ‖L⁻¹k(Z, x)‖². To first order it adds that much times the squared
+//! slope of f in the node's value to the variance of f. So a node that f does not depend on counts for nothing.
+
+use super::{DIFFERENCE_STEP, Factored, FactoredNode};
+use crate::data::Points;
+
+/// How much f depends on each node, at some points.
+pub struct Sensitivity {
+    /// Each layer's inputs.
+    pub inputs: Vec<Points>,
+    /// By layer, node and point: the squared slope of f in the node's output. The last node's is 1. A clipped value counts
+    /// like any other, since much Nyström variance would take it off the clip.
+    pub weights: Vec<Vec<Vec<f64>>>,
+}
+
+impl Sensitivity {
+    pub fn new(factored: &Factored, points: &Points) -> Self {
+        let (mut inputs, mut weights) = (vec![points.clone()], Vec::new());
+        for layer in 0..factored.nodes.len() - 1 {
+            let outputs = factored.apply(layer, &inputs[layer]);
+            let (f, mut nudged) = (factored.compose(layer + 1, &outputs), outputs.clone());
+            let node = |node: usize| {
+                let values = outputs.column(node);
+                nudged.set_column(node, values.iter().map(|value| value + DIFFERENCE_STEP));
+                let moved = factored.compose(layer + 1, &nudged);
+                nudged.set_column(node, values);
+                moved.iter().zip(&f).map(|(moved, f)| ((moved - f) / DIFFERENCE_STEP).powi(2)).collect()
+            };
+            weights.push((0..outputs.dim()).map(node).collect());
+            inputs.push(outputs);
+        }
+        weights.push(vec![vec![1.0; points.count()]]);
+        Self { inputs, weights }
+    }
+
+    /// At each point, the Nyström variance of f, from all the nodes.
+    pub fn nystrom_variance(&self, factored: &Factored) -> Vec<f64> {
+        let mut total = vec![0.0; self.inputs[0].count()];
+        for ((nodes, weights), inputs) in factored.nodes.iter().zip(&self.weights).zip(&self.inputs) {
+            for (node, weights) in nodes.iter().zip(weights) {
+                let explained = features(node, inputs).squared_lengths();
+                for ((total, weight), explained) in total.iter_mut().zip(weights).zip(explained) {
+                    *total += weight * (1.0 - explained).max(0.0);
+                }
+            }
+        }
+        total
+    }
+
+    /// Φ of the last node.
+    pub fn last_features(&self, factored: &Factored) -> Points {
+        features(factored.last(), &self.inputs[self.inputs.len() - 1])
+    }
+}
+
+fn features(node: &FactoredNode, points: &Points) -> Points {
+    node.kernel.gram(points).whitened(node.factor.inverse_lower().as_ref())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::State;
+    use crate::stats::mean;
+    use crate::testing::{problem, shape};
+
+    #[test]
+    fn it_vanishes_at_the_knots_and_ignores_a_node_that_f_does_not_depend_on() {
+        let (data, model, state) = problem(200, &shape(2, &[2], 12, 12), 0);
+        let nystrom = |state: &State| {
+            let factored = Factored::at_knots(&model, state).unwrap();
+            Sensitivity::new(&factored, &data.x).nystrom_variance(&factored)
+        };
+        let with = |outgoing: f64, bandwidth: f64| {
+            let mut state = state.clone();
+            state.values[state.shape.last().bandwidths.start] = outgoing.ln();
+            state.values[state.shape.slot(0, 0).bandwidths].fill(bandwidth.ln());
+            state.values[state.shape.slot(0, 0).whitened].iter_mut().for_each(|value| *value *= 0.3);
+            nystrom(&state)
+        };
+        let rough = with(1.0, 30.0);
+        assert!(rough[..12].iter().all(|&variance| variance < 1e-4) && mean(&rough[12..]) > 0.01);
+        assert!((mean(&with(1e-9, 30.0)) - mean(&with(1e-9, 0.1))).abs() < 1e-9);
+    }
+}

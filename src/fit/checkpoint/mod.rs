@@ -1,0 +1,125 @@
+//! All that a fit needs to go on exactly as it would have.
+
+mod schema;
+mod writer;
+
+pub use writer::Checkpointer;
+
+use super::plan::Length;
+use crate::data::{Origin, Table};
+use crate::error::{Error, Result, refuse};
+use crate::model::State;
+use crate::options::Options;
+use crate::random::Stream;
+use crate::sampler::depth_mixture::DepthMixture;
+use crate::sampler::evidence::DepthProbability;
+use crate::sampler::snapshot::ChainSnapshot;
+use crate::sampler::sweep::TunedChain;
+use crate::sampler::warmup::{Warmup, WarmupSnapshot};
+use crate::search::Choice;
+use crate::store::integrity::{seal, unseal};
+use crate::store::stored::Stored;
+use crate::store::{DrawStats, Run};
+
+#[derive(Default)]
+pub struct Checkpoint {
+    /// The fit's options, with the device that `auto` chose once it has.
+    pub options: Options,
+    pub origin: Option<Origin>,
+    /// The training table's fingerprint.
+    pub fingerprint: u32,
+    /// The fingerprint of the run that was in the folder, which the fit may replace. Format 1 does not say.
+    pub replaces: Option<u32>,
+    /// The seconds that the fit has taken.
+    pub seconds: f64,
+    /// The seconds that the fit had taken when its time limit was set.
+    pub limit_from: f64,
+    /// The devices that have run the passes so far.
+    pub devices: Vec<String>,
+    pub choice: Option<Choice>,
+    pub length: Option<Length>,
+    pub reached: Reached,
+}
+
+/// The stage that a fit has reached, with its chains.
+#[derive(Default)]
+pub enum Reached {
+    #[default]
+    Start,
+    Warmup(Warming<WarmupSnapshot>),
+    Sampling(Tuned<ChainSnapshot>, Draws),
+}
+
+/// The warm-up of all the depths, on its way. `W` is one depth's, or its snapshot.
+pub struct Warming<W = Warmup> {
+    pub warmups: Vec<W>,
+    /// Draws the trajectories' lengths.
+    pub lengths: Stream,
+    /// The phases that are over. Under another version's schedule the rest differ, and are as valid.
+    pub passed: usize,
+    /// Those of them that were not left out for lack of time.
+    pub iterations: usize,
+}
+
+/// The chains after warm-up. `C` is a tuned chain, or its snapshot.
+pub struct Tuned<C = TunedChain> {
+    pub mixture: DepthMixture<C>,
+    /// Empty if there is only one depth.
+    pub depths: Vec<DepthProbability>,
+    /// The iterations of warm-up: fewer than planned if time was short.
+    pub iterations: usize,
+    /// How often warm-up restarted a stuck chain.
+    pub restarts: usize,
+}
+
+/// The kept draws: iteration after iteration, with the chains innermost.
+#[derive(Clone, Default)]
+pub struct Draws {
+    pub states: Vec<State>,
+    /// f at the probes, for each state.
+    pub at_probes: Vec<Vec<f64>>,
+    pub stats: Vec<DrawStats>,
+    /// The seconds that they have taken.
+    pub seconds: f64,
+}
+
+impl Checkpoint {
+    /// The checkpoint of a fit that has not begun.
+    pub fn new(table: &Table, options: &Options) -> Result<Self> {
+        let fresh = Self {
+            options: options.clone(),
+            origin: table.origin.clone(),
+            fingerprint: table.fingerprint(),
+            ..Self::default()
+        };
+        let Some(path) = &options.like else { return Ok(fresh) };
+        let like = Self::of(&Run::open(path)?, &format!("--like {}", path.display()))?;
+        if like.fingerprint != fresh.fingerprint {
+            refuse!("--like {} was fitted to another table, or to other columns of it", path.display());
+        }
+        Ok(Self { options: options.with_model_of(like.options), choice: like.choice, ..fresh })
+    }
+
+    /// The last checkpoint of a finished run, with its draws.
+    pub fn of(run: &Run, name: &str) -> Result<Self> {
+        let Some(bytes) = &run.chains else {
+            refuse!("{name} does not hold its chains' tuning. If it is a merged run, use the runs that it came from")
+        };
+        let mut checkpoint = Self::decode(bytes, name)?;
+        if let Reached::Sampling(_, draws) = &mut checkpoint.reached {
+            draws.states = run.states.clone();
+            draws.at_probes = run.probes.clone();
+            draws.stats = run.stats.clone();
+        }
+        Ok(checkpoint)
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        seal(&schema::Checkpoint::store(self)).map_err(Error::Output)
+    }
+
+    /// `name` is the run's, for an error.
+    pub fn decode(bytes: &[u8], name: &str) -> Result<Self> {
+        Ok(unseal::<schema::Checkpoint>(bytes, &format!("the checkpoint of {name}"))?.restore())
+    }
+}

@@ -1,0 +1,239 @@
+//! The structs of a checkpoint, in every format so far. Those that `run.json` has too are in `store/schema.rs`.
+
+use std::time::Duration;
+
+use faer::Mat;
+use serde::{Deserialize, Serialize};
+
+use super::{Draws, Reached, Tuned, Warming};
+use crate::data::Origin;
+use crate::density::{GaussianSite, Scheme};
+use crate::linalg::Cholesky;
+use crate::random::Stream;
+use crate::sampler::adapt::{HmcParameters, curvature, sites};
+use crate::sampler::depth_mixture::DepthMixture;
+use crate::sampler::mask::InclusionMask;
+use crate::sampler::mass_matrix::MassMatrix;
+use crate::sampler::snapshot::ChainSnapshot;
+use crate::sampler::warmup::{self, WarmupSnapshot};
+use crate::store::schema::{Depth, Jitter, Model, Shape, Stats, Tally};
+use crate::store::stored::{Stored, stored, stored_newtype};
+use crate::{Arithmetic, Device, Knots, Noise, Prior, Scale, Size, Tau};
+
+stored! {
+    struct Checkpoint for super::Checkpoint {
+        options: Options => options,
+        origin: Option<Origin> => origin,
+        fingerprint: u32 => fingerprint,
+        replaces: Option<u32> => replaces,
+        seconds: f64 => seconds,
+        limit_from: f64 => limit_from,
+        devices: Vec<String> => devices,
+        choice: Option<Choice> => choice,
+        length: Option<Length> => length,
+        reached: Stage => reached,
+    }
+
+    struct Options for crate::Options {
+        depth: Size => depth,
+        width: Size => width,
+        knots: Knots => knots,
+        prior: Prior => prior,
+        tau: Tau => tau,
+        active: Vec<String> => active,
+        smoothness: Option<f64> => smoothness,
+        jitter: Option<f64> => jitter,
+        alpha: f64 => alpha,
+        noise: Noise => noise,
+        scale: Scale => scale,
+        reach: Option<f64> => reach,
+        chains: Option<usize> => chains,
+        warmup: Option<usize> => warmup,
+        draws: Option<usize> => draws,
+        budget: Option<usize> => budget,
+        max_time: Option<Duration> => max_time,
+        seed: u64 => seed,
+        model_seed: u64 => model_seed,
+        checkpoint_every: Option<Duration> => checkpoint_every,
+        threads: Option<usize> => threads,
+        device: Device => device,
+        adapter: Option<String> => adapter,
+        #[serde(default)]
+        arithmetic: Arithmetic => arithmetic,
+        #[serde(default)]
+        gpu_search: bool => gpu_search,
+        ..crate::Options::default()
+    }
+
+    struct Choice for crate::search::Choice {
+        model: Model => model,
+        reach: f64 => reach,
+        starts: Vec<Vec<State>> => starts,
+        rows: usize => rows,
+        noise_sd: f64 => noise_sd,
+        hurried: bool => cut_short,
+    }
+
+    struct Length for crate::fit::plan::Length {
+        chains: usize => chains,
+        warmup: usize => warmup,
+        spare_work: f64 => sampling_work,
+    }
+
+    struct State for crate::model::State {
+        shape: Shape => shape,
+        values: Vec<f64> => values,
+    }
+
+    struct WarmupStage for Warming<WarmupSnapshot> {
+        warmups: Vec<Warmup> => warmups,
+        lengths: Stream => lengths,
+        passed: usize => passed,
+        iterations: usize => iterations,
+    }
+
+    struct Warmup for WarmupSnapshot {
+        members: Vec<Chain> => chains,
+        #[serde(flatten)]
+        history: History => history,
+    }
+
+    struct History for warmup::History {
+        guided: bool => non_centred,
+        aim: (usize, [f64; 2], Jitter) => target,
+        late_steps: Vec<Vec<Vec<f64>>> => late_steps,
+        clip_shares: Vec<f64> => clip_shares,
+        likelihoods: Vec<Vec<f64>> => likelihoods,
+        restarts: usize => restarts,
+    }
+
+    struct SamplingStage for Tuned<ChainSnapshot> {
+        mixture: Mixture => mixture,
+        depths: Vec<Depth> => depths,
+        iterations: usize => iterations,
+        restarts: usize => restarts,
+    }
+
+    struct Mixture for DepthMixture<ChainSnapshot> {
+        members: Vec<Vec<Chain>> => chains,
+        probabilities: Vec<f64> => probabilities,
+        tallies: Vec<Tally> => counts,
+        lengths: Stream => lengths,
+        picks: Stream => picks,
+    }
+
+    struct KeptDraws for Draws {
+        states: Vec<State> => states,
+        at_probes: Vec<Vec<f64>> => at_probes,
+        stats: Vec<Stats> => stats,
+        seconds: f64 => seconds,
+    }
+
+    struct Chain for ChainSnapshot {
+        state: State => state,
+        seating: Mask => mask,
+        rng: Stream => rng,
+        log_density: f64 => log_density,
+        log_conditional: Option<f64> => log_conditional,
+        dynamics: Vec<Hmc> => hmc,
+        tally: Tally => counts,
+    }
+
+    struct Hmc for HmcParameters {
+        curvature: Curvature => curvature,
+        metric: Mass => mass_matrix,
+        guides: Vec<Site> => sites,
+        log_step: f64 => log_step,
+    }
+
+    struct Mass for MassMatrix {
+        dense: Vec<usize> => dense,
+        factor: Factor => factor,
+        diagonal: Vec<(usize, f64)> => diagonal,
+    }
+
+    struct Curvature for curvature::Curvature {
+        mode: SchemeName => scheme,
+        dense: Vec<usize> => dense,
+        frozen: Vec<usize> => inactive,
+        sum: Matrix => sum,
+        alpha: f64 => alpha,
+        weight: f64 => weight,
+        guided: Option<(SiteEstimator, Matrix)> => non_centred,
+        felt: (Matrix, f64) => gradient_products,
+    }
+
+    struct SiteSums for sites::SiteSums {
+        sums: [Site; 2] => expansions,
+        clipped: f64 => clipped,
+        log_link: f64 => log_bandwidth,
+        weight: f64 => weight,
+    }
+
+    struct Site for GaussianSite {
+        precision: Matrix => precision,
+        pull: Vec<f64> => precision_mean,
+        links: (f64, f64) => bandwidth_bounds,
+    }
+}
+
+stored_newtype!(Mask(Vec<Vec<bool>>) for InclusionMask, |mask| mask.0.clone(), InclusionMask);
+stored_newtype!(SiteEstimator(Vec<SiteSums>) for sites::SiteEstimator, |sums| Stored::store(&sums.0), |sums| sites::SiteEstimator(sums.restore()));
+stored_newtype!(Factor(Matrix) for Cholesky, |factor| Matrix::store(&factor.lower().to_owned()), |lower| Cholesky::from_lower(lower.restore()));
+stored_newtype!(
+    /// The columns of a square matrix.
+    Matrix(Vec<Vec<f64>>) for Mat<f64>,
+    |matrix| (0..matrix.ncols()).map(|j| matrix.col_as_slice(j).to_vec()).collect(),
+    |columns| Mat::from_fn(columns.len(), columns.len(), |i, j| columns[j].get(i).copied().unwrap_or(f64::NAN))
+);
+
+#[derive(Serialize, Deserialize)]
+enum SchemeName {
+    Collapsed,
+    Joint,
+}
+
+impl Stored for SchemeName {
+    type Live = Scheme;
+
+    fn store(live: &Scheme) -> Self {
+        match live {
+            Scheme::Collapsed => Self::Collapsed,
+            Scheme::Joint => Self::Joint,
+        }
+    }
+
+    fn restore(self) -> Scheme {
+        match self {
+            Self::Collapsed => Scheme::Collapsed,
+            Self::Joint => Scheme::Joint,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Stage {
+    Start,
+    Warmup(WarmupStage),
+    Sampling(SamplingStage, KeptDraws),
+}
+
+impl Stored for Stage {
+    type Live = Reached;
+
+    fn store(live: &Reached) -> Self {
+        match live {
+            Reached::Start => Self::Start,
+            Reached::Warmup(warming) => Self::Warmup(Stored::store(warming)),
+            Reached::Sampling(tuned, draws) => Self::Sampling(Stored::store(tuned), Stored::store(draws)),
+        }
+    }
+
+    fn restore(self) -> Reached {
+        match self {
+            Self::Start => Reached::Start,
+            Self::Warmup(warming) => Reached::Warmup(warming.restore()),
+            Self::Sampling(tuned, draws) => Reached::Sampling(tuned.restore(), draws.restore()),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Fits that keep checkpoints in a run folder, and go on from them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use super::checkpoint::{Checkpoint, Reached};
+use super::{device, run};
+use crate::data::Table;
+use crate::error::{Error, Result, refuse};
+use crate::options::{Arithmetic, Device, Options};
+use crate::progress::Event;
+use crate::store::integrity::{Identity, unseal};
+use crate::store::{Folder, Run, Stop};
+use crate::threads::with_threads;
+
+/// What may change when a fit goes on. Whatever is `None` stays as it was.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Resume {
+    /// The kept draws of each chain in the end, those so far included.
+    pub draws: Option<usize>,
+    /// About how long it may take from now.
+    pub max_time: Option<Duration>,
+    /// CPU threads; one for each core if `None`, since this may be another machine.
+    pub threads: Option<usize>,
+    /// Another device. The draws then differ from those of an unbroken fit, and are as valid.
+    pub device: Option<Device>,
+    /// Where the training file is now.
+    pub train: Option<PathBuf>,
+    /// The training table itself, for a fit that did not read it from a file.
+    pub table: Option<Table>,
+    /// As [`Options::stop`].
+    pub stop: Option<Arc<AtomicBool>>,
+}
+
+/// A folder in which a fit survives a kill. No other process can change it while this value lives.
+#[derive(Debug)]
+pub struct RunFolder(Folder);
+
+impl RunFolder {
+    /// Takes a new or empty folder. With `overwrite` it may also hold an earlier run and nothing else; that run is
+    /// touched only once the new one is on the disk.
+    pub fn create(path: impl AsRef<Path>, overwrite: bool) -> Result<Self> {
+        Folder::claim(path.as_ref(), overwrite).map(Self)
+    }
+
+    /// Takes a folder that holds a run, finished or not.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Folder::reopen(path.as_ref()).map(Self)
+    }
+
+    /// As [`fit`](crate::fit), with checkpoints. It saves the run.
+    pub fn fit(&self, table: &Table, options: &Options, observer: impl FnMut(Event) + Send) -> Result<Run> {
+        options.check()?;
+        let fresh = self.0.checkpoint()?.is_none();
+        let result = self.finish(table, Checkpoint::new(table, options)?, observer);
+        if fresh && matches!(result, Err(Error::Input(_))) {
+            // It would only be refused again.
+            self.0.drop_checkpoint()?;
+        }
+        result
+    }
+
+    /// Finishes a stopped fit, or extends a finished one, and saves the run. On the same device its draws are those of
+    /// an unbroken fit. A run that has nothing left to do is returned as it is.
+    pub fn resume(&self, resume: Resume, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
+        let name = self.0.path.display().to_string();
+        let mut checkpoint = match self.0.checkpoint()? {
+            Some(bytes) => self.own_checkpoint(&bytes, &name)?,
+            None => {
+                let run = Run::open(&self.0.path)?;
+                if resume.draws.map_or(run.record.stopped != Some(Stop::Time), |draws| draws == run.draws()) {
+                    observer(Event::Note(format!(
+                        "{name} is finished, with {} draws a chain; a larger --draws extends it",
+                        run.draws()
+                    )));
+                    return Ok(run);
+                }
+                let mut checkpoint = Checkpoint::of(&run, &name)?;
+                checkpoint.options.max_time = None;
+                checkpoint
+            }
+        };
+        if let (Reached::Sampling(_, kept), Some(length), Some(draws)) =
+            (&checkpoint.reached, checkpoint.length, resume.draws)
+            && draws < kept.states.len() / length.chains
+        {
+            refuse!(
+                "--draws counts all of a chain's draws, and {name} already has {}",
+                kept.states.len() / length.chains
+            );
+        }
+        let options = &mut checkpoint.options;
+        if resume.max_time.is_some() {
+            (options.max_time, checkpoint.limit_from) = (resume.max_time, checkpoint.seconds);
+        }
+        (options.draws, options.threads, options.stop) = (resume.draws.or(options.draws), resume.threads, resume.stop);
+        if let Some(device) = resume.device {
+            (options.device, options.adapter) = (device, None);
+            options.gpu_search &= device == Device::Gpu;
+            // This may be another card, without float64.
+            if options.arithmetic == Arithmetic::F64 {
+                options.arithmetic = Arithmetic::Auto;
+            }
+        }
+        options.check()?;
+
+        let table = match (resume.table, &mut checkpoint.origin) {
+            (Some(table), _) => table,
+            (None, Some(origin)) => origin.read(resume.train.as_deref())?,
+            (None, None) => refuse!("{name} was fitted to a table that came from no file; resume it from the library"),
+        };
+        if table.fingerprint() != checkpoint.fingerprint {
+            let file = table.origin.as_ref().map_or("the table".to_owned(), |origin| origin.name());
+            refuse!("{file} has changed since {name} was fitted to it; pass the original with --train, or fit anew");
+        }
+        checkpoint.origin = table.origin.clone().or(checkpoint.origin);
+        self.finish(&table, checkpoint, observer)
+    }
+
+    /// Decodes the folder's checkpoint. It refuses one that was copied in beside a run which it would then replace.
+    fn own_checkpoint(&self, bytes: &[u8], name: &str) -> Result<Checkpoint> {
+        let checkpoint = Checkpoint::decode(bytes, name)?;
+        // A kill may also come between writing the new run and removing its checkpoint.
+        if checkpoint.replaces.is_some_and(|replaced| replaced != self.0.run_fingerprint())
+            && let Ok(run) = Run::load(&self.0.path)
+            && unseal::<Identity>(bytes, name)?.mismatch(&run.record).is_some()
+        {
+            refuse!(
+                "the checkpoint.bin in {name} is another fit's, and would replace the run there; move it to a folder of its own"
+            );
+        }
+        Ok(checkpoint)
+    }
+
+    fn finish(&self, table: &Table, checkpoint: Checkpoint, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
+        let count = checkpoint.options.threads;
+        let run = with_threads(count, || run(table, checkpoint, Some(&self.0), device::open, &mut observer))?;
+        self.0.put(&run)?;
+        Ok(run)
+    }
+}

@@ -1,0 +1,110 @@
+//! Warms up the chains of each depth, and weighs the depths if there are several.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::checkpoint::{Checkpointer, Reached, Tuned, Warming};
+use super::plan::{Plan, TEMPERATURE_WORK};
+use crate::data::Rows;
+use crate::density::Target;
+use crate::error::{Error, Result};
+use crate::model::State;
+use crate::progress::{Deadline, ProgressMeter, Stage};
+use crate::random::{Purpose, stream};
+use crate::sampler::depth_mixture::DepthMixture;
+use crate::sampler::evidence::{AisBudget, weigh_depths};
+use crate::sampler::warmup::{Warmup, WarmupSnapshot};
+use crate::search::Choice;
+
+impl Warming {
+    pub fn new(target: Target, data: &Arc<Rows>, plan: &Plan, choice: &Choice) -> Result<Self> {
+        let phases = plan.phases(plan.length.warmup);
+        let chains = plan.length.chains;
+        let begin = |(index, states): (usize, &Vec<State>)| {
+            let streams = (0..chains).map(|chain| stream(plan.seed, Purpose::Chain, index * chains + chain));
+            // Fits of few chains and consecutive seeds share out the starts, as one fit of all their chains would.
+            let first = (plan.seed % states.len() as u64) as usize * chains;
+            Warmup::new(target, data, states.iter().cycle().skip(first).cloned().zip(streams).collect(), &phases, None)
+        };
+        let warmups = choice.starts.iter().enumerate().map(begin).collect::<Result<_>>()?;
+        Ok(Self { warmups, lengths: stream(plan.seed, Purpose::Trajectories, 0), passed: 0, iterations: 0 })
+    }
+
+    fn snapshot(&self) -> Reached {
+        let Self { passed, iterations, .. } = *self;
+        let warmups = self.warmups.iter().map(Warmup::snapshot).collect();
+        Reached::Warmup(Warming { warmups, lengths: self.lengths.clone(), passed, iterations })
+    }
+
+    /// Runs the rest of warm-up, and then weighs the depths.
+    pub fn finish(
+        mut self,
+        target: Target,
+        plan: &Plan,
+        checkpointer: &mut Checkpointer,
+        meter: &mut ProgressMeter,
+    ) -> Result<Tuned> {
+        self.run(target, plan, checkpointer, meter)?;
+        if self.warmups.len() > 1 {
+            // Annealing has no checkpoints of its own.
+            checkpointer.save(|| self.snapshot())?;
+        }
+        let Self { warmups, lengths, iterations, .. } = self;
+        let restarts = warmups.iter().map(|warmup| warmup.history.restarts).sum();
+        let mut chains: Vec<_> = warmups.into_iter().map(|warmup| warmup.finish(target)).collect::<Result<_>>()?;
+        let mut depths = Vec::new();
+        let mut probabilities = vec![1.0];
+        if chains.len() > 1 {
+            meter.begin(Stage::Depth, 0, 0.0);
+            let work = TEMPERATURE_WORK * plan.iteration_work(target.rows) / (plan.length.chains * chains.len()) as f64;
+            let budget = AisBudget { deadline: checkpointer.clock.time_of(Deadline::Evidence), ..plan.annealing() };
+            let mut report = |particles: usize| {
+                meter.advance(work * particles as f64);
+                if checkpointer.clock.stopped() { Err(Error::Stopped) } else { Ok(()) }
+            };
+            depths = weigh_depths(target, &mut chains, budget, stream(plan.seed, Purpose::Evidence, 0), &mut report)?;
+            probabilities = depths.iter().map(|depth| depth.probability).collect();
+        }
+        let mixture = DepthMixture::new(chains, probabilities, lengths, stream(plan.seed, Purpose::Depths, 0));
+        Ok(Tuned { mixture, depths, iterations, restarts })
+    }
+
+    fn run(
+        &mut self,
+        target: Target,
+        plan: &Plan,
+        checkpointer: &mut Checkpointer,
+        meter: &mut ProgressMeter,
+    ) -> Result<()> {
+        let phases = plan.phases(plan.length.warmup);
+        let (over, left) = phases.split_at(self.passed.min(phases.len()));
+        meter.begin(Stage::Warmup, over.len(), plan.work(over));
+        let began = Instant::now();
+        let time =
+            checkpointer.clock.time_of(Deadline::Warmup).map(|deadline| deadline.saturating_duration_since(began));
+        let total = plan.work(left);
+        let mut done = 0.0;
+        let mut rows = 0;
+        for &phase in left {
+            // A warm-up that is behind its time leaves iterations out, but meets every size of subset.
+            if phase.rows != rows || time.is_none_or(|time| began.elapsed() <= time.mul_f64(done / total)) {
+                self.warmups.iter_mut().try_for_each(|warmup| warmup.step(target, phase, &mut self.lengths))?;
+                self.iterations += 1;
+                rows = phase.rows;
+            }
+            done += plan.work(&[phase]);
+            self.passed += 1;
+            meter.advance(plan.work(&[phase]));
+            checkpointer.save_if_due(|| self.snapshot())?;
+        }
+        Ok(())
+    }
+}
+
+impl Warming<WarmupSnapshot> {
+    pub fn restore(self, target: Target, data: &Arc<Rows>) -> Result<Warming> {
+        let Self { warmups, lengths, passed, iterations } = self;
+        let warmups = warmups.into_iter().map(|warmup| warmup.restore(target, data)).collect::<Result<_>>()?;
+        Ok(Warming { warmups, lengths, passed, iterations })
+    }
+}

@@ -1,0 +1,154 @@
+//! The options' limits, and which of them rule each other out.
+
+use std::fmt::{self, Display};
+use std::ops::RangeInclusive;
+
+use super::{Device, Knots, MAX_DEPTH, MAX_KNOTS, MIN_DRAWS, Noise, Options, Scale, Tau};
+use crate::error::Error;
+use crate::model::{Prior, Span};
+
+const MAX_WIDTH: usize = 256;
+const MAX_CHAINS: usize = 4096;
+const MAX_BUDGET: usize = 1000;
+const MAX_THREADS: usize = 1024;
+const MAX_ITERATIONS: usize = 10_000_000;
+
+/// Why [`Options`] are refused. It names them as their fields, and displays with the command line's flags.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum OptionError {
+    /// A value is beyond its limits.
+    #[error("{} must be {allowed}, not {found}", Flag(option))]
+    #[non_exhaustive]
+    OutOfRange {
+        /// The field.
+        option: &'static str,
+        /// Its limits, such as `from 1 to 4096`.
+        allowed: String,
+        /// Its value.
+        found: String,
+    },
+    /// Two options do not go together.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Conflict {
+        /// The fields.
+        options: [&'static str; 2],
+        /// What the command line says of it.
+        message: String,
+    },
+}
+
+impl From<OptionError> for Error {
+    fn from(error: OptionError) -> Self {
+        Self::Input(error.to_string())
+    }
+}
+
+struct Flag<'a>(&'a str);
+
+impl Display for Flag<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "--{}", self.0.replace('_', "-"))
+    }
+}
+
+type Checked = Result<(), OptionError>;
+
+fn require(holds: bool, option: &'static str, allowed: impl Display, found: impl Display) -> Checked {
+    if holds {
+        Ok(())
+    } else {
+        Err(OptionError::OutOfRange { option, allowed: allowed.to_string(), found: found.to_string() })
+    }
+}
+
+fn positive(option: &'static str, value: f64) -> Checked {
+    require(value > 0.0 && value.is_finite(), option, "a finite number above 0", value)
+}
+
+fn within<T: PartialOrd + Display>(option: &'static str, value: Option<T>, range: RangeInclusive<T>) -> Checked {
+    let allowed = format!("from {} to {}", range.start(), range.end());
+    value.map_or(Ok(()), |value| require(range.contains(&value), option, allowed, value))
+}
+
+fn conflict(options: [&'static str; 2], message: impl Into<String>) -> Checked {
+    Err(OptionError::Conflict { options, message: message.into() })
+}
+
+impl Options {
+    /// Refuses values that no table could make sense of. [`fit`](crate::fit) does this too.
+    pub fn check(&self) -> crate::Result<()> {
+        Ok(self.validate()?)
+    }
+
+    /// As [`check`](Self::check), with an error that says which option it is about.
+    ///
+    /// ```
+    /// let mut options = dhgp::Options::default();
+    /// options.chains = Some(0);
+    /// assert!(matches!(options.validate(), Err(dhgp::OptionError::OutOfRange { option: "chains", .. })));
+    /// ```
+    pub fn validate(&self) -> Result<(), OptionError> {
+        require(self.alpha > 0.0 && self.alpha <= 1.0, "alpha", "above 0 and at most 1", self.alpha)?;
+        if let Tau::Fixed(first, later) = self.tau {
+            positive("tau", first)?;
+            positive("tau", later)?;
+        }
+        if let Noise::Known(sd) = self.noise {
+            positive("noise", sd)?;
+        }
+        within("jitter", self.jitter, 1e-9..=1e-2)?;
+        within("reach", self.reach, 0.001..=1.0)?;
+        require(self.max_time.is_none_or(|time| !time.is_zero()), "max_time", "above 0", 0)?;
+        if let Knots::Fixed(hidden, last) = self.knots {
+            within("knots", Some(hidden), 1..=MAX_KNOTS)?;
+            within("knots", Some(last), 1..=MAX_KNOTS)?;
+        }
+        for (option, size, range) in [("depth", self.depth, 0..=MAX_DEPTH), ("width", self.width, 1..=MAX_WIDTH)] {
+            let Span { low, high } = size.or(*range.start());
+            require(low <= high, option, "a range with the smaller value first", format!("{low}..{high}"))?;
+            within(option, Some(low), range.clone())?;
+            within(option, Some(high), range)?;
+        }
+        within("chains", self.chains, 1..=MAX_CHAINS)?;
+        within("budget", self.budget, 1..=MAX_BUDGET)?;
+        within("warmup", self.warmup, 0..=MAX_ITERATIONS)?;
+        within("draws", self.draws, MIN_DRAWS..=MAX_ITERATIONS)?;
+        within("threads", self.threads, 1..=MAX_THREADS)?;
+        self.check_conflicts()
+    }
+
+    fn check_conflicts(&self) -> Checked {
+        if self.reach.is_some() && self.scale == Scale::None {
+            return conflict(["reach", "scale"], "--reach scales the response, which --scale none rules out");
+        }
+        if self.adapter.is_some() && self.device == Device::Cpu {
+            return conflict(
+                ["adapter", "device"],
+                "--adapter picks a GPU, which --device cpu rules out; drop one of the two",
+            );
+        }
+        if self.gpu_search && self.device != Device::Gpu {
+            return conflict(
+                ["gpu_search", "device"],
+                "--gpu-search needs --device gpu, so that no trial of speed decides the model",
+            );
+        }
+        let culprit = if self.active.is_empty() == (self.prior == Prior::Oracle) { "active" } else { "smoothness" };
+        match (self.prior, self.active.as_slice(), self.smoothness) {
+            (Prior::Oracle, _, _) if self.depth.or(0).high > 0 => {
+                conflict(["prior", "depth"], "--prior oracle is for the shallow model; use --depth 0")
+            }
+            (Prior::Oracle, [_, ..], Some(smoothness)) => positive("smoothness", smoothness),
+            (Prior::Oracle, _, _) => {
+                conflict(["prior", culprit], "--prior oracle needs --active COLUMNS and --smoothness BETA")
+            }
+            (_, [], None) => Ok(()),
+            (prior, _, _) => conflict(
+                [culprit, "prior"],
+                format!("--active and --smoothness belong to --prior oracle, not to --prior {prior}"),
+            ),
+        }
+    }
+}

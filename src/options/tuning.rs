@@ -1,0 +1,213 @@
+//! The tuning parameters of the sampler and of the search for the model, with their defaults.
+//!
+//! None of those for the sampler changes the posterior. `benches/run ablation` measures what the heuristics gain.
+
+use serde::Deserialize;
+
+/// Declares structs of options, each field with its default.
+macro_rules! options {
+    ($($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: $type,)*
+        }
+
+        impl $name {
+            pub const DEFAULT: Self = Self { $($field: $default,)* };
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self::DEFAULT
+            }
+        }
+    )*};
+}
+
+options! {
+    /// All the tuning parameters of a fit.
+    struct Tuning {
+        moves: MoveOptions = MoveOptions::DEFAULT,
+        adapt: AdaptOptions = AdaptOptions::DEFAULT,
+        schedule: ScheduleOptions = ScheduleOptions::DEFAULT,
+        search: SearchOptions = SearchOptions::DEFAULT,
+        evidence: EvidenceOptions = EvidenceOptions::DEFAULT,
+        shortcuts: ShortcutOptions = ShortcutOptions::DEFAULT,
+        /// Whether cross-validation caps the Nyström variance by the left-out rows' errors, as predictions do.
+        cap_nystrom_variance: bool = true,
+    }
+
+    /// The moves of one iteration.
+    struct MoveOptions {
+        /// The mean integration time of a trajectory. Half an oscillation of a Gaussian target takes π.
+        integration_time: f64 = 2.5,
+        /// About the most leapfrog steps of a trajectory.
+        max_steps: f64 = 32.0,
+        /// On more rows than this, warm-up has few iterations, and gains more from short trajectories than from long ones.
+        large_rows: usize = 200_000,
+        /// About the most leapfrog steps on so many rows.
+        large_max_steps: f64 = 14.0,
+        /// Whether an iteration proposes to shift a hidden node's level.
+        level_shift: bool = true,
+    }
+
+    /// What warm-up learns: the step size, the mass matrix, the Gaussian sites, and whether joint moves are needed.
+    struct AdaptOptions {
+        first_step: f64 = 0.05,
+        min_step: f64 = 1e-4,
+        max_step: f64 = 1.0,
+        /// The acceptance rate that is aimed at with a step of `long_step` or more.
+        acceptance: f64 = 0.75,
+        long_step: f64 = 0.15,
+        /// The rate that is aimed at with a step of `short_step` or less. Such a step no longer reaches the integration
+        /// time, so it is worth more rejections; and those that rounding causes would otherwise shrink it without end.
+        short_acceptance: f64 = 0.4,
+        short_step: f64 = 0.02,
+        /// The largest share of the gradients' covariance in the mass matrix. The rest is Gauss–Newton curvature.
+        gradient_share: f64 = 0.5,
+        /// The least weight that the gradients' covariance keeps at an update, in non-centred coordinates. It changes
+        /// little with the rows there.
+        gradient_memory: f64 = 0.8,
+        /// A trajectory's gradients count up to the first that is this many times as long as a typical one.
+        max_gradient_ratio: f64 = 8.0,
+        /// Times √n, extra mass on a hidden node's level. f ignores the level until the node meets its clip, which acts
+        /// as a wall; a level that moves slowly seldom runs into it.
+        level_mass: f64 = 1.0,
+        /// The prior sd that the collapsed curvature gives a shift of a hidden node, which leaves f as it is.
+        level_sd: f64 = 100.0,
+        /// The clip sets a node's scale if it binds at more than this share of the knots.
+        clipped_share: f64 = 0.15,
+        /// A site follows the last node's bandwidth up to this many times what warm-up saw. Far beyond that the
+        /// likelihood is no longer near quadratic, and the site would hold a chain there.
+        site_range: f64 = 10.0,
+        /// Moves are non-centred once the chains fit the rows better than a constant does by this many nats.
+        non_centring_nats: f64 = 40.0,
+        /// Joint moves are added when the last clip binds in more than this share of a chain's recent trajectories.
+        joint_share: f64 = 0.15,
+        /// With more knots than this at the last node, a joint move costs many collapsed ones.
+        expensive_joint_knots: usize = 1000,
+        /// What takes the place of `joint_share` with so many knots.
+        expensive_joint_share: f64 = 0.6,
+        /// Tables of at most this many rows always get joint moves. So few rows do not hold f away from the clip: a
+        /// chain strays there too seldom for warm-up to see, and only joint moves bring it back soon.
+        joint_rows: usize = 16,
+        /// A chain is stuck if its mean log likelihood is this many standard deviations below the best chain's.
+        stuck_sds: f64 = 3.0,
+        /// With at least this many batches of iterations, chains are compared by batch means instead.
+        min_batches: usize = 5,
+        /// By batch means, a stuck chain is lower by this many nats and by `stuck_errors` standard errors. Modes that
+        /// fit more alike are all kept.
+        stuck_nats: f64 = 3.0,
+        stuck_errors: f64 = 2.0,
+    }
+
+    /// When warm-up does what. Times run from 0 to 1.
+    struct ScheduleOptions {
+        /// A stage of up to this many rows has its full share of the iterations. Past it the share falls as rows rise.
+        cheap_rows: usize = 16_000,
+        /// The least share of the iterations that a subset gets.
+        min_subset_share: f64 = 0.025,
+        /// The least share of the iterations that all the rows get.
+        min_final_share: f64 = 0.04,
+        /// From this time on, the gradients count toward the mass matrix.
+        gradients_from: f64 = 0.1,
+        /// The iterations on new rows whose gradients do not count: they show how far the chains have yet to go.
+        transient: usize = 3,
+        /// Until this time, the chains of a large table see subsets of it.
+        all_rows_from: f64 = 0.25,
+        /// From this time on, the curvature is averaged without forgetting.
+        average_from: f64 = 0.33,
+        /// From this time on, only the step size adapts.
+        step_only_from: f64 = 0.78,
+        /// When stuck chains are first restarted. More rows show more faults, so they also are after every subset.
+        first_restart: f64 = 0.2,
+        /// When they are last restarted, after subsets.
+        last_restart: f64 = 0.5,
+        /// With this many iterations on all the rows, smaller differences show, and the last restart is at `late_restart`.
+        late_restart_iterations: usize = 100,
+        late_restart: f64 = 0.7,
+        /// The most iterations between two evaluations of the curvature.
+        update_interval: usize = 5,
+        /// A brief stage on many rows has up to this many evaluations.
+        brief_updates: usize = 12,
+        /// The weight that earlier evaluations keep at each new one. A mass matrix from one state alone is too light in
+        /// the directions that stiffen nearby, and needs a short step.
+        forgetting: f64 = 0.8,
+        /// The Robbins–Monro gain of the log step size: with forgetting, while averaging, and at the end.
+        gains: [f64; 3] = [0.5, 0.3, 0.15],
+    }
+
+    /// The search for the model.
+    struct SearchOptions {
+        /// The rows that depths are compared on.
+        first_rows: usize = 2000,
+        /// The most rows that the search sees.
+        max_rows: usize = 16_000,
+        pilot_knots: usize = 128,
+        pilot_iterations: usize = 40,
+        /// The inputs that the search looks at besides those that are active in the pilot.
+        runners_up: usize = 16,
+        /// The chains of a candidate of depth 0.
+        shallow_chains: usize = 2,
+        /// The chains of a deeper candidate.
+        deep_chains: usize = 4,
+        /// A candidate's epochs. Each ends in a revision of its width and its knots.
+        epochs: usize = 4,
+        /// The adaptation windows of an epoch. Each ends in a revision of the reach.
+        windows: usize = 3,
+        /// The iterations of a window. A warm-up that is shorter than usual shortens them in proportion.
+        window: usize = 10,
+        /// A deep candidate's first knots, for the hidden nodes and for the last.
+        first_knots: [usize; 2] = [48, 64],
+        /// A candidate's most knots, likewise.
+        max_knots: [usize; 2] = [64, 128],
+        /// The most nodes that an automatic width starts with.
+        max_width: usize = 8,
+        /// A node is pruned if its loss costs the collapsed likelihood less than this many nats.
+        prune_nats: f64 = 15.0,
+        /// Backward elimination stops at this width. One node that does the work of two is contorted and overconfident.
+        min_width: usize = 2,
+        /// The standard errors by which a further node has to predict left-out rows better.
+        width_errors: f64 = 1.0,
+        /// The standard errors by which a hidden layer has to predict them better.
+        depth_errors: f64 = 2.0,
+        /// A node is taken out of its clip unless that costs more than this many nats. Warm-up soon makes up for less.
+        desaturate_nats: f64 = 40.0,
+        /// The least reach. The last node's amplitude is then five times the response's range.
+        min_reach: f64 = 0.1,
+        /// The over-relaxation of the reach's update: the amplitude and the bandwidths follow each other slowly.
+        reach_relaxation: f64 = 1.5,
+    }
+
+    /// Annealed importance sampling, for a range of depths.
+    struct EvidenceOptions {
+        /// The temperatures of the first round, which shows how hard the problem is.
+        first_temperatures: usize = 32,
+        /// In nats: the gap between forward and reverse weights below which more particles help more than longer runs.
+        easy_gap: f64 = 4.0,
+        /// Runs from the prior go on if at most this many temperatures would reach that gap.
+        max_temperatures: usize = 256,
+        /// A depth is dropped when its upper bound is this many nats below another's lower bound.
+        hopeless_nats: f64 = 10.0,
+        /// The particles' integration time.
+        integration_time: f64 = 1.5,
+        /// About their most leapfrog steps.
+        max_steps: f64 = 10.0,
+        /// The iterations that adapt their step size.
+        step_iterations: usize = 24,
+        /// Whether forward runs start from a Gaussian reference where those from the prior miss the posterior.
+        reference: bool = true,
+    }
+
+    /// What the gradients may leave out.
+    struct ShortcutOptions {
+        /// The nats that all the skipped inputs may cost together.
+        skipped_nats: f64 = 0.03,
+        /// The nats that a node may cost when it is taken to first order.
+        first_order_nats: f64 = 0.003,
+        /// Rounding the inputs to float16 acts like more noise in y. Its sd may be this share of σ.
+        float16_noise: f64 = 0.02,
+    }
+}

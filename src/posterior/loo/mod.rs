@@ -1,0 +1,228 @@
+//! PSIS-LOO: predicts training rows as if each had been left out, without fitting again.
+//!
+//! Given all but the last node's v, leaving a row out has a closed form. The rest of a draw is reweighted by
+//! Pareto-smoothed importance sampling. With s² = σ²/α, leverage h = φᵀP⁻¹φ/s² and residual r = y − φᵀμ, f at the
+//! left-out row is N(y − r/(1 − h), s²h/(1 − h)), and the draw's weight is σ^(α−1) / N(r/(1 − h); 0, s²/(1 − h)).
+//!
+//! That ignores the last clip. Where it binds, whole draws are reweighted instead: h is 0, and r is from their own f.
+
+mod psis;
+mod validation;
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+
+use super::unusable_draw;
+use crate::data::{Points, Rows};
+use crate::density::{Evaluated, Factored, Job, Scheme, Sensitivity, Target};
+use crate::error::Result;
+use crate::linalg::times;
+use crate::model::{Likelihood, Model, State, clip};
+use crate::stats::mean;
+use psis::{reliable_shape, smoothed};
+
+/// Draws that share a pass over the rows.
+const BATCH: usize = 4;
+/// The last clip binds if it holds f in more than this share of the draws at some row.
+const CLIPPED: f64 = 0.5;
+
+/// One row under the posterior of the others, on the model's scale.
+#[derive(Clone, Copy, Debug)]
+pub struct LooPrediction {
+    /// The response less its predicted mean.
+    pub error: f64,
+    /// The standard deviation of a new observation.
+    pub sd: f64,
+    /// The probability integral transform: the probability of a smaller response.
+    pub pit: f64,
+    pub log_density: f64,
+    /// The Nyström variance of f.
+    pub nystrom: f64,
+    /// Whether the Pareto shape of the weights is small enough.
+    pub reliable: bool,
+}
+
+/// One row under one draw.
+struct Term {
+    log_weight: f64,
+    error: f64,
+    variance: f64,
+    nystrom: f64,
+}
+
+/// The share of the Nyström variance that the data allow. What the knots really miss is part of the left-out rows'
+/// errors, so it is no larger than those.
+pub fn nystrom_share(rmse: f64, left_over_sd: f64) -> f64 {
+    if left_over_sd > rmse { (rmse / left_over_sd).powi(2) } else { 1.0 }
+}
+
+/// Predicts some `rows` of the target's, which `data` holds. With `capped`, their intervals have only the allowed share of the
+/// Nyström variance, as predictions do. Without, a model pays in full for too few knots.
+pub fn leave_one_out(
+    target: Target,
+    data: &Rows,
+    rows: Range<usize>,
+    states: &[&State],
+    capped: bool,
+) -> Result<Vec<LooPrediction>> {
+    let Likelihood::Gaussian { .. } = target.model.likelihood;
+    let target = Target { precise: true, ..target };
+    let (points, y) = (Points::from_fn(rows.len(), data.x.dim(), |i, j| data.x.at(rows.start + i, j)), &data.y[rows]);
+    let fit = |state: &&State| Some(Factored::at_knots(target.model, state)?.compose(0, &points));
+    let fits: Vec<_> = states.par_iter().map(fit).collect::<Option<_>>().ok_or_else(unusable_draw)?;
+    let clipped = |row: usize| fits.iter().filter(|f| f[row].abs() == 1.0).count() as f64 > CLIPPED * fits.len() as f64;
+    let under = |scheme: Scheme| -> Result<Vec<Vec<Term>>> {
+        let mut draws = Vec::new();
+        for (states, fits) in states.chunks(BATCH).zip(fits.chunks(BATCH)) {
+            let jobs: Vec<_> = states.iter().map(|state| Job::new(state, None)).collect();
+            let batch = (states, fits, target.evaluate(scheme, &jobs)?).into_par_iter();
+            draws.par_extend(batch.filter_map(|(state, f, at)| Some(terms(target.model, state, at?, &points, y, f))));
+        }
+        Ok(draws)
+    };
+    let mut draws = if (0..y.len()).any(clipped) { Vec::new() } else { under(Scheme::Collapsed)? };
+    // Rounding can leave a draw without a conditional.
+    if 2 * draws.len() < states.len() {
+        draws = under(Scheme::Joint)?;
+    }
+    let pooled = |draws: &[Vec<Term>]| -> Vec<LooPrediction> {
+        (0..y.len()).into_par_iter().map(|row| pool(&draws.iter().map(|draw| &draw[row]).collect::<Vec<_>>())).collect()
+    };
+    let rows = pooled(&draws);
+    let root_mean = |square: fn(&LooPrediction) -> f64| mean(&rows.iter().map(square).collect::<Vec<_>>()).sqrt();
+    let share = nystrom_share(root_mean(|row| row.error.powi(2)), root_mean(|row| row.nystrom));
+    if !capped || share == 1.0 {
+        return Ok(rows);
+    }
+    draws.iter_mut().flatten().for_each(|term| term.variance -= (1.0 - share) * term.nystrom);
+    Ok(pooled(&draws))
+}
+
+fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y: &[f64], f: &[f64]) -> Vec<Term> {
+    let (factored, noise_sd, tempered) = (evaluated.factored, model.noise_sd(state), model.tempered_variance(state));
+    let (sensitivity, mut means, mut spreads) = (Sensitivity::new(&factored, points), f.to_vec(), vec![0.0; y.len()]);
+    if let Some(conditional) = evaluated.conditional {
+        let mut features = sensitivity.last_features(&factored).matrix(points.count()).transpose().to_owned();
+        means = times(features.transpose(), &conditional.mean);
+        conditional.precision.solve_lower_in_place(features.as_mut());
+        spreads = features.col_iter().map(|column| column.squared_norm_l2()).collect();
+    }
+    let term = |(row, nystrom): (usize, f64)| {
+        let kept = (1.0 - spreads[row] / tempered).max(1e-12);
+        let (error, total) = ((y[row] - means[row]) / kept, tempered / kept);
+        Term {
+            log_weight: (model.alpha - 1.0) * noise_sd.ln() + 0.5 * (total.ln() + error * error / total),
+            error: y[row] - clip(y[row] - error),
+            variance: total - tempered + noise_sd * noise_sd + nystrom,
+            nystrom,
+        }
+    };
+    sensitivity.nystrom_variance(&factored).into_iter().enumerate().map(term).collect()
+}
+
+fn pool(terms: &[&Term]) -> LooPrediction {
+    let (weights, shape) = smoothed(&terms.iter().map(|term| term.log_weight).collect::<Vec<_>>());
+    let average =
+        |value: &dyn Fn(&Term) -> f64| terms.iter().zip(&weights).map(|(term, w)| w * value(term)).sum::<f64>();
+    let (normal, error) = (Normal::standard(), average(&|term| term.error));
+    let density = average(&|term| normal.pdf(term.error / term.variance.sqrt()) / term.variance.sqrt());
+    LooPrediction {
+        error,
+        sd: average(&|term| term.variance + (term.error - error).powi(2)).sqrt(),
+        pit: average(&|term| normal.cdf(term.error / term.variance.sqrt())),
+        log_density: density.max(f64::MIN_POSITIVE).ln(),
+        nystrom: mean(&terms.iter().map(|term| term.nystrom).collect::<Vec<_>>()),
+        reliable: shape <= reliable_shape(terms.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::compute::Routed;
+    use crate::linalg::dot;
+    use crate::model::NOISE;
+    use crate::testing::{problem, shape};
+
+    #[test]
+    fn rows_on_the_clip_are_predicted_by_the_clipped_function() {
+        let (data, model, mut state) = problem(200, &shape(1, &[], 0, 6), 3);
+        state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= 30.0);
+        let data =
+            Arc::new(Rows { y: crate::testing::plain::long_function(&model, &state, &data.x), x: data.x.clone() });
+        let rows =
+            leave_one_out(Target::new(&model, &Routed::cpu(&data), 200), &data, 100..200, &[&state], false).unwrap();
+        assert!(data.y.iter().any(|y| y.abs() == 1.0) && rows.iter().all(|row| row.error.abs() < 1e-6), "{rows:?}");
+    }
+
+    /// The gradients of this fit take float32, float16 rows and first-order nodes.
+    #[test]
+    fn it_takes_none_of_the_shortcuts_of_a_proposal() {
+        let (data, model, state) = crate::testing::fitted(1000, 20, 3e-5);
+        let rows = |device: &dyn crate::compute::Device| {
+            leave_one_out(Target::new(&model, device, 1000), &data, 0..200, &[&state], false).unwrap()
+        };
+        let plain = crate::testing::Watched::new(crate::compute::cpu::Cpu::<f64>::new(data.clone()), |network| {
+            network.shortcuts = Default::default();
+        });
+        for (got, expected) in rows(&Routed::cpu(&data)).iter().zip(rows(&plain)) {
+            assert!((got.error - expected.error).abs() < 1e-9 * expected.sd, "{got:?} against {expected:?}");
+        }
+    }
+
+    /// With σ on a grid and all else fixed, both posteriors are sums that can be done in full.
+    #[test]
+    fn it_matches_a_fit_without_the_row() {
+        const ROWS: usize = 12;
+        let (data, model, state) = problem(ROWS, &shape(1, &[], 0, 6), 3);
+        let at = |step: i32| {
+            let mut state = state.clone();
+            state.values[state.shape.last().whitened].fill(0.0);
+            state.values[NOISE] = -3.0 + 0.02 * f64::from(step);
+            state
+        };
+        let grid: Vec<State> = (0..170).map(at).collect();
+        // Each point's probability, and the mean and variance of a new observation at the first row.
+        let posterior = |skipped: usize| {
+            let x = Points::from_rows(&data.x.rows(ROWS)[skipped..], 1);
+            let rows = Arc::new(Rows { x, y: data.y[skipped..].to_vec() });
+            let (device, jobs) = (Routed::cpu(&rows), grid.iter().map(|at| Job::new(at, None)).collect::<Vec<_>>());
+            let evaluated = Target::new(&model, &device, rows.y.len()).evaluate(Scheme::Collapsed, &jobs).unwrap();
+            let point = |(state, evaluated): (&State, Option<Evaluated>)| {
+                let Evaluated { factored, conditional } = evaluated.unwrap();
+                let (conditional, first) = (conditional.unwrap(), factored.last().features().rows(1));
+                let flat = Target::new(&model, &device, rows.y.len()).log_likelihood(state, dot(&rows.y, &rows.y));
+                let spread = conditional.precision.solve_lower(&first);
+                let variance = dot(&spread, &spread) + model.noise_sd(state).powi(2);
+                ((flat + conditional.log_evidence()).exp(), dot(&first, &conditional.mean), variance)
+            };
+            let points: Vec<_> = grid.iter().zip(evaluated).map(point).collect();
+            let total: f64 = points.iter().map(|point| point.0).sum();
+            points.into_iter().map(|(odds, mean, variance)| (odds / total, mean, variance)).collect::<Vec<_>>()
+        };
+        let (mut draws, mut sum) = (Vec::new(), 0.0);
+        for (state, (probability, ..)) in grid.iter().zip(posterior(0)) {
+            sum += probability;
+            draws.resize((4000.0 * sum).round() as usize, state);
+        }
+        let got = leave_one_out(Target::new(&model, &Routed::cpu(&data), ROWS), &data, 0..1, &draws, false).unwrap()[0];
+
+        let (without, y) = (posterior(1), data.y[0]);
+        let expected = |value: &dyn Fn(Normal, f64) -> f64| -> f64 {
+            without
+                .iter()
+                .map(|&(p, mean, variance)| p * value(Normal::new(mean, variance.sqrt()).unwrap(), mean))
+                .sum()
+        };
+        let gaps = [
+            got.error - expected(&|_, mean| y - mean),
+            got.pit - expected(&|normal, _| normal.cdf(y)),
+            got.log_density - expected(&|normal, _| normal.pdf(y)).ln(),
+        ];
+        assert!(got.reliable && gaps.iter().all(|gap| gap.abs() < 2e-3), "{gaps:?}");
+    }
+}

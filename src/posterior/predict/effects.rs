@@ -1,0 +1,67 @@
+//! Partial dependence: the mean of f over some training rows, with a few inputs set to given values in all of them.
+//!
+//! The kernel is a product over the inputs, so the first layer costs one matrix product for a whole grid.
+
+use faer::Mat;
+
+use crate::data::Points;
+use crate::density::Factored;
+use crate::linalg::product;
+use crate::model::clip;
+use crate::stats::mean;
+
+/// Values for some of the model's inputs, on its scale.
+pub struct Grid {
+    pub inputs: Vec<usize>,
+    pub settings: Vec<Vec<f64>>,
+}
+
+/// One draw's partial dependence, by grid and setting.
+pub fn effects(factored: &Factored, rows: &Points, grids: &[&Grid]) -> Vec<Vec<f64>> {
+    let (layer, n) = (&factored.network.layers[0], rows.count());
+    let (d, m) = (layer.inputs(), layer.knots());
+    let mut outputs: Vec<_> =
+        grids.iter().map(|grid| Points::zeros(n * grid.settings.len(), layer.nodes.len())).collect();
+    for (index, node) in layer.nodes.iter().enumerate() {
+        let term = |value: f64, j: usize, k: usize| (node.bandwidths[j] * (value - layer.centres[k * d + j])).powi(2);
+        let distances = Mat::from_fn(n, m, |i, k| (0..d).map(|j| term(rows.at(i, j), j, k)).sum::<f64>());
+        for (Grid { inputs, settings }, outputs) in grids.iter().zip(&mut outputs) {
+            let others = Mat::from_fn(n, m, |i, k| {
+                let own: f64 = inputs.iter().map(|&j| term(rows.at(i, j), j, k)).sum();
+                node.weights[k] * (own - distances[(i, k)]).min(0.0).exp()
+            });
+            let set = Mat::from_fn(m, settings.len(), |k, at| {
+                (-inputs.iter().zip(&settings[at]).map(|(&j, &value)| term(value, j, k)).sum::<f64>()).exp()
+            });
+            let values = product(others.as_ref(), set.as_ref());
+            outputs.set_column(index, (0..settings.len()).flat_map(|at| values.col_as_slice(at)).copied().map(clip));
+        }
+    }
+    outputs.iter().map(|outputs| factored.compose(1, outputs).chunks(n).map(mean).collect()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{assert_close, plain, problem, shape};
+
+    #[test]
+    fn they_are_means_of_f_over_rows_with_the_inputs_replaced() {
+        for widths in [&[][..], &[2]] {
+            let (data, model, state) = problem(30, &shape(3, widths, 8, 9), 0);
+            let grid = Grid { inputs: vec![2, 0], settings: vec![vec![0.3, -0.8], vec![-1.0, 0.5]] };
+            let plainly = |setting: &Vec<f64>| {
+                let rows: Vec<f64> = (0..30).flat_map(|i| [setting[1], data.x.at(i, 1), setting[0]]).collect();
+                mean(&plain::function(&model, &state, &rows))
+            };
+            let expected: Vec<f64> = grid.settings.iter().map(plainly).collect();
+            assert_close(
+                "effects",
+                &effects(&Factored::at_knots(&model, &state).unwrap(), &data.x, &[&grid])[0],
+                &expected,
+                1e-8,
+                1.0,
+            );
+        }
+    }
+}

@@ -1,0 +1,376 @@
+//! Predictions at new rows.
+
+mod draw;
+pub mod effects;
+mod on_card;
+mod path;
+mod slopes;
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::sync::{Arc, OnceLock};
+
+use rayon::prelude::*;
+use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+
+pub use slopes::Slope;
+
+use super::loo::nystrom_share;
+use super::{factored, thinned};
+use crate::compute::gpu::{Adapter, Card};
+use crate::data::{Points, TILE, spans};
+use crate::error::{Error, Result, refuse};
+use crate::model::Likelihood;
+use crate::options::{Arithmetic, Device};
+use crate::progress::{Event, warn};
+use crate::random::{Purpose, stream};
+use crate::stats::{mean, quantile, variance};
+use crate::store::{Record, Run};
+use crate::warning::WarningKind;
+use draw::PreparedDraw;
+use path::{Residual, path};
+use slopes::gradient;
+
+/// A prediction uses at least this many draws where the run has them, and more while they are cheap: up to
+/// `WORK` multiplications a row.
+const MIN_DRAWS: usize = 1000;
+const WORK: usize = 20_000_000;
+/// The numbers that the cache of prepared draws may hold.
+const CACHED_NUMBERS: usize = 32 << 20;
+/// Values of f held at once, over draws and rows.
+const HELD: usize = 4 << 20;
+/// The multiplications that eight cores do in about the time that it takes to open a GPU.
+const WORTH_A_CARD: f64 = 3e10;
+/// Draws whose gradients are held at once, and those of a trial.
+const BATCH: usize = 32;
+
+/// The posterior at one row, in the user's units.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Prediction {
+    /// The mean of f, which is also that of a new observation.
+    pub mean: f64,
+    /// The standard deviation of f.
+    pub sd: f64,
+    /// The lower end of the central credible interval for f.
+    pub lower: f64,
+    /// Its upper end.
+    pub upper: f64,
+    /// The standard deviation of a new observation.
+    pub y_sd: f64,
+    /// The lower end of the central interval for a new observation.
+    pub y_lower: f64,
+    /// Its upper end.
+    pub y_upper: f64,
+    /// The first input that lies beyond its training range by more than a fifth of that range's length, if any does.
+    /// The prediction then rests more on the prior than on the data.
+    pub far_input: Option<usize>,
+}
+
+/// Predicts from a run. A row's result does not depend on the rows that come with it. It keeps the draws' Cholesky
+/// factors, up to 256 MB of them, so later calls are quicker than the first.
+pub struct Predictor<'a> {
+    run: RunRef<'a>,
+    level: f64,
+    /// The indices of the run's draws that it uses.
+    draws: Vec<usize>,
+    /// σ in each of those.
+    noise_sds: Vec<f64>,
+    /// Room for the first of those, once they are prepared.
+    cache: Vec<OnceLock<Arc<PreparedDraw>>>,
+    /// The share of the Nyström variance that counts near the data.
+    nystrom_share: f64,
+    /// Where [`Self::predict`] runs, and whether the CPU may take over if it fails.
+    card: Option<(AssertUnwindSafe<Card>, bool)>,
+}
+
+enum RunRef<'a> {
+    Borrowed(&'a Run),
+    Shared(Arc<Run>),
+}
+
+impl fmt::Debug for Predictor<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Predictor")
+            .field("level", &self.level)
+            .field("draws", &self.draws.len())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Predictor<'static> {
+    /// As [`new`](Self::new), for a predictor that owns or shares its run.
+    ///
+    /// ```
+    /// let predictor = dhgp::Predictor::owning(dhgp::Run::open("tests/fixtures/format-1/run")?, 0.95)?;
+    /// let x = vec![0.0; predictor.run().inputs().len()];
+    /// let rows = std::thread::spawn(move || predictor.predict(&x)).join().unwrap()?;
+    /// assert_eq!(rows.len(), 1);
+    /// # Ok::<(), dhgp::Error>(())
+    /// ```
+    pub fn owning(run: impl Into<Arc<Run>>, level: f64) -> Result<Self> {
+        let run = run.into();
+        let Predictor { draws, noise_sds, cache, nystrom_share, .. } = Predictor::new(&run, level)?;
+        Ok(Self { run: RunRef::Shared(run), level, draws, noise_sds, cache, nystrom_share, card: None })
+    }
+}
+
+impl<'a> Predictor<'a> {
+    /// A predictor whose intervals hold the probability `level`.
+    pub fn new(run: &'a Run, level: f64) -> Result<Self> {
+        if !(level > 0.0 && level < 1.0) {
+            refuse!("--level must lie between 0 and 1, such as 0.95, not {level}");
+        }
+        let Record { model, chains, validation, .. } = &run.record;
+        let largest = run.states.iter().map(|state| PreparedDraw::size(&state.shape)).max().unwrap_or(1);
+        let draws = thinned(run.states.len(), *chains, MIN_DRAWS.max(WORK / largest));
+        Ok(Self {
+            run: RunRef::Borrowed(run),
+            level,
+            noise_sds: draws.iter().map(|&draw| model.noise_sd(&run.states[draw])).collect(),
+            cache: vec![OnceLock::new(); draws.len().min(CACHED_NUMBERS / largest)],
+            draws,
+            nystrom_share: validation.as_ref().map_or(1.0, |seen| nystrom_share(seen.rmse, seen.left_over_sd)),
+            card: None,
+        })
+    }
+
+    /// The run that it predicts from.
+    pub fn run(&self) -> &Run {
+        match &self.run {
+            RunRef::Borrowed(run) => run,
+            RunRef::Shared(run) => run,
+        }
+    }
+
+    /// The run's draw of this index, from the cache if that has room for it.
+    fn prepared(&self, draw: usize) -> Result<Arc<PreparedDraw>> {
+        let room = self.draws.binary_search(&draw).ok().and_then(|place| self.cache.get(place));
+        if let Some(known) = room.and_then(OnceLock::get) {
+            return Ok(known.clone());
+        }
+        let prepared = Arc::new(PreparedDraw::new(factored(self.run(), draw)?));
+        Ok(room.map_or(&prepared, |room| room.get_or_init(|| prepared.clone())).clone())
+    }
+
+    /// Chooses where [`Self::predict`] runs; until then it is on the CPU. `adapter` and `arithmetic` are as in
+    /// [`Options`](crate::Options). `Auto` takes a GPU that is faster in a short trial on the rows `x`, if they are so
+    /// many that opening one is worth while. `observer` hears which GPU it is.
+    pub fn choose_device(
+        &mut self,
+        device: Device,
+        adapter: Option<&str>,
+        arithmetic: Arithmetic,
+        x: &[f64],
+        mut observer: impl FnMut(Event),
+    ) -> Result<()> {
+        self.card = None;
+        let points = self.run().record.scaling.points(self.blocks(x)?.next().unwrap_or_default());
+        let work =
+            points.count() as f64 * self.draws.len() as f64 * PreparedDraw::size(&self.run().states[0].shape) as f64;
+        if device == Device::Auto && adapter.is_none() && work < WORTH_A_CARD {
+            return Ok(());
+        }
+        let adapters = Adapter::candidates(device, adapter)?;
+        if adapters.is_empty() {
+            return Ok(());
+        }
+        let chosen = Card::first(&adapters, arithmetic, &mut |cause| warn(&mut observer, WarningKind::Device, cause))
+            .and_then(|card| {
+                if let Some(fault) = &card.fault {
+                    return Err(Error::Device(format!("{} cannot predict: {fault}", card.adapter.name)));
+                }
+                Ok((device == Device::Gpu || self.is_faster_on(&card, &points)?).then_some(card))
+            });
+        match chosen {
+            Ok(None) => {}
+            Ok(Some(card)) => {
+                card.notes().into_iter().for_each(|note| observer(Event::Note(note)));
+                self.card = Some((AssertUnwindSafe(card), device == Device::Auto));
+            }
+            Err(Error::Device(cause)) if device == Device::Auto => warn(&mut observer, WarningKind::Device, cause),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn is_faster_on(&self, card: &Card, points: &Points) -> Result<bool> {
+        if points.count() == 0 {
+            return Ok(false);
+        }
+        let draws = &self.draws[..self.draws.len().min(BATCH)];
+        let on_cpu = on_card::seconds(|| self.paths(draws, points, Residual::Shared, Purpose::Nystrom))?;
+        Ok(on_card::seconds(|| on_card::paths(card, self, draws, points))? < on_cpu)
+    }
+
+    /// f by draw and point, on the chosen device.
+    fn marginal_paths(&self, points: &Points) -> Result<Vec<Vec<f64>>> {
+        if let Some((card, optional)) = &self.card {
+            match on_card::paths(card, self, &self.draws, points) {
+                Err(Error::Device(_)) if *optional => {}
+                result => return result,
+            }
+        }
+        self.paths(&self.draws, points, Residual::Shared, Purpose::Nystrom)
+    }
+
+    /// The number of rows that one call handles most efficiently.
+    pub fn block_rows(&self) -> usize {
+        (HELD / self.draws.len().max(self.run().record.scaling.inputs.len())).min(4096).next_multiple_of(TILE).max(TILE)
+    }
+
+    /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`]. A category's value is
+    /// an index into its [levels](Run::levels), and true and false are 1 and 0.
+    pub fn predict(&self, x: &[f64]) -> Result<Vec<Prediction>> {
+        let (scaling, mut predictions) = (&self.run().record.scaling, Vec::new());
+        for block in self.blocks(x)? {
+            let values = self.marginal_paths(&scaling.points(block))?;
+            let describe = |(row, far): (usize, _)| self.describe(far, values.iter().map(|draw| draw[row]).collect());
+            predictions.par_extend(scaling.far_inputs(block).into_par_iter().enumerate().map(describe));
+        }
+        Ok(predictions)
+    }
+
+    /// Joint posterior draws of f at `x`, by row and draw. They are `count` of the run's draws, evenly spaced over all
+    /// its chains. A draw is the same function in every call with the same `count`.
+    ///
+    /// ```
+    /// # let run = dhgp::Run::open("tests/fixtures/format-1/run")?;
+    /// # let (here, there) = (vec![0.0; run.inputs().len()], vec![0.5; run.inputs().len()]);
+    /// let f = dhgp::Predictor::new(&run, 0.95)?.draws(&[here, there].concat(), 8)?;
+    /// let differences: Vec<f64> = f[1].iter().zip(&f[0]).map(|(there, here)| there - here).collect();
+    /// assert_eq!(differences.len(), 8);
+    /// # Ok::<(), dhgp::Error>(())
+    /// ```
+    pub fn draws(&self, x: &[f64], count: usize) -> Result<Vec<Vec<f64>>> {
+        let (Record { scaling, chains, .. }, total) = (&self.run().record, self.run().states.len());
+        if !(1..=total).contains(&count) {
+            refuse!("--draws must be from 1 to the {total} draws that the run has in all, not {count}");
+        }
+        let (all, mut rows) = (thinned(total, *chains, count), Vec::new());
+        let draws: &Vec<usize> = &(0..count).map(|draw| all[draw * all.len() / count]).collect();
+        let most = (HELD / count).max(1) * scaling.variables.len();
+        for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
+            let values = self.paths(draws, &scaling.points(block), Residual::Joint, Purpose::Paths)?;
+            let row = |row: usize| values.iter().map(|draw| scaling.response.to_user(draw[row])).collect();
+            rows.extend((0..values[0].len()).map(row));
+        }
+        Ok(rows)
+    }
+
+    /// The gradient of f at `x`, by row and input. A category or a boolean has no slope.
+    pub fn gradients(&self, x: &[f64]) -> Result<Vec<Vec<Option<Slope>>>> {
+        let (scaling, count, mut rows) = (&self.run().record.scaling, self.draws.len() as f64, Vec::new());
+        let (d, spans) = (scaling.inputs.len(), spans(&scaling.variables));
+        let most = (HELD / (BATCH * d)).max(1) * spans.len();
+        for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
+            let points = scaling.points(block);
+            let mut sums = vec![[0.0; 2]; d * points.count()];
+            for batch in self.draws.chunks(BATCH) {
+                let gradients = batch.par_iter().map(|&draw| Ok(gradient(&*self.prepared(draw)?, &points)));
+                for gradient in gradients.collect::<Result<Vec<_>>>()? {
+                    for ([sum, squares], slope) in sums.iter_mut().zip(gradient.iter().flatten()) {
+                        (*sum, *squares) = (*sum + slope, *squares + slope * slope);
+                    }
+                }
+            }
+            let slope = |row: usize, j: usize| {
+                let ([sum, squares], unit) = (sums[j * points.count() + row], scaling.inputs[j].unit);
+                let (scale, spread) =
+                    (if unit == 0.0 { 0.0 } else { scaling.response.unit / unit }, squares - sum * sum / count);
+                Slope { mean: scale * sum / count, sd: scale * (spread.max(0.0) / (count - 1.0)).sqrt() }
+            };
+            let variables = || scaling.variables.iter().zip(&spans);
+            let row = |row: usize| {
+                variables().map(|(variable, span)| variable.is_numeric().then(|| slope(row, span.start))).collect()
+            };
+            rows.extend((0..points.count()).map(row));
+        }
+        Ok(rows)
+    }
+
+    /// The rows, checked and in blocks.
+    fn blocks<'x>(&self, x: &'x [f64]) -> Result<std::slice::Chunks<'x, f64>> {
+        let variables = &self.run().record.scaling.variables;
+        let d = variables.len();
+        if !x.len().is_multiple_of(d) {
+            refuse!("{} values do not make rows of {d} inputs", x.len());
+        }
+        if let Some(at) = (0..x.len()).find(|&at| !variables[at % d].admits(x[at])) {
+            let wanted = if x[at].is_finite() { "the index of a level" } else { "a finite number" };
+            refuse!("row {}, column {:?}: {} is not {wanted}", at / d + 1, variables[at % d].name, x[at]);
+        }
+        Ok(x.chunks(self.block_rows() * d))
+    }
+
+    /// f by draw and point, on the CPU.
+    fn paths(&self, draws: &[usize], points: &Points, residual: Residual, purpose: Purpose) -> Result<Vec<Vec<f64>>> {
+        let draw = |&draw: &usize| {
+            let rng = &mut stream(self.run().record.seed, purpose, draw);
+            Ok(path(&*self.prepared(draw)?, points, self.nystrom_share, residual, rng))
+        };
+        draws.par_iter().map(draw).collect()
+    }
+
+    fn describe(&self, far_input: Option<usize>, mut values: Vec<f64>) -> Prediction {
+        let Likelihood::Gaussian { .. } = self.run().record.model.likelihood;
+        let response = &self.run().record.scaling.response;
+        let (mean, spread) = (mean(&values), variance(&values));
+        let noise = self.noise_sds.iter().map(|sd| sd * sd).sum::<f64>() / values.len() as f64;
+        let (y_sd, tail) = ((spread + noise).sqrt(), (1.0 - self.level) / 2.0);
+        let guess = Normal::standard().inverse_cdf(tail) * y_sd;
+        let y_lower = lower_quantile(&values, 1.0, &self.noise_sds, tail, mean + guess, y_sd);
+        let y_upper = -lower_quantile(&values, -1.0, &self.noise_sds, tail, -mean + guess, y_sd);
+        Prediction {
+            mean: response.to_user(mean),
+            sd: response.unit * spread.sqrt(),
+            lower: response.to_user(quantile(&mut values, tail)),
+            upper: response.to_user(quantile(&mut values, 1.0 - tail)),
+            y_sd: response.unit * y_sd,
+            y_lower: response.to_user(y_lower),
+            y_upper: response.to_user(y_upper),
+            far_input,
+        }
+    }
+}
+
+/// A quantile of the even mixture of N(sign · meanᵢ, sdᵢ²), whose own standard deviation is `spread`.
+/// Newton's method from `guess`, with bisection wherever that would leave the bracket.
+fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess: f64, spread: f64) -> f64 {
+    let (normal, mut at) = (Normal::standard(), guess);
+    // The mixture's quantile lies among those of its parts.
+    let score = normal.inverse_cdf(probability);
+    let parts = means.iter().zip(sds).map(|(mean, sd)| sign * mean + score * sd);
+    let (mut low, mut high) = parts.fold((at, at), |(low, high), part| (low.min(part), high.max(part)));
+    for _ in 0..100 {
+        let (mut excess, mut slope) = (-probability * means.len() as f64, 0.0);
+        for (mean, sd) in means.iter().zip(sds) {
+            excess += normal.cdf((at - sign * mean) / sd);
+            slope += normal.pdf((at - sign * mean) / sd) / sd;
+        }
+        *(if excess < 0.0 { &mut low } else { &mut high }) = at;
+        let newton = at - excess / slope;
+        let next = if (low..=high).contains(&newton) { newton } else { (low + high) / 2.0 };
+        if (next - at).abs() < 1e-4 * spread {
+            return next;
+        }
+        at = next;
+    }
+    at
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mixture_quantiles_hold_their_probability_also_across_a_gap() {
+        let (means, sds) = ([-3.0, -2.9, 0.0, 4.0, 4.5], [0.01, 0.1, 0.05, 2.0, 0.01]);
+        for (probability, sign) in [(0.025, 1.0), (0.025, -1.0), (0.3, 1.0), (0.45, 1.0), (1e-6, -1.0)] {
+            let at = lower_quantile(&means, sign, &sds, probability, 2.0, 0.01);
+            let below: Vec<f64> = (0..5).map(|i| Normal::new(sign * means[i], sds[i]).unwrap().cdf(at)).collect();
+            assert!((mean(&below) / probability - 1.0).abs() < 1e-3, "{probability}: {at}");
+        }
+    }
+}

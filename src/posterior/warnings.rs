@@ -1,0 +1,194 @@
+//! Reasons to doubt a fit, each with what to try.
+
+use super::{Mixing, Summary};
+use crate::options::MAX_KNOTS;
+use crate::sampler::sweep::MoveCounts;
+use crate::store::{Run, Stop, Validation};
+use crate::warning::{Warning, WarningKind};
+
+/// The largest Monte Carlo error of a depth's probability.
+const MAX_DEPTH_ERROR: f64 = 0.1;
+/// The least share of its trajectories that a chain accepts.
+const MIN_ACCEPTED: f64 = 0.1;
+/// The largest share of the trajectories that diverge.
+const MAX_DIVERGENT: f64 = 0.01;
+/// The largest share of the proposals that are not numbers.
+const MAX_FAILED: f64 = 0.05;
+/// The largest Nyström standard deviation of f, as a share of σ.
+const MAX_NYSTROM: f64 = 0.5;
+/// An error below this share of the response's standard deviation does not matter.
+const NEGLIGIBLE: f64 = 0.01;
+/// Errors are far from Gaussian beyond this skewness or excess kurtosis, if that is also `CHANCE` standard errors.
+const MAX_SKEWNESS: f64 = 1.0;
+const MAX_KURTOSIS: f64 = 3.0;
+const CHANCE: f64 = 5.0;
+/// The largest error of one row, in predicted standard deviations.
+const OUTLIER: f64 = 6.0;
+/// The most that the coverage may be off, besides three standard errors.
+const COVERAGE: f64 = 0.03;
+
+pub fn warnings(summary: &Summary, run: &Run) -> Vec<Warning> {
+    let counts = &run.record.counts;
+    let mut all = vec![time_limit(summary), mixing(summary, run), noise_mixing(summary), depths(summary)];
+    all.extend((1..).zip(counts).map(acceptance));
+    all.extend([divergences(summary, counts), failures(summary, counts)]);
+    if let Some(validation) = &summary.validation {
+        all.extend([knots(summary, validation, run), skill(validation), errors(validation), coverage(validation)]);
+    }
+    all.into_iter().flatten().collect()
+}
+
+fn time_limit(summary: &Summary) -> Option<Warning> {
+    let cut = match (summary.warmup_cut, summary.stopped == Some(Stop::Time)) {
+        (true, true) => "warm-up and the draws",
+        (true, false) => "warm-up",
+        (false, true) => "the draws",
+        (false, false) => return None,
+    };
+    Some(
+        WarningKind::TimeLimit
+            .with(format!("--max-time cut {cut} short, so the result is provisional. Allow more time")),
+    )
+}
+
+fn mixing(summary: &Summary, run: &Run) -> Option<Warning> {
+    let mixing = summary.predictions;
+    if summary.stopped == Some(Stop::Modes) && !mixing.chains_agree() {
+        return Some(WarningKind::ChainsDisagree.with(format!(
+            "the chains disagree: they found different ways to compose f, and do not move between them. R-hat has a \
+             median of {:.3} and a worst of {:.3}. Predictions pool those ways, in shares that are arbitrary. More \
+             --chains make the shares steadier, and --depth 0 has one way only",
+            mixing.rhat_median, mixing.rhat_max,
+        )));
+    }
+    if !mixing.chains_agree() {
+        return Some(WarningKind::ChainsDisagree.with(format!(
+            "the chains disagree: R-hat has a median of {:.3} and a worst of {:.3}, against {} and {}. Intervals and \
+             importance may be off. Try --warmup {} --draws {}",
+            mixing.rhat_median,
+            mixing.rhat_max,
+            Mixing::RHAT_MEDIAN,
+            Mixing::RHAT_MAX,
+            (2 * summary.warmup).max(300),
+            (2 * summary.draws).max(500),
+        )));
+    }
+    let (found, wanted) = (mixing.ess_median, Mixing::ESS_MEDIAN);
+    let parts = if run.record.merged_seeds.is_empty() { "" } else { " on the runs that were merged," };
+    let needed = (1.5 * summary.draws as f64 * wanted / found).ceil();
+    (!summary.converged).then(|| {
+        WarningKind::FewEffectiveDraws.with(format!(
+            "too few effective draws: a median of {found:.0}, against {wanted}. Try `dhgp resume`{parts} with --draws {needed}"
+        ))
+    })
+}
+
+fn depths(summary: &Summary) -> Option<Warning> {
+    let unsettled = summary.depth_error.iter().filter(|(_, error)| **error > MAX_DEPTH_ERROR);
+    let depths = match unsettled.map(|(depth, _)| depth.to_string()).collect::<Vec<_>>().as_slice() {
+        [] => return None,
+        [only] => format!("depth {only}"),
+        [most @ .., last] => format!("depths {} and {last}", most.join(", ")),
+    };
+    Some(WarningKind::UncertainDepth.with(format!(
+        "the evidence is too uncertain to settle the probability of {depths}; predictions average over that doubt. A \
+         longer --warmup also lengthens the annealing"
+    )))
+}
+
+fn noise_mixing(summary: &Summary) -> Option<Warning> {
+    // Where the chains disagree about f, that warning says it all.
+    let rhat = summary.noise_mixing.filter(|_| summary.predictions.chains_agree())?.rhat;
+    (rhat > Mixing::RHAT_MAX).then(|| {
+        WarningKind::NoiseMixing.with(format!(
+            "the chains disagree about the noise: its R-hat is {rhat:.3}, against {}. The intervals for new \
+             observations may be off. Try `dhgp resume` with --draws {}",
+            Mixing::RHAT_MAX,
+            2 * summary.draws
+        ))
+    })
+}
+
+fn acceptance((chain, counts): (usize, &MoveCounts)) -> Option<Warning> {
+    let MoveCounts { accepted_trajectories: accepted, trajectories, .. } = *counts;
+    (accepted < (MIN_ACCEPTED * trajectories as f64) as usize).then(|| {
+        WarningKind::LowAcceptance
+            .with(format!("chain {chain} accepted {accepted} of {trajectories} trajectories. Try a longer --warmup"))
+    })
+}
+
+fn divergences(summary: &Summary, counts: &[MoveCounts]) -> Option<Warning> {
+    let trajectories: usize = counts.iter().map(|counts| counts.trajectories).sum();
+    let divergences = summary.divergences?;
+    (divergences as f64 > MAX_DIVERGENT * trajectories as f64).then(|| {
+        WarningKind::Divergences.with(format!(
+            "{divergences} of {trajectories} trajectories diverged and were rejected, so the chains may have missed a \
+             narrow part of the posterior. Try a longer --warmup"
+        ))
+    })
+}
+
+fn failures(summary: &Summary, counts: &[MoveCounts]) -> Option<Warning> {
+    let proposals: usize = counts.iter().map(MoveCounts::proposals).sum();
+    (summary.failed_proposals as f64 > MAX_FAILED * proposals as f64).then(|| {
+        WarningKind::FailedProposals.with(format!(
+            "{} of {proposals} proposals were not numbers and were rejected. If the response has no noise, try a small \
+             --noise",
+            summary.failed_proposals
+        ))
+    })
+}
+
+fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warning> {
+    let shape = run.states.iter().map(|state| &state.shape).max_by_key(|shape| shape.depth())?;
+    let [hidden, last] = [shape.knots(0), shape.last_knots].map(|knots| (2 * knots).min(summary.rows).min(MAX_KNOTS));
+    let more = if shape.depth() == 0 { last.to_string() } else { format!("{hidden},{last}") };
+    // No number of knots removes what the jitter leaves.
+    let jitter = 2.0 * run.record.model.jitter.full.sqrt() * run.record.scaling.response.unit;
+    (validation.left_over_sd > (MAX_NYSTROM * summary.noise_sd).max(NEGLIGIBLE * validation.response_sd).max(jitter))
+        .then(|| {
+            WarningKind::FewKnots.with(format!(
+            "too few knots: at the training rows they leave f open by {:.2} times the noise, which blurs the fit and \
+             widens its intervals. Try --knots {more}",
+            validation.left_over_sd / summary.noise_sd
+        ))
+        })
+}
+
+fn skill(validation: &Validation) -> Option<Warning> {
+    (validation.r2 <= 2.0 * validation.r2_error).then(|| {
+        WarningKind::NoSkill.with(format!(
+            "the fit predicts no better than a constant: its cross-validated R² is {:.3} ± {:.3}. Check --target, and \
+             whether the inputs can tell anything about it",
+            validation.r2, validation.r2_error
+        ))
+    })
+}
+
+fn errors(validation: &Validation) -> Option<Warning> {
+    let Validation { skewness, excess_kurtosis, worst_row, worst_score, .. } = *validation;
+    let beyond =
+        |value: f64, least: f64, spread: f64| value > least.max(CHANCE * (spread / validation.rows as f64).sqrt());
+    let far = beyond(skewness.abs(), MAX_SKEWNESS, 6.0) || beyond(excess_kurtosis, MAX_KURTOSIS, 24.0);
+    // An error next to nothing may have any shape.
+    let matters = validation.rmse > NEGLIGIBLE * validation.response_sd;
+    (matters && (far || worst_score.abs() > OUTLIER)).then(|| {
+        WarningKind::NonGaussianErrors.with(format!(
+            "the errors are far from Gaussian, with a skewness of {skewness:.1} and an excess kurtosis of \
+             {excess_kurtosis:.1}; row {worst_row} is {:.1} standard deviations off. Check that row, or transform the \
+             response, for example by a logarithm",
+            worst_score.abs()
+        ))
+    })
+}
+
+fn coverage(validation: &Validation) -> Option<Warning> {
+    let least = 0.95 - COVERAGE - 3.0 * (0.95 * 0.05 / validation.rows as f64).sqrt();
+    (validation.coverage < least).then(|| {
+        WarningKind::NarrowIntervals.with(format!(
+            "the intervals are too narrow: {:.0}% of the left-out rows lie within their 95% interval. If --noise is \
+             given, raise it; otherwise try more --draws",
+            100.0 * validation.coverage
+        ))
+    })
+}

@@ -1,0 +1,201 @@
+//! A candidate model: a few chains of one depth on the first rows, whose model is revised between adaptation windows.
+//!
+//! They run on the CPU unless they are given a GPU, so that a seed gives the same model whatever samples it.
+
+use std::sync::Arc;
+
+use rand::SeedableRng;
+
+use super::desaturate::desaturated;
+use super::prune::pruned;
+use crate::compute::Routed;
+use crate::compute::gpu::Card;
+use crate::data::Rows;
+use crate::density::{Conditional, Job, Scheme, Target};
+use crate::error::Result;
+use crate::knots::project;
+use crate::linalg::dot;
+use crate::model::{Model, Shape, State};
+use crate::options::Tuning;
+use crate::posterior::leave_one_out;
+use crate::random::Stream;
+use crate::sampler::chain::no_start;
+use crate::sampler::warmup::Warmup;
+use crate::sampler::warmup::schedule::Window;
+use crate::stats::{mean, quantile};
+
+/// The most that one update changes the logarithm of the reach.
+const MAX_REACH_STEP: f64 = 0.7;
+
+pub struct Candidate {
+    pub model: Model,
+    /// How far the response's range reaches on the model's scale.
+    pub reach: f64,
+    /// Each chain's latest state.
+    pub states: Vec<State>,
+    data: Arc<Rows>,
+    card: Option<Card>,
+    device: Routed,
+    tuning: Tuning,
+    /// The chains with their adaptation. A revision that changes what the states' values mean drops it.
+    warmup: Option<Warmup>,
+    /// The last window's log step size, which outlasts such a revision.
+    log_step: Option<f64>,
+    pub rng: Stream,
+}
+
+fn load(card: Option<&Card>, data: &Arc<Rows>) -> Result<Routed> {
+    card.map_or_else(|| Ok(Routed::cpu(data)), |card| card.load(data))
+}
+
+impl Candidate {
+    pub fn new(
+        model: Model,
+        reach: f64,
+        data: Rows,
+        states: Vec<State>,
+        card: Option<Card>,
+        tuning: Tuning,
+        rng: Stream,
+    ) -> Result<Self> {
+        let data = Arc::new(data);
+        let device = load(card.as_ref(), &data)?;
+        Ok(Self { model, reach, states, card, device, data, tuning, warmup: None, log_step: None, rng })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.data.y.len()
+    }
+
+    pub fn shape(&self) -> &Shape {
+        &self.states[0].shape
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target { tuning: &self.tuning, ..Target::new(&self.model, &self.device, self.rows()) }
+    }
+
+    /// The least of the chains' σ. The others' includes more misfit.
+    pub fn noise_sd(&self) -> f64 {
+        self.states.iter().map(|state| self.model.noise_sd(state)).fold(f64::INFINITY, f64::min)
+    }
+
+    /// Returns the states after each iteration. `report` hears of each, and ends the window by returning false.
+    pub fn run(&mut self, window: Window, report: &mut dyn FnMut() -> bool) -> Result<Vec<State>> {
+        let phases = window.phases(&self.tuning.schedule, self.rows());
+        let mut rng = self.rng.clone();
+        let mut warmup = match self.warmup.take() {
+            Some(warmup) => warmup,
+            None => {
+                let starts = self.states.iter().map(|state| (state.clone(), Stream::from_rng(&mut rng)));
+                Warmup::new(self.target(), &self.data, starts.collect(), &phases, self.log_step)?
+            }
+        };
+        let mut visited = Vec::new();
+        for phase in phases {
+            warmup.step(self.target(), phase, &mut rng)?;
+            visited.extend(warmup.states());
+            if !report() {
+                break;
+            }
+        }
+        self.rng = rng;
+        self.states = warmup.states();
+        self.log_step = Some(warmup.log_step());
+        self.warmup = Some(warmup);
+        Ok(visited)
+    }
+
+    /// Each row's log predictive density when it is left out, on a scale that does not depend on the reach.
+    pub fn scores(&self, states: &[State]) -> Result<Vec<f64>> {
+        let rows = leave_one_out(self.target(), &self.data, 0..self.rows(), &states.iter().collect::<Vec<_>>(), false)?;
+        Ok(rows.iter().map(|row| row.log_density + self.reach.ln()).collect())
+    }
+
+    /// The reach under which the last node's unit variance would suit the response, by MacKay's update: its squared
+    /// amplitude should be |μ|² over the effective number of parameters.
+    pub fn updated_reach(&self) -> Result<f64> {
+        let jobs: Vec<_> = self.states.iter().map(|state| Job::new(state, None)).collect();
+        let evaluated = self.target().evaluate(Scheme::Collapsed, &jobs)?.into_iter();
+        let ratio = |at: Conditional| dot(&at.mean, &at.mean) / at.effective_parameters();
+        let logs: Vec<f64> = evaluated.filter_map(|at| Some(ratio(at?.conditional?).ln())).collect();
+        let change = (-0.5 * self.tuning.search.reach_relaxation * mean(&logs)).clamp(-MAX_REACH_STEP, MAX_REACH_STEP);
+        Ok(self.reach * if change.is_finite() { change.exp() } else { 1.0 })
+    }
+
+    /// Changes the response's scale. The adaptation stays: the collapsed posterior hardly changes its shape.
+    pub fn rescale(&mut self, reach: f64) -> Result<()> {
+        let factor = reach / std::mem::replace(&mut self.reach, reach);
+        if factor == 1.0 {
+            return Ok(());
+        }
+        self.data = Arc::new(self.data.prefix(self.rows(), factor));
+        self.device = load(self.card.as_ref(), &self.data)?;
+        self.model.likelihood.rescale(&mut self.states, factor);
+        for state in &mut self.states {
+            state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= factor);
+        }
+        if let Some(mut warmup) = self.warmup.take() {
+            warmup.replace_data(self.target(), &self.data, &self.states)?;
+            self.warmup = Some(warmup);
+        }
+        Ok(())
+    }
+
+    /// Goes on with other rows, on the same scale.
+    pub fn replace_rows(&mut self, data: Rows) -> Result<()> {
+        self.data = Arc::new(data);
+        self.device = load(self.card.as_ref(), &self.data)?;
+        self.warmup = None;
+        Ok(())
+    }
+
+    /// Goes on under a model with other knots or another jitter. The hidden nodes and the last use `counts` of the knots.
+    pub fn replace_knots(&mut self, model: Model, counts: [usize; 2]) -> Result<()> {
+        let moved = self.states.iter().map(|state| project(&self.model, state, &model, counts));
+        self.states = moved.collect::<Option<_>>().ok_or_else(no_start)?;
+        self.model = model;
+        self.warmup = None;
+        Ok(())
+    }
+
+    /// Takes the hidden nodes out of clips that they do not need.
+    pub fn desaturate(&mut self) -> Result<()> {
+        self.states = self.states.iter().map(|state| desaturated(self.target(), state)).collect::<Result<_>>()?;
+        self.warmup = None;
+        Ok(())
+    }
+
+    /// Each chain's state with ever fewer nodes.
+    fn prunings(&self) -> Result<Vec<Vec<(State, f64)>>> {
+        self.states.iter().map(|state| pruned(self.target(), state)).collect()
+    }
+
+    /// At depth 1, keeps as many nodes as the median chain needs, and `extra` more. A chain that needs more than that
+    /// starts again from another.
+    pub fn prune(&mut self, extra: usize) -> Result<()> {
+        let steps = self.prunings()?;
+        let nats = self.tuning.search.prune_nats;
+        let spare =
+            |steps: &Vec<(State, f64)>| steps.iter().skip(1).take_while(|(_, fit)| steps[0].1 - fit < nats).count();
+        let median = quantile(&mut steps.iter().map(|steps| spare(steps) as f64).collect::<Vec<_>>(), 0.5).ceil();
+        if let Some(dropped @ 1..) = (median as usize).checked_sub(extra) {
+            let able = steps.iter().filter(|steps| spare(steps) >= dropped).cycle();
+            self.states = able.take(steps.len()).map(|steps| steps[dropped].0.clone()).collect();
+            self.warmup = None;
+        }
+        Ok(())
+    }
+
+    /// At depth 1, a copy in which each chain has lost the node that it misses least.
+    pub fn narrower(&mut self) -> Result<Option<Self>> {
+        let fewer: Vec<State> =
+            self.prunings()?.into_iter().filter_map(|steps| Some(steps.get(1)?.0.clone())).collect();
+        let states: Vec<State> = fewer.into_iter().cycle().take(self.states.len()).collect();
+        let data = self.data.prefix(self.rows(), 1.0);
+        let rng = Stream::from_rng(&mut self.rng);
+        (!states.is_empty())
+            .then(|| Self::new(self.model.clone(), self.reach, data, states, self.card.clone(), self.tuning, rng))
+            .transpose()
+    }
+}

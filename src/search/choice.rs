@@ -1,0 +1,87 @@
+//! What the search may choose from, and what it chose.
+
+use crate::data::{Rows, Scaling, Table};
+use crate::error::Result;
+use crate::knots::{self, Bounds};
+use crate::model::{Model, Shape, Span, State};
+use crate::options::{Knots, Options, Size};
+use crate::setting::Setting;
+
+/// The fewest automatic knots, for the hidden nodes and for the last.
+const MIN_KNOTS: [usize; 2] = [40, 40];
+
+/// The most automatic knots, likewise. They fall as the rows rise, since the work of a row grows as their square.
+fn max_knots(rows: usize, depth: usize) -> [usize; 2] {
+    let [hidden, last] = if rows <= 30_000 { [96, 192] } else { [64, 128] };
+    [hidden, if depth == 0 { 2 * last } else { last }]
+}
+
+/// The models that the options allow for a table.
+pub struct SearchSpace {
+    /// The priors. The knots are still to be chosen.
+    pub model: Model,
+    /// For each depth, the least that its widest shape may come to.
+    pub shapes: Vec<Shape>,
+    pub chooses_width: bool,
+    knots: Knots,
+    rows: usize,
+    /// The distinct rows, or at least as many as there may be knots.
+    distinct: usize,
+}
+
+impl SearchSpace {
+    pub fn new(options: &Options, table: &Table, scaling: &Scaling, data: &Rows) -> Result<Self> {
+        let rows = data.y.len();
+        let mut setting = Setting::new(options, &table.inputs, rows, scaling.response.unit)?;
+        if options.depth == Size::Auto {
+            setting.depth.low = 0;
+        }
+        let one_layer = options.depth == Size::Auto || setting.depth == Span { low: 1, high: 1 };
+        let chooses_width = options.width == Size::Auto && one_layer;
+        if chooses_width {
+            setting.width = Span { low: 1, high: 1 };
+        }
+        let max = match options.knots {
+            Knots::Fixed(hidden, last) => hidden.max(last),
+            Knots::All => rows,
+            _ => max_knots(rows, 0)[1],
+        };
+        let distinct = knots::distinct(&data.x, max).len();
+        let space = Self {
+            model: setting.model.clone(),
+            shapes: Vec::new(),
+            chooses_width,
+            knots: options.knots,
+            rows,
+            distinct,
+        };
+        let [hidden, last] = space.knot_bounds(setting.depth.high);
+        Ok(Self { shapes: setting.shapes(hidden.min, last.min), ..space })
+    }
+
+    /// The bounds on the knots of the hidden nodes, and on those of the last.
+    pub fn knot_bounds(&self, depth: usize) -> [Bounds; 2] {
+        let (min, max) = match self.knots {
+            Knots::Fixed(_, last) if depth == 0 => ([last; 2], [last; 2]),
+            Knots::Fixed(hidden, last) => ([hidden, last], [hidden, last]),
+            Knots::All => ([self.rows; 2], [self.rows; 2]),
+            _ => (MIN_KNOTS, max_knots(self.rows, depth)),
+        };
+        [0, 1].map(|kind| Bounds { min: min[kind].min(self.distinct), max: max[kind].min(self.distinct) })
+    }
+}
+
+/// The model that the search chose, and where its chains start.
+#[derive(Clone)]
+pub struct Choice {
+    pub model: Model,
+    pub reach: f64,
+    /// For each depth that is left, states to start from.
+    pub starts: Vec<Vec<State>>,
+    /// The rows that they were fitted to.
+    pub rows: usize,
+    /// The least σ among them.
+    pub noise_sd: f64,
+    /// Whether the time limit shortened the search.
+    pub cut_short: bool,
+}

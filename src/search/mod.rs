@@ -1,0 +1,341 @@
+//! Chooses what `auto` leaves open about the model, and finds the chains' starts. docs/defaults.md gives the rules.
+
+mod candidate;
+mod choice;
+mod desaturate;
+mod init;
+mod pilot;
+mod prune;
+mod screen;
+mod shortlist;
+
+use std::sync::Arc;
+
+use rand::SeedableRng;
+use rayon::prelude::*;
+
+pub use choice::{Choice, SearchSpace};
+
+use crate::compute::gpu::Card;
+use crate::data::{Points, RESPONSE_REACH, Rows};
+use crate::error::{Error, Result};
+use crate::knots::{self, Bounds, Goal, Picked};
+use crate::model::{Jitter, Model, Prior, Shape, State};
+use crate::options::tuning::SearchOptions;
+use crate::options::{Knots, Options, Scale, Size};
+use crate::progress::{Clock, Deadline, Event, Progress, Stage};
+use crate::random::{Purpose, Stream, stream};
+use crate::sampler::chain::no_start;
+use crate::sampler::warmup::schedule::{USUAL_WARMUP, Window};
+use crate::stats::{mean, variance};
+use candidate::Candidate;
+use pilot::Pilot;
+use shortlist::Shortlist;
+
+/// Up to this many knots are pivoted. More are only spread out.
+const MAX_PIVOTED: usize = 512;
+/// The distinct rows that pivoted knots come from.
+const POOL: usize = 2000;
+
+/// A candidate, and each row's log density when it is left out. Those are empty if nothing is compared.
+type Scored = (Candidate, Vec<f64>);
+
+/// What the whole search works with.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub options: &'a Options,
+    pub space: &'a SearchSpace,
+    /// The GPU that runs the passes, if the CPU does not.
+    pub card: Option<&'a Card>,
+    pub clock: Clock<'a>,
+}
+
+struct Search<'a> {
+    context: Context<'a>,
+    tuning: &'a SearchOptions,
+    data: &'a Rows,
+    /// The reach of `data`'s response.
+    reach: f64,
+    /// The distinct rows that knots come from.
+    pool: Points,
+    pilot: Pilot,
+    deadline: Deadline,
+    cut_short: bool,
+    /// The iterations so far, for the observer.
+    iterations: usize,
+    observer: &'a mut dyn FnMut(Event),
+}
+
+/// The Nyström variance of f that is small enough, as a share of σ². A posterior's own variance is some hundred times
+/// σ²/n, so this falls with the rows.
+fn allowance(rows: usize) -> f64 {
+    (30.0 / rows as f64).min(0.1)
+}
+
+/// The rows that depths are compared on. A response that is nearly always the same needs more, to vary at all.
+fn first_rows(tuning: &SearchOptions, y: &[f64]) -> usize {
+    const CHANGES: usize = 20;
+    let varied = y.windows(2).enumerate().filter(|(_, pair)| pair[0] != pair[1]).nth(CHANGES);
+    varied.map_or(y.len(), |(row, _)| row).clamp(tuning.first_rows, tuning.max_rows).min(y.len())
+}
+
+/// Whether the rows' scores are better than the `others` by so many standard errors.
+fn beats(scores: &[f64], others: &[f64], errors: f64) -> bool {
+    let gains: Vec<f64> = scores.iter().zip(others).map(|(score, other)| score - other).collect();
+    mean(&gains) > errors * (variance(&gains) / gains.len() as f64).sqrt()
+}
+
+fn least_noise_sd(candidates: &[Candidate]) -> f64 {
+    candidates.iter().map(Candidate::noise_sd).fold(f64::INFINITY, f64::min)
+}
+
+pub fn search(context: Context, data: &Rows, observer: &mut dyn FnMut(Event)) -> Result<Choice> {
+    observer(Event::Progress(Progress { stage: Stage::Start, iteration: 0, fraction: 0.0 }));
+    let mut search = Search::new(context, data, observer)?;
+    let (mut candidates, scores): (Vec<_>, Vec<_>) = search.shortlisted_candidates()?.into_iter().unzip();
+    let better = |best: usize, rival: usize| {
+        if beats(&scores[rival], &scores[best], search.tuning.depth_errors) { rival } else { best }
+    };
+    let best = (1..candidates.len()).fold(0, better);
+    let reach = candidates[best].reach;
+    if context.options.depth == Size::Auto {
+        candidates = vec![candidates.swap_remove(best)];
+    }
+    search.deadline = Deadline::Search;
+    for candidate in &mut candidates {
+        candidate.rescale(reach)?;
+        candidate.desaturate()?;
+        search.grow_subset(candidate)?;
+    }
+    if context.clock.stopped() {
+        return Err(Error::Stopped);
+    }
+    let bounds = context.space.knot_bounds(candidates[candidates.len() - 1].shape().depth());
+    search.choose_knots(&mut candidates, bounds, data.y.len())?;
+    Ok(Choice {
+        model: candidates[0].model.clone(),
+        reach,
+        rows: candidates[0].rows(),
+        noise_sd: least_noise_sd(&candidates),
+        starts: candidates.into_iter().map(|candidate| candidate.states).collect(),
+        cut_short: search.cut_short,
+    })
+}
+
+impl<'a> Search<'a> {
+    fn new(context: Context<'a>, data: &'a Rows, observer: &'a mut dyn FnMut(Event)) -> Result<Self> {
+        let Context { options, space, clock, .. } = context;
+        let tuning = &options.tuning.search;
+        let distinct = knots::distinct(&data.x, POOL);
+        let first = Arc::new(data.prefix(first_rows(tuning, &data.y), 1.0));
+        let pilot = Pilot::fit(&space.model, &first, options, || !clock.past(Deadline::Shallow) && !clock.stopped())?;
+        Ok(Self {
+            context,
+            tuning,
+            data,
+            reach: options.reach.unwrap_or(RESPONSE_REACH),
+            pool: Points::from_fn(distinct.len(), data.x.dim(), |i, j| data.x.at(distinct[i], j)),
+            pilot,
+            deadline: Deadline::Search,
+            cut_short: clock.past(Deadline::Shallow),
+            iterations: 0,
+            observer,
+        })
+    }
+
+    /// A candidate of each depth. Among many inputs they are fitted to a shortlist, and then given the rest back.
+    fn shortlisted_candidates(&mut self) -> Result<Vec<Scored>> {
+        let shortlist = Shortlist::new(&self.pilot.bandwidths, self.pilot.active() + self.tuning.runners_up);
+        let Some(shortlist) = shortlist.filter(|_| self.context.options.prior != Prior::Oracle) else {
+            return self.candidates();
+        };
+        let rows = first_rows(self.tuning, &self.data.y);
+        let d = self.data.x.dim();
+        let part = shortlist.rows(self.data, rows);
+        let mut narrow = Search::new(self.context, &part, self.observer)?;
+        let mut candidates = narrow.candidates()?;
+        self.iterations = narrow.iterations;
+        self.cut_short = narrow.cut_short;
+        for (candidate, _) in &mut candidates {
+            let inactive = candidate.model.tau[0].min(1.0 / d as f64).ln() - 1.0;
+            candidate.model = shortlist.whole_model(&candidate.model, &self.data.x, rows);
+            candidate.states.iter_mut().for_each(|state| *state = shortlist.whole_state(state, d, inactive));
+            candidate.replace_rows(self.data.prefix(rows, candidate.reach / self.reach))?;
+        }
+        Ok(candidates)
+    }
+
+    fn candidates(&mut self) -> Result<Vec<Scored>> {
+        self.context.space.shapes.iter().map(|shape| self.candidate(shape)).collect()
+    }
+
+    /// A candidate of the given shape's depth, after its epochs.
+    fn candidate(&mut self, widest: &Shape) -> Result<Scored> {
+        let space = self.context.space;
+        let depth = widest.depth();
+        self.deadline = if depth == 0 && space.shapes.len() > 1 { Deadline::Shallow } else { Deadline::Search };
+        let pruning = space.chooses_width && depth == 1;
+        let given_width = widest.widths.first().filter(|_| depth == 1 && !pruning && space.model.width.is_none());
+        // Spare nodes help to find the structure, so a layer of a given width starts wide too.
+        let mut candidate = self.start(widest, pruning || given_width.is_some())?;
+        for epoch in 0..self.tuning.epochs {
+            self.epoch(&mut candidate, 2 * epoch < self.tuning.epochs)?;
+            let late = self.late();
+            while given_width.is_some_and(|&width| candidate.shape().widths[0] > width) && (epoch > 0 || late) {
+                candidate = candidate.narrower()?.ok_or_else(no_start)?;
+            }
+            if late {
+                break;
+            }
+            if pruning {
+                candidate.prune(usize::from(epoch == 0))?;
+            }
+            self.revise_knots(&mut candidate, None)?;
+        }
+        if space.shapes.len() == 1 && !pruning {
+            return Ok((candidate, Vec::new()));
+        }
+        let scores = self.score(&mut candidate)?;
+        if pruning { self.eliminate_nodes(candidate, scores) } else { Ok((candidate, scores)) }
+    }
+
+    /// A candidate at its first states.
+    fn start(&self, widest: &Shape, with_spare_nodes: bool) -> Result<Candidate> {
+        let Context { options, space, card, .. } = self.context;
+        let depth = widest.depth();
+        let (chains, knots) = match depth {
+            0 => (self.tuning.shallow_chains, self.tuning.max_knots),
+            _ => (self.tuning.deep_chains, self.tuning.first_knots),
+        };
+        let [hidden_knots, last_knots] = [0, 1].map(|kind| knots[kind].min(self.knot_bounds(depth)[kind].max));
+        let mut shape = Shape { inputs: self.data.x.dim(), hidden_knots, last_knots, ..widest.clone() };
+        if with_spare_nodes {
+            shape.widths[0] = shape.widths[0].max((self.pilot.active() + 1).clamp(2, self.tuning.max_width));
+        }
+        let knots = knots::farthest_points(&self.pool, &self.pilot.knot_weights(), hidden_knots.max(last_knots));
+        let model = Model { knots, ..space.model.clone() };
+        let streams = self.tuning.deep_chains + 1;
+        let rng = |index: usize| stream(options.model_seed, Purpose::Search, depth * streams + index);
+        let pilot = &self.pilot;
+        let states =
+            (0..chains).into_par_iter().map(|chain| init::start(&model, &shape, pilot, &mut rng(chain))).collect();
+        let data = self.data.prefix(first_rows(self.tuning, &self.data.y), 1.0);
+        Candidate::new(model, self.reach, data, states, card.cloned(), options.tuning, rng(chains))
+    }
+
+    /// Each row's log density when it is left out, from some more iterations.
+    fn score(&mut self, candidate: &mut Candidate) -> Result<Vec<f64>> {
+        let window = Window { iterations: 2 * self.window_length(), inflated_tau: false, restart: false };
+        let mut states = self.window(candidate, window)?;
+        states.drain(..states.len() / 4);
+        candidate.scores(if states.is_empty() { &candidate.states } else { &states })
+    }
+
+    /// Backward elimination. Nodes often share work that fewer could do, and the chains then differ in how. So nodes go
+    /// while the others make up for them.
+    fn eliminate_nodes(&mut self, mut candidate: Candidate, mut scores: Vec<f64>) -> Result<Scored> {
+        while candidate.shape().widths[0] > self.tuning.min_width && !self.late() {
+            let Some(mut rival) = candidate.narrower()? else { break };
+            self.epoch(&mut rival, true)?;
+            self.revise_knots(&mut rival, None)?;
+            let rival_scores = self.score(&mut rival)?;
+            if beats(&scores, &rival_scores, self.tuning.width_errors) || self.late() {
+                break;
+            }
+            candidate = rival;
+            scores = rival_scores;
+        }
+        Ok((candidate, scores))
+    }
+
+    /// Takes a candidate on to more rows, which show finer features and weaker inputs. Each subset is four times the one
+    /// before, or the last if that is less than half as large again.
+    fn grow_subset(&mut self, candidate: &mut Candidate) -> Result<()> {
+        let max = self.data.y.len().min(self.tuning.max_rows);
+        let iterations = self.window_length();
+        while 3 * candidate.rows() <= 2 * max && !self.late() {
+            let rows = if 6 * candidate.rows() > max { max } else { 4 * candidate.rows() };
+            self.revise_knots(candidate, Some(rows))?;
+            candidate.replace_rows(self.data.prefix(rows, candidate.reach / self.reach))?;
+            self.window(candidate, Window { iterations, inflated_tau: true, restart: false })?;
+            self.window(candidate, Window { iterations, inflated_tau: false, restart: true })?;
+        }
+        Ok(())
+    }
+
+    /// Whether the search has to end. If so, it counts as cut short.
+    fn late(&mut self) -> bool {
+        let late = self.context.clock.past(self.deadline) || self.context.clock.stopped();
+        self.cut_short |= late;
+        late
+    }
+
+    /// The iterations of a window. A longer warm-up than usual leaves it as it is, and so the model too.
+    fn window_length(&self) -> usize {
+        let warmup = self.context.options.warmup.unwrap_or(USUAL_WARMUP).min(USUAL_WARMUP);
+        (self.tuning.window * warmup).div_ceil(USUAL_WARMUP)
+    }
+
+    fn epoch(&mut self, candidate: &mut Candidate, inflated_tau: bool) -> Result<()> {
+        for window in 1..=self.tuning.windows {
+            let restart = window == self.tuning.windows;
+            self.window(candidate, Window { iterations: self.window_length(), inflated_tau, restart })?;
+            if self.context.options.scale == Scale::Auto && self.context.options.reach.is_none() {
+                let reach = (100.0 * candidate.updated_reach()?).round() / 100.0;
+                candidate.rescale(reach.clamp(self.tuning.min_reach, RESPONSE_REACH))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a window, and returns the states after each of its iterations.
+    fn window(&mut self, candidate: &mut Candidate, window: Window) -> Result<Vec<State>> {
+        if self.late() {
+            return Ok(Vec::new());
+        }
+        candidate.run(window, &mut || {
+            self.iterations += 1;
+            (self.observer)(Event::Progress(Progress {
+                stage: Stage::Start,
+                iteration: self.iterations,
+                fraction: 0.0,
+            }));
+            !self.late()
+        })
+    }
+
+    /// The bounds on a candidate's knots, which are fewer than the fit may get.
+    fn knot_bounds(&self, depth: usize) -> [Bounds; 2] {
+        let bounds = self.context.space.knot_bounds(depth);
+        [0, 1].map(|kind| {
+            let cap = self.tuning.max_knots[kind].min(self.pool.count());
+            Bounds { min: cap.min(bounds[kind].min), max: cap.min(bounds[kind].max) }
+        })
+    }
+
+    /// Gives one candidate knots that suit so many `rows`, or its own.
+    fn revise_knots(&self, candidate: &mut Candidate, rows: Option<usize>) -> Result<()> {
+        let bounds = self.knot_bounds(candidate.shape().depth());
+        let rows = rows.unwrap_or(candidate.rows());
+        self.choose_knots(std::slice::from_mut(candidate), bounds, rows)
+    }
+
+    /// Gives the candidates common knots and a jitter that suit so many rows.
+    fn choose_knots(&self, candidates: &mut [Candidate], bounds: [Bounds; 2], rows: usize) -> Result<()> {
+        let max = bounds[0].max.max(bounds[1].max);
+        let mut rng = Stream::from_rng(&mut candidates[0].rng);
+        let Picked { knots, counts } = if max > MAX_PIVOTED {
+            let knots = knots::farthest_points(&self.data.x, &self.pilot.knot_weights(), max);
+            Picked { knots, counts: bounds.map(|bounds| bounds.max) }
+        } else {
+            let states = candidates.iter().flat_map(|each| each.states.iter().map(|state| (&each.model, state)));
+            let goal = Goal { bounds, allowance: allowance(rows), rows: candidates[0].rows() };
+            knots::pivoted(&states.collect::<Vec<_>>(), &self.pool, goal, &mut rng).ok_or_else(no_start)?
+        };
+        let mut model = Model { knots, ..candidates[0].model.clone() };
+        if self.context.options.jitter.is_none() && self.context.options.knots != Knots::All {
+            model.jitter = Jitter::for_rows(rows, least_noise_sd(candidates));
+        }
+        candidates.iter_mut().try_for_each(|candidate| candidate.replace_knots(model.clone(), counts))
+    }
+}

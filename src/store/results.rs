@@ -1,0 +1,121 @@
+//! What a fit works out besides its draws: the sampler's statistics, and what takes the whole table.
+
+use serde::{Deserialize, Serialize};
+
+/// How the sampler came to one draw.
+#[derive(Clone, Copy, Debug)]
+pub struct DrawStats {
+    pub log_density: f64,
+    /// The gradients that its iteration took.
+    pub gradients: f64,
+    /// The mean acceptance probability of the iteration's trajectories. In format 1, the share that were accepted.
+    pub acceptance: f64,
+    /// How many of them diverged. In format 1, the proposals that were not numbers.
+    pub divergences: f64,
+    /// The Hamiltonian after the collapsed trajectory. NaN in format 1.
+    pub energy: f64,
+    /// Its change along that trajectory, accepted or not. NaN in format 1.
+    pub energy_error: f64,
+}
+
+impl DrawStats {
+    /// Whether the draw was made by a version that notes energies and divergences.
+    pub fn has_energy(&self) -> bool {
+        !self.energy_error.is_nan()
+    }
+}
+
+/// How well training rows are predicted when each is left out in turn, in the response's units.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Validation {
+    /// The rows that were checked: all of a small table, and a random part of a large one.
+    pub rows: usize,
+    /// The root mean square error.
+    pub rmse: f64,
+    /// One less the ratio of its square to that of a constant.
+    pub r2: f64,
+    /// The standard error of `r2`.
+    pub r2_error: f64,
+    /// The share of the responses within their 95% interval.
+    pub coverage: f64,
+    /// The mean log predictive density.
+    pub log_density: f64,
+    /// The share of the rows whose Pareto shape is too large for the draws. Their figures tend to be too good.
+    pub unreliable: f64,
+    /// The skewness of the errors, each over its predicted standard deviation.
+    pub skewness: f64,
+    /// Their excess kurtosis; 0 for a Gaussian.
+    pub excess_kurtosis: f64,
+    /// The row with the largest of those, counted from 1 without the header.
+    pub worst_row: usize,
+    /// Its error, in predicted standard deviations.
+    pub worst_score: f64,
+    /// The root mean Nyström variance of f at these rows: what the knots do not explain.
+    pub left_over_sd: f64,
+    /// The standard deviation of the response at these rows.
+    pub response_sd: f64,
+}
+
+/// The cross-validated rows, on the model's scale. A run may have none.
+#[derive(Clone, Debug, Default)]
+pub struct Excerpt {
+    /// The inputs of the first of them, row after row.
+    pub rows: Vec<f64>,
+    pub checks: Vec<LooCheck>,
+}
+
+/// A row's prediction under the posterior of the others.
+#[derive(Clone, Copy, Debug)]
+pub struct LooCheck {
+    pub observed: f64,
+    pub predicted: f64,
+    /// The probability integral transform: the probability of a smaller response.
+    pub pit: f64,
+}
+
+/// One way in which the inputs reach f.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Structure {
+    /// The share of the draws that are wired like this, whatever the order of their nodes.
+    pub probability: f64,
+    /// The live nodes, layer after layer. The last is f.
+    pub nodes: Vec<LiveNode>,
+}
+
+impl Structure {
+    /// The structures that a run keeps.
+    pub(crate) const MAX_KEPT: usize = 5;
+}
+
+/// A node that f depends on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LiveNode {
+    /// `h1.2` for the second live node of the first hidden layer; `f` for the last node.
+    pub name: String,
+    /// From 0. The nodes of layer 0 are fed by the table's columns, and later ones by the layer before.
+    pub layer: usize,
+    /// The names of what feeds it.
+    pub inputs: Vec<String>,
+    /// The mean total-effect Sobol index of its output.
+    pub importance: f64,
+}
+
+/// Why a fit kept no more draws.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Stop {
+    /// It had converged.
+    Converged,
+    /// It had as many as were asked for.
+    Draws,
+    /// It had spent the work that a table of its size gets.
+    Cap,
+    /// Its chains had settled in different modes, which more draws would not change.
+    Modes,
+    /// Its time was up.
+    Time,
+}

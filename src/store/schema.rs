@@ -1,0 +1,192 @@
+//! The structs of `run.json`. docs/run-folder.md says what the fields mean.
+//!
+//! Format 2 adds to format 1 and changes nothing, so one set of structs reads both. A format that does change something
+//! gets structs of its own, and a conversion from these.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::stored::{Stored, stored, stored_newtype};
+use crate::data::{self, Variable};
+use crate::sampler::evidence::{self, bennett};
+use crate::sampler::sweep::MoveCounts;
+use crate::{Prior, Stop, Structure, Validation, model};
+
+/// The format that this version writes. It rises whenever an earlier version would misread what is written.
+pub const FORMAT: u32 = 2;
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    /// Kept draws of each chain.
+    pub draws: usize,
+    /// The architectures that occur among the draws.
+    pub shapes: Vec<Shape>,
+    /// The rows of the excerpt: those with inputs, and those with left-out predictions.
+    #[serde(default)]
+    pub excerpt: [usize; 2],
+    /// The CRC-32 of each binary file.
+    pub checksums: BTreeMap<String, u32>,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+stored! {
+    struct Record for super::Record {
+        version: String => version,
+        seed: u64 => seed,
+        #[serde(default)]
+        merged_seeds: Vec<u64> => merged_seeds,
+        fingerprint: Option<u32> => fingerprint,
+        device: String => device,
+        arithmetic: Option<String> => arithmetic,
+        budget: Option<usize> => budget,
+        flags: String => flags,
+        rows: usize => rows,
+        chains: usize => chains,
+        warmup: usize => warmup,
+        seconds: f64 => seconds,
+        sampling_seconds: f64 => sampling_seconds,
+        tallies: Vec<Tally> => counts,
+        scaling: Scaling => scaling,
+        model: Model => model,
+        probe_rows: Vec<f64> => probe_rows,
+        importance_draws: Vec<usize> => importance_draws,
+        #[serde(default)]
+        depths: Vec<Depth> => depths,
+        stopped: Option<Stop> => stopped,
+        #[serde(default)]
+        warmup_cut: bool => warmup_cut,
+        #[serde(default)]
+        restarts: usize => restarts,
+        #[serde(default)]
+        structures: Vec<Structure> => structures,
+        validation: Option<Validation> => validation,
+    }
+
+    struct Tally for MoveCounts {
+        gradients: usize => gradients,
+        trajectories: usize => trajectories,
+        accepted_trajectories: usize => accepted_trajectories,
+        jumps: usize => bandwidth_proposals,
+        accepted_jumps: usize => accepted_bandwidths,
+        #[serde(default)]
+        shifts: usize => level_shifts,
+        #[serde(default)]
+        resizes: usize => births_and_deaths,
+        #[serde(default)]
+        accepted_resizes: usize => accepted_births_and_deaths,
+        failed: usize => failed,
+    }
+
+    struct Scaling for data::Scaling {
+        inputs: Vec<Column> => inputs,
+        response: Column => response,
+        #[serde(default)]
+        variables: Vec<Variable> => variables,
+        #[serde(default)]
+        header: Vec<String> => header,
+    }
+
+    struct Column for data::ColumnMap {
+        name: String => name,
+        centre: f64 => centre,
+        unit: f64 => unit,
+        range: Option<[f64; 2]> => range,
+    }
+
+    struct Model for model::Model {
+        alpha: f64 => alpha,
+        #[serde(flatten)]
+        likelihood: Likelihood => likelihood,
+        prior: Prior => prior,
+        tau: [f64; 2] => tau,
+        #[serde(default)]
+        oracle: Vec<f64> => oracle,
+        width: Option<Span> => width,
+        jitter: Jitter => jitter,
+        knots: Vec<f64> => knots,
+    }
+
+    struct Span for model::Span {
+        low: usize => low,
+        high: usize => high,
+    }
+
+    struct Jitter for model::Jitter {
+        full: f64 => full,
+        floor: f64 => floor,
+    }
+
+    struct Shape for model::Shape {
+        inputs: usize => inputs,
+        widths: Vec<usize> => widths,
+        hidden_knots: usize => hidden_knots,
+        last_knots: usize => last_knots,
+    }
+
+    struct Depth for evidence::DepthProbability {
+        depth: usize => depth,
+        probability: f64 => probability,
+        error: f64 => error,
+        evidence: Evidence => evidence,
+        rungs: usize => temperatures,
+        walks: usize => particles,
+    }
+
+    struct Evidence for bennett::Evidence {
+        estimate: f64 => estimate,
+        error: f64 => error,
+        lower: f64 => lower,
+        upper: f64 => upper,
+        overlap: bool => overlap,
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Likelihood {
+    #[serde(default)]
+    likelihood: LikelihoodName,
+    noise: Option<f64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LikelihoodName {
+    /// The only one of format 1, which does not name it.
+    #[default]
+    Gaussian,
+}
+
+impl Stored for Likelihood {
+    type Live = model::Likelihood;
+
+    fn store(live: &Self::Live) -> Self {
+        match *live {
+            model::Likelihood::Gaussian { known_sd } => Self { likelihood: LikelihoodName::Gaussian, noise: known_sd },
+        }
+    }
+
+    fn restore(self) -> Self::Live {
+        match self.likelihood {
+            LikelihoodName::Gaussian => model::Likelihood::Gaussian { known_sd: self.noise },
+        }
+    }
+}
+
+/// The numbers in a row of `stats.f64`.
+pub fn stats_columns(format: u32) -> usize {
+    if format == 1 { 4 } else { 6 }
+}
+
+stored_newtype!(
+    /// A row of `stats.f64`. One of format 1 ends before the energies.
+    Stats(Vec<f64>) for super::DrawStats,
+    |stats| vec![stats.log_density, stats.gradients, stats.acceptance, stats.divergences, stats.energy, stats.energy_error],
+    |row| {
+        let [log_density, gradients, acceptance, divergences, energy, energy_error] =
+            std::array::from_fn(|column| row.get(column).copied().unwrap_or(f64::NAN));
+        super::DrawStats { log_density, gradients, acceptance, divergences, energy, energy_error }
+    }
+);
