@@ -2,4 +2,5 @@
 
 mod quantities;
 mod tidy;
+#[cfg(feature = "zarr")]
 mod zarr;
