@@ -1,5 +1,6 @@
 //! Tables in, and their scaling.
 
+mod litter;
 mod origin;
 mod points;
 mod read;
@@ -7,6 +8,7 @@ mod scaling;
 mod table;
 mod variable;
 
+pub use litter::is_litter;
 pub use origin::Origin;
 pub use points::{Line, Points, Rows, TILE, row_key};
 pub use read::{Decimal, Format, RowReader, Selection, Separator};

@@ -1,5 +1,6 @@
 //! Draws as a Zarr v3 store, in the layout of ArviZ.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
@@ -8,16 +9,18 @@ use serde_json::{Map, Value, json};
 use zarrs::array::{Array, ArrayBuilder, DataType, FillValue, data_type};
 use zarrs::filesystem::FilesystemStore;
 use zarrs::group::GroupBuilder;
-use zarrs::metadata_ext::group::consolidated_metadata::ConsolidatedMetadata;
 use zarrs::node::Node;
 
 use super::quantities::{Dimension, Kind, Labels, Quantity, posterior, probe_rows, sample_stats};
+use crate::data::is_litter;
 use crate::error::{Error, Result, refuse};
 use crate::store::Run;
 
 /// About the values in a chunk.
 const CHUNK: usize = 1 << 20;
 const GROUPS: [&str; 3] = ["/posterior", "/sample_stats", "/constant_data"];
+/// The file that describes a group or an array.
+const METADATA: &str = "zarr.json";
 
 type Written<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -25,8 +28,9 @@ impl Run {
     /// Writes a store that `arviz.from_zarr` opens. `folder` must be new or empty, or with `overwrite` an earlier export,
     /// which is touched only once the new one is on the disk.
     pub fn export_zarr(&self, folder: impl AsRef<Path>, overwrite: bool) -> Result<()> {
-        let (folder, name) = (folder.as_ref(), folder.as_ref().display());
-        let taken = folder.exists() && !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+        let folder = folder.as_ref();
+        let name = folder.display();
+        let taken = folder.exists() && !all_entries(folder, |_| false);
         if taken && !is_export(folder) {
             refuse!("{name} exists and is not an export of dhgp, or has been added to; choose another --out");
         } else if taken && !overwrite {
@@ -47,17 +51,33 @@ impl Run {
     }
 }
 
+/// Whether a folder can be listed, and holds only file managers' files and entries that are `allowed`.
+fn all_entries(folder: &Path, allowed: impl Fn(&fs::DirEntry) -> bool) -> bool {
+    fs::read_dir(folder)
+        .is_ok_and(|entries| entries.flatten().all(|each| is_litter(each.file_name()) || allowed(&each)))
+}
+
+fn metadata(node: &Path) -> Written<Value> {
+    Ok(serde_json::from_slice(&fs::read(node.join(METADATA))?)?)
+}
+
 fn is_export(folder: &Path) -> bool {
-    let root = fs::read(folder.join("zarr.json")).ok().and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-    let own = |entry: fs::DirEntry| {
-        entry.file_name() == "zarr.json" || GROUPS.iter().any(|group| entry.file_name() == group[1..])
+    /// Whether an entry is metadata, a chunk, or a folder of nothing else.
+    fn is_zarr(entry: &fs::DirEntry) -> bool {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            return all_entries(&entry.path(), is_zarr);
+        }
+        entry.file_name().to_str().is_some_and(|name| name == METADATA || name.parse::<u64>().is_ok())
+    }
+    let own = |entry: &fs::DirEntry| {
+        entry.file_name() == METADATA || GROUPS.iter().any(|group| entry.file_name() == group[1..]) && is_zarr(entry)
     };
-    root.is_some_and(|root| root["attributes"]["inference_library"] == "dhgp")
-        && fs::read_dir(folder).is_ok_and(|entries| entries.flatten().all(own))
+    metadata(folder).is_ok_and(|root| root["attributes"]["inference_library"] == "dhgp") && all_entries(folder, own)
 }
 
 fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {
-    let (store, record) = (Arc::new(FilesystemStore::new(folder)?), &run.record);
+    let store = Arc::new(FilesystemStore::new(folder)?);
+    let record = &run.record;
     let attributes = [
         ("inference_library", json!("dhgp")),
         ("inference_library_version", json!(record.version)),
@@ -67,8 +87,7 @@ fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {
     ];
     let attributes: Map<_, _> = attributes.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
     let group = |path: &str| GroupBuilder::new().attributes(attributes.clone()).build(store.clone(), path);
-    let mut root = group("/")?;
-    root.store_metadata()?;
+    group("/")?.store_metadata()?;
 
     let draws = [Dimension::counted("chain", record.chains), Dimension::counted("draw", run.draws())];
     for (path, quantities) in GROUPS.into_iter().zip([quantities, &sample_stats(run)]) {
@@ -85,11 +104,19 @@ fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {
     let rows = [Dimension::counted("probe", run.probes[0].len()), Dimension::named("input", run.inputs())];
     rows.iter().try_for_each(|each| writer.coordinate(each))?;
     writer.array("x_probe", &rows, None, types(Kind::Real))?.store_chunk(&[0, 0], probe_rows(run))?;
+    consolidate(&store, folder)
+}
 
-    // Readers look here first, and warn if they have to list the folder.
-    let metadata = Node::open(&store, "/")?.consolidate_metadata().unwrap_or_default();
-    root.set_consolidated_metadata(Some(ConsolidatedMetadata { metadata, ..Default::default() }));
-    Ok(root.store_metadata()?)
+/// Copies all metadata to the root's, where readers look first. zarr-python 3.1 needs each group's arrays together, and
+/// each codec as the object that its own file has, where zarrs would write a bare name.
+fn consolidate(store: &Arc<FilesystemStore>, folder: &Path) -> Written {
+    let paths: BTreeSet<String> =
+        Node::open(store, "/")?.consolidate_metadata().unwrap_or_default().into_keys().collect();
+    let entry = |path: String| metadata(&folder.join(&path)).map(|metadata| (path, metadata));
+    let nodes = paths.into_iter().map(entry).collect::<Written<Map<_, _>>>()?;
+    let mut root = metadata(folder)?;
+    root["consolidated_metadata"] = json!({ "kind": "inline", "must_understand": false, "metadata": nodes });
+    Ok(fs::write(folder.join(METADATA), serde_json::to_vec_pretty(&root)?)?)
 }
 
 fn types(kind: Kind) -> (DataType, FillValue) {
@@ -100,14 +127,14 @@ fn types(kind: Kind) -> (DataType, FillValue) {
     }
 }
 
-/// Of one group.
+/// Writes the arrays of one group.
 struct Writer<'a> {
     store: &'a Arc<FilesystemStore>,
     path: &'a str,
 }
 
 impl Writer<'_> {
-    /// In one chunk, or in chunks of so many `draws` of one chain.
+    /// Makes an array in one chunk, or in chunks of so many `draws` of one chain.
     fn array(
         &self,
         name: &str,
@@ -136,11 +163,10 @@ impl Writer<'_> {
     }
 
     fn draws(&self, quantity: &Quantity, leading: &[Dimension; 2]) -> Written {
-        let ([chains, draws], size) = (
-            leading.each_ref().map(Dimension::size),
-            quantity.dimensions.iter().map(Dimension::size).product::<usize>(),
-        );
-        let (length, dimensions) = ((CHUNK / size).clamp(1, draws), [leading, &quantity.dimensions[..]].concat());
+        let [chains, draws] = leading.each_ref().map(Dimension::size);
+        let size: usize = quantity.dimensions.iter().map(Dimension::size).product();
+        let length = (CHUNK / size).clamp(1, draws);
+        let dimensions = [leading, &quantity.dimensions[..]].concat();
         let array = self.array(quantity.name, &dimensions, Some(length), types(quantity.kind))?;
         for (chain, part) in (0..chains).flat_map(|chain| (0..draws.div_ceil(length)).map(move |part| (chain, part))) {
             let mut values: Vec<f64> =

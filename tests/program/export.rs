@@ -1,5 +1,10 @@
 //! `dhgp export`, and what else `predict` can write. benches/arviz_check.py opens an export in ArviZ.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
 use crate::sandbox::{QUICK, Sandbox, table};
 
 /// A CSV file's names, and its rows with NaN for no number.
@@ -52,6 +57,49 @@ fn an_export_replaces_only_an_export_and_only_on_request() {
     sandbox.refuses("export run --out mine.zarr --overwrite", &["not an export"]);
     sandbox.refuses("export run --out draws.nc", &[".zarr", ".csv"]);
     assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 5);
+}
+
+#[test]
+fn a_file_managers_files_block_no_export_but_a_users_do() {
+    let sandbox = Sandbox::with_run();
+    std::fs::create_dir(sandbox.path("draws.zarr")).unwrap();
+    sandbox.write("draws.zarr/.DS_Store", "icons");
+    sandbox.ok("export run --out draws.zarr");
+    for name in [".DS_Store", "Thumbs.db", "desktop.ini", "._zarr.json", "posterior/noise_sd/.DS_Store"] {
+        sandbox.write(&format!("draws.zarr/{name}"), "icons");
+    }
+    sandbox.ok("export run --out draws.zarr --overwrite");
+    for name in ["draws.zarr/notes.txt", "draws.zarr/posterior/notes.txt"] {
+        sandbox.write(name, "mine");
+        sandbox.refuses("export run --out draws.zarr --overwrite", &["has been added to"]);
+        std::fs::remove_file(sandbox.path(name)).unwrap();
+    }
+}
+
+#[test]
+fn a_store_has_the_same_bytes_every_time_and_its_root_repeats_the_metadata_in_order() {
+    fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+        let below = |path: PathBuf| match std::fs::read(&path) {
+            Ok(bytes) => BTreeMap::from([(path, bytes)]),
+            Err(_) => files(&path),
+        };
+        std::fs::read_dir(folder).unwrap().flat_map(|entry| below(entry.unwrap().path())).collect()
+    }
+    let sandbox = Sandbox::with_run();
+    let [first, second] = [(); 2].map(|()| {
+        sandbox.ok("export run --out draws.zarr --overwrite");
+        files(&sandbox.path("draws.zarr"))
+    });
+    assert!(first == second);
+
+    let metadata = |node: &str| -> Value {
+        serde_json::from_slice(&sandbox.read(&format!("draws.zarr/{node}/zarr.json"))).unwrap()
+    };
+    let root = metadata(".");
+    let nodes = root["consolidated_metadata"]["metadata"].as_object().unwrap();
+    assert!(nodes.keys().is_sorted() && nodes.iter().all(|(node, copy)| *copy == metadata(node)));
+    assert_eq!(nodes.len() + 1, first.keys().filter(|path| path.ends_with("zarr.json")).count());
+    assert_eq!(nodes["posterior/input"]["codecs"][0]["name"], "vlen-utf8");
 }
 
 #[test]
