@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
-    /// Absolute. `None` for standard input or a pipe, and for a path that is not Unicode.
+    /// The absolute path. `None` for standard input or a pipe, and for a path that is not Unicode.
     path: Option<PathBuf>,
     format: Format,
     selection: Selection,
@@ -25,7 +25,7 @@ impl Origin {
         self.path.as_ref().map_or("the table".to_owned(), |path| path.display().to_string())
     }
 
-    /// From where it was, or from where it has `moved`.
+    /// Reads the table again, from where it was or from where it has `moved`.
     pub fn read(&self, moved: Option<&Path>) -> Result<Table> {
         match (moved, self.path.as_deref()) {
             (None, None) => {

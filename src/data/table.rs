@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::read::read_table;
-use super::{Format, Origin, Selection, Variable};
+use super::read::{read_columns, read_table};
+use super::{Column, Format, Origin, Selection, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
 pub const MOST_ROWS: usize = 1_000_000_000;
+/// The further copies of a table that a fit may hold: the shuffled rows, and their subsets and float16 form.
+pub const FIT_COPIES: f64 = 2.0;
 
 /// Training data: named inputs and one response.
 #[derive(Clone, Debug)]
@@ -41,6 +43,32 @@ impl Table {
         Self::of(inputs.iter().map(|name| Variable::numeric(name.as_ref())).collect(), target.to_owned(), values)
     }
 
+    /// Builds a table from named columns of one length, by the rules for a Parquet file. The `selection` names the
+    /// response, and says what a missing value leads to. Show its user the [notes](Self::notes).
+    ///
+    /// ```
+    /// use dhgp::{Column, Selection, Table};
+    ///
+    /// let soil = ["clay", "loam", "clay", "loam"].map(|soil| Some(soil.to_owned()));
+    /// let columns = [
+    ///     ("rain", Column::Numbers(vec![310.0, 420.0, f64::NAN, 505.0])),
+    ///     ("watered", Column::Booleans(vec![Some(true), Some(false), Some(true), Some(true)])),
+    ///     ("soil", Column::Text(soil.to_vec())),
+    ///     ("yield", Column::Numbers(vec![2.1, 3.4, 2.8, 4.0])),
+    /// ];
+    /// let mut selection = Selection::default();
+    /// selection.drop_missing = true;
+    /// assert_eq!(Table::from_columns(columns, &selection)?.rows(), 3);
+    /// # Ok::<(), dhgp::Error>(())
+    /// ```
+    pub fn from_columns(
+        columns: impl IntoIterator<Item = (impl Into<String>, Column)>,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let (header, columns) = columns.into_iter().map(|(name, column)| (name.into(), column)).unzip();
+        read_columns(header, columns, selection)
+    }
+
     /// Reads delimited text or Parquet; from standard input if `path` is `-`. Show its user the [notes](Self::notes).
     pub fn read(path: impl AsRef<Path>, format: &Format, selection: &Selection) -> Result<Self> {
         let table = read_table(path.as_ref(), format, selection)?;
@@ -49,7 +77,8 @@ impl Table {
 
     /// `values` lists, row after row, each variable's value and then the response.
     pub(super) fn of(variables: Vec<Variable>, target: String, mut values: Vec<f64>) -> Result<Self> {
-        let (columns, rows) = (variables.len() + 1, values.len() / (variables.len() + 1));
+        let columns = variables.len() + 1;
+        let rows = values.len() / columns;
         if rows < 2 {
             refuse!("a fit needs at least 2 rows, and there are {rows}");
         }
@@ -57,19 +86,28 @@ impl Table {
             let name = variables.get(at % columns).map_or(&target, |variable| &variable.name);
             refuse!("row {}, column {name:?}: {} is not a finite number", at / columns + 1, values[at]);
         }
-        let inputs: Vec<String> = variables.iter().flat_map(|each| vec![each.name.clone(); each.width()]).collect();
-        if inputs.len() > variables.len() {
-            memory::check(
-                "this table",
-                2.0 * rows as f64 * inputs.len() as f64,
-                "--ignore the categories of most levels",
-            )?;
+        let width = variables.iter().map(Variable::width).sum::<usize>() + 1;
+        let numbers = rows as f64 * width as f64;
+        if width > columns {
+            memory::check("a fit", (1.0 + FIT_COPIES) * numbers, "--ignore the categories of most levels")?;
             let response = Variable::numeric(&target);
             let kinds = variables.iter().chain([&response]).cycle();
-            values = values.iter().zip(kinds).flat_map(|(&value, variable)| variable.expand(value)).collect();
+            let mut expanded = Vec::with_capacity(rows * width);
+            expanded.extend(values.iter().zip(kinds).flat_map(|(&value, variable)| variable.expand(value)));
+            values = expanded;
+        } else {
+            memory::check("a fit", FIT_COPIES * numbers, "use fewer rows or columns")?;
         }
-        let (header, dropped, notes) = Default::default();
-        Ok(Self { variables, inputs, target, values, header, dropped, notes, origin: None })
+        Ok(Self {
+            inputs: variables.iter().flat_map(|each| vec![each.name.clone(); each.width()]).collect(),
+            variables,
+            target,
+            values,
+            header: Vec::new(),
+            dropped: Vec::new(),
+            notes: Vec::new(),
+            origin: None,
+        })
     }
 
     /// What was made of the file, for its user to check: skipped titles, categories, rows that were left out.

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Variable {
     pub name: String,
-    /// A category's, sorted. Its value in a row is an index into these.
+    /// A category's levels, sorted. Its value in a row is an index into these.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub levels: Vec<String>,
-    /// Its values were words for true and false, which count as 1 and 0.
+    /// The column held words for true and false, which count as 1 and 0.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub boolean: bool,
 }

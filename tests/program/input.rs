@@ -93,3 +93,83 @@ fn unscaled_data_far_outside_the_models_range_are_pointed_out() {
     sandbox.write("train.csv", "a,y\n0,1\n1e9,0\n");
     sandbox.refuses("fit train.csv --scale none --overwrite", &["\"a\"", "--scale auto"]);
 }
+
+#[test]
+fn fit_and_predict_name_an_encoding_that_is_not_utf_8() {
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", encoding_rs::WINDOWS_1251.encode("длина,ширина,масса\n1,5,2\n2,3,1\n4,4,7\n").0);
+    assert!(sandbox.ok(&format!("fit train.csv {QUICK} --depth 0")).stderr.contains("read as windows-1251"));
+    assert_eq!(sandbox.summary("run")["target"], "масса");
+    assert!(sandbox.ok("predict run train.csv").stderr.contains("read as windows-1251"));
+}
+
+/// Other systems do not enforce `ulimit -v`.
+#[cfg(target_os = "linux")]
+mod under_a_memory_limit {
+    use std::io::Write;
+    use std::process::Command;
+
+    use crate::sandbox::{Output, QUICK, Sandbox, finish};
+
+    const LIMIT_KIB: usize = 300 << 10;
+
+    fn run(sandbox: &Sandbox, arguments: &str) -> Output {
+        let script = format!("ulimit -v {LIMIT_KIB} && exec \"$0\" {arguments}");
+        finish(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_dhgp")]).current_dir(sandbox.path("")))
+    }
+
+    #[track_caller]
+    fn assert_refused(sandbox: &Sandbox, arguments: &str, file: &str) {
+        let Output { status, stderr, .. } = run(sandbox, arguments);
+        assert!(status == 2 && stderr.contains("memory") && stderr.contains(file), "{arguments}: {status}, {stderr}");
+    }
+
+    /// A gzipped file of a header and `count` times a body.
+    fn packed(header: &str, body: &str, count: usize) -> Vec<u8> {
+        let [header, body] = [header, body].map(|text| {
+            let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            packer.write_all(text.as_bytes()).unwrap();
+            packer.finish().unwrap()
+        });
+        [header, body.repeat(count)].concat()
+    }
+
+    #[test]
+    fn too_many_rows_are_refused_and_few_are_fitted() {
+        let sandbox = Sandbox::with_table();
+        let fitted = run(&sandbox, &format!("fit train.csv {QUICK} --depth 0 --threads 1 --out small"));
+        assert_eq!(fitted.status, 0, "{}", fitted.stderr);
+        sandbox.write("long.gz", packed("a,b,c,z\n", &"1,2,3,4\n".repeat(100_000), 600));
+        assert_refused(&sandbox, "fit long.gz", "long.gz");
+        assert_refused(&sandbox, "simulate --at long.gz", "long.gz");
+        sandbox.write("long.parquet", include_bytes!("../fixtures/tables/long.parquet"));
+        assert_refused(&sandbox, "fit long.parquet", "long.parquet");
+    }
+
+    #[test]
+    fn a_table_that_could_be_held_only_once_is_refused() {
+        let sandbox = Sandbox::new();
+        let levels: String = (0..1000).map(|level| format!("{level},1\n")).collect();
+        sandbox.write("levels.gz", packed("a,y\n", &levels, 15));
+        assert_refused(&sandbox, "fit levels.gz --categorical a", "levels.gz");
+    }
+
+    #[test]
+    fn long_lines_and_long_levels_are_refused() {
+        let sandbox = Sandbox::with_run();
+        let commas = ",".repeat(1 << 20);
+        sandbox.write("first.gz", packed("x1", &commas, 1000));
+        sandbox.write("late.gz", packed(&format!("x1,x2\n{}", "1,2\n".repeat(100_000)), &commas, 1000));
+        sandbox.write("wide.gz", packed("x1,x2\n", &format!("1{commas}\n"), 1000));
+        for file in ["first.gz", "late.gz", "wide.gz"] {
+            assert_refused(&sandbox, &format!("fit {file} --out other"), file);
+        }
+        assert_refused(&sandbox, "predict run wide.gz --threads 1 --device cpu", "wide.gz");
+
+        let start = packed(&format!("a,y\n{}", "a,1\n".repeat(100_000)), "", 0);
+        let level = packed("", &"a".repeat(1 << 20), 1);
+        let rows = (0..1000).flat_map(|row| [&level[..], &packed(&format!("{row},1\n"), "", 0)].concat());
+        sandbox.write("levels.gz", start.into_iter().chain(rows).collect::<Vec<_>>());
+        assert_refused(&sandbox, "fit levels.gz --categorical a --out other", "levels.gz");
+    }
+}

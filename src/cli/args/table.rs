@@ -37,7 +37,7 @@ pub struct File {
     /// Lines above the table [default: found from the file]
     #[arg(long, value_name = "LINES", help_heading = "File")]
     skip: Option<usize>,
-    /// The text's encoding [default: UTF-8, Windows-1252, or UTF-16 with a byte-order mark]
+    /// The text's encoding [default: found from the file]
     #[arg(long, value_name = "NAME", help_heading = "File")]
     encoding: Option<String>,
     /// What marks a missing value besides an empty cell, separated by commas [default: NA, NaN, null and the like]
@@ -70,9 +70,11 @@ impl Columns {
     pub fn selection(&self) -> Selection {
         let all = |lists: &[Names]| lists.iter().flat_map(|list| list.0.clone()).collect();
         let mut selection = Selection::default();
-        (selection.target, selection.drop_missing) = (self.target.clone(), self.drop_missing);
-        (selection.inputs, selection.ignore, selection.categorical) =
-            (all(&self.inputs), all(&self.ignore), all(&self.categorical));
+        selection.target = self.target.clone();
+        selection.drop_missing = self.drop_missing;
+        selection.inputs = all(&self.inputs);
+        selection.ignore = all(&self.ignore);
+        selection.categorical = all(&self.categorical);
         selection
     }
 }
@@ -80,9 +82,12 @@ impl Columns {
 impl File {
     pub fn format(&self) -> Format {
         let mut format = Format::default();
-        (format.separator, format.decimal, format.header) = (self.separator, self.decimal, self.header);
-        (format.skip, format.encoding, format.missing) =
-            (self.skip, self.encoding.clone(), self.na.clone().map(|words| words.0));
+        format.separator = self.separator;
+        format.decimal = self.decimal;
+        format.header = self.header;
+        format.skip = self.skip;
+        format.encoding = self.encoding.clone();
+        format.missing = self.na.clone().map(|words| words.0);
         format
     }
 }

@@ -6,14 +6,14 @@ use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::Decimal;
 
-/// In any case of letters.
+/// The words for a missing value, in any case of letters.
 const MISSING: [&str; 10] = ["NA", "N/A", "#N/A", "<NA>", "NaN", "-NaN", "NaT", "null", "\\N", "missing"];
 /// Among numbers these are missing too. Among words they could be a level.
 const NO_NUMBER: [&str; 6] = ["None", "?", "-", "–", "--", "."];
 const TRUTHS: [[&str; 4]; 2] = [["false", "no", "f", "n"], ["true", "yes", "t", "y"]];
 const CURRENCIES: [char; 6] = ['$', '€', '£', '¥', '₹', '₩'];
 const MINUSES: [char; 3] = ['-', '−', '–'];
-/// Besides the mark that is not the decimal one.
+/// What may group thousands, besides the mark that is not the decimal one.
 const GROUPERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 const MONTHS: [&str; 12] = [
     "january",
@@ -37,10 +37,9 @@ pub fn text(field: &[u8]) -> Cow<'_, str> {
         let quoted = text.strip_prefix("=\"").or(text.strip_prefix('"')).and_then(|text| text.strip_suffix('"'));
         quoted.filter(|inner| !inner.contains('"')).unwrap_or(text).trim()
     }
-    match std::str::from_utf8(field) {
+    match str::from_utf8(field) {
         Ok(text) if text.is_ascii() || is_nfc(text) => bare(text).into(),
-        Ok(text) => bare(text).nfc().collect::<String>().into(),
-        Err(_) => bare(&encoding_rs::WINDOWS_1252.decode_without_bom_handling(field).0).to_owned().into(),
+        _ => bare(&String::from_utf8_lossy(field)).nfc().collect::<String>().into(),
     }
 }
 
@@ -53,7 +52,7 @@ fn among(words: &[&str], text: &str) -> bool {
     words.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
-/// `words` replace the usual ones.
+/// Whether a cell is missing. `words` replace the usual words for that.
 pub fn is_missing(text: &str, numeric: bool, words: Option<&[String]>) -> bool {
     match words {
         _ if text.is_empty() => true,
@@ -130,10 +129,13 @@ pub fn number(text: &str, decimal: Decimal) -> Option<Number> {
 
 /// Takes off at most one sign and one unit, in any order: whether the sign is a minus, the unit, and the rest.
 fn undressed(mut text: &str) -> Option<(bool, Option<char>, &str)> {
-    let (mut negative, mut unit) = (None, None);
+    let mut negative = None;
+    let mut unit = None;
     loop {
-        let (first, last) = (text.chars().next()?, text.chars().next_back()?);
-        let (after, before) = (&text[first.len_utf8()..], &text[..text.len() - last.len_utf8()]);
+        let first = text.chars().next()?;
+        let last = text.chars().next_back()?;
+        let after = &text[first.len_utf8()..];
+        let before = &text[..text.len() - last.len_utf8()];
         (negative, unit, text) = match (negative, unit) {
             (None, _) if first == '+' || MINUSES.contains(&first) => (Some(first != '+'), unit, after),
             (None, _) if (first, last) == ('(', ')') => (Some(true), unit, &before[1..]),

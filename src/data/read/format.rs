@@ -15,7 +15,7 @@ pub struct Format {
     pub header: Option<bool>,
     /// The number of lines above the table.
     pub skip: Option<usize>,
-    /// The text's encoding, such as `shift_jis`. UTF-8, Windows-1252 and UTF-16 with a byte-order mark need none.
+    /// The text's encoding, such as `shift_jis`. A byte-order mark overrides it.
     pub encoding: Option<String>,
     /// The words for a missing value, in place of the usual ones. An empty cell is always missing.
     pub missing: Option<Vec<String>>,

@@ -66,8 +66,8 @@ pub fn names(record: &Record) -> Vec<String> {
 impl Split {
     fn new(sample: &[u8], separator: Separator, format: &Format) -> Self {
         let skip = format.skip.unwrap_or(0);
-        let (mut records, mut record) =
-            (Records::new(after_lines(sample, skip), separator, skip as u64), Record::default());
+        let mut records = Records::new(after_lines(sample, skip), separator, skip as u64);
+        let mut record = Record::default();
         let kind = |text: &String| match text {
             _ if text.is_empty() => Kind::Empty,
             _ if cell::is_missing(text, true, format.missing.as_deref()) => Kind::Missing,
@@ -133,8 +133,9 @@ impl Split {
     /// The first line that names all of the `wanted` columns. If those are numbers, a row could do so by chance.
     fn naming(&self, wanted: &[String]) -> Option<usize> {
         let numbers = wanted.iter().all(|name| cell::readings(name) != [None; 2]);
-        let reach = if numbers && !self.lines.is_empty() { self.start("").map_or(0, |start| start + 1) } else { LINES };
-        self.lines.iter().take(reach).position(|line| {
+        let searched =
+            if numbers && !self.lines.is_empty() { self.start("").map_or(0, |start| start + 1) } else { LINES };
+        self.lines.iter().take(searched).position(|line| {
             let first = line.cells[0].strip_prefix("# ").map(str::trim);
             let names: HashSet<&str> = line.cells.iter().map(String::as_str).chain(first).collect();
             !wanted.is_empty() && wanted.iter().all(|name| names.contains(name.as_str()))
@@ -143,7 +144,8 @@ impl Split {
 
     /// The first line that is about as full as the rows. A title is shorter, or stands apart from the header.
     fn start(&self, name: &str) -> Result<usize> {
-        let (width, mut filled) = (self.width().0, self.body().iter().map(Line::filled).collect::<Vec<_>>());
+        let width = self.width().0;
+        let mut filled: Vec<_> = self.body().iter().map(Line::filled).collect();
         filled.sort_unstable();
         let least = filled[filled.len() / 2].saturating_sub(1).max(width.min(2));
         let full = |line: &Line| {
@@ -168,7 +170,8 @@ impl Split {
     }
 
     fn has_header(&self, start: usize, name: &str) -> Result<bool> {
-        let (line, rows) = (&self.lines[start], &self.lines[start + 1..]);
+        let line = &self.lines[start];
+        let rows = &self.lines[start + 1..];
         if line.count(Kind::Number) == 0 && line.count(Kind::Word) > 0 || self.names_columns(line) {
             return Ok(true);
         }

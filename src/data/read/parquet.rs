@@ -1,26 +1,44 @@
-//! The records of a Parquet file, spelt as text so that one set of rules gives them their meaning.
+//! The typed columns of a Parquet file. Only those in use are decoded.
 
 use std::fs::File;
-use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, PoisonError};
 
-use parquet::basic::LogicalType;
+use parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::record::reader::RowIter;
+use parquet::schema::types::Type;
 
-use super::source::unreadable;
+use super::source::{LONGEST_ROW, unreadable};
 use super::text::Record;
-use crate::error::Result;
+use super::typed::{Decoder, Role, Typed, widened};
+use crate::error::{Result, refuse};
+use crate::memory;
 
-pub struct Parquet {
-    rows: RowIter<'static>,
-    count: u64,
-    /// By column: whether it holds times. Those in nanoseconds arrive as bare integers.
-    times: Vec<bool>,
-    /// The columns that pandas wrote for a data frame's index.
-    pub labels: Vec<String>,
+/// The decoder panics when it prints a date more than about this many days from 1970.
+const FARTHEST_DAYS: u64 = 90_000_000;
+const MILLISECONDS_A_DAY: i64 = 86_400_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Number,
+    /// Text, or true and false.
+    Words,
+    /// Dates or times of day.
+    Time,
+    /// What it is instead, for a message.
+    Unusable(&'static str),
+}
+
+struct Parquet {
+    name: String,
+    /// The file, until its columns are selected.
+    reader: Option<SerializedFileReader<File>>,
+    /// The mutex only makes the rows `Sync`.
+    rows: Option<Mutex<RowIter<'static>>>,
+    columns: Vec<(Kind, Role)>,
 }
 
 /// The decoder panics on some kinds of damage.
@@ -34,44 +52,132 @@ fn index_columns(pandas: &str) -> Option<Vec<String>> {
     Some(pandas["index_columns"].as_array()?.iter().filter_map(|name| Some(name.as_str()?.trim().to_owned())).collect())
 }
 
-impl Parquet {
-    /// With the columns' names.
-    pub fn open(file: File, name: &str) -> Result<(Self, Vec<String>)> {
-        guarded(name, || {
-            let reader = SerializedFileReader::new(file)?;
-            let metadata = reader.metadata().file_metadata();
-            let fields = metadata.schema().get_fields();
-            let names = fields.iter().map(|field| field.name().trim().to_owned()).collect();
-            let kinds = fields.iter().map(|field| field.get_basic_info().logical_type_ref());
-            let times =
-                kinds.map(|kind| matches!(kind, Some(LogicalType::Time(_) | LogicalType::Timestamp(_)))).collect();
-            let pandas = metadata.key_value_metadata().into_iter().flatten().find(|entry| entry.key == "pandas");
-            let labels = pandas.and_then(|entry| index_columns(entry.value.as_ref()?)).unwrap_or_default();
-            Ok((Self { rows: reader.into_iter(), count: 0, times, labels }, names))
-        })
+pub fn open(file: File, name: &str) -> Result<Typed> {
+    let reader = guarded(name, || SerializedFileReader::new(file))?;
+    let metadata = reader.metadata().file_metadata();
+    let pandas = metadata.key_value_metadata().into_iter().flatten().find(|entry| entry.key == "pandas");
+    Ok(Typed {
+        header: metadata.schema().get_fields().iter().map(|field| field.name().trim().to_owned()).collect(),
+        labels: pandas.and_then(|entry| index_columns(entry.value.as_ref()?)).unwrap_or_default(),
+        rows: metadata.num_rows().try_into().unwrap_or(0),
+        decoder: Box::new(Parquet { name: name.to_owned(), reader: Some(reader), rows: None, columns: Vec::new() }),
+    })
+}
+
+fn kind(field: &Type) -> Kind {
+    use ConvertedType::{DATE, DECIMAL, INTERVAL, TIME_MICROS, TIME_MILLIS, TIMESTAMP_MICROS, TIMESTAMP_MILLIS};
+    let info = field.get_basic_info();
+    if field.is_group() || (info.has_repetition() && info.repetition() == Repetition::REPEATED) {
+        return Kind::Unusable("lists, maps or structs");
+    }
+    match (field.get_physical_type(), info.converted_type(), info.logical_type_ref()) {
+        (_, INTERVAL, _) => Kind::Unusable("intervals of time"),
+        (Physical::INT96, ..)
+        | (_, DATE | TIME_MILLIS | TIME_MICROS | TIMESTAMP_MILLIS | TIMESTAMP_MICROS, _)
+        | (.., Some(LogicalType::Time(_) | LogicalType::Timestamp(_))) => Kind::Time,
+        (_, DECIMAL, _) | (.., Some(LogicalType::Float16)) => Kind::Number,
+        (Physical::BOOLEAN | Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY, ..) => Kind::Words,
+        _ => Kind::Number,
+    }
+}
+
+fn number(field: &Field) -> f64 {
+    match *field {
+        Field::Byte(value) => value.into(),
+        Field::Short(value) => value.into(),
+        Field::Int(value) => value.into(),
+        Field::Long(value) => value as f64,
+        Field::UByte(value) => value.into(),
+        Field::UShort(value) => value.into(),
+        Field::UInt(value) => value.into(),
+        Field::ULong(value) => value as f64,
+        Field::Float16(value) => widened(value.into()),
+        Field::Float(value) => widened(value),
+        Field::Double(value) => value,
+        // Its digits give the nearest float64, which dividing by a power of ten may miss.
+        Field::Decimal(_) => field.to_string().parse().unwrap_or(f64::NAN),
+        _ => f64::NAN,
+    }
+}
+
+/// A date or a time as a category's level.
+fn time_level(field: &Field) -> String {
+    let too_far = |days: i64| days.unsigned_abs() > FARTHEST_DAYS;
+    match *field {
+        // Nanoseconds arrive as bare integers.
+        Field::Long(nanoseconds) => Field::TimestampMicros(nanoseconds / 1000).to_string(),
+        Field::Date(days) if too_far(days.into()) => days.to_string(),
+        Field::TimestampMillis(time) if too_far(time / MILLISECONDS_A_DAY) => time.to_string(),
+        Field::TimestampMicros(time) if too_far(time / 1000 / MILLISECONDS_A_DAY) => time.to_string(),
+        _ => field.to_string(),
+    }
+}
+
+impl Decoder for Parquet {
+    fn select(&mut self, roles: Vec<Role>) -> Result<()> {
+        let Some(reader) = self.reader.take() else { return Ok(()) };
+        let schema = reader.metadata().file_metadata().schema_descr_ptr();
+        let mut used = Vec::new();
+        for (field, &role) in schema.root_schema().get_fields().iter().zip(&roles) {
+            let column = || format!("{}: column {:?}", self.name, field.name());
+            match (kind(field), role) {
+                (_, Role::Unused) => {}
+                (Kind::Unusable(what), _) => refuse!(
+                    "{} holds {what}. Turn it into columns of numbers or text, or leave it out of the fit with --ignore",
+                    column()
+                ),
+                (Kind::Time, Role::Values) => refuse!(
+                    "{} holds dates or times, which count only as numbers, such as of days. Leave it out of the fit with \
+                     --ignore, or pass --categorical if it is a category",
+                    column()
+                ),
+                _ => used.push(field.clone()),
+            }
+            self.columns.push((kind(field), role));
+        }
+        // A row group's column may be one page, which is held packed and unpacked.
+        let largest = reader.metadata().row_groups().iter().map(|group| {
+            let chunks = group.columns().iter().enumerate();
+            let chunks = chunks.filter(|&(leaf, _)| roles[schema.get_column_root_idx(leaf)] != Role::Unused);
+            chunks.map(|(_, chunk)| chunk.compressed_size() as f64 + 2.0 * chunk.uncompressed_size() as f64).sum()
+        });
+        let numbers = largest.fold(0.0, f64::max) / size_of::<f64>() as f64;
+        memory::check(&format!("a row group of {}", self.name), numbers, "write the file in smaller row groups")?;
+        self.rows = Some(Mutex::new(guarded(&self.name, || {
+            let projection = Type::group_type_builder(schema.name()).with_fields(used).build()?;
+            RowIter::from_file_into(Box::new(reader)).project(Some(projection))
+        })?));
+        Ok(())
     }
 
-    pub fn next(&mut self, record: &mut Record, name: &str) -> Result<bool> {
-        guarded(name, || {
-            let Some(row) = self.rows.next().transpose()? else { return Ok(false) };
-            let mut text = Vec::new();
-            record.fields.clear();
-            for ((_, field), &time) in row.get_column_iter().zip(&self.times) {
-                text.clear();
-                match field {
-                    Field::Null => {}
-                    Field::Long(nanoseconds) if time => write!(text, "{}", Field::TimestampMicros(nanoseconds / 1000))?,
-                    Field::Str(string) => text.extend(string.as_bytes()),
-                    Field::Bytes(bytes) => text.extend(bytes.data()),
-                    Field::Double(value) => write!(text, "{value}")?,
-                    Field::Float(value) => write!(text, "{value}")?,
-                    other => write!(text, "{other}")?,
-                }
-                record.fields.push_field(&text);
+    fn decode(&mut self, row: usize, record: &mut Record) -> Result<bool> {
+        let Some(rows) = &mut self.rows else { return Ok(false) };
+        let rows = rows.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let Some(cells) = guarded(&self.name, || rows.next().transpose())? else { return Ok(false) };
+        let mut fields = cells.get_column_iter().map(|(_, field)| field);
+        for &(kind, role) in &self.columns {
+            let field = (role != Role::Unused).then(|| fields.next()).flatten().unwrap_or(&Field::Null);
+            let text = match field {
+                Field::Str(text) => text.as_bytes(),
+                Field::Bytes(bytes) => bytes.data(),
+                _ => &[],
+            };
+            if record.fields.as_slice().len() + text.len() > LONGEST_ROW {
+                refuse!("{}, row {}: it is longer than the limit of {} MiB", self.name, row + 1, LONGEST_ROW >> 20);
             }
-            self.count += 1;
-            record.line = self.count;
-            Ok(true)
-        })
+            match (kind, field) {
+                // A float64 would lose the last digits of a long integer, and the zeros of a decimal.
+                (Kind::Number, Field::Long(_) | Field::ULong(_) | Field::Decimal(_) | Field::Float16(_))
+                    if role == Role::Levels && !number(field).is_nan() =>
+                {
+                    record.push(Some(number(field)), field.to_string().as_bytes());
+                }
+                (Kind::Number, _) => record.push_number(number(field), role),
+                (_, &Field::Bool(value)) => record.push_boolean(value),
+                (Kind::Time, field) if *field != Field::Null => record.push(None, time_level(field).as_bytes()),
+                _ => record.push(None, text),
+            }
+        }
+        Ok(true)
     }
 }

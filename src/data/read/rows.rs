@@ -8,18 +8,24 @@ use super::values::Values;
 use super::{Format, cell, listed, shortened};
 use crate::data::Variable;
 use crate::error::{Result, refuse};
+use crate::memory;
+
+/// The copies that a simulation makes of its rows.
+const SIMULATION_COPIES: f64 = 3.0;
 
 /// Reads a run's inputs from a file, a block of rows at a time. [`Run::reader`](crate::Run::reader) opens one.
 pub struct RowReader {
     sheet: Sheet,
     parser: Values,
-    /// With their places in the file.
+    /// The inputs, with their places in the file.
     inputs: Vec<(Variable, usize)>,
     unseen_is_missing: bool,
     /// Where the first value was missing.
     first_gap: Option<String>,
-    /// The rows that lack a value, and all rows.
-    counts: (usize, usize),
+    /// The rows so far that lack a value.
+    gaps: usize,
+    /// All rows so far.
+    rows: usize,
 }
 
 impl std::fmt::Debug for RowReader {
@@ -59,19 +65,22 @@ impl RowReader {
         let inputs = sheet.header.iter().map(|name| Variable::numeric(name)).collect();
         let mut reader = Self::new(sheet, &Format::default(), inputs)?;
         let values = reader.read(usize::MAX)?;
+        memory::check(&reader.sheet.name, SIMULATION_COPIES * values.len() as f64, "use fewer rows or columns")?;
         match reader.first_gap {
             Some(place) => refuse!("{place}: the value is missing"),
             None => Ok((reader.sheet.header, values)),
         }
     }
 
-    fn new(sheet: Sheet, format: &Format, inputs: Vec<Variable>) -> Result<Self> {
+    fn new(mut sheet: Sheet, format: &Format, inputs: Vec<Variable>) -> Result<Self> {
         let places = sheet.find(&inputs.iter().map(|input| input.name.clone()).collect::<Vec<_>>(), "")?;
-        let inputs: Vec<_> = inputs.into_iter().zip(places).collect();
-        let numeric: Vec<usize> =
-            inputs.iter().filter(|(input, _)| input.levels.is_empty()).map(|&(_, place)| place).collect();
-        let parser = Values::new(&sheet, &numeric, format);
-        Ok(Self { sheet, parser, inputs, unseen_is_missing: false, first_gap: None, counts: (0, 0) })
+        let inputs: Vec<_> = inputs.into_iter().zip(places.iter().copied()).collect();
+        let those = |kind: fn(&Variable) -> bool| -> Vec<usize> {
+            inputs.iter().filter(|(input, _)| kind(input)).map(|&(_, place)| place).collect()
+        };
+        sheet.select(&places, &those(|input| !input.is_numeric()))?;
+        let parser = Values::new(&sheet, &those(|input| input.levels.is_empty()), format);
+        Ok(Self { sheet, parser, inputs, unseen_is_missing: false, first_gap: None, gaps: 0, rows: 0 })
     }
 
     /// Takes a level that no training row had as a missing value, instead of as an error.
@@ -87,6 +96,8 @@ impl RowReader {
             if !self.sheet.advance()? {
                 break;
             }
+            let bytes = size_of_val(&values[..]);
+            memory::check_growth(&self.sheet.name, bytes, bytes + self.inputs.len() * size_of::<f64>())?;
             let mut whole = true;
             for input in 0..self.inputs.len() {
                 let value = self.value(input)?;
@@ -96,7 +107,8 @@ impl RowReader {
                 }
                 values.push(value.unwrap_or(f64::NAN));
             }
-            self.counts = (self.counts.0 + usize::from(!whole), self.counts.1 + 1);
+            self.gaps += usize::from(!whole);
+            self.rows += 1;
         }
         Ok(values)
     }
@@ -106,19 +118,23 @@ impl RowReader {
         if levels.is_empty() && !boolean {
             return self.parser.number(&self.sheet, *place, ". Correct it, or pass --na if it marks a missing value");
         }
-        let text = cell::text(self.sheet.field(*place));
+        let text = self.sheet.text(*place)?;
         let number = |text: &str| cell::readings(text).into_iter().flatten().next().map(|number| number.value);
         let level = if *boolean {
             cell::boolean(&text)
                 .map(usize::from)
                 .or_else(|| [0.0, 1.0].iter().position(|&truth| number(&text) == Some(truth)))
         } else {
-            // A program may write the code 3 as 3.0.
-            let same_code =
-                || number(&text).and_then(|code| levels.iter().position(|level| number(level) == Some(code)));
+            // A program may write the code 3 as 3.0, but a typed text is as it is.
+            let same_code = || {
+                let code = number(&text).filter(|_| !self.sheet.record.is_typed_text(*place))?;
+                let mut same = (0..levels.len()).filter(|&level| number(&levels[level]) == Some(code));
+                same.next().filter(|_| same.next().is_none())
+            };
             levels.binary_search_by(|level| level.as_str().cmp(&text)).ok().or_else(same_code)
         };
-        let (cell, shown) = (|| self.sheet.cell(*place), || shortened(&text));
+        let cell = || self.sheet.cell(*place);
+        let shown = || shortened(&text);
         match level {
             Some(level) => Ok(Some(level as f64)),
             None if self.parser.is_missing(&text, *boolean) => Ok(None),
@@ -135,19 +151,20 @@ impl RowReader {
 
     /// What was made of the file so far, for its user to check.
     pub fn notes(&self) -> Vec<String> {
-        let (Sheet { name, notes, blanks, .. }, (gaps, rows)) = (&self.sheet, self.counts);
+        let Self { sheet: Sheet { name, blanks, .. }, gaps, rows, .. } = self;
         let blanks = (*blanks > 0).then(|| format!("{name}: {blanks} rows hold only separators, and are skipped"));
         let gaps = self
             .first_gap
             .as_ref()
             .map(|place| format!("{gaps} of {rows} rows lack a value and have empty results; the first is in {place}"));
-        notes.iter().map(|note| format!("{name}: {note}")).chain(blanks).chain(gaps).collect()
+        self.sheet.named_notes().into_iter().chain(blanks).chain(gaps).collect()
     }
 }
 
 /// An input that no column is called exactly takes the only spare one whose name differs in its capitals.
 fn adopt_capitals(sheet: &mut Sheet, names: &[String]) {
-    let (present, wanted): (HashSet<_>, HashSet<_>) = (sheet.header.iter().cloned().collect(), names.iter().collect());
+    let present: HashSet<_> = sheet.header.iter().cloned().collect();
+    let wanted: HashSet<_> = names.iter().collect();
     let mut spare = HashMap::<_, Vec<usize>>::new();
     for (place, name) in sheet.header.iter().enumerate().filter(|(_, name)| !wanted.contains(name)) {
         spare.entry(name.to_lowercase()).or_default().push(place);

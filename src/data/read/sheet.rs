@@ -1,26 +1,36 @@
-//! A table's header and rows, whatever file they come from.
+//! A table's header and rows, whatever they come from.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io::{BufRead, BufReader, Cursor, Read};
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use encoding_rs::{Encoding, UTF_8};
 
 use super::layout::{self, after_lines};
-use super::parquet::Parquet;
-use super::source::{self, Source, Stream, unreadable};
+use super::source::{self, Source, Stream, Text, unreadable};
 use super::text::{Record, Records};
-use super::{Format, Separator, cell, listed};
+use super::typed::{Role, Typed};
+use super::{Format, Separator, cell, listed, parquet};
 use crate::error::{Result, refuse};
+use crate::memory;
 
 const MOST_COLUMNS: usize = 100_000;
-/// The layout is found from at least so many bytes and lines.
-const SAMPLE: (usize, usize) = (1 << 18, 20);
-/// The rows that are read ahead to tell the columns' types, and the most cells in them.
-const AHEAD: (usize, usize) = (1000, 1 << 20);
+/// The layout is found from at least this many bytes, and at least `SAMPLE_LINES`.
+const SAMPLE_BYTES: usize = 1 << 18;
+const SAMPLE_LINES: usize = 20;
+/// The memory that finding the layout takes, for each byte of the sample and for each separator in it.
+const LAYOUT_BYTES_A_BYTE: usize = 8;
+const LAYOUT_BYTES_A_CELL: usize = 48;
+/// The most rows, cells and bytes that are read ahead to tell the columns' types.
+const AHEAD_ROWS: usize = 1000;
+const AHEAD_CELLS: usize = 1 << 20;
+const AHEAD_BYTES: usize = 64 << 20;
 
 enum Body {
     Text(Box<Records<Stream>>),
-    Parquet(Box<Parquet>),
+    Typed(Typed),
 }
 
 pub struct Sheet {
@@ -28,7 +38,7 @@ pub struct Sheet {
     /// Without one in the file: column1, column2, …
     pub header: Vec<String>,
     pub has_header: bool,
-    /// `None` for Parquet.
+    /// `None` for typed columns.
     pub separator: Option<Separator>,
     /// What was made of the file, for its user to check.
     pub notes: Vec<String>,
@@ -36,54 +46,62 @@ pub struct Sheet {
     pub blanks: usize,
     /// The rows to come, as far as they have been read.
     pub ahead: VecDeque<Record>,
+    /// The current row.
     pub record: Record,
     body: Body,
-    /// The line after the last row that was read, and a row that waits behind blank lines.
-    due: (u64, Option<Record>),
+    /// The text's encoding, once a byte has shown it.
+    encoding: Arc<OnceLock<&'static Encoding>>,
+    /// The line after the last row that was read.
+    next_line: u64,
+    /// A row that waits behind blank lines.
+    waiting: Option<Record>,
 }
 
 impl Sheet {
+    /// `wanted` are columns that the file should have. Call [`select`](Self::select) before the first row.
     pub fn open(path: &Path, format: &Format, wanted: &[String]) -> Result<Self> {
         let name = source::name(path);
-        let mut sheet = match source::open(path, format.encoding.as_deref())? {
-            Source::Text(stream) => Self::of_text(stream, format, wanted, name)?,
-            Source::Parquet(file) => {
-                let (parquet, header) = Parquet::open(file, &name)?;
-                Self::new(name, header, Body::Parquet(Box::new(parquet)))
-            }
-        };
-        if sheet.header.len() > MOST_COLUMNS {
-            refuse!("{} has {} columns, and the limit is {MOST_COLUMNS}", sheet.name, sheet.header.len());
+        match source::open(path, format.encoding.as_deref())? {
+            Source::Text(text) => Self::of_text(text, format, wanted, name),
+            Source::Parquet(file) => Self::of_typed(parquet::open(file, &name)?, name),
         }
-        let mut record = Record::default();
-        while sheet.ahead.len() < AHEAD.0.min(AHEAD.1 / sheet.header.len().max(1)) && sheet.fetch(&mut record)? {
-            sheet.ahead.push_back(record.clone());
-        }
-        if sheet.has_row_names() {
-            sheet.header.insert(0, String::new());
-        }
-        Ok(sheet)
     }
 
-    fn new(name: String, header: Vec<String>, body: Body) -> Self {
-        let (notes, ahead, record) = Default::default();
-        Self { name, header, has_header: true, separator: None, notes, blanks: 0, ahead, record, body, due: (0, None) }
+    pub fn of_typed(typed: Typed, name: String) -> Result<Self> {
+        Self::new(name, typed.header.clone(), Body::Typed(typed))
     }
 
-    fn of_text(stream: Stream, format: &Format, wanted: &[String], name: String) -> Result<Self> {
-        let (mut stream, mut sample, mut lines) = (BufReader::with_capacity(1 << 16, stream), Vec::new(), 0);
-        while (sample.len() < SAMPLE.0 || lines < SAMPLE.1.saturating_add(format.skip.unwrap_or(0)))
-            && stream.read_until(b'\n', &mut sample).map_err(unreadable(&name))? > 0
-        {
-            lines += 1;
+    fn new(name: String, header: Vec<String>, body: Body) -> Result<Self> {
+        if header.len() > MOST_COLUMNS {
+            refuse!("{name} has {} columns, and the limit is {MOST_COLUMNS}", header.len());
         }
+        Ok(Self {
+            name,
+            header,
+            has_header: true,
+            separator: None,
+            notes: Vec::new(),
+            blanks: 0,
+            ahead: VecDeque::new(),
+            record: Record::default(),
+            body,
+            encoding: Arc::default(),
+            next_line: 1,
+            waiting: None,
+        })
+    }
+
+    fn of_text(text: Text, format: &Format, wanted: &[String], name: String) -> Result<Self> {
+        let encoding = text.encoding.clone();
+        let mut stream = BufReader::with_capacity(1 << 16, text);
+        let sample = sample(&mut stream, SAMPLE_LINES.saturating_add(format.skip.unwrap_or(0)), &name)?;
         if sample.contains(&0) {
             refuse!("{name} is not text. If it is UTF-16 without a byte-order mark, pass --encoding utf-16le");
         }
         let layout = layout::find(&sample, format, wanted, &name)?;
         let rest = Cursor::new(after_lines(&sample, layout.line as usize - 1).to_vec()).chain(stream);
-        let (mut records, mut first) =
-            (Records::new(Box::new(rest) as Stream, layout.separator, layout.line - 1), Record::default());
+        let mut records = Records::new(Box::new(rest) as Stream, layout.separator, layout.line - 1);
+        let mut first = Record::default();
         records.next(&mut first, &name)?;
         let mut header = layout::names(&first);
         if !layout.header {
@@ -91,23 +109,56 @@ impl Sheet {
         } else if layout.separator == Separator::Space && header.first().is_some_and(|name| name == "#") {
             header.remove(0);
         }
-        let mut sheet = Self::new(name, header, Body::Text(Box::new(records)));
-        (sheet.has_header, sheet.separator, sheet.due.0) = (layout.header, Some(layout.separator), layout.line + 1);
+        let mut sheet = Self {
+            has_header: layout.header,
+            separator: Some(layout.separator),
+            encoding,
+            next_line: layout.line + 1,
+            ..Self::new(name, header, Body::Text(Box::new(records)))?
+        };
         if layout.titles > 0 {
             sheet.notes.push(format!("the table starts on line {}; --skip sets that", layout.line));
         }
-        if !layout.header {
+        if layout.header {
+            sheet.check_decoded(first.fields.as_slice(), || sheet.place_of(layout.line))?;
+        } else {
             sheet.ahead.push_back(first);
             if format.header.is_none() {
                 sheet.notes.push(format!("line {} is read as a row, not as names; --header sets that", layout.line));
             }
         }
+        sheet.read_ahead()?;
+        if sheet.has_row_names() {
+            sheet.header.insert(0, String::new());
+        }
         Ok(sheet)
+    }
+
+    /// Names the columns that are `used`, and those of them that hold `levels`. No other typed column is decoded.
+    pub fn select(&mut self, used: &[usize], levels: &[usize]) -> Result<()> {
+        let Body::Typed(typed) = &mut self.body else { return Ok(()) };
+        let mut roles = vec![Role::Unused; self.header.len()];
+        let levels: HashSet<_> = levels.iter().collect();
+        used.iter().for_each(|place| roles[*place] = if levels.contains(place) { Role::Levels } else { Role::Values });
+        typed.decoder.select(roles)?;
+        self.read_ahead()
+    }
+
+    fn read_ahead(&mut self) -> Result<()> {
+        let rows = AHEAD_ROWS.min(AHEAD_CELLS / self.header.len().max(1));
+        let mut record = Record::default();
+        let mut bytes = 0;
+        while self.ahead.len() < rows && bytes < AHEAD_BYTES && self.fetch(&mut record)? {
+            bytes += record.fields.as_slice().len() + record.fields.len() * size_of::<usize>();
+            self.ahead.push_back(std::mem::take(&mut record));
+        }
+        Ok(())
     }
 
     /// R writes row names with no field above them.
     fn has_row_names(&self) -> bool {
-        let (width, mut seen) = (self.header.len(), HashSet::new());
+        let width = self.header.len();
+        let mut seen = HashSet::new();
         let label = |text: &str| text.parse::<u64>().is_ok() || cell::readings(text) == [None; 2];
         self.ahead.iter().any(|row| row.fields.get(width).is_some_and(|last| !cell::text(last).is_empty()))
             && self.ahead.iter().all(|row| {
@@ -116,27 +167,33 @@ impl Sheet {
     }
 
     fn fetch(&mut self, record: &mut Record) -> Result<bool> {
-        let records = match &mut self.body {
-            Body::Parquet(parquet) => return parquet.next(record, &self.name),
-            Body::Text(records) => records,
-        };
-        if let Some(waiting) = self.due.1.take() {
-            *record = waiting;
-        } else {
-            let mut blanks = 0;
-            loop {
-                match records.next(record, &self.name)? {
-                    false => return Ok(false),
-                    true if record.is_blank() => blanks += usize::from(record.fields.len() > 1),
-                    true => break self.blanks += blanks,
+        match (&mut self.body, self.waiting.take()) {
+            (_, Some(waiting)) => *record = waiting,
+            (Body::Typed(typed), None) => {
+                record.fields.clear();
+                record.numbers.clear();
+                record.line = self.next_line;
+                if !typed.decoder.decode(self.next_line as usize - 1, record)? {
+                    return Ok(false);
+                }
+            }
+            (Body::Text(records), None) => {
+                let mut blanks = 0;
+                loop {
+                    match records.next(record, &self.name)? {
+                        false => return Ok(false),
+                        true if record.is_blank() => blanks += usize::from(record.fields.len() > 1),
+                        true => break self.blanks += blanks,
+                    }
                 }
             }
         }
         // With one column a blank line is a missing value, and skipping it would shift every later row.
-        if self.header.len() == 1 && record.line > self.due.0 {
-            self.due.1 = Some(std::mem::replace(record, Record { fields: [""][..].into(), line: self.due.0 }));
+        if self.header.len() == 1 && record.line > self.next_line {
+            let blank = Record { fields: [""][..].into(), numbers: Vec::new(), line: self.next_line };
+            self.waiting = Some(std::mem::replace(record, blank));
         }
-        self.due.0 = record.line + 1;
+        self.next_line = record.line + 1;
         Ok(true)
     }
 
@@ -149,7 +206,8 @@ impl Sheet {
         }
         let Some(record) = record else { return Ok(false) };
         self.record = record;
-        let (fields, width) = (&self.record.fields, self.header.len());
+        let fields = &self.record.fields;
+        let width = self.header.len();
         let named = || self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         if fields.len() != width
             && (fields.len() < named() || fields.iter().skip(width).any(|field| !cell::text(field).is_empty()))
@@ -159,12 +217,17 @@ impl Sheet {
         Ok(true)
     }
 
+    /// The table, if its columns are typed.
+    pub fn typed(&self) -> Option<&Typed> {
+        if let Body::Typed(typed) = &self.body { Some(typed) } else { None }
+    }
+
     /// Whether a column holds the row names that R or pandas wrote.
     pub fn holds_labels(&self, column: usize) -> bool {
         let name = &self.header[column];
         (column == 0 && ["", "...1"].contains(&name.as_str()))
             || name == "Unnamed: 0"
-            || matches!(&self.body, Body::Parquet(parquet) if parquet.labels.contains(name))
+            || self.typed().is_some_and(|typed| typed.labels.contains(name))
     }
 
     /// The cells of a column in the rows that were read ahead.
@@ -172,8 +235,39 @@ impl Sheet {
         self.ahead.iter().filter_map(move |row| row.fields.get(column)).map(cell::text)
     }
 
+    /// The bytes of a cell in the current row.
     pub fn field(&self, column: usize) -> &[u8] {
         self.record.fields.get(column).unwrap_or_default()
+    }
+
+    /// The text of a cell in the current row.
+    pub fn text(&self, column: usize) -> Result<Cow<'_, str>> {
+        self.check_decoded(self.field(column), || self.cell(column))?;
+        Ok(cell::text(self.field(column)))
+    }
+
+    /// The encoding, unless it is UTF-8.
+    fn other_encoding(&self) -> Option<&'static str> {
+        self.encoding.get().filter(|&&encoding| encoding != UTF_8).map(|encoding| encoding.name())
+    }
+
+    /// Refuses bytes that are not valid in the text's encoding. A decoder has put U+FFFD in their place.
+    fn check_decoded(&self, bytes: &[u8], place: impl Fn() -> String) -> Result<()> {
+        let other = self.other_encoding();
+        if str::from_utf8(bytes).is_ok_and(|text| other.is_none() || !text.contains(char::REPLACEMENT_CHARACTER)) {
+            return Ok(());
+        }
+        let remedy = if self.typed().is_some() { "" } else { "; save the file in one encoding, or pass --encoding" };
+        refuse!("{}: the text is not valid {}{remedy}", place(), other.unwrap_or(UTF_8.name()))
+    }
+
+    fn encoding_note(&self) -> Option<String> {
+        self.other_encoding().map(|name| format!("the text is not UTF-8, and is read as {name}; --encoding sets that"))
+    }
+
+    /// What was made of the file so far, under its name.
+    pub fn named_notes(&self) -> Vec<String> {
+        self.encoding_note().iter().chain(&self.notes).map(|note| format!("{}: {note}", self.name)).collect()
     }
 
     /// The columns of these names. `flag` is where the names come from.
@@ -185,9 +279,15 @@ impl Sheet {
         let place = |name: &String| match places.get(name.as_str()) {
             Some(Some(column)) => Ok(*column),
             Some(None) => refuse!("{}: more than one column is called {name:?}", self.name),
-            None => refuse!("{flag}{} has no column {name:?}; its columns are {}", self.name, listed(&self.header)),
+            None => refuse!("{flag}{} has no column {name:?}; {}", self.name, self.columns()),
         };
         names.iter().map(place).collect()
+    }
+
+    /// The columns' names, for a message about them.
+    pub fn columns(&self) -> String {
+        let encoding = self.encoding_note().map(|note| format!(" ({note})")).unwrap_or_default();
+        format!("its columns are {}{encoding}", listed(&self.header))
     }
 
     pub fn place(&self) -> String {
@@ -202,4 +302,23 @@ impl Sheet {
     pub fn cell(&self, column: usize) -> String {
         format!("{}, column {:?}", self.place(), self.header[column])
     }
+}
+
+/// At least the first `lines` of the file called `name`, to find its layout from.
+fn sample(stream: &mut impl BufRead, lines: usize, name: &str) -> Result<Vec<u8>> {
+    let mut sample = Vec::new();
+    let mut needed = 0;
+    for line in 0.. {
+        let start = sample.len();
+        if start >= SAMPLE_BYTES && line >= lines
+            || stream.read_until(b'\n', &mut sample).map_err(unreadable(name))? == 0
+        {
+            break;
+        }
+        let cells = sample[start..].iter().filter(|&&byte| Separator::ALL.iter().any(|each| each.byte() == byte));
+        let more = LAYOUT_BYTES_A_BYTE * (sample.len() - start) + LAYOUT_BYTES_A_CELL * cells.count();
+        memory::check_growth(name, needed, needed + more)?;
+        needed += more;
+    }
+    Ok(sample)
 }

@@ -35,6 +35,10 @@ fn rows(bytes: impl AsRef<[u8]>, inputs: &[Variable]) -> Result<Vec<f64>> {
         .read(usize::MAX)
 }
 
+fn names(words: &str) -> Vec<String> {
+    words.split_whitespace().map(String::from).collect()
+}
+
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packer.write_all(bytes).unwrap();
@@ -90,31 +94,197 @@ fn every_spelling_gives_the_clean_table_to_fit_and_to_predict() {
     }
 }
 
+#[cfg(feature = "parquet")]
+mod parquet_files {
+    use super::*;
+
+    /// tests/fixtures/tables/make.py writes it.
+    const TYPED: &[u8] = include_bytes!("../../../tests/fixtures/tables/typed.parquet");
+
+    fn typed(inputs: &str, categorical: &str) -> Result<Table> {
+        read_with(TYPED, |_, chosen| {
+            chosen.inputs = names(inputs);
+            chosen.categorical = names(categorical);
+        })
+    }
+
+    #[test]
+    fn parquet_gives_what_its_text_gives() {
+        let expected = read(
+            "n,x,small,price,kind,on,y\n1,0.1,0.1,1.50,b,true,2\n2,1e-300,2.5,-2.25,a,false,1\n4,1.234,3,10,b,true,7\n",
+        )
+        .unwrap();
+        for bytes in [PARQUET.to_vec(), gzip(PARQUET)] {
+            assert_refused(read(&bytes), &["\"day\"", "date"]);
+            assert_refused(
+                read_with(&bytes, |_, chosen| chosen.ignore = names("day")),
+                &["row 2", "\"gap\"", "missing"],
+            );
+            let table = read_with(&bytes, |_, chosen| chosen.ignore = names("day gap")).unwrap();
+            assert_eq!((&table.variables, &table.values), (&expected.variables, &expected.values));
+        }
+    }
+
+    #[test]
+    fn a_named_index_is_no_response_and_nanoseconds_are_a_date() {
+        let bytes = include_bytes!("../../../tests/fixtures/tables/indexed.parquet");
+        assert_refused(read(bytes), &["\"when\"", "date"]);
+        let table = read_with(bytes, |_, chosen| chosen.ignore = names("when")).unwrap();
+        assert!(table.inputs == ["x"] && table.target == "y", "{table:?}");
+        let table = read_with(bytes, |_, chosen| chosen.inputs = names("plot")).unwrap();
+        assert_eq!(table.row(0), [11.0, 2.0]);
+    }
+
+    /// The constants are from runs that version 0.1.0 fitted to these columns.
+    #[test]
+    fn numbers_and_levels_keep_the_fingerprints_of_earlier_runs() {
+        let table = typed("single half price key answer", "").unwrap();
+        assert_eq!(table.row(0), [0.1, 0.099975586, 1.1, 2f64.powi(53), 1.0, 1.5]);
+        assert_eq!(table.fingerprint(), 1875904594);
+        let all = "single half price key answer day stamp";
+        let table = typed(all, all).unwrap();
+        assert_eq!(table.variables[3].levels, names("7 9007199254740992 9007199254740993"));
+        assert_eq!(table.fingerprint(), 409595375);
+        let levels = rows(TYPED, &table.variables).unwrap();
+        assert_eq!(levels[7..14], [1.0, 3.0, 0.0, 2.0, 0.0, 2.0, 2.0]);
+    }
+
+    #[test]
+    fn text_stays_text_and_only_a_null_is_missing() {
+        assert_refused(typed("region", ""), &["row 5", "\"region\"", "missing"]);
+        let table = read_with(TYPED, |_, chosen| {
+            chosen.inputs = names("region");
+            chosen.drop_missing = true;
+        });
+        let table = table.unwrap();
+        assert!(table.variables[0].levels == ["EU", "NA"] && table.rows() == 5, "{table:?}");
+        assert_eq!(format!("{:?}", rows(TYPED, &table.variables).unwrap()), "[1.0, 0.0, 1.0, 0.0, NaN, 1.0]");
+
+        let mut codes = typed("code", "").unwrap().variables;
+        assert_eq!(codes[0].levels, ["001", "020", "300"]);
+        assert_eq!(rows(TYPED, &codes).unwrap(), [0.0, 1.0, 2.0, 0.0, 1.0, 2.0]);
+        codes[0].levels = names("1 20 300");
+        assert_refused(rows(TYPED, &codes), &["row 1", "\"001\"", "no training row"]);
+        assert_eq!(rows(TYPED, &[Variable::numeric("code")]).unwrap()[..3], [1.0, 20.0, 300.0]);
+    }
+
+    #[test]
+    fn columns_that_hold_no_numbers_are_refused_by_name() {
+        for (name, cause) in [("list", "lists"), ("struct", "structs"), ("until", "dates"), ("day", "dates")] {
+            assert_refused(typed(name, ""), &[&format!("{name:?}"), cause]);
+            assert_refused(rows(TYPED, &[Variable::numeric(name)]), &[&format!("{name:?}"), cause]);
+        }
+        assert_refused(typed("list", "list"), &["\"list\"", "lists"]);
+        assert_eq!(typed("until", "until").unwrap().variables[0].levels[1], i64::MAX.to_string());
+    }
+
+    #[test]
+    fn a_flipped_bit_fails_its_pages_checksum_unless_the_column_is_unused() {
+        let mut bytes = TYPED.to_vec();
+        let value = memchr::memmem::find(&bytes, &1234.5f64.to_le_bytes()).unwrap();
+        bytes[value + 7] ^= 0x80;
+        assert_refused(read_with(&bytes, |_, chosen| chosen.inputs = names("single")), &["checksum"]);
+        assert_refused(rows(&bytes, &[Variable::numeric("y")]), &["checksum"]);
+        assert_eq!(rows(&bytes, &[Variable::numeric("single")]).unwrap()[..2], [0.1, 1e-7]);
+    }
+}
+
+#[cfg(not(feature = "parquet"))]
 #[test]
-fn parquet_gives_what_its_text_gives() {
-    let expected = read(
-        "n,x,small,price,kind,on,y\n1,0.1,0.1,1.50,b,true,2\n2,1e-300,2.5,-2.25,a,false,1\n4,1.234,3,10,b,true,7\n",
-    )
-    .unwrap();
-    for bytes in [PARQUET.to_vec(), gzip(PARQUET)] {
-        assert_refused(read(&bytes), &["row 1", "\"day\"", "date"]);
-        assert_refused(
-            read_with(&bytes, |_, chosen| chosen.ignore = vec!["day".into()]),
-            &["row 2", "\"gap\"", "missing"],
-        );
-        let table = read_with(&bytes, |_, chosen| chosen.ignore = vec!["day".into(), "gap".into()]).unwrap();
-        assert_eq!((&table.variables, &table.values), (&expected.variables, &expected.values));
+fn parquet_needs_its_feature() {
+    assert_refused(read(PARQUET), &["Parquet", "feature"]);
+}
+
+#[test]
+fn columns_in_memory_give_what_their_text_gives() {
+    let text = |cells: &str| Column::Text(cells.split(',').map(|cell| (cell != "-").then(|| cell.into())).collect());
+    let columns = [
+        ("a", Column::Numbers(vec![1.0, 2.0, f64::NAN, 4.0, 5.0, 6.0, 7.0])),
+        ("y", Column::Numbers(vec![0.5, 0.25, 0.0, 2.0, 3.0, 4.0, 5.0])),
+        ("small", Column::Float32(vec![0.1; 7])),
+        ("on", Column::Booleans(vec![Some(true), Some(false), Some(true), None, Some(false), Some(true), Some(true)])),
+        ("code", text("01,NA,01,01,-,NA,01")),
+        ("dose", Column::Numbers(vec![1.0, 2.5, 1.0, 1.0, 1.0, 10.0, 1.0])),
+    ];
+    let mut selection = Selection { target: Some("y".into()), categorical: names("dose"), ..Selection::default() };
+    assert_refused(Table::from_columns(columns.clone(), &selection), &["row 3", "\"a\"", "missing"]);
+    selection.drop_missing = true;
+    let table = Table::from_columns(columns, &selection).unwrap();
+    let csv = "a,small,on,code,dose,y\n1,0.1,yes,01,1,0.5\n2,0.1,no,NA,2.5,0.25\n6,0.1,yes,NA,10,4\n7,0.1,yes,01,1,5\n";
+    let expected = read_with(csv, |format, chosen| {
+        format.missing = Some(Vec::new());
+        chosen.categorical = names("code dose");
+    });
+    let expected = expected.unwrap();
+    assert_eq!((&table.variables, &table.values), (&expected.variables, &expected.values));
+    assert!(table.notes()[0].contains("3 of 7 rows") && table.place(2) == 5, "{table:?}");
+
+    let beside_y = |name: &str, column| {
+        Table::from_columns([(name, column), ("y", Column::Numbers(vec![1.0, 2.0]))], &Selection::default())
+    };
+    assert_refused(beside_y("a", Column::Numbers(vec![1.0])), &["\"y\" has 2 rows", "\"a\" has 1"]);
+    assert_refused(beside_y("a", Column::Numbers(vec![1.0, f64::INFINITY])), &["row 2", "\"a\"", "finite"]);
+    assert_refused(beside_y("y", text("u,v")), &["more than one", "\"y\""]);
+    assert_refused(Table::from_columns(Vec::<(String, _)>::new(), &Selection::default()), &["needs an input"]);
+}
+
+/// A Python class must be both.
+const _: fn() = || {
+    fn is_send_and_sync<T: Send + Sync>() {}
+    is_send_and_sync::<Table>();
+    is_send_and_sync::<RowReader>();
+};
+
+/// More ASCII than any sample holds.
+fn ascii_rows() -> String {
+    "plain,1\nplain,2\n".repeat(40_000)
+}
+
+#[test]
+fn the_encoding_is_found_and_named_wherever_its_first_byte_is() {
+    for (encoding, words) in [
+        (encoding_rs::WINDOWS_1251, "длина ширина масса"),
+        (encoding_rs::WINDOWS_1253, "μήκος πλάτος μάζα"),
+        (encoding_rs::SHIFT_JIS, "温度 圧力 収率"),
+        (encoding_rs::WINDOWS_1252, "µg µm 20°C"),
+        (encoding_rs::WINDOWS_1252, "élève naïve größe"),
+        (encoding_rs::UTF_8, "длина größe 温度"),
+    ] {
+        let words = names(words);
+        let early = format!("{}\n1,2,3\n4,5,6\n", words.join(","));
+        let late = format!("c,y\n{}{},3\n", ascii_rows(), words.join(",3\n"));
+        let [early, late] = [early, late].map(|text| read(encoding.encode(&text).0).unwrap());
+        assert!(early.inputs == words[..2] && early.target == words[2], "{early:?}");
+        assert!(words.iter().all(|word| late.variables[0].levels.contains(word)), "{:?}", late.variables);
+        for table in [early, late] {
+            let named = table.notes().iter().any(|note| note.contains(encoding.name()));
+            assert_eq!(named, encoding != encoding_rs::UTF_8, "{:?}", table.notes());
+        }
     }
 }
 
 #[test]
-fn a_named_index_is_no_response_and_nanoseconds_are_a_date() {
-    let bytes = include_bytes!("../../../tests/fixtures/tables/indexed.parquet");
-    assert_refused(read(bytes), &["\"when\"", "date"]);
-    let table = read_with(bytes, |_, chosen| chosen.ignore = vec!["when".into()]).unwrap();
-    assert!(table.inputs == ["x"] && table.target == "y", "{table:?}");
-    let table = read_with(bytes, |_, chosen| chosen.inputs = vec!["plot".into()]).unwrap();
-    assert_eq!(table.row(0), [11.0, 2.0]);
+fn a_currency_in_every_row_is_windows_1252() {
+    for sign in ['£', '¥', '€'] {
+        let text = (1..=500).fold("a,y\n".to_owned(), |text, row| text + &format!("{sign}{row},1\n"));
+        assert_eq!(read(encoding_rs::WINDOWS_1252.encode(&text).0).unwrap().row(499), [500.0, 1.0]);
+    }
+}
+
+#[test]
+fn bytes_of_another_encoding_are_refused_where_they_are_used() {
+    let mixed = [format!("größe,y\n{}", ascii_rows()).as_bytes(), b"gr\xfcn,3\n"].concat();
+    assert_refused(read(&mixed), &["line 80002", "\"größe\"", "not valid UTF-8"]);
+    let with = |bytes: &[u8], label: &str| {
+        read_with(bytes, |format, chosen| {
+            format.encoding = Some(label.into());
+            chosen.inputs = names("a");
+        })
+    };
+    assert_refused(with(b"a,\xfc,y\n1,2,3\n4,5,6\n", "utf-8"), &["line 1", "not valid UTF-8"]);
+    assert_refused(with(b"a,y\nu,1\n\x81,2\n", "shift_jis"), &["line 3", "not valid Shift_JIS"]);
+    assert_eq!(with(b"a,b,y\n1,\xfc,3\n4,v,6\n", "utf-8").unwrap().values, [1.0, 3.0, 4.0, 6.0]);
+    assert_eq!(read("\u{fffd}C,y\n1,2\n3,4\n").unwrap().inputs, ["\u{fffd}C"]);
 }
 
 #[test]
@@ -233,14 +403,20 @@ fn rows_that_are_left_out_are_counted_and_take_their_levels_with_them() {
 fn the_limits_and_other_kinds_of_file_get_a_clear_refusal() {
     assert_refused(read(gzip(&vec![b'1'; 33 << 20])), &["longer than the limit"]);
     assert_refused(read((0..100_001).map(|j| format!("x{j},")).collect::<String>()), &["columns, and the limit"]);
+    assert_refused(read(format!("a,y\n1,2\n3,\"4\n{}", "5,6\n".repeat(9 << 20))), &["line 3", "limit", "quote"]);
     assert_refused(read(b"PK\x03\x04rest"), &["workbook"]);
+    assert_refused(read(b"BZh11AY&SY\x01\x02"), &["bzip2"]);
+    assert_refused(read(gzip(&[&[0; 257][..], b"ustar\0"].concat())), &["tar archive"]);
+    assert_eq!(read("BZh9,y\n1,2\n3,4\n").unwrap().inputs, ["BZh9"]);
     let packed = gzip(CLEAN.as_bytes());
     assert_refused(read(&packed[..packed.len() - 4]), &["cannot read"]);
 }
 
 #[test]
 fn no_damage_to_a_file_causes_a_panic_or_a_value_that_is_not_finite() {
-    let (mut rng, mut files, mut read_well) = (rng(0), spellings(), 0);
+    let mut rng = rng(0);
+    let mut files = spellings();
+    let mut read_well = 0;
     files.extend([PARQUET.to_vec(), b"c,on,y\nred,yes,1\nblue,no,2\nred,no,3\nred,no,\n".to_vec()]);
     let inputs = ["größe", "b"].map(Variable::numeric);
     for _ in 0..20_000 {

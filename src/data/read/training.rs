@@ -4,24 +4,30 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::sheet::Sheet;
+use super::typed::{self, Column};
 use super::values::Values;
 use super::{Format, Selection, cell, listed, shortened};
-use crate::data::table::MOST_ROWS;
+use crate::data::table::{FIT_COPIES, MOST_ROWS};
 use crate::data::{Table, Variable};
 use crate::error::{Error, Result, refuse};
 use crate::memory;
 
-/// The most levels of a text column that is a category unasked, and of one that `--categorical` names.
-const MOST_LEVELS: (usize, usize) = (50, 1000);
-/// The memory is checked whenever so many more values have been read.
-const CHECK_EVERY: usize = 1 << 24;
+/// The most levels of a text column that is a category unasked.
+const MOST_LEVELS: usize = 50;
+/// The most levels of a column that `--categorical` names.
+const MOST_FORCED_LEVELS: usize = 1000;
+/// The memory that a level takes: its text is copied a few times, and has a place in a hash map.
+const LEVEL_COPIES: usize = 4;
+const LEVEL_BYTES: usize = 128;
 /// The names, or their last words, of columns that count the rows.
 const COUNTERS: [&str; 7] = ["id", "index", "idx", "row", "rownames", "no", "#"];
 
-struct Column {
+/// Reads the cells of one column.
+struct ColumnReader {
     place: usize,
     /// Named by `--categorical`.
     forced: bool,
+    response: bool,
     /// `None` for numbers. Otherwise each text has a code, in the order of their first rows.
     codes: Option<HashMap<String, usize>>,
     missing: usize,
@@ -30,22 +36,41 @@ struct Column {
 pub fn read_table(path: &Path, format: &Format, selection: &Selection) -> Result<Table> {
     let named: Vec<String> = selection.target.iter().chain(&selection.inputs).cloned().collect();
     // A lone name could also be a word of the title.
-    let mut sheet = Sheet::open(path, format, if named.len() > 1 { &named } else { &[] })?;
-    let (places, forced) = (choose(&mut sheet, selection)?, sheet.find(&selection.categorical, "--categorical: ")?);
-    if forced.contains(&places[places.len() - 1]) {
+    read(Sheet::open(path, format, if named.len() > 1 { &named } else { &[] })?, format, selection)
+}
+
+pub fn read_columns(header: Vec<String>, columns: Vec<Column>, selection: &Selection) -> Result<Table> {
+    read(Sheet::of_typed(typed::in_memory(header, columns)?, "the table".to_owned())?, &Format::default(), selection)
+}
+
+fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Table> {
+    let places = choose(&mut sheet, selection)?;
+    let forced = sheet.find(&selection.categorical, "--categorical: ")?;
+    let response = places[places.len() - 1];
+    if forced.contains(&response) {
         refuse!("--categorical names the response, which must be a number");
     }
-    let mut columns: Vec<Column> =
-        places.iter().map(|&place| Column::new(&sheet, place, forced.contains(&place), format)).collect();
+    if let Some(typed) = sheet.typed().filter(|_| !selection.drop_missing) {
+        let numbers = (1.0 + FIT_COPIES) * typed.rows as f64 * places.len() as f64;
+        memory::check(&sheet.name, numbers, "use fewer rows or columns")?;
+    }
+    sheet.select(&places, &forced)?;
+    let column = |&place: &usize| ColumnReader::new(&sheet, place, forced.contains(&place), place == response, format);
+    let mut columns: Vec<_> = places.iter().map(column).collect();
     let numeric: Vec<usize> =
         columns.iter().filter(|column| column.codes.is_none()).map(|column| column.place).collect();
     let mut parser = Values::new(&sheet, &numeric, format);
 
-    let (mut values, mut dropped, mut rows, mut first_gap) = (Vec::new(), Vec::new(), 0, None);
+    let mut values = Vec::new();
+    let mut dropped = Vec::new();
+    let mut rows = 0;
+    let mut first_gap = None;
+    let mut level_bytes = 0;
     while sheet.advance()? {
         let start = values.len();
-        for (index, column) in columns.iter_mut().enumerate() {
-            match column.value(&sheet, &mut parser, index + 1 == places.len())? {
+        memory::check_growth(&sheet.name, start * size_of::<f64>(), (start + columns.len()) * size_of::<f64>())?;
+        for column in &mut columns {
+            match column.value(&sheet, &mut parser, &mut level_bytes)? {
                 Some(value) => values.push(value),
                 None if selection.drop_missing => column.missing += 1,
                 None => refuse!(
@@ -59,6 +84,8 @@ pub fn read_table(path: &Path, format: &Format, selection: &Selection) -> Result
         }
         if values.len() < start + columns.len() {
             values.truncate(start);
+            let bytes = size_of_val(&dropped[..]);
+            memory::check_growth(&sheet.name, bytes, bytes + size_of::<usize>())?;
             dropped.push(rows);
             first_gap = first_gap.or(Some(sheet.record.line));
         }
@@ -66,12 +93,10 @@ pub fn read_table(path: &Path, format: &Format, selection: &Selection) -> Result
         if rows > MOST_ROWS {
             refuse!("{} has more rows than the limit of {MOST_ROWS}", sheet.name);
         }
-        if values.len() / CHECK_EVERY > start / CHECK_EVERY {
-            memory::check(&sheet.name, 2.0 * values.len() as f64, "use fewer rows, or fewer --inputs")?;
-        }
     }
     if let Some((line, worst)) = first_gap.zip(columns.iter().max_by_key(|column| column.missing)) {
-        let (count, name) = (dropped.len(), &sheet.header[worst.place]);
+        let count = dropped.len();
+        let name = &sheet.header[worst.place];
         let note = format!(
             "{count} of {rows} rows lack a value and are left out, {} of them in column {name:?}",
             worst.missing
@@ -83,14 +108,12 @@ pub fn read_table(path: &Path, format: &Format, selection: &Selection) -> Result
     }
     let mut variables = Vec::new();
     for (index, column) in columns.into_iter().enumerate() {
-        let cells = values.iter_mut().skip(index).step_by(places.len()).collect();
-        variables.push(column.finish(&mut sheet, cells, index + 1 == places.len())?);
+        variables.push(column.finish(&mut sheet, values.get_mut(index..).unwrap_or_default(), places.len())?);
     }
     let target = variables.pop().map(|variable| variable.name).unwrap_or_default();
     let table =
         Table::of(variables, target, values).map_err(|error| Error::Input(format!("{}: {error}", sheet.name)))?;
-    let notes = sheet.notes.iter().map(|note| format!("{}: {note}", sheet.name)).collect();
-    Ok(Table { header: sheet.header, dropped, notes, ..table })
+    Ok(Table { notes: sheet.named_notes(), header: sheet.header, dropped, ..table })
 }
 
 /// The places of the inputs, and then of the response.
@@ -98,14 +121,15 @@ fn choose(sheet: &mut Sheet, selection: &Selection) -> Result<Vec<usize>> {
     let mut places = sheet.find(&selection.inputs, "--inputs: ")?;
     let target = sheet.find(selection.target.as_slice(), "--target: ")?.pop();
     if let Some(name) = selection.ignore.iter().find(|name| !sheet.header.contains(name)) {
-        refuse!("--ignore: {} has no column {name:?}; its columns are {}", sheet.name, listed(&sheet.header));
+        refuse!("--ignore: {} has no column {name:?}; {}", sheet.name, sheet.columns());
     }
     if let Some(name) =
         selection.ignore.iter().find(|&name| selection.inputs.contains(name) || selection.target.as_ref() == Some(name))
     {
         refuse!("--ignore names {name:?}, which is also chosen");
     }
-    let (all, mut usable) = (places.is_empty(), Vec::new());
+    let all = places.is_empty();
+    let mut usable = Vec::new();
     for (place, name) in sheet.header.iter().enumerate().filter(|(_, name)| !selection.ignore.contains(name)) {
         let labels = sheet.holds_labels(place) || name.starts_with("__index_level_");
         match name.as_str() {
@@ -126,11 +150,8 @@ fn choose(sheet: &mut Sheet, selection: &Selection) -> Result<Vec<usize>> {
         places = usable.into_iter().filter(|&place| Some(place) != target).collect();
     }
     let Some(target) = target.filter(|_| !places.is_empty()) else {
-        refuse!(
-            "{} needs an input column and a response column; its columns are {}. If they are not split right, pass --separator",
-            sheet.name,
-            listed(&sheet.header)
-        );
+        let hint = if sheet.typed().is_some() { "" } else { ". If they are not split right, pass --separator" };
+        refuse!("{} needs an input column and a response column; {}{hint}", sheet.name, sheet.columns());
     };
     if places.contains(&target) {
         refuse!("--inputs names {:?}, which is the response; choose another --target", sheet.header[target]);
@@ -141,85 +162,90 @@ fn choose(sheet: &mut Sheet, selection: &Selection) -> Result<Vec<usize>> {
     sheet.find(&places.iter().map(|&place| sheet.header[place].clone()).collect::<Vec<_>>(), "")
 }
 
-impl Column {
-    /// Numbers, unless most of the first cells are words.
-    fn new(sheet: &Sheet, place: usize, forced: bool, format: &Format) -> Self {
+impl ColumnReader {
+    /// A column holds numbers, unless most of its first cells are words or it is an input of typed text.
+    fn new(sheet: &Sheet, place: usize, forced: bool, response: bool, format: &Format) -> Self {
         let present = sheet.sample(place).filter(|text| !cell::is_missing(text, true, format.missing.as_deref()));
         let lead: isize = present.map(|text| if cell::readings(&text) == [None; 2] { 1 } else { -1 }).sum();
-        Self { place, forced, codes: (forced || lead > 0).then(HashMap::new), missing: 0 }
+        let text = !response && sheet.ahead.front().is_some_and(|row| row.is_typed_text(place));
+        Self { place, forced, response, codes: (forced || text || lead > 0).then(HashMap::new), missing: 0 }
     }
 
-    fn value(&mut self, sheet: &Sheet, parser: &mut Values, response: bool) -> Result<Option<f64>> {
+    /// The number or the code in the current row. `level_bytes` counts the memory of all columns' levels.
+    fn value(&mut self, sheet: &Sheet, parser: &mut Values, level_bytes: &mut usize) -> Result<Option<f64>> {
         let Some(codes) = &mut self.codes else {
             let hint =
                 ". Correct it; or pass --na if it marks a missing value, or --categorical if the column is a category";
             return parser.number(
                 sheet,
                 self.place,
-                if response { ". Correct it, or pass --na if it marks a missing value" } else { hint },
+                if self.response { ". Correct it, or pass --na if it marks a missing value" } else { hint },
             );
         };
-        let text = cell::text(sheet.field(self.place));
+        let text = sheet.text(self.place)?;
         if let Some(&code) = codes.get(&*text) {
             return Ok(Some(code as f64));
         }
         if parser.is_missing(&text, false) {
             return Ok(None);
         }
-        let (cell, shown) = (sheet.cell(self.place), shortened(&text));
+        let cell = sheet.cell(self.place);
+        let shown = shortened(&text);
+        let number = cell::readings(&text) != [None; 2];
         let remedy = "Leave it out with --ignore, or pass --categorical if it is a category";
         match self.forced {
-            _ if response && cell::boolean(&text).is_none() => {
+            _ if self.response && cell::boolean(&text).is_none() => {
                 refuse!("{cell}: {shown:?} is not a number, which a response must be; --target chooses the column")
             }
-            true if codes.len() == MOST_LEVELS.1 => {
-                refuse!("{cell}: a category may have {} levels at most", MOST_LEVELS.1)
+            true if codes.len() == MOST_FORCED_LEVELS => {
+                refuse!("{cell}: a category may have {MOST_FORCED_LEVELS} levels at most")
             }
             true => {}
-            false if cell::readings(&text) != [None; 2] => {
+            false if number && sheet.typed().is_none() => {
                 refuse!("{cell}: {shown:?} is a number among words. Correct the column. {remedy}")
             }
-            false if cell::is_date(&text) => refuse!(
+            false if !number && cell::is_date(&text) => refuse!(
                 "{cell}: {shown:?} looks like a date or a time, which counts only as a number, such as of days. {remedy}"
             ),
-            false if text.starts_with(|c: char| c.is_ascii_digit()) && codes.len() >= MOST_LEVELS.0 => {
-                refuse!(
-                    "{cell}: {shown:?} is not a number, and the column has too many values for a category. {remedy}"
-                )
-            }
-            false if codes.len() == MOST_LEVELS.0 => {
-                refuse!(
-                    "{cell}: with more than {} different texts, the column looks like an identifier. {remedy}",
-                    MOST_LEVELS.0
-                )
-            }
-            false => {}
+            false if codes.len() < MOST_LEVELS => {}
+            false if number || text.starts_with(|c: char| c.is_ascii_digit()) => refuse!(
+                "{cell}: {shown:?} is text, not a number, and the column has too many values for a category. {remedy}"
+            ),
+            false => refuse!(
+                "{cell}: with more than {MOST_LEVELS} different texts, the column looks like an identifier. {remedy}"
+            ),
         }
+        let more = LEVEL_COPIES * text.len() + LEVEL_BYTES;
+        memory::check_growth(&sheet.name, *level_bytes, *level_bytes + more)?;
+        *level_bytes += more;
         codes.insert(text.into_owned(), codes.len());
         Ok(Some(codes.len() as f64 - 1.0))
     }
 
-    /// Gives the `cells` their final values, which do not depend on the order of the rows.
-    fn finish(self, sheet: &mut Sheet, cells: Vec<&mut f64>, response: bool) -> Result<Variable> {
+    /// Gives the column's cells their final values, which do not depend on the order of the rows. They are the first of
+    /// `values`, and every `stride`th after it.
+    fn finish(self, sheet: &mut Sheet, values: &mut [f64], stride: usize) -> Result<Variable> {
+        let cells = || values.iter().step_by(stride);
         let name = &sheet.header[self.place];
         let mut variable = Variable::numeric(name);
         let Some(codes) = self.codes else {
             let last_word = name.rsplit([' ', '_', '.']).next().unwrap_or_default().to_lowercase();
-            if !response && COUNTERS.contains(&last_word.as_str()) && cells.iter().all(|value| value.fract() == 0.0) {
+            if !self.response && COUNTERS.contains(&last_word.as_str()) && cells().all(|value| value.fract() == 0.0) {
                 sheet.notes.push(format!("column {name:?} is taken as a number; if it is an identifier, --ignore it"));
             }
             return Ok(variable);
         };
         // A level may have occurred only in rows that were left out.
-        let used: HashSet<usize> = cells.iter().map(|code| **code as usize).collect();
+        let mut used = vec![false; codes.len()];
+        cells().for_each(|&code| used[code as usize] = true);
         let mut levels: Vec<(&String, usize)> =
-            codes.iter().map(|(text, &code)| (text, code)).filter(|(_, code)| used.contains(code)).collect();
+            codes.iter().map(|(text, &code)| (text, code)).filter(|&(_, code)| used[code]).collect();
         levels.sort();
         let truths: Option<Vec<bool>> = levels.iter().map(|(text, _)| cell::boolean(text)).collect();
         // Two letters that both mean false, such as F and N, stand for something else.
         let spellings: HashSet<String> = levels.iter().map(|(text, _)| text.to_lowercase()).collect();
         let truths = truths.filter(|truths| {
-            response || (!self.forced && spellings.len() == truths.iter().collect::<HashSet<_>>().len())
+            self.response || (!self.forced && spellings.len() == truths.iter().collect::<HashSet<_>>().len())
         });
         let mut finals = vec![0.0; codes.len()];
         for (index, &(_, code)) in levels.iter().enumerate() {
@@ -228,13 +254,14 @@ impl Column {
         variable.boolean = truths.is_some();
         if !variable.boolean {
             variable.levels = levels.into_iter().map(|(text, _)| text.clone()).collect();
-            let (count, shown) = (variable.levels.len(), listed(&variable.levels));
-            if !self.forced && count > (cells.len() / 2).max(2) {
+            let count = variable.levels.len();
+            let shown = listed(&variable.levels);
+            if !self.forced && count > (cells().len() / 2).max(2) {
                 refuse!(
                     "{}: with {count} different texts in {} rows, such as {shown}, column {name:?} looks like an identifier. \
                      Leave it out with --ignore, or pass --categorical if it is a category",
                     sheet.name,
-                    cells.len()
+                    cells().len()
                 );
             }
             let mut seen = HashMap::new();
@@ -249,7 +276,7 @@ impl Column {
             }
             sheet.notes.push(format!("column {name:?} is a category of {count} levels: {shown}"));
         }
-        cells.into_iter().for_each(|cell| *cell = finals[*cell as usize]);
+        values.iter_mut().step_by(stride).for_each(|cell| *cell = finals[*cell as usize]);
         Ok(variable)
     }
 }

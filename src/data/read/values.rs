@@ -9,12 +9,14 @@ use crate::error::{Result, refuse};
 const OUTVOTED: usize = 10;
 
 pub struct Values {
-    /// `None` until a cell has shown it.
+    /// The decimal mark; `None` until a cell has shown it.
     decimal: Option<Decimal>,
-    /// The cells that have shown it may be misprints.
+    /// The cells that have shown the mark may be misprints.
     doubtful: bool,
     missing: Option<Vec<String>>,
-    /// By column: that of its first number other than 0.
+    /// Typed columns have nulls, so only the words that are given mark a missing level.
+    typed: bool,
+    /// By column: the unit of its first number other than 0.
     units: Vec<Option<Option<char>>>,
 }
 
@@ -22,7 +24,8 @@ impl Values {
     /// For the `numeric` columns of a sheet.
     pub fn new(sheet: &Sheet, numeric: &[usize], format: &Format) -> Self {
         // For a point and for a comma: the cells that need it as the mark, and those in which it could be either.
-        let (mut votes, mut open) = ([0, 0], [0, 0]);
+        let mut votes = [0, 0];
+        let mut open = [0, 0];
         for text in numeric.iter().flat_map(|&column| sheet.sample(column)) {
             match cell::readings(&text) {
                 [Some(_), None] => votes[0] += 1,
@@ -31,7 +34,8 @@ impl Values {
                 _ => {}
             }
         }
-        let given = format.decimal.or(sheet.separator.is_none().then_some(Decimal::Point));
+        let typed = sheet.typed().is_some();
+        let given = format.decimal.or(typed.then_some(Decimal::Point));
         let winner = usize::from(votes[1] > votes[0]);
         let shown = (votes[winner] > 0).then_some([Decimal::Point, Decimal::Comma][winner]);
         let doubtful = given.is_none() && shown.is_some() && open[1 - winner] > OUTVOTED * votes[winner];
@@ -39,16 +43,28 @@ impl Values {
             decimal: given.or(shown),
             doubtful,
             missing: format.missing.clone(),
+            typed,
             units: vec![None; sheet.header.len()],
         }
     }
 
     pub fn is_missing(&self, text: &str, numeric: bool) -> bool {
-        cell::is_missing(text, numeric, self.missing.as_deref())
+        cell::is_missing(text, numeric, self.missing.as_deref().or((self.typed && !numeric).then_some(&[])))
+    }
+
+    /// Whether a number is a code for a missing value, such as -999, however that is spelt.
+    fn is_missing_code(&self, value: f64) -> bool {
+        self.missing.iter().flatten().any(|word| word.parse() == Ok(value))
     }
 
     /// The number in a column of the current row, or `None` if it is missing. `hint` ends the message about a word.
     pub fn number(&mut self, sheet: &Sheet, column: usize, hint: &str) -> Result<Option<f64>> {
+        match sheet.record.numbers.get(column) {
+            Some(&Some(value)) if value.is_nan() || self.is_missing_code(value) => return Ok(None),
+            Some(&Some(value)) if value.is_finite() => return Ok(Some(value)),
+            Some(Some(value)) => refuse!("{}: {value} is not a finite number{hint}", sheet.cell(column)),
+            _ => {}
+        }
         let field = sheet.field(column);
         let plain = self.missing.is_none() && !self.doubtful && self.units[column] == Some(None);
         if plain && (self.decimal == Some(Decimal::Point) || !field.contains(&b'.')) {
@@ -57,13 +73,12 @@ impl Values {
                 return Ok(parsed);
             }
         }
-        let text = cell::text(field);
+        let text = sheet.text(column)?;
         if self.is_missing(&text, true) {
             return Ok(None);
         }
         let Number { value, unit } = self.read(&text, sheet, column, hint)?;
-        // A code such as -999 is missing however it is spelt.
-        if self.missing.iter().flatten().any(|word| word.parse() == Ok(value)) {
+        if self.is_missing_code(value) {
             return Ok(None);
         }
         if value != 0.0 && *self.units[column].get_or_insert(unit) != unit {
