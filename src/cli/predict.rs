@@ -5,25 +5,27 @@ use std::io::{self, Write};
 use dhgp::{Error, Event, Options, Prediction, Predictor, RowReader, Run, Slope};
 
 use super::args::Predict;
+use super::output::{Destination, column_names, numbered};
 use super::{Failure, open, output, tell};
 
+/// The columns of `--draws-out`, unless `--draws` sets them.
 const DRAWS: usize = 200;
+const COLUMNS: [&str; 7] = ["mean", "sd", "lower", "upper", "y_sd", "y_lower", "y_upper"];
 
 pub fn run(args: &Predict) -> Result<(), Failure> {
     let mut options = Options::default();
-    (options.device, options.adapter, options.threads) = (args.device, args.adapter.clone(), args.threads);
+    options.device = args.device;
+    options.adapter = args.adapter.clone();
+    options.threads = args.threads;
     options.check()?;
     let threads = rayon::ThreadPoolBuilder::new().num_threads(args.threads.unwrap_or(0)).build_global();
     threads.map_err(|error| Error::Device(format!("cannot start threads: {error}; lower --threads")))?;
     let run = open(&args.run)?;
     let mut job = Job::new(&run, args)?;
-    let [out, draws, slopes] = [&args.out, &args.draws_out, &args.gradients_out].map(Option::as_deref);
-    let outputs = [("--out", out), ("--draws-out", draws), ("--gradients-out", slopes)];
-    for (index, &(flag, path)) in outputs.iter().enumerate() {
-        output::check_apart(flag, path, Some(&args.new), "the rows to predict")?;
-        output::check_outside(flag, path, &args.run)?;
-        outputs[..index].iter().try_for_each(|&(other, taken)| output::check_apart(flag, path, taken, other))?;
-    }
+    check_outputs(args, &run)?;
+    let out = args.out.as_deref();
+    let draws = args.draws_out.as_deref();
+    let slopes = args.gradients_out.as_deref();
     let streamed = output::to_some(draws, |draws| {
         output::to_some(slopes, |slopes| output::to(out, |out| job.stream(out, draws, slopes)))
     });
@@ -45,6 +47,24 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     Ok(())
 }
 
+fn check_outputs(args: &Predict, run: &Run) -> Result<(), Failure> {
+    let out = Destination::new("--out", args.out.as_deref());
+    let draws = Destination::new("--draws-out", args.draws_out.as_deref());
+    let slopes = Destination::new("--gradients-out", args.gradients_out.as_deref());
+    let all = [out, draws, slopes];
+    for (index, each) in all.iter().enumerate() {
+        each.check_apart(Some(&args.new), "the rows to predict")?;
+        each.check_outside(run, &args.run)?;
+        all[..index].iter().try_for_each(|other| each.check_apart(other.path, other.flag))?;
+    }
+    out.check_holds("earlier predictions", |start| column_names(start) == COLUMNS)?;
+    draws.check_holds("earlier draws", |start| {
+        let names = column_names(start);
+        names == numbered("f", names.len().max(1))
+    })?;
+    slopes.check_holds("earlier slopes", |start| start.strip_prefix(b"\"").unwrap_or(start).starts_with(b"slope["))
+}
+
 struct Job<'a> {
     args: &'a Predict,
     predictor: Predictor<'a>,
@@ -53,15 +73,18 @@ struct Job<'a> {
     /// The inputs that have a slope.
     sloped: Vec<String>,
     draws: usize,
-    /// The rows so far, those of them far from the data, and the first such row and input.
+    /// The rows so far.
     rows: usize,
+    /// The rows so far that are far from the training rows.
     far: usize,
+    /// The first such row, and its input that is far.
     first_far: Option<(usize, usize)>,
 }
 
 impl<'a> Job<'a> {
     fn new(run: &'a Run, args: &'a Predict) -> Result<Self, Failure> {
-        let (predictor, inputs) = (Predictor::new(run, args.level)?, run.inputs());
+        let predictor = Predictor::new(run, args.level)?;
+        let inputs = run.inputs();
         let draws = args.draws.unwrap_or(DRAWS.min(run.chains() * run.draws()));
         // A count that the run cannot serve is refused before any output.
         predictor.draws(&[], draws)?;
@@ -83,7 +106,8 @@ impl<'a> Job<'a> {
         mut draws: Option<&mut dyn Write>,
         mut slopes: Option<&mut dyn Write>,
     ) -> Result<(), Failure> {
-        let (d, block) = (self.inputs.len(), self.predictor.block_rows());
+        let d = self.inputs.len();
+        let block = self.predictor.block_rows();
         let mut rows = self.reader.read(block)?;
         let Predict { device, ref adapter, arithmetic, .. } = *self.args;
         self.predictor.choose_device(
@@ -97,9 +121,9 @@ impl<'a> Job<'a> {
                 _ => {}
             },
         )?;
-        writeln!(out, "mean,sd,lower,upper,y_sd,y_lower,y_upper")?;
+        writeln!(out, "{}", COLUMNS.join(","))?;
         if let Some(out) = &mut draws {
-            output::header(out, (1..=self.draws).map(|draw| format!("f{draw}")))?;
+            output::header(out, numbered("f", self.draws))?;
         }
         if let Some(out) = &mut slopes {
             output::header(
@@ -113,7 +137,7 @@ impl<'a> Job<'a> {
             self.count(&whole, &predictions);
             let cells =
                 |row: &Prediction| vec![row.mean, row.sd, row.lower, row.upper, row.y_sd, row.y_lower, row.y_upper];
-            write(out, &whole, 7, predictions.iter().map(cells))?;
+            write(out, &whole, COLUMNS.len(), predictions.iter().map(cells))?;
             if let Some(out) = &mut draws {
                 write(out, &whole, self.draws, self.predictor.draws(&known, self.draws)?)?;
             }
@@ -130,7 +154,8 @@ impl<'a> Job<'a> {
     fn count(&mut self, whole: &[bool], predictions: &[Prediction]) {
         let places = (self.rows + 1..).zip(whole).filter(|(_, whole)| **whole);
         for far in places.zip(predictions).filter_map(|((row, _), prediction)| Some((row, prediction.far_input?))) {
-            (self.far, self.first_far) = (self.far + 1, self.first_far.or(Some(far)));
+            self.far += 1;
+            self.first_far.get_or_insert(far);
         }
         self.rows += whole.len();
     }

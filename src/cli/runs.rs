@@ -9,12 +9,14 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use super::args::{Fit, Merge, Resume};
+use super::output::Destination;
 use super::progress::Display;
 use super::{Failure, open, summarise, tell};
 
 pub fn fit(args: &Fit) -> Result<(), Failure> {
     let mut options = args.options();
     options.check()?;
+    Destination::new("--out", Some(&args.out)).check_apart(options.like.as_deref(), "the run of --like")?;
     let folder = RunFolder::create(&args.out, args.overwrite)?;
     let table = Table::read(&args.train, &args.file.format(), &args.columns.selection())?;
     table.notes().iter().for_each(|note| tell(&format!("note: {note}")));
@@ -24,7 +26,8 @@ pub fn fit(args: &Fit) -> Result<(), Failure> {
 }
 
 pub fn resume(args: &Resume) -> Result<(), Failure> {
-    let (folder, mut resume) = (RunFolder::open(&args.run)?, args.settings());
+    let folder = RunFolder::open(&args.run)?;
+    let mut resume = args.settings();
     resume.stop = Some(stop_flag()?);
     let mut display = Display::new(resume.draws.is_none(), args.progress);
     conclude(folder.resume(resume, move |event| display.show(event)), &args.run)
@@ -33,7 +36,7 @@ pub fn resume(args: &Resume) -> Result<(), Failure> {
 pub fn merge(args: &Merge) -> Result<(), Failure> {
     let mut runs = Vec::new();
     for path in &args.runs {
-        super::output::check_apart("--out", Some(&args.out), Some(path), "one of the runs to merge")?;
+        Destination::new("--out", Some(&args.out)).check_apart(Some(path), "one of the runs to merge")?;
         runs.push((path.display().to_string(), open(path)?));
     }
     let merged = Run::merge(&runs.iter().map(|(name, run)| (name.as_str(), run)).collect::<Vec<_>>())?;
@@ -47,7 +50,7 @@ pub fn merge(args: &Merge) -> Result<(), Failure> {
     conclude(merged.save(&args.out, args.overwrite).map(|()| merged), &args.out)
 }
 
-/// Ctrl-C, or a scheduler's SIGTERM, sets it. A second one ends the process, which leaves the last checkpoint.
+/// A flag that Ctrl-C or a scheduler's SIGTERM sets. A second one ends the process, which leaves the last checkpoint.
 fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {

@@ -64,10 +64,11 @@ fn results_are_in_the_users_units() {
 #[test]
 fn bad_requests_are_refused_and_spoil_no_file() {
     let sandbox = Sandbox::with_run();
-    sandbox.write("result.csv", "earlier");
+    sandbox.ok("predict run train.csv --out result.csv");
+    let earlier = sandbox.read("result.csv");
     sandbox.write("late.csv", format!("x1,x2\n{}0,oops\n", "0,0\n".repeat(5000)));
     sandbox.refuses("predict run late.csv --out result.csv", &["late.csv, line 5002", "\"x2\""]);
-    assert_eq!(sandbox.read("result.csv"), b"earlier");
+    assert_eq!(sandbox.read("result.csv"), earlier);
     sandbox.write("short.csv", "x1,z\n0,0\n");
     sandbox.refuses("predict run short.csv", &["short.csv", "\"x2\""]);
     sandbox.refuses("predict run train.csv --level 95", &["--level"]);

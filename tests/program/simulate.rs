@@ -76,6 +76,19 @@ fn oracle_paths_have_the_kernels_correlation_at_given_rows() {
 }
 
 #[test]
+fn a_simulation_at_other_rows_is_replaced_and_a_measured_table_is_not() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "a\n0.5\n0.1\n");
+    sandbox.write("b.csv", "b,c\n0.2,0.3\n");
+    for flags in ["--at a.csv", "--at b.csv", "--at a.csv --paths 2", "--rows 3", "--rows 4 --inputs 2"] {
+        sandbox.ok(&format!("simulate {flags} --out out.csv"));
+        assert!(sandbox.read("out.csv") == sandbox.ok(&format!("simulate {flags}")).stdout.as_bytes());
+    }
+    sandbox.write("measured.csv", "x1,y\n0.1,2.25\n0.5,3.75\n");
+    sandbox.refuses("simulate --at a.csv --out measured.csv", &["not an earlier simulation"]);
+}
+
+#[test]
 fn what_cannot_be_simulated_is_refused() {
     let sandbox = Sandbox::with_table();
     sandbox.write("at.csv", "a\n1\n");

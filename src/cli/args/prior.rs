@@ -38,9 +38,15 @@ pub struct Model {
 impl Model {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
-        (options.depth, options.width, options.knots) = (self.depth, self.width, self.knots);
-        (options.prior, options.tau, options.noise) = (self.prior, self.tau, self.noise);
-        (options.active, options.smoothness, options.jitter) = (self.active.clone(), self.smoothness, self.jitter);
+        options.depth = self.depth;
+        options.width = self.width;
+        options.knots = self.knots;
+        options.prior = self.prior;
+        options.tau = self.tau;
+        options.noise = self.noise;
+        options.active = self.active.clone();
+        options.smoothness = self.smoothness;
+        options.jitter = self.jitter;
         options
     }
 }

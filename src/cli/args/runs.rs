@@ -112,13 +112,23 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 impl Fit {
     pub fn options(&self) -> Options {
         let mut options = self.model.options();
-        (options.alpha, options.scale, options.reach) = (self.alpha, self.scale, self.reach);
-        (options.chains, options.warmup, options.draws) = (self.chains, self.warmup, self.draws);
-        (options.seed, options.threads, options.device) = (self.seed, self.threads, self.device);
-        (options.adapter, options.max_time) = (self.adapter.clone(), self.max_time);
-        (options.arithmetic, options.gpu_search, options.budget) = (self.arithmetic, self.gpu_search, self.budget);
-        (options.model_seed, options.like, options.checkpoint_every) =
-            (self.model_seed, self.like.clone(), self.checkpoint_every);
+        options.alpha = self.alpha;
+        options.scale = self.scale;
+        options.reach = self.reach;
+        options.chains = self.chains;
+        options.warmup = self.warmup;
+        options.draws = self.draws;
+        options.seed = self.seed;
+        options.threads = self.threads;
+        options.device = self.device;
+        options.adapter = self.adapter.clone();
+        options.max_time = self.max_time;
+        options.arithmetic = self.arithmetic;
+        options.gpu_search = self.gpu_search;
+        options.budget = self.budget;
+        options.model_seed = self.model_seed;
+        options.like = self.like.clone();
+        options.checkpoint_every = self.checkpoint_every;
         options
     }
 }
@@ -150,8 +160,11 @@ pub struct Resume {
 impl Resume {
     pub fn settings(&self) -> dhgp::Resume {
         let mut resume = dhgp::Resume::default();
-        (resume.draws, resume.max_time, resume.train) = (self.draws, self.max_time, self.train.clone());
-        (resume.threads, resume.device) = (self.threads, self.device);
+        resume.draws = self.draws;
+        resume.max_time = self.max_time;
+        resume.train = self.train.clone();
+        resume.threads = self.threads;
+        resume.device = self.device;
         resume
     }
 }

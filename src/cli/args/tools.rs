@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use dhgp::{Arithmetic, Device, Knots, Options};
 
 use super::prior::Model;
+use crate::cli::output::Destination;
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
@@ -98,18 +100,37 @@ pub struct Bench {
     #[arg(long)]
     pub json: bool,
     /// Time nothing, but write the rows, the state and its gradient to this JSON file, for another program to match
-    #[arg(long, value_name = "FILE", requires = "n")]
+    #[arg(long, value_name = "FILE", requires = "n", value_parser = PathBufValueParser::new().try_map(problem_file))]
     pub write_problem: Option<PathBuf>,
+}
+
+/// Refuses a file that holds anything but an earlier problem.
+fn problem_file(path: PathBuf) -> Result<PathBuf, String> {
+    let is_problem = |start: &[u8]| {
+        // The model follows the rows, which may be many.
+        let whole = || std::fs::read_to_string(&path).is_ok_and(|json| json.contains("],\"model\":{"));
+        start.starts_with(b"{\"x\":[") && whole()
+    };
+    let checked = Destination::new("--write-problem", Some(&path)).check_holds("an earlier problem", is_problem);
+    checked.map_err(|failure| failure.to_string())?;
+    Ok(path)
 }
 
 impl Bench {
     pub fn settings(&self) -> dhgp::Bench {
         let mut settings = dhgp::Bench::default();
-        (settings.rows, settings.inputs, settings.width, settings.chains) = (self.n, self.d, self.width, self.chains);
-        (settings.knots, settings.device) = (self.knots.unwrap_or_default(), self.device.unwrap_or_default());
-        (settings.adapter, settings.threads) = (self.adapter.clone(), self.threads);
-        (settings.warmup, settings.draws) = (self.warmup, self.draws);
-        (settings.arithmetic, settings.gpu_search) = (self.arithmetic, self.gpu_search);
+        settings.rows = self.n;
+        settings.inputs = self.d;
+        settings.width = self.width;
+        settings.chains = self.chains;
+        settings.knots = self.knots.unwrap_or_default();
+        settings.device = self.device.unwrap_or_default();
+        settings.adapter = self.adapter.clone();
+        settings.threads = self.threads;
+        settings.warmup = self.warmup;
+        settings.draws = self.draws;
+        settings.arithmetic = self.arithmetic;
+        settings.gpu_search = self.gpu_search;
         settings
     }
 }
