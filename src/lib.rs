@@ -61,6 +61,7 @@ mod options;
 mod posterior;
 mod progress;
 mod random;
+#[cfg(feature = "report")]
 mod report;
 mod sampler;
 mod search;
@@ -76,7 +77,7 @@ mod warning;
 
 pub use bench::{Bench, FitTiming, Speed, StageSeconds, Timing, bench, bench_fits};
 pub use compute::gpu::{Adapter, Check, adapters, unusable_adapters};
-pub use data::{Decimal, Format, RowReader, Selection, Separator, Table};
+pub use data::{Column, Decimal, Format, RowReader, Selection, Separator, Table};
 pub use error::{Error, OpenError, Result};
 pub use fit::{Resume, RunFolder, fit};
 pub use model::Prior;

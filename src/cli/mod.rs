@@ -31,7 +31,14 @@ enum Failure {
 }
 
 pub fn main() -> ExitCode {
-    match run(Command::parse()) {
+    let command = Command::parse();
+    let threads = match &command {
+        Command::Fit(args) => args.threads,
+        Command::Resume(args) => args.threads,
+        Command::Predict(args) => args.threads,
+        _ => None,
+    };
+    match dhgp::with_threads(threads, || run(command)) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has all that it wanted.
         Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,

@@ -18,8 +18,6 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     options.adapter = args.adapter.clone();
     options.threads = args.threads;
     options.check()?;
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(args.threads.unwrap_or(0)).build_global();
-    threads.map_err(|error| Error::Device(format!("cannot start threads: {error}; lower --threads")))?;
     let run = open(&args.run)?;
     let mut job = Job::new(&run, args)?;
     check_outputs(args, &run)?;

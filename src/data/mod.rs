@@ -11,7 +11,7 @@ mod variable;
 pub use litter::is_litter;
 pub use origin::Origin;
 pub use points::{Line, Points, Rows, TILE, row_key};
-pub use scaling::{ColumnMap, RESPONSE_REACH, Scaling};
 pub use read::{Column, Decimal, Format, RowReader, Selection, Separator};
+pub use scaling::{ColumnMap, RESPONSE_REACH, Scaling};
 pub use table::Table;
 pub use variable::{Variable, spans};

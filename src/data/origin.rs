@@ -2,17 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::{Format, Selection, Table};
 use crate::error::{Result, refuse};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Origin {
     /// The absolute path. `None` for standard input or a pipe, and for a path that is not Unicode.
-    path: Option<PathBuf>,
-    format: Format,
-    selection: Selection,
+    pub path: Option<PathBuf>,
+    pub format: Format,
+    pub selection: Selection,
 }
 
 impl Origin {

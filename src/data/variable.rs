@@ -2,16 +2,12 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variable {
     pub name: String,
     /// A category's levels, sorted. Its value in a row is an index into these.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub levels: Vec<String>,
     /// The column held words for true and false, which count as 1 and 0.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub boolean: bool,
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{CHAINS, CHECKPOINT, FILES, LOCK, MANIFEST, Run};
+use crate::data::is_litter;
 use crate::error::{Error, Result, refuse};
 
 /// The start of the names of files that are still being written.
@@ -18,10 +19,10 @@ pub struct Folder {
     created: bool,
 }
 
-/// What a folder holds, besides its lock and unfinished files.
+/// What a folder holds, besides its lock, unfinished files and a file manager's own.
 fn contents(path: &Path) -> io::Result<Vec<String>> {
     let names = fs::read_dir(path)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
-    Ok(names.filter(|name| !name.starts_with(PREFIX) && name != LOCK).collect())
+    Ok(names.filter(|name| !name.starts_with(PREFIX) && name != LOCK && !is_litter(name)).collect())
 }
 
 impl Folder {

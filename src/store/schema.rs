@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::stored::{Stored, stored, stored_newtype};
-use crate::data::{self, Variable};
+use crate::data;
 use crate::sampler::evidence::{self, bennett};
 use crate::sampler::sweep::MoveCounts;
 use crate::{Prior, Stop, Structure, Validation, model};
@@ -87,6 +87,14 @@ stored! {
         variables: Vec<Variable> => variables,
         #[serde(default)]
         header: Vec<String> => header,
+    }
+
+    struct Variable for data::Variable {
+        name: String => name,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        levels: Vec<String> => levels,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        boolean: bool => boolean,
     }
 
     struct Column for data::ColumnMap {

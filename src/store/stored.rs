@@ -68,7 +68,6 @@ stored_as_they_are!(
     crate::Tau
 );
 stored_as_they_are!(crate::Format, crate::Selection, crate::Stop, crate::Structure, crate::Validation);
-stored_as_they_are!(crate::data::Origin, crate::data::Variable);
 
 impl<S: Stored> Stored for Vec<S> {
     type Live = Vec<S::Live>;

@@ -66,7 +66,10 @@ pub struct Fit {
     checkpoint_every: Option<Duration>,
     /// CPU threads [default: one for each core]
     #[arg(long, value_name = "T", help_heading = "Sampling")]
-    threads: Option<usize>,
+    pub threads: Option<usize>,
+    /// Overrides tuning parameters, for the benchmarks. It may change in any release.
+    #[arg(long, value_name = "JSON", hide = true)]
+    pub tuning: Option<String>,
     /// `auto` picks the faster, but never a software adapter; `gpu` accepts one
     #[arg(long, value_name = "auto|cpu|gpu", default_value_t, help_heading = "Sampling")]
     device: Device,
@@ -148,7 +151,7 @@ pub struct Resume {
     train: Option<PathBuf>,
     /// CPU threads [default: one for each core]
     #[arg(long, value_name = "T")]
-    threads: Option<usize>,
+    pub threads: Option<usize>,
     /// Go on on another device [default: the fit's]
     #[arg(long, value_name = "auto|cpu|gpu")]
     device: Option<Device>,

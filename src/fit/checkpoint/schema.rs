@@ -1,12 +1,12 @@
 //! The structs of a checkpoint, in every format so far. Those that `run.json` has too are in `store/schema.rs`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::{Draws, Reached, Tuned, Warming};
-use crate::data::Origin;
 use crate::density::{GaussianSite, Scheme};
 use crate::linalg::Cholesky;
 use crate::random::Stream;
@@ -18,7 +18,7 @@ use crate::sampler::snapshot::ChainSnapshot;
 use crate::sampler::warmup::{self, WarmupSnapshot};
 use crate::store::schema::{Depth, Jitter, Model, Shape, Stats, Tally};
 use crate::store::stored::{Stored, stored, stored_newtype};
-use crate::{Arithmetic, Device, Knots, Noise, Prior, Scale, Size, Tau};
+use crate::{Arithmetic, Device, Format, Knots, Noise, Prior, Scale, Selection, Size, Tau};
 
 stored! {
     struct Checkpoint for super::Checkpoint {
@@ -63,6 +63,12 @@ stored! {
         #[serde(default)]
         gpu_search: bool => gpu_search,
         ..crate::Options::default()
+    }
+
+    struct Origin for crate::data::Origin {
+        path: Option<PathBuf> => path,
+        format: Format => format,
+        selection: Selection => selection,
     }
 
     struct Choice for crate::search::Choice {
