@@ -136,8 +136,8 @@ impl Simulator {
     }
 
     fn draw(&self, index: usize) -> Result<Simulated> {
-        let (Setting { model, depth, .. }, rng) =
-            (&self.setting, &mut stream(self.seed, Purpose::SimulatedPath, index));
+        let Setting { model, depth, .. } = &self.setting;
+        let rng = &mut stream(self.seed, Purpose::SimulatedPath, index);
         let shape = model.draw_widths(&self.shapes[depth.draw(rng) - depth.low], rng);
         let state = model.draw(&shape, rng);
         let factored = Factored::at_knots(model, &state).ok_or_else(|| {

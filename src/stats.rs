@@ -23,7 +23,8 @@ pub fn log_mean_exp(values: &[f64]) -> f64 {
 pub fn ranks(values: &[f64]) -> Vec<f64> {
     let mut order: Vec<usize> = (0..values.len()).collect();
     order.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
-    let (mut ranks, mut below) = (vec![0.0; values.len()], 0);
+    let mut ranks = vec![0.0; values.len()];
+    let mut below = 0;
     for ties in order.chunk_by(|&a, &b| values[a] == values[b]) {
         ties.iter().for_each(|&index| ranks[index] = below as f64 + (ties.len() + 1) as f64 / 2.0);
         below += ties.len();

@@ -101,7 +101,8 @@ fn function(x: &[f64]) -> f64 {
 }
 
 fn write_table(path: &Path, rows: usize, inputs: usize, noise_sd: f64) -> std::io::Result<()> {
-    let (mut out, rng) = (BufWriter::new(std::fs::File::create(path)?), &mut stream(0, Purpose::Bench, 0));
+    let mut out = BufWriter::new(std::fs::File::create(path)?);
+    let rng = &mut stream(0, Purpose::Bench, 0);
     (1..=inputs).try_for_each(|input| write!(out, "x{input},"))?;
     writeln!(out, "y")?;
     for _ in 0..rows {
@@ -164,7 +165,8 @@ fn time(settings: &Bench, adapter: Option<&Adapter>, (name, noise_sd): (&str, f6
     let rng = &mut stream(0, Purpose::Bench, 1);
     let new: Vec<f64> = (0..rows.min(MAX_PREDICTED) * inputs).map(|_| rng.random_range(-1.0..1.0)).collect();
 
-    let (mut seconds, mut stopwatch) = (StageSeconds::default(), Stopwatch(Instant::now()));
+    let mut seconds = StageSeconds::default();
+    let mut stopwatch = Stopwatch(Instant::now());
     let table = Table::read(file.path(), &Format::default(), &Selection::default())?;
     stopwatch.lap(&mut seconds.reading);
     let mut stage = Stage::Start;
@@ -207,7 +209,8 @@ fn time(settings: &Bench, adapter: Option<&Adapter>, (name, noise_sd): (&str, f6
 /// Times whole fits on each device: of a quiet table, and then of a noisy one. `observer` sees each result as it comes.
 /// The search chooses the sizes of the model that `settings` leaves open.
 pub fn bench_fits(settings: &Bench, mut observer: impl FnMut(&FitTiming)) -> Result<Vec<FitTiming>> {
-    let (rows, inputs) = (settings.rows.unwrap_or(USUAL.rows), settings.inputs.unwrap_or(INPUTS));
+    let rows = settings.rows.unwrap_or(USUAL.rows);
+    let inputs = settings.inputs.unwrap_or(INPUTS);
     if inputs < ACTIVE_INPUTS {
         refuse!("--d must be at least {ACTIVE_INPUTS} with --fit, not {inputs}");
     }

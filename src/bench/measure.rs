@@ -32,7 +32,8 @@ fn seconds(enough: f64, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
         let began = Instant::now();
         work().map(|()| began.elapsed().as_secs_f64())
     };
-    let (first, mut times) = (once()?, Vec::new());
+    let first = once()?;
+    let mut times = Vec::new();
     while first < 4.0 * enough && times.len() < MAX_REPEATS && times.iter().sum::<f64>() < enough {
         times.push(once()?);
     }
@@ -116,7 +117,8 @@ pub fn all(rig: &Rig, quiet: &Problem, noisy: &Problem, patience: f64) -> Result
     let stopwatch = Stopwatch { rig, case: noisy.case, patience };
     let device = rig.load(&noisy.data)?;
     let target = Target::new(&noisy.model, &device, rows);
-    let (deep, shallow) = (network(target, &noisy.state)?, network(target, &shallow(&noisy.state))?);
+    let deep = network(target, &noisy.state)?;
+    let shallow = network(target, &shallow(&noisy.state))?;
     let gram = stopwatch.seconds(|| device.sums(rows, &vec![&shallow; chains]).map(drop))?;
     let composition = stopwatch.seconds(|| device.misfit(rows, &vec![&deep; chains]).map(drop))?;
     let single = stopwatch.sampling(noisy, &device)?;

@@ -117,7 +117,8 @@ pub struct Timing {
 impl Bench {
     fn check(&self) -> Result<()> {
         let Self { knots, chains, threads, device, warmup, draws, .. } = *self;
-        let (width, adapter) = (self.width.map_or(Size::Auto, Size::Fixed), self.adapter.clone());
+        let width = self.width.map_or(Size::Auto, Size::Fixed);
+        let adapter = self.adapter.clone();
         Options { width, knots, chains, warmup, draws, threads, device, adapter, ..Options::default() }.check()
     }
 
@@ -133,10 +134,12 @@ impl Bench {
             Knots::Fixed(hidden, last) => (hidden, last),
             Knots::All => refuse!("bench needs --knots as numbers, as in 48,64"),
         };
-        let (inputs, width) = (self.inputs.unwrap_or(USUAL.inputs), self.width.unwrap_or(USUAL.width));
+        let inputs = self.inputs.unwrap_or(USUAL.inputs);
+        let width = self.width.unwrap_or(USUAL.width);
         let given = Case { inputs, width, knots, chains: self.chains.unwrap_or(USUAL.chains), ..USUAL };
         self.check()?;
-        let (most_knots, rows) = (knots.0.max(knots.1), self.rows.unwrap_or(ROWS[ROWS.len() - 1]));
+        let most_knots = knots.0.max(knots.1);
+        let rows = self.rows.unwrap_or(ROWS[ROWS.len() - 1]);
         if inputs == 0 {
             refuse!("--d must be at least 1");
         }
@@ -181,14 +184,16 @@ impl Bench {
 pub fn bench(settings: &Bench, mut observer: impl FnMut(&Timing) + Send) -> Result<Vec<Timing>> {
     let cases = settings.cases()?;
     with_threads(settings.threads, || {
-        let (mut rigs, mut timings) = (settings.rigs()?, Vec::new());
+        let mut rigs = settings.rigs()?;
+        let mut timings = Vec::new();
         for case in cases {
             let patience = |rig: &Rig| if settings.rows.is_some() && !rig.software { PATIENCE.1 } else { PATIENCE.0 };
             let mut able: Vec<_> = rigs.iter_mut().filter(|rig| rig.expected(case) < patience(rig) / 2.0).collect();
             if able.is_empty() {
                 continue;
             }
-            let (quiet, noisy) = (Problem::new(case, QUIET)?, Problem::new(case, NOISY)?);
+            let quiet = Problem::new(case, QUIET)?;
+            let noisy = Problem::new(case, NOISY)?;
             for rig in &mut able {
                 let timing = measure::all(rig, &quiet, &noisy, patience(rig))?;
                 rig.note(case, timing.gradient.seconds);

@@ -53,8 +53,8 @@ pub struct Problem {
 impl Problem {
     pub fn new(case: Case, noise_sd: f64) -> Result<Self> {
         let Case { rows, inputs, width, knots: (hidden_knots, last_knots), .. } = case;
-        let (shape, rng) =
-            (Shape { inputs, widths: vec![width], hidden_knots, last_knots }, &mut stream(0, Purpose::Bench, 0));
+        let shape = Shape { inputs, widths: vec![width], hidden_knots, last_knots };
+        let rng = &mut stream(0, Purpose::Bench, 0);
         let x = Points::from_fn(rows, inputs, |_, _| rng.random_range(-1.0..1.0));
         let model = Model {
             alpha: 0.9,

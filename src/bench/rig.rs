@@ -66,7 +66,8 @@ fn matrix_product_rate() -> f64 {
     const SIZES: [usize; 2] = [384, 768];
     const OPERATIONS: usize = 4 << 30;
     let rate = |size: usize| {
-        let (factor, repeats) = (Mat::from_fn(size, size, |i, j| (i + j) as f32), OPERATIONS / (2 * size.pow(3)));
+        let factor = Mat::from_fn(size, size, |i, j| (i + j) as f32);
+        let repeats = OPERATIONS / (2 * size.pow(3));
         let began = Instant::now();
         let threads = rayon::broadcast(|_| {
             let mut result = Mat::zeros(size, size);

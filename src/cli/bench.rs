@@ -34,7 +34,8 @@ fn table<T>(
     row: fn(&mut Stdout, &T, bool) -> io::Result<()>,
     footer: fn(&mut Stdout, &[T]) -> io::Result<()>,
 ) -> Result<(), Failure> {
-    let (mut written, mut first) = (Ok(()), true);
+    let mut written = Ok(());
+    let mut first = true;
     let timings = bench(&mut |timing| {
         if written.is_ok() {
             written = row(&mut io::stdout(), timing, std::mem::take(&mut first));

@@ -58,7 +58,8 @@ fn structure(out: &mut impl Write, Structure { probability, nodes, .. }: &Struct
 }
 
 fn validation(out: &mut impl Write, Validation { rmse, r2, coverage, unreliable, .. }: &Validation) -> Result<()> {
-    let (rmse, coverage) = (significant(*rmse), 100.0 * coverage);
+    let rmse = significant(*rmse);
+    let coverage = 100.0 * coverage;
     write!(out, "left out   RMSE {rmse}, R² {r2:.3}, {coverage:.1}% within their 95% interval")?;
     if *unreliable > 0.1 {
         write!(out, " (optimistic: {:.0}% of the rows need more draws)", 100.0 * unreliable)?;
@@ -69,7 +70,9 @@ fn validation(out: &mut impl Write, Validation { rmse, r2, coverage, unreliable,
 /// The depths and the widths, where they were sampled.
 fn architecture(out: &mut impl Write, summary: &Summary) -> Result<()> {
     for (depth, evidence) in &summary.depth_evidence {
-        let (probability, error, [lower, upper]) = (summary.depth[depth], summary.depth_error[depth], evidence.bracket);
+        let probability = summary.depth[depth];
+        let error = summary.depth_error[depth];
+        let [lower, upper] = evidence.bracket;
         writeln!(
             out,
             "depth {depth:<4} {probability:.3} ± {error:.3}, log evidence {:.1} (forward {lower:.1}, reverse {upper:.1})",

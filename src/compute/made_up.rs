@@ -22,7 +22,9 @@ pub fn rows(count: usize, inputs: usize) -> Rows {
 
 pub fn network(shape: &Shape) -> Network {
     let layer = |layer: usize| {
-        let (nodes, inputs, knots) = (shape.nodes(layer), shape.fan_in(layer), shape.knots(layer));
+        let nodes = shape.nodes(layer);
+        let inputs = shape.fan_in(layer);
+        let knots = shape.knots(layer);
         let node = |node: usize| Node {
             bandwidths: (0..inputs).map(|j| (1.2 + 0.5 * wave(node + j)) / (inputs as f64).sqrt()).collect(),
             weights: (0..knots).map(|k| wave(node + k * k) / (knots as f64).sqrt()).collect(),

@@ -33,10 +33,13 @@ const EXPONENTIAL: u64 = 12;
 /// Of one row. An input whose bandwidth is zero counts for nothing. The forward pass counts once, though on a large
 /// table it is worked out again for the backward one.
 pub fn operations(pass: Pass, network: &Network) -> u64 {
-    let (mut forward, mut backward, mut whitening) = (0, 0, 0);
+    let mut forward = 0;
+    let mut backward = 0;
+    let mut whitening = 0;
     for (index, layer) in network.layers.iter().enumerate() {
         for node in &layer.nodes {
-            let (m, d) = (layer.knots() as u64, node.bandwidths.iter().filter(|&&a| a != 0.0).count() as u64);
+            let m = layer.knots() as u64;
+            let d = node.bandwidths.iter().filter(|&&a| a != 0.0).count() as u64;
             // A difference and a multiply-add for each input, and a multiply-add for the node's value.
             forward += m * (3 * d + EXPONENTIAL + 2);
             // The adjoint of u and of the entry; a difference, a product and a multiply-add for log A; and past the
@@ -46,7 +49,8 @@ pub fn operations(pass: Pass, network: &Network) -> u64 {
         }
     }
     let m = network.last().knots() as u64;
-    let (triangle, square) = (m * (m + 1), 2 * m * m);
+    let triangle = m * (m + 1);
+    let square = 2 * m * m;
     match pass {
         Pass::Misfit | Pass::Values => forward,
         Pass::Paths => forward + whitening,

@@ -35,14 +35,16 @@ impl Race {
     pub fn new(rows: usize, shape: &Shape, chains: usize, work: Work) -> Self {
         let mut network = made_up::network(shape);
         if let Work::Gradients(precision) = work {
-            (network.shortcuts.precision, network.shortcuts.unwhitened) = (precision, true);
+            network.shortcuts.precision = precision;
+            network.shortcuts.unwhitened = true;
         }
         Self { work, network, chains, rows }
     }
 
     /// The time of every chain's iteration on all the rows, extended along a line from two smaller ones.
     pub fn seconds(&self, device: &dyn Device) -> Result<f64> {
-        let (mut before, mut rows) = ((0, 0.0), self.rows.min(FIRST_ROWS));
+        let mut before = (0, 0.0);
+        let mut rows = self.rows.min(FIRST_ROWS);
         loop {
             // The first pass of a size may compile shaders and make buffers.
             let seconds = self.iteration(device, rows)?.min(self.iteration(device, rows)?);
@@ -50,7 +52,8 @@ impl Race {
                 let slope = (seconds - before.1).max(0.0) / (rows - before.0) as f64;
                 return Ok(seconds + slope * (self.rows - rows) as f64);
             }
-            (before, rows) = ((rows, seconds), self.rows.min(8 * rows));
+            before = (rows, seconds);
+            rows = self.rows.min(8 * rows);
         }
     }
 

@@ -56,7 +56,8 @@ impl Scaling {
         let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; table.inputs.len() + 1];
         for row in 0..table.rows() {
             for ([low, high], &value) in ranges.iter_mut().zip(table.row(row)) {
-                (*low, *high) = (low.min(value), high.max(value));
+                *low = low.min(value);
+                *high = high.max(value);
             }
         }
         let column =
@@ -75,7 +76,8 @@ impl Scaling {
         for column in self.inputs.iter_mut().chain([&mut self.response]) {
             if let Some([low, high]) = column.range {
                 // Halving first keeps the widest ranges finite.
-                (column.centre, column.unit) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
+                column.centre = low / 2.0 + high / 2.0;
+                column.unit = high / 2.0 - low / 2.0;
             }
         }
         self.response.unit /= reach;

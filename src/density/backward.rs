@@ -29,19 +29,22 @@ pub fn add_gradient(
     // The adjoint of the current layer's outputs at the knots. The last layer's outputs feed nothing.
     let mut outputs = Points::zeros(points, 1);
     for layer in (0..=shape.depth()).rev() {
-        let (x, rows) = (&factored.activations[layer], &adjoint.layers[layer]);
+        let x = &factored.activations[layer];
+        let rows = &adjoint.layers[layer];
         let mut inputs = Points::zeros(points, if layer > 0 { x.dim() } else { 0 });
         let mut centres: Vec<f64> = rows.centres.iter().map(|value| value * scale).collect();
         let mut weighted = vec![Line::zero(); shape.knots(layer)];
         for slot in shape.layer_slots(layer) {
-            let (node, rows) = (factored.node(&slot), &rows.nodes[slot.node]);
+            let node = factored.node(&slot);
+            let rows = &rows.nodes[slot.node];
             let Node { bandwidths, weights } = &factored.network.layers[layer].nodes[slot.node];
             add_scaled(&mut gradient[slot.bandwidths.clone()], scale, &rows.bandwidths);
             let square = collapsed.take().unwrap_or_else(|| {
                 let mut cotangent: Vec<f64> = rows.weights.iter().map(|value| value * scale).collect();
                 for tile in 0..x.tiles() {
                     let output = &outputs.tile(tile)[slot.node].0;
-                    let (deficits, common) = (node.gram.deficits.tile(tile), output.iter().sum::<f64>());
+                    let deficits = node.gram.deficits.tile(tile);
+                    let common = output.iter().sum::<f64>();
                     cotangent
                         .iter_mut()
                         .zip(deficits)
@@ -92,7 +95,8 @@ fn through_factor(node: &FactoredNode, whitened: &[f64], cotangent: &[f64]) -> M
     // Row i of T L⁻¹ is vᵢ times a running sum of the rows of L⁻¹.
     let mut partial = Mat::zeros(m, m);
     for j in 0..m {
-        let (column, out) = (inverse.col_as_slice(j), partial.col_as_slice_mut(j));
+        let column = inverse.col_as_slice(j);
+        let out = partial.col_as_slice_mut(j);
         let mut running = 0.0;
         for i in j..m {
             let term = cotangent[i] * column[i];

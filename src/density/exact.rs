@@ -55,14 +55,16 @@ impl Pooled {
     /// With N the counts, the means are N(0, C) for C = K + s²N⁻¹. With a = C⁻¹ȳ, their log density has the derivative
     /// ½ (a aᵀ − C⁻¹) in K. It is folded into the strict lower triangle, as K is symmetric and its diagonal constant.
     pub fn derivatives(&self, factored: &Factored, variance: f64) -> Option<(Adjoint, Direct)> {
-        let (n, gram) = (self.knots(), &factored.last().gram);
+        let n = self.knots();
+        let gram = &factored.last().gram;
         // About the norm of float32's rounding errors in C.
         let rounding = 2.0 * f64::from(f32::EPSILON) * (n as f64).sqrt();
         let (weights, mut gram) = match n >= FLOAT32_KNOTS && self.suits(variance, rounding) {
             true => self.solved::<f32>(gram, variance),
             false => self.solved::<f64>(gram, variance),
         }?;
-        let (mut squares, mut effective_parameters) = (self.within, 0.0);
+        let mut squares = self.within;
+        let mut effective_parameters = 0.0;
         for (l, (&weight, count)) in weights.iter().zip(&self.counts).enumerate() {
             squares += (variance * weight).powi(2) / count;
             effective_parameters += 1.0 - variance * gram[(l, l)] / count;
@@ -89,7 +91,8 @@ impl Pooled {
         let mut weights = Mat::from_fn(n, 1, |k, _| T::rounded(self.means[k]));
         blocked::solve_with_product(lower.as_ref(), weights.as_mut());
         let weights = weights.col_as_slice(0).iter().map(|&weight| weight.into()).collect();
-        let (inverse, mut wide) = (blocked::inverse_of_product(lower.as_ref()), Mat::zeros(n, n));
+        let inverse = blocked::inverse_of_product(lower.as_ref());
+        let mut wide = Mat::zeros(n, n);
         for l in 0..n {
             let pairs = wide.col_as_slice_mut(l).iter_mut().zip(inverse.col_as_slice(l)).skip(l);
             pairs.for_each(|(wide, &entry)| *wide = entry.into());

@@ -175,11 +175,14 @@ impl Factored {
 
     /// Adds a layer. `grams` holds the Gram matrices of the nodes that cannot be reused, or nothing.
     fn with_layer(mut self, model: &Model, job: Job, layer: usize, grams: Vec<Gram>) -> Option<Self> {
-        let (shape, inputs, mut grams) =
-            (&job.state.shape, &self.activations[self.activations.len() - 1], grams.into_iter());
-        let (centres, gram_only) = (inputs.rows(shape.knots(layer)), job.gram_only && layer == shape.depth());
+        let shape = &job.state.shape;
+        let inputs = &self.activations[self.activations.len() - 1];
+        let mut grams = grams.into_iter();
+        let centres = inputs.rows(shape.knots(layer));
+        let gram_only = job.gram_only && layer == shape.depth();
         let mut outputs = Points::zeros(inputs.count(), shape.nodes(layer));
-        let (mut nodes, mut factors) = (Vec::new(), Vec::new());
+        let mut nodes = Vec::new();
+        let mut factors = Vec::new();
         for (slot, (bandwidths, known)) in shape.layer_slots(layer).zip(job.nodes(layer, inputs)) {
             let node = known.or_else(|| {
                 let node = FactoredNode::unfactored(inputs, &centres, &bandwidths, grams.next())?;
@@ -216,7 +219,8 @@ impl Factored {
 
     /// The state that these are the factors of, with z in place of v under the `sites`; and the log Jacobian of the way back.
     pub fn to_non_centred(&self, state: &State, sites: &[GaussianSite]) -> (State, f64) {
-        let (mut scored, mut log_jacobian) = (state.clone(), 0.0);
+        let mut scored = state.clone();
+        let mut log_jacobian = 0.0;
         for (slot, site) in state.shape.last_hidden_slots().zip(sites) {
             let map = site.at(&self.node(&slot).factor, state.last_bandwidth(slot.node));
             scored.values[slot.whitened.clone()].copy_from_slice(&map.scores(state.whitened(&slot)));

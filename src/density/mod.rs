@@ -141,7 +141,8 @@ impl<'a> Target<'a> {
 
     /// The pooled responses, if the formulas of the exact model can stand in for the collapsed passes at this state.
     fn pooled(&self, state: &State) -> Option<&Pooled> {
-        let (variance, jitter) = (self.model.tempered_variance(state), self.model.jitter.full);
+        let variance = self.model.tempered_variance(state);
+        let jitter = self.model.jitter.full;
         self.exact.filter(|pooled| {
             !self.precise && pooled.knots() == state.shape.last_knots && pooled.suits(variance, jitter)
         })
@@ -252,7 +253,8 @@ impl<'a> Target<'a> {
         let networks = points.iter().map(|point| point.map(|(_, network)| network)).collect();
         let misfits = on_present(networks, |networks, _| self.device.misfit(self.rows, networks))?;
         let densities = points.iter().zip(misfits).map(|(point, misfit)| {
-            let (state, misfit) = ((*point)?.0, misfit?);
+            let state = (*point)?.0;
+            let misfit = misfit?;
             let likelihood = self.log_likelihood(state, misfit.clipped);
             let clip = likelihood - self.log_likelihood(state, misfit.unclipped);
             let density = Density { prior: self.model.log_prior(state).0, likelihood, clip };

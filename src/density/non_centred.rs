@@ -57,7 +57,8 @@ impl GaussianSite {
 
     /// `factor` is the node's L, and `bandwidth` is B.
     pub fn at(&self, factor: &Cholesky, bandwidth: f64) -> NonCentred {
-        let (m, held) = (self.precision_mean.len(), bandwidth.clamp(self.bandwidth_bounds.0, self.bandwidth_bounds.1));
+        let m = self.precision_mean.len();
+        let held = bandwidth.clamp(self.bandwidth_bounds.0, self.bandwidth_bounds.1);
         let map = by_columns(m, |l, column| add_scaled(column, held, factor.column(m - 1 - l)));
         match Cholesky::new(product(map.transpose(), product(self.precision.as_ref(), map.as_ref()).as_ref()), 1.0) {
             Some(root) => NonCentred {
@@ -101,8 +102,12 @@ impl NonCentred {
     /// With z̄ = R⁻¹v̄, the adjoint of S is −½ R⁻ᵀN R⁻¹ for the symmetric N below. CᵀΛC is S − I, so Cᵀ times the adjoint
     /// of C is (R⁻ᵀ − R) N R⁻¹ + R c z̄ᵀR⁻¹, and Λ is not needed again.
     pub fn backward(&self, scores: &[f64], slope: &[f64]) -> NonCentredAdjoint {
-        let (z, c, bar) = (reversed(scores), &self.centre, self.root.solve_lower(&reversed(slope)));
-        let (m, lower, inverse) = (z.len(), self.root.lower(), self.root.inverse_lower());
+        let z = reversed(scores);
+        let c = &self.centre;
+        let bar = self.root.solve_lower(&reversed(slope));
+        let m = z.len();
+        let lower = self.root.lower();
+        let inverse = self.root.inverse_lower();
         let symmetric = by_columns(m, |l, column| {
             add_scaled(column, c[l], &bar);
             add_scaled(column, bar[l], c);

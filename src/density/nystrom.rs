@@ -17,10 +17,12 @@ pub struct Sensitivity {
 
 impl Sensitivity {
     pub fn new(factored: &Factored, points: &Points) -> Self {
-        let (mut inputs, mut weights) = (vec![points.clone()], Vec::new());
+        let mut inputs = vec![points.clone()];
+        let mut weights = Vec::new();
         for layer in 0..factored.nodes.len() - 1 {
             let outputs = factored.apply(layer, &inputs[layer]);
-            let (f, mut nudged) = (factored.compose(layer + 1, &outputs), outputs.clone());
+            let f = factored.compose(layer + 1, &outputs);
+            let mut nudged = outputs.clone();
             let node = |node: usize| {
                 let values = outputs.column(node);
                 nudged.set_column(node, values.iter().map(|value| value + DIFFERENCE_STEP));

@@ -85,7 +85,8 @@ fn needed(noise_sd: f64, amplification: f64) -> Precision {
 /// What the passes may do with a state's network.
 pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
     let first = &network.layers[0];
-    let (gains, extents) = (gains(state, 0), extents(&first.centres, first.inputs()));
+    let gains = gains(state, 0);
+    let extents = extents(&first.centres, first.inputs());
     let spread = |bandwidths: &[f64]| bandwidths.iter().zip(&extents).map(|(a, extent)| (a * extent).powi(2)).sum();
     let spreads: Vec<f64> = first.nodes.iter().map(|node| spread(&node.bandwidths)).collect();
     let slope = SQRT_2 * dot(&spreads, &gains.iter().map(|gain| gain * gain).collect::<Vec<_>>()).sqrt();
@@ -109,7 +110,8 @@ pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
 /// The state with its least influential first-layer bandwidths at zero, unless that would leave more than half of them.
 /// Its factors cannot serve the accept step, so a small saving is none.
 pub fn without_inactive(target: Target, state: &State) -> Option<State> {
-    let (d, mut costs) = (state.shape.inputs, Vec::new());
+    let d = state.shape.inputs;
+    let mut costs = Vec::new();
     if d < MANY_INPUTS {
         return None;
     }

@@ -70,8 +70,10 @@ fn hidden_layers(run: &Run) -> Quantity<'_> {
 }
 
 pub fn posterior(run: &Run) -> Result<Vec<Quantity<'_>>> {
-    let (response, importance) = (&run.record.scaling.response, importance(run)?);
-    let (inputs, probes) = (Dimension::named("input", run.inputs()), Dimension::counted("probe", run.probes[0].len()));
+    let response = &run.record.scaling.response;
+    let importance = importance(run)?;
+    let inputs = Dimension::named("input", run.inputs());
+    let probes = Dimension::counted("probe", run.probes[0].len());
     let mut quantities = vec![
         scalar("noise_sd", Kind::Real, |draw| response.unit * run.record.model.noise_sd(&run.states[draw])),
         Quantity { name: "depth", ..hidden_layers(run) },
@@ -121,13 +123,14 @@ fn importance(run: &Run) -> Result<Vec<Vec<f64>>> {
 
 /// The bandwidths of the first layer. A category has the largest of its indicators'.
 fn bandwidths(run: &Run, inputs: Dimension) -> Quantity<'_> {
-    let (spans, nodes) =
-        (spans(&run.record.scaling.variables), run.states.iter().map(|state| state.shape.nodes(0)).max().unwrap_or(1));
+    let spans = spans(&run.record.scaling.variables);
+    let nodes = run.states.iter().map(|state| state.shape.nodes(0)).max().unwrap_or(1);
     real(
         "bandwidth",
         vec![Dimension::named("node", (0..nodes).map(|node| format!("n0.{node}")).collect()), inputs],
         move |draw| {
-            let (state, mut values) = (&run.states[draw], Vec::new());
+            let state = &run.states[draw];
+            let mut values = Vec::new();
             for own in state.shape.layer_slots(0).map(|slot| state.bandwidths(&slot)) {
                 values.extend(spans.iter().map(|span| own[span.clone()].iter().copied().fold(0.0, f64::max)));
             }

@@ -43,7 +43,8 @@ fn write(run: &Run, quantities: &[Quantity], mut out: impl Write) -> io::Result<
         [".chain", ".iteration", ".draw"].map(String::from).into_iter().chain(quantities.iter().flat_map(columns));
     header.write_record(names)?;
     out.write_all(&header.into_inner().map_err(csv::IntoInnerError::into_error)?)?;
-    let (chains, draws) = (run.record.chains, run.draws());
+    let chains = run.record.chains;
+    let draws = run.draws();
     for (chain, draw) in (0..chains).flat_map(|chain| (0..draws).map(move |draw| (chain, draw))) {
         let values = quantities.iter().flat_map(|quantity| (quantity.of)(draw * chains + chain));
         let cells: Vec<String> =

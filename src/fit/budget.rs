@@ -44,9 +44,11 @@ pub fn earned_budget(shape: &Shape, rows: usize, noise_sd: f64, rates: Rates) ->
 /// A gradient's Cholesky work, which counts for more than its operations, the more so the smaller the matrices; and the
 /// operations of its passes.
 fn gradient_parts(shape: &Shape, rows: usize) -> (f64, f64) {
-    let (mut row, mut factors) = (4.0 * (shape.last_knots as f64).powi(2), 0.0);
+    let mut row = 4.0 * (shape.last_knots as f64).powi(2);
+    let mut factors = 0.0;
     for slot in shape.slots() {
-        let (m, d) = (slot.whitened.len() as f64, slot.bandwidths.len() as f64);
+        let m = slot.whitened.len() as f64;
+        let d = slot.bandwidths.len() as f64;
         row += m * (7.0 * d.min(LIKELY_ACTIVE + INACTIVE_SHARE * (d - LIKELY_ACTIVE)) + 18.0);
         factors += m * m * (16.0 * m + 2000.0);
     }

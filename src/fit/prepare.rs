@@ -36,7 +36,9 @@ pub fn prepare(table: &Table, options: &mut Options, observer: &mut dyn FnMut(Ev
             _ => refuse!("{fact}, which --scale none cannot fit without --noise"),
         };
         warn(observer, WarningKind::ConstantResponse, format!("{fact}, and so is every prediction"));
-        (options.noise, options.depth, ranges.response.unit) = (Noise::Known(sd), Size::Fixed(0), sd / CONSTANT_NOISE);
+        options.noise = Noise::Known(sd);
+        options.depth = Size::Fixed(0);
+        ranges.response.unit = sd / CONSTANT_NOISE;
         options.reach = (options.scale == Scale::Auto).then_some(RESPONSE_REACH);
     }
     if !(10.0 * ranges.response.unit).is_finite() {

@@ -94,11 +94,15 @@ impl RunFolder {
         }
         let options = &mut checkpoint.options;
         if resume.max_time.is_some() {
-            (options.max_time, checkpoint.limit_from) = (resume.max_time, checkpoint.seconds);
+            options.max_time = resume.max_time;
+            checkpoint.limit_from = checkpoint.seconds;
         }
-        (options.draws, options.threads, options.stop) = (resume.draws.or(options.draws), resume.threads, resume.stop);
+        options.draws = resume.draws.or(options.draws);
+        options.threads = resume.threads;
+        options.stop = resume.stop;
         if let Some(device) = resume.device {
-            (options.device, options.adapter) = (device, None);
+            options.device = device;
+            options.adapter = None;
             options.gpu_search &= device == Device::Gpu;
             // This may be another card, without float64.
             if options.arithmetic == Arithmetic::F64 {

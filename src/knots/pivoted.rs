@@ -95,12 +95,16 @@ impl NodeFactor {
 }
 
 fn parts(model: &Model, state: &State, pool: &Points, goal: Goal, share: f64) -> Option<Vec<NodeFactor>> {
-    let (factored, n) = (Factored::at_knots(model, state)?, pool.count());
-    let (sensitivity, noise, mut parts) =
-        (Sensitivity::new(&factored, pool), model.noise_sd(state).powi(2), Vec::new());
+    let factored = Factored::at_knots(model, state)?;
+    let n = pool.count();
+    let sensitivity = Sensitivity::new(&factored, pool);
+    let noise = model.noise_sd(state).powi(2);
+    let mut parts = Vec::new();
     for slot in state.shape.slots() {
-        let (inputs, weights) = (&sensitivity.inputs[slot.layer], &sensitivity.weights[slot.layer][slot.node]);
-        let (all, usual) = (state.bandwidths(&slot), mean(weights));
+        let inputs = &sensitivity.inputs[slot.layer];
+        let weights = &sensitivity.weights[slot.layer][slot.node];
+        let all = state.bandwidths(&slot);
+        let usual = mean(weights);
         let gain = goal.rows as f64 * usual / noise;
         let worth = |j: usize| gain * all[j].powi(2) * variance(&inputs.column(j));
         let mut active: Vec<usize> = (0..all.len()).filter(|&j| worth(j) > MIN_INPUT_NATS).collect();
@@ -126,7 +130,8 @@ pub fn pivoted(states: &[(&Model, &State)], pool: &Points, goal: Goal, rng: &mut
     let of_state = |(model, state): &(&Model, &State)| parts(model, state, pool, goal, 1.0 / states.len() as f64);
     let mut parts: Vec<NodeFactor> =
         states.par_iter().map(of_state).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect();
-    let (mut counts, mut rows) = (goal.bounds.map(|bounds| bounds.max), Vec::new());
+    let mut counts = goal.bounds.map(|bounds| bounds.max);
+    let mut rows = Vec::new();
     loop {
         for (kind, (count, bounds)) in counts.iter_mut().zip(goal.bounds).enumerate() {
             let own = parts.iter().filter(|part| part.kind == kind);

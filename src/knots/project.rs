@@ -7,11 +7,13 @@ use crate::model::{Likelihood, Model, Shape, State};
 /// bandwidths, and its values at the new knots. `None` if a node cannot be factored.
 pub fn project(old: &Model, state: &State, new: &Model, counts: [usize; 2]) -> Option<State> {
     let shape = Shape { hidden_knots: counts[0], last_knots: counts[1], ..state.shape.clone() };
-    let (factored, mut moved) = (Factored::at_knots(old, state)?, State::zeros(shape.clone()));
+    let factored = Factored::at_knots(old, state)?;
+    let mut moved = State::zeros(shape.clone());
     moved.values[Likelihood::PARAMETERS].copy_from_slice(&state.values[Likelihood::PARAMETERS]);
     let mut inputs = new.knot_points(&shape);
     for layer in 0..=shape.depth() {
-        let (knots, centres) = (inputs.prefix(shape.knots(layer)), inputs.rows(shape.knots(layer)));
+        let knots = inputs.prefix(shape.knots(layer));
+        let centres = inputs.rows(shape.knots(layer));
         for (from, to) in state.shape.layer_slots(layer).zip(shape.layer_slots(layer)) {
             let weights = &factored.network.layers[layer].nodes[from.node].weights;
             let values = factored.node(&from).kernel.apply(&knots, weights);

@@ -54,7 +54,8 @@ pub fn factor<T: Float>(mut matrix: MatMut<T>) -> Option<()> {
             .into_par_iter()
             .for_each(|strip| solve_lower_triangular_in_place(corner.rb(), strip.transpose_mut(), Par::Seq));
         panels(rest.rb_mut()).into_par_iter().with_max_len(1).for_each(|(first, panel)| {
-            let (left, right) = (below.rb().subrows(first, panel.nrows()), below.rb().subrows(first, panel.ncols()));
+            let left = below.rb().subrows(first, panel.nrows());
+            let right = below.rb().subrows(first, panel.ncols());
             matmul(panel, Accum::Add, left, right.transpose(), T::rounded(-1.0), Par::Seq);
         });
         matrix = rest;
@@ -105,7 +106,8 @@ pub fn inverse_of_product<T: Float>(lower: MatRef<T>) -> Mat<T> {
 /// The lower triangle of Lᵀ L.
 pub fn reversed_product(lower: MatRef<f64>) -> Mat<f64> {
     by_panels(lower, |lower, panel| {
-        let (full, upper) = (BlockStructure::Rectangular, BlockStructure::TriangularUpper);
+        let full = BlockStructure::Rectangular;
+        let upper = BlockStructure::TriangularUpper;
         let columns = lower.subcols(0, panel.ncols());
         triangular::matmul(panel, full, Accum::Replace, lower.transpose(), upper, columns, full, 1.0, Par::Seq);
     })

@@ -17,7 +17,8 @@ fn scaled_exponential_integral(log_u: f64) -> (f64, f64) {
     let u = log_u.exp();
     if u <= 2.0 {
         // E₁(u) = −γ − log u − Σ (−u)ᵏ / (k · k!)
-        let (mut e1, mut term) = (-EULER_GAMMA - log_u, 1.0);
+        let mut e1 = -EULER_GAMMA - log_u;
+        let mut term = 1.0;
         for k in (1..30).map(f64::from) {
             term *= -u / k;
             e1 -= term / k;

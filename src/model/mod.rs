@@ -100,7 +100,8 @@ impl Model {
 
     /// The log prior density of a state's values, up to a constant of its shape, and its gradient.
     pub fn log_prior(&self, state: &State) -> (f64, Vec<f64>) {
-        let (mut total, mut gradient) = (0.0, vec![0.0; state.values.len()]);
+        let mut total = 0.0;
+        let mut gradient = vec![0.0; state.values.len()];
         self.visit_priors(state, |index, (value, slope), _| {
             total += value;
             gradient[index] = slope;

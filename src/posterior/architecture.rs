@@ -47,7 +47,8 @@ pub fn evidences(run: &Run) -> BTreeMap<usize, DepthEvidence> {
         |&crate::sampler::evidence::DepthProbability {
              depth, evidence, temperatures: rungs, particles: walks, ..
          }| {
-            let (log_evidence, bracket) = (evidence.estimate - best, [evidence.lower - best, evidence.upper - best]);
+            let log_evidence = evidence.estimate - best;
+            let bracket = [evidence.lower - best, evidence.upper - best];
             (
                 depth,
                 DepthEvidence { log_evidence, error: evidence.error, bracket, rungs, walks, overlap: evidence.overlap },

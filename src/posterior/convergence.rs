@@ -126,8 +126,8 @@ pub fn diagnose(chains: &[Vec<f64>]) -> Option<(f64, f64)> {
         return None;
     }
     let median = quantile(&mut split.clone(), 0.5);
-    let (bulk, folded) =
-        (scores(&split), scores(&split.iter().map(|value| (value - median).abs()).collect::<Vec<_>>()));
+    let bulk = scores(&split);
+    let folded = scores(&split.iter().map(|value| (value - median).abs()).collect::<Vec<_>>());
     Some((rhat(&bulk, half).max(rhat(&folded, half)).min(STUCK), effective_size(&bulk, half)))
 }
 
@@ -169,15 +169,20 @@ fn lagged_products(values: &[f64], length: usize) -> Vec<f64> {
 /// Sums the autocorrelations in pairs, while the pairs stay positive and kept from rising (Geyer's rule).
 fn effective_size(values: &[f64], length: usize) -> f64 {
     let (within, pooled) = variances(values, length);
-    let (count, products) = (values.len() as f64, lagged_products(values, length));
+    let count = values.len() as f64;
+    let products = lagged_products(values, length);
     let correlation = |lag: usize| 1.0 - (within - products[lag] / count) / pooled;
-    let (mut even, mut odd) = (1.0, correlation(1));
-    let (mut time, mut ceiling, mut lag) = (-1.0, f64::INFINITY, 0);
+    let mut even = 1.0;
+    let mut odd = correlation(1);
+    let mut time = -1.0;
+    let mut ceiling = f64::INFINITY;
+    let mut lag = 0;
     while lag + 4 < length && even + odd > 0.0 {
         ceiling = ceiling.min(even + odd);
         time += 2.0 * ceiling;
         lag += 2;
-        (even, odd) = (correlation(lag), correlation(lag + 1));
+        even = correlation(lag);
+        odd = correlation(lag + 1);
     }
     time += if even + odd >= 0.0 { even } else { even.max(0.0) };
     count / time.max(1.0 / count.log10())

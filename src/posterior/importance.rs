@@ -41,10 +41,12 @@ impl Importance {
         let rows = x.prefix(x.count().min(POPULATION));
         let column = |j: usize| {
             let values = rows.column(j);
-            let (centre, spread) = (mean(&values), variance(&values));
+            let centre = mean(&values);
+            let spread = variance(&values);
             let odds =
                 values.iter().map(|value| 1.0 + if spread > 0.0 { (value - centre).powi(2) / spread } else { 0.0 });
-            let (total, mut sum) = (odds.clone().sum::<f64>(), 0.0);
+            let total = odds.clone().sum::<f64>();
+            let mut sum = 0.0;
             let accumulate = |odds: f64| {
                 sum += odds / total;
                 sum
@@ -61,9 +63,11 @@ impl Importance {
 
     /// A tile of replacements for each input, one from each stratum of its probabilities; and their weights.
     fn replacements(&self, rng: &mut Stream) -> (Points, Points) {
-        let (n, mut weights) = (self.rows.count(), Points::zeros(TILE, self.rows.dim()));
+        let n = self.rows.count();
+        let mut weights = Points::zeros(TILE, self.rows.dim());
         let values = Points::from_fn(TILE, self.rows.dim(), |i, j| {
-            let (cumulative, level) = (&self.cumulative[j], (i as f64 + rng.random::<f64>()) / TILE as f64);
+            let cumulative = &self.cumulative[j];
+            let level = (i as f64 + rng.random::<f64>()) / TILE as f64;
             let row = cumulative.partition_point(|&sum| sum < level).min(n - 1);
             let probability = cumulative[row] - row.checked_sub(1).map_or(0.0, |before| cumulative[before]);
             *weights.at_mut(i, j) = 1.0 / (n as f64 * probability);
@@ -85,14 +89,15 @@ impl Importance {
 
     /// Every variable's index under one draw, given its `f` at those rows.
     pub fn given(&self, factored: &Factored, noise_sd: f64, f: &[f64], rng: &mut Stream) -> Vec<f64> {
-        let (n, d) = (self.rows.count(), self.rows.dim());
+        let n = self.rows.count();
+        let d = self.rows.dim();
         // The cost grows with rows × inputs, and every draw sees other rows.
         let tiles = if d <= 100 { 8 } else { 3 };
         let mut effects = vec![0.0; d];
         for _ in 0..tiles {
             let picks: Vec<usize> = (0..TILE).map(|_| rng.random_range(0..n)).collect();
-            let (rows, (others, weights)) =
-                (Points::from_fn(TILE, d, |i, j| self.rows.at(picks[i], j)), self.replacements(rng));
+            let rows = Points::from_fn(TILE, d, |i, j| self.rows.at(picks[i], j));
+            let (others, weights) = self.replacements(rng);
             // Tile j holds the first layer's outputs with input j swapped.
             let mut outputs = Points::zeros(d * TILE, factored.nodes[0].len());
             for (index, (node, parameters)) in
@@ -117,7 +122,8 @@ impl Importance {
 
     /// The effect of a category's indicators, which change together. Every estimate sees its rare levels.
     fn joint_effect(&self, factored: &Factored, f: &[f64], span: &Range<usize>, pairs: usize, rng: &mut Stream) -> f64 {
-        let (n, levels) = (self.rows.count(), span.len());
+        let n = self.rows.count();
+        let levels = span.len();
         let donors: Vec<Vec<usize>> =
             span.clone().map(|j| (0..n).filter(|&i| self.rows.at(i, j) > 0.0).collect()).collect();
         let picks: Vec<usize> = (0..pairs.next_multiple_of(levels)).map(|_| rng.random_range(0..n)).collect();

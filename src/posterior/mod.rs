@@ -26,7 +26,8 @@ use crate::store::Run;
 
 /// The indices of about `count` of a run's `total` draws: those of every chain at evenly spaced iterations.
 pub fn thinned(total: usize, chains: usize, count: usize) -> Vec<usize> {
-    let (iterations, kept) = (total / chains, count.min(total).div_ceil(chains));
+    let iterations = total / chains;
+    let kept = count.min(total).div_ceil(chains);
     let starts = (0..kept).map(|index| (2 * index + 1) * iterations / (2 * kept) * chains);
     starts.flat_map(|start| start..start + chains).collect()
 }

@@ -55,14 +55,16 @@ impl Wiring {
             if !active || depth == 0 {
                 return active;
             }
-            let (mut inputs, weights) = (flow[layer].clone(), &factored.network.layers[layer].nodes[node].weights);
+            let mut inputs = flow[layer].clone();
+            let weights = &factored.network.layers[layer].nodes[node].weights;
             for j in if layer == 0 { spans[j].clone() } else { j..j + 1 } {
                 inputs.set_column(j, others(&flow[layer], j));
             }
             index(layer, node, factored.nodes[layer][node].kernel.apply(&inputs, weights)) > Summary::ACTIVE_THRESHOLD
         };
         // From f down: each live node with its feeds.
-        let (mut layers, mut wanted) = (Vec::new(), vec![0]);
+        let mut layers = Vec::new();
+        let mut wanted = vec![0];
         for layer in (0..=depth).rev() {
             let feeders = if layer == 0 { spans.len() } else { flow[layer].dim() };
             let feeds = |node: usize| (0..feeders).filter(|&j| live(layer, node, j)).collect::<Vec<_>>();
@@ -70,7 +72,8 @@ impl Wiring {
             wanted = (0..flow[layer].dim()).filter(|j| nodes.iter().any(|(feeds, _)| feeds.contains(j))).collect();
             layers.insert(0, nodes);
         }
-        let (mut wiring, mut before) = (Self { edges: Vec::new(), importance: Vec::new() }, Vec::new());
+        let mut wiring = Self { edges: Vec::new(), importance: Vec::new() };
+        let mut before = Vec::new();
         for (layer, mut nodes) in layers.into_iter().enumerate() {
             for (feeds, _) in nodes.iter_mut().filter(|_| layer > 0) {
                 *feeds = (0..before.len()).filter(|&place| feeds.contains(&before[place])).collect();

@@ -118,7 +118,8 @@ impl Summary {
         let input = |(j, column): (usize, &crate::data::Variable)| {
             let mut indices: Vec<f64> = run.importance.iter().map(|draw| draw[j].to_f64()).collect();
             let active = indices.iter().filter(|&&index| index > threshold).count() as f64 / indices.len() as f64;
-            let (importance, importance_interval) = (mean(&indices), interval(&mut indices));
+            let importance = mean(&indices);
+            let importance_interval = interval(&mut indices);
             InputSummary {
                 name: column.name.clone(),
                 levels: column.levels.clone(),

@@ -73,7 +73,8 @@ fn mixing(summary: &Summary, run: &Run) -> Option<Warning> {
             (2 * summary.draws).max(500),
         )));
     }
-    let (found, wanted) = (mixing.ess_median, Mixing::ESS_MEDIAN);
+    let found = mixing.ess_median;
+    let wanted = Mixing::ESS_MEDIAN;
     let parts = if run.record.merged_seeds.is_empty() { "" } else { " on the runs that were merged," };
     let needed = (1.5 * summary.draws as f64 * wanted / found).ceil();
     (!summary.converged).then(|| {

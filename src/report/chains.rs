@@ -25,7 +25,8 @@ const MAX_POINTS: usize = 400;
 const MAX_BINS: usize = 20;
 
 pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
-    let (response, chains) = (&run.record.scaling.response, run.record.chains);
+    let response = &run.record.scaling.response;
+    let chains = run.record.chains;
     let noise: Vec<_> = run.states.iter().map(|state| vec![response.unit * run.record.model.noise_sd(state)]).collect();
     let at = |probe: usize| {
         series(&run.probes, chains, probe)
@@ -87,7 +88,8 @@ fn trace(name: &str, chains: &[Vec<f64>], below: &str) -> Plot {
 
 /// Each chain's histogram of its draws' ranks among all, in a row of its own.
 fn rank(name: &str, chains: &[Vec<f64>]) -> Plot {
-    let (all, draws) = (ranks(&chains.concat()), chains[0].len());
+    let all = ranks(&chains.concat());
+    let draws = chains[0].len();
     let bins = (draws / 10).clamp(2, MAX_BINS);
     let histogram = |ranks: &[f64]| {
         let mut counts = vec![0.0; bins];
@@ -95,7 +97,8 @@ fn rank(name: &str, chains: &[Vec<f64>]) -> Plot {
         counts
     };
     let rows: Vec<_> = coloured(all.chunks(draws).map(histogram)).collect();
-    let (scale, width) = (0.9 / rows.iter().flat_map(|row| &row.0).copied().fold(1.0, f64::max), 100.0 / bins as f64);
+    let scale = 0.9 / rows.iter().flat_map(|row| &row.0).copied().fold(1.0, f64::max);
+    let width = 100.0 / bins as f64;
     let mut marks = Vec::new();
     for (floor, (counts, colour)) in (0..).map(f64::from).zip(rows.iter().rev()) {
         let bar = |(bin, count): (f64, &f64)| {

@@ -13,7 +13,8 @@ const TITLE: &str = "How well it predicts";
 const SIZE: (u32, u32) = (490, 400);
 
 pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
-    let (checks, response) = (&run.excerpt.checks, &run.record.scaling.response);
+    let checks = &run.excerpt.checks;
+    let response = &run.record.scaling.response;
     if checks.is_empty() {
         return Ok(super::section(TITLE, "This run keeps no left-out rows. Fit again to see them.", &[]));
     }
@@ -33,7 +34,8 @@ pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
 }
 
 fn calibration(checks: &[LooCheck]) -> Plot {
-    let (n, levels) = (checks.len() as f64, || (0..=100).map(f64::from));
+    let n = checks.len() as f64;
+    let levels = || (0..=100).map(f64::from);
     let held = |level: f64| checks.iter().filter(|check| 200.0 * (check.pit - 0.5).abs() <= level).count() as f64;
     let chance = |level: f64| match Binomial::new(level / 100.0, checks.len() as u64) {
         Ok(count) if 0.0 < level && level < 100.0 => {

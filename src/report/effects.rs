@@ -34,7 +34,8 @@ impl Sweep {
     /// `rows` are in the user's units.
     fn new(run: &Run, rows: &[Vec<f64>], input: usize, steps: usize) -> Self {
         let scaling = &run.record.scaling;
-        let (variable, span) = (&scaling.variables[input], spans(&scaling.variables).swap_remove(input));
+        let variable = &scaling.variables[input];
+        let span = spans(&scaling.variables).swap_remove(input);
         let mut seen: Vec<f64> = rows.iter().map(|row| row[input]).collect();
         let (axis, values, places);
         if variable.is_numeric() {
@@ -95,7 +96,8 @@ struct Effect {
 }
 
 pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> {
-    let (scaling, points) = (&run.record.scaling, run.some_rows());
+    let scaling = &run.record.scaling;
+    let points = run.some_rows();
     let rows: Vec<_> = points.rows(points.count()).chunks(points.dim()).map(|row| scaling.user_row(row)).collect();
     if matches!(&scaling.variables[..], [only] if only.is_numeric()) {
         return fit(run, &rows);
@@ -144,8 +146,9 @@ fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Ef
 }
 
 fn curve(sweep: &Sweep, found: &[Effect], response: &Axis) -> Plot {
-    let (description, size, along) =
-        (format!("the effect of {}", sweep.axis.title), (323, 250), || sweep.places.iter().copied().zip(found));
+    let description = format!("the effect of {}", sweep.axis.title);
+    let size = (323, 250);
+    let along = || sweep.places.iter().copied().zip(found);
     if !sweep.axis.names.is_empty() {
         let mut marks: Vec<_> =
             along().map(|(y, effect)| Mark::Line(effect.interval.map(|x| (x, y)).into(), ACCENT, 2.0)).collect();
@@ -153,7 +156,8 @@ fn curve(sweep: &Sweep, found: &[Effect], response: &Axis) -> Plot {
         let height = size.1.max(60 + 16 * found.len() as u32);
         return Plot { description, size: (size.0, height), x: response.clone(), y: sweep.axis.clone(), marks };
     }
-    let ([low, high], [left, right]) = (response.range, sweep.axis.range);
+    let [low, high] = response.range;
+    let [left, right] = sweep.axis.range;
     let mut seen: Vec<f64> = sweep.seen.iter().copied().filter(|x| (left..=right).contains(x)).collect();
     seen.sort_by(f64::total_cmp);
     let tick = |&x: &f64| Mark::Line(vec![(x, low), (x, low + (high - low) / 40.0)], faint(INK, 0.4), 1.0);
@@ -166,7 +170,8 @@ fn curve(sweep: &Sweep, found: &[Effect], response: &Axis) -> Plot {
 fn surface(run: &Run, background: &Points, mut sweeps: [Sweep; 2]) -> Result<Markup> {
     // Names are easier to read down the side.
     sweeps.sort_by_key(|sweep| !sweep.axis.names.is_empty());
-    let ([across, up], target) = (sweeps, &run.record.scaling.response.name);
+    let [across, up] = sweeps;
+    let target = &run.record.scaling.response.name;
     let cells: Vec<_> = (0..across.places.len()).flat_map(|a| (0..up.places.len()).map(move |b| (a, b))).collect();
     let grid = Grid {
         inputs: [&across.grid.inputs[..], &up.grid.inputs].concat(),
@@ -176,11 +181,12 @@ fn surface(run: &Run, background: &Points, mut sweeps: [Sweep; 2]) -> Result<Mar
     let scale = Axis::exactly(target, extent(found.iter().map(|effect| effect.mean)));
     let colour = |value: f64| shade((value - scale.range[0]) / (scale.range[1] - scale.range[0]));
     let cell = |(&(a, b), effect): (&(usize, usize), &Effect)| {
-        let (x, y) = (across.cell(a), up.cell(b));
+        let x = across.cell(a);
+        let y = up.cell(b);
         Mark::Cell([(x[0], y[0]), (x[1], y[1])], colour(effect.mean))
     };
-    let (marks, names) =
-        (cells.iter().zip(&found).map(cell).collect(), format!("{} and {}", across.axis.title, up.axis.title));
+    let marks = cells.iter().zip(&found).map(cell).collect();
+    let names = format!("{} and {}", across.axis.title, up.axis.title);
     let map = Plot {
         description: format!("the joint effect of {names}"),
         size: (520, 420),
@@ -206,7 +212,8 @@ fn surface(run: &Run, background: &Points, mut sweeps: [Sweep; 2]) -> Result<Mar
 
 /// For a table of one input.
 fn fit(run: &Run, rows: &[Vec<f64>]) -> Result<Markup> {
-    let (input, response) = (&run.record.scaling.inputs[0], &run.record.scaling.response);
+    let input = &run.record.scaling.inputs[0];
+    let response = &run.record.scaling.response;
     let x = Axis::around(&input.name, rows.iter().map(|row| row[0]).chain(input.range.into_iter().flatten()));
     let places = evenly(x.range, 400);
     let predictions = Predictor::new(run, 0.95)?.predict(&places)?;

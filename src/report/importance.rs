@@ -16,7 +16,8 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Mar
     let shown = &all[..(ranked.active.len() + 3).clamp(PLOTTED.0, PLOTTED.1).min(all.len())];
     let mut marks = Vec::new();
     for (place, input) in shown.iter().rev().enumerate() {
-        let (y, colour) = (place as f64, if input.active > 0.5 { ACCENT } else { FADED });
+        let y = place as f64;
+        let colour = if input.active > 0.5 { ACCENT } else { FADED };
         marks.push(Mark::Cell([(0.0, y - 0.32), (input.importance, y + 0.32)], faint(colour, 0.25)));
         marks.push(Mark::Line(input.importance_interval.map(|x| (x, y)).into(), colour, 2.0));
         marks.push(Mark::Dots(vec![(input.importance, y)], colour, 3.5));

@@ -31,17 +31,20 @@ impl Vertex {
 pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> {
     let Some(structure) = summary.structures.first() else { return Ok(html! {}) };
     let columns = columns(run, summary, ranked, structure);
-    let (tallest, last) = (columns.iter().map(Vec::len).fold(4, usize::max) as f64, columns.len() - 1);
+    let tallest = columns.iter().map(Vec::len).fold(4, usize::max) as f64;
+    let last = columns.len() - 1;
     let place = |column: usize, row: usize| -> Point {
         (column as f64 / last as f64, tallest * (1.0 - (row as f64 + 0.5) / columns[column].len() as f64))
     };
-    let (mut frozen, mut live) = (Vec::new(), Vec::new());
+    let mut frozen = Vec::new();
+    let mut live = Vec::new();
     for (column, row, vertex) in columns
         .iter()
         .enumerate()
         .flat_map(|(column, all)| all.iter().enumerate().map(move |(row, vertex)| (column, row, vertex)))
     {
-        let ((x, y), colour) = (place(column, row), if vertex.live { ACCENT } else { faint(FADED, 0.6) });
+        let (x, y) = place(column, row);
+        let colour = if vertex.live { ACCENT } else { faint(FADED, 0.6) };
         for (from, feeder) in column.checked_sub(1).iter().flat_map(|&before| columns[before].iter().enumerate()) {
             let ends = vec![place(column - 1, from), (x, y)];
             if vertex.feeds.contains(&feeder.name) {

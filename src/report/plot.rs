@@ -165,7 +165,8 @@ impl Mark {
                 area.draw(&PathElement::new(points.clone(), colour.stroke_width(fine(*width))))
             }
             Self::Band(ends, colour) => {
-                let (lower, upper) = (ends.iter().map(|&(x, [y, _])| (x, y)), ends.iter().map(|&(x, [_, y])| (x, y)));
+                let lower = ends.iter().map(|&(x, [y, _])| (x, y));
+                let upper = ends.iter().map(|&(x, [_, y])| (x, y));
                 area.draw(&Polygon::new(lower.chain(upper.rev()).collect::<Vec<_>>(), colour.filled()))
             }
             Self::Dots(points, colour, radius) => {

@@ -33,7 +33,8 @@ fn shrunk(state: &State, factored: &Factored, slot: &Slot) -> Option<State> {
     let node = factored.node(slot);
     let values = times(node.factor.lower(), state.whitened(slot));
     let (low, high) = values.iter().fold((f64::MAX, f64::MIN), |(low, high), &at| (low.min(at), high.max(at)));
-    let (factor, mut shrunk) = (((high - low) / (2.0 * EXTENT)).max(1.0), state.clone());
+    let factor = ((high - low) / (2.0 * EXTENT)).max(1.0);
+    let mut shrunk = state.clone();
     add_scaled(&mut shrunk.values[slot.whitened.clone()], -(high + low) / 2.0, &node.constant());
     shrunk.values[slot.whitened.clone()].iter_mut().for_each(|value| *value /= factor);
     shrunk.values[state.shape.last().bandwidths.start + slot.node] += factor.ln();

@@ -106,7 +106,8 @@ fn regress(
 ) -> Option<(Vec<f64>, Vec<f64>)> {
     let centres = inputs.rows(slot.whitened.len());
     let node = FactoredNode::new(inputs, &centres, &state.bandwidths(slot), model.jitter)?;
-    let (centre, sd) = (mean(goal), variance(goal).sqrt());
+    let centre = mean(goal);
+    let sd = variance(goal).sqrt();
     let goal: Vec<f64> =
         goal.iter().map(|x| if sd > 0.0 { SPREAD * (x - centre) / sd / GOAL_NOISE } else { 0.0 }).collect();
     let features: Mat<f64> = node.features().matrix(inputs.count()) * faer::Scale(1.0 / GOAL_NOISE);

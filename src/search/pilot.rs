@@ -86,7 +86,8 @@ impl Pilot {
         phases.into_iter().take_while(|_| in_time()).try_for_each(|phase| warmup.step(target, phase, &mut lengths))?;
         let state = warmup.states().remove(0);
         let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
-        let (bandwidths, noise_sd) = (state.bandwidths(&last), model.noise_sd(&state));
+        let bandwidths = state.bandwidths(&last);
+        let noise_sd = model.noise_sd(&state);
         let pilot = Self { fit, bandwidths, noise_sd, directions: Vec::new() };
         Ok(Self { directions: directions(&pilot, &data.x).unwrap_or_default(), ..pilot })
     }
@@ -98,7 +99,8 @@ fn directions(pilot: &Pilot, points: &Points) -> Option<Vec<(f64, Vec<f64>)>> {
     let mut inputs: Vec<usize> = (0..points.dim()).collect();
     inputs.sort_by(|&a, &b| pilot.bandwidths[b].total_cmp(&pilot.bandwidths[a]));
     inputs.truncate(MAX_INPUTS);
-    let (values, mut shifted) = (fit(points), points.clone());
+    let values = fit(points);
+    let mut shifted = points.clone();
     let mut slopes = DMatrix::zeros(points.count(), inputs.len());
     for (column, &j) in inputs.iter().enumerate() {
         shifted.set_column(j, points.column(j).iter().map(|x| x + DIFFERENCE_STEP));

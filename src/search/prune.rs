@@ -8,7 +8,8 @@ use crate::sampler::mask::InclusionMask;
 /// The state, and then with ever fewer nodes, down to one. Each step drops the node that is missed least once the last
 /// node has been fitted again. With each state comes its collapsed log likelihood, up to a constant.
 pub fn pruned(target: Target, state: &State) -> Result<Vec<(State, f64)>> {
-    let (mut steps, mut rivals) = (Vec::new(), vec![state.clone()]);
+    let mut steps = Vec::new();
+    let mut rivals = vec![state.clone()];
     while !rivals.is_empty() {
         let jobs: Vec<_> = rivals.iter().map(|state| Job::new(state, None)).collect();
         let evaluated = target.evaluate(Scheme::Collapsed, &jobs)?;

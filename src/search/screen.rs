@@ -49,7 +49,8 @@ struct Screen {
 
 /// Whether each input is in a term that explains part of the response.
 pub fn screen(data: &Rows) -> Vec<bool> {
-    let (n, d) = (data.y.len().min(MAX_ROWS), data.x.dim());
+    let n = data.y.len().min(MAX_ROWS);
+    let d = data.x.dim();
     let polynomials: Vec<_> = (0..d).map(|j| legendre(&(0..n).map(|i| data.x.at(i, j)).collect::<Vec<_>>())).collect();
     let factors = Mat::from_fn(n, d * PAIR_DEGREE, |i, c| polynomials[c / PAIR_DEGREE][c % PAIR_DEGREE][i]);
     let basis = vec![vec![1.0 / (n as f64).sqrt(); n]];
@@ -102,13 +103,14 @@ impl Screen {
 
     /// Terms with their cheap scores: every single one, and each partner's best. Also the number that were tried.
     fn candidates(&self, which: Partners) -> (Vec<(f64, Term)>, usize) {
-        let (partners, mut candidates) = (self.partners(which), Vec::new());
+        let partners = self.partners(which);
+        let mut candidates = Vec::new();
         for (j, polynomials) in self.polynomials.iter().enumerate().filter(|_| matches!(which, Partners::Chosen)) {
             candidates
                 .extend((0..DEGREE).map(|degree| (dot(&polynomials[degree], &self.residual).abs(), vec![(j, degree)])));
         }
-        let (tried, mut weighted) =
-            (candidates.len() + partners.len() * self.factors.ncols(), Mat::zeros(self.residual.len(), partners.len()));
+        let tried = candidates.len() + partners.len() * self.factors.ncols();
+        let mut weighted = Mat::zeros(self.residual.len(), partners.len());
         for (p, partner) in partners.iter().enumerate() {
             let products = self.values(partner).into_iter().zip(&self.residual).map(|(value, left)| value * left);
             weighted.col_as_slice_mut(p).iter_mut().zip(products).for_each(|(entry, product)| *entry = product);
@@ -153,8 +155,8 @@ impl Screen {
         let columns: Vec<_> = self.terms.iter().map(|term| orthogonal(self.values(term), &self.basis[..1])).collect();
         let design = Mat::from_fn(y.len(), columns.len(), |i, k| columns[k][i]);
         let root = Cholesky::new(product(design.transpose(), design.as_ref()), 1e-9)?;
-        let (weights, inverse) =
-            (root.solve_upper(&root.solve_lower(&times(design.transpose(), y))), root.inverse_lower());
+        let weights = root.solve_upper(&root.solve_lower(&times(design.transpose(), y)));
+        let inverse = root.inverse_lower();
         let losses = (0..weights.len()).map(|k| (weights[k].powi(2) / inverse.col(k).squared_norm_l2(), k));
         let chance = self.chance(DEGREE * self.polynomials.len(), dot(&self.residual, &self.residual));
         losses.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(loss, _)| *loss < chance).map(|(_, k)| k)
@@ -175,13 +177,16 @@ fn legendre(values: &[f64]) -> Vec<Vec<f64>> {
     let t: Vec<f64> = crate::stats::ranks(values).iter().map(|rank| (2.0 * rank - 1.0) / n - 1.0).collect();
     let mut polynomials = vec![vec![1.0; t.len()], t.clone()];
     for degree in 2..=DEGREE {
-        let (k, last, before) = (degree as f64, &polynomials[degree - 1], &polynomials[degree - 2]);
+        let k = degree as f64;
+        let last = &polynomials[degree - 1];
+        let before = &polynomials[degree - 2];
         let next = (0..t.len()).map(|i| ((2.0 * k - 1.0) * t[i] * last[i] - (k - 1.0) * before[i]) / k).collect();
         polynomials.push(next);
     }
     polynomials.remove(0);
     for polynomial in &mut polynomials {
-        let (mean, sd) = (crate::stats::mean(polynomial), crate::stats::variance(polynomial).sqrt());
+        let mean = crate::stats::mean(polynomial);
+        let sd = crate::stats::variance(polynomial).sqrt();
         polynomial.iter_mut().for_each(|value| *value = if sd > 1e-9 { (*value - mean) / sd } else { 0.0 });
     }
     polynomials

@@ -9,9 +9,12 @@ impl Run {
     pub fn merge(runs: &[(&str, &Self)]) -> Result<Self> {
         check(runs)?;
         let runs: Vec<&Self> = runs.iter().map(|&(_, run)| run).collect();
-        let (draws, first) = (runs.iter().map(|run| run.draws()).min().unwrap_or(0), &runs[0].record);
+        let draws = runs.iter().map(|run| run.draws()).min().unwrap_or(0);
+        let first = &runs[0].record;
         let chains: usize = runs.iter().map(|run| run.record.chains).sum();
-        let (mut states, mut probes, mut stats) = (Vec::new(), Vec::new(), Vec::new());
+        let mut states = Vec::new();
+        let mut probes = Vec::new();
+        let mut stats = Vec::new();
         for (draw, run) in (0..draws).flat_map(|draw| runs.iter().map(move |run| (draw, run))) {
             let own = draw * run.record.chains..(draw + 1) * run.record.chains;
             states.extend_from_slice(&run.states[own.clone()]);
@@ -108,7 +111,8 @@ fn check(runs: &[(&str, &Run)]) -> Result<()> {
 fn measured(runs: &[&Run], chains: usize) -> (Vec<usize>, Vec<Vec<half::f16>>) {
     let mut by_chain = Vec::new();
     for run in runs {
-        let (own, before) = (run.record.chains, by_chain.len());
+        let own = run.record.chains;
+        let before = by_chain.len();
         by_chain.resize(before + own, Vec::new());
         for (&index, indices) in run.record.importance_draws.iter().zip(&run.importance) {
             by_chain[before + index % own].push((index / own * chains + before + index % own, indices.clone()));
@@ -127,14 +131,18 @@ fn pooled<T>(shares: &[(f64, T)], figure: impl Fn(&T) -> f64) -> f64 {
 /// The pooled probabilities of the depths. The doubt within their bounds is common to the runs, so the errors are averaged and do not shrink.
 fn depths(shares: &[(f64, &Record)]) -> Vec<DepthProbability> {
     let weight = |(index, first): (usize, &DepthProbability)| {
-        let (mut weight, all) = (first.clone(), || shares.iter().map(|(_, record)| &record.depths[index]));
+        let mut weight = first.clone();
+        let all = || shares.iter().map(|(_, record)| &record.depths[index]);
         let mean = |figure: fn(&DepthProbability) -> f64| pooled(shares, |record| figure(&record.depths[index]));
-        (weight.probability, weight.error) = (mean(|each| each.probability).min(1.0), mean(|each| each.error));
+        weight.probability = mean(|each| each.probability).min(1.0);
+        weight.error = mean(|each| each.error);
         let evidence = &mut weight.evidence;
-        (evidence.estimate, evidence.error) = (mean(|each| each.evidence.estimate), mean(|each| each.evidence.error));
-        (evidence.lower, evidence.upper) = (mean(|each| each.evidence.lower), mean(|each| each.evidence.upper));
-        (evidence.overlap, weight.particles) =
-            (all().all(|each| each.evidence.overlap), all().map(|each| each.particles).sum());
+        evidence.estimate = mean(|each| each.evidence.estimate);
+        evidence.error = mean(|each| each.evidence.error);
+        evidence.lower = mean(|each| each.evidence.lower);
+        evidence.upper = mean(|each| each.evidence.upper);
+        evidence.overlap = all().all(|each| each.evidence.overlap);
+        weight.particles = all().map(|each| each.particles).sum();
         weight
     };
     shares[0].1.depths.iter().enumerate().map(weight).collect()

@@ -63,15 +63,19 @@ impl<T: Real> Affine<T> {
 
 impl<T: Real> Kernel<T> {
     pub fn new(centres: &[f64], bandwidths: &[f64]) -> Self {
-        let (d, m) = (bandwidths.len(), centres.len() / bandwidths.len());
-        let (mut lows, mut highs) = (centres[..d].to_vec(), centres[..d].to_vec());
+        let d = bandwidths.len();
+        let m = centres.len() / bandwidths.len();
+        let mut lows = centres[..d].to_vec();
+        let mut highs = centres[..d].to_vec();
         for centre in centres.chunks_exact(d) {
             for ((low, high), &z) in lows.iter_mut().zip(&mut highs).zip(centre) {
-                (*low, *high) = (if z < *low { z } else { *low }, if z > *high { z } else { *high });
+                *low = if z < *low { z } else { *low };
+                *high = if z > *high { z } else { *high };
             }
         }
         let input = |index: usize| {
-            let (low, high) = (lows[index], highs[index]);
+            let low = lows[index];
+            let high = highs[index];
             let scale = kernel_scale(bandwidths[index]);
             let input = Input { index, middle: T::of((low + high) / 2.0), scale: T::of(scale) };
             ((scale * (high - low) / 2.0).powi(2), input)
@@ -83,15 +87,18 @@ impl<T: Real> Kernel<T> {
         let expanded = if gentle < MIN_EXPANDED { 0 } else { gentle };
         let inputs: Vec<_> = inputs.into_iter().map(|(_, input)| input).collect();
 
-        let (mut values, mut norms) = (vec![T::default(); m * inputs.len()], vec![0.0; m]);
-        let (mut matrix, mut along) = (vec![T::of(1.0); (expanded + 1) * m], vec![T::default(); m]);
+        let mut values = vec![T::default(); m * inputs.len()];
+        let mut norms = vec![0.0; m];
+        let mut matrix = vec![T::of(1.0); (expanded + 1) * m];
+        let mut along = vec![T::default(); m];
         for (j, input) in inputs.iter().enumerate() {
             for k in 0..m {
                 along[k] = (T::of(centres[k * d + input.index]) - input.middle) * input.scale;
                 values[k * inputs.len() + j] = along[k];
             }
             for ((entry, norm), &z) in matrix[..expanded * m].iter_mut().skip(j * m).zip(&mut norms).zip(&along) {
-                (*entry, *norm) = (T::of(-2.0) * z, *norm - 0.5 * z.wide() * z.wide());
+                *entry = T::of(-2.0) * z;
+                *norm -= 0.5 * z.wide() * z.wide();
             }
         }
         let norms = narrowed(&norms);
@@ -118,7 +125,8 @@ impl<T: Real> Kernel<T> {
     /// Pulls an adjoint back through `gram_tile`. `weighted` is that adjoint times the Gram matrix, entry by entry.
     pub fn pull_tile(&self, x: &[Line<T>], weighted: &[Line<T>], room: &mut Room<T>, into: Pulled<T>) {
         self.rescale(x, room);
-        let (x, expanded) = (&room.scaled[..self.inputs.len()], self.centres.expanded);
+        let x = &room.scaled[..self.inputs.len()];
+        let expanded = self.centres.expanded;
         simd::second_moments(x, &self.centres, weighted, &self.inputs, into.log_bandwidths);
         if expanded > 0 {
             let sums = lines(&mut room.sums, expanded + 1);
@@ -151,8 +159,11 @@ impl Kernel<f64> {
 
     /// k(points, Z) u, with no more than a tile of the Gram matrix held.
     pub fn apply(&self, points: &Points, weights: &[f64]) -> Vec<f64> {
-        let (mut scratch, mut gram, mut line) = (Room::default(), vec![Line::zero(); self.knots()], Line::zero());
-        let (mut values, offset) = (Vec::with_capacity(points.count()), weights.iter().sum());
+        let mut scratch = Room::default();
+        let mut gram = vec![Line::zero(); self.knots()];
+        let mut line = Line::zero();
+        let mut values = Vec::with_capacity(points.count());
+        let offset = weights.iter().sum();
         for tile in 0..points.tiles() {
             self.gram_tile(points.tile(tile), &mut scratch, &mut gram);
             simd::combine(&gram, weights, offset, &mut line);
@@ -163,14 +174,18 @@ impl Kernel<f64> {
 
     /// Line j of the result is Σₖ uₖ k(x′, zₖ), where x′ is `x` with input j taken from `other`.
     pub fn swapped_tile(&self, x: &[Line<f64>], other: &[Line<f64>], weights: &[f64]) -> Vec<Line<f64>> {
-        let (mut first, mut second, mut gram) = (Room::default(), Room::default(), vec![Line::zero(); self.knots()]);
+        let mut first = Room::default();
+        let mut second = Room::default();
+        let mut gram = vec![Line::zero(); self.knots()];
         // Swapping an input that the kernel does not look at changes nothing.
         let mut unchanged = Line::zero();
         self.gram_tile(x, &mut first, &mut gram);
         simd::combine(&gram, weights, weights.iter().sum(), &mut unchanged);
-        let (mut out, mut swapped) = (vec![unchanged; x.len()], vec![Line::zero(); self.inputs.len()]);
+        let mut out = vec![unchanged; x.len()];
+        let mut swapped = vec![Line::zero(); self.inputs.len()];
         if !swapped.is_empty() {
-            let (x, other) = (self.rescale(x, &mut first), self.rescale(other, &mut second));
+            let x = self.rescale(x, &mut first);
+            let other = self.rescale(other, &mut second);
             simd::swapped(x, other, &self.centres.values, weights, &mut swapped);
         }
         self.inputs.iter().zip(swapped).for_each(|(input, line)| out[input.index] = line);
@@ -194,7 +209,8 @@ impl Gram {
 
     /// k(points, Z) u
     pub fn times(&self, weights: &[f64]) -> Vec<f64> {
-        let (count, mut line) = (self.deficits.count(), Line::zero());
+        let count = self.deficits.count();
+        let mut line = Line::zero();
         let mut values = Vec::with_capacity(count);
         for tile in 0..self.deficits.tiles() {
             simd::combine(self.deficits.tile(tile), weights, weights.iter().sum(), &mut line);
@@ -205,8 +221,8 @@ impl Gram {
 
     /// k(points, Z) L⁻ᵀ, given L⁻¹.
     pub fn whitened(&self, whitener: MatRef<f64>) -> Points {
-        let (map, mut result) =
-            (Affine::whitening(whitener), Points::zeros(self.deficits.count(), self.deficits.dim()));
+        let map = Affine::whitening(whitener);
+        let mut result = Points::zeros(self.deficits.count(), self.deficits.dim());
         for tile in 0..result.tiles() {
             simd::transform(&map, self.deficits.tile(tile), result.tile_mut(tile));
         }

@@ -75,7 +75,8 @@ impl<T: Real> Trace<T> {
     }
 
     pub fn add_misfit(&self, misfit: &mut Misfit) {
-        let (mut clipped, mut unclipped) = (0.0, 0.0);
+        let mut clipped = 0.0;
+        let mut unclipped = 0.0;
         for (value, y) in self.last[0].0.iter().zip(&self.last[1].0).take(self.rows) {
             clipped += (y.wide() - clip(value.wide())).powi(2);
             unclipped += (y.wide() - value.wide()).powi(2);
@@ -100,7 +101,8 @@ impl<T: Real> Prepared<T> {
     /// With the network's shortcuts.
     pub fn rough(network: &Network, collapsed: bool) -> Self {
         let mut prepared = Self::exact(network);
-        let (first, single) = (&network.layers[0], size_of::<T>() == size_of::<f32>());
+        let first = &network.layers[0];
+        let single = size_of::<T>() == size_of::<f32>();
         for ((node, source), &flat) in prepared.layers[0].iter_mut().zip(&first.nodes).zip(&network.shortcuts.flat) {
             node.flat = flat.then(|| Flat::new(&node.kernel, &first.centres, &source.weights));
         }
@@ -201,12 +203,14 @@ impl<T: Real> Prepared<T> {
             stop_at_clip(residual, &fit);
         }
         for (layer, nodes) in self.layers.iter().enumerate().rev() {
-            let (x, m) = (&trace.inputs[layer], nodes[0].weights.len());
+            let x = &trace.inputs[layer];
+            let m = nodes[0].weights.len();
             let into = &mut adjoint.layers[layer];
             let inputs = lines(&mut scratch.inputs, if layer > 0 { x.len() } else { 0 });
             inputs.fill(Line::zero());
             for (index, node) in nodes.iter().enumerate() {
-                let (gram, output) = (&trace.grams[layer][index * m..][..m], &scratch.outputs[index]);
+                let gram = &trace.grams[layer][index * m..][..m];
+                let output = &scratch.outputs[index];
                 if node.flat.is_some() {
                     scratch.powers.resize_with(scratch.powers.len().max(nodes.len()), Powers::default);
                     scratch.powers[index].add(node.kernel.rescale(x, &mut scratch.room), output);
@@ -242,7 +246,8 @@ impl<T: Real> Prepared<T> {
 }
 
 fn clipped<T: Real>(value: T) -> T {
-    let (low, high) = (T::of(-1.0), T::of(1.0));
+    let low = T::of(-1.0);
+    let high = T::of(1.0);
     let value = if value < low { low } else { value };
     if value > high { high } else { value }
 }

@@ -128,8 +128,8 @@ impl Card {
 
     /// Every pass in every arithmetic that the adapter has, at awkward sizes.
     pub fn examine(adapter: &Adapter) -> Result<Vec<Check>> {
-        let (pipelines, problems) =
-            (Pipelines::new(Arc::new(Context::new(adapter, adapter.float64)?)), Problem::awkward());
+        let pipelines = Pipelines::new(Arc::new(Context::new(adapter, adapter.float64)?));
+        let problems = Problem::awkward();
         let reals = Real::ALL.into_iter().filter(|&real| adapter.float64 || real != Real::Double);
         Ok(reals.map(|real| check(&pipelines, real, &problems)).collect::<Result<Vec<_>>>()?.concat())
     }

@@ -22,7 +22,8 @@ struct Strip {
 type Load = [u64; 3];
 
 fn load(order: &GramOrder, quads: usize) -> Load {
-    let (d, knot_quads) = (order.points.dim(), order.knots.div_ceil(4));
+    let d = order.points.dim();
+    let knot_quads = order.knots.div_ceil(4);
     let blocks = quads * knot_quads;
     [2 * d * (quads + knot_quads + 1), 8 * blocks, 16 * blocks * (2 * d + 12) * cost(Real::Paired) as usize]
         .map(|count| count as u64)
@@ -36,7 +37,8 @@ fn bearable([parameters, results, work]: Load, budget: Budget) -> bool {
 /// The strips of each round trip.
 fn trips(orders: &[GramOrder], budget: Budget) -> Result<Vec<Vec<Strip>>> {
     let most_strips = wgpu::Limits::default().max_compute_workgroups_per_dimension as usize;
-    let (mut trips, mut taken) = (Vec::<Vec<Strip>>::new(), Load::default());
+    let mut trips = Vec::<Vec<Strip>>::new();
+    let mut taken = Load::default();
     for (index, order) in orders.iter().enumerate() {
         let quads = order.points.count().div_ceil(4);
         let mut sizes = std::iter::successors(Some(quads), |&size| (size > 1).then(|| size.div_ceil(2)));
@@ -61,7 +63,9 @@ fn trips(orders: &[GramOrder], budget: Budget) -> Result<Vec<Vec<Strip>>> {
 
 /// The strips' plans, and their parameters. See shaders/knot_gram.wgsl.
 fn pack(orders: &[GramOrder], strips: &[Strip]) -> (Vec<Plan>, Vec<f64>) {
-    let (mut plans, mut numbers, mut results) = (Vec::new(), Vec::from_iter(powers()), 0);
+    let mut plans = Vec::new();
+    let mut numbers = Vec::from_iter(powers());
+    let mut results = 0;
     for Strip { order, quads } in strips {
         let GramOrder { points, knots, bandwidths } = orders[*order];
         let knot_quads = knots.div_ceil(4);
@@ -104,7 +108,8 @@ impl Gpu {
 
     fn gram_trip(&self, plans: &[Plan], numbers: &[f64]) -> Result<Vec<[f64; 4]>> {
         let blocks = plans.iter().map(|plan| (plan.length * plan.knot_quads) as usize);
-        let (results, widest) = (4 * blocks.clone().sum::<usize>(), blocks.max().unwrap_or(0));
+        let results = 4 * blocks.clone().sum::<usize>();
+        let widest = blocks.max().unwrap_or(0);
         let work =
             plans.iter().map(|plan| 16 * u64::from(plan.length * plan.knot_quads) * u64::from(2 * plan.inputs + 12));
         let workgroups = [widest.div_ceil(Tiles::USUAL.workgroup), 1, plans.len()].map(|count| count as u32);

@@ -98,7 +98,8 @@ impl Buffers {
 
     /// Writes the parts to the upload buffer, and has the device copy them to their own.
     fn send(&self, parts: [&[u8]; 3], encoder: &mut wgpu::CommandEncoder) -> Result<()> {
-        let (mut view, mut offset) = (self.upload.get_mapped_range_mut(..).map_err(failed)?, 0);
+        let mut view = self.upload.get_mapped_range_mut(..).map_err(failed)?;
+        let mut offset = 0;
         for (part, buffer) in parts.iter().zip(&self.bound) {
             view.slice(offset..offset + part.len()).copy_from_slice(part);
             encoder.copy_buffer_to_buffer(&self.upload, offset as u64, buffer, 0, part.len() as u64);
@@ -181,7 +182,9 @@ impl Lane {
     }
 
     pub fn run(&mut self, gpu: &Gpu, trip: &Trip) -> Result<Vec<[f64; 4]>> {
-        let (context, pace, reserved) = (&*gpu.pipelines.context, &gpu.paces[trip.real as usize], trip.reserved);
+        let context = &*gpu.pipelines.context;
+        let pace = &gpu.paces[trip.real as usize];
+        let reserved = trip.reserved;
         context.check()?;
         let (uniforms, slabs) = trip.uniforms();
         let bytes = trip.results * PAIR;
@@ -200,7 +203,8 @@ impl Lane {
         let mut bound = pipelines.into_iter().zip(slabs);
         let tick = gpu.pipelines.get(Shader::Tick, trip.real);
 
-        let (began, submissions) = (Instant::now(), trip.submissions(pace.allowed()));
+        let began = Instant::now();
+        let submissions = trip.submissions(pace.allowed());
         let mut encoder = context.device.create_command_encoder(&Default::default());
         let mut earlier = Vec::new();
         buffers.send(parts, &mut encoder)?;

@@ -158,8 +158,10 @@ impl Layout {
     }
 
     fn place(&mut self, network: &Network) {
-        let (pass, depth) = (self.task.pass, network.layers.len() - 1);
-        let (mut parameters, mut scratch) = (Cursor(self.parameters), Cursor(self.scratch));
+        let pass = self.task.pass;
+        let depth = network.layers.len() - 1;
+        let mut parameters = Cursor(self.parameters);
+        let mut scratch = Cursor(self.scratch);
         let last_quads = network.last().knots().div_ceil(4);
         let seed_quads = if pass == Pass::CollapsedBackward { last_quads } else { 0 };
         let (features, matrices) = matrix_knot_quads(pass, network);
@@ -175,7 +177,9 @@ impl Layout {
         let mut plans = vec![Plan::default(); self.slots];
         let mut moments = Cursor::default();
         for (index, layer) in network.layers.iter().enumerate() {
-            let (nodes, inputs, knot_quads) = (layer.nodes.len(), layer.inputs(), layer.knots().div_ceil(4));
+            let nodes = layer.nodes.len();
+            let inputs = layer.inputs();
+            let knot_quads = layer.knots().div_ceil(4);
             let whitened = if pass == Pass::Paths || (pass.collapsed() && index == depth) { nodes } else { 0 };
             let backward_nodes = if pass.backward() { nodes } else { 0 };
             plan = Plan {
@@ -206,7 +210,8 @@ impl Layout {
             Pass::Values | Pass::Paths => [0, self.task.rows.div_ceil(4)],
         });
         self.plans.extend(plans);
-        (self.parameters, self.scratch) = (parameters.0, scratch.0);
+        self.parameters = parameters.0;
+        self.scratch = scratch.0;
     }
 
     pub fn scratch_vectors(&self) -> usize {
@@ -255,7 +260,8 @@ impl Layout {
     /// The plans of a phase, and the pairs that they take in the totals' buffer.
     pub fn plans(&self, phase: Pass) -> (Vec<Plan>, usize) {
         let mut plans = self.plans.clone();
-        let (mut results, mut partials) = (Cursor::default(), Cursor(self.results(phase)));
+        let mut results = Cursor::default();
+        let mut partials = Cursor(self.results(phase));
         let chunks = if matches!(phase, Pass::Values | Pass::Paths) { 0 } else { self.task.chunks() };
         for (plans, length) in plans.chunks_mut(self.slots).zip(self.lengths(phase)) {
             let results = results.take(SQUARES + length);

@@ -64,7 +64,9 @@ impl Buffer {
 
     /// Writes the node at `place` in layer `index`.
     fn put_node(&mut self, plan: &Plan, index: usize, layer: &Layer, place: usize, extents: &[f64]) {
-        let (node, d, knot_quads) = (&layer.nodes[place], layer.inputs(), plan.knot_quads as usize);
+        let node = &layer.nodes[place];
+        let d = layer.inputs();
+        let knot_quads = plan.knot_quads as usize;
         let square: f64 = listed(index, node).map(|(j, scale)| (scale * extents[j]).powi(2)).sum();
         let reach = square.sqrt().clamp(MIN_REACH, MAX_REACH);
         let grid = power_of_two(reach) / EXACT.sqrt();
@@ -134,7 +136,8 @@ pub fn powers() -> impl Iterator<Item = f64> {
 }
 
 pub fn pack(layout: &Layout, phase: Pass, networks: &[&Network], extra: Extra) -> Vec<f32> {
-    let (real, lows) = (layout.task.real, 4 * layout.parameters);
+    let real = layout.task.real;
+    let lows = 4 * layout.parameters;
     let mut buffer = Buffer { real, halves: vec![0.0; if real.exceeds_f32() { 2 * lows } else { lows }], lows };
     if real.exceeds_f32() {
         buffer.put(0, powers());

@@ -21,7 +21,8 @@ pub struct Page {
 }
 
 pub fn upload(context: &Context, data: &Rows, binding_bytes: usize) -> Result<Vec<Page>> {
-    let (n, d) = (data.y.len(), data.x.dim());
+    let n = data.y.len();
+    let d = data.x.dim();
     let chunks = n.div_ceil(4 * CHUNK_QUADS);
     let most_chunks = (binding_bytes.min(LARGEST) / (2 * (d + 1) * CHUNK_QUADS * VECTOR)).max(1);
     // Equal pages leave no small one at the end.
@@ -41,7 +42,8 @@ pub fn upload(context: &Context, data: &Rows, binding_bytes: usize) -> Result<Ve
         for (column, (highs, lows)) in highs.chunks_mut(4 * quads).zip(lows.chunks_mut(4 * quads)).enumerate() {
             for ((row, upper), lower) in (first..n).zip(highs).zip(lows) {
                 let value = if column < d { data.x.at(row, column) } else { data.y[row] };
-                (*upper, *lower) = (high(value), low(value));
+                *upper = high(value);
+                *lower = low(value);
             }
         }
         let halves: Vec<f16> = highs[..d * 4 * quads].iter().map(|&value| f16::from_f32(value)).collect();

@@ -52,7 +52,8 @@ impl Gpu {
         let real = if pass.collapsed() || pass.backward() { self.gradients } else { self.precise };
         let mut results = Vec::with_capacity(networks.len());
         while results.len() < networks.len() {
-            let (first, rest) = (results.len(), &networks[results.len()..]);
+            let first = results.len();
+            let rest = &networks[results.len()..];
             let layout = Layout::fitted(Task { pass, real, rows }, rest, self.budget, self.pipelines.tiles);
             let layout = layout.ok_or_else(|| {
                 Error::Device("one chain does not fit the GPU's buffers with so many --knots and such a --width".into())

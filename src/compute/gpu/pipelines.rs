@@ -50,7 +50,8 @@ impl Pipelines {
     fn compile(&self, shader: Shader, source: String) -> wgpu::ComputePipeline {
         let Context { device, layout, .. } = &*self.context;
         self.context.count(|counts| counts.pipelines += 1);
-        let (label, source) = (format!("{shader:?}"), wgpu::ShaderSource::Wgsl(source.into()));
+        let label = format!("{shader:?}");
+        let source = wgpu::ShaderSource::Wgsl(source.into());
         device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: Some(&label),
             layout: Some(layout),

@@ -33,7 +33,8 @@ pub struct Band {
 pub fn bands(layout: &Layout, page_quads: impl Iterator<Item = usize>, most_chunks: usize) -> Vec<Band> {
     let [band_chunks, slab_chunks] =
         [layout.plane_quads, layout.matrix_quads].map(|quads| quads.div_ceil(CHUNK_QUADS).min(most_chunks));
-    let (mut bands, mut done) = (Vec::new(), 0);
+    let mut bands = Vec::new();
+    let mut done = 0;
     for (page, quads) in page_quads.enumerate() {
         let table_quad = (done / 4) as u32;
         let rows = (layout.task.rows - done).min(4 * quads);

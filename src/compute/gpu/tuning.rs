@@ -97,11 +97,14 @@ pub(super) fn variations(part: usize, best: Tiles) -> Vec<Tiles> {
 
 /// The tiles under which a gradient is fastest. Any that a compiler makes give other bits are passed over.
 pub(super) fn trial(usual: &Arc<Pipelines>, (rows, chains): (usize, usize)) -> Result<Tiles> {
-    let (data, network) = (made_up::rows(rows, shape().inputs), made_up::network(&shape()));
+    let data = made_up::rows(rows, shape().inputs);
+    let network = made_up::network(&shape());
     let gpu = Gpu::new(usual.clone(), Real::Paired, &data, usual.context.budget)?;
     let networks: Vec<&Network> = vec![&network; chains];
     let time = |pipelines: Arc<Pipelines>| -> Result<_> {
-        let (gpu, mut least, mut adjoints) = (Gpu { pipelines, ..gpu.clone() }, f64::INFINITY, Vec::new());
+        let gpu = Gpu { pipelines, ..gpu.clone() };
+        let mut least = f64::INFINITY;
+        let mut adjoints = Vec::new();
         for _ in 0..REPEATS {
             let began = Instant::now();
             adjoints = gpu.collapsed_backward(rows, &networks, &|_, sums| Some(made_up::seed(sums, rows)))?;
@@ -109,12 +112,14 @@ pub(super) fn trial(usual: &Arc<Pipelines>, (rows, chains): (usize, usize)) -> R
         }
         Ok((least, adjoints))
     };
-    let (mut best, (mut least, expected)) = (usual.tiles, time(usual.clone())?);
+    let mut best = usual.tiles;
+    let (mut least, expected) = time(usual.clone())?;
     for part in 0..3 {
         for tiles in variations(part, best) {
             let (seconds, adjoints) = time(usual.tiled(tiles))?;
             if seconds < least && adjoints == expected {
-                (best, least) = (tiles, seconds);
+                best = tiles;
+                least = seconds;
             }
         }
     }

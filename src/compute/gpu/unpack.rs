@@ -31,7 +31,8 @@ pub fn misfit(results: &[Vector]) -> Misfit {
 pub fn adjoint(layout: &Layout, chain: usize, network: &Network, results: &[Vector]) -> Adjoint {
     let mut layers = network.zero_adjoint();
     for (index, ((into, layer), plan)) in layers.iter_mut().zip(&network.layers).zip(layout.layers(chain)).enumerate() {
-        let (d, quads) = (layer.inputs(), plan.knot_quads as usize);
+        let d = layer.inputs();
+        let quads = plan.knot_quads as usize;
         let collapsed = layout.task.pass.collapsed() && index + 1 == network.layers.len();
         let moments = results[SQUARES + plan.moments as usize..].chunks(moment_planes(plan) * quads);
         for ((adjoint, node), moments) in into.nodes.iter_mut().zip(&layer.nodes).zip(moments) {
@@ -45,8 +46,10 @@ pub fn adjoint(layout: &Layout, chain: usize, network: &Network, results: &[Vect
                     KERNEL_SLOPE * plane(2 + entry / 4).iter().map(|inputs| inputs[entry % 4]).sum::<f64>();
             }
             for (place, centre) in into.centres.iter_mut().enumerate() {
-                let (k, j) = (place / d, place % d);
-                let (weight, first) = (if collapsed { 1.0 } else { node.weights[k] }, plane(2 + d.div_ceil(4) + j));
+                let k = place / d;
+                let j = place % d;
+                let weight = if collapsed { 1.0 } else { node.weights[k] };
+                let first = plane(2 + d.div_ceil(4) + j);
                 *centre += KERNEL_SLOPE * kernel_scale(node.bandwidths[j]) * weight * first.as_flattened()[k];
             }
         }

@@ -69,7 +69,8 @@ pub fn leave_one_out(
 ) -> Result<Vec<LooPrediction>> {
     let Likelihood::Gaussian { .. } = target.model.likelihood;
     let target = Target { precise: true, ..target };
-    let (points, y) = (Points::from_fn(rows.len(), data.x.dim(), |i, j| data.x.at(rows.start + i, j)), &data.y[rows]);
+    let points = Points::from_fn(rows.len(), data.x.dim(), |i, j| data.x.at(rows.start + i, j));
+    let y = &data.y[rows];
     let fit = |state: &&State| Some(Factored::at_knots(target.model, state)?.compose(0, &points));
     let fits: Vec<_> = states.par_iter().map(fit).collect::<Option<_>>().ok_or_else(unusable_draw)?;
     let clipped = |row: usize| fits.iter().filter(|f| f[row].abs() == 1.0).count() as f64 > CLIPPED * fits.len() as f64;
@@ -101,8 +102,12 @@ pub fn leave_one_out(
 }
 
 fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y: &[f64], f: &[f64]) -> Vec<Term> {
-    let (factored, noise_sd, tempered) = (evaluated.factored, model.noise_sd(state), model.tempered_variance(state));
-    let (sensitivity, mut means, mut spreads) = (Sensitivity::new(&factored, points), f.to_vec(), vec![0.0; y.len()]);
+    let factored = evaluated.factored;
+    let noise_sd = model.noise_sd(state);
+    let tempered = model.tempered_variance(state);
+    let sensitivity = Sensitivity::new(&factored, points);
+    let mut means = f.to_vec();
+    let mut spreads = vec![0.0; y.len()];
     if let Some(conditional) = evaluated.conditional {
         let mut features = sensitivity.last_features(&factored).matrix(points.count()).transpose().to_owned();
         means = times(features.transpose(), &conditional.mean);
@@ -111,7 +116,8 @@ fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y:
     }
     let term = |(row, nystrom): (usize, f64)| {
         let kept = (1.0 - spreads[row] / tempered).max(1e-12);
-        let (error, total) = ((y[row] - means[row]) / kept, tempered / kept);
+        let error = (y[row] - means[row]) / kept;
+        let total = tempered / kept;
         Term {
             log_weight: (model.alpha - 1.0) * noise_sd.ln() + 0.5 * (total.ln() + error * error / total),
             error: y[row] - clip(y[row] - error),
@@ -126,7 +132,8 @@ fn pool(terms: &[&Term]) -> LooPrediction {
     let (weights, shape) = smoothed(&terms.iter().map(|term| term.log_weight).collect::<Vec<_>>());
     let average =
         |value: &dyn Fn(&Term) -> f64| terms.iter().zip(&weights).map(|(term, w)| w * value(term)).sum::<f64>();
-    let (normal, error) = (Normal::standard(), average(&|term| term.error));
+    let normal = Normal::standard();
+    let error = average(&|term| term.error);
     let density = average(&|term| normal.pdf(term.error / term.variance.sqrt()) / term.variance.sqrt());
     LooPrediction {
         error,

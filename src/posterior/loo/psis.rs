@@ -10,13 +10,15 @@ pub fn reliable_shape(count: usize) -> f64 {
 /// Weights that add up to one, from their logarithms, with the largest replaced by the quantiles of a generalised Pareto
 /// law that was fitted to them; and that law's shape, which is infinite if there are too few to fit it.
 pub fn smoothed(logs: &[f64]) -> (Vec<f64>, f64) {
-    let (count, top) = (logs.len(), logs.iter().copied().fold(f64::NEG_INFINITY, f64::max));
+    let count = logs.len();
+    let top = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let (mut weights, mut shape): (Vec<f64>, _) = (logs.iter().map(|log| (log - top).exp()).collect(), f64::INFINITY);
     let length = (count as f64 / 5.0).min(3.0 * (count as f64).sqrt()).ceil() as usize;
     if length >= 5 {
         let mut order: Vec<usize> = (0..count).collect();
         order.sort_unstable_by(|&a, &b| logs[a].total_cmp(&logs[b]));
-        let (cutoff, tail) = (weights[order[count - length - 1]], &order[count - length..]);
+        let cutoff = weights[order[count - length - 1]];
+        let tail = &order[count - length..];
         if let Some((fitted, scale)) = pareto(&tail.iter().map(|&at| weights[at] - cutoff).collect::<Vec<_>>()) {
             for (rank, &at) in tail.iter().enumerate() {
                 let survival = 1.0 - (rank as f64 + 0.5) / length as f64;
@@ -36,7 +38,8 @@ pub fn smoothed(logs: &[f64]) -> (Vec<f64>, f64) {
 /// θ = −shape/scale. The shape is then shrunk toward a half, by the weight of ten values.
 fn pareto(excesses: &[f64]) -> Option<(f64, f64)> {
     let n = excesses.len() as f64;
-    let (quartile, largest) = (excesses[(n / 4.0 + 0.5) as usize - 1], excesses[excesses.len() - 1]);
+    let quartile = excesses[(n / 4.0 + 0.5) as usize - 1];
+    let largest = excesses[excesses.len() - 1];
     let shape = |theta: f64| mean(&excesses.iter().map(|excess| (-theta * excess).ln_1p()).collect::<Vec<_>>());
     let points = 30 + n.sqrt() as usize;
     let place = |point: usize| 1.0 / largest + (1.0 - (points as f64 / (point as f64 + 0.5)).sqrt()) / (3.0 * quartile);
@@ -45,7 +48,8 @@ fn pareto(excesses: &[f64]) -> Option<(f64, f64)> {
     let fits: Vec<f64> = grid.iter().map(|&theta| profile((theta, shape(theta)))).collect();
     let level = log_mean_exp(&fits);
     let theta = mean(&grid.iter().zip(&fits).map(|(theta, fit)| theta * (fit - level).exp()).collect::<Vec<_>>());
-    let (scale, shrunk) = (-shape(theta) / theta, (n * shape(theta) + 5.0) / (n + 10.0));
+    let scale = -shape(theta) / theta;
+    let shrunk = (n * shape(theta) + 5.0) / (n + 10.0);
     (scale.is_finite() && shrunk.is_normal()).then_some((shrunk, scale))
 }
 

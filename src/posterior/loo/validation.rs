@@ -10,7 +10,8 @@ impl Validation {
     pub(crate) fn new(rows: &[LooPrediction], y: &[f64], unit: f64, places: &[usize]) -> Self {
         let n = rows.len() as f64;
         let average = |value: &dyn Fn(&LooPrediction) -> f64| rows.iter().map(value).sum::<f64>() / n;
-        let (centre, score) = (mean(y), |row: &LooPrediction| row.error / row.sd);
+        let centre = mean(y);
+        let score = |row: &LooPrediction| row.error / row.sd;
         // A constant, too, is fitted without the row.
         let constant: Vec<f64> = y.iter().map(|y| ((y - centre) * n / (n - 1.0)).powi(2)).collect();
         let gains: Vec<f64> = rows.iter().zip(&constant).map(|(row, square)| square - row.error.powi(2)).collect();

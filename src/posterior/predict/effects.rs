@@ -18,8 +18,10 @@ pub struct Grid {
 
 /// One draw's partial dependence, by grid and setting.
 pub fn effects(factored: &Factored, rows: &Points, grids: &[&Grid]) -> Vec<Vec<f64>> {
-    let (layer, n) = (&factored.network.layers[0], rows.count());
-    let (d, m) = (layer.inputs(), layer.knots());
+    let layer = &factored.network.layers[0];
+    let n = rows.count();
+    let d = layer.inputs();
+    let m = layer.knots();
     let mut outputs: Vec<_> =
         grids.iter().map(|grid| Points::zeros(n * grid.settings.len(), layer.nodes.len())).collect();
     for (index, node) in layer.nodes.iter().enumerate() {

@@ -223,7 +223,8 @@ impl<'a> Predictor<'a> {
     /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`]. A category's value is
     /// an index into its [levels](Run::levels), and true and false are 1 and 0.
     pub fn predict(&self, x: &[f64]) -> Result<Vec<Prediction>> {
-        let (scaling, mut predictions) = (&self.run().record.scaling, Vec::new());
+        let scaling = &self.run().record.scaling;
+        let mut predictions = Vec::new();
         for block in self.blocks(x)? {
             let values = self.marginal_paths(&scaling.points(block))?;
             let describe = |(row, far): (usize, _)| self.describe(far, values.iter().map(|draw| draw[row]).collect());
@@ -244,11 +245,13 @@ impl<'a> Predictor<'a> {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn draws(&self, x: &[f64], count: usize) -> Result<Vec<Vec<f64>>> {
-        let (Record { scaling, chains, .. }, total) = (&self.run().record, self.run().states.len());
+        let Record { scaling, chains, .. } = &self.run().record;
+        let total = self.run().states.len();
         if !(1..=total).contains(&count) {
             refuse!("--draws must be from 1 to the {total} draws that the run has in all, not {count}");
         }
-        let (all, mut rows) = (thinned(total, *chains, count), Vec::new());
+        let all = thinned(total, *chains, count);
+        let mut rows = Vec::new();
         let draws: &Vec<usize> = &(0..count).map(|draw| all[draw * all.len() / count]).collect();
         let most = (HELD / count).max(1) * scaling.variables.len();
         for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
@@ -261,8 +264,11 @@ impl<'a> Predictor<'a> {
 
     /// The gradient of f at `x`, by row and input. A category or a boolean has no slope.
     pub fn gradients(&self, x: &[f64]) -> Result<Vec<Vec<Option<Slope>>>> {
-        let (scaling, count, mut rows) = (&self.run().record.scaling, self.draws.len() as f64, Vec::new());
-        let (d, spans) = (scaling.inputs.len(), spans(&scaling.variables));
+        let scaling = &self.run().record.scaling;
+        let count = self.draws.len() as f64;
+        let mut rows = Vec::new();
+        let d = scaling.inputs.len();
+        let spans = spans(&scaling.variables);
         let most = (HELD / (BATCH * d)).max(1) * spans.len();
         for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
             let points = scaling.points(block);
@@ -271,14 +277,16 @@ impl<'a> Predictor<'a> {
                 let gradients = batch.par_iter().map(|&draw| Ok(gradient(&*self.prepared(draw)?, &points)));
                 for gradient in gradients.collect::<Result<Vec<_>>>()? {
                     for ([sum, squares], slope) in sums.iter_mut().zip(gradient.iter().flatten()) {
-                        (*sum, *squares) = (*sum + slope, *squares + slope * slope);
+                        *sum += slope;
+                        *squares += slope * slope;
                     }
                 }
             }
             let slope = |row: usize, j: usize| {
-                let ([sum, squares], unit) = (sums[j * points.count() + row], scaling.inputs[j].unit);
-                let (scale, spread) =
-                    (if unit == 0.0 { 0.0 } else { scaling.response.unit / unit }, squares - sum * sum / count);
+                let [sum, squares] = sums[j * points.count() + row];
+                let unit = scaling.inputs[j].unit;
+                let scale = if unit == 0.0 { 0.0 } else { scaling.response.unit / unit };
+                let spread = squares - sum * sum / count;
                 Slope { mean: scale * sum / count, sd: scale * (spread.max(0.0) / (count - 1.0)).sqrt() }
             };
             let variables = || scaling.variables.iter().zip(&spans);
@@ -316,9 +324,11 @@ impl<'a> Predictor<'a> {
     fn describe(&self, far_input: Option<usize>, mut values: Vec<f64>) -> Prediction {
         let Likelihood::Gaussian { .. } = self.run().record.model.likelihood;
         let response = &self.run().record.scaling.response;
-        let (mean, spread) = (mean(&values), variance(&values));
+        let mean = mean(&values);
+        let spread = variance(&values);
         let noise = self.noise_sds.iter().map(|sd| sd * sd).sum::<f64>() / values.len() as f64;
-        let (y_sd, tail) = ((spread + noise).sqrt(), (1.0 - self.level) / 2.0);
+        let y_sd = (spread + noise).sqrt();
+        let tail = (1.0 - self.level) / 2.0;
         let guess = Normal::standard().inverse_cdf(tail) * y_sd;
         let y_lower = lower_quantile(&values, 1.0, &self.noise_sds, tail, mean + guess, y_sd);
         let y_upper = -lower_quantile(&values, -1.0, &self.noise_sds, tail, -mean + guess, y_sd);
@@ -338,13 +348,15 @@ impl<'a> Predictor<'a> {
 /// A quantile of the even mixture of N(sign · meanᵢ, sdᵢ²), whose own standard deviation is `spread`.
 /// Newton's method from `guess`, with bisection wherever that would leave the bracket.
 fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess: f64, spread: f64) -> f64 {
-    let (normal, mut at) = (Normal::standard(), guess);
+    let normal = Normal::standard();
+    let mut at = guess;
     // The mixture's quantile lies among those of its parts.
     let score = normal.inverse_cdf(probability);
     let parts = means.iter().zip(sds).map(|(mean, sd)| sign * mean + score * sd);
     let (mut low, mut high) = parts.fold((at, at), |(low, high), part| (low.min(part), high.max(part)));
     for _ in 0..100 {
-        let (mut excess, mut slope) = (-probability * means.len() as f64, 0.0);
+        let mut excess = -probability * means.len() as f64;
+        let mut slope = 0.0;
         for (mean, sd) in means.iter().zip(sds) {
             excess += normal.cdf((at - sign * mean) / sd);
             slope += normal.pdf((at - sign * mean) / sd) / sd;

@@ -61,16 +61,19 @@ fn joint_scores(
     points: &Points,
     rng: &mut Stream,
 ) -> Vec<f64> {
-    let (bandwidths, d, n) = (&layer.nodes[node].bandwidths, layer.inputs(), points.count());
+    let bandwidths = &layer.nodes[node].bandwidths;
+    let d = layer.inputs();
+    let n = points.count();
     let frequencies = Mat::from_fn(d, WAVES, |j, _| std::f64::consts::SQRT_2 * bandwidths[j] * normal(rng));
     let phases = |points: Mat<f64>| product(points.as_ref(), frequencies.as_ref());
-    let (at_knots, at_points) =
-        (phases(Points::from_rows(&layer.centres, d).matrix(layer.knots())), phases(points.matrix(n)));
-    let (mut sums, mut squares) = (vec![0.0; n], vec![0.0; n]);
+    let at_knots = phases(Points::from_rows(&layer.centres, d).matrix(layer.knots()));
+    let at_points = phases(points.matrix(n));
+    let mut sums = vec![0.0; n];
+    let mut squares = vec![0.0; n];
     for (wave, feature) in (0..WAVES).flat_map(|wave| [f64::cos, f64::sin].map(|feature| (wave, feature))) {
         let known: Vec<f64> = at_knots.col_as_slice(wave).iter().copied().map(feature).collect();
-        let (explained, amplitude) =
-            (gram.times(&times(inverse.transpose(), &times(inverse.as_ref(), &known))), normal(rng));
+        let explained = gram.times(&times(inverse.transpose(), &times(inverse.as_ref(), &known)));
+        let amplitude = normal(rng);
         for i in 0..n {
             let unexplained = feature(at_points[(i, wave)]) - explained[i];
             (sums[i], squares[i]) = (sums[i] + amplitude * unexplained, squares[i] + unexplained * unexplained);

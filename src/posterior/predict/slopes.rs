@@ -31,7 +31,8 @@ pub fn gradient(draw: &PreparedDraw, points: &Points) -> Vec<Vec<f64>> {
     }
     let mut adjoints = vec![vec![1.0; points.count()]];
     for (index, layer) in draw.network.layers.iter().enumerate().rev() {
-        let (inputs, d) = (index.checked_sub(1).map_or(points, |before| &hidden[before]), layer.inputs());
+        let inputs = index.checked_sub(1).map_or(points, |before| &hidden[before]);
+        let d = layer.inputs();
         let mut below = vec![vec![0.0; points.count()]; d];
         for (((kernel, _), parameters), adjoint) in draw.nodes[index].iter().zip(&layer.nodes).zip(&adjoints) {
             let gram = kernel.gram(inputs);
@@ -39,7 +40,8 @@ pub fn gradient(draw: &PreparedDraw, points: &Points) -> Vec<Vec<f64>> {
             for (j, below) in below.iter_mut().enumerate() {
                 let centred: Vec<f64> =
                     parameters.weights.iter().zip(layer.centres[j..].iter().step_by(d)).map(|(u, z)| u * z).collect();
-                let (moments, steepness) = (gram.times(&centred), 2.0 * parameters.bandwidths[j].powi(2));
+                let moments = gram.times(&centred);
+                let steepness = 2.0 * parameters.bandwidths[j].powi(2);
                 for i in (0..values.len()).filter(|&i| values[i].abs() < 1.0) {
                     // Far from the knots the kernel is 0, and the sums hold only rounding.
                     below[i] += adjoint[i] * steepness * (moments[i] - inputs.at(i, j).clamp(-1e6, 1e6) * values[i]);

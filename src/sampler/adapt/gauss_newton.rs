@@ -18,7 +18,8 @@ const BANDWIDTH_STEP: f64 = 1e-4;
 
 /// The Gauss–Newton matrix in the state's values `dense`.
 pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, dense: &[usize]) -> Option<Mat<f64>> {
-    let (knots, rows) = (target.model.knot_points(&state.shape), target.rows.min(JACOBIAN_ROWS));
+    let knots = target.model.knot_points(&state.shape);
+    let rows = target.rows.min(JACOBIAN_ROWS);
     let factored = Factored::new(target.model, state, knots.followed_by(x, rows))?;
     // A subsample stands for all the rows by having less noise.
     let variance = target.model.tempered_variance(state) * rows as f64 / target.n();
@@ -26,7 +27,8 @@ pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, d
     let mut jacobian = Mat::zeros(rows, dense.len());
     for slot in state.shape.slots() {
         let node = factored.node(&slot);
-        let (values, features) = (node.values(state.whitened(&slot)), node.features());
+        let values = node.values(state.whitened(&slot));
+        let features = node.features();
         let own = |(_, index): &(usize, usize)| (slot.bandwidths.start..slot.whitened.end).contains(index);
         let places: Vec<(usize, usize)> = dense.iter().copied().enumerate().filter(own).collect();
         let bandwidths = places.iter().filter(|(_, index)| slot.bandwidths.contains(index));
@@ -49,7 +51,8 @@ pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, d
     if scheme == Scheme::Collapsed {
         let features = factored.last().features().matrix(knots.count() + rows);
         // Shifting a node of the last hidden layer changes nothing, so those directions come at next to no cost.
-        let (m, first) = (features.ncols(), knots.count());
+        let m = features.ncols();
+        let first = knots.count();
         let entry = |i: usize, k: usize| match k.checked_sub(m) {
             None => features[(first + i, k)],
             Some(j) => target.tuning.adapt.level_sd * fit.slopes[j][first + i] / state.last_bandwidth(j),
@@ -75,8 +78,10 @@ struct Linearisation<'a> {
 
 impl<'a> Linearisation<'a> {
     fn new(target: Target<'a>, scheme: Scheme, state: &'a State, factored: &'a Factored) -> Self {
-        let (depth, last) = (state.shape.depth(), factored.last());
-        let (inputs, weights) = (&factored.activations[depth], &factored.network.last().nodes[0].weights);
+        let depth = state.shape.depth();
+        let last = factored.last();
+        let inputs = &factored.activations[depth];
+        let weights = &factored.network.last().nodes[0].weights;
         let values = last.gram.times(weights);
         let slope = |j: usize| {
             let mut shifted = inputs.clone();
@@ -91,8 +96,8 @@ impl<'a> Linearisation<'a> {
     /// The derivatives of a node's unclipped values in the log bandwidths of `inputs`, at the knots and then at the
     /// rows. In the first layer, which has most of the bandwidths, the device takes the rows.
     fn bandwidth_slopes(&self, slot: &Slot, inputs: &[usize], rows: usize) -> Option<Vec<Vec<f64>>> {
-        let (flow, centres) =
-            (&self.factored.activations[slot.layer], &self.factored.network.layers[slot.layer].centres);
+        let flow = &self.factored.activations[slot.layer];
+        let centres = &self.factored.network.layers[slot.layer].centres;
         let on_device = if slot.layer == 0 && !inputs.is_empty() { rows } else { 0 };
         let points = flow.prefix(flow.count() - on_device);
         let variant = |nudged: Option<usize>| {
@@ -127,7 +132,8 @@ impl<'a> Linearisation<'a> {
         // A collapsed last node follows its knots by itself, so only the rows' own positions count there.
         let end = if self.scheme == Scheme::Collapsed { depth } else { depth + 1 };
         let later = Factored::from_layer(self.target.model, self.state, slot.layer + 1, outputs, end)?;
-        let (new, old) = (later.outputs(), &self.factored.activations[end]);
+        let new = later.outputs();
+        let old = &self.factored.activations[end];
         let change = |i: usize| match self.scheme {
             Scheme::Joint => new.at(i, 0) - old.at(i, 0),
             Scheme::Collapsed => (0..new.dim()).map(|j| self.slopes[j][i] * (new.at(i, j) - old.at(i, j))).sum(),

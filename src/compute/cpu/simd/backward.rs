@@ -47,7 +47,8 @@ dispatched! {
     fn second_moments<'a>(
         simd, x: &'a [Line<T>], centres: &'a Centres<T>, t: &'a [Line<T>], inputs: &'a [Input<T>], second: &'a mut [f64]
     ) {
-        let (d, z) = (x.len(), &centres.values);
+let d = x.len();
+let z = &centres.values;
         for s in 0..strip_count::<S, T>() {
             for j in centres.expanded..d {
                 let x = *strip::<S, T>(&x[j], s);
@@ -70,7 +71,8 @@ dispatched! {
     fn expanded_moments<'a>(
         simd, x: &'a [Line<T>], centres: &'a Centres<T>, t: &'a [Line<T>], sums: &'a [Line<T>], second: &'a mut [T]
     ) {
-        let (d, all) = (x.len(), &sums[centres.expanded]);
+let d = x.len();
+let all = &sums[centres.expanded];
         for ((x, linear), second) in x.iter().zip(sums).zip(&mut *second) {
             let mut sum = zeros::<S, T>();
             for s in 0..strip_count::<S, T>() {
@@ -122,7 +124,8 @@ dispatched! {
     ) {
         let d = x.len();
         for j in 0..d {
-            let (index, slope) = (inputs[j].index, T::of(KERNEL_SLOPE) * inputs[j].scale);
+let index = inputs[j].index;
+let slope = T::of(KERNEL_SLOPE) * inputs[j].scale;
             let mut sums = Line::<T>::zero();
             for (k, t) in t.iter().enumerate() {
                 let z = T::splat(simd, z[k * d + j]);
