@@ -34,6 +34,18 @@ def main() -> None:
     np.testing.assert_equal(int(stats["n_steps"].sum()), summary["gradients"])
     np.testing.assert_allclose(float(posterior["noise_sd"].mean()), summary["noise_sd"])
 
+    np.testing.assert_equal(tree.posterior.hidden_layers.values, posterior["depth"].values)
+    np.testing.assert_equal(stats["diverging"].values, stats["energy_error"].values > 1000)
+    np.testing.assert_equal(int(stats["diverging"].sum()), summary["divergences"])
+    # The mean acceptance probability is the share accepted, within four standard errors.
+    np.testing.assert_allclose(float(stats["acceptance_rate"].mean()), summary["acceptance"], atol=2 / np.sqrt(453))
+    np.testing.assert_array_less(100, len(np.unique(stats["acceptance_rate"].values)))
+    # Below this ArviZ warns that the momenta do not explore the energy.
+    np.testing.assert_array_less(0.3, arviz.bfmi(tree)["energy"].values)
+    for figure, diagnostic in {"rhat": arviz.rhat, "ess": arviz.ess}.items():
+        value = float(diagnostic(tree, var_names="noise_sd")["noise_sd"])
+        np.testing.assert_allclose(summary["noise_mixing"][figure], value, rtol=TOLERANCE)
+
     rhat = arviz.rhat(tree, var_names="f_probe")["f_probe"].values
     ess = arviz.ess(tree, var_names="f_probe", method="bulk")["f_probe"].values
     theirs = {

@@ -35,11 +35,11 @@ def gradients(folder: Path, rows: int, device: str, adapter: str) -> None:
         print(f"{rate:8.1f}  JAX {jax['version']} in float64 on {jax['device']}, {way}")
     for flags in ["--threads 1", ""] if device == "cpu" else ["--arithmetic f32", "--arithmetic auto"]:
         (ours,) = json.loads(dhgp(folder, f"{size} --json --device {device} {adapter} {flags}"))
-        for forces, speed in [("float32", ours["gradient"]), ("precise", ours["wide_gradient"])]:
+        for precision, speed in [("float32", ours["gradient"]), ("precise", ours["wide_gradient"])]:
             if speed:
                 rate, name = CHAINS / speed["seconds"], f"{ours['name']} {flags}".strip()
                 gain = f"{rate / best:.1f} times JAX, {speed['share']:.0%} of the ceiling"
-                print(f"{rate:8.1f}  dhgp with {forces} forces, {name}: {gain}", flush=True)
+                print(f"{rate:8.1f}  dhgp with {precision} gradients, {name}: {gain}", flush=True)
 
 
 def accuracy(folder: Path, rows: int, seconds: float, device: str, adapter: str) -> None:

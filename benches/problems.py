@@ -89,9 +89,9 @@ PROBLEMS = {
 }
 
 
-def write(folder: Path, name: str, rows: int | None = None) -> Floats:
+def write(folder: Path, name: str, rows: int | None = None, seed: int = 0) -> Floats:
     """Writes train.csv, and test.csv without noise. Returns the latter's response."""
-    x, y, new, _ = PROBLEMS[name].draw(0, rows)
+    x, y, new, _ = PROBLEMS[name].draw(seed, rows)
     truth = PROBLEMS[name].function(new)
     write_table(folder / "test.csv", new, truth)
     write_table(folder / "train.csv", x, y)

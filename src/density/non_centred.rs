@@ -4,8 +4,7 @@
 //! g = C v with C = B·L, so at a fixed v every change in a bandwidth moves g, and the posterior is a thin curved ridge.
 //! A site, as in expectation propagation, is a Gaussian approximation to the likelihood of g. Under it and the prior, v
 //! is N(μ, S⁻¹) with S = I + CᵀΛC and μ = S⁻¹Cᵀh, and the moves work on v's standard scores z in place of v. Any site
-//! gives a valid change of variables; a good one makes z nearly independent of the bandwidths. Compare the surrogate
-//! data of Murray and Adams (2010).
+//! gives a valid change of variables; a good one makes z nearly independent of the bandwidths.
 
 use faer::Mat;
 

@@ -223,6 +223,21 @@ fn the_exact_models_conditional_is_that_of_the_sums_over_rows() {
 }
 
 #[test]
+fn the_likelihood_can_have_rows_that_the_passes_leave_out() {
+    let (data, model, state) = problem(40, &shape(2, &[2], 5, 6), 42);
+    let device = Cpu::<f64>::new(data.clone());
+    let observations = crate::model::Observations { count: 1000, omitted_squares: 70.0 };
+    let target = Target { observations, ..Target::new(&model, &device, 40) };
+    let omitted =
+        |state: &State| -model.alpha * (960.0 * model.noise_sd(state).ln() + 35.0 / model.noise_sd(state).powi(2));
+    let expected = plain::log_likelihood(&model, &state, &data) + omitted(&state);
+    assert!((density(target, &state).likelihood - expected).abs() < 1e-8);
+    let collapsed = |state: &State| plain::collapsed_log_likelihood(&model, state, &data) + omitted(state);
+    let expected = finite_differences(&model, Scheme::Collapsed, &state, collapsed);
+    assert_close("gradient", &gradient(target, Scheme::Collapsed, &state), &expected, DIFFERENCES, 1.0);
+}
+
+#[test]
 fn a_move_reuses_the_factors_that_it_leaves_alone() {
     let (data, model, state) = problem(30, &shape(2, &[3, 2], 30, 30), 41);
     let (device, pooled) = (gpu::open(&data, Variant::Best), Pooled::new(&model.knots, &data));

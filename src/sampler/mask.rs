@@ -1,4 +1,4 @@
-//! The saturated space of reversible jump (Brooks, Giudici and Roberts, 2003): lasting names for nodes that come and go.
+//! The saturated space of reversible jump: lasting names for nodes that come and go.
 //!
 //! A hidden layer has a position for each node that it could have, and its nodes take a uniformly random subset of them,
 //! in order. The positions mean nothing to the model. They let one tuned mass matrix serve every width: it covers the

@@ -93,7 +93,7 @@ impl Pilot {
     }
 }
 
-/// The active subspace (Constantine, 2015): the eigenvectors of the mean of ∇f ∇fᵀ over the points.
+/// The active subspace: the eigenvectors of the mean of ∇f ∇fᵀ over the points.
 fn directions(pilot: &Pilot, points: &Points) -> Option<Vec<(f64, Vec<f64>)>> {
     let fit = |points: &Points| pilot.values(points);
     let mut inputs: Vec<usize> = (0..points.dim()).collect();

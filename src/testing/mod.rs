@@ -95,14 +95,14 @@ pub fn problem(n: usize, shape: &Shape, seed: u64) -> (Arc<Rows>, Model, State) 
     (data, model, state)
 }
 
-/// Like a draw for a composition: two nodes of three inputs each, every other bandwidth near `frozen`, and a response
+/// Like a draw for a composition: two nodes of three inputs each, every other bandwidth near `inactive`, and a response
 /// that is its f plus noise.
-pub fn fitted(n: usize, d: usize, frozen: f64) -> (Arc<Rows>, Model, State) {
+pub fn fitted(n: usize, d: usize, inactive: f64) -> (Arc<Rows>, Model, State) {
     let ((data, model, mut state), rng) = (problem(n, &shape(d, &[4], 48, 64), 23), &mut rng(24));
-    let model = Model { tau: [frozen, 1.0], ..model };
+    let model = Model { tau: [inactive, 1.0], ..model };
     state.values[NOISE] = 0.08f64.ln();
     for slot in state.shape.clone().layer_slots(0) {
-        state.values[slot.bandwidths.clone()].fill_with(|| frozen.ln() + normal(rng));
+        state.values[slot.bandwidths.clone()].fill_with(|| inactive.ln() + normal(rng));
         if slot.node < 2 {
             state.values[slot.bandwidths][3 * slot.node..][..3].copy_from_slice(&[0.8, 0.3, 0.2].map(f64::ln));
         }
@@ -114,6 +114,6 @@ pub fn fitted(n: usize, d: usize, frozen: f64) -> (Arc<Rows>, Model, State) {
     (Arc::new(Rows { x: data.x.clone(), y }), model, state)
 }
 
-/// As in the program.
+/// The allocator of the program.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -43,12 +43,10 @@ fn gpu_names_its_adapter_and_a_software_one_as_such() {
 
 #[test]
 fn auto_never_picks_a_software_adapter() {
-    let sandbox = Sandbox::new();
-    sandbox.write("train.csv", crate::sandbox::table(6000, 1, 0.1, 0, |x| x[0]).0);
-    sandbox.ok(FIT);
-    let (summary, hardware) = (sandbox.summary("run"), dhgp::adapters().iter().any(|adapter| !adapter.software));
-    let device = summary["device"].as_str().unwrap();
-    assert!(device == "cpu" || (hardware && device.starts_with("GPU ")), "{device}");
+    // It is not even tried. One that had lost a race would be named.
+    let output = Sandbox::with_table().ok(FIT);
+    let hardware = dhgp::adapters().iter().any(|adapter| !adapter.software);
+    assert_eq!(output.stderr.contains("no GPU found"), !hardware, "{}", output.stderr);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Whole fits against exact posteriors of tiny tables.
 //!
-//! The answers in fixtures/exact.json come from importance sampling of millions of paths from the prior, with no
+//! The answers in fixtures/exact.json come from benches/exact_answers.py, by importance sampling of millions of paths from the prior, with no
 //! knots and no Markov chain; `ess` is that sample's effective size.
 
 use serde_json::Value;

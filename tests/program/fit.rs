@@ -31,16 +31,46 @@ fn a_composition_is_recovered_with_its_inputs_its_noise_and_honest_intervals() {
     assert!((covered as f64 / 500.0 - 0.95).abs() < 0.056, "{covered}");
 }
 
+/// Warm-up begins on 16,000 of these rows.
 #[test]
-fn a_large_table_warms_up_on_subsets_and_samples_on_all_rows() {
+fn a_large_table_is_sampled_on_all_its_rows() {
     let sandbox = Sandbox::new();
-    sandbox.write("train.csv", table(9000, 1, 0.1, 3, |x| x[0].sin()).0);
+    sandbox.write("train.csv", table(64_000, 1, 0.1, 3, |x| x[0].sin()).0);
     sandbox.write("new.csv", "x1\n0.2\n");
-    sandbox.ok("fit train.csv --depth 0 --knots 12 --warmup 60 --draws 100 --alpha 1 --device cpu");
-    // Some three to five parameters from 9,000 rows give about 0.002; from 1,000 rows they would give 0.005.
+    sandbox.ok("fit train.csv --depth 0 --knots 8 --chains 2 --warmup 60 --draws 100 --alpha 1 --device cpu");
+    // σ has the standard error σ/√(2n), which the subset would make twice as large.
+    let summary = sandbox.summary("run");
+    let [low, high] = [0, 1].map(|end| summary["noise_interval"][end].as_f64().unwrap());
+    assert!((0.6..1.4).contains(&((high - low) / (3.92 * 0.1 / 128_000f64.sqrt()))), "{summary}");
     let row = &sandbox.predict("run new.csv")[0];
-    assert!(row.sd < 0.003 && (row.mean - 0.2f64.sin()).abs() < 4.0 * row.sd, "{row:?}");
-    assert!(sandbox.read("run/states.f64").len() < 9000 * 8);
+    assert!((row.mean - 0.2f64.sin()).abs() < 4.0 * row.sd, "{row:?}");
+    assert!(sandbox.read("run/states.f64").len() < 64_000);
+}
+
+#[test]
+fn a_longer_warm_up_than_usual_leaves_the_model_as_it_is() {
+    let sandbox = Sandbox::with_table();
+    let [usual, longer] = [250, 500].map(|warmup| {
+        sandbox.ok(&format!(
+            "fit train.csv --depth 0 --knots 8 --chains 1 --warmup {warmup} --draws 4 --device cpu --overwrite"
+        ));
+        serde_json::from_slice::<serde_json::Value>(&sandbox.read("run/run.json")).unwrap()["model"].take()
+    });
+    assert!(usual.is_object() && usual == longer);
+}
+
+#[test]
+fn divergences_are_counted_and_warned_of_and_the_mixing_of_the_noise_is_given() {
+    let sandbox = Sandbox::with_table();
+    let fit = "fit train.csv --depth 0 --knots 8 --warmup 50 --draws 50 --device cpu --overwrite";
+    sandbox.ok(fit);
+    let summary = sandbox.summary("run");
+    assert!(summary["divergences"] == 0 && summary["noise_mixing"]["ess"].as_f64().unwrap() > 20.0, "{summary}");
+    let output = sandbox.ok(&format!(r#"{fit} --noise 0.1 --tuning {{"adapt":{{"min_step":30,"max_step":30}}}}"#));
+    let summary = sandbox.summary("run");
+    let divergences = summary["divergences"].as_u64().unwrap();
+    assert!(divergences > 20 && summary["noise_mixing"].is_null(), "{summary}");
+    assert!(output.stderr.contains(&format!("{divergences} of 200 trajectories diverged")), "{}", output.stderr);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::sandbox::{QUICK, Sandbox, finish, table};
 /// A fit that goes on until it is stopped.
 const ENDLESS: &str = "fit train.csv --warmup 10 --draws 1000000 --chains 1 --knots 8 --depth 0 --device cpu";
 
-/// With a table that tells enough for warm-up to take up guides.
+/// With a table that tells enough for warm-up to go over to non-centred moves.
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("train.csv", table(150, 3, 0.05, 0, |x| (4.0 * (x[0] + x[1] * x[1])).sin()).0);
@@ -155,10 +155,10 @@ fn a_running_fit_keeps_others_out_and_leaves_the_run_before_it_usable() {
     let whole = sandbox.read("run/checkpoint.bin");
     sandbox.write("run/checkpoint.bin", &whole[..whole.len() - 1]);
     sandbox.refuses("resume run", &["damaged"]);
-    let mut newer = [b"dhgp\x02".as_slice(), &whole[5..whole.len() - 4]].concat();
+    let mut newer = [b"dhgp\x63".as_slice(), &whole[5..whole.len() - 4]].concat();
     newer.extend(crc32fast::hash(&newer).to_le_bytes());
     sandbox.write("run/checkpoint.bin", newer);
-    sandbox.refuses("resume run", &["format 2", "upgrade"]);
+    sandbox.refuses("resume run", &["format 99", "upgrade"]);
     sandbox.refuses("resume absent", &["absent holds no run"]);
 }
 

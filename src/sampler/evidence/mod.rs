@@ -1,4 +1,4 @@
-//! The probability of each depth, by bidirectional Monte Carlo (Grosse, Ghahramani and Adams, 2015).
+//! The probability of each depth, by bidirectional Monte Carlo.
 //!
 //! Rounds of annealing run forward from the prior and in reverse from the tuned chains, until the probabilities are known
 //! well enough or the budget is spent.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{EVERY_MOVE, apply, tuned};
+use super::{EVERY_MOVE, Elsewhere, apply};
 use crate::compute::cpu::Cpu;
 use crate::compute::gpu::testing::{self as gpu, Variant};
 use crate::compute::{Device, Fallback};
@@ -24,7 +24,8 @@ fn chains_of_mixed_shapes_move_in_batches_of_64_and_257_as_they_do_alone() {
     let devices: [&dyn Device; 2] = [&Cpu::<f32>::new(data.clone()), &gpu::open(&data, Variant::Best)];
     for device in devices {
         let target = Target::new(&model, device, 20);
-        let elsewhere = Chain::start(target, starts[..3].to_vec()).unwrap();
+        let elsewhere: Vec<_> =
+            Chain::start(target, starts[..3].to_vec()).unwrap().into_iter().map(Elsewhere::new).collect();
         let moved = |batch: &[_]| {
             let mut chains = Chain::start(target, batch.to_vec()).unwrap();
             EVERY_MOVE.into_iter().for_each(|step| drop(apply(step, target, &data.x, &mut chains, &elsewhere, false)));
@@ -43,12 +44,45 @@ fn a_trajectory_that_is_not_a_number_is_rejected_and_counted() {
     let (model, device) = (model(&data, &shape), Cpu::<f32>::new(data.clone()));
     let target = Target::new(&model, &device, 20);
     let chain = Chain::start(target, vec![(model.draw(&shape, &mut rng), rng.clone())]).unwrap().remove(0);
-    let mut hmc = [Scheme::Collapsed, Scheme::Joint].map(|scheme| tuned(target, &data.x, scheme, &chain, &chain));
+    let mut hmc = [Scheme::Collapsed, Scheme::Joint]
+        .map(|scheme| Elsewhere::new(chain.clone()).tuned(target, &data.x, scheme, &chain));
     hmc.iter_mut().for_each(|hmc| hmc.log_step = 690.0);
     let mut tuned_chain = TunedChain::new(chain, hmc.into());
-    sweep(target, &mut [&mut tuned_chain], SweepOptions::new(target), &mut rng).unwrap();
+    let infos = sweep(target, &mut [&mut tuned_chain], SweepOptions::new(target), &mut rng).unwrap().remove(0);
+    assert!(infos.iter().all(|info| info.diverged() && info.energy.is_finite()));
+    // Each scheme has a trajectory, two bandwidth proposals and a shift.
+    assert_eq!(tuned_chain.counts.proposals(), 8);
     assert_eq!((tuned_chain.counts.failed, tuned_chain.counts.accepted_trajectories), (2, 0));
     assert!(tuned_chain.chain.state.values.iter().all(|value| value.is_finite()));
+}
+
+/// The Hamiltonian is the potential plus half a χ² of as many degrees as values move.
+#[test]
+fn the_energy_is_the_hamiltonian_and_leapfrog_conserves_it_to_second_order() {
+    const DRAWS: usize = 400;
+    let (data, model, state) = crate::testing::problem(20, &shape(2, &[], 0, 4), 0);
+    let device = Cpu::<f64>::new(data.clone());
+    let target = Target::new(&model, &device, 20);
+    let start = Chain::start_fitted(target, vec![(state, rng(0))]).unwrap().remove(0);
+    let hmc = Elsewhere::new(start.clone()).tuned(target, &data.x, Scheme::Collapsed, &start);
+    let infos = |step: f64| {
+        let chain = |seed: usize| {
+            let mut tuned = TunedChain::new(start.clone(), vec![hmc.clone()]);
+            tuned.chain.rng = rng(seed as u64);
+            tuned.hmc[0].log_step = step.ln();
+            tuned
+        };
+        let mut chains: Vec<_> = (0..DRAWS).map(chain).collect();
+        let options = SweepOptions { integration_time: 0.5, max_steps: 1e3, ..SweepOptions::new(target) };
+        sweep(target, &mut chains.iter_mut().collect::<Vec<_>>(), options, &mut rng(1)).unwrap().concat()
+    };
+    let [fine, coarse] = [0.01, 0.04].map(infos);
+    let half_size = hmc.mass_matrix.size() as f64 / 2.0;
+    let kinetic = fine.iter().map(|info| info.energy - info.outcome.potential).sum::<f64>() / DRAWS as f64;
+    assert!((kinetic - half_size).abs() < 4.0 * (half_size / DRAWS as f64).sqrt(), "{kinetic} against {half_size}");
+    let [fine, coarse] =
+        [fine, coarse].map(|infos| infos.iter().map(|info| info.outcome.energy_error.abs()).sum::<f64>());
+    assert!((8.0..32.0).contains(&(coarse / fine)), "{coarse} against {fine}");
 }
 
 /// Four tuned chains of one hidden layer.
@@ -56,9 +90,9 @@ fn chains(target: Target, x: &Points) -> Vec<TunedChain> {
     let (shape, mut source) = (shape(2, &[2], 3, 4), rng(3));
     let starts = (0..5).map(|chain| (target.model.draw(&shape, &mut source), rng(10 + chain))).collect();
     let mut chains = Chain::start(target, starts).unwrap();
-    let elsewhere = chains.remove(0);
+    let elsewhere = Elsewhere::new(chains.remove(0));
     let tuned_chain = |chain| TunedChain {
-        hmc: vec![tuned(target, x, Scheme::Collapsed, &elsewhere, &chain)],
+        hmc: vec![elsewhere.tuned(target, x, Scheme::Collapsed, &chain)],
         chain,
         counts: MoveCounts::default(),
     };

@@ -9,7 +9,7 @@ use rand::distr::Distribution;
 use rand::distr::weighted::WeightedIndex;
 use rayon::prelude::*;
 
-use super::{EVERY_FAULT, Fault, ROWS, World, spoilt, tuned};
+use super::{EVERY_FAULT, Elsewhere, Fault, ROWS, World, spoilt};
 use crate::data::Rows;
 use crate::density::{Pooled, Scheme, Target};
 use crate::model::{Model, State};
@@ -67,15 +67,16 @@ impl Problem {
         let (source, posterior) = (&mut rng(u64::MAX), WeightedIndex::new(&self.likelihoods).unwrap());
         let elsewhere =
             Chain::start(target, vec![(self.model.draw(&self.world.shape, source), rng(0))]).unwrap().remove(0);
+        let elsewhere = Elsewhere::new(elsewhere);
         let starts = (1..=PARTICLES as u64)
             .map(|index| (self.draws[posterior.sample(source)].clone(), rng(PRIOR_DRAWS + index)));
         let particle = |mut chain: Chain| {
             chain.mask.shuffle(&mut chain.rng);
-            let hmc = [Scheme::Collapsed, Scheme::Joint]
-                .map(|scheme| tuned(target, &self.data.x, scheme, &elsewhere, &chain));
+            let hmc =
+                [Scheme::Collapsed, Scheme::Joint].map(|scheme| elsewhere.tuned(target, &self.data.x, scheme, &chain));
             TunedChain::new(chain, hmc.into())
         };
-        Chain::start(target, starts.collect()).unwrap().into_par_iter().map(particle).collect()
+        Chain::start(target, starts.collect()).unwrap().into_iter().map(particle).collect()
     }
 
     /// How far an estimate of the log evidence with this variance is off, in standard errors.

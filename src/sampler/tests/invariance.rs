@@ -3,18 +3,19 @@
 //! A state from the prior is a draw from the posterior of data simulated from it. After any number of valid moves it
 //! still is one, so no statistic of the state and the data may drift.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
 
-use super::{EVERY_FAULT, EVERY_MOVE, Fault, Move, ROWS, World, apply, spoilt, tuned};
+use super::{EVERY_FAULT, EVERY_MOVE, Elsewhere, Fault, Move, ROWS, World, apply, spoilt};
+use crate::compute::{Network, Routed};
 use crate::data::Rows;
-use crate::density::{Pooled, Scheme, Target};
-use crate::model::{Model, NOISE, Prior, State, normal};
+use crate::density::{Job, Pooled, Scheme, Target};
+use crate::model::{Jitter, Model, NOISE, Prior, State, normal};
 use crate::sampler::chain::Chain;
 use crate::sampler::sweep::{MoveCounts, SweepOptions, TunedChain, sweep};
 use crate::stats::{mean, variance};
-use crate::testing::{plain, rng};
+use crate::testing::{Watched, plain, rng};
 
 const REPLICATES: u64 = 3000;
 const MOVES: usize = 6;
@@ -46,7 +47,7 @@ fn statistics(model: &Model, state: &State, data: &Rows) -> Vec<f64> {
 fn drift(
     world: &World,
     fault: Option<Fault>,
-    run: impl Fn(Target, &Rows, &mut Chain, &Chain) -> f64 + Sync,
+    run: impl Fn(Target, &Rows, &mut Chain, &Elsewhere) -> f64 + Sync,
 ) -> (f64, f64) {
     let replicate = |seed: u64| {
         let mut rng = rng(seed);
@@ -60,7 +61,7 @@ fn drift(
         let [elsewhere, mut chain] =
             [elsewhere, state].map(|state| Chain::start(target, vec![(state, rng.clone())]).unwrap().remove(0));
         chain.mask.shuffle(&mut chain.rng);
-        let accepted = run(target, &data, &mut chain, &elsewhere);
+        let accepted = run(target, &data, &mut chain, &Elsewhere::new(elsewhere));
         let after = statistics(&model, &chain.state, &data);
         (after.iter().zip(before).map(|(after, before)| after - before).collect(), accepted)
     };
@@ -158,14 +159,35 @@ fn the_moves_are_invariant_under_every_prior_and_with_repeated_rows() {
     assert_invariant(&[Scheme::Collapsed, Scheme::Joint].map(Move::Hmc), &[oracle]);
 }
 
+/// The gradients take each shortcut at some states of its world and not at others, so trajectories cross between them.
+#[test]
+fn trajectories_are_invariant_where_inputs_are_skipped_and_where_the_precision_changes() {
+    let many_inputs = World { tau: 0.01, ..World::new(32, &[], [0, 4], None) };
+    let small_jitter = World { jitter: Jitter { full: 1e-11, ..Jitter::USUAL }, ..World::new(2, &[], [0, 3], None) };
+    let skips: fn(&Network) -> bool = |network| network.layers[0].nodes[0].bandwidths.contains(&0.0);
+    let extends: fn(&Network) -> bool = |network| network.shortcuts.precision.exceeds_f32();
+    for (world, takes) in [(many_inputs, skips), (small_jitter, extends)] {
+        let (x, model) = world.design(&mut rng(0));
+        let taken = Mutex::new(Vec::new());
+        let cpu = Routed::cpu(&Arc::new(Rows { x, y: vec![0.0; ROWS] }));
+        let device = Watched::new(cpu, |network| taken.lock().unwrap().push(takes(network)));
+        for state in (0..100).map(|seed| world.draw(&model, &mut rng(seed))) {
+            Target::new(&model, &device, ROWS).gradients(Scheme::Joint, &[Job::new(&state, None)]).unwrap();
+        }
+        let taken = taken.lock().unwrap().iter().filter(|&&taken| taken).count();
+        assert!((10..=90).contains(&taken), "{taken} of 100 in {world:?}");
+        assert_invariant(&[Scheme::Collapsed, Scheme::Joint].map(Move::Hmc), &[world]);
+    }
+}
+
 #[test]
 fn whole_iterations_are_invariant() {
     for world in deep_worlds() {
         let (drift, resized) = drift(&world, None, |target, data, chain, elsewhere| {
-            let hmc = [Scheme::Collapsed, Scheme::Joint].map(|scheme| tuned(target, &data.x, scheme, elsewhere, chain));
+            let hmc = [Scheme::Collapsed, Scheme::Joint].map(|scheme| elsewhere.tuned(target, &data.x, scheme, chain));
             let mut tuned_chain = TunedChain { chain: chain.clone(), hmc: hmc.into(), counts: MoveCounts::default() };
             let (options, mut lengths) =
-                (SweepOptions { integration_time: 1.2, ..SweepOptions::new(target) }, elsewhere.rng.clone());
+                (SweepOptions { integration_time: 1.2, ..SweepOptions::new(target) }, elsewhere.chain.rng.clone());
             lengths.jump();
             (0..3).for_each(|_| drop(sweep(target, &mut [&mut tuned_chain], options, &mut lengths).unwrap()));
             *chain = tuned_chain.chain;

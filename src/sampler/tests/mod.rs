@@ -4,19 +4,19 @@ mod batches;
 mod evidence;
 mod invariance;
 mod precision;
-mod shortcuts;
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::adapt::HmcParameters;
 use super::chain::{Chain, Outcome, accept_or_reject};
 use super::moves::{bandwidth, birth_death, hmc, level_shift};
-use crate::compute::cpu::{Cpu, Gram};
-use crate::compute::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Sums};
+use crate::compute::cpu::Gram;
+use crate::compute::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Routed, Sums};
 use crate::data::{Points, Rows};
 use crate::density::{Scheme, Target};
 use crate::error::Result;
-use crate::model::{Model, Prior, Shape, Span, State};
+use crate::model::{Jitter, Likelihood, Model, Prior, Shape, Span, State};
 use crate::random::Stream;
 use crate::testing::{model, rows, shape};
 
@@ -30,12 +30,14 @@ enum Move {
     BirthDeath(Scheme),
 }
 
-const EVERY_MOVE: [Move; 6] = [
+const EVERY_MOVE: [Move; 8] = [
+    Move::LevelShift(Scheme::Joint),
     Move::Hmc(Scheme::Collapsed),
     Move::BirthDeath(Scheme::Joint),
     Move::Bandwidth(Scheme::Joint),
     Move::BirthDeath(Scheme::Collapsed),
     Move::Bandwidth(Scheme::Collapsed),
+    Move::LevelShift(Scheme::Collapsed),
     Move::Hmc(Scheme::Joint),
 ];
 
@@ -63,12 +65,15 @@ struct World {
     noise: Option<f64>,
     /// The rows after these repeat earlier ones.
     distinct: usize,
+    /// τ of the first layer.
+    tau: f64,
+    jitter: Jitter,
 }
 
 impl World {
     fn new(inputs: usize, widths: &[usize], knots: [usize; 2], noise: Option<f64>) -> Self {
         let shape = shape(inputs, widths, knots[0], knots[1]);
-        Self { shape, width: None, prior: Prior::Horseshoe, noise, distinct: ROWS }
+        Self { shape, width: None, prior: Prior::Horseshoe, noise, distinct: ROWS, tau: 0.5, jitter: Jitter::USUAL }
     }
 
     /// With widths from 1 up to those of the shape.
@@ -87,10 +92,12 @@ impl World {
             x,
             Model {
                 alpha,
-                likelihood: crate::model::Likelihood::Gaussian { known_sd: noise },
+                likelihood: Likelihood::Gaussian { known_sd: noise },
                 width,
                 prior,
                 oracle,
+                tau: [self.tau, 1.0],
+                jitter: self.jitter,
                 ..model(&data, &self.shape)
             },
         )
@@ -104,13 +111,13 @@ impl World {
 /// The model and the device that a sampler with this fault works with.
 fn spoilt(fault: Option<Fault>, model: &Model, data: &Arc<Rows>) -> (Model, Box<dyn Device>) {
     let alpha = if fault == Some(Fault::WrongAlpha) { 1.0 } else { model.alpha };
-    let cpu = Cpu::<f32>::new(data.clone());
+    let cpu = Routed::cpu(data);
     let device: Box<dyn Device> =
         if fault == Some(Fault::IgnoredClip) { Box::new(Unclipped(cpu)) } else { Box::new(cpu) };
     (Model { alpha, ..model.clone() }, device)
 }
 
-struct Unclipped(Cpu);
+struct Unclipped(Routed);
 
 impl Device for Unclipped {
     fn values(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Vec<f64>>> {
@@ -144,15 +151,30 @@ impl Device for Unclipped {
     }
 }
 
-/// Tuned at a chain of its own, since a mass matrix taken where the moving chain stands would not be valid.
-fn tuned(target: Target, x: &Points, scheme: Scheme, elsewhere: &Chain, chain: &Chain) -> HmcParameters {
-    let mut hmc = HmcParameters::new(target, elsewhere, scheme, true);
-    if let Some(gradient) = target.gradients(scheme, &[elsewhere.job()]).unwrap().remove(0) {
-        hmc.update(target, x, elsewhere, &gradient.values, 1.0);
+/// A chain to tune at, since a mass matrix taken where the moving chain stands would not be valid.
+struct Elsewhere {
+    chain: Chain,
+    /// By scheme, once they are needed.
+    hmc: [OnceCell<HmcParameters>; 2],
+}
+
+impl Elsewhere {
+    fn new(chain: Chain) -> Self {
+        Self { chain, hmc: Default::default() }
     }
-    hmc.log_step = 0.4f64.ln();
-    hmc.refit(target, chain);
-    hmc
+
+    /// HMC parameters for the `moving` chain.
+    fn tuned(&self, target: Target, x: &Points, scheme: Scheme, moving: &Chain) -> HmcParameters {
+        let mut hmc = HmcParameters::clone(self.hmc[scheme as usize].get_or_init(|| {
+            let mut hmc = HmcParameters::new(target, &self.chain, scheme, true);
+            if let Some(gradient) = target.gradients(scheme, &[self.chain.job()]).unwrap().remove(0) {
+                hmc.update(target, x, &self.chain, &gradient.values, 1.0);
+            }
+            HmcParameters { log_step: 0.4f64.ln(), ..hmc }
+        }));
+        hmc.refit(target, moving);
+        hmc
+    }
 }
 
 /// One move of every chain, tuned at the chain of its depth in `elsewhere`.
@@ -162,15 +184,15 @@ fn apply(
     target: Target,
     x: &Points,
     chains: &mut [Chain],
-    elsewhere: &[Chain],
+    elsewhere: &[Elsewhere],
     drop_jacobian: bool,
 ) -> Vec<Outcome> {
     let mut chains: Vec<&mut Chain> = chains.iter_mut().collect();
     let (Move::Hmc(scheme) | Move::Bandwidth(scheme) | Move::LevelShift(scheme) | Move::BirthDeath(scheme)) = step;
     let depth = |chain: &Chain| chain.state.shape.depth();
-    let peer = |chain: &Chain| elsewhere.iter().find(|other| depth(other) == depth(chain)).unwrap();
+    let peer = |chain: &Chain| elsewhere.iter().find(|other| depth(&other.chain) == depth(chain)).unwrap();
     let tuning = chains.iter().filter(|_| !matches!(step, Move::LevelShift(_) | Move::BirthDeath(_)));
-    let hmc: Vec<_> = tuning.map(|chain| tuned(target, x, scheme, peer(chain), chain)).collect();
+    let hmc: Vec<_> = tuning.map(|chain| peer(chain).tuned(target, x, scheme, chain)).collect();
     let mut proposals: Vec<_> = match step {
         Move::Bandwidth(_) => chains
             .iter_mut()

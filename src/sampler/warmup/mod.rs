@@ -268,3 +268,25 @@ impl Warmup {
         Ok(self.chains)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compute::Routed;
+    use crate::testing::{plain, problem, rng, shape};
+
+    #[test]
+    fn the_chains_see_a_subset_first_and_all_the_rows_in_the_end() {
+        let (data, model, state) = problem(400, &shape(1, &[], 0, 6), 0);
+        let device = Routed::cpu(&data);
+        let target = Target::new(&model, &device, 400);
+        let phases = schedule::schedule(&target.tuning.schedule, 100, 400, 6, 8);
+        let mut warmup = Warmup::new(target, &data, vec![(state, rng(1))], &phases, None).unwrap();
+        for (phase, rows) in phases.into_iter().zip([100, 100, 400, 400, 400, 400, 400, 400]) {
+            warmup.step(target, phase, &mut rng(2)).unwrap();
+            let chain = &warmup.chains[0].chain;
+            let expected = plain::log_likelihood(&model, &chain.state, &data.prefix(rows, 1.0));
+            assert!((chain.density.likelihood - expected).abs() < 1e-6, "{phase:?}");
+        }
+    }
+}
