@@ -28,7 +28,7 @@ fn block_rounded(x: Block) -> Block {
     return Block(rounded(x.a), rounded(x.b), rounded(x.c), rounded(x.d));
 }
 
-// Entry by entry, like the next.
+// The product entry by entry.
 fn block_times(x: Block, y: Block) -> Block {
     return Block(times(x.a, y.a), times(x.b, y.b), times(x.c, y.c), times(x.d, y.d));
 }
@@ -46,7 +46,7 @@ fn column_sum(x: Block) -> Real {
     return plus(plus(x.a, x.b), plus(x.c, x.d));
 }
 
-// The same as `block_mad` and `add_columns`, for factors that lie on grids.
+// `block_mad` and `add_columns`, for factors that lie on grids.
 fn block_grid_mad(x: Block, y: Block, z: Block) -> Block {
     return Block(grid_mad(x.a, y.a, z.a), grid_mad(x.b, y.b, z.b), grid_mad(x.c, y.c, z.c), grid_mad(x.d, y.d, z.d));
 }
@@ -62,7 +62,7 @@ fn block_on_grid(x: Block, grid: f32) -> Block {
 // x times the kernel that has these deficits. It is exactly zero where the kernel is, since a vast distance may
 // multiply it.
 fn times_kernel(x: Block, deficits: Block) -> Block {
-    if WIDE {
+    if EXCEEDS_F32 {
         return block_times(x, block_plus(deficits, repeated(exactly(vec4f(1.0)))));
     }
     return block_mad(x, deficits, x);

@@ -1,23 +1,29 @@
 // What every pass shares: the bindings, and how numbers lie in them.
 //
-// Rows go four to a vector, called a quad, and so do knots. A rows × knots matrix is made of 4 × 4 blocks whose
-// columns are knots. It exists only for the current slab of rows. A plane has one number for each row, and so can hold
-// a whole band of slabs. No result depends on the size of a slab or a band, on the tiles or on the other chains.
+// - A quad is four rows, or four knots, in one vec4.
+// - A chunk is the CHUNK_QUADS quads of rows that one workgroup sums over.
+// - A slab is a batch of rows. A rows × knots matrix exists only for the current slab, as 4 × 4 blocks whose columns
+//   are knots.
+// - A plane has one number for each row, and so can hold a band: a run of several slabs.
+// - A page is the rows that fit in one binding.
+// - A slot is a layer's place among those of a group's deepest chain.
+//
+// No result depends on the size of a slab or a band, on the tiles or on the other chains.
 //
 // A Gram matrix holds the deficits k − 1, which keep their precision where a node is smooth and every k is near 1.
 //
 // Every pass is written for `Real`, four numbers in one of the arithmetics of real/. In every dispatch z is the chain.
-// Offsets count vectors. The host puts its constants in front of this file.
+// Offsets count vectors. The host puts its constants in front of this file, and real/pair.wgsl behind it.
 
-// One dispatch.
-struct Step {
+// One call of a shader, which is the same for all its dispatches.
+struct CallConfig {
     // Every chain's last layer is in the last slot; a chain that lacks a hidden layer has no nodes in its slot.
     slot: u32,
     slots: u32,
     // The quads that a matrix has room for, and a plane.
     matrix_quads: u32,
     plane_quads: u32,
-    // How far the low halves of wide numbers lie behind the high ones.
+    // How far the low halves of extended-precision numbers lie behind the high ones.
     low_parameters: u32,
     low_scratch: u32,
     // The knot quads that this dispatch of `compose` covers.
@@ -45,8 +51,8 @@ struct Slab {
     page_quads: u32,
 }
 
-// One layer of one chain.
-struct Plan {
+// The sizes of one layer of one chain, and where its numbers lie.
+struct LayerConfig {
     nodes: u32,
     inputs: u32,
     knot_quads: u32,
@@ -62,7 +68,7 @@ struct Plan {
     // [node][knot quad]
     weights: u32,
     // [node]: Σ u, the length of the list, and the grids of the positions and of the deficits.
-    offsets: u32,
+    headers: u32,
     // For the nodes that are whitened: L⁻ᵀ as [node][knot][knot quad], and L⁻¹1 as [node][knot quad].
     whitener: u32,
     feature_offsets: u32,
@@ -71,14 +77,14 @@ struct Plan {
     // For a collapsed last node: Gᵀ as [knot][knot quad], μ and w.
     spread: u32,
     mean: u32,
-    seed_weights: u32,
+    cotangent_weights: u32,
 
     // In `scratch`, planes of [node][quad]: the nodes' values before the clip, and their adjoints.
     values: u32,
-    pulls: u32,
-    // The same two of the layer before.
+    adjoints: u32,
+    // The values and the adjoints of the layer before.
     source: u32,
-    source_pulls: u32,
+    source_adjoints: u32,
     // Blocks, as [node][quad][column][knot quad].
     gram: u32,
     features: u32,
@@ -94,19 +100,19 @@ struct Plan {
     moments: u32,
 }
 
-@group(0) @binding(0) var<uniform> step: Step;
+@group(0) @binding(0) var<uniform> call: CallConfig;
 @group(0) @binding(1) var<uniform> slab: Slab;
 // A page of rows: [column][quad], with y the last column; then the same again for the low halves.
 @group(0) @binding(2) var<storage, read> page: array<vec4f>;
-// Its inputs in float16.
+// The page's inputs in float16.
 @group(0) @binding(3) var<storage, read> half_page: array<vec2u>;
-@group(0) @binding(4) var<storage, read> plans: array<Plan>;
+@group(0) @binding(4) var<storage, read> layers: array<LayerConfig>;
 @group(0) @binding(5) var<storage, read> parameters: array<vec4f>;
 @group(0) @binding(6) var<storage, read_write> scratch: array<vec4f>;
 @group(0) @binding(7) var<storage, read_write> totals: array<vec4f>;
 
-fn plan_of(chain: u32) -> Plan {
-    return plans[chain * step.slots + step.slot];
+fn layer_of(chain: u32) -> LayerConfig {
+    return layers[chain * call.slots + call.slot];
 }
 
 fn quads() -> u32 {
@@ -127,7 +133,7 @@ fn present(quad: u32) -> vec4<bool> {
 }
 
 fn is_collapsed() -> bool {
-    return step.collapsed == 1u && step.slot + 1u == step.slots;
+    return call.collapsed == 1u && call.slot + 1u == call.slots;
 }
 
 fn exactly(value: vec4f) -> Real {
@@ -135,15 +141,15 @@ fn exactly(value: vec4f) -> Real {
 }
 
 fn parameter(at: u32) -> Real {
-    if WIDE {
-        return real(parameters[at], parameters[at + step.low_parameters]);
+    if EXCEEDS_F32 {
+        return real(parameters[at], parameters[at + call.low_parameters]);
     }
     return exactly(parameters[at]);
 }
 
 fn stored(at: u32) -> Pair {
-    if WIDE {
-        return Pair(scratch[at], scratch[at + step.low_scratch]);
+    if EXCEEDS_F32 {
+        return Pair(scratch[at], scratch[at + call.low_scratch]);
     }
     return Pair(scratch[at], vec4f());
 }
@@ -156,8 +162,8 @@ fn load(at: u32) -> Real {
 fn store(at: u32, value: Real) {
     let pair = halves(value);
     scratch[at] = pair.high;
-    if WIDE {
-        scratch[at + step.low_scratch] = pair.low;
+    if EXCEEDS_F32 {
+        scratch[at + call.low_scratch] = pair.low;
     }
 }
 
@@ -166,18 +172,18 @@ fn page_at(column: u32, quad: u32) -> u32 {
 }
 
 fn row_column(column: u32, quad: u32) -> Real {
-    if WIDE {
-        return real(page[page_at(column, quad)], page[page_at(step.inputs + 1u + column, quad)]);
+    if EXCEEDS_F32 {
+        return real(page[page_at(column, quad)], page[page_at(call.inputs + 1u + column, quad)]);
     }
     return exactly(page[page_at(column, quad)]);
 }
 
 fn response(quad: u32) -> Real {
-    return row_column(step.inputs, quad);
+    return row_column(call.inputs, quad);
 }
 
 fn plane(start: u32, node: u32, quad: u32) -> u32 {
-    return start + node * step.plane_quads + slab.plane_quad + quad;
+    return start + node * call.plane_quads + slab.plane_quad + quad;
 }
 
 // Ψ, of a pair that `rounded` has made.
@@ -188,13 +194,13 @@ fn clipped(a: Pair) -> Real {
 }
 
 // An adjoint, where the clip lets it pass and the row exists.
-fn through_clip(pull: Real, value: Pair, quad: u32) -> Real {
-    return only(pull, present(quad) & (abs(value.high) < vec4f(1.0)));
+fn through_clip(adjoint: Real, value: Pair, quad: u32) -> Real {
+    return only(adjoint, present(quad) & (abs(value.high) < vec4f(1.0)));
 }
 
 // A block's columns lie apart, so that neighbouring knot quads read and write neighbouring vectors.
-fn block_at(plan: Plan, start: u32, node: u32, quad: u32, knot_quad: u32) -> u32 {
-    return start + 4u * (node * step.matrix_quads + quad) * plan.knot_quads + knot_quad;
+fn block_at(layer: LayerConfig, start: u32, node: u32, quad: u32, knot_quad: u32) -> u32 {
+    return start + 4u * (node * call.matrix_quads + quad) * layer.knot_quads + knot_quad;
 }
 
 fn load_block(at: u32, stride: u32) -> Block {

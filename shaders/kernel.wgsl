@@ -6,34 +6,34 @@ struct Input {
     scale: Real,
     // Where its knots start in `parameters`.
     centres: u32,
-    // What the node's scaled positions lie on.
+    // The grid of the node's scaled positions.
     grid: f32,
 }
 
-fn listed_inputs(plan: Plan, node: u32) -> u32 {
-    return u32(parameters[plan.offsets + node].y);
+fn listed_inputs(layer: LayerConfig, node: u32) -> u32 {
+    return u32(parameters[layer.headers + node].y);
 }
 
-fn listed_input(plan: Plan, node: u32, place: u32) -> Input {
-    let at = node * plan.inputs + place;
-    let column = u32(parameters[plan.scales + at].y);
-    let scale = lanes(parameter(plan.scales + at)).a;
-    return Input(column, scale, plan.centres + at * plan.knot_quads, parameters[plan.offsets + node].z);
+fn listed_input(layer: LayerConfig, node: u32, place: u32) -> Input {
+    let at = node * layer.inputs + place;
+    let column = u32(parameters[layer.scales + at].y);
+    let scale = lanes(parameter(layer.scales + at)).a;
+    return Input(column, scale, layer.centres + at * layer.knot_quads, parameters[layer.headers + node].z);
 }
 
 // A quad of rows along one input, scaled as its knots are. In float32 the product is rounded as the host rounds theirs,
 // so a row that is a knot lies at distance zero under any bandwidth.
-fn positions(plan: Plan, input: Input, quad: u32) -> Real {
+fn positions(layer: LayerConfig, input: Input, quad: u32) -> Real {
     var x: Real;
-    if plan.reads_rows == 0u {
-        x = clipped(stored(plane(plan.source, input.column, quad)));
-    } else if !WIDE && plan.half_rows == 1u {
+    if layer.reads_rows == 0u {
+        x = clipped(stored(plane(layer.source, input.column, quad)));
+    } else if !EXCEEDS_F32 && layer.half_rows == 1u {
         let packed = half_page[page_at(input.column, quad)];
         x = exactly(vec4f(unpack2x16float(packed.x), unpack2x16float(packed.y)));
     } else {
         x = row_column(input.column, quad);
     }
-    if WIDE {
+    if EXCEEDS_F32 {
         return on_grid(times(x, input.scale), input.grid);
     }
     return rounded(times(x, input.scale));
@@ -60,10 +60,10 @@ fn deficits(squares: Block) -> Block {
 }
 
 // In the backward pass, from a block of `gram`: k times its adjoint, but for the knots' weights.
-// `spread` has already made that of a collapsed node's block.
-fn weighted(block: Block, pull: Block) -> Block {
+// `gram_adjoint` has already made that of a collapsed node's block.
+fn weighted(block: Block, adjoint: Block) -> Block {
     if is_collapsed() {
         return block;
     }
-    return times_kernel(pull, block);
+    return times_kernel(adjoint, block);
 }

@@ -1,3 +1,5 @@
+// #import common block real
+
 // The device's ceiling: `span_end` rounds of 64 multiply-adds on registers, in 16 independent chains.
 
 @compute @workgroup_size(WORKGROUP)
@@ -5,7 +7,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     let factor = repeated(parameter(0u));
     let term = lanes(parameter(1u));
     var sum = block_times(term, repeated(exactly(vec4f(f32(id.x)) + vec4f(1.0, 2.0, 3.0, 4.0))));
-    for (var round = 0u; round < step.span_end; round++) {
+    for (var round = 0u; round < call.span_end; round++) {
         sum = block_mad(block_mad(block_mad(block_mad(sum, factor, term), factor, term), factor, term), factor, term);
     }
     // Never true, but the compiler must work the sum out.

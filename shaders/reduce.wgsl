@@ -1,12 +1,14 @@
+// #import common block real sums
+
 // Ends a phase: adds up the bins for 16 vectors (x) of a chain's other sums (y = 0), or of its squares (y = 1).
 // Its slab is all the rows, and its arithmetic is always that of pairs.
 
 @compute @workgroup_size(4, 16)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local: vec3u) {
-    let plan = plan_of(group.z);
-    var sums = other_sums(plan);
+    let layer = layer_of(group.z);
+    var sums = other_sums(layer);
     if group.y == 1u {
-        sums = square_sums(plan);
+        sums = square_sums(layer);
     }
     if 16u * group.x >= sums.length {
         return;

@@ -10,15 +10,15 @@ struct Sums {
     results: u32,
 }
 
-fn square_sums(plan: Plan) -> Sums {
-    return Sums(plan.square_partials, SQUARE_BINS, SQUARES, plan.results);
+fn square_sums(layer: LayerConfig) -> Sums {
+    return Sums(layer.square_partials, SQUARE_BINS, SQUARES, layer.results);
 }
 
-fn other_sums(plan: Plan) -> Sums {
-    return Sums(plan.partials, plan.bins, plan.length, plan.results + SQUARES);
+fn other_sums(layer: LayerConfig) -> Sums {
+    return Sums(layer.partials, layer.bins, layer.length, layer.results + SQUARES);
 }
 
-// `chunk` counts from the start of the slab.
+// Adds a chunk's sum to its bin. `chunk` counts from the start of the slab.
 fn add_partial(sums: Sums, chunk: u32, index: u32, value: Real) {
     let in_table = slab.table_quad / CHUNK_QUADS + chunk;
     let at = sums.partials + in_table % sums.bins * sums.length + index;

@@ -1,3 +1,5 @@
+// #import common block real
+
 // Ends every submission, and counts it in the last vector of `totals`. Metal reports work that it has dropped as done,
 // so the host believes a result only if this count is the one that it expects.
 

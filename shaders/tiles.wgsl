@@ -47,13 +47,13 @@ fn multiply(block: Block, local: vec3u, count: u32) -> Block {
 
 // Stages `count` knot quads from `first` on, of the rows × knots matrix at `left` in `scratch` and the knots × knots one
 // at `right` in `parameters`. `place` holds this invocation's knot quad and its quad of rows.
-fn stage(plan: Plan, left: u32, right: u32, first: u32, count: u32, local: vec3u, place: vec2u) {
+fn stage(layer: LayerConfig, left: u32, right: u32, first: u32, count: u32, local: vec3u, place: vec2u) {
     workgroupBarrier();
     if local.x < count && place.y < quads() {
-        put_left(local.x, local.y, load_block(block_at(plan, left, 0u, place.y, first + local.x), plan.knot_quads));
+        put_left(local.x, local.y, load_block(block_at(layer, left, 0u, place.y, first + local.x), layer.knot_quads));
     }
-    if local.y < count && place.x < plan.knot_quads {
-        let stride = plan.knot_quads;
+    if local.y < count && place.x < layer.knot_quads {
+        let stride = layer.knot_quads;
         let at = right + 4u * (first + local.y) * stride + place.x;
         let block = Block(parameter(at), parameter(at + stride), parameter(at + 2u * stride), parameter(at + 3u * stride));
         put_right(local.y, local.x, block);

@@ -1,4 +1,4 @@
-//! Holds an adapter against the CPU: every pass, and then a tiny fit.
+//! Compares an adapter with the CPU: every pass, and then a tiny fit.
 
 use std::time::Instant;
 
@@ -11,36 +11,36 @@ use crate::options::{Arithmetic, Device, Knots, Noise, Options, Size};
 use crate::posterior::{Prediction, Predictor};
 
 const ROWS: usize = 120;
-/// It is so faint that the gradients are precise ones.
+/// The tiny fit's noise is so faint that the gradients are precise ones.
 const NOISE_SD: f64 = 0.005;
-/// In sds of the noise. A fit that fails is off by a hundred or so.
+/// The fit's largest RMSE, in sds of the noise. A fit that fails is off by a hundred or so.
 const FIT_TOLERANCE: f64 = 3.0;
-/// Tuning aims at a fifth. Wrong gradients get nearly all trajectories rejected.
+/// The largest share of rejected trajectories. Wrong gradients get nearly all of them rejected.
 const MAX_REJECTED: f64 = 0.9;
-/// In sds of the prediction.
+/// The largest gap between the devices' predictions, in sds of the prediction.
 const PREDICTION_TOLERANCE: f64 = 0.02;
 
 /// What [`selftest()`] found.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SelfTest {
-    /// Of dhgp.
+    /// The version of dhgp.
     pub version: String,
     /// The operating system and the processor's architecture.
     pub system: String,
     /// The adapter's kind and name.
     pub adapter: String,
-    /// The interface that reaches it.
+    /// The graphics API, such as Vulkan.
     pub backend: String,
-    /// Its driver's name and version.
+    /// The driver's name and version.
     pub driver: String,
-    /// Whether its shaders have float64.
+    /// Whether the adapter's shaders have float64.
     pub float64: bool,
     /// Each pass in each arithmetic. If they all pass, the fit and its predictions follow.
     pub checks: Vec<Check>,
     /// Whether all the checks passed.
     pub passed: bool,
-    /// How long they took.
+    /// How long the checks took.
     pub seconds: f64,
 }
 
@@ -48,7 +48,7 @@ pub struct SelfTest {
 pub fn selftest(adapter: Option<&str>) -> Result<SelfTest> {
     let began = Instant::now();
     let found = Adapter::candidates(Device::Gpu, adapter)?.swap_remove(0);
-    let mut checks = Card::examine(&found)?;
+    let mut checks = Card::check_all(&found)?;
     if checks.iter().all(|check| check.passed) {
         checks.extend(tiny_fit(adapter.unwrap_or("0"))?);
     }
@@ -69,7 +69,7 @@ fn function(x: &[f64]) -> f64 {
     (x[0] + 0.5 * x[1]).sin()
 }
 
-/// Two inputs of each row, spread evenly over a square.
+/// Two inputs of each row, from a low-discrepancy sequence over a square.
 fn points(rows: std::ops::Range<usize>) -> Vec<f64> {
     rows.flat_map(|row| [0.754_877_666, 0.569_840_291].map(|step| 2.0 * (row as f64 * step).fract() - 1.0)).collect()
 }

@@ -12,7 +12,7 @@ pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const NO_DRIVER: &str = "Mesa's driver for AMD cards is not installed (on Debian or Ubuntu: mesa-vulkan-drivers)";
 
-/// Its handles live until the process ends.
+/// The open driver. Its handles live until the process ends.
 pub struct Driver {
     _entry: ash::Entry,
     device: ash::Device,
@@ -23,12 +23,12 @@ pub struct Driver {
 
 pub struct Compiled {
     pub registers: u64,
-    /// Vector and scalar registers.
+    /// The vector and scalar registers that are spilled.
     pub spills: u64,
     pub assembly: String,
 }
 
-/// With the options that wgpu takes for this driver.
+/// Translates a shader with the options that wgpu takes for this driver.
 fn spirv(source: &str) -> Result<Vec<u32>> {
     let module = naga::front::wgsl::parse_str(source)?;
     let info = Validator::new(ValidationFlags::all(), Capabilities::FLOAT64).validate(&module)?;
@@ -43,7 +43,7 @@ fn spirv(source: &str) -> Result<Vec<u32>> {
 }
 
 impl Driver {
-    /// `RADV_FORCE_FAMILY` must name the card.
+    /// Opens the driver. `RADV_FORCE_FAMILY` must name the card.
     pub fn open() -> Result<Self> {
         // SAFETY: every pointer in these calls is to a local that outlives the call.
         unsafe {

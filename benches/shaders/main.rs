@@ -1,5 +1,5 @@
 //! Instructions, registers and spills of every shader in every arithmetic, as compiled for an AMD card, with no card.
-//! It fails if a shader spills, or if a precise gradient takes more than `MOST_RATIO` times float32's instructions.
+//! It fails if a shader spills, or if a precise gradient takes more than `MAX_RATIO` times float32's instructions.
 
 mod driver;
 
@@ -12,12 +12,12 @@ mod compute {
     }
 }
 
-use compute::gpu::shaders::{CHUNK_QUADS, Real, Shader, Tiles};
+use compute::gpu::shaders::{CHUNK_QUADS, RealKind, Shader, Tiles};
 use driver::{Driver, Result};
 
-const MOST_RATIO: f64 = 4.0;
+const MAX_RATIO: f64 = 4.0;
 
-/// The model that is counted: one hidden layer, with every input awake. Knots count in quads.
+/// The model that is counted: one hidden layer, with every input active. Knots count in quads.
 const INPUTS: f64 = 20.0;
 const WIDTH: f64 = 4.0;
 const HIDDEN_KNOTS: f64 = 12.0;
@@ -25,7 +25,9 @@ const LAST_KNOTS: f64 = 24.0;
 
 /// The instructions outside all loops, and then each loop's own, in the order in which the loops begin.
 fn instructions(assembly: &str) -> Vec<usize> {
-    let (mut labels, mut loops, mut count) = (Vec::new(), Vec::<(usize, usize)>::new(), 0);
+    let mut labels = Vec::new();
+    let mut loops = Vec::<(usize, usize)>::new();
+    let mut count = 0;
     for line in assembly.lines() {
         if let Some(label) = line.strip_suffix(':') {
             labels.push((label, count));
@@ -61,7 +63,7 @@ fn accept_step() -> Vec<Dispatch> {
     vec![compose(WIDTH, INPUTS, HIDDEN_KNOTS), compose(1.0, WIDTH, LAST_KNOTS), (Shader::Misfit, 0.25, vec![])]
 }
 
-/// On a table of many slabs, whose features are worked out in both phases.
+/// A gradient's dispatches on a table of many slabs, whose features are worked out in both phases.
 fn gradient() -> Vec<Dispatch> {
     let [tile, depth, chunk] = [Tiles::USUAL.tile, Tiles::USUAL.depth, CHUNK_QUADS].map(|count| count as f64);
     let tiles = LAST_KNOTS / tile;
@@ -76,11 +78,11 @@ fn gradient() -> Vec<Dispatch> {
             triangle * tile * tile / (4.0 * chunk),
             vec![tiles / 2.0, chunk / depth, chunk, chunk * tiles / triangle],
         ),
-        (Shader::Spread, LAST_KNOTS / 4.0, vec![LAST_KNOTS / depth, LAST_KNOTS, LAST_KNOTS]),
+        (Shader::GramAdjoint, LAST_KNOTS / 4.0, vec![LAST_KNOTS / depth, LAST_KNOTS, LAST_KNOTS]),
         moments(Shader::LaterMoments, LAST_KNOTS * WIDTH / 4.0),
-        (Shader::Pull, WIDTH / 4.0, vec![1.0, LAST_KNOTS / 4.0, LAST_KNOTS]),
+        (Shader::Backward, WIDTH / 4.0, vec![1.0, LAST_KNOTS / 4.0, LAST_KNOTS]),
         gram(WIDTH, INPUTS, HIDDEN_KNOTS),
-        moments(Shader::FirstMoments, WIDTH * HIDDEN_KNOTS * INPUTS / 4.0),
+        moments(Shader::FirstLayerMoments, WIDTH * HIDDEN_KNOTS * INPUTS / 4.0),
         (Shader::Misfit, 0.25, vec![]),
     ];
     [&features[..], &features, &others].concat()
@@ -107,16 +109,18 @@ fn main() -> Result<()> {
     let driver = Driver::open()?;
     println!("{}", driver.name);
     println!("Rows have {INPUTS} inputs, a width of {WIDTH}, and knots {},{}.\n", 4.0 * HIDDEN_KNOTS, 4.0 * LAST_KNOTS);
-    println!("arithmetic shader       registers spills instructions  for a row of: gradient  accept step");
-    let (mut spills, mut totals) = (0, [[0.0; 2]; Real::ALL.len()]);
-    for (real, total) in Real::ALL.into_iter().zip(&mut totals) {
+    println!("arithmetic shader            registers spills instructions  for a row of: gradient  accept step");
+    let mut spills = 0;
+    let mut totals = [[0.0; 2]; RealKind::ALL.len()];
+    for (real, total) in RealKind::ALL.into_iter().zip(&mut totals) {
         for shader in Shader::ALL.into_iter().filter(|shader| shader.real(real) == real) {
             let compiled = driver.compile(&shader.source(real, Tiles::USUAL))?;
             let counts = instructions(&compiled.assembly);
             let row = [of_row(shader, &counts, &gradient())?, of_row(shader, &counts, &accept_step())?];
-            let (name, all) = (format!("{shader:?}"), counts.iter().sum::<usize>());
+            let name = format!("{shader:?}");
+            let all: usize = counts.iter().sum();
             println!(
-                "{:10} {name:12} {:>9} {:>6} {all:>12} {:>23.0} {:>12.0}",
+                "{:10} {name:17} {:>9} {:>6} {all:>12} {:>23.0} {:>12.0}",
                 real.name(),
                 compiled.registers,
                 compiled.spills,
@@ -130,13 +134,13 @@ fn main() -> Result<()> {
     println!(
         "\nInstructions for a row, and their multiple of float32's.\narithmetic         gradient      accept step"
     );
-    let ratio = |real: Real, pass: usize| totals[real as usize][pass] / totals[Real::Single as usize][pass];
-    for real in Real::ALL {
+    let ratio = |real: RealKind, pass: usize| totals[real as usize][pass] / totals[RealKind::Single as usize][pass];
+    for real in RealKind::ALL {
         let cells = [0, 1].map(|pass| format!("{:>10.0} {:>5.2}", totals[real as usize][pass], ratio(real, pass)));
         println!("{:10} {}", real.name(), cells.join(" "));
     }
-    if spills > 0 || ratio(Real::Split, 0) > MOST_RATIO {
-        return Err(format!("no shader may spill, and a split gradient may take {MOST_RATIO} times float32's").into());
+    if spills > 0 || ratio(RealKind::Split, 0) > MAX_RATIO {
+        return Err(format!("no shader may spill, and a split gradient may take {MAX_RATIO} times float32's").into());
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-// Pairs of floats: how buffers hold wide numbers, and how totals are summed.
+// Pairs of floats: how buffers hold extended-precision numbers, and how totals are summed.
 
 // An unevaluated sum of two floats: about 48 bits.
 struct Pair {
@@ -8,7 +8,7 @@ struct Pair {
 
 // The same value, hidden from a compiler that would reorder the arithmetic around it and lose the rounding error.
 fn opaque(value: vec4f) -> vec4f {
-    return bitcast<vec4f>(bitcast<vec4u>(value) ^ vec4u(step.zero));
+    return bitcast<vec4f>(bitcast<vec4u>(value) ^ vec4u(call.zero));
 }
 
 // a + b, rounded, and the exact error of that (Knuth).
@@ -24,7 +24,7 @@ fn normalised(high: vec4f, low: vec4f) -> Pair {
     return Pair(sum, opaque(opaque(low) - opaque(sum - high)));
 }
 
-// Leaves the low half as large as it comes.
+// a + b, with the low half as large as it comes.
 fn unnormalised_sum(a: Pair, b: Pair) -> Pair {
     let sum = two_sum(a.high, b.high);
     return Pair(sum.high, sum.low + (a.low + b.low));

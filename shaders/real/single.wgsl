@@ -1,7 +1,7 @@
 // `Real` in float32: for the gradients.
 
 alias Real = vec4f;
-const WIDE = false;
+const EXCEEDS_F32 = false;
 
 fn real(high: vec4f, low: vec4f) -> Real { return high; }
 fn halves(a: Real) -> Pair { return Pair(a, vec4f()); }

@@ -13,7 +13,7 @@ fn shortened(a: Real) -> Real {
     return Pair(parts.high, parts.low + a.low);
 }
 
-// Of two numbers with short high parts.
+// The product of two numbers with short high parts.
 fn product(a: Real, b: Real) -> Real {
     return Pair(a.high * b.high, fma(a.low, b.high + b.low, a.high * b.low));
 }
@@ -26,7 +26,7 @@ fn on_grid(a: Real, grid: f32) -> Real {
     return Pair(top, opaque(a.high - top) + a.low);
 }
 
-// Of two numbers on one grid.
+// The difference of two numbers on one grid.
 fn grid_minus(a: Real, b: Real) -> Real { return Pair(a.high - b.high, a.low - b.low); }
 
 // a b + c, where a and b lie on grids, and c on their product. The low part of a is never rounded into its high part,

@@ -1,20 +1,23 @@
-//! The results of every pass as named lists, so that two devices can be held against each other.
+//! The results of every pass as named lists, so that two devices can be compared.
 
 use super::operations::Pass;
-use super::{Adjoint, Device, GramOrder, Misfit, Network, Sums, made_up};
+use super::{Adjoint, Device, GramOrder, Misfit, Network, Sums, synthetic};
 use crate::data::Rows;
 use crate::error::Result;
 
+/// The most points of the Gram matrix that `precise` asks for.
+const GRAM_POINTS: usize = 301;
+
 /// Some of a pass's results for one chain.
 #[derive(Clone, PartialEq)]
-pub struct Quantity {
-    /// `None` for the knots' Gram matrices.
+pub struct PassOutput {
+    /// The pass; `None` for the knots' Gram matrices.
     pub pass: Option<Pass>,
     pub name: String,
     pub values: Vec<f64>,
 }
 
-impl Quantity {
+impl PassOutput {
     fn new(pass: Pass, name: impl Into<String>, values: Vec<f64>) -> Self {
         Self { pass: Some(pass), name: name.into(), values }
     }
@@ -27,53 +30,50 @@ impl Quantity {
     }
 }
 
-pub fn of_forces(sums: &Sums, collapsed: &Adjoint, joint: &Adjoint) -> Vec<Quantity> {
+pub fn of_gradients(sums: &Sums, collapsed: &Adjoint, joint: &Adjoint) -> Vec<PassOutput> {
     let m = sums.response.len();
     let cross = (0..m).flat_map(|k| (0..=k).map(move |l| sums.cross[(k, l)])).collect();
     let mut all =
-        vec![Quantity::new(Pass::Sums, "ΦᵀΦ", cross), Quantity::new(Pass::Sums, "Φᵀy", sums.response.clone())];
+        vec![PassOutput::new(Pass::Sums, "ΦᵀΦ", cross), PassOutput::new(Pass::Sums, "Φᵀy", sums.response.clone())];
     for (pass, adjoint) in [(Pass::CollapsedBackward, collapsed), (Pass::JointBackward, joint)] {
-        all.push(Quantity::new(pass, "squares", vec![adjoint.squares]));
+        all.push(PassOutput::new(pass, "squares", vec![adjoint.squares]));
         for (index, layer) in adjoint.layers.iter().enumerate() {
             let bandwidths = layer.nodes.iter().flat_map(|node| node.bandwidths.clone()).collect();
             let weights = layer.nodes.iter().flat_map(|node| node.weights.clone()).collect();
             for (part, list) in [("centres", layer.centres.clone()), ("bandwidths", bandwidths), ("weights", weights)] {
-                all.push(Quantity::new(pass, format!("{part} of layer {index}"), list));
+                all.push(PassOutput::new(pass, format!("{part} of layer {index}"), list));
             }
         }
     }
     all
 }
 
-pub fn of_precise(misfit: Misfit, values: Vec<f64>) -> [Quantity; 2] {
+pub fn of_precise(misfit: Misfit, values: Vec<f64>) -> [PassOutput; 2] {
     [
-        Quantity::new(Pass::Misfit, "squares", vec![misfit.clipped, misfit.unclipped]),
-        Quantity::new(Pass::Values, "f", values),
+        PassOutput::new(Pass::Misfit, "squares", vec![misfit.clipped, misfit.unclipped]),
+        PassOutput::new(Pass::Values, "f", values),
     ]
 }
 
 /// Runs the passes that shape proposals.
-pub fn gradients(device: &dyn Device, data: &Rows, networks: &[&Network]) -> Result<Vec<Quantity>> {
+pub fn gradients(device: &dyn Device, data: &Rows, networks: &[&Network]) -> Result<Vec<PassOutput>> {
     let rows = data.y.len();
     let sums = device.sums(rows, networks)?;
-    let collapsed = device.collapsed_backward(rows, networks, &|_, sums| Some(made_up::seed(sums, rows)))?;
+    let collapsed = device.collapsed_backward(rows, networks, &|_, sums| Some(synthetic::cotangent(sums, rows)))?;
     let joint = device.joint_backward(rows, networks)?;
     let chains = sums.iter().zip(collapsed.iter().flatten()).zip(&joint);
-    Ok(chains.flat_map(|((sums, collapsed), joint)| of_forces(sums, collapsed, joint)).collect())
+    Ok(chains.flat_map(|((sums, collapsed), joint)| of_gradients(sums, collapsed, joint)).collect())
 }
 
 /// Runs the precise passes.
-pub fn precise(device: &dyn Device, data: &Rows, networks: &[&Network]) -> Result<Vec<Quantity>> {
+pub fn precise(device: &dyn Device, data: &Rows, networks: &[&Network]) -> Result<Vec<PassOutput>> {
     let rows = data.y.len();
     let chains = device.misfit(rows, networks)?.into_iter().zip(device.values(rows, networks)?);
-    let mut all: Vec<Quantity> = chains.flat_map(|(misfit, values)| of_precise(misfit, values)).collect();
+    let mut all: Vec<PassOutput> = chains.flat_map(|(misfit, values)| of_precise(misfit, values)).collect();
     let points = data.x.prefix(rows.min(GRAM_POINTS));
     let first = &networks[0].layers[0];
     let order = GramOrder { points: &points, knots: first.knots().min(rows), bandwidths: &first.nodes[0].bandwidths };
     let values = device.grams(&[order])?[0].deficits.rows(points.count());
-    all.push(Quantity { pass: None, name: "entries".into(), values });
+    all.push(PassOutput { pass: None, name: "entries".into(), values });
     Ok(all)
 }
-
-/// The most points of the Gram matrix that `precise` asks for.
-const GRAM_POINTS: usize = 301;

@@ -3,10 +3,11 @@
 /// The derivative of 2^(−δ²) in δ is this times δ · 2^(−δ²).
 pub const KERNEL_SLOPE: f64 = -2.0 * std::f64::consts::LN_2;
 
-/// Chebyshev fits of (2ˣ − 1)/x on [-½, ½], highest power first, good to 1e-8 and to 2e-17.
+/// A Chebyshev fit of (2ˣ − 1)/x on [-½, ½], highest power first, good to 1e-8.
 pub const SINGLE_POLYNOMIAL: [f32; 6] =
     [1.5453163e-4, 1.3390863e-3, 9.618083e-3, 5.550357e-2, 0.2402265, std::f32::consts::LN_2];
-pub const WIDE_POLYNOMIAL: [f64; 11] = [
+/// The fit of [`SINGLE_POLYNOMIAL`] to a higher degree, good to 2e-17.
+pub const DOUBLE_POLYNOMIAL: [f64; 11] = [
     4.4549605981865186e-10,
     7.072585949269223e-9,
     1.0178062445845774e-7,

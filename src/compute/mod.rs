@@ -12,17 +12,17 @@ pub mod cpu;
 mod exponential;
 mod fallback;
 pub mod gpu;
-mod made_up;
 mod network;
 pub mod operations;
 pub mod race;
 mod routed;
+mod synthetic;
 #[cfg(test)]
 mod tests;
 
 use faer::Mat;
 
-use exponential::{KERNEL_SLOPE, SINGLE_POLYNOMIAL, WIDE_POLYNOMIAL};
+use exponential::{DOUBLE_POLYNOMIAL, KERNEL_SLOPE, SINGLE_POLYNOMIAL};
 pub use fallback::Fallback;
 pub use network::{Layer, Network, Node, Nystrom, Precision, Shortcuts};
 pub use routed::Routed;
@@ -58,7 +58,7 @@ pub struct Cotangent {
     pub spread: Mat<f64>,
 }
 
-/// Turns the sums of the batch's `n`th chain into its seed, or gives that chain up.
+/// Turns the sums of the batch's `n`th chain into its cotangent, or gives that chain up.
 pub type CotangentFn<'a> = dyn Fn(usize, &Sums) -> Option<Cotangent> + Sync + 'a;
 
 /// What a backward pass sums over the rows.
@@ -74,7 +74,7 @@ pub struct Adjoint {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Misfit {
     pub clipped: f64,
-    /// Without Ψ on the last node.
+    /// The sum without Ψ on the last node.
     pub unclipped: f64,
 }
 
@@ -100,7 +100,7 @@ pub trait Device: Sync {
 
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>>;
 
-    /// The sums, then the backward pass from the seed that they give.
+    /// The sums, then the backward pass from the cotangent that they give.
     fn collapsed_backward(
         &self,
         rows: usize,
@@ -120,6 +120,6 @@ pub trait Device: Sync {
 /// Both devices evaluate the kernel as 2^(−Σ δⱼ²), with δⱼ the difference along input j times this scale.
 fn kernel_scale(bandwidth: f64) -> f64 {
     // Any larger bandwidth gives the same kernel on data within [-1, 1], and could overflow float32.
-    const LARGEST: f64 = 1e18;
-    bandwidth.min(LARGEST) * std::f64::consts::LOG2_E.sqrt()
+    const MAX_BANDWIDTH: f64 = 1e18;
+    bandwidth.min(MAX_BANDWIDTH) * std::f64::consts::LOG2_E.sqrt()
 }

@@ -45,7 +45,7 @@ pub enum Precision {
     Single,
     /// Ten more bits, where float32 gradients would get no proposal accepted. A device may give more.
     Split,
-    /// That of the accept step, where those are not enough either.
+    /// The accept step's precision, where ten more bits are not enough either.
     Extended,
 }
 
@@ -55,7 +55,7 @@ impl Precision {
     }
 }
 
-/// What those passes may do to save time. The precise ones ignore it.
+/// What the passes that shape proposals may do to save time. The precise passes ignore it.
 #[derive(Clone, Debug, Default)]
 pub struct Shortcuts {
     pub precision: Precision,
@@ -65,9 +65,9 @@ pub struct Shortcuts {
     pub flat: Vec<bool>,
 }
 
-/// What a prediction adds to a network's nodes for the variance that their knots leave open.
+/// What a prediction adds to a network's nodes for their Nyström variance.
 pub struct Nystrom {
-    /// The part of that variance that counts near the data.
+    /// The share of the Nyström variance that counts near the data.
     pub share: f64,
     /// By layer and node: L⁻¹, and the standard normal score that all rows share.
     pub nodes: Vec<Vec<(Mat<f64>, f64)>>,

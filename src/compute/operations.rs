@@ -8,12 +8,12 @@ use super::Network;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pass {
     Sums,
-    /// Both phases: the sums, and the backward pass that they seed.
+    /// Both phases: the sums, and the backward pass from the cotangent that they give.
     CollapsedBackward,
     JointBackward,
     Misfit,
     Values,
-    /// The values, with what the knots leave open at every node.
+    /// The values, with a draw for every node's Nyström variance.
     Paths,
 }
 
@@ -27,11 +27,11 @@ impl Pass {
     }
 }
 
-/// An exponential, as a polynomial of degree six.
-const EXPONENTIAL: u64 = 12;
+/// The operations of an exponential, as a polynomial of degree six.
+pub const EXPONENTIAL: u64 = 12;
 
-/// Of one row. An input whose bandwidth is zero counts for nothing. The forward pass counts once, though on a large
-/// table it is worked out again for the backward one.
+/// The operations of a pass for one row. An input whose bandwidth is zero counts for nothing. The forward pass counts
+/// once, though on a large table it is worked out again for the backward one.
 pub fn operations(pass: Pass, network: &Network) -> u64 {
     let mut forward = 0;
     let mut backward = 0;

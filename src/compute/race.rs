@@ -5,22 +5,23 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use super::operations::{Pass, operations};
-use super::{Device, Network, Precision, made_up};
+use super::{Device, Network, Precision, synthetic};
 use crate::error::Result;
 use crate::model::Shape;
 
 /// About the gradients of an iteration, and its accept steps.
 const GRADIENTS: f64 = 24.0;
 const ACCEPT_STEPS: f64 = 4.0;
-/// The first rows timed. They grow eightfold until they are all, or an iteration takes `LONG` seconds.
+/// The first rows timed. They grow by `GROWTH` until they are all, or an iteration takes `MAX_SECONDS`.
 const FIRST_ROWS: usize = 2048;
-const LONG: f64 = 1.0;
+const GROWTH: usize = 8;
+const MAX_SECONDS: f64 = 1.0;
 
 /// What a fit's gradients spend their time on.
 #[derive(Clone, Copy)]
 pub enum Work {
     Gradients(Precision),
-    /// As in the exact model, whose gradients need no pass over the rows.
+    /// Precise kernels alone, as in the exact model, whose gradients need no pass over the rows.
     PreciseKernels,
 }
 
@@ -33,7 +34,7 @@ pub struct Race {
 
 impl Race {
     pub fn new(rows: usize, shape: &Shape, chains: usize, work: Work) -> Self {
-        let mut network = made_up::network(shape);
+        let mut network = synthetic::network(shape);
         if let Work::Gradients(precision) = work {
             network.shortcuts.precision = precision;
             network.shortcuts.unwhitened = true;
@@ -43,17 +44,19 @@ impl Race {
 
     /// The time of every chain's iteration on all the rows, extended along a line from two smaller ones.
     pub fn seconds(&self, device: &dyn Device) -> Result<f64> {
-        let mut before = (0, 0.0);
+        let mut rows_before = 0;
+        let mut seconds_before = 0.0;
         let mut rows = self.rows.min(FIRST_ROWS);
         loop {
             // The first pass of a size may compile shaders and make buffers.
             let seconds = self.iteration(device, rows)?.min(self.iteration(device, rows)?);
-            if rows == self.rows || seconds > LONG {
-                let slope = (seconds - before.1).max(0.0) / (rows - before.0) as f64;
+            if rows == self.rows || seconds > MAX_SECONDS {
+                let slope = (seconds - seconds_before).max(0.0) / (rows - rows_before) as f64;
                 return Ok(seconds + slope * (self.rows - rows) as f64);
             }
-            before = (rows, seconds);
-            rows = self.rows.min(8 * rows);
+            rows_before = rows;
+            seconds_before = seconds;
+            rows = self.rows.min(GROWTH * rows);
         }
     }
 
@@ -68,7 +71,7 @@ impl Race {
         self.gradient(device, 1, &[&self.network])
     }
 
-    /// From one gradient, in the groups that the sampler would form, and one accept step.
+    /// An iteration's seconds, from one gradient, in the groups that the sampler would form, and one accept step.
     fn iteration(&self, device: &dyn Device, rows: usize) -> Result<f64> {
         let networks = vec![&self.network; self.chains];
         let began = Instant::now();
@@ -81,7 +84,7 @@ impl Race {
     fn gradient(&self, device: &dyn Device, rows: usize, networks: &[&Network]) -> Result<()> {
         match self.work {
             Work::Gradients(_) => {
-                device.collapsed_backward(rows, networks, &|_, sums| Some(made_up::seed(sums, rows))).map(drop)
+                device.collapsed_backward(rows, networks, &|_, sums| Some(synthetic::cotangent(sums, rows))).map(drop)
             }
             Work::PreciseKernels => device.misfit(rows, networks).map(drop),
         }
@@ -101,7 +104,7 @@ mod tests {
     #[test]
     fn a_slow_accept_step_counts() {
         const PAUSE: Duration = Duration::from_millis(20);
-        let data = Arc::new(made_up::rows(10, 2));
+        let data = Arc::new(synthetic::rows(10, 2));
         let slow = Watched::new(Cpu::<f64>::new(data.clone()), |_| std::thread::sleep(PAUSE));
         let race = Race::new(10, &shape(2, &[2], 4, 4), 1, Work::Gradients(Precision::Single));
         let seconds = race.seconds(&Routed::new(Cpu::<f32>::new(data), slow)).unwrap();

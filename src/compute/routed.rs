@@ -1,4 +1,4 @@
-//! Joins a device for each precision of the gradients. The widest also takes the precise passes.
+//! Joins a device for each precision of the gradients. The most precise also takes the precise passes.
 
 use std::sync::Arc;
 
@@ -9,14 +9,14 @@ use crate::error::Result;
 
 pub struct Routed {
     usual: Box<dyn Device>,
-    /// Where there is none, the wide one takes its share.
+    /// The device for split floats. Where there is none, `extended` takes its share.
     split: Option<Box<dyn Device>>,
-    wide: Box<dyn Device>,
+    extended: Box<dyn Device>,
 }
 
 impl Routed {
-    pub fn new(usual: impl Device + 'static, wide: impl Device + 'static) -> Self {
-        Self { usual: Box::new(usual), split: None, wide: Box::new(wide) }
+    pub fn new(usual: impl Device + 'static, extended: impl Device + 'static) -> Self {
+        Self { usual: Box::new(usual), split: None, extended: Box::new(extended) }
     }
 
     pub fn with_split(self, split: impl Device + 'static) -> Self {
@@ -27,14 +27,14 @@ impl Routed {
         Self::new(Cpu::<f32>::new(data.clone()), Cpu::<f64>::new(data.clone()))
     }
 
-    /// `pass` gets a device, its share of the networks, and their places in the batch.
+    /// Runs each network on its device. `pass` gets a device, its share of the networks, and their places in the batch.
     fn route<T>(
         &self,
         networks: &[&Network],
         pass: impl Fn(&dyn Device, &[&Network], &[usize]) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
         let mut results = Vec::with_capacity(networks.len());
-        let devices = [&self.usual, &self.wide].into_iter().chain(&self.split);
+        let devices = [&self.usual, &self.extended].into_iter().chain(&self.split);
         let index_for = |network: &Network| match network.shortcuts.precision {
             Precision::HalfRows | Precision::Single => 0,
             Precision::Split if self.split.is_some() => 2,
@@ -58,7 +58,7 @@ impl Device for Routed {
     }
 
     fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
-        self.wide.grams(orders)
+        self.extended.grams(orders)
     }
 
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
@@ -81,10 +81,10 @@ impl Device for Routed {
     }
 
     fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
-        self.wide.misfit(rows, networks)
+        self.extended.misfit(rows, networks)
     }
 
     fn values(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Vec<f64>>> {
-        self.wide.values(rows, networks)
+        self.extended.values(rows, networks)
     }
 }

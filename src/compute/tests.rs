@@ -5,39 +5,43 @@ use std::sync::Arc;
 use faer::Mat;
 use rand::RngExt;
 
-use super::compare::{self, Quantity};
+use super::compare::{self, PassOutput};
 use super::cpu::Cpu;
 use super::gpu::testing::{self as gpu, Variant};
 use super::operations::Pass;
-use super::{Adjoint, Cotangent, Device, GramOrder, Misfit, Network, Precision, Sums, made_up};
+use super::{Adjoint, Cotangent, Device, GramOrder, Misfit, Network, Precision, Sums, synthetic};
 use crate::data::{Points, Rows};
 use crate::model::{Shape, normal};
 use crate::stats::mean;
 use crate::testing::{assert_close, moderate, network, plain, rng, rows, shape};
 
-/// float32 has an epsilon of 1e-7. A result passes through some hundred roundings, and through layers that steepen them.
+/// The tolerance for float32, whose epsilon is 1e-7.
+/// A result passes through some hundred roundings, and through layers that steepen them.
 const SINGLE: f64 = 1e-4;
-/// The same allowance for 48 bits, which is what the shaders' buffers hold.
-const WIDE: f64 = 1e-11;
-/// And for the 34 bits of split floats.
+/// The tolerance for 48 bits, which is what the shaders' buffers hold.
+const EXTENDED: f64 = 1e-11;
+/// The tolerance for the 34 bits of split floats.
 const SPLIT: f64 = SINGLE / 1024.0;
 
 /// One chain's results from all the passes over the rows.
-type Results = Vec<Quantity>;
+type Results = Vec<PassOutput>;
 
-fn is_precise(quantity: &Quantity) -> bool {
-    matches!(quantity.pass, Some(Pass::Misfit | Pass::Values))
+fn is_precise(output: &PassOutput) -> bool {
+    matches!(output.pass, Some(Pass::Misfit | Pass::Values))
 }
 
-/// The same for a network wherever it stands in a batch.
-fn seed(network: &Network) -> Cotangent {
+/// A random cotangent, which is the same wherever the network stands in a batch.
+fn cotangent(network: &Network) -> Cotangent {
     let (m, rng) = (network.last().knots(), &mut rng(network.last().nodes[0].weights[0].to_bits()));
     let mut list = || (0..m).map(|_| normal(rng) / (m as f64).sqrt()).collect();
     Cotangent { mean: list(), weights: list(), spread: Mat::from_fn(m, m, |_, _| normal(rng) / m as f64) }
 }
 
 fn listed(sums: &Sums, collapsed: &Adjoint, joint: &Adjoint, misfit: Misfit, values: &[f64]) -> Results {
-    compare::of_forces(sums, collapsed, joint).into_iter().chain(compare::of_precise(misfit, values.to_vec())).collect()
+    compare::of_gradients(sums, collapsed, joint)
+        .into_iter()
+        .chain(compare::of_precise(misfit, values.to_vec()))
+        .collect()
 }
 
 fn on_device(device: &dyn Device, rows: usize, networks: &[Network]) -> Vec<Results> {
@@ -46,7 +50,7 @@ fn on_device(device: &dyn Device, rows: usize, networks: &[Network]) -> Vec<Resu
     let cotangent_of = |chain: usize, seen: &Sums| {
         // The accept step relies on both passes giving the very same sums.
         assert!(seen.cross == sums[chain].cross && seen.response == sums[chain].response);
-        Some(seed(batch[chain]))
+        Some(cotangent(batch[chain]))
     };
     let collapsed = device.collapsed_backward(rows, &batch, &cotangent_of).unwrap();
     let (joint, misfits) = (device.joint_backward(rows, &batch).unwrap(), device.misfit(rows, &batch).unwrap());
@@ -57,11 +61,11 @@ fn on_device(device: &dyn Device, rows: usize, networks: &[Network]) -> Vec<Resu
 }
 
 fn plainly(data: &Rows, rows: usize, network: &Network) -> Results {
-    let backward = |seed| plain::backward(network, data, rows, seed);
-    let seed = seed(network);
+    let backward = |cotangent| plain::backward(network, data, rows, cotangent);
+    let cotangent = cotangent(network);
     listed(
         &plain::sums(network, data, rows),
-        &backward(Some(&seed)),
+        &backward(Some(&cotangent)),
         &backward(None),
         plain::misfit(network, data, rows),
         &plain::values(network, data, rows),
@@ -70,7 +74,7 @@ fn plainly(data: &Rows, rows: usize, network: &Network) -> Results {
 
 fn compare(what: &str, got: &Results, expected: &Results, gradients: f64) {
     for (got, expected) in got.iter().zip(expected) {
-        let tolerance = if is_precise(got) { WIDE } else { gradients };
+        let tolerance = if is_precise(got) { EXTENDED } else { gradients };
         assert_close(&format!("{what}: {:?}, {}", got.pass, got.name), &got.values, &expected.values, tolerance, 1.0);
     }
 }
@@ -78,11 +82,11 @@ fn compare(what: &str, got: &Results, expected: &Results, gradients: f64) {
 /// Runs the networks as one batch on every device.
 fn check(data: &Arc<Rows>, rows: usize, networks: &[Network]) {
     let cpu = on_device(&Cpu::<f32>::new(data.clone()), rows, networks);
-    let wide = on_device(&Cpu::<f64>::new(data.clone()), rows, networks);
+    let extended = on_device(&Cpu::<f64>::new(data.clone()), rows, networks);
     let gpus = [Variant::Best, Variant::NoFeatures].map(|variant| on_device(&gpu::open(data, variant), rows, networks));
     for (chain, network) in networks.iter().enumerate() {
         let (expected, place) = (plainly(data, rows, network), format!("{rows} rows, chain {chain}"));
-        compare(&format!("CPU in float64, {place}"), &wide[chain], &expected, WIDE);
+        compare(&format!("CPU in float64, {place}"), &extended[chain], &expected, EXTENDED);
         compare(&format!("CPU, {place}"), &cpu[chain], &expected, SINGLE);
         for gpu in &gpus {
             compare(&format!("GPU, {place}"), &gpu[chain], &expected, SINGLE);
@@ -118,11 +122,11 @@ fn passes_agree_at_awkward_sizes() {
 }
 
 #[test]
-fn wide_gradients_in_the_shaders_are_as_precise_as_the_accept_step() {
+fn extended_gradients_in_the_shaders_are_as_precise_as_the_accept_step() {
     let (data, networks) = problem(301, &[mixed_shapes(6), vec![shape(6, &[2], 37, 41)]].concat(), 13);
     for variant in [Variant::Best, Variant::NoFeatures] {
-        for (got, network) in on_device(&gpu::open_wide(&data, variant), 301, &networks).iter().zip(&networks) {
-            compare("wide gradients", got, &plainly(&data, 301, network), WIDE);
+        for (got, network) in on_device(&gpu::open_extended(&data, variant), 301, &networks).iter().zip(&networks) {
+            compare("extended gradients", got, &plainly(&data, 301, network), EXTENDED);
         }
     }
 }
@@ -130,7 +134,7 @@ fn wide_gradients_in_the_shaders_are_as_precise_as_the_accept_step() {
 #[test]
 fn split_gradients_have_ten_more_bits_than_float32() {
     let (data, mut networks) = problem(1031, &[mixed_shapes(6), vec![shape(6, &[2], 37, 41)]].concat(), 13);
-    networks.iter_mut().for_each(|network| network.whitener = made_up::whitener(network.last()));
+    networks.iter_mut().for_each(|network| network.whitener = synthetic::whitener(network.last()));
     for (got, network) in on_device(&gpu::open_split(&data, Variant::NoFeatures), 1031, &networks).iter().zip(&networks)
     {
         compare("split gradients", got, &plainly(&data, 1031, network), SPLIT);
@@ -142,7 +146,7 @@ fn sums_before_the_whitening_give_the_same_in_float64() {
     let (data, mut networks) = problem(1031, &mixed_shapes(6), 17);
     networks.iter_mut().for_each(|network| network.shortcuts.unwhitened = true);
     for (got, network) in on_device(&Cpu::<f64>::new(data.clone()), 1031, &networks).iter().zip(&networks) {
-        compare("unwhitened sums", got, &plainly(&data, 1031, network), WIDE);
+        compare("unwhitened sums", got, &plainly(&data, 1031, network), EXTENDED);
     }
 }
 
@@ -320,14 +324,14 @@ fn the_number_of_threads_changes_no_bit() {
 }
 
 #[test]
-fn a_chain_without_a_seed_drops_out_alone() {
+fn a_chain_without_a_cotangent_drops_out_alone() {
     let (data, networks) = problem(100, &mixed_shapes(2), 10);
     let batch: Vec<&Network> = networks.iter().collect();
     let devices: [&dyn Device; 2] = [&Cpu::<f32>::new(data.clone()), &gpu::open(&data, Variant::Best)];
     for device in devices {
         let squares = |dropped: usize| -> Vec<Option<f64>> {
             let adjoints =
-                device.collapsed_backward(100, &batch, &|chain, _| (chain != dropped).then(|| seed(batch[chain])));
+                device.collapsed_backward(100, &batch, &|chain, _| (chain != dropped).then(|| cotangent(batch[chain])));
             adjoints.unwrap().into_iter().map(|adjoint| Some(adjoint?.squares)).collect()
         };
         let mut expected = squares(usize::MAX);
@@ -347,9 +351,9 @@ fn a_chain_too_large_for_the_buffers_is_an_error() {
 fn routing_gives_each_chain_the_precision_that_it_needs() {
     let (data, mut networks) = problem(100, &mixed_shapes(2), 12);
     [0, 3].into_iter().for_each(|chain| networks[chain].shortcuts.precision = Precision::Extended);
-    let [mut expected, wide] = [&Cpu::<f32>::new(data.clone()) as &dyn Device, &Cpu::<f64>::new(data.clone())]
+    let [mut expected, extended] = [&Cpu::<f32>::new(data.clone()) as &dyn Device, &Cpu::<f64>::new(data.clone())]
         .map(|cpu| on_device(cpu, 100, &networks));
-    assert!(expected[0] != wide[0]);
-    (expected[0], expected[3]) = (wide[0].clone(), wide[3].clone());
+    assert!(expected[0] != extended[0]);
+    (expected[0], expected[3]) = (extended[0].clone(), extended[3].clone());
     assert!(on_device(&super::Routed::cpu(&data), 100, &networks) == expected);
 }

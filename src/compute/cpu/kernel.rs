@@ -19,11 +19,11 @@ const MIN_EXPANDED: usize = 5;
 
 #[derive(Clone, Debug)]
 pub struct Kernel<T> {
-    /// Those whose bandwidth is not zero, the gentlest first.
+    /// The inputs whose bandwidth is not zero, by rising scaled extent.
     pub(super) inputs: Vec<Input<T>>,
-    /// Rounded as the rows are, so that a row which is a knot lies at distance zero under any bandwidth.
+    /// The knots, rounded as the rows are, so that a row which is a knot lies at distance zero under any bandwidth.
     pub(super) centres: Centres<T>,
-    /// Gives the sums that `expanded_moments` starts from.
+    /// The map to the sums that `expanded_moments` starts from.
     expansion: Affine<T>,
 }
 
@@ -38,7 +38,7 @@ pub struct Room<T> {
 /// Where the derivatives of a Gram matrix are added.
 pub struct Pulled<'a, T> {
     pub log_bandwidths: &'a mut [f64],
-    /// In the rows' coordinates and in the centres; `None` in the first layer, where both are data.
+    /// The derivatives in the rows' coordinates and in the centres; `None` in the first layer, where both are data.
     pub positions: Option<(&'a mut [Line<T>], &'a mut [f64])>,
 }
 
@@ -122,7 +122,7 @@ impl<T: Real> Kernel<T> {
         simd::gram(self.rescale(x, room), &self.centres, out);
     }
 
-    /// Pulls an adjoint back through `gram_tile`. `weighted` is that adjoint times the Gram matrix, entry by entry.
+    /// The vector–Jacobian product of `gram_tile`. `weighted` is the Gram matrix times its adjoint, entry by entry.
     pub fn pull_tile(&self, x: &[Line<T>], weighted: &[Line<T>], room: &mut Room<T>, into: Pulled<T>) {
         self.rescale(x, room);
         let x = &room.scaled[..self.inputs.len()];

@@ -19,7 +19,7 @@ use rayon::prelude::*;
 pub use kernel::{Gram, Kernel, Pulled, Room};
 use real::Real;
 use source::Source;
-use tile::{Prepared, PreparedSeed};
+use tile::{PreparedCotangent, PreparedNetwork};
 use workspace::{Lease, Pool, Workspace};
 
 use super::{Adjoint, Cotangent, CotangentFn, Device, GramOrder, Misfit, Network, Sums};
@@ -41,11 +41,13 @@ pub struct Cpu<T = f32> {
 
 /// Splits the tiles into tasks. The split ignores the number of threads, so sums always have the same order.
 fn segments(rows: usize, network: &Network) -> Vec<Range<usize>> {
-    const MOST: usize = 64;
-    let tiles = rows.div_ceil(TILE);
+    const MAX_SEGMENTS: usize = 64;
+    const MIN_ROWS: usize = 512;
     // Each segment has its own knots × knots sum, which must be small beside its work.
-    let least = (8 * network.last().knots()).max(512) / TILE;
-    let size = tiles.div_ceil(MOST).max(least).next_multiple_of(TILES_PER_SUM);
+    const MIN_ROWS_PER_KNOT: usize = 8;
+    let tiles = rows.div_ceil(TILE);
+    let min_tiles = (MIN_ROWS_PER_KNOT * network.last().knots()).max(MIN_ROWS) / TILE;
+    let size = tiles.div_ceil(MAX_SEGMENTS).max(min_tiles).next_multiple_of(TILES_PER_SUM);
     (0..tiles).step_by(size).map(|start| start..tiles.min(start + size)).collect()
 }
 
@@ -56,7 +58,7 @@ fn whitened(Sums { cross, response }: Sums, whitener: MatRef<f64>) -> Sums {
     Sums { cross, response: times(whitener, &response) }
 }
 
-/// The seed for k in place of Φ.
+/// The cotangent for k in place of Φ.
 fn folded(Cotangent { mean, weights, spread }: Cotangent, whitener: MatRef<f64>) -> Cotangent {
     Cotangent { mean: times(whitener.transpose(), &mean), weights, spread: product(spread.as_ref(), whitener) }
 }
@@ -71,7 +73,7 @@ impl<T: Real> Cpu<T> {
         &self,
         rows: usize,
         network: &Network,
-        prepared: &Prepared<T>,
+        prepared: &PreparedNetwork<T>,
         keep: bool,
     ) -> (Sums, Vec<Option<Lease<'_, T>>>) {
         let m = network.last().knots();
@@ -106,8 +108,8 @@ impl<T: Real> Cpu<T> {
         &self,
         rows: usize,
         network: &Network,
-        prepared: &Prepared<T>,
-        seed: Option<&PreparedSeed<T>>,
+        prepared: &PreparedNetwork<T>,
+        cotangent: Option<&PreparedCotangent<T>>,
         mut kept: Vec<Option<Lease<'_, T>>>,
     ) -> Adjoint {
         let segment = |(tiles, kept): (Range<usize>, Option<Lease<T>>)| {
@@ -119,7 +121,7 @@ impl<T: Real> Cpu<T> {
                 if !traced {
                     prepared.forward(&self.data, rows, tile, &mut traces[0], scratch);
                 }
-                prepared.backward(seed, &traces[if traced { offset } else { 0 }], scratch, &mut adjoint);
+                prepared.backward(cotangent, &traces[if traced { offset } else { 0 }], scratch, &mut adjoint);
             }
             prepared.finish(scratch, &mut adjoint);
             adjoint
@@ -142,7 +144,7 @@ impl<T: Real> Cpu<T> {
     }
 
     fn chain_misfit(&self, rows: usize, network: &Network) -> Misfit {
-        let prepared = Prepared::<f64>::exact(network);
+        let prepared = PreparedNetwork::<f64>::exact(network);
         let segment = |tiles: Range<usize>| {
             let mut lease = self.precise.lease(1);
             let Workspace { traces, scratch } = &mut lease.workspace;
@@ -161,7 +163,7 @@ impl<T: Real> Cpu<T> {
     }
 
     fn chain_values(&self, rows: usize, network: &Network) -> Vec<f64> {
-        let prepared = Prepared::<f64>::exact(network);
+        let prepared = PreparedNetwork::<f64>::exact(network);
         let mut lease = self.precise.lease(1);
         let Workspace { traces, scratch } = &mut lease.workspace;
         let mut values = Vec::with_capacity(rows);
@@ -174,7 +176,7 @@ impl<T: Real> Cpu<T> {
 }
 
 impl<T: Real> Device for Cpu<T> {
-    /// One for each thread, which then seldom waits for another.
+    /// A group for each thread, which then seldom waits for another.
     fn groups(&self) -> usize {
         usize::MAX
     }
@@ -187,7 +189,8 @@ impl<T: Real> Device for Cpu<T> {
     }
 
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
-        let chain = |network: &&Network| self.chain_sums(rows, network, &Prepared::rough(network, true), false).0;
+        let chain =
+            |network: &&Network| self.chain_sums(rows, network, &PreparedNetwork::rough(network, true), false).0;
         Ok(networks.par_iter().map(chain).collect())
     }
 
@@ -198,23 +201,24 @@ impl<T: Real> Device for Cpu<T> {
         cotangent_of: &CotangentFn,
     ) -> Result<Vec<Option<Adjoint>>> {
         let chain = |(index, network): (usize, &&Network)| {
-            let prepared = Prepared::rough(network, true);
+            let prepared = PreparedNetwork::rough(network, true);
             let keep = prepared.trace_bytes(self.data.rows.x.dim()) * rows.div_ceil(TILE) <= KEPT_TRACE_BYTES;
             let (sums, kept) = self.chain_sums(rows, network, &prepared, keep);
-            let seed = cotangent_of(index, &sums)?;
-            let seed = PreparedSeed::new(&if prepared.is_unwhitened() {
-                folded(seed, network.whitener.as_ref())
+            let cotangent = cotangent_of(index, &sums)?;
+            let cotangent = PreparedCotangent::new(&if prepared.is_unwhitened() {
+                folded(cotangent, network.whitener.as_ref())
             } else {
-                seed
+                cotangent
             });
-            Some(self.chain_backward(rows, network, &prepared, Some(&seed), kept))
+            Some(self.chain_backward(rows, network, &prepared, Some(&cotangent), kept))
         };
         Ok(networks.par_iter().enumerate().map(chain).collect())
     }
 
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {
-        let chain =
-            |network: &&Network| self.chain_backward(rows, network, &Prepared::rough(network, false), None, Vec::new());
+        let chain = |network: &&Network| {
+            self.chain_backward(rows, network, &PreparedNetwork::rough(network, false), None, Vec::new())
+        };
         Ok(networks.par_iter().map(chain).collect())
     }
 

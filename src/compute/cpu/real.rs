@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign, Mul, Sub};
 use bytemuck::Pod;
 use pulp::Simd;
 
-use crate::compute::{SINGLE_POLYNOMIAL, WIDE_POLYNOMIAL};
+use crate::compute::{DOUBLE_POLYNOMIAL, SINGLE_POLYNOMIAL};
 
 pub trait Real:
     Pod + Default + PartialOrd + Send + Sync + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + AddAssign
@@ -16,6 +16,7 @@ pub trait Real:
     const ROUNDING: f64;
 
     fn of(value: f64) -> Self;
+    /// The number as float64.
     fn wide(self) -> f64;
     fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;
     fn plus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
@@ -87,8 +88,12 @@ impl Real for f32 {
     }
     #[inline(always)]
     fn deficit<S: Simd>(simd: S, t: S::f32s) -> S::f32s {
-        let t = simd.min_f32s(t, simd.splat_f32s(40.0));
-        let (rounded, part) = split::<S, f32>(simd, t, 1.5 * 8_388_608.0 + 127.0, &SINGLE_POLYNOMIAL);
+        // Adding this rounds to a whole number, and leaves the biased exponent in the last bits.
+        const MAGIC: f32 = 1.5 * (1 << 23) as f32 + 127.0;
+        // Beyond this, 2⁻ᵗ is lost beside 1.
+        const MAX_T: f32 = 40.0;
+        let t = simd.min_f32s(t, simd.splat_f32s(MAX_T));
+        let (rounded, part) = split::<S, f32>(simd, t, MAGIC, &SINGLE_POLYNOMIAL);
         let whole = bytemuck::cast(simd.wrapping_dyn_shl_u32s(bytemuck::cast(rounded), simd.splat_u32s(23)));
         simd.mul_add_e_f32s(whole, part, simd.sub_f32s(whole, simd.splat_f32s(1.0)))
     }
@@ -109,8 +114,10 @@ impl Real for f64 {
     }
     #[inline(always)]
     fn deficit<S: Simd>(simd: S, t: S::f64s) -> S::f64s {
-        const MAGIC: f64 = 1.5 * 4_503_599_627_370_496.0;
-        let (rounded, part) = split::<S, f64>(simd, simd.min_f64s(t, simd.splat_f64s(100.0)), MAGIC, &WIDE_POLYNOMIAL);
+        const MAGIC: f64 = 1.5 * (1u64 << 52) as f64;
+        const MAX_T: f64 = 100.0;
+        let (rounded, part) =
+            split::<S, f64>(simd, simd.min_f64s(t, simd.splat_f64s(MAX_T)), MAGIC, &DOUBLE_POLYNOMIAL);
         // 2²⁰ + 1023 − n has the biased exponent in the last bits of its upper half, where a 32-bit shift reaches it.
         let biased = simd.sub_f64s(rounded, simd.splat_f64s(MAGIC - 1_048_576.0 - 1023.0));
         let whole = if S::IS_SCALAR {

@@ -21,7 +21,7 @@ impl<T: Real> WithSimd for EveryLoop<T> {
         let mut numbers = |count: usize| (0..count).map(|_| T::of(rng.random_range(-1.0..1.0))).collect::<Vec<T>>();
         let mut lines =
             |count: usize| (0..count).map(|_| Line(numbers(64).try_into().ok().unwrap())).collect::<Vec<_>>();
-        let (x, other, pull) = (lines(d), lines(d), lines(1)[0]);
+        let (x, other, adjoint) = (lines(d), lines(d), lines(1)[0]);
         let (z, weights) = (numbers(m * d), numbers(m));
         let norms = z.chunks(d).map(|z| T::of(-0.5) * (z[0] * z[0] + z[1] * z[1])).collect();
         let centres = Centres { values: z.clone(), expanded: 2, norms };
@@ -41,8 +41,8 @@ impl<T: Real> WithSimd for EveryLoop<T> {
         simd::combine::on(on, &gram, &weights, T::of(0.5), &mut value);
         simd::transform::on(on, &map, &gram, &mut mapped);
         simd::cross::on(on, &[&mapped, &gram], &mut cross);
-        simd::weigh::on(on, &gram, &weights, &pull, &mut weighted, &mut inner);
-        simd::spread::on(on, &gram, &weights, &pull, &mut mapped);
+        simd::weigh::on(on, &gram, &weights, &adjoint, &mut weighted, &mut inner);
+        simd::gram_adjoint::on(on, &gram, &weights, &adjoint, &mut mapped);
         simd::second_moments::on(on, &scaled, &centres, &weighted, &inputs, &mut second);
         simd::first_moments::on(on, &scaled, &z, &weighted, &inputs, &mut moved, &mut first);
         simd::swapped::on(on, &scaled, &other, &z, &weights, &mut swapped);
@@ -51,7 +51,7 @@ impl<T: Real> WithSimd for EveryLoop<T> {
         simd::expanded_moments::on(on, &scaled, &centres, &weighted, &other, &mut expanded);
         simd::quadratic::on(on, &scaled, T::of(0.5), &weights, T::of(0.3), &mut quadratic);
         simd::plus_one::on(on, &other, &mut scaled);
-        simd::powers::on(on, &scaled, &pull, &mut powers);
+        simd::powers::on(on, &scaled, &adjoint, &mut powers);
         first.extend(expanded.map(T::wide).iter().chain(powers.as_flattened()));
 
         let lines = [scaled, moved, swapped, gram, mapped, weighted, vec![value, quadratic]].concat();

@@ -9,7 +9,7 @@ use crate::compute::{Adjoint, Cotangent, Misfit, Network, Precision};
 use crate::data::{Line, TILE};
 use crate::model::clip;
 
-struct Node<T> {
+struct PreparedNode<T> {
     kernel: Kernel<T>,
     weights: Vec<T>,
     /// Σ u, which the deficits leave out.
@@ -22,30 +22,30 @@ struct Node<T> {
 enum Last<T> {
     Value,
     Whitened(Affine<T>),
-    /// The features are k itself. L⁻¹ is applied to their sums, and folded into the seed.
+    /// The features are k itself. L⁻¹ is applied to their sums, and folded into the cotangent.
     Unwhitened,
 }
 
 /// A network in the precision of the pass.
-pub struct Prepared<T> {
-    layers: Vec<Vec<Node<T>>>,
+pub struct PreparedNetwork<T> {
+    layers: Vec<Vec<PreparedNode<T>>>,
     last: Last<T>,
     half_rows: bool,
 }
 
-/// A seed in the precision of the pass.
-pub struct PreparedSeed<T> {
+/// A cotangent in the precision of the pass.
+pub struct PreparedCotangent<T> {
     mean: Vec<T>,
     weights: Vec<T>,
     spread: Affine<T>,
 }
 
-impl<T: Real> PreparedSeed<T> {
-    pub fn new(seed: &Cotangent) -> Self {
+impl<T: Real> PreparedCotangent<T> {
+    pub fn new(cotangent: &Cotangent) -> Self {
         Self {
-            mean: narrowed(&seed.mean),
-            weights: narrowed(&seed.weights),
-            spread: Affine::linear(seed.spread.as_ref()),
+            mean: narrowed(&cotangent.mean),
+            weights: narrowed(&cotangent.weights),
+            spread: Affine::linear(cotangent.spread.as_ref()),
         }
     }
 }
@@ -89,7 +89,7 @@ impl<T: Real> Trace<T> {
 #[derive(Default)]
 pub struct Scratch<T> {
     room: Room<T>,
-    /// For each node of the first layer, what `Prepared::finish` is still to add.
+    /// For each node of the first layer, what `PreparedNetwork::finish` is still to add.
     powers: Vec<Powers>,
     weighted: Vec<Line<T>>,
     /// The adjoints of the current layer's outputs, and of its inputs.
@@ -97,8 +97,8 @@ pub struct Scratch<T> {
     inputs: Vec<Line<T>>,
 }
 
-impl<T: Real> Prepared<T> {
-    /// With the network's shortcuts.
+impl<T: Real> PreparedNetwork<T> {
+    /// The network with its shortcuts.
     pub fn rough(network: &Network, collapsed: bool) -> Self {
         let mut prepared = Self::exact(network);
         let first = &network.layers[0];
@@ -116,7 +116,7 @@ impl<T: Real> Prepared<T> {
 
     pub fn exact(network: &Network) -> Self {
         let layers = network.layers.iter().map(|layer| {
-            let nodes = layer.nodes.iter().map(|node| Node {
+            let nodes = layer.nodes.iter().map(|node| PreparedNode {
                 kernel: Kernel::new(&layer.centres, &node.bandwidths),
                 weights: narrowed(&node.weights),
                 offset: T::of(node.weights.iter().sum()),
@@ -181,10 +181,10 @@ impl<T: Real> Prepared<T> {
         }
     }
 
-    /// Adds one tile's share of the adjoint. There is a seed exactly when the forward pass was collapsed.
+    /// Adds one tile's share of the adjoint. There is a cotangent exactly when the forward pass was collapsed.
     pub fn backward(
         &self,
-        seed: Option<&PreparedSeed<T>>,
+        cotangent: Option<&PreparedCotangent<T>>,
         trace: &Trace<T>,
         scratch: &mut Scratch<T>,
         adjoint: &mut Adjoint,
@@ -192,14 +192,14 @@ impl<T: Real> Prepared<T> {
         let depth = self.layers.len() - 1;
         let (features, y) = trace.last.split_at(trace.last.len() - 1);
         let mut fit = features[0];
-        match seed {
-            Some(seed) => simd::combine(features, &seed.mean, T::default(), &mut fit),
+        match cotangent {
+            Some(cotangent) => simd::combine(features, &cotangent.mean, T::default(), &mut fit),
             None => fit.0.iter_mut().for_each(|value| *value = clipped(*value)),
         }
         let residual = &mut lines(&mut scratch.outputs, 1)[0];
         *residual = Line(std::array::from_fn(|i| y[0].0[i] - fit.0[i]));
         adjoint.squares += residual.0.iter().map(|r| r.wide().powi(2)).sum::<f64>();
-        if seed.is_none() {
+        if cotangent.is_none() {
             stop_at_clip(residual, &fit);
         }
         for (layer, nodes) in self.layers.iter().enumerate().rev() {
@@ -217,18 +217,18 @@ impl<T: Real> Prepared<T> {
                     continue;
                 }
                 let weighted = lines(&mut scratch.weighted, m);
-                match seed.filter(|_| layer == depth) {
-                    Some(seed) => {
-                        simd::transform(&seed.spread, features, weighted);
-                        simd::spread(gram, &seed.weights, output, weighted);
+                match cotangent.filter(|_| layer == depth) {
+                    Some(cotangent) => {
+                        simd::transform(&cotangent.spread, features, weighted);
+                        simd::gram_adjoint(gram, &cotangent.weights, output, weighted);
                     }
                     None => simd::weigh(gram, &node.weights, output, weighted, &mut into.nodes[index].weights),
                 }
-                let pulled = Pulled {
+                let derivatives = Pulled {
                     log_bandwidths: &mut into.nodes[index].bandwidths,
                     positions: (layer > 0).then_some((&mut *inputs, &mut into.centres)),
                 };
-                node.kernel.pull_tile(x, weighted, &mut scratch.room, pulled);
+                node.kernel.pull_tile(x, weighted, &mut scratch.room, derivatives);
             }
             inputs.iter_mut().zip(x).for_each(|(adjoint, value)| stop_at_clip(adjoint, value));
             std::mem::swap(&mut scratch.inputs, &mut scratch.outputs);

@@ -13,24 +13,24 @@ const NO_ADAPTER: &str = "--device gpu found no graphics adapter. Install your c
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Adapter {
-    /// The name that its driver gives.
+    /// The name that the adapter's driver gives.
     pub name: String,
-    /// The interface that reaches it, such as Vulkan.
+    /// The graphics API, such as Vulkan.
     pub backend: String,
-    /// Whether it only imitates a GPU on the CPU. It then gives right results, slowly.
+    /// Whether the adapter only imitates a GPU on the CPU. It then gives right results, slowly.
     pub software: bool,
-    /// Whether its shaders have float64.
+    /// Whether the adapter's shaders have float64.
     pub float64: bool,
     pub(super) handle: wgpu::Adapter,
 }
 
 impl Adapter {
-    /// Its name, after what it is.
+    /// The adapter's kind and name.
     pub(crate) fn label(&self) -> String {
         format!("{} {}", if self.software { "software adapter" } else { "GPU" }, self.name)
     }
 
-    /// Its driver's name and version.
+    /// The driver's name and version.
     pub(crate) fn driver(&self) -> String {
         let info = self.handle.get_info();
         format!("{} {}", info.driver, info.driver_info).trim().to_owned()
@@ -53,7 +53,8 @@ impl Adapter {
         if found.is_empty() && device == Device::Gpu { Err(Self::missing()) } else { Ok(found) }
     }
 
-    /// By its number in [`adapters`], from 0, or by a part of its name. A card with two drivers has its name twice.
+    /// The adapters that `wanted` names: by a number in [`adapters`], from 0, or by a part of the name.
+    /// A card with two drivers has its name twice.
     fn pick(adapters: &[Self], wanted: &str) -> Result<Vec<Self>> {
         // The numbers in cards' names have three digits or more.
         let number = wanted.parse().ok().filter(|&number: &usize| number < 100);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::checks::{Check, Problem, check};
-use super::context::Context;
+use super::checks::{Check, TestCase, check};
+use super::context::GpuContext;
 use super::pipelines::Pipelines;
-use super::shaders::Real;
+use super::shaders::RealKind;
 use super::tuning::{self, Rates};
 use super::{Adapter, Gpu};
 use crate::compute::Routed;
@@ -14,16 +14,16 @@ use crate::data::Rows;
 use crate::error::{Error, Result};
 use crate::options::Arithmetic;
 
-/// It holds no rows yet.
+/// A GPU that is ready for passes, but holds no rows yet.
 #[derive(Clone)]
 pub struct Card {
     pub adapter: Adapter,
     pub(super) pipelines: Arc<Pipelines>,
-    /// Never `Auto`.
+    /// The arithmetic that was chosen, so never `Auto`.
     pub arithmetic: Arithmetic,
-    /// What its wide arithmetic failed at start-up. The CPU then takes the passes that need it.
+    /// The check that extended precision failed at start-up. The CPU then takes the passes that need it.
     pub fault: Option<Check>,
-    /// Those of a real card's trial.
+    /// The measured speed, if the card was timed.
     pub rates: Option<Rates>,
 }
 
@@ -33,12 +33,12 @@ impl std::fmt::Debug for Card {
     }
 }
 
-/// The wide arithmetics of the shaders: the precise passes', and then any cheaper one for the gradients.
-fn reals(arithmetic: Arithmetic) -> &'static [Real] {
-    if arithmetic == Arithmetic::F64 { &[Real::Double] } else { &[Real::Paired, Real::Split] }
+/// The shaders' extended precisions: the precise passes', and then any cheaper one for the gradients.
+fn reals(arithmetic: Arithmetic) -> &'static [RealKind] {
+    if arithmetic == Arithmetic::F64 { &[RealKind::Double] } else { &[RealKind::Paired, RealKind::Split] }
 }
 
-/// What `asked` leaves open on this adapter. Where nothing is timed, the first is taken.
+/// The arithmetics that `asked` allows on this adapter. Where nothing is timed, the first is taken.
 fn choices(adapter: &Adapter, asked: Arithmetic) -> Result<&'static [Arithmetic]> {
     match (asked, adapter.float64) {
         (Arithmetic::F64, false) => Err(Error::Device("its shaders have no float64; use --arithmetic f32".into())),
@@ -48,8 +48,8 @@ fn choices(adapter: &Adapter, asked: Arithmetic) -> Result<&'static [Arithmetic]
     }
 }
 
-fn first_fault(pipelines: &Arc<Pipelines>, reals: &[Real]) -> Result<Option<Check>> {
-    let checks = reals.iter().map(|&real| check(pipelines, real, &Problem::small())).collect::<Result<Vec<_>>>()?;
+fn first_fault(pipelines: &Arc<Pipelines>, reals: &[RealKind]) -> Result<Option<Check>> {
+    let checks = reals.iter().map(|&real| check(pipelines, real, &TestCase::small())).collect::<Result<Vec<_>>>()?;
     Ok(checks.into_iter().flatten().find(|check| !check.passed))
 }
 
@@ -67,11 +67,11 @@ impl Card {
         Err(cause.map_or_else(Adapter::missing, Error::Device))
     }
 
-    /// With the fastest arithmetic that is allowed and passes the test.
+    /// Opens an adapter with the fastest arithmetic that is allowed and passes the test.
     pub fn open(adapter: &Adapter, asked: Arithmetic) -> Result<Self> {
         let choices = choices(adapter, asked)?;
         let opened = |choices: &[Arithmetic], timed: bool| {
-            let context = Context::new(adapter, choices.contains(&Arithmetic::F64))?;
+            let context = GpuContext::new(adapter, choices.contains(&Arithmetic::F64))?;
             Self::tested(adapter, Pipelines::new(Arc::new(context)), choices, timed)
         };
         // What is fast on a software adapter says nothing, and the trials would take it minutes.
@@ -92,7 +92,7 @@ impl Card {
         if timed {
             pipelines = tuning::tuned(adapter, &pipelines)?;
         }
-        if let Some(fault) = first_fault(&pipelines, &[Real::Single])? {
+        if let Some(fault) = first_fault(&pipelines, &[RealKind::Single])? {
             return Err(Error::Device(format!("{fault}; `dhgp selftest` tells more")));
         }
         let mut cards = Vec::new();
@@ -101,11 +101,11 @@ impl Card {
                 Self { adapter: adapter.clone(), pipelines: pipelines.clone(), arithmetic, fault: None, rates: None };
             cards.push(Self { rates: timed.then(|| tuning::rates(&card)).transpose()?, ..card });
         }
-        Self::fastest_sound(cards)
+        Self::fastest_passing(cards)
     }
 
-    /// If none is sound, the fastest with its fault.
-    pub(super) fn fastest_sound(mut cards: Vec<Self>) -> Result<Self> {
+    /// The fastest of the cards that pass the start-up test; if none does, the fastest, with its fault.
+    pub(super) fn fastest_passing(mut cards: Vec<Self>) -> Result<Self> {
         let rate = |card: &Self| card.rates.map_or(0.0, |rates| rates.wide);
         cards.sort_by(|one, other| rate(other).total_cmp(&rate(one)));
         for card in &mut cards {
@@ -117,7 +117,7 @@ impl Card {
         Ok(Self { rates: None, ..cards.swap_remove(0) })
     }
 
-    /// What a user should know when it is put to work.
+    /// What a user should know when the card is put to work.
     pub fn notes(&self) -> Vec<String> {
         let caveat =
             if self.adapter.software { ": its results are right, but --device cpu is much faster" } else { "" };
@@ -126,12 +126,12 @@ impl Card {
         std::iter::once(running).chain(fault).collect()
     }
 
-    /// Every pass in every arithmetic that the adapter has, at awkward sizes.
-    pub fn examine(adapter: &Adapter) -> Result<Vec<Check>> {
-        let pipelines = Pipelines::new(Arc::new(Context::new(adapter, adapter.float64)?));
-        let problems = Problem::awkward();
-        let reals = Real::ALL.into_iter().filter(|&real| adapter.float64 || real != Real::Double);
-        Ok(reals.map(|real| check(&pipelines, real, &problems)).collect::<Result<Vec<_>>>()?.concat())
+    /// Checks every pass in every arithmetic that the adapter has, at awkward sizes.
+    pub fn check_all(adapter: &Adapter) -> Result<Vec<Check>> {
+        let pipelines = Pipelines::new(Arc::new(GpuContext::new(adapter, adapter.float64)?));
+        let cases = TestCase::awkward();
+        let reals = RealKind::ALL.into_iter().filter(|&real| adapter.float64 || real != RealKind::Double);
+        Ok(reals.map(|real| check(&pipelines, real, &cases)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Uploads the rows, for gradients in float32 and for the precise passes.
@@ -139,14 +139,14 @@ impl Card {
         Gpu::new(self.pipelines.clone(), reals(self.arithmetic)[0], data, self.pipelines.context.budget)
     }
 
-    /// The same for gradients of every precision.
+    /// Uploads the rows, for gradients of every precision.
     pub fn load(&self, data: &Arc<Rows>) -> Result<Routed> {
         let gpu = self.gpu(data)?;
-        let with = |gradients: Real| Gpu { gradients, ..gpu.clone() };
+        let with = |gradients: RealKind| Gpu { gradients, ..gpu.clone() };
         Ok(match (&self.fault, self.arithmetic) {
-            (Some(_), _) => Routed::new(with(Real::Single), Cpu::<f64>::new(data.clone())),
-            (None, Arithmetic::F64) => Routed::new(with(Real::Single), with(Real::Double)),
-            (None, _) => Routed::new(with(Real::Single), with(Real::Paired)).with_split(with(Real::Split)),
+            (Some(_), _) => Routed::new(with(RealKind::Single), Cpu::<f64>::new(data.clone())),
+            (None, Arithmetic::F64) => Routed::new(with(RealKind::Single), with(RealKind::Double)),
+            (None, _) => Routed::new(with(RealKind::Single), with(RealKind::Paired)).with_split(with(RealKind::Split)),
         })
     }
 }

@@ -1,5 +1,5 @@
-//! Holds a device's passes against the CPU's float64. A driver may miscompile a shader, or reorder floats in a way that
-//! undoes the wide arithmetics.
+//! Compares a device's passes with the CPU's float64. A driver may miscompile a shader, or reorder floats in a way that
+//! undoes extended precision.
 
 use std::sync::Arc;
 
@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::Gpu;
 use super::pipelines::Pipelines;
-use super::shaders::Real;
-use crate::compute::compare::{self, Quantity};
+use super::shaders::RealKind;
+use crate::compute::compare::{self, PassOutput};
 use crate::compute::cpu::Cpu;
 use crate::compute::operations::Pass;
-use crate::compute::{Device, Network, made_up};
+use crate::compute::{Device, Network, synthetic};
 use crate::data::Rows;
 use crate::error::Result;
 use crate::model::Shape;
@@ -26,9 +26,9 @@ pub struct Check {
     pub arithmetic: &'static str,
     /// The largest relative error.
     pub error: f64,
-    /// The largest that passes.
+    /// The largest error that is allowed.
     pub tolerance: f64,
-    /// Whether it passed.
+    /// Whether the error is within the tolerance.
     pub passed: bool,
     /// Where the largest error is.
     pub place: String,
@@ -47,31 +47,32 @@ impl std::fmt::Display for Check {
     }
 }
 
-/// Some 2,000 roundings of 24, 34 and 48 bits: a result passes through some hundred, and through layers that steepen them.
-pub fn tolerance(real: Real) -> f64 {
+/// The relative error that is allowed: some 2,000 roundings of 24, 34 or 48 bits.
+/// A result passes through some hundred, and through layers that steepen them.
+pub fn tolerance(real: RealKind) -> f64 {
     match real {
-        Real::Single => 1e-4,
-        Real::Split => 1e-7,
-        Real::Paired | Real::Double => 1e-11,
+        RealKind::Single => 1e-4,
+        RealKind::Split => 1e-7,
+        RealKind::Paired | RealKind::Double => 1e-11,
     }
 }
 
 /// Rows, and a batch of chains.
-pub struct Problem {
+pub struct TestCase {
     data: Arc<Rows>,
     networks: Vec<Network>,
 }
 
-impl Problem {
+impl TestCase {
     /// Each chain is given by its widths, its hidden knots and its last ones.
     fn new(rows: usize, inputs: usize, chains: &[(&[usize], usize, usize)]) -> Self {
         let network = |&(widths, hidden_knots, last_knots): &(&[usize], usize, usize)| {
-            made_up::network(&Shape { inputs, widths: widths.to_vec(), hidden_knots, last_knots })
+            synthetic::network(&Shape { inputs, widths: widths.to_vec(), hidden_knots, last_knots })
         };
-        Self { data: Arc::new(made_up::rows(rows, inputs)), networks: chains.iter().map(network).collect() }
+        Self { data: Arc::new(synthetic::rows(rows, inputs)), networks: chains.iter().map(network).collect() }
     }
 
-    /// For the test at start-up: it takes every shader through more than one workgroup and tile.
+    /// The case of the start-up test. It takes every shader through more than one workgroup and tile.
     pub fn small() -> [Self; 1] {
         [Self::new(301, 5, &[(&[3], 6, 35)])]
     }
@@ -80,24 +81,24 @@ impl Problem {
     pub fn awkward() -> Vec<Self> {
         let mixed: &[(&[usize], _, _)] = &[(&[], 0, 7), (&[3], 5, 13), (&[5, 1, 2], 9, 2), (&[1], 1, 1), (&[4], 8, 16)];
         let sizes = [(1, 1), (5, 4), (63, 5), (256, 8), (257, 9), (1031, 21)];
-        let mut problems = Vec::from(sizes.map(|(rows, inputs)| Self::new(rows, inputs, mixed)));
-        problems.extend([
+        let mut cases = Vec::from(sizes.map(|(rows, inputs)| Self::new(rows, inputs, mixed)));
+        cases.extend([
             Self::new(300, 3, &[(&[2], 67, 131), (&[], 0, 257)]),
             Self::new(70_001, 2, &[(&[2], 5, 6)]),
             Self::new(9, 5003, &[(&[1], 61, 3)]),
         ]);
-        problems
+        cases
     }
 }
 
 /// Checks the gradients in one arithmetic, and the precise passes too if it can serve them. Returns each pass's worst.
-pub fn check(pipelines: &Arc<Pipelines>, real: Real, problems: &[Problem]) -> Result<Vec<Check>> {
+pub fn check(pipelines: &Arc<Pipelines>, real: RealKind, cases: &[TestCase]) -> Result<Vec<Check>> {
     let mut checks: Vec<Check> = Vec::new();
-    for Problem { data, networks } in problems {
+    for TestCase { data, networks } in cases {
         let networks: Vec<&Network> = networks.iter().collect();
-        let results = |device: &dyn Device| -> Result<Vec<Quantity>> {
+        let results = |device: &dyn Device| -> Result<Vec<PassOutput>> {
             let mut all = compare::gradients(device, data, &networks)?;
-            if matches!(real, Real::Paired | Real::Double) {
+            if matches!(real, RealKind::Paired | RealKind::Double) {
                 all.extend(compare::precise(device, data, &networks)?);
             }
             Ok(all)

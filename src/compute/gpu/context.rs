@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::adapter::{Adapter, needed};
-use super::layout::{Budget, LARGEST_BINDING};
+use super::layout::{Budget, MAX_BINDING_BYTES};
 use crate::error::{Error, Result};
 
-/// A device that finishes no submission in this time has hung. They are sized to take a twentieth of a second.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// A device that finishes no submission in this time has hung. Submissions are sized to take a small part of a second.
+const TIMEOUT: Duration = Duration::from_secs(120);
 
-pub struct Context {
+pub struct GpuContext {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub bindings: wgpu::BindGroupLayout,
@@ -27,7 +27,7 @@ pub struct Context {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// Besides the one that ends each submission.
+    /// The dispatches, besides the one that ends each submission.
     pub dispatches: usize,
     pub submissions: usize,
     pub round_trips: usize,
@@ -40,13 +40,13 @@ pub fn failed(cause: impl std::fmt::Display) -> Error {
     Error::Device(format!("the GPU failed: {cause}"))
 }
 
-impl Context {
+impl GpuContext {
     /// Opens the adapter with no optional feature but float64 if that is asked for.
     pub fn new(adapter: &Adapter, float64: bool) -> Result<Self> {
         let required_features = if float64 { wgpu::Features::SHADER_F64 } else { wgpu::Features::empty() };
         let required_limits = needed(&adapter.handle.limits());
         let binding_bytes = required_limits.max_storage_buffer_binding_size.min(required_limits.max_buffer_size / 2);
-        let budget = Budget::new(binding_bytes.min(LARGEST_BINDING as u64) as usize);
+        let budget = Budget::new(binding_bytes.min(MAX_BINDING_BYTES as u64) as usize);
         let descriptor = wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
         let (device, queue) = pollster::block_on(adapter.handle.request_device(&descriptor)).map_err(failed)?;
         let failure = Arc::new(OnceLock::new());
@@ -82,7 +82,7 @@ impl Context {
         change(&mut self.counts.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// A buffer for the host to write to comes mapped.
+    /// Makes a buffer. One for the host to write to comes mapped.
     pub fn buffer(&self, bytes: usize, usage: wgpu::BufferUsages) -> wgpu::Buffer {
         self.count(|counts| counts.buffers += 1);
         let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
@@ -105,10 +105,10 @@ impl Context {
     /// Waits until a submission is done.
     pub fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
         self.check()?;
-        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(PATIENCE) };
+        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(TIMEOUT) };
         // wgpu panics if it is the wait that finds the device lost.
         let poll = || catch_unwind(AssertUnwindSafe(|| self.device.poll(wait.clone())));
-        patiently(&self.finished, || match poll().map_err(|_| failed("the device was lost"))? {
+        wait_while_busy(&self.finished, || match poll().map_err(|_| failed("the device was lost"))? {
             Err(wgpu::PollError::Timeout) => Ok(false),
             result => result.map(|_| true).map_err(failed),
         })?;
@@ -117,7 +117,7 @@ impl Context {
 }
 
 /// Waits again for as long as other waits have `finished` meanwhile: their submissions may be ahead in the queue.
-fn patiently(finished: &AtomicUsize, mut wait: impl FnMut() -> Result<bool>) -> Result<()> {
+fn wait_while_busy(finished: &AtomicUsize, mut wait: impl FnMut() -> Result<bool>) -> Result<()> {
     loop {
         let before = finished.load(Ordering::Relaxed);
         if wait()? {
@@ -125,7 +125,7 @@ fn patiently(finished: &AtomicUsize, mut wait: impl FnMut() -> Result<bool>) -> 
             return Ok(());
         }
         if finished.load(Ordering::Relaxed) == before {
-            return Err(failed(format!("it has finished nothing for {} seconds", PATIENCE.as_secs())));
+            return Err(failed(format!("it has finished nothing for {} seconds", TIMEOUT.as_secs())));
         }
     }
 }
@@ -163,7 +163,7 @@ mod tests {
             finished.fetch_add(usize::from(waits < 3), Ordering::Relaxed);
             Ok(false)
         };
-        assert!(patiently(&finished, busy_twice).unwrap_err().to_string().contains("finished nothing"));
+        assert!(wait_while_busy(&finished, busy_twice).unwrap_err().to_string().contains("finished nothing"));
         assert_eq!(waits, 3);
     }
 }

@@ -3,17 +3,18 @@
 use std::ops::Range;
 
 use super::Gpu;
-use super::lane::{Launch, Reserved, Trip};
-use super::layout::{Budget, VECTOR, cost};
+use super::layout::{Budget, VECTOR, cost, halving};
 use super::pack::powers;
-use super::shaders::{POWERS, Plan, Real, Shader, Slab, Step, Tiles, high, low};
+use super::shaders::{CallConfig, LayerConfig, POWERS, RealKind, Shader, Slab, Tiles, high, low};
+use super::workspace::{Dispatch, Reserved, RoundTrip};
 use crate::compute::cpu::Gram;
+use crate::compute::operations::EXPONENTIAL;
 use crate::compute::{GramOrder, kernel_scale};
 use crate::data::Points;
 use crate::error::{Error, Result};
 
-/// Some quads of one order's points.
-struct Strip {
+/// Some quads of the points of one Gram matrix.
+struct GramStrip {
     order: usize,
     quads: Range<usize>,
 }
@@ -21,52 +22,56 @@ struct Strip {
 /// What strips take of a round trip: vectors of parameters, vectors of results, and multiplications.
 type Load = [u64; 3];
 
+/// The multiplications for one entry of a Gram matrix: two for each input, and the exponential's.
+fn entry_work(inputs: usize) -> usize {
+    2 * inputs + EXPONENTIAL as usize
+}
+
 fn load(order: &GramOrder, quads: usize) -> Load {
     let d = order.points.dim();
     let knot_quads = order.knots.div_ceil(4);
     let blocks = quads * knot_quads;
-    [2 * d * (quads + knot_quads + 1), 8 * blocks, 16 * blocks * (2 * d + 12) * cost(Real::Paired) as usize]
+    [2 * d * (quads + knot_quads + 1), 8 * blocks, 16 * blocks * entry_work(d) * cost(RealKind::Paired) as usize]
         .map(|count| count as u64)
 }
 
-fn bearable([parameters, results, work]: Load, budget: Budget) -> bool {
+fn fits([parameters, results, work]: Load, budget: Budget) -> bool {
     (parameters + 2 * POWERS as u64).max(results + 2) <= (budget.binding_bytes / VECTOR) as u64
         && work <= budget.chunk_work
 }
 
 /// The strips of each round trip.
-fn trips(orders: &[GramOrder], budget: Budget) -> Result<Vec<Vec<Strip>>> {
-    let most_strips = wgpu::Limits::default().max_compute_workgroups_per_dimension as usize;
-    let mut trips = Vec::<Vec<Strip>>::new();
+fn round_trips(orders: &[GramOrder], budget: Budget) -> Result<Vec<Vec<GramStrip>>> {
+    let max_strips = wgpu::Limits::default().max_compute_workgroups_per_dimension as usize;
+    let mut round_trips = Vec::<Vec<GramStrip>>::new();
     let mut taken = Load::default();
     for (index, order) in orders.iter().enumerate() {
         let quads = order.points.count().div_ceil(4);
-        let mut sizes = std::iter::successors(Some(quads), |&size| (size > 1).then(|| size.div_ceil(2)));
-        let size = sizes.find(|&size| bearable(load(order, size), budget)).ok_or_else(|| {
+        let size = halving(quads).find(|&size| fits(load(order, size), budget)).ok_or_else(|| {
             Error::Device("a node's knots do not fit the GPU's buffers; lower --knots, or use --device cpu".into())
         })?;
         for first in (0..quads).step_by(size) {
-            let strip = Strip { order: index, quads: first..quads.min(first + size) };
+            let strip = GramStrip { order: index, quads: first..quads.min(first + size) };
             let own = load(order, strip.quads.len());
             taken = std::array::from_fn(|part| taken[part] + own[part]);
-            match trips.last_mut() {
-                Some(trip) if trip.len() < most_strips && bearable(taken, budget) => trip.push(strip),
+            match round_trips.last_mut() {
+                Some(round_trip) if round_trip.len() < max_strips && fits(taken, budget) => round_trip.push(strip),
                 _ => {
-                    trips.push(vec![strip]);
+                    round_trips.push(vec![strip]);
                     taken = own;
                 }
             }
         }
     }
-    Ok(trips)
+    Ok(round_trips)
 }
 
-/// The strips' plans, and their parameters. See shaders/knot_gram.wgsl.
-fn pack(orders: &[GramOrder], strips: &[Strip]) -> (Vec<Plan>, Vec<f64>) {
-    let mut plans = Vec::new();
+/// The strips' configurations, and their parameters. See shaders/knot_gram.wgsl.
+fn pack(orders: &[GramOrder], strips: &[GramStrip]) -> (Vec<LayerConfig>, Vec<f64>) {
+    let mut configs = Vec::new();
     let mut numbers = Vec::from_iter(powers());
     let mut results = 0;
-    for Strip { order, quads } in strips {
+    for GramStrip { order, quads } in strips {
         let GramOrder { points, knots, bandwidths } = orders[*order];
         let knot_quads = knots.div_ceil(4);
         let [source, centres] = [quads.clone(), 0..knot_quads].map(|quads| {
@@ -79,23 +84,32 @@ fn pack(orders: &[GramOrder], strips: &[Strip]) -> (Vec<Plan>, Vec<f64>) {
         let scales = (numbers.len() / 4) as u32;
         numbers.extend(bandwidths.iter().flat_map(|&bandwidth| [kernel_scale(bandwidth); 4]));
         let [inputs, knot_quads, length] = [points.dim(), knot_quads, quads.len()].map(|count| count as u32);
-        plans.push(Plan { inputs, knot_quads, length, source, centres, scales, results, ..Plan::default() });
+        configs.push(LayerConfig {
+            inputs,
+            knot_quads,
+            length,
+            source,
+            centres,
+            scales,
+            results,
+            ..LayerConfig::default()
+        });
         results += 4 * length * knot_quads;
     }
-    (plans, numbers)
+    (configs, numbers)
 }
 
 impl Gpu {
     pub(super) fn precise_grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
         let mut grams: Vec<_> =
             orders.iter().map(|order| Gram { deficits: Points::zeros(order.points.count(), order.knots) }).collect();
-        for strips in trips(orders, self.budget)? {
-            let (plans, numbers) = pack(orders, &strips);
-            let results = self.gram_trip(&plans, &numbers)?;
-            for (strip, plan) in strips.into_iter().zip(plans) {
+        for strips in round_trips(orders, self.budget)? {
+            let (configs, numbers) = pack(orders, &strips);
+            let results = self.gram_round_trip(&configs, &numbers)?;
+            for (strip, config) in strips.into_iter().zip(configs) {
                 let deficits = &mut grams[strip.order].deficits;
                 for (quad, row) in
-                    strip.quads.zip(results[plan.results as usize..].chunks(4 * plan.knot_quads as usize))
+                    strip.quads.zip(results[config.results as usize..].chunks(4 * config.knot_quads as usize))
                 {
                     for (knot, lanes) in row.iter().enumerate().take(deficits.dim()) {
                         (0..4).for_each(|lane| *deficits.at_mut(4 * quad + lane, knot) = lanes[lane]);
@@ -106,21 +120,22 @@ impl Gpu {
         Ok(grams)
     }
 
-    fn gram_trip(&self, plans: &[Plan], numbers: &[f64]) -> Result<Vec<[f64; 4]>> {
-        let blocks = plans.iter().map(|plan| (plan.length * plan.knot_quads) as usize);
+    fn gram_round_trip(&self, configs: &[LayerConfig], numbers: &[f64]) -> Result<Vec<[f64; 4]>> {
+        let blocks = configs.iter().map(|config| (config.length * config.knot_quads) as usize);
         let results = 4 * blocks.clone().sum::<usize>();
-        let widest = blocks.max().unwrap_or(0);
-        let work =
-            plans.iter().map(|plan| 16 * u64::from(plan.length * plan.knot_quads) * u64::from(2 * plan.inputs + 12));
-        let workgroups = [widest.div_ceil(Tiles::USUAL.workgroup), 1, plans.len()].map(|count| count as u32);
-        let trip = Trip {
+        let max_blocks = blocks.max().unwrap_or(0);
+        let work = configs.iter().map(|config| {
+            16 * u64::from(config.length * config.knot_quads) * entry_work(config.inputs as usize) as u64
+        });
+        let workgroups = [max_blocks.div_ceil(Tiles::USUAL.workgroup), 1, configs.len()].map(|count| count as u32);
+        let round_trip = RoundTrip {
             real: self.precise,
-            plans: plans.to_vec(),
+            configs: configs.to_vec(),
             parameters: numbers.iter().copied().map(high).chain(numbers.iter().copied().map(low)).collect(),
-            steps: vec![Step { low_parameters: (numbers.len() / 4) as u32, ..Step::default() }],
-            launches: vec![Launch {
+            calls: vec![CallConfig { low_parameters: (numbers.len() / 4) as u32, ..CallConfig::default() }],
+            dispatches: vec![Dispatch {
                 shader: Shader::KnotGram,
-                step: 0,
+                call: 0,
                 page: 0,
                 slab: Slab::default(),
                 workgroups,
@@ -129,6 +144,6 @@ impl Gpu {
             results,
             reserved: Reserved::default(),
         };
-        self.on_lane(|lane| lane.run(self, &trip))
+        self.with_workspace(|workspace| workspace.run(self, &round_trip))
     }
 }

@@ -1,13 +1,13 @@
 //! Where a group of chains lies in the buffers, and how many rows a slab and a band can then hold. Sizes count vectors.
 
-use super::shaders::{CHUNK_QUADS, POWERS, Plan, Real, SQUARE_BINS, SQUARES, Tiles};
+use super::shaders::{CHUNK_QUADS, LayerConfig, POWERS, RealKind, SQUARE_BINS, SQUARES, Tiles};
 use crate::compute::operations::{Pass, operations};
 use crate::compute::{Network, Precision};
 
 /// The bytes of one vector.
 pub const VECTOR: usize = 16;
-/// The most of an adapter's binding size that is used. Each group of chains in flight may take this much twice.
-pub const LARGEST_BINDING: usize = 512 << 20;
+/// The cap on an adapter's binding size, in bytes. Each group of chains in flight may take this much twice.
+pub const MAX_BINDING_BYTES: usize = 512 << 20;
 /// The most bins of a chain's partial sums, and so the most chunks in a slab. Times the most nodes in a layer, it is
 /// within what a dispatch allows along y.
 const MAX_BINS: usize = 240;
@@ -17,22 +17,22 @@ const PARTIAL_BYTES: usize = 40 << 20;
 const BAND_SLABS: usize = 4;
 
 /// In float32 operations, about what one in an arithmetic costs on a card for games.
-pub fn cost(real: Real) -> u64 {
+pub fn cost(real: RealKind) -> u64 {
     match real {
-        Real::Single => 1,
-        Real::Split => 4,
-        Real::Paired | Real::Double => 32,
+        RealKind::Single => 1,
+        RealKind::Split => 4,
+        RealKind::Paired | RealKind::Double => 32,
     }
 }
 
-/// What a device and its driver can bear.
+/// The limits of a device and its driver.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     pub binding_bytes: usize,
-    /// Operations in the least piece of work, one chunk of rows for a group of chains. Submissions are sized by their
+    /// The most operations in one chunk of rows for a group of chains. Submissions are sized by their
     /// measured time, but cannot be smaller than that.
     pub chunk_work: u64,
-    /// Loop iterations of one invocation, over all its loops. llvmpipe silently stops at 65,535.
+    /// The most loop iterations of one invocation, over all its loops. llvmpipe silently stops at 65,535.
     pub iterations: usize,
 }
 
@@ -46,7 +46,7 @@ impl Budget {
 #[derive(Clone, Copy)]
 pub struct Task {
     pub pass: Pass,
-    pub real: Real,
+    pub real: RealKind,
     pub rows: usize,
 }
 
@@ -64,20 +64,20 @@ impl Task {
     }
 }
 
-pub struct Layout {
+pub struct BufferLayout {
     pub task: Task,
     /// Slots of each chain: as many as the deepest has layers.
     pub slots: usize,
     /// The quads of rows that a matrix has room for, and a plane.
     pub matrix_quads: usize,
     pub plane_quads: usize,
-    /// By chain and slot. `plans` fills in what depends on the phase.
-    plans: Vec<Plan>,
+    /// The layers' configurations, by chain and slot. [`Self::configs`] fills in what depends on the phase.
+    configs: Vec<LayerConfig>,
     /// Each chain's results besides its misfit, in the forward phase and in the backward one.
     lengths: Vec<[usize; 2]>,
-    /// The parameters' high halves.
+    /// The vectors of the parameters' high halves.
     pub parameters: usize,
-    /// And those of the scratch space.
+    /// The vectors of the scratch space's high halves.
     pub scratch: usize,
 }
 
@@ -94,8 +94,8 @@ impl Cursor {
 }
 
 /// The planes of [knot quad] in one node's moments.
-pub fn moment_planes(plan: &Plan) -> usize {
-    (2 + plan.inputs.div_ceil(4) * if plan.reads_rows == 1 { 1 } else { 5 }) as usize
+pub fn moment_planes(config: &LayerConfig) -> usize {
+    (2 + config.inputs.div_ceil(4) * if config.reads_rows == 1 { 1 } else { 5 }) as usize
 }
 
 /// The bins for sums of this length. They set the order of a sum, so they depend on nothing else.
@@ -103,11 +103,11 @@ fn bins(length: usize) -> usize {
     (PARTIAL_BYTES / (2 * VECTOR * length.max(1))).clamp(1, MAX_BINS)
 }
 
-fn halving(start: usize) -> impl Iterator<Item = usize> {
+pub fn halving(start: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(start), |&count| (count > 1).then(|| count.div_ceil(2)))
 }
 
-impl Layout {
+impl BufferLayout {
     /// The layout for as many of the first networks as fit together with a full slab. Only a chain that is too large
     /// by itself gets a smaller slab. `None` if not even that fits.
     pub fn fitted(task: Task, networks: &[&Network], budget: Budget, tiles: Tiles) -> Option<Self> {
@@ -121,24 +121,25 @@ impl Layout {
         let full = networks.iter().map(|network| full_slab(task, network, tiles)).min()?;
         let together = halving(networks.len()).filter(brief).map(|chains| (chains, full, BAND_SLABS * full));
         let alone = halving(full).map(|slab| (1, slab, slab));
-        let (chains, slab, least_band) =
+        let (chains, slab, min_band) =
             together.chain(alone).find(|&(chains, slab, band)| with(chains, slab, band).is_some())?;
-        let bands = halving(task.chunks().min(SQUARE_BINS)).take_while(|&band| band > least_band).chain([least_band]);
+        let bands = halving(task.chunks().min(SQUARE_BINS)).take_while(|&band| band > min_band).chain([min_band]);
         bands.into_iter().find_map(|band| with(chains, slab, band))
     }
 
     fn fits(&self, budget: Budget) -> bool {
         let workgroups = wgpu::Limits::default().max_compute_workgroups_per_dimension as usize;
         // Along x, `reduce` has a workgroup for 16 results, `moments` for 4 pieces, and `gram` for 64 blocks or more.
-        let widest = |plan: &Plan| {
-            let knot_quads = plan.knot_quads as usize;
-            (knot_quads * plan.inputs.div_ceil(4) as usize).div_ceil(4).max(knot_quads * self.matrix_quads.div_ceil(64))
+        let workgroups_along_x = |config: &LayerConfig| {
+            let knot_quads = config.knot_quads as usize;
+            (knot_quads * config.inputs.div_ceil(4) as usize)
+                .div_ceil(4)
+                .max(knot_quads * self.matrix_quads.div_ceil(64))
         };
         let results = self.lengths.iter().flatten().map(|length| length.div_ceil(16));
-        let vectors =
-            (self.task.halves() * self.parameters).max(self.scratch_vectors()).max(2 * self.most_totals() + 2);
+        let vectors = (self.task.halves() * self.parameters).max(self.scratch_vectors()).max(2 * self.max_totals() + 2);
         vectors * VECTOR <= budget.binding_bytes
-            && self.plans.iter().map(widest).chain(results).all(|x| x <= workgroups)
+            && self.configs.iter().map(workgroups_along_x).chain(results).all(|x| x <= workgroups)
     }
 
     fn new(task: Task, networks: &[&Network], slab_chunks: usize, band_chunks: usize) -> Self {
@@ -148,7 +149,7 @@ impl Layout {
             slots,
             matrix_quads: task.quads_in(slab_chunks),
             plane_quads: task.quads_in(band_chunks),
-            plans: Vec::new(),
+            configs: Vec::new(),
             lengths: Vec::new(),
             parameters: if task.real.exceeds_f32() { POWERS } else { 0 },
             scratch: 0,
@@ -163,18 +164,18 @@ impl Layout {
         let mut parameters = Cursor(self.parameters);
         let mut scratch = Cursor(self.scratch);
         let last_quads = network.last().knots().div_ceil(4);
-        let seed_quads = if pass == Pass::CollapsedBackward { last_quads } else { 0 };
+        let cotangent_quads = if pass == Pass::CollapsedBackward { last_quads } else { 0 };
         let (features, matrices) = matrix_knot_quads(pass, network);
         let gram = scratch.take(4 * self.matrix_quads * matrices);
-        let mut plan = Plan {
+        let mut config = LayerConfig {
             gram,
             features: gram.wrapping_add((4 * self.matrix_quads * features) as u32),
-            spread: parameters.take(4 * seed_quads * seed_quads),
-            mean: parameters.take(seed_quads),
-            seed_weights: parameters.take(seed_quads),
-            ..Plan::default()
+            spread: parameters.take(4 * cotangent_quads * cotangent_quads),
+            mean: parameters.take(cotangent_quads),
+            cotangent_weights: parameters.take(cotangent_quads),
+            ..LayerConfig::default()
         };
-        let mut plans = vec![Plan::default(); self.slots];
+        let mut configs = vec![LayerConfig::default(); self.slots];
         let mut moments = Cursor::default();
         for (index, layer) in network.layers.iter().enumerate() {
             let nodes = layer.nodes.len();
@@ -182,7 +183,7 @@ impl Layout {
             let knot_quads = layer.knots().div_ceil(4);
             let whitened = if pass == Pass::Paths || (pass.collapsed() && index == depth) { nodes } else { 0 };
             let backward_nodes = if pass.backward() { nodes } else { 0 };
-            plan = Plan {
+            config = LayerConfig {
                 nodes: nodes as u32,
                 inputs: inputs as u32,
                 knot_quads: knot_quads as u32,
@@ -191,25 +192,25 @@ impl Layout {
                 centres: parameters.take(nodes * inputs * knot_quads),
                 scales: parameters.take(nodes * inputs),
                 weights: parameters.take(nodes * knot_quads),
-                offsets: parameters.take(nodes),
+                headers: parameters.take(nodes),
                 whitener: parameters.take(whitened * 4 * knot_quads * knot_quads),
                 feature_offsets: parameters.take(whitened * knot_quads),
                 scores: parameters.take(whitened),
                 values: scratch.take(nodes * self.plane_quads),
-                pulls: scratch.take(backward_nodes * self.plane_quads),
-                source: plan.values,
-                source_pulls: plan.pulls,
-                ..plan
+                adjoints: scratch.take(backward_nodes * self.plane_quads),
+                source: config.values,
+                source_adjoints: config.adjoints,
+                ..config
             };
-            plan.moments = moments.take(backward_nodes * moment_planes(&plan) * knot_quads);
-            plans[if index == depth { self.slots - 1 } else { index }] = plan;
+            config.moments = moments.take(backward_nodes * moment_planes(&config) * knot_quads);
+            configs[if index == depth { self.slots - 1 } else { index }] = config;
         }
         self.lengths.push(match pass {
             Pass::Sums | Pass::CollapsedBackward => [last_quads + 2 * last_quads * (last_quads + 1), moments.0],
             Pass::JointBackward | Pass::Misfit => [0, moments.0],
             Pass::Values | Pass::Paths => [0, self.task.rows.div_ceil(4)],
         });
-        self.plans.extend(plans);
+        self.configs.extend(configs);
         self.parameters = parameters.0;
         self.scratch = scratch.0;
     }
@@ -227,14 +228,14 @@ impl Layout {
         4 * self.plane_quads >= self.task.rows
     }
 
-    /// The plans of the layers that a chain has.
-    pub fn layers(&self, chain: usize) -> impl Iterator<Item = &Plan> {
-        self.plans[chain * self.slots..][..self.slots].iter().filter(|plan| plan.nodes > 0)
+    /// The configurations of the layers that a chain has.
+    pub fn layers(&self, chain: usize) -> impl Iterator<Item = &LayerConfig> {
+        self.configs[chain * self.slots..][..self.slots].iter().filter(|config| config.nodes > 0)
     }
 
-    /// The plans for one slot, of the chains that have a layer there.
-    pub fn slot(&self, slot: usize) -> impl Iterator<Item = &Plan> {
-        self.plans.iter().skip(slot).step_by(self.slots).filter(|plan| plan.nodes > 0)
+    /// The configurations in one slot, of the chains that have a layer there.
+    pub fn slot(&self, slot: usize) -> impl Iterator<Item = &LayerConfig> {
+        self.configs.iter().skip(slot).step_by(self.slots).filter(|config| config.nodes > 0)
     }
 
     /// The number of each chain's results besides its misfit.
@@ -247,32 +248,32 @@ impl Layout {
         self.lengths(phase).map(|length| SQUARES + length).sum()
     }
 
-    /// Those of the pass's longer phase.
-    pub fn most_results(&self) -> usize {
+    /// The pairs that the pass's longer phase reads back.
+    pub fn max_results(&self) -> usize {
         self.results(Pass::Sums).max(self.results(self.task.pass))
     }
 
-    /// The same with the partial sums, which lie behind them.
-    pub fn most_totals(&self) -> usize {
-        self.plans(Pass::Sums).1.max(self.plans(self.task.pass).1)
+    /// The most pairs that a phase takes in the totals' buffer: its results, and the partial sums behind them.
+    pub fn max_totals(&self) -> usize {
+        self.configs(Pass::Sums).1.max(self.configs(self.task.pass).1)
     }
 
-    /// The plans of a phase, and the pairs that they take in the totals' buffer.
-    pub fn plans(&self, phase: Pass) -> (Vec<Plan>, usize) {
-        let mut plans = self.plans.clone();
+    /// The layers' configurations in a phase, and the pairs that it takes in the totals' buffer.
+    pub fn configs(&self, phase: Pass) -> (Vec<LayerConfig>, usize) {
+        let mut configs = self.configs.clone();
         let mut results = Cursor::default();
         let mut partials = Cursor(self.results(phase));
         let chunks = if matches!(phase, Pass::Values | Pass::Paths) { 0 } else { self.task.chunks() };
-        for (plans, length) in plans.chunks_mut(self.slots).zip(self.lengths(phase)) {
+        for (configs, length) in configs.chunks_mut(self.slots).zip(self.lengths(phase)) {
             let results = results.take(SQUARES + length);
             let square_partials = partials.take(chunks.min(SQUARE_BINS) * SQUARES);
             let partials = partials.take(chunks.min(bins(length)) * length);
             let [bins, length] = [bins(length), length].map(|count| count as u32);
-            plans
-                .iter_mut()
-                .for_each(|plan| *plan = Plan { results, length, square_partials, partials, bins, ..*plan });
+            configs.iter_mut().for_each(|config| {
+                *config = LayerConfig { results, length, square_partials, partials, bins, ..*config }
+            });
         }
-        (plans, partials.0)
+        (configs, partials.0)
     }
 }
 
@@ -280,20 +281,20 @@ impl Layout {
 /// turns in it. On the way back they overwrite the features, which are spent by then.
 fn matrix_knot_quads(pass: Pass, network: &Network) -> (usize, usize) {
     let layers = || network.layers.iter().map(|layer| (layer.nodes.len(), layer.knots().div_ceil(4)));
-    let widest = layers().map(|(nodes, knot_quads)| nodes * knot_quads).max().unwrap_or(0);
+    let largest = layers().map(|(nodes, knot_quads)| nodes * knot_quads).max().unwrap_or(0);
     let last = network.last().knots().div_ceil(4);
     match pass {
         Pass::Sums => (last, 2 * last),
-        Pass::CollapsedBackward => (last, widest.max(2 * last)),
-        Pass::JointBackward => (0, widest),
+        Pass::CollapsedBackward => (last, largest.max(2 * last)),
+        Pass::JointBackward => (0, largest),
         Pass::Misfit | Pass::Values => (0, 0),
-        Pass::Paths => (widest, widest + layers().map(|(_, knot_quads)| knot_quads).max().unwrap_or(0)),
+        Pass::Paths => (largest, largest + layers().map(|(_, knot_quads)| knot_quads).max().unwrap_or(0)),
     }
 }
 
 /// The chunks in a full slab of this chain.
 fn full_slab(task: Task, network: &Network, tiles: Tiles) -> usize {
     let chunk_bytes = 4 * CHUNK_QUADS * matrix_knot_quads(task.pass, network).1 * task.halves() * VECTOR;
-    let longest = Layout::new(task, &[network], 1, 1).lengths[0].into_iter().max().unwrap_or(0);
+    let longest = BufferLayout::new(task, &[network], 1, 1).lengths[0].into_iter().max().unwrap_or(0);
     (tiles.slab_bytes / chunk_bytes.max(1)).clamp(1, bins(longest))
 }

@@ -1,13 +1,13 @@
 //! The passes on a GPU. The rows stay on the device; each phase of a pass is one round trip for a group of chains.
+//!
+//! shaders/common.wgsl defines quad, chunk, slab, band, page, plane and slot.
 
 mod adapter;
 mod card;
 mod checks;
 mod context;
 mod grams;
-mod lane;
 mod layout;
-mod pace;
 mod pack;
 mod pages;
 mod passes;
@@ -15,6 +15,7 @@ mod peak;
 mod pipelines;
 mod program;
 mod shaders;
+mod submission;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
@@ -23,61 +24,71 @@ mod tests;
 mod translation;
 mod tuning;
 mod unpack;
+mod workspace;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use adapter::{Adapter, adapters, unusable_adapters};
 pub use card::Card;
 pub use checks::Check;
-use lane::Lane;
 use layout::{Budget, cost};
-use pace::Pace;
 use pages::Page;
 use pipelines::Pipelines;
-use shaders::Real;
+use shaders::RealKind;
+use submission::SubmissionSize;
 pub use tuning::Rates;
+use workspace::GpuWorkspace;
 
 use crate::data::Rows;
 use crate::error::{Error, Result};
 
 /// Each invocation loops over all inputs at least once, within the iterations that every driver allows.
 const MAX_INPUTS: usize = 60_000;
-/// In float32 operations a second: below that of any integrated GPU.
-const SLOWEST: f64 = 2e10;
+/// The rate that is assumed until one is measured, in float32 operations a second: below any integrated GPU's.
+const MIN_RATE: f64 = 2e10;
 
-/// Clones share the rows and the buffers.
+/// A card with rows on it. Clones share the rows and the buffers.
 #[derive(Clone)]
 pub struct Gpu {
     pipelines: Arc<Pipelines>,
     budget: Budget,
     inputs: usize,
     pages: Arc<Vec<Page>>,
-    /// The idle ones. There are as many as there have been groups in flight at once.
-    lanes: Arc<Mutex<Vec<Lane>>>,
-    /// By arithmetic.
-    paces: Arc<[Pace; Real::ALL.len()]>,
+    /// The idle workspaces. There are as many as there have been groups in flight at once.
+    workspaces: Arc<Mutex<Vec<GpuWorkspace>>>,
+    /// The size of a submission in each arithmetic.
+    submission_sizes: Arc<[SubmissionSize; RealKind::ALL.len()]>,
     /// The arithmetic of the passes that shape proposals, and that of the precise ones.
-    gradients: Real,
-    precise: Real,
+    gradients: RealKind,
+    precise: RealKind,
 }
 
 impl Gpu {
-    fn new(pipelines: Arc<Pipelines>, precise: Real, data: &Rows, budget: Budget) -> Result<Self> {
+    fn new(pipelines: Arc<Pipelines>, precise: RealKind, data: &Rows, budget: Budget) -> Result<Self> {
         let inputs = data.x.dim();
         if inputs > MAX_INPUTS {
             return Err(Error::Device(format!("the GPU takes at most {MAX_INPUTS} inputs")));
         }
         let pages = Arc::new(pages::upload(&pipelines.context, data, budget.binding_bytes)?);
-        let paces = Arc::new(Real::ALL.map(|real| Pace::new(SLOWEST / cost(real) as f64)));
-        Ok(Self { pipelines, budget, inputs, pages, lanes: Arc::default(), paces, gradients: Real::Single, precise })
+        let submission_sizes = Arc::new(RealKind::ALL.map(|real| SubmissionSize::new(MIN_RATE / cost(real) as f64)));
+        Ok(Self {
+            pipelines,
+            budget,
+            inputs,
+            pages,
+            workspaces: Arc::default(),
+            submission_sizes,
+            gradients: RealKind::Single,
+            precise,
+        })
     }
 
-    /// Lends out an idle lane. One that failed is not taken back.
-    fn on_lane<T>(&self, work: impl FnOnce(&mut Lane) -> Result<T>) -> Result<T> {
-        let idle = || self.lanes.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut lane = idle().pop().unwrap_or_default();
-        let result = work(&mut lane)?;
-        idle().push(lane);
+    /// Lends out an idle workspace. One that failed is not taken back.
+    fn with_workspace<T>(&self, work: impl FnOnce(&mut GpuWorkspace) -> Result<T>) -> Result<T> {
+        let idle = || self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut workspace = idle().pop().unwrap_or_default();
+        let result = work(&mut workspace)?;
+        idle().push(workspace);
         Ok(result)
     }
 }

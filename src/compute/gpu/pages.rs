@@ -3,14 +3,14 @@
 use half::f16;
 use wgpu::BufferUsages;
 
-use super::context::Context;
+use super::context::GpuContext;
 use super::layout::VECTOR;
 use super::shaders::{CHUNK_QUADS, high, low};
 use crate::data::Rows;
 use crate::error::Result;
 
-/// In bytes. The host holds a page twice while it is uploaded.
-const LARGEST: usize = 128 << 20;
+/// The most bytes of a page. The host holds a page twice while it is uploaded.
+const MAX_PAGE_BYTES: usize = 128 << 20;
 
 /// Rows that fit in one binding.
 pub struct Page {
@@ -20,13 +20,13 @@ pub struct Page {
     pub quads: usize,
 }
 
-pub fn upload(context: &Context, data: &Rows, binding_bytes: usize) -> Result<Vec<Page>> {
+pub fn upload(context: &GpuContext, data: &Rows, binding_bytes: usize) -> Result<Vec<Page>> {
     let n = data.y.len();
     let d = data.x.dim();
     let chunks = n.div_ceil(4 * CHUNK_QUADS);
-    let most_chunks = (binding_bytes.min(LARGEST) / (2 * (d + 1) * CHUNK_QUADS * VECTOR)).max(1);
+    let max_chunks = (binding_bytes.min(MAX_PAGE_BYTES) / (2 * (d + 1) * CHUNK_QUADS * VECTOR)).max(1);
     // Equal pages leave no small one at the end.
-    let page_rows = 4 * CHUNK_QUADS * chunks.div_ceil(chunks.div_ceil(most_chunks));
+    let page_rows = 4 * CHUNK_QUADS * chunks.div_ceil(chunks.div_ceil(max_chunks));
     let filled = |bytes: &[u8]| -> Result<_> {
         let buffer = context.buffer(bytes.len(), BufferUsages::STORAGE);
         context.check()?;

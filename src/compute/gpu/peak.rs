@@ -3,32 +3,36 @@
 use std::time::Instant;
 
 use super::Card;
-use super::lane::{Launch, Reserved, Trip};
-use super::shaders::{Real, Shader, Slab, Step};
-use crate::compute::made_up;
+use super::shaders::{CallConfig, RealKind, Shader, Slab};
+use super::workspace::{Dispatch, Reserved, RoundTrip};
+use crate::compute::synthetic;
 use crate::error::Result;
 
 const ROUNDS: u32 = 2048;
-/// In each round of shaders/peak.wgsl.
+/// The operations of an invocation in each round of shaders/peak.wgsl.
 const OPERATIONS: u64 = 128;
 /// The work doubles until it takes this long.
 const SECONDS: f64 = 0.1;
+/// The work stops doubling at 2 to this power of workgroups.
+const MAX_POWER: u32 = 20;
+/// The most workgroups along x: a power of two within wgpu's default limit.
+const MAX_X: u32 = 1 << 15;
 
 impl Card {
-    /// Operations a second.
+    /// The card's peak rate, in operations a second.
     pub fn ceiling(&self) -> Result<f64> {
-        let gpu = self.gpu(&made_up::rows(1, 1))?;
+        let gpu = self.gpu(&synthetic::rows(1, 1))?;
         let time = |workgroups: u32| -> Result<(f64, f64)> {
             let work = u64::from(workgroups * ROUNDS) * self.pipelines.tiles.workgroup as u64 * OPERATIONS;
-            let workgroups = [workgroups.min(1 << 15), 1, (workgroups >> 15).max(1)];
-            let trip = Trip {
-                steps: vec![Step { span_end: ROUNDS, ..Step::default() }],
-                real: Real::Single,
-                plans: Vec::new(),
+            let workgroups = [workgroups.min(MAX_X), 1, (workgroups / MAX_X).max(1)];
+            let round_trip = RoundTrip {
+                calls: vec![CallConfig { span_end: ROUNDS, ..CallConfig::default() }],
+                real: RealKind::Single,
+                configs: Vec::new(),
                 parameters: vec![0.5, 0.6, 0.7, 0.8, 0.1, 0.2, 0.3, 0.4],
-                launches: vec![Launch {
+                dispatches: vec![Dispatch {
                     shader: Shader::Peak,
-                    step: 0,
+                    call: 0,
                     page: 0,
                     slab: Slab::default(),
                     workgroups,
@@ -38,13 +42,13 @@ impl Card {
                 reserved: Reserved::default(),
             };
             let began = Instant::now();
-            gpu.on_lane(|lane| lane.run(&gpu, &trip))?;
+            gpu.with_workspace(|workspace| workspace.run(&gpu, &round_trip))?;
             Ok((work as f64, began.elapsed().as_secs_f64()))
         };
-        // The first trip compiles the shader.
+        // The first round trip compiles the shader.
         time(1)?;
         let mut best: f64 = 0.0;
-        for power in 2..=20 {
+        for power in 2..=MAX_POWER {
             let (work, seconds) = time(1 << power)?;
             best = best.max(work / seconds);
             if seconds > SECONDS {

@@ -2,44 +2,44 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::context::Context;
-use super::shaders::{Real, Shader, Tiles};
+use super::context::GpuContext;
+use super::shaders::{RealKind, Shader, Tiles};
 
 pub struct Pipelines {
-    pub context: Arc<Context>,
-    /// For float32.
+    pub context: Arc<GpuContext>,
+    /// The tiles of the float32 shaders.
     pub tiles: Tiles,
-    compiled: [[OnceLock<wgpu::ComputePipeline>; Shader::ALL.len()]; Real::ALL.len()],
+    compiled: [[OnceLock<wgpu::ComputePipeline>; Shader::ALL.len()]; RealKind::ALL.len()],
 }
 
 impl Pipelines {
-    pub fn new(context: Arc<Context>) -> Arc<Self> {
+    pub fn new(context: Arc<GpuContext>) -> Arc<Self> {
         Arc::new(Self { context, tiles: Tiles::USUAL, compiled: Default::default() })
     }
 
-    /// The same with other tiles.
+    /// These pipelines with other tiles.
     pub fn tiled(&self, tiles: Tiles) -> Arc<Self> {
         let mut compiled = self.compiled.clone();
         if (Tiles { slab_bytes: tiles.slab_bytes, ..self.tiles }) != tiles {
-            compiled[Real::Single as usize] = Default::default();
+            compiled[RealKind::Single as usize] = Default::default();
         }
         Arc::new(Self { context: self.context.clone(), tiles, compiled })
     }
 
-    pub fn tiles(&self, real: Real) -> Tiles {
+    pub fn tiles(&self, real: RealKind) -> Tiles {
         if real.exceeds_f32() { Tiles { slab_bytes: self.tiles.slab_bytes, ..Tiles::USUAL } } else { self.tiles }
     }
 
     /// The shader, for a pass in that arithmetic.
-    pub fn get(&self, shader: Shader, real: Real) -> &wgpu::ComputePipeline {
+    pub fn get(&self, shader: Shader, real: RealKind) -> &wgpu::ComputePipeline {
         let real = shader.real(real);
         self.compiled[real as usize][shader as usize]
             .get_or_init(|| self.compile(shader, shader.source(real, self.tiles(real))))
     }
 
-    /// The same with one shader's source changed, as a faulty driver would compile it.
+    /// These pipelines with one shader's source changed, as a faulty driver would compile it.
     #[cfg(test)]
-    pub fn with_fault(&self, shader: Shader, real: Real, [sound, faulty]: [&str; 2]) -> Arc<Self> {
+    pub fn with_fault(&self, shader: Shader, real: RealKind, [sound, faulty]: [&str; 2]) -> Arc<Self> {
         let source = shader.source(real, self.tiles(real));
         assert!(source.contains(sound), "{shader:?} has no {sound}");
         let mut compiled = self.compiled.clone();
@@ -48,7 +48,7 @@ impl Pipelines {
     }
 
     fn compile(&self, shader: Shader, source: String) -> wgpu::ComputePipeline {
-        let Context { device, layout, .. } = &*self.context;
+        let GpuContext { device, layout, .. } = &*self.context;
         self.context.count(|counts| counts.pipelines += 1);
         let label = format!("{shader:?}");
         let source = wgpu::ShaderSource::Wgsl(source.into());

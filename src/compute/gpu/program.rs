@@ -1,12 +1,13 @@
-//! The dispatches of a phase, and the rows that each of them covers.
+//! The shader calls of a phase, and their dispatches over the rows.
 
-use super::lane::Launch;
-use super::layout::{Budget, Layout};
-use super::shaders::{CHUNK_QUADS, PULL_QUADS, Plan, Shader, Slab, Tiles};
+use super::layout::{Budget, BufferLayout};
+use super::shaders::{BACKWARD_QUADS, CHUNK_QUADS, LayerConfig, Shader, Slab, Tiles};
+use super::workspace::Dispatch;
 use crate::compute::operations::Pass;
 
+/// One use of a shader in a phase. It takes a dispatch for each band or slab.
 #[derive(Clone, Copy)]
-pub struct Dispatch {
+pub struct ShaderCall {
     pub shader: Shader,
     pub slot: usize,
     pub node: usize,
@@ -29,10 +30,10 @@ pub struct Band {
     pub slabs: Vec<Slab>,
 }
 
-/// Cuts the rows of pages with so many quads into bands of at most `most_chunks`, and those into slabs.
-pub fn bands(layout: &Layout, page_quads: impl Iterator<Item = usize>, most_chunks: usize) -> Vec<Band> {
+/// Cuts the rows of pages with so many quads into bands of at most `max_chunks`, and those into slabs.
+pub fn bands(layout: &BufferLayout, page_quads: impl Iterator<Item = usize>, max_chunks: usize) -> Vec<Band> {
     let [band_chunks, slab_chunks] =
-        [layout.plane_quads, layout.matrix_quads].map(|quads| quads.div_ceil(CHUNK_QUADS).min(most_chunks));
+        [layout.plane_quads, layout.matrix_quads].map(|quads| quads.div_ceil(CHUNK_QUADS).min(max_chunks));
     let mut bands = Vec::new();
     let mut done = 0;
     for (page, quads) in page_quads.enumerate() {
@@ -51,10 +52,10 @@ pub fn bands(layout: &Layout, page_quads: impl Iterator<Item = usize>, most_chun
     bands
 }
 
-/// As few pieces as can be, of about the same size.
-fn pieces(whole: Slab, most_chunks: usize) -> impl Iterator<Item = Slab> {
+/// Cuts rows into as few pieces as can be, of about the same size.
+fn pieces(whole: Slab, max_chunks: usize) -> impl Iterator<Item = Slab> {
     let chunks = (whole.rows as usize).div_ceil(4 * CHUNK_QUADS);
-    let count = chunks.div_ceil(most_chunks);
+    let count = chunks.div_ceil(max_chunks);
     (0..count).map(move |piece| {
         let [first, end] = [piece, piece + 1].map(|piece| (piece * chunks / count * CHUNK_QUADS) as u32);
         Slab {
@@ -70,31 +71,30 @@ fn pieces(whole: Slab, most_chunks: usize) -> impl Iterator<Item = Slab> {
 /// Loop iterations of `compose` for each knot quad, besides those over the inputs.
 const OTHER_ITERATIONS: usize = 8;
 
-pub fn program(layout: &Layout, phase: Pass, kept: Kept, budget: Budget) -> Vec<Dispatch> {
+pub fn program(layout: &BufferLayout, phase: Pass, kept: Kept, budget: Budget) -> Vec<ShaderCall> {
     let last = layout.slots - 1;
-    let on = |shader: Shader, slot: usize| Dispatch { shader, slot, node: 0, span: [0, 0] };
+    let on = |shader: Shader, slot: usize| ShaderCall { shader, slot, node: 0, span: [0, 0] };
     let compose = |slot: usize| {
-        let span = (budget.iterations / (most(layout, slot, |plan| plan.inputs) + OTHER_ITERATIONS)).max(1);
+        let span = (budget.iterations / (max_in_slot(layout, slot, |config| config.inputs) + OTHER_ITERATIONS)).max(1);
         // It takes knot quads in pairs.
         let span = span.next_multiple_of(2);
-        let starts = (0..most(layout, slot, |plan| plan.knot_quads)).step_by(span);
-        starts.map(move |start| Dispatch { span: [start as u32, (start + span) as u32], ..on(Shader::Compose, slot) })
+        let starts = (0..max_in_slot(layout, slot, |config| config.knot_quads)).step_by(span);
+        starts.map(move |start| ShaderCall { span: [start as u32, (start + span) as u32], ..on(Shader::Compose, slot) })
     };
     let moments = |slot: usize| {
-        let shaders = [(Shader::FirstMoments, 1), (Shader::LaterMoments, 0)].into_iter();
+        let shaders = [(Shader::FirstLayerMoments, 1), (Shader::LaterMoments, 0)].into_iter();
         let needed =
-            shaders.filter(move |&(_, reads_rows)| layout.slot(slot).any(|plan| plan.reads_rows == reads_rows));
+            shaders.filter(move |&(_, reads_rows)| layout.slot(slot).any(|config| config.reads_rows == reads_rows));
         needed.map(move |(shader, _)| on(shader, slot))
     };
-    let mut dispatches = Vec::new();
+    let mut calls = Vec::new();
     let composed = if kept == Kept::Nothing { layout.slots - usize::from(phase.collapsed()) } else { 0 };
     for slot in 0..composed {
-        dispatches.extend(compose(slot));
+        calls.extend(compose(slot));
         if phase == Pass::Paths {
-            dispatches.push(on(Shader::Gram, slot));
-            for node in 0..most(layout, slot, |plan| plan.nodes) {
-                dispatches
-                    .extend([Shader::Whiten, Shader::Nystrom].map(|shader| Dispatch { node, ..on(shader, slot) }));
+            calls.push(on(Shader::Gram, slot));
+            for node in 0..max_in_slot(layout, slot, |config| config.nodes) {
+                calls.extend([Shader::Whiten, Shader::Nystrom].map(|shader| ShaderCall { node, ..on(shader, slot) }));
             }
         }
     }
@@ -102,89 +102,88 @@ pub fn program(layout: &Layout, phase: Pass, kept: Kept, budget: Budget) -> Vec<
         if phase.collapsed() && kept != Kept::Everything { &[Shader::Gram, Shader::Whiten] } else { &[] };
     let (at_last, at_end): (&[Shader], &[Shader]) = match phase {
         Pass::Sums => (&[Shader::Cross], &[Shader::Reduce]),
-        Pass::CollapsedBackward => (&[Shader::Spread], &[Shader::Misfit, Shader::Reduce]),
+        Pass::CollapsedBackward => (&[Shader::GramAdjoint], &[Shader::Misfit, Shader::Reduce]),
         Pass::JointBackward => (&[Shader::Misfit, Shader::Gram], &[Shader::Reduce]),
         Pass::Misfit => (&[Shader::Misfit], &[Shader::Reduce]),
         Pass::Values | Pass::Paths => (&[Shader::Values], &[]),
     };
-    dispatches.extend(features.iter().chain(at_last).map(|&shader| on(shader, last)));
+    calls.extend(features.iter().chain(at_last).map(|&shader| on(shader, last)));
     if phase.backward() {
-        dispatches.extend(moments(last));
+        calls.extend(moments(last));
         for slot in (0..last).rev() {
-            dispatches.extend([on(Shader::Pull, slot + 1), on(Shader::Gram, slot)].into_iter().chain(moments(slot)));
+            calls.extend([on(Shader::Backward, slot + 1), on(Shader::Gram, slot)].into_iter().chain(moments(slot)));
         }
     }
-    dispatches.extend(at_end.iter().map(|&shader| on(shader, last)));
-    dispatches
+    calls.extend(at_end.iter().map(|&shader| on(shader, last)));
+    calls
 }
 
-/// Takes every band through the dispatches. One that needs a matrix is made for each slab, and `reduce` only once.
+/// Takes every band through the calls. One that needs a matrix is dispatched for each slab, and `reduce` only once.
 /// `row_work` is the operations of all of them for one row.
-pub fn launches(
-    layout: &Layout,
+pub fn dispatches(
+    layout: &BufferLayout,
     phase: Pass,
-    dispatches: &[Dispatch],
+    calls: &[ShaderCall],
     bands: &[Band],
     tiles: Tiles,
     row_work: u64,
-) -> Vec<Launch> {
-    let launch = |(step, dispatch): (usize, &Dispatch), page: usize, slab: Slab| Launch {
-        shader: dispatch.shader,
-        step,
+) -> Vec<Dispatch> {
+    let dispatch = |(index, call): (usize, &ShaderCall), page: usize, slab: Slab| Dispatch {
+        shader: call.shader,
+        call: index,
         page,
         slab,
-        workgroups: dispatch.workgroups(layout, phase, slab.rows as usize, tiles),
-        work: if dispatch.shader == Shader::Reduce {
-            0
-        } else {
-            row_work * u64::from(slab.rows) / dispatches.len() as u64
-        },
+        workgroups: call.workgroups(layout, phase, slab.rows as usize, tiles),
+        work: if call.shader == Shader::Reduce { 0 } else { row_work * u64::from(slab.rows) / calls.len() as u64 },
     };
-    let (ends, steps): (Vec<_>, Vec<_>) =
-        dispatches.iter().copied().enumerate().partition(|(_, dispatch)| dispatch.shader == Shader::Reduce);
-    let mut launches = Vec::new();
+    let (ends, over_rows): (Vec<_>, Vec<_>) =
+        calls.iter().copied().enumerate().partition(|(_, call)| call.shader == Shader::Reduce);
+    let mut dispatches = Vec::new();
     for band in bands {
-        for steps in steps.chunk_by(|(_, one), (_, next)| one.needs_matrix() == next.needs_matrix()) {
-            let slabs = if steps[0].1.needs_matrix() { &band.slabs[..] } else { std::slice::from_ref(&band.rows) };
+        for run in over_rows.chunk_by(|(_, one), (_, next)| one.needs_matrix() == next.needs_matrix()) {
+            let (_, first) = run[0];
+            let slabs = if first.needs_matrix() { &band.slabs[..] } else { std::slice::from_ref(&band.rows) };
             for &slab in slabs {
-                launches.extend(steps.iter().map(|(step, dispatch)| launch((*step, dispatch), band.page, slab)));
+                dispatches.extend(run.iter().map(|(index, call)| dispatch((*index, call), band.page, slab)));
             }
         }
     }
     let all = Slab { rows: layout.task.rows as u32, ..Slab::default() };
-    launches.extend(ends.iter().map(|(step, dispatch)| launch((*step, dispatch), 0, all)));
-    launches
+    dispatches.extend(ends.iter().map(|(index, call)| dispatch((*index, call), 0, all)));
+    dispatches
 }
 
-fn most(layout: &Layout, slot: usize, count: impl Fn(&Plan) -> u32) -> usize {
+fn max_in_slot(layout: &BufferLayout, slot: usize, count: impl Fn(&LayerConfig) -> u32) -> usize {
     layout.slot(slot).map(count).max().unwrap_or(0) as usize
 }
 
-impl Dispatch {
+impl ShaderCall {
     fn needs_matrix(&self) -> bool {
         !matches!(self.shader, Shader::Compose | Shader::Misfit | Shader::Values)
     }
 
     /// Enough workgroups for the largest chain, on so many rows.
-    fn workgroups(&self, layout: &Layout, phase: Pass, rows: usize, tiles: Tiles) -> [u32; 3] {
+    fn workgroups(&self, layout: &BufferLayout, phase: Pass, rows: usize, tiles: Tiles) -> [u32; 3] {
         let quads = rows.div_ceil(4);
         let chunks = quads.div_ceil(CHUNK_QUADS);
-        let most = |count: fn(&Plan) -> u32| most(layout, self.slot, count);
-        let nodes = most(|plan| plan.nodes);
-        let flat = |count: usize| count.div_ceil(tiles.workgroup);
-        let knot_tiles = most(|plan| plan.knot_quads).div_ceil(tiles.tile);
+        let max = |count: fn(&LayerConfig) -> u32| max_in_slot(layout, self.slot, count);
+        let nodes = max(|config| config.nodes);
+        let groups = |count: usize| count.div_ceil(tiles.workgroup);
+        let knot_tiles = max(|config| config.knot_quads).div_ceil(tiles.tile);
         let (x, y) = match self.shader {
-            Shader::Compose => (flat(quads), nodes),
-            Shader::Nystrom | Shader::Values => (flat(quads), 1),
+            Shader::Compose => (groups(quads), nodes),
+            Shader::Nystrom | Shader::Values => (groups(quads), 1),
             Shader::Tick | Shader::Peak => (1, 1),
             Shader::Misfit => (chunks, 1),
-            Shader::Gram | Shader::KnotGram => (flat(quads * most(|plan| plan.knot_quads)), nodes),
-            Shader::Whiten | Shader::Spread => (quads.div_ceil(tiles.tile), knot_tiles),
+            Shader::Gram | Shader::KnotGram => (groups(quads * max(|config| config.knot_quads)), nodes),
+            Shader::Whiten | Shader::GramAdjoint => (quads.div_ceil(tiles.tile), knot_tiles),
             Shader::Cross => (chunks, knot_tiles * (knot_tiles + 1) / 2),
-            Shader::FirstMoments | Shader::LaterMoments => {
-                (most(|plan| plan.inputs.div_ceil(4) * plan.knot_quads).div_ceil(4), chunks * nodes)
+            Shader::FirstLayerMoments | Shader::LaterMoments => {
+                (max(|config| config.inputs.div_ceil(4) * config.knot_quads).div_ceil(4), chunks * nodes)
             }
-            Shader::Pull => (quads.div_ceil(PULL_QUADS), most(|plan| plan.inputs * (1 - plan.reads_rows)).div_ceil(4)),
+            Shader::Backward => {
+                (quads.div_ceil(BACKWARD_QUADS), max(|config| config.inputs * (1 - config.reads_rows)).div_ceil(4))
+            }
             Shader::Reduce => {
                 (layout.lengths(phase).max().unwrap_or(0).div_ceil(16).max(1), 1 + usize::from(phase != Pass::Sums))
             }

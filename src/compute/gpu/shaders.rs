@@ -1,4 +1,29 @@
-//! Puts the shaders' sources together, and mirrors the structures that they share with the host.
+//! Assembles the shaders' sources, and mirrors the structures that they share with the host.
+//!
+//! A shader's first line, `// #import`, lists the common files that go in front of it. `real` stands for the files of
+//! the arithmetic.
+//!
+//! | Shader | CPU twin, in `compute::cpu` |
+//! |---|---|
+//! | `compose` | `simd::gram`, then `simd::combine` |
+//! | `gram` | `simd::gram` |
+//! | `knot_gram` | `Kernel::gram` |
+//! | `whiten` | `simd::transform`, with `Affine::whitening` |
+//! | `cross` | `simd::cross` |
+//! | `gram_adjoint` | `simd::transform`, then `simd::gram_adjoint` |
+//! | `moments` | `simd::weigh`, `simd::second_moments`, and the knots' part of `simd::first_moments` |
+//! | `backward` | The rows' part of `simd::first_moments` |
+//! | `misfit` | `Trace::add_misfit` |
+//! | `values` | `Trace::values` |
+//! | `nystrom` | None there; see posterior/predict/path.rs |
+//! | `reduce`, `tick`, `peak` | None |
+//!
+//! To add a shader:
+//! 1. Write it for `RealKind` in shaders/, with an `#import` line, and list it in `shaders!` below.
+//! 2. Give its data a place in layout.rs, and fill and read it in pack.rs and unpack.rs. A new field goes both in
+//!    shaders/common.wgsl and in `mirror!` below.
+//! 3. In program.rs, call it in its phases and count its workgroups.
+//! 4. List its results in compute/compare.rs, so that the tests and the start-up test compare them with its twin's.
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
@@ -7,15 +32,15 @@ use crate::compute::exponential::{KERNEL_SLOPE, SINGLE_POLYNOMIAL};
 
 /// The quads of rows that one workgroup sums over. It fixes the order of every sum.
 pub const CHUNK_QUADS: usize = 64;
-/// The quads of rows in a workgroup of `pull`.
-pub const PULL_QUADS: usize = 16;
+/// The quads of rows in a workgroup of `backward`.
+pub const BACKWARD_QUADS: usize = 16;
 /// The vectors that hold a chain's misfit.
 pub const SQUARES: usize = 8;
-/// The bins of their partial sums, and so the most chunks in a band.
+/// The bins of the misfit's partial sums, and so the most chunks in a band.
 pub const SQUARE_BINS: usize = 16_384;
-/// The entries in the wide exponential's table.
+/// The entries in the table of the extended-precision exponential.
 pub const POWERS: usize = 256;
-/// What split features lie on. They are at most 1, so a chunk's sum of their products is exact.
+/// The grid of features in split floats. They are at most 1, so a chunk's sum of their products is exact.
 pub const FEATURE_GRID: f64 = 1.0 / 256.0;
 
 /// Where the count of submissions wraps. float32 holds it exactly.
@@ -23,17 +48,17 @@ pub const TICKS: usize = 1 << 20;
 
 /// The arithmetic of a shader: one of the files in shaders/real.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Real {
+pub enum RealKind {
     Single,
     Split,
     Paired,
     Double,
 }
 
-impl Real {
+impl RealKind {
     pub const ALL: [Self; 4] = [Self::Single, Self::Split, Self::Paired, Self::Double];
 
-    /// Whether its numbers have low halves in the buffers.
+    /// Whether the arithmetic's numbers have low halves in the buffers.
     pub fn exceeds_f32(self) -> bool {
         self != Self::Single
     }
@@ -61,28 +86,8 @@ pub struct Tiles {
 }
 
 impl Tiles {
-    /// Wide numbers always get these, which fill the workgroup memory that every device has.
+    /// The default tiles, which extended precision always gets. They fill the workgroup memory that every device has.
     pub const USUAL: Self = Self { workgroup: 64, tile: 8, depth: 4, slab_bytes: 64 << 20 };
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shader {
-    Compose,
-    Misfit,
-    KnotGram,
-    Gram,
-    Whiten,
-    Cross,
-    Spread,
-    /// `moments` in the first layer, and in a later one.
-    FirstMoments,
-    LaterMoments,
-    Pull,
-    Nystrom,
-    Values,
-    Reduce,
-    Tick,
-    Peak,
 }
 
 macro_rules! wgsl {
@@ -91,59 +96,72 @@ macro_rules! wgsl {
     };
 }
 
-impl Shader {
-    pub const ALL: [Self; 15] = [
-        Self::Compose,
-        Self::Misfit,
-        Self::KnotGram,
-        Self::Gram,
-        Self::Whiten,
-        Self::Cross,
-        Self::Spread,
-        Self::FirstMoments,
-        Self::LaterMoments,
-        Self::Pull,
-        Self::Nystrom,
-        Self::Values,
-        Self::Reduce,
-        Self::Tick,
-        Self::Peak,
-    ];
+/// Declares the shaders, each with its file.
+macro_rules! shaders {
+    ($($name:ident: $file:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Shader {
+            $($name),*
+        }
 
-    /// The arithmetic that it has in a pass of that arithmetic.
-    pub fn real(self, of_pass: Real) -> Real {
+        impl Shader {
+            pub const ALL: [Self; Self::FILES.len()] = [$(Self::$name),*];
+            const FILES: &[&str] = &[$(wgsl!($file)),*];
+        }
+    };
+}
+
+shaders! {
+    Compose: "compose",
+    Misfit: "misfit",
+    KnotGram: "knot_gram",
+    Gram: "gram",
+    Whiten: "whiten",
+    Cross: "cross",
+    GramAdjoint: "gram_adjoint",
+    FirstLayerMoments: "moments",
+    LaterMoments: "moments",
+    Backward: "backward",
+    Nystrom: "nystrom",
+    Values: "values",
+    Reduce: "reduce",
+    Tick: "tick",
+    Peak: "peak",
+}
+
+impl Shader {
+    /// The shader's own arithmetic in a pass whose arithmetic is `of_pass`.
+    pub fn real(self, of_pass: RealKind) -> RealKind {
         match self {
-            Self::Reduce => Real::Paired,
-            Self::Tick => Real::Single,
+            Self::Reduce => RealKind::Paired,
+            Self::Tick => RealKind::Single,
             _ => of_pass,
         }
     }
 
-    pub fn source(self, real: Real, tiles: Tiles) -> String {
+    pub fn source(self, real: RealKind, tiles: Tiles) -> String {
         let (directive, real) = match real {
-            Real::Single => ("", wgsl!("real/single", "real/native", "real/gridless")),
-            Real::Split => ("", wgsl!("real/split", "real/two_floats", "real/wide")),
-            Real::Paired => ("", wgsl!("real/paired", "real/two_floats", "real/wide", "real/gridless")),
-            Real::Double => ("enable wgpu_f64;\n", wgsl!("real/double", "real/native", "real/wide", "real/gridless")),
+            RealKind::Single => ("", wgsl!("real/single", "real/native", "real/gridless")),
+            RealKind::Split => ("", wgsl!("real/split", "real/two_floats", "real/extended")),
+            RealKind::Paired => ("", wgsl!("real/paired", "real/two_floats", "real/extended", "real/gridless")),
+            RealKind::Double => {
+                ("enable wgpu_f64;\n", wgsl!("real/double", "real/native", "real/extended", "real/gridless"))
+            }
         };
-        let pass = match self {
-            Self::Compose => wgsl!("kernel", "compose"),
-            Self::Misfit => wgsl!("sums", "misfit"),
-            Self::KnotGram => wgsl!("kernel", "knot_gram"),
-            Self::Gram => wgsl!("kernel", "gram"),
-            Self::Whiten => wgsl!("tiles", "whiten"),
-            Self::Cross => wgsl!("sums", "tiles", "cross"),
-            Self::Spread => wgsl!("tiles", "spread"),
-            Self::FirstMoments | Self::LaterMoments => wgsl!("sums", "kernel", "moments"),
-            Self::Pull => wgsl!("kernel", "pull"),
-            Self::Nystrom => wgsl!("nystrom"),
-            Self::Values => wgsl!("values"),
-            Self::Reduce => wgsl!("sums", "reduce"),
-            Self::Tick => wgsl!("tick"),
-            Self::Peak => wgsl!("peak"),
+        let import = |name: &str| match name {
+            "common" => wgsl!("common", "real/pair"),
+            "block" => wgsl!("block"),
+            "real" => real,
+            "kernel" => wgsl!("kernel"),
+            "sums" => wgsl!("sums"),
+            "tiles" => wgsl!("tiles"),
+            _ => panic!("{self:?} imports {name}, which is no common file"),
         };
-        let first_layer = format!("const FIRST_LAYER = {};\n", self == Self::FirstMoments);
-        [directive, &constants(tiles), &first_layer, wgsl!("common", "real/pair", "block"), real, pass].concat()
+        let own = Self::FILES[self as usize];
+        let names = own.lines().next().and_then(|line| line.strip_prefix("// #import "));
+        let imports: String = names.expect("a shader starts with its imports").split(' ').map(import).collect();
+        let first_layer = format!("const FIRST_LAYER = {};\n", self == Self::FirstLayerMoments);
+        [directive, &constants(tiles), &first_layer, &imports, own].concat()
     }
 }
 
@@ -154,7 +172,7 @@ fn constants(Tiles { workgroup, tile, depth, .. }: Tiles) -> String {
         ("TILE", tile),
         ("DEPTH", depth),
         ("CHUNK_QUADS", CHUNK_QUADS),
-        ("PULL_QUADS", PULL_QUADS),
+        ("BACKWARD_QUADS", BACKWARD_QUADS),
         ("SQUARES", SQUARES),
         ("SQUARE_BINS", SQUARE_BINS),
         ("POWERS", POWERS),
@@ -198,7 +216,7 @@ macro_rules! mirror {
     };
 }
 
-mirror!(Step {
+mirror!(CallConfig {
     slot,
     slots,
     matrix_quads,
@@ -216,7 +234,7 @@ mirror!(Step {
 
 mirror!(Slab { rows, table_quad, page_quad, plane_quad, page_quads });
 
-mirror!(Plan {
+mirror!(LayerConfig {
     nodes,
     inputs,
     knot_quads,
@@ -225,17 +243,17 @@ mirror!(Plan {
     centres,
     scales,
     weights,
-    offsets,
+    headers,
     whitener,
     feature_offsets,
     scores,
     spread,
     mean,
-    seed_weights,
+    cotangent_weights,
     values,
-    pulls,
+    adjoints,
     source,
-    source_pulls,
+    source_adjoints,
     gram,
     features,
     results,

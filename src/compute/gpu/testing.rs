@@ -2,19 +2,19 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::context::Context;
+use super::context::GpuContext;
 use super::layout::Budget;
-use super::pace::Pace;
 use super::pipelines::Pipelines;
-use super::shaders::Real;
+use super::shaders::RealKind;
+use super::submission::SubmissionSize;
 use super::{Adapter, Gpu, adapters};
 use crate::data::Rows;
 
 #[derive(Clone, Copy)]
 pub enum Variant {
-    /// With float64, if the adapter has it.
+    /// A GPU with float64, if the adapter has it.
     Best,
-    /// With paired floats.
+    /// A GPU with paired floats.
     NoFeatures,
     /// As `Best`, but with budgets so small that everything is cut into pieces.
     Cramped,
@@ -26,18 +26,18 @@ pub(super) fn adapter() -> Adapter {
     adapters().into_iter().next().expect("no graphics adapter: run scripts/test, which installs a software one")
 }
 
-/// On a device of their own, which a test may count on or break.
+/// Pipelines on a device of their own, which a test may count on or break.
 pub(super) fn fresh(features: bool) -> Arc<Pipelines> {
     let adapter = adapter();
-    Pipelines::new(Arc::new(Context::new(&adapter, features && adapter.float64).unwrap()))
+    Pipelines::new(Arc::new(GpuContext::new(&adapter, features && adapter.float64).unwrap()))
 }
 
 pub(super) static SHARED: LazyLock<[Arc<Pipelines>; 2]> = LazyLock::new(|| [true, false].map(fresh));
 
-/// With float64 if the device has it.
+/// A GPU on these pipelines, with float64 if the device has it.
 pub(super) fn on(pipelines: &Arc<Pipelines>, data: &Rows, budget: Budget) -> Gpu {
     let float64 = pipelines.context.device.features().contains(wgpu::Features::SHADER_F64);
-    Gpu::new(pipelines.clone(), if float64 { Real::Double } else { Real::Paired }, data, budget).unwrap()
+    Gpu::new(pipelines.clone(), if float64 { RealKind::Double } else { RealKind::Paired }, data, budget).unwrap()
 }
 
 pub fn open(data: &Rows, variant: Variant) -> Gpu {
@@ -47,23 +47,23 @@ pub fn open(data: &Rows, variant: Variant) -> Gpu {
         Variant::Paged => on(pipelines, data, Budget::new(800_000)),
         Variant::Cramped => {
             let gpu = on(pipelines, data, Budget { binding_bytes: 200_000, chunk_work: 3_000_000, iterations: 30 });
-            Gpu { paces: Arc::new(Real::ALL.map(|_| Pace::new(1.0))), ..gpu }
+            Gpu { submission_sizes: Arc::new(RealKind::ALL.map(|_| SubmissionSize::new(1.0))), ..gpu }
         }
     }
 }
 
-/// With gradients as precise as the accept step.
-pub fn open_wide(data: &Rows, variant: Variant) -> Gpu {
+/// A GPU with gradients as precise as the accept step.
+pub fn open_extended(data: &Rows, variant: Variant) -> Gpu {
     let gpu = open(data, variant);
     Gpu { gradients: gpu.precise, ..gpu }
 }
 
-/// With gradients in split floats.
+/// A GPU with gradients in split floats.
 pub fn open_split(data: &Rows, variant: Variant) -> Gpu {
-    Gpu { gradients: Real::Split, ..open(data, variant) }
+    Gpu { gradients: RealKind::Split, ..open(data, variant) }
 }
 
-/// A GPU, and what loses it.
+/// A GPU, and a function that destroys its device.
 pub fn breakable(data: &Rows) -> (Gpu, impl Fn() + Sync + use<>) {
     let pipelines = fresh(true);
     (on(&pipelines, data, pipelines.context.budget), move || pipelines.context.device.destroy())

@@ -3,9 +3,9 @@
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
-use super::shaders::{Plan, Real, Shader, Slab, Step, Tiles};
+use super::shaders::{CallConfig, LayerConfig, RealKind, Shader, Slab, Tiles};
 
-fn parse(shader: Shader, real: Real) -> naga::Module {
+fn parse(shader: Shader, real: RealKind) -> naga::Module {
     let source = shader.source(real, Tiles::USUAL);
     naga::front::wgsl::parse_str(&source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)))
 }
@@ -13,13 +13,15 @@ fn parse(shader: Shader, real: Real) -> naga::Module {
 /// Only Vulkan offers float64, and no other arithmetic may need a feature.
 #[test]
 fn every_shader_translates_to_spirv_hlsl_and_msl() {
-    for (shader, real) in Shader::ALL.into_iter().flat_map(|shader| Real::ALL.map(|real| (shader, shader.real(real)))) {
+    for (shader, real) in
+        Shader::ALL.into_iter().flat_map(|shader| RealKind::ALL.map(|real| (shader, shader.real(real))))
+    {
         let name = format!("{shader:?} in {real:?}");
         let module = parse(shader, real);
-        let capabilities = if real == Real::Double { Capabilities::FLOAT64 } else { Capabilities::empty() };
+        let capabilities = if real == RealKind::Double { Capabilities::FLOAT64 } else { Capabilities::empty() };
         let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module).expect(&name);
         spv::write_vec(&module, &info, &spv::Options::default(), None).expect(&name);
-        if real == Real::Double {
+        if real == RealKind::Double {
             continue;
         }
         let mut text = String::new();
@@ -35,11 +37,11 @@ fn every_shader_translates_to_spirv_hlsl_and_msl() {
 
 #[test]
 fn the_host_lays_structures_out_as_the_shaders_do() {
-    let module = parse(Shader::Reduce, Real::Paired);
+    let module = parse(Shader::Reduce, RealKind::Paired);
     for (name, offsets, size) in [
-        ("Step", Step::OFFSETS, size_of::<Step>()),
+        ("CallConfig", CallConfig::OFFSETS, size_of::<CallConfig>()),
         ("Slab", Slab::OFFSETS, size_of::<Slab>()),
-        ("Plan", Plan::OFFSETS, size_of::<Plan>()),
+        ("LayerConfig", LayerConfig::OFFSETS, size_of::<LayerConfig>()),
     ] {
         let (_, found) = module.types.iter().find(|(_, kind)| kind.name.as_deref() == Some(name)).unwrap();
         let naga::TypeInner::Struct { members, span } = &found.inner else { panic!("{name} is no structure") };

@@ -1,4 +1,4 @@
-//! Short trials on the device, of tiles and of arithmetics, whose results are remembered in the user's cache folder.
+//! Short trials on the device, of tiles and of arithmetics, whose results are kept in the user's cache folder.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,15 +8,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::pipelines::Pipelines;
-use super::shaders::{Real, Shader, Tiles};
+use super::shaders::{RealKind, Shader, Tiles};
 use super::{Adapter, Card, Gpu};
 use crate::compute::race::{Race, Work};
-use crate::compute::{Device, Network, Precision, made_up};
+use crate::compute::{Device, Network, Precision, synthetic};
 use crate::error::Result;
 use crate::model::Shape;
 
 /// The trial's rows and chains: enough to fill a large card.
-const SIZE: (usize, usize) = (65_536, 4);
+const ROWS: usize = 65_536;
+const CHAINS: usize = 4;
 const REPEATS: usize = 3;
 
 /// The choices for each part of the tiles. All stay within wgpu's default limits.
@@ -28,6 +29,7 @@ const SLAB_BYTES: [usize; 3] = [64 << 20, 16 << 20, 4 << 20];
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rates {
     pub single: f64,
+    /// The rate in extended precision. The name is a key of the cache file.
     pub wide: f64,
 }
 
@@ -37,25 +39,28 @@ fn shape() -> Shape {
 
 /// The pipelines with the tiles that suit this adapter.
 pub fn tuned(adapter: &Adapter, usual: &Arc<Pipelines>) -> Result<Arc<Pipelines>> {
-    Ok(usual.tiled(remembered(file(adapter, "tiles").as_deref(), is_known, || trial(usual, SIZE))?))
+    Ok(usual.tiled(cached(file(adapter, "tiles").as_deref(), is_known, || trial(usual, ROWS, CHAINS))?))
 }
 
-/// Those of the card in its arithmetic.
+/// The rates of the card in its arithmetic.
 pub fn rates(card: &Card) -> Result<Rates> {
     let positive = |rates: &Rates| rates.single > 0.0 && rates.wide > 0.0;
-    remembered(file(&card.adapter, &format!("rates-{}", card.arithmetic)).as_deref(), positive, || timed(card, SIZE))
+    cached(file(&card.adapter, &format!("rates-{}", card.arithmetic)).as_deref(), positive, || {
+        timed(card, ROWS, CHAINS)
+    })
 }
 
-pub(super) fn timed(card: &Card, (rows, chains): (usize, usize)) -> Result<Rates> {
-    let device = card.load(&Arc::new(made_up::rows(rows, shape().inputs)))?;
+pub(super) fn timed(card: &Card, rows: usize, chains: usize) -> Result<Rates> {
+    let device = card.load(&Arc::new(synthetic::rows(rows, shape().inputs)))?;
     let rate = |precision| Race::new(rows, &shape(), chains, Work::Gradients(precision)).rate(&device);
     Ok(Rates { single: rate(Precision::Single)?, wide: rate(Precision::Split)? })
 }
 
-/// Another card, driver or version of the shaders gets trials of its own.
+/// The cache file for a topic. Another card, driver or version of the shaders gets trials of its own.
 fn file(adapter: &Adapter, topic: &str) -> Option<PathBuf> {
     let folder = std::env::var_os("DHGP_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("dhgp")))?;
-    let sources = Real::ALL.map(|real| Shader::ALL.map(|shader| shader.source(real, Tiles::USUAL)).concat()).concat();
+    let sources =
+        RealKind::ALL.map(|real| Shader::ALL.map(|shader| shader.source(real, Tiles::USUAL)).concat()).concat();
     let identity = [&adapter.name, &adapter.backend, &adapter.driver(), &sources].map(String::as_str).concat();
     Some(folder.join(format!("{topic}-{:08x}.json", crc32fast::hash(identity.as_bytes()))))
 }
@@ -67,7 +72,7 @@ pub(super) fn is_known(tiles: &Tiles) -> bool {
 }
 
 /// What the file holds, or else the trial's result. The file only saves time, so a fault in it is no error.
-pub(super) fn remembered<T: Serialize + DeserializeOwned>(
+pub(super) fn cached<T: Serialize + DeserializeOwned>(
     file: Option<&Path>,
     valid: impl Fn(&T) -> bool,
     trial: impl FnOnce() -> Result<T>,
@@ -84,42 +89,50 @@ pub(super) fn remembered<T: Serialize + DeserializeOwned>(
     Ok(result)
 }
 
-/// Tiles that differ from `best` in one part, for each part in turn.
-pub(super) fn variations(part: usize, best: Tiles) -> Vec<Tiles> {
+/// The parts of the tiles, which are tried one after another.
+#[derive(Clone, Copy)]
+pub(super) enum Part {
+    Product,
+    Workgroup,
+    Slab,
+}
+
+/// The tiles that differ from `best` in one part.
+pub(super) fn variations(part: Part, best: Tiles) -> Vec<Tiles> {
     let mut all = match part {
-        0 => PRODUCTS.map(|(tile, depth)| Tiles { tile, depth, ..best }).to_vec(),
-        1 => WORKGROUPS.map(|workgroup| Tiles { workgroup, ..best }).to_vec(),
-        _ => SLAB_BYTES.map(|slab_bytes| Tiles { slab_bytes, ..best }).to_vec(),
+        Part::Product => PRODUCTS.map(|(tile, depth)| Tiles { tile, depth, ..best }).to_vec(),
+        Part::Workgroup => WORKGROUPS.map(|workgroup| Tiles { workgroup, ..best }).to_vec(),
+        Part::Slab => SLAB_BYTES.map(|slab_bytes| Tiles { slab_bytes, ..best }).to_vec(),
     };
     all.retain(|tiles| *tiles != best);
     all
 }
 
 /// The tiles under which a gradient is fastest. Any that a compiler makes give other bits are passed over.
-pub(super) fn trial(usual: &Arc<Pipelines>, (rows, chains): (usize, usize)) -> Result<Tiles> {
-    let data = made_up::rows(rows, shape().inputs);
-    let network = made_up::network(&shape());
-    let gpu = Gpu::new(usual.clone(), Real::Paired, &data, usual.context.budget)?;
+pub(super) fn trial(usual: &Arc<Pipelines>, rows: usize, chains: usize) -> Result<Tiles> {
+    let data = synthetic::rows(rows, shape().inputs);
+    let network = synthetic::network(&shape());
+    let gpu = Gpu::new(usual.clone(), RealKind::Paired, &data, usual.context.budget)?;
     let networks: Vec<&Network> = vec![&network; chains];
     let time = |pipelines: Arc<Pipelines>| -> Result<_> {
         let gpu = Gpu { pipelines, ..gpu.clone() };
-        let mut least = f64::INFINITY;
+        let mut min_seconds = f64::INFINITY;
         let mut adjoints = Vec::new();
         for _ in 0..REPEATS {
             let began = Instant::now();
-            adjoints = gpu.collapsed_backward(rows, &networks, &|_, sums| Some(made_up::seed(sums, rows)))?;
-            least = least.min(began.elapsed().as_secs_f64());
+            adjoints = gpu.collapsed_backward(rows, &networks, &|_, sums| Some(synthetic::cotangent(sums, rows)))?;
+            min_seconds = min_seconds.min(began.elapsed().as_secs_f64());
         }
-        Ok((least, adjoints))
+        Ok((min_seconds, adjoints))
     };
     let mut best = usual.tiles;
-    let (mut least, expected) = time(usual.clone())?;
-    for part in 0..3 {
+    let (mut min_seconds, expected) = time(usual.clone())?;
+    for part in [Part::Product, Part::Workgroup, Part::Slab] {
         for tiles in variations(part, best) {
             let (seconds, adjoints) = time(usual.tiled(tiles))?;
-            if seconds < least && adjoints == expected {
+            if seconds < min_seconds && adjoints == expected {
                 best = tiles;
-                least = seconds;
+                min_seconds = seconds;
             }
         }
     }

@@ -2,19 +2,19 @@
 
 use faer::Mat;
 
-use super::layout::{Layout, moment_planes};
+use super::layout::{BufferLayout, moment_planes};
 use super::pack::listed;
 use super::shaders::SQUARES;
 use crate::compute::{Adjoint, KERNEL_SLOPE, Misfit, Network, Sums, kernel_scale};
 use crate::linalg::add_scaled;
 
-type Vector = [f64; 4];
+type Quad = [f64; 4];
 
-pub fn values(results: &[Vector], rows: usize) -> Vec<f64> {
+pub fn values(results: &[Quad], rows: usize) -> Vec<f64> {
     results[SQUARES..].as_flattened()[..rows].to_vec()
 }
 
-pub fn sums(network: &Network, results: &[Vector]) -> Sums {
+pub fn sums(network: &Network, results: &[Quad]) -> Sums {
     let m = network.last().knots();
     let (response, blocks) = results[SQUARES..].split_at(m.div_ceil(4));
     let entry =
@@ -22,19 +22,20 @@ pub fn sums(network: &Network, results: &[Vector]) -> Sums {
     Sums { cross: Mat::from_fn(m, m, entry), response: response.as_flattened()[..m].to_vec() }
 }
 
-pub fn misfit(results: &[Vector]) -> Misfit {
+pub fn misfit(results: &[Quad]) -> Misfit {
     let (clipped, unclipped) = results[..SQUARES].split_at(SQUARES / 2);
     Misfit { clipped: clipped.as_flattened().iter().sum(), unclipped: unclipped.as_flattened().iter().sum() }
 }
 
 /// See shaders/moments.wgsl for what the results hold.
-pub fn adjoint(layout: &Layout, chain: usize, network: &Network, results: &[Vector]) -> Adjoint {
+pub fn adjoint(layout: &BufferLayout, chain: usize, network: &Network, results: &[Quad]) -> Adjoint {
     let mut layers = network.zero_adjoint();
-    for (index, ((into, layer), plan)) in layers.iter_mut().zip(&network.layers).zip(layout.layers(chain)).enumerate() {
+    for (index, ((into, layer), config)) in layers.iter_mut().zip(&network.layers).zip(layout.layers(chain)).enumerate()
+    {
         let d = layer.inputs();
-        let quads = plan.knot_quads as usize;
+        let quads = config.knot_quads as usize;
         let collapsed = layout.task.pass.collapsed() && index + 1 == network.layers.len();
-        let moments = results[SQUARES + plan.moments as usize..].chunks(moment_planes(plan) * quads);
+        let moments = results[SQUARES + config.moments as usize..].chunks(moment_planes(config) * quads);
         for ((adjoint, node), moments) in into.nodes.iter_mut().zip(&layer.nodes).zip(moments) {
             let plane = |plane: usize| &moments[plane * quads..][..quads];
             if !collapsed {

@@ -4,19 +4,19 @@ use super::*;
 use crate::compute::KERNEL_SLOPE;
 
 dispatched! {
-    /// outₖ = weightₖ · pull ∘ (gramₖ + 1), and adds the inner product of pull and gramₖ + 1 to innerₖ.
+    /// outₖ = weightₖ · adjoint ∘ (gramₖ + 1), and adds the inner product of the adjoint and gramₖ + 1 to innerₖ.
     fn weigh<'a>(
-        simd, gram: &'a [Line<T>], weights: &'a [T], pull: &'a Line<T>, out: &'a mut [Line<T>], inner: &'a mut [f64]
+        simd, gram: &'a [Line<T>], weights: &'a [T], adjoint: &'a Line<T>, out: &'a mut [Line<T>], inner: &'a mut [f64]
     ) {
         // Common to all knots, so that its rounding error cancels between them.
-        let common: f64 = pull.0.iter().map(|pull| pull.wide()).sum();
+        let common: f64 = adjoint.0.iter().map(|entry| entry.wide()).sum();
         for (((gram, &weight), out), inner) in gram.iter().zip(weights).zip(out).zip(inner) {
             let mut sum = zeros::<S, T>();
             for s in 0..strip_count::<S, T>() {
                 for v in 0..STRIP {
-                    let product = T::times(simd, strip::<S, T>(gram, s)[v], strip::<S, T>(pull, s)[v]);
+                    let product = T::times(simd, strip::<S, T>(gram, s)[v], strip::<S, T>(adjoint, s)[v]);
                     sum[v] = T::plus(simd, sum[v], product);
-                    let whole = T::plus(simd, product, strip::<S, T>(pull, s)[v]);
+                    let whole = T::plus(simd, product, strip::<S, T>(adjoint, s)[v]);
                     strip_mut::<S, T>(out, s)[v] = T::times(simd, whole, T::splat(simd, weight));
                 }
             }
@@ -27,7 +27,7 @@ dispatched! {
 
 dispatched! {
     /// outₖ ← (weightₖ · residual − outₖ) ∘ (gramₖ + 1)
-    fn spread<'a>(simd, gram: &'a [Line<T>], weights: &'a [T], residual: &'a Line<T>, out: &'a mut [Line<T>]) {
+    fn gram_adjoint<'a>(simd, gram: &'a [Line<T>], weights: &'a [T], residual: &'a Line<T>, out: &'a mut [Line<T>]) {
         for ((gram, &weight), out) in gram.iter().zip(weights).zip(out) {
             for s in 0..strip_count::<S, T>() {
                 let out = strip_mut::<S, T>(out, s);
@@ -47,8 +47,8 @@ dispatched! {
     fn second_moments<'a>(
         simd, x: &'a [Line<T>], centres: &'a Centres<T>, t: &'a [Line<T>], inputs: &'a [Input<T>], second: &'a mut [f64]
     ) {
-let d = x.len();
-let z = &centres.values;
+        let d = x.len();
+        let z = &centres.values;
         for s in 0..strip_count::<S, T>() {
             for j in centres.expanded..d {
                 let x = *strip::<S, T>(&x[j], s);
@@ -67,12 +67,13 @@ let z = &centres.values;
 }
 
 dispatched! {
-    /// The same along the expanded inputs. `sums` holds −2 Σₖ tₖ zₖⱼ for each of them, and then Σₖ tₖ.
+    /// The sums of `second_moments` along the expanded inputs.
+    /// `sums` holds −2 Σₖ tₖ zₖⱼ for each of them, and then Σₖ tₖ.
     fn expanded_moments<'a>(
         simd, x: &'a [Line<T>], centres: &'a Centres<T>, t: &'a [Line<T>], sums: &'a [Line<T>], second: &'a mut [T]
     ) {
-let d = x.len();
-let all = &sums[centres.expanded];
+        let d = x.len();
+        let all = &sums[centres.expanded];
         for ((x, linear), second) in x.iter().zip(sums).zip(&mut *second) {
             let mut sum = zeros::<S, T>();
             for s in 0..strip_count::<S, T>() {
@@ -124,8 +125,8 @@ dispatched! {
     ) {
         let d = x.len();
         for j in 0..d {
-let index = inputs[j].index;
-let slope = T::of(KERNEL_SLOPE) * inputs[j].scale;
+            let index = inputs[j].index;
+            let slope = T::of(KERNEL_SLOPE) * inputs[j].scale;
             let mut sums = Line::<T>::zero();
             for (k, t) in t.iter().enumerate() {
                 let z = T::splat(simd, z[k * d + j]);

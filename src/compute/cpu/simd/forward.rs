@@ -20,9 +20,9 @@ dispatched! {
 dispatched! {
     /// outₖ = 2^(−Σⱼ (xⱼ − zₖⱼ)²) − 1
     fn gram<'a>(simd, x: &'a [Line<T>], centres: &'a Centres<T>, out: &'a mut [Line<T>]) {
-let d = x.len();
-let m = out.len();
-let Centres { values: z, expanded, norms } = centres;
+        let d = x.len();
+        let m = out.len();
+        let Centres { values: z, expanded, norms } = centres;
         let (gentle, sharp) = x.split_at(*expanded);
         for s in 0..strip_count::<S, T>() {
             let mut own = zeros::<S, T>();
@@ -104,9 +104,9 @@ dispatched! {
 dispatched! {
     /// outₖ = offsetₖ + Σₗ matrixₖₗ · lineₗ
     fn transform<'a>(simd, map: &'a Affine<T>, lines: &'a [Line<T>], out: &'a mut [Line<T>]) {
-let width = lines.len();
-let m = out.len();
-let Affine { matrix, offsets, lower } = map;
+        let width = lines.len();
+        let m = out.len();
+        let Affine { matrix, offsets, lower } = map;
         for s in 0..strip_count::<S, T>() {
             for first in (0..m).step_by(3) {
                 let k = [first, (first + 1).min(m - 1), (first + 2).min(m - 1)];

@@ -22,11 +22,11 @@ pub struct Input<T> {
 /// A kernel's knots along its scaled inputs.
 #[derive(Clone, Debug)]
 pub struct Centres<T> {
-    /// Knot after knot.
+    /// The coordinates, knot after knot.
     pub values: Vec<T>,
     /// Along this many of the first inputs, (x − z)² is expanded to x² − 2xz + z², which halves the arithmetic.
     pub expanded: usize,
-    /// Each knot's −½ Σ z² over those.
+    /// Each knot's −½ Σ z² over the expanded inputs.
     pub norms: Vec<T>,
 }
 

@@ -1,13 +1,13 @@
-// What float64, paired and split floats share. None has an exponential of its own.
+// Extended precision: what float64, paired and split floats share. None has an exponential of its own.
 
-const WIDE = true;
+const EXCEEDS_F32 = true;
 
 fn constant(pair: vec2f) -> Real {
     return real(vec4f(pair.x), vec4f(pair.y));
 }
 
 // 2⁻ᵗ − 1 for t ≥ 0, to full relative precision. t is a whole number, plus a multiple of 1/POWERS whose deficit stands
-// in the table at the start of `parameters`, plus a rest so small that only two terms of its series need to be wide.
+// in the table at the start of `parameters`, plus a rest so small that only two terms of its series need all bits.
 fn deficit(t: Real) -> Real {
     let parts = halves(t);
     let near = parts.high + parts.low < vec4f(60.0);

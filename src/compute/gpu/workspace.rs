@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use wgpu::{Buffer, BufferUsages, MapMode};
 
 use super::Gpu;
-use super::context::{Context, failed};
+use super::context::{GpuContext, failed};
 use super::layout::VECTOR;
 use super::pages::Page;
-use super::shaders::{Plan, Real, Shader, Slab, Step, TICKS};
+use super::shaders::{CallConfig, LayerConfig, RealKind, Shader, Slab, TICKS};
 use crate::error::Result;
 
 /// The default alignment of a uniform's dynamic offset.
@@ -21,24 +21,24 @@ const STRIDE: usize = 256;
 const PAIR: usize = 2 * VECTOR;
 
 /// One dispatch.
-pub struct Launch {
+pub struct Dispatch {
     pub shader: Shader,
-    /// A place in its trip's list.
-    pub step: usize,
+    /// An index into the round trip's `calls`.
+    pub call: usize,
     pub page: usize,
     pub slab: Slab,
     pub workgroups: [u32; 3],
-    /// About its operations.
+    /// About how many operations the dispatch takes.
     pub work: u64,
 }
 
 /// All that the device does between two answers to the host.
-pub struct Trip {
-    pub real: Real,
-    pub steps: Vec<Step>,
-    pub plans: Vec<Plan>,
+pub struct RoundTrip {
+    pub real: RealKind,
+    pub calls: Vec<CallConfig>,
+    pub configs: Vec<LayerConfig>,
     pub parameters: Vec<f32>,
-    pub launches: Vec<Launch>,
+    pub dispatches: Vec<Dispatch>,
     /// The pairs of vectors to read back.
     pub results: usize,
     /// What the buffers must hold besides. A pass asks for the same in both its phases, so that the second finds the
@@ -55,32 +55,37 @@ pub struct Reserved {
     pub totals: usize,
 }
 
-/// The bytes of the uniforms, the plans and the parameters, which are uploaded; then of the scratch space, the
-/// totals, and what is read back.
+/// The bytes of the uniforms, the layers' configurations and the parameters, which are uploaded; then of the scratch
+/// space, the totals, and what is read back.
 type Sizes = [usize; 6];
+/// How many of the [`Sizes`] are uploaded.
+const UPLOADED: usize = 3;
+/// Indices into [`Sizes`].
+const TOTALS: usize = 4;
+const READBACK: usize = 5;
 
 #[derive(Default)]
-pub struct Lane(Option<Buffers>);
+pub struct GpuWorkspace(Option<Buffers>);
 
 struct Buffers {
     sizes: Sizes,
     bound: [Buffer; 5],
-    /// Mapped between trips. Writing through the queue would make a staging buffer each time.
+    /// Mapped between round trips. Writing through the queue would make a staging buffer each time.
     upload: Buffer,
     readback: Buffer,
-    /// One for each page.
+    /// A bind group for each page of rows.
     bind_groups: Vec<wgpu::BindGroup>,
     /// What shaders/tick.wgsl should have counted.
     ticks: usize,
 }
 
 impl Buffers {
-    fn new(sizes: Sizes, context: &Context, pages: &[Page]) -> Result<Self> {
+    fn new(sizes: Sizes, context: &GpuContext, pages: &[Page]) -> Result<Self> {
         let storage = BufferUsages::STORAGE;
         let usages = [BufferUsages::UNIFORM, storage, storage, storage, storage | BufferUsages::COPY_SRC];
         let bound: [Buffer; 5] = std::array::from_fn(|index| context.buffer(sizes[index], usages[index]));
-        let upload = context.buffer(sizes[..3].iter().sum(), BufferUsages::MAP_WRITE);
-        let readback = context.buffer(sizes[5], BufferUsages::MAP_READ);
+        let upload = context.buffer(sizes[..UPLOADED].iter().sum(), BufferUsages::MAP_WRITE);
+        let readback = context.buffer(sizes[READBACK], BufferUsages::MAP_READ);
         context.check()?;
         let bind = |page: &Page| {
             let uniform =
@@ -97,7 +102,7 @@ impl Buffers {
     }
 
     /// Writes the parts to the upload buffer, and has the device copy them to their own.
-    fn send(&self, parts: [&[u8]; 3], encoder: &mut wgpu::CommandEncoder) -> Result<()> {
+    fn send(&self, parts: [&[u8]; UPLOADED], encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         let mut view = self.upload.get_mapped_range_mut(..).map_err(failed)?;
         let mut offset = 0;
         for (part, buffer) in parts.iter().zip(&self.bound) {
@@ -111,7 +116,7 @@ impl Buffers {
     }
 
     /// Waits for the device, and joins the pairs in the first `bytes` of `readback`.
-    fn receive(&self, context: &Context, submission: wgpu::SubmissionIndex, bytes: u64) -> Result<Vec<[f64; 4]>> {
+    fn receive(&self, context: &GpuContext, submission: wgpu::SubmissionIndex, bytes: u64) -> Result<Vec<[f64; 4]>> {
         let (sender, receiver) = channel();
         for (slice, mode) in [(self.readback.slice(..bytes), MapMode::Read), (self.upload.slice(..), MapMode::Write)] {
             let sender = sender.clone();
@@ -119,7 +124,7 @@ impl Buffers {
         }
         drop(sender);
         context.wait(submission.clone())?;
-        // Another lane's wait may be the one that calls back.
+        // Another workspace's wait may be the one that calls back.
         loop {
             match receiver.recv_timeout(Duration::from_millis(1)) {
                 Ok(mapped) => mapped.map_err(failed)?,
@@ -137,37 +142,37 @@ impl Buffers {
     }
 }
 
-impl Trip {
-    /// The steps and the distinct slabs, and the place of each launch's slab among them.
+impl RoundTrip {
+    /// The bytes of the calls and of the distinct slabs, and the place of each dispatch's slab among them.
     fn uniforms(&self) -> (Vec<u8>, Vec<usize>) {
         let mut bytes = Vec::new();
         let mut append = |uniform: &[u8]| {
             bytes.extend(uniform.iter().chain(std::iter::repeat(&0)).take(STRIDE));
             bytes.len() / STRIDE - 1
         };
-        for step in &self.steps {
-            append(bytemuck::bytes_of(step));
+        for call in &self.calls {
+            append(bytemuck::bytes_of(call));
         }
         let mut known = HashMap::new();
-        let slabs = self.launches.iter().map(|launch| bytemuck::bytes_of(&launch.slab));
+        let slabs = self.dispatches.iter().map(|dispatch| bytemuck::bytes_of(&dispatch.slab));
         let places = slabs.map(|slab| *known.entry(slab).or_insert_with(|| append(slab))).collect();
         (bytes, places)
     }
 
-    /// The launches in runs of at most `allowed` operations, or of one launch.
-    fn submissions(&self, allowed: u64) -> Vec<&[Launch]> {
-        let mut taken = self.launches[0].work;
-        let fits = |_: &Launch, next: &Launch| {
+    /// The dispatches in runs of at most `allowed` operations, or of one dispatch.
+    fn submissions(&self, allowed: u64) -> Vec<&[Dispatch]> {
+        let mut taken = self.dispatches[0].work;
+        let fits = |_: &Dispatch, next: &Dispatch| {
             let fits = taken + next.work <= allowed;
             taken = next.work + if fits { taken } else { 0 };
             fits
         };
-        self.launches.chunk_by(fits).collect()
+        self.dispatches.chunk_by(fits).collect()
     }
 }
 
-impl Lane {
-    /// As if a submission had been made and never run.
+impl GpuWorkspace {
+    /// Acts as if a submission had been made and never run.
     #[cfg(test)]
     pub fn drop_a_submission(&mut self) {
         self.0.iter_mut().for_each(|buffers| buffers.ticks += 1);
@@ -175,48 +180,50 @@ impl Lane {
 
     /// The buffers, made anew if they are smaller than `needed`.
     fn at_least(&mut self, needed: Sizes, gpu: &Gpu) -> Result<&mut Buffers> {
-        let present = self.0.as_ref().map_or([PAIR * size_of::<Plan>(); 6], |buffers| buffers.sizes);
+        let present = self.0.as_ref().map_or([PAIR * size_of::<LayerConfig>(); 6], |buffers| buffers.sizes);
         let sizes = std::array::from_fn(|index| present[index].max(needed[index]));
         let kept = self.0.take().filter(|buffers| buffers.sizes == sizes);
         Ok(self.0.insert(kept.map_or_else(|| Buffers::new(sizes, &gpu.pipelines.context, &gpu.pages), Ok)?))
     }
 
-    pub fn run(&mut self, gpu: &Gpu, trip: &Trip) -> Result<Vec<[f64; 4]>> {
+    pub fn run(&mut self, gpu: &Gpu, round_trip: &RoundTrip) -> Result<Vec<[f64; 4]>> {
         let context = &*gpu.pipelines.context;
-        let pace = &gpu.paces[trip.real as usize];
-        let reserved = trip.reserved;
+        let size = &gpu.submission_sizes[round_trip.real as usize];
+        let reserved = round_trip.reserved;
         context.check()?;
-        let (uniforms, slabs) = trip.uniforms();
-        let bytes = trip.results * PAIR;
-        let parts = [&uniforms[..], bytemuck::cast_slice(&trip.plans), bytemuck::cast_slice(&trip.parameters)];
+        let (uniforms, slabs) = round_trip.uniforms();
+        let bytes = round_trip.results * PAIR;
+        let parts =
+            [&uniforms[..], bytemuck::cast_slice(&round_trip.configs), bytemuck::cast_slice(&round_trip.parameters)];
         let needed = [
             uniforms.len().max(reserved.uniforms * STRIDE),
             parts[1].len(),
             parts[2].len(),
             reserved.scratch * VECTOR,
-            (trip.results.max(reserved.totals) + 1) * PAIR,
-            (trip.results.max(reserved.results) + 1) * PAIR,
+            (round_trip.results.max(reserved.totals) + 1) * PAIR,
+            (round_trip.results.max(reserved.results) + 1) * PAIR,
         ];
         let buffers = self.at_least(needed, gpu)?;
         let pipelines: Vec<_> =
-            trip.launches.iter().map(|launch| gpu.pipelines.get(launch.shader, trip.real)).collect();
+            round_trip.dispatches.iter().map(|dispatch| gpu.pipelines.get(dispatch.shader, round_trip.real)).collect();
         let mut bound = pipelines.into_iter().zip(slabs);
-        let tick = gpu.pipelines.get(Shader::Tick, trip.real);
+        let tick = gpu.pipelines.get(Shader::Tick, round_trip.real);
 
         let began = Instant::now();
-        let submissions = trip.submissions(pace.allowed());
+        let submissions = round_trip.submissions(size.allowed());
         let mut encoder = context.device.create_command_encoder(&Default::default());
         let mut earlier = Vec::new();
         buffers.send(parts, &mut encoder)?;
-        for (index, launches) in submissions.iter().enumerate() {
+        for (index, dispatches) in submissions.iter().enumerate() {
             if index > 0 {
                 let next = context.device.create_command_encoder(&Default::default());
                 earlier.push(context.submit(Some(std::mem::replace(&mut encoder, next)))?);
             }
             let mut pass = encoder.begin_compute_pass(&Default::default());
-            for (&Launch { step, page, workgroups: [x, y, z], .. }, (pipeline, slab)) in launches.iter().zip(&mut bound)
+            for (&Dispatch { call, page, workgroups: [x, y, z], .. }, (pipeline, slab)) in
+                dispatches.iter().zip(&mut bound)
             {
-                let offsets = [step, slab].map(|place| (place * STRIDE) as u32);
+                let offsets = [call, slab].map(|place| (place * STRIDE) as u32);
                 pass.set_pipeline(pipeline);
                 pass.set_bind_group(0, &buffers.bind_groups[page], &offsets);
                 pass.dispatch_workgroups(x, y, z);
@@ -224,9 +231,9 @@ impl Lane {
             pass.set_pipeline(tick);
             pass.dispatch_workgroups(1, 1, 1);
         }
-        encoder.copy_buffer_to_buffer(&buffers.bound[4], 0, &buffers.readback, 0, bytes as u64);
-        let last = (buffers.sizes[4] - PAIR) as u64;
-        encoder.copy_buffer_to_buffer(&buffers.bound[4], last, &buffers.readback, bytes as u64, PAIR as u64);
+        encoder.copy_buffer_to_buffer(&buffers.bound[TOTALS], 0, &buffers.readback, 0, bytes as u64);
+        let last = (buffers.sizes[TOTALS] - PAIR) as u64;
+        encoder.copy_buffer_to_buffer(&buffers.bound[TOTALS], last, &buffers.readback, bytes as u64, PAIR as u64);
         let submission = context.submit(Some(encoder))?;
         earlier.into_iter().try_for_each(|submission| context.wait(submission))?;
         let mut totals = buffers.receive(context, submission, (bytes + PAIR) as u64)?;
@@ -234,9 +241,9 @@ impl Lane {
         if totals.pop().is_none_or(|ticks| ticks[0] != buffers.ticks as f64) {
             return Err(failed("it dropped some of its work"));
         }
-        pace.observe(trip.launches.iter().map(|launch| launch.work).sum(), began.elapsed());
+        size.observe(round_trip.dispatches.iter().map(|dispatch| dispatch.work).sum(), began.elapsed());
         context.count(|counts| {
-            counts.dispatches += trip.launches.len();
+            counts.dispatches += round_trip.dispatches.len();
             counts.submissions += submissions.len();
             counts.round_trips += 1;
             counts.bytes_read += bytes + PAIR;

@@ -8,9 +8,10 @@ use crate::data::{Points, Rows};
 use crate::linalg::Cholesky;
 use crate::model::Shape;
 
-/// Spread over [-1, 1] with no pattern that matters here.
-pub fn wave(index: usize) -> f64 {
-    (index as f64 * 2.399_963).sin()
+/// A sequence that fills [-1, 1] with no pattern that matters here.
+fn wave(index: usize) -> f64 {
+    const GOLDEN_ANGLE: f64 = 2.399_963;
+    (index as f64 * GOLDEN_ANGLE).sin()
 }
 
 pub fn rows(count: usize, inputs: usize) -> Rows {
@@ -43,9 +44,10 @@ pub fn whitener(last: &Layer) -> Mat<f64> {
     Cholesky::new(square, JITTER).expect("a Gram matrix with such a jitter is positive definite").inverse_lower()
 }
 
-/// A seed that every one of the sums goes into.
-pub fn seed(sums: &Sums, rows: usize) -> Cotangent {
-    let (m, mean): (_, Vec<f64>) = (sums.response.len(), sums.response.iter().map(|sum| sum / rows as f64).collect());
+/// A cotangent that every one of the sums goes into.
+pub fn cotangent(sums: &Sums, rows: usize) -> Cotangent {
+    let m = sums.response.len();
+    let mean: Vec<f64> = sums.response.iter().map(|sum| sum / rows as f64).collect();
     Cotangent {
         weights: mean.clone(),
         mean,
