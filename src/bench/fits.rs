@@ -27,15 +27,17 @@ const INPUTS: usize = 20;
 const MAX_PREDICTED: usize = 4096;
 
 #[derive(Clone, Copy)]
-struct Length {
+struct FitSize {
     rows: usize,
     warmup: usize,
     draws: usize,
 }
 
 /// Both devices do the same work, so the length is fixed. A software adapter only shows that the stages run.
-const USUAL: Length = Length { rows: 20_000, warmup: 100, draws: 50 };
-const ON_SOFTWARE: Length = Length { rows: 200, warmup: 4, draws: 4 };
+const USUAL: FitSize = FitSize { rows: 20_000, warmup: 100, draws: 50 };
+const ON_SOFTWARE: FitSize = FitSize { rows: 200, warmup: 4, draws: 4 };
+const MIN_ROWS: usize = 20;
+const CHAINS: usize = 4;
 
 /// The seconds that each stage of a fit took.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -83,13 +85,13 @@ pub struct FitTiming {
     pub draws: usize,
     /// The model that the search chose.
     pub flags: String,
-    /// By stage.
+    /// The seconds of each stage.
     pub seconds: StageSeconds,
-    /// Their sum.
+    /// The sum of the stages' seconds.
     pub total_seconds: f64,
     /// The share of the trajectories that were accepted.
     pub acceptance: f64,
-    /// Of the predicted means, from the true function.
+    /// The root mean square distance of the predicted means from the true function.
     pub rmse: f64,
 }
 
@@ -132,7 +134,7 @@ impl StageSeconds {
         }
     }
 
-    /// In the order in which they run.
+    /// The stages' seconds, in the order in which they run.
     pub fn in_order(&self) -> [f64; 6] {
         [self.reading, self.search, self.warmup, self.draws, self.post_processing, self.prediction]
     }
@@ -149,7 +151,7 @@ fn time(settings: &Bench, adapter: Option<&Adapter>, (name, noise_sd): (&str, f6
         depth: settings.width.map_or(Size::Auto, |_| Size::Fixed(1)),
         width: settings.width.map_or(Size::Auto, Size::Fixed),
         knots: settings.knots,
-        chains: settings.chains.or(Some(4)),
+        chains: settings.chains.or(Some(CHAINS)),
         warmup: settings.warmup.or(Some(usual.warmup)),
         draws: settings.draws.or(Some(usual.draws)),
         threads: settings.threads,
@@ -214,8 +216,8 @@ pub fn bench_fits(settings: &Bench, mut observer: impl FnMut(&FitTiming)) -> Res
     if inputs < ACTIVE_INPUTS {
         refuse!("--d must be at least {ACTIVE_INPUTS} with --fit, not {inputs}");
     }
-    if rows < ON_SOFTWARE.rows / 10 {
-        refuse!("--n must be at least {} with --fit, not {rows}", ON_SOFTWARE.rows / 10);
+    if rows < MIN_ROWS {
+        refuse!("--n must be at least {MIN_ROWS} with --fit, not {rows}");
     }
     settings.check()?;
     memory::check("this benchmark", 3.0 * rows as f64 * (inputs as f64 + 1.0), "lower --n or --d")?;

@@ -18,13 +18,15 @@ use crate::random::{Purpose, stream};
 use crate::sampler::chain::no_start;
 use crate::stats::quantile;
 
-/// A measurement is repeated until it has taken this many seconds, in a sweep and where there is time.
-const ENOUGH: (f64, f64) = (0.25, 2.0);
+/// A measurement is repeated until it has taken this share of the time limit, but from `MIN_SECONDS` to `MAX_SECONDS`.
+const SHARE_OF_LIMIT: f64 = 1.0 / 16.0;
+const MIN_SECONDS: f64 = 0.25;
+const MAX_SECONDS: f64 = 2.0;
 const MAX_REPEATS: usize = 200;
-/// A wide gradient takes about as long as this many compositions.
-const WIDE: f64 = 4.0;
+/// An extended-precision gradient takes about as long as this many compositions.
+const COMPOSITIONS_PER_GRADIENT: f64 = 4.0;
 /// An iteration takes about as long as this many gradients.
-const ITERATION: f64 = 20.0;
+const GRADIENTS_PER_ITERATION: f64 = 20.0;
 
 /// The median time of `work`. The first call may compile shaders and make buffers, so it counts only where it is long.
 fn seconds(enough: f64, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
@@ -57,23 +59,23 @@ fn shallow(state: &State) -> State {
 /// The sampler's work on one problem.
 struct Sampling {
     gradient: Speed,
-    /// With the gradients that each chain takes in it.
+    /// An iteration's speed, and the gradients that each chain takes in it.
     iteration: Option<(Speed, usize)>,
     gradient_error: f64,
     energy_error: f64,
 }
 
-/// How long the measurements on one device may take.
-struct Stopwatch<'a> {
+/// Times one case on one device.
+struct Timer<'a> {
     rig: &'a Rig,
     case: Case,
     /// The seconds that a whole iteration may be expected to take.
-    patience: f64,
+    time_limit: f64,
 }
 
-impl Stopwatch<'_> {
+impl Timer<'_> {
     fn seconds(&self, work: impl FnMut() -> Result<()>) -> Result<f64> {
-        seconds((self.patience / 16.0).clamp(ENOUGH.0, ENOUGH.1), work)
+        seconds((self.time_limit * SHARE_OF_LIMIT).clamp(MIN_SECONDS, MAX_SECONDS), work)
     }
 
     fn speed(&self, row_operations: u64, seconds: f64) -> Speed {
@@ -99,8 +101,9 @@ impl Stopwatch<'_> {
 
         let mut gradients = 0;
         let iterate = || fixture.iterate(target).map(|taken| gradients = taken);
-        let iteration = (ITERATION * gradient < self.patience).then(|| self.seconds(iterate)).transpose()?;
-        // Two jumps each take the sums, and every move ends in the precise pass.
+        let iteration =
+            (GRADIENTS_PER_ITERATION * gradient < self.time_limit).then(|| self.seconds(iterate)).transpose()?;
+        // Two bandwidth moves each take the sums, and every move ends in the precise pass.
         let work = gradients as u64 * count(Pass::CollapsedBackward) + 2 * count(Pass::Sums) + 3 * count(Pass::Misfit);
         Ok(Sampling {
             gradient: self.speed(count(Pass::CollapsedBackward), gradient),
@@ -111,20 +114,21 @@ impl Stopwatch<'_> {
     }
 }
 
-/// `patience` is the seconds that a whole iteration may be expected to take.
-pub fn all(rig: &Rig, quiet: &Problem, noisy: &Problem, patience: f64) -> Result<Timing> {
-    let Case { rows, inputs, width, knots, chains } = noisy.case;
-    let stopwatch = Stopwatch { rig, case: noisy.case, patience };
+/// Takes every measurement. `time_limit` is the seconds that a whole iteration may be expected to take.
+pub fn all(rig: &Rig, quiet: &Problem, noisy: &Problem, time_limit: f64) -> Result<Timing> {
+    let Case { rows, inputs, width, hidden_knots, last_knots, chains } = noisy.case;
+    let timer = Timer { rig, case: noisy.case, time_limit };
     let device = rig.load(&noisy.data)?;
     let target = Target::new(&noisy.model, &device, rows);
     let deep = network(target, &noisy.state)?;
     let shallow = network(target, &shallow(&noisy.state))?;
-    let gram = stopwatch.seconds(|| device.sums(rows, &vec![&shallow; chains]).map(drop))?;
-    let composition = stopwatch.seconds(|| device.misfit(rows, &vec![&deep; chains]).map(drop))?;
-    let single = stopwatch.sampling(noisy, &device)?;
+    let gram = timer.seconds(|| device.sums(rows, &vec![&shallow; chains]).map(drop))?;
+    let composition = timer.seconds(|| device.misfit(rows, &vec![&deep; chains]).map(drop))?;
+    let single = timer.sampling(noisy, &device)?;
     drop(device);
-    let wide =
-        (WIDE * composition < patience).then(|| stopwatch.sampling(quiet, &rig.load(&quiet.data)?)).transpose()?;
+    let extended = (COMPOSITIONS_PER_GRADIENT * composition < time_limit)
+        .then(|| timer.sampling(quiet, &rig.load(&quiet.data)?))
+        .transpose()?;
     Ok(Timing {
         device: rig.kind().to_owned(),
         name: rig.name.clone(),
@@ -132,20 +136,20 @@ pub fn all(rig: &Rig, quiet: &Problem, noisy: &Problem, patience: f64) -> Result
         n: rows,
         d: inputs,
         width,
-        knots: knots.into(),
+        knots: [hidden_knots, last_knots],
         chains,
         arithmetic: rig.arithmetic(),
         gradients_per_second: chains as f64 / single.gradient.seconds,
         ceiling_gflops: rig.ceiling / 1e9,
-        gram: stopwatch.speed(operations(Pass::Sums, &shallow), gram),
-        composition: stopwatch.speed(operations(Pass::Misfit, &deep), composition),
+        gram: timer.speed(operations(Pass::Sums, &shallow), gram),
+        composition: timer.speed(operations(Pass::Misfit, &deep), composition),
         gradient: single.gradient,
-        wide_gradient: wide.as_ref().map(|wide| wide.gradient),
+        wide_gradient: extended.as_ref().map(|extended| extended.gradient),
         iteration: single.iteration.map(|(speed, _)| speed),
-        wide_iteration: wide.as_ref().and_then(|wide| Some(wide.iteration?.0)),
+        wide_iteration: extended.as_ref().and_then(|extended| Some(extended.iteration?.0)),
         iteration_gradients: single.iteration.map(|(_, gradients)| gradients),
         gradient_error: single.gradient_error,
-        wide_gradient_error: wide.map(|wide| wide.gradient_error),
+        wide_gradient_error: extended.map(|extended| extended.gradient_error),
         energy_error: single.energy_error,
     })
 }

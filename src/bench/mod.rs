@@ -19,11 +19,13 @@ use problem::{Case, NOISY, Problem, QUIET};
 use rig::Rig;
 
 const ROWS: [usize; 4] = [1000, 10_000, 100_000, 1_000_000];
-const USUAL: Case = Case { rows: 10_000, inputs: 20, width: 4, knots: (48, 64), chains: 4 };
-/// The seconds that one measurement may be expected to take: in a sweep, and where the rows are given.
-const PATIENCE: (f64, f64) = (4.0, 150.0);
+const USUAL: Case = Case { rows: 10_000, inputs: 20, width: 4, hidden_knots: 48, last_knots: 64, chains: 4 };
+/// The seconds that one measurement may be expected to take in a scan over the sizes.
+const SCAN_TIME_LIMIT: f64 = 4.0;
+/// The seconds that one measurement may be expected to take where the rows are given.
+const TIME_LIMIT: f64 = 150.0;
 
-/// What [`bench()`] times. With no size given it sweeps the rows, the inputs and the chains; with any but `rows`,
+/// What [`bench()`] times. With no size given it scans the rows, the inputs and the chains; with any but `rows`,
 /// only the rows. The model has one hidden layer.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -76,7 +78,7 @@ pub struct Timing {
     pub name: String,
     /// A software adapter's times say nothing about a GPU's.
     pub software: bool,
-    /// A GPU's: `f64` or `f32`.
+    /// A GPU's arithmetic: `f64` or `f32`.
     pub arithmetic: Option<String>,
     /// Rows.
     pub n: usize,
@@ -84,13 +86,13 @@ pub struct Timing {
     pub d: usize,
     /// Hidden nodes.
     pub width: usize,
-    /// Of each hidden node, and of the last.
+    /// The knots of each hidden node, and of the last.
     pub knots: [usize; 2],
     /// Chains.
     pub chains: usize,
-    /// Gradients of the log density on a noisy table, summed over the chains. Every input is awake.
+    /// Gradients of the log density on a noisy table, summed over the chains. Every input is active.
     pub gradients_per_second: f64,
-    /// In float32: a large matrix product on the CPU, multiply-adds on registers on a GPU.
+    /// The peak float32 rate: of a large matrix product on the CPU, of multiply-adds on registers on a GPU.
     pub ceiling_gflops: f64,
     /// One node's Gram matrix between the rows and the last node's number of knots, whitened and squared.
     pub gram: Speed,
@@ -98,17 +100,17 @@ pub struct Timing {
     pub composition: Speed,
     /// A gradient with its Cholesky work, on a noisy table, where the gradients are in float32.
     pub gradient: Speed,
-    /// The same on a quiet table, where they are precise, as on most large ones; unless that would take too long.
+    /// A gradient on a quiet table, which needs extended precision as most large ones do; `None` if too slow.
     pub wide_gradient: Option<Speed>,
     /// A whole iteration on the noisy table, unless that would take too long.
     pub iteration: Option<Speed>,
-    /// The same on the quiet one.
+    /// A whole iteration on the quiet table, unless that would take too long.
     pub wide_iteration: Option<Speed>,
-    /// The gradients that each chain takes in it.
+    /// The gradients that each chain takes in an iteration.
     pub iteration_gradients: Option<usize>,
     /// The gradient's relative distance from the CPU's in float64.
     pub gradient_error: f64,
-    /// The same on the quiet table.
+    /// The gradient's relative distance from the CPU's in float64, on the quiet table.
     pub wide_gradient_error: Option<f64>,
     /// The log density's distance from the CPU's, in nats.
     pub energy_error: f64,
@@ -129,33 +131,34 @@ impl Bench {
     }
 
     fn cases(&self) -> Result<Vec<Case>> {
-        let knots = match self.knots {
-            Knots::Auto => USUAL.knots,
+        let (hidden_knots, last_knots) = match self.knots {
+            Knots::Auto => (USUAL.hidden_knots, USUAL.last_knots),
             Knots::Fixed(hidden, last) => (hidden, last),
             Knots::All => refuse!("bench needs --knots as numbers, as in 48,64"),
         };
         let inputs = self.inputs.unwrap_or(USUAL.inputs);
         let width = self.width.unwrap_or(USUAL.width);
-        let given = Case { inputs, width, knots, chains: self.chains.unwrap_or(USUAL.chains), ..USUAL };
+        let given =
+            Case { inputs, width, hidden_knots, last_knots, chains: self.chains.unwrap_or(USUAL.chains), ..USUAL };
         self.check()?;
-        let most_knots = knots.0.max(knots.1);
+        let max_knots = hidden_knots.max(last_knots);
         let rows = self.rows.unwrap_or(ROWS[ROWS.len() - 1]);
         if inputs == 0 {
             refuse!("--d must be at least 1");
         }
-        if rows < most_knots {
-            refuse!("--n must be at least the number of knots, {most_knots}, not {rows}");
+        if rows < max_knots {
+            refuse!("--n must be at least the number of knots, {max_knots}, not {rows}");
         }
         // The rows, twice; then each chain's mass matrix and Gram matrices, and the copies that an iteration starts from.
-        let dense = (given.width * (knots.0 + inputs.min(DENSE_BANDWIDTHS))) as f64;
-        let chain = 10.0 * dense * dense + 6.0 * (given.width + 1) as f64 * (most_knots as f64).powi(2);
+        let dense = (given.width * (hidden_knots + inputs.min(DENSE_BANDWIDTHS))) as f64;
+        let chain = 10.0 * dense * dense + 6.0 * (given.width + 1) as f64 * (max_knots as f64).powi(2);
         let numbers = 2.5 * rows as f64 * (inputs as f64 + 1.0) + given.chains as f64 * chain;
         memory::check("this benchmark", numbers, "lower --n, --d, --width, --knots or --chains")?;
         if self.rows.is_some() {
             return Ok(vec![Case { rows, ..given }]);
         }
         let mut cases: Vec<Case> =
-            ROWS.iter().filter(|&&rows| rows >= most_knots).map(|&rows| Case { rows, ..given }).collect();
+            ROWS.iter().filter(|&&rows| rows >= max_knots).map(|&rows| Case { rows, ..given }).collect();
         if [self.inputs, self.width, self.chains] == [None; 3] && self.knots == Knots::Auto {
             cases.extend([2, 200].map(|inputs| Case { inputs, ..USUAL }));
             cases.extend([1, 16].map(|chains| Case { chains, ..USUAL }));
@@ -180,22 +183,23 @@ impl Bench {
     }
 }
 
-/// Runs the benchmark. `observer` sees each result as it comes. A sweep leaves out what a device is too slow for.
+/// Runs the benchmark. `observer` sees each result as it comes. A scan leaves out what a device is too slow for.
 pub fn bench(settings: &Bench, mut observer: impl FnMut(&Timing) + Send) -> Result<Vec<Timing>> {
     let cases = settings.cases()?;
     with_threads(settings.threads, || {
         let mut rigs = settings.rigs()?;
         let mut timings = Vec::new();
         for case in cases {
-            let patience = |rig: &Rig| if settings.rows.is_some() && !rig.software { PATIENCE.1 } else { PATIENCE.0 };
-            let mut able: Vec<_> = rigs.iter_mut().filter(|rig| rig.expected(case) < patience(rig) / 2.0).collect();
+            let time_limit =
+                |rig: &Rig| if settings.rows.is_some() && !rig.software { TIME_LIMIT } else { SCAN_TIME_LIMIT };
+            let mut able: Vec<_> = rigs.iter_mut().filter(|rig| rig.expected(case) < time_limit(rig) / 2.0).collect();
             if able.is_empty() {
                 continue;
             }
             let quiet = Problem::new(case, QUIET)?;
             let noisy = Problem::new(case, NOISY)?;
             for rig in &mut able {
-                let timing = measure::all(rig, &quiet, &noisy, patience(rig))?;
+                let timing = measure::all(rig, &quiet, &noisy, time_limit(rig))?;
                 rig.note(case, timing.gradient.seconds);
                 observer(&timing);
                 timings.push(timing);

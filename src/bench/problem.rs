@@ -1,5 +1,5 @@
-//! The data and the chains that a benchmark times. Every input is awake in every node, so no shortcut for frozen ones
-//! applies, and the cost is the most that a fit of that size meets.
+//! The data and the chains that a benchmark times. Every input is active in every node, so no shortcut for inactive
+//! ones applies, and the cost is the most that a fit of that size meets.
 
 use std::sync::Arc;
 
@@ -15,9 +15,9 @@ use crate::sampler::chain::no_start;
 use crate::store::schema;
 use crate::store::stored::Stored;
 
-/// The noise of a table that needs precise gradients, as most large ones do; and of one that keeps float32 gradients up to a
-/// million rows.
+/// The noise sd of a table that needs extended-precision gradients, as most large ones do.
 pub const QUIET: f64 = 0.015;
+/// The noise sd of a table that keeps float32 gradients up to a million rows.
 pub const NOISY: f64 = 0.3;
 /// The sd of the chains' v. It keeps the nodes mostly clear of their clips.
 const WHITENED_SD: f64 = 0.4;
@@ -27,14 +27,15 @@ pub struct Case {
     pub rows: usize,
     pub inputs: usize,
     pub width: usize,
-    pub knots: (usize, usize),
+    pub hidden_knots: usize,
+    pub last_knots: usize,
     pub chains: usize,
 }
 
 impl Case {
-    /// About proportional to a gradient's cost.
+    /// About proportional to a gradient's cost: the operations of a hidden layer and of the last node's products.
     pub fn size(self) -> f64 {
-        let row = self.width * self.knots.0 * (7 * self.inputs + 18) + 4 * self.knots.1.pow(2);
+        let row = self.width * self.hidden_knots * (7 * self.inputs + 18) + 4 * self.last_knots.pow(2);
         self.rows as f64 * self.chains as f64 * row as f64
     }
 }
@@ -43,7 +44,7 @@ pub struct Problem {
     pub case: Case,
     pub data: Arc<Rows>,
     pub model: Model,
-    /// Every chain's. The response is its f plus noise, so it is typical of the posterior.
+    /// Every chain's state. The response is its f plus noise, so it is typical of the posterior.
     pub state: State,
     /// From the CPU in float64: the collapsed gradient, and the log density.
     pub gradient: Vec<f64>,
@@ -52,7 +53,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(case: Case, noise_sd: f64) -> Result<Self> {
-        let Case { rows, inputs, width, knots: (hidden_knots, last_knots), .. } = case;
+        let Case { rows, inputs, width, hidden_knots, last_knots, .. } = case;
         let shape = Shape { inputs, widths: vec![width], hidden_knots, last_knots };
         let rng = &mut stream(0, Purpose::Bench, 0);
         let x = Points::from_fn(rows, inputs, |_, _| rng.random_range(-1.0..1.0));

@@ -16,7 +16,7 @@ pub struct Rig {
     card: Option<Card>,
     pub name: String,
     pub software: bool,
-    /// Operations a second.
+    /// The peak rate, in operations a second.
     pub ceiling: f64,
     /// The least seconds that a gradient has taken for each unit of a case's size.
     rate: Option<f64>,

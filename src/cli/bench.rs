@@ -92,7 +92,7 @@ fn row(out: &mut impl Write, timing: &Timing, first: bool) -> io::Result<()> {
             out,
             "depth 1, width {width}, knots {hidden},{last}. For all chains: ms, GFLOP/s, share of the ceiling."
         )?;
-        writeln!(out, "A quiet table needs precise forces, as most large ones do. A noisy one takes float32.\n")?;
+        writeln!(out, "A quiet table needs precise gradients, as most large ones do. A noisy one takes float32.\n")?;
         let parts = ["quiet iteration", "quiet gradient", "noisy iteration", "noisy gradient", "composition", "Gram"];
         let parts = parts.map(|name| format!("{name:>21}")).join(" ");
         writeln!(out, "device          n    d chains {parts}  gradient, energy off by")?;

@@ -10,7 +10,7 @@ use crate::posterior::{Summary, diagnose, series};
 use crate::stats::ranks;
 use crate::store::Run;
 
-/// Okabe and Ito's, which colour-blind readers can tell apart. Further chains are not drawn.
+/// Okabe and Ito's colours, which colour-blind readers can tell apart. Further chains are not drawn.
 const COLOURS: [(u8, u8, u8); 8] = [
     (0, 114, 178),
     (230, 159, 0),

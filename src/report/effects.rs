@@ -13,24 +13,28 @@ use crate::stats::{mean, quantile};
 use crate::store::Run;
 
 const MAX_CURVES: usize = 24;
-/// The settings of an input along a curve, and along a side of the surface.
-const STEPS: (usize, usize) = (48, 28);
+/// The settings of an input along a curve.
+const CURVE_STEPS: usize = 48;
+/// The settings of an input along a side of the surface.
+const SURFACE_STEPS: usize = 28;
+/// The most ticks that mark the data under a curve.
+const MAX_TICKS: usize = 40;
 const MAX_LEVELS: usize = 16;
 /// The rows and the draws that an effect is taken over.
 const ROWS: usize = 128;
 const DRAWS: usize = 200;
 
 /// The values that one input is given.
-struct Sweep {
+struct VariedInput {
     axis: Axis,
-    /// On the axis.
+    /// Where the values lie on the axis.
     places: Vec<f64>,
     grid: Grid,
     /// Where the training rows lie.
     seen: Vec<f64>,
 }
 
-impl Sweep {
+impl VariedInput {
     /// `rows` are in the user's units.
     fn new(run: &Run, rows: &[Vec<f64>], input: usize, steps: usize) -> Self {
         let scaling = &run.record.scaling;
@@ -107,13 +111,13 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
         return Ok(super::section("What each input does", "No input is active, so there is no effect to show.", &[]));
     }
     let background = points.prefix(points.count().min(ROWS));
-    let sweeps: Vec<_> = shown.iter().map(|&input| Sweep::new(run, &rows, input, STEPS.0)).collect();
-    let found = measure(run, &background, &sweeps.iter().map(|sweep| &sweep.grid).collect::<Vec<_>>())?;
+    let varied: Vec<_> = shown.iter().map(|&input| VariedInput::new(run, &rows, input, CURVE_STEPS)).collect();
+    let found = measure(run, &background, &varied.iter().map(|varied| &varied.grid).collect::<Vec<_>>())?;
     let response = Axis::around(&summary.target, found.iter().flatten().flat_map(|effect| effect.interval));
-    let plots = sweeps
+    let plots = varied
         .iter()
         .zip(&found)
-        .map(|(sweep, found)| curve(sweep, found, &response).html())
+        .map(|(varied, found)| curve(varied, found, &response).html())
         .collect::<Result<Vec<_>>>()?;
     let part =
         if shown.len() < ranked.active.len() { format!(" These are the top {MAX_CURVES}.") } else { String::new() };
@@ -125,12 +129,12 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
     Ok(html! {
         (super::section("What each input does", &caption, &plots))
         @if let [first, second, ..] = *shown {
-            (surface(run, &background, [first, second].map(|input| Sweep::new(run, &rows, input, STEPS.1)))?)
+            (surface(run, &background, [first, second].map(|input| VariedInput::new(run, &rows, input, SURFACE_STEPS)))?)
         }
     })
 }
 
-/// By grid and setting, in the response's units.
+/// The effects by grid and setting, in the response's units.
 fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Effect>>> {
     let draws = thinned(run.states.len(), run.record.chains, DRAWS);
     let draws: Vec<_> = draws
@@ -145,32 +149,32 @@ fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Ef
     Ok((0..grids.len()).map(|grid| (0..grids[grid].settings.len()).map(|at| effect(grid, at)).collect()).collect())
 }
 
-fn curve(sweep: &Sweep, found: &[Effect], response: &Axis) -> Plot {
-    let description = format!("the effect of {}", sweep.axis.title);
+fn curve(varied: &VariedInput, found: &[Effect], response: &Axis) -> Plot {
+    let description = format!("the effect of {}", varied.axis.title);
     let size = (323, 250);
-    let along = || sweep.places.iter().copied().zip(found);
-    if !sweep.axis.names.is_empty() {
+    let along = || varied.places.iter().copied().zip(found);
+    if !varied.axis.names.is_empty() {
         let mut marks: Vec<_> =
             along().map(|(y, effect)| Mark::Line(effect.interval.map(|x| (x, y)).into(), ACCENT, 2.0)).collect();
         marks.push(Mark::Dots(along().map(|(y, effect)| (effect.mean, y)).collect(), ACCENT, 3.5));
         let height = size.1.max(60 + 16 * found.len() as u32);
-        return Plot { description, size: (size.0, height), x: response.clone(), y: sweep.axis.clone(), marks };
+        return Plot { description, size: (size.0, height), x: response.clone(), y: varied.axis.clone(), marks };
     }
     let [low, high] = response.range;
-    let [left, right] = sweep.axis.range;
-    let mut seen: Vec<f64> = sweep.seen.iter().copied().filter(|x| (left..=right).contains(x)).collect();
+    let [left, right] = varied.axis.range;
+    let mut seen: Vec<f64> = varied.seen.iter().copied().filter(|x| (left..=right).contains(x)).collect();
     seen.sort_by(f64::total_cmp);
     let tick = |&x: &f64| Mark::Line(vec![(x, low), (x, low + (high - low) / 40.0)], faint(INK, 0.4), 1.0);
-    let mut marks: Vec<_> = seen.iter().step_by(seen.len().div_ceil(40).max(1)).map(tick).collect();
+    let mut marks: Vec<_> = seen.iter().step_by(seen.len().div_ceil(MAX_TICKS).max(1)).map(tick).collect();
     marks.push(Mark::Band(along().map(|(x, effect)| (x, effect.interval)).collect(), faint(ACCENT, 0.25)));
     marks.push(Mark::Line(along().map(|(x, effect)| (x, effect.mean)).collect(), ACCENT, 1.5));
-    Plot { description, size, x: sweep.axis.clone(), y: response.clone(), marks }
+    Plot { description, size, x: varied.axis.clone(), y: response.clone(), marks }
 }
 
-fn surface(run: &Run, background: &Points, mut sweeps: [Sweep; 2]) -> Result<Markup> {
+fn surface(run: &Run, background: &Points, mut varied: [VariedInput; 2]) -> Result<Markup> {
     // Names are easier to read down the side.
-    sweeps.sort_by_key(|sweep| !sweep.axis.names.is_empty());
-    let [across, up] = sweeps;
+    varied.sort_by_key(|varied| !varied.axis.names.is_empty());
+    let [across, up] = varied;
     let target = &run.record.scaling.response.name;
     let cells: Vec<_> = (0..across.places.len()).flat_map(|a| (0..up.places.len()).map(move |b| (a, b))).collect();
     let grid = Grid {
@@ -210,7 +214,7 @@ fn surface(run: &Run, background: &Points, mut sweeps: [Sweep; 2]) -> Result<Mar
     Ok(super::section("The top two together", &caption, &[map.html()?, key.html()?]))
 }
 
-/// For a table of one input.
+/// The section for a table of one input: the fit over the data.
 fn fit(run: &Run, rows: &[Vec<f64>]) -> Result<Markup> {
     let input = &run.record.scaling.inputs[0];
     let response = &run.record.scaling.response;

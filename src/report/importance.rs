@@ -8,12 +8,15 @@ use super::text::counted;
 use crate::error::Result;
 use crate::posterior::Summary;
 
-/// The plot has this many inputs at least and at most. The table has them all.
-const PLOTTED: (usize, usize) = (10, 30);
+/// The bounds on the inputs in the plot. The table has them all.
+const MIN_PLOTTED: usize = 10;
+const MAX_PLOTTED: usize = 30;
+/// The inactive inputs that the plot shows after the active ones.
+const RUNNERS_UP: usize = 3;
 
 pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Markup> {
-    let all: Vec<_> = ranked.active.iter().chain(&ranked.idle).map(|&input| &summary.inputs[input]).collect();
-    let shown = &all[..(ranked.active.len() + 3).clamp(PLOTTED.0, PLOTTED.1).min(all.len())];
+    let all: Vec<_> = ranked.active.iter().chain(&ranked.inactive).map(|&input| &summary.inputs[input]).collect();
+    let shown = &all[..(ranked.active.len() + RUNNERS_UP).clamp(MIN_PLOTTED, MAX_PLOTTED).min(all.len())];
     let mut marks = Vec::new();
     for (place, input) in shown.iter().rev().enumerate() {
         let y = place as f64;
@@ -22,11 +25,11 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Mar
         marks.push(Mark::Line(input.importance_interval.map(|x| (x, y)).into(), colour, 2.0));
         marks.push(Mark::Dots(vec![(input.importance, y)], colour, 3.5));
     }
-    let most = shown.iter().map(|input| input.importance_interval[1].max(input.importance)).fold(0.01, f64::max);
+    let max = shown.iter().map(|input| input.importance_interval[1].max(input.importance)).fold(0.01, f64::max);
     let plot = Plot {
         description: "the importance of the inputs".into(),
         size: (990, 60 + 22 * shown.len() as u32),
-        x: Axis::exactly("importance", [0.0, 1.03 * most]),
+        x: Axis::exactly("importance", [0.0, 1.03 * max]),
         y: Axis::named("", shown.iter().rev().map(|input| input.name.clone()).collect()),
         marks,
     };

@@ -68,14 +68,14 @@ impl Run {
 /// The inputs' indices by falling importance: those that are probably active, and the others.
 struct Ranked {
     active: Vec<usize>,
-    idle: Vec<usize>,
+    inactive: Vec<usize>,
 }
 
 fn ranked(summary: &Summary) -> Ranked {
     let mut order: Vec<usize> = (0..summary.inputs.len()).collect();
     order.sort_by(|&a, &b| summary.inputs[b].importance.total_cmp(&summary.inputs[a].importance));
-    let (active, idle) = order.into_iter().partition(|&input| summary.inputs[input].active > 0.5);
-    Ranked { active, idle }
+    let (active, inactive) = order.into_iter().partition(|&input| summary.inputs[input].active > 0.5);
+    Ranked { active, inactive }
 }
 
 fn section(title: &str, caption: &str, plots: &[Markup]) -> Markup {

@@ -4,27 +4,28 @@ use maud::{Markup, html};
 use plotters::style::text_anchor::HPos;
 
 use super::Ranked;
-use super::plot::{ACCENT, Axis, FADED, INK, Mark, Plot, Point, faint};
+use super::plot::{ACCENT, Axis, FADED, INK, MAX_LABEL, Mark, Plot, Point, faint};
 use super::text::{counted, shortened};
 use crate::error::Result;
 use crate::options::MAX_DEPTH;
 use crate::posterior::Summary;
 use crate::store::{Run, Structure};
 
-/// The most inputs that are drawn; and the most idle inputs, and frozen nodes of a layer.
-const MOST: usize = 24;
-const IDLE: usize = 4;
+/// The most active inputs that are drawn.
+const MAX_ACTIVE: usize = 24;
+/// The most inactive inputs that are drawn, and the most inactive nodes of a layer.
+const MAX_INACTIVE: usize = 4;
 
 struct Vertex {
     name: String,
-    live: bool,
+    active: bool,
     /// The names of what feeds it.
     feeds: Vec<String>,
 }
 
 impl Vertex {
-    fn frozen(name: &str) -> Self {
-        Self { name: name.to_owned(), live: false, feeds: Vec::new() }
+    fn inactive(name: &str) -> Self {
+        Self { name: name.to_owned(), active: false, feeds: Vec::new() }
     }
 }
 
@@ -36,21 +37,21 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
     let place = |column: usize, row: usize| -> Point {
         (column as f64 / last as f64, tallest * (1.0 - (row as f64 + 0.5) / columns[column].len() as f64))
     };
-    let mut frozen = Vec::new();
-    let mut live = Vec::new();
+    let mut inactive = Vec::new();
+    let mut active = Vec::new();
     for (column, row, vertex) in columns
         .iter()
         .enumerate()
         .flat_map(|(column, all)| all.iter().enumerate().map(move |(row, vertex)| (column, row, vertex)))
     {
         let (x, y) = place(column, row);
-        let colour = if vertex.live { ACCENT } else { faint(FADED, 0.6) };
+        let colour = if vertex.active { ACCENT } else { faint(FADED, 0.6) };
         for (from, feeder) in column.checked_sub(1).iter().flat_map(|&before| columns[before].iter().enumerate()) {
             let ends = vec![place(column - 1, from), (x, y)];
             if vertex.feeds.contains(&feeder.name) {
-                live.push(Mark::Line(ends, ACCENT, 2.0));
+                active.push(Mark::Line(ends, ACCENT, 2.0));
             } else {
-                frozen.push(Mark::Line(ends, faint(FADED, 0.25), 1.0));
+                inactive.push(Mark::Line(ends, faint(FADED, 0.25), 1.0));
             }
         }
         let (at, side) = if column == 0 {
@@ -61,19 +62,19 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
             ((x, y + 0.55), HPos::Center)
         };
         let label = if column == last { &summary.target } else { &vertex.name };
-        live.push(Mark::Dots(vec![(x, y)], colour, if column == 0 { 4.0 } else { 7.0 }));
-        live.push(Mark::Text(at, shortened(label, 22), side, if vertex.live { INK } else { FADED }));
+        active.push(Mark::Dots(vec![(x, y)], colour, if column == 0 { 4.0 } else { 7.0 }));
+        active.push(Mark::Text(at, shortened(label, MAX_LABEL), side, if vertex.active { INK } else { FADED }));
     }
-    frozen.extend(live);
+    inactive.extend(active);
     let plot = Plot {
         description: "the links from the inputs to the response".into(),
         size: (990, 46 + 30 * tallest as u32),
         x: Axis::hidden([-0.3, 1.3]),
         y: Axis::hidden([-0.5, tallest + 0.5]),
-        marks: frozen,
+        marks: inactive,
     };
     let caption = format!(
-        "The wiring in {:.0}% of the draws, which is the most frequent. Faded links are frozen: they carry next to nothing.",
+        "The wiring in {:.0}% of the draws, which is the most frequent. Faded links are inactive: they carry next to nothing.",
         100.0 * structure.probability
     );
     Ok(super::section("The network", &caption, &[plot.html()?]))
@@ -82,22 +83,23 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
 /// The inputs, then each layer.
 fn columns(run: &Run, summary: &Summary, ranked: &Ranked, structure: &Structure) -> Vec<Vec<Vertex>> {
     let first = || structure.nodes.iter().filter(|node| node.layer == 0);
-    let names = ranked.active.iter().chain(&ranked.idle).map(|&input| &summary.inputs[input].name);
-    let (mut used, idle): (Vec<_>, Vec<_>) = names.partition(|name| first().any(|node| node.inputs.contains(name)));
-    let cut = used.len().saturating_sub(MOST);
-    used.truncate(MOST);
-    // Fewer links cross if inputs stand by the nodes that they feed.
+    let names = ranked.active.iter().chain(&ranked.inactive).map(|&input| &summary.inputs[input].name);
+    let (mut used, inactive): (Vec<_>, Vec<_>) = names.partition(|name| first().any(|node| node.inputs.contains(name)));
+    let cut = used.len().saturating_sub(MAX_ACTIVE);
+    used.truncate(MAX_ACTIVE);
+    // Fewer links cross if inputs stand by the nodes that they feed. The key is their mean place, in sixtieths.
     used.sort_by_key(|name| {
         let fed: Vec<usize> =
             first().enumerate().filter(|(_, node)| node.inputs.contains(name)).map(|(place, _)| place).collect();
         60 * fed.iter().sum::<usize>() / fed.len()
     });
-    let mut inputs: Vec<_> = used.iter().map(|name| Vertex { live: true, ..Vertex::frozen(name) }).collect();
-    inputs.extend((cut > 0).then(|| Vertex { live: true, ..Vertex::frozen(&format!("{cut} more that are live")) }));
-    let bundle = inputs.get(MOST).map(|vertex| vertex.name.clone());
-    inputs.extend(idle.iter().take(IDLE).map(|name| Vertex::frozen(name)));
-    let rest = idle.len().saturating_sub(IDLE);
-    inputs.extend((rest > 0).then(|| Vertex::frozen(&counted(rest, "other"))));
+    let mut inputs: Vec<_> = used.iter().map(|name| Vertex { active: true, ..Vertex::inactive(name) }).collect();
+    inputs
+        .extend((cut > 0).then(|| Vertex { active: true, ..Vertex::inactive(&format!("{cut} more that are active")) }));
+    let bundle = inputs.get(MAX_ACTIVE).map(|vertex| vertex.name.clone());
+    inputs.extend(inactive.iter().take(MAX_INACTIVE).map(|name| Vertex::inactive(name)));
+    let rest = inactive.len().saturating_sub(MAX_INACTIVE);
+    inputs.extend((rest > 0).then(|| Vertex::inactive(&counted(rest, "other"))));
 
     let feed = |layer: usize, name: &String| {
         bundle.clone().filter(|_| layer == 0 && !used.contains(&name)).unwrap_or(name.clone())
@@ -108,7 +110,7 @@ fn columns(run: &Run, summary: &Summary, ranked: &Ranked, structure: &Structure)
         let mut vertices: Vec<_> = nodes
             .map(|node| Vertex {
                 name: node.name.clone(),
-                live: true,
+                active: true,
                 feeds: node.inputs.iter().map(|name| feed(layer, name)).collect(),
             })
             .collect();
@@ -120,7 +122,7 @@ fn columns(run: &Run, summary: &Summary, ranked: &Ranked, structure: &Structure)
             .collect();
         widths.sort_unstable();
         let spare = widths.get(widths.len() / 2).map_or(0, |width| width.saturating_sub(vertices.len()));
-        vertices.extend((0..spare.min(IDLE)).map(|_| Vertex::frozen("")));
+        vertices.extend((0..spare.min(MAX_INACTIVE)).map(|_| Vertex::inactive("")));
         vertices
     };
     [inputs].into_iter().chain((0..=depth.min(MAX_DEPTH)).map(layer)).collect()

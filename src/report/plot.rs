@@ -10,8 +10,10 @@ use crate::error::{Error, Result};
 
 /// plotters rounds to whole units, so a pixel has several.
 const FINE: u32 = 4;
-/// plotters' own measure, which is 1.24 times that of CSS.
+/// The font size in plotters' own measure, which is 1.24 times that of CSS.
 const FONT: u32 = 15;
+/// The most characters of a name in a plot.
+pub const MAX_LABEL: usize = 22;
 
 pub const INK: RGBAColor = RGBAColor(33, 41, 52, 1.0);
 pub const ACCENT: RGBAColor = RGBAColor(0, 104, 170, 1.0);
@@ -20,11 +22,11 @@ pub const FADED: RGBAColor = RGBAColor(140, 148, 158, 1.0);
 pub type Point = (f64, f64);
 
 pub enum Mark {
-    /// With its width in pixels.
+    /// A line, with its width in pixels.
     Line(Vec<Point>, RGBAColor, f64),
     /// Each x with its lower and upper end.
     Band(Vec<(f64, [f64; 2])>, RGBAColor),
-    /// With their radius in pixels.
+    /// Dots, with their radius in pixels.
     Dots(Vec<Point>, RGBAColor, f64),
     Cell([Point; 2], RGBAColor),
     Text(Point, String, HPos, RGBAColor),
@@ -34,7 +36,7 @@ pub enum Mark {
 pub struct Axis {
     pub title: String,
     pub range: [f64; 2],
-    /// Of the whole numbers from 0, in place of ticks.
+    /// Labels for the whole numbers from 0, in place of ticks.
     pub names: Vec<String>,
     pub hidden: bool,
 }
@@ -43,12 +45,12 @@ impl Axis {
     pub fn exactly(title: &str, range: [f64; 2]) -> Self {
         let [low, high] = range.map(|end| if end.is_nan() { 0.0 } else { end.clamp(-1e300, 1e300) });
         // Ticks need a range that float64 can divide.
-        let least = if high > low { 1e-12 * low.abs().max(high.abs()) } else { low.abs().max(1.0) };
-        let margin = (least - (high - low).max(0.0)).max(0.0) / 2.0;
+        let min_length = if high > low { 1e-12 * low.abs().max(high.abs()) } else { low.abs().max(1.0) };
+        let margin = (min_length - (high - low).max(0.0)).max(0.0) / 2.0;
         Self { title: title.to_owned(), range: [low - margin, high.max(low) + margin], ..Self::default() }
     }
 
-    /// With a margin around the values.
+    /// An axis with a margin around the values.
     pub fn around(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
         let [low, high] = extent(values);
         Self::exactly(title, [low - (high - low) / 25.0, high + (high - low) / 25.0])
@@ -56,7 +58,7 @@ impl Axis {
 
     pub fn named(title: &str, names: Vec<String>) -> Self {
         let range = [-0.5, names.len() as f64 - 0.5];
-        Self { names: names.iter().map(|name| shortened(name, 22)).collect(), ..Self::exactly(title, range) }
+        Self { names: names.iter().map(|name| shortened(name, MAX_LABEL)).collect(), ..Self::exactly(title, range) }
     }
 
     pub fn hidden(range: [f64; 2]) -> Self {
@@ -92,7 +94,7 @@ pub fn faint(colour: RGBAColor, opacity: f64) -> RGBAColor {
     RGBAColor(colour.0, colour.1, colour.2, opacity)
 }
 
-/// From dark at 0 to light at 1.
+/// A colour from dark at 0 to light at 1.
 pub fn shade(level: f64) -> RGBAColor {
     ViridisRGB::get_color(if level.is_nan() { 0.5 } else { level.clamp(0.0, 1.0) }).to_rgba()
 }
@@ -100,7 +102,7 @@ pub fn shade(level: f64) -> RGBAColor {
 pub struct Plot {
     /// What a screen reader says.
     pub description: String,
-    /// In pixels.
+    /// The width and the height, in pixels.
     pub size: (u32, u32),
     pub x: Axis,
     pub y: Axis,

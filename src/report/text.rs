@@ -1,6 +1,6 @@
 //! Numbers and names for people.
 
-/// Three significant digits.
+/// A number to three significant digits.
 pub fn figure(value: f64) -> String {
     match value.abs() {
         0.0 => "0".to_owned(),
@@ -9,7 +9,7 @@ pub fn figure(value: f64) -> String {
     }
 }
 
-/// With the digits that tell it from its neighbours on an axis of this length.
+/// A number with the digits that tell it from its neighbours on an axis of this length.
 pub fn tick(value: f64, length: f64) -> String {
     let step = (length / 20.0).log10().floor();
     let trimmed = |text: &str| {
@@ -25,12 +25,16 @@ pub fn tick(value: f64, length: f64) -> String {
     }
 }
 
-pub fn shortened(name: &str, most: usize) -> String {
+pub fn shortened(name: &str, max_chars: usize) -> String {
     let name = name.replace(char::is_control, " ");
-    if name.chars().count() > most { name.chars().take(most.saturating_sub(1)).chain(['…']).collect() } else { name }
+    if name.chars().count() > max_chars {
+        name.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
+    } else {
+        name
+    }
 }
 
-/// Such as "1,000 rows".
+/// A count with its noun, such as "1,000 rows".
 pub fn counted(count: usize, noun: &str) -> String {
     let mut digits = count.to_string();
     (1..digits.len()).rev().skip(2).step_by(3).for_each(|place| digits.insert(place, ','));

@@ -6,7 +6,10 @@ use super::Ranked;
 use super::text::{counted, figure, tick};
 use crate::posterior::Summary;
 
-const NAMED: usize = 8;
+/// The most active inputs that the verdict names.
+const MAX_NAMED: usize = 8;
+/// An inactive input is in doubt if it has at least this probability of being active.
+const IN_DOUBT: f64 = 0.05;
 
 pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Markup {
     let headline = match (summary.converged, summary.warnings.is_empty()) {
@@ -24,23 +27,23 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Markup {
     }
 }
 
-fn inputs(summary: &Summary, Ranked { active, idle }: &Ranked, threshold: f64) -> Markup {
-    let unsure = idle.iter().filter(|&&input| summary.inputs[input].active >= 0.05).count();
+fn inputs(summary: &Summary, Ranked { active, inactive }: &Ranked, threshold: f64) -> Markup {
+    let unsure = inactive.iter().filter(|&&input| summary.inputs[input].active >= IN_DOUBT).count();
     html! {
         @if active.is_empty() {
             "No input clearly affects " (summary.target) "."
         } @else {
             (summary.target) " depends on "
-            @for (place, &input) in active.iter().take(NAMED).enumerate() {
+            @for (place, &input) in active.iter().take(MAX_NAMED).enumerate() {
                 @if place > 0 { (if place + 1 == active.len() { " and " } else { ", " }) }
                 b { (summary.inputs[input].name) }
             }
-            @if active.len() > NAMED { " and " (active.len() - NAMED) " more" }
+            @if active.len() > MAX_NAMED { " and " (active.len() - MAX_NAMED) " more" }
             "."
         }
         @if unsure > 0 { " The data leave " (counted(unsure, "input")) " in doubt." }
-        @if idle.len() > unsure && !active.is_empty() {
-            " For " (counted(idle.len() - unsure, "other input")) ", any effect is below " (tick(100.0 * threshold, 0.01)) "% of the variance."
+        @if inactive.len() > unsure && !active.is_empty() {
+            " For " (counted(inactive.len() - unsure, "other input")) ", any effect is below " (tick(100.0 * threshold, 0.01)) "% of the variance."
         }
     }
 }
