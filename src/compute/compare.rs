@@ -1,7 +1,7 @@
 //! The results of every pass as named lists, so that two devices can be compared.
 
 use super::operations::Pass;
-use super::{Adjoint, Device, GramOrder, Misfit, Network, Sums, synthetic};
+use super::{Adjoint, Device, GramRequest, Misfit, Network, Sums, synthetic};
 use crate::data::Rows;
 use crate::error::Result;
 
@@ -72,7 +72,7 @@ pub fn precise(device: &dyn Device, data: &Rows, networks: &[&Network]) -> Resul
     let mut all: Vec<PassOutput> = chains.flat_map(|(misfit, values)| of_precise(misfit, values)).collect();
     let points = data.x.prefix(rows.min(GRAM_POINTS));
     let first = &networks[0].layers[0];
-    let order = GramOrder { points: &points, knots: first.knots().min(rows), bandwidths: &first.nodes[0].bandwidths };
+    let order = GramRequest { points: &points, knots: first.knots().min(rows), bandwidths: &first.nodes[0].bandwidths };
     let values = device.grams(&[order])?[0].deficits.rows(points.count());
     all.push(PassOutput { pass: None, name: "entries".into(), values });
     Ok(all)

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::cpu::Gram;
-use super::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Sums};
+use super::{Adjoint, CotangentFn, Device, GramRequest, Misfit, Network, Sums};
 use crate::error::{Error, Result};
 
 pub struct Fallback<D, S> {
@@ -37,7 +37,7 @@ impl<D: Device, S: Device> Device for Fallback<D, S> {
         self.failure.get().map(String::as_str)
     }
 
-    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
+    fn grams(&self, orders: &[GramRequest]) -> Result<Vec<Gram>> {
         self.either(|device| device.grams(orders))
     }
 

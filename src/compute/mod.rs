@@ -32,7 +32,7 @@ use crate::error::Result;
 
 /// Asks for k_A(points, Z), where the knots Z are the first points.
 #[derive(Clone, Copy)]
-pub struct GramOrder<'a> {
+pub struct GramRequest<'a> {
     pub points: &'a Points,
     pub knots: usize,
     pub bandwidths: &'a [f64],
@@ -96,7 +96,7 @@ pub trait Device: Sync {
     }
 
     /// Gram matrices to be factored. They need no rows.
-    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<cpu::Gram>>;
+    fn grams(&self, orders: &[GramRequest]) -> Result<Vec<cpu::Gram>>;
 
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>>;
 

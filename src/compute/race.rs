@@ -67,7 +67,7 @@ impl Race {
     }
 
     /// Fails if the device cannot take chains of this shape.
-    pub fn rehearse(&self, device: &dyn Device) -> Result<()> {
+    pub fn dry_run(&self, device: &dyn Device) -> Result<()> {
         self.gradient(device, 1, &[&self.network])
     }
 

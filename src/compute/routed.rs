@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cpu::{Cpu, Gram};
-use super::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Precision, Sums};
+use super::{Adjoint, CotangentFn, Device, GramRequest, Misfit, Network, Precision, Sums};
 use crate::data::Rows;
 use crate::error::Result;
 
@@ -57,7 +57,7 @@ impl Device for Routed {
         self.usual.groups()
     }
 
-    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
+    fn grams(&self, orders: &[GramRequest]) -> Result<Vec<Gram>> {
         self.extended.grams(orders)
     }
 

@@ -9,7 +9,7 @@ use super::compare::{self, PassOutput};
 use super::cpu::Cpu;
 use super::gpu::testing::{self as gpu, Variant};
 use super::operations::Pass;
-use super::{Adjoint, Cotangent, Device, GramOrder, Misfit, Network, Precision, Sums, synthetic};
+use super::{Adjoint, Cotangent, Device, GramRequest, Misfit, Network, Precision, Sums, synthetic};
 use crate::data::{Points, Rows};
 use crate::model::{Shape, normal};
 use crate::stats::mean;
@@ -207,7 +207,7 @@ fn gram_matrices_are_precise_however_they_are_batched_and_cut() {
         (rows(n, d, rng), knots, bandwidths)
     });
     let orders =
-        problems.each_ref().map(|(data, knots, bandwidths)| GramOrder { points: &data.x, knots: *knots, bandwidths });
+        problems.each_ref().map(|(data, knots, bandwidths)| GramRequest { points: &data.x, knots: *knots, bandwidths });
     let entries = |device: &dyn Device| -> Vec<Vec<f64>> {
         device.grams(&orders).unwrap().iter().map(|gram| gram.deficits.rows(gram.deficits.count())).collect()
     };
@@ -215,7 +215,7 @@ fn gram_matrices_are_precise_however_they_are_batched_and_cut() {
     let gpus = [Variant::Best, Variant::NoFeatures, Variant::Cramped].map(|variant| entries(&gpu::open(data, variant)));
     assert!(gpus[0] == gpus[2]);
     for got in gpus.iter().chain([&entries(&Cpu::<f32>::new(data.clone()))]) {
-        for (got, GramOrder { points, knots, bandwidths }) in got.iter().zip(orders) {
+        for (got, GramRequest { points, knots, bandwidths }) in got.iter().zip(orders) {
             let x = points.rows(points.count());
             let row = |s| x.chunks(points.dim()).take(knots).map(move |t| plain::kernel(s, t, bandwidths) - 1.0);
             // A thousandth of the least jitter.

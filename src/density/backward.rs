@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::factored::{Factored, FactoredNode};
-use crate::compute::cpu::{Pulled, Room};
+use crate::compute::cpu::{KernelAdjoint, KernelScratch};
 use crate::compute::{Adjoint, Node};
 use crate::data::{Line, Points, TILE};
 use crate::linalg::{add_scaled, dot, product};
@@ -25,7 +25,7 @@ pub fn add_gradient(
     let shape = &state.shape;
     let scale = 1.0 / model.tempered_variance(state);
     let points = factored.activations[0].count();
-    let mut scratch = Room::default();
+    let mut scratch = KernelScratch::default();
     // The adjoint of the current layer's outputs at the knots. The last layer's outputs feed nothing.
     let mut outputs = Points::zeros(points, 1);
     for layer in (0..=shape.depth()).rev() {
@@ -70,11 +70,11 @@ pub fn add_gradient(
                     add_scaled(&mut line.0, 1.0, square.col_as_slice(k).get(tile * TILE..).unwrap_or_default());
                     line.0.iter_mut().zip(&deficits.0).for_each(|(line, deficit)| *line *= deficit + 1.0);
                 }
-                let pulled = Pulled {
+                let adjoints = KernelAdjoint {
                     log_bandwidths: &mut gradient[slot.bandwidths.clone()],
                     positions: (layer > 0).then_some((inputs.tile_mut(tile), &mut centres)),
                 };
-                node.kernel.pull_tile(x.tile(tile), &weighted, &mut scratch, pulled);
+                node.kernel.backward_tile(x.tile(tile), &weighted, &mut scratch, adjoints);
             }
         }
         for point in 0..points {

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Batch;
 use super::non_centred::{GaussianSite, NonCentred};
 use crate::compute::cpu::{Gram, Kernel};
-use crate::compute::{Device, GramOrder, Layer, Network, Node, Shortcuts};
+use crate::compute::{Device, GramRequest, Layer, Network, Node, Shortcuts};
 use crate::data::Points;
 use crate::error::Result;
 use crate::linalg::Cholesky;
@@ -150,15 +150,15 @@ impl Factored {
                 let new = job.nodes(layer, done.outputs()).into_iter().filter(|(_, known)| known.is_none());
                 wanted.extend(new.map(|(bandwidths, _)| (place, done.outputs(), bandwidths)));
             }
-            let orders: Vec<_> = (wanted.iter())
-                .map(|(place, points, bandwidths)| GramOrder {
+            let requests: Vec<_> = (wanted.iter())
+                .map(|(place, points, bandwidths)| GramRequest {
                     points,
                     knots: jobs[*place].state.shape.knots(layer),
                     bandwidths,
                 })
                 .collect();
             let mut grams: Vec<Vec<Gram>> = jobs.iter().map(|_| Vec::new()).collect();
-            wanted.iter().zip(device.grams(&orders)?).for_each(|((place, ..), gram)| grams[*place].push(gram));
+            wanted.iter().zip(device.grams(&requests)?).for_each(|((place, ..), gram)| grams[*place].push(gram));
             let grow = |(done, &job, grams): (Option<Self>, &Job, _)| {
                 if has_layer(&job) { done?.with_layer(model, job, layer, grams) } else { done }
             };

@@ -62,7 +62,7 @@ pub fn open(
     let race = || Race::new(plan.rows, plan.deepest(), plan.length.chains, work(options, plan));
     let verdict = match offer {
         Offer::Required(card) => {
-            let loaded = card.load(data).and_then(|device| race().rehearse(&device).map(|()| device));
+            let loaded = card.load(data).and_then(|device| race().dry_run(&device).map(|()| device));
             let refusal = |error| Error::Device(format!("{} cannot take this fit: {error}", card.adapter.name));
             Verdict::Gpu(loaded.map_err(refusal)?, Box::new(card))
         }

@@ -1,7 +1,7 @@
 //! A device with a hook in front of every pass over the rows.
 
 use crate::compute::cpu::Gram;
-use crate::compute::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Sums};
+use crate::compute::{Adjoint, CotangentFn, Device, GramRequest, Misfit, Network, Sums};
 use crate::error::Result;
 
 pub struct Watched<D, H> {
@@ -27,8 +27,8 @@ impl<D: Device, H: Fn(&mut Network) + Sync> Device for Watched<D, H> {
         self.device.groups()
     }
 
-    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
-        self.device.grams(orders)
+    fn grams(&self, requests: &[GramRequest]) -> Result<Vec<Gram>> {
+        self.device.grams(requests)
     }
 
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {

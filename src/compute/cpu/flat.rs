@@ -30,7 +30,7 @@ pub struct Powers {
 
 impl Powers {
     pub fn add<T: Real>(&mut self, scaled: &[Line<T>], pull: &Line<T>) {
-        self.total += pull.0.iter().map(|pull| pull.wide()).sum::<f64>();
+        self.total += pull.0.iter().map(|pull| pull.to_f64()).sum::<f64>();
         self.by_input.resize(scaled.len(), [0.0; 2]);
         simd::powers(scaled, pull, &mut self.by_input);
     }
@@ -40,7 +40,7 @@ impl<T: Real> Flat<T> {
     pub fn new(kernel: &Kernel<T>, centres: &[f64], weights: &[f64]) -> Self {
         let along = |input: &simd::Input<T>| {
             let centres = centres[input.index..].iter().step_by(centres.len() / weights.len());
-            centres.map(|z| (z - input.middle.wide()) * input.scale.wide()).collect::<Vec<_>>()
+            centres.map(|z| (z - input.middle.to_f64()) * input.scale.to_f64()).collect::<Vec<_>>()
         };
         let (centres, total): (Vec<_>, f64) = (kernel.inputs.iter().map(along).collect(), weights.iter().sum());
         let first: Vec<f64> = centres.iter().map(|z| dot(z, weights)).collect();

@@ -29,14 +29,14 @@ pub struct Kernel<T> {
 
 /// Buffers that a kernel's loops reuse.
 #[derive(Default)]
-pub struct Room<T> {
+pub struct KernelScratch<T> {
     scaled: Vec<Line<T>>,
     sums: Vec<Line<T>>,
     moments: Vec<T>,
 }
 
 /// Where the derivatives of a Gram matrix are added.
-pub struct Pulled<'a, T> {
+pub struct KernelAdjoint<'a, T> {
     pub log_bandwidths: &'a mut [f64],
     /// The derivatives in the rows' coordinates and in the centres; `None` in the first layer, where both are data.
     pub positions: Option<(&'a mut [Line<T>], &'a mut [f64])>,
@@ -98,7 +98,7 @@ impl<T: Real> Kernel<T> {
             }
             for ((entry, norm), &z) in matrix[..expanded * m].iter_mut().skip(j * m).zip(&mut norms).zip(&along) {
                 *entry = T::of(-2.0) * z;
-                *norm -= 0.5 * z.wide() * z.wide();
+                *norm -= 0.5 * z.to_f64() * z.to_f64();
             }
         }
         let norms = narrowed(&norms);
@@ -111,19 +111,25 @@ impl<T: Real> Kernel<T> {
     }
 
     /// A tile of rows along the scaled inputs.
-    pub(super) fn rescale<'a>(&self, x: &[Line<T>], room: &'a mut Room<T>) -> &'a [Line<T>] {
+    pub(super) fn rescale<'a>(&self, x: &[Line<T>], room: &'a mut KernelScratch<T>) -> &'a [Line<T>] {
         let scaled = lines(&mut room.scaled, self.inputs.len());
         simd::rescale(x, &self.inputs, scaled);
         scaled
     }
 
     /// The deficits k − 1 between a tile of rows and each knot.
-    pub fn gram_tile(&self, x: &[Line<T>], room: &mut Room<T>, out: &mut [Line<T>]) {
+    pub fn gram_tile(&self, x: &[Line<T>], room: &mut KernelScratch<T>, out: &mut [Line<T>]) {
         simd::gram(self.rescale(x, room), &self.centres, out);
     }
 
     /// The vector–Jacobian product of `gram_tile`. `weighted` is the Gram matrix times its adjoint, entry by entry.
-    pub fn pull_tile(&self, x: &[Line<T>], weighted: &[Line<T>], room: &mut Room<T>, into: Pulled<T>) {
+    pub fn backward_tile(
+        &self,
+        x: &[Line<T>],
+        weighted: &[Line<T>],
+        room: &mut KernelScratch<T>,
+        into: KernelAdjoint<T>,
+    ) {
         self.rescale(x, room);
         let x = &room.scaled[..self.inputs.len()];
         let expanded = self.centres.expanded;
@@ -134,7 +140,7 @@ impl<T: Real> Kernel<T> {
             room.moments.resize(expanded, T::default());
             simd::expanded_moments(x, &self.centres, weighted, sums, &mut room.moments);
             for (input, moment) in self.inputs.iter().zip(&room.moments) {
-                into.log_bandwidths[input.index] += KERNEL_SLOPE * moment.wide();
+                into.log_bandwidths[input.index] += KERNEL_SLOPE * moment.to_f64();
             }
         }
         if let Some((rows, centres)) = into.positions {
@@ -147,11 +153,11 @@ impl Kernel<f64> {
     /// The kernel between each point and each knot.
     pub fn gram(&self, points: &Points) -> Gram {
         let mut gram = Points::zeros(points.count(), self.knots());
-        let fill = |scratch: &mut Room<_>, (tile, out)| self.gram_tile(points.tile(tile), scratch, out);
+        let fill = |scratch: &mut KernelScratch<_>, (tile, out)| self.gram_tile(points.tile(tile), scratch, out);
         if points.count() * self.knots() > SHARED_ENTRIES {
-            gram.lines_mut().par_chunks_mut(self.knots()).enumerate().for_each_init(Room::default, fill);
+            gram.lines_mut().par_chunks_mut(self.knots()).enumerate().for_each_init(KernelScratch::default, fill);
         } else {
-            let mut scratch = Room::default();
+            let mut scratch = KernelScratch::default();
             gram.lines_mut().chunks_mut(self.knots()).enumerate().for_each(|tile| fill(&mut scratch, tile));
         }
         Gram { deficits: gram }
@@ -159,7 +165,7 @@ impl Kernel<f64> {
 
     /// k(points, Z) u, with no more than a tile of the Gram matrix held.
     pub fn apply(&self, points: &Points, weights: &[f64]) -> Vec<f64> {
-        let mut scratch = Room::default();
+        let mut scratch = KernelScratch::default();
         let mut gram = vec![Line::zero(); self.knots()];
         let mut line = Line::zero();
         let mut values = Vec::with_capacity(points.count());
@@ -174,8 +180,8 @@ impl Kernel<f64> {
 
     /// Line j of the result is Σₖ uₖ k(x′, zₖ), where x′ is `x` with input j taken from `other`.
     pub fn swapped_tile(&self, x: &[Line<f64>], other: &[Line<f64>], weights: &[f64]) -> Vec<Line<f64>> {
-        let mut first = Room::default();
-        let mut second = Room::default();
+        let mut first = KernelScratch::default();
+        let mut second = KernelScratch::default();
         let mut gram = vec![Line::zero(); self.knots()];
         // Swapping an input that the kernel does not look at changes nothing.
         let mut unchanged = Line::zero();

@@ -16,13 +16,13 @@ use std::sync::Arc;
 use faer::{Mat, MatRef};
 use rayon::prelude::*;
 
-pub use kernel::{Gram, Kernel, Pulled, Room};
+pub use kernel::{Gram, Kernel, KernelAdjoint, KernelScratch};
 use real::Real;
 use source::Source;
 use tile::{PreparedCotangent, PreparedNetwork};
 use workspace::{Lease, Pool, Workspace};
 
-use super::{Adjoint, Cotangent, CotangentFn, Device, GramOrder, Misfit, Network, Sums};
+use super::{Adjoint, Cotangent, CotangentFn, Device, GramRequest, Misfit, Network, Sums};
 use crate::data::{Line, Rows, TILE};
 use crate::error::Result;
 use crate::linalg::{add_scaled, by_columns, product, times};
@@ -181,8 +181,8 @@ impl<T: Real> Device for Cpu<T> {
         usize::MAX
     }
 
-    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
-        let gram = |order: &GramOrder| {
+    fn grams(&self, orders: &[GramRequest]) -> Result<Vec<Gram>> {
+        let gram = |order: &GramRequest| {
             Kernel::<f64>::new(&order.points.rows(order.knots), order.bandwidths).gram(order.points)
         };
         Ok(orders.par_iter().map(gram).collect())

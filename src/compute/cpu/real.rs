@@ -17,7 +17,7 @@ pub trait Real:
 
     fn of(value: f64) -> Self;
     /// The number as float64.
-    fn wide(self) -> f64;
+    fn to_f64(self) -> f64;
     fn splat<S: Simd>(simd: S, value: Self) -> Self::Vector<S>;
     fn plus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
     fn minus<S: Simd>(simd: S, a: Self::Vector<S>, b: Self::Vector<S>) -> Self::Vector<S>;
@@ -83,7 +83,7 @@ impl Real for f32 {
         value as f32
     }
     #[inline(always)]
-    fn wide(self) -> f64 {
+    fn to_f64(self) -> f64 {
         f64::from(self)
     }
     #[inline(always)]
@@ -109,7 +109,7 @@ impl Real for f64 {
         value
     }
     #[inline(always)]
-    fn wide(self) -> f64 {
+    fn to_f64(self) -> f64 {
         self
     }
     #[inline(always)]

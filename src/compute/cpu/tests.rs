@@ -52,10 +52,10 @@ impl<T: Real> WithSimd for EveryLoop<T> {
         simd::quadratic::on(on, &scaled, T::of(0.5), &weights, T::of(0.3), &mut quadratic);
         simd::plus_one::on(on, &other, &mut scaled);
         simd::powers::on(on, &scaled, &adjoint, &mut powers);
-        first.extend(expanded.map(T::wide).iter().chain(powers.as_flattened()));
+        first.extend(expanded.map(T::to_f64).iter().chain(powers.as_flattened()));
 
         let lines = [scaled, moved, swapped, gram, mapped, weighted, vec![value, quadratic]].concat();
-        lines.iter().flat_map(|line| line.0.map(T::wide)).chain([cross, inner, second, first].concat()).collect()
+        lines.iter().flat_map(|line| line.0.map(T::to_f64)).chain([cross, inner, second, first].concat()).collect()
     }
 }
 
@@ -86,8 +86,8 @@ fn deficit_is_accurate<T: Real>() {
         let mut out = [Line::zero()];
         let origin = Centres { values: vec![T::default()], expanded: 0, norms: vec![T::default()] };
         simd::gram(&[Line([gap; 64])], &origin, &mut out);
-        let expected = (-(gap * gap).wide() * std::f64::consts::LN_2).exp_m1();
-        assert!((out[0].0[63].wide() - expected).abs() <= 3.0 * T::ROUNDING * -expected, "at {}", gap.wide());
+        let expected = (-(gap * gap).to_f64() * std::f64::consts::LN_2).exp_m1();
+        assert!((out[0].0[63].to_f64() - expected).abs() <= 3.0 * T::ROUNDING * -expected, "at {}", gap.to_f64());
     }
 }
 

@@ -1,7 +1,7 @@
 //! One tile of rows through one chain's network, forward and backward. Nothing here allocates once warm.
 
 use super::flat::{Flat, Powers};
-use super::kernel::{Kernel, Pulled, Room, lines, narrowed};
+use super::kernel::{Kernel, KernelAdjoint, KernelScratch, lines, narrowed};
 use super::real::Real;
 use super::simd::{self, Affine};
 use super::source::Source;
@@ -78,8 +78,8 @@ impl<T: Real> Trace<T> {
         let mut clipped = 0.0;
         let mut unclipped = 0.0;
         for (value, y) in self.last[0].0.iter().zip(&self.last[1].0).take(self.rows) {
-            clipped += (y.wide() - clip(value.wide())).powi(2);
-            unclipped += (y.wide() - value.wide()).powi(2);
+            clipped += (y.to_f64() - clip(value.to_f64())).powi(2);
+            unclipped += (y.to_f64() - value.to_f64()).powi(2);
         }
         misfit.clipped += clipped;
         misfit.unclipped += unclipped;
@@ -88,7 +88,7 @@ impl<T: Real> Trace<T> {
 
 #[derive(Default)]
 pub struct Scratch<T> {
-    room: Room<T>,
+    room: KernelScratch<T>,
     /// For each node of the first layer, what `PreparedNetwork::finish` is still to add.
     powers: Vec<Powers>,
     weighted: Vec<Line<T>>,
@@ -198,7 +198,7 @@ impl<T: Real> PreparedNetwork<T> {
         }
         let residual = &mut lines(&mut scratch.outputs, 1)[0];
         *residual = Line(std::array::from_fn(|i| y[0].0[i] - fit.0[i]));
-        adjoint.squares += residual.0.iter().map(|r| r.wide().powi(2)).sum::<f64>();
+        adjoint.squares += residual.0.iter().map(|r| r.to_f64().powi(2)).sum::<f64>();
         if cotangent.is_none() {
             stop_at_clip(residual, &fit);
         }
@@ -224,11 +224,11 @@ impl<T: Real> PreparedNetwork<T> {
                     }
                     None => simd::weigh(gram, &node.weights, output, weighted, &mut into.nodes[index].weights),
                 }
-                let derivatives = Pulled {
+                let derivatives = KernelAdjoint {
                     log_bandwidths: &mut into.nodes[index].bandwidths,
                     positions: (layer > 0).then_some((&mut *inputs, &mut into.centres)),
                 };
-                node.kernel.pull_tile(x, weighted, &mut scratch.room, derivatives);
+                node.kernel.backward_tile(x, weighted, &mut scratch.room, derivatives);
             }
             inputs.iter_mut().zip(x).for_each(|(adjoint, value)| stop_at_clip(adjoint, value));
             std::mem::swap(&mut scratch.inputs, &mut scratch.outputs);

@@ -9,7 +9,7 @@ use super::shaders::{CallConfig, LayerConfig, POWERS, RealKind, Shader, Slab, Ti
 use super::workspace::{Dispatch, Reserved, RoundTrip};
 use crate::compute::cpu::Gram;
 use crate::compute::operations::EXPONENTIAL;
-use crate::compute::{GramOrder, kernel_scale};
+use crate::compute::{GramRequest, kernel_scale};
 use crate::data::Points;
 use crate::error::{Error, Result};
 
@@ -27,7 +27,7 @@ fn entry_work(inputs: usize) -> usize {
     2 * inputs + EXPONENTIAL as usize
 }
 
-fn load(order: &GramOrder, quads: usize) -> Load {
+fn load(order: &GramRequest, quads: usize) -> Load {
     let d = order.points.dim();
     let knot_quads = order.knots.div_ceil(4);
     let blocks = quads * knot_quads;
@@ -41,7 +41,7 @@ fn fits([parameters, results, work]: Load, budget: Budget) -> bool {
 }
 
 /// The strips of each round trip.
-fn round_trips(orders: &[GramOrder], budget: Budget) -> Result<Vec<Vec<GramStrip>>> {
+fn round_trips(orders: &[GramRequest], budget: Budget) -> Result<Vec<Vec<GramStrip>>> {
     let max_strips = wgpu::Limits::default().max_compute_workgroups_per_dimension as usize;
     let mut round_trips = Vec::<Vec<GramStrip>>::new();
     let mut taken = Load::default();
@@ -67,12 +67,12 @@ fn round_trips(orders: &[GramOrder], budget: Budget) -> Result<Vec<Vec<GramStrip
 }
 
 /// The strips' configurations, and their parameters. See shaders/knot_gram.wgsl.
-fn pack(orders: &[GramOrder], strips: &[GramStrip]) -> (Vec<LayerConfig>, Vec<f64>) {
+fn pack(orders: &[GramRequest], strips: &[GramStrip]) -> (Vec<LayerConfig>, Vec<f64>) {
     let mut configs = Vec::new();
     let mut numbers = Vec::from_iter(powers());
     let mut results = 0;
     for GramStrip { order, quads } in strips {
-        let GramOrder { points, knots, bandwidths } = orders[*order];
+        let GramRequest { points, knots, bandwidths } = orders[*order];
         let knot_quads = knots.div_ceil(4);
         let [source, centres] = [quads.clone(), 0..knot_quads].map(|quads| {
             let start = numbers.len() / 4;
@@ -100,7 +100,7 @@ fn pack(orders: &[GramOrder], strips: &[GramStrip]) -> (Vec<LayerConfig>, Vec<f6
 }
 
 impl Gpu {
-    pub(super) fn precise_grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
+    pub(super) fn precise_grams(&self, orders: &[GramRequest]) -> Result<Vec<Gram>> {
         let mut grams: Vec<_> =
             orders.iter().map(|order| Gram { deficits: Points::zeros(order.points.count(), order.knots) }).collect();
         for strips in round_trips(orders, self.budget)? {

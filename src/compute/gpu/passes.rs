@@ -10,7 +10,7 @@ use super::workspace::{GpuWorkspace, Reserved, RoundTrip};
 use super::{Gpu, unpack};
 use crate::compute::cpu::Gram;
 use crate::compute::operations::{Pass, operations};
-use crate::compute::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Nystrom, Sums};
+use crate::compute::{Adjoint, CotangentFn, Device, GramRequest, Misfit, Network, Nystrom, Sums};
 use crate::error::{Error, Result};
 
 /// More chunks than any band has. It keeps their count within a `usize`.
@@ -131,7 +131,7 @@ impl Device for Gpu {
         2
     }
 
-    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
+    fn grams(&self, orders: &[GramRequest]) -> Result<Vec<Gram>> {
         self.precise_grams(orders)
     }
 

@@ -12,7 +12,7 @@ use super::adapt::HmcParameters;
 use super::chain::{Chain, Outcome, accept_or_reject};
 use super::moves::{bandwidth, birth_death, hmc, level_shift};
 use crate::compute::cpu::Gram;
-use crate::compute::{Adjoint, CotangentFn, Device, GramOrder, Misfit, Network, Routed, Sums};
+use crate::compute::{Adjoint, CotangentFn, Device, GramRequest, Misfit, Network, Routed, Sums};
 use crate::data::{Points, Rows};
 use crate::density::{Scheme, Target};
 use crate::error::Result;
@@ -124,8 +124,8 @@ impl Device for Unclipped {
         self.0.values(rows, networks)
     }
 
-    fn grams(&self, orders: &[GramOrder]) -> Result<Vec<Gram>> {
-        self.0.grams(orders)
+    fn grams(&self, requests: &[GramRequest]) -> Result<Vec<Gram>> {
+        self.0.grams(requests)
     }
 
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {

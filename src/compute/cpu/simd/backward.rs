@@ -9,7 +9,7 @@ dispatched! {
         simd, gram: &'a [Line<T>], weights: &'a [T], adjoint: &'a Line<T>, out: &'a mut [Line<T>], inner: &'a mut [f64]
     ) {
         // Common to all knots, so that its rounding error cancels between them.
-        let common: f64 = adjoint.0.iter().map(|entry| entry.wide()).sum();
+        let common: f64 = adjoint.0.iter().map(|entry| entry.to_f64()).sum();
         for (((gram, &weight), out), inner) in gram.iter().zip(weights).zip(out).zip(inner) {
             let mut sum = zeros::<S, T>();
             for s in 0..strip_count::<S, T>() {
@@ -140,7 +140,7 @@ dispatched! {
                         across[v] = T::plus(simd, across[v], term);
                     }
                 }
-                knots[k * rows.len() + index] -= slope.wide() * total::<S, T>(simd, across);
+                knots[k * rows.len() + index] -= slope.to_f64() * total::<S, T>(simd, across);
             }
             for i in 0..TILE {
                 rows[index].0[i] += slope * sums.0[i];

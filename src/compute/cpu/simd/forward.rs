@@ -151,7 +151,7 @@ dispatched! {
                 for r in 0..3 {
                     for c in 0..3 {
                         if row + r < m && column + c <= row + r {
-                            out[(row + r) * m + column + c] += T::total(simd, sums[r][c]).wide();
+                            out[(row + r) * m + column + c] += T::total(simd, sums[r][c]).to_f64();
                         }
                     }
                 }
@@ -184,7 +184,7 @@ dispatched! {
         simd, x: &'a [Line<T>], other: &'a [Line<T>], z: &'a [T], weights: &'a [T], out: &'a mut [Line<T>]
     ) {
         let d = x.len();
-        out.fill(Line([T::of(weights.iter().map(|weight| weight.wide()).sum()); TILE]));
+        out.fill(Line([T::of(weights.iter().map(|weight| weight.to_f64()).sum()); TILE]));
         // The squares after and before j are summed apart: taking one huge square out of their total would cancel.
         let mut after = vec![zeros::<S, T>(); d];
         for s in 0..strip_count::<S, T>() {

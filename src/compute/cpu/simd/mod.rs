@@ -65,7 +65,7 @@ fn zeros<S: Simd, T: Real>() -> Strip<S, T> {
 
 #[inline(always)]
 fn total<S: Simd, T: Real>(simd: S, [a, b, c, d]: Strip<S, T>) -> f64 {
-    T::total(simd, T::plus(simd, T::plus(simd, a, b), T::plus(simd, c, d))).wide()
+    T::total(simd, T::plus(simd, T::plus(simd, a, b), T::plus(simd, c, d))).to_f64()
 }
 
 /// sumsᵣ += Σₗ factorsᵣₗ · lineₗ, on strip `s`.
