@@ -36,7 +36,7 @@ impl Fixture {
         })
     }
 
-    /// What a leapfrog step asks of the target.
+    /// The states whose gradients one leapfrog step asks for.
     pub fn jobs(&self) -> Vec<Job<'_>> {
         self.chains.iter().map(|tuned| Job::new(&self.non_centred, None).non_centred(&tuned.hmc[0].sites)).collect()
     }

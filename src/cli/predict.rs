@@ -19,7 +19,7 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     options.threads = args.threads;
     options.check()?;
     let run = open(&args.run)?;
-    let mut job = Job::new(&run, args)?;
+    let mut job = Predictions::new(&run, args)?;
     check_outputs(args, &run)?;
     let out = args.out.as_deref();
     let draws = args.draws_out.as_deref();
@@ -63,7 +63,7 @@ fn check_outputs(args: &Predict, run: &Run) -> Result<(), Failure> {
     slopes.check_holds("earlier slopes", |start| start.strip_prefix(b"\"").unwrap_or(start).starts_with(b"slope["))
 }
 
-struct Job<'a> {
+struct Predictions<'a> {
     args: &'a Predict,
     predictor: Predictor<'a>,
     reader: RowReader,
@@ -79,7 +79,7 @@ struct Job<'a> {
     first_far: Option<(usize, usize)>,
 }
 
-impl<'a> Job<'a> {
+impl<'a> Predictions<'a> {
     fn new(run: &'a Run, args: &'a Predict) -> Result<Self, Failure> {
         let predictor = Predictor::new(run, args.level)?;
         let inputs = run.inputs();

@@ -58,7 +58,7 @@ impl FactoredNode {
     }
 }
 
-/// A state to factor.
+/// A request to evaluate one state.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
     pub state: &'a State,

@@ -1,8 +1,8 @@
 //! The log density and its gradient for a batch of chains: the device's passes, joined by Cholesky work.
 
+mod all_knots;
 mod backward;
 mod conditional;
-mod exact;
 mod factored;
 mod non_centred;
 mod nystrom;
@@ -14,9 +14,9 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
+pub use all_knots::Pooled;
 pub use conditional::Conditional;
 use conditional::Direct;
-pub use exact::Pooled;
 pub use factored::{Factored, FactoredNode, Job};
 pub use non_centred::GaussianSite;
 pub use nystrom::Sensitivity;

@@ -13,12 +13,14 @@ use crate::model::{Jitter, State};
 
 /// float32 blurs f by up to about 1e-3, which a σ below this no longer hides.
 const FAINT_NOISE: f64 = 0.01;
-/// At this amplification, float32's error in a gradient has a squared length of about 1 under the mass_matrix, as measured on fits of
-/// 4,000 to 100,000 rows. Much more gets no trajectory accepted.
+/// At this amplification of rounding, float32's error in a gradient has a squared length of about 1 under the mass
+/// matrix, as measured on fits of 4,000 to 100,000 rows. Much more gets no trajectory accepted.
 const MAX_AMPLIFICATION: f64 = 4e12;
-/// Split floats divide float32's error by this at least, and so bear as much fainter a noise, and its square in amplification.
-const SPLIT_GAIN: f64 = 300.0;
-/// Unwhitened sums put an error of about 1e-15 times the last node's amplification into its precision, whose prior part is 1.
+/// Split floats divide float32's error by this at least. So σ may be this many times smaller, and the amplification
+/// larger by its square.
+const SPLIT_ERROR_RATIO: f64 = 300.0;
+/// Unwhitened sums put an error of about 1e-15 times the last node's amplification into its precision matrix, whose
+/// prior part is 1.
 const UNWHITENED_AMPLIFICATION: f64 = 5e13;
 /// The root mean square of float16's rounding error, relative to an input's extent.
 const HALF_ROUNDING: f64 = 1e-4;
@@ -28,7 +30,7 @@ const MANY_INPUTS: usize = 32;
 const SKIPPED: f64 = -1000.0;
 
 /// For each node of a layer, the root mean square slope of f in its value, under the prior of the later v.
-fn gains(state: &State, layer: usize) -> Vec<f64> {
+fn slopes(state: &State, layer: usize) -> Vec<f64> {
     let mut squares = vec![1.0];
     for later in (layer + 1..=state.shape.depth()).rev() {
         let mut below = vec![0.0; state.shape.fan_in(later)];
@@ -40,11 +42,12 @@ fn gains(state: &State, layer: usize) -> Vec<f64> {
     squares.into_iter().map(f64::sqrt).collect()
 }
 
-/// `Jitter::amplification`, summed over the nodes. One counts by its gain, and a smooth one less, as its deficits are small.
+/// `Jitter::amplification`, summed over the nodes. Each is weighted by f's squared slope in it, and a smooth one less, as
+/// its k − 1 is small.
 fn amplification(target: Target, state: &State) -> f64 {
     let layer = |layer: usize| {
-        let nodes = state.shape.layer_slots(layer).map(|slot| state.bandwidths(&slot)).zip(gains(state, layer));
-        nodes.map(|(bandwidths, gain)| gain * gain / (1.0 + 1.0 / dot(&bandwidths, &bandwidths))).sum::<f64>()
+        let nodes = state.shape.layer_slots(layer).map(|slot| state.bandwidths(&slot)).zip(slopes(state, layer));
+        nodes.map(|(bandwidths, slope)| slope * slope / (1.0 + 1.0 / dot(&bandwidths, &bandwidths))).sum::<f64>()
     };
     let hidden: f64 = (0..state.shape.depth()).map(layer).sum();
     // The last node's rounding also spoils its conditional, which counts for more.
@@ -65,17 +68,17 @@ fn extents(centres: &[f64], inputs: usize) -> Vec<f64> {
     extents
 }
 
-/// The precision that a fit's gradients are likely to need, with nodes of the usual gains.
+/// The precision that a fit's gradients are likely to need, with nodes of the usual slopes.
 pub fn likely_precision(rows: usize, noise_sd: f64) -> Precision {
-    const GAINS: f64 = 20.0;
-    let amplification = GAINS * Jitter::for_rows(rows, noise_sd).amplification(rows, noise_sd);
+    const USUAL_SQUARED_SLOPES: f64 = 20.0;
+    let amplification = USUAL_SQUARED_SLOPES * Jitter::for_rows(rows, noise_sd).amplification(rows, noise_sd);
     needed(noise_sd, amplification)
 }
 
 /// The least precision that bears this noise and this amplification of rounding.
 fn needed(noise_sd: f64, amplification: f64) -> Precision {
-    let bears = |gain: f64| !(noise_sd * gain < FAINT_NOISE || amplification > MAX_AMPLIFICATION * gain * gain);
-    match (bears(1.0), bears(SPLIT_GAIN)) {
+    let bears = |ratio: f64| !(noise_sd * ratio < FAINT_NOISE || amplification > MAX_AMPLIFICATION * ratio * ratio);
+    match (bears(1.0), bears(SPLIT_ERROR_RATIO)) {
         (true, _) => Precision::Single,
         (false, true) => Precision::Split,
         (false, false) => Precision::Extended,
@@ -85,12 +88,12 @@ fn needed(noise_sd: f64, amplification: f64) -> Precision {
 /// What the passes may do with a state's network.
 pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
     let first = &network.layers[0];
-    let gains = gains(state, 0);
+    let slopes = slopes(state, 0);
     let extents = extents(&first.centres, first.inputs());
     let spread = |bandwidths: &[f64]| bandwidths.iter().zip(&extents).map(|(a, extent)| (a * extent).powi(2)).sum();
     let spreads: Vec<f64> = first.nodes.iter().map(|node| spread(&node.bandwidths)).collect();
-    let slope = SQRT_2 * dot(&spreads, &gains.iter().map(|gain| gain * gain).collect::<Vec<_>>()).sqrt();
-    let halves_do = slope * HALF_ROUNDING < target.tuning.shortcuts.float16_noise * target.model.noise_sd(state)
+    let steepness = SQRT_2 * dot(&spreads, &slopes.iter().map(|slope| slope * slope).collect::<Vec<_>>()).sqrt();
+    let halves_do = steepness * HALF_ROUNDING < target.tuning.shortcuts.float16_noise * target.model.noise_sd(state)
         && extents.iter().all(|&extent| extent <= 1.0);
     let precision = match needed(target.model.noise_sd(state), amplification(target, state)) {
         Precision::Single if halves_do => Precision::HalfRows,
@@ -101,14 +104,14 @@ pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
     let unwhitened = precision.exceeds_f32()
         && own.amplification(target.observations.count, target.model.noise_sd(state)) < UNWHITENED_AMPLIFICATION;
     // A node with Σ A² = s has second-order terms of about the size s.
-    let flat = spreads.iter().zip(gains).map(|(&spread, gain)| {
-        spread < 0.01 && nats(target, state, gain * spread) < target.tuning.shortcuts.first_order_nats
+    let flat = spreads.iter().zip(slopes).map(|(&spread, slope)| {
+        spread < 0.01 && nats(target, state, slope * spread) < target.tuning.shortcuts.first_order_nats
     });
     Shortcuts { precision, unwhitened, flat: flat.filter(|_| state.shape.depth() > 0).collect() }
 }
 
 /// The state with its least influential first-layer bandwidths at zero, unless that would leave more than half of them.
-/// Its factors cannot serve the accept step, so a small saving is none.
+/// The accept step then has to factor again, so skipping few inputs does not pay.
 pub fn without_inactive(target: Target, state: &State) -> Option<State> {
     let d = state.shape.inputs;
     let mut costs = Vec::new();
@@ -116,9 +119,9 @@ pub fn without_inactive(target: Target, state: &State) -> Option<State> {
         return None;
     }
     let extents = extents(&target.model.knots, d);
-    for (slot, gain) in state.shape.layer_slots(0).zip(gains(state, 0)) {
+    for (slot, slope) in state.shape.layer_slots(0).zip(slopes(state, 0)) {
         // A node's slope along an input has the variance 2A², and an input spread over [-1, 1] has a third.
-        let cost = |(a, extent): (f64, &f64)| nats(target, state, gain * a * extent) * 2.0 / 3.0;
+        let cost = |(a, extent): (f64, &f64)| nats(target, state, slope * a * extent) * 2.0 / 3.0;
         costs.extend(state.bandwidths(&slot).into_iter().zip(&extents).map(cost).zip(slot.bandwidths));
     }
     costs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));

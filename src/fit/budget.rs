@@ -12,7 +12,7 @@ const BASE_WORK: f64 = 1.3e13;
 const WORK_GROWTH: f64 = 0.4;
 /// The work that eight cores do in a second, by the same measure.
 const EIGHT_CORES: f64 = 4.0 * BASE_WORK / 120.0;
-const MAX_EARNED: usize = 16;
+const MAX_GPU_BUDGET: usize = 16;
 /// About the gradients of one chain's iteration, with its other moves and accept steps counted as gradients too.
 pub const ITERATION_GRADIENTS: f64 = 29.0;
 /// The part of `ITERATION_GRADIENTS` that is not the leapfrog's, and so is in no chain's counts.
@@ -32,13 +32,13 @@ pub fn gradient_work(shape: &Shape, rows: usize, noise_sd: f64) -> f64 {
     factors + passes * if likely_precision(rows, noise_sd).exceeds_f32() { 2.0 } else { 1.0 }
 }
 
-/// The budget that a card earns: the power of two by which it should beat eight cores, which keep the Cholesky work.
+/// The automatic budget for a GPU: the power of two by which it should beat eight cores, which keep the Cholesky work.
 /// It rests on the card's remembered rates and on no new timing, so the same command gets the same budget again.
-pub fn earned_budget(shape: &Shape, rows: usize, noise_sd: f64, rates: Rates) -> usize {
+pub fn gpu_budget(shape: &Shape, rows: usize, noise_sd: f64, rates: Rates) -> usize {
     let (factors, passes) = gradient_parts(shape, rows);
     let rate = if likely_precision(rows, noise_sd).exceeds_f32() { rates.wide } else { rates.single };
     let speedup = gradient_work(shape, rows, noise_sd) / (factors + passes * EIGHT_CORES / rate);
-    1 << (speedup as usize).clamp(1, MAX_EARNED).ilog2()
+    1 << (speedup as usize).clamp(1, MAX_GPU_BUDGET).ilog2()
 }
 
 /// A gradient's Cholesky work, which counts for more than its operations, the more so the smaller the matrices; and the
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn a_card_earns_a_budget_only_where_the_passes_are_most_of_the_work() {
         let earned = |rows: usize, noise_sd: f64, single: f64, wide: f64| {
-            earned_budget(&shape(20, &[4], 48, 96), rows, noise_sd, Rates { single, wide })
+            gpu_budget(&shape(20, &[4], 48, 96), rows, noise_sd, Rates { single, wide })
         };
         assert_eq!([200, 1_000_000].map(|rows| earned(rows, 0.02, 1e14, 1e14)), [1, 16]);
         assert_eq!([0.9, 0.02].map(|noise_sd| earned(1_000_000, noise_sd, 5.0 * EIGHT_CORES, 1e9)), [4, 1]);

@@ -125,7 +125,16 @@ fn run(
         structures,
         validation: Some(validation),
     };
-    Ok(Run { record, states, probes: at_probes, importance, stats, excerpt, chains: Some(chains), outdated: false })
+    Ok(Run {
+        record,
+        states,
+        probes: at_probes,
+        importance,
+        stats,
+        excerpt,
+        last_checkpoint: Some(chains),
+        outdated: false,
+    })
 }
 
 /// Searches for the model, unless the checkpoint has it. First it refuses a fit that the memory or the GPU rule out.
@@ -137,7 +146,7 @@ fn choose_model(
     observer: &mut dyn FnMut(Event),
 ) -> Result<(Choice, Offer)> {
     let space = SearchSpace::new(options, table, scaling, data)?;
-    // What the search may still avoid is checked after it.
+    // The search may choose depth 0, so the memory for a hidden layer is checked only after it.
     let certain = if options.depth == Size::Auto { &space.shapes[..1] } else { &space.shapes };
     let chains = options.chains.unwrap_or(USUAL_CHAINS);
     check_memory(options, table.rows(), chains, certain, options.draws.unwrap_or(MIN_CAPPED_DRAWS))?;

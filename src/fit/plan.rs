@@ -1,6 +1,6 @@
 //! A fit's length: its chains, its warm-up and the work that its draws may take.
 
-use super::budget::{ITERATION_GRADIENTS, allowed_work, earned_budget, gradient_work};
+use super::budget::{ITERATION_GRADIENTS, allowed_work, gpu_budget, gradient_work};
 use crate::compute::gpu::Rates;
 use crate::error::Result;
 use crate::memory;
@@ -11,7 +11,7 @@ use crate::progress::{Event, Stage};
 use crate::sampler::adapt::curvature::DENSE_BANDWIDTHS;
 use crate::sampler::adapt::gauss_newton::JACOBIAN_ROWS;
 use crate::sampler::evidence::{AisBudget, min_particles};
-use crate::sampler::warmup::schedule::{Phase, USUAL_WARMUP, schedule};
+use crate::sampler::warmup::schedule::{IterationPlan, USUAL_WARMUP, schedule};
 use crate::search::Choice;
 
 pub const USUAL_CHAINS: usize = 4;
@@ -109,7 +109,7 @@ impl Plan {
         rates: Rates,
         observer: &mut dyn FnMut(Event),
     ) {
-        let budget = earned_budget(self.deepest(), self.rows, self.noise_sd, rates);
+        let budget = gpu_budget(self.deepest(), self.rows, self.noise_sd, rates);
         let raised = Options { budget: Some(budget), ..options.clone() };
         if budget > 1
             && self.until_converged
@@ -126,7 +126,7 @@ impl Plan {
     }
 
     /// The phases of a warm-up of so many iterations.
-    pub fn phases(&self, iterations: usize) -> Vec<Phase> {
+    pub fn phases(&self, iterations: usize) -> Vec<IterationPlan> {
         let knots = self.deepest().knots(0).max(self.deepest().last_knots);
         schedule(&self.schedule, self.start_rows, self.rows, knots, iterations)
     }
@@ -138,7 +138,7 @@ impl Plan {
     }
 
     /// About the work of some phases of warm-up.
-    pub fn work(&self, phases: &[Phase]) -> f64 {
+    pub fn work(&self, phases: &[IterationPlan]) -> f64 {
         phases.iter().map(|phase| self.iteration_work(phase.rows)).sum()
     }
 

@@ -9,7 +9,7 @@ use crate::data::{Rows, Scaling, spans};
 use crate::density::Target;
 use crate::error::Result;
 use crate::model::{State, clip};
-use crate::posterior::{Importance, Wiring, at_knots, leave_one_out, structures, thinned};
+use crate::posterior::{DrawStructure, Importance, at_knots, leave_one_out, structures, thinned};
 use crate::random::{Purpose, stream};
 use crate::store::{Excerpt, LooCheck, Structure, Validation};
 
@@ -58,12 +58,12 @@ pub fn postprocess(
             let rng = &mut stream(plan.seed, Purpose::Importance, draw);
             let f: Vec<f64> = values.into_iter().map(clip).collect();
             let indices = estimator.given(&factored, noise_sd, &f, rng);
-            let wiring = Wiring::of(&factored, noise_sd, &data.x, &spans, &indices, rng);
-            Ok((indices.into_iter().map(narrowed).collect::<Vec<_>>(), wiring))
+            let structure = DrawStructure::of(&factored, noise_sd, &data.x, &spans, &indices, rng);
+            Ok((indices.into_iter().map(narrowed).collect::<Vec<_>>(), structure))
         };
         measured.extend(batch.par_iter().zip(values).map(measure).collect::<Result<Vec<_>>>()?);
     }
-    let (importance, wirings): (_, Vec<_>) = measured.into_iter().unzip();
+    let (importance, of_draws): (_, Vec<_>) = measured.into_iter().unzip();
     let names: Vec<String> = scaling.variables.iter().map(|variable| variable.name.clone()).collect();
 
     let first = data.y.len() - places.len();
@@ -75,7 +75,7 @@ pub fn postprocess(
     Ok(Postprocessed {
         importance_draws: draws,
         importance,
-        structures: structures(&wirings, &names),
+        structures: structures(&of_draws, &names),
         validation: Validation::new(&left_out, &data.y[first..], scaling.response.unit, places),
         excerpt: Excerpt {
             rows: (0..kept * d).map(|at| data.x.at(first + at / d, at % d)).collect(),

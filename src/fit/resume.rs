@@ -57,7 +57,7 @@ impl RunFolder {
         let fresh = self.0.checkpoint()?.is_none();
         let result = self.finish(table, Checkpoint::new(table, options)?, observer);
         if fresh && matches!(result, Err(Error::Input(_))) {
-            // It would only be refused again.
+            // A resumed fit would only be refused again, so its checkpoint goes.
             self.0.drop_checkpoint()?;
         }
         result

@@ -72,7 +72,8 @@ impl Likelihood {
         integrated: f64,
         gradient: &mut [f64],
     ) {
-        if let Self::Gaussian { known_sd: None } = self {
+        let Self::Gaussian { known_sd } = self;
+        if known_sd.is_none() {
             let precision = 1.0 / (self.noise_sd(state).powi(2) / alpha);
             gradient[NOISE] +=
                 (squares + observations.omitted_squares) * precision + integrated - alpha * observations.count as f64;

@@ -77,6 +77,7 @@ impl Model {
 
     /// s² = σ²/α, the noise variance that the tempered likelihood acts with.
     pub fn tempered_variance(&self, state: &State) -> f64 {
+        let Likelihood::Gaussian { .. } = self.likelihood;
         self.noise_sd(state).powi(2) / self.alpha
     }
 

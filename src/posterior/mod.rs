@@ -16,7 +16,7 @@ pub use importance::Importance;
 pub use loo::leave_one_out;
 pub use predict::effects::{Grid, effects};
 pub use predict::{Prediction, Predictor, Slope};
-pub use structure::{Wiring, structures};
+pub use structure::{DrawStructure, structures};
 pub use summary::{InputSummary, Summary};
 
 use crate::density::Factored;

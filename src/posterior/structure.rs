@@ -19,14 +19,14 @@ use crate::store::{LiveNode, Structure};
 const ROWS: usize = 256;
 
 /// One draw's live nodes, in an order that does not depend on their labels.
-pub struct Wiring {
+pub struct DrawStructure {
     /// By layer and live node: the columns, or the places of the live nodes in the layer before, that feed it.
     edges: Vec<Vec<Vec<usize>>>,
     /// Node after node.
     importance: Vec<f64>,
 }
 
-impl Wiring {
+impl DrawStructure {
     /// `indices` are the variables' own Sobol indices in this draw, and `spans` their inputs.
     pub fn of(
         factored: &Factored,
@@ -72,7 +72,7 @@ impl Wiring {
             wanted = (0..flow[layer].dim()).filter(|j| nodes.iter().any(|(feeds, _)| feeds.contains(j))).collect();
             layers.insert(0, nodes);
         }
-        let mut wiring = Self { edges: Vec::new(), importance: Vec::new() };
+        let mut structure = Self { edges: Vec::new(), importance: Vec::new() };
         let mut before = Vec::new();
         for (layer, mut nodes) in layers.into_iter().enumerate() {
             for (feeds, _) in nodes.iter_mut().filter(|_| layer > 0) {
@@ -80,35 +80,36 @@ impl Wiring {
             }
             nodes.sort();
             before = nodes.iter().map(|&(_, node)| node).collect();
-            wiring.importance.extend(before.iter().map(|&node| index(layer, node, others(&flow[layer + 1], node))));
-            wiring.edges.push(nodes.into_iter().map(|(feeds, _)| feeds).collect());
+            structure.importance.extend(before.iter().map(|&node| index(layer, node, others(&flow[layer + 1], node))));
+            structure.edges.push(nodes.into_iter().map(|(feeds, _)| feeds).collect());
         }
-        wiring
+        structure
     }
 }
 
-/// The most frequent wirings, in falling order. `columns` are the inputs' names.
-pub fn structures(wirings: &[Wiring], columns: &[String]) -> Vec<Structure> {
-    let mut groups = BTreeMap::<_, Vec<&Wiring>>::new();
-    wirings.iter().for_each(|wiring| groups.entry(&wiring.edges).or_default().push(wiring));
+/// The most frequent structures, in falling order. `columns` are the inputs' names.
+pub fn structures(draws: &[DrawStructure], columns: &[String]) -> Vec<Structure> {
+    let mut groups = BTreeMap::<_, Vec<&DrawStructure>>::new();
+    draws.iter().for_each(|structure| groups.entry(&structure.edges).or_default().push(structure));
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, alike)| std::cmp::Reverse(alike.len()));
-    let structure = |(edges, alike): (&Vec<Vec<Vec<usize>>>, Vec<&Wiring>)| {
-        // Level 0 holds the columns, and level k + 1 the nodes of layer k.
-        let name = |level: usize, place: usize| match level {
+    let structure = |(edges, alike): (&Vec<Vec<Vec<usize>>>, Vec<&DrawStructure>)| {
+        // Tier 0 holds the columns, and tier k + 1 the nodes of layer k.
+        let name = |tier: usize, place: usize| match tier {
             0 => columns[place].clone(),
-            _ if level == edges.len() => "f".to_owned(),
-            _ => format!("h{level}.{}", place + 1),
+            _ if tier == edges.len() => "f".to_owned(),
+            _ => format!("h{tier}.{}", place + 1),
         };
         let mut nodes = Vec::new();
         for (layer, live) in edges.iter().enumerate() {
             for (place, feeds) in live.iter().enumerate() {
-                let importance = mean(&alike.iter().map(|wiring| wiring.importance[nodes.len()]).collect::<Vec<_>>());
+                let importance =
+                    mean(&alike.iter().map(|structure| structure.importance[nodes.len()]).collect::<Vec<_>>());
                 let inputs = feeds.iter().map(|&feed| name(layer, feed)).collect();
                 nodes.push(LiveNode { name: name(layer + 1, place), layer, inputs, importance });
             }
         }
-        Structure { probability: alike.len() as f64 / wirings.len() as f64, nodes }
+        Structure { probability: alike.len() as f64 / draws.len() as f64, nodes }
     };
     groups.into_iter().take(Structure::MAX_KEPT).map(structure).collect()
 }
@@ -119,10 +120,10 @@ mod tests {
     use crate::testing::{problem, rng, shape};
 
     #[test]
-    fn a_wiring_ignores_the_order_of_the_nodes_and_those_that_are_dead() {
+    fn a_structure_ignores_the_order_of_the_nodes_and_those_that_are_dead() {
         let (data, model, base) = problem(300, &shape(3, &[3], 30, 30), 0);
         // Nodes that are linear in one input each, or in the third without an edge to f; and an f that is their sum.
-        let wiring = |inputs: [usize; 3]| {
+        let structure = |inputs: [usize; 3]| {
             let mut state = base.clone();
             state.values[crate::model::NOISE] = -4.0;
             for (slot, input) in base.shape.slots().zip(inputs.into_iter().map(Some).chain([None])) {
@@ -137,10 +138,10 @@ mod tests {
                 state.values[slot.whitened].copy_from_slice(&whitened);
             }
             let factored = Factored::at_knots(&model, &state).unwrap();
-            Wiring::of(&factored, model.noise_sd(&state), &data.x, &[0..1, 1..2, 2..3], &[1.0; 3], &mut rng(0))
+            DrawStructure::of(&factored, model.noise_sd(&state), &data.x, &[0..1, 1..2, 2..3], &[1.0; 3], &mut rng(0))
         };
-        let wirings = [[0, 1, 2], [2, 1, 0], [1, 2, 0], [2, 2, 1]].map(wiring);
-        let found = structures(&wirings, &["a", "b", "c"].map(String::from));
+        let draws = [[0, 1, 2], [2, 1, 0], [1, 2, 0], [2, 2, 1]].map(structure);
+        let found = structures(&draws, &["a", "b", "c"].map(String::from));
         let text = |structure: &Structure| {
             structure.nodes.iter().map(|node| format!("{}({})", node.name, node.inputs.join(" "))).collect::<String>()
         };

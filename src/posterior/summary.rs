@@ -39,7 +39,7 @@ pub struct Summary {
     pub target: String,
     /// The inputs, in the table's order.
     pub inputs: Vec<InputSummary>,
-    /// Which inputs feed which live node: the most frequent wirings, in falling order.
+    /// Which inputs feed which live node: the most frequent structures, in falling order.
     pub structures: Vec<Structure>,
     /// The posterior probability of each depth.
     pub depth: BTreeMap<usize, f64>,

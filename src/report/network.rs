@@ -1,4 +1,4 @@
-//! The architecture that the posterior found: its most frequent wiring, and its depth.
+//! The architecture that the posterior found: its most frequent structure, and its depth.
 
 use maud::{Markup, html};
 use plotters::style::text_anchor::HPos;
@@ -74,7 +74,7 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
         marks: inactive,
     };
     let caption = format!(
-        "The wiring in {:.0}% of the draws, which is the most frequent. Faded links are inactive: they carry next to nothing.",
+        "The structure in {:.0}% of the draws, which is the most frequent. Faded links are inactive: they carry next to nothing.",
         100.0 * structure.probability
     );
     Ok(super::section("The network", &caption, &[plot.html()?]))

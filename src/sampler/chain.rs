@@ -35,7 +35,7 @@ pub struct Chain {
 /// A proposed state. In the collapsed scheme its last v is still to be drawn.
 pub struct Proposal<'a> {
     pub state: State,
-    /// If there are any, `state` is non-centred under them. The accept step adds the log Jacobian at the proposal.
+    /// Unless this is empty, `state` is non-centred under these sites. The accept step adds the log Jacobian at the proposal.
     pub sites: &'a [GaussianSite],
     /// The proposed mask, if it differs from the chain's.
     pub mask: Option<InclusionMask>,
@@ -199,7 +199,7 @@ pub fn accept_or_reject(
     Ok(outcomes.collect())
 }
 
-/// Evaluates the proposals that are not yet, and takes the non-centred ones back to whitened values.
+/// Evaluates the proposals that lack an evaluation, and takes the non-centred ones back to whitened values.
 fn evaluate(target: Target, scheme: Scheme, chains: &[&mut Chain], proposals: &mut Batch<Proposal>) -> Result<()> {
     let mut pending: Vec<_> = (proposals.iter_mut().zip(chains))
         .filter_map(|(proposal, chain)| Some((proposal.as_mut().filter(|new| new.evaluated.is_none())?, chain)))

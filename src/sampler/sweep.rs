@@ -48,14 +48,26 @@ pub struct MoveCounts {
 impl MoveCounts {
     /// The proposals of all kinds.
     pub fn proposals(&self) -> usize {
-        self.trajectories + self.bandwidth_proposals + self.level_shifts + self.births_and_deaths
+        // Listing every field makes a new count a compile error here.
+        let Self {
+            trajectories,
+            bandwidth_proposals,
+            level_shifts,
+            births_and_deaths,
+            gradients: _,
+            accepted_trajectories: _,
+            accepted_bandwidths: _,
+            accepted_births_and_deaths: _,
+            failed: _,
+        } = self;
+        trajectories + bandwidth_proposals + level_shifts + births_and_deaths
     }
 }
 
 #[derive(Clone)]
 pub struct TunedChain {
     pub chain: Chain,
-    /// For the collapsed scheme, then for the joint one if the last clip binds.
+    /// For the collapsed scheme, then for the joint one if warm-up has added that.
     pub hmc: Vec<HmcParameters>,
     pub counts: MoveCounts,
 }
@@ -152,27 +164,27 @@ fn make_moves(
 ) -> Result<Vec<Vec<HmcInfo>>> {
     let mut all = vec![Vec::new(); chains.len()];
     let mut order: Vec<(usize, Move)> =
-        (0..SCHEMES.len()).flat_map(|scheme| MOVES.map(|step| (scheme, step))).collect();
+        (0..SCHEMES.len()).flat_map(|scheme_index| MOVES.map(|kind| (scheme_index, kind))).collect();
     if options.reversed {
         order.reverse();
     }
-    for (scheme, step) in order {
+    for (scheme_index, kind) in order {
         let pairs = chains.iter_mut().map(|tuned| &mut **tuned).zip(&mut all);
-        let (mut chains, infos): (Vec<_>, Vec<_>) = pairs.filter(|(tuned, _)| scheme < tuned.hmc.len()).unzip();
-        match step {
+        let (mut chains, infos): (Vec<_>, Vec<_>) = pairs.filter(|(tuned, _)| scheme_index < tuned.hmc.len()).unzip();
+        match kind {
             _ if chains.is_empty() => {}
             Move::Hmc => {
-                let steps = step_counts(&chains, scheme, options, lengths.random_range(LENGTH_FACTORS));
+                let steps = step_counts(&chains, scheme_index, options, lengths.random_range(LENGTH_FACTORS));
                 // Groups run free of each other, so that one's Cholesky work overlaps another's passes.
                 let size = target.device.group_size(chains.len());
                 let groups = chains.par_chunks_mut(size).zip(steps.par_chunks(size));
                 let moved =
-                    groups.map(|(chains, steps)| hmc_move(target, scheme, chains, steps, options.note_gradients));
+                    groups.map(|(chains, steps)| hmc_move(target, scheme_index, chains, steps, options.note_gradients));
                 let moved: Vec<_> = moved.collect::<Result<_>>()?;
                 infos.into_iter().zip(moved.concat()).for_each(|(infos, info)| infos.push(info));
             }
             Move::Bandwidth => {
-                let tried = attempt(target, scheme, &mut chains, |chain, hmc| {
+                let tried = attempt(target, scheme_index, &mut chains, |chain, hmc| {
                     bandwidth::propose(target.model, options.favoured, &hmc.sites, chain)
                 })?;
                 for (tuned, outcome) in tried {
@@ -181,11 +193,12 @@ fn make_moves(
                 }
             }
             Move::LevelShift if target.tuning.moves.level_shift => {
-                let tried = attempt(target, scheme, &mut chains, |chain, _| level_shift::propose(chain))?;
+                let tried = attempt(target, scheme_index, &mut chains, |chain, _| level_shift::propose(chain))?;
                 tried.into_iter().for_each(|(tuned, _)| tuned.counts.level_shifts += 1);
             }
             Move::BirthDeath if options.birth_death => {
-                let tried = attempt(target, scheme, &mut chains, |chain, _| birth_death::propose(target.model, chain))?;
+                let tried =
+                    attempt(target, scheme_index, &mut chains, |chain, _| birth_death::propose(target.model, chain))?;
                 tried.into_par_iter().for_each(|(tuned, outcome)| {
                     tuned.counts.births_and_deaths += 1;
                     if outcome.accepted {
@@ -203,20 +216,20 @@ fn make_moves(
 /// One Hamiltonian move of each chain, in the scheme of this index.
 fn hmc_move(
     target: Target,
-    scheme: usize,
+    scheme_index: usize,
     tuned: &mut [&mut TunedChain],
     steps: &[usize],
     note_gradients: bool,
 ) -> Result<Vec<HmcInfo>> {
     let (mut chains, hmc): (Vec<_>, Vec<_>) =
-        tuned.iter_mut().map(|tuned| (&mut tuned.chain, &tuned.hmc[scheme])).unzip();
+        tuned.iter_mut().map(|tuned| (&mut tuned.chain, &tuned.hmc[scheme_index])).unzip();
     let hmc::Trajectories { ends, initial_kinetic, gradients } =
-        hmc::propose(target, SCHEMES[scheme], &mut chains, &hmc, steps, note_gradients)?;
-    let outcomes = accept_or_reject(target, SCHEMES[scheme], &mut chains, ends)?;
+        hmc::propose(target, SCHEMES[scheme_index], &mut chains, &hmc, steps, note_gradients)?;
+    let outcomes = accept_or_reject(target, SCHEMES[scheme_index], &mut chains, ends)?;
     let moves = (tuned, outcomes, initial_kinetic, gradients, steps).into_par_iter();
     let infos = moves.map(|(TunedChain { chain, hmc, counts }, outcome, kinetic, gradients, steps)| {
         if !gradients.is_empty() {
-            hmc[scheme].note_gradients(target, chain, gradients);
+            hmc[scheme_index].note_gradients(target, chain, gradients);
         }
         counts.gradients += steps + 1;
         counts.trajectories += 1;
@@ -229,10 +242,10 @@ fn hmc_move(
 }
 
 /// Each chain's leapfrog steps. Chains of one depth take equally many, so that a batch stays in step.
-fn step_counts(chains: &[&mut TunedChain], scheme: usize, options: SweepOptions, factor: f64) -> Vec<usize> {
+fn step_counts(chains: &[&mut TunedChain], scheme_index: usize, options: SweepOptions, factor: f64) -> Vec<usize> {
     let of_depth = |depth: usize| {
         let peers = chains.iter().filter(|tuned| tuned.chain.depth() == depth);
-        let log_step = mean(&peers.map(|tuned| tuned.hmc[scheme].log_step).collect::<Vec<_>>());
+        let log_step = mean(&peers.map(|tuned| tuned.hmc[scheme_index].log_step).collect::<Vec<_>>());
         ((options.integration_time / log_step.exp()).min(options.max_steps) * factor).ceil() as usize
     };
     let deepest = chains.iter().map(|tuned| tuned.chain.depth()).max().unwrap_or(0);
@@ -243,16 +256,16 @@ fn step_counts(chains: &[&mut TunedChain], scheme: usize, options: SweepOptions,
 /// Accepts or rejects the proposals of those chains that make one, and counts the failures.
 fn attempt<'a>(
     target: Target,
-    scheme: usize,
+    scheme_index: usize,
     tuned: &'a mut [&mut TunedChain],
     propose: impl for<'b> Fn(&mut Chain, &'b HmcParameters) -> Option<Proposal<'b>> + Sync,
 ) -> Result<Vec<(&'a mut TunedChain, Outcome)>> {
     let offers = tuned.par_iter_mut().enumerate().filter_map(|(place, tuned)| {
         let TunedChain { chain, hmc, .. } = &mut **tuned;
-        Some((Some(propose(chain, &hmc[scheme])?), (chain, place)))
+        Some((Some(propose(chain, &hmc[scheme_index])?), (chain, place)))
     });
     let (proposals, (mut chains, places)): (Vec<_>, (Vec<_>, Vec<_>)) = offers.unzip();
-    let outcomes = accept_or_reject(target, SCHEMES[scheme], &mut chains, proposals)?;
+    let outcomes = accept_or_reject(target, SCHEMES[scheme_index], &mut chains, proposals)?;
     let proposers = tuned.iter_mut().enumerate().filter(|(place, _)| places.binary_search(place).is_ok());
     let counted = proposers.zip(outcomes).map(|((_, tuned), outcome)| {
         tuned.counts.failed += usize::from(outcome.failed);

@@ -107,7 +107,7 @@ impl Candidate {
     }
 
     /// Each row's log predictive density when it is left out, on a scale that does not depend on the reach.
-    pub fn scores(&self, states: &[State]) -> Result<Vec<f64>> {
+    pub fn loo_densities(&self, states: &[State]) -> Result<Vec<f64>> {
         let rows = leave_one_out(self.target(), &self.data, 0..self.rows(), &states.iter().collect::<Vec<_>>(), false)?;
         Ok(rows.iter().map(|row| row.log_density + self.reach.ln()).collect())
     }

@@ -20,7 +20,7 @@ fn max_knots(rows: usize, depth: usize) -> [usize; 2] {
 pub struct SearchSpace {
     /// The priors. The knots are still to be chosen.
     pub model: Model,
-    /// For each depth, the least that its widest shape may come to.
+    /// For each depth, the smallest shape that the search may end with.
     pub shapes: Vec<Shape>,
     pub chooses_width: bool,
     knots: Knots,

@@ -38,7 +38,7 @@ const MAX_PIVOTED: usize = 512;
 const POOL: usize = 2000;
 
 /// A candidate, and each row's log density when it is left out. Those are empty if nothing is compared.
-type Scored = (Candidate, Vec<f64>);
+type Validated = (Candidate, Vec<f64>);
 
 /// What the whole search works with.
 #[derive(Clone, Copy)]
@@ -79,10 +79,10 @@ fn first_rows(tuning: &SearchOptions, y: &[f64]) -> usize {
     varied.map_or(y.len(), |(row, _)| row).clamp(tuning.first_rows, tuning.max_rows).min(y.len())
 }
 
-/// Whether the rows' scores are better than the `others` by so many standard errors.
-fn beats(scores: &[f64], others: &[f64], errors: f64) -> bool {
-    let gains: Vec<f64> = scores.iter().zip(others).map(|(score, other)| score - other).collect();
-    mean(&gains) > errors * (variance(&gains) / gains.len() as f64).sqrt()
+/// Whether the rows' left-out log densities are better than the `others` by so many standard errors.
+fn beats(densities: &[f64], others: &[f64], errors: f64) -> bool {
+    let differences: Vec<f64> = densities.iter().zip(others).map(|(density, other)| density - other).collect();
+    mean(&differences) > errors * (variance(&differences) / differences.len() as f64).sqrt()
 }
 
 fn least_noise_sd(candidates: &[Candidate]) -> f64 {
@@ -92,9 +92,9 @@ fn least_noise_sd(candidates: &[Candidate]) -> f64 {
 pub fn search(context: Context, data: &Rows, observer: &mut dyn FnMut(Event)) -> Result<Choice> {
     observer(Event::Progress(Progress { stage: Stage::Start, iteration: 0, fraction: 0.0 }));
     let mut search = Search::new(context, data, observer)?;
-    let (mut candidates, scores): (Vec<_>, Vec<_>) = search.shortlisted_candidates()?.into_iter().unzip();
+    let (mut candidates, densities): (Vec<_>, Vec<_>) = search.shortlisted_candidates()?.into_iter().unzip();
     let better = |best: usize, rival: usize| {
-        if beats(&scores[rival], &scores[best], search.tuning.depth_errors) { rival } else { best }
+        if beats(&densities[rival], &densities[best], search.tuning.depth_errors) { rival } else { best }
     };
     let best = (1..candidates.len()).fold(0, better);
     let reach = candidates[best].reach;
@@ -144,7 +144,7 @@ impl<'a> Search<'a> {
     }
 
     /// A candidate of each depth. Among many inputs they are fitted to a shortlist, and then given the rest back.
-    fn shortlisted_candidates(&mut self) -> Result<Vec<Scored>> {
+    fn shortlisted_candidates(&mut self) -> Result<Vec<Validated>> {
         let shortlist = Shortlist::new(&self.pilot.bandwidths, self.pilot.active() + self.tuning.runners_up);
         let Some(shortlist) = shortlist.filter(|_| self.context.options.prior != Prior::Oracle) else {
             return self.candidates();
@@ -165,12 +165,12 @@ impl<'a> Search<'a> {
         Ok(candidates)
     }
 
-    fn candidates(&mut self) -> Result<Vec<Scored>> {
+    fn candidates(&mut self) -> Result<Vec<Validated>> {
         self.context.space.shapes.iter().map(|shape| self.candidate(shape)).collect()
     }
 
     /// A candidate of the given shape's depth, after its epochs.
-    fn candidate(&mut self, widest: &Shape) -> Result<Scored> {
+    fn candidate(&mut self, widest: &Shape) -> Result<Validated> {
         let space = self.context.space;
         let depth = widest.depth();
         self.deadline = if depth == 0 && space.shapes.len() > 1 { Deadline::Shallow } else { Deadline::Search };
@@ -195,8 +195,8 @@ impl<'a> Search<'a> {
         if space.shapes.len() == 1 && !pruning {
             return Ok((candidate, Vec::new()));
         }
-        let scores = self.score(&mut candidate)?;
-        if pruning { self.eliminate_nodes(candidate, scores) } else { Ok((candidate, scores)) }
+        let densities = self.cross_validate(&mut candidate)?;
+        if pruning { self.eliminate_nodes(candidate, densities) } else { Ok((candidate, densities)) }
     }
 
     /// A candidate at its first states.
@@ -224,28 +224,28 @@ impl<'a> Search<'a> {
     }
 
     /// Each row's log density when it is left out, from some more iterations.
-    fn score(&mut self, candidate: &mut Candidate) -> Result<Vec<f64>> {
+    fn cross_validate(&mut self, candidate: &mut Candidate) -> Result<Vec<f64>> {
         let window = Window { iterations: 2 * self.window_length(), inflated_tau: false, restart: false };
         let mut states = self.window(candidate, window)?;
         states.drain(..states.len() / 4);
-        candidate.scores(if states.is_empty() { &candidate.states } else { &states })
+        candidate.loo_densities(if states.is_empty() { &candidate.states } else { &states })
     }
 
     /// Backward elimination. Nodes often share work that fewer could do, and the chains then differ in how. So nodes go
     /// while the others make up for them.
-    fn eliminate_nodes(&mut self, mut candidate: Candidate, mut scores: Vec<f64>) -> Result<Scored> {
+    fn eliminate_nodes(&mut self, mut candidate: Candidate, mut densities: Vec<f64>) -> Result<Validated> {
         while candidate.shape().widths[0] > self.tuning.min_width && !self.late() {
             let Some(mut rival) = candidate.narrower()? else { break };
             self.epoch(&mut rival, true)?;
             self.revise_knots(&mut rival, None)?;
-            let rival_scores = self.score(&mut rival)?;
-            if beats(&scores, &rival_scores, self.tuning.width_errors) || self.late() {
+            let rival_densities = self.cross_validate(&mut rival)?;
+            if beats(&densities, &rival_densities, self.tuning.width_errors) || self.late() {
                 break;
             }
             candidate = rival;
-            scores = rival_scores;
+            densities = rival_densities;
         }
-        Ok((candidate, scores))
+        Ok((candidate, densities))
     }
 
     /// Takes a candidate on to more rows, which show finer features and weaker inputs. Each subset is four times the one
@@ -276,6 +276,7 @@ impl<'a> Search<'a> {
         (self.tuning.window * warmup).div_ceil(USUAL_WARMUP)
     }
 
+    /// Runs an epoch: a few adaptation windows, with the reach revised after each, and then a restart of stuck chains.
     fn epoch(&mut self, candidate: &mut Candidate, inflated_tau: bool) -> Result<()> {
         for window in 1..=self.tuning.windows {
             let restart = window == self.tuning.windows;

@@ -20,7 +20,7 @@ const ALL_PAIRS: usize = 1500;
 const ALL_TRIPLES: usize = 60;
 /// Candidates are ranked by a cheap score, and this many of the best are scored exactly.
 const RESCORED: usize = 12;
-/// Responses are pulled in to half the distance between these quantiles beyond them.
+/// Responses are clamped to these quantiles, widened on each side by half the distance between them.
 const BULK: [f64; 2] = [0.02, 0.98];
 
 /// Factors, each an input and a degree less one.
@@ -29,7 +29,7 @@ type Term = Vec<(usize, usize)>;
 /// What is tried as a factor's partner. Each is tried only once those before it find nothing.
 #[derive(Clone, Copy)]
 enum Partners {
-    /// None, a factor of a chosen input, or a chosen pair.
+    /// No partner, a factor of a chosen input, or a chosen pair.
     Chosen,
     Factors,
     Pairs,

@@ -69,7 +69,7 @@ impl Folder {
             for entry in
                 fs::read_dir(path)?.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
             {
-                // A folder is an export's.
+                // A temporary folder belongs to an export, which takes no lock.
                 if entry.path().is_file() {
                     fs::remove_file(entry.path())?;
                 }
@@ -124,7 +124,7 @@ impl Folder {
     pub fn put(&self, run: &Run) -> Result<()> {
         let write = || {
             self.replace(&run.files()?)?;
-            if run.chains.is_none() { self.remove(CHAINS) } else { Ok(()) }
+            if run.last_checkpoint.is_none() { self.remove(CHAINS) } else { Ok(()) }
         };
         write().map_err(Error::writing(&self.path))?;
         self.drop_checkpoint()

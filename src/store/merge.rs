@@ -63,7 +63,7 @@ impl Run {
             importance,
             stats,
             excerpt: runs[0].excerpt.clone(),
-            chains: None,
+            last_checkpoint: None,
             outdated: false,
         })
     }
@@ -150,14 +150,14 @@ fn depths(shares: &[(f64, &Record)]) -> Vec<DepthProbability> {
 
 fn structures(shares: &[(f64, &Record)]) -> Vec<Structure> {
     let mut all: Vec<Structure> = Vec::new();
-    let wiring = |structure: &Structure| {
+    let edges = |structure: &Structure| {
         structure.nodes.iter().map(|node| (node.name.clone(), node.inputs.clone())).collect::<Vec<_>>()
     };
     for (share, new) in
         shares.iter().flat_map(|(share, record)| record.structures.iter().map(move |each| (share, each)))
     {
         let probability = share * new.probability;
-        let Some(old) = all.iter_mut().find(|old| wiring(old) == wiring(new)) else {
+        let Some(old) = all.iter_mut().find(|old| edges(old) == edges(new)) else {
             all.push(Structure { probability, ..new.clone() });
             continue;
         };

@@ -50,7 +50,7 @@ pub struct Run {
     pub(crate) stats: Vec<DrawStats>,
     pub(crate) excerpt: Excerpt,
     /// The fit's last checkpoint, less its draws.
-    pub(crate) chains: Option<Vec<u8>>,
+    pub(crate) last_checkpoint: Option<Vec<u8>>,
     /// Whether its folder also held an unfinished fit.
     pub(crate) outdated: bool,
 }

@@ -86,7 +86,7 @@ fn cross_check(run: &Run) -> Checked<()> {
     if !run.record.flags.contains(&format!("--alpha {} ", run.record.model.alpha)) {
         return Err(format!("{MANIFEST}: the model's \"alpha\" is not that of its flags, so it has been edited"));
     }
-    let Some(bytes) = &run.chains else { return Ok(()) };
+    let Some(bytes) = &run.last_checkpoint else { return Ok(()) };
     match unseal::<Identity>(bytes, CHAINS).map_err(|error| error.to_string())?.mismatch(&run.record) {
         Some(field) => {
             Err(format!("{MANIFEST} and {CHAINS} differ in {field:?}: one has been edited, or is another run's"))
@@ -127,7 +127,7 @@ fn assemble(manifest: Manifest, source: Source) -> Checked<Run> {
         importance: importance.chunks(variables).map(<[f16]>::to_vec).collect(),
         stats: stats.chunks(columns).map(|row| schema::Stats(row.to_vec()).restore()).collect(),
         excerpt: Excerpt { rows: files.optional(ROWS, with_inputs.saturating_mul(d))?, checks: checks.collect() },
-        chains: files.checksums.contains_key(CHAINS).then(|| files.bytes(CHAINS)).transpose()?,
+        last_checkpoint: files.checksums.contains_key(CHAINS).then(|| files.bytes(CHAINS)).transpose()?,
         outdated: false,
         record,
     })

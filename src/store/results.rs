@@ -33,7 +33,7 @@ pub struct Validation {
     pub rows: usize,
     /// The root mean square error.
     pub rmse: f64,
-    /// One less the ratio of its square to that of a constant.
+    /// 1 − the mean square error over that of predicting a constant.
     pub r2: f64,
     /// The standard error of `r2`.
     pub r2_error: f64,
@@ -47,7 +47,7 @@ pub struct Validation {
     pub skewness: f64,
     /// Their excess kurtosis; 0 for a Gaussian.
     pub excess_kurtosis: f64,
-    /// The row with the largest of those, counted from 1 without the header.
+    /// The row with the largest such standardised error, counted from 1 without the header.
     pub worst_row: usize,
     /// Its error, in predicted standard deviations.
     pub worst_score: f64,

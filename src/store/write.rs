@@ -51,7 +51,7 @@ impl Run {
             (ROWS, bytes(rows.iter().copied())),
             (CHECKS, bytes(checks.iter().flat_map(|check| [check.observed, check.predicted, check.pit]))),
         ];
-        files.extend(self.chains.clone().map(|bytes| (CHAINS, bytes)));
+        files.extend(self.last_checkpoint.clone().map(|bytes| (CHAINS, bytes)));
         let mut manifest = serde_json::to_value(Manifest {
             format: FORMAT,
             draws: self.draws(),

@@ -19,10 +19,11 @@
 //! | `reduce`, `tick`, `peak` | None |
 //!
 //! To add a shader:
-//! 1. Write it for `RealKind` in shaders/, with an `#import` line, and list it in `shaders!` below.
+//! 1. Write it in shaders/ over the arithmetics of shaders/real/, with an `#import` line and the entry point `main`.
+//!    List it in `shaders!` below, and see that `Shader::real` gives it the right arithmetic.
 //! 2. Give its data a place in layout.rs, and fill and read it in pack.rs and unpack.rs. A new field goes both in
 //!    shaders/common.wgsl and in `mirror!` below.
-//! 3. In program.rs, call it in its phases and count its workgroups.
+//! 3. In program.rs, call it in its passes, count its workgroups, and say in `needs_matrix` if it needs none.
 //! 4. List its results in compute/compare.rs, so that the tests and the start-up test compare them with its twin's.
 
 use bytemuck::{Pod, Zeroable};

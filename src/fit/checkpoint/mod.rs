@@ -102,7 +102,7 @@ impl Checkpoint {
 
     /// The last checkpoint of a finished run, with its draws.
     pub fn of(run: &Run, name: &str) -> Result<Self> {
-        let Some(bytes) = &run.chains else {
+        let Some(bytes) = &run.last_checkpoint else {
             refuse!("{name} does not hold its chains' tuning. If it is a merged run, use the runs that it came from")
         };
         let mut checkpoint = Self::decode(bytes, name)?;

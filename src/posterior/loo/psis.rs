@@ -26,7 +26,7 @@ pub fn smoothed(logs: &[f64]) -> (Vec<f64>, f64) {
             }
             shape = fitted;
         } else if cutoff > 0.5 {
-            // The weights are level.
+            // The weights are equal.
             shape = 0.0;
         }
     }
@@ -46,8 +46,8 @@ fn pareto(excesses: &[f64]) -> Option<(f64, f64)> {
     let grid: Vec<f64> = (0..points).map(place).collect();
     let profile = |(theta, shape): (f64, f64)| n * ((-theta / shape).ln() - shape - 1.0);
     let fits: Vec<f64> = grid.iter().map(|&theta| profile((theta, shape(theta)))).collect();
-    let level = log_mean_exp(&fits);
-    let theta = mean(&grid.iter().zip(&fits).map(|(theta, fit)| theta * (fit - level).exp()).collect::<Vec<_>>());
+    let log_mean = log_mean_exp(&fits);
+    let theta = mean(&grid.iter().zip(&fits).map(|(theta, fit)| theta * (fit - log_mean).exp()).collect::<Vec<_>>());
     let scale = -shape(theta) / theta;
     let shrunk = (n * shape(theta) + 5.0) / (n + 10.0);
     (scale.is_finite() && shrunk.is_normal()).then_some((shrunk, scale))
@@ -69,7 +69,7 @@ mod tests {
     }
 
     #[test]
-    fn level_weights_are_reliable_and_a_handful_are_not() {
+    fn equal_weights_are_reliable_and_a_handful_are_not() {
         assert_eq!(smoothed(&[3.0; 100]), (vec![0.01; 100], 0.0));
         assert!(smoothed(&[0.0, 1.0, 2.0]).1 > reliable_shape(3));
     }

@@ -2,7 +2,7 @@
 
 mod draw;
 pub mod effects;
-mod on_card;
+mod gpu;
 mod path;
 mod slopes;
 
@@ -41,7 +41,9 @@ const CACHED_NUMBERS: usize = 32 << 20;
 const HELD: usize = 4 << 20;
 /// The multiplications that eight cores do in about the time that it takes to open a GPU.
 const WORTH_A_CARD: f64 = 3e10;
-/// Draws whose gradients are held at once, and those of a trial.
+/// The draws that a trial of the devices times.
+const TRIAL_DRAWS: usize = 32;
+/// Draws whose gradients are held at once.
 const BATCH: usize = 32;
 
 /// The posterior at one row, in the user's units.
@@ -199,15 +201,15 @@ impl<'a> Predictor<'a> {
         if points.count() == 0 {
             return Ok(false);
         }
-        let draws = &self.draws[..self.draws.len().min(BATCH)];
-        let on_cpu = on_card::seconds(|| self.paths(draws, points, Residual::Shared, Purpose::Nystrom))?;
-        Ok(on_card::seconds(|| on_card::paths(card, self, draws, points))? < on_cpu)
+        let draws = &self.draws[..self.draws.len().min(TRIAL_DRAWS)];
+        let on_cpu = gpu::seconds(|| self.paths(draws, points, Residual::Shared, Purpose::Nystrom))?;
+        Ok(gpu::seconds(|| gpu::paths(card, self, draws, points))? < on_cpu)
     }
 
     /// f by draw and point, on the chosen device.
     fn marginal_paths(&self, points: &Points) -> Result<Vec<Vec<f64>>> {
         if let Some((card, optional)) = &self.card {
-            match on_card::paths(card, self, &self.draws, points) {
+            match gpu::paths(card, self, &self.draws, points) {
                 Err(Error::Device(_)) if *optional => {}
                 result => return result,
             }

@@ -112,24 +112,25 @@ impl Curvature {
         self.non_centred.as_ref().map_or(Vec::new(), |(estimator, _)| estimator.sites(&target.tuning.adapt, chain))
     }
 
-    /// Lets the mean so far count for only `kept` of its weight. Starts anew if an input outside the dense part has
+    /// Lets the mean so far count for only the share `retention` of its weight. Starts anew if an input outside the dense part has
     /// become active.
-    pub fn discount(&mut self, target: Target, kept: f64, chain: &Chain) {
+    pub fn discount(&mut self, target: Target, retention: f64, chain: &Chain) {
         let fresh = Self::new(target.model, chain, self.scheme, self.non_centred.is_some());
         let state = chain.mask.saturate(&chain.state);
         if self.inactive.iter().any(|index| state.values[*index] > ACTIVE_BANDWIDTH.ln() && fresh.dense.contains(index))
         {
             *self = fresh;
         }
-        self.sum *= Scale(kept);
-        self.weight *= kept;
-        let memory = if self.non_centred.is_some() { kept.max(target.tuning.adapt.gradient_memory) } else { kept };
+        self.sum *= Scale(retention);
+        self.weight *= retention;
+        let memory =
+            if self.non_centred.is_some() { retention.max(target.tuning.adapt.gradient_memory) } else { retention };
         let (products, count) = &mut self.gradient_products;
         *products *= Scale(memory);
         *count *= memory;
         if let Some((estimator, sum)) = &mut self.non_centred {
-            estimator.discount(kept);
-            *sum *= Scale(kept);
+            estimator.discount(retention);
+            *sum *= Scale(retention);
         }
     }
 

@@ -52,10 +52,10 @@ impl HmcParameters {
         self.sites = self.curvature.sites(target, chain);
     }
 
-    /// Adds the curvature at the chain's state to the mass matrix, in which earlier states keep `kept` of their weight.
-    pub fn update(&mut self, target: Target, x: &Points, chain: &Chain, gradient: &[f64], kept: f64) {
-        if kept < 1.0 {
-            self.curvature.discount(target, kept, chain);
+    /// Adds the curvature at the chain's state to the mass matrix, in which earlier states keep the share `retention` of their weight.
+    pub fn update(&mut self, target: Target, x: &Points, chain: &Chain, gradient: &[f64], retention: f64) {
+        if retention < 1.0 {
+            self.curvature.discount(target, retention, chain);
         }
         self.curvature.add(target, x, chain, gradient);
         self.refit(target, chain);

@@ -79,11 +79,11 @@ impl SiteEstimator {
         Self(vec![empty; saturated.last_hidden_slots().count()])
     }
 
-    /// Lets the sums so far count for only `kept` of their weight.
-    pub fn discount(&mut self, kept: f64) {
+    /// Lets the sums so far count for only the share `retention` of their weight.
+    pub fn discount(&mut self, retention: f64) {
         for SiteSums { expansions, clipped, log_bandwidth, weight } in &mut self.0 {
-            *expansions = expansions.each_ref().map(|sum| scaled(sum, kept));
-            [clipped, log_bandwidth, weight].into_iter().for_each(|sum| *sum *= kept);
+            *expansions = expansions.each_ref().map(|sum| scaled(sum, retention));
+            [clipped, log_bandwidth, weight].into_iter().for_each(|sum| *sum *= retention);
         }
     }
 

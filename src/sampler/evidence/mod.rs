@@ -50,7 +50,7 @@ pub struct DepthProbability {
     /// The probability's Monte Carlo standard error.
     pub error: f64,
     pub evidence: Evidence,
-    /// The temperatures of each run.
+    /// The temperatures that each particle passes.
     pub temperatures: usize,
     /// The particles in each direction.
     pub particles: usize,

@@ -74,7 +74,7 @@ fn drift(
 }
 
 fn drift_under(moves: &[Move], world: &World, fault: Option<Fault>) -> (f64, f64) {
-    // At an end of the range half of the proposals to resize are void.
+    // At an end of the range half of the births and deaths are void.
     let count = if matches!(moves, [Move::BirthDeath(_)]) { 3 * MOVES } else { MOVES };
     drift(world, fault, |target, data, chain, elsewhere| {
         let (chains, drop_jacobian) = (std::slice::from_mut(chain), fault == Some(Fault::DroppedJacobian));

@@ -178,7 +178,7 @@ impl Elsewhere {
 }
 
 /// One move of every chain, tuned at the chain of its depth in `elsewhere`.
-/// With `drop_jacobian`, the density of A stands where that of log A belongs, and a shift passes for symmetric.
+/// With `drop_jacobian`, the density of A stands where that of log A belongs, and the level shift's own ratio is left out.
 fn apply(
     step: Move,
     target: Target,

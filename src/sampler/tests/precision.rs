@@ -21,10 +21,10 @@ const TOLERANCE: f64 = 0.3;
 const DIVERGENT: f64 = 1000.0;
 
 /// The log acceptance ratio of one trajectory with the `target`'s gradients and conditionals, less the last clip's part.
-/// The densities are the `reference`'s.
-fn energy_error(reference: Target, target: Target, tuned_chain: &TunedChain, seed: u64) -> f64 {
+/// The densities are the `precise`'s.
+fn energy_error(precise: Target, target: Target, tuned_chain: &TunedChain, seed: u64) -> f64 {
     let start = &tuned_chain.chain.state;
-    let scores = reference.evaluate(Scheme::Collapsed, &[Job::new(start, None)]).unwrap().remove(0).unwrap();
+    let scores = precise.evaluate(Scheme::Collapsed, &[Job::new(start, None)]).unwrap().remove(0).unwrap();
     let scores = scores.conditional.unwrap().scores(start.whitened(&start.shape.last()));
     let collapsed = |job: Job| {
         let Evaluated { mut factored, conditional } = target.evaluate(Scheme::Collapsed, &[job]).unwrap().remove(0)?;
@@ -32,7 +32,7 @@ fn energy_error(reference: Target, target: Target, tuned_chain: &TunedChain, see
         let whitened = conditional.at_scores(&scores);
         factored.set_last(&whitened);
         state.values[state.shape.last().whitened].copy_from_slice(&whitened);
-        let density = reference.densities(&[Some((&state, &factored.network))]).unwrap()[0]?;
+        let density = precise.densities(&[Some((&state, &factored.network))]).unwrap()[0]?;
         Some(density.total() - density.clip + log_jacobian - conditional.log_density(&whitened))
     };
     let chain = &mut tuned_chain.chain.clone();
@@ -51,10 +51,10 @@ fn energy_error(reference: Target, target: Target, tuned_chain: &TunedChain, see
 }
 
 /// The length under the mass matrix of the gradient's error.
-fn force_error(reference: Target, target: Target, TunedChain { chain, hmc, .. }: &TunedChain) -> f64 {
+fn force_error(precise: Target, target: Target, TunedChain { chain, hmc, .. }: &TunedChain) -> f64 {
     let (scored, mut error) =
         (chain.factored.to_non_centred(&chain.state, &hmc[0].sites).0, vec![0.0; hmc[0].mass_matrix.size()]);
-    for (target, sign) in [(reference, -1.0), (target, 1.0)] {
+    for (target, sign) in [(precise, -1.0), (target, 1.0)] {
         let gradients =
             target.gradients(Scheme::Collapsed, &[Job::new(&scored, None).non_centred(&hmc[0].sites)]).unwrap();
         hmc[0].mass_matrix.kick(&mut error, sign, &gradients[0].as_ref().unwrap().values);
@@ -69,19 +69,19 @@ fn trajectories_without_float64_end_as_those_with_it() {
     let (data, snapshot) = reopened(&run).unwrap();
     let data = Arc::new(data);
     let cpu = Routed::cpu(&data);
-    let reference = Target::new(&run.record.model, &cpu, data.y.len());
-    let mut mixture = snapshot.restore(reference).unwrap();
+    let precise = Target::new(&run.record.model, &cpu, data.y.len());
+    let mut mixture = snapshot.restore(precise).unwrap();
     let shaders = Card::open(&adapters()[0], Arithmetic::F32).unwrap();
     assert!(shaders.fault.is_none());
     let devices: [&dyn Device; 2] = [&shaders.load(&data).unwrap(), &Cpu::<f32>::new(data.clone())];
-    let targets = devices.map(|device| Target { device, ..reference });
+    let targets = devices.map(|device| Target { device, ..precise });
     let (mut starts, chains) = (Vec::new(), mixture.chains[0].len());
     for seed in 0..2 * TRAJECTORIES {
         if seed % chains == 0 {
-            mixture.iterate(reference).unwrap();
+            mixture.iterate(precise).unwrap();
         }
         let tuned_chain = &mixture.chains[0][seed % chains];
-        let expected = energy_error(reference, reference, tuned_chain, seed as u64);
+        let expected = energy_error(precise, precise, tuned_chain, seed as u64);
         println!("energy error in float64: {expected:.3}");
         starts.extend((expected.abs() < DIVERGENT).then(|| (tuned_chain.clone(), seed as u64, expected)));
         if starts.len() == TRAJECTORIES {
@@ -94,8 +94,8 @@ fn trajectories_without_float64_end_as_those_with_it() {
         "energy error in float64; then for the shaders and for float32, its change and the first gradient's error"
     );
     for (tuned_chain, seed, expected) in &starts {
-        let gaps = targets.map(|target| energy_error(reference, target, tuned_chain, *seed) - expected);
-        let gradients = targets.map(|target| force_error(reference, target, tuned_chain));
+        let gaps = targets.map(|target| energy_error(precise, target, tuned_chain, *seed) - expected);
+        let gradients = targets.map(|target| force_error(precise, target, tuned_chain));
         println!("{expected:10.3} {:10.4} {:8.4} {:10.2} {:8.2}", gaps[0], gradients[0], gaps[1], gradients[1]);
         squares.iter_mut().zip(gaps).for_each(|(sum, gap)| *sum += gap * gap / TRAJECTORIES as f64);
     }

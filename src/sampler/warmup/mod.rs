@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::model::{Jitter, Likelihood, Model, State};
 use crate::random::Stream;
 use crate::stats::{mean, quantile, variance};
-use schedule::Phase;
+use schedule::IterationPlan;
 
 /// The weight of the latest trajectory in the running share of those in which the last clip bound.
 const CLIP_SMOOTHING: f64 = 0.05;
@@ -59,7 +59,7 @@ fn signature(target: Target) -> (usize, [f64; 2], Jitter) {
 }
 
 /// The target of a phase. `inflated` is the model with the larger τ.
-fn phase_target<'a>(whole: Target<'a>, inflated: &'a Model, phase: Phase) -> Target<'a> {
+fn phase_target<'a>(whole: Target<'a>, inflated: &'a Model, phase: IterationPlan) -> Target<'a> {
     Target { model: if phase.inflated_tau { inflated } else { whole.model }, ..whole.subset(phase.rows) }
 }
 
@@ -78,7 +78,7 @@ impl Warmup {
         whole: Target,
         data: &Arc<Rows>,
         starts: Vec<(State, Stream)>,
-        phases: &[Phase],
+        phases: &[IterationPlan],
         log_step: Option<f64>,
     ) -> Result<Self> {
         let inflated = whole.model.with_inflated_tau(data.x.dim());
@@ -102,14 +102,14 @@ impl Warmup {
     }
 
     /// One iteration.
-    pub fn step(&mut self, whole: Target, phase: Phase, lengths: &mut Stream) -> Result<()> {
+    pub fn step(&mut self, whole: Target, phase: IterationPlan, lengths: &mut Stream) -> Result<()> {
         let inflated = whole.model.with_inflated_tau(self.data.x.dim());
         let target = phase_target(whole, &inflated, phase);
-        if let Some(kept) = if self.retarget(target)? { Some(0.0) } else { phase.update } {
+        if let Some(retention) = if self.retarget(target)? { Some(0.0) } else { phase.update } {
             if phase.tentative {
                 self.choose_parameterisation(target);
             }
-            (0..self.history.late_steps.len()).try_for_each(|scheme| self.update(target, scheme, kept))?;
+            (0..self.history.late_steps.len()).try_for_each(|scheme| self.update(target, scheme, retention))?;
             self.choose_schemes(target, phase.tentative)?;
         }
         let options = SweepOptions {
@@ -179,12 +179,12 @@ impl Warmup {
     }
 
     /// Updates the mass matrices and the sites of the scheme of this index.
-    fn update(&mut self, target: Target, scheme: usize, kept: f64) -> Result<()> {
+    fn update(&mut self, target: Target, scheme: usize, retention: f64) -> Result<()> {
         let jobs: Vec<_> = self.chains.iter().map(|tuned| tuned.chain.job()).collect();
         let gradients = target.gradients(SCHEMES[scheme], &jobs)?;
         self.chains.par_iter_mut().zip(gradients).for_each(|(TunedChain { chain, hmc, .. }, gradient)| {
             if let Some(gradient) = gradient {
-                hmc[scheme].update(target, &self.data.x, chain, &gradient.values, kept);
+                hmc[scheme].update(target, &self.data.x, chain, &gradient.values, retention);
             }
         });
         Ok(())
@@ -225,7 +225,7 @@ impl Warmup {
     }
 
     /// Adapts each step size to a sweep's outcomes, and notes how each chain is doing.
-    fn learn(&mut self, target: Target, infos: &[Vec<HmcInfo>], phase: Phase) {
+    fn learn(&mut self, target: Target, infos: &[Vec<HmcInfo>], phase: IterationPlan) {
         let History { late_steps, clip_shares, likelihoods, .. } = &mut self.history;
         for (index, (tuned, infos)) in self.chains.iter_mut().zip(infos).enumerate() {
             for ((hmc, info), late) in tuned.hmc.iter_mut().zip(infos).zip(&mut *late_steps) {

@@ -10,7 +10,7 @@ pub const USUAL_WARMUP: usize = 250;
 
 /// What one iteration of warm-up does.
 #[derive(Clone, Copy, Debug)]
-pub struct Phase {
+pub struct IterationPlan {
     pub rows: usize,
     /// Whether the target has the larger τ of the search.
     pub inflated_tau: bool,
@@ -39,9 +39,9 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn phases(self, options: &ScheduleOptions, rows: usize) -> Vec<Phase> {
+    pub fn phases(self, options: &ScheduleOptions, rows: usize) -> Vec<IterationPlan> {
         let [gain, ..] = options.gains;
-        let phase = |age: usize| Phase {
+        let phase = |age: usize| IterationPlan {
             rows,
             inflated_tau: self.inflated_tau,
             birth_death: false,
@@ -73,7 +73,13 @@ fn stages(options: &ScheduleOptions, first: usize, rows: usize, knots: usize) ->
 }
 
 /// The phases of a whole warm-up, for chains that start from a fit to the `first` rows.
-pub fn schedule(options: &ScheduleOptions, first: usize, rows: usize, knots: usize, iterations: usize) -> Vec<Phase> {
+pub fn schedule(
+    options: &ScheduleOptions,
+    first: usize,
+    rows: usize,
+    knots: usize,
+    iterations: usize,
+) -> Vec<IterationPlan> {
     let stages = stages(options, first, rows, knots);
     // However few the iterations, the last is on all rows.
     let end = |share: f64| {
@@ -100,14 +106,14 @@ pub fn schedule(options: &ScheduleOptions, first: usize, rows: usize, knots: usi
             let now = time(first + age)..time(first + age + 1);
             let tentative = now.start < options.average_from;
             let step_only = now.start >= options.step_only_from;
-            let kept = if tentative { options.forgetting } else { 1.0 };
+            let retention = if tentative { options.forgetting } else { 1.0 };
             let gain = if step_only { late_gain } else { middle_gain };
             let restart = last_restart.iter().chain([&options.first_restart]).any(|at| now.contains(at));
-            Phase {
+            IterationPlan {
                 rows: size,
                 inflated_tau: false,
                 birth_death: true,
-                update: (!step_only && age % interval == interval - 1).then_some(kept),
+                update: (!step_only && age % interval == interval - 1).then_some(retention),
                 note_gradients: now.start >= options.gradients_from && !step_only && age >= options.transient,
                 tentative,
                 gain: if tentative || expensive { early_gain } else { gain },
