@@ -42,14 +42,9 @@ MIXING = ["log RMSE", "log ESS/gradient", "log(R-hat - 1)", "divergent %"]
 LEVEL = {
     "level shifts": {"moves": {"level_shift": False}},
     "mass on the level": {"adapt": {"level_mass": 0}},
-    "free level in the curvature": {"adapt": {"level_sd": 0}},
-    "sites for clipped nodes": {"adapt": {"clipped_share": 1}},
     "gradient covariance": {"adapt": {"gradient_share": 0}},
 }
-RESTARTS = {
-    "batch means for stuck chains": {"adapt": {"min_batches": NEVER}},
-    "first restart": {"schedule": {"first_restart": -1}},
-}
+RESTARTS = {"first restart": {"schedule": {"first_restart": -1}}}
 SEARCH = {
     "desaturation": {"search": {"desaturate_nats": -NEVER}},
     "pruning": {"search": {"prune_nats": -NEVER}},

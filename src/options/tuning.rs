@@ -75,10 +75,6 @@ options! {
         /// Times √n, extra mass on a hidden node's level. f ignores the level until the node meets its clip, which acts
         /// as a wall; a level that moves slowly seldom runs into it.
         level_mass: f64 = 1.0,
-        /// The prior sd that the collapsed curvature gives a shift of a hidden node, which leaves f as it is.
-        level_sd: f64 = 100.0,
-        /// The clip sets a node's scale if it binds at more than this share of the knots.
-        clipped_share: f64 = 0.15,
         /// A site follows the last node's bandwidth up to this many times what warm-up saw. Far beyond that the
         /// likelihood is no longer near quadratic, and the site would hold a chain there.
         site_range: f64 = 10.0,
@@ -95,12 +91,6 @@ options! {
         joint_rows: usize = 16,
         /// A chain is stuck if its mean log likelihood is this many standard deviations below the best chain's.
         stuck_sds: f64 = 3.0,
-        /// With at least this many batches of iterations, chains are compared by batch means instead.
-        min_batches: usize = 5,
-        /// By batch means, a stuck chain is lower by this many nats and by `stuck_errors` standard errors. Modes that
-        /// fit more alike are all kept.
-        stuck_nats: f64 = 3.0,
-        stuck_errors: f64 = 2.0,
     }
 
     /// When warm-up does what. Times run from 0 to 1.

@@ -50,15 +50,7 @@ pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, d
     let mut curvature = product(jacobian.transpose(), jacobian.as_ref());
     if scheme == Scheme::Collapsed {
         let features = factored.last().features().matrix(knots.count() + rows);
-        // Shifting a node of the last hidden layer changes nothing, so those directions come at next to no cost.
-        let m = features.ncols();
-        let first = knots.count();
-        let entry = |i: usize, k: usize| match k.checked_sub(m) {
-            None => features[(first + i, k)],
-            Some(j) => target.tuning.adapt.level_sd * fit.slopes[j][first + i] / state.last_bandwidth(j),
-        };
-        let features = Mat::from_fn(rows, m + fit.slopes.len(), entry);
-        let features = features.as_ref();
+        let features = features.subrows(knots.count(), rows);
         let mut absorbed = product(features.transpose(), jacobian.as_ref());
         Cholesky::new(product(features.transpose(), features), variance)?.solve_lower_in_place(absorbed.as_mut());
         curvature -= product(absorbed.transpose(), absorbed.as_ref());
