@@ -21,7 +21,7 @@ fn a_step_needs_a_hidden_layer_and_the_summary_says_how_surely() {
     let widths = summary["widths"]["1"][0].as_object().unwrap();
     assert!(widths.len() > 1 && (widths.values().map(|share| share.as_f64().unwrap()).sum::<f64>() - 1.0).abs() < 1e-9);
     assert!(
-        ["depth 0 ", "annealed up", "(layer 1 of 1)", "--depth 0..1 --width 1..3"]
+        ["depth 0 ", "(forward ", "(layer 1 of 1)", "--depth 0..1 --width 1..3"]
             .iter()
             .all(|part| printed.contains(part))
     );
