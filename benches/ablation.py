@@ -23,6 +23,7 @@ from program import dhgp
 
 NEVER = 10**9
 Figures = dict[str, float]
+Variants = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Part:
     tables: dict[str, int]
     """Problems, with their rows."""
     flags: str
-    variants: dict[str, dict[str, Any]]
+    variants: Variants
     figures: list[str]
     same_model: bool = False
     """Whether the variants take the default fit's model and starts."""
@@ -39,13 +40,13 @@ class Part:
 SMALL = {"regimes": 200, "additive": 500, "compose": 700, "schaffer": 500}
 SHORT = "--knots 32,48 --warmup 150 --draws 100"
 MIXING = ["log RMSE", "log ESS/gradient", "log(R-hat - 1)", "divergent %"]
-LEVEL = {
+LEVEL: Variants = {
     "level shifts": {"moves": {"level_shift": False}},
     "mass on the level": {"adapt": {"level_mass": 0}},
     "gradient covariance": {"adapt": {"gradient_share": 0}},
 }
-RESTARTS = {"first restart": {"schedule": {"first_restart": -1}}}
-SEARCH = {
+RESTARTS: Variants = {"first restart": {"schedule": {"first_restart": -1}}}
+SEARCH: Variants = {
     "desaturation": {"search": {"desaturate_nats": -NEVER}},
     "pruning": {"search": {"prune_nats": -NEVER}},
     "backward elimination": {"search": {"min_width": NEVER}},
@@ -74,20 +75,10 @@ PARTS = {
         {"shortlist and its pilot": {"search": {"runners_up": NEVER}}},
         ["log RMSE", "log seconds"],
     ),
-    "shortcuts": Part(
-        {"compose": 4000, "sparse": 4000},
-        "--depth 1 --width 4 --knots 32,48 --chains 2 --warmup 50 --draws 30",
-        {
-            "float16 rows": {"shortcuts": {"float16_noise": 0}},
-            "first-order nodes": {"shortcuts": {"first_order_nats": 0}},
-        },
-        ["log seconds/gradient", "accepted %"],
-        same_model=True,
-    ),
 }
 
 
-def figures(summary: Any, error: float) -> Figures:
+def figures(summary: dict[str, Any], error: float) -> Figures:
     mixing, flags = summary["predictions"], summary["flags"].split()
     gaps = [abs(each["bracket"][1] - each["bracket"][0]) for each in summary["depth_evidence"].values()]
     return {
@@ -95,14 +86,12 @@ def figures(summary: Any, error: float) -> Figures:
         "log ESS/gradient": math.log(mixing["ess_median"] / summary["gradients"]),
         "log(R-hat - 1)": math.log(max(mixing["rhat_max"] - 1, 1e-3)),
         "divergent %": 100 * summary["divergences"] / (summary["chains"] * summary["draws"]),
-        "accepted %": 100 * summary["acceptance"],
         "width": int(flags[flags.index("--width") + 1]) if "--width" in flags else 0,
         "log gap of the bounds": math.log(max([1, *gaps])),
         "error of the depths": max(summary["depth_error"].values()),
         "left-out log density": summary["validation"]["log_density"],
         "left-out coverage %": 100 * summary["validation"]["coverage"],
         "log seconds": math.log(summary["seconds"]),
-        "log seconds/gradient": math.log(summary["sampling_seconds"] / summary["gradients"]),
     }
 
 

@@ -39,7 +39,7 @@ pub struct Network {
 /// The arithmetic of the passes that only shape proposals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Precision {
-    /// float32, on inputs stored as float16.
+    /// float32. A GPU reads the inputs as float16, which halves their traffic.
     HalfRows,
     #[default]
     Single,
@@ -56,13 +56,11 @@ impl Precision {
 }
 
 /// What the passes that shape proposals may do to save time. The precise passes ignore it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Shortcuts {
     pub precision: Precision,
     /// float64 has digits to spare, so the sums may come before the whitening, which saves two products.
     pub unwhitened: bool,
-    /// For the hidden nodes of the first layer, or for none: whether the kernel may be taken to first order.
-    pub flat: Vec<bool>,
 }
 
 /// What a prediction adds to a network's nodes for their Nyström variance.

@@ -12,7 +12,6 @@ use super::operations::Pass;
 use super::{Adjoint, Cotangent, Device, GramRequest, Misfit, Network, Precision, Sums, synthetic};
 use crate::data::{Points, Rows};
 use crate::model::{Shape, normal};
-use crate::stats::mean;
 use crate::testing::{assert_close, moderate, network, plain, rng, rows, shape};
 
 /// The tolerance for float32, whose epsilon is 1e-7.
@@ -166,34 +165,11 @@ fn float16_rows_give_the_gradients_of_rounded_rows_and_leave_the_precise_pass_al
     networks.iter_mut().for_each(|network| network.shortcuts.precision = Precision::HalfRows);
     let x = Points::from_fn(301, 6, |i, j| half::f16::from_f32(data.x.at(i, j) as f32).to_f64());
     let rounded = Rows { x, y: data.y.clone() };
-    for device in [&Cpu::<f32>::new(data.clone()) as &dyn Device, &gpu::open(&data, Variant::NoFeatures)] {
-        for (got, network) in on_device(device, 301, &networks).iter().zip(&networks) {
-            let both = plainly(&data, 301, network).into_iter().zip(plainly(&rounded, 301, network));
-            let expected = both.map(|(exact, rounded)| if is_precise(&exact) { exact } else { rounded }).collect();
-            // The rounding itself is worth more than this.
-            compare("float16 rows", got, &expected, SINGLE / 10.0);
-        }
-    }
-}
-
-#[test]
-fn a_flat_node_is_its_kernel_to_first_order() {
-    let (data, mut networks) = problem(1031, &[shape(7, &[3], 9, 6), shape(7, &[3, 2], 9, 6)], 16);
-    for network in &mut networks {
-        network.shortcuts.flat = vec![true, false, true];
-        // Σ A² is about 1e-6, and the weights cancel, so the node varies as much as the others.
-        for node in network.layers[0].nodes.iter_mut().step_by(2) {
-            let centre = mean(&node.weights);
-            node.bandwidths.iter_mut().for_each(|bandwidth| *bandwidth *= 1e-3);
-            node.weights.iter_mut().for_each(|weight| *weight = 1e6 * (*weight - centre));
-        }
-    }
-    let cpu = Cpu::<f32>::new(data.clone());
-    for (got, network) in on_device(&cpu, 1031, &networks).iter().zip(&networks) {
-        let rough = |results: &Results| results.iter().filter(|part| !is_precise(part)).cloned().collect();
-        compare("flat nodes", &rough(got), &rough(&plainly(&data, 1031, network)), SINGLE);
-        let unflagged = Network { shortcuts: Default::default(), ..network.clone() };
-        assert!(on_device(&cpu, 1031, &[unflagged])[0] != *got);
+    for (got, network) in on_device(&gpu::open(&data, Variant::NoFeatures), 301, &networks).iter().zip(&networks) {
+        let both = plainly(&data, 301, network).into_iter().zip(plainly(&rounded, 301, network));
+        let expected = both.map(|(exact, rounded)| if is_precise(&exact) { exact } else { rounded }).collect();
+        // The rounding itself is worth more than this.
+        compare("float16 rows", got, &expected, SINGLE / 10.0);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 use crate::memory;
 
 pub const MOST_ROWS: usize = 1_000_000_000;
-/// The further copies of a table that a fit may hold: the shuffled rows, and their subsets and float16 form.
+/// The further copies of a table that a fit may hold: the shuffled rows, and their subsets.
 pub const FIT_COPIES: f64 = 2.0;
 
 /// Training data: named inputs and one response.

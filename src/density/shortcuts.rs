@@ -103,11 +103,7 @@ pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
     let own = Jitter { full: target.model.jitter.at(&network.last().nodes[0].bandwidths), ..target.model.jitter };
     let unwhitened = precision.exceeds_f32()
         && own.amplification(target.observations.count, target.model.noise_sd(state)) < UNWHITENED_AMPLIFICATION;
-    // A node with Σ A² = s has second-order terms of about the size s.
-    let flat = spreads.iter().zip(slopes).map(|(&spread, slope)| {
-        spread < 0.01 && nats(target, state, slope * spread) < target.tuning.shortcuts.first_order_nats
-    });
-    Shortcuts { precision, unwhitened, flat: flat.filter(|_| state.shape.depth() > 0).collect() }
+    Shortcuts { precision, unwhitened }
 }
 
 /// The state with its least influential first-layer bandwidths at zero, unless that would leave more than half of them.

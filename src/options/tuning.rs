@@ -195,9 +195,7 @@ options! {
     struct ShortcutOptions {
         /// The nats that all the skipped inputs may cost together.
         skipped_nats: f64 = 0.03,
-        /// The nats that a node may cost when it is taken to first order.
-        first_order_nats: f64 = 0.003,
-        /// Rounding the inputs to float16 acts like more noise in y. Its sd may be this share of σ.
+        /// Rounding a GPU's inputs to float16 acts like more noise in y. Its sd may be this share of σ.
         float16_noise: f64 = 0.02,
     }
 }

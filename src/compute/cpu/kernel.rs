@@ -111,7 +111,7 @@ impl<T: Real> Kernel<T> {
     }
 
     /// A tile of rows along the scaled inputs.
-    pub(super) fn rescale<'a>(&self, x: &[Line<T>], room: &'a mut KernelScratch<T>) -> &'a [Line<T>] {
+    fn rescale<'a>(&self, x: &[Line<T>], room: &'a mut KernelScratch<T>) -> &'a [Line<T>] {
         let scaled = lines(&mut room.scaled, self.inputs.len());
         simd::rescale(x, &self.inputs, scaled);
         scaled

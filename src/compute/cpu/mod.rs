@@ -1,10 +1,8 @@
 //! The passes on the CPU: chains and segments of rows in parallel, each segment a tile at a time.
 
-mod flat;
 mod kernel;
 mod real;
 mod simd;
-mod source;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -18,7 +16,6 @@ use rayon::prelude::*;
 
 pub use kernel::{Gram, Kernel, KernelAdjoint, KernelScratch};
 use real::Real;
-use source::Source;
 use tile::{PreparedCotangent, PreparedNetwork};
 use workspace::{Lease, Pool, Workspace};
 
@@ -34,7 +31,7 @@ const KEPT_TRACE_BYTES: usize = 32 << 20;
 
 /// The CPU, with gradients in precision `T`.
 pub struct Cpu<T = f32> {
-    data: Source,
+    data: Arc<Rows>,
     gradients: Pool<T>,
     precise: Pool<f64>,
 }
@@ -65,7 +62,7 @@ fn folded(Cotangent { mean, weights, spread }: Cotangent, whitener: MatRef<f64>)
 
 impl<T: Real> Cpu<T> {
     pub fn new(data: Arc<Rows>) -> Self {
-        Self { data: Source::new(data), gradients: Pool::new(), precise: Pool::new() }
+        Self { data, gradients: Pool::new(), precise: Pool::new() }
     }
 
     /// One chain's sums. With `keep`, also each segment's traces.
@@ -123,7 +120,6 @@ impl<T: Real> Cpu<T> {
                 }
                 prepared.backward(cotangent, &traces[if traced { offset } else { 0 }], scratch, &mut adjoint);
             }
-            prepared.finish(scratch, &mut adjoint);
             adjoint
         };
         let segments = segments(rows, network);
@@ -202,7 +198,7 @@ impl<T: Real> Device for Cpu<T> {
     ) -> Result<Vec<Option<Adjoint>>> {
         let chain = |(index, network): (usize, &&Network)| {
             let prepared = PreparedNetwork::rough(network, true);
-            let keep = prepared.trace_bytes(self.data.rows.x.dim()) * rows.div_ceil(TILE) <= KEPT_TRACE_BYTES;
+            let keep = prepared.trace_bytes(self.data.x.dim()) * rows.div_ceil(TILE) <= KEPT_TRACE_BYTES;
             let (sums, kept) = self.chain_sums(rows, network, &prepared, keep);
             let cotangent = cotangent_of(index, &sums)?;
             let cotangent = PreparedCotangent::new(&if prepared.is_unwhitened() {

@@ -47,14 +47,12 @@ impl<T: Real> WithSimd for EveryLoop<T> {
         simd::first_moments::on(on, &scaled, &z, &weighted, &inputs, &mut moved, &mut first);
         simd::swapped::on(on, &scaled, &other, &z, &weights, &mut swapped);
 
-        let (mut expanded, mut quadratic, mut powers) = ([T::default(); 2], Line::zero(), [[0.0; 2]; 3]);
+        let mut expanded = [T::default(); 2];
         simd::expanded_moments::on(on, &scaled, &centres, &weighted, &other, &mut expanded);
-        simd::quadratic::on(on, &scaled, T::of(0.5), &weights, T::of(0.3), &mut quadratic);
         simd::plus_one::on(on, &other, &mut scaled);
-        simd::powers::on(on, &scaled, &adjoint, &mut powers);
-        first.extend(expanded.map(T::to_f64).iter().chain(powers.as_flattened()));
+        first.extend(expanded.map(T::to_f64));
 
-        let lines = [scaled, moved, swapped, gram, mapped, weighted, vec![value, quadratic]].concat();
+        let lines = [scaled, moved, swapped, gram, mapped, weighted, vec![value]].concat();
         lines.iter().flat_map(|line| line.0.map(T::to_f64)).chain([cross, inner, second, first].concat()).collect()
     }
 }

@@ -1,12 +1,10 @@
 //! One tile of rows through one chain's network, forward and backward. Nothing here allocates once warm.
 
-use super::flat::{Flat, Powers};
 use super::kernel::{Kernel, KernelAdjoint, KernelScratch, lines, narrowed};
 use super::real::Real;
 use super::simd::{self, Affine};
-use super::source::Source;
-use crate::compute::{Adjoint, Cotangent, Misfit, Network, Precision};
-use crate::data::{Line, TILE};
+use crate::compute::{Adjoint, Cotangent, Misfit, Network};
+use crate::data::{Line, Rows, TILE};
 use crate::model::clip;
 
 struct PreparedNode<T> {
@@ -14,8 +12,6 @@ struct PreparedNode<T> {
     weights: Vec<T>,
     /// Σ u, which the deficits leave out.
     offset: T,
-    /// Stands in for the kernel's loops.
-    flat: Option<Flat<T>>,
 }
 
 /// What a pass makes of the last node's Gram matrix.
@@ -30,7 +26,6 @@ enum Last<T> {
 pub struct PreparedNetwork<T> {
     layers: Vec<Vec<PreparedNode<T>>>,
     last: Last<T>,
-    half_rows: bool,
 }
 
 /// A cotangent in the precision of the pass.
@@ -89,8 +84,6 @@ impl<T: Real> Trace<T> {
 #[derive(Default)]
 pub struct Scratch<T> {
     room: KernelScratch<T>,
-    /// For each node of the first layer, what `PreparedNetwork::finish` is still to add.
-    powers: Vec<Powers>,
     weighted: Vec<Line<T>>,
     /// The adjoints of the current layer's outputs, and of its inputs.
     outputs: Vec<Line<T>>,
@@ -100,18 +93,13 @@ pub struct Scratch<T> {
 impl<T: Real> PreparedNetwork<T> {
     /// The network with its shortcuts.
     pub fn rough(network: &Network, collapsed: bool) -> Self {
-        let mut prepared = Self::exact(network);
-        let first = &network.layers[0];
         let single = size_of::<T>() == size_of::<f32>();
-        for ((node, source), &flat) in prepared.layers[0].iter_mut().zip(&first.nodes).zip(&network.shortcuts.flat) {
-            node.flat = flat.then(|| Flat::new(&node.kernel, &first.centres, &source.weights));
-        }
         let last = match collapsed {
             false => Last::Value,
             true if !single && network.shortcuts.unwhitened => Last::Unwhitened,
             true => Last::Whitened(Affine::whitening(network.whitener.as_ref())),
         };
-        Self { last, half_rows: single && network.shortcuts.precision == Precision::HalfRows, ..prepared }
+        Self { last, ..Self::exact(network) }
     }
 
     pub fn exact(network: &Network) -> Self {
@@ -120,11 +108,10 @@ impl<T: Real> PreparedNetwork<T> {
                 kernel: Kernel::new(&layer.centres, &node.bandwidths),
                 weights: narrowed(&node.weights),
                 offset: T::of(node.weights.iter().sum()),
-                flat: None,
             });
             nodes.collect()
         });
-        Self { layers: layers.collect(), last: Last::Value, half_rows: false }
+        Self { layers: layers.collect(), last: Last::Value }
     }
 
     pub fn is_unwhitened(&self) -> bool {
@@ -133,32 +120,31 @@ impl<T: Real> PreparedNetwork<T> {
 
     /// About the size of one tile's trace.
     pub fn trace_bytes(&self, inputs: usize) -> usize {
-        let traced = self.layers.iter().flatten().filter(|node| node.flat.is_none());
-        let lines: usize = traced.map(|node| node.weights.len() + 1).sum();
+        let lines: usize = self.layers.iter().flatten().map(|node| node.weights.len() + 1).sum();
         (inputs + lines + self.layers[self.layers.len() - 1][0].weights.len()) * size_of::<Line<T>>()
     }
 
     /// Runs tile `tile` of the first `rows` rows through the layers.
-    pub fn forward(&self, data: &Source, rows: usize, tile: usize, trace: &mut Trace<T>, scratch: &mut Scratch<T>) {
+    pub fn forward(&self, data: &Rows, rows: usize, tile: usize, trace: &mut Trace<T>, scratch: &mut Scratch<T>) {
         let depth = self.layers.len() - 1;
         trace.rows = TILE.min(rows - tile * TILE);
         trace.inputs.resize_with(trace.inputs.len().max(depth + 1), Vec::new);
         trace.grams.resize_with(trace.grams.len().max(depth + 1), Vec::new);
-        data.load(tile, self.half_rows, &mut trace.inputs[0]);
+        trace.inputs[0].resize(data.x.dim(), Line::zero());
+        for (line, source) in trace.inputs[0].iter_mut().zip(data.x.tile(tile)) {
+            line.0.iter_mut().zip(&source.0).for_each(|(x, &source)| *x = T::of(source));
+        }
         for (layer, nodes) in self.layers.iter().enumerate() {
             let m = nodes[0].weights.len();
             let grams = lines(&mut trace.grams[layer], nodes.len() * m);
-            for (node, gram) in nodes.iter().zip(grams.chunks_mut(m)).filter(|(node, _)| node.flat.is_none()) {
+            for (node, gram) in nodes.iter().zip(grams.chunks_mut(m)) {
                 node.kernel.gram_tile(&trace.inputs[layer], &mut scratch.room, gram);
             }
             if layer < depth {
-                let [x, outputs, ..] = &mut trace.inputs[layer..] else { unreachable!("a later layer has inputs") };
+                let outputs = &mut trace.inputs[layer + 1];
                 outputs.resize(nodes.len(), Line::zero());
                 for ((node, gram), output) in nodes.iter().zip(grams.chunks(m)).zip(outputs) {
-                    match &node.flat {
-                        Some(flat) => flat.values(node.kernel.rescale(x, &mut scratch.room), output),
-                        None => simd::combine(gram, &node.weights, node.offset, output),
-                    }
+                    simd::combine(gram, &node.weights, node.offset, output);
                     output.0.iter_mut().for_each(|value| *value = clipped(*value));
                 }
             }
@@ -176,7 +162,7 @@ impl<T: Real> PreparedNetwork<T> {
         if trace.rows < TILE {
             trace.last.iter_mut().for_each(|line| line.0[trace.rows..].fill(T::default()));
         }
-        for (y, &source) in trace.last[features].0.iter_mut().zip(&data.rows.y[tile * TILE..rows]) {
+        for (y, &source) in trace.last[features].0.iter_mut().zip(&data.y[tile * TILE..rows]) {
             *y = T::of(source);
         }
     }
@@ -211,11 +197,6 @@ impl<T: Real> PreparedNetwork<T> {
             for (index, node) in nodes.iter().enumerate() {
                 let gram = &trace.grams[layer][index * m..][..m];
                 let output = &scratch.outputs[index];
-                if node.flat.is_some() {
-                    scratch.powers.resize_with(scratch.powers.len().max(nodes.len()), Powers::default);
-                    scratch.powers[index].add(node.kernel.rescale(x, &mut scratch.room), output);
-                    continue;
-                }
                 let weighted = lines(&mut scratch.weighted, m);
                 match cotangent.filter(|_| layer == depth) {
                     Some(cotangent) => {
@@ -232,15 +213,6 @@ impl<T: Real> PreparedNetwork<T> {
             }
             inputs.iter_mut().zip(x).for_each(|(adjoint, value)| stop_at_clip(adjoint, value));
             std::mem::swap(&mut scratch.inputs, &mut scratch.outputs);
-        }
-    }
-
-    /// Adds what the flat nodes have gathered over the tiles since the last call.
-    pub fn finish(&self, scratch: &mut Scratch<T>, adjoint: &mut Adjoint) {
-        for ((node, powers), into) in self.layers[0].iter().zip(&mut scratch.powers).zip(&mut adjoint.layers[0].nodes) {
-            if let Some(flat) = &node.flat {
-                flat.pull(&node.kernel, std::mem::take(powers), into);
-            }
         }
     }
 }

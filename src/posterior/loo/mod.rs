@@ -166,7 +166,7 @@ mod tests {
         assert!(data.y.iter().any(|y| y.abs() == 1.0) && rows.iter().all(|row| row.error.abs() < 1e-6), "{rows:?}");
     }
 
-    /// The gradients of this fit take float32, float16 rows and first-order nodes.
+    /// The gradients of this fit take float32.
     #[test]
     fn it_takes_none_of_the_shortcuts_of_a_proposal() {
         let (data, model, state) = crate::testing::fitted(1000, 20, 3e-5);

@@ -101,23 +101,6 @@ dispatched! {
 }
 
 dispatched! {
-    /// Adds Σ pull · xⱼ and Σ pull · xⱼ² over the rows to sumsⱼ.
-    fn powers<'a>(simd, x: &'a [Line<T>], pull: &'a Line<T>, sums: &'a mut [[f64; 2]]) {
-        for (x, sums) in x.iter().zip(sums) {
-            let [mut first, mut second] = [zeros::<S, T>(); 2];
-            for s in 0..strip_count::<S, T>() {
-                for v in 0..STRIP {
-                    let term = T::times(simd, strip::<S, T>(x, s)[v], strip::<S, T>(pull, s)[v]);
-                    first[v] = T::plus(simd, first[v], term);
-                    second[v] = T::fma(simd, term, strip::<S, T>(x, s)[v], second[v]);
-                }
-            }
-            *sums = [sums[0] + total::<S, T>(simd, first), sums[1] + total::<S, T>(simd, second)];
-        }
-    }
-}
-
-dispatched! {
     /// Sums tₖ δ over the knots and over the rows: the derivatives in the positions, added to rowsⱼ and knotsₖⱼ.
     fn first_moments<'a>(
         simd, x: &'a [Line<T>], z: &'a [T], t: &'a [Line<T>], inputs: &'a [Input<T>], rows: &'a mut [Line<T>],

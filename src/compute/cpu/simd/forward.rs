@@ -161,24 +161,6 @@ dispatched! {
 }
 
 dispatched! {
-    /// out = offset + Σⱼ xⱼ (slopeⱼ + bend · xⱼ)
-    fn quadratic<'a>(simd, x: &'a [Line<T>], offset: T, slopes: &'a [T], bend: T, out: &'a mut Line<T>) {
-        for s in 0..strip_count::<S, T>() {
-            let mut sum = zeros::<S, T>();
-            for (x, &slope) in x.iter().zip(slopes) {
-                for v in 0..STRIP {
-                    let x = strip::<S, T>(x, s)[v];
-                    sum[v] = T::fma(simd, x, T::fma(simd, x, T::splat(simd, bend), T::splat(simd, slope)), sum[v]);
-                }
-            }
-            for v in 0..STRIP {
-                strip_mut::<S, T>(out, s)[v] = T::plus(simd, sum[v], T::splat(simd, offset));
-            }
-        }
-    }
-}
-
-dispatched! {
     /// outⱼ = Σₖ weightₖ 2^(−‖x′ − zₖ‖²), where x′ is x with coordinate j taken from `other`.
     fn swapped<'a>(
         simd, x: &'a [Line<T>], other: &'a [Line<T>], z: &'a [T], weights: &'a [T], out: &'a mut [Line<T>]
