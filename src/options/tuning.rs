@@ -163,6 +163,8 @@ options! {
         width_errors: f64 = 1.0,
         /// The standard errors by which a hidden layer has to predict them better.
         depth_errors: f64 = 2.0,
+        /// And the nats, over all the rows. The standard error is too small where two models predict nearly alike.
+        depth_nats: f64 = 4.0,
         /// A node is taken out of its clip unless that costs more than this many nats. Warm-up soon makes up for less.
         desaturate_nats: f64 = 40.0,
         /// The least reach. The last node's amplitude is then five times the response's range.

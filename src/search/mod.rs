@@ -94,7 +94,9 @@ pub fn search(context: Context, data: &Rows, observer: &mut dyn FnMut(Event)) ->
     let mut search = Search::new(context, data, observer)?;
     let (mut candidates, densities): (Vec<_>, Vec<_>) = search.shortlisted_candidates()?.into_iter().unzip();
     let better = |best: usize, rival: usize| {
-        if beats(&densities[rival], &densities[best], search.tuning.depth_errors) { rival } else { best }
+        let gain = densities[rival].iter().sum::<f64>() - densities[best].iter().sum::<f64>();
+        let clear = beats(&densities[rival], &densities[best], search.tuning.depth_errors);
+        if clear && gain > search.tuning.depth_nats { rival } else { best }
     };
     let best = (1..candidates.len()).fold(0, better);
     let reach = candidates[best].reach;
