@@ -1,4 +1,4 @@
-"""Fits problems with the defaults, and prints the error, the coverage and the time beside an exact ARD GP's error."""
+"""Fits problems with the defaults, and prints the error, the coverage and the time, beside two peers' errors."""
 
 import argparse
 import json
@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 import ard
 from problems import FIT, PROBLEMS
@@ -20,6 +21,12 @@ def split(file: Path, seed: int) -> tuple[Floats, Floats, Floats, Floats]:
     table = np.random.default_rng(seed).permutation(np.loadtxt(file))
     test, train = np.split(table, [len(table) // 10])
     return train[:, :-1], train[:, -1], test[:, :-1], test[:, -1]
+
+
+def boosting(x: Floats, y: Floats, new: Floats) -> Floats:
+    """Gradient-boosted trees, which stop when a tenth of the rows, held out, no longer gain."""
+    trees = HistGradientBoostingRegressor(max_iter=2000, early_stopping=True, n_iter_no_change=50, random_state=0)
+    return np.asarray(trees.fit(x, y).predict(new))
 
 
 def measure(folder: Path, name: str, seed: int, peer: bool) -> str:
@@ -38,7 +45,7 @@ def measure(folder: Path, name: str, seed: int, peer: bool) -> str:
         Path(name).stem,
         str(seed),
         error(got["mean"], truth),
-        error(ard.predict(x, y, new), truth) if peer else "",
+        *(error(predict(x, y, new), truth) if peer else "" for predict in [ard.predict, boosting]),
         f"{np.mean((got['y_lower'] <= observed) & (observed <= got['y_upper'])):.3f}",
         f"{np.mean((got['lower'] <= truth) & (truth <= got['upper'])):.2f}" if problem else "",
         f"{summary['validation']['rmse']:.3g} and {error(got['mean'], observed)}",
@@ -54,10 +61,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="+", help=f"of {', '.join(GENERATED)}; or files of numbers, response last")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the data")
-    parser.add_argument("--peer", action="store_true", help="also fit the exact ARD GP")
+    parser.add_argument("--peer", action="store_true", help="also fit an exact ARD GP and boosted trees")
     args = parser.parse_args()
     print(
-        "problem | seed | RMSE | ARD GP | y covered | f covered | y: left out and test | converged | s | model | active"
+        "problem | seed | RMSE | ARD GP | boosting | y covered | f covered | y: left out and test | converged | s"
+        " | model | active"
     )
     with tempfile.TemporaryDirectory() as folder:
         for name in args.problems:

@@ -92,7 +92,7 @@ def against_rows(results: Results) -> str:
     )
 
 
-def frozen_against_rows(results: Results) -> str:
+def bandwidths_against_rows(results: Results) -> str:
     figure, (axes,) = panels(1, "rows n", "bandwidth (posterior median)")
     function, rows = FUNCTIONS["rough"], []
     for measure, style in [("active", "-"), ("largest inactive", "--"), ("inactive", "-.")]:
@@ -103,7 +103,7 @@ def frozen_against_rows(results: Results) -> str:
     axes.plot(n, n ** (1 / (2 * function.smoothness + 1)), ":", color=COLOURS[ORACLE], label="the oracle's two")
     axes.plot(n, n**-0.5, ":", color=COLOURS[ORACLE])
     axes.set(title=f"{function.label}, d = 10, {VANISHING}", ylim=(1e-6, 30))
-    save(figure, "frozen-rows")
+    save(figure, "inactive-rows")
     return table(["Bandwidth", f"n = {n[0]:g}", f"n = {n[-1]:g}", "Slope in n"], rows)
 
 
@@ -123,8 +123,8 @@ def against_inputs(results: Results) -> str:
     return by_prior(results, "error", "L² error of the posterior mean", "inputs", ".3f")
 
 
-def frozen_against_inputs(results: Results) -> str:
-    return by_prior(results, "largest inactive", "largest inactive bandwidth", "frozen-inputs", ".2g")
+def bandwidths_against_inputs(results: Results) -> str:
+    return by_prior(results, "largest inactive", "largest inactive bandwidth", "inactive-inputs", ".2g")
 
 
 def against_depth(results: Results) -> str:
@@ -154,8 +154,8 @@ def against_alpha(results: Results) -> str:
 
 
 REPORTS: dict[str, list[Callable[[Results], str]]] = {
-    "rows": [against_rows, frozen_against_rows],
-    "inputs": [against_inputs, frozen_against_inputs],
+    "rows": [against_rows, bandwidths_against_rows],
+    "inputs": [against_inputs, bandwidths_against_inputs],
     "depth": [against_depth],
     "coverage": [against_alpha],
 }

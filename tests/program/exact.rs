@@ -48,7 +48,7 @@ fn check(name: &str, device: &str, draws: usize) {
 }
 
 macro_rules! cases {
-    ($($test:ident: $name:literal),*) => {$(
+    ($($(#[$slow:meta])? $test:ident: $name:literal),*) => {$(
         mod $test {
             #[test]
             fn on_the_cpu() {
@@ -56,6 +56,7 @@ macro_rules! cases {
             }
 
             #[test]
+            $(#[$slow])?
             fn on_the_gpu() {
                 super::check($name, "gpu", 1000);
             }
@@ -79,5 +80,6 @@ cases!(
     clip_binds: "clip-binds",
     exponential_unknown_noise: "exponential-unknown-noise",
     one_hidden_layer: "one-hidden-layer",
+    #[ignore = "takes minutes on a software adapter; docs/checks.md has the command"]
     depth_and_width: "depth-and-width"
 );

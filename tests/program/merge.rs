@@ -8,7 +8,9 @@ fn four_fits_of_one_chain_agree_with_one_of_four() {
     sandbox.write("train.csv", table(120, 3, 0.1, 0, |x| (2.0 * x[0]).sin() * x[1]).0);
     let fit = "fit train.csv --warmup 100 --draws 400 --device cpu";
     sandbox.ok(&format!("{fit} --chains 4 --seed 9 --out whole"));
-    (1..=4).for_each(|seed| drop(sandbox.ok(&format!("{fit} --chains 1 --seed {seed} --out part{seed}"))));
+    for (seed, model) in (1..).zip(["", "--like part1", "--like whole", "--like whole"]) {
+        sandbox.ok(&format!("{fit} {model} --chains 1 --seed {seed} --out part{seed}"));
+    }
     sandbox.ok("merge part1 part2 part3 part4 --out merged");
 
     let [whole, merged] = ["whole", "merged"].map(|run| sandbox.summary(run));

@@ -44,16 +44,19 @@ fn a_fit_that_is_killed_at_any_moment_resumes_to_the_same_bytes() {
         let began = Instant::now();
         sandbox.ok(&format!("{fit} --out whole --overwrite"));
         let (length, expected) = (began.elapsed(), sandbox.ok("predict whole train.csv").stdout);
-        for _ in 0..10 {
-            let (child, moment) = (start(&sandbox, &fit), length.mul_f64(rng.random()));
-            std::thread::sleep(moment);
-            kill(child);
-            unfinished += usize::from(sandbox.path("run/checkpoint.bin").exists());
+        for _ in 0..2 {
+            let mut moments = Vec::new();
+            for arguments in [fit.as_str()].into_iter().chain(["resume run"; 5]) {
+                let moment = length.mul_f64(rng.random_range(0.0..0.4));
+                let child = start(&sandbox, arguments);
+                std::thread::sleep(moment);
+                kill(child);
+                moments.push(moment);
+                unfinished += usize::from(sandbox.path("run/checkpoint.bin").exists());
+            }
             sandbox.ok("resume run --threads 1");
-            assert!(
-                sandbox.ok("predict run train.csv").stdout == expected,
-                "{model}, killed at {moment:?} of {length:?}"
-            );
+            let predicted = sandbox.ok("predict run train.csv").stdout;
+            assert!(predicted == expected, "{model}, killed after {moments:?} of {length:?}");
             std::fs::remove_dir_all(sandbox.path("run")).unwrap();
         }
     }

@@ -78,6 +78,8 @@ impl Sandbox {
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_dhgp"));
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        // Lavapipe's threads cost more than they gain on tables this small. The library's tests keep them.
+        command.env("LP_NUM_THREADS", "0");
         command
     }
 

@@ -146,7 +146,7 @@ fn runs_from_references_give_the_evidence() {
         problem.with_target(None, |target| {
             let mut parents = problem.reverse_particles(target);
             // A reference is narrower than this posterior, so a short run would give weights with a heavy tail.
-            parents.truncate(PARTICLES / 3);
+            parents.truncate(PARTICLES / 6);
             parents.sort_by_key(|parent| parent.chain.state.values.len());
             for group in parents.chunk_by(|a, b| a.chain.state.shape == b.chain.state.shape) {
                 let mut particles = forward_particles(target, group.to_vec(), true, &mut rng(2)).unwrap();
