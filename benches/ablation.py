@@ -48,6 +48,7 @@ LEVEL: Variants = {
 RESTARTS: Variants = {"first restart": {"schedule": {"first_restart": -1}}}
 SEARCH: Variants = {
     "desaturation": {"search": {"desaturate_nats": -NEVER}},
+    "sites for clipped nodes": {"adapt": {"clipped_share": 2}},
     "pruning": {"search": {"prune_nats": -NEVER}},
     "backward elimination": {"search": {"min_width": NEVER}},
 }

@@ -17,7 +17,7 @@ pub struct GaussianSite {
     pub precision: Mat<f64>,
     /// h
     pub precision_mean: Vec<f64>,
-    /// B is held within these. With both at 1, as in some sites of format 1, g is W itself.
+    /// B is held within these. With both at 1, g is W itself, which suits a node whose scale is set by its clip.
     pub bandwidth_bounds: (f64, f64),
 }
 

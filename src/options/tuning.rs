@@ -75,6 +75,8 @@ options! {
         /// Times √n, extra mass on a hidden node's level. f ignores the level until the node meets its clip, which acts
         /// as a wall; a level that moves slowly seldom runs into it.
         level_mass: f64 = 1.0,
+        /// The clip sets a node's scale if it binds at more than this share of the knots.
+        clipped_share: f64 = 0.15,
         /// A site follows the last node's bandwidth up to this many times what warm-up saw. Far beyond that the
         /// likelihood is no longer near quadratic, and the site would hold a chain there.
         site_range: f64 = 10.0,

@@ -170,7 +170,8 @@ stored! {
     }
 
     struct SiteSums for sites::SiteSums {
-        sums: FirstSite => expansion,
+        sums: [Site; 2] => expansions,
+        clipped: f64 => clipped,
         log_link: f64 => log_bandwidth,
         weight: f64 => weight,
     }
@@ -182,12 +183,6 @@ stored! {
     }
 }
 
-stored_newtype!(
-    /// A list of one site. Format 1 has a second, which no longer has a use.
-    FirstSite(Vec<Site>) for GaussianSite,
-    |site| vec![Site::store(site)],
-    |sites| sites.into_iter().next().map_or(GaussianSite::flat(0), Site::restore)
-);
 stored_newtype!(Mask(Vec<Vec<bool>>) for InclusionMask, |mask| mask.0.clone(), InclusionMask);
 stored_newtype!(SiteEstimator(Vec<SiteSums>) for sites::SiteEstimator, |sums| Stored::store(&sums.0), |sums| sites::SiteEstimator(sums.restore()));
 stored_newtype!(Factor(Matrix) for Cholesky, |factor| Matrix::store(&factor.lower().to_owned()), |lower| Cholesky::from_lower(lower.restore()));

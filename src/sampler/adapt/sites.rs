@@ -12,8 +12,10 @@ use crate::stats::mean;
 /// One node's sums, over states, of quadratic expansions of the log likelihood.
 #[derive(Clone)]
 pub struct SiteSums {
-    /// The sum of the expansions in B·W less its mean.
-    pub expansion: GaussianSite,
+    /// The sums of the expansions in B·W less its mean, and of those in W.
+    pub expansions: [GaussianSite; 2],
+    /// The sum of the shares of the knots that were clipped.
+    pub clipped: f64,
     /// The sum of log B.
     pub log_bandwidth: f64,
     /// The number of states, after discounting.
@@ -72,17 +74,16 @@ fn in_scaled_values(site: &GaussianSite, bandwidth: f64, level: f64) -> Gaussian
 
 impl SiteEstimator {
     pub fn new(saturated: &Shape) -> Self {
-        let expansion = GaussianSite::flat(saturated.hidden_knots);
-        let empty = SiteSums { expansion, log_bandwidth: 0.0, weight: 0.0 };
+        let expansions = [(); 2].map(|()| GaussianSite::flat(saturated.hidden_knots));
+        let empty = SiteSums { expansions, clipped: 0.0, log_bandwidth: 0.0, weight: 0.0 };
         Self(vec![empty; saturated.last_hidden_slots().count()])
     }
 
     /// Lets the sums so far count for only the share `retention` of their weight.
     pub fn discount(&mut self, retention: f64) {
-        for SiteSums { expansion, log_bandwidth, weight } in &mut self.0 {
-            *expansion = scaled(expansion, retention);
-            *log_bandwidth *= retention;
-            *weight *= retention;
+        for SiteSums { expansions, clipped, log_bandwidth, weight } in &mut self.0 {
+            *expansions = expansions.each_ref().map(|sum| scaled(sum, retention));
+            [clipped, log_bandwidth, weight].into_iter().for_each(|sum| *sum *= retention);
         }
     }
 
@@ -96,11 +97,15 @@ impl SiteEstimator {
             let bandwidth = chain.state.last_bandwidth(slot.node);
             let values = times(factor.lower(), whitened);
             let own = expansion(factor, whitened, curvature.submatrix(first, first, m, m), &gradient[slot.whitened]);
-            let site = in_scaled_values(&own, bandwidth, mean(&values));
-            if site.precision.is_all_finite() {
+            let both = [in_scaled_values(&own, bandwidth, mean(&values)), own];
+            if both.iter().all(|site| site.precision.is_all_finite()) {
                 let sums = &mut self.0[position];
-                sums.expansion.precision += site.precision;
-                add_scaled(&mut sums.expansion.precision_mean, 1.0, &site.precision_mean);
+                for (sum, site) in sums.expansions.iter_mut().zip(both) {
+                    sum.precision += site.precision;
+                    add_scaled(&mut sum.precision_mean, 1.0, &site.precision_mean);
+                }
+                // A node that is clipped throughout has no scale.
+                sums.clipped += (values.iter().filter(|value| value.abs() > 1.0).count() % m) as f64 / m as f64;
                 sums.log_bandwidth += bandwidth.ln();
                 sums.weight += 1.0;
             }
@@ -110,10 +115,13 @@ impl SiteEstimator {
     /// The mean site of each node that the chain has now.
     pub fn sites(&self, options: &AdaptOptions, chain: &Chain) -> Vec<GaussianSite> {
         let site = |position: usize| {
-            let SiteSums { expansion, log_bandwidth, weight } = &self.0[position];
+            let SiteSums { expansions: [in_scaled, in_own], clipped, log_bandwidth, weight } = &self.0[position];
             let share = 1.0 / weight.max(1e-30);
+            if clipped * share > options.clipped_share {
+                return scaled(in_own, share);
+            }
             let largest = (options.site_range * (log_bandwidth * share).exp()).max(1.0);
-            GaussianSite { bandwidth_bounds: (0.0, largest), ..scaled(expansion, share) }
+            GaussianSite { bandwidth_bounds: (0.0, largest), ..scaled(in_scaled, share) }
         };
         positions(chain).into_iter().map(site).collect()
     }
