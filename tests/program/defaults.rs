@@ -64,7 +64,7 @@ fn a_wave_along_a_curve_gets_one_live_node_fed_by_its_inputs() {
 
 #[test]
 fn a_straight_line_on_many_rows_loses_no_proposal_to_rounding() {
-    let (_, summary) = fitted(&table(6000, 1, 0.1, 0, |x| x[0]).0, "--depth 0");
+    let (_, summary) = fitted(&table(6000, 1, 0.1, 0, |x| x[0]).0, "--depth 0 --chains 2");
     assert!(summary["failed_proposals"] == 0 && number(&summary, "/acceptance") > 0.5, "{summary}");
 }
 

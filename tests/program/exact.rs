@@ -1,7 +1,7 @@
 //! Whole fits against exact posteriors of tiny tables.
 //!
-//! The answers in fixtures/exact.json come from benches/exact_answers.py, by importance sampling of millions of paths from the prior, with no
-//! knots and no Markov chain; `ess` is that sample's effective size.
+//! The answers in fixtures/exact.json come from benches/exact_answers.py, by importance sampling of millions of paths
+//! from the prior, with no knots and no Markov chain; `ess` is that sample's effective size.
 
 use serde_json::Value;
 
@@ -10,9 +10,13 @@ use crate::sandbox::Sandbox;
 /// Against the clip a small sd comes from rare draws and is poorly estimated, so errors are relative to at least this.
 const SD_FLOOR: f64 = 0.2;
 
-fn check(name: &str, device: &str, draws: usize) {
-    let cases: Vec<Value> = serde_json::from_str(include_str!("../fixtures/exact.json")).unwrap();
-    let case = cases.iter().find(|case| case["name"] == name).unwrap();
+fn cases() -> Vec<Value> {
+    serde_json::from_str(include_str!("../fixtures/exact.json")).unwrap()
+}
+
+fn check(name: &str, (device, draws): (&str, usize)) {
+    println!("{name} on the {device}");
+    let case = cases().into_iter().find(|case| case["name"] == name).unwrap();
     let list = |key: &str| case[key].as_array().unwrap();
     let line = |row: &Value| row.as_array().unwrap().iter().map(Value::to_string).collect::<Vec<_>>().join(",");
     let header = ["a", "b"][..case["x"][0].as_array().unwrap().len()].join(",");
@@ -47,39 +51,42 @@ fn check(name: &str, device: &str, draws: usize) {
     }
 }
 
-macro_rules! cases {
-    ($($(#[$slow:meta])? $test:ident: $name:literal),*) => {$(
-        mod $test {
-            #[test]
-            fn on_the_cpu() {
-                super::check($name, "cpu", 10_000);
-            }
+const CPU: (&str, usize) = ("cpu", 10_000);
+const GPU: (&str, usize) = ("gpu", 1000);
+const GPU_WITHOUT_FLOAT64: (&str, usize) = ("gpu --arithmetic f32", 1000);
 
-            #[test]
-            $(#[$slow])?
-            fn on_the_gpu() {
-                super::check($name, "gpu", 1000);
-            }
-
-            #[test]
-            #[ignore = "takes minutes on a software adapter; docs/checks.md has the command"]
-            fn on_the_gpu_without_float64() {
-                super::check($name, "gpu --arithmetic f32", 1000);
-            }
-        }
-    )*};
+#[test]
+fn shallow() {
+    check("shallow", CPU);
 }
 
 #[test]
-fn the_clip_binds_alike_without_float64() {
-    check("clip-binds", "gpu --arithmetic f32", 1000);
+fn exponential_prior_and_unknown_noise() {
+    check("exponential-unknown-noise", CPU);
 }
 
-cases!(
-    shallow: "shallow",
-    clip_binds: "clip-binds",
-    exponential_unknown_noise: "exponential-unknown-noise",
-    one_hidden_layer: "one-hidden-layer",
-    #[ignore = "takes minutes on a software adapter; docs/checks.md has the command"]
-    depth_and_width: "depth-and-width"
-);
+#[test]
+fn the_clip_binds() {
+    check("clip-binds", CPU);
+    check("clip-binds", GPU_WITHOUT_FLOAT64);
+}
+
+#[test]
+fn one_hidden_layer() {
+    check("one-hidden-layer", GPU);
+}
+
+#[test]
+fn depth_and_width() {
+    check("depth-and-width", CPU);
+}
+
+#[test]
+#[ignore = "takes many minutes on a software adapter; docs/checks.md has the command"]
+fn every_table_on_every_device() {
+    for case in cases() {
+        for device in [CPU, GPU, GPU_WITHOUT_FLOAT64] {
+            check(case["name"].as_str().unwrap(), device);
+        }
+    }
+}

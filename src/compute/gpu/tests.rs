@@ -164,7 +164,9 @@ fn no_tiles_change_a_bit() {
 fn the_trials_tiles_are_remembered_and_a_damaged_file_is_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("new/tiles.json");
-    let tried = tuning::cached(Some(&file), tuning::is_known, || tuning::trial(&SHARED[0], 64, 1)).unwrap();
+    // The other parts take long to compile, and `no_tiles_change_a_bit` runs them.
+    let trial = || tuning::trial(&SHARED[0], &[Part::Slab], 64, 1);
+    let tried = tuning::cached(Some(&file), tuning::is_known, trial).unwrap();
     assert_eq!(tuning::cached(Some(&file), tuning::is_known, || panic!("a second trial")).unwrap(), tried);
     let other = tuning::variations(Part::Product, tried)[0];
     for damage in ["{", r#"{"workgroup": 64, "tile": 0, "depth": 4, "slab_bytes": 4194304}"#] {

@@ -39,7 +39,8 @@ fn shape() -> Shape {
 
 /// The pipelines with the tiles that suit this adapter.
 pub fn tuned(adapter: &Adapter, usual: &Arc<Pipelines>) -> Result<Arc<Pipelines>> {
-    Ok(usual.tiled(cached(file(adapter, "tiles").as_deref(), is_known, || trial(usual, ROWS, CHAINS))?))
+    let every_part = || trial(usual, &[Part::Product, Part::Workgroup, Part::Slab], ROWS, CHAINS);
+    Ok(usual.tiled(cached(file(adapter, "tiles").as_deref(), is_known, every_part)?))
 }
 
 /// The rates of the card in its arithmetic.
@@ -109,7 +110,7 @@ pub(super) fn variations(part: Part, best: Tiles) -> Vec<Tiles> {
 }
 
 /// The tiles under which a gradient is fastest. Any that a compiler makes give other bits are passed over.
-pub(super) fn trial(usual: &Arc<Pipelines>, rows: usize, chains: usize) -> Result<Tiles> {
+pub(super) fn trial(usual: &Arc<Pipelines>, parts: &[Part], rows: usize, chains: usize) -> Result<Tiles> {
     let data = synthetic::rows(rows, shape().inputs);
     let network = synthetic::network(&shape());
     let gpu = Gpu::new(usual.clone(), RealKind::Paired, &data, usual.context.budget)?;
@@ -127,7 +128,7 @@ pub(super) fn trial(usual: &Arc<Pipelines>, rows: usize, chains: usize) -> Resul
     };
     let mut best = usual.tiles;
     let (mut min_seconds, expected) = time(usual.clone())?;
-    for part in [Part::Product, Part::Workgroup, Part::Slab] {
+    for &part in parts {
         for tiles in variations(part, best) {
             let (seconds, adjoints) = time(usual.tiled(tiles))?;
             if seconds < min_seconds && adjoints == expected {
