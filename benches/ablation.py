@@ -45,7 +45,10 @@ LEVEL: Variants = {
     "mass on the level": {"adapt": {"level_mass": 0}},
     "gradient covariance": {"adapt": {"gradient_share": 0}},
 }
-RESTARTS: Variants = {"first restart": {"schedule": {"first_restart": -1}}}
+RESTARTS: Variants = {
+    "batch means for stuck chains": {"adapt": {"min_batches": NEVER}},
+    "first restart": {"schedule": {"first_restart": -1}},
+}
 SEARCH: Variants = {
     "desaturation": {"search": {"desaturate_nats": -NEVER}},
     "sites for clipped nodes": {"adapt": {"clipped_share": 2}},
@@ -53,7 +56,9 @@ SEARCH: Variants = {
     "backward elimination": {"search": {"min_width": NEVER}},
 }
 PARTS = {
-    "sampler": Part(SMALL, SHORT, LEVEL | RESTARTS, MIXING, same_model=True),
+    "sampler": Part(SMALL, SHORT, LEVEL, MIXING, same_model=True),
+    # A short warm-up has too few iterations to compare chains by batch means.
+    "restarts": Part(SMALL, "--knots 32,48 --warmup 250 --draws 100", RESTARTS, MIXING, same_model=True),
     "search": Part(SMALL, SHORT, SEARCH, [*MIXING[:3], "width"]),
     "large": Part({"compose": 5000, "additive": 5000}, f"{SHORT} --chains 2", LEVEL, MIXING, same_model=True),
     "evidence": Part(

@@ -93,6 +93,12 @@ options! {
         joint_rows: usize = 16,
         /// A chain is stuck if its mean log likelihood is this many standard deviations below the best chain's.
         stuck_sds: f64 = 3.0,
+        /// With at least this many batches of iterations, chains are compared by batch means instead.
+        min_batches: usize = 5,
+        /// By batch means, a stuck chain is lower by this many nats and by `stuck_errors` standard errors. Modes that
+        /// fit more alike are all kept.
+        stuck_nats: f64 = 3.0,
+        stuck_errors: f64 = 2.0,
     }
 
     /// When warm-up does what. Times run from 0 to 1.
