@@ -25,8 +25,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     let end = chunk_end(group.x);
     var sum = Block();
     var along_response = Real();
-    for (var first = group.x * CHUNK_QUADS; first < end; first += DEPTH) {
-        let count = min(DEPTH, end - first);
+    for (var first = group.x * CHUNK_QUADS; first < end; first += INNER) {
+        let count = min(INNER, end - first);
         workgroupBarrier();
         if local.y < count {
             var features = feature_rows(layer, first + local.y, column);

@@ -12,8 +12,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     let place = group.yx * TILE + local.xy;
     var sum = Block();
     var value = Real();
-    for (var first = 0u; first < layer.knot_quads; first += DEPTH) {
-        let count = min(DEPTH, layer.knot_quads - first);
+    for (var first = 0u; first < layer.knot_quads; first += INNER) {
+        let count = min(INNER, layer.knot_quads - first);
         stage(layer, layer.features, layer.spread, first, count, local, place);
         sum = multiply(sum, local, count);
         for (var inner = 0u; inner < count; inner++) {

@@ -1,13 +1,13 @@
 // Matrix products by workgroups of TILE × TILE invocations, each of which keeps one block of the result in registers.
-// The factors pass through workgroup memory DEPTH quads of the inner index at a time, so a workgroup reads each entry
-// once. The inner index always runs in order, so TILE and DEPTH change no bit.
+// The factors pass through workgroup memory INNER quads of the inner index at a time, so a workgroup reads each entry
+// once. The inner index always runs in order, so TILE and INNER change no bit.
 
 // One more than a tile, which spreads a column over the memory banks.
 const PITCH = TILE + 1u;
 
 // [inner index][place in the tile]
-var<workgroup> left_tile: array<Real, 4u * DEPTH * PITCH>;
-var<workgroup> right_tile: array<Real, 4u * DEPTH * PITCH>;
+var<workgroup> left_tile: array<Real, 4u * INNER * PITCH>;
+var<workgroup> right_tile: array<Real, 4u * INNER * PITCH>;
 
 // A block's columns are four values of the inner index.
 fn put_left(inner_quad: u32, place: u32, block: Block) {

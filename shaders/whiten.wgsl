@@ -15,8 +15,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     let gram = block_at(layer, layer.gram, call.node, 0u, 0u);
     let whitener = layer.whitener + 4u * call.node * layer.knot_quads * layer.knot_quads;
     var sum = Block();
-    for (var first = 0u; first < end; first += DEPTH) {
-        let count = min(DEPTH, end - first);
+    for (var first = 0u; first < end; first += INNER) {
+        let count = min(INNER, end - first);
         stage(layer, gram, whitener, first, count, local, place);
         sum = multiply(sum, local, count);
     }

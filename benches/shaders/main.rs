@@ -65,20 +65,20 @@ fn accept_step() -> Vec<Dispatch> {
 
 /// A gradient's dispatches on a table of many slabs, whose features are worked out in both phases.
 fn gradient() -> Vec<Dispatch> {
-    let [tile, depth, chunk] = [Tiles::USUAL.tile, Tiles::USUAL.depth, CHUNK_QUADS].map(|count| count as f64);
+    let [tile, inner, chunk] = [Tiles::USUAL.tile, Tiles::USUAL.inner, CHUNK_QUADS].map(|count| count as f64);
     let tiles = LAST_KNOTS / tile;
     let triangle = tiles * (tiles + 1.0) / 2.0;
     let whitened = tile * triangle / tiles;
-    let features = [gram(1.0, WIDTH, LAST_KNOTS), (Shader::Whiten, LAST_KNOTS / 4.0, vec![whitened / depth, whitened])];
+    let features = [gram(1.0, WIDTH, LAST_KNOTS), (Shader::Whiten, LAST_KNOTS / 4.0, vec![whitened / inner, whitened])];
     let moments = |shader, pieces: f64| (shader, pieces * 16.0 / (4.0 * chunk), vec![chunk / 16.0]);
     let others = [
         compose(WIDTH, INPUTS, HIDDEN_KNOTS),
         (
             Shader::Cross,
             triangle * tile * tile / (4.0 * chunk),
-            vec![tiles / 2.0, chunk / depth, chunk, chunk * tiles / triangle],
+            vec![tiles / 2.0, chunk / inner, chunk, chunk * tiles / triangle],
         ),
-        (Shader::GramAdjoint, LAST_KNOTS / 4.0, vec![LAST_KNOTS / depth, LAST_KNOTS, LAST_KNOTS]),
+        (Shader::GramAdjoint, LAST_KNOTS / 4.0, vec![LAST_KNOTS / inner, LAST_KNOTS, LAST_KNOTS]),
         moments(Shader::LaterMoments, LAST_KNOTS * WIDTH / 4.0),
         (Shader::Backward, WIDTH / 4.0, vec![1.0, LAST_KNOTS / 4.0, LAST_KNOTS]),
         gram(WIDTH, INPUTS, HIDDEN_KNOTS),

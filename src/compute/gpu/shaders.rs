@@ -79,16 +79,16 @@ impl RealKind {
 pub struct Tiles {
     /// Invocations in a workgroup of the passes that share no memory.
     pub workgroup: usize,
-    /// `TILE` and `DEPTH` of shaders/tiles.wgsl.
+    /// `TILE` and `INNER` of shaders/tiles.wgsl.
     pub tile: usize,
-    pub depth: usize,
+    pub inner: usize,
     /// What one chain's matrices take for a slab. A large one fills a card, and a small one may stay in its cache.
     pub slab_bytes: usize,
 }
 
 impl Tiles {
     /// The default tiles, which extended precision always gets. They fill the workgroup memory that every device has.
-    pub const USUAL: Self = Self { workgroup: 64, tile: 8, depth: 4, slab_bytes: 64 << 20 };
+    pub const USUAL: Self = Self { workgroup: 64, tile: 8, inner: 4, slab_bytes: 64 << 20 };
 }
 
 macro_rules! wgsl {
@@ -166,12 +166,12 @@ impl Shader {
     }
 }
 
-fn constants(Tiles { workgroup, tile, depth, .. }: Tiles) -> String {
+fn constants(Tiles { workgroup, tile, inner, .. }: Tiles) -> String {
     let pair = |value: f64| format!("vec2f({:e}, {:e})", f64::from(high(value)), f64::from(low(value)));
     let counts = [
         ("WORKGROUP", workgroup),
         ("TILE", tile),
-        ("DEPTH", depth),
+        ("INNER", inner),
         ("CHUNK_QUADS", CHUNK_QUADS),
         ("BACKWARD_QUADS", BACKWARD_QUADS),
         ("SQUARES", SQUARES),

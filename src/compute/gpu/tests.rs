@@ -169,7 +169,7 @@ fn the_trials_tiles_are_remembered_and_a_damaged_file_is_replaced() {
     let tried = tuning::cached(Some(&file), tuning::is_known, trial).unwrap();
     assert_eq!(tuning::cached(Some(&file), tuning::is_known, || panic!("a second trial")).unwrap(), tried);
     let other = tuning::variations(Part::Product, tried)[0];
-    for damage in ["{", r#"{"workgroup": 64, "tile": 0, "depth": 4, "slab_bytes": 4194304}"#] {
+    for damage in ["{", r#"{"workgroup": 64, "tile": 0, "inner": 4, "slab_bytes": 4194304}"#] {
         std::fs::write(&file, damage).unwrap();
         assert_eq!(tuning::cached(Some(&file), tuning::is_known, || Ok(other)).unwrap(), other);
     }

@@ -68,7 +68,7 @@ fn file(adapter: &Adapter, topic: &str) -> Option<PathBuf> {
 
 pub(super) fn is_known(tiles: &Tiles) -> bool {
     WORKGROUPS.contains(&tiles.workgroup)
-        && PRODUCTS.contains(&(tiles.tile, tiles.depth))
+        && PRODUCTS.contains(&(tiles.tile, tiles.inner))
         && SLAB_BYTES.contains(&tiles.slab_bytes)
 }
 
@@ -101,7 +101,7 @@ pub(super) enum Part {
 /// The tiles that differ from `best` in one part.
 pub(super) fn variations(part: Part, best: Tiles) -> Vec<Tiles> {
     let mut all = match part {
-        Part::Product => PRODUCTS.map(|(tile, depth)| Tiles { tile, depth, ..best }).to_vec(),
+        Part::Product => PRODUCTS.map(|(tile, inner)| Tiles { tile, inner, ..best }).to_vec(),
         Part::Workgroup => WORKGROUPS.map(|workgroup| Tiles { workgroup, ..best }).to_vec(),
         Part::Slab => SLAB_BYTES.map(|slab_bytes| Tiles { slab_bytes, ..best }).to_vec(),
     };
