@@ -45,6 +45,8 @@
 
 #![warn(missing_docs)]
 #![forbid(unsafe_code)]
+// Some helpers serve only the report or the Zarr export. The full build still finds what nothing uses.
+#![cfg_attr(not(all(feature = "report", feature = "zarr")), allow(dead_code, unused_imports))]
 
 mod bench;
 mod compute;
