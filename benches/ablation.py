@@ -106,7 +106,7 @@ def measure(part: Part, name: str, seed: int, threads: int) -> dict[str, Figures
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         truth = problems.write(folder, name, part.tables[name], seed)
-        flags = f"{part.flags} --seed {seed} --model-seed {seed} --threads {threads}"
+        flags = f"{part.flags} --plain --seed {seed} --model-seed {seed} --threads {threads}"
         found = {"default": figures(*problems.fit(folder, flags, truth))}
         if part.same_model:
             (folder / "run").rename(folder / "model")

@@ -20,7 +20,7 @@ from program import ROOT, Floats, columns, dhgp, read_draws
 
 ROWS = 8
 PRIOR = "--depth 0..2 --width 1..3 --tau 1 --knots all --noise auto"
-RUN = "--alpha 1 --scale none --chains 1 --warmup 100 --threads 1"
+RUN = "--plain --alpha 1 --scale none --chains 1 --warmup 100 --threads 1"
 KEPT, THINNING = 39, 8
 BINS = 10
 # Over all quantities together.

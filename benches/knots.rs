@@ -8,6 +8,7 @@ const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/pendulum.cs
 fn predictions(knots: Knots) -> dhgp::Result<Vec<Prediction>> {
     let mut options = Options::default();
     (options.depth, options.knots, options.device) = (Size::Fixed(0), knots, Device::Cpu);
+    options.plain = true;
     (options.warmup, options.draws) = (Some(100), Some(250));
     let run = dhgp::fit(&Table::read(EXAMPLE, &Format::default(), &Selection::default())?, &options, |_| {})?;
     let (d, x) = (run.inputs().len(), run.reader(EXAMPLE, &Format::default())?.read(usize::MAX)?);

@@ -48,7 +48,8 @@ class Trial:
             active = ",".join(f"x{j + 1}" for j in range(function.active))
             flags += f" --active {active} --smoothness {function.smoothness}"
         length = "--warmup 300 --draws 200" if self.model == DEEP else "--warmup 100 --draws 150"
-        return f"{flags} {length} --chains 2 --seed {self.seed} --model-seed {self.seed} --threads 1 --device cpu"
+        seeds = f"--seed {self.seed} --model-seed {self.seed}"
+        return f"--plain {flags} {length} --chains 2 {seeds} --threads 1 --device cpu"
 
     def measure(self) -> Measures:
         """Trials that differ only in the model see the same data, and those that differ in d the same active inputs."""

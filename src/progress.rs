@@ -18,7 +18,7 @@ pub enum Stage {
     Depth,
     /// Keeping draws.
     Sampling,
-    /// Measuring each input's importance, and cross-validating.
+    /// Measuring each input's importance, cross-validating, and learning the local component.
     Importance,
 }
 
@@ -109,6 +109,8 @@ pub enum Deadline {
     Warmup = 55,
     Evidence = 70,
     Draws = 90,
+    /// The refits of cross-validation, and the local component.
+    Local = 100,
 }
 
 /// A fit's time limit, and the flag that stops it.

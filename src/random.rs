@@ -24,6 +24,8 @@ pub enum Purpose {
     Bench = 11,
     Search = 12,
     Paths = 13,
+    Local = 14,
+    Folds = 15,
 }
 
 /// The `index`th stream for a purpose.

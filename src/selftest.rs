@@ -83,6 +83,7 @@ fn tiny_fit(adapter: &str) -> Result<[Check; 3]> {
         width: Size::Fixed(2),
         knots: Knots::Fixed(8, 12),
         noise: Noise::Known(NOISE_SD),
+        plain: true,
         chains: Some(2),
         warmup: Some(20),
         draws: Some(10),

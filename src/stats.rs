@@ -10,6 +10,21 @@ pub fn variance(values: &[f64]) -> f64 {
     values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64
 }
 
+/// Pearson's correlation. NaN if either list is constant.
+pub fn correlation(a: &[f64], b: &[f64]) -> f64 {
+    let centres = [mean(a), mean(b)];
+    let products: f64 = a.iter().zip(b).map(|(a, b)| (a - centres[0]) * (b - centres[1])).sum();
+    products / (a.len() - 1) as f64 / variance(a).sqrt() / variance(b).sqrt()
+}
+
+/// The different values, sorted.
+pub fn distinct(values: &[f64]) -> Vec<f64> {
+    let mut values = values.to_vec();
+    values.sort_unstable_by(f64::total_cmp);
+    values.dedup();
+    values
+}
+
 /// log of the mean of eˣ.
 pub fn log_mean_exp(values: &[f64]) -> f64 {
     let top = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);

@@ -45,6 +45,12 @@ pub enum WarningKind {
     NonGaussianErrors,
     /// Too few left-out rows lie within their intervals.
     NarrowIntervals,
+    /// An input has a lone far value.
+    OutlyingInput,
+    /// The left-out rows' errors hold more signal along an input.
+    ResidualSignal,
+    /// Their size changes along an input.
+    VaryingNoise,
 }
 
 impl WarningKind {

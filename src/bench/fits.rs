@@ -151,6 +151,7 @@ fn time(settings: &Bench, adapter: Option<&Adapter>, (name, noise_sd): (&str, f6
         depth: settings.width.map_or(Size::Auto, |_| Size::Fixed(1)),
         width: settings.width.map_or(Size::Auto, Size::Fixed),
         knots: settings.knots,
+        plain: true,
         chains: settings.chains.or(Some(CHAINS)),
         warmup: settings.warmup.or(Some(usual.warmup)),
         draws: settings.draws.or(Some(usual.draws)),

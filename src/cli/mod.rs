@@ -8,6 +8,7 @@ mod print;
 mod progress;
 mod results;
 mod runs;
+mod score;
 mod selftest;
 mod simulate;
 
@@ -17,6 +18,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use dhgp::{Error, Run, Summary};
+use serde::Serialize;
 
 use args::Command;
 
@@ -36,6 +38,7 @@ pub fn main() -> ExitCode {
         Command::Fit(args) => args.threads,
         Command::Resume(args) => args.threads,
         Command::Predict(args) => args.threads,
+        Command::Score(args) => args.threads,
         _ => None,
     };
     match dhgp::with_threads(threads, || run(command)) {
@@ -60,6 +63,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Resume(args) => runs::resume(&args),
         Command::Merge(args) => runs::merge(&args),
         Command::Predict(args) => predict::run(&args),
+        Command::Score(args) => score::run(&args),
         Command::Summary(args) => summarise(&Summary::new(&open(&args.run)?, args.active_threshold)?, args.json),
         Command::Report(args) => results::report(&args),
         Command::Export(args) => results::export(&args),
@@ -87,14 +91,22 @@ fn open(folder: &Path) -> Result<Run, Failure> {
     Ok(run)
 }
 
-fn summarise(summary: &Summary, json: bool) -> Result<(), Failure> {
+/// Prints a result as JSON, or as text for people.
+fn show<T: Serialize>(
+    result: &T,
+    json: bool,
+    text: fn(&mut io::StdoutLock<'static>, &T) -> io::Result<()>,
+) -> Result<(), Failure> {
     let mut out = io::stdout().lock();
-    if json {
-        serde_json::to_writer_pretty(&mut out, summary).map_err(io::Error::from)?;
-        writeln!(out)?;
-    } else {
-        print::summary(&mut out, summary)?;
+    if !json {
+        return Ok(text(&mut out, result)?);
     }
+    serde_json::to_writer_pretty(&mut out, result).map_err(io::Error::from)?;
+    Ok(writeln!(out)?)
+}
+
+fn summarise(summary: &Summary, json: bool) -> Result<(), Failure> {
+    show(summary, json, print::summary)?;
     summary.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
     Ok(())
 }

@@ -35,12 +35,22 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     }
 
     job.reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));
-    if let Some((row, input)) = job.first_far {
-        tell(&format!(
-            "warning: {} of {} rows lie far outside the training range, first row {row} in column {:?}. Their \
-             predictions rest more on the prior than on the data",
-            job.far, job.rows, job.inputs[input]
-        ));
+    let causes = [
+        (&job.far, "far outside the training range", "Their predictions rest more on the prior than on the data"),
+        (
+            &job.between,
+            "between the only two training values",
+            "The data say nothing of a curve there, so their intervals may be far too narrow",
+        ),
+    ];
+    for (Tally { count, first }, place, consequence) in causes {
+        if let Some((row, input)) = first {
+            let name = &job.inputs[*input];
+            tell(&format!(
+                "warning: {count} of {} rows lie {place}, first row {row} in column {name:?}. {consequence}",
+                job.rows
+            ));
+        }
     }
     Ok(())
 }
@@ -73,10 +83,16 @@ struct Predictions<'a> {
     draws: usize,
     /// The rows so far.
     rows: usize,
-    /// The rows so far that are far from the training rows.
-    far: usize,
-    /// The first such row, and its input that is far.
-    first_far: Option<(usize, usize)>,
+    far: Tally,
+    between: Tally,
+}
+
+/// The rows so far that have an unusual input.
+#[derive(Default)]
+struct Tally {
+    count: usize,
+    /// The first such row, and that input.
+    first: Option<(usize, usize)>,
 }
 
 impl<'a> Predictions<'a> {
@@ -95,7 +111,17 @@ impl<'a> Predictions<'a> {
         if args.allow_unseen {
             reader.allow_unseen();
         }
-        Ok(Self { args, predictor, reader, inputs, sloped, draws, rows: 0, far: 0, first_far: None })
+        Ok(Self {
+            args,
+            predictor,
+            reader,
+            inputs,
+            sloped,
+            draws,
+            rows: 0,
+            far: Tally::default(),
+            between: Tally::default(),
+        })
     }
 
     fn stream(
@@ -151,9 +177,12 @@ impl<'a> Predictions<'a> {
 
     fn count(&mut self, whole: &[bool], predictions: &[Prediction]) {
         let places = (self.rows + 1..).zip(whole).filter(|(_, whole)| **whole);
-        for far in places.zip(predictions).filter_map(|((row, _), prediction)| Some((row, prediction.far_input?))) {
-            self.far += 1;
-            self.first_far.get_or_insert(far);
+        for ((row, _), prediction) in places.zip(predictions) {
+            for (tally, input) in [(&mut self.far, prediction.far_input), (&mut self.between, prediction.between_input)]
+            {
+                tally.count += usize::from(input.is_some());
+                tally.first = tally.first.or(input.map(|input| (row, input)));
+            }
         }
         self.rows += whole.len();
     }

@@ -2,7 +2,7 @@
 
 use std::io::{Result, Write};
 
-use dhgp::{InputSummary, Stop, Structure, Summary, Validation};
+use dhgp::{InputSummary, Score, Stop, Structure, Summary, Validation};
 
 /// Inputs that are listed however little they matter.
 const ALWAYS_LISTED: usize = 20;
@@ -13,11 +13,15 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     let count = summary.inputs.len();
     writeln!(out, "{} from {count} input{}, {rows} rows\n", target.escape_debug(), if count == 1 { "" } else { "s" })?;
     inputs(out, &summary.inputs)?;
+    maps(out, &summary.inputs)?;
     summary.structures.first().map_or(Ok(()), |likeliest| structure(out, likeliest))?;
     let [low, high] = summary.noise_interval.map(significant);
     let interval = if low == high { String::new() } else { format!(" (95%: {low} to {high})") };
     writeln!(out, "\nnoise sd   {}{interval}", significant(summary.noise_sd))?;
-    summary.validation.as_ref().map_or(Ok(()), |checked| validation(out, checked))?;
+    if let Some(share) = summary.local_share {
+        writeln!(out, "local      carries {:.1}% of the response's variance", 100.0 * share)?;
+    }
+    summary.validation.as_ref().map_or(Ok(()), |checked| validation(out, checked, summary.validated_by.as_deref()))?;
     architecture(out, summary)?;
     writeln!(out, "R-hat      median {:.3}, worst {:.3}", predictions.rhat_median, predictions.rhat_max)?;
     writeln!(out, "ESS        median {:.0}, least {:.0}", predictions.ess_median, predictions.ess_min)?;
@@ -45,6 +49,40 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     writeln!(out, "model      {}", summary.flags)
 }
 
+/// The inputs that are not taken as they are. A long list has only the active ones.
+fn maps(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
+    let mut heading = "\ninputs     ";
+    for input in inputs.iter().filter(|input| inputs.len() <= ALWAYS_LISTED || input.active > 0.5) {
+        let name = input.name.replace(char::is_control, " ");
+        let asinh = input.asinh.map(|[origin, width]| {
+            let sign = if origin < 0.0 { '+' } else { '−' };
+            let shifted =
+                if origin == 0.0 { name.clone() } else { format!("({name} {sign} {})", significant(origin.abs())) };
+            format!("{name} is on the scale of asinh({shifted} / {})", significant(width))
+        });
+        let cycles =
+            input.periods.iter().map(|&period| format!("{name} has a cycle of period {}", significant(period)));
+        for line in asinh.into_iter().chain(cycles) {
+            writeln!(out, "{}{line}", std::mem::replace(&mut heading, "           "))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn score(out: &mut impl Write, score: &Score) -> Result<()> {
+    writeln!(out, "rows         {}", score.rows)?;
+    writeln!(out, "RMSE         {}", significant(score.rmse))?;
+    writeln!(out, "MAE          {}", significant(score.mae))?;
+    writeln!(out, "log density  {:.3}", score.log_density)?;
+    writeln!(out, "CRPS         {}", significant(score.crps))?;
+    writeln!(
+        out,
+        "coverage     {:.1}% within their {}% interval",
+        100.0 * score.coverage,
+        (1e8 * score.level).round() / 1e6
+    )
+}
+
 /// Without a live hidden node it would only repeat the active inputs.
 fn structure(out: &mut impl Write, Structure { probability, nodes, .. }: &Structure) -> Result<()> {
     if nodes.len() > 1 {
@@ -57,10 +95,15 @@ fn structure(out: &mut impl Write, Structure { probability, nodes, .. }: &Struct
     Ok(())
 }
 
-fn validation(out: &mut impl Write, Validation { rmse, r2, coverage, unreliable, .. }: &Validation) -> Result<()> {
+fn validation(
+    out: &mut impl Write,
+    Validation { rmse, r2, coverage, unreliable, .. }: &Validation,
+    by: Option<&str>,
+) -> Result<()> {
     let rmse = significant(*rmse);
     let coverage = 100.0 * coverage;
     write!(out, "left out   RMSE {rmse}, R² {r2:.3}, {coverage:.1}% within their 95% interval")?;
+    by.map_or(Ok(()), |name| write!(out, ", by {}", name.escape_debug()))?;
     if *unreliable > 0.1 {
         write!(out, " (optimistic: {:.0}% of the rows need more draws)", 100.0 * unreliable)?;
     }

@@ -49,7 +49,7 @@ impl Display {
                 format!("weighing depths, temperature {}{}", progress.iteration, self.time_left(progress.fraction))
             }
             Stage::Sampling => format!("sampling, draw {}{}", progress.iteration, self.time_left(progress.fraction)),
-            Stage::Importance => "measuring importance and cross-validating".to_owned(),
+            Stage::Importance => "measuring importance, cross-validating and trying the local component".to_owned(),
             _ => format!("choosing the model, iteration {}", progress.iteration),
         };
         if self.logged.is_some_and(|logged| logged.elapsed() >= LOG_EVERY) {

@@ -2,6 +2,10 @@
 
 use faer::Mat;
 
+use super::cpu::Kernel;
+use crate::data::Points;
+use crate::model::clip;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     /// A. The passes skip an input of the first layer whose bandwidth is zero.
@@ -24,6 +28,15 @@ impl Layer {
 
     pub fn knots(&self) -> usize {
         self.nodes[0].weights.len()
+    }
+
+    /// The clipped outputs as the knots give them, from each node's kernel.
+    pub fn apply<'a>(&self, kernels: impl Iterator<Item = &'a Kernel<f64>>, inputs: &Points) -> Points {
+        let mut outputs = Points::zeros(inputs.count(), self.nodes.len());
+        for (index, (kernel, node)) in kernels.zip(&self.nodes).enumerate() {
+            outputs.set_column(index, kernel.apply(inputs, &node.weights).into_iter().map(clip));
+        }
+        outputs
     }
 }
 

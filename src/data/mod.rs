@@ -1,5 +1,7 @@
 //! Tables in, and their scaling.
 
+mod blocks;
+mod column_map;
 mod litter;
 mod origin;
 mod points;
@@ -8,10 +10,12 @@ mod scaling;
 mod table;
 mod variable;
 
+pub use blocks::Blocks;
+pub use column_map::{ColumnMap, Transform};
 pub use litter::is_litter;
 pub use origin::Origin;
 pub use points::{Line, Points, Rows, TILE, row_key};
 pub use read::{Column, Decimal, Format, RowReader, Selection, Separator};
-pub use scaling::{ColumnMap, RESPONSE_REACH, Scaling};
+pub use scaling::{RESPONSE_REACH, Scaling};
 pub use table::Table;
 pub use variable::{Variable, spans};

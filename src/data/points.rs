@@ -122,6 +122,10 @@ impl Points {
         Self { count, dim: self.dim, lines: self.lines[..count.div_ceil(TILE) * self.dim].to_vec() }
     }
 
+    pub fn select(&self, points: &[usize]) -> Self {
+        Self::from_fn(points.len(), self.dim, |i, j| self.at(points[i], j))
+    }
+
     /// These points, followed by the first `count` of `more`.
     pub fn followed_by(&self, more: &Self, count: usize) -> Self {
         Self::from_fn(self.count + count, self.dim, |i, j| match i.checked_sub(self.count) {
@@ -145,6 +149,10 @@ pub struct Rows {
 }
 
 impl Rows {
+    pub fn select(&self, rows: &[usize]) -> Self {
+        Self { x: self.x.select(rows), y: rows.iter().map(|&row| self.y[row]).collect() }
+    }
+
     /// The first rows, with the response times `factor`.
     pub fn prefix(&self, count: usize, factor: f64) -> Self {
         Self { x: self.x.prefix(count), y: self.y[..count].iter().map(|y| y * factor).collect() }

@@ -2,42 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Points, Rows, Table, Variable, spans};
+use super::{ColumnMap, Points, Rows, Table, Transform, Variable, spans};
 
 /// Unless asked otherwise, the response's range maps onto ± this at most, which leaves f room below the clip at ±1.
 pub const RESPONSE_REACH: f64 = 0.8;
-
-/// A column's name, and its map: user value = centre + unit · model value.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ColumnMap {
-    pub name: String,
-    pub centre: f64,
-    /// Zero for a constant input, which is then ignored at prediction too.
-    pub unit: f64,
-    /// The least and the greatest training value, in the user's units.
-    pub range: Option<[f64; 2]>,
-}
-
-impl ColumnMap {
-    pub fn is_constant(&self) -> bool {
-        self.range.is_some_and(|[low, high]| low == high)
-    }
-
-    /// Whether a value lies beyond the training range by more than a fifth of its length.
-    pub fn is_far(&self, value: f64) -> bool {
-        let [low, high] = self.range.unwrap_or([-1.0, 1.0].map(|end| self.to_user(end)));
-        let margin = high / 5.0 - low / 5.0;
-        value < low - margin || value > high + margin
-    }
-
-    pub fn to_model(&self, value: f64) -> f64 {
-        if self.unit == 0.0 { 0.0 } else { (value - self.centre) / self.unit }
-    }
-
-    pub fn to_user(&self, value: f64) -> f64 {
-        self.centre + self.unit * value
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scaling {
@@ -48,6 +16,8 @@ pub struct Scaling {
     pub variables: Vec<Variable>,
     /// All the columns of the training file, if there was one.
     pub header: Vec<String>,
+    /// Whether a prediction holds each input within its [limits](ColumnMap::limits).
+    pub holds_far_inputs: bool,
 }
 
 impl Scaling {
@@ -60,49 +30,68 @@ impl Scaling {
                 *high = high.max(value);
             }
         }
-        let column =
-            |(name, &range): (&String, _)| ColumnMap { name: name.clone(), centre: 0.0, unit: 1.0, range: Some(range) };
-        let response = column((&table.target, &ranges[table.inputs.len()]));
+        let mut two_valued: Vec<bool> = ranges.iter().map(|[low, high]| low < high).collect();
+        for row in 0..table.rows() {
+            for ((two_valued, ends), value) in two_valued.iter_mut().zip(&ranges).zip(table.row(row)) {
+                *two_valued &= ends.contains(value);
+            }
+        }
+        let column = |(j, name): (usize, &String)| ColumnMap {
+            two_valued: two_valued[j],
+            ..ColumnMap::identity(name, ranges[j])
+        };
         Self {
-            inputs: table.inputs.iter().zip(&ranges).map(column).collect(),
-            response,
+            inputs: table.inputs.iter().enumerate().map(column).collect(),
+            response: ColumnMap::identity(&table.target, ranges[table.inputs.len()]),
             variables: table.variables.clone(),
             header: table.header.clone(),
+            holds_far_inputs: false,
         }
     }
 
     /// Maps each input's range onto [-1, 1], and the response's onto ± `reach`.
     pub fn onto(mut self, reach: f64) -> Self {
-        for column in self.inputs.iter_mut().chain([&mut self.response]) {
-            if let Some([low, high]) = column.range {
-                // Halving first keeps the widest ranges finite.
-                column.centre = low / 2.0 + high / 2.0;
-                column.unit = high / 2.0 - low / 2.0;
-            }
-        }
+        self.inputs.iter_mut().chain([&mut self.response]).for_each(ColumnMap::normalise);
         self.response.unit /= reach;
         self
     }
 
+    /// Gives a numeric variable two more inputs.
+    pub fn add_cycle(&mut self, variable: usize, period: f64) {
+        let end = spans(&self.variables)[variable].end;
+        let map = ColumnMap { range: None, ..ColumnMap::identity(&self.variables[variable].name, [0.0; 2]) };
+        let maps = [Transform::Sine { period }, Transform::Cosine { period }];
+        self.inputs.splice(end..end, maps.map(|transform| ColumnMap { transform, ..map.clone() }));
+        self.variables[variable].cycles += 1;
+    }
+
     /// The table's rows on the model's scale, in the given order.
     pub fn rows(&self, table: &Table, order: &[usize]) -> Rows {
-        let d = self.inputs.len();
+        // A cycle's inputs come from the column before them.
+        let advance = |columns: &mut usize, map: &ColumnMap| {
+            *columns += usize::from(map.period().is_none());
+            Some(*columns - 1)
+        };
+        let columns: Vec<usize> = self.inputs.iter().scan(0, advance).collect();
+        let input = |i: usize, j: usize| self.inputs[j].to_model(table.row(order[i])[columns[j]]);
         Rows {
-            x: Points::from_fn(order.len(), d, |i, j| self.inputs[j].to_model(table.row(order[i])[j])),
-            y: order.iter().map(|&row| self.response.to_model(table.row(row)[d])).collect(),
+            x: Points::from_fn(order.len(), columns.len(), input),
+            y: order.iter().map(|&row| self.response.to_model(table.row(row)[table.inputs.len()])).collect(),
         }
     }
 
     /// The variables' new values, listed row after row, as the model's inputs.
     pub fn points(&self, x: &[f64]) -> Points {
-        // Far enough for every kernel to vanish, near enough for squares to stay finite.
-        const FARTHEST: f64 = 1e100;
         let expanded =
             x.iter().zip(self.variables.iter().cycle()).flat_map(|(&value, variable)| variable.expand(value));
-        let scaled = expanded
-            .zip(self.inputs.iter().cycle())
-            .map(|(value, column)| column.to_model(value).clamp(-FARTHEST, FARTHEST));
+        let scaled = expanded.zip(self.inputs.iter().cycle()).map(|(value, column)| column.to_model(value));
         Points::from_rows(&scaled.collect::<Vec<_>>(), self.inputs.len())
+    }
+
+    /// The points with their far inputs held, if this scaling does that.
+    pub fn held(&self, points: &Points) -> Points {
+        let limits: Vec<[f64; 2]> = self.inputs.iter().map(|map| self.limits(map)).collect();
+        Points::from_fn(points.count(), points.dim(), |i, j| points.at(i, j).max(limits[j][0]).min(limits[j][1]))
     }
 
     /// The reverse of `points`, for one row. A category takes its nearest level.
@@ -110,7 +99,7 @@ impl Scaling {
         let value = |(variable, span): (&Variable, Range<usize>)| {
             let value = |j: usize| self.inputs[j].to_user(row[j]);
             match span.len() {
-                1 if variable.is_numeric() => value(span.start),
+                _ if variable.is_numeric() => value(span.start),
                 1 => value(span.start).round(),
                 _ => span.clone().max_by(|&a, &b| value(a).total_cmp(&value(b))).map_or(0, |j| j - span.start) as f64,
             }
@@ -118,12 +107,29 @@ impl Scaling {
         self.variables.iter().zip(spans(&self.variables)).map(value).collect()
     }
 
-    /// For each row of the variables' values, the first that lies far outside its training range.
-    pub fn far_inputs(&self, x: &[f64]) -> Vec<Option<usize>> {
-        let spans = spans(&self.variables);
-        let far = |row: &[f64]| {
-            spans.iter().zip(row).position(|(span, &value)| span.len() == 1 && self.inputs[span.start].is_far(value))
+    /// The first of a row's values that is no category's, and is `unusual` for its column.
+    pub fn first_input(&self, row: &[f64], unusual: fn(&ColumnMap, f64) -> bool) -> Option<usize> {
+        let mut columns = self.variables.iter().zip(spans(&self.variables)).zip(row);
+        columns.position(|((variable, span), &value)| {
+            variable.levels.is_empty() && unusual(&self.inputs[span.start], value)
+        })
+    }
+
+    /// How fast each of the model's inputs moves with its variable, at these values of the variables. A held one does not.
+    pub fn velocities(&self, x: &[f64]) -> Points {
+        let expanded =
+            x.iter().zip(self.variables.iter().cycle()).flat_map(|(&value, variable)| variable.expand(value));
+        let velocity = |(value, map): (f64, &ColumnMap)| {
+            let [low, high] = self.limits(map);
+            if (low..=high).contains(&map.to_model(value)) { map.slope(value) } else { 0.0 }
         };
-        x.chunks(spans.len()).map(far).collect()
+        Points::from_rows(
+            &expanded.zip(self.inputs.iter().cycle()).map(velocity).collect::<Vec<_>>(),
+            self.inputs.len(),
+        )
+    }
+
+    fn limits(&self, map: &ColumnMap) -> [f64; 2] {
+        if self.holds_far_inputs { map.limits() } else { [f64::MIN, f64::MAX] }
     }
 }

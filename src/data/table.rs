@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::read::{read_columns, read_table};
-use super::{Column, Format, Origin, Selection, Variable};
+use super::{Blocks, Column, Format, Origin, Selection, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
@@ -27,6 +27,7 @@ pub struct Table {
     pub(super) dropped: Vec<usize>,
     pub(super) notes: Vec<String>,
     pub(crate) origin: Option<Origin>,
+    pub(crate) blocks: Option<Blocks>,
 }
 
 impl Table {
@@ -107,6 +108,7 @@ impl Table {
             dropped: Vec::new(),
             notes: Vec::new(),
             origin: None,
+            blocks: None,
         })
     }
 
@@ -123,6 +125,7 @@ impl Table {
         for part in self.values.chunks(1 << 12) {
             hasher.update(part.iter().map(|value| (value + 0.0).to_le_bytes()).collect::<Vec<_>>().as_flattened());
         }
+        self.blocks.iter().for_each(|blocks| hasher.update(&blocks.of_rows));
         hasher.finalize()
     }
 
@@ -134,6 +137,10 @@ impl Table {
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.values.len() / (self.inputs.len() + 1)
+    }
+
+    pub(crate) fn column(&self, input: usize) -> Vec<f64> {
+        (0..self.rows()).map(|row| self.row(row)[input]).collect()
     }
 
     /// The inputs of a row, then its response.

@@ -9,11 +9,13 @@ pub struct Variable {
     pub levels: Vec<String>,
     /// The column held words for true and false, which count as 1 and 0.
     pub boolean: bool,
+    /// The cycles that a fit found along a number. Each gives the model a sine and a cosine after the number itself.
+    pub cycles: usize,
 }
 
 impl Variable {
     pub fn numeric(name: &str) -> Self {
-        Self { name: name.to_owned(), levels: Vec::new(), boolean: false }
+        Self { name: name.to_owned(), levels: Vec::new(), boolean: false, cycles: 0 }
     }
 
     pub fn is_numeric(&self) -> bool {
@@ -22,12 +24,12 @@ impl Variable {
 
     /// A category of more than two levels has an indicator for each, so that all of them are equally far apart.
     pub fn width(&self) -> usize {
-        if self.levels.len() > 2 { self.levels.len() } else { 1 }
+        if self.levels.len() > 2 { self.levels.len() } else { self.cycles.saturating_mul(2).saturating_add(1) }
     }
 
     pub fn expand(&self, value: f64) -> impl Iterator<Item = f64> {
-        let width = self.width();
-        (0..width).map(move |level| if width == 1 { value } else { f64::from(u8::from(value == level as f64)) })
+        let indicators = self.levels.len() > 2;
+        (0..self.width()).map(move |level| if indicators { f64::from(u8::from(value == level as f64)) } else { value })
     }
 
     pub fn admits(&self, value: f64) -> bool {

@@ -255,11 +255,7 @@ impl Factored {
 
     /// A layer's clipped outputs as its knots give them, with no Nyström variance.
     pub fn apply(&self, layer: usize, inputs: &Points) -> Points {
-        let mut outputs = Points::zeros(inputs.count(), self.nodes[layer].len());
-        for (index, (node, parameters)) in self.nodes[layer].iter().zip(&self.network.layers[layer].nodes).enumerate() {
-            outputs.set_column(index, node.kernel.apply(inputs, &parameters.weights).into_iter().map(clip));
-        }
-        outputs
+        self.network.layers[layer].apply(self.nodes[layer].iter().map(|node| &node.kernel), inputs)
     }
 
     /// f from the inputs of layer `first`.

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 
-use crate::data::spans;
+use crate::data::{Points, spans};
 use crate::error::Result;
 use crate::model::State;
-use crate::posterior::Importance;
+use crate::posterior::{Importance, factored, local_process, with_local};
 use crate::random::{Purpose, stream};
 use crate::store::{DrawStats, Run};
 
@@ -75,14 +75,22 @@ pub fn posterior(run: &Run) -> Result<Vec<Quantity<'_>>> {
     let inputs = Dimension::named("input", run.inputs());
     let probes = Dimension::counted("probe", run.probes[0].len());
     let mut quantities = vec![
-        scalar("noise_sd", Kind::Real, |draw| response.unit * run.record.model.noise_sd(&run.states[draw])),
+        scalar("noise_sd", Kind::Real, |draw| run.noise_sd(&run.states[draw])),
         Quantity { name: "depth", ..hidden_layers(run) },
         real("importance", vec![inputs.clone()], move |draw| importance[draw].clone()),
-        real("f_probe", vec![probes], |draw| run.probes[draw].iter().map(|&f| response.to_user(f)).collect()),
+        real("f_probe", vec![probes.clone()], |draw| run.probes[draw].iter().map(|&f| response.to_user(f)).collect()),
         bandwidths(run, inputs),
     ];
     quantities.extend(later_bandwidths(run));
     quantities.push(hidden_layers(run));
+    if let Some(process) = local_process(run)? {
+        let block = process.block(&Points::from_rows(&run.record.probe_rows, run.record.scaling.inputs.len()))?;
+        let of_draw = |draw: usize| factored(run, draw).map(|f| block.means(&block.residuals(|x| f.compose(0, x))));
+        let means: Vec<Vec<f64>> = (0..run.states.len()).into_par_iter().map(of_draw).collect::<Result<_>>()?;
+        quantities.push(real("local_probe", vec![probes], move |draw| {
+            means[draw].iter().map(|r| response.unit * r).collect()
+        }));
+    }
     Ok(quantities)
 }
 
@@ -116,8 +124,11 @@ pub fn probe_rows(run: &Run) -> Vec<f64> {
 /// Every draw's Sobol indices, on the rows that the run keeps. The fit measured only some of the draws.
 fn importance(run: &Run) -> Result<Vec<Vec<f64>>> {
     let estimator = Importance::new(&run.some_rows(), &run.record.scaling);
-    let measure =
-        |(draw, state)| estimator.of(&run.record.model, state, &mut stream(run.record.seed, Purpose::Importance, draw));
+    let measure = |(draw, state)| {
+        let indices =
+            estimator.of(&run.record.model, state, &mut stream(run.record.seed, Purpose::Importance, draw))?;
+        Ok(with_local(indices, run.record.local.as_ref()))
+    };
     run.states.par_iter().enumerate().map(measure).collect()
 }
 

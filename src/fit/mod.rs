@@ -3,6 +3,7 @@
 mod budget;
 mod checkpoint;
 mod device;
+mod local;
 mod plan;
 mod postprocess;
 mod prepare;
@@ -19,7 +20,7 @@ use crate::data::{RESPONSE_REACH, Table};
 use crate::density::{Pooled, Target};
 use crate::error::Result;
 use crate::model::Span;
-use crate::options::{Options, Size};
+use crate::options::{Local, Options, Size};
 use crate::posterior::choose_probes;
 use crate::progress::{Clock, Event, ProgressMeter, Stage};
 use crate::search::{Choice, Context, SearchSpace, search};
@@ -28,7 +29,7 @@ use crate::threads::with_threads;
 use checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Warming};
 use device::{Offer, Opened};
 use plan::{MIN_CAPPED_DRAWS, Plan, USUAL_CHAINS, check_memory};
-use postprocess::{Postprocessed, postprocess};
+use postprocess::{Fitted, Postprocessed, postprocess};
 use prepare::{Prepared, prepare};
 
 /// Samples the posterior for `table`. `observer` hears of the fit's progress.
@@ -56,10 +57,11 @@ fn run(
     let mut checkpointer =
         Checkpointer::new(checkpoint, Clock { began, limit: options.max_time, stop: stop.as_deref() }, folder);
 
-    let mut prepared = prepare(table, &mut options, observer)?;
+    let mut prepared = prepare(table, &mut options, checkpointer.checkpoint.scaling.as_ref(), observer)?;
+    checkpointer.checkpoint.scaling = (!options.is_plain()).then(|| prepared.scaling.clone());
     let (choice, offer) = choose_model(table, &prepared, &options, &mut checkpointer, observer)?;
     prepared.rescale(choice.reach / options.reach.unwrap_or(RESPONSE_REACH));
-    let Prepared { scaling, data, places } = prepared;
+    let Prepared { scaling, data, places, blocks, outliers } = prepared;
     let data = Arc::new(data);
 
     let resumed_length = checkpointer.checkpoint.length;
@@ -94,8 +96,22 @@ fn run(
     let Draws { states, at_probes, stats, seconds } = draws;
 
     meter.begin(Stage::Importance, 0, 0.0);
-    let Postprocessed { importance_draws, importance, structures, validation, excerpt } =
-        postprocess(target, &data, &scaling, &places, &states, &plan, stop == Stop::Time)?;
+    let fitted = Fitted {
+        target,
+        options: &options,
+        data: &data,
+        scaling: &scaling,
+        blocks: blocks.as_ref(),
+        states: &states,
+        chains: plan.length.chains,
+        clock: checkpointer.clock,
+    };
+    let Postprocessed { importance_draws, importance, structures, validation, patterns, excerpt, local } =
+        postprocess(&fitted, &places, stop == Stop::Time)?;
+    // An extension of the run, and a fit that is like it, keep this choice.
+    options.local = if local.is_some() { Local::Yes } else { Local::No };
+    checkpointer.checkpoint.options.local = options.local;
+    let training = local.is_some().then(|| data.clone());
     let chains =
         checkpointer.encode(Reached::Sampling(tuned.snapshot(target), Draws { seconds, ..Draws::default() }))?;
     let depth = Span { low: plan.shapes[0].depth(), high: plan.deepest().depth() };
@@ -124,6 +140,10 @@ fn run(
         restarts: tuned.restarts,
         structures,
         validation: Some(validation),
+        validated_by: blocks.map(|blocks| blocks.name),
+        patterns,
+        outliers,
+        local,
     };
     Ok(Run {
         record,
@@ -132,6 +152,7 @@ fn run(
         importance,
         stats,
         excerpt,
+        training,
         last_checkpoint: Some(chains),
         outdated: false,
     })
@@ -140,12 +161,12 @@ fn run(
 /// Searches for the model, unless the checkpoint has it. First it refuses a fit that the memory or the GPU rule out.
 fn choose_model(
     table: &Table,
-    Prepared { scaling, data, .. }: &Prepared,
+    Prepared { scaling, data, blocks, .. }: &Prepared,
     options: &Options,
     checkpointer: &mut Checkpointer,
     observer: &mut dyn FnMut(Event),
 ) -> Result<(Choice, Offer)> {
-    let space = SearchSpace::new(options, table, scaling, data)?;
+    let space = SearchSpace::new(options, scaling, data)?;
     // The search may choose depth 0, so the memory for a hidden layer is checked only after it.
     let certain = if options.depth == Size::Auto { &space.shapes[..1] } else { &space.shapes };
     let chains = options.chains.unwrap_or(USUAL_CHAINS);
@@ -156,7 +177,8 @@ fn choose_model(
     }
     checkpointer.save(Reached::default)?;
     let card = offer.required().filter(|_| options.gpu_search);
-    let choice = search(Context { options, space: &space, card, clock: checkpointer.clock }, data, observer)?;
+    let context = Context { options, space: &space, card, clock: checkpointer.clock, blocks: blocks.as_ref() };
+    let choice = search(context, data, observer)?;
     checkpointer.checkpoint.choice = Some(choice.clone());
     Ok((choice, offer))
 }

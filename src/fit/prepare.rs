@@ -3,11 +3,13 @@
 use rand::seq::SliceRandom;
 
 use super::postprocess::CHECKED_ROWS;
-use crate::data::{RESPONSE_REACH, Rows, Scaling, Table};
+use crate::data::{Blocks, ColumnMap, RESPONSE_REACH, Rows, Scaling, Table};
 use crate::error::{Result, refuse};
 use crate::options::{Noise, Options, Scale, Size};
 use crate::progress::{Event, warn};
 use crate::random::{Purpose, stream};
+use crate::search::choose_maps;
+use crate::store::Outliers;
 use crate::warning::WarningKind;
 
 /// A constant response has a noise of this share of its size, unless one is given.
@@ -21,10 +23,19 @@ pub struct Prepared {
     pub data: Rows,
     /// The last rows' places in the file.
     pub places: Vec<usize>,
+    /// The table's blocks, shuffled as the rows are.
+    pub blocks: Option<Blocks>,
+    pub outliers: Vec<Outliers>,
 }
 
 /// Scales and shuffles a table. A constant response also fixes some of the `options`: it has no scale, and σ's posterior would pile up at 0.
-pub fn prepare(table: &Table, options: &mut Options, observer: &mut dyn FnMut(Event)) -> Result<Prepared> {
+/// The inputs' maps are chosen unless the fit is plain, or has `chosen` them before.
+pub fn prepare(
+    table: &Table,
+    options: &mut Options,
+    chosen: Option<&Scaling>,
+    observer: &mut dyn FnMut(Event),
+) -> Result<Prepared> {
     let identity = Scaling::identity(table);
     let mut ranges = identity.clone().onto(options.reach.unwrap_or(RESPONSE_REACH));
     if ranges.response.unit == 0.0 {
@@ -44,18 +55,35 @@ pub fn prepare(table: &Table, options: &mut Options, observer: &mut dyn FnMut(Ev
     if !(10.0 * ranges.response.unit).is_finite() {
         refuse!("the response {:?} is too near the largest floating-point number; change its units", table.target);
     }
-    let scaling = match options.scale {
-        Scale::Auto => ranges,
-        Scale::None => identity,
-    };
     let mut order: Vec<usize> = (0..table.rows()).collect();
     order.shuffle(&mut stream(options.model_seed, Purpose::RowOrder, 0));
+    let scaling = match (options.scale, chosen) {
+        (Scale::None, _) => identity,
+        (_, Some(chosen)) => Scaling { header: ranges.header, ..chosen.clone() },
+        _ if options.is_plain() => ranges,
+        _ => choose_maps(ranges, table, &order),
+    };
     let data = scaling.rows(table, &order);
     if options.scale == Scale::None {
         check_unscaled(table, &data, observer)?;
     }
     let places = order[order.len().saturating_sub(CHECKED_ROWS)..].iter().map(|&row| table.place(row)).collect();
-    Ok(Prepared { scaling, data, places })
+    let outliers = outliers(table, &scaling);
+    for Outliers { name, row, value, .. } in &outliers {
+        observer(Event::Note(format!("row {row} has the far value {value} in column {name:?}")));
+    }
+    Ok(Prepared { scaling, data, places, blocks: table.blocks.as_ref().map(|blocks| blocks.select(&order)), outliers })
+}
+
+fn outliers(table: &Table, scaling: &Scaling) -> Vec<Outliers> {
+    let column = |(j, map): (usize, &ColumnMap)| {
+        let bulk = map.bulk?;
+        let mut rows = (0..table.rows()).filter(|&row| map.is_outlier(table.row(row)[j]));
+        let first = rows.next()?;
+        let name = map.name.clone();
+        Some(Outliers { name, count: 1 + rows.count(), row: table.place(first) + 1, value: table.row(first)[j], bulk })
+    };
+    scaling.inputs.iter().filter(|map| map.period().is_none()).enumerate().filter_map(column).collect()
 }
 
 fn check_unscaled(table: &Table, data: &Rows, observer: &mut dyn FnMut(Event)) -> Result<()> {

@@ -82,6 +82,19 @@ pub enum Scale {
     None,
 }
 
+/// Whether a fit has the local component: a nearest-neighbour process for the fine structure that the deep one leaves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Local {
+    /// If left-out rows gain by it, and the fit is not [plain](Options::plain).
+    #[default]
+    Auto,
+    /// Always.
+    Yes,
+    /// Never.
+    No,
+}
+
 /// What runs the passes over the rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -137,6 +150,11 @@ pub struct Options {
     pub scale: Scale,
     /// Under [`Scale::Auto`], the response's range maps onto ± this; chosen from the data if `None`.
     pub reach: Option<f64>,
+    /// The paper's model alone: linear maps of the inputs, and no local component unless `local` asks for it.
+    /// [`Scale::None`], [`Knots::All`] and the oracle prior imply it.
+    pub plain: bool,
+    /// The local component.
+    pub local: Local,
     /// The number of chains; chosen for you if `None`.
     pub chains: Option<usize>,
     /// Warm-up iterations of each chain; chosen for you if `None`.
@@ -191,6 +209,8 @@ impl Default for Options {
             noise: Noise::Auto,
             scale: Scale::Auto,
             reach: None,
+            plain: false,
+            local: Local::Auto,
             chains: None,
             warmup: None,
             draws: None,
@@ -217,6 +237,10 @@ impl Options {
     pub fn set_tuning(&mut self, json: &str) -> Result<()> {
         self.tuning = serde_json::from_str(json).map_err(|error| Error::Input(format!("--tuning: {error}")))?;
         Ok(())
+    }
+
+    pub(crate) fn is_plain(&self) -> bool {
+        self.plain || self.scale == Scale::None || self.knots == Knots::All || self.prior == Prior::Oracle
     }
 
     /// These choices of how to sample, for another fit's model.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Arithmetic, Device, Knots, Noise, Options, Scale, Size, Tau};
+use super::{Arithmetic, Device, Knots, Local, Noise, Options, Scale, Size, Tau};
 use crate::data::{Decimal, Separator};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Jitter, Model, Prior, Shape, Span};
@@ -95,6 +95,7 @@ words!(Prior: "horseshoe" => Horseshoe, "exponential" => Exponential, "oracle" =
 words!(Decimal: "point" => Point, "comma" => Comma);
 words!(Separator: "comma" => Comma, "semicolon" => Semicolon, "tab" => Tab, "space" => Space, "pipe" => Pipe);
 words!(Scale: "auto" => Auto, "none" => None);
+words!(Local: "auto" => Auto, "yes" => Yes, "no" => No);
 words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);
 words!(Arithmetic: "auto" => Auto, "f64" => F64, "f32" => F32);
 
@@ -128,6 +129,10 @@ impl Options {
             flags.push(format!("--reach {reach}"));
         }
         flags.push(format!("--model-seed {} --seed {}", self.model_seed, self.seed));
+        flags.extend(self.plain.then(|| "--plain".to_owned()));
+        if self.local == Local::Yes || !self.is_plain() {
+            flags.push(format!("--local {}", self.local));
+        }
         flags.join(" ")
     }
 }

@@ -35,6 +35,7 @@ options! {
         search: SearchOptions = SearchOptions::DEFAULT,
         evidence: EvidenceOptions = EvidenceOptions::DEFAULT,
         shortcuts: ShortcutOptions = ShortcutOptions::DEFAULT,
+        local: LocalOptions = LocalOptions::DEFAULT,
         /// Whether cross-validation caps the Nyström variance by the left-out rows' errors, as predictions do.
         cap_nystrom_variance: bool = true,
     }
@@ -199,6 +200,39 @@ options! {
         step_iterations: usize = 24,
         /// Whether forward runs start from a Gaussian reference where those from the prior miss the posterior.
         reference: bool = true,
+    }
+
+    /// The local component.
+    struct LocalOptions {
+        neighbours: usize = 24,
+        /// The most inputs that are coordinates. The most important ones are taken.
+        max_inputs: usize = 128,
+        /// Whether the hidden nodes are coordinates too.
+        hidden: bool = true,
+        /// The first guess at a coordinate's scale, over its standard deviation and the root of their number.
+        first_scale: f64 = 3.0,
+        /// The most rows whose left-out density is maximised.
+        max_rows: usize = 20_000,
+        /// Each round finds the neighbours anew, for so many rows, and then takes so many of Adam's steps.
+        rounds: usize = 6,
+        round_rows: usize = 3000,
+        steps: usize = 50,
+        /// The first rounds take the errors to be Gaussian and of one size, which suits the mean best.
+        gaussian_rounds: usize = 4,
+        /// The rows of a step, unless they would make fewer than `min_batches` batches.
+        batch: usize = 128,
+        min_batches: usize = 4,
+        /// Adam's learning rate. It falls to 0 over the last 1/`decay` of the steps.
+        rate: f64 = 0.08,
+        decay: f64 = 3.0,
+        /// `auto` takes the component if left-out rows gain by this many standard errors, and by `min_gain` nats each.
+        gain_errors: f64 = 2.0,
+        min_gain: f64 = 0.01,
+        hidden_weight: f64 = 0.5,
+        even_weight: f64 = 0.5,
+        freeze: usize = 0,
+        loo: usize = 0,
+        seed: u64 = 0,
     }
 
     /// What the gradients may leave out.

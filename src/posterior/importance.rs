@@ -7,15 +7,20 @@ use std::ops::Range;
 use rand::RngExt;
 
 use super::at_knots;
-use crate::data::{Line, Points, Scaling, TILE, spans};
+use crate::data::{Line, Points, Scaling, TILE, Variable, spans};
 use crate::density::Factored;
 use crate::error::Result;
+use crate::linalg::add_scaled;
+use crate::local::{Component, Process};
 use crate::model::{Model, State, clip};
 use crate::random::Stream;
 use crate::stats::{mean, variance};
 
 /// The indices are taken over this many of the shuffled training rows at most.
 const POPULATION: usize = 8192;
+/// The pairs of rows that measure the local component's part: over all the variables, and the least and the most for one.
+const LOCAL_PAIRS: usize = 16_384;
+const PAIRS_EACH: [usize; 2] = [64, 2048];
 
 /// Estimates ½ E (f(x) − f(x′))² / (Var f + σ²), Jansen's form of the index, where x is a training row and x′ is x
 /// with one input taken from another training row.
@@ -28,13 +33,16 @@ pub struct Importance {
     cumulative: Vec<Vec<f64>>,
     /// By variable: whether it or the response is constant. Its index is then 0, not rounding or the prior's whim.
     void: Vec<bool>,
+    /// By variable: whether it is a number.
+    numeric: Vec<bool>,
 }
 
 impl Importance {
     pub fn new(x: &Points, scaling: &Scaling) -> Self {
         let spans = spans(&scaling.variables);
         let void = |span: &Range<usize>| scaling.response.is_constant() || scaling.inputs[span.start].is_constant();
-        Self { void: spans.iter().map(void).collect(), ..Self::over(x, &spans) }
+        let numeric = scaling.variables.iter().map(Variable::is_numeric).collect();
+        Self { void: spans.iter().map(void).collect(), numeric, ..Self::over(x, &spans) }
     }
 
     fn over(x: &Points, spans: &[Range<usize>]) -> Self {
@@ -58,6 +66,7 @@ impl Importance {
             rows,
             spans: spans.to_vec(),
             void: vec![false; spans.len()],
+            numeric: vec![true; spans.len()],
         }
     }
 
@@ -112,12 +121,27 @@ impl Importance {
             }
         }
         let total = variance(f) * (n - 1) as f64 / n as f64 + noise_sd.powi(2);
-        let effect = |span: &Range<usize>| match span.len() {
+        let effect = |(span, &numeric): (&Range<usize>, &bool)| match span.len() {
             1 => effects[span.start] / (tiles * TILE) as f64,
+            _ if numeric => self.cyclic_effect(factored, f, span, tiles * TILE, rng),
             _ => self.joint_effect(factored, f, span, tiles * TILE, rng),
         };
-        let effects = self.spans.iter().map(effect).zip(&self.void);
+        let effects = self.spans.iter().zip(&self.numeric).map(effect).zip(&self.void);
         effects.map(|(effect, &void)| if void { 0.0 } else { effect / total }).collect()
+    }
+
+    /// The effect of a number with its cycles' inputs, which change together.
+    fn cyclic_effect(
+        &self,
+        factored: &Factored,
+        f: &[f64],
+        span: &Range<usize>,
+        pairs: usize,
+        rng: &mut Stream,
+    ) -> f64 {
+        let picks: Vec<usize> = (0..pairs).map(|_| rng.random_range(0..self.rows.count())).collect();
+        let swapped = factored.compose(0, &swapped(&self.rows, &picks, span, rng));
+        mean(&swapped.iter().zip(picks).map(|(g, pick)| 0.5 * (g - f[pick]).powi(2)).collect::<Vec<_>>())
     }
 
     /// The effect of a category's indicators, which change together. Every estimate sees its rare levels.
@@ -139,6 +163,48 @@ impl Importance {
             .map(|(i, g)| 0.5 * weight(i) * (g - f[picks[i]]).powi(2));
         squares.sum::<f64>() / picks.len() as f64
     }
+}
+
+/// The `picks` of the rows, each with the inputs of `span` from a random row.
+fn swapped(rows: &Points, picks: &[usize], span: &Range<usize>, rng: &mut Stream) -> Points {
+    let donors: Vec<usize> = picks.iter().map(|_| rng.random_range(0..rows.count())).collect();
+    Points::from_fn(picks.len(), rows.dim(), |i, j| rows.at(if span.contains(&j) { donors[i] } else { picks[i] }, j))
+}
+
+/// What the mean of r adds to each variable's index, by the same pairs of `rows` with it and without. `draws` give the
+/// mean of f, and `total` is the response's variance.
+pub fn local_importance(
+    process: &Process,
+    draws: &[Factored],
+    rows: &Points,
+    spans: &[Range<usize>],
+    total: f64,
+    rng: &mut Stream,
+) -> Result<Vec<f64>> {
+    let pairs = (LOCAL_PAIRS / spans.len()).clamp(PAIRS_EACH[0], PAIRS_EACH[1]).min(rows.count().pow(2));
+    let picks: Vec<usize> = (0..pairs).map(|pair| pair % rows.count()).collect();
+    let at = |points: &Points| -> Result<[Vec<f64>; 2]> {
+        let mut f = vec![0.0; pairs];
+        draws.iter().for_each(|draw| add_scaled(&mut f, 1.0 / draws.len() as f64, &draw.compose(0, points)));
+        Ok([f, process.means(points, draws)?])
+    };
+    let [f, r] = at(&rows.select(&picks))?;
+    let added = |span: &Range<usize>| {
+        if !process.component.inputs.iter().any(|input| span.contains(input)) {
+            return Ok(0.0);
+        }
+        let [other_f, other_r] = at(&swapped(rows, &picks, span, rng))?;
+        let added = |i: usize| (other_r[i] - r[i]) * (other_f[i] - f[i] + 0.5 * (other_r[i] - r[i]));
+        Ok((0..pairs).map(added).sum::<f64>() / pairs as f64 / total)
+    };
+    spans.iter().map(added).collect()
+}
+
+/// A draw's indices with the local component's part, if there is one.
+pub fn with_local(mut indices: Vec<f64>, local: Option<&Component>) -> Vec<f64> {
+    let added = local.iter().flat_map(|local| &local.importance);
+    indices.iter_mut().zip(added).for_each(|(index, added)| *index = (*index + added).max(0.0));
+    indices
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ mod architecture;
 mod convergence;
 mod importance;
 mod loo;
+mod patterns;
 mod predict;
 mod structure;
 mod summary;
@@ -12,17 +13,22 @@ mod warnings;
 pub use architecture::DepthEvidence;
 pub use convergence::{Mixing, NoiseMixing, choose_probes};
 pub use convergence::{diagnose, series};
-pub use importance::Importance;
-pub use loo::leave_one_out;
-pub use predict::effects::{Grid, effects};
-pub use predict::{Prediction, Predictor, Slope};
+pub use importance::{Importance, local_importance, with_local};
+pub use loo::{LooPrediction, held_out, leave_one_out};
+pub use patterns::patterns;
+pub use predict::effects::{Grid, effects, local_effects};
+pub use predict::{Prediction, Predictor, Score, Slope};
 pub use structure::{DrawStructure, structures};
 pub use summary::{InputSummary, Summary};
 
 use crate::density::Factored;
 use crate::error::{Error, Result};
+use crate::local::Process;
 use crate::model::{Model, State};
 use crate::store::Run;
+
+/// The draws whose mean stands for the posterior mean of f in a correction.
+pub const FEW_DRAWS: usize = 8;
 
 /// The indices of about `count` of a run's `total` draws: those of every chain at evenly spaced iterations.
 pub fn thinned(total: usize, chains: usize, count: usize) -> Vec<usize> {
@@ -35,6 +41,17 @@ pub fn thinned(total: usize, chains: usize, count: usize) -> Vec<usize> {
 /// One of a run's draws, as a function.
 pub fn factored(run: &Run, draw: usize) -> Result<Factored> {
     at_knots(&run.record.model, &run.states[draw])
+}
+
+/// A few of a run's draws, as functions.
+pub fn few_draws(run: &Run) -> Result<Vec<Factored>> {
+    thinned(run.states.len(), run.record.chains, FEW_DRAWS).into_iter().map(|draw| factored(run, draw)).collect()
+}
+
+/// A run's local component, ready to predict.
+pub fn local_process(run: &Run) -> Result<Option<Process>> {
+    let both = run.record.local.clone().zip(run.training.clone());
+    both.map(|(component, rows)| Ok(Process::new(component, rows, factored(run, 0)?))).transpose()
 }
 
 /// A draw that need not be in a run, as a function.

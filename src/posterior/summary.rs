@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::warnings::warnings;
 use super::{DepthEvidence, Mixing, NoiseMixing, architecture};
+use crate::data::{ColumnMap, Transform, spans};
 use crate::error::{Result, refuse};
 use crate::sampler::sweep::MoveCounts;
 use crate::stats::{mean, quantile};
@@ -21,6 +22,13 @@ pub struct InputSummary {
     /// Its levels, if it is a category.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub levels: Vec<String>,
+    /// The monotone map that a number x goes through before it is scaled, unless that is linear: asinh((x − origin) / width).
+    /// These are the origin and the width.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asinh: Option<[f64; 2]>,
+    /// The periods of the cycles that were found along it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub periods: Vec<f64>,
     /// The posterior mean of its total-effect Sobol index, relative to Var f + σ².
     pub importance: f64,
     /// Its central 95% interval.
@@ -50,12 +58,18 @@ pub struct Summary {
     /// Given each depth above 0 that has draws: for each hidden layer, the probability of each width. Empty if the
     /// width was fixed.
     pub widths: BTreeMap<usize, Vec<BTreeMap<usize, f64>>>,
-    /// The posterior mean of σ, in the response's units.
+    /// Whether the run has the local component.
+    pub local: bool,
+    /// The share of the response's variance that it explains on left-out rows, beyond the deep fit.
+    pub local_share: Option<f64>,
+    /// The posterior mean of σ, in the response's units. With the local component, the part of σ that it leaves.
     pub noise_sd: f64,
     /// Its central 95% interval.
     pub noise_interval: [f64; 2],
-    /// Leave-one-out cross-validation, if the run holds it.
+    /// Cross-validation, if the run holds it.
     pub validation: Option<Validation>,
+    /// The column by which it left out whole subjects or spans, if it did not leave out single rows.
+    pub validated_by: Option<String>,
     /// Why the fit kept no more draws, if the run says.
     pub stopped: Option<Stop>,
     /// Whether the time limit shortened the search for the model or warm-up.
@@ -115,12 +129,20 @@ impl Summary {
             refuse!("--active-threshold must be at least 0 and below 1, not {threshold}");
         }
         let record = &run.record;
+        let spans = spans(&record.scaling.variables);
         let input = |(j, column): (usize, &crate::data::Variable)| {
             let mut indices: Vec<f64> = run.importance.iter().map(|draw| draw[j].to_f64()).collect();
             let active = indices.iter().filter(|&&index| index > threshold).count() as f64 / indices.len() as f64;
             let importance = mean(&indices);
             let importance_interval = interval(&mut indices);
+            let maps = &record.scaling.inputs[spans[j].clone()];
             InputSummary {
+                asinh: if let Transform::Asinh { origin, width } = maps[0].transform {
+                    Some([origin, width])
+                } else {
+                    None
+                },
+                periods: maps.iter().filter_map(ColumnMap::period).step_by(2).collect(),
                 name: column.name.clone(),
                 levels: column.levels.clone(),
                 importance,
@@ -129,8 +151,7 @@ impl Summary {
             }
         };
         let (depth, depth_error) = architecture::depths(run);
-        let mut noise: Vec<f64> =
-            run.states.iter().map(|state| record.scaling.response.unit * record.model.noise_sd(state)).collect();
+        let mut noise: Vec<f64> = run.states.iter().map(|state| run.noise_sd(state)).collect();
         let total = |count: fn(&MoveCounts) -> usize| record.counts.iter().map(count).sum::<usize>();
         let predictions = Mixing::of(&run.probes, record.chains);
         let mut summary = Self {
@@ -145,7 +166,10 @@ impl Summary {
             noise_mixing: NoiseMixing::of(&noise, record.chains),
             noise_sd: mean(&noise),
             noise_interval: interval(&mut noise),
+            local: record.local.is_some(),
+            local_share: record.local.as_ref().map(|local| local.share),
             validation: record.validation.clone(),
+            validated_by: record.validated_by.clone(),
             stopped: record.stopped,
             restarts: record.restarts,
             warmup_cut: record.warmup_cut,

@@ -3,7 +3,7 @@
 use super::{Mixing, Summary};
 use crate::options::MAX_KNOTS;
 use crate::sampler::sweep::MoveCounts;
-use crate::store::{Run, Stop, Validation};
+use crate::store::{Outliers, Pattern, PatternKind, Run, Stop, Validation};
 use crate::warning::{Warning, WarningKind};
 
 /// The largest Monte Carlo error of a depth's probability.
@@ -24,8 +24,12 @@ const MAX_KURTOSIS: f64 = 3.0;
 const CHANCE: f64 = 5.0;
 /// The largest error of one row, in predicted standard deviations.
 const OUTLIER: f64 = 6.0;
+/// Under Student-t errors it must also be one that so small a share of tables would have.
+const HEAVY_OUTLIER: f64 = 0.05;
 /// The most that the coverage may be off, besides three standard errors.
 const COVERAGE: f64 = 0.03;
+/// The most further columns that a warning names.
+const MAX_NAMED: usize = 5;
 
 pub fn warnings(summary: &Summary, run: &Run) -> Vec<Warning> {
     let counts = &run.record.counts;
@@ -33,8 +37,10 @@ pub fn warnings(summary: &Summary, run: &Run) -> Vec<Warning> {
     all.extend((1..).zip(counts).map(acceptance));
     all.extend([divergences(summary, counts), failures(summary, counts)]);
     if let Some(validation) = &summary.validation {
-        all.extend([knots(summary, validation, run), skill(validation), errors(validation), coverage(validation)]);
+        all.extend([knots(summary, validation, run), skill(validation), errors(validation, run), coverage(validation)]);
+        all.extend(run.record.patterns.iter().map(|found| pattern(found, summary).filter(|_| matters(validation))));
     }
+    all.push(outliers(&run.record.outliers));
     all.into_iter().flatten().collect()
 }
 
@@ -141,7 +147,9 @@ fn failures(summary: &Summary, counts: &[MoveCounts]) -> Option<Warning> {
 }
 
 fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warning> {
-    let shape = run.states.iter().map(|state| &state.shape).max_by_key(|shape| shape.depth())?;
+    // The local component takes the place of what the knots leave open.
+    let shape =
+        run.states.iter().map(|state| &state.shape).max_by_key(|shape| shape.depth()).filter(|_| !summary.local)?;
     let [hidden, last] = [shape.knots(0), shape.last_knots].map(|knots| (2 * knots).min(summary.rows).min(MAX_KNOTS));
     let more = if shape.depth() == 0 { last.to_string() } else { format!("{hidden},{last}") };
     // No number of knots removes what the jitter leaves.
@@ -166,14 +174,28 @@ fn skill(validation: &Validation) -> Option<Warning> {
     })
 }
 
-fn errors(validation: &Validation) -> Option<Warning> {
+/// An error next to nothing may have any shape.
+fn matters(validation: &Validation) -> bool {
+    validation.rmse > NEGLIGIBLE * validation.response_sd
+}
+
+fn errors(validation: &Validation, run: &Run) -> Option<Warning> {
+    let spread = run.record.local.as_ref().map(|local| local.parameters.spread);
+    if let Some(spread) = spread.filter(|spread| spread.freedom.is_some()) {
+        let Validation { rows, worst_row, worst_score, .. } = *validation;
+        let far = worst_score.abs() > OUTLIER.max(-spread.quantile(HEAVY_OUTLIER / 2.0 / rows as f64));
+        return (far && matters(validation)).then(|| {
+            WarningKind::NonGaussianErrors.with(format!(
+                "row {worst_row} is {:.1} standard deviations off, which even heavy tails do not explain. Check that row",
+                worst_score.abs()
+            ))
+        });
+    }
     let Validation { skewness, excess_kurtosis, worst_row, worst_score, .. } = *validation;
     let beyond =
         |value: f64, least: f64, spread: f64| value > least.max(CHANCE * (spread / validation.rows as f64).sqrt());
     let far = beyond(skewness.abs(), MAX_SKEWNESS, 6.0) || beyond(excess_kurtosis, MAX_KURTOSIS, 24.0);
-    // An error next to nothing may have any shape.
-    let matters = validation.rmse > NEGLIGIBLE * validation.response_sd;
-    (matters && (far || worst_score.abs() > OUTLIER)).then(|| {
+    (matters(validation) && (far || worst_score.abs() > OUTLIER)).then(|| {
         WarningKind::NonGaussianErrors.with(format!(
             "the errors are far from Gaussian, with a skewness of {skewness:.1} and an excess kurtosis of \
              {excess_kurtosis:.1}; row {worst_row} is {:.1} standard deviations off. Check that row, or transform the \
@@ -192,4 +214,44 @@ fn coverage(validation: &Validation) -> Option<Warning> {
             100.0 * validation.coverage
         ))
     })
+}
+
+fn pattern(&Pattern { input, kind, strength }: &Pattern, summary: &Summary) -> Option<Warning> {
+    let name = &summary.inputs.get(input)?.name;
+    let signal = |what: String, remedy: &str| {
+        WarningKind::ResidualSignal.with(format!(
+            "the fit misses {what} along {name:?}, which explains {:.0}% of the left-out rows' squared errors. {remedy}",
+            100.0 * strength
+        ))
+    };
+    let or_local = if summary.local { "" } else { ", or try --local yes" };
+    Some(match kind {
+        PatternKind::Signal => signal("some signal".into(), &format!("Try more --knots{or_local}")),
+        PatternKind::Cycle { period } => {
+            signal(format!("a cycle of period {}", significant(period)), "Add the place within that cycle as an input")
+        }
+        PatternKind::Size => WarningKind::VaryingNoise.with(format!(
+            "the size of the errors changes along {name:?}, {strength:.1}-fold, so the intervals are too wide in one part of \
+             its range and too narrow in another. Transform the response{or_local}"
+        )),
+    })
+}
+
+fn outliers(all: &[Outliers]) -> Option<Warning> {
+    let Outliers { name, count, row, value, bulk: [low, high] } = all.first()?;
+    let more = if *count > 1 { format!(", like {} more of its rows", count - 1) } else { String::new() };
+    let others =
+        all[1..].iter().map(|other| format!("; row {} has {} in column {:?}", other.row, other.value, other.name));
+    Some(WarningKind::OutlyingInput.with(format!(
+        "row {row} has {value} in column {name:?}, far from its other values of {} to {}{more}{}. The fit sets such rows \
+         apart. If that is a code for a missing value, pass --na {value} --drop-missing",
+        significant(*low),
+        significant(*high),
+        others.take(MAX_NAMED).collect::<String>()
+    )))
+}
+
+/// Four significant digits.
+fn significant(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
 }

@@ -27,7 +27,7 @@ const MAX_BINS: usize = 20;
 pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
     let response = &run.record.scaling.response;
     let chains = run.record.chains;
-    let noise: Vec<_> = run.states.iter().map(|state| vec![response.unit * run.record.model.noise_sd(state)]).collect();
+    let noise: Vec<_> = run.states.iter().map(|state| vec![run.noise_sd(state)]).collect();
     let at = |probe: usize| {
         series(&run.probes, chains, probe)
             .iter()

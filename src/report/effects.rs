@@ -1,20 +1,25 @@
 //! What the active inputs do to f: a curve for each and a surface for the top two, or the fit over the data.
 
+use std::ops::Range;
+
 use maud::{Markup, html};
 use rayon::prelude::*;
 
 use super::Ranked;
 use super::plot::{ACCENT, Axis, INK, Mark, Plot, extent, faint, shade};
 use super::text::counted;
-use crate::data::{Points, spans};
+use crate::data::{ColumnMap, Points, Scaling, Transform, spans};
 use crate::error::Result;
-use crate::posterior::{Grid, Predictor, Summary, effects, factored, thinned};
+use crate::posterior::{Grid, Predictor, Summary, effects, factored, few_draws, local_effects, local_process, thinned};
 use crate::stats::{mean, quantile};
 use crate::store::Run;
 
 const MAX_CURVES: usize = 24;
 /// The settings of an input along a curve.
 const CURVE_STEPS: usize = 48;
+/// A cycle gets this many, up to `MAX_STEPS` in all.
+const CYCLE_STEPS: f64 = 12.0;
+const MAX_STEPS: usize = 1000;
 /// The settings of an input along a side of the surface.
 const SURFACE_STEPS: usize = 28;
 /// The most ticks that mark the data under a curve.
@@ -23,6 +28,8 @@ const MAX_LEVELS: usize = 16;
 /// The rows and the draws that an effect is taken over.
 const ROWS: usize = 128;
 const DRAWS: usize = 200;
+/// The local component is averaged over as many of those rows as make this many points in a grid.
+const LOCAL_POINTS: usize = 16_384;
 
 /// The values that one input is given.
 struct VariedInput {
@@ -44,12 +51,14 @@ impl VariedInput {
         let (axis, values, places);
         if variable.is_numeric() {
             // A few outliers should not squeeze the rest into a corner.
-            let inner = [0.005, 0.995].map(|share| quantile(&mut seen, share));
+            let map = &scaling.inputs[span.start];
+            let [low, high] = map.bulk.unwrap_or([f64::MIN, f64::MAX]);
+            let inner = [0.005, 0.995].map(|share| quantile(&mut seen, share).clamp(low, high));
             axis = Axis::exactly(
                 &variable.name,
-                if inner[0] < inner[1] { inner } else { scaling.inputs[span.start].range.unwrap_or(inner) },
+                if inner[0] < inner[1] { inner } else { map.bulk.or(map.range).unwrap_or(inner) },
             );
-            values = evenly(axis.range, steps);
+            values = along(scaling, &span, axis.range, steps);
             places = values.clone();
         } else {
             let names =
@@ -84,13 +93,29 @@ impl VariedInput {
 
     /// The ends of the cell around a place.
     fn cell(&self, at: usize) -> [f64; 2] {
-        let half = self.places.get(1).map_or(0.5, |next| (next - self.places[0]) / 2.0);
-        [-half, half].map(|shift| (self.places[at] + shift).clamp(self.axis.range[0], self.axis.range[1]))
+        let [low, high] = self.axis.range;
+        let halfway = |other: Option<&f64>| Some(other? / 2.0 + self.places[at] / 2.0);
+        [halfway(self.places[..at].last()).unwrap_or(low), halfway(self.places.get(at + 1)).unwrap_or(high)]
     }
 }
 
 fn evenly([low, high]: [f64; 2], steps: usize) -> Vec<f64> {
     (0..steps).map(|step| low + (high - low) * step as f64 / (steps - 1) as f64).collect()
+}
+
+/// At least so many values of the numeric input of `span`: even on the model's scale, and enough to show its cycles.
+fn along(scaling: &Scaling, span: &Range<usize>, range: [f64; 2], steps: usize) -> Vec<f64> {
+    let map = &scaling.inputs[span.start];
+    let shortest = scaling.inputs[span.clone()].iter().filter_map(ColumnMap::period).fold(f64::INFINITY, f64::min);
+    let needed = (CYCLE_STEPS * (range[1] - range[0]) / shortest) as usize;
+    // A surface has too few steps for any cycle.
+    let steps = if steps > SURFACE_STEPS { needed.clamp(steps, MAX_STEPS) } else { steps };
+    match map.transform {
+        Transform::Asinh { .. } => {
+            evenly(range.map(|end| map.to_model(end)), steps).into_iter().map(|value| map.to_user(value)).collect()
+        }
+        _ => evenly(range, steps),
+    }
 }
 
 /// The posterior of an effect at one setting.
@@ -121,9 +146,14 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
         .collect::<Result<Vec<_>>>()?;
     let part =
         if shown.len() < ranked.active.len() { format!(" These are the top {MAX_CURVES}.") } else { String::new() };
+    let local = if summary.local {
+        " The curves include the local component, and the bands only the deep fit's doubt."
+    } else {
+        ""
+    };
     let caption = format!(
         "The mean prediction for {} when one input is set to each value, with a 95% credible band. Ticks mark the \
-         data. An input that acts only with others can look flat here.{part}",
+         data. An input that acts only with others can look flat here.{part}{local}",
         counted(background.count(), "training row")
     );
     Ok(html! {
@@ -141,9 +171,18 @@ fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Ef
         .into_par_iter()
         .map(|draw| Ok(effects(&factored(run, draw)?, background, grids)))
         .collect::<Result<_>>()?;
+    let mut local = Vec::new();
+    if let Some(process) = local_process(run)? {
+        let few = few_draws(run)?;
+        for grid in grids {
+            let rows = background.prefix(background.count().min(LOCAL_POINTS / grid.settings.len()));
+            local.push(local_effects(&process, &few, &rows, grid)?);
+        }
+    }
     let effect = |grid: usize, at: usize| {
+        let local = local.get(grid).map_or(0.0, |means| means[at]);
         let mut values: Vec<f64> =
-            draws.iter().map(|draw| run.record.scaling.response.to_user(draw[grid][at])).collect();
+            draws.iter().map(|draw| run.record.scaling.response.to_user(draw[grid][at] + local)).collect();
         Effect { mean: mean(&values), interval: [0.025, 0.975].map(|share| quantile(&mut values, share)) }
     };
     Ok((0..grids.len()).map(|grid| (0..grids[grid].settings.len()).map(|at| effect(grid, at)).collect()).collect())
@@ -218,12 +257,13 @@ fn surface(run: &Run, background: &Points, mut varied: [VariedInput; 2]) -> Resu
 fn fit(run: &Run, rows: &[Vec<f64>]) -> Result<Markup> {
     let input = &run.record.scaling.inputs[0];
     let response = &run.record.scaling.response;
-    let x = Axis::around(&input.name, rows.iter().map(|row| row[0]).chain(input.range.into_iter().flatten()));
-    let places = evenly(x.range, 400);
+    let x =
+        Axis::around(&input.name, input.bulk.or(input.range).unwrap_or_else(|| extent(rows.iter().map(|row| row[0]))));
+    let places = along(&run.record.scaling, &(0..run.record.scaling.inputs.len()), x.range, 400);
     let predictions = Predictor::new(run, 0.95)?.predict(&places)?;
     let along = || places.iter().copied().zip(&predictions);
-    let data: Vec<_> =
-        rows.iter().zip(&run.excerpt.checks).map(|(row, check)| (row[0], response.to_user(check.observed))).collect();
+    let data = rows.iter().zip(&run.excerpt.checks).map(|(row, check)| (row[0], response.to_user(check.observed)));
+    let data: Vec<_> = data.filter(|(place, _)| (x.range[0]..=x.range[1]).contains(place)).collect();
     let y = Axis::around(
         &response.name,
         data.iter().map(|point| point.1).chain(predictions.iter().flat_map(|at| [at.y_lower, at.y_upper])),

@@ -49,7 +49,14 @@ fn inputs(summary: &Summary, Ranked { active, inactive }: &Ranked, threshold: f6
 }
 
 fn skill(summary: &Summary) -> String {
-    let noise = format!("The noise has a standard deviation of about {}.", figure(summary.noise_sd));
+    let local = summary.local_share.map_or(String::new(), |share| {
+        format!(
+            " The local component, which follows the nearest training rows, carries {:.1}% of the variance.",
+            100.0 * share
+        )
+    });
+    let noise = format!("The noise has a standard deviation of about {}.{local}", figure(summary.noise_sd));
+    let whole = summary.validated_by.as_ref().map_or(String::new(), |name| format!(" by {name}"));
     let Some(checked) = &summary.validation else { return noise };
     let share = match 100.0 * checked.r2 {
         ..0.05 => "none".to_owned(),
@@ -57,7 +64,7 @@ fn skill(summary: &Summary) -> String {
         share => format!("{share:.1}%"),
     };
     format!(
-        "On rows that are left out, it explains {share} of the variance and is typically off by {}; {:.0}% of them lie \
+        "On rows that are left out{whole}, it explains {share} of the variance and is typically off by {}; {:.0}% of them lie \
          within their 95% interval. {noise}",
         figure(checked.rmse),
         100.0 * checked.coverage

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use rand::SeedableRng;
 
 use super::desaturate::desaturated;
+use super::folds::Folds;
 use super::prune::pruned;
 use crate::compute::Routed;
 use crate::compute::gpu::Card;
-use crate::data::Rows;
+use crate::data::{Blocks, Rows};
 use crate::density::{Conditional, Job, Scheme, Target};
 use crate::error::Result;
 use crate::knots::project;
@@ -110,6 +111,18 @@ impl Candidate {
     pub fn loo_densities(&self, states: &[State]) -> Result<Vec<f64>> {
         let rows = leave_one_out(self.target(), &self.data, 0..self.rows(), &states.iter().collect::<Vec<_>>(), false)?;
         Ok(rows.iter().map(|row| row.log_density + self.reach.ln()).collect())
+    }
+
+    /// The same when its whole fold is left out, from refits of so many iterations.
+    pub fn fold_densities(
+        &mut self,
+        blocks: &Blocks,
+        iterations: usize,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> Result<Vec<f64>> {
+        let folds = Folds { model: &self.model, data: &self.data, blocks, tuning: &self.tuning };
+        let refits = folds.refits(&self.states, iterations, &mut self.rng, go_on)?;
+        Ok(folds.predict(&refits, 0..self.rows(), false)?.iter().map(|row| row.log_density + self.reach.ln()).collect())
     }
 
     /// The reach under which the last node's unit variance would suit the response, by MacKay's update: its squared

@@ -1,6 +1,6 @@
 //! What the search may choose from, and what it chose.
 
-use crate::data::{Rows, Scaling, Table};
+use crate::data::{Rows, Scaling};
 use crate::error::Result;
 use crate::knots::{self, Bounds};
 use crate::model::{Model, Shape, Span, State};
@@ -30,9 +30,10 @@ pub struct SearchSpace {
 }
 
 impl SearchSpace {
-    pub fn new(options: &Options, table: &Table, scaling: &Scaling, data: &Rows) -> Result<Self> {
+    pub fn new(options: &Options, scaling: &Scaling, data: &Rows) -> Result<Self> {
         let rows = data.y.len();
-        let mut setting = Setting::new(options, &table.inputs, rows, scaling.response.unit)?;
+        let names: Vec<String> = scaling.inputs.iter().map(|input| input.name.clone()).collect();
+        let mut setting = Setting::new(options, &names, rows, scaling.response.unit)?;
         if options.depth == Size::Auto {
             setting.depth.low = 0;
         }

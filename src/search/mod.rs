@@ -3,7 +3,9 @@
 mod candidate;
 mod choice;
 mod desaturate;
+mod folds;
 mod init;
+mod inputs;
 mod pilot;
 mod prune;
 mod screen;
@@ -15,9 +17,11 @@ use rand::SeedableRng;
 use rayon::prelude::*;
 
 pub use choice::{Choice, SearchSpace};
+pub use folds::{Folds, beats};
+pub use inputs::choose_maps;
 
 use crate::compute::gpu::Card;
-use crate::data::{Points, RESPONSE_REACH, Rows};
+use crate::data::{Blocks, Points, RESPONSE_REACH, Rows};
 use crate::error::{Error, Result};
 use crate::knots::{self, Bounds, Goal, Picked};
 use crate::model::{Jitter, Model, Prior, Shape, State};
@@ -27,7 +31,6 @@ use crate::progress::{Clock, Deadline, Event, Progress, Stage};
 use crate::random::{Purpose, Stream, stream};
 use crate::sampler::chain::no_start;
 use crate::sampler::warmup::schedule::{USUAL_WARMUP, Window};
-use crate::stats::{mean, variance};
 use candidate::Candidate;
 use pilot::Pilot;
 use shortlist::Shortlist;
@@ -48,6 +51,8 @@ pub struct Context<'a> {
     /// The GPU that runs the passes, if the CPU does not.
     pub card: Option<&'a Card>,
     pub clock: Clock<'a>,
+    /// What cross-validation leaves out, if not single rows.
+    pub blocks: Option<&'a Blocks>,
 }
 
 struct Search<'a> {
@@ -79,12 +84,6 @@ fn first_rows(tuning: &SearchOptions, y: &[f64]) -> usize {
     varied.map_or(y.len(), |(row, _)| row).clamp(tuning.first_rows, tuning.max_rows).min(y.len())
 }
 
-/// Whether the rows' left-out log densities are better than the `others` by so many standard errors.
-fn beats(densities: &[f64], others: &[f64], errors: f64) -> bool {
-    let differences: Vec<f64> = densities.iter().zip(others).map(|(density, other)| density - other).collect();
-    mean(&differences) > errors * (variance(&differences) / differences.len() as f64).sqrt()
-}
-
 fn least_noise_sd(candidates: &[Candidate]) -> f64 {
     candidates.iter().map(Candidate::noise_sd).fold(f64::INFINITY, f64::min)
 }
@@ -95,7 +94,7 @@ pub fn search(context: Context, data: &Rows, observer: &mut dyn FnMut(Event)) ->
     let (mut candidates, densities): (Vec<_>, Vec<_>) = search.shortlisted_candidates()?.into_iter().unzip();
     let better = |best: usize, rival: usize| {
         let gain = densities[rival].iter().sum::<f64>() - densities[best].iter().sum::<f64>();
-        let clear = beats(&densities[rival], &densities[best], search.tuning.depth_errors);
+        let clear = search.beats(&densities[rival], &densities[best], search.tuning.depth_errors);
         if clear && gain > search.tuning.depth_nats { rival } else { best }
     };
     let best = (1..candidates.len()).fold(0, better);
@@ -227,6 +226,9 @@ impl<'a> Search<'a> {
 
     /// Each row's log density when it is left out, from some more iterations.
     fn cross_validate(&mut self, candidate: &mut Candidate) -> Result<Vec<f64>> {
+        if let Some(blocks) = self.context.blocks {
+            return candidate.fold_densities(blocks, self.window_length(), &mut || self.go_on());
+        }
         let window = Window { iterations: 2 * self.window_length(), inflated_tau: false, restart: false };
         let mut states = self.window(candidate, window)?;
         states.drain(..states.len() / 4);
@@ -241,7 +243,7 @@ impl<'a> Search<'a> {
             self.epoch(&mut rival, true)?;
             self.revise_knots(&mut rival, None)?;
             let rival_densities = self.cross_validate(&mut rival)?;
-            if beats(&densities, &rival_densities, self.tuning.width_errors) || self.late() {
+            if self.beats(&densities, &rival_densities, self.tuning.width_errors) || self.late() {
                 break;
             }
             candidate = rival;
@@ -296,15 +298,18 @@ impl<'a> Search<'a> {
         if self.late() {
             return Ok(Vec::new());
         }
-        candidate.run(window, &mut || {
-            self.iterations += 1;
-            (self.observer)(Event::Progress(Progress {
-                stage: Stage::Start,
-                iteration: self.iterations,
-                fraction: 0.0,
-            }));
-            !self.late()
-        })
+        candidate.run(window, &mut || self.go_on())
+    }
+
+    /// Reports an iteration, and says whether there is time for more.
+    fn go_on(&mut self) -> bool {
+        self.iterations += 1;
+        (self.observer)(Event::Progress(Progress { stage: Stage::Start, iteration: self.iterations, fraction: 0.0 }));
+        !self.late()
+    }
+
+    fn beats(&self, densities: &[f64], others: &[f64], errors: f64) -> bool {
+        beats(densities, others, self.context.blocks.map(|blocks| &blocks.of_rows[..]), errors)
     }
 
     /// The bounds on a candidate's knots, which are fewer than the fit may get.

@@ -10,7 +10,7 @@ use crate::data::Rows;
 use crate::linalg::{Cholesky, add_scaled, dot, product, times};
 use crate::stats::quantile;
 
-const MAX_ROWS: usize = 2000;
+pub const MAX_ROWS: usize = 2000;
 const MAX_TERMS: usize = 60;
 /// The highest degree of a term in one input, and of each factor of a term in several.
 const DEGREE: usize = 6;
@@ -49,20 +49,16 @@ struct Screen {
 
 /// Whether each input is in a term that explains part of the response.
 pub fn screen(data: &Rows) -> Vec<bool> {
-    let n = data.y.len().min(MAX_ROWS);
-    let d = data.x.dim();
-    let polynomials: Vec<_> = (0..d).map(|j| legendre(&(0..n).map(|i| data.x.at(i, j)).collect::<Vec<_>>())).collect();
-    let factors = Mat::from_fn(n, d * PAIR_DEGREE, |i, c| polynomials[c / PAIR_DEGREE][c % PAIR_DEGREE][i]);
-    let basis = vec![vec![1.0 / (n as f64).sqrt(); n]];
-    let y = orthogonal(winsorised(&data.y[..n]), &basis);
-    let mut screen =
-        Screen { polynomials, factors, terms: Vec::new(), basis, squares: dot(&y, &y), residual: y.clone() };
-    let stages = [Partners::Chosen, Partners::Factors, Partners::Pairs];
-    while screen.basis.len() <= MAX_TERMS.min(n / 4) && stages.iter().any(|&partners| screen.grow(partners)) {}
+    let (mut screen, y) = Screen::grown(data, &[Partners::Chosen, Partners::Factors, Partners::Pairs]);
     while let Some(needless) = screen.needless(&y) {
         screen.terms.remove(needless);
     }
-    (0..d).map(|j| screen.terms.iter().flatten().any(|&(input, _)| input == j)).collect()
+    (0..data.x.dim()).map(|j| screen.terms.iter().flatten().any(|&(input, _)| input == j)).collect()
+}
+
+/// What the terms that are quick to find leave of the response, at the first rows.
+pub fn residuals(data: &Rows) -> Vec<f64> {
+    Screen::grown(data, &[Partners::Chosen]).0.residual
 }
 
 /// The response without its outliers' excess. A response that is mostly one value stays as it is.
@@ -73,6 +69,21 @@ fn winsorised(y: &[f64]) -> Vec<f64> {
 }
 
 impl Screen {
+    /// A screen with all the terms that these partners lead to, and its centred response.
+    fn grown(data: &Rows, stages: &[Partners]) -> (Self, Vec<f64>) {
+        let n = data.y.len().min(MAX_ROWS);
+        let d = data.x.dim();
+        let polynomials: Vec<_> =
+            (0..d).map(|j| legendre(&(0..n).map(|i| data.x.at(i, j)).collect::<Vec<_>>())).collect();
+        let factors = Mat::from_fn(n, d * PAIR_DEGREE, |i, c| polynomials[c / PAIR_DEGREE][c % PAIR_DEGREE][i]);
+        let basis = vec![vec![1.0 / (n as f64).sqrt(); n]];
+        let y = orthogonal(winsorised(&data.y[..n]), &basis);
+        let mut screen =
+            Self { polynomials, factors, terms: Vec::new(), basis, squares: dot(&y, &y), residual: y.clone() };
+        while screen.basis.len() <= MAX_TERMS.min(n / 4) && stages.iter().any(|&partners| screen.grow(partners)) {}
+        (screen, y)
+    }
+
     fn values(&self, term: &Term) -> Vec<f64> {
         let at = |i: usize| term.iter().map(|&(j, degree)| self.polynomials[j][degree][i]).product();
         (0..self.residual.len()).map(at).collect()

@@ -4,7 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{CHAINS, CHECKPOINT, FILES, LOCK, MANIFEST, Run};
+use super::{CHAINS, CHECKPOINT, FILES, LOCK, MANIFEST, Run, TRAINING};
 use crate::data::is_litter;
 use crate::error::{Error, Result, refuse};
 
@@ -123,8 +123,10 @@ impl Folder {
     /// Saves a run. The checkpoint goes last, so that it can make up for a kill between two of the files.
     pub fn put(&self, run: &Run) -> Result<()> {
         let write = || {
-            self.replace(&run.files()?)?;
-            if run.last_checkpoint.is_none() { self.remove(CHAINS) } else { Ok(()) }
+            let files = run.files()?;
+            self.replace(&files)?;
+            let mut stale = [CHAINS, TRAINING].into_iter().filter(|name| files.iter().all(|(own, _)| own != name));
+            stale.try_for_each(|name| self.remove(name))
         };
         write().map_err(Error::writing(&self.path))?;
         self.drop_checkpoint()

@@ -1,11 +1,13 @@
 //! Pools the chains of several runs of one model.
 
 use super::{Record, Run, Stop, Structure, Validation};
+use crate::data::ColumnMap;
 use crate::error::{Result, refuse};
 use crate::sampler::evidence::DepthProbability;
 
 impl Run {
     /// Pools the chains of named runs of one model on one table. Each chain keeps as many draws as the shortest has.
+    /// The local component is the first run's.
     pub fn merge(runs: &[(&str, &Self)]) -> Result<Self> {
         check(runs)?;
         let runs: Vec<&Self> = runs.iter().map(|&(_, run)| run).collect();
@@ -63,6 +65,7 @@ impl Run {
             importance,
             stats,
             excerpt: runs[0].excerpt.clone(),
+            training: runs[0].training.clone(),
             last_checkpoint: None,
             outdated: false,
         })
@@ -85,7 +88,9 @@ fn check(runs: &[(&str, &Run)]) -> Result<()> {
             shape.widths = depths.iter().map(|weight| weight.depth).collect();
         }
         let flags = run.record.flags.split(" --seed").next().map(str::to_owned);
-        (model.clone(), scaling.inputs.clone(), scaling.response.clone(), probe_rows.clone(), shape, flags)
+        // Format 1 does not say which inputs have two values.
+        let inputs: Vec<_> = scaling.inputs.iter().map(|map| ColumnMap { two_valued: false, ..map.clone() }).collect();
+        (model.clone(), inputs, scaling.response.clone(), probe_rows.clone(), shape, flags)
     };
     for (index, (name, run)) in runs.iter().enumerate().skip(1) {
         if (run.record.fingerprint, run.record.rows) != (first.record.fingerprint, first.record.rows) {
@@ -173,8 +178,11 @@ fn structures(shares: &[(f64, &Record)]) -> Vec<Structure> {
 
 /// The means of the runs' figures. Cross-validating again would take the whole table.
 fn validation(shares: &[(f64, &Record)]) -> Option<Validation> {
+    // Only runs that predict as the merged one does count.
+    let alike = || shares.iter().filter(|(_, record)| record.local.is_some() == shares[0].1.local.is_some());
+    let total: f64 = alike().map(|(share, _)| share).sum();
     let all: Vec<(f64, &Validation)> =
-        shares.iter().map(|(share, record)| Some((*share, record.validation.as_ref()?))).collect::<Option<_>>()?;
+        alike().map(|(share, record)| Some((share / total, record.validation.as_ref()?))).collect::<Option<_>>()?;
     let worst = all.iter().map(|&(_, each)| each).max_by(|a, b| a.worst_score.abs().total_cmp(&b.worst_score.abs()))?;
     Some(Validation {
         rmse: pooled(&all, |each| each.rmse),

@@ -10,14 +10,18 @@ pub mod stored;
 mod write;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use half::f16;
 
 pub use folder::Folder;
-pub use results::{DrawStats, Excerpt, LiveNode, LooCheck, Stop, Structure, Validation};
+pub use results::{
+    DrawStats, Excerpt, LiveNode, LooCheck, Outliers, Pattern, PatternKind, Stop, Structure, Validation,
+};
 
-use crate::data::{Format, Points, RowReader, Scaling, Variable};
+use crate::data::{Format, Points, RowReader, Rows, Scaling, Variable};
 use crate::error::Result;
+use crate::local::Component;
 use crate::model::{Model, State};
 use crate::sampler::evidence::DepthProbability;
 use crate::sampler::sweep::MoveCounts;
@@ -30,10 +34,12 @@ const IMPORTANCE: &str = "importance.f16";
 const STATS: &str = "stats.f64";
 const ROWS: &str = "rows.f64";
 const CHECKS: &str = "checks.f64";
+const TRAINING: &str = "training.f64";
 const CHAINS: &str = "chains.bin";
 const CHECKPOINT: &str = "checkpoint.bin";
 const LOCK: &str = ".lock";
-const FILES: [&str; 10] = [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, STATS, ROWS, CHECKS, CHAINS, CHECKPOINT];
+const FILES: [&str; 11] =
+    [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, STATS, ROWS, CHECKS, TRAINING, CHAINS, CHECKPOINT];
 
 /// The kept draws of a fit, with all that is needed to predict from them.
 #[derive(Clone, Debug)]
@@ -49,6 +55,8 @@ pub struct Run {
     /// The sampler's statistics of each state. Some runs have none.
     pub(crate) stats: Vec<DrawStats>,
     pub(crate) excerpt: Excerpt,
+    /// All the training rows, shuffled, if it has the local component.
+    pub(crate) training: Option<Arc<Rows>>,
     /// The fit's last checkpoint, less its draws.
     pub(crate) last_checkpoint: Option<Vec<u8>>,
     /// Whether its folder also held an unfinished fit.
@@ -91,6 +99,11 @@ pub struct Record {
     pub restarts: usize,
     pub structures: Vec<Structure>,
     pub validation: Option<Validation>,
+    /// The column whose values were left out whole in that, if single rows were not.
+    pub validated_by: Option<String>,
+    pub patterns: Vec<Pattern>,
+    pub outliers: Vec<Outliers>,
+    pub local: Option<Component>,
 }
 
 impl Run {
@@ -115,6 +128,12 @@ impl Run {
         Points::from_rows(rows, self.record.scaling.inputs.len())
     }
 
+    /// The noise's standard deviation in a draw, in the response's units.
+    pub(crate) fn noise_sd(&self, state: &State) -> f64 {
+        let Record { scaling, model, local, .. } = &self.record;
+        scaling.response.unit * model.noise_sd(state) * local.as_ref().map_or(1.0, |local| local.noise_share)
+    }
+
     /// Whether its folder also held an unfinished fit, which is to replace or to extend it.
     pub fn is_outdated(&self) -> bool {
         self.outdated
@@ -133,5 +152,11 @@ impl Run {
     /// Opens a file of rows to predict, or standard input if `path` is `-`. Columns that are no inputs may hold anything.
     pub fn reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
         RowReader::open(path.as_ref(), format, &self.record.scaling.variables, &self.record.scaling.header)
+    }
+
+    /// As [`reader`](Self::reader), for a file that also has the response. That follows each row's inputs.
+    pub fn test_reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
+        let Scaling { variables, response, header, .. } = &self.record.scaling;
+        RowReader::with_response(path.as_ref(), format, variables, response, header)
     }
 }

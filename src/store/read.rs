@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::{fs, io};
 
 use half::f16;
@@ -13,10 +14,11 @@ use super::schema::{self, FORMAT, LikelihoodName, Manifest};
 use super::stored::Stored;
 use super::{
     CHAINS, CHECKPOINT, CHECKS, Excerpt, IMPORTANCE, LooCheck, MANIFEST, PROBES, ROWS, Record, Run, SHAPES, STATES,
-    STATS,
+    STATS, TRAINING,
 };
-use crate::data::Variable;
+use crate::data::{Points, Rows, Variable};
 use crate::error::OpenError;
+use crate::local::Component;
 use crate::model::{Shape, State};
 use crate::options::MIN_DRAWS;
 
@@ -121,7 +123,9 @@ fn assemble(manifest: Manifest, source: Source) -> Checked<Run> {
     let stats = files.optional(STATS, if has_stats { columns * draws } else { 0 })?;
     let checks = files.optional(CHECKS, with_checks.saturating_mul(3))?;
     let checks = checks.as_chunks().0.iter().map(|&[observed, predicted, pit]| LooCheck { observed, predicted, pit });
+    let training = record.local.as_ref().map(|local| training(&files, &record, local, &states[0].shape)).transpose()?;
     Ok(Run {
+        training,
         states,
         probes: at_probes.chunks(probes).map(<[f64]>::to_vec).collect(),
         importance: importance.chunks(variables).map(<[f16]>::to_vec).collect(),
@@ -131,6 +135,21 @@ fn assemble(manifest: Manifest, source: Source) -> Checked<Run> {
         outdated: false,
         record,
     })
+}
+
+/// The rows of the local component, if that fits the run and the shape of its `first` draw.
+fn training(files: &Files, record: &Record, local: &Component, first: &Shape) -> Checked<Arc<Rows>> {
+    let d = first.inputs;
+    let hidden = first.widths.last().filter(|_| local.hidden).unwrap_or(&0);
+    let fits = local.parameters.covariance.scales.len() == local.inputs.len() + hidden
+        && local.inputs.iter().max().is_some_and(|&input| input < d)
+        && (1..=record.rows).contains(&local.neighbours);
+    if !fits {
+        return Err(format!("{MANIFEST}: the field \"local\" does not fit the rest"));
+    }
+    let values = files.numbers(TRAINING, record.rows.saturating_mul(d + 1), f64::from_le_bytes)?;
+    let x = Points::from_fn(record.rows, d, |i, j| values[i * (d + 1) + j]);
+    Ok(Arc::new(Rows { x, y: values[d..].iter().step_by(d + 1).copied().collect() }))
 }
 
 fn states(files: &Files, shapes: &[Shape], draws: usize) -> Checked<Vec<State>> {
@@ -155,13 +174,14 @@ fn check(record: &Record, shapes: &[Shape], draws: usize) -> Checked<()> {
     };
     let parts = [
         ("scaling", d > 0 && record.scaling.response.unit > 0.0),
-        ("variables", record.scaling.variables.iter().map(Variable::width).sum::<usize>() == d),
+        ("variables", record.scaling.variables.iter().map(Variable::width).fold(0, usize::saturating_add) == d),
         ("chains", record.chains > 0 && record.counts.len() == record.chains),
         ("draws", draws >= MIN_DRAWS),
         ("model", record.model.jitter.floor > 0.0 && knots * d == record.model.knots.len()),
         ("shapes", shapes.iter().all(fits)),
         ("probe_rows", !record.probe_rows.is_empty() && record.probe_rows.len().is_multiple_of(d)),
         ("depths", record.depths.iter().all(|depth| (0.0..=1.0).contains(&depth.probability))),
+        ("patterns", record.patterns.iter().all(|pattern| pattern.input < record.scaling.variables.len())),
         ("importance_draws", !record.importance_draws.is_empty()),
     ];
     match parts.iter().find(|(_, holds)| !holds) {

@@ -74,6 +74,36 @@ pub struct LooCheck {
     pub pit: f64,
 }
 
+/// What the left-out rows' errors still show along a variable.
+#[derive(Clone, Copy, Debug)]
+pub struct Pattern {
+    pub input: usize,
+    pub kind: PatternKind,
+    /// The share of their variance that it explains; or for their size, the ratio of the largest to the smallest.
+    pub strength: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PatternKind {
+    Signal,
+    Cycle { period: f64 },
+    Size,
+}
+
+/// The lone far values of a column.
+#[derive(Clone, Debug)]
+pub struct Outliers {
+    pub name: String,
+    /// The rows that have one.
+    pub count: usize,
+    /// The first of those, counted from 1 without the header, and its value.
+    pub row: usize,
+    pub value: f64,
+    /// The range of the column's other values.
+    pub bulk: [f64; 2],
+}
+
 /// One way in which the inputs reach f.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -11,7 +11,7 @@ use super::stored::{Stored, stored, stored_newtype};
 use crate::data;
 use crate::sampler::evidence::{self, bennett};
 use crate::sampler::sweep::MoveCounts;
-use crate::{Prior, Stop, Structure, Validation, model};
+use crate::{Prior, Stop, Structure, Validation, local, model};
 
 /// The format that this version writes. It rises whenever an earlier version would misread what is written.
 pub const FORMAT: u32 = 2;
@@ -63,6 +63,55 @@ stored! {
         #[serde(default)]
         structures: Vec<Structure> => structures,
         validation: Option<Validation> => validation,
+        validated_by: Option<String> => validated_by,
+        #[serde(default)]
+        patterns: Vec<Pattern> => patterns,
+        #[serde(default)]
+        outliers: Vec<Outliers> => outliers,
+        local: Option<Local> => local,
+    }
+
+    struct Pattern for super::Pattern {
+        input: usize => input,
+        kind: super::PatternKind => kind,
+        strength: f64 => strength,
+    }
+
+    struct Outliers for super::Outliers {
+        name: String => name,
+        count: usize => count,
+        row: usize => row,
+        value: f64 => value,
+        bulk: [f64; 2] => bulk,
+    }
+
+    struct Local for local::Component {
+        #[serde(flatten)]
+        parameters: LocalParameters => parameters,
+        inputs: Vec<usize> => inputs,
+        hidden: bool => hidden,
+        neighbours: usize => neighbours,
+        max_nystrom: f64 => max_nystrom,
+        noise_share: f64 => noise_share,
+        share: f64 => share,
+        importance: Vec<f64> => importance,
+    }
+
+    struct LocalParameters for local::Parameters {
+        covariance: Covariance => covariance,
+        spread: Spread => spread,
+    }
+
+    struct Covariance for local::Covariance {
+        scales: Vec<f64> => scales,
+        variances: [f64; 3] => variances,
+        nugget: f64 => nugget,
+    }
+
+    struct Spread for local::Spread {
+        constant: f64 => constant,
+        local: f64 => local,
+        freedom: Option<f64> => freedom,
     }
 
     struct Tally for MoveCounts {
@@ -87,6 +136,8 @@ stored! {
         variables: Vec<Variable> => variables,
         #[serde(default)]
         header: Vec<String> => header,
+        #[serde(default)]
+        holds_far_inputs: bool => holds_far_inputs,
     }
 
     struct Variable for data::Variable {
@@ -95,6 +146,8 @@ stored! {
         levels: Vec<String> => levels,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         boolean: bool => boolean,
+        #[serde(default)]
+        cycles: usize => cycles,
     }
 
     struct Column for data::ColumnMap {
@@ -102,6 +155,11 @@ stored! {
         centre: f64 => centre,
         unit: f64 => unit,
         range: Option<[f64; 2]> => range,
+        #[serde(default)]
+        transform: Transform => transform,
+        bulk: Option<[f64; 2]> => bulk,
+        #[serde(default)]
+        two_valued: bool => two_valued,
     }
 
     struct Model for model::Model {
@@ -179,6 +237,45 @@ impl Stored for Likelihood {
     fn restore(self) -> Self::Live {
         match self.likelihood {
             LikelihoodName::Gaussian => model::Likelihood::Gaussian { known_sd: self.noise },
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Transform {
+    #[default]
+    Identity,
+    Asinh {
+        origin: f64,
+        width: f64,
+    },
+    Sine {
+        period: f64,
+    },
+    Cosine {
+        period: f64,
+    },
+}
+
+impl Stored for Transform {
+    type Live = data::Transform;
+
+    fn store(live: &Self::Live) -> Self {
+        match *live {
+            data::Transform::Identity => Self::Identity,
+            data::Transform::Asinh { origin, width } => Self::Asinh { origin, width },
+            data::Transform::Sine { period } => Self::Sine { period },
+            data::Transform::Cosine { period } => Self::Cosine { period },
+        }
+    }
+
+    fn restore(self) -> Self::Live {
+        match self {
+            Self::Identity => data::Transform::Identity,
+            Self::Asinh { origin, width } => data::Transform::Asinh { origin, width },
+            Self::Sine { period } => data::Transform::Sine { period },
+            Self::Cosine { period } => data::Transform::Cosine { period },
         }
     }
 }

@@ -56,11 +56,14 @@ macro_rules! stored_as_they_are {
 }
 
 stored_as_they_are!(bool, u32, u64, usize, f64, String, std::path::PathBuf, std::time::Duration, crate::random::Stream);
+// Its serialised form is there for the format alone.
+stored_as_they_are!(super::PatternKind);
 // These are public, and so are their serialised forms, which therefore cannot change either.
 stored_as_they_are!(
     crate::Arithmetic,
     crate::Device,
     crate::Knots,
+    crate::Local,
     crate::Noise,
     crate::Prior,
     crate::Scale,
@@ -93,8 +96,8 @@ impl<S: Stored> Stored for Option<S> {
     }
 }
 
-impl<S: Stored> Stored for [S; 2] {
-    type Live = [S::Live; 2];
+impl<S: Stored, const N: usize> Stored for [S; N] {
+    type Live = [S::Live; N];
 
     fn store(live: &Self::Live) -> Self {
         live.each_ref().map(S::store)

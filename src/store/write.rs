@@ -6,7 +6,9 @@ use std::path::Path;
 use super::integrity::{file_checksum, manifest_checksum, seal};
 use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
-use super::{CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, MANIFEST, PROBES, ROWS, Run, SHAPES, STATES, STATS};
+use super::{
+    CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, MANIFEST, PROBES, ROWS, Run, SHAPES, STATES, STATS, TRAINING,
+};
 use crate::error::{Error, Result};
 
 impl Run {
@@ -51,6 +53,10 @@ impl Run {
             (ROWS, bytes(rows.iter().copied())),
             (CHECKS, bytes(checks.iter().flat_map(|check| [check.observed, check.predicted, check.pit]))),
         ];
+        files.extend(self.training.as_ref().map(|rows| {
+            let row = |i: usize| (0..rows.x.dim()).map(move |j| rows.x.at(i, j)).chain([rows.y[i]]);
+            (TRAINING, bytes((0..rows.y.len()).flat_map(row)))
+        }));
         files.extend(self.last_checkpoint.clone().map(|bytes| (CHAINS, bytes)));
         let mut manifest = serde_json::to_value(Manifest {
             format: FORMAT,

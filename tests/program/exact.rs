@@ -30,7 +30,7 @@ fn check(name: &str, (device, draws): (&str, usize)) {
     let flags = keys.map(|key| format!("--{key}={}", case[key]).replace('"', "")).join(" ");
     // Work so small only loses by being shared.
     let length = format!("--warmup 150 --draws {draws} --threads 1");
-    sandbox.ok(&format!("fit train.csv {flags} --scale none --knots all {length} --device {device}"));
+    sandbox.ok(&format!("fit train.csv {flags} --plain --scale none --knots all {length} --device {device}"));
 
     let (summary, ess) = (sandbox.summary("run"), case["ess"].as_f64().unwrap());
     for (depth, exact) in case["depths"].as_object().unwrap() {

@@ -10,6 +10,9 @@ use serde_json::Value;
 /// Flags for a fit whose quality does not matter.
 pub const QUICK: &str = "--warmup 10 --draws 8 --chains 2 --knots 8 --device cpu";
 
+/// Flags for a short fit without hidden layers.
+pub const SHALLOW: &str = "--depth 0 --warmup 40 --draws 40 --chains 2 --device cpu";
+
 pub struct Sandbox(tempfile::TempDir);
 
 pub struct Output {
@@ -109,6 +112,16 @@ impl Sandbox {
     pub fn summary(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.ok(&format!("summary {arguments} --json")).stdout).unwrap()
     }
+}
+
+/// The rows of a table of numbers that has a header.
+pub fn numbers(csv: &[u8]) -> Vec<Vec<f64>> {
+    csv::Reader::from_reader(csv).deserialize().map(Result::unwrap).collect()
+}
+
+/// The root mean square error of the predicted means.
+pub fn rmse(rows: &[Row], truth: &[f64]) -> f64 {
+    (rows.iter().zip(truth).map(|(row, f)| (row.mean - f).powi(2)).sum::<f64>() / truth.len() as f64).sqrt()
 }
 
 pub fn rows(csv: &[u8]) -> Vec<Row> {

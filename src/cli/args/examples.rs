@@ -14,6 +14,10 @@ pub const PREDICT: &str = "Examples:
   dhgp predict run new.csv --level 0.9 --out predictions.csv
   dhgp predict run new.csv --draws-out draws.csv --gradients-out slopes.csv";
 
+pub const SCORE: &str = "Examples:
+  dhgp score run test.csv
+  dhgp score run test.csv --level 0.9 --json";
+
 pub const SUMMARY: &str = "Examples:
   dhgp summary run
   dhgp summary run --json --active-threshold 0.01";

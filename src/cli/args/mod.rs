@@ -9,7 +9,7 @@ mod tools;
 
 use clap::Parser;
 
-pub use results::{Export, Predict, Report, Summarise};
+pub use results::{Export, Predict, Report, Score, Summarise};
 pub use runs::{Fit, Merge, Resume};
 pub use tools::{Bench, SelfTest, Simulate};
 
@@ -23,6 +23,9 @@ pub enum Command {
     /// Predict the rows of a table from a saved run
     #[command(after_help = examples::PREDICT)]
     Predict(Predict),
+    /// Print a run's error, log density, CRPS and coverage on a table with known responses
+    #[command(after_help = examples::SCORE)]
+    Score(Score),
     /// Print what a saved run found, and whether it converged
     #[command(after_help = examples::SUMMARY)]
     Summary(Summarise),

@@ -50,6 +50,29 @@ pub struct Predict {
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
+pub struct Score {
+    /// A folder that `dhgp fit` wrote
+    pub run: PathBuf,
+    /// A table with the run's input columns and its response
+    pub test: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Probability that the intervals hold
+    #[arg(long, default_value_t = 0.95)]
+    pub level: f64,
+    /// Leave out a row if it has a level that no training row had, instead of stopping
+    #[arg(long)]
+    pub allow_unseen: bool,
+    /// CPU threads [default: one for each core]
+    #[arg(long, value_name = "T")]
+    pub threads: Option<usize>,
+    #[command(flatten)]
+    pub file: File,
+}
+
+#[derive(Args)]
+#[command(allow_negative_numbers = true)]
 pub struct Summarise {
     /// A folder that `dhgp fit` wrote
     pub run: PathBuf,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use dhgp::{Arithmetic, Device, Options, Scale};
+use dhgp::{Arithmetic, Device, Local, Options, Scale};
 
 use super::prior::Model;
 use super::table::{Columns, File};
@@ -36,6 +36,12 @@ pub struct Fit {
     /// Map the response's range onto ±R; a smaller R suits a smoother response [default: from 0.1 to 0.8, by the data]
     #[arg(long, value_name = "R", help_heading = "Model")]
     reach: Option<f64>,
+    /// The paper's model alone: linear maps of the inputs, no cycles, and no local component
+    #[arg(long, help_heading = "Model")]
+    plain: bool,
+    /// Add a nearest-neighbour process for fine structure; `auto` does if left-out rows gain
+    #[arg(long, value_name = "auto|yes|no", default_value_t, help_heading = "Model")]
+    local: Local,
     /// Seed of the search for the model and the knots
     #[arg(long, value_name = "S", default_value_t = Options::default().model_seed, help_heading = "Model")]
     model_seed: u64,
@@ -87,7 +93,7 @@ pub struct Fit {
     pub progress: bool,
 }
 
-const MODEL_FLAGS: [&str; 13] = [
+const MODEL_FLAGS: [&str; 15] = [
     "depth",
     "width",
     "knots",
@@ -100,6 +106,8 @@ const MODEL_FLAGS: [&str; 13] = [
     "alpha",
     "scale",
     "reach",
+    "plain",
+    "local",
     "model_seed",
 ];
 
@@ -118,6 +126,8 @@ impl Fit {
         options.alpha = self.alpha;
         options.scale = self.scale;
         options.reach = self.reach;
+        options.plain = self.plain;
+        options.local = self.local;
         options.chains = self.chains;
         options.warmup = self.warmup;
         options.draws = self.draws;

@@ -21,6 +21,9 @@ pub struct Columns {
     /// Leave out the rows that lack a value, instead of stopping
     #[arg(long, help_heading = "Columns")]
     drop_missing: bool,
+    /// Cross-validate by whole subjects, or spans of time, of this column; `auto` then chooses by that
+    #[arg(long, value_name = "COLUMN", help_heading = "Columns")]
+    validate_by: Option<String>,
 }
 
 #[derive(Args)]
@@ -72,6 +75,7 @@ impl Columns {
         let mut selection = Selection::default();
         selection.target = self.target.clone();
         selection.drop_missing = self.drop_missing;
+        selection.validate_by = self.validate_by.clone();
         selection.inputs = all(&self.inputs);
         selection.ignore = all(&self.ignore);
         selection.categorical = all(&self.categorical);

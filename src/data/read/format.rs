@@ -36,6 +36,9 @@ pub struct Selection {
     pub categorical: Vec<String>,
     /// Leave out the rows that lack a value, which are otherwise an error.
     pub drop_missing: bool,
+    /// A column of subjects or of times. Cross-validation then leaves out whole subjects or spans, and not single rows.
+    /// It is an input only if it holds numbers, or is among `inputs`.
+    pub validate_by: Option<String>,
 }
 
 /// What stands between the fields of a line.

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::sheet::Sheet;
 use super::values::Values;
 use super::{Format, cell, listed, shortened};
-use crate::data::Variable;
+use crate::data::{ColumnMap, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
@@ -20,6 +20,8 @@ pub struct RowReader {
     /// The inputs, with their places in the file.
     inputs: Vec<(Variable, usize)>,
     unseen_is_missing: bool,
+    /// A numeric input that may also hold words for true and false.
+    truths: Option<usize>,
     /// Where the first value was missing.
     first_gap: Option<String>,
     /// The rows so far that lack a value.
@@ -56,6 +58,18 @@ impl RowReader {
         Self::new(sheet, format, inputs.to_vec())
     }
 
+    /// The same, with the response after the inputs.
+    pub(crate) fn with_response(
+        path: &Path,
+        format: &Format,
+        inputs: &[Variable],
+        response: &ColumnMap,
+        header: &[String],
+    ) -> Result<Self> {
+        let reader = Self::open(path, format, &[inputs, &[Variable::numeric(&response.name)]].concat(), header)?;
+        Ok(Self { truths: (response.range == Some([0.0, 1.0])).then_some(inputs.len()), ..reader })
+    }
+
     /// The names of all of a file's columns, and their numbers, row after row.
     pub(crate) fn every_column(path: &Path) -> Result<(Vec<String>, Vec<f64>)> {
         let sheet = Sheet::open(path, &Format::default(), &[])?;
@@ -80,7 +94,7 @@ impl RowReader {
         };
         sheet.select(&places, &those(|input| !input.is_numeric()))?;
         let parser = Values::new(&sheet, &those(|input| input.levels.is_empty()), format);
-        Ok(Self { sheet, parser, inputs, unseen_is_missing: false, first_gap: None, gaps: 0, rows: 0 })
+        Ok(Self { sheet, parser, inputs, unseen_is_missing: false, truths: None, first_gap: None, gaps: 0, rows: 0 })
     }
 
     /// Takes a level that no training row had as a missing value, instead of as an error.
@@ -115,6 +129,11 @@ impl RowReader {
 
     fn value(&mut self, input: usize) -> Result<Option<f64>> {
         let (Variable { levels, boolean, .. }, place) = &self.inputs[input];
+        if self.truths == Some(input)
+            && let Some(truth) = cell::boolean(&self.sheet.text(*place)?)
+        {
+            return Ok(Some(u8::from(truth).into()));
+        }
         if levels.is_empty() && !boolean {
             return self.parser.number(&self.sheet, *place, ". Correct it, or pass --na if it marks a missing value");
         }

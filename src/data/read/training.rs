@@ -8,7 +8,7 @@ use super::typed::{self, Column};
 use super::values::Values;
 use super::{Format, Selection, cell, listed, shortened};
 use crate::data::table::{FIT_COPIES, MOST_ROWS};
-use crate::data::{Table, Variable};
+use crate::data::{Blocks, Table, Variable};
 use crate::error::{Error, Result, refuse};
 use crate::memory;
 
@@ -28,6 +28,8 @@ struct ColumnReader {
     /// Named by `--categorical`.
     forced: bool,
     response: bool,
+    /// Read for `--validate-by`, so it may hold any texts.
+    key: bool,
     /// `None` for numbers. Otherwise each text has a code, in the order of their first rows.
     codes: Option<HashMap<String, usize>>,
     missing: usize,
@@ -44,9 +46,13 @@ pub fn read_columns(header: Vec<String>, columns: Vec<Column>, selection: &Selec
 }
 
 fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Table> {
-    let places = choose(&mut sheet, selection)?;
+    let key = sheet.find(selection.validate_by.as_slice(), "--validate-by: ")?.pop();
+    let mut places = choose(&mut sheet, selection, key)?;
     let forced = sheet.find(&selection.categorical, "--categorical: ")?;
     let response = places[places.len() - 1];
+    if key == Some(response) {
+        refuse!("--validate-by names {:?}, which is the response; choose another --target", sheet.header[response]);
+    }
     if forced.contains(&response) {
         refuse!("--categorical names the response, which must be a number");
     }
@@ -54,9 +60,22 @@ fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Tabl
         let numbers = (1.0 + FIT_COPIES) * typed.rows as f64 * places.len() as f64;
         memory::check(&sheet.name, numbers, "use fewer rows or columns")?;
     }
-    sheet.select(&places, &forced)?;
+    sheet.select(&[&places, key.as_slice()].concat(), &forced)?;
     let column = |&place: &usize| ColumnReader::new(&sheet, place, forced.contains(&place), place == response, format);
-    let mut columns: Vec<_> = places.iter().map(column).collect();
+    let key = key.map(|place| ColumnReader { key: true, ..column(&place) });
+    let mut note = None;
+    if let Some(key) = key.as_ref().filter(|key| selection.inputs.is_empty() && places.contains(&key.place)) {
+        let name = &sheet.header[key.place];
+        match key.codes {
+            Some(_) if places.len() == 2 => {
+                refuse!("{} has no input besides {name:?}, which --validate-by names", sheet.name)
+            }
+            Some(_) => places.retain(|&place| place != key.place),
+            None => note = Some(format!("column {name:?} is also an input; if it only names subjects, --ignore it")),
+        }
+    }
+    let mut columns: Vec<_> = places.iter().map(column).chain(key).collect();
+    sheet.notes.extend(note);
     let numeric: Vec<usize> =
         columns.iter().filter(|column| column.codes.is_none()).map(|column| column.place).collect();
     let mut parser = Values::new(&sheet, &numeric, format);
@@ -106,6 +125,7 @@ fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Tabl
         }
         sheet.notes.push(note);
     }
+    let blocks = columns.pop_if(|column| column.key).map(|key| key.blocks(&sheet, &mut values, places.len() + 1));
     let mut variables = Vec::new();
     for (index, column) in columns.into_iter().enumerate() {
         variables.push(column.finish(&mut sheet, values.get_mut(index..).unwrap_or_default(), places.len())?);
@@ -113,11 +133,11 @@ fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Tabl
     let target = variables.pop().map(|variable| variable.name).unwrap_or_default();
     let table =
         Table::of(variables, target, values).map_err(|error| Error::Input(format!("{}: {error}", sheet.name)))?;
-    Ok(Table { notes: sheet.named_notes(), header: sheet.header, dropped, ..table })
+    Ok(Table { notes: sheet.named_notes(), header: sheet.header, dropped, blocks: blocks.transpose()?, ..table })
 }
 
-/// The places of the inputs, and then of the response.
-fn choose(sheet: &mut Sheet, selection: &Selection) -> Result<Vec<usize>> {
+/// The places of the inputs, and then of the response. That is not the column at `key` unless it is named.
+fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>) -> Result<Vec<usize>> {
     let mut places = sheet.find(&selection.inputs, "--inputs: ")?;
     let target = sheet.find(selection.target.as_slice(), "--target: ")?.pop();
     if let Some(name) = selection.ignore.iter().find(|name| !sheet.header.contains(name)) {
@@ -145,7 +165,7 @@ fn choose(sheet: &mut Sheet, selection: &Selection) -> Result<Vec<usize>> {
             _ => usable.push(place),
         }
     }
-    let target = target.or(usable.last().copied());
+    let target = target.or(usable.iter().copied().rfind(|&place| Some(place) != key));
     if all {
         places = usable.into_iter().filter(|&place| Some(place) != target).collect();
     }
@@ -168,7 +188,7 @@ impl ColumnReader {
         let present = sheet.sample(place).filter(|text| !cell::is_missing(text, true, format.missing.as_deref()));
         let lead: isize = present.map(|text| if cell::readings(&text) == [None; 2] { 1 } else { -1 }).sum();
         let text = !response && sheet.ahead.front().is_some_and(|row| row.is_typed_text(place));
-        Self { place, forced, response, codes: (forced || text || lead > 0).then(HashMap::new), missing: 0 }
+        Self { place, forced, response, key: false, codes: (forced || text || lead > 0).then(HashMap::new), missing: 0 }
     }
 
     /// The number or the code in the current row. `level_bytes` counts the memory of all columns' levels.
@@ -194,6 +214,7 @@ impl ColumnReader {
         let number = cell::readings(&text) != [None; 2];
         let remedy = "Leave it out with --ignore, or pass --categorical if it is a category";
         match self.forced {
+            _ if self.key => {}
             _ if self.response && cell::boolean(&text).is_none() => {
                 refuse!("{cell}: {shown:?} is not a number, which a response must be; --target chooses the column")
             }
@@ -220,6 +241,21 @@ impl ColumnReader {
         *level_bytes += more;
         codes.insert(text.into_owned(), codes.len());
         Ok(Some(codes.len() as f64 - 1.0))
+    }
+
+    /// Takes the last of every `stride` values, which are this column's, out of the `values`. Texts count in sorted order.
+    fn blocks(self, sheet: &Sheet, values: &mut Vec<f64>, stride: usize) -> Result<Blocks> {
+        let mut keys: Vec<f64> = values.iter().skip(stride - 1).step_by(stride).copied().collect();
+        let mut places = (1..=stride).cycle();
+        values.retain(|_| places.next() != Some(stride));
+        if let Some(codes) = self.codes {
+            let mut texts: Vec<_> = codes.into_iter().collect();
+            texts.sort_unstable();
+            let mut ranks = vec![0.0; texts.len()];
+            texts.iter().enumerate().for_each(|(rank, &(_, code))| ranks[code] = rank as f64);
+            keys.iter_mut().for_each(|key| *key = ranks[*key as usize]);
+        }
+        Blocks::new(&sheet.header[self.place], &keys)
     }
 
     /// Gives the column's cells their final values, which do not depend on the order of the rows. They are the first of

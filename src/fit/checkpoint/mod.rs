@@ -6,7 +6,7 @@ mod writer;
 pub use writer::Checkpointer;
 
 use super::plan::Length;
-use crate::data::{Origin, Table};
+use crate::data::{Origin, Scaling, Table};
 use crate::error::{Error, Result, refuse};
 use crate::model::State;
 use crate::options::Options;
@@ -36,6 +36,8 @@ pub struct Checkpoint {
     pub limit_from: f64,
     /// The devices that have run the passes so far.
     pub devices: Vec<String>,
+    /// The maps that were chosen for the inputs. A plain fit has none.
+    pub scaling: Option<Scaling>,
     pub choice: Option<Choice>,
     pub length: Option<Length>,
     pub reached: Reached,
@@ -97,7 +99,7 @@ impl Checkpoint {
         if like.fingerprint != fresh.fingerprint {
             refuse!("--like {} was fitted to another table, or to other columns of it", path.display());
         }
-        Ok(Self { options: options.with_model_of(like.options), choice: like.choice, ..fresh })
+        Ok(Self { options: options.with_model_of(like.options), scaling: like.scaling, choice: like.choice, ..fresh })
     }
 
     /// The last checkpoint of a finished run, with its draws.

@@ -16,9 +16,9 @@ use crate::sampler::mask::InclusionMask;
 use crate::sampler::mass_matrix::MassMatrix;
 use crate::sampler::snapshot::ChainSnapshot;
 use crate::sampler::warmup::{self, WarmupSnapshot};
-use crate::store::schema::{Depth, Jitter, Model, Shape, Stats, Tally};
+use crate::store::schema::{Depth, Jitter, Model, Scaling, Shape, Stats, Tally};
 use crate::store::stored::{Stored, stored, stored_newtype};
-use crate::{Arithmetic, Device, Format, Knots, Noise, Prior, Scale, Selection, Size, Tau};
+use crate::{Arithmetic, Device, Format, Knots, Local, Noise, Prior, Scale, Selection, Size, Tau};
 
 stored! {
     struct Checkpoint for super::Checkpoint {
@@ -29,6 +29,7 @@ stored! {
         seconds: f64 => seconds,
         limit_from: f64 => limit_from,
         devices: Vec<String> => devices,
+        scaling: Option<Scaling> => scaling,
         choice: Option<Choice> => choice,
         length: Option<Length> => length,
         reached: Stage => reached,
@@ -47,6 +48,10 @@ stored! {
         noise: Noise => noise,
         scale: Scale => scale,
         reach: Option<f64> => reach,
+        #[serde(default = "before_the_extensions")]
+        plain: bool => plain,
+        #[serde(default)]
+        local: Local => local,
         chains: Option<usize> => chains,
         warmup: Option<usize> => warmup,
         draws: Option<usize> => draws,
@@ -181,6 +186,11 @@ stored! {
         pull: Vec<f64> => precision_mean,
         links: (f64, f64) => bandwidth_bounds,
     }
+}
+
+/// A fit that does not say whether it is plain had no other choice.
+fn before_the_extensions() -> bool {
+    true
 }
 
 stored_newtype!(Mask(Vec<Vec<bool>>) for InclusionMask, |mask| mask.0.clone(), InclusionMask);

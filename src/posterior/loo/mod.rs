@@ -14,11 +14,12 @@ use std::ops::Range;
 use rayon::prelude::*;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use super::unusable_draw;
+use super::{at_knots, unusable_draw};
 use crate::data::{Points, Rows};
 use crate::density::{Evaluated, Factored, Job, Scheme, Sensitivity, Target};
 use crate::error::Result;
 use crate::linalg::times;
+use crate::local::Forecast;
 use crate::model::{Likelihood, Model, State, clip};
 use crate::stats::mean;
 use psis::{reliable_shape, smoothed};
@@ -38,10 +39,21 @@ pub struct LooPrediction {
     /// The probability integral transform: the probability of a smaller response.
     pub pit: f64,
     pub log_density: f64,
+    /// The variance of f as the knots carry it.
+    pub f_variance: f64,
     /// The Nyström variance of f.
     pub nystrom: f64,
     /// Whether the Pareto shape of the weights is small enough.
     pub reliable: bool,
+}
+
+impl LooPrediction {
+    /// The same row with the local component.
+    pub fn with_local(self, forecast: &Forecast) -> Self {
+        let Forecast { error, variance, spread, .. } = *forecast;
+        let sd = variance.sqrt();
+        Self { error, sd, pit: spread.cdf(error / sd), log_density: -spread.loss(error, variance).value, ..self }
+    }
 }
 
 /// One row under one draw.
@@ -49,6 +61,7 @@ struct Term {
     log_weight: f64,
     error: f64,
     variance: f64,
+    f_variance: f64,
     nystrom: f64,
 }
 
@@ -88,17 +101,35 @@ pub fn leave_one_out(
     if 2 * draws.len() < states.len() {
         draws = under(Scheme::Joint)?;
     }
+    Ok(pool_rows(draws, capped))
+}
+
+/// Predicts `rows` that the fit of these `states` has not seen.
+pub fn held_out(model: &Model, rows: &Rows, states: &[State], capped: bool) -> Result<Vec<LooPrediction>> {
+    let draw = |state: &State| {
+        let factored = at_knots(model, state)?;
+        let f = factored.compose(0, &rows.x);
+        let terms = terms(model, state, Evaluated { factored, conditional: None }, &rows.x, &rows.y, &f);
+        Ok(terms.into_iter().map(|term| Term { log_weight: 0.0, ..term }).collect())
+    };
+    let pooled = pool_rows(states.par_iter().map(draw).collect::<Result<_>>()?, capped);
+    Ok(pooled.into_iter().map(|row| LooPrediction { reliable: true, ..row }).collect())
+}
+
+/// From the terms by draw and row.
+fn pool_rows(mut draws: Vec<Vec<Term>>, capped: bool) -> Vec<LooPrediction> {
     let pooled = |draws: &[Vec<Term>]| -> Vec<LooPrediction> {
-        (0..y.len()).into_par_iter().map(|row| pool(&draws.iter().map(|draw| &draw[row]).collect::<Vec<_>>())).collect()
+        let rows = (0..draws.first().map_or(0, Vec::len)).into_par_iter();
+        rows.map(|row| pool(&draws.iter().map(|draw| &draw[row]).collect::<Vec<_>>())).collect()
     };
     let rows = pooled(&draws);
     let root_mean = |square: fn(&LooPrediction) -> f64| mean(&rows.iter().map(square).collect::<Vec<_>>()).sqrt();
     let share = nystrom_share(root_mean(|row| row.error.powi(2)), root_mean(|row| row.nystrom));
     if !capped || share == 1.0 {
-        return Ok(rows);
+        return rows;
     }
     draws.iter_mut().flatten().for_each(|term| term.variance -= (1.0 - share) * term.nystrom);
-    Ok(pooled(&draws))
+    pooled(&draws)
 }
 
 fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y: &[f64], f: &[f64]) -> Vec<Term> {
@@ -122,6 +153,7 @@ fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y:
             log_weight: (model.alpha - 1.0) * noise_sd.ln() + 0.5 * (total.ln() + error * error / total),
             error: y[row] - clip(y[row] - error),
             variance: total - tempered + noise_sd * noise_sd + nystrom,
+            f_variance: total - tempered,
             nystrom,
         }
     };
@@ -140,6 +172,7 @@ fn pool(terms: &[&Term]) -> LooPrediction {
         sd: average(&|term| term.variance + (term.error - error).powi(2)).sqrt(),
         pit: average(&|term| normal.cdf(term.error / term.variance.sqrt())),
         log_density: density.max(f64::MIN_POSITIVE).ln(),
+        f_variance: average(&|term| term.f_variance + (term.error - error).powi(2)),
         nystrom: mean(&terms.iter().map(|term| term.nystrom).collect::<Vec<_>>()),
         reliable: shape <= reliable_shape(terms.len()),
     }

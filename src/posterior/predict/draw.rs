@@ -4,6 +4,7 @@ use faer::Mat;
 
 use crate::compute::Network;
 use crate::compute::cpu::Kernel;
+use crate::data::Points;
 use crate::density::Factored;
 use crate::model::Shape;
 
@@ -23,6 +24,16 @@ impl PreparedDraw {
                 .collect()
         });
         Self { nodes: nodes.collect(), network: factored.network }
+    }
+
+    /// f as the knots carry it.
+    pub fn compose(&self, points: &Points) -> Vec<f64> {
+        let next = |outputs: Option<Points>, layer| Some(self.apply(layer, outputs.as_ref().unwrap_or(points)));
+        (0..self.nodes.len()).fold(None, next).as_ref().unwrap_or(points).column(0)
+    }
+
+    pub fn apply(&self, layer: usize, inputs: &Points) -> Points {
+        self.network.layers[layer].apply(self.nodes[layer].iter().map(|(kernel, _)| kernel), inputs)
     }
 
     /// About the numbers that a draw of this shape holds, which are also its multiplications at one row.

@@ -6,7 +6,9 @@ use faer::Mat;
 
 use crate::data::Points;
 use crate::density::Factored;
+use crate::error::Result;
 use crate::linalg::product;
+use crate::local::Process;
 use crate::model::clip;
 use crate::stats::mean;
 
@@ -40,6 +42,20 @@ pub fn effects(factored: &Factored, rows: &Points, grids: &[&Grid]) -> Vec<Vec<f
         }
     }
     outputs.iter().map(|outputs| factored.compose(1, outputs).chunks(n).map(mean).collect()).collect()
+}
+
+/// The mean of the local component over the rows, at each setting of a grid.
+pub fn local_effects(process: &Process, draws: &[Factored], rows: &Points, grid: &Grid) -> Result<Vec<f64>> {
+    let n = rows.count();
+    let settings = grid.settings.len();
+    // One row's settings are next to each other, since they share neighbours.
+    let points =
+        Points::from_fn(n * settings, rows.dim(), |i, j| match grid.inputs.iter().position(|&input| input == j) {
+            Some(place) => grid.settings[i % settings][place],
+            None => rows.at(i / settings, j),
+        });
+    let means = process.means(&points, draws)?;
+    Ok((0..settings).map(|at| means[at..].iter().step_by(settings).sum::<f64>() / n as f64).collect())
 }
 
 #[cfg(test)]

@@ -3,7 +3,10 @@
 mod draw;
 pub mod effects;
 mod gpu;
+mod law;
+mod local;
 mod path;
+mod score;
 mod slopes;
 
 use std::fmt;
@@ -11,30 +14,33 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
-use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
+pub use score::Score;
 pub use slopes::Slope;
 
 use super::loo::nystrom_share;
 use super::{factored, thinned};
 use crate::compute::gpu::{Adapter, Card};
-use crate::data::{Points, TILE, spans};
+use crate::data::{ColumnMap, Points, TILE};
 use crate::error::{Error, Result, refuse};
+use crate::local::Process;
 use crate::model::Likelihood;
 use crate::options::{Arithmetic, Device};
 use crate::progress::{Event, warn};
 use crate::random::{Purpose, stream};
-use crate::stats::{mean, quantile, variance};
 use crate::store::{Record, Run};
 use crate::warning::WarningKind;
 use draw::PreparedDraw;
+use law::Law;
+use local::LocalPredictor;
 use path::{Residual, path};
-use slopes::gradient;
 
 /// A prediction uses at least this many draws where the run has them, and more while they are cheap: up to
 /// `WORK` multiplications a row.
 const MIN_DRAWS: usize = 1000;
 const WORK: usize = 20_000_000;
+/// The draws that it uses with the local component. Each then also meets the row's neighbours.
+const LOCAL_DRAWS: usize = 128;
 /// The numbers that the cache of prepared draws may hold.
 const CACHED_NUMBERS: usize = 32 << 20;
 /// Values of f held at once, over draws and rows.
@@ -43,10 +49,10 @@ const HELD: usize = 4 << 20;
 const WORTH_A_CARD: f64 = 3e10;
 /// The draws that a trial of the devices times.
 const TRIAL_DRAWS: usize = 32;
-/// Draws whose gradients are held at once.
+/// Draws whose gradients, or whose residuals at the neighbours, are held at once.
 const BATCH: usize = 32;
 
-/// The posterior at one row, in the user's units.
+/// The posterior at one row, in the user's units. f includes the local component, if the run has one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Prediction {
@@ -67,6 +73,9 @@ pub struct Prediction {
     /// The first input that lies beyond its training range by more than a fifth of that range's length, if any does.
     /// The prediction then rests more on the prior than on the data.
     pub far_input: Option<usize>,
+    /// The first input that lies between the only two values which it has in the training rows, if any does. The data
+    /// then say nothing of a curve between them.
+    pub between_input: Option<usize>,
 }
 
 /// Predicts from a run. A row's result does not depend on the rows that come with it. It keeps the draws' Cholesky
@@ -82,6 +91,7 @@ pub struct Predictor<'a> {
     cache: Vec<OnceLock<Arc<PreparedDraw>>>,
     /// The share of the Nyström variance that counts near the data.
     nystrom_share: f64,
+    local: Option<LocalPredictor>,
     /// Where [`Self::predict`] runs, and whether the CPU may take over if it fails.
     card: Option<(AssertUnwindSafe<Card>, bool)>,
 }
@@ -113,8 +123,8 @@ impl Predictor<'static> {
     /// ```
     pub fn owning(run: impl Into<Arc<Run>>, level: f64) -> Result<Self> {
         let run = run.into();
-        let Predictor { draws, noise_sds, cache, nystrom_share, .. } = Predictor::new(&run, level)?;
-        Ok(Self { run: RunRef::Shared(run), level, draws, noise_sds, cache, nystrom_share, card: None })
+        let Predictor { draws, noise_sds, cache, nystrom_share, local, .. } = Predictor::new(&run, level)?;
+        Ok(Self { run: RunRef::Shared(run), level, draws, noise_sds, cache, nystrom_share, local, card: None })
     }
 }
 
@@ -126,8 +136,11 @@ impl<'a> Predictor<'a> {
         }
         let Record { model, chains, validation, .. } = &run.record;
         let largest = run.states.iter().map(|state| PreparedDraw::size(&state.shape)).max().unwrap_or(1);
-        let draws = thinned(run.states.len(), *chains, MIN_DRAWS.max(WORK / largest));
+        let local = LocalPredictor::new(run)?;
+        let count = if local.is_some() { LOCAL_DRAWS } else { MIN_DRAWS.max(WORK / largest) };
+        let draws = thinned(run.states.len(), *chains, count);
         Ok(Self {
+            local,
             run: RunRef::Borrowed(run),
             level,
             noise_sds: draws.iter().map(|&draw| model.noise_sd(&run.states[draw])).collect(),
@@ -168,6 +181,12 @@ impl<'a> Predictor<'a> {
         mut observer: impl FnMut(Event),
     ) -> Result<()> {
         self.card = None;
+        if self.local.is_some() {
+            if device == Device::Gpu || adapter.is_some() {
+                observer(Event::Note("a run with the local component predicts on the CPU".into()));
+            }
+            return Ok(());
+        }
         let points = self.run().record.scaling.points(self.blocks(x)?.next().unwrap_or_default());
         let work =
             points.count() as f64 * self.draws.len() as f64 * PreparedDraw::size(&self.run().states[0].shape) as f64;
@@ -219,18 +238,17 @@ impl<'a> Predictor<'a> {
 
     /// The number of rows that one call handles most efficiently.
     pub fn block_rows(&self) -> usize {
-        (HELD / self.draws.len().max(self.run().record.scaling.inputs.len())).min(4096).next_multiple_of(TILE).max(TILE)
+        let most = if self.local.is_some() { Process::BLOCK_ROWS } else { 4096 };
+        (HELD / self.draws.len().max(self.run().record.scaling.inputs.len())).min(most).next_multiple_of(TILE).max(TILE)
     }
 
     /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`]. A category's value is
     /// an index into its [levels](Run::levels), and true and false are 1 and 0.
     pub fn predict(&self, x: &[f64]) -> Result<Vec<Prediction>> {
-        let scaling = &self.run().record.scaling;
         let mut predictions = Vec::new();
         for block in self.blocks(x)? {
-            let values = self.marginal_paths(&scaling.points(block))?;
-            let describe = |(row, far): (usize, _)| self.describe(far, values.iter().map(|draw| draw[row]).collect());
-            predictions.par_extend(scaling.far_inputs(block).into_par_iter().enumerate().map(describe));
+            let rows = block.par_chunks(self.run().record.scaling.variables.len());
+            predictions.par_extend(rows.zip(&self.laws(block)?).map(|(row, law)| self.describe(row, law)));
         }
         Ok(predictions)
     }
@@ -257,45 +275,15 @@ impl<'a> Predictor<'a> {
         let draws: &Vec<usize> = &(0..count).map(|draw| all[draw * all.len() / count]).collect();
         let most = (HELD / count).max(1) * scaling.variables.len();
         for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
-            let values = self.paths(draws, &scaling.points(block), Residual::Joint, Purpose::Paths)?;
+            let points = scaling.points(block);
+            let values = match &self.local {
+                Some(local) => local.draws(self, draws, &points)?,
+                None => self.with_far_inputs_held(&points, |points| {
+                    self.paths(draws, points, Residual::Joint, Purpose::Paths)
+                })?,
+            };
             let row = |row: usize| values.iter().map(|draw| scaling.response.to_user(draw[row])).collect();
             rows.extend((0..values[0].len()).map(row));
-        }
-        Ok(rows)
-    }
-
-    /// The gradient of f at `x`, by row and input. A category or a boolean has no slope.
-    pub fn gradients(&self, x: &[f64]) -> Result<Vec<Vec<Option<Slope>>>> {
-        let scaling = &self.run().record.scaling;
-        let count = self.draws.len() as f64;
-        let mut rows = Vec::new();
-        let d = scaling.inputs.len();
-        let spans = spans(&scaling.variables);
-        let most = (HELD / (BATCH * d)).max(1) * spans.len();
-        for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
-            let points = scaling.points(block);
-            let mut sums = vec![[0.0; 2]; d * points.count()];
-            for batch in self.draws.chunks(BATCH) {
-                let gradients = batch.par_iter().map(|&draw| Ok(gradient(&*self.prepared(draw)?, &points)));
-                for gradient in gradients.collect::<Result<Vec<_>>>()? {
-                    for ([sum, squares], slope) in sums.iter_mut().zip(gradient.iter().flatten()) {
-                        *sum += slope;
-                        *squares += slope * slope;
-                    }
-                }
-            }
-            let slope = |row: usize, j: usize| {
-                let [sum, squares] = sums[j * points.count() + row];
-                let unit = scaling.inputs[j].unit;
-                let scale = if unit == 0.0 { 0.0 } else { scaling.response.unit / unit };
-                let spread = squares - sum * sum / count;
-                Slope { mean: scale * sum / count, sd: scale * (spread.max(0.0) / (count - 1.0)).sqrt() }
-            };
-            let variables = || scaling.variables.iter().zip(&spans);
-            let row = |row: usize| {
-                variables().map(|(variable, span)| variable.is_numeric().then(|| slope(row, span.start))).collect()
-            };
-            rows.extend((0..points.count()).map(row));
         }
         Ok(rows)
     }
@@ -323,68 +311,60 @@ impl<'a> Predictor<'a> {
         draws.par_iter().map(draw).collect()
     }
 
-    fn describe(&self, far_input: Option<usize>, mut values: Vec<f64>) -> Prediction {
+    /// The predictive laws at some rows, of which there are no more than a block's.
+    fn laws(&self, x: &[f64]) -> Result<Vec<Law<'_>>> {
         let Likelihood::Gaussian { .. } = self.run().record.model.likelihood;
-        let response = &self.run().record.scaling.response;
-        let mean = mean(&values);
-        let spread = variance(&values);
-        let noise = self.noise_sds.iter().map(|sd| sd * sd).sum::<f64>() / values.len() as f64;
-        let y_sd = (spread + noise).sqrt();
-        let tail = (1.0 - self.level) / 2.0;
-        let guess = Normal::standard().inverse_cdf(tail) * y_sd;
-        let y_lower = lower_quantile(&values, 1.0, &self.noise_sds, tail, mean + guess, y_sd);
-        let y_upper = -lower_quantile(&values, -1.0, &self.noise_sds, tail, -mean + guess, y_sd);
+        let points = self.run().record.scaling.points(x);
+        if let Some(local) = &self.local {
+            return local.laws(self, &points);
+        }
+        let values = self.with_far_inputs_held(&points, |points| self.marginal_paths(points))?;
+        let law = |row: usize| Law::Mixture {
+            values: values.iter().map(|draw| draw[row]).collect(),
+            noise_sds: &self.noise_sds,
+        };
+        Ok((0..points.count()).into_par_iter().map(law).collect())
+    }
+
+    /// f by draw and point, with the far inputs held at their limits. What holding them changes becomes doubt: it is
+    /// added to half of the draws and taken from the others.
+    fn with_far_inputs_held(
+        &self,
+        points: &Points,
+        paths: impl Fn(&Points) -> Result<Vec<Vec<f64>>>,
+    ) -> Result<Vec<Vec<f64>>> {
+        let held = self.run().record.scaling.held(points);
+        let mut values = paths(&held)?;
+        let far: Vec<usize> =
+            (0..points.count()).filter(|&i| (0..points.dim()).any(|j| held.at(i, j) != points.at(i, j))).collect();
+        if far.is_empty() {
+            return Ok(values);
+        }
+        for (draw, (values, free)) in values.iter_mut().zip(paths(&points.select(&far))?).enumerate() {
+            // The Thue–Morse sequence is balanced within each chain, whatever their number.
+            let sign = if draw.count_ones() % 2 == 0 { 1.0 } else { -1.0 };
+            far.iter().zip(free).for_each(|(&row, free)| values[row] += sign * (free - values[row]));
+        }
+        Ok(values)
+    }
+
+    /// `x` is the row's inputs.
+    fn describe(&self, x: &[f64], law: &Law) -> Prediction {
+        let scaling = &self.run().record.scaling;
+        let response = &scaling.response;
+        let [mean, variance, noise] = law.moments();
+        let [[lower, upper], [y_lower, y_upper]] =
+            law.intervals(self.level).map(|ends| ends.map(|end| response.to_user(end)));
         Prediction {
             mean: response.to_user(mean),
-            sd: response.unit * spread.sqrt(),
-            lower: response.to_user(quantile(&mut values, tail)),
-            upper: response.to_user(quantile(&mut values, 1.0 - tail)),
-            y_sd: response.unit * y_sd,
-            y_lower: response.to_user(y_lower),
-            y_upper: response.to_user(y_upper),
-            far_input,
-        }
-    }
-}
-
-/// A quantile of the even mixture of N(sign · meanᵢ, sdᵢ²), whose own standard deviation is `spread`.
-/// Newton's method from `guess`, with bisection wherever that would leave the bracket.
-fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess: f64, spread: f64) -> f64 {
-    let normal = Normal::standard();
-    let mut at = guess;
-    // The mixture's quantile lies among those of its parts.
-    let score = normal.inverse_cdf(probability);
-    let parts = means.iter().zip(sds).map(|(mean, sd)| sign * mean + score * sd);
-    let (mut low, mut high) = parts.fold((at, at), |(low, high), part| (low.min(part), high.max(part)));
-    for _ in 0..100 {
-        let mut excess = -probability * means.len() as f64;
-        let mut slope = 0.0;
-        for (mean, sd) in means.iter().zip(sds) {
-            excess += normal.cdf((at - sign * mean) / sd);
-            slope += normal.pdf((at - sign * mean) / sd) / sd;
-        }
-        *(if excess < 0.0 { &mut low } else { &mut high }) = at;
-        let newton = at - excess / slope;
-        let next = if (low..=high).contains(&newton) { newton } else { (low + high) / 2.0 };
-        if (next - at).abs() < 1e-4 * spread {
-            return next;
-        }
-        at = next;
-    }
-    at
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn mixture_quantiles_hold_their_probability_also_across_a_gap() {
-        let (means, sds) = ([-3.0, -2.9, 0.0, 4.0, 4.5], [0.01, 0.1, 0.05, 2.0, 0.01]);
-        for (probability, sign) in [(0.025, 1.0), (0.025, -1.0), (0.3, 1.0), (0.45, 1.0), (1e-6, -1.0)] {
-            let at = lower_quantile(&means, sign, &sds, probability, 2.0, 0.01);
-            let below: Vec<f64> = (0..5).map(|i| Normal::new(sign * means[i], sds[i]).unwrap().cdf(at)).collect();
-            assert!((mean(&below) / probability - 1.0).abs() < 1e-3, "{probability}: {at}");
+            sd: response.unit * variance.sqrt(),
+            lower,
+            upper,
+            y_sd: response.unit * (variance + noise).sqrt(),
+            y_lower,
+            y_upper,
+            far_input: scaling.first_input(x, ColumnMap::is_far),
+            between_input: scaling.first_input(x, ColumnMap::is_between),
         }
     }
 }

@@ -2,13 +2,19 @@
 //!
 //! A node has ∂W/∂xⱼ = 2Aⱼ² Σₖ uₖ (zₖⱼ − xⱼ) k(x, zₖ), and 0 where its clip holds it.
 
+use std::ops::Range;
+
+use rayon::prelude::*;
+
 use super::draw::PreparedDraw;
-use crate::data::Points;
-use crate::model::clip;
+use super::{BATCH, HELD, Predictor};
+use crate::data::{Points, spans};
+use crate::error::Result;
+use crate::linalg::add_scaled;
 
 /// The posterior of one partial derivative of f at one row, in the response's units per unit of the input.
 ///
-/// It is that of the function that the knots carry. Far from the data that is flat, and `sd` is then too small.
+/// It is that of the function that the knots carry, with any local component. Far from the data that is flat, and `sd` is then too small.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Slope {
@@ -18,16 +24,88 @@ pub struct Slope {
     pub sd: f64,
 }
 
-/// One draw's gradient, by input and point.
-pub fn gradient(draw: &PreparedDraw, points: &Points) -> Vec<Vec<f64>> {
-    let mut hidden: Vec<Points> = Vec::new();
-    for (nodes, layer) in draw.nodes.iter().zip(&draw.network.layers).take(draw.nodes.len() - 1) {
-        let inputs = hidden.last().unwrap_or(points);
-        let mut outputs = Points::zeros(inputs.count(), nodes.len());
-        for (index, ((kernel, _), node)) in nodes.iter().zip(&layer.nodes).enumerate() {
-            outputs.set_column(index, kernel.apply(inputs, &node.weights).into_iter().map(clip));
+impl Predictor<'_> {
+    /// The gradient of f at `x`, by row and input. A category or a boolean has no slope.
+    pub fn gradients(&self, x: &[f64]) -> Result<Vec<Vec<Option<Slope>>>> {
+        let scaling = &self.run().record.scaling;
+        let most = (HELD / (BATCH * scaling.inputs.len())).max(1) * scaling.variables.len();
+        let mut rows = Vec::new();
+        for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
+            let slopes = self.slopes(block)?;
+            let row = |row: usize| {
+                scaling
+                    .variables
+                    .iter()
+                    .zip(&slopes)
+                    .map(|(variable, slopes)| variable.is_numeric().then(|| slopes[row]))
+                    .collect()
+            };
+            rows.extend((0..slopes[0].len()).map(row));
         }
-        hidden.push(outputs);
+        Ok(rows)
+    }
+
+    /// The slopes by variable and row.
+    fn slopes(&self, x: &[f64]) -> Result<Vec<Vec<Slope>>> {
+        let scaling = &self.run().record.scaling;
+        let points = scaling.held(&scaling.points(x));
+        let n = points.count();
+        let spans = spans(&scaling.variables);
+        // The work is on the model's scale, at unit speed, so that no square leaves the floats' range.
+        let velocities = scaling.velocities(x);
+        let speed = |i: usize, span: &Range<usize>| span.clone().map(|j| velocities.at(i, j)).fold(0.0, f64::hypot);
+        let direction = |i: usize, j: usize, span: &Range<usize>| {
+            if span.contains(&j) && velocities.at(i, j) != 0.0 { velocities.at(i, j) / speed(i, span) } else { 0.0 }
+        };
+        let block = self.local.as_ref().map(|local| local.process.block(&points)).transpose()?;
+        let derivatives: Vec<_> = (block.iter())
+            .flat_map(|block| spans.iter().map(move |span| (block, span)))
+            .map(|(block, span)| {
+                block.derivatives(&points, &Points::from_fn(n, points.dim(), |i, j| direction(i, j, span)))
+            })
+            .collect();
+        let of_draw = |&draw: &usize| {
+            let draw = self.prepared(draw)?;
+            let gradient = gradient(&draw, &points);
+            let residuals = block.as_ref().map_or(Vec::new(), |block| block.residuals(|x| draw.compose(x)));
+            let slope = |at: usize| {
+                let (variable, i) = (at / n, at % n);
+                let span = &spans[variable];
+                let local =
+                    block.as_ref().map_or(0.0, |block| block.weighted(i, &derivatives[variable][i].0, &residuals));
+                span.clone().map(|j| gradient[j][i] * direction(i, j, span)).sum::<f64>() + local
+            };
+            Ok(((0..spans.len() * n).map(slope).collect::<Vec<f64>>(), residuals))
+        };
+        let count = self.draws.len() as f64;
+        let mut sums = vec![[0.0; 2]; spans.len() * n];
+        let mut residuals = vec![0.0; block.as_ref().map_or(0, |block| block.rows.y.len())];
+        for batch in self.draws.chunks(BATCH) {
+            for (slopes, own) in batch.par_iter().map(of_draw).collect::<Result<Vec<_>>>()? {
+                add_scaled(&mut residuals, 1.0 / count, &own);
+                for ([sum, squares], slope) in sums.iter_mut().zip(slopes) {
+                    *sum += slope;
+                    *squares += slope * slope;
+                }
+            }
+        }
+        let factors = block.as_ref().map_or(Vec::new(), |block| block.factors(&residuals));
+        let slope = |variable: usize, i: usize| {
+            let [sum, squares] = sums[variable * n + i];
+            let local = derivatives.get(variable).map_or(0.0, |derivatives| factors[i] * derivatives[i].1);
+            let variance = (squares - sum * sum / count).max(0.0) / (count - 1.0) + local;
+            let scale = scaling.response.unit * speed(i, &spans[variable]);
+            Slope { mean: scale * sum / count, sd: scale * variance.sqrt() }
+        };
+        Ok((0..spans.len()).map(|variable| (0..n).map(|i| slope(variable, i)).collect()).collect())
+    }
+}
+
+/// One draw's gradient in the model's inputs, by input and point.
+fn gradient(draw: &PreparedDraw, points: &Points) -> Vec<Vec<f64>> {
+    let mut hidden: Vec<Points> = Vec::new();
+    for layer in 0..draw.nodes.len() - 1 {
+        hidden.push(draw.apply(layer, hidden.last().unwrap_or(points)));
     }
     let mut adjoints = vec![vec![1.0; points.count()]];
     for (index, layer) in draw.network.layers.iter().enumerate().rev() {

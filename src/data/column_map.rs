@@ -1,0 +1,175 @@
+//! The map of one column between the user's units and the model's.
+
+use std::f64::consts::TAU;
+
+/// A value is far from a range if it lies beyond it by more than this share of its length.
+const MARGIN: f64 = 0.2;
+/// A value lies between an input's only two if it is further than this share of their distance from both.
+const BETWEEN: f64 = 0.05;
+
+/// What is done to a value before it is centred and scaled.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Transform {
+    #[default]
+    Identity,
+    /// asinh((x − origin) / width): linear within about `width` of the origin, and logarithmic beyond.
+    Asinh { origin: f64, width: f64 },
+    /// sin(2πx / period)
+    Sine { period: f64 },
+    /// cos(2πx / period)
+    Cosine { period: f64 },
+}
+
+impl Transform {
+    pub fn apply(self, value: f64) -> f64 {
+        match self {
+            Self::Identity => value,
+            Self::Asinh { origin, width } => ((value - origin) / width).clamp(-1e150, 1e150).asinh(),
+            Self::Sine { period } => (TAU * (value % period) / period).sin(),
+            Self::Cosine { period } => (TAU * (value % period) / period).cos(),
+        }
+    }
+
+    fn slope(self, value: f64) -> f64 {
+        match self {
+            Self::Identity => 1.0,
+            Self::Asinh { origin, width } => 1.0 / width.hypot(value - origin),
+            Self::Sine { period } => TAU / period * Self::Cosine { period }.apply(value),
+            Self::Cosine { period } => -TAU / period * Self::Sine { period }.apply(value),
+        }
+    }
+}
+
+/// A column's name, and its map: the transformed value is centre + unit · model value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ColumnMap {
+    pub name: String,
+    pub transform: Transform,
+    pub centre: f64,
+    /// Zero for a constant input, which is then ignored at prediction too.
+    pub unit: f64,
+    /// The least and the greatest training value, in the user's units.
+    pub range: Option<[f64; 2]>,
+    /// The same without the outliers, if the column has any. That range then maps onto [-1, 1], and a model value u beyond it
+    /// becomes ±(1 + ln |u|), so that it neither squeezes the other rows nor costs them precision.
+    pub bulk: Option<[f64; 2]>,
+    /// Whether the training rows have only the two ends of the range.
+    pub two_valued: bool,
+}
+
+impl ColumnMap {
+    /// Takes the numbers as they are.
+    pub fn identity(name: &str, range: [f64; 2]) -> Self {
+        let (name, range) = (name.to_owned(), Some(range));
+        Self { name, transform: Transform::Identity, centre: 0.0, unit: 1.0, range, bulk: None, two_valued: false }
+    }
+
+    /// Maps the range, less any outliers, onto [-1, 1].
+    pub fn normalise(&mut self) {
+        if let Some([low, high]) = self.bulk.or(self.range).map(|ends| ends.map(|end| self.transform.apply(end))) {
+            // Halving first keeps the widest ranges finite.
+            self.centre = low / 2.0 + high / 2.0;
+            self.unit = high / 2.0 - low / 2.0;
+        }
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.range.is_some_and(|[low, high]| low == high)
+    }
+
+    pub fn period(&self) -> Option<f64> {
+        match self.transform {
+            Transform::Sine { period } | Transform::Cosine { period } => Some(period),
+            Transform::Identity | Transform::Asinh { .. } => None,
+        }
+    }
+
+    pub fn is_outlier(&self, value: f64) -> bool {
+        self.bulk.is_some_and(|[low, high]| value < low || value > high)
+    }
+
+    /// Whether a value lies far beyond the training values, outliers aside.
+    pub fn is_far(&self, value: f64) -> bool {
+        let range = self.bulk.or(self.range).unwrap_or([-1.0, 1.0].map(|end| self.to_user(end)));
+        let [low, high] = range.map(|end| self.transform.apply(end));
+        let margin = MARGIN * high - MARGIN * low;
+        !(low - margin..=high + margin).contains(&self.transform.apply(value))
+    }
+
+    /// Whether a value lies between the only two that the training rows have.
+    pub fn is_between(&self, value: f64) -> bool {
+        self.range.filter(|_| self.two_valued).is_some_and(|[low, high]| {
+            let margin = BETWEEN * high - BETWEEN * low;
+            low + margin < value && value < high - margin
+        })
+    }
+
+    /// The model values past which a value is far from every training value.
+    pub fn limits(&self) -> [f64; 2] {
+        let [low, high] =
+            self.range.filter(|_| self.bulk.is_some()).map_or([-1.0, 1.0], |ends| ends.map(|end| self.to_model(end)));
+        [low - 2.0 * MARGIN, high + 2.0 * MARGIN]
+    }
+
+    /// The model value before outliers are drawn in.
+    fn scaled(&self, value: f64) -> f64 {
+        // Far enough for every kernel to vanish, near enough for squares to stay finite.
+        const FARTHEST: f64 = 1e100;
+        if self.unit == 0.0 {
+            return 0.0;
+        }
+        ((self.transform.apply(value) - self.centre) / self.unit).clamp(-FARTHEST, FARTHEST)
+    }
+
+    fn draws_in(&self, scaled: f64) -> bool {
+        self.bulk.is_some() && scaled.abs() > 1.0
+    }
+
+    pub fn to_model(&self, value: f64) -> f64 {
+        let scaled = self.scaled(value);
+        if self.draws_in(scaled) { (1.0 + scaled.abs().ln()).copysign(scaled) } else { scaled }
+    }
+
+    /// The derivative of [`Self::to_model`].
+    pub fn slope(&self, value: f64) -> f64 {
+        let scaled = self.scaled(value);
+        let inner = if self.unit == 0.0 { 0.0 } else { self.transform.slope(value) / self.unit };
+        if self.draws_in(scaled) { inner / scaled.abs() } else { inner }
+    }
+
+    /// The reverse of [`Self::to_model`], for a monotone transform.
+    pub fn to_user(&self, value: f64) -> f64 {
+        let scaled = if self.draws_in(value) { (value.abs() - 1.0).exp().copysign(value) } else { value };
+        let transformed = self.centre + self.unit * scaled;
+        match self.transform {
+            Transform::Asinh { origin, width } => origin + width * transformed.sinh(),
+            _ => transformed,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slopes_are_the_maps_derivatives_and_monotone_maps_can_be_undone() {
+        let transforms = [
+            Transform::Identity,
+            Transform::Asinh { origin: 1.0, width: 0.1 },
+            Transform::Sine { period: 7.0 },
+            Transform::Cosine { period: 7.0 },
+        ];
+        for (transform, bulk) in transforms.into_iter().flat_map(|each| [(each, None), (each, Some([2.0, 30.0]))]) {
+            let mut map = ColumnMap { transform, bulk, ..ColumnMap::identity("x", [-9999.0, 30.0]) };
+            if map.period().is_none() {
+                map.normalise();
+            }
+            for value in [-9999.0, -3.0, 1.2, 17.0, 500.0] {
+                let expected = (map.to_model(value + 1e-5) - map.to_model(value - 1e-5)) / 2e-5;
+                assert!((map.slope(value) / expected - 1.0).abs() < 1e-5, "{map:?} at {value}");
+                assert!(map.period().is_some() || (map.to_user(map.to_model(value)) / value - 1.0).abs() < 1e-9);
+            }
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The local component: a Matérn process r for the fine structure that the deep fit leaves, kriged from the nearest
+//! training rows. docs/model.md gives the mathematics.
+
+mod holdout;
+mod kriging;
+mod neighbours;
+mod noise;
+mod paths;
+mod process;
+mod residuals;
+#[cfg(test)]
+mod tests;
+mod train;
+
+pub use holdout::Holdout;
+pub use kriging::Covariance;
+pub use neighbours::Coordinates;
+pub use noise::Spread;
+pub use process::{Block, Embedding, Process};
+pub use residuals::Residuals;
+pub use train::{Forecast, Parameters, Training};
+
+/// What a fit has learnt of r. All is on the model's scale.
+#[derive(Clone, Debug)]
+pub struct Component {
+    pub parameters: Parameters,
+    /// The model's inputs that are coordinates of r.
+    pub inputs: Vec<usize>,
+    /// Whether the last hidden layer's nodes, under the run's first draw, are further coordinates.
+    pub hidden: bool,
+    /// The training rows that a prediction is kriged from.
+    pub neighbours: usize,
+    /// r takes the place of f's Nyström variance up to this, which few training rows exceed.
+    pub max_nystrom: f64,
+    /// The noise's standard deviation as a share of σ, which also holds r.
+    pub noise_share: f64,
+    /// The share of the response's variance that r explains on left-out rows.
+    pub share: f64,
+    /// What r adds to each variable's Sobol index.
+    pub importance: Vec<f64>,
+}

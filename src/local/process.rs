@@ -1,0 +1,154 @@
+//! r at new points, given the training rows.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::Component;
+use super::kriging::Kriging;
+use super::neighbours::{Coordinates, Index};
+use crate::data::{Points, Rows};
+use crate::density::{DIFFERENCE_STEP, Factored};
+use crate::error::{Error, Result};
+use crate::linalg::{add_scaled, dot};
+
+/// Takes the model's inputs to the coordinates of r.
+pub struct Embedding {
+    pub inputs: Vec<usize>,
+    /// The draw whose last hidden layer gives further coordinates.
+    pub draw: Option<Factored>,
+}
+
+impl Embedding {
+    pub fn coordinates(&self, points: &Points) -> Coordinates {
+        let hidden = self.draw.as_ref().and_then(|draw| {
+            let next = |outputs: Option<Points>, layer| Some(draw.apply(layer, outputs.as_ref().unwrap_or(points)));
+            (0..draw.nodes.len() - 1).fold(None, next)
+        });
+        let hidden = hidden.unwrap_or(Points::zeros(0, 0));
+        let dim = self.inputs.len() + hidden.dim();
+        let mut values = Vec::with_capacity(points.count() * dim);
+        for i in 0..points.count() {
+            values.extend(self.inputs.iter().map(|&j| points.at(i, j)));
+            values.extend((0..hidden.dim()).map(|node| hidden.at(i, node)));
+        }
+        Coordinates { dim, values }
+    }
+}
+
+/// A component with its training rows, indexed.
+pub struct Process {
+    pub component: Component,
+    rows: Arc<Rows>,
+    embedding: Embedding,
+    pub(super) coordinates: Coordinates,
+    index: Index,
+}
+
+impl Process {
+    /// The points that a block should have at most. Each takes some tens of kilobytes.
+    pub const BLOCK_ROWS: usize = 1024;
+
+    /// `first` is the run's first draw.
+    pub fn new(component: Component, rows: Arc<Rows>, first: Factored) -> Self {
+        let embedding = Embedding { inputs: component.inputs.clone(), draw: component.hidden.then_some(first) };
+        let coordinates = embedding.coordinates(&rows.x);
+        let index = Index::new(&coordinates, &component.parameters.covariance.scales, 0..rows.y.len());
+        Self { component, rows, embedding, coordinates, index }
+    }
+
+    pub fn block(&self, points: &Points) -> Result<Block<'_>> {
+        let coordinates = self.embedding.coordinates(points);
+        let krige = |point: usize| {
+            let nearest = self.index.nearest(coordinates.row(point), self.component.neighbours);
+            let others = nearest.iter().map(|&row| self.coordinates.row(row));
+            Some((Kriging::new(&self.component.parameters.covariance, coordinates.row(point), others)?, nearest))
+        };
+        let kriged: Option<(Vec<_>, Vec<_>)> = (0..points.count()).into_par_iter().map(krige).collect();
+        let (krigings, mut neighbours) =
+            kriged.ok_or_else(|| Error::Numerical("the local component's covariance cannot be factored".into()))?;
+        let mut indices = neighbours.concat();
+        indices.sort_unstable();
+        indices.dedup();
+        neighbours.iter_mut().flatten().for_each(|row| *row = indices.partition_point(|other| other < row));
+        Ok(Block { process: self, coordinates, krigings, neighbours, rows: self.rows.select(&indices), indices })
+    }
+
+    /// The mean of r at any number of points, over some draws of f.
+    pub fn means(&self, points: &Points, draws: &[Factored]) -> Result<Vec<f64>> {
+        let mut means = Vec::with_capacity(points.count());
+        for part in (0..points.count()).collect::<Vec<_>>().chunks(Self::BLOCK_ROWS) {
+            let block = self.block(&points.select(part))?;
+            let all: Vec<_> = draws.par_iter().map(|draw| block.residuals(|x| draw.compose(0, x))).collect();
+            let mut residuals = vec![0.0; block.rows.y.len()];
+            all.iter().for_each(|each| add_scaled(&mut residuals, 1.0 / draws.len() as f64, each));
+            means.extend(block.means(&residuals));
+        }
+        Ok(means)
+    }
+}
+
+/// Some points with their neighbours. A list of residuals has one for each of the block's `rows`.
+pub struct Block<'a> {
+    pub(super) process: &'a Process,
+    pub(super) coordinates: Coordinates,
+    pub(super) krigings: Vec<Kriging<'a>>,
+    /// Each point's neighbours, as indices into `rows`.
+    neighbours: Vec<Vec<usize>>,
+    /// The training rows that are neighbours of any point.
+    pub rows: Rows,
+    /// Their indices among all the training rows.
+    pub(super) indices: Vec<usize>,
+}
+
+impl Block<'_> {
+    pub fn residuals(&self, f: impl Fn(&Points) -> Vec<f64>) -> Vec<f64> {
+        self.rows.y.iter().zip(f(&self.rows.x)).map(|(y, f)| y - f).collect()
+    }
+
+    /// The sum of a point's neighbours' residuals under these weights.
+    pub fn weighted(&self, point: usize, weights: &[f64], residuals: &[f64]) -> f64 {
+        self.neighbours[point].iter().zip(weights).map(|(&row, weight)| weight * residuals[row]).sum()
+    }
+
+    /// The mean of r at each point.
+    pub fn means(&self, residuals: &[f64]) -> Vec<f64> {
+        let mean = |(point, kriging): (usize, &Kriging)| -self.weighted(point, &kriging.contrast[1..], residuals);
+        self.krigings.iter().enumerate().map(mean).collect()
+    }
+
+    /// The local scale at each point: what multiplies the variances of r and of the noise.
+    pub fn factors(&self, residuals: &[f64]) -> Vec<f64> {
+        let factor = |(kriging, neighbours): (&Kriging, &Vec<usize>)| {
+            let own: Vec<f64> = neighbours.iter().map(|&row| residuals[row]).collect();
+            self.process.component.parameters.spread.factor(kriging.mean_square(&own))
+        };
+        self.krigings.iter().zip(&self.neighbours).map(factor).collect()
+    }
+
+    /// The variance of r at a point, before the local scale.
+    pub fn variance(&self, point: usize) -> f64 {
+        self.krigings[point].variance
+    }
+
+    /// For the derivative of r as the block's `points` move at these `velocities`: each one's neighbours' weights, and
+    /// its variance before the local scale.
+    pub fn derivatives(&self, points: &Points, velocities: &Points) -> Vec<(Vec<f64>, f64)> {
+        let [ahead, behind] = [DIFFERENCE_STEP, -DIFFERENCE_STEP].map(|step| {
+            let moved = |i: usize, j: usize| points.at(i, j) + step * velocities.at(i, j);
+            self.process.embedding.coordinates(&Points::from_fn(points.count(), points.dim(), moved))
+        });
+        let derivative = |(point, kriging): (usize, &Kriging)| {
+            let ends = ahead.row(point).iter().zip(behind.row(point));
+            kriging
+                .derivative(&ends.map(|(ahead, behind)| (ahead - behind) / (2.0 * DIFFERENCE_STEP)).collect::<Vec<_>>())
+        };
+        self.krigings.par_iter().enumerate().map(derivative).collect()
+    }
+
+    /// The part of a point's variance that is owed to its neighbours' noise.
+    pub(super) fn noise_variance(&self, point: usize) -> f64 {
+        let weights = &self.krigings[point].contrast[1..];
+        self.process.component.parameters.covariance.nugget * dot(weights, weights)
+    }
+}

@@ -1,0 +1,136 @@
+//! The predictive distribution at one row, on the model's scale.
+
+use statrs::distribution::{Continuous, ContinuousCDF, Normal};
+
+use crate::local::Spread;
+use crate::stats::{log_mean_exp, mean, quantile, variance};
+
+/// The other draws that each is paired with, for the mean distance between two observations.
+const PARTNERS: usize = 8;
+
+pub enum Law<'a> {
+    /// f takes each draw's value, and a new observation adds that draw's Gaussian noise.
+    Mixture { values: Vec<f64>, noise_sds: &'a [f64] },
+    /// With the local component, f + r and a new observation both have the shape of its errors.
+    Local { mean: f64, variance: f64, noise: f64, spread: Spread },
+}
+
+impl Law<'_> {
+    /// The mean, the variance of f, and the variance of the noise.
+    pub fn moments(&self) -> [f64; 3] {
+        match *self {
+            Self::Mixture { ref values, noise_sds } => {
+                [mean(values), variance(values), noise_sds.iter().map(|sd| sd * sd).sum::<f64>() / values.len() as f64]
+            }
+            Self::Local { mean, variance, noise, .. } => [mean, variance, noise],
+        }
+    }
+
+    /// The central intervals of f and of a new observation.
+    pub fn intervals(&self, level: f64) -> [[f64; 2]; 2] {
+        let [mean, variance, noise] = self.moments();
+        let y_sd = (variance + noise).sqrt();
+        let tail = (1.0 - level) / 2.0;
+        match *self {
+            Self::Mixture { ref values, noise_sds } => {
+                let guess = Normal::standard().inverse_cdf(tail) * y_sd;
+                let end = |sign: f64| sign * lower_quantile(values, sign, noise_sds, tail, sign * mean + guess, y_sd);
+                let mut values = values.clone();
+                [[tail, 1.0 - tail].map(|probability| quantile(&mut values, probability)), [1.0, -1.0].map(end)]
+            }
+            Self::Local { spread, .. } => {
+                let score = spread.quantile(tail);
+                [variance.sqrt(), y_sd].map(|sd| [mean + score * sd, mean - score * sd])
+            }
+        }
+    }
+
+    /// The log density of an observation.
+    pub fn log_density(&self, y: f64) -> f64 {
+        match *self {
+            Self::Mixture { ref values, noise_sds } => {
+                let part = |(value, sd): (&f64, &f64)| -Spread::GAUSSIAN.loss(y - value, sd * sd).value;
+                log_mean_exp(&values.iter().zip(noise_sds).map(part).collect::<Vec<_>>())
+            }
+            Self::Local { mean, variance, noise, spread } => -spread.loss(y - mean, variance + noise).value,
+        }
+    }
+
+    /// The continuous ranked probability score of an observation: E|Y − y| − ½ E|Y − Y′|.
+    pub fn crps(&self, y: f64) -> f64 {
+        match *self {
+            Self::Mixture { ref values, noise_sds } => {
+                let count = values.len();
+                let distance = |gap: f64, sd: f64| sd * Spread::GAUSSIAN.mean_distance(gap / sd);
+                let draw = |i: usize| {
+                    // The partners are far from it in the run, and in every chain.
+                    let partners = (0..PARTNERS).map(|offset| (i + count / 2 + offset) % count);
+                    let apart = partners.map(|j| distance(values[i] - values[j], noise_sds[i].hypot(noise_sds[j])));
+                    distance(y - values[i], noise_sds[i]) - 0.5 * apart.sum::<f64>() / PARTNERS as f64
+                };
+                (0..count).map(draw).sum::<f64>() / count as f64
+            }
+            Self::Local { mean, variance, noise, spread } => {
+                let sd = (variance + noise).sqrt();
+                sd * (spread.mean_distance((y - mean) / sd) - 0.5 * spread.mean_difference())
+            }
+        }
+    }
+}
+
+/// A quantile of the even mixture of N(sign · meanᵢ, sdᵢ²), whose own standard deviation is `spread`.
+/// Newton's method from `guess`, with bisection wherever that would leave the bracket.
+fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess: f64, spread: f64) -> f64 {
+    let normal = Normal::standard();
+    let mut at = guess;
+    // The mixture's quantile lies among those of its parts.
+    let score = normal.inverse_cdf(probability);
+    let parts = means.iter().zip(sds).map(|(mean, sd)| sign * mean + score * sd);
+    let (mut low, mut high) = parts.fold((at, at), |(low, high), part| (low.min(part), high.max(part)));
+    for _ in 0..100 {
+        let mut excess = -probability * means.len() as f64;
+        let mut slope = 0.0;
+        for (mean, sd) in means.iter().zip(sds) {
+            excess += normal.cdf((at - sign * mean) / sd);
+            slope += normal.pdf((at - sign * mean) / sd) / sd;
+        }
+        *(if excess < 0.0 { &mut low } else { &mut high }) = at;
+        let newton = at - excess / slope;
+        let next = if (low..=high).contains(&newton) { newton } else { (low + high) / 2.0 };
+        if (next - at).abs() < 1e-4 * spread {
+            return next;
+        }
+        at = next;
+    }
+    at
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::normal;
+    use crate::testing::rng;
+
+    #[test]
+    fn a_mixture_of_gaussian_draws_scores_as_their_sum_does() {
+        let rng = &mut rng(0);
+        let mixture = Law::Mixture {
+            values: (0..20_000).map(|_| 1.0 + 0.6 * normal(rng)).collect(),
+            noise_sds: &vec![0.8; 20_000],
+        };
+        let sum = Law::Local { mean: 1.0, variance: 0.36, noise: 0.64, spread: Spread::GAUSSIAN };
+        // The standard normal law at 1, and four Monte Carlo errors.
+        assert!((sum.log_density(2.0) + 1.41894).abs() < 1e-5 && (sum.crps(2.0) - 0.60244).abs() < 1e-5);
+        assert!((mixture.log_density(2.0) + 1.41894).abs() < 0.02 && (mixture.crps(2.0) - 0.60244).abs() < 0.015);
+    }
+
+    #[test]
+    fn mixture_quantiles_hold_their_probability_also_across_a_gap() {
+        let (means, sds) = ([-3.0, -2.9, 0.0, 4.0, 4.5], [0.01, 0.1, 0.05, 2.0, 0.01]);
+        for (probability, sign) in [(0.025, 1.0), (0.025, -1.0), (0.3, 1.0), (0.45, 1.0), (1e-6, -1.0)] {
+            let at = lower_quantile(&means, sign, &sds, probability, 2.0, 0.01);
+            let below: Vec<f64> = (0..5).map(|i| Normal::new(sign * means[i], sds[i]).unwrap().cdf(at)).collect();
+            assert!((mean(&below) / probability - 1.0).abs() < 1e-3, "{probability}: {at}");
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Chooses each numeric input's map before the search for the model: its outliers, its transform and its cycles.
+
+mod cycles;
+mod outliers;
+mod transform;
+
+use rayon::prelude::*;
+
+use super::screen;
+use crate::data::{ColumnMap, Scaling, Table, spans};
+use crate::stats::distinct;
+
+/// Revises a linear `scaling` of the table. `order` shuffles its rows.
+pub fn choose_maps(mut scaling: Scaling, table: &Table, order: &[usize]) -> Scaling {
+    let sample = &order[..order.len().min(screen::MAX_ROWS)];
+    let column = |j: usize| sample.iter().map(|&row| table.row(row)[j]).collect::<Vec<f64>>();
+    let y: Vec<f64> = column(table.inputs.len()).into_iter().map(|y| scaling.response.to_model(y)).collect();
+    let numeric: Vec<(usize, usize)> = (spans(&table.variables).into_iter().enumerate())
+        .filter(|(variable, _)| table.variables[*variable].is_numeric())
+        .map(|(variable, span)| (variable, span.start))
+        .collect();
+    let revised = numeric.par_iter().map(|&(_, j)| {
+        let mut map = ColumnMap { bulk: outliers::bulk(&distinct(&table.column(j))), ..scaling.inputs[j].clone() };
+        let (x, y) = within_bulk(&map, &column(j), &y);
+        map.transform = transform::choose(&x, &y);
+        map.normalise();
+        (j, map)
+    });
+    for (j, map) in revised.collect::<Vec<_>>() {
+        scaling.inputs[j] = map;
+    }
+
+    let residuals = screen::residuals(&scaling.rows(table, sample));
+    let periods = numeric.par_iter().map(|&(variable, j)| {
+        let map = &scaling.inputs[j];
+        let (x, residuals) = within_bulk(map, &column(j), &residuals);
+        let mut values = distinct(&table.column(j));
+        values.retain(|&value| !map.is_outlier(value));
+        (variable, cycles::periods(&x, &values, residuals, numeric.len()))
+    });
+    for (variable, periods) in periods.collect::<Vec<_>>() {
+        periods.into_iter().for_each(|period| scaling.add_cycle(variable, period));
+    }
+    scaling.holds_far_inputs = true;
+    scaling
+}
+
+/// The pairs whose `x` is no outlier.
+fn within_bulk(map: &ColumnMap, x: &[f64], y: &[f64]) -> (Vec<f64>, Vec<f64>) {
+    x.iter().zip(y).filter(|(x, _)| !map.is_outlier(**x)).unzip()
+}
