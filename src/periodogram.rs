@@ -9,7 +9,9 @@ use crate::linalg::{add_scaled, dot};
 use crate::stats::{mean, quantile};
 
 /// With fewer cycles over the input's range, a wave is an ordinary smooth effect.
-const MIN_CYCLES: f64 = 4.0;
+const MIN_CYCLES: f64 = 6.0;
+/// On fewer distinct values, one wave can fit whatever is left of any function.
+const MIN_VALUES: usize = 24;
 /// The most cycles that are sought, and the most for each distinct value of an input that is not evenly spaced.
 const MAX_CYCLES: f64 = 32768.0;
 const MAX_CYCLES_PER_VALUE: f64 = 4.0;
@@ -19,7 +21,7 @@ const OVERSAMPLING: usize = 4;
 const FALSE_ALARM: f64 = 1e-3;
 /// The independent frequencies on each side of a peak that give its background.
 const BACKGROUND: i32 = 12;
-/// The least share of a cycle's amplitude that each half of the rows shows.
+/// The least share of a cycle's amplitude that each quarter of the rows shows.
 const PERSISTENCE: f64 = 0.3;
 
 /// An input's values, each as a share of the way along its range.
@@ -35,7 +37,7 @@ impl Periodogram {
         let low = *distinct.first()?;
         let span = distinct.last()? - low;
         let mut gaps: Vec<f64> = distinct.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        if gaps.len() as f64 <= 2.0 * MIN_CYCLES || values.len() <= 2 * BACKGROUND as usize || !span.is_finite() {
+        if distinct.len() < MIN_VALUES || values.len() <= 2 * BACKGROUND as usize || !span.is_finite() {
             return None;
         }
         // Past the Nyquist frequency of evenly spaced values there are only aliases.
@@ -80,11 +82,12 @@ impl Periodogram {
         let significant = explained > threshold((residuals.len() - 3) / 2) * white(explained)
             && explained > threshold(BACKGROUND as usize) * background;
 
-        let middle = quantile(&mut self.places.clone(), 0.5);
-        let lasts = [true, false].into_iter().all(|first| {
-            let half = || (0..wave.len()).filter(|&i| (self.places[i] <= middle) == first);
-            half().map(|i| wave[i] * (residuals[i] - PERSISTENCE * wave[i])).sum::<f64>() > 0.0
-        });
+        let ends = [0.25, 0.5, 0.75].map(|share| quantile(&mut self.places.clone(), share));
+        let mut excesses = [0.0; 4];
+        for (i, place) in self.places.iter().enumerate() {
+            excesses[ends.partition_point(|end| end < place)] += wave[i] * (residuals[i] - PERSISTENCE * wave[i]);
+        }
+        let lasts = excesses.iter().all(|&excess| excess >= 0.0);
         (significant && lasts).then_some(self.span / cycles)
     }
 
@@ -144,7 +147,7 @@ mod tests {
         let even: Vec<f64> = (0..400).map(f64::from).collect();
         let rng = &mut rng(0);
         let uneven: Vec<f64> = (0..400).map(|_| rng.random_range(0.0..400.0)).collect();
-        for (times, truth) in [(&even, 2.5), (&even, 7.0), (&even, 80.0), (&uneven, 0.7), (&uneven, 30.4)] {
+        for (times, truth) in [(&even, 2.5), (&even, 7.0), (&even, 60.0), (&uneven, 0.7), (&uneven, 30.4)] {
             let found = period(times, 1, |time| (TAU * time / truth + 1.0).sin()).unwrap();
             // Four standard errors of the number of cycles, which has √6 σ / (π A √n).
             assert!((400.0 / found - 400.0 / truth).abs() < 0.08, "{found} for {truth}");

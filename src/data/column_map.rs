@@ -7,6 +7,12 @@ const MARGIN: f64 = 0.2;
 /// A value lies between an input's only two if it is further than this share of their distance from both.
 const BETWEEN: f64 = 0.05;
 
+/// A range with its margins.
+pub fn widened([low, high]: [f64; 2]) -> [f64; 2] {
+    let margin = MARGIN * high - MARGIN * low;
+    [low - margin, high + margin]
+}
+
 /// What is done to a value before it is centred and scaled.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Transform {
@@ -91,9 +97,8 @@ impl ColumnMap {
     /// Whether a value lies far beyond the training values, outliers aside.
     pub fn is_far(&self, value: f64) -> bool {
         let range = self.bulk.or(self.range).unwrap_or([-1.0, 1.0].map(|end| self.to_user(end)));
-        let [low, high] = range.map(|end| self.transform.apply(end));
-        let margin = MARGIN * high - MARGIN * low;
-        !(low - margin..=high + margin).contains(&self.transform.apply(value))
+        let [low, high] = widened(range.map(|end| self.transform.apply(end)));
+        !(low..=high).contains(&self.transform.apply(value))
     }
 
     /// Whether a value lies between the only two that the training rows have.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::column_map::widened;
 use super::{ColumnMap, Points, Rows, Table, Transform, Variable, spans};
 
 /// Unless asked otherwise, the response's range maps onto ± this at most, which leaves f room below the clip at ±1.
@@ -16,7 +17,7 @@ pub struct Scaling {
     pub variables: Vec<Variable>,
     /// All the columns of the training file, if there was one.
     pub header: Vec<String>,
-    /// Whether a prediction holds each input within its [limits](ColumnMap::limits).
+    /// Whether a prediction holds each input within its [limits](ColumnMap::limits), and a doubtful mean likewise.
     pub holds_far_inputs: bool,
 }
 
@@ -127,6 +128,13 @@ impl Scaling {
             &expanded.zip(self.inputs.iter().cycle()).map(velocity).collect::<Vec<_>>(),
             self.inputs.len(),
         )
+    }
+
+    /// What brings a wild mean of f back toward the response's range: at most its standard deviation. On the model's scale.
+    pub fn response_shift(&self, mean: f64, sd: f64) -> f64 {
+        let Some(range) = self.response.range.filter(|_| self.holds_far_inputs && sd > 0.0) else { return 0.0 };
+        let [low, high] = widened(range.map(|end| self.response.to_model(end)));
+        (mean.max(low).min(high) - mean).clamp(-sd, sd)
     }
 
     fn limits(&self, map: &ColumnMap) -> [f64; 2] {

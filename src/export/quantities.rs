@@ -85,7 +85,11 @@ pub fn posterior(run: &Run) -> Result<Vec<Quantity<'_>>> {
     quantities.push(hidden_layers(run));
     if let Some(process) = local_process(run)? {
         let block = process.block(&Points::from_rows(&run.record.probe_rows, run.record.scaling.inputs.len()))?;
-        let of_draw = |draw: usize| factored(run, draw).map(|f| block.means(&block.residuals(|x| f.compose(0, x))));
+        let of_draw = |draw: usize| {
+            let f = factored(run, draw)?;
+            let both = block.means(&block.residuals(|x| f.compose(0, x))).into_iter().zip(&run.probes[draw]);
+            Ok(both.map(|(r, &f)| r + process.component.shrunk(f) - f).collect())
+        };
         let means: Vec<Vec<f64>> = (0..run.states.len()).into_par_iter().map(of_draw).collect::<Result<_>>()?;
         quantities.push(real("local_probe", vec![probes], move |draw| {
             means[draw].iter().map(|r| response.unit * r).collect()

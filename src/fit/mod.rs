@@ -28,6 +28,7 @@ use crate::store::{Folder, Record, Run, Stop};
 use crate::threads::with_threads;
 use checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Warming};
 use device::{Offer, Opened};
+use local::tries_local;
 use plan::{MIN_CAPPED_DRAWS, Plan, USUAL_CHAINS, check_memory};
 use postprocess::{Fitted, Postprocessed, postprocess};
 use prepare::{Prepared, prepare};
@@ -108,9 +109,12 @@ fn run(
     };
     let Postprocessed { importance_draws, importance, structures, validation, patterns, excerpt, local } =
         postprocess(&fitted, &places, stop == Stop::Time)?;
-    // An extension of the run, and a fit that is like it, keep this choice.
+    let hurried = !fitted.has_time() && (blocks.is_some() || tries_local(&options, plan.rows));
     options.local = if local.is_some() { Local::Yes } else { Local::No };
-    checkpointer.checkpoint.options.local = options.local;
+    if !hurried {
+        // An extension of the run, and a fit that is like it, keep this choice.
+        checkpointer.checkpoint.options.local = options.local;
+    }
     let training = local.is_some().then(|| data.clone());
     let chains =
         checkpointer.encode(Reached::Sampling(tuned.snapshot(target), Draws { seconds, ..Draws::default() }))?;
@@ -135,7 +139,7 @@ fn run(
         probe_rows: probes.rows(probes.count()),
         importance_draws,
         depths: tuned.depths,
-        stopped: Some(stop),
+        stopped: Some(if hurried { Stop::Time } else { stop }),
         warmup_cut: choice.cut_short || tuned.iterations < plan.length.warmup,
         restarts: tuned.restarts,
         structures,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use half::f16;
 use rayon::prelude::*;
 
-use super::local::{Deep, fit_local};
+use super::local::{Deep, LeftOut, fit_local};
 use crate::compute::Network;
 use crate::data::{Blocks, Rows, Scaling, spans};
 use crate::density::Target;
@@ -90,15 +90,17 @@ pub fn postprocess(fitted: &Fitted, places: &[usize], hurried: bool) -> Result<P
         }
         None => (Vec::new(), singly.clone()),
     };
+    let deep = LeftOut { singly, rows: deep };
     let local = fit_local(fitted, &Deep { left_out: &deep, refits: &refits, importance: &importance })?;
     if fitted.clock.stopped() {
         return Err(Error::Stopped);
     }
-    let (local, left_out) = local.map_or((None, deep), |(local, left_out)| (Some(local), left_out));
+    let (local, LeftOut { singly, rows: left_out }) =
+        local.map_or((None, deep), |(local, left_out)| (Some(local), left_out));
 
     let rows = data.select(&checked.collect::<Vec<_>>());
     // The errors of a whole block go together, which would pass for signal.
-    let scores: Vec<f64> = fitted.blocks.map_or(&left_out, |_| &singly).iter().map(|row| row.error / row.sd).collect();
+    let scores: Vec<f64> = singly.iter().map(|row| row.error / row.sd).collect();
     let check =
         |(row, &observed): (&LooPrediction, _)| LooCheck { observed, predicted: observed - row.error, pit: row.pit };
     let kept = (KEPT_VALUES / data.x.dim()).max(MIN_KEPT_ROWS).min(places.len());

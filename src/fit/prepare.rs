@@ -16,6 +16,8 @@ use crate::warning::WarningKind;
 const CONSTANT_NOISE_SHARE: f64 = 1e-9;
 /// That noise on the model's scale.
 const CONSTANT_NOISE: f64 = 0.01;
+/// The most columns whose far values get a note before the fit. Its summary warns of them again.
+const NOTED_COLUMNS: usize = 3;
 
 pub struct Prepared {
     pub scaling: Scaling,
@@ -69,7 +71,7 @@ pub fn prepare(
     }
     let places = order[order.len().saturating_sub(CHECKED_ROWS)..].iter().map(|&row| table.place(row)).collect();
     let outliers = outliers(table, &scaling);
-    for Outliers { name, row, value, .. } in &outliers {
+    for Outliers { name, row, value, .. } in outliers.iter().take(NOTED_COLUMNS) {
         observer(Event::Note(format!("row {row} has the far value {value} in column {name:?}")));
     }
     Ok(Prepared { scaling, data, places, blocks: table.blocks.as_ref().map(|blocks| blocks.select(&order)), outliers })

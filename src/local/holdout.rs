@@ -1,5 +1,7 @@
 //! Predicts training rows as if neither the deep fit nor the neighbours had them.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::neighbours::{Coordinates, Index};
@@ -7,7 +9,7 @@ use super::residuals::Residuals;
 
 /// What is left out together with a row.
 pub enum Holdout {
-    /// Nothing else.
+    /// Nothing but its exact copies.
     Rows {
         residuals: Residuals,
         /// For each of the last rows, when it is left out: the deep fit's error there, and the variance of f.
@@ -34,18 +36,29 @@ impl Holdout {
         }
     }
 
-    /// Each of the `rows` with its `count` nearest among those that are not left out with it.
+    /// Each of the `rows` with its `count` nearest among those that are not left out with it, nor among the `unseen`.
     pub fn neighbourhoods(
         &self,
         coordinates: &Coordinates,
         scales: &[f64],
         rows: &[usize],
+        unseen: &Range<usize>,
         count: usize,
     ) -> Vec<Neighbourhood> {
-        let all = 0..coordinates.count();
+        let all = (0..coordinates.count()).filter(|row| !unseen.contains(row));
         let search = |index: &Index, row: usize| -> Neighbourhood {
-            let others = index.nearest(coordinates.row(row), count + 1).into_iter().filter(|&other| other != row);
-            [row].into_iter().chain(others.take(count)).collect()
+            let point = coordinates.row(row);
+            let nearest = |count: usize| index.nearest(point, count + 1).into_iter().filter(|&other| other != row);
+            let mut others: Vec<usize> = nearest(count).collect();
+            let repeats: Vec<usize> = others.iter().copied().filter(|&other| coordinates.row(other) == point).collect();
+            // Rows that repeat its response too are copies of it, which would pass for a response without noise.
+            let means = &self.without(row).means;
+            if (1..count).contains(&repeats.len()) && repeats.iter().all(|&other| means[other] == means[row]) {
+                let rest: Vec<usize> =
+                    nearest(count + repeats.len()).filter(|other| !repeats.contains(other)).collect();
+                others = if rest.is_empty() { others } else { rest };
+            }
+            [row].into_iter().chain(others.into_iter().take(count)).collect()
         };
         let Self::Folds { folds, residuals } = self else {
             let index = Index::new(coordinates, scales, all);
@@ -60,16 +73,20 @@ impl Holdout {
         found
     }
 
-    pub fn residuals(&self, neighbourhood: &[usize]) -> Residuals {
-        let rows = neighbourhood.iter().copied();
+    /// The residuals of the fit that predicts a row.
+    pub fn without(&self, row: usize) -> &Residuals {
         match self {
-            Self::Rows { residuals, left_out } => {
-                let (error, variance) = left_out[neighbourhood[0] + left_out.len() - residuals.means.len()];
-                let mut part = residuals.select(rows);
-                part.leave_out_first(error, variance);
-                part
-            }
-            Self::Folds { folds, residuals } => residuals[folds[neighbourhood[0]]].select(rows),
+            Self::Rows { residuals, .. } => residuals,
+            Self::Folds { folds, residuals } => &residuals[folds[row]],
         }
+    }
+
+    pub fn residuals(&self, neighbourhood: &[usize]) -> Residuals {
+        let mut part = self.without(neighbourhood[0]).select(neighbourhood.iter().copied());
+        if let Self::Rows { residuals, left_out } = self {
+            let (error, variance) = left_out[neighbourhood[0] + left_out.len() - residuals.means.len()];
+            part.leave_out_first(error, variance);
+        }
+        part
     }
 }

@@ -24,6 +24,8 @@ pub use train::{Forecast, Parameters, Training};
 #[derive(Clone, Debug)]
 pub struct Component {
     pub parameters: Parameters,
+    /// The mean of the responses.
+    pub centre: f64,
     /// The model's inputs that are coordinates of r.
     pub inputs: Vec<usize>,
     /// Whether the last hidden layer's nodes, under the run's first draw, are further coordinates.
@@ -38,4 +40,11 @@ pub struct Component {
     pub share: f64,
     /// What r adds to each variable's Sobol index.
     pub importance: Vec<f64>,
+}
+
+impl Component {
+    /// The part of a value of the deep fit that stays beside r.
+    pub fn shrunk(&self, f: f64) -> f64 {
+        self.centre + self.parameters.deep_weight * (f - self.centre)
+    }
 }

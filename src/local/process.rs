@@ -103,7 +103,7 @@ pub struct Block<'a> {
 
 impl Block<'_> {
     pub fn residuals(&self, f: impl Fn(&Points) -> Vec<f64>) -> Vec<f64> {
-        self.rows.y.iter().zip(f(&self.rows.x)).map(|(y, f)| y - f).collect()
+        self.rows.y.iter().zip(f(&self.rows.x)).map(|(y, f)| y - self.process.component.shrunk(f)).collect()
     }
 
     /// The sum of a point's neighbours' residuals under these weights.

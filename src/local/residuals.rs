@@ -1,11 +1,14 @@
 //! The deep fit's residuals, and what they would be had it not seen a row.
 
 use crate::linalg::{add_scaled, dot};
+use crate::stats::mean;
 
 /// Some rows' residuals y − f over some draws of f.
 #[derive(Clone, Default)]
 pub struct Residuals {
     pub means: Vec<f64>,
+    /// The responses less their mean.
+    pub centred: Vec<f64>,
     /// Row after row, each draw's residual less the mean, over the root of the number of draws.
     deviations: Vec<f64>,
     draws: usize,
@@ -19,7 +22,9 @@ impl Residuals {
         f.iter().for_each(|draw| add_scaled(&mut means, -1.0 / draws as f64, draw));
         let deviation =
             |at: usize| (y[at / draws] - f[at % draws][at / draws] - means[at / draws]) / (draws as f64).sqrt();
-        Self { deviations: (0..y.len() * draws).map(deviation).collect(), means, draws }
+        let centre = mean(y);
+        let centred = y.iter().map(|y| y - centre).collect();
+        Self { deviations: (0..y.len() * draws).map(deviation).collect(), means, centred, draws }
     }
 
     pub fn deviations(&self, row: usize) -> &[f64] {
@@ -31,9 +36,17 @@ impl Residuals {
         let mut part = Self { draws: self.draws, ..Self::default() };
         for row in rows {
             part.means.push(self.means[row]);
+            part.centred.push(self.centred[row]);
             part.deviations.extend_from_slice(self.deviations(row));
         }
         part
+    }
+
+    /// Those of f when it is shrunk toward the response's mean, by this factor.
+    pub fn shrunk(mut self, weight: f64) -> Self {
+        self.means.iter_mut().zip(&self.centred).for_each(|(mean, y)| *mean += (1.0 - weight) * (y - *mean));
+        self.deviations.iter_mut().for_each(|deviation| *deviation *= weight);
+        self
     }
 
     /// The deviations of a linear combination of the rows.

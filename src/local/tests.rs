@@ -17,7 +17,8 @@ fn process(variances: [f64; 3]) -> (Process, std::sync::Arc<Rows>, Factored) {
     let (data, model, state) = problem(ROWS, &shape(2, &[2], 6, 6), 0);
     let covariance = Covariance { scales: vec![2.0, 0.7, 1.5, 0.4], variances, nugget: 0.05 };
     let component = Component {
-        parameters: Parameters { covariance, spread: Spread::GAUSSIAN },
+        parameters: Parameters { deep_weight: 0.8, covariance, spread: Spread::GAUSSIAN },
+        centre: 0.5,
         inputs: vec![1, 0],
         hidden: true,
         neighbours: ROWS,
@@ -40,7 +41,7 @@ fn dense(variances: [f64; 3], data: &Rows, draw: &Factored, points: &Points) -> 
         (variances[0] + variances[1] * (1.0 + r) + variances[2] * (1.0 + r + r * r / 3.0)) * (-r).exp()
     };
     let factor = Cholesky::new(Mat::from_fn(ROWS, ROWS, kernel), 0.05).unwrap();
-    let residuals: Vec<f64> = data.y.iter().zip(draw.compose(0, &data.x)).map(|(y, f)| y - f).collect();
+    let residuals: Vec<f64> = data.y.iter().zip(draw.compose(0, &data.x)).map(|(y, f)| y - 0.1 - 0.8 * f).collect();
     let cross = |point: usize| factor.solve_lower(&(0..ROWS).map(|row| kernel(ROWS + point, row)).collect::<Vec<_>>());
     let count = points.count();
     let means = (0..count).map(|point| dot(&cross(point), &factor.solve_lower(&residuals))).collect();
@@ -109,13 +110,14 @@ fn learning_finds_the_input_that_matters_and_the_noise() {
         options: &LocalOptions::DEFAULT,
         scales: vec![3.0; 3],
         known_noise: None,
+        noise_only: false,
     };
-    let parameters = training.fit(&(0..300).collect::<Vec<_>>(), rng, &|| true);
+    let parameters = training.fit(0..600, 300..600, rng, &|| true);
     let scales = &parameters.covariance.scales;
     assert!(scales[1] > 10.0 * scales[0].max(scales[2]), "{parameters:?}");
-    let forecasts = training.forecasts(&parameters, &(300..600).collect::<Vec<_>>()).unwrap();
+    let forecasts = training.forecasts(&parameters, 300..600).unwrap();
     let [error, variance] = [|row: &Forecast| row.error.powi(2), |row: &Forecast| row.variance]
         .map(|of| mean(&forecasts.iter().map(of).collect::<Vec<_>>()));
-    // A mean square of 300 rows has a standard error of 8%, and kriging from 24 rows adds about a tenth to the noise.
+    // A mean square of 300 rows has a standard error of 8%, and kriging from 32 rows adds about a tenth to the noise.
     assert!(error < 0.015 && (variance / error - 1.0).abs() < 0.4, "{error}, {variance}");
 }

@@ -1,4 +1,9 @@
-//! Learns the local component's parameters by the density of left-out rows, with Adam on minibatches.
+//! Learns the local component's parameters on left-out rows, with Adam on minibatches.
+//!
+//! The loss is minus their mean log density, plus a multiple of the logarithm of their root mean square error. Student-t
+//! errors alone would give up on the rows that are hard to predict.
+
+use std::ops::Range;
 
 use rand::seq::IndexedRandom;
 use rayon::prelude::*;
@@ -7,18 +12,28 @@ use super::holdout::{Holdout, Neighbourhood};
 use super::kriging::{Covariance, Kriging};
 use super::neighbours::Coordinates;
 use super::noise::{MIN_FREEDOM, Spread};
+use super::residuals::Residuals;
 use crate::linalg::{add_scaled, dot};
 use crate::options::tuning::LocalOptions;
 use crate::random::Stream;
 
-/// Where the parameters' logarithms lie: the spread's three, the kernels' variances, the nugget, and the scales.
-const SPREAD: usize = 3;
-const NUGGET: usize = 6;
+/// Where the parameters' logarithms lie: the odds of f's shrinkage, the spread's three, the kernels' variances, the
+/// nugget, and the scales.
+const SPREAD: usize = 1;
+const VARIANCES: usize = 4;
+const NUGGET: usize = 7;
+/// At the start: the spread's parameters, and the shares of the mean square error that the shrinkage, the kernels and the
+/// nugget have.
+const FIRST_SPREAD: [f64; 3] = [0.5, 0.5, 4.0];
+const FIRST_SHARES: [f64; 5] = [0.01, 0.05, 0.15, 0.15, 0.3];
+const MIN_VARIANCE: f64 = 1e-24;
 /// Adam's decay rates, for the gradient and for its square.
 const DECAYS: [f64; 2] = [0.9, 0.99];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parameters {
+    /// ρ, which multiplies f's distance from the response's mean. r takes over the rest.
+    pub deep_weight: f64,
     pub covariance: Covariance,
     pub spread: Spread,
 }
@@ -34,6 +49,7 @@ pub struct Forecast {
     pub spread: Spread,
 }
 
+#[derive(Clone)]
 pub struct Training<'a> {
     pub coordinates: &'a Coordinates,
     pub holdout: &'a Holdout,
@@ -42,37 +58,41 @@ pub struct Training<'a> {
     pub scales: Vec<f64>,
     /// The variance of the noise, if the user gave it. The errors are then Gaussian, of one size.
     pub known_noise: Option<f64>,
+    /// Whether r is 0 and ρ is 1, which leaves the noise with its local scale and its tails. The metric then stays as it is.
+    pub noise_only: bool,
+}
+
+/// A left-out row and its neighbours, under some parameters.
+struct Case<'a> {
+    parameters: &'a Parameters,
+    kriging: Kriging<'a>,
+    residuals: Residuals,
 }
 
 impl Training<'_> {
-    /// The parameters that predict these rows best, or the best so far once `go_on` says no.
-    pub fn fit(&self, rows: &[usize], rng: &mut Stream, go_on: &dyn Fn() -> bool) -> Parameters {
-        let LocalOptions { rounds, round_rows, steps, neighbours, .. } = *self.options;
+    /// The parameters that predict the `rows` best, or the best so far once `go_on` says no. The `unseen` rows are neither
+    /// predicted nor neighbours.
+    pub fn fit(
+        &self,
+        rows: Range<usize>,
+        unseen: Range<usize>,
+        rng: &mut Stream,
+        go_on: &dyn Fn() -> bool,
+    ) -> Parameters {
+        let LocalOptions { round_rows, steps, neighbours, .. } = *self.options;
+        let rounds = if self.noise_only { self.options.noise_rounds } else { self.options.rounds };
+        let rows: Vec<usize> = rows.filter(|row| !unseen.contains(row)).collect();
         let batch = self.options.batch.min(rows.len().div_ceil(self.options.min_batches));
-        let square = rows.iter().map(|&row| self.holdout.error(row).powi(2)).sum::<f64>() / rows.len() as f64;
-        let square = square.max(1e-24);
-        let start = [0.5, 0.5, 4.0, 0.05 * square, 0.15 * square, 0.15 * square, 0.3 * square];
-        let mut logs: Vec<f64> = start.iter().chain(&self.scales).map(|value| value.ln()).collect();
+        let mut logs = self.start(&rows);
         for round in (0..rounds).take_while(|_| go_on()) {
-            let heavy = round >= self.options.gaussian_rounds;
             let picked: Vec<usize> = rows.sample(rng, round_rows).copied().collect();
-            let scales = self.parameters(&logs, heavy).covariance.scales;
-            let all = self.holdout.neighbourhoods(self.coordinates, &scales, &picked, neighbours);
+            let scales = self.parameters(&logs).covariance.scales;
+            let all = self.holdout.neighbourhoods(self.coordinates, &scales, &picked, &unseen, neighbours);
             let mut moments = vec![[0.0; 2]; logs.len()];
             for step in 1..=steps {
-                let parameters = self.parameters(&logs, heavy);
-                let batch: Vec<&Neighbourhood> = all.sample(rng, batch).collect();
-                let gradients: Vec<_> = batch.par_iter().filter_map(|each| self.gradient(&parameters, each)).collect();
-                let mut gradient = vec![0.0; logs.len()];
-                gradients.iter().for_each(|each| add_scaled(&mut gradient, 1.0 / batch.len() as f64, each));
+                let gradient = self.gradient(&logs, &all.sample(rng, batch).collect::<Vec<_>>());
                 let progress = (round * steps + step) as f64 / (rounds * steps) as f64;
                 let rate = self.options.rate * (self.options.decay * (1.0 - progress)).min(1.0);
-                if heavy && self.options.freeze > 0 {
-                    gradient[NUGGET + 1..].fill(0.0);
-                }
-                if heavy && self.options.freeze > 1 {
-                    gradient[SPREAD..].fill(0.0);
-                }
                 for ((log, slope), moments) in logs.iter_mut().zip(gradient).zip(&mut moments) {
                     let [first, second] = [0, 1].map(|order| {
                         moments[order] += (1.0 - DECAYS[order]) * (slope.powi(order as i32 + 1) - moments[order]);
@@ -82,54 +102,91 @@ impl Training<'_> {
                 }
             }
         }
-        self.parameters(&logs, true)
+        self.parameters(&logs)
     }
 
-    fn parameters(&self, logs: &[f64], heavy: bool) -> Parameters {
+    fn start(&self, rows: &[usize]) -> Vec<f64> {
+        let mean_square = |of: &dyn Fn(usize) -> f64| {
+            (rows.iter().map(|&row| of(row).powi(2)).sum::<f64>() / rows.len() as f64).max(MIN_VARIANCE)
+        };
+        let square = mean_square(&|row| self.holdout.error(row));
+        let shares = if self.noise_only { [0.0, 0.0, 0.0, 0.0, 1.0] } else { FIRST_SHARES };
+        let [shrinkage, variances @ ..] = shares.map(|share| share * square);
+        let odds = (shrinkage / mean_square(&|row| self.holdout.without(row).centred[row])).sqrt().min(1.0);
+        [&[odds][..], &FIRST_SPREAD, &variances, &self.scales].concat().into_iter().map(f64::ln).collect()
+    }
+
+    fn parameters(&self, logs: &[f64]) -> Parameters {
         let at = |index: usize| logs[index].exp();
-        let spread = Spread { constant: at(0), local: at(1), freedom: Some(MIN_FREEDOM + at(2)) };
+        let spread =
+            Spread { constant: at(SPREAD), local: at(SPREAD + 1), freedom: Some(MIN_FREEDOM + at(SPREAD + 2)) };
         Parameters {
-            spread: if heavy && self.known_noise.is_none() { spread } else { Spread::GAUSSIAN },
+            deep_weight: 1.0 / (1.0 + at(0)),
+            spread: if self.known_noise.is_none() { spread } else { Spread::GAUSSIAN },
             covariance: Covariance {
-                variances: [0, 1, 2].map(|kernel| at(SPREAD + kernel)),
+                variances: [0, 1, 2].map(|kernel| at(VARIANCES + kernel)),
                 nugget: self.known_noise.unwrap_or(at(NUGGET)),
                 scales: (NUGGET + 1..logs.len()).map(at).collect(),
             },
         }
     }
 
-    fn kriging<'p>(&self, parameters: &'p Parameters, neighbourhood: &[usize]) -> Option<Kriging<'p>> {
+    fn case<'p>(&self, parameters: &'p Parameters, neighbourhood: &[usize]) -> Option<Case<'p>> {
         let others = neighbourhood[1..].iter().map(|&row| self.coordinates.row(row));
-        Kriging::new(&parameters.covariance, self.coordinates.row(neighbourhood[0]), others)
+        let kriging = Kriging::new(&parameters.covariance, self.coordinates.row(neighbourhood[0]), others)?;
+        Some(Case {
+            parameters,
+            kriging,
+            residuals: self.holdout.residuals(neighbourhood).shrunk(parameters.deep_weight),
+        })
     }
 
     /// The predictions of some rows, each left out.
-    pub fn forecasts(&self, parameters: &Parameters, rows: &[usize]) -> Option<Vec<Forecast>> {
-        let Parameters { covariance, spread } = parameters;
-        let forecast = |neighbourhood: &Neighbourhood| {
-            let kriging = self.kriging(parameters, neighbourhood)?;
-            let residuals = self.holdout.residuals(neighbourhood);
-            let deep = residuals.combined(&kriging.contrast);
-            let factor = spread.factor(kriging.mean_square(&residuals.means[1..]));
-            Some(Forecast {
-                error: dot(&kriging.contrast, &residuals.means),
-                variance: dot(&deep, &deep) + factor * (kriging.variance + covariance.nugget),
-                noise: factor * covariance.nugget,
-                spread: *spread,
-            })
-        };
-        let all = self.holdout.neighbourhoods(self.coordinates, &covariance.scales, rows, self.options.neighbours);
-        all.par_iter().map(forecast).collect()
+    pub fn forecasts(&self, parameters: &Parameters, rows: Range<usize>) -> Option<Vec<Forecast>> {
+        let rows: Vec<usize> = rows.collect();
+        let scales = &parameters.covariance.scales;
+        let all = self.holdout.neighbourhoods(self.coordinates, scales, &rows, &(0..0), self.options.neighbours);
+        all.par_iter().map(|neighbourhood| Some(self.case(parameters, neighbourhood)?.forecast())).collect()
     }
 
-    /// The gradient of minus a row's log density in the parameters' logarithms. `None` unless it is finite.
+    /// The gradient of a batch's loss in the parameters' logarithms. A row whose part is not finite has none.
+    fn gradient(&self, logs: &[f64], batch: &[&Neighbourhood]) -> Vec<f64> {
+        let parameters = self.parameters(logs);
+        let cases: Vec<Case> = batch.par_iter().filter_map(|each| self.case(&parameters, each)).collect();
+        let square = cases.iter().map(|case| case.error().powi(2)).sum::<f64>() / cases.len() as f64;
+        let of_square = self.options.error_weight / square.max(MIN_VARIANCE);
+        let parts: Vec<Vec<f64>> = cases.par_iter().map(|case| case.gradient(of_square)).collect();
+        let mut gradient = vec![0.0; logs.len()];
+        for part in parts.iter().filter(|part| part.iter().all(|slope| slope.is_finite())) {
+            add_scaled(&mut gradient, 1.0 / batch.len() as f64, part);
+        }
+        gradient
+    }
+}
+
+impl Case<'_> {
+    fn error(&self) -> f64 {
+        dot(&self.kriging.contrast, &self.residuals.means)
+    }
+
+    fn forecast(&self) -> Forecast {
+        let Self { parameters: Parameters { covariance, spread, .. }, kriging, residuals } = self;
+        let deep = residuals.combined(&kriging.contrast);
+        let factor = spread.factor(kriging.mean_square(&residuals.means[1..]));
+        Forecast {
+            error: self.error(),
+            variance: dot(&deep, &deep) + factor * (kriging.variance + covariance.nugget),
+            noise: factor * covariance.nugget,
+            spread: *spread,
+        }
+    }
+
+    /// The gradient of minus its log density, plus `of_square` times half its squared error.
     ///
     /// With K the covariance matrix, u the contrast and a = (0, C⁻¹e) for the neighbours' residuals e, the kriging
     /// variance moves by uᵀ dK u, the mean by aᵀ dK u, and eᵀC⁻¹e by −aᵀ dK a.
-    fn gradient(&self, parameters: &Parameters, neighbourhood: &[usize]) -> Option<Vec<f64>> {
-        let Parameters { covariance, spread } = parameters;
-        let kriging = self.kriging(parameters, neighbourhood)?;
-        let residuals = self.holdout.residuals(neighbourhood);
+    fn gradient(&self, of_square: f64) -> Vec<f64> {
+        let Self { parameters: Parameters { deep_weight, covariance, spread }, kriging, residuals } = self;
         let u = &kriging.contrast;
         let count = (u.len() - 1) as f64;
         let padded = |values: &[f64]| [&[0.0], &kriging.solve(values)[..]].concat();
@@ -138,57 +195,64 @@ impl Training<'_> {
         let factor = spread.factor(mean_square);
         let own = kriging.variance + covariance.nugget;
         let deep = residuals.combined(u);
-        let loss = spread.loss(dot(u, &residuals.means), dot(&deep, &deep) + factor * own);
+        let loss = spread.loss(self.error(), dot(&deep, &deep) + factor * own);
+        let of_error = loss.of_error + of_square * self.error();
 
         let of_weight = |row: usize| {
-            -loss.of_error * residuals.means[row] - 2.0 * loss.of_variance * dot(residuals.deviations(row), &deep)
+            -of_error * residuals.means[row] - 2.0 * loss.of_variance * dot(residuals.deviations(row), &deep)
         };
         let mut left = padded(&(1..u.len()).map(of_weight).collect::<Vec<_>>());
         add_scaled(&mut left, loss.of_variance * factor, u);
         let of_factor = loss.of_variance * own;
         let of_squares = of_factor * spread.local / count;
-        let mut gradient = vec![0.0; SPREAD];
-        if let Some(freedom) = spread.freedom {
-            gradient = vec![
+        // The residuals' derivatives in log ρ are their differences from the centred responses.
+        let along = |weights: &[f64]| dot(weights, &residuals.means) - dot(weights, &residuals.centred);
+        let of_log_weight = of_error * along(u) + 2.0 * (loss.of_variance * dot(&deep, &deep) + of_squares * along(&a));
+        let of_spread = spread.freedom.map_or([0.0; 3], |freedom| {
+            [
                 of_factor * spread.constant,
                 of_factor * spread.local * mean_square,
                 loss.of_freedom * (freedom - MIN_FREEDOM),
-            ];
-        }
-        gradient.extend(kriging.gradient(|i, j| left[i] * u[j] - of_squares * a[i] * a[j]));
-        gradient.iter().all(|slope| slope.is_finite()).then_some(gradient)
+            ]
+        });
+        let of_covariance = kriging.gradient(|i, j| left[i] * u[j] - of_squares * a[i] * a[j]);
+        [&[(deep_weight - 1.0) * of_log_weight][..], &of_spread, &of_covariance].concat()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::local::Residuals;
     use crate::testing::{assert_close, rng, rows};
 
     #[test]
-    fn the_gradient_is_that_of_the_left_out_density() {
+    fn the_gradient_is_that_of_the_loss() {
         let rng = &mut rng(0);
         let data = rows(12, 2, rng);
-        let f: Vec<Vec<f64>> = (0..5).map(|_| rows(12, 1, rng).y).collect();
-        let training = Training {
-            coordinates: &Coordinates { dim: 2, values: data.x.rows(12) },
-            holdout: &Holdout::Rows { residuals: Residuals::new(&data.y, &f), left_out: vec![(0.7, 0.9); 12] },
-            options: &LocalOptions::DEFAULT,
-            scales: Vec::new(),
-            known_noise: None,
-        };
-        let logs = [-0.5, -1.0, 1.0, -2.0, -1.5, -1.0, -2.5, 0.8, 0.2];
-        for heavy in [false, true] {
+        let f: Vec<Vec<f64>> = (0..5).map(|_| rows(12, 1, rng).y.clone()).collect();
+        let logs = [-0.7, -0.5, -1.0, 1.0, -2.0, -1.5, -1.0, -2.5, 0.8, 0.2];
+        for known_noise in [None, Some(0.1)] {
+            let training = Training {
+                coordinates: &Coordinates { dim: 2, values: data.x.rows(12) },
+                holdout: &Holdout::Rows { residuals: Residuals::new(&data.y, &f), left_out: vec![(0.7, 0.9); 12] },
+                options: &LocalOptions::DEFAULT,
+                scales: Vec::new(),
+                known_noise,
+                noise_only: false,
+            };
             let loss = |index: usize, step: f64| {
                 let mut logs = logs;
                 logs[index] += step;
-                let row = training.forecasts(&training.parameters(&logs, heavy), &[0]).unwrap().remove(0);
-                row.spread.loss(row.error, row.variance).value
+                let row = training.forecasts(&training.parameters(&logs), 0..1).unwrap().remove(0);
+                row.spread.loss(row.error, row.variance).value + training.options.error_weight * row.error.abs().ln()
             };
-            let expected: Vec<f64> =
+            let mut expected: Vec<f64> =
                 (0..logs.len()).map(|index| (loss(index, 1e-5) - loss(index, -1e-5)) / 2e-5).collect();
-            let got = training.gradient(&training.parameters(&logs, heavy), &(0..12).collect::<Vec<_>>()).unwrap();
+            let got = training.gradient(&logs, &[&(0..12).collect()]);
+            if known_noise.is_some() {
+                // Nothing reads that parameter then.
+                expected[NUGGET] = got[NUGGET];
+            }
             assert_close("gradient", &got, &expected, 1e-6, 0.0);
         }
     }

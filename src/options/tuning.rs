@@ -204,21 +204,27 @@ options! {
 
     /// The local component.
     struct LocalOptions {
-        neighbours: usize = 24,
+        neighbours: usize = 32,
         /// The most inputs that are coordinates. The most important ones are taken.
         max_inputs: usize = 128,
         /// Whether the hidden nodes are coordinates too.
         hidden: bool = true,
-        /// The first guess at a coordinate's scale, over its standard deviation and the root of their number.
+        /// The first guess at the metric: about the inputs' root mean square distance from their centre. The share
+        /// `even_weight` of its square is spread evenly over them, and the rest by their importance. The hidden nodes add
+        /// the share `hidden_weight` to it.
         first_scale: f64 = 3.0,
+        even_weight: f64 = 0.5,
+        hidden_weight: f64 = 0.5,
         /// The most rows whose left-out density is maximised.
         max_rows: usize = 20_000,
         /// Each round finds the neighbours anew, for so many rows, and then takes so many of Adam's steps.
         rounds: usize = 6,
         round_rows: usize = 3000,
         steps: usize = 50,
-        /// The first rounds take the errors to be Gaussian and of one size, which suits the mean best.
-        gaussian_rounds: usize = 4,
+        /// The rounds where only the noise is learnt.
+        noise_rounds: usize = 2,
+        /// The weight of the logarithm of the root mean square error, beside the mean log density.
+        error_weight: f64 = 3.0,
         /// The rows of a step, unless they would make fewer than `min_batches` batches.
         batch: usize = 128,
         min_batches: usize = 4,
@@ -228,11 +234,6 @@ options! {
         /// `auto` takes the component if left-out rows gain by this many standard errors, and by `min_gain` nats each.
         gain_errors: f64 = 2.0,
         min_gain: f64 = 0.01,
-        hidden_weight: f64 = 0.5,
-        even_weight: f64 = 0.5,
-        freeze: usize = 0,
-        loo: usize = 0,
-        seed: u64 = 0,
     }
 
     /// What the gradients may leave out.

@@ -183,9 +183,10 @@ pub fn local_importance(
 ) -> Result<Vec<f64>> {
     let pairs = (LOCAL_PAIRS / spans.len()).clamp(PAIRS_EACH[0], PAIRS_EACH[1]).min(rows.count().pow(2));
     let picks: Vec<usize> = (0..pairs).map(|pair| pair % rows.count()).collect();
+    let weight = process.component.parameters.deep_weight;
     let at = |points: &Points| -> Result<[Vec<f64>; 2]> {
         let mut f = vec![0.0; pairs];
-        draws.iter().for_each(|draw| add_scaled(&mut f, 1.0 / draws.len() as f64, &draw.compose(0, points)));
+        draws.iter().for_each(|draw| add_scaled(&mut f, weight / draws.len() as f64, &draw.compose(0, points)));
         Ok([f, process.means(points, draws)?])
     };
     let [f, r] = at(&rows.select(&picks))?;
@@ -202,8 +203,10 @@ pub fn local_importance(
 
 /// A draw's indices with the local component's part, if there is one.
 pub fn with_local(mut indices: Vec<f64>, local: Option<&Component>) -> Vec<f64> {
-    let added = local.iter().flat_map(|local| &local.importance);
-    indices.iter_mut().zip(added).for_each(|(index, added)| *index = (*index + added).max(0.0));
+    if let Some(Component { parameters, importance, .. }) = local {
+        let scale = parameters.deep_weight.powi(2);
+        indices.iter_mut().zip(importance).for_each(|(index, added)| *index = (scale * *index + added).max(0.0));
+    }
     indices
 }
 

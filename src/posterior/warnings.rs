@@ -48,7 +48,7 @@ fn time_limit(summary: &Summary) -> Option<Warning> {
     let cut = match (summary.warmup_cut, summary.stopped == Some(Stop::Time)) {
         (true, true) => "warm-up and the draws",
         (true, false) => "warm-up",
-        (false, true) => "the draws",
+        (false, true) => "the draws, or what follows them,",
         (false, false) => return None,
     };
     Some(

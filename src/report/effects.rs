@@ -180,9 +180,9 @@ fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Ef
         }
     }
     let effect = |grid: usize, at: usize| {
-        let local = local.get(grid).map_or(0.0, |means| means[at]);
+        let whole = |f: f64| run.record.local.as_ref().map_or(f, |component| component.shrunk(f) + local[grid][at]);
         let mut values: Vec<f64> =
-            draws.iter().map(|draw| run.record.scaling.response.to_user(draw[grid][at] + local)).collect();
+            draws.iter().map(|draw| run.record.scaling.response.to_user(whole(draw[grid][at]))).collect();
         Effect { mean: mean(&values), interval: [0.025, 0.975].map(|share| quantile(&mut values, share)) }
     };
     Ok((0..grids.len()).map(|grid| (0..grids[grid].settings.len()).map(|at| effect(grid, at)).collect()).collect())

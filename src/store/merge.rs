@@ -119,7 +119,9 @@ fn measured(runs: &[&Run], chains: usize) -> (Vec<usize>, Vec<Vec<half::f16>>) {
         let own = run.record.chains;
         let before = by_chain.len();
         by_chain.resize(before + own, Vec::new());
-        for (&index, indices) in run.record.importance_draws.iter().zip(&run.importance) {
+        // The indices include a run's local component.
+        let alike = run.record.local.is_some() == runs[0].record.local.is_some();
+        for (&index, indices) in run.record.importance_draws.iter().zip(&run.importance).filter(|_| alike) {
             by_chain[before + index % own].push((index / own * chains + before + index % own, indices.clone()));
         }
     }

@@ -88,6 +88,7 @@ stored! {
     struct Local for local::Component {
         #[serde(flatten)]
         parameters: LocalParameters => parameters,
+        centre: f64 => centre,
         inputs: Vec<usize> => inputs,
         hidden: bool => hidden,
         neighbours: usize => neighbours,
@@ -98,6 +99,7 @@ stored! {
     }
 
     struct LocalParameters for local::Parameters {
+        deep_weight: f64 => deep_weight,
         covariance: Covariance => covariance,
         spread: Spread => spread,
     }

@@ -78,6 +78,19 @@ fn finished_runs_give_what_they_gave_also_after_a_way_through_bytes() {
 }
 
 #[test]
+fn a_run_with_maps_and_the_local_component_gives_what_it_gave_and_goes_on() {
+    let sandbox = with_fixtures("format-2/extended");
+    assert_gives_what_it_gave(&sandbox, "run", "run.json", "run.csv");
+    sandbox.ok("resume run --draws 6 --train train.csv");
+    let summary = sandbox.summary("run");
+    assert!(
+        summary["local"] == true
+            && summary["inputs"][0]["periods"].is_array()
+            && summary["inputs"][1]["asinh"].is_array()
+    );
+}
+
+#[test]
 fn stopped_and_finished_fits_go_on_with_their_draws_and_their_tuning() {
     let early = with_fixtures("format-1");
     for run in ["warming", "finished"] {

@@ -89,3 +89,25 @@ fn tiny_and_repeated_tables_can_have_it() {
         sandbox.ok("report run");
     }
 }
+
+#[test]
+fn neither_copied_rows_nor_heavy_tails_pass_for_signal() {
+    let sandbox = Sandbox::new();
+    let text = table(200, 2, 0.3, 4, |x| x[0] + x[1]).0;
+    let copies: String = text.lines().skip(1).step_by(5).map(|line| format!("{line}\n")).collect();
+    // A tenth of the rows have four times the noise, which makes its sd 0.47.
+    let rows = numbers(text.as_bytes()).into_iter().enumerate();
+    let heavy = rows.map(|(row, x)| {
+        format!("{},{},{}\n", x[0], x[1], x[2] + if row % 10 == 0 { 3.0 * (x[2] - x[0] - x[1]) } else { 0.0 })
+    });
+    sandbox.write("new.csv", "x1,x2\n0.3,0.1\n");
+    for (text, noise) in
+        [(text.clone() + &copies, 0.3), (heavy.fold("x1,x2,y\n".to_owned(), |text, line| text + &line), 0.47)]
+    {
+        sandbox.write("train.csv", text);
+        sandbox.ok(&format!("fit train.csv {SHALLOW} --knots 16 --local yes --overwrite"));
+        let summary = sandbox.summary("run");
+        assert!((number(&summary["noise_sd"]) / noise - 1.0).abs() < 0.3, "{summary}");
+        assert!(sandbox.predict("run new.csv")[0].sd < 0.25 * noise);
+    }
+}

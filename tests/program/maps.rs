@@ -74,8 +74,8 @@ fn a_far_row_gets_a_tame_mean_and_a_wide_interval_unless_the_fit_is_plain() {
     for (flags, tame) in [("--local no", true), ("--local yes", true), ("--plain", false)] {
         sandbox.ok(&format!("fit train.csv {SHALLOW} --reach 0.1 --overwrite {flags}"));
         let rows = sandbox.predict("run new.csv");
-        // f is 2.22 at the limit of 1.4.
-        assert!((rows[1].mean < 3.0) == tame && rows[1].sd > 50.0 * rows[0].sd, "{flags}: {rows:?}");
+        // f is 2.22 at the limit of 1.4, and the response's range with its margin ends at 1.82.
+        assert!((rows[1].mean < 1.83) == tame && rows[1].sd > 50.0 * rows[0].sd, "{flags}: {rows:?}");
     }
 }
 

@@ -44,6 +44,8 @@ fn the_column_may_be_a_time_or_a_date_and_must_tell_rows_apart() {
     let by_day = sandbox.summary("run");
     sandbox.ok(&format!("{fit} --validate-by date"));
     assert_eq!(sandbox.summary("run")["validation"], by_day["validation"]);
+    sandbox.write("typed.parquet", include_bytes!("../fixtures/tables/typed.parquet"));
+    sandbox.ok(&format!("fit typed.parquet {QUICK} --overwrite --target y --inputs single --validate-by day"));
     sandbox.refuses(&format!("{fit} --ignore date --validate-by site"), &["--validate-by", "\"site\"", "same value"]);
     sandbox.refuses(&format!("{fit} --target y --validate-by y"), &["--validate-by", "response"]);
     sandbox.refuses(&format!("{fit} --validate-by week"), &["--validate-by", "\"week\""]);

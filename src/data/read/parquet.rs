@@ -59,6 +59,9 @@ pub fn open(file: File, name: &str) -> Result<Typed> {
     Ok(Typed {
         header: metadata.schema().get_fields().iter().map(|field| field.name().trim().to_owned()).collect(),
         labels: pandas.and_then(|entry| index_columns(entry.value.as_ref()?)).unwrap_or_default(),
+        times: (metadata.schema().get_fields().iter().enumerate())
+            .filter_map(|(place, field)| matches!(kind(field), Kind::Time).then_some(place))
+            .collect(),
         rows: metadata.num_rows().try_into().unwrap_or(0),
         decoder: Box::new(Parquet { name: name.to_owned(), reader: Some(reader), rows: None, columns: Vec::new() }),
     })

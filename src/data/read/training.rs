@@ -48,7 +48,8 @@ pub fn read_columns(header: Vec<String>, columns: Vec<Column>, selection: &Selec
 fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Table> {
     let key = sheet.find(selection.validate_by.as_slice(), "--validate-by: ")?.pop();
     let mut places = choose(&mut sheet, selection, key)?;
-    let forced = sheet.find(&selection.categorical, "--categorical: ")?;
+    let mut forced = sheet.find(&selection.categorical, "--categorical: ")?;
+    forced.extend(key.filter(|key| sheet.typed().is_some_and(|typed| typed.times.contains(key))));
     let response = places[places.len() - 1];
     if key == Some(response) {
         refuse!("--validate-by names {:?}, which is the response; choose another --target", sheet.header[response]);

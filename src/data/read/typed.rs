@@ -33,6 +33,8 @@ pub struct Typed {
     pub header: Vec<String>,
     /// The columns that pandas wrote for a data frame's index.
     pub labels: Vec<String>,
+    /// The places of the columns of dates or times.
+    pub times: Vec<usize>,
     pub rows: usize,
     pub decoder: Box<dyn Decoder>,
 }
@@ -91,7 +93,13 @@ pub fn in_memory(header: Vec<String>, columns: Vec<Column>) -> Result<Typed> {
     if let Some((name, column)) = header.iter().zip(&columns).find(|(_, column)| column.len() != rows) {
         refuse!("column {name:?} has {} rows, but column {:?} has {rows}", column.len(), header[0]);
     }
-    Ok(Typed { header, labels: Vec::new(), rows, decoder: Box::new(InMemory { columns, roles: Vec::new() }) })
+    Ok(Typed {
+        header,
+        labels: Vec::new(),
+        times: Vec::new(),
+        rows,
+        decoder: Box::new(InMemory { columns, roles: Vec::new() }),
+    })
 }
 
 impl Decoder for InMemory {

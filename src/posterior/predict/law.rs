@@ -26,6 +26,13 @@ impl Law<'_> {
         }
     }
 
+    pub fn shift(&mut self, by: f64) {
+        match self {
+            Self::Mixture { values, .. } => values.iter_mut().for_each(|value| *value += by),
+            Self::Local { mean, .. } => *mean += by,
+        }
+    }
+
     /// The central intervals of f and of a new observation.
     pub fn intervals(&self, level: f64) -> [[f64; 2]; 2] {
         let [mean, variance, noise] = self.moments();

@@ -72,7 +72,8 @@ impl LocalPredictor {
         let of_draw = |&draw: &usize| {
             let draw = predictor.prepared(draw)?;
             let residuals = block.residuals(|x| draw.compose(x));
-            let mut values = draw.compose(&held);
+            let mut values: Vec<f64> =
+                draw.compose(&held).into_iter().map(|f| self.process.component.shrunk(f)).collect();
             add_scaled(&mut values, 1.0, &block.means(&residuals));
             Ok((values, residuals))
         };

@@ -28,6 +28,7 @@ use crate::model::Likelihood;
 use crate::options::{Arithmetic, Device};
 use crate::progress::{Event, warn};
 use crate::random::{Purpose, stream};
+use crate::stats::{mean, variance};
 use crate::store::{Record, Run};
 use crate::warning::WarningKind;
 use draw::PreparedDraw;
@@ -282,7 +283,11 @@ impl<'a> Predictor<'a> {
                     self.paths(draws, points, Residual::Joint, Purpose::Paths)
                 })?,
             };
-            let row = |row: usize| values.iter().map(|draw| scaling.response.to_user(draw[row])).collect();
+            let row = |row: usize| {
+                let f: Vec<f64> = values.iter().map(|draw| draw[row]).collect();
+                let shift = scaling.response_shift(mean(&f), variance(&f).sqrt());
+                f.into_iter().map(|f| scaling.response.to_user(f + shift)).collect()
+            };
             rows.extend((0..values[0].len()).map(row));
         }
         Ok(rows)
@@ -314,16 +319,24 @@ impl<'a> Predictor<'a> {
     /// The predictive laws at some rows, of which there are no more than a block's.
     fn laws(&self, x: &[f64]) -> Result<Vec<Law<'_>>> {
         let Likelihood::Gaussian { .. } = self.run().record.model.likelihood;
-        let points = self.run().record.scaling.points(x);
-        if let Some(local) = &self.local {
-            return local.laws(self, &points);
-        }
-        let values = self.with_far_inputs_held(&points, |points| self.marginal_paths(points))?;
-        let law = |row: usize| Law::Mixture {
-            values: values.iter().map(|draw| draw[row]).collect(),
-            noise_sds: &self.noise_sds,
+        let scaling = &self.run().record.scaling;
+        let points = scaling.points(x);
+        let mut laws = match &self.local {
+            Some(local) => local.laws(self, &points)?,
+            None => {
+                let values = self.with_far_inputs_held(&points, |points| self.marginal_paths(points))?;
+                let law = |row: usize| Law::Mixture {
+                    values: values.iter().map(|draw| draw[row]).collect(),
+                    noise_sds: &self.noise_sds,
+                };
+                (0..points.count()).into_par_iter().map(law).collect()
+            }
         };
-        Ok((0..points.count()).into_par_iter().map(law).collect())
+        laws.par_iter_mut().for_each(|law| {
+            let [mean, variance, _] = law.moments();
+            law.shift(scaling.response_shift(mean, variance.sqrt()));
+        });
+        Ok(laws)
     }
 
     /// f by draw and point, with the far inputs held at their limits. What holding them changes becomes doubt: it is

@@ -64,6 +64,7 @@ impl Predictor<'_> {
                 block.derivatives(&points, &Points::from_fn(n, points.dim(), |i, j| direction(i, j, span)))
             })
             .collect();
+        let weight = self.run().record.local.as_ref().map_or(1.0, |local| local.parameters.deep_weight);
         let of_draw = |&draw: &usize| {
             let draw = self.prepared(draw)?;
             let gradient = gradient(&draw, &points);
@@ -73,7 +74,7 @@ impl Predictor<'_> {
                 let span = &spans[variable];
                 let local =
                     block.as_ref().map_or(0.0, |block| block.weighted(i, &derivatives[variable][i].0, &residuals));
-                span.clone().map(|j| gradient[j][i] * direction(i, j, span)).sum::<f64>() + local
+                weight * span.clone().map(|j| gradient[j][i] * direction(i, j, span)).sum::<f64>() + local
             };
             Ok(((0..spans.len() * n).map(slope).collect::<Vec<f64>>(), residuals))
         };

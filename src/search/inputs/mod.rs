@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use super::screen;
 use crate::data::{ColumnMap, Scaling, Table, spans};
 use crate::stats::distinct;
+use outliers::FarValues;
 
 /// Revises a linear `scaling` of the table. `order` shuffles its rows.
 pub fn choose_maps(mut scaling: Scaling, table: &Table, order: &[usize]) -> Scaling {
@@ -20,9 +21,15 @@ pub fn choose_maps(mut scaling: Scaling, table: &Table, order: &[usize]) -> Scal
         .map(|(variable, span)| (variable, span.start))
         .collect();
     let revised = numeric.par_iter().map(|&(_, j)| {
-        let mut map = ColumnMap { bulk: outliers::bulk(&distinct(&table.column(j))), ..scaling.inputs[j].clone() };
-        let (x, y) = within_bulk(&map, &column(j), &y);
-        map.transform = transform::choose(&x, &y);
+        let mut map = scaling.inputs[j].clone();
+        match outliers::far_values(&table.column(j)) {
+            Some(FarValues::Part(transform)) => map.transform = transform,
+            far => {
+                map.bulk = if let Some(FarValues::Outliers { bulk }) = far { Some(bulk) } else { None };
+                let (x, y) = within_bulk(&map, &column(j), &y);
+                map.transform = transform::choose(&x, &y);
+            }
+        }
         map.normalise();
         (j, map)
     });
