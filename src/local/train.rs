@@ -26,7 +26,9 @@ const NUGGET: usize = 7;
 /// nugget have.
 const FIRST_SPREAD: [f64; 3] = [0.5, 0.5, 4.0];
 const FIRST_SHARES: [f64; 5] = [0.01, 0.05, 0.15, 0.15, 0.3];
-const MIN_VARIANCE: f64 = 1e-24;
+/// The least nugget, and the least constant of the local scale. Where the response has no noise, both would go to 0.
+const MIN_VARIANCE: f64 = 1e-14;
+const MIN_CONSTANT: f64 = 1e-3;
 /// Adam's decay rates, for the gradient and for its square.
 const DECAYS: [f64; 2] = [0.9, 0.99];
 
@@ -100,6 +102,8 @@ impl Training<'_> {
                     });
                     *log -= rate * first / (second.sqrt() + 1e-8);
                 }
+                logs[NUGGET] = logs[NUGGET].max(MIN_VARIANCE.ln());
+                logs[SPREAD] = logs[SPREAD].max(MIN_CONSTANT.ln());
             }
         }
         self.parameters(&logs)

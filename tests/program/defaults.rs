@@ -78,7 +78,7 @@ fn pure_noise_has_no_active_input_and_is_called_no_better_than_a_constant() {
 #[test]
 fn too_few_knots_are_reported_and_automatic_ones_grow_to_be_enough() {
     let text = table(500, 2, 0.05, 0, |x| (6.0 * x[0]).sin() * (5.0 * x[1]).cos()).0;
-    let (_, few) = fitted(&text, "--depth 0 --knots 30");
+    let (_, few) = fitted(&text, "--depth 0 --knots 30 --local no");
     assert!(warning(&few, "too few knots").is_some_and(|text| text.ends_with("--knots 60")), "{few}");
     let (_, enough) = fitted(&text, "--depth 0");
     assert!(number(&enough, "/validation/left_over_sd") < 0.5 * 0.05, "{enough}");

@@ -94,7 +94,8 @@ fn predictions_agree_between_the_devices() {
     sandbox.write("train.csv", crate::sandbox::table(300, 3, 0.01, 0, function).0);
     // Some rows are far from every knot.
     sandbox.write("new.csv", crate::sandbox::table(130, 3, 0.01, 1, function).0 + "3,-2,0,0\n1e6,0,0,0\n");
-    sandbox.ok("fit train.csv --depth 0..2 --width 2..3 --knots 10,21 --warmup 20 --draws 8 --chains 2 --device cpu");
+    let model = "--depth 0..2 --width 2..3 --knots 10,21 --local no";
+    sandbox.ok(&format!("fit train.csv {model} --warmup 20 --draws 8 --chains 2 --device cpu"));
     let cpu = sandbox.predict("run new.csv --device cpu");
     for arithmetic in ["auto", "f32"] {
         let gpu = sandbox.predict(&format!("run new.csv --device gpu --arithmetic {arithmetic}"));

@@ -55,7 +55,8 @@ fn the_column_may_be_a_time_or_a_date_and_must_tell_rows_apart() {
 fn what_the_errors_still_show_is_named_by_its_input() {
     let sandbox = Sandbox::new();
     let noise = numbers(table(200, 2, 1.0, 3, |_| 0.0).0.as_bytes());
-    let cases: [(fn(&[f64]) -> f64, &str); 2] = [
+    type Response = fn(&[f64]) -> f64;
+    let cases: [(Response, &str); 2] = [
         (|x| x[0] + x[2] * if x[1] > 0.0 { 0.3 } else { 0.05 }, "size of the errors changes along \"b\""),
         (|x| x[1] + 0.3 * (200.0 * x[0]).sin() + 0.1 * x[2], "a cycle of period 0.0314"),
     ];
