@@ -29,13 +29,13 @@ def boosting(x: Floats, y: Floats, new: Floats) -> Floats:
     return np.asarray(trees.fit(x, y).predict(new))
 
 
-def measure(folder: Path, name: str, seed: int, peer: bool) -> str:
+def measure(folder: Path, name: str, seed: int, peer: bool, flags: str) -> str:
     problem = GENERATED.get(name)
     x, y, new, observed = problem.draw(seed) if problem else split(Path(name), seed)
     truth = problem.function(new) if problem else observed
     write_table(folder / "train.csv", x, y)
     write_table(folder / "test.csv", new, observed)
-    dhgp(folder, f"{FIT} --device cpu --seed 1")
+    dhgp(folder, f"{FIT} --device cpu --seed 1 {flags}")
     got, summary = columns(dhgp(folder, "predict run test.csv")), json.loads(dhgp(folder, "summary run --json"))
 
     def error(mean: Floats, against: Floats) -> str:
@@ -62,6 +62,7 @@ def main() -> None:
     parser.add_argument("problems", nargs="+", help=f"of {', '.join(GENERATED)}; or files of numbers, response last")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the data")
     parser.add_argument("--peer", action="store_true", help="also fit an exact ARD GP and boosted trees")
+    parser.add_argument("--plain", action="store_true", help="fit the paper's model alone")
     args = parser.parse_args()
     print(
         "problem | seed | RMSE | ARD GP | boosting | y covered | f covered | y: left out and test | converged | s"
@@ -70,7 +71,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in args.problems:
             for seed in args.seeds:
-                print(measure(Path(folder), name, seed, args.peer), flush=True)
+                print(measure(Path(folder), name, seed, args.peer, "--plain" if args.plain else ""), flush=True)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def boosting(x: pd.DataFrame, y: Floats, new: pd.DataFrame) -> tuple[Floats, Flo
 
 
 def neighbour_gp(approximation: str) -> Peer:
-    """GPBoost's Matérn 3/2 process with a range for each input, and its own numbers of neighbours and inducing points."""
+    """GPBoost's Matérn 3/2 process with a range for each input, and its default neighbours and inducing points."""
 
     def predict(x: pd.DataFrame, y: Floats, new: pd.DataFrame) -> tuple[Floats, Floats]:
         both = pd.get_dummies(pd.concat([x, new])).to_numpy(float)
