@@ -30,8 +30,16 @@ pub struct Progress {
     pub stage: Stage,
     /// Iterations done in this stage.
     pub iteration: usize,
-    /// The share of the work that is done, from 0 to 1. A stage that may end early counts toward its cap.
+    /// The share of the expected work that is done, from 0 to 1. It never falls.
     pub fraction: f64,
+    /// About how long the rest will take, once that can be told.
+    pub time_left: Option<Duration>,
+}
+
+impl Progress {
+    pub(crate) fn of_search(iteration: usize) -> Self {
+        Self { stage: Stage::Start, iteration, fraction: 0.0, time_left: None }
+    }
 }
 
 /// A message from a running fit.
@@ -60,28 +68,58 @@ pub struct ProgressMeter<'a> {
     /// The device that is watched. It is `None` once its failure has been reported.
     device: Option<&'a dyn Device>,
     progress: Progress,
-    /// The expected work of each stage that counts.
+    /// The work that is left of each stage, from the current one on.
     stages: Vec<(Stage, f64)>,
-    /// The fraction at which the current stage ends.
-    end: f64,
+    /// When the meter was made, and the work that has been done since.
+    began: Instant,
+    done: f64,
+    /// When the time limit ends the fit.
+    end: Option<Instant>,
 }
 
 impl<'a> ProgressMeter<'a> {
-    pub fn new(observer: &'a mut (dyn FnMut(Event) + Send), device: &'a dyn Device, stages: Vec<(Stage, f64)>) -> Self {
-        let progress = Progress { stage: Stage::Start, iteration: 0, fraction: 0.0 };
-        Self { observer, device: Some(device), progress, stages, end: 0.0 }
-    }
-
-    fn share(&self, work: f64) -> f64 {
-        work / self.stages.iter().map(|(_, work)| work).sum::<f64>()
+    pub fn new(
+        observer: &'a mut (dyn FnMut(Event) + Send),
+        device: &'a dyn Device,
+        stages: Vec<(Stage, f64)>,
+        clock: Clock,
+    ) -> Self {
+        let end = clock.time_of(Deadline::End);
+        let progress = Progress::of_search(0);
+        Self { observer, device: Some(device), progress, stages, began: Instant::now(), done: 0.0, end }
     }
 
     /// Begins a stage of which so many iterations and so much work are done already.
     pub fn begin(&mut self, stage: Stage, iteration: usize, work: f64) {
-        let mut stages = self.stages.iter().map(|&(other, work)| (other == stage, work)).peekable();
-        let before: f64 = std::iter::from_fn(|| stages.next_if(|(own, _)| !own)).map(|(_, work)| work).sum();
-        self.end = self.share(before + stages.next().map_or(0.0, |(_, work)| work)).min(1.0);
-        self.progress = Progress { stage, iteration, fraction: self.share(before + work).min(self.end) };
+        while self.stages[0].0 != stage {
+            self.take(f64::INFINITY);
+            self.stages.remove(0);
+        }
+        self.take(work);
+        self.progress = Progress { stage, iteration, ..self.progress };
+        self.report();
+    }
+
+    /// Revises the work that is left of the current stage.
+    pub fn expect(&mut self, work: f64) {
+        self.stages[0].1 = work.max(0.0);
+    }
+
+    fn left(&self) -> f64 {
+        self.stages.iter().map(|(_, work)| work).sum()
+    }
+
+    /// Takes work off the current stage.
+    fn take(&mut self, work: f64) {
+        let work = work.min(self.stages[0].1);
+        self.progress.fraction += (1.0 - self.progress.fraction) * work / self.left().max(f64::MIN_POSITIVE);
+        self.stages[0].1 -= work;
+    }
+
+    fn report(&mut self) {
+        let left = Duration::try_from_secs_f64(self.began.elapsed().as_secs_f64() * self.left() / self.done).ok();
+        let allowed = self.end.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+        self.progress.time_left = left.map(|left| left.min(allowed));
         (self.observer)(Event::Progress(self.progress));
     }
 
@@ -95,23 +133,28 @@ impl<'a> ProgressMeter<'a> {
             );
         }
         self.progress.iteration += 1;
-        self.progress.fraction = (self.progress.fraction + self.share(work)).min(self.end);
-        (self.observer)(Event::Progress(self.progress));
+        self.done += work;
+        self.take(work);
+        self.report();
     }
 }
 
-/// The percentages of `--max-time` by which the stages should end.
+/// When the stages should end, as percentages of the time before the reserve.
 #[derive(Clone, Copy)]
 pub enum Deadline {
-    /// The pilot, and the candidate of depth 0 if there are others.
-    Shallow = 12,
-    Search = 30,
-    Warmup = 55,
-    Evidence = 70,
-    Draws = 90,
-    /// The refits of cross-validation, and the local component.
-    Local = 100,
+    /// The choice of the inputs' maps, the pilot, and the candidate of depth 0 if there are others.
+    Shallow = 18,
+    Search = 40,
+    Warmup = 65,
+    Evidence = 80,
+    Draws = 100,
+    /// The end of the time limit itself.
+    End,
 }
+
+/// The reserve, for all that follows the draws, is this long, within these shares of the time limit.
+const RESERVE: Duration = Duration::from_secs(30);
+const RESERVE_SHARES: [f64; 2] = [0.1, 0.3];
 
 /// A fit's time limit, and the flag that stops it.
 #[derive(Clone, Copy)]
@@ -128,7 +171,18 @@ impl Clock<'_> {
 
     /// When a deadline falls, if there is a time limit.
     pub fn time_of(self, deadline: Deadline) -> Option<Instant> {
-        self.began.checked_add(self.limit? / 100 * deadline as u32)
+        let limit = self.limit?;
+        let [least, most] = RESERVE_SHARES.map(|share| limit.mul_f64(share));
+        self.began.checked_add(match deadline {
+            Deadline::End => limit,
+            _ => (limit - RESERVE.clamp(least, most)) / 100 * deadline as u32,
+        })
+    }
+
+    /// The seconds until a deadline. They are infinite without a time limit.
+    pub fn seconds_until(self, deadline: Deadline) -> f64 {
+        self.time_of(deadline)
+            .map_or(f64::INFINITY, |time| time.saturating_duration_since(Instant::now()).as_secs_f64())
     }
 
     pub fn past(self, deadline: Deadline) -> bool {

@@ -94,7 +94,7 @@ fn tiny_fit(adapter: &str) -> Result<[Check; 3]> {
     };
     let run = crate::fit(&table, &options, drop)?;
     let new = points(ROWS..2 * ROWS);
-    let mut predictor = Predictor::new(&run, 0.95)?;
+    let mut predictor = Predictor::new(&run, 0.95)?.with_all_draws()?;
     let on_cpu = predictor.predict(&new)?;
     predictor.choose_device(Device::Gpu, Some(adapter), Arithmetic::F32, &new, drop)?;
     let on_gpu = predictor.predict(&new)?;

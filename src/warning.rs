@@ -51,6 +51,8 @@ pub enum WarningKind {
     ResidualSignal,
     /// Their size changes along an input.
     VaryingNoise,
+    /// The fit's effort was quick.
+    QuickFit,
 }
 
 impl WarningKind {

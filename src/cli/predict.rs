@@ -97,7 +97,10 @@ struct Tally {
 
 impl<'a> Predictions<'a> {
     fn new(run: &'a Run, args: &'a Predict) -> Result<Self, Failure> {
-        let predictor = Predictor::new(run, args.level)?;
+        let mut predictor = Predictor::new(run, args.level)?;
+        if args.all_draws {
+            predictor = predictor.with_all_draws()?;
+        }
         let inputs = run.inputs();
         let draws = args.draws.unwrap_or(DRAWS.min(run.chains() * run.draws()));
         // A count that the run cannot serve is refused before any output.

@@ -2,7 +2,7 @@
 
 use std::io::{Result, Write};
 
-use dhgp::{InputSummary, Score, Stop, Structure, Summary, Validation};
+use dhgp::{Effort, InputSummary, Score, Stop, Structure, Summary, Validation};
 
 /// Inputs that are listed however little they matter.
 const ALWAYS_LISTED: usize = 20;
@@ -11,6 +11,7 @@ const BAR: f64 = 20.0;
 pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     let Summary { rows, target, chains, warmup, draws, seconds, device, predictions, .. } = summary;
     let count = summary.inputs.len();
+    writeln!(out, "{}\n", summary.verdict)?;
     writeln!(out, "{} from {count} input{}, {rows} rows\n", target.escape_debug(), if count == 1 { "" } else { "s" })?;
     inputs(out, &summary.inputs)?;
     maps(out, &summary.inputs)?;
@@ -23,18 +24,29 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     }
     summary.validation.as_ref().map_or(Ok(()), |checked| validation(out, checked, summary.validated_by.as_deref()))?;
     architecture(out, summary)?;
-    writeln!(out, "R-hat      median {:.3}, worst {:.3}", predictions.rhat_median, predictions.rhat_max)?;
+    let nested = predictions.nested_rhat.map_or(String::new(), |rhat| format!("; nested {rhat:.3}"));
+    writeln!(out, "R-hat      median {:.3}, worst {:.3}{nested}", predictions.rhat_median, predictions.rhat_max)?;
     writeln!(out, "ESS        median {:.0}, least {:.0}", predictions.ess_median, predictions.ess_min)?;
     if let Some(noise) = summary.noise_mixing {
         writeln!(out, "           of the noise sd: R-hat {:.3}, ESS {:.0}", noise.rhat, noise.ess)?;
     }
     let cause = match summary.stopped {
+        Some(Stop::Cap) if summary.effort != Some(Effort::Thorough) => {
+            "; stopped at the cap, which --effort or --draws lifts"
+        }
         Some(Stop::Cap) => "; stopped at the cap, which --draws lifts",
+        Some(Stop::Stable) if summary.stable => "; stopped once it was stable",
         Some(Stop::Modes) => "; stopped because the chains stay in different modes",
         Some(Stop::Time) => "; stopped by --max-time",
         _ => "",
     };
-    writeln!(out, "converged  {}{cause}", if summary.converged { "yes" } else { "no" })?;
+    let [stable, converged] = [summary.stable, summary.converged].map(|holds| if holds { "yes" } else { "no" });
+    writeln!(
+        out,
+        "stable     {stable}; the predictions' Monte Carlo error is {:.2} of their sd",
+        predictions.mc_error
+    )?;
+    writeln!(out, "converged  {converged}{cause}")?;
     let divergences = summary.divergences.map_or(String::new(), |count| format!("{count} divergent, "));
     writeln!(
         out,
@@ -43,8 +55,9 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
         summary.failed_proposals
     )?;
     let arithmetic = summary.arithmetic.iter().map(|arithmetic| format!(" --arithmetic {arithmetic}"));
+    let effort = summary.effort.filter(|&effort| effort != Effort::Normal).map(|effort| format!(" --effort {effort}"));
     let flags: String =
-        arithmetic.chain((summary.budget > 1).then(|| format!(" --budget {}", summary.budget))).collect();
+        arithmetic.chain(effort).chain((summary.budget > 1).then(|| format!(" --budget {}", summary.budget))).collect();
     writeln!(out, "time       {seconds:.1} s on {device}{}{flags}", if flags.is_empty() { "" } else { ", with" })?;
     writeln!(out, "model      {}", summary.flags)
 }

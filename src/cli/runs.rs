@@ -22,7 +22,7 @@ pub fn fit(args: &Fit) -> Result<(), Failure> {
     let table = Table::read(&args.train, &args.file.format(), &args.columns.selection())?;
     table.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     options.stop = Some(stop_flag()?);
-    let mut display = Display::new(args.draws.is_none(), args.progress);
+    let mut display = Display::new(args.progress);
     conclude(folder.fit(&table, &options, move |event| display.show(event)), &args.out)
 }
 
@@ -30,7 +30,7 @@ pub fn resume(args: &Resume) -> Result<(), Failure> {
     let folder = RunFolder::open(&args.run)?;
     let mut resume = args.settings();
     resume.stop = Some(stop_flag()?);
-    let mut display = Display::new(resume.draws.is_none(), args.progress);
+    let mut display = Display::new(args.progress);
     conclude(folder.resume(resume, move |event| display.show(event)), &args.run)
 }
 

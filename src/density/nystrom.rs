@@ -51,6 +51,29 @@ impl Sensitivity {
         total
     }
 
+    /// At each point, the Nyström variance of f's slope as the point moves at its velocity. It is that of the nodes'
+    /// residuals over a small step.
+    pub fn slope_variance(&self, factored: &Factored, velocities: &Points) -> Vec<f64> {
+        let points = &self.inputs[0];
+        let step = |i: usize, j: usize| points.at(i, j) + DIFFERENCE_STEP * velocities.at(i, j);
+        let mut moved = Points::from_fn(points.count(), points.dim(), step);
+        let mut total = vec![0.0; points.count()];
+        for (layer, inputs) in self.inputs.iter().enumerate() {
+            let nodes = factored.nodes[layer].iter().zip(&factored.network.layers[layer].nodes);
+            for ((node, parameters), weights) in nodes.zip(&self.weights[layer]) {
+                let [before, after] = [inputs, &moved].map(|points| features(node, points));
+                for (i, total) in total.iter_mut().enumerate() {
+                    let gap = |(j, a): (usize, &f64)| (a * (moved.at(i, j) - inputs.at(i, j))).powi(2);
+                    let prior = -2.0 * (-parameters.bandwidths.iter().enumerate().map(gap).sum::<f64>()).exp_m1();
+                    let explained: f64 = (0..before.dim()).map(|k| (after.at(i, k) - before.at(i, k)).powi(2)).sum();
+                    *total += weights[i] * (prior - explained).max(0.0) / (DIFFERENCE_STEP * DIFFERENCE_STEP);
+                }
+            }
+            moved = factored.apply(layer, &moved);
+        }
+        total
+    }
+
     /// Φ of the last node.
     pub fn last_features(&self, factored: &Factored) -> Points {
         features(factored.last(), &self.inputs[self.inputs.len() - 1])
@@ -67,6 +90,20 @@ mod tests {
     use crate::model::State;
     use crate::stats::mean;
     use crate::testing::{problem, shape};
+
+    /// With one knot at 0, a node's residual has the slope variance 2A² − (2A²x e^(−A²x²))².
+    #[test]
+    fn the_slopes_variance_is_what_the_knots_leave_of_the_priors() {
+        let (_, mut model, mut state) = problem(10, &shape(1, &[], 0, 1), 0);
+        model.knots = vec![0.0];
+        state.values[state.shape.last().bandwidths].fill(2f64.ln());
+        let factored = Factored::at_knots(&model, &state).unwrap();
+        let x = [0.0, 0.3, 5.0];
+        let sensitivity = Sensitivity::new(&factored, &Points::from_rows(&x, 1));
+        let got = sensitivity.slope_variance(&factored, &Points::from_rows(&[1.0; 3], 1));
+        let expected = x.map(|x: f64| 8.0 - (8.0 * x * (-4.0 * x * x).exp()).powi(2));
+        crate::testing::assert_close("variances", &got, &expected, 1e-4, 0.0);
+    }
 
     #[test]
     fn it_vanishes_at_the_knots_and_ignores_a_node_that_f_does_not_depend_on() {

@@ -5,18 +5,20 @@
 use crate::compute::gpu::Rates;
 use crate::density::likely_precision;
 use crate::model::Shape;
+use crate::options::tuning::SearchOptions;
 
-/// The work that warm-up and the draws get on 1,000 rows, which two cores do in about two minutes.
+/// The most work that a normal fit's warm-up and draws get on 1,000 rows, which two cores do in about two minutes.
 const BASE_WORK: f64 = 1.3e13;
 /// The power of the rows that it grows with.
 const WORK_GROWTH: f64 = 0.4;
-/// The work that eight cores do in a second, by the same measure.
-const EIGHT_CORES: f64 = 4.0 * BASE_WORK / 120.0;
+/// The work that a core does in a second, by the same measure.
+pub const ONE_CORE: f64 = BASE_WORK / 240.0;
+const EIGHT_CORES: f64 = 8.0 * ONE_CORE;
 const MAX_GPU_BUDGET: usize = 16;
-/// About the gradients of one chain's iteration, with its other moves and accept steps counted as gradients too.
-pub const ITERATION_GRADIENTS: f64 = 29.0;
-/// The part of `ITERATION_GRADIENTS` that is not the leapfrog's, and so is in no chain's counts.
+/// About the work of an iteration besides its trajectory, in gradients. It is in no chain's counts.
 pub const UNCOUNTED_GRADIENTS: f64 = 5.0;
+/// About the share of the most leapfrog steps that a trajectory takes.
+const USUAL_STEPS: f64 = 0.75;
 /// Inputs past this many are mostly inactive. Only the accept steps see those, so they count for `INACTIVE_SHARE`.
 const LIKELY_ACTIVE: f64 = 64.0;
 const INACTIVE_SHARE: f64 = 0.25;
@@ -24,6 +26,20 @@ const INACTIVE_SHARE: f64 = 0.25;
 /// The work that warm-up and the draws may take.
 pub fn allowed_work(rows: usize) -> f64 {
     BASE_WORK * (rows as f64 / 1000.0).powf(WORK_GROWTH)
+}
+
+/// About the work of one chain's iteration, in gradients, if its trajectory has so many steps at most.
+pub fn iteration_gradients(max_steps: f64) -> f64 {
+    USUAL_STEPS * max_steps + UNCOUNTED_GRADIENTS
+}
+
+/// About the work of a search's epochs, for a hidden layer of half the greatest width.
+pub fn search_work(search: &SearchOptions, rows: usize, inputs: usize) -> f64 {
+    let rows = rows.min(search.first_rows);
+    let [hidden_knots, last_knots] = search.max_knots.map(|knots| knots.min(rows));
+    let shape = Shape { inputs, widths: vec![search.max_width / 2], hidden_knots, last_knots };
+    let iterations = search.deep_chains * search.epochs * search.windows * search.window;
+    iterations as f64 * iteration_gradients(search.wide_max_steps) * gradient_work(&shape, rows, 1.0)
 }
 
 /// The work of one gradient, in float32 operations of a pass over the rows.

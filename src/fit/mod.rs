@@ -9,6 +9,8 @@ mod postprocess;
 mod prepare;
 mod resume;
 mod sampling;
+mod stopping;
+mod time_limit;
 mod warmup;
 
 use std::sync::Arc;
@@ -21,17 +23,17 @@ use crate::density::{Pooled, Target};
 use crate::error::Result;
 use crate::model::Span;
 use crate::options::{Local, Options, Size};
-use crate::posterior::choose_probes;
+use crate::posterior::{Importance, choose_probes};
 use crate::progress::{Clock, Event, ProgressMeter, Stage};
 use crate::search::{Choice, Context, SearchSpace, search};
 use crate::store::{Folder, Record, Run, Stop};
 use crate::threads::with_threads;
 use checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Warming};
 use device::{Offer, Opened};
-use local::tries_local;
-use plan::{MIN_CAPPED_DRAWS, Plan, USUAL_CHAINS, check_memory};
+use plan::{Plan, check_memory, sampled_rows};
 use postprocess::{Fitted, Postprocessed, postprocess};
 use prepare::{Prepared, prepare};
+use stopping::Stopping;
 
 /// Samples the posterior for `table`. `observer` hears of the fit's progress.
 ///
@@ -58,27 +60,33 @@ fn run(
     let mut checkpointer =
         Checkpointer::new(checkpoint, Clock { began, limit: options.max_time, stop: stop.as_deref() }, folder);
 
-    let mut prepared = prepare(table, &mut options, checkpointer.checkpoint.scaling.as_ref(), observer)?;
+    let clock = checkpointer.clock;
+    let mut prepared = prepare(table, &mut options, checkpointer.checkpoint.scaling.as_ref(), clock, observer)?;
     checkpointer.checkpoint.scaling = (!options.is_plain()).then(|| prepared.scaling.clone());
-    let (choice, offer) = choose_model(table, &prepared, &options, &mut checkpointer, observer)?;
+    let (choice, offer) = choose_model(table, &prepared, &mut options, &mut checkpointer, observer)?;
     prepared.rescale(choice.reach / options.reach.unwrap_or(RESPONSE_REACH));
     let Prepared { scaling, data, places, blocks, outliers } = prepared;
     let data = Arc::new(data);
 
     let resumed_length = checkpointer.checkpoint.length;
-    let mut plan = Plan::new(&options, table.rows(), &choice, resumed_length)?;
+    let rows = table.rows();
+    let mut plan = Plan::new(&options, rows, sampled_rows(&options, rows), &choice, resumed_length)?;
     let Opened { device, name, card } = open(&options, offer, &data, &plan, observer)?;
-    if let (None, None, Some(rates)) = (resumed_length, options.budget, card.as_ref().and_then(|card| card.rates)) {
-        plan.raise_budget(&mut options, &choice, rates, observer);
-        checkpointer.checkpoint.options.budget = options.budget;
+    if resumed_length.is_none() {
+        let rates = card.as_ref().and_then(|card| card.rates);
+        if let (None, Some(rates)) = (options.budget, rates) {
+            plan.raise_budget(&mut options, rows, &choice, rates, observer);
+            checkpointer.checkpoint.options.budget = options.budget;
+        }
+        plan = Plan::new(&options, rows, time_limit::rows(&options, &plan, rates, clock), &choice, None)?;
     }
     checkpointer.checkpoint.length = Some(plan.length);
     checkpointer.watch(&*device, name, card.as_ref());
 
-    let pooled = Pooled::new(&choice.model.knots, &data);
-    let target =
-        Target { exact: pooled.as_ref(), tuning: &options.tuning, ..Target::new(&choice.model, &*device, plan.rows) };
-    let meter = &mut ProgressMeter::new(observer, &*device, plan.stages());
+    let pooled = Pooled::new(&choice.model.knots, &data).filter(|_| plan.rows == rows);
+    let tuning = &options.tuning();
+    let target = Target { exact: pooled.as_ref(), tuning, ..Target::new(&choice.model, &*device, plan.rows) };
+    let meter = &mut ProgressMeter::new(observer, &*device, plan.stages(&options), clock);
     let (mut tuned, mut draws) = match reached {
         Reached::Start => {
             checkpointer.save(Reached::default)?;
@@ -93,7 +101,9 @@ fn run(
         Reached::Sampling(tuned, draws) => (tuned.restore(target)?, draws),
     };
     let probes = choose_probes(&data.x, options.model_seed);
-    let stop = tuned.sample(target, &mut draws, &plan, &probes, &mut checkpointer, meter)?;
+    let estimator = &Importance::new(&data.x, &scaling);
+    let stopping = Stopping { target, plan: &plan, importance: estimator };
+    let stop = tuned.sample(&stopping, &mut draws, &probes, &mut checkpointer, meter)?;
     let Draws { states, at_probes, stats, seconds } = draws;
 
     meter.begin(Stage::Importance, 0, 0.0);
@@ -105,14 +115,13 @@ fn run(
         blocks: blocks.as_ref(),
         states: &states,
         chains: plan.length.chains,
-        clock: checkpointer.clock,
+        clock,
     };
-    let Postprocessed { importance_draws, importance, structures, validation, patterns, excerpt, local } =
-        postprocess(&fitted, &places, stop == Stop::Time)?;
-    let hurried = !fitted.has_time() && (blocks.is_some() || tries_local(&options, plan.rows));
+    let Postprocessed { importance_draws, importance, structures, validation, patterns, excerpt, local, hurried } =
+        postprocess(&fitted, estimator, &places)?;
     options.local = if local.is_some() { Local::Yes } else { Local::No };
     if !hurried {
-        // An extension of the run, and a fit that is like it, keep this choice.
+        // An extension of the run keeps this choice.
         checkpointer.checkpoint.options.local = options.local;
     }
     let training = local.is_some().then(|| data.clone());
@@ -128,7 +137,9 @@ fn run(
         arithmetic: card.map(|card| card.arithmetic.to_string()),
         budget: options.budget,
         flags: options.resolved_flags(&choice.model, depth, plan.deepest(), choice.reach),
-        rows: plan.rows,
+        effort: Some(options.effort),
+        rows,
+        subset: plan.length.subset,
         chains: plan.length.chains,
         warmup: tuned.iterations,
         seconds: checkpointer.seconds(),
@@ -140,7 +151,9 @@ fn run(
         importance_draws,
         depths: tuned.depths,
         stopped: Some(if hurried { Stop::Time } else { stop }),
-        warmup_cut: choice.cut_short || tuned.iterations < plan.length.warmup,
+        warmup_cut: choice.cut_short
+            || tuned.iterations < plan.length.warmup
+            || plan.rows < sampled_rows(&options, rows),
         restarts: tuned.restarts,
         structures,
         validation: Some(validation),
@@ -166,23 +179,35 @@ fn run(
 fn choose_model(
     table: &Table,
     Prepared { scaling, data, blocks, .. }: &Prepared,
-    options: &Options,
+    options: &mut Options,
     checkpointer: &mut Checkpointer,
     observer: &mut dyn FnMut(Event),
 ) -> Result<(Choice, Offer)> {
+    let clock = checkpointer.clock;
+    let Checkpoint { choice, simplified, .. } = &mut checkpointer.checkpoint;
+    if choice.is_none() {
+        *simplified = time_limit::rules_out_search(options, data, clock);
+    }
+    let simplified = *simplified;
+    if simplified {
+        time_limit::simplify(options);
+    }
+    let tuning = &options.tuning();
     let space = SearchSpace::new(options, scaling, data)?;
     // The search may choose depth 0, so the memory for a hidden layer is checked only after it.
     let certain = if options.depth == Size::Auto { &space.shapes[..1] } else { &space.shapes };
-    let chains = options.chains.unwrap_or(USUAL_CHAINS);
-    check_memory(options, table.rows(), chains, certain, options.draws.unwrap_or(MIN_CAPPED_DRAWS))?;
+    let chains = options.chains.unwrap_or(tuning.length.chains);
+    check_memory(options, table.rows(), chains, certain, options.draws.unwrap_or(tuning.length.min_draws))?;
     let offer = Offer::new(options, observer)?;
     if let Some(choice) = &checkpointer.checkpoint.choice {
         return Ok((choice.clone(), offer));
     }
     checkpointer.save(Reached::default)?;
     let card = offer.required().filter(|_| options.gpu_search);
-    let context = Context { options, space: &space, card, clock: checkpointer.clock, blocks: blocks.as_ref() };
-    let choice = search(context, data, observer)?;
+    let context = Context { options, tuning, space: &space, card, clock, blocks: blocks.as_ref() };
+    let mut choice = search(context, data, sampled_rows(options, table.rows()), observer)?;
+    choice.cut_short |= simplified;
+    choice.provisional |= simplified;
     checkpointer.checkpoint.choice = Some(choice.clone());
     Ok((choice, offer))
 }

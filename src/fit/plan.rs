@@ -1,33 +1,33 @@
 //! A fit's length: its chains, its warm-up and the work that its draws may take.
 
-use super::budget::{ITERATION_GRADIENTS, allowed_work, gpu_budget, gradient_work};
+use super::budget::{allowed_work, gpu_budget, gradient_work, iteration_gradients};
+use super::local::tries_local;
+use super::postprocess::CHECKED_ROWS;
 use crate::compute::gpu::Rates;
 use crate::error::Result;
 use crate::memory;
 use crate::model::{Shape, Slot};
-use crate::options::tuning::ScheduleOptions;
-use crate::options::{Knots, Options};
+use crate::options::{Knots, MIN_DRAWS, Options, Tuning};
 use crate::progress::{Event, Stage};
 use crate::sampler::adapt::curvature::DENSE_BANDWIDTHS;
 use crate::sampler::adapt::gauss_newton::JACOBIAN_ROWS;
 use crate::sampler::evidence::{AisBudget, min_particles};
+use crate::sampler::groups::Groups;
 use crate::sampler::warmup::schedule::{IterationPlan, USUAL_WARMUP, schedule};
 use crate::search::Choice;
 
-pub const USUAL_CHAINS: usize = 4;
 /// The chains of a fit whose warm-up would otherwise take all its work.
 const MIN_CHAINS: usize = 2;
-/// The fewest iterations that warm-up is cut to, and the fewest of them on all the rows.
-const MIN_WARMUP: usize = 60;
-const MIN_WARMUP_ON_ALL_ROWS: usize = 12;
-/// The share of the work that warm-up may take.
-const WARMUP_SHARE: f64 = 0.45;
 /// Without `--draws`, a fit stops here even if it has not converged and has work to spare.
 const MAX_DRAWS: usize = 4000;
-/// The draws that the cap on work leaves each chain, however expensive they are.
-pub const MIN_CAPPED_DRAWS: usize = 20;
-/// The draws that annealing reckons with when their number is open.
+/// The draws that are reckoned with when their number is open.
 const LIKELY_DRAWS: usize = 400;
+/// A time limit should leave room for this many iterations on all the sampled rows.
+const TIMED_ITERATIONS: f64 = 24.0;
+/// About the work of measuring a draw's importance and cross-validating it, in gradients on `CHECKED_ROWS`.
+const MEASURING_GRADIENTS: f64 = 8.0;
+/// About the work of learning the local component, for each row of a minibatch.
+const KRIGING_WORK: f64 = 8e6;
 /// About the work of a particle at one temperature, in iterations of a chain.
 pub const TEMPERATURE_WORK: f64 = 0.4;
 
@@ -38,17 +38,20 @@ pub struct Length {
     pub warmup: usize,
     /// The work that warm-up leaves for the draws.
     pub sampling_work: f64,
+    /// The first rows, which the deep fit sees, if those are not all.
+    pub subset: Option<usize>,
 }
 
 pub struct Plan {
     /// The widest shape of each depth.
     pub shapes: Vec<Shape>,
+    /// The rows that the deep fit sees.
     pub rows: usize,
     /// The rows that the chains' starts were fitted to.
     start_rows: usize,
     /// σ at those starts.
     pub noise_sd: f64,
-    schedule: ScheduleOptions,
+    tuning: Tuning,
     pub seed: u64,
     pub length: Length,
     /// Draws of each chain; a cap if `until_converged`.
@@ -56,17 +59,25 @@ pub struct Plan {
     pub until_converged: bool,
 }
 
+/// The rows of a table that the effort lets the deep fit see.
+pub fn sampled_rows(options: &Options, rows: usize) -> usize {
+    let subset = options.tuning().length.subset.filter(|_| options.knots != Knots::All);
+    subset.map_or(rows, |subset| rows.min(subset.saturating_mul(rows).isqrt()))
+}
+
 impl Plan {
-    /// The plan for the model that the search chose. A resumed fit gives its `length`.
-    pub fn new(options: &Options, rows: usize, choice: &Choice, length: Option<Length>) -> Result<Self> {
+    /// The plan for the model that the search chose, on so many of a `table`'s rows. A resumed fit gives its `length`.
+    pub fn new(options: &Options, table: usize, rows: usize, choice: &Choice, length: Option<Length>) -> Result<Self> {
+        let rows = length.map_or(rows.max(choice.rows), |length| length.subset.unwrap_or(table));
+        let subset = (rows < table).then_some(rows);
         let mut plan = Self {
             shapes: choice.starts.iter().map(|states| states[0].shape.clone()).collect(),
             rows,
             start_rows: choice.rows,
             noise_sd: choice.noise_sd,
-            schedule: options.tuning.schedule,
+            tuning: options.tuning(),
             seed: options.seed,
-            length: length.unwrap_or(Length { chains: USUAL_CHAINS, warmup: USUAL_WARMUP, sampling_work: 0.0 }),
+            length: length.unwrap_or(Length { chains: 0, warmup: 0, sampling_work: 0.0, subset }),
             draws: options.draws.unwrap_or(MAX_DRAWS),
             until_converged: options.draws.is_none(),
         };
@@ -78,21 +89,26 @@ impl Plan {
     }
 
     fn choose_length(&mut self, options: &Options) {
+        let rules = self.tuning.length;
         // A budget of 4 doubles the chains and each one's work, and one of 16 does so again.
         let budget = options.budget.unwrap_or(1);
         let more_chains = if options.chains.or(options.draws).is_none() { 1 << budget.ilog(4).min(2) } else { 1 };
         // More chains than usual, or more depths than one, get as much more work.
         let allowed = |plan: &Self| {
-            let chains = (plan.length.chains as f64 / USUAL_CHAINS as f64).max(1.0);
-            budget as f64 / more_chains as f64 * allowed_work(plan.rows) * plan.shapes.len() as f64 * chains
+            let chains = (plan.length.chains as f64 / rules.chains as f64).max(1.0);
+            budget as f64 / more_chains as f64
+                * rules.work
+                * allowed_work(plan.rows)
+                * plan.shapes.len() as f64
+                * chains
         };
-        self.length.chains = options.chains.unwrap_or(USUAL_CHAINS * more_chains);
+        self.length.chains = options.chains.unwrap_or(rules.chains * more_chains);
         let short_enough = |&iterations: &usize| {
             let phases = self.phases(iterations);
-            self.work(&phases) <= WARMUP_SHARE * allowed(self)
-                || phases.iter().filter(|phase| phase.rows == self.rows).count() <= MIN_WARMUP_ON_ALL_ROWS
+            self.work(&phases) <= rules.warmup_share * allowed(self)
+                || phases.iter().filter(|phase| phase.rows == self.rows).count() <= rules.min_warmup_on_all_rows
         };
-        let usual = (MIN_WARMUP..=USUAL_WARMUP).rev().step_by(10).find(short_enough).unwrap_or(MIN_WARMUP);
+        let usual = (rules.min_warmup..=USUAL_WARMUP).rev().step_by(2).find(short_enough).unwrap_or(rules.min_warmup);
         if options.chains.is_none() && self.work(&self.phases(usual)) > allowed(self) {
             self.length.chains = MIN_CHAINS * more_chains;
         }
@@ -105,6 +121,7 @@ impl Plan {
     pub fn raise_budget(
         &mut self,
         options: &mut Options,
+        table: usize,
         choice: &Choice,
         rates: Rates,
         observer: &mut dyn FnMut(Event),
@@ -114,7 +131,7 @@ impl Plan {
         if budget > 1
             && self.until_converged
             && options.knots != Knots::All
-            && let Ok(plan) = Self::new(&raised, self.rows, choice, None)
+            && let Ok(plan) = Self::new(&raised, table, self.rows, choice, None)
         {
             observer(Event::Note(format!(
                 "the GPU's speed buys --budget {budget}, with {} chains",
@@ -125,16 +142,27 @@ impl Plan {
         }
     }
 
+    /// The most of its rows on which this much work is enough for a usable fit.
+    pub fn affordable_rows(&self, work: f64) -> usize {
+        let [none, all] = [0, self.rows].map(|rows| TIMED_ITERATIONS * self.iteration_work(rows));
+        if work >= all { self.rows } else { (self.rows as f64 * (work - none) / (all - none)) as usize }
+    }
+
+    /// The draws that the cap on work leaves each chain. Among many chains, fewer make as many in all.
+    pub fn min_draws(&self) -> usize {
+        if Groups::new(self.length.chains).are_superchains() { MIN_DRAWS } else { self.tuning.length.min_draws }
+    }
+
     /// The phases of a warm-up of so many iterations.
     pub fn phases(&self, iterations: usize) -> Vec<IterationPlan> {
         let knots = self.deepest().knots(0).max(self.deepest().last_knots);
-        schedule(&self.schedule, self.start_rows, self.rows, knots, iterations)
+        schedule(&self.tuning.schedule, self.start_rows, self.rows, knots, iterations)
     }
 
     /// About the work of one iteration of all the chains of all the depths.
     pub fn iteration_work(&self, rows: usize) -> f64 {
         let gradients: f64 = self.shapes.iter().map(|shape| gradient_work(shape, rows, self.noise_sd)).sum();
-        ITERATION_GRADIENTS * self.length.chains as f64 * gradients
+        iteration_gradients(self.tuning.moves.max_steps) * self.length.chains as f64 * gradients
     }
 
     /// About the work of some phases of warm-up.
@@ -144,20 +172,43 @@ impl Plan {
 
     /// About the work of the draws, unless they converge first.
     pub fn sampling_work(&self) -> f64 {
-        let iteration = self.iteration_work(self.rows) / self.shapes.len() as f64;
+        let iteration = self.work_of_draws(1);
         let draws = if self.until_converged { self.length.sampling_work / iteration } else { f64::INFINITY };
-        iteration * draws.max(MIN_CAPPED_DRAWS as f64).min(self.draws as f64)
+        iteration * draws.max(self.min_draws() as f64).min(self.draws as f64)
+    }
+
+    /// The work after which the draws end if convergence is out of reach.
+    pub fn unconverged_work(&self) -> f64 {
+        let share = self.tuning.length.unconverged_share.unwrap_or(1.0);
+        let all = self.work(&self.phases(self.length.warmup.min(USUAL_WARMUP))) + self.length.sampling_work;
+        (share * all).max(self.work_of_draws(self.min_draws())).min(self.sampling_work())
+    }
+
+    pub fn work_of_draws(&self, draws: usize) -> f64 {
+        draws as f64 * self.iteration_work(self.rows) / self.shapes.len() as f64
+    }
+
+    /// The work that the draws are likely to take, before any has been made.
+    pub fn likely_sampling_work(&self) -> f64 {
+        let open = self.unconverged_work().min(self.work_of_draws(LIKELY_DRAWS));
+        if self.until_converged { open } else { self.sampling_work() }
     }
 
     /// The expected work of each stage, for the progress bar. That of annealing is a guess.
-    pub fn stages(&self) -> Vec<(Stage, f64)> {
+    pub fn stages(&self, options: &Options) -> Vec<(Stage, f64)> {
         let budget = self.annealing();
         let temperatures = (3 * budget.longest).max(budget.temperatures / self.length.chains);
         let annealing = if self.shapes.len() > 1 { TEMPERATURE_WORK * temperatures as f64 } else { 0.0 };
+        let Tuning { length, local, .. } = self.tuning;
+        let draws = self.length.chains as f64 * self.likely_sampling_work() / self.work_of_draws(1);
+        let gradient = gradient_work(self.deepest(), self.rows.min(CHECKED_ROWS), self.noise_sd);
+        let krigings = if tries_local(options, self.rows) { local.rounds * local.steps * local.batch } else { 0 };
+        let measuring = MEASURING_GRADIENTS * gradient * draws.min(length.measured_draws as f64);
         vec![
             (Stage::Warmup, self.work(&self.phases(self.length.warmup))),
             (Stage::Depth, annealing * self.iteration_work(self.rows)),
-            (Stage::Sampling, self.sampling_work()),
+            (Stage::Sampling, self.likely_sampling_work()),
+            (Stage::Importance, measuring + KRIGING_WORK * krigings as f64),
         ]
     }
 

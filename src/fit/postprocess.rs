@@ -1,20 +1,23 @@
 //! Works out from the kept draws what takes the training rows: importance, structure, cross-validation and its checks.
 
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use half::f16;
 use rayon::prelude::*;
 
-use super::local::{Deep, LeftOut, fit_local};
+use super::local::{Deep, LeftOut, fit_local, has_time_for_local, tries_local};
 use crate::compute::Network;
 use crate::data::{Blocks, Rows, Scaling, spans};
 use crate::density::Target;
 use crate::error::{Error, Result};
 use crate::local::Component;
 use crate::model::{State, clip};
-use crate::options::Options;
+use crate::options::{Local, Options};
 use crate::posterior::{
-    DrawStructure, Importance, LooPrediction, at_knots, leave_one_out, patterns, structures, thinned, with_local,
+    DrawStructure, Importance, LooPrediction, at_knots, held_out, leave_one_out, patterns, structures, thinned,
+    with_local,
 };
 use crate::progress::{Clock, Deadline};
 use crate::random::{Purpose, stream};
@@ -22,10 +25,11 @@ use crate::search::Folds;
 use crate::stats::mean;
 use crate::store::{Excerpt, LooCheck, Pattern, Structure, Validation};
 
-/// Importance and cross-validation use about this many draws, evenly spaced.
-const MEASURED_DRAWS: usize = 400;
-/// They use about this many if the time is up.
-const HURRIED_DRAWS: usize = 100;
+/// Under a time limit, importance and cross-validation each stop taking further draws once they have had this share of the
+/// time that the draws left.
+const MEASURING_SHARE: f64 = 0.25;
+/// They first take about this many.
+const FIRST_DRAWS: usize = 4;
 /// Cross-validation is on the last of the shuffled rows, this many at most. The search leaned on the first.
 pub const CHECKED_ROWS: usize = 2000;
 /// The run keeps the inputs of as many of those rows as make this many values, but of `MIN_KEPT_ROWS` at least.
@@ -52,8 +56,35 @@ impl Fitted<'_> {
         thinned(self.states.len(), self.chains, count).into_iter().map(|draw| &self.states[draw]).collect()
     }
 
+    /// Predicts some training rows as if the fit had not seen them. Those past its subset it has not.
+    pub fn left_out(&self, rows: Range<usize>, states: &[&State], capped: bool) -> Result<Vec<LooPrediction>> {
+        let Self { target, data, .. } = *self;
+        let (seen, unseen): (Vec<usize>, Vec<usize>) = rows.clone().partition(|&row| row < target.rows);
+        let mut all = Vec::new();
+        if !seen.is_empty() {
+            all = leave_one_out(target, data, rows.start..rows.start + seen.len(), states, capped)?;
+        }
+        if !unseen.is_empty() {
+            all.extend(held_out(target.model, &data.select(&unseen), states, capped)?);
+        }
+        Ok(all)
+    }
+
+    /// Does some work on about `count` draws. Under a time limit it tries a few first, and takes as many as there is
+    /// time for. It returns the number that it took.
+    fn on_draws<T>(&self, count: usize, seconds: f64, work: impl Fn(usize) -> Result<T>) -> Result<(T, usize)> {
+        let first = FIRST_DRAWS.max(self.chains);
+        if seconds.is_infinite() || count <= first {
+            return Ok((work(count)?, count));
+        }
+        let began = Instant::now();
+        let trial = work(first)?;
+        let affordable = (first as f64 * (seconds / began.elapsed().as_secs_f64() - 1.0)) as usize;
+        if affordable <= first { Ok((trial, first)) } else { Ok((work(count.min(affordable))?, count.min(affordable))) }
+    }
+
     pub fn has_time(&self) -> bool {
-        !self.clock.past(Deadline::Local) && !self.clock.stopped()
+        !self.clock.past(Deadline::End) && !self.clock.stopped()
     }
 }
 
@@ -66,24 +97,32 @@ pub struct Postprocessed {
     pub patterns: Vec<Pattern>,
     pub excerpt: Excerpt,
     pub local: Option<Component>,
+    /// Whether the time limit shortened any of it.
+    pub hurried: bool,
 }
 
-/// `places` are the cross-validated rows' indices in the table. If `hurried`, it measures fewer draws.
-pub fn postprocess(fitted: &Fitted, places: &[usize], hurried: bool) -> Result<Postprocessed> {
-    let Fitted { target, data, scaling, .. } = *fitted;
-    let count = if hurried { HURRIED_DRAWS } else { MEASURED_DRAWS };
-    let draws = thinned(fitted.states.len(), fitted.chains, count);
-    let (indices, of_draws): (Vec<_>, Vec<_>) = measure(fitted, &draws)?.into_iter().unzip();
+/// `places` are the cross-validated rows' indices in the table.
+pub fn postprocess(fitted: &Fitted, estimator: &Importance, places: &[usize]) -> Result<Postprocessed> {
+    let Fitted { target, data, scaling, options, clock, .. } = *fitted;
+    let count = target.tuning.length.measured_draws.min(fitted.states.len());
+    let seconds = MEASURING_SHARE * clock.seconds_until(Deadline::End);
+    let of_count = |count: usize| thinned(fitted.states.len(), fitted.chains, count);
+    let (measured, taken) = fitted.on_draws(count, seconds, |count| measure(fitted, estimator, &of_count(count)))?;
+    let (indices, of_draws): (Vec<_>, Vec<_>) = measured.into_iter().unzip();
     let names: Vec<String> = scaling.variables.iter().map(|variable| variable.name.clone()).collect();
     let importance: Vec<f64> =
         (0..names.len()).map(|j| mean(&indices.iter().map(|draw| draw[j]).collect::<Vec<_>>())).collect();
 
     let checked = data.y.len() - places.len()..data.y.len();
     let capped = target.tuning.cap_nystrom_variance;
-    let singly = leave_one_out(target, data, checked.clone(), &fitted.thinned(count), capped)?;
+    let (singly, validated) =
+        fitted.on_draws(count, seconds, |count| fitted.left_out(checked.clone(), &fitted.thinned(count), capped))?;
     let (refits, deep) = match fitted.blocks {
         Some(blocks) => {
-            let folds = Folds { model: target.model, data, blocks, tuning: target.tuning };
+            // A refit sees no more rows than the fit did.
+            let mut tuning = *target.tuning;
+            tuning.search.max_rows = tuning.search.max_rows.min(target.rows);
+            let folds = Folds { model: target.model, data, blocks, tuning: &tuning };
             let refits = refits(fitted, &folds)?;
             let predictions = folds.predict(&refits, checked.clone(), capped)?;
             (refits, predictions)
@@ -91,7 +130,10 @@ pub fn postprocess(fitted: &Fitted, places: &[usize], hurried: bool) -> Result<P
         None => (Vec::new(), singly.clone()),
     };
     let deep = LeftOut { singly, rows: deep };
-    let local = fit_local(fitted, &Deep { left_out: &deep, refits: &refits, importance: &importance })?;
+    let wanted = tries_local(options, data.y.len());
+    let skipped = wanted && options.local == Local::Auto && !has_time_for_local(fitted);
+    let known = Deep { left_out: &deep, refits: &refits, importance: &importance };
+    let local = if wanted && !skipped { fit_local(fitted, &known)? } else { None };
     if fitted.clock.stopped() {
         return Err(Error::Stopped);
     }
@@ -105,23 +147,23 @@ pub fn postprocess(fitted: &Fitted, places: &[usize], hurried: bool) -> Result<P
         |(row, &observed): (&LooPrediction, _)| LooCheck { observed, predicted: observed - row.error, pit: row.pit };
     let kept = (KEPT_VALUES / data.x.dim()).max(MIN_KEPT_ROWS).min(places.len());
     Ok(Postprocessed {
-        importance_draws: draws,
+        importance_draws: of_count(taken),
         importance: (indices.into_iter())
             .map(|draw| with_local(draw, local.as_ref()).into_iter().map(narrowed).collect())
             .collect(),
         structures: structures(&of_draws, &names),
         validation: Validation::new(&left_out, &rows.y, scaling.response.unit, places),
-        patterns: patterns(&rows.x, scaling, &scores),
+        patterns: patterns(&rows.x, scaling, &scores, &|| fitted.has_time()),
         excerpt: Excerpt { rows: rows.x.rows(kept), checks: left_out.iter().zip(&rows.y).map(check).collect() },
         local,
+        hurried: skipped || taken.min(validated) < count || !fitted.has_time(),
     })
 }
 
 /// The Sobol indices and the structure of each of the `draws`.
-fn measure(fitted: &Fitted, draws: &[usize]) -> Result<Vec<(Vec<f64>, DrawStructure)>> {
+fn measure(fitted: &Fitted, estimator: &Importance, draws: &[usize]) -> Result<Vec<(Vec<f64>, DrawStructure)>> {
     let Fitted { target, data, scaling, states, .. } = *fitted;
     let spans = spans(&scaling.variables);
-    let estimator = Importance::new(&data.x, scaling);
     let mut measured = Vec::with_capacity(draws.len());
     for batch in draws.chunks(BATCH) {
         let network = |&draw: &usize| Ok(at_knots(target.model, &states[draw])?.network);

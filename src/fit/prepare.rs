@@ -6,7 +6,7 @@ use super::postprocess::CHECKED_ROWS;
 use crate::data::{Blocks, ColumnMap, RESPONSE_REACH, Rows, Scaling, Table};
 use crate::error::{Result, refuse};
 use crate::options::{Noise, Options, Scale, Size};
-use crate::progress::{Event, warn};
+use crate::progress::{Clock, Deadline, Event, warn};
 use crate::random::{Purpose, stream};
 use crate::search::choose_maps;
 use crate::store::Outliers;
@@ -36,6 +36,7 @@ pub fn prepare(
     table: &Table,
     options: &mut Options,
     chosen: Option<&Scaling>,
+    clock: Clock,
     observer: &mut dyn FnMut(Event),
 ) -> Result<Prepared> {
     let identity = Scaling::identity(table);
@@ -63,7 +64,7 @@ pub fn prepare(
         (Scale::None, _) => identity,
         (_, Some(chosen)) => Scaling { header: ranges.header, ..chosen.clone() },
         _ if options.is_plain() => ranges,
-        _ => choose_maps(ranges, table, &order),
+        _ => choose_maps(ranges, table, &order, &|| !clock.past(Deadline::Shallow)),
     };
     let data = scaling.rows(table, &order);
     if options.scale == Scale::None {

@@ -9,10 +9,10 @@ use super::checkpoint::{Checkpoint, Reached};
 use super::{device, run};
 use crate::data::Table;
 use crate::error::{Error, Result, refuse};
-use crate::options::{Arithmetic, Device, Options};
+use crate::options::{Arithmetic, Device, Effort, Options};
 use crate::progress::Event;
 use crate::store::integrity::{Identity, unseal};
-use crate::store::{Folder, Run, Stop};
+use crate::store::{Folder, Record, Run, Stop};
 use crate::threads::with_threads;
 
 /// What may change when a fit goes on. Whatever is `None` stays as it was.
@@ -21,6 +21,9 @@ use crate::threads::with_threads;
 pub struct Resume {
     /// The kept draws of each chain in the end, those so far included.
     pub draws: Option<usize>,
+    /// An effort to go on with, no less than the fit's. A quick fit that gets more starts again, and so does one whose
+    /// search or rows a time limit cut.
+    pub effort: Option<Effort>,
     /// About how long it may take from now.
     pub max_time: Option<Duration>,
     /// CPU threads; one for each core if `None`, since this may be another machine.
@@ -71,9 +74,12 @@ impl RunFolder {
             Some(bytes) => self.own_checkpoint(&bytes, &name)?,
             None => {
                 let run = Run::open(&self.0.path)?;
-                if resume.draws.map_or(run.record.stopped != Some(Stop::Time), |draws| draws == run.draws()) {
+                let Record { stopped, effort, warmup_cut, .. } = run.record;
+                if resume.draws.map_or(stopped != Some(Stop::Time), |draws| draws == run.draws())
+                    && resume.effort.is_none_or(|asked| asked == effort.unwrap_or_default() && !warmup_cut)
+                {
                     observer(Event::Note(format!(
-                        "{name} is finished, with {} draws a chain; a larger --draws extends it",
+                        "{name} is finished, with {} draws a chain; a larger --draws or --effort extends it",
                         run.draws()
                     )));
                     return Ok(run);
@@ -83,6 +89,13 @@ impl RunFolder {
                 checkpoint
             }
         };
+        match resume.effort {
+            Some(effort) if effort < checkpoint.options.effort => {
+                refuse!("--effort cannot fall, and that of {name} is {}", checkpoint.options.effort)
+            }
+            Some(effort) => checkpoint.raise_effort(effort),
+            None => {}
+        }
         if let (Reached::Sampling(_, kept), Some(length), Some(draws)) =
             (&checkpoint.reached, checkpoint.length, resume.draws)
             && draws < kept.states.len() / length.chains

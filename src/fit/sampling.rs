@@ -4,22 +4,18 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use super::budget::{ITERATION_GRADIENTS, UNCOUNTED_GRADIENTS};
+use super::budget::{UNCOUNTED_GRADIENTS, iteration_gradients};
 use super::checkpoint::{Checkpointer, Draws, Reached, Tuned};
-use super::plan::{MIN_CAPPED_DRAWS, Plan};
+use super::plan::Plan;
+use super::stopping::{Next, Stopping};
 use crate::data::Points;
 use crate::density::Target;
 use crate::error::Result;
-use crate::options::MIN_DRAWS;
-use crate::posterior::Mixing;
 use crate::progress::{Deadline, ProgressMeter, Stage};
 use crate::sampler::chain::Chain;
 use crate::sampler::snapshot::ChainSnapshot;
 use crate::sampler::sweep::HmcInfo;
 use crate::store::{DrawStats, Stop};
-
-/// Convergence is checked every so many draws.
-const CHECK_EVERY: usize = 50;
 
 impl Tuned<ChainSnapshot> {
     pub fn restore(self, target: Target) -> Result<Tuned> {
@@ -37,23 +33,21 @@ impl Tuned {
     /// Adds to the draws that are `kept`, and follows f at the `probes`.
     pub fn sample(
         &mut self,
-        target: Target,
+        stopping: &Stopping,
         kept: &mut Draws,
-        plan: &Plan,
         probes: &Points,
         checkpointer: &mut Checkpointer,
         meter: &mut ProgressMeter,
     ) -> Result<Stop> {
-        let draws = kept.states.len() / plan.length.chains;
-        let share_of_cap = plan.sampling_work() / plan.draws as f64;
-        let progress = |planned: f64, spent: f64| if plan.until_converged { planned.max(spent) } else { planned };
-        meter.begin(Stage::Sampling, draws, progress(share_of_cap * draws as f64, self.spent(plan, kept)));
+        let Stopping { target, plan, .. } = *stopping;
+        meter.begin(Stage::Sampling, kept.states.len() / plan.length.chains, self.spent(target, plan, kept));
         loop {
             let began = Instant::now();
-            let before = self.spent(plan, kept);
+            let before = self.spent(target, plan, kept);
             let snapshot = || Reached::Sampling(self.snapshot(target), kept.clone());
-            if let Some(stop) = reason_to_stop(plan, kept, before, checkpointer.clock.past(Deadline::Draws)) {
-                return checkpointer.save(snapshot).map(|()| stop);
+            match stopping.next(kept, &self.mixture.counts, before, checkpointer.clock.past(Deadline::Draws))? {
+                Next::Stop(stop) => return checkpointer.save(snapshot).map(|()| stop),
+                Next::GoOn(left) => left.into_iter().for_each(|work| meter.expect(work)),
             }
             checkpointer.save_if_due(snapshot)?;
             let moved = self.mixture.iterate(target)?;
@@ -61,14 +55,14 @@ impl Tuned {
             kept.states.extend(moved.iter().map(|(chain, _)| chain.state.clone()));
             kept.stats.extend(moved.iter().map(|(chain, infos)| draw_stats(chain, infos)));
             kept.seconds += began.elapsed().as_secs_f64();
-            meter.advance(progress(share_of_cap, self.spent(plan, kept) - before));
+            meter.advance(self.spent(target, plan, kept) - before);
         }
     }
 
     /// The work that the draws have taken.
-    fn spent(&self, plan: &Plan, kept: &Draws) -> f64 {
+    fn spent(&self, target: Target, plan: &Plan, kept: &Draws) -> f64 {
         let work =
-            plan.iteration_work(plan.rows) / (ITERATION_GRADIENTS * (plan.length.chains * plan.shapes.len()) as f64);
+            plan.work_of_draws(1) / (iteration_gradients(target.tuning.moves.max_steps) * plan.length.chains as f64);
         let gradients: usize = self.mixture.counts.iter().map(|counts| counts.gradients).sum();
         work * (gradients as f64 + UNCOUNTED_GRADIENTS * kept.states.len() as f64)
     }
@@ -82,20 +76,5 @@ fn draw_stats(chain: &Chain, infos: &[HmcInfo]) -> DrawStats {
         divergences: infos.iter().filter(|info| info.diverged()).count() as f64,
         energy: infos[0].energy,
         energy_error: infos[0].outcome.energy_error,
-    }
-}
-
-fn reason_to_stop(plan: &Plan, kept: &Draws, spent: f64, late: bool) -> Option<Stop> {
-    let chains = plan.length.chains;
-    let draws = kept.states.len() / chains;
-    let capped = draws >= plan.draws || (draws >= MIN_CAPPED_DRAWS && spent >= plan.length.sampling_work);
-    let looks = capped || late || draws.is_multiple_of(CHECK_EVERY);
-    match plan.until_converged {
-        _ if draws < MIN_DRAWS => None,
-        true if looks && Mixing::of(&kept.at_probes, chains).converged() => Some(Stop::Converged),
-        true if looks && Mixing::in_different_modes(&kept.at_probes, chains) => Some(Stop::Modes),
-        true if capped => Some(Stop::Cap),
-        false if draws >= plan.draws => Some(Stop::Draws),
-        _ => late.then_some(Stop::Time),
     }
 }

@@ -13,6 +13,7 @@ use crate::progress::{Deadline, ProgressMeter, Stage};
 use crate::random::{Purpose, stream};
 use crate::sampler::depth_mixture::DepthMixture;
 use crate::sampler::evidence::{AisBudget, weigh_depths};
+use crate::sampler::groups::Groups;
 use crate::sampler::warmup::{Warmup, WarmupSnapshot};
 use crate::search::Choice;
 
@@ -24,7 +25,8 @@ impl Warming {
             let streams = (0..chains).map(|chain| stream(plan.seed, Purpose::Chain, index * chains + chain));
             // Fits of few chains and consecutive seeds share out the starts, as one fit of all their chains would.
             let first = (plan.seed % states.len() as u64) as usize * chains;
-            Warmup::new(target, data, states.iter().cycle().skip(first).cloned().zip(streams).collect(), &phases, None)
+            let starts = (0..).map(|chain| states[(first + Groups::new(chains).of(chain)) % states.len()].clone());
+            Warmup::new(target, data, starts.zip(streams).collect(), &phases, None)
         };
         let warmups = choice.starts.iter().enumerate().map(begin).collect::<Result<_>>()?;
         Ok(Self { warmups, lengths: stream(plan.seed, Purpose::Trajectories, 0), passed: 0, iterations: 0 })

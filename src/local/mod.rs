@@ -38,6 +38,8 @@ pub struct Component {
     pub noise_share: f64,
     /// The share of the response's variance that r explains on left-out rows.
     pub share: f64,
+    /// What r multiplies the deep fit's relative Monte Carlo error by, if that is known.
+    pub error_share: Option<f64>,
     /// What r adds to each variable's Sobol index.
     pub importance: Vec<f64>,
 }

@@ -74,15 +74,12 @@ impl Process {
         Ok(Block { process: self, coordinates, krigings, neighbours, rows: self.rows.select(&indices), indices })
     }
 
-    /// The mean of r at any number of points, over some draws of f.
-    pub fn means(&self, points: &Points, draws: &[Factored]) -> Result<Vec<f64>> {
+    /// The mean of r at any number of points, given each block's mean `residuals`.
+    pub fn means(&self, points: &Points, residuals: impl Fn(&Block) -> Vec<f64>) -> Result<Vec<f64>> {
         let mut means = Vec::with_capacity(points.count());
         for part in (0..points.count()).collect::<Vec<_>>().chunks(Self::BLOCK_ROWS) {
             let block = self.block(&points.select(part))?;
-            let all: Vec<_> = draws.par_iter().map(|draw| block.residuals(|x| draw.compose(0, x))).collect();
-            let mut residuals = vec![0.0; block.rows.y.len()];
-            all.iter().for_each(|each| add_scaled(&mut residuals, 1.0 / draws.len() as f64, each));
-            means.extend(block.means(&residuals));
+            means.extend(block.means(&residuals(&block)));
         }
         Ok(means)
     }
@@ -98,7 +95,7 @@ pub struct Block<'a> {
     /// The training rows that are neighbours of any point.
     pub rows: Rows,
     /// Their indices among all the training rows.
-    pub(super) indices: Vec<usize>,
+    pub indices: Vec<usize>,
 }
 
 impl Block<'_> {
@@ -106,9 +103,22 @@ impl Block<'_> {
         self.rows.y.iter().zip(f(&self.rows.x)).map(|(y, f)| y - self.process.component.shrunk(f)).collect()
     }
 
+    /// The mean residuals over some draws of f.
+    pub fn mean_residuals(&self, draws: &[Factored]) -> Vec<f64> {
+        let all: Vec<_> = draws.par_iter().map(|draw| self.residuals(|x| draw.compose(0, x))).collect();
+        let mut residuals = vec![0.0; self.rows.y.len()];
+        all.iter().for_each(|each| add_scaled(&mut residuals, 1.0 / draws.len() as f64, each));
+        residuals
+    }
+
     /// The sum of a point's neighbours' residuals under these weights.
     pub fn weighted(&self, point: usize, weights: &[f64], residuals: &[f64]) -> f64 {
         self.neighbours[point].iter().zip(weights).map(|(&row, weight)| weight * residuals[row]).sum()
+    }
+
+    /// A point's neighbours, each with its kriging weight.
+    pub fn weights(&self, point: usize) -> impl Iterator<Item = (usize, f64)> {
+        self.neighbours[point].iter().zip(&self.krigings[point].contrast[1..]).map(|(&row, contrast)| (row, -contrast))
     }
 
     /// The mean of r at each point.

@@ -25,6 +25,7 @@ fn process(variances: [f64; 3]) -> (Process, std::sync::Arc<Rows>, Factored) {
         max_nystrom: 0.0,
         noise_share: 1.0,
         share: 0.0,
+        error_share: None,
         importance: Vec::new(),
     };
     let draw = || Factored::at_knots(&model, &state).unwrap();
@@ -55,7 +56,13 @@ fn with_all_rows_as_neighbours_it_predicts_as_a_dense_process_does() {
     let points = rows(30, 2, &mut rng(1)).x.followed_by(&data.x, 2);
     let (means, covariance) = dense(variances, &data, &draw, &points);
     let block = process.block(&points).unwrap();
-    assert_close("means", &process.means(&points, &[draw]).unwrap(), &means, 1e-7, 0.0);
+    assert_close(
+        "means",
+        &process.means(&points, |block| block.mean_residuals(std::slice::from_ref(&draw))).unwrap(),
+        &means,
+        1e-7,
+        0.0,
+    );
     let [got, expected]: [Vec<f64>; 2] =
         (0..32).map(|i| (block.variance(i), covariance[(i, i)])).unzip::<_, _, Vec<_>, Vec<_>>().into();
     assert_close("variances", &got, &expected, 1e-7, 0.0);

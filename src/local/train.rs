@@ -49,6 +49,8 @@ pub struct Forecast {
     /// The part of that which is noise.
     pub noise: f64,
     pub spread: Spread,
+    /// How each draw's error differs from their mean, over the root of their number.
+    pub deviations: Vec<f64>,
 }
 
 #[derive(Clone)]
@@ -182,6 +184,7 @@ impl Case<'_> {
             variance: dot(&deep, &deep) + factor * (kriging.variance + covariance.nugget),
             noise: factor * covariance.nugget,
             spread: *spread,
+            deviations: deep,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The choices that a fit takes.
 
 mod check;
+mod effort;
 mod spelling;
 pub mod tuning;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::model::{Prior, Span};
 pub use check::OptionError;
+pub use effort::Effort;
 pub use tuning::Tuning;
 
 pub const MAX_DEPTH: usize = 16;
@@ -155,11 +157,13 @@ pub struct Options {
     pub plain: bool,
     /// The local component.
     pub local: Local,
-    /// The number of chains; chosen for you if `None`.
+    /// How much work the fit does.
+    pub effort: Effort,
+    /// The number of chains; chosen for you if `None`. From 32 on they run as four superchains, and may be short.
     pub chains: Option<usize>,
     /// Warm-up iterations of each chain; chosen for you if `None`.
     pub warmup: Option<usize>,
-    /// Kept draws of each chain. With `None` the fit runs until it has converged, up to a cap.
+    /// Kept draws of each chain. With `None` the [`effort`](Self::effort) decides.
     pub draws: Option<usize>,
     /// How many times the usual cap on work the fit may take. If `None`, 1, or up to 16 on a card that is so much faster
     /// than eight cores. From 4 on, part of it buys more chains unless `chains` or `draws` is set.
@@ -170,7 +174,7 @@ pub struct Options {
     pub seed: u64,
     /// The seed of the search for the model. Runs can be [merged](crate::Run::merge) if they differ in `seed` alone.
     pub model_seed: u64,
-    /// A run of the same table to take the model from, with all that `auto` chose. The options above `chains` are then
+    /// A run of the same table to take the model from, with all that `auto` chose. The options above `effort` are then
     /// ignored, and so is `model_seed`.
     #[serde(skip)]
     pub like: Option<PathBuf>,
@@ -190,8 +194,9 @@ pub struct Options {
     pub arithmetic: Arithmetic,
     /// With [`Device::Gpu`], runs the search's passes there too. The model then depends on the card and its arithmetic.
     pub gpu_search: bool,
+    /// What takes the place of the effort's tuning parameters.
     #[serde(skip)]
-    pub(crate) tuning: Tuning,
+    pub(crate) tuning: Option<Tuning>,
 }
 
 impl Default for Options {
@@ -211,6 +216,7 @@ impl Default for Options {
             reach: None,
             plain: false,
             local: Local::Auto,
+            effort: Effort::Normal,
             chains: None,
             warmup: None,
             draws: None,
@@ -226,17 +232,21 @@ impl Default for Options {
             adapter: None,
             arithmetic: Arithmetic::Auto,
             gpu_search: false,
-            tuning: Tuning::DEFAULT,
+            tuning: None,
         }
     }
 }
 
 impl Options {
-    /// Overrides tuning parameters, given as a JSON object. It is for the benchmarks, and no part of the stable API.
+    /// Overrides the effort's tuning parameters by a JSON object. It is for the benchmarks, and no part of the stable API.
     #[doc(hidden)]
     pub fn set_tuning(&mut self, json: &str) -> Result<()> {
-        self.tuning = serde_json::from_str(json).map_err(|error| Error::Input(format!("--tuning: {error}")))?;
+        self.tuning = Some(self.effort.tuning_with(json).map_err(|error| Error::Input(format!("--tuning: {error}")))?);
         Ok(())
+    }
+
+    pub(crate) fn tuning(&self) -> Tuning {
+        self.tuning.unwrap_or(self.effort.tuning())
     }
 
     pub(crate) fn is_plain(&self) -> bool {
@@ -246,6 +256,7 @@ impl Options {
     /// These choices of how to sample, for another fit's model.
     pub(crate) fn with_model_of(&self, other: Self) -> Self {
         Self {
+            effort: self.effort,
             chains: self.chains,
             warmup: self.warmup,
             draws: self.draws,

@@ -1,15 +1,15 @@
-//! The tuning parameters of the sampler and of the search for the model, with their defaults.
+//! The tuning parameters of the sampler and of the search for the model, with their values under `--effort normal`.
 //!
 //! None of those for the sampler changes the posterior. `benches/run ablation` measures what the heuristics gain.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// Declares structs of options, each field with its default.
 macro_rules! options {
     ($($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr,)* })*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Deserialize)]
-        #[serde(default, deny_unknown_fields)]
+        #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
         pub struct $name {
             $($(#[$field_doc])* pub $field: $type,)*
         }
@@ -17,18 +17,13 @@ macro_rules! options {
         impl $name {
             pub const DEFAULT: Self = Self { $($field: $default,)* };
         }
-
-        impl Default for $name {
-            fn default() -> Self {
-                Self::DEFAULT
-            }
-        }
     )*};
 }
 
 options! {
     /// All the tuning parameters of a fit.
     struct Tuning {
+        length: LengthOptions = LengthOptions::DEFAULT,
         moves: MoveOptions = MoveOptions::DEFAULT,
         adapt: AdaptOptions = AdaptOptions::DEFAULT,
         schedule: ScheduleOptions = ScheduleOptions::DEFAULT,
@@ -38,6 +33,27 @@ options! {
         local: LocalOptions = LocalOptions::DEFAULT,
         /// Whether cross-validation caps the Nyström variance by the left-out rows' errors, as predictions do.
         cap_nystrom_variance: bool = true,
+    }
+
+    /// How long a fit goes on.
+    struct LengthOptions {
+        /// The work of warm-up and the draws, as a multiple of what the table's size allows.
+        work: f64 = 1.0,
+        chains: usize = 4,
+        /// The share of the work that warm-up may take.
+        warmup_share: f64 = 0.1,
+        /// The fewest iterations that warm-up is cut to, and the fewest of them on all the rows.
+        min_warmup: usize = 30,
+        min_warmup_on_all_rows: usize = 12,
+        /// The draws that the cap on work leaves each chain, however expensive they are.
+        min_draws: usize = 20,
+        /// Where convergence is out of reach, the draws end once they are stable, or have taken this share of the work.
+        /// With `None` they go on to the cap.
+        unconverged_share: Option<f64> = Some(0.1),
+        /// If set, the deep fit sees this many rows, times the root of how many times as many the table has.
+        subset: Option<usize> = None,
+        /// Importance and cross-validation use about this many draws, evenly spaced.
+        measured_draws: usize = 200,
     }
 
     /// The moves of one iteration.
@@ -143,9 +159,15 @@ options! {
         /// The rows that depths are compared on.
         first_rows: usize = 2000,
         /// The most rows that the search sees.
-        max_rows: usize = 16_000,
+        max_rows: usize = 8000,
+        /// Whether the chosen candidate goes on to larger subsets.
+        grows: bool = true,
+        /// A layer of more nodes than this is wide. Its chains seldom converge, so its search spends less: no backward
+        /// elimination, no `narrow_epochs`, and trajectories of about `wide_max_steps` at most.
+        max_narrow: usize = 4,
+        wide_max_steps: f64 = 14.0,
         pilot_knots: usize = 128,
-        pilot_iterations: usize = 40,
+        pilot_iterations: usize = 25,
         /// The inputs that the search looks at besides those that are active in the pilot.
         runners_up: usize = 16,
         /// The chains of a candidate of depth 0.
@@ -153,15 +175,20 @@ options! {
         /// The chains of a deeper candidate.
         deep_chains: usize = 4,
         /// A candidate's epochs. Each ends in a revision of its width and its knots.
-        epochs: usize = 4,
+        epochs: usize = 3,
+        /// The further epochs of a narrow layer.
+        narrow_epochs: usize = 2,
         /// The adaptation windows of an epoch. Each ends in a revision of the reach.
         windows: usize = 3,
         /// The iterations of a window. A warm-up that is shorter than usual shortens them in proportion.
-        window: usize = 10,
+        window: usize = 8,
         /// A deep candidate's first knots, for the hidden nodes and for the last.
         first_knots: [usize; 2] = [48, 64],
         /// A candidate's most knots, likewise.
-        max_knots: [usize; 2] = [64, 128],
+        max_knots: [usize; 2] = [48, 96],
+        /// The most automatic knots of the fit itself, likewise: for a small, a medium and a large table. The
+        /// Cholesky work grows as their cube, and the work of a row as their square.
+        final_knots: [[usize; 2]; 3] = [[64, 128], [96, 192], [64, 128]],
         /// The most nodes that an automatic width starts with.
         max_width: usize = 8,
         /// A node is pruned if its loss costs the collapsed likelihood less than this many nats.
@@ -231,6 +258,8 @@ options! {
         /// Adam's learning rate. It falls to 0 over the last 1/`decay` of the steps.
         rate: f64 = 0.08,
         decay: f64 = 3.0,
+        /// The pairs of rows that measure its part in the importance, over all the variables.
+        importance_pairs: usize = 16_384,
         /// `auto` takes the component if left-out rows gain by this many standard errors, and by `min_gain` nats each.
         gain_errors: f64 = 2.0,
         min_gain: f64 = 0.01,

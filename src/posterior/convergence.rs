@@ -1,8 +1,10 @@
 //! Rank-normalised split R-hat and bulk ESS (Vehtari, Gelman, Simpson, Carpenter and Bürkner, 2021), with ArviZ's
 //! conventions.
 
+use super::stability::median;
 use crate::data::Points;
 use crate::random::{Purpose, stream};
+use crate::sampler::groups::Groups;
 use rand::RngExt;
 use rayon::prelude::*;
 use rustfft::FftPlanner;
@@ -13,7 +15,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use crate::stats::{mean, quantile, ranks, variance};
 
 /// The number of probe rows.
-const PROBES: usize = 64;
+pub const PROBES: usize = 64;
 /// Chains are in different modes if, after this many draws each, R-hat is above `MODES_RHAT` though each chain alone
 /// has an effective sample size of `MODES_ESS`.
 const MODES_DRAWS: usize = 1000;
@@ -66,15 +68,22 @@ pub struct Mixing {
     pub ess_median: f64,
     /// The smallest effective sample size.
     pub ess_min: f64,
+    /// The median over the probes of the predicted mean's Monte Carlo standard error, as a share of the predicted `sd`.
+    /// It is taken between the chains, or between the superchains if there are any.
+    pub mc_error: f64,
+    /// The median over the probes of nested R-hat, if there are superchains.
+    pub nested_rhat: Option<f64>,
 }
 
 impl Mixing {
     pub(crate) const RHAT_MEDIAN: f64 = 1.01;
     pub(crate) const RHAT_MAX: f64 = 1.05;
     pub(crate) const ESS_MEDIAN: f64 = 400.0;
+    pub(crate) const MC_ERROR: f64 = 0.25;
 
     /// From the probes' values in each draw, listed iteration after iteration with the chains innermost.
-    pub(crate) fn of(draws: &[Vec<f64>], chains: usize) -> Self {
+    pub(crate) fn of(draws: &[Vec<f64>], groups: Groups) -> Self {
+        let chains = groups.chains;
         let probe = |probe: usize| diagnose(&series(draws, chains, probe));
         // A probe that never moves, because the clip holds it, says nothing. If none moves, nothing has mixed.
         let mut probes: Vec<_> = (0..draws[0].len()).into_par_iter().filter_map(probe).collect();
@@ -83,6 +92,11 @@ impl Mixing {
         }
         let (mut rhats, mut sizes): (Vec<f64>, Vec<f64>) = probes.into_iter().unzip();
         Self {
+            mc_error: mc_error(&draws.iter().collect::<Vec<_>>(), groups),
+            nested_rhat: groups.are_superchains().then(|| {
+                let at = |probe: usize| draws.iter().map(|draw| draw[probe]).collect::<Vec<_>>();
+                median((0..draws[0].len()).map(|probe| groups.nested_rhat(&at(probe)))).unwrap_or(STUCK)
+            }),
             rhat_median: quantile(&mut rhats, 0.5),
             rhat_max: quantile(&mut rhats, 1.0),
             ess_median: quantile(&mut sizes, 0.5),
@@ -104,9 +118,30 @@ impl Mixing {
         self.rhat_median <= Self::RHAT_MEDIAN && self.rhat_max <= Self::RHAT_MAX
     }
 
+    pub(crate) fn superchains_agree(&self) -> bool {
+        self.nested_rhat.is_some_and(|rhat| rhat <= Self::RHAT_MEDIAN)
+    }
+
+    /// How many times as many draws would converge, if the chains mix: R-hat² − 1 then falls as one over the draws.
+    /// Superchains need only agree.
+    pub(crate) fn draws_to_converge(&self) -> f64 {
+        let excess = |rhat: f64, most: f64| (rhat * rhat - 1.0) / (most * most - 1.0);
+        let of_chains = excess(self.rhat_max, Self::RHAT_MAX).max(Self::ESS_MEDIAN / self.ess_median);
+        self.nested_rhat.map_or(of_chains, |rhat| excess(rhat, Self::RHAT_MEDIAN))
+    }
+
     pub(crate) fn converged(&self) -> bool {
         self.chains_agree() && self.ess_median >= Self::ESS_MEDIAN
     }
+}
+
+/// [`Mixing::mc_error`] of the probes' values in some whole iterations.
+pub fn mc_error(draws: &[&Vec<f64>], groups: Groups) -> f64 {
+    let share = |probe: usize| {
+        let values: Vec<f64> = draws.iter().map(|draw| draw[probe]).collect();
+        groups.standard_error(&values) / variance(&values).sqrt()
+    };
+    median((0..draws[0].len()).map(share)).unwrap_or(1.0)
 }
 
 /// Each chain's values at a probe.
@@ -230,7 +265,7 @@ mod tests {
         let apart = |length: usize, memory: f64, shift: f64| {
             let chains = series(4, length, memory, shift);
             let draws: Vec<_> = (0..4 * length).map(|draw| vec![chains[draw % 4][draw / 4]]).collect();
-            (Mixing::of(&draws, 4).chains_agree(), Mixing::in_different_modes(&draws, 4))
+            (Mixing::of(&draws, Groups::new(4)).chains_agree(), Mixing::in_different_modes(&draws, 4))
         };
         assert_eq!([apart(1000, 0.3, 0.0), apart(1000, 0.3, 0.2)], [(true, false), (false, true)]);
         assert_eq!([apart(500, 0.3, 0.2), apart(1000, 0.998, 0.0)], [(false, false); 2]);
@@ -239,7 +274,7 @@ mod tests {
     #[test]
     fn chains_that_stand_still_have_not_converged() {
         for values in [[0.5, 0.5], [0.5, 0.7]] {
-            let mixing = Mixing::of(&(0..2000).map(|draw| vec![values[draw % 2]]).collect::<Vec<_>>(), 2);
+            let mixing = Mixing::of(&(0..2000).map(|draw| vec![values[draw % 2]]).collect::<Vec<_>>(), Groups::new(2));
             assert!(!mixing.chains_agree() && mixing.rhat_max.is_finite() && mixing.ess_median < 10.0, "{mixing:?}");
         }
     }

@@ -11,15 +11,14 @@ use crate::data::{Line, Points, Scaling, TILE, Variable, spans};
 use crate::density::Factored;
 use crate::error::Result;
 use crate::linalg::add_scaled;
-use crate::local::{Component, Process};
+use crate::local::Component;
 use crate::model::{Model, State, clip};
 use crate::random::Stream;
 use crate::stats::{mean, variance};
 
 /// The indices are taken over this many of the shuffled training rows at most.
 const POPULATION: usize = 8192;
-/// The pairs of rows that measure the local component's part: over all the variables, and the least and the most for one.
-const LOCAL_PAIRS: usize = 16_384;
+/// The least and the most pairs of rows that measure the local component's part in one variable.
 const PAIRS_EACH: [usize; 2] = [64, 2048];
 
 /// Estimates ½ E (f(x) − f(x′))² / (Var f + σ²), Jansen's form of the index, where x is a training row and x′ is x
@@ -171,32 +170,33 @@ fn swapped(rows: &Points, picks: &[usize], span: &Range<usize>, rng: &mut Stream
     Points::from_fn(picks.len(), rows.dim(), |i, j| rows.at(if span.contains(&j) { donors[i] } else { picks[i] }, j))
 }
 
-/// What the mean of r adds to each variable's index, by the same pairs of `rows` with it and without. `draws` give the
-/// mean of f, and `total` is the response's variance.
+/// What the mean of `r` adds to each variable's total effect, by the same pairs of `rows` with it and without. `draws` give
+/// the mean of f, and the variables share the `pairs`.
 pub fn local_importance(
-    process: &Process,
+    component: &Component,
+    r: impl Fn(&Points) -> Result<Vec<f64>>,
     draws: &[Factored],
     rows: &Points,
     spans: &[Range<usize>],
-    total: f64,
+    pairs: usize,
     rng: &mut Stream,
 ) -> Result<Vec<f64>> {
-    let pairs = (LOCAL_PAIRS / spans.len()).clamp(PAIRS_EACH[0], PAIRS_EACH[1]).min(rows.count().pow(2));
+    let pairs = (pairs / spans.len()).clamp(PAIRS_EACH[0], PAIRS_EACH[1]).min(rows.count().pow(2));
     let picks: Vec<usize> = (0..pairs).map(|pair| pair % rows.count()).collect();
-    let weight = process.component.parameters.deep_weight;
+    let weight = component.parameters.deep_weight;
     let at = |points: &Points| -> Result<[Vec<f64>; 2]> {
         let mut f = vec![0.0; pairs];
         draws.iter().for_each(|draw| add_scaled(&mut f, weight / draws.len() as f64, &draw.compose(0, points)));
-        Ok([f, process.means(points, draws)?])
+        Ok([f, r(points)?])
     };
     let [f, r] = at(&rows.select(&picks))?;
     let added = |span: &Range<usize>| {
-        if !process.component.inputs.iter().any(|input| span.contains(input)) {
+        if !component.inputs.iter().any(|input| span.contains(input)) {
             return Ok(0.0);
         }
         let [other_f, other_r] = at(&swapped(rows, &picks, span, rng))?;
         let added = |i: usize| (other_r[i] - r[i]) * (other_f[i] - f[i] + 0.5 * (other_r[i] - r[i]));
-        Ok((0..pairs).map(added).sum::<f64>() / pairs as f64 / total)
+        Ok((0..pairs).map(added).sum::<f64>() / pairs as f64)
     };
     spans.iter().map(added).collect()
 }

@@ -6,18 +6,20 @@ mod importance;
 mod loo;
 mod patterns;
 mod predict;
+mod stability;
 mod structure;
 mod summary;
 mod warnings;
 
 pub use architecture::DepthEvidence;
-pub use convergence::{Mixing, NoiseMixing, choose_probes};
+pub use convergence::{Mixing, NoiseMixing, PROBES, choose_probes};
 pub use convergence::{diagnose, series};
 pub use importance::{Importance, local_importance, with_local};
 pub use loo::{LooPrediction, held_out, leave_one_out};
 pub use patterns::patterns;
 pub use predict::effects::{Grid, effects, local_effects};
 pub use predict::{Prediction, Predictor, Score, Slope};
+pub use stability::{chains_move, importance_is_steady, median};
 pub use structure::{DrawStructure, structures};
 pub use summary::{InputSummary, Summary};
 
@@ -45,7 +47,11 @@ pub fn factored(run: &Run, draw: usize) -> Result<Factored> {
 
 /// A few of a run's draws, as functions.
 pub fn few_draws(run: &Run) -> Result<Vec<Factored>> {
-    thinned(run.states.len(), run.record.chains, FEW_DRAWS).into_iter().map(|draw| factored(run, draw)).collect()
+    thinned(run.states.len(), run.record.chains, FEW_DRAWS)
+        .into_iter()
+        .take(FEW_DRAWS)
+        .map(|draw| factored(run, draw))
+        .collect()
 }
 
 /// A run's local component, ready to predict.

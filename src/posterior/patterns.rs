@@ -21,8 +21,8 @@ const MIN_RATIO: f64 = 1.6;
 /// Standardised errors are cut here, so that no single row makes a pattern.
 const MAX_SCORE: f64 = 4.0;
 
-/// The strongest pattern of each kind in the standardised errors at the rows `x`.
-pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64]) -> Vec<Pattern> {
+/// The strongest pattern of each kind in the standardised errors at the rows `x`, along the inputs that there is time for.
+pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64], in_time: &(dyn Fn() -> bool + Sync)) -> Vec<Pattern> {
     let scores: Vec<f64> = scores.iter().map(|score| score.clamp(-MAX_SCORE, MAX_SCORE)).collect();
     let rows: Vec<Vec<f64>> = x.rows(x.count()).chunks(x.dim()).map(|row| scaling.user_row(row)).collect();
     let spans = spans(&scaling.variables);
@@ -52,7 +52,7 @@ pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64]) -> Vec<Pattern> {
         let found = found.chain(size.map(|ratio| (PatternKind::Size, ratio)));
         found.map(|(kind, strength)| Pattern { input, kind, strength }).collect::<Vec<_>>()
     };
-    let mut all: Vec<Pattern> = (0..spans.len()).into_par_iter().flat_map_iter(along).collect();
+    let mut all: Vec<Pattern> = (0..spans.len()).into_par_iter().filter(|_| in_time()).flat_map_iter(along).collect();
     all.sort_by(|a, b| b.strength.total_cmp(&a.strength));
     let strongest = |size: bool| all.iter().find(|pattern| (pattern.kind == PatternKind::Size) == size).copied();
     [false, true].into_iter().filter_map(strongest).collect()
@@ -107,7 +107,10 @@ mod tests {
         let data = rows(400, 3, rng);
         let scaling = Scaling::identity(&Table::new(&["a", "b", "c"], &data.x.rows(400), "y", &data.y).unwrap());
         let scores: Vec<f64> = data.x.column(1).into_iter().map(|b| score(b, normal(rng))).collect();
-        patterns(&data.x, &scaling, &scores).into_iter().map(|pattern| (pattern.input, pattern.kind)).collect()
+        patterns(&data.x, &scaling, &scores, &|| true)
+            .into_iter()
+            .map(|pattern| (pattern.input, pattern.kind))
+            .collect()
     }
 
     #[test]

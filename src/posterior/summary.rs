@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::convergence::mc_error;
+use super::predict::predicting_draws;
 use super::warnings::warnings;
-use super::{DepthEvidence, Mixing, NoiseMixing, architecture};
+use super::{DepthEvidence, Mixing, NoiseMixing, architecture, chains_move, importance_is_steady};
 use crate::data::{ColumnMap, Transform, spans};
 use crate::error::{Result, refuse};
+use crate::options::Effort;
+use crate::sampler::groups::Groups;
 use crate::sampler::sweep::MoveCounts;
 use crate::stats::{mean, quantile};
 use crate::store::{Run, Stop, Structure, Validation};
-use crate::warning::Warning;
+use crate::warning::{Warning, WarningKind};
 
 /// One input's part in the fit.
 #[derive(Clone, Debug, Serialize)]
@@ -41,8 +45,14 @@ pub struct InputSummary {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
+    /// One sentence on what can be trusted.
+    pub verdict: String,
+    /// The fit's effort, if the run says.
+    pub effort: Option<Effort>,
     /// Training rows.
     pub rows: usize,
+    /// The rows that the deep fit saw: a random part of a large table under a quick effort or a short time limit.
+    pub sampled_rows: usize,
     /// The response's name.
     pub target: String,
     /// The inputs, in the table's order.
@@ -78,7 +88,10 @@ pub struct Summary {
     pub restarts: usize,
     /// Whether the median R-hat is at most 1.01, the worst at most 1.05, and the median ESS at least 400.
     pub converged: bool,
-    /// R-hat and ESS of f at the probe rows.
+    /// Whether another seed would nearly repeat the predictions and the importance: `predictions.mc_error` is at most 0.25,
+    /// the chains share out the importance alike, and all of them move.
+    pub stable: bool,
+    /// R-hat, ESS and the Monte Carlo error of f at the probe rows.
     pub predictions: Mixing,
     /// R-hat and ESS of σ, unless that was given.
     pub noise_mixing: Option<NoiseMixing>,
@@ -153,9 +166,24 @@ impl Summary {
         let (depth, depth_error) = architecture::depths(run);
         let mut noise: Vec<f64> = run.states.iter().map(|state| run.noise_sd(state)).collect();
         let total = |count: fn(&MoveCounts) -> usize| record.counts.iter().map(count).sum::<usize>();
-        let predictions = Mixing::of(&run.probes, record.chains);
+        // A merged run's chains are independent, and a run that names no effort had no superchains.
+        let own = record.merged_seeds.is_empty() && record.effort.is_some();
+        let groups = if own { Groups::new(record.chains) } else { Groups::single(record.chains) };
+        let used: Vec<_> = predicting_draws(run).into_iter().map(|draw| &run.probes[draw]).collect();
+        let share = record.local.as_ref().and_then(|local| local.error_share).unwrap_or(1.0);
+        let predictions = Mixing { mc_error: share * mc_error(&used, groups), ..Mixing::of(&run.probes, groups) };
+        let sampled_rows = record.subset.unwrap_or(record.rows);
+        let indices: Vec<Vec<f64>> =
+            run.importance.iter().map(|draw| draw.iter().map(|index| index.to_f64()).collect()).collect();
+        let stable = predictions.mc_error <= Mixing::MC_ERROR
+            && importance_is_steady(&indices, &record.importance_draws, groups)
+            && chains_move(&record.model, sampled_rows, &run.states, &record.counts, groups);
         let mut summary = Self {
+            verdict: String::new(),
+            effort: record.effort,
+            stable,
             rows: record.rows,
+            sampled_rows,
             target: record.scaling.response.name.clone(),
             inputs: record.scaling.variables.iter().enumerate().map(input).collect(),
             structures: record.structures.clone(),
@@ -199,6 +227,28 @@ impl Summary {
         };
         summary.typed_warnings = warnings(&summary, run);
         summary.warnings = summary.typed_warnings.iter().map(Warning::to_string).collect();
+        summary.verdict = summary.sentence();
         Ok(summary)
+    }
+
+    fn sentence(&self) -> String {
+        let of_mixing = [WarningKind::ChainsDisagree, WarningKind::FewEffectiveDraws, WarningKind::QuickFit];
+        let others = self.typed_warnings.iter().any(|warning| !of_mixing.contains(&warning.kind));
+        let advice = if others { "; read the warnings" } else { "" };
+        match (self.stable, self.converged) {
+            _ if self.effort == Some(Effort::Quick) => {
+                format!("This is a quick fit: go by its left-out error, and take its importance as rough{advice}.")
+            }
+            (true, true) if others => "The fit converged, but read the warnings before you rely on it.".to_owned(),
+            (true, true) => "The fit converged and passed every check.".to_owned(),
+            (true, false) => {
+                format!("Predictions and importance are stable, though the fit has not converged{advice}.")
+            }
+            _ if self.predictions.mc_error <= Mixing::MC_ERROR => {
+                "The predictions' Monte Carlo error is small, but the fit is not stable, so treat it as provisional."
+                    .to_owned()
+            }
+            _ => "The fit is not stable, so treat its predictions, intervals and importance as provisional.".to_owned(),
+        }
     }
 }

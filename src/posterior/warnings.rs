@@ -1,15 +1,14 @@
 //! Reasons to doubt a fit, each with what to try.
 
+use super::stability::MIN_ACCEPTED;
 use super::{Mixing, Summary};
-use crate::options::MAX_KNOTS;
+use crate::options::{Effort, MAX_KNOTS};
 use crate::sampler::sweep::MoveCounts;
 use crate::store::{Outliers, Pattern, PatternKind, Run, Stop, Validation};
 use crate::warning::{Warning, WarningKind};
 
 /// The largest Monte Carlo error of a depth's probability.
 const MAX_DEPTH_ERROR: f64 = 0.1;
-/// The least share of its trajectories that a chain accepts.
-const MIN_ACCEPTED: f64 = 0.1;
 /// The largest share of the trajectories that diverge.
 const MAX_DIVERGENT: f64 = 0.01;
 /// The largest share of the proposals that are not numbers.
@@ -33,7 +32,8 @@ const MAX_NAMED: usize = 5;
 
 pub fn warnings(summary: &Summary, run: &Run) -> Vec<Warning> {
     let counts = &run.record.counts;
-    let mut all = vec![time_limit(summary), mixing(summary, run), noise_mixing(summary), depths(summary)];
+    let mut all =
+        vec![time_limit(summary), quick(summary).or(mixing(summary, run)), noise_mixing(summary), depths(summary)];
     all.extend((1..).zip(counts).map(acceptance));
     all.extend([divergences(summary, counts), failures(summary, counts)]);
     if let Some(validation) = &summary.validation {
@@ -52,13 +52,38 @@ fn time_limit(summary: &Summary) -> Option<Warning> {
         (false, false) => return None,
     };
     Some(
-        WarningKind::TimeLimit
-            .with(format!("--max-time cut {cut} short, so the result is provisional. Allow more time")),
+        WarningKind::TimeLimit.with(format!(
+            "--max-time cut {cut} short, so the result is provisional.{} Allow more time",
+            subset(summary)
+        )),
     )
+}
+
+fn subset(Summary { rows, sampled_rows, local, .. }: &Summary) -> String {
+    let all = if *local { ", and the local component all of them" } else { "" };
+    if sampled_rows < rows {
+        format!(" The deep fit saw {sampled_rows} of the {rows} rows{all}.")
+    } else {
+        String::new()
+    }
+}
+
+/// It takes the place of the warnings about mixing.
+fn quick(summary: &Summary) -> Option<Warning> {
+    (summary.effort == Some(Effort::Quick)).then(|| {
+        WarningKind::QuickFit.with(format!(
+            "a quick fit has a short search and few knots, and does not wait for convergence.{} For a closer fit, run \
+             `dhgp resume` with --effort normal",
+            subset(summary)
+        ))
+    })
 }
 
 fn mixing(summary: &Summary, run: &Run) -> Option<Warning> {
     let mixing = summary.predictions;
+    if mixing.superchains_agree() && summary.stable {
+        return None;
+    }
     if summary.stopped == Some(Stop::Modes) && !mixing.chains_agree() {
         return Some(WarningKind::ChainsDisagree.with(format!(
             "the chains disagree: they found different ways to compose f, and do not move between them. R-hat has a \
@@ -68,15 +93,18 @@ fn mixing(summary: &Summary, run: &Run) -> Option<Warning> {
         )));
     }
     if !mixing.chains_agree() {
+        let doubt =
+            if summary.stable { "The intervals' ends are approximate" } else { "Intervals and importance may be off" };
+        let remedy = match summary.stopped {
+            Some(Stop::Cap | Stop::Stable) if summary.effort == Some(Effort::Normal) => "--effort thorough".to_owned(),
+            _ => format!("--warmup {} --draws {}", (2 * summary.warmup).max(300), (2 * summary.draws).max(500)),
+        };
         return Some(WarningKind::ChainsDisagree.with(format!(
-            "the chains disagree: R-hat has a median of {:.3} and a worst of {:.3}, against {} and {}. Intervals and \
-             importance may be off. Try --warmup {} --draws {}",
+            "the chains disagree: R-hat has a median of {:.3} and a worst of {:.3}, against {} and {}. {doubt}. Try {remedy}",
             mixing.rhat_median,
             mixing.rhat_max,
             Mixing::RHAT_MEDIAN,
             Mixing::RHAT_MAX,
-            (2 * summary.warmup).max(300),
-            (2 * summary.draws).max(500),
         )));
     }
     let found = mixing.ess_median;

@@ -12,14 +12,9 @@ const MAX_NAMED: usize = 8;
 const IN_DOUBT: f64 = 0.05;
 
 pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Markup {
-    let headline = match (summary.converged, summary.warnings.is_empty()) {
-        (true, true) => "The fit converged and passed every check.",
-        (true, false) => "The fit converged, but read the warnings before you rely on it.",
-        (false, _) => "The fit has not converged, so treat its intervals and importance as provisional.",
-    };
     html! {
         section.verdict.doubtful[!summary.warnings.is_empty()] {
-            h2 { (headline) }
+            h2 { (summary.verdict) }
             p { (inputs(summary, ranked, threshold)) }
             p { (skill(summary)) }
             ul { @for warning in &summary.warnings { li { (sentence(warning)) } } }

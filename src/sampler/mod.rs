@@ -5,6 +5,7 @@ pub mod adapt;
 pub mod chain;
 pub mod depth_mixture;
 pub mod evidence;
+pub mod groups;
 pub mod mask;
 pub mod mass_matrix;
 mod moves;

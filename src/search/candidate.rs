@@ -72,6 +72,10 @@ impl Candidate {
         &self.states[0].shape
     }
 
+    pub fn is_wide(&self) -> bool {
+        self.shape().widths.iter().any(|&width| width > self.tuning.search.max_narrow)
+    }
+
     fn target(&self) -> Target<'_> {
         Target { tuning: &self.tuning, ..Target::new(&self.model, &self.device, self.rows()) }
     }
@@ -92,9 +96,13 @@ impl Candidate {
                 Warmup::new(self.target(), &self.data, starts.collect(), &phases, self.log_step)?
             }
         };
+        let mut tuning = self.tuning;
+        if self.is_wide() {
+            tuning.moves.max_steps = tuning.search.wide_max_steps;
+        }
         let mut visited = Vec::new();
         for phase in phases {
-            warmup.step(self.target(), phase, &mut rng)?;
+            warmup.step(Target { tuning: &tuning, ..self.target() }, phase, &mut rng)?;
             visited.extend(warmup.states());
             if !report() {
                 break;

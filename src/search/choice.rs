@@ -9,12 +9,8 @@ use crate::setting::Setting;
 
 /// The fewest automatic knots, for the hidden nodes and for the last.
 const MIN_KNOTS: [usize; 2] = [40, 40];
-
-/// The most automatic knots, likewise. They fall as the rows rise, since the work of a row grows as their square.
-fn max_knots(rows: usize, depth: usize) -> [usize; 2] {
-    let [hidden, last] = if rows <= 30_000 { [96, 192] } else { [64, 128] };
-    [hidden, if depth == 0 { 2 * last } else { last }]
-}
+/// The most rows of a small table, and of a medium one.
+const TABLE_SIZES: [usize; 2] = [5000, 30_000];
 
 /// The models that the options allow for a table.
 pub struct SearchSpace {
@@ -24,6 +20,8 @@ pub struct SearchSpace {
     pub shapes: Vec<Shape>,
     pub chooses_width: bool,
     knots: Knots,
+    /// The most automatic knots, for the hidden nodes and for the last. At depth 0 the last has twice as many.
+    max_knots: [usize; 2],
     rows: usize,
     /// The distinct rows, or at least as many as there may be knots.
     distinct: usize,
@@ -42,10 +40,11 @@ impl SearchSpace {
         if chooses_width {
             setting.width = Span { low: 1, high: 1 };
         }
+        let max_knots = options.tuning().search.final_knots[TABLE_SIZES.partition_point(|&most| most < rows)];
         let max = match options.knots {
             Knots::Fixed(hidden, last) => hidden.max(last),
             Knots::All => rows,
-            _ => max_knots(rows, 0)[1],
+            _ => 2 * max_knots[1],
         };
         let distinct = knots::distinct(&data.x, max).len();
         let space = Self {
@@ -53,6 +52,7 @@ impl SearchSpace {
             shapes: Vec::new(),
             chooses_width,
             knots: options.knots,
+            max_knots,
             rows,
             distinct,
         };
@@ -66,9 +66,10 @@ impl SearchSpace {
             Knots::Fixed(_, last) if depth == 0 => ([last; 2], [last; 2]),
             Knots::Fixed(hidden, last) => ([hidden, last], [hidden, last]),
             Knots::All => ([self.rows; 2], [self.rows; 2]),
-            _ => (MIN_KNOTS, max_knots(self.rows, depth)),
+            _ => (MIN_KNOTS, [self.max_knots[0], self.max_knots[1] * if depth == 0 { 2 } else { 1 }]),
         };
-        [0, 1].map(|kind| Bounds { min: min[kind].min(self.distinct), max: max[kind].min(self.distinct) })
+        let max = max.map(|max| max.min(self.distinct));
+        [0, 1].map(|kind| Bounds { min: min[kind].min(max[kind]), max: max[kind] })
     }
 }
 
@@ -85,4 +86,6 @@ pub struct Choice {
     pub noise_sd: f64,
     /// Whether the time limit shortened the search.
     pub cut_short: bool,
+    /// Whether a fit that goes on with more effort or time should search again.
+    pub provisional: bool,
 }

@@ -50,7 +50,8 @@ impl Folds<'_> {
         for (fold, states) in refits.iter().enumerate() {
             let own: Vec<usize> = rows.clone().filter(|&row| self.blocks.fold(row) == fold).collect();
             if !own.is_empty() {
-                let predictions = held_out(self.model, &self.data.select(&own), states, capped)?;
+                let predictions =
+                    held_out(self.model, &self.data.select(&own), &states.iter().collect::<Vec<_>>(), capped)?;
                 all.extend(own.into_iter().zip(predictions));
             }
         }

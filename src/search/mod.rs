@@ -26,8 +26,8 @@ use crate::error::{Error, Result};
 use crate::knots::{self, Bounds, Goal, Picked};
 use crate::model::{Jitter, Model, Prior, Shape, State};
 use crate::options::tuning::SearchOptions;
-use crate::options::{Knots, Options, Scale, Size};
-use crate::progress::{Clock, Deadline, Event, Progress, Stage};
+use crate::options::{Effort, Knots, Options, Scale, Size, Tuning};
+use crate::progress::{Clock, Deadline, Event, Progress};
 use crate::random::{Purpose, Stream, stream};
 use crate::sampler::chain::no_start;
 use crate::sampler::warmup::schedule::{USUAL_WARMUP, Window};
@@ -47,6 +47,7 @@ type Validated = (Candidate, Vec<f64>);
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub options: &'a Options,
+    pub tuning: &'a Tuning,
     pub space: &'a SearchSpace,
     /// The GPU that runs the passes, if the CPU does not.
     pub card: Option<&'a Card>,
@@ -88,14 +89,13 @@ fn least_noise_sd(candidates: &[Candidate]) -> f64 {
     candidates.iter().map(Candidate::noise_sd).fold(f64::INFINITY, f64::min)
 }
 
-pub fn search(context: Context, data: &Rows, observer: &mut dyn FnMut(Event)) -> Result<Choice> {
-    observer(Event::Progress(Progress { stage: Stage::Start, iteration: 0, fraction: 0.0 }));
+/// Chooses the model for a fit to so many of the first `rows`.
+pub fn search(context: Context, data: &Rows, rows: usize, observer: &mut dyn FnMut(Event)) -> Result<Choice> {
+    observer(Event::Progress(Progress::of_search(0)));
     let mut search = Search::new(context, data, observer)?;
     let (mut candidates, densities): (Vec<_>, Vec<_>) = search.shortlisted_candidates()?.into_iter().unzip();
     let better = |best: usize, rival: usize| {
-        let gain = densities[rival].iter().sum::<f64>() - densities[best].iter().sum::<f64>();
-        let clear = search.beats(&densities[rival], &densities[best], search.tuning.depth_errors);
-        if clear && gain > search.tuning.depth_nats { rival } else { best }
+        if search.is_worth_a_layer(&densities[rival], &densities[best]) { rival } else { best }
     };
     let best = (1..candidates.len()).fold(0, better);
     let reach = candidates[best].reach;
@@ -112,7 +112,7 @@ pub fn search(context: Context, data: &Rows, observer: &mut dyn FnMut(Event)) ->
         return Err(Error::Stopped);
     }
     let bounds = context.space.knot_bounds(candidates[candidates.len() - 1].shape().depth());
-    search.choose_knots(&mut candidates, bounds, data.y.len())?;
+    search.choose_knots(&mut candidates, bounds, rows)?;
     Ok(Choice {
         model: candidates[0].model.clone(),
         reach,
@@ -120,16 +120,18 @@ pub fn search(context: Context, data: &Rows, observer: &mut dyn FnMut(Event)) ->
         noise_sd: least_noise_sd(&candidates),
         starts: candidates.into_iter().map(|candidate| candidate.states).collect(),
         cut_short: search.cut_short,
+        provisional: search.cut_short || context.options.effort == Effort::Quick,
     })
 }
 
 impl<'a> Search<'a> {
     fn new(context: Context<'a>, data: &'a Rows, observer: &'a mut dyn FnMut(Event)) -> Result<Self> {
         let Context { options, space, clock, .. } = context;
-        let tuning = &options.tuning.search;
+        let tuning = &context.tuning.search;
         let distinct = knots::distinct(&data.x, POOL);
         let first = Arc::new(data.prefix(first_rows(tuning, &data.y), 1.0));
-        let pilot = Pilot::fit(&space.model, &first, options, || !clock.past(Deadline::Shallow) && !clock.stopped())?;
+        let in_time = || !clock.past(Deadline::Shallow) && !clock.stopped();
+        let pilot = Pilot::fit(&space.model, &first, context.tuning, options.model_seed, in_time)?;
         Ok(Self {
             context,
             tuning,
@@ -167,11 +169,21 @@ impl<'a> Search<'a> {
     }
 
     fn candidates(&mut self) -> Result<Vec<Validated>> {
-        self.context.space.shapes.iter().map(|shape| self.candidate(shape)).collect()
+        let mut all: Vec<Validated> = Vec::new();
+        for shape in &self.context.space.shapes {
+            let shallower = all.last().filter(|_| self.context.options.depth == Size::Auto);
+            all.push(self.candidate(shape, shallower.map(|(_, densities)| &densities[..]))?);
+        }
+        Ok(all)
     }
 
-    /// A candidate of the given shape's depth, after its epochs.
-    fn candidate(&mut self, widest: &Shape) -> Result<Validated> {
+    fn is_worth_a_layer(&self, deeper: &[f64], shallower: &[f64]) -> bool {
+        let gain = deeper.iter().sum::<f64>() - shallower.iter().sum::<f64>();
+        self.beats(deeper, shallower, self.tuning.depth_errors) && gain > self.tuning.depth_nats
+    }
+
+    /// A candidate of the given shape's depth, after its epochs. `shallower` has the densities that it must beat.
+    fn candidate(&mut self, widest: &Shape, shallower: Option<&[f64]>) -> Result<Validated> {
         let space = self.context.space;
         let depth = widest.depth();
         self.deadline = if depth == 0 && space.shapes.len() > 1 { Deadline::Shallow } else { Deadline::Search };
@@ -179,7 +191,11 @@ impl<'a> Search<'a> {
         let given_width = widest.widths.first().filter(|_| depth == 1 && !pruning && space.model.width.is_none());
         // Spare nodes help to find the structure, so a layer of a given width starts wide too.
         let mut candidate = self.start(widest, pruning || given_width.is_some())?;
-        for epoch in 0..self.tuning.epochs {
+        let narrow_epochs = if depth > 0 { self.tuning.narrow_epochs } else { 0 };
+        for epoch in 0..self.tuning.epochs + narrow_epochs {
+            if epoch >= self.tuning.epochs && candidate.is_wide() {
+                break;
+            }
             self.epoch(&mut candidate, 2 * epoch < self.tuning.epochs)?;
             let late = self.late();
             while given_width.is_some_and(|&width| candidate.shape().widths[0] > width) && (epoch > 0 || late) {
@@ -197,7 +213,8 @@ impl<'a> Search<'a> {
             return Ok((candidate, Vec::new()));
         }
         let densities = self.cross_validate(&mut candidate)?;
-        if pruning { self.eliminate_nodes(candidate, densities) } else { Ok((candidate, densities)) }
+        let promising = shallower.is_none_or(|shallower| self.beats(&densities, shallower, 0.0));
+        if pruning && promising { self.eliminate_nodes(candidate, densities) } else { Ok((candidate, densities)) }
     }
 
     /// A candidate at its first states.
@@ -221,7 +238,7 @@ impl<'a> Search<'a> {
         let states =
             (0..chains).into_par_iter().map(|chain| init::start(&model, &shape, pilot, &mut rng(chain))).collect();
         let data = self.data.prefix(first_rows(self.tuning, &self.data.y), 1.0);
-        Candidate::new(model, self.reach, data, states, card.cloned(), options.tuning, rng(chains))
+        Candidate::new(model, self.reach, data, states, card.cloned(), *self.context.tuning, rng(chains))
     }
 
     /// Each row's log density when it is left out, from some more iterations.
@@ -238,7 +255,7 @@ impl<'a> Search<'a> {
     /// Backward elimination. Nodes often share work that fewer could do, and the chains then differ in how. So nodes go
     /// while the others make up for them.
     fn eliminate_nodes(&mut self, mut candidate: Candidate, mut densities: Vec<f64>) -> Result<Validated> {
-        while candidate.shape().widths[0] > self.tuning.min_width && !self.late() {
+        while candidate.shape().widths[0] > self.tuning.min_width && !candidate.is_wide() && !self.late() {
             let Some(mut rival) = candidate.narrower()? else { break };
             self.epoch(&mut rival, true)?;
             self.revise_knots(&mut rival, None)?;
@@ -257,7 +274,7 @@ impl<'a> Search<'a> {
     fn grow_subset(&mut self, candidate: &mut Candidate) -> Result<()> {
         let max = self.data.y.len().min(self.tuning.max_rows);
         let iterations = self.window_length();
-        while 3 * candidate.rows() <= 2 * max && !self.late() {
+        while self.tuning.grows && 3 * candidate.rows() <= 2 * max && !self.late() {
             let rows = if 6 * candidate.rows() > max { max } else { 4 * candidate.rows() };
             self.revise_knots(candidate, Some(rows))?;
             candidate.replace_rows(self.data.prefix(rows, candidate.reach / self.reach))?;
@@ -304,7 +321,7 @@ impl<'a> Search<'a> {
     /// Reports an iteration, and says whether there is time for more.
     fn go_on(&mut self) -> bool {
         self.iterations += 1;
-        (self.observer)(Event::Progress(Progress { stage: Stage::Start, iteration: self.iterations, fraction: 0.0 }));
+        (self.observer)(Event::Progress(Progress::of_search(self.iterations)));
         !self.late()
     }
 

@@ -11,7 +11,7 @@ use crate::density::{DIFFERENCE_STEP, Factored, Target};
 use crate::error::Result;
 use crate::knots;
 use crate::model::{ACTIVE_BANDWIDTH, Model, Prior, Shape, State};
-use crate::options::Options;
+use crate::options::Tuning;
 use crate::random::{Purpose, stream};
 use crate::sampler::chain::no_start;
 use crate::sampler::warmup::Warmup;
@@ -57,8 +57,13 @@ impl Pilot {
 
     /// Fits the pilot under `model`'s priors. One chain on so few rows is too little work for a GPU, and running it on
     /// the CPU gives a seed the same knots, and so the same model, on every device.
-    pub fn fit(model: &Model, data: &Arc<Rows>, options: &Options, in_time: impl Fn() -> bool) -> Result<Self> {
-        let Options { tuning, model_seed, .. } = options;
+    pub fn fit(
+        model: &Model,
+        data: &Arc<Rows>,
+        tuning: &Tuning,
+        seed: u64,
+        in_time: impl Fn() -> bool,
+    ) -> Result<Self> {
         let d = data.x.dim();
         let start = |(j, found): (usize, bool)| match found {
             true => SCREENED_BANDWIDTH / variance(&data.x.column(j)).sqrt().max(MIN_INPUT_SD),
@@ -80,9 +85,8 @@ impl Pilot {
         let target = Target { tuning, ..Target::new(&model, &device, data.y.len()) };
         let window = Window { iterations: tuning.search.pilot_iterations, inflated_tau: true, restart: false };
         let phases = window.phases(&tuning.schedule, target.rows);
-        let mut warmup =
-            Warmup::new(target, data, vec![(state, stream(*model_seed, Purpose::Pilot, 0))], &phases, None)?;
-        let mut lengths = stream(*model_seed, Purpose::Pilot, 1);
+        let mut warmup = Warmup::new(target, data, vec![(state, stream(seed, Purpose::Pilot, 0))], &phases, None)?;
+        let mut lengths = stream(seed, Purpose::Pilot, 1);
         phases.into_iter().take_while(|_| in_time()).try_for_each(|phase| warmup.step(target, phase, &mut lengths))?;
         let state = warmup.states().remove(0);
         let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;

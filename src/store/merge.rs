@@ -42,6 +42,7 @@ impl Run {
                 .clone()
                 .filter(|_| records().all(|record| record.arithmetic == first.arithmetic)),
             budget: first.budget.filter(|_| records().all(|record| record.budget == first.budget)),
+            effort: records().map(|record| record.effort).min().flatten(),
             chains,
             warmup: records().map(|record| record.warmup).min().unwrap_or(0),
             seconds: records().map(|record| record.seconds).sum(),
@@ -95,6 +96,11 @@ fn check(runs: &[(&str, &Run)]) -> Result<()> {
     for (index, (name, run)) in runs.iter().enumerate().skip(1) {
         if (run.record.fingerprint, run.record.rows) != (first.record.fingerprint, first.record.rows) {
             refuse!("{first_name} and {name} were fitted to different tables");
+        }
+        if run.record.subset != first.record.subset {
+            refuse!(
+                "{first_name} and {name} sampled different shares of the rows; give them the same --effort and no --max-time"
+            );
         }
         if model(run) != model(first) {
             refuse!(

@@ -23,6 +23,7 @@ use crate::data::{Format, Points, RowReader, Rows, Scaling, Variable};
 use crate::error::Result;
 use crate::local::Component;
 use crate::model::{Model, State};
+use crate::options::Effort;
 use crate::sampler::evidence::DepthProbability;
 use crate::sampler::sweep::MoveCounts;
 
@@ -79,7 +80,10 @@ pub struct Record {
     /// The budget, if it was given or earned.
     pub budget: Option<usize>,
     pub flags: String,
+    pub effort: Option<Effort>,
     pub rows: usize,
+    /// The rows that the deep fit saw, if those were not all.
+    pub subset: Option<usize>,
     pub chains: usize,
     pub warmup: usize,
     pub seconds: f64,

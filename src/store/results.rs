@@ -142,10 +142,12 @@ pub enum Stop {
     Converged,
     /// It had as many as were asked for.
     Draws,
-    /// It had spent the work that a table of its size gets.
+    /// It had spent the work that its effort gives a table of its size.
     Cap,
     /// Its chains had settled in different modes, which more draws would not change.
     Modes,
     /// Its time was up.
     Time,
+    /// It was stable, and its work would not have brought convergence; or its superchains agreed.
+    Stable,
 }

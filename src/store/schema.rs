@@ -11,7 +11,7 @@ use super::stored::{Stored, stored, stored_newtype};
 use crate::data;
 use crate::sampler::evidence::{self, bennett};
 use crate::sampler::sweep::MoveCounts;
-use crate::{Prior, Stop, Structure, Validation, local, model};
+use crate::{Effort, Prior, Stop, Structure, Validation, local, model};
 
 /// The format that this version writes. It rises whenever an earlier version would misread what is written.
 pub const FORMAT: u32 = 2;
@@ -43,7 +43,9 @@ stored! {
         arithmetic: Option<String> => arithmetic,
         budget: Option<usize> => budget,
         flags: String => flags,
+        effort: Option<Effort> => effort,
         rows: usize => rows,
+        subset: Option<usize> => subset,
         chains: usize => chains,
         warmup: usize => warmup,
         seconds: f64 => seconds,
@@ -95,6 +97,7 @@ stored! {
         max_nystrom: f64 => max_nystrom,
         noise_share: f64 => noise_share,
         share: f64 => share,
+        error_share: Option<f64> => error_share,
         importance: Vec<f64> => importance,
     }
 

@@ -63,6 +63,7 @@ stored_as_they_are!(
     crate::Arithmetic,
     crate::Device,
     crate::Knots,
+    crate::Effort,
     crate::Local,
     crate::Noise,
     crate::Prior,

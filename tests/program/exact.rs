@@ -42,7 +42,12 @@ fn check(name: &str, (device, draws): (&str, usize)) {
     // Four standard errors, for chains whose draws are a quarter as good as independent ones. Moments of f have
     // heavy tails here, so its sd gets the same allowance as its mean.
     let tolerance = 4.0 * (1.0 / draws as f64 + 1.0 / ess).sqrt();
-    let rows = sandbox.predict("run new.csv");
+    let rows = sandbox.predict("run new.csv --all-draws");
+    // The usual prediction thins the draws, and takes small Nyström variances to first order.
+    for (usual, all) in sandbox.predict("run new.csv").iter().zip(&rows) {
+        let allowed = 0.05 * all.y_sd + tolerance * all.sd;
+        assert!((usual.mean - all.mean).abs() < allowed && (usual.sd - all.sd).abs() < allowed, "{usual:?}, {all:?}");
+    }
     assert_eq!(rows.len(), list("mean").len());
     for ((row, mean), sd) in rows.iter().zip(list("mean")).zip(list("sd")) {
         let (mean, sd) = (mean.as_f64().unwrap(), sd.as_f64().unwrap());

@@ -47,7 +47,7 @@ fn assert_gives_what_it_gave(sandbox: &Sandbox, run: &str, summary: &str, predic
     assert_holds(&sandbox.summary(run), &serde_json::from_slice(&sandbox.read(summary)).unwrap());
     sandbox.ok(&format!("report {run}"));
     sandbox.ok(&format!("export {run} --out {run}.zarr"));
-    let got = sandbox.predict(&format!("{run} new.csv"));
+    let got = sandbox.predict(&format!("{run} new.csv --all-draws"));
     let expected = rows(&sandbox.read(predictions));
     assert_eq!(got.len(), expected.len());
     for (got, expected) in got.iter().zip(expected) {

@@ -5,6 +5,7 @@ mod awkward;
 mod bench;
 mod defaults;
 mod devices;
+mod effort;
 mod exact;
 mod export;
 mod fit;

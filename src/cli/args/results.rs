@@ -29,6 +29,9 @@ pub struct Predict {
     /// Also write the mean and sd of f's slope in each numeric input to this file
     #[arg(long, value_name = "FILE")]
     pub gradients_out: Option<PathBuf>,
+    /// Use all the run's draws, each with what its knots leave open; many times slower
+    #[arg(long)]
+    pub all_draws: bool,
     /// Leave a row's results empty if it has a level that no training row had, instead of stopping
     #[arg(long)]
     pub allow_unseen: bool,

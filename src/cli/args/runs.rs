@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use dhgp::{Arithmetic, Device, Local, Options, Scale};
+use dhgp::{Arithmetic, Device, Effort, Local, Options, Scale};
 
 use super::prior::Model;
 use super::table::{Columns, File};
@@ -49,15 +49,18 @@ pub struct Fit {
     #[arg(long, value_name = "RUN", conflicts_with_all = MODEL_FLAGS, help_heading = "Model")]
     like: Option<PathBuf>,
 
-    /// Independent chains [default: 4; 2 where they are very dear, more with a large --budget]
+    /// An answer in seconds, a stable one in minutes, or several times the work in order to converge
+    #[arg(long, value_name = "quick|normal|thorough", default_value_t, help_heading = "Sampling")]
+    effort: Effort,
+    /// Independent chains; 32 or more may be short [default: 4; 2 if quick or very dear, more with a large --budget]
     #[arg(long, value_name = "C", help_heading = "Sampling")]
     chains: Option<usize>,
     /// Warm-up iterations of each chain [default: 250, or fewer where they are dear]
     #[arg(long, value_name = "N", help_heading = "Sampling")]
     warmup: Option<usize>,
-    /// Kept draws of each chain [default: until converged, or to a cap on the work]
+    /// Kept draws of each chain [default: until converged or stable, or to a cap on the work]
     #[arg(long, value_name = "N", help_heading = "Sampling")]
-    pub draws: Option<usize>,
+    draws: Option<usize>,
     /// Allow B times the usual work, for more chains and draws [default: 1, or up to 16 on a fast GPU]
     #[arg(long, value_name = "B", help_heading = "Sampling")]
     budget: Option<usize>,
@@ -128,6 +131,7 @@ impl Fit {
         options.reach = self.reach;
         options.plain = self.plain;
         options.local = self.local;
+        options.effort = self.effort;
         options.chains = self.chains;
         options.warmup = self.warmup;
         options.draws = self.draws;
@@ -153,6 +157,9 @@ pub struct Resume {
     /// Kept draws of each chain in the end, those so far included [default: as the fit was asked for]
     #[arg(long, value_name = "N")]
     draws: Option<usize>,
+    /// Go on with more effort; the run stays usable meanwhile [default: the fit's]
+    #[arg(long, value_name = "quick|normal|thorough")]
+    effort: Option<Effort>,
     /// End in about this time from now
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     max_time: Option<Duration>,
@@ -174,6 +181,7 @@ impl Resume {
     pub fn settings(&self) -> dhgp::Resume {
         let mut resume = dhgp::Resume::default();
         resume.draws = self.draws;
+        resume.effort = self.effort;
         resume.max_time = self.max_time;
         resume.train = self.train.clone();
         resume.threads = self.threads;

@@ -9,7 +9,7 @@ use super::plan::Length;
 use crate::data::{Origin, Scaling, Table};
 use crate::error::{Error, Result, refuse};
 use crate::model::State;
-use crate::options::Options;
+use crate::options::{Effort, Local, Options};
 use crate::random::Stream;
 use crate::sampler::depth_mixture::DepthMixture;
 use crate::sampler::evidence::DepthProbability;
@@ -25,6 +25,10 @@ use crate::store::{DrawStats, Run};
 pub struct Checkpoint {
     /// The fit's options, with the device that `auto` chose once it has.
     pub options: Options,
+    /// The options as they were given, for a fit that starts again. Format 1 does not say.
+    pub asked: Option<Options>,
+    /// Whether the time limit gave the fit a quick one's model.
+    pub simplified: bool,
     pub origin: Option<Origin>,
     /// The training table's fingerprint.
     pub fingerprint: u32,
@@ -90,16 +94,21 @@ impl Checkpoint {
     pub fn new(table: &Table, options: &Options) -> Result<Self> {
         let fresh = Self {
             options: options.clone(),
+            asked: Some(options.clone()),
             origin: table.origin.clone(),
             fingerprint: table.fingerprint(),
             ..Self::default()
         };
         let Some(path) = &options.like else { return Ok(fresh) };
-        let like = Self::of(&Run::open(path)?, &format!("--like {}", path.display()))?;
+        let run = Run::open(path)?;
+        let mut like = Self::of(&run, &format!("--like {}", path.display()))?;
+        like.options.local = if run.record.local.is_some() { Local::Yes } else { Local::No };
+        like.choice.iter_mut().for_each(|choice| choice.provisional = false);
         if like.fingerprint != fresh.fingerprint {
             refuse!("--like {} was fitted to another table, or to other columns of it", path.display());
         }
-        Ok(Self { options: options.with_model_of(like.options), scaling: like.scaling, choice: like.choice, ..fresh })
+        let options = options.with_model_of(like.options);
+        Ok(Self { asked: Some(options.clone()), options, scaling: like.scaling, choice: like.choice, ..fresh })
     }
 
     /// The last checkpoint of a finished run, with its draws.
@@ -114,6 +123,30 @@ impl Checkpoint {
             draws.stats = run.stats.clone();
         }
         Ok(checkpoint)
+    }
+
+    /// Makes the fit go on with this effort, which is no less than its own. A quick fit that gets more starts again, as it
+    /// was asked for but without a time limit, and so does one whose search or rows that limit cut.
+    pub fn raise_effort(&mut self, effort: Effort) {
+        let before = self.options.effort;
+        let provisional = self.choice.as_ref().is_some_and(|choice| choice.provisional);
+        let cut = provisional || self.length.is_some_and(|length| length.subset.is_some());
+        let starts_again = if before == Effort::Quick { effort > before } else { cut };
+        if starts_again {
+            if provisional || self.choice.is_none() {
+                self.choice = None;
+                self.scaling = None;
+            }
+            self.options = Options { max_time: None, ..self.asked.clone().unwrap_or(self.options.clone()) };
+            self.simplified = false;
+            self.length = None;
+            self.reached = Reached::Start;
+        } else if effort > before {
+            self.options.draws = None;
+            let factor = effort.tuning().length.work / before.tuning().length.work;
+            self.length.iter_mut().for_each(|length| length.sampling_work = factor * length.sampling_work.max(0.0));
+        }
+        self.options.effort = effort;
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {

@@ -18,11 +18,14 @@ use crate::sampler::snapshot::ChainSnapshot;
 use crate::sampler::warmup::{self, WarmupSnapshot};
 use crate::store::schema::{Depth, Jitter, Model, Scaling, Shape, Stats, Tally};
 use crate::store::stored::{Stored, stored, stored_newtype};
-use crate::{Arithmetic, Device, Format, Knots, Local, Noise, Prior, Scale, Selection, Size, Tau};
+use crate::{Arithmetic, Device, Effort, Format, Knots, Local, Noise, Prior, Scale, Selection, Size, Tau};
 
 stored! {
     struct Checkpoint for super::Checkpoint {
         options: Options => options,
+        asked: Option<Options> => asked,
+        #[serde(default)]
+        simplified: bool => simplified,
         origin: Option<Origin> => origin,
         fingerprint: u32 => fingerprint,
         replaces: Option<u32> => replaces,
@@ -52,6 +55,8 @@ stored! {
         plain: bool => plain,
         #[serde(default)]
         local: Local => local,
+        #[serde(default)]
+        effort: Effort => effort,
         chains: Option<usize> => chains,
         warmup: Option<usize> => warmup,
         draws: Option<usize> => draws,
@@ -83,12 +88,15 @@ stored! {
         rows: usize => rows,
         noise_sd: f64 => noise_sd,
         hurried: bool => cut_short,
+        #[serde(default)]
+        provisional: bool => provisional,
     }
 
     struct Length for crate::fit::plan::Length {
         chains: usize => chains,
         warmup: usize => warmup,
         spare_work: f64 => sampling_work,
+        subset: Option<usize> => subset,
     }
 
     struct State for crate::model::State {

@@ -4,22 +4,30 @@ mod cross_fit;
 
 use rayon::prelude::*;
 
+use super::budget::ONE_CORE;
 use super::postprocess::Fitted;
-use crate::data::{Blocks, spans};
+use crate::data::{Blocks, Points, spans};
 use crate::error::Result;
-use crate::local::{Component, Coordinates, Embedding, Holdout, Process, Residuals, Training};
+use crate::linalg::dot;
+use crate::local::{Component, Coordinates, Embedding, Forecast, Holdout, Process, Residuals, Training};
 use crate::model::State;
 use crate::options::{Local, Options};
-use crate::posterior::{FEW_DRAWS, LooPrediction, at_knots, leave_one_out, local_importance};
+use crate::posterior::{FEW_DRAWS, LooPrediction, PROBES, at_knots, local_importance, median};
+use crate::progress::Deadline;
 use crate::random::{Purpose, stream};
+use crate::sampler::groups::Groups;
 use crate::stats::{mean, quantile, variance};
 use cross_fit::{CrossFit, with_local};
 
 /// The residuals take as many draws as make this many values over all the rows, within these bounds.
 const RESIDUAL_VALUES: usize = 4 << 20;
-const RESIDUAL_DRAWS: [usize; 2] = [16, 128];
+const RESIDUAL_DRAWS: [usize; 2] = [8, 128];
+/// The draws that leave out the rows which are only learnt on.
+const LEFT_OUT_DRAWS: usize = 24;
 /// With fewer rows, `auto` does not try the component.
 const MIN_ROWS: usize = 50;
+/// About the least work of the component for each row, which is mostly that of its k-d trees.
+const ROW_WORK: f64 = 3e5;
 /// The share of the training rows whose Nyström variance r takes the place of.
 const USUAL_ROWS: f64 = 0.99;
 
@@ -46,12 +54,16 @@ pub fn tries_local(options: &Options, rows: usize) -> bool {
     options.local == Local::Yes || (options.local == Local::Auto && !options.is_plain() && rows >= MIN_ROWS)
 }
 
-/// The component and the predictions with it, unless the options or the left-out rows speak against it.
+pub fn has_time_for_local(fitted: &Fitted) -> bool {
+    fitted.clock.seconds_until(Deadline::End) > ROW_WORK * fitted.data.y.len() as f64 / ONE_CORE
+}
+
+/// The component and the predictions with it, unless the left-out rows speak against it.
 pub fn fit_local(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut)>> {
     let Fitted { target, data, scaling, options, states, .. } = *fitted;
     let tuning = &target.tuning.local;
     let n = data.y.len();
-    if !tries_local(options, n) || scaling.response.is_constant() {
+    if scaling.response.is_constant() {
         return Ok(None);
     }
     let Some((embedding, coordinates, scales)) = metric(fitted, deep.importance)? else { return Ok(None) };
@@ -73,13 +85,16 @@ pub fn fit_local(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, Left
     let cross_fit = CrossFit { fitted, deep: &deep.left_out.rows, trained, checked: checked.clone() };
     let Some((parameters, forecasts)) = cross_fit.choose(&training) else { return Ok(None) };
     let left_out = with_local(&deep.left_out.rows, &forecasts);
-    let mut singly = left_out.clone();
-    if fitted.blocks.is_some() {
-        let holdout = &single_rows(fitted, checked.start, &deep.left_out.singly)?;
-        let training = Training { holdout, ..training };
+    let by_rows = fitted.blocks.map(|_| single_rows(fitted, checked.start, &deep.left_out.singly)).transpose()?;
+    let training = Training { holdout: by_rows.as_ref().unwrap_or(&holdout), ..training };
+    let mut own = None;
+    if by_rows.is_some() {
         let Some(forecasts) = training.forecasts(&parameters, checked) else { return Ok(None) };
-        singly = with_local(&deep.left_out.singly, &forecasts);
+        own = Some(forecasts);
     }
+    let single_forecasts = own.as_ref().unwrap_or(&forecasts);
+    let singly = with_local(&deep.left_out.singly, single_forecasts);
+    let residuals = training.holdout.without(0);
 
     let average =
         |rows: &[LooPrediction], of: fn(&LooPrediction) -> f64| mean(&rows.iter().map(of).collect::<Vec<_>>());
@@ -95,14 +110,34 @@ pub fn fit_local(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, Left
         max_nystrom: quantile(&mut left_out.iter().map(|row| row.nystrom).collect::<Vec<_>>(), USUAL_ROWS),
         noise_share: noise / mean(&states.iter().map(|state| target.model.noise_sd(state)).collect::<Vec<_>>()),
         share: ((before - after) / total).clamp(0.0, 1.0),
+        error_share: error_share(fitted, single_forecasts, residuals),
         importance: Vec::new(),
     };
     let process = Process::new(component, data.clone(), at_knots(target.model, &states[0])?);
-    let few: Vec<_> =
-        fitted.thinned(FEW_DRAWS).into_iter().map(|state| at_knots(target.model, state)).collect::<Result<_>>()?;
+    let few: Vec<_> = fitted
+        .thinned(FEW_DRAWS)
+        .into_iter()
+        .take(FEW_DRAWS)
+        .map(|state| at_knots(target.model, state))
+        .collect::<Result<_>>()?;
     let rng = &mut stream(options.model_seed, Purpose::Local, 1);
-    let importance = local_importance(&process, &few, &data.x, &spans(&scaling.variables), total, rng)?;
+    let shrunk: Vec<f64> =
+        data.y.iter().zip(&residuals.means).map(|(y, residual)| y - process.component.shrunk(y - residual)).collect();
+    let r = |points: &Points| process.means(points, |block| block.indices.iter().map(|&row| shrunk[row]).collect());
+    let spans = spans(&scaling.variables);
+    let added = local_importance(&process.component, r, &few, &data.x, &spans, tuning.importance_pairs, rng)?;
+    let importance = added.into_iter().map(|effect| effect / total).collect();
     Ok(Some((Component { importance, ..process.component }, LeftOut { singly, rows: left_out })))
+}
+
+/// The relative Monte Carlo error of the predictions at the probe rows, each left out, over that of the deep fit there.
+fn error_share(fitted: &Fitted, forecasts: &[Forecast], residuals: &Residuals) -> Option<f64> {
+    let groups = Groups::new(fitted.chains);
+    let probes = || forecasts.iter().rev().zip((0..residuals.means.len()).rev()).take(PROBES);
+    let share = |deviations: &[f64], variance: f64| groups.standard_error(deviations) / variance.sqrt();
+    let whole = median(probes().map(|(row, _)| share(&row.deviations, row.variance - row.noise)))?;
+    let deep = probes().map(|(_, row)| residuals.deviations(row)).map(|own| share(own, dot(own, own)));
+    Some(whole / median(deep)?).filter(|share| share.is_finite())
 }
 
 /// The coordinates of r, their values at the training rows, and a first guess at their scales. `None` if no input varies.
@@ -139,7 +174,8 @@ fn metric(fitted: &Fitted, importance: &[f64]) -> Result<Option<(Embedding, Coor
 
 /// The draws that the residuals take.
 fn residual_draws(fitted: &Fitted) -> usize {
-    (RESIDUAL_VALUES / fitted.data.y.len()).clamp(RESIDUAL_DRAWS[0], RESIDUAL_DRAWS[1])
+    let draws = (RESIDUAL_VALUES / fitted.data.y.len()).clamp(RESIDUAL_DRAWS[0], RESIDUAL_DRAWS[1]);
+    draws.min(fitted.target.tuning.length.measured_draws)
 }
 
 fn residuals(fitted: &Fitted, states: &[&State]) -> Result<Residuals> {
@@ -150,11 +186,14 @@ fn residuals(fitted: &Fitted, states: &[&State]) -> Result<Residuals> {
 /// Leaves out each of the rows from `first` on. The last ones' predictions are `known`.
 fn single_rows(fitted: &Fitted, first: usize, known: &[LooPrediction]) -> Result<Holdout> {
     let states = fitted.thinned(residual_draws(fitted));
-    let more = first..fitted.data.y.len() - known.len();
-    let more =
-        if more.is_empty() { Vec::new() } else { leave_one_out(fitted.target, fitted.data, more, &states, false)? };
-    let left_out = more.iter().chain(known).map(|row| (row.error, row.f_variance)).collect();
-    Ok(Holdout::Rows { residuals: residuals(fitted, &states)?, left_out })
+    let residuals = residuals(fitted, &states)?;
+    let end = fitted.data.y.len() - known.len();
+    let seen = fitted.target.rows.clamp(first, end);
+    let figures = |row: &LooPrediction| (row.error, row.f_variance);
+    let more = fitted.left_out(first..seen, &fitted.thinned(states.len().min(LEFT_OUT_DRAWS)), false)?;
+    let unseen = (seen..end).map(|row| (residuals.means[row], 0.0));
+    let left_out = more.iter().map(figures).chain(unseen).chain(known.iter().map(figures)).collect();
+    Ok(Holdout::Rows { residuals, left_out })
 }
 
 fn folds(fitted: &Fitted, blocks: &Blocks, refits: &[Vec<State>]) -> Result<Holdout> {

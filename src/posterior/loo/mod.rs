@@ -105,8 +105,8 @@ pub fn leave_one_out(
 }
 
 /// Predicts `rows` that the fit of these `states` has not seen.
-pub fn held_out(model: &Model, rows: &Rows, states: &[State], capped: bool) -> Result<Vec<LooPrediction>> {
-    let draw = |state: &State| {
+pub fn held_out(model: &Model, rows: &Rows, states: &[&State], capped: bool) -> Result<Vec<LooPrediction>> {
+    let draw = |state: &&State| {
         let factored = at_knots(model, state)?;
         let f = factored.compose(0, &rows.x);
         let terms = terms(model, state, Evaluated { factored, conditional: None }, &rows.x, &rows.y, &f);

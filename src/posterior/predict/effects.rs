@@ -54,7 +54,7 @@ pub fn local_effects(process: &Process, draws: &[Factored], rows: &Points, grid:
             Some(place) => grid.settings[i % settings][place],
             None => rows.at(i / settings, j),
         });
-    let means = process.means(&points, draws)?;
+    let means = process.means(&points, |block| block.mean_residuals(draws))?;
     Ok((0..settings).map(|at| means[at..].iter().step_by(settings).sum::<f64>() / n as f64).collect())
 }
 

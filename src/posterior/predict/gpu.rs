@@ -1,29 +1,106 @@
 //! Draws of f at new rows on a GPU. It takes the precise arithmetic, so they agree with the CPU's far below their sd.
 
+use std::panic::AssertUnwindSafe;
 use std::time::Instant;
 
 use rayon::prelude::*;
 
 use super::Predictor;
 use super::draw::PreparedDraw;
-use crate::compute::gpu::Card;
-use crate::compute::{Network, Nystrom};
+use crate::compute::gpu::{Adapter, Card};
+use crate::compute::{Device as _, Network, Nystrom};
 use crate::data::{Points, Rows};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{clip, normal};
+use crate::options::{Arithmetic, Device};
+use crate::progress::{Event, warn};
 use crate::random::{Purpose, stream};
+use crate::warning::WarningKind;
 
 /// The numbers that a batch of draws may hold.
 const BATCH_NUMBERS: usize = 2 << 20;
+/// The multiplications that eight cores do in about the time that it takes to open a GPU.
+const WORTH_A_CARD: f64 = 3e10;
+/// The draws that a trial of the devices times.
+const TRIAL_DRAWS: usize = 32;
 
-/// f by draw and point, as [`path`](super::path::path) gives it with shared residuals.
-pub fn paths(card: &Card, predictor: &Predictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
+impl Predictor<'_> {
+    /// Chooses where [`Self::predict`] runs; until then it is on the CPU. `adapter` and `arithmetic` are as in
+    /// [`Options`](crate::Options). `Auto` takes a GPU that is faster in a short trial on the rows `x`, if they are so
+    /// many that opening one is worth while. `observer` hears which GPU it is.
+    pub fn choose_device(
+        &mut self,
+        device: Device,
+        adapter: Option<&str>,
+        arithmetic: Arithmetic,
+        x: &[f64],
+        mut observer: impl FnMut(Event),
+    ) -> Result<()> {
+        self.card = None;
+        if self.local.is_some() {
+            if device == Device::Gpu || adapter.is_some() {
+                observer(Event::Note("a run with the local component predicts on the CPU".into()));
+            }
+            return Ok(());
+        }
+        let points = self.run().record.scaling.points(self.blocks(x)?.next().unwrap_or_default());
+        let work =
+            points.count() as f64 * self.draws.len() as f64 * PreparedDraw::size(&self.run().states[0].shape) as f64;
+        if device == Device::Auto && adapter.is_none() && work < WORTH_A_CARD {
+            return Ok(());
+        }
+        let adapters = Adapter::candidates(device, adapter)?;
+        if adapters.is_empty() {
+            return Ok(());
+        }
+        let chosen = Card::first(&adapters, arithmetic, &mut |cause| warn(&mut observer, WarningKind::Device, cause))
+            .and_then(|card| {
+                if let Some(fault) = &card.fault {
+                    return Err(Error::Device(format!("{} cannot predict: {fault}", card.adapter.name)));
+                }
+                Ok((device == Device::Gpu || self.is_faster_on(&card, &points)?).then_some(card))
+            });
+        match chosen {
+            Ok(None) => {}
+            Ok(Some(card)) => {
+                card.notes().into_iter().for_each(|note| observer(Event::Note(note)));
+                self.card = Some((AssertUnwindSafe(card), device == Device::Auto));
+            }
+            Err(Error::Device(cause)) if device == Device::Auto => warn(&mut observer, WarningKind::Device, cause),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn is_faster_on(&self, card: &Card, points: &Points) -> Result<bool> {
+        if points.count() == 0 {
+            return Ok(false);
+        }
+        let draws = &self.draws[..self.draws.len().min(TRIAL_DRAWS)];
+        let on_cpu = seconds(|| self.on_cpu(draws, points))?;
+        Ok(seconds(|| paths(card, self, draws, points))? < on_cpu)
+    }
+
+    /// f by draw and point, on the chosen device: as the knots carry it, or under `all_draws` with shared residuals.
+    pub(super) fn on_device(&self, points: &Points) -> Result<Vec<Vec<f64>>> {
+        if let Some((card, optional)) = &self.card {
+            match paths(card, self, &self.draws, points) {
+                Err(Error::Device(_)) if *optional => {}
+                result => return result,
+            }
+        }
+        self.on_cpu(&self.draws, points)
+    }
+}
+
+/// What [`Predictor::on_cpu`] gives.
+fn paths(card: &Card, predictor: &Predictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
     let run = predictor.run();
     let gpu = card.gpu(&Rows { x: points.clone(), y: vec![0.0; points.count()] })?;
     let ready = |&draw: &usize| -> Result<(Network, Nystrom)> {
         let prepared = predictor.prepared(draw)?;
         let rng = &mut stream(run.record.seed, Purpose::Nystrom, draw);
-        let layers = prepared.nodes.iter();
+        let layers = prepared.nodes.iter().filter(|_| predictor.all_draws);
         let nodes =
             layers.map(|nodes| nodes.iter().map(|(_, inverse)| (inverse.clone(), normal(rng))).collect()).collect();
         Ok((prepared.network.clone(), Nystrom { share: predictor.nystrom_share, nodes }))
@@ -33,14 +110,18 @@ pub fn paths(card: &Card, predictor: &Predictor, draws: &[usize], points: &Point
     let mut paths = Vec::with_capacity(draws.len());
     for batch in draws.chunks(size) {
         let (networks, nystrom): (Vec<_>, Vec<_>) = batch.par_iter().map(ready).collect::<Result<_>>()?;
-        paths.extend(gpu.paths(points.count(), &networks.iter().collect::<Vec<_>>(), &nystrom)?);
+        let networks: Vec<&Network> = networks.iter().collect();
+        paths.extend(match predictor.all_draws {
+            true => gpu.paths(points.count(), &networks, &nystrom)?,
+            false => gpu.values(points.count(), &networks)?,
+        });
     }
     paths.iter_mut().flatten().for_each(|value| *value = clip(*value));
     Ok(paths)
 }
 
 /// The lesser of two timings of `work`, since the first may compile shaders.
-pub fn seconds<T>(work: impl Fn() -> Result<T>) -> Result<f64> {
+fn seconds<T>(work: impl Fn() -> Result<T>) -> Result<f64> {
     let once = || {
         let began = Instant::now();
         work().map(|_| began.elapsed().as_secs_f64())

@@ -3,14 +3,16 @@
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use crate::local::Spread;
+use crate::model::clip;
 use crate::stats::{log_mean_exp, mean, quantile, variance};
 
 /// The other draws that each is paired with, for the mean distance between two observations.
 const PARTNERS: usize = 8;
 
 pub enum Law<'a> {
-    /// f takes each draw's value, and a new observation adds that draw's Gaussian noise.
-    Mixture { values: Vec<f64>, noise_sds: &'a [f64] },
+    /// f takes each draw's value, and a new observation adds that draw's Gaussian noise. The values may go through the draws
+    /// twice. With `gaussian`, f's interval is that of a Gaussian with their moments.
+    Mixture { values: Vec<f64>, noise_sds: &'a [f64], gaussian: bool },
     /// With the local component, f + r and a new observation both have the shape of its errors.
     Local { mean: f64, variance: f64, noise: f64, spread: Spread },
 }
@@ -19,9 +21,11 @@ impl Law<'_> {
     /// The mean, the variance of f, and the variance of the noise.
     pub fn moments(&self) -> [f64; 3] {
         match *self {
-            Self::Mixture { ref values, noise_sds } => {
-                [mean(values), variance(values), noise_sds.iter().map(|sd| sd * sd).sum::<f64>() / values.len() as f64]
-            }
+            Self::Mixture { ref values, noise_sds, .. } => [
+                mean(values),
+                variance(values),
+                noise_sds.iter().map(|sd| sd * sd).sum::<f64>() / noise_sds.len() as f64,
+            ],
             Self::Local { mean, variance, noise, .. } => [mean, variance, noise],
         }
     }
@@ -39,11 +43,16 @@ impl Law<'_> {
         let y_sd = (variance + noise).sqrt();
         let tail = (1.0 - level) / 2.0;
         match *self {
-            Self::Mixture { ref values, noise_sds } => {
-                let guess = Normal::standard().inverse_cdf(tail) * y_sd;
+            Self::Mixture { ref values, noise_sds, gaussian } => {
+                let score = Normal::standard().inverse_cdf(tail);
+                let guess = score * y_sd;
                 let end = |sign: f64| sign * lower_quantile(values, sign, noise_sds, tail, sign * mean + guess, y_sd);
                 let mut values = values.clone();
-                [[tail, 1.0 - tail].map(|probability| quantile(&mut values, probability)), [1.0, -1.0].map(end)]
+                let of_f = match gaussian {
+                    true => [score, -score].map(|score| clip(mean + score * variance.sqrt())),
+                    false => [tail, 1.0 - tail].map(|probability| quantile(&mut values, probability)),
+                };
+                [of_f, [1.0, -1.0].map(end)]
             }
             Self::Local { spread, .. } => {
                 let score = spread.quantile(tail);
@@ -55,9 +64,9 @@ impl Law<'_> {
     /// The log density of an observation.
     pub fn log_density(&self, y: f64) -> f64 {
         match *self {
-            Self::Mixture { ref values, noise_sds } => {
+            Self::Mixture { ref values, noise_sds, .. } => {
                 let part = |(value, sd): (&f64, &f64)| -Spread::GAUSSIAN.loss(y - value, sd * sd).value;
-                log_mean_exp(&values.iter().zip(noise_sds).map(part).collect::<Vec<_>>())
+                log_mean_exp(&values.iter().zip(noise_sds.iter().cycle()).map(part).collect::<Vec<_>>())
             }
             Self::Local { mean, variance, noise, spread } => -spread.loss(y - mean, variance + noise).value,
         }
@@ -66,14 +75,15 @@ impl Law<'_> {
     /// The continuous ranked probability score of an observation: E|Y − y| − ½ E|Y − Y′|.
     pub fn crps(&self, y: f64) -> f64 {
         match *self {
-            Self::Mixture { ref values, noise_sds } => {
+            Self::Mixture { ref values, noise_sds, .. } => {
                 let count = values.len();
+                let sd = |i: usize| noise_sds[i % noise_sds.len()];
                 let distance = |gap: f64, sd: f64| sd * Spread::GAUSSIAN.mean_distance(gap / sd);
                 let draw = |i: usize| {
                     // The partners are far from it in the run, and in every chain.
-                    let partners = (0..PARTNERS).map(|offset| (i + count / 2 + offset) % count);
-                    let apart = partners.map(|j| distance(values[i] - values[j], noise_sds[i].hypot(noise_sds[j])));
-                    distance(y - values[i], noise_sds[i]) - 0.5 * apart.sum::<f64>() / PARTNERS as f64
+                    let partners = (0..PARTNERS).map(|offset| (i + count / 4 + offset) % count);
+                    let apart = partners.map(|j| distance(values[i] - values[j], sd(i).hypot(sd(j))));
+                    distance(y - values[i], sd(i)) - 0.5 * apart.sum::<f64>() / PARTNERS as f64
                 };
                 (0..count).map(draw).sum::<f64>() / count as f64
             }
@@ -92,12 +102,12 @@ fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess
     let mut at = guess;
     // The mixture's quantile lies among those of its parts.
     let score = normal.inverse_cdf(probability);
-    let parts = means.iter().zip(sds).map(|(mean, sd)| sign * mean + score * sd);
+    let parts = means.iter().zip(sds.iter().cycle()).map(|(mean, sd)| sign * mean + score * sd);
     let (mut low, mut high) = parts.fold((at, at), |(low, high), part| (low.min(part), high.max(part)));
     for _ in 0..100 {
         let mut excess = -probability * means.len() as f64;
         let mut slope = 0.0;
-        for (mean, sd) in means.iter().zip(sds) {
+        for (mean, sd) in means.iter().zip(sds.iter().cycle()) {
             excess += normal.cdf((at - sign * mean) / sd);
             slope += normal.pdf((at - sign * mean) / sd) / sd;
         }
@@ -124,6 +134,7 @@ mod tests {
         let mixture = Law::Mixture {
             values: (0..20_000).map(|_| 1.0 + 0.6 * normal(rng)).collect(),
             noise_sds: &vec![0.8; 20_000],
+            gaussian: false,
         };
         let sum = Law::Local { mean: 1.0, variance: 0.36, noise: 0.64, spread: Spread::GAUSSIAN };
         // The standard normal law at 1, and four Monte Carlo errors.

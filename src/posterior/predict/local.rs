@@ -1,30 +1,34 @@
 //! Predictions with the local component: under each draw, f plus the kriged residuals of the neighbours.
 
+use std::sync::{Arc, OnceLock};
+
 use rayon::prelude::*;
 
 use super::law::Law;
-use super::{BATCH, Predictor};
+use super::{CACHED_NUMBERS, HELD, Predictor};
 use crate::data::Points;
-use crate::density::{Factored, Sensitivity};
+use crate::density::Factored;
 use crate::error::Result;
-use crate::linalg::add_scaled;
 use crate::local::{Block, Process};
 use crate::model::normal;
-use crate::posterior::{few_draws, local_process};
+use crate::posterior::local_process;
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, variance};
 use crate::store::Run;
 
+/// A training row's residual under each of some draws.
+type RowResiduals = Arc<[f32]>;
+
 pub struct LocalPredictor {
     pub process: Process,
-    /// The draws that give the variance of extrapolation.
-    few: Vec<Factored>,
+    /// Room for the first training rows' residuals under the predictor's draws.
+    cache: Vec<OnceLock<RowResiduals>>,
 }
 
 /// f + r at some points.
 struct Kriged<'a> {
     block: Block<'a>,
-    /// Its mean given each draw, by draw and point.
+    /// Its mean given each draw, by point and draw.
     values: Vec<Vec<f64>>,
     /// The local scale at each point.
     factors: Vec<f64>,
@@ -33,77 +37,94 @@ struct Kriged<'a> {
 }
 
 impl LocalPredictor {
-    pub fn new(run: &Run) -> Result<Option<Self>> {
-        local_process(run)?.map(|process| Ok(Self { process, few: few_draws(run)? })).transpose()
+    /// For a predictor of so many `draws`.
+    pub fn new(run: &Run, draws: usize) -> Result<Option<Self>> {
+        let cached = run.record.rows.min(2 * CACHED_NUMBERS / draws);
+        Ok(local_process(run)?.map(|process| Self { process, cache: vec![OnceLock::new(); cached] }))
     }
 
     pub fn laws(&self, predictor: &Predictor, points: &Points) -> Result<Vec<Law<'static>>> {
         let Kriged { block, values, factors, extrapolation } = self.krige(predictor, &predictor.draws, points)?;
         let parameters = &self.process.component.parameters;
-        let law = |row: usize| {
-            let values: Vec<f64> = values.iter().map(|draw| draw[row]).collect();
-            Law::Local {
-                mean: mean(&values),
-                variance: variance(&values) + factors[row] * block.variance(row) + extrapolation[row],
-                noise: factors[row] * parameters.covariance.nugget,
-                spread: parameters.spread,
-            }
+        let law = |row: usize| Law::Local {
+            mean: mean(&values[row]),
+            variance: variance(&values[row]) + factors[row] * block.variance(row) + extrapolation[row],
+            noise: factors[row] * parameters.covariance.nugget,
+            spread: parameters.spread,
         };
         Ok((0..points.count()).map(law).collect())
     }
 
     /// Joint draws, by draw and point. All points share one score for their extrapolation.
     pub fn draws(&self, predictor: &Predictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
-        let Kriged { block, mut values, factors, extrapolation } = self.krige(predictor, draws, points)?;
-        (&mut values, draws).into_par_iter().for_each(|(values, &draw)| {
+        let Kriged { block, values, factors, extrapolation } = self.krige(predictor, draws, points)?;
+        let of_draw = |(place, &draw): (usize, &usize)| {
             let rng = &mut stream(predictor.run().record.seed, Purpose::Paths, draw);
             let scale = self.process.component.parameters.spread.draw_scale(rng);
             let shared = normal(rng);
-            for (row, deviation) in block.deviations(rng).into_iter().enumerate() {
-                values[row] += scale * (factors[row].sqrt() * deviation + extrapolation[row].sqrt() * shared);
-            }
-        });
-        Ok(values)
+            let value = |(row, deviation): (usize, f64)| {
+                values[row][place] + scale * (factors[row].sqrt() * deviation + extrapolation[row].sqrt() * shared)
+            };
+            block.deviations(rng).into_iter().enumerate().map(value).collect()
+        };
+        Ok(draws.par_iter().enumerate().map(of_draw).collect())
     }
 
     fn krige(&self, predictor: &Predictor, draws: &[usize], points: &Points) -> Result<Kriged<'_>> {
         let held = predictor.run().record.scaling.held(points);
         let block = self.process.block(&held)?;
-        let of_draw = |&draw: &usize| {
-            let draw = predictor.prepared(draw)?;
-            let residuals = block.residuals(|x| draw.compose(x));
-            let mut values: Vec<f64> =
-                draw.compose(&held).into_iter().map(|f| self.process.component.shrunk(f)).collect();
-            add_scaled(&mut values, 1.0, &block.means(&residuals));
-            Ok((values, residuals))
-        };
-        let mut values = Vec::with_capacity(draws.len());
-        let mut residuals = vec![0.0; block.rows.y.len()];
-        for batch in draws.chunks(BATCH) {
-            for (own_values, own) in batch.par_iter().map(of_draw).collect::<Result<Vec<_>>>()? {
-                values.push(own_values);
-                add_scaled(&mut residuals, 1.0 / draws.len() as f64, &own);
+        let residuals = self.residuals(predictor, draws, &block)?;
+        let f = self.shrunk(predictor, draws, &held)?;
+        let at = |point: usize| {
+            let mut values: Vec<f64> = f.iter().map(|draw| draw[point]).collect();
+            for (row, weight) in block.weights(point) {
+                values.iter_mut().zip(&*residuals[row]).for_each(|(value, &own)| *value += weight * f64::from(own));
             }
-        }
+            values
+        };
+        let mean = |row: &RowResiduals| row.iter().map(|&own| f64::from(own)).sum::<f64>() / draws.len() as f64;
         Ok(Kriged {
-            values,
-            factors: block.factors(&residuals),
-            extrapolation: self.extrapolation(points, &held),
+            values: (0..points.count()).into_par_iter().map(at).collect(),
+            factors: block.factors(&residuals.par_iter().map(mean).collect::<Vec<_>>()),
+            extrapolation: self.extrapolation(predictor, points, &held),
             block,
         })
     }
 
+    /// The part of f that stays beside r, by draw and point.
+    fn shrunk(&self, predictor: &Predictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
+        let shrunk = |f: f64| self.process.component.shrunk(f);
+        let of_draw = |&draw: &usize| Ok(predictor.prepared(draw)?.compose(points).into_iter().map(shrunk).collect());
+        draws.par_iter().map(of_draw).collect()
+    }
+
+    /// The residuals of each of a block's rows.
+    fn residuals(&self, predictor: &Predictor, draws: &[usize], block: &Block) -> Result<Vec<RowResiduals>> {
+        let cache = if draws == predictor.draws { &self.cache[..] } else { &[] };
+        let mut all: Vec<_> =
+            block.indices.iter().map(|&row| cache.get(row).and_then(OnceLock::get).cloned()).collect();
+        let missing: Vec<usize> = (0..all.len()).filter(|&row| all[row].is_none()).collect();
+        for part in missing.chunks(HELD.div_ceil(draws.len())) {
+            let f = self.shrunk(predictor, draws, &block.rows.x.select(part))?;
+            for (place, &row) in part.iter().enumerate() {
+                let own: RowResiduals = f.iter().map(|draw| (block.rows.y[row] - draw[place]) as f32).collect();
+                all[row] =
+                    Some(cache.get(block.indices[row]).map_or(&own, |room| room.get_or_init(|| own.clone())).clone());
+            }
+        }
+        Ok(all.into_iter().flatten().collect())
+    }
+
     /// The Nyström variance beyond that of the training rows, and the square of what holding far inputs changes.
-    fn extrapolation(&self, points: &Points, held: &Points) -> Vec<f64> {
-        let of_draw = |draw: &Factored| {
-            let nystrom = Sensitivity::new(draw, points).nystrom_variance(draw);
-            let both = draw.compose(0, points).into_iter().zip(draw.compose(0, held));
-            // The clip bounds the variance of f, which the first-order formula does not know.
-            both.zip(nystrom).map(|((free, held), nystrom)| [nystrom.min(1.0), (free - held).powi(2)]).collect()
-        };
-        let all: Vec<Vec<[f64; 2]>> = self.few.par_iter().map(of_draw).collect();
-        let average = |row: usize, part: usize| all.iter().map(|draw| draw[row][part]).sum::<f64>() / all.len() as f64;
-        let excess = |row: usize| (average(row, 0) - self.process.component.max_nystrom).max(0.0) + average(row, 1);
-        (0..points.count()).map(excess).collect()
+    fn extrapolation(&self, predictor: &Predictor, points: &Points, held: &Points) -> Vec<f64> {
+        let usual = self.process.component.max_nystrom;
+        let mut all: Vec<f64> = predictor.nystrom_variances(points).iter().map(|own| (own - usual).max(0.0)).collect();
+        let change = |draw: &Factored| draw.compose(0, points).into_iter().zip(draw.compose(0, held));
+        for draw in predictor.few.iter().filter(|_| points != held) {
+            for (variance, (free, held)) in all.iter_mut().zip(change(draw)) {
+                *variance += (free - held).powi(2) / predictor.few.len() as f64;
+            }
+        }
+        all
     }
 }

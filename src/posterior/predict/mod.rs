@@ -1,5 +1,6 @@
 //! Predictions at new rows.
 
+mod deep;
 mod draw;
 pub mod effects;
 mod gpu;
@@ -8,6 +9,7 @@ mod local;
 mod path;
 mod score;
 mod slopes;
+mod thinning;
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -17,39 +19,27 @@ use rayon::prelude::*;
 
 pub use score::Score;
 pub use slopes::Slope;
+pub use thinning::predicting_draws;
 
 use super::loo::nystrom_share;
-use super::{factored, thinned};
-use crate::compute::gpu::{Adapter, Card};
-use crate::data::{ColumnMap, Points, TILE};
-use crate::error::{Error, Result, refuse};
+use super::{factored, few_draws, thinned};
+use crate::compute::gpu::Card;
+use crate::data::{ColumnMap, TILE};
+use crate::density::Factored;
+use crate::error::{Result, refuse};
 use crate::local::Process;
 use crate::model::Likelihood;
-use crate::options::{Arithmetic, Device};
-use crate::progress::{Event, warn};
-use crate::random::{Purpose, stream};
 use crate::stats::{mean, variance};
 use crate::store::{Record, Run};
-use crate::warning::WarningKind;
 use draw::PreparedDraw;
 use law::Law;
 use local::LocalPredictor;
-use path::{Residual, path};
+use path::Residual;
 
-/// A prediction uses at least this many draws where the run has them, and more while they are cheap: up to
-/// `WORK` multiplications a row.
-const MIN_DRAWS: usize = 1000;
-const WORK: usize = 20_000_000;
-/// The draws that it uses with the local component. Each then also meets the row's neighbours.
-const LOCAL_DRAWS: usize = 128;
 /// The numbers that the cache of prepared draws may hold.
 const CACHED_NUMBERS: usize = 32 << 20;
 /// Values of f held at once, over draws and rows.
 const HELD: usize = 4 << 20;
-/// The multiplications that eight cores do in about the time that it takes to open a GPU.
-const WORTH_A_CARD: f64 = 3e10;
-/// The draws that a trial of the devices times.
-const TRIAL_DRAWS: usize = 32;
 /// Draws whose gradients, or whose residuals at the neighbours, are held at once.
 const BATCH: usize = 32;
 
@@ -80,14 +70,18 @@ pub struct Prediction {
 }
 
 /// Predicts from a run. A row's result does not depend on the rows that come with it. It keeps the draws' Cholesky
-/// factors, up to 256 MB of them, so later calls are quicker than the first.
+/// factors, and their residuals at the training rows that it meets, up to 256 MB of each, so later calls are quicker than the first.
 pub struct Predictor<'a> {
     run: RunRef<'a>,
     level: f64,
     /// The indices of the run's draws that it uses.
     draws: Vec<usize>,
-    /// σ in each of those.
+    /// Whether those are all, each with a Nyström residual of its own.
+    all_draws: bool,
+    /// σ in each of them.
     noise_sds: Vec<f64>,
+    /// The draws that give the Nyström variance to first order.
+    few: Vec<Factored>,
     /// Room for the first of those, once they are prepared.
     cache: Vec<OnceLock<Arc<PreparedDraw>>>,
     /// The share of the Nyström variance that counts near the data.
@@ -100,6 +94,15 @@ pub struct Predictor<'a> {
 enum RunRef<'a> {
     Borrowed(&'a Run),
     Shared(Arc<Run>),
+}
+
+impl RunRef<'_> {
+    fn get(&self) -> &Run {
+        match self {
+            Self::Borrowed(run) => run,
+            Self::Shared(run) => run,
+        }
+    }
 }
 
 impl fmt::Debug for Predictor<'_> {
@@ -124,40 +127,48 @@ impl Predictor<'static> {
     /// ```
     pub fn owning(run: impl Into<Arc<Run>>, level: f64) -> Result<Self> {
         let run = run.into();
-        let Predictor { draws, noise_sds, cache, nystrom_share, local, .. } = Predictor::new(&run, level)?;
-        Ok(Self { run: RunRef::Shared(run), level, draws, noise_sds, cache, nystrom_share, local, card: None })
+        let draws = predicting_draws(&run);
+        Self::with_draws(RunRef::Shared(run), level, draws)
     }
 }
 
 impl<'a> Predictor<'a> {
-    /// A predictor whose intervals hold the probability `level`.
+    /// A predictor whose intervals hold the probability `level`. It thins the draws to as many as keep its means within a
+    /// few hundredths of `y_sd` of those from all of them.
     pub fn new(run: &'a Run, level: f64) -> Result<Self> {
+        Self::with_draws(RunRef::Borrowed(run), level, predicting_draws(run))
+    }
+
+    /// The same predictor with all the run's draws, and with no first-order step. It is many times slower.
+    pub fn with_all_draws(self) -> Result<Self> {
+        let draws = (0..self.run().states.len()).collect();
+        Ok(Self { all_draws: true, card: self.card, ..Self::with_draws(self.run, self.level, draws)? })
+    }
+
+    fn with_draws(held: RunRef<'a>, level: f64, draws: Vec<usize>) -> Result<Self> {
         if !(level > 0.0 && level < 1.0) {
             refuse!("--level must lie between 0 and 1, such as 0.95, not {level}");
         }
-        let Record { model, chains, validation, .. } = &run.record;
+        let run = held.get();
+        let Record { model, validation, .. } = &run.record;
         let largest = run.states.iter().map(|state| PreparedDraw::size(&state.shape)).max().unwrap_or(1);
-        let local = LocalPredictor::new(run)?;
-        let count = if local.is_some() { LOCAL_DRAWS } else { MIN_DRAWS.max(WORK / largest) };
-        let draws = thinned(run.states.len(), *chains, count);
         Ok(Self {
-            local,
-            run: RunRef::Borrowed(run),
+            local: LocalPredictor::new(run, draws.len())?,
             level,
+            all_draws: false,
             noise_sds: draws.iter().map(|&draw| model.noise_sd(&run.states[draw])).collect(),
+            few: few_draws(run)?,
             cache: vec![OnceLock::new(); draws.len().min(CACHED_NUMBERS / largest)],
             draws,
             nystrom_share: validation.as_ref().map_or(1.0, |seen| nystrom_share(seen.rmse, seen.left_over_sd)),
             card: None,
+            run: held,
         })
     }
 
     /// The run that it predicts from.
     pub fn run(&self) -> &Run {
-        match &self.run {
-            RunRef::Borrowed(run) => run,
-            RunRef::Shared(run) => run,
-        }
+        self.run.get()
     }
 
     /// The run's draw of this index, from the cache if that has room for it.
@@ -168,73 +179,6 @@ impl<'a> Predictor<'a> {
         }
         let prepared = Arc::new(PreparedDraw::new(factored(self.run(), draw)?));
         Ok(room.map_or(&prepared, |room| room.get_or_init(|| prepared.clone())).clone())
-    }
-
-    /// Chooses where [`Self::predict`] runs; until then it is on the CPU. `adapter` and `arithmetic` are as in
-    /// [`Options`](crate::Options). `Auto` takes a GPU that is faster in a short trial on the rows `x`, if they are so
-    /// many that opening one is worth while. `observer` hears which GPU it is.
-    pub fn choose_device(
-        &mut self,
-        device: Device,
-        adapter: Option<&str>,
-        arithmetic: Arithmetic,
-        x: &[f64],
-        mut observer: impl FnMut(Event),
-    ) -> Result<()> {
-        self.card = None;
-        if self.local.is_some() {
-            if device == Device::Gpu || adapter.is_some() {
-                observer(Event::Note("a run with the local component predicts on the CPU".into()));
-            }
-            return Ok(());
-        }
-        let points = self.run().record.scaling.points(self.blocks(x)?.next().unwrap_or_default());
-        let work =
-            points.count() as f64 * self.draws.len() as f64 * PreparedDraw::size(&self.run().states[0].shape) as f64;
-        if device == Device::Auto && adapter.is_none() && work < WORTH_A_CARD {
-            return Ok(());
-        }
-        let adapters = Adapter::candidates(device, adapter)?;
-        if adapters.is_empty() {
-            return Ok(());
-        }
-        let chosen = Card::first(&adapters, arithmetic, &mut |cause| warn(&mut observer, WarningKind::Device, cause))
-            .and_then(|card| {
-                if let Some(fault) = &card.fault {
-                    return Err(Error::Device(format!("{} cannot predict: {fault}", card.adapter.name)));
-                }
-                Ok((device == Device::Gpu || self.is_faster_on(&card, &points)?).then_some(card))
-            });
-        match chosen {
-            Ok(None) => {}
-            Ok(Some(card)) => {
-                card.notes().into_iter().for_each(|note| observer(Event::Note(note)));
-                self.card = Some((AssertUnwindSafe(card), device == Device::Auto));
-            }
-            Err(Error::Device(cause)) if device == Device::Auto => warn(&mut observer, WarningKind::Device, cause),
-            Err(error) => return Err(error),
-        }
-        Ok(())
-    }
-
-    fn is_faster_on(&self, card: &Card, points: &Points) -> Result<bool> {
-        if points.count() == 0 {
-            return Ok(false);
-        }
-        let draws = &self.draws[..self.draws.len().min(TRIAL_DRAWS)];
-        let on_cpu = gpu::seconds(|| self.paths(draws, points, Residual::Shared, Purpose::Nystrom))?;
-        Ok(gpu::seconds(|| gpu::paths(card, self, draws, points))? < on_cpu)
-    }
-
-    /// f by draw and point, on the chosen device.
-    fn marginal_paths(&self, points: &Points) -> Result<Vec<Vec<f64>>> {
-        if let Some((card, optional)) = &self.card {
-            match gpu::paths(card, self, &self.draws, points) {
-                Err(Error::Device(_)) if *optional => {}
-                result => return result,
-            }
-        }
-        self.paths(&self.draws, points, Residual::Shared, Purpose::Nystrom)
     }
 
     /// The number of rows that one call handles most efficiently.
@@ -279,9 +223,7 @@ impl<'a> Predictor<'a> {
             let points = scaling.points(block);
             let values = match &self.local {
                 Some(local) => local.draws(self, draws, &points)?,
-                None => self.with_far_inputs_held(&points, |points| {
-                    self.paths(draws, points, Residual::Joint, Purpose::Paths)
-                })?,
+                None => self.with_far_inputs_held(&points, |points| self.paths(draws, points, Residual::Joint))?,
             };
             let row = |row: usize| {
                 let f: Vec<f64> = values.iter().map(|draw| draw[row]).collect();
@@ -307,15 +249,6 @@ impl<'a> Predictor<'a> {
         Ok(x.chunks(self.block_rows() * d))
     }
 
-    /// f by draw and point, on the CPU.
-    fn paths(&self, draws: &[usize], points: &Points, residual: Residual, purpose: Purpose) -> Result<Vec<Vec<f64>>> {
-        let draw = |&draw: &usize| {
-            let rng = &mut stream(self.run().record.seed, purpose, draw);
-            Ok(path(&*self.prepared(draw)?, points, self.nystrom_share, residual, rng))
-        };
-        draws.par_iter().map(draw).collect()
-    }
-
     /// The predictive laws at some rows, of which there are no more than a block's.
     fn laws(&self, x: &[f64]) -> Result<Vec<Law<'_>>> {
         let Likelihood::Gaussian { .. } = self.run().record.model.likelihood;
@@ -323,42 +256,13 @@ impl<'a> Predictor<'a> {
         let points = scaling.points(x);
         let mut laws = match &self.local {
             Some(local) => local.laws(self, &points)?,
-            None => {
-                let values = self.with_far_inputs_held(&points, |points| self.marginal_paths(points))?;
-                let law = |row: usize| Law::Mixture {
-                    values: values.iter().map(|draw| draw[row]).collect(),
-                    noise_sds: &self.noise_sds,
-                };
-                (0..points.count()).into_par_iter().map(law).collect()
-            }
+            None => self.deep_laws(&points)?,
         };
         laws.par_iter_mut().for_each(|law| {
             let [mean, variance, _] = law.moments();
             law.shift(scaling.response_shift(mean, variance.sqrt()));
         });
         Ok(laws)
-    }
-
-    /// f by draw and point, with the far inputs held at their limits. What holding them changes becomes doubt: it is
-    /// added to half of the draws and taken from the others.
-    fn with_far_inputs_held(
-        &self,
-        points: &Points,
-        paths: impl Fn(&Points) -> Result<Vec<Vec<f64>>>,
-    ) -> Result<Vec<Vec<f64>>> {
-        let held = self.run().record.scaling.held(points);
-        let mut values = paths(&held)?;
-        let far: Vec<usize> =
-            (0..points.count()).filter(|&i| (0..points.dim()).any(|j| held.at(i, j) != points.at(i, j))).collect();
-        if far.is_empty() {
-            return Ok(values);
-        }
-        for (draw, (values, free)) in values.iter_mut().zip(paths(&points.select(&far))?).enumerate() {
-            // The Thue–Morse sequence is balanced within each chain, whatever their number.
-            let sign = if draw.count_ones() % 2 == 0 { 1.0 } else { -1.0 };
-            far.iter().zip(free).for_each(|(&row, free)| values[row] += sign * (free - values[row]));
-        }
-        Ok(values)
     }
 
     /// `x` is the row's inputs.

@@ -16,11 +16,13 @@ use crate::random::Stream;
 /// Random frequencies of a joint residual.
 const WAVES: usize = 64;
 
-/// How the residuals of different rows go together. Each row's own distribution is the same under both.
+/// How the residuals of different rows go together. Each row's own distribution is the same under all.
 #[derive(Clone, Copy)]
 pub enum Residual {
     /// All rows share one score.
     Shared,
+    /// All rows share one score, and then come again with its negative.
+    Antithetic,
     /// Scores are correlated as k − Q is.
     Joint,
 }
@@ -35,15 +37,20 @@ pub fn path(draw: &PreparedDraw, points: &Points, share: f64, residual: Residual
     let mut outputs = None;
     for (nodes, layer) in draw.nodes.iter().zip(&draw.network.layers) {
         let inputs = outputs.as_ref().unwrap_or(points);
-        let mut next = Points::zeros(inputs.count(), nodes.len());
+        let count = points.count() * if matches!(residual, Residual::Antithetic) { 2 } else { 1 };
+        let mut next = Points::zeros(count, nodes.len());
         for (index, ((kernel, inverse), parameters)) in nodes.iter().zip(&layer.nodes).enumerate() {
             let gram = kernel.gram(inputs);
             let scores = match residual {
                 Residual::Shared => vec![normal(rng); inputs.count()],
+                Residual::Antithetic => {
+                    let score = normal(rng);
+                    [score, -score].map(|score| vec![score; points.count()]).concat()
+                }
                 Residual::Joint => joint_scores(layer, index, inverse, &gram, inputs, rng),
             };
             let explained = gram.whitened(inverse.as_ref()).squared_lengths();
-            let values = gram.times(&parameters.weights).into_iter().zip(explained).zip(scores);
+            let values = gram.times(&parameters.weights).into_iter().zip(explained).cycle().zip(scores);
             next.set_column(index, values.map(|((mean, known), score)| clip(mean + score * nystrom(known).sqrt())));
         }
         outputs = Some(next);

@@ -1,4 +1,4 @@
-//! The gradient of f in its inputs, for the function that the knots carry.
+//! The gradient of f in its inputs.
 //!
 //! A node has ∂W/∂xⱼ = 2Aⱼ² Σₖ uₖ (zₖⱼ − xⱼ) k(x, zₖ), and 0 where its clip holds it.
 
@@ -9,12 +9,18 @@ use rayon::prelude::*;
 use super::draw::PreparedDraw;
 use super::{BATCH, HELD, Predictor};
 use crate::data::{Points, spans};
+use crate::density::Sensitivity;
 use crate::error::Result;
 use crate::linalg::add_scaled;
 
+/// The slopes of this many variables, the most important ones, get their Nyström variance. It is next to nothing along an
+/// inactive input.
+const NYSTROM_VARIABLES: usize = 32;
+
 /// The posterior of one partial derivative of f at one row, in the response's units per unit of the input.
 ///
-/// It is that of the function that the knots carry, with any local component. Far from the data that is flat, and `sd` is then too small.
+/// The mean is that of the function that the knots carry, with any local component. `sd` also holds the Nyström variance
+/// of the nodes' own slopes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Slope {
@@ -91,14 +97,44 @@ impl Predictor<'_> {
             }
         }
         let factors = block.as_ref().map_or(Vec::new(), |block| block.factors(&residuals));
+        let nystrom = self.nystrom_slopes(&points, |variable| {
+            Points::from_fn(n, points.dim(), |i, j| direction(i, j, &spans[variable]))
+        });
         let slope = |variable: usize, i: usize| {
             let [sum, squares] = sums[variable * n + i];
             let local = derivatives.get(variable).map_or(0.0, |derivatives| factors[i] * derivatives[i].1);
-            let variance = (squares - sum * sum / count).max(0.0) / (count - 1.0) + local;
+            let variance = (squares - sum * sum / count).max(0.0) / (count - 1.0) + local + nystrom[variable][i];
             let scale = scaling.response.unit * speed(i, &spans[variable]);
             Slope { mean: scale * sum / count, sd: scale * variance.sqrt() }
         };
         Ok((0..spans.len()).map(|variable| (0..n).map(|i| slope(variable, i)).collect()).collect())
+    }
+
+    /// By variable and point, the Nyström variance of the slope at each variable's `velocities`. As much of it counts as
+    /// does of f's own.
+    fn nystrom_slopes(&self, points: &Points, velocities: impl Fn(usize) -> Points + Sync) -> Vec<Vec<f64>> {
+        let run = self.run();
+        let counted = |own: f64| match &run.record.local {
+            Some(local) => (1.0 - local.max_nystrom / own).max(0.0),
+            None => self.nystrom_share + (1.0 - self.nystrom_share) * own,
+        };
+        let shares: Vec<f64> = self.nystrom_variances(points).into_iter().map(counted).collect();
+        let importance = |variable: usize| run.importance.iter().map(|draw| draw[variable].to_f64()).sum::<f64>();
+        let mut ranked: Vec<(f64, usize)> =
+            (0..run.record.scaling.variables.len()).map(|j| (importance(j), j)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let sensitivities: Vec<_> = self.few.par_iter().map(|draw| Sensitivity::new(draw, points)).collect();
+        let mut all = vec![vec![0.0; points.count()]; ranked.len()];
+        for &(_, variable) in ranked.iter().filter(|&&(_, j)| run.is_numeric(j)).take(NYSTROM_VARIABLES) {
+            let velocities = velocities(variable);
+            let of_draws =
+                (&sensitivities, &self.few).into_par_iter().map(|(at, draw)| at.slope_variance(draw, &velocities));
+            for own in of_draws.collect::<Vec<_>>() {
+                add_scaled(&mut all[variable], 1.0 / self.few.len() as f64, &own);
+            }
+            all[variable].iter_mut().zip(&shares).for_each(|(variance, share)| *variance *= share);
+        }
+        all
     }
 }
 

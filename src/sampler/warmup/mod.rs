@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::adapt::HmcParameters;
 use super::chain::Chain;
+use super::groups::Groups;
 use super::snapshot::ChainSnapshot;
 use super::sweep::{HmcInfo, SCHEMES, SweepOptions, TunedChain, sweep};
 use crate::data::Rows;
@@ -241,15 +242,21 @@ impl Warmup {
     }
 
     /// Moves each chain that fits clearly worse than the best to the best one's state. It keeps its own random stream.
+    /// Superchains stay independent of each other.
     fn restart_stuck_chains(&mut self, target: Target) {
         let History { likelihoods, restarts, .. } = &mut self.history;
-        let (best, stuck) = restart::stuck_chains(&target.tuning.adapt, likelihoods);
-        *restarts += stuck.len();
-        for index in stuck {
-            let rng = self.chains[index].chain.rng.clone();
-            self.chains[index] = self.chains[best].clone();
-            self.chains[index].chain.rng = rng;
-            likelihoods[index] = likelihoods[best].clone();
+        let groups = Groups::new(self.chains.len());
+        let count = if groups.are_superchains() { groups.count } else { 1 };
+        for group in 0..count {
+            let own: Vec<_> = likelihoods[group..].iter().step_by(count).cloned().collect();
+            let (best, stuck) = restart::stuck_chains(&target.tuning.adapt, &own);
+            *restarts += stuck.len();
+            for index in stuck.into_iter().map(|member| group + member * count) {
+                let rng = self.chains[index].chain.rng.clone();
+                self.chains[index] = self.chains[group + best * count].clone();
+                self.chains[index].chain.rng = rng;
+                likelihoods[index].clone_from(&own[best]);
+            }
         }
     }
 

@@ -11,8 +11,13 @@ use crate::data::{ColumnMap, Scaling, Table, spans};
 use crate::stats::distinct;
 use outliers::FarValues;
 
-/// Revises a linear `scaling` of the table. `order` shuffles its rows.
-pub fn choose_maps(mut scaling: Scaling, table: &Table, order: &[usize]) -> Scaling {
+/// Revises a linear `scaling` of the table. `order` shuffles its rows. Cycles are sought while there is time.
+pub fn choose_maps(
+    mut scaling: Scaling,
+    table: &Table,
+    order: &[usize],
+    in_time: &(dyn Fn() -> bool + Sync),
+) -> Scaling {
     let sample = &order[..order.len().min(screen::MAX_ROWS)];
     let column = |j: usize| sample.iter().map(|&row| table.row(row)[j]).collect::<Vec<f64>>();
     let y: Vec<f64> = column(table.inputs.len()).into_iter().map(|y| scaling.response.to_model(y)).collect();
@@ -38,7 +43,7 @@ pub fn choose_maps(mut scaling: Scaling, table: &Table, order: &[usize]) -> Scal
     }
 
     let residuals = screen::residuals(&scaling.rows(table, sample));
-    let periods = numeric.par_iter().map(|&(variable, j)| {
+    let periods = numeric.par_iter().filter(|_| in_time()).map(|&(variable, j)| {
         let map = &scaling.inputs[j];
         let (x, residuals) = within_bulk(map, &column(j), &residuals);
         let mut values = distinct(&table.column(j));

@@ -1,0 +1,99 @@
+//! When the draws are enough. It looks at the kept draws alone, so a resumed fit stops where an unbroken one does.
+
+use rayon::prelude::*;
+
+use super::checkpoint::Draws;
+use super::plan::Plan;
+use crate::density::Target;
+use crate::error::Result;
+use crate::options::MIN_DRAWS;
+use crate::posterior::{Importance, Mixing, chains_move, importance_is_steady, thinned};
+use crate::random::{Purpose, stream};
+use crate::sampler::groups::Groups;
+use crate::sampler::sweep::MoveCounts;
+use crate::store::Stop;
+
+/// Convergence is checked every so many draws. Stability is too, and every `EARLY_EVERY` among the first `EARLY_DRAWS`.
+const CHECK_EVERY: usize = 50;
+const EARLY_EVERY: usize = 10;
+const EARLY_DRAWS: usize = 100;
+/// Convergence is out of reach if it is forecast to take this many times the cap. The forecast is rough.
+const OUT_OF_REACH: f64 = 1.5;
+/// The Monte Carlo error to stop at. It leaves a margin, since predictions thin the draws.
+const MC_ERROR: f64 = 0.8 * Mixing::MC_ERROR;
+/// The draws whose importance shows whether that is steady.
+const IMPORTANCE_DRAWS: usize = 32;
+
+pub struct Stopping<'a> {
+    pub target: Target<'a>,
+    pub plan: &'a Plan,
+    pub importance: &'a Importance,
+}
+
+pub enum Next {
+    Stop(Stop),
+    /// With the work that is likely left, if there is a new forecast.
+    GoOn(Option<f64>),
+}
+
+impl Stopping<'_> {
+    /// `spent` is the work that the draws have taken, and `late` says that their time is up.
+    pub fn next(&self, kept: &Draws, counts: &[MoveCounts], spent: f64, late: bool) -> Result<Next> {
+        let plan = self.plan;
+        let draws = kept.states.len() / plan.length.chains;
+        if draws < MIN_DRAWS {
+            return Ok(Next::GoOn(None));
+        }
+        let next = match plan.until_converged {
+            true => self.judge(kept, counts, spent, late)?,
+            false if draws >= plan.draws => Next::Stop(Stop::Draws),
+            false => Next::GoOn(Some(spent * (plan.draws as f64 / draws as f64 - 1.0))),
+        };
+        Ok(if late && matches!(next, Next::GoOn(_)) { Next::Stop(Stop::Time) } else { next })
+    }
+
+    fn judge(&self, kept: &Draws, counts: &[MoveCounts], spent: f64, late: bool) -> Result<Next> {
+        let plan = self.plan;
+        let chains = plan.length.chains;
+        let short = Groups::new(chains).are_superchains();
+        let draws = kept.states.len() / chains;
+        let enough = draws >= plan.min_draws();
+        let capped = draws >= plan.draws || (enough && spent >= plan.length.sampling_work);
+        let usual = capped || late || draws.is_multiple_of(CHECK_EVERY);
+        let every = if short { MIN_DRAWS } else { EARLY_EVERY };
+        if !(usual || (enough && draws < EARLY_DRAWS && draws.is_multiple_of(every))) {
+            return Ok(Next::GoOn(None));
+        }
+        let mixing = Mixing::of(&kept.at_probes, Groups::new(chains));
+        let needed = spent * mixing.draws_to_converge();
+        let cap = plan.sampling_work();
+        let may_settle = self.target.tuning.length.unconverged_share.is_some();
+        let gives_up = may_settle && needed > OUT_OF_REACH * cap;
+        let settles = enough && (gives_up || mixing.superchains_agree());
+        Ok(match () {
+            _ if usual && mixing.converged() => Next::Stop(Stop::Converged),
+            _ if Mixing::in_different_modes(&kept.at_probes, chains) => Next::Stop(Stop::Modes),
+            _ if settles && self.is_stable(kept, counts, &mixing)? => Next::Stop(Stop::Stable),
+            _ if capped || (enough && gives_up && spent >= plan.unconverged_work()) => Next::Stop(Stop::Cap),
+            _ => {
+                // Where chains sit in different modes the forecast grows with the draws, until the fit gives up.
+                let end = if may_settle && needed > cap { plan.unconverged_work() } else { needed.min(cap) };
+                Next::GoOn(Some((end - spent).max(plan.work_of_draws(every))))
+            }
+        })
+    }
+
+    /// Whether the deep fit is stable.
+    fn is_stable(&self, kept: &Draws, counts: &[MoveCounts], mixing: &Mixing) -> Result<bool> {
+        let Self { target, plan, importance } = *self;
+        let groups = Groups::new(plan.length.chains);
+        if mixing.mc_error > MC_ERROR || !chains_move(target.model, target.rows, &kept.states, counts, groups) {
+            return Ok(false);
+        }
+        let draws = thinned(kept.states.len(), plan.length.chains, IMPORTANCE_DRAWS);
+        let indices = draws.par_iter().map(|&draw| {
+            importance.of(target.model, &kept.states[draw], &mut stream(plan.seed, Purpose::Importance, draw))
+        });
+        Ok(importance_is_steady(&indices.collect::<Result<Vec<_>>>()?, &draws, groups))
+    }
+}

@@ -1,0 +1,112 @@
+//! The three efforts, and the tuning parameters that set them apart.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Tuning;
+use super::tuning::{LengthOptions, LocalOptions, MoveOptions, SearchOptions};
+
+/// How much work a fit does. The work is counted, not timed, so a seed repeats the fit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Effort {
+    /// An answer in seconds: a small model and two short chains, on a part of a large table.
+    Quick,
+    /// Until it has converged, or is [stable](crate::Summary::stable) with convergence out of reach.
+    #[default]
+    Normal,
+    /// A longer search, more knots, and several times the work in order to converge.
+    Thorough,
+}
+
+impl Effort {
+    pub(crate) fn tuning(self) -> Tuning {
+        let Tuning { length, moves, search, local, .. } = Tuning::DEFAULT;
+        match self {
+            Self::Quick => Tuning {
+                length: LengthOptions {
+                    work: 0.004,
+                    chains: 2,
+                    warmup_share: 0.4,
+                    min_warmup: 8,
+                    min_warmup_on_all_rows: 4,
+                    min_draws: 8,
+                    unconverged_share: Some(1.0),
+                    subset: Some(1000),
+                    measured_draws: 24,
+                },
+                moves: MoveOptions { max_steps: 12.0, ..moves },
+                search: SearchOptions {
+                    first_rows: 1000,
+                    max_narrow: 0,
+                    wide_max_steps: 10.0,
+                    pilot_knots: 48,
+                    pilot_iterations: 12,
+                    shallow_chains: 1,
+                    deep_chains: 2,
+                    epochs: 2,
+                    window: 6,
+                    first_knots: [32, 48],
+                    max_knots: [32, 64],
+                    final_knots: [[32, 64]; 3],
+                    max_width: 6,
+                    grows: false,
+                    ..search
+                },
+                local: LocalOptions {
+                    max_rows: 6000,
+                    rounds: 3,
+                    round_rows: 1000,
+                    steps: 30,
+                    noise_rounds: 1,
+                    batch: 64,
+                    rate: 0.15,
+                    importance_pairs: 2048,
+                    ..local
+                },
+                ..Tuning::DEFAULT
+            },
+            Self::Normal => Tuning::DEFAULT,
+            Self::Thorough => Tuning {
+                length: LengthOptions {
+                    work: 3.0,
+                    warmup_share: 0.15,
+                    min_warmup: 60,
+                    min_draws: 60,
+                    measured_draws: 400,
+                    unconverged_share: None,
+                    ..length
+                },
+                search: SearchOptions {
+                    max_rows: 16_000,
+                    max_narrow: usize::MAX,
+                    pilot_iterations: 40,
+                    epochs: 4,
+                    window: 10,
+                    max_knots: [64, 128],
+                    final_knots: [[96, 192], [96, 192], [64, 128]],
+                    narrow_epochs: 0,
+                    ..search
+                },
+                ..Tuning::DEFAULT
+            },
+        }
+    }
+
+    /// Its tuning parameters, with those that a JSON object names replaced.
+    pub(super) fn tuning_with(self, json: &str) -> serde_json::Result<Tuning> {
+        let mut all = serde_json::to_value(self.tuning())?;
+        replace(&mut all, serde_json::from_str(json)?);
+        serde_json::from_value(all)
+    }
+}
+
+fn replace(old: &mut Value, new: Value) {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            new.into_iter().for_each(|(key, new)| replace(old.entry(key).or_insert(Value::Null), new));
+        }
+        (old, new) => *old = new,
+    }
+}

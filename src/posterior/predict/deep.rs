@@ -1,0 +1,159 @@
+//! The predictive laws of a run without the local component.
+//!
+//! Near the training rows f is the function that the knots carry, and its Nyström variance is added to first order. Away
+//! from them each node's residual is drawn, in antithetic pairs, and goes through the later layers.
+
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use super::Predictor;
+use super::law::Law;
+use super::path::{Residual, path};
+use crate::data::Points;
+use crate::density::Sensitivity;
+use crate::error::Result;
+use crate::linalg::{add_scaled, dot};
+use crate::model::clip;
+use crate::random::{Purpose, stream};
+use crate::stats::mean;
+
+/// A row is away if its Nyström standard deviation is over this many times that of the training rows, and over this share
+/// of the response's.
+const AWAY_RATIO: f64 = 3.0;
+const AWAY_SHARE: f64 = 0.1;
+/// With fewer draws their own quantiles are too noisy, and f's interval is a Gaussian's.
+const QUANTILE_DRAWS: usize = 400;
+
+impl Predictor<'_> {
+    pub(super) fn deep_laws(&self, points: &Points) -> Result<Vec<Law<'_>>> {
+        let noise_sds = &self.noise_sds[..];
+        let mixtures = |values: Vec<Vec<f64>>| -> Vec<Law> {
+            let law = |row: usize| Law::Mixture { values: column(&values, row), noise_sds, gaussian: false };
+            (0..values[0].len()).into_par_iter().map(law).collect()
+        };
+        if self.all_draws {
+            return Ok(mixtures(self.with_far_inputs_held(points, |points| self.on_device(points))?));
+        }
+        let scaling = &self.run().record.scaling;
+        let seen = self.run().record.validation.as_ref();
+        let limit = seen.map_or(0.0, |seen| (AWAY_RATIO * seen.left_over_sd).max(AWAY_SHARE * seen.response_sd));
+        let nystrom = self.nystrom_variances(points);
+        let held = scaling.held(points);
+        let is_near = |&row: &usize| nystrom[row].sqrt() * scaling.response.unit < limit && is_same(points, &held, row);
+        let (near, away): (Vec<usize>, Vec<usize>) = (0..points.count()).partition(is_near);
+
+        let mut laws: Vec<(usize, Law)> = Vec::new();
+        if !near.is_empty() {
+            let values = self.on_device(&points.select(&near))?;
+            let scores = normal_scores(values.len());
+            laws.par_extend(near.par_iter().enumerate().map(|(place, &row)| {
+                let values = widened(column(&values, place), self.nystrom_share * nystrom[row], &scores);
+                (row, Law::Mixture { gaussian: values.len() < QUANTILE_DRAWS, values, noise_sds })
+            }));
+        }
+        if !away.is_empty() {
+            let pairs = |points: &Points| self.paths(&self.draws, points, Residual::Antithetic);
+            let values = self.with_far_inputs_held(&points.select(&away), pairs)?;
+            laws.extend(away.into_iter().zip(mixtures(values)));
+        }
+        laws.sort_unstable_by_key(|&(row, _)| row);
+        Ok(laws.into_iter().map(|(_, law)| law).collect())
+    }
+
+    /// At each point the Nyström variance of f, to first order. The clip bounds it, which that formula does not know.
+    pub(super) fn nystrom_variances(&self, points: &Points) -> Vec<f64> {
+        let of_draw = |draw| Sensitivity::new(draw, points).nystrom_variance(draw);
+        let all: Vec<Vec<f64>> = self.few.par_iter().map(of_draw).collect();
+        (0..points.count())
+            .map(|row| all.iter().map(|draw| draw[row].min(1.0)).sum::<f64>() / all.len() as f64)
+            .collect()
+    }
+
+    /// What [`Self::on_device`] gives, of some draws and on the CPU.
+    pub(super) fn on_cpu(&self, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
+        match self.all_draws {
+            true => self.paths(draws, points, Residual::Shared),
+            false => draws.par_iter().map(|&draw| Ok(self.prepared(draw)?.compose(points))).collect(),
+        }
+    }
+
+    /// f by draw and point. The second halves of antithetic pairs follow all the first.
+    pub(super) fn paths(&self, draws: &[usize], points: &Points, residual: Residual) -> Result<Vec<Vec<f64>>> {
+        let purpose = if matches!(residual, Residual::Joint) { Purpose::Paths } else { Purpose::Nystrom };
+        let draw = |&draw: &usize| {
+            let rng = &mut stream(self.run().record.seed, purpose, draw);
+            Ok(path(&*self.prepared(draw)?, points, self.nystrom_share, residual, rng))
+        };
+        let mut paths: Vec<Vec<f64>> = draws.par_iter().map(draw).collect::<Result<_>>()?;
+        if matches!(residual, Residual::Antithetic) {
+            let seconds: Vec<_> = paths.iter_mut().map(|path| path.split_off(points.count())).collect();
+            paths.extend(seconds);
+        }
+        Ok(paths)
+    }
+
+    /// f by draw and point, with the far inputs held at their limits. What holding them changes becomes doubt: it is
+    /// added to half of the draws and taken from the others.
+    pub(super) fn with_far_inputs_held(
+        &self,
+        points: &Points,
+        paths: impl Fn(&Points) -> Result<Vec<Vec<f64>>>,
+    ) -> Result<Vec<Vec<f64>>> {
+        let held = self.run().record.scaling.held(points);
+        let mut values = paths(&held)?;
+        let far: Vec<usize> = (0..points.count()).filter(|&row| !is_same(points, &held, row)).collect();
+        if far.is_empty() {
+            return Ok(values);
+        }
+        for (draw, (values, free)) in values.iter_mut().zip(paths(&points.select(&far))?).enumerate() {
+            // The Thue–Morse sequence is balanced within each chain, whatever their number.
+            let sign = if draw.count_ones() % 2 == 0 { 1.0 } else { -1.0 };
+            far.iter().zip(free).for_each(|(&row, free)| values[row] += sign * (free - values[row]));
+        }
+        Ok(values)
+    }
+}
+
+fn is_same(points: &Points, others: &Points, row: usize) -> bool {
+    (0..points.dim()).all(|j| points.at(row, j) == others.at(row, j))
+}
+
+fn column(values: &[Vec<f64>], row: usize) -> Vec<f64> {
+    values.iter().map(|draw| draw[row]).collect()
+}
+
+/// Evenly spaced quantiles of the standard normal law, shuffled.
+fn normal_scores(count: usize) -> Vec<f64> {
+    let mut scores: Vec<f64> =
+        (0..count).map(|index| Normal::standard().inverse_cdf((index as f64 + 0.5) / count as f64)).collect();
+    scores.shuffle(&mut stream(0, Purpose::Nystrom, 0));
+    scores
+}
+
+/// The values with so much more variance and the same mean, but for the clip. The centred `scores` give its shape.
+fn widened(mut values: Vec<f64>, variance: f64, scores: &[f64]) -> Vec<f64> {
+    let centre = mean(&values);
+    let deviations: Vec<f64> = values.iter().map(|value| value - centre).collect();
+    let mut scores = scores.to_vec();
+    let slope = dot(&scores, &deviations) / dot(&deviations, &deviations).max(1e-300);
+    add_scaled(&mut scores, -slope, &deviations);
+    let size = (variance * (values.len() - 1) as f64 / dot(&scores, &scores).max(1e-300)).sqrt();
+    add_scaled(&mut values, size, &scores);
+    values.into_iter().map(clip).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stats::variance;
+
+    #[test]
+    fn widening_adds_its_variance_exactly_and_keeps_the_mean() {
+        let values = vec![0.1, 0.3, -0.2, 0.15, 0.0, 0.2];
+        let wider = widened(values.clone(), 0.01, &normal_scores(6));
+        assert!(
+            (mean(&wider) - mean(&values)).abs() < 1e-12 && (variance(&wider) - variance(&values) - 0.01).abs() < 1e-12
+        );
+    }
+}
