@@ -69,7 +69,7 @@ pub struct Mixing {
     /// The smallest effective sample size.
     pub ess_min: f64,
     /// The median over the probes of the predicted mean's Monte Carlo standard error, as a share of the predicted `sd`.
-    /// It is taken between the chains, or between the superchains if there are any.
+    /// It is taken between the chains, or between the superchains if there are any. A summary adds what thinning leaves.
     pub mc_error: f64,
     /// The median over the probes of nested R-hat, if there are superchains.
     pub nested_rhat: Option<f64>,
@@ -92,7 +92,7 @@ impl Mixing {
         }
         let (mut rhats, mut sizes): (Vec<f64>, Vec<f64>) = probes.into_iter().unzip();
         Self {
-            mc_error: mc_error(&draws.iter().collect::<Vec<_>>(), groups),
+            mc_error: mc_error(draws, groups),
             nested_rhat: groups.are_superchains().then(|| {
                 let at = |probe: usize| draws.iter().map(|draw| draw[probe]).collect::<Vec<_>>();
                 median((0..draws[0].len()).map(|probe| groups.nested_rhat(&at(probe)))).unwrap_or(STUCK)
@@ -136,7 +136,7 @@ impl Mixing {
 }
 
 /// [`Mixing::mc_error`] of the probes' values in some whole iterations.
-pub fn mc_error(draws: &[&Vec<f64>], groups: Groups) -> f64 {
+fn mc_error(draws: &[Vec<f64>], groups: Groups) -> f64 {
     let share = |probe: usize| {
         let values: Vec<f64> = draws.iter().map(|draw| draw[probe]).collect();
         groups.standard_error(&values) / variance(&values).sqrt()

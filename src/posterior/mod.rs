@@ -45,11 +45,11 @@ pub fn factored(run: &Run, draw: usize) -> Result<Factored> {
     at_knots(&run.record.model, &run.states[draw])
 }
 
-/// A few of a run's draws, as functions.
-pub fn few_draws(run: &Run) -> Result<Vec<Factored>> {
-    thinned(run.states.len(), run.record.chains, FEW_DRAWS)
+/// So many of a run's draws, as functions.
+pub fn few_draws(run: &Run, count: usize) -> Result<Vec<Factored>> {
+    thinned(run.states.len(), run.record.chains, count)
         .into_iter()
-        .take(FEW_DRAWS)
+        .take(count)
         .map(|draw| factored(run, draw))
         .collect()
 }

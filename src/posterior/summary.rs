@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::convergence::mc_error;
-use super::predict::predicting_draws;
+use super::predict::Thinning;
 use super::warnings::warnings;
 use super::{DepthEvidence, Mixing, NoiseMixing, architecture, chains_move, importance_is_steady};
 use crate::data::{ColumnMap, Transform, spans};
@@ -169,9 +168,9 @@ impl Summary {
         // A merged run's chains are independent, and a run that names no effort had no superchains.
         let own = record.merged_seeds.is_empty() && record.effort.is_some();
         let groups = if own { Groups::new(record.chains) } else { Groups::single(record.chains) };
-        let used: Vec<_> = predicting_draws(run).into_iter().map(|draw| &run.probes[draw]).collect();
         let share = record.local.as_ref().and_then(|local| local.error_share).unwrap_or(1.0);
-        let predictions = Mixing { mc_error: share * mc_error(&used, groups), ..Mixing::of(&run.probes, groups) };
+        let mut predictions = Mixing::of(&run.probes, groups);
+        predictions.mc_error = share * predictions.mc_error.hypot(Thinning::of(run).error);
         let sampled_rows = record.subset.unwrap_or(record.rows);
         let indices: Vec<Vec<f64>> =
             run.importance.iter().map(|draw| draw.iter().map(|index| index.to_f64()).collect()).collect();

@@ -10,7 +10,9 @@ use super::plot::{ACCENT, Axis, INK, Mark, Plot, extent, faint, shade};
 use super::text::counted;
 use crate::data::{ColumnMap, Points, Scaling, Transform, spans};
 use crate::error::Result;
-use crate::posterior::{Grid, Predictor, Summary, effects, factored, few_draws, local_effects, local_process, thinned};
+use crate::posterior::{
+    FEW_DRAWS, Grid, Predictor, Summary, effects, factored, few_draws, local_effects, local_process, thinned,
+};
 use crate::stats::{mean, quantile};
 use crate::store::Run;
 
@@ -173,7 +175,7 @@ fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Ef
         .collect::<Result<_>>()?;
     let mut local = Vec::new();
     if let Some(process) = local_process(run)? {
-        let few = few_draws(run)?;
+        let few = few_draws(run, FEW_DRAWS)?;
         for grid in grids {
             let rows = background.prefix(background.count().min(LOCAL_POINTS / grid.settings.len()));
             local.push(local_effects(&process, &few, &rows, grid)?);

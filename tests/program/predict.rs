@@ -124,7 +124,7 @@ fn thinned_draws_predict_as_all_of_them_do_near_the_rows_and_away_from_them() {
     sandbox.ok("fit train.csv --plain --depth 1 --width 2 --knots 12 --warmup 40 --draws 500 --device cpu");
     sandbox.write("new.csv", table(200, 2, 0.0, 1, |_| 0.0).0 + "3,0,0\n-2,4,0\n");
     for (usual, all) in sandbox.predict("run new.csv").iter().zip(sandbox.predict("run new.csv --all-draws")) {
-        // Four standard errors of the sd of 100 draws.
+        // Three standard errors of the sd of 48 independent draws.
         assert!(
             (usual.mean - all.mean).abs() < 0.1 * all.y_sd && (usual.sd / all.sd - 1.0).abs() < 0.3,
             "{usual:?}, {all:?}"

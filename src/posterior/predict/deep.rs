@@ -7,9 +7,9 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::Predictor;
 use super::law::Law;
 use super::path::{Residual, path};
+use super::{Draws, Predictor};
 use crate::data::Points;
 use crate::density::Sensitivity;
 use crate::error::Result;
@@ -22,40 +22,50 @@ use crate::stats::mean;
 /// of the response's.
 const AWAY_RATIO: f64 = 3.0;
 const AWAY_SHARE: f64 = 0.1;
+/// Such a row is far if that is over this share of the response's too, or if one of its inputs is held.
+const FAR_SHARE: f64 = 0.5;
 /// With fewer draws their own quantiles are too noisy, and f's interval is a Gaussian's.
 const QUANTILE_DRAWS: usize = 400;
 
+impl Draws {
+    /// From f by draw and point.
+    fn mixtures(&self, values: &[Vec<f64>]) -> Vec<Law<'_>> {
+        let law =
+            |row: usize| Law::Mixture { values: column(values, row), noise_sds: &self.noise_sds, gaussian: false };
+        (0..values[0].len()).into_par_iter().map(law).collect()
+    }
+}
+
 impl Predictor<'_> {
     pub(super) fn deep_laws(&self, points: &Points) -> Result<Vec<Law<'_>>> {
-        let noise_sds = &self.noise_sds[..];
-        let mixtures = |values: Vec<Vec<f64>>| -> Vec<Law> {
-            let law = |row: usize| Law::Mixture { values: column(&values, row), noise_sds, gaussian: false };
-            (0..values[0].len()).into_par_iter().map(law).collect()
-        };
         if self.all_draws {
-            return Ok(mixtures(self.with_far_inputs_held(points, |points| self.on_device(points))?));
+            return Ok(self.draws.mixtures(&self.with_far_inputs_held(points, |points| self.on_device(points))?));
         }
         let scaling = &self.run().record.scaling;
         let seen = self.run().record.validation.as_ref();
-        let limit = seen.map_or(0.0, |seen| (AWAY_RATIO * seen.left_over_sd).max(AWAY_SHARE * seen.response_sd));
         let nystrom = self.nystrom_variances(points);
         let held = scaling.held(points);
-        let is_near = |&row: &usize| nystrom[row].sqrt() * scaling.response.unit < limit && is_same(points, &held, row);
-        let (near, away): (Vec<usize>, Vec<usize>) = (0..points.count()).partition(is_near);
+        let is_within = |share: f64, row: usize| {
+            let limit = seen.map_or(0.0, |seen| (AWAY_RATIO * seen.left_over_sd).max(share * seen.response_sd));
+            nystrom[row].sqrt() * scaling.response.unit < limit && is_same(points, &held, row)
+        };
+        let (near, others): (Vec<usize>, Vec<usize>) = (0..points.count()).partition(|&row| is_within(AWAY_SHARE, row));
+        let (away, far): (Vec<usize>, Vec<usize>) = others.into_iter().partition(|&row| is_within(FAR_SHARE, row));
 
         let mut laws: Vec<(usize, Law)> = Vec::new();
         if !near.is_empty() {
             let values = self.on_device(&points.select(&near))?;
             let scores = normal_scores(values.len());
+            let noise_sds = &self.draws.noise_sds[..];
             laws.par_extend(near.par_iter().enumerate().map(|(place, &row)| {
                 let values = widened(column(&values, place), self.nystrom_share * nystrom[row], &scores);
                 (row, Law::Mixture { gaussian: values.len() < QUANTILE_DRAWS, values, noise_sds })
             }));
         }
-        if !away.is_empty() {
-            let pairs = |points: &Points| self.paths(&self.draws, points, Residual::Antithetic);
-            let values = self.with_far_inputs_held(&points.select(&away), pairs)?;
-            laws.extend(away.into_iter().zip(mixtures(values)));
+        for (rows, draws) in [(away, &self.draws), (far, &self.far)].into_iter().filter(|(rows, _)| !rows.is_empty()) {
+            let pairs = |points: &Points| self.paths(&draws.indices, points, Residual::Antithetic);
+            let values = self.with_far_inputs_held(&points.select(&rows), pairs)?;
+            laws.extend(rows.into_iter().zip(draws.mixtures(&values)));
         }
         laws.sort_unstable_by_key(|&(row, _)| row);
         Ok(laws.into_iter().map(|(_, law)| law).collect())

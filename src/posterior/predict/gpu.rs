@@ -44,8 +44,9 @@ impl Predictor<'_> {
             return Ok(());
         }
         let points = self.run().record.scaling.points(self.blocks(x)?.next().unwrap_or_default());
-        let work =
-            points.count() as f64 * self.draws.len() as f64 * PreparedDraw::size(&self.run().states[0].shape) as f64;
+        let work = points.count() as f64
+            * self.draws.indices.len() as f64
+            * PreparedDraw::size(&self.run().states[0].shape) as f64;
         if device == Device::Auto && adapter.is_none() && work < WORTH_A_CARD {
             return Ok(());
         }
@@ -76,7 +77,7 @@ impl Predictor<'_> {
         if points.count() == 0 {
             return Ok(false);
         }
-        let draws = &self.draws[..self.draws.len().min(TRIAL_DRAWS)];
+        let draws = &self.draws.indices[..self.draws.indices.len().min(TRIAL_DRAWS)];
         let on_cpu = seconds(|| self.on_cpu(draws, points))?;
         Ok(seconds(|| paths(card, self, draws, points))? < on_cpu)
     }
@@ -84,12 +85,12 @@ impl Predictor<'_> {
     /// f by draw and point, on the chosen device: as the knots carry it, or under `all_draws` with shared residuals.
     pub(super) fn on_device(&self, points: &Points) -> Result<Vec<Vec<f64>>> {
         if let Some((card, optional)) = &self.card {
-            match paths(card, self, &self.draws, points) {
+            match paths(card, self, &self.draws.indices, points) {
                 Err(Error::Device(_)) if *optional => {}
                 result => return result,
             }
         }
-        self.on_cpu(&self.draws, points)
+        self.on_cpu(&self.draws.indices, points)
     }
 }
 

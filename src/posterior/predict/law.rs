@@ -104,6 +104,8 @@ fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess
     let score = normal.inverse_cdf(probability);
     let parts = means.iter().zip(sds.iter().cycle()).map(|(mean, sd)| sign * mean + score * sd);
     let (mut low, mut high) = parts.fold((at, at), |(low, high), part| (low.min(part), high.max(part)));
+    // A Newton step of a thirtieth of the narrowest part's sd leaves an error of about a thousandth of it.
+    let close = (sds.iter().copied().fold(spread, f64::min) / 30.0).max(1e-4 * spread);
     for _ in 0..100 {
         let mut excess = -probability * means.len() as f64;
         let mut slope = 0.0;
@@ -114,7 +116,7 @@ fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess
         *(if excess < 0.0 { &mut low } else { &mut high }) = at;
         let newton = at - excess / slope;
         let next = if (low..=high).contains(&newton) { newton } else { (low + high) / 2.0 };
-        if (next - at).abs() < 1e-4 * spread {
+        if (next - at).abs() < if next == newton { close } else { 1e-4 * spread } {
             return next;
         }
         at = next;

@@ -44,7 +44,8 @@ impl LocalPredictor {
     }
 
     pub fn laws(&self, predictor: &Predictor, points: &Points) -> Result<Vec<Law<'static>>> {
-        let Kriged { block, values, factors, extrapolation } = self.krige(predictor, &predictor.draws, points)?;
+        let Kriged { block, values, factors, extrapolation } =
+            self.krige(predictor, &predictor.draws.indices, points)?;
         let parameters = &self.process.component.parameters;
         let law = |row: usize| Law::Local {
             mean: mean(&values[row]),
@@ -100,7 +101,7 @@ impl LocalPredictor {
 
     /// The residuals of each of a block's rows.
     fn residuals(&self, predictor: &Predictor, draws: &[usize], block: &Block) -> Result<Vec<RowResiduals>> {
-        let cache = if draws == predictor.draws { &self.cache[..] } else { &[] };
+        let cache = if draws == predictor.draws.indices { &self.cache[..] } else { &[] };
         let mut all: Vec<_> =
             block.indices.iter().map(|&row| cache.get(row).and_then(OnceLock::get).cloned()).collect();
         let missing: Vec<usize> = (0..all.len()).filter(|&row| all[row].is_none()).collect();

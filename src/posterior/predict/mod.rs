@@ -11,6 +11,7 @@ mod score;
 mod slopes;
 mod thinning;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
@@ -19,7 +20,7 @@ use rayon::prelude::*;
 
 pub use score::Score;
 pub use slopes::Slope;
-pub use thinning::predicting_draws;
+pub use thinning::Thinning;
 
 use super::loo::nystrom_share;
 use super::{factored, few_draws, thinned};
@@ -42,6 +43,10 @@ const CACHED_NUMBERS: usize = 32 << 20;
 const HELD: usize = 4 << 20;
 /// Draws whose gradients, or whose residuals at the neighbours, are held at once.
 const BATCH: usize = 32;
+/// The draws that give the Nyström variance to first order.
+const NYSTROM_DRAWS: usize = 4;
+/// The evenly spaced draws for rows far from the data, of which the probes say little.
+const FAR_DRAWS: usize = 400;
 
 /// The posterior at one row, in the user's units. f includes the local component, if the run has one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,21 +79,32 @@ pub struct Prediction {
 pub struct Predictor<'a> {
     run: RunRef<'a>,
     level: f64,
-    /// The indices of the run's draws that it uses.
-    draws: Vec<usize>,
+    /// The draws that it uses, and those for rows far from the data.
+    draws: Draws,
+    far: Draws,
     /// Whether those are all, each with a Nyström residual of its own.
     all_draws: bool,
-    /// σ in each of them.
-    noise_sds: Vec<f64>,
     /// The draws that give the Nyström variance to first order.
     few: Vec<Factored>,
-    /// Room for the first of those, once they are prepared.
-    cache: Vec<OnceLock<Arc<PreparedDraw>>>,
+    /// Room for some draws by their indices, once they are prepared.
+    cache: BTreeMap<usize, OnceLock<Arc<PreparedDraw>>>,
     /// The share of the Nyström variance that counts near the data.
     nystrom_share: f64,
     local: Option<LocalPredictor>,
     /// Where [`Self::predict`] runs, and whether the CPU may take over if it fails.
     card: Option<(AssertUnwindSafe<Card>, bool)>,
+}
+
+/// Some of a run's draws, and σ in each.
+struct Draws {
+    indices: Vec<usize>,
+    noise_sds: Vec<f64>,
+}
+
+impl Draws {
+    fn new(run: &Run, indices: Vec<usize>) -> Self {
+        Self { noise_sds: indices.iter().map(|&draw| run.record.model.noise_sd(&run.states[draw])).collect(), indices }
+    }
 }
 
 enum RunRef<'a> {
@@ -110,7 +126,7 @@ impl fmt::Debug for Predictor<'_> {
         formatter
             .debug_struct("Predictor")
             .field("level", &self.level)
-            .field("draws", &self.draws.len())
+            .field("draws", &self.draws.indices.len())
             .finish_non_exhaustive()
     }
 }
@@ -127,7 +143,7 @@ impl Predictor<'static> {
     /// ```
     pub fn owning(run: impl Into<Arc<Run>>, level: f64) -> Result<Self> {
         let run = run.into();
-        let draws = predicting_draws(&run);
+        let draws = Thinning::of(&run).draws;
         Self::with_draws(RunRef::Shared(run), level, draws)
     }
 }
@@ -136,7 +152,7 @@ impl<'a> Predictor<'a> {
     /// A predictor whose intervals hold the probability `level`. It thins the draws to as many as keep its means within a
     /// few hundredths of `y_sd` of those from all of them.
     pub fn new(run: &'a Run, level: f64) -> Result<Self> {
-        Self::with_draws(RunRef::Borrowed(run), level, predicting_draws(run))
+        Self::with_draws(RunRef::Borrowed(run), level, Thinning::of(run).draws)
     }
 
     /// The same predictor with all the run's draws, and with no first-order step. It is many times slower.
@@ -150,16 +166,22 @@ impl<'a> Predictor<'a> {
             refuse!("--level must lie between 0 and 1, such as 0.95, not {level}");
         }
         let run = held.get();
-        let Record { model, validation, .. } = &run.record;
+        let Record { chains, validation, .. } = &run.record;
+        let far = thinned(run.states.len(), *chains, FAR_DRAWS);
         let largest = run.states.iter().map(|state| PreparedDraw::size(&state.shape)).max().unwrap_or(1);
         Ok(Self {
             local: LocalPredictor::new(run, draws.len())?,
             level,
             all_draws: false,
-            noise_sds: draws.iter().map(|&draw| model.noise_sd(&run.states[draw])).collect(),
-            few: few_draws(run)?,
-            cache: vec![OnceLock::new(); draws.len().min(CACHED_NUMBERS / largest)],
-            draws,
+            few: few_draws(run, NYSTROM_DRAWS)?,
+            cache: draws
+                .iter()
+                .chain(&far)
+                .take(CACHED_NUMBERS / largest)
+                .map(|&draw| (draw, OnceLock::new()))
+                .collect(),
+            draws: Draws::new(run, draws),
+            far: Draws::new(run, far),
             nystrom_share: validation.as_ref().map_or(1.0, |seen| nystrom_share(seen.rmse, seen.left_over_sd)),
             card: None,
             run: held,
@@ -173,7 +195,7 @@ impl<'a> Predictor<'a> {
 
     /// The run's draw of this index, from the cache if that has room for it.
     fn prepared(&self, draw: usize) -> Result<Arc<PreparedDraw>> {
-        let room = self.draws.binary_search(&draw).ok().and_then(|place| self.cache.get(place));
+        let room = self.cache.get(&draw);
         if let Some(known) = room.and_then(OnceLock::get) {
             return Ok(known.clone());
         }
@@ -184,7 +206,10 @@ impl<'a> Predictor<'a> {
     /// The number of rows that one call handles most efficiently.
     pub fn block_rows(&self) -> usize {
         let most = if self.local.is_some() { Process::BLOCK_ROWS } else { 4096 };
-        (HELD / self.draws.len().max(self.run().record.scaling.inputs.len())).min(most).next_multiple_of(TILE).max(TILE)
+        (HELD / self.draws.indices.len().max(self.run().record.scaling.inputs.len()))
+            .min(most)
+            .next_multiple_of(TILE)
+            .max(TILE)
     }
 
     /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`]. A category's value is

@@ -84,10 +84,10 @@ impl Predictor<'_> {
             };
             Ok(((0..spans.len() * n).map(slope).collect::<Vec<f64>>(), residuals))
         };
-        let count = self.draws.len() as f64;
+        let count = self.draws.indices.len() as f64;
         let mut sums = vec![[0.0; 2]; spans.len() * n];
         let mut residuals = vec![0.0; block.as_ref().map_or(0, |block| block.rows.y.len())];
-        for batch in self.draws.chunks(BATCH) {
+        for batch in self.draws.indices.chunks(BATCH) {
             for (slopes, own) in batch.par_iter().map(of_draw).collect::<Result<Vec<_>>>()? {
                 add_scaled(&mut residuals, 1.0 / count, &own);
                 for ([sum, squares], slope) in sums.iter_mut().zip(slopes) {

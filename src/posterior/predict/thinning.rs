@@ -1,20 +1,155 @@
 //! Which of a run's draws a prediction uses.
+//!
+//! Kernel herding (Chen, Welling and Smola, 2010) picks draws whose means and variances at the probe rows match those of
+//! all the draws. Probes that it has not seen say how many it takes.
 
-use crate::posterior::{median, thinned};
+use std::iter::successors;
+
+use faer::Mat;
+
+use crate::linalg::{add_scaled, times};
+use crate::posterior::thinned;
 use crate::stats::{mean, variance};
 use crate::store::Run;
 
-/// The fewest draws, where the run has them. They give f's sd to about 7%.
-const MIN_DRAWS: usize = 100;
-/// What thinning may add to a mean's error, in standard deviations of a new observation.
-const MEAN_ERROR: f64 = 0.016;
+/// The fewest draws, where the run has them. They give f's sd to about 10%.
+const MIN_DRAWS: usize = 48;
+/// Herding chooses among about this many evenly spaced draws. More than `MAX_HERDED` are evenly spaced themselves.
+const CANDIDATES: usize = 2000;
+const MAX_HERDED: usize = 200;
+/// The root mean square error that thinning may add to a mean, in standard deviations of a new observation and of f.
+const Y_ERROR: f64 = 0.03;
+const F_ERROR: f64 = 0.125;
+/// One probe in so many is held out.
+const HELD_OUT: usize = 4;
+/// The weight of matching the variances, beside the means. Without it herding favours outlying draws.
+const VARIANCE_WEIGHT: f64 = 0.3;
+/// How often each chosen draw is given back, and the best one taken in its place.
+const EXCHANGES: usize = 2;
 
-/// As many evenly spaced draws as keep the mean close to that of all of them, at a typical probe row.
-pub fn predicting_draws(run: &Run) -> Vec<usize> {
-    let record = &run.record;
-    let noise = mean(&run.states.iter().map(|state| record.model.noise_sd(state).powi(2)).collect::<Vec<_>>());
-    let at = |probe: usize| variance(&run.probes.iter().map(|draw| draw[probe]).collect::<Vec<_>>());
-    let share = median((0..run.probes[0].len()).map(at).map(|own| own / (own + noise))).unwrap_or(0.0);
-    let needed = MIN_DRAWS.max((share / (MEAN_ERROR * MEAN_ERROR)) as usize);
-    thinned(run.states.len(), record.chains, needed)
+pub struct Thinning {
+    /// In rising order.
+    pub draws: Vec<usize>,
+    /// The error that it adds to a mean, in standard deviations of f.
+    pub error: f64,
+}
+
+impl Thinning {
+    pub fn of(run: &Run) -> Self {
+        let noise = run.states.iter().map(|state| run.record.model.noise_sd(state).powi(2));
+        Self::new(&run.probes, run.record.chains, mean(&noise.collect::<Vec<_>>()))
+    }
+
+    /// From f by draw and probe, and the variance of the noise.
+    fn new(values: &[Vec<f64>], chains: usize, noise: f64) -> Self {
+        let probes: Vec<Probe> = (0..values[0].len()).filter_map(|at| Probe::new(values, at, noise)).collect();
+        let held_out: Vec<&Probe> = probes.iter().step_by(HELD_OUT).collect();
+        let seen: Vec<&Probe> = probes.chunks(HELD_OUT).flat_map(|some| &some[1..]).collect();
+        let choose = |probes: &[&Probe], count: usize| match count <= MAX_HERDED {
+            true => herded(probes, &thinned(values.len(), chains, CANDIDATES), count),
+            false => thinned(values.len(), chains, count),
+        };
+        let counts = successors(Some(MIN_DRAWS), |count| Some(count * 4 / 3));
+        for count in counts.take_while(|&count| count < values.len() && !seen.is_empty()) {
+            let [error, y_error] = errors(&held_out, &choose(&seen, count));
+            if error <= F_ERROR && y_error <= Y_ERROR {
+                return Self { draws: choose(&probes.iter().collect::<Vec<_>>(), count), error };
+            }
+        }
+        Self { draws: (0..values.len()).collect(), error: 0.0 }
+    }
+}
+
+struct Probe {
+    /// f's standard score in each draw.
+    scores: Vec<f64>,
+    /// f's share of the variance of a new observation.
+    share: f64,
+}
+
+impl Probe {
+    /// `None` where f never moves, as on the clip.
+    fn new(values: &[Vec<f64>], at: usize, noise: f64) -> Option<Self> {
+        let values: Vec<f64> = values.iter().map(|draw| draw[at]).collect();
+        let centre = mean(&values);
+        let own = variance(&values);
+        let scores = values.iter().map(|value| (value - centre) / own.sqrt()).collect();
+        values.iter().any(|&value| value != values[0]).then_some(Self { scores, share: own / (own + noise) })
+    }
+
+    /// Both are 0 on average over the draws.
+    fn features(&self, draw: usize) -> [f64; 2] {
+        [self.scores[draw], VARIANCE_WEIGHT * (self.scores[draw].powi(2) - 1.0)]
+    }
+}
+
+/// The root mean square error of the mean of some `draws`, in standard deviations of f and of a new observation.
+fn errors(probes: &[&Probe], draws: &[usize]) -> [f64; 2] {
+    let mut squares = [0.0; 2];
+    for probe in probes {
+        let gap = draws.iter().map(|&draw| probe.scores[draw]).sum::<f64>() / draws.len() as f64;
+        add_scaled(&mut squares, gap * gap / probes.len() as f64, &[1.0, probe.share]);
+    }
+    squares.map(f64::sqrt)
+}
+
+/// So many of the `candidates`, whose features nearly cancel. Each in turn is the one that leaves their sum shortest.
+fn herded(probes: &[&Probe], candidates: &[usize], count: usize) -> Vec<usize> {
+    let features =
+        Mat::from_fn(candidates.len(), 2 * probes.len(), |i, j| probes[j / 2].features(candidates[i])[j % 2]);
+    // What taking each candidate would add to the squared length of the sum.
+    let mut growths: Vec<f64> = features.row_iter().map(|row| row.squared_norm_l2()).collect();
+    let products = |index: usize| times(features.as_ref(), &features.row(index).iter().copied().collect::<Vec<_>>());
+    let mut free: Vec<usize> = (0..candidates.len()).collect();
+    let mut chosen = Vec::new();
+    for step in 0..count * (1 + EXCHANGES) {
+        if step >= count {
+            let oldest = chosen.remove(0);
+            add_scaled(&mut growths, -2.0, &products(oldest));
+            free.push(oldest);
+        }
+        let best = (0..free.len()).min_by(|&a, &b| growths[free[a]].total_cmp(&growths[free[b]])).unwrap_or(0);
+        add_scaled(&mut growths, 2.0, &products(free[best]));
+        chosen.push(free.swap_remove(best));
+    }
+    chosen.sort_unstable();
+    chosen.into_iter().map(|index| candidates[index]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::dot;
+    use crate::model::normal;
+    use crate::testing::rng;
+
+    /// 1,000 draws at 64 probes and 200 other rows, of a linear model with so many parameters.
+    fn draws(parameters: usize) -> Vec<Vec<f64>> {
+        let rng = &mut rng(0);
+        let mut vectors = |count: usize, scale: f64| -> Vec<Vec<f64>> {
+            (0..count).map(|_| (0..parameters).map(|_| scale * normal(rng)).collect()).collect()
+        };
+        let rows = vectors(264, (parameters as f64).powf(-0.5));
+        vectors(1000, 1.0).iter().map(|draw| rows.iter().map(|row| dot(row, draw)).collect()).collect()
+    }
+
+    #[test]
+    fn a_simple_posterior_takes_few_draws_and_any_keeps_its_moments_at_other_rows() {
+        for (parameters, counts) in [(8, 48..=64), (300, 100..=1000)] {
+            let values = draws(parameters);
+            let at_probes: Vec<Vec<f64>> = values.iter().map(|draw| draw[..64].to_vec()).collect();
+            let Thinning { draws, .. } = Thinning::new(&at_probes, 4, 4.0);
+            assert!(counts.contains(&draws.len()) && draws.is_sorted_by(|a, b| a < b), "{}", draws.len());
+            let others: Vec<Probe> = (64..264).filter_map(|at| Probe::new(&values, at, 4.0)).collect();
+            // 48 draws at random would be off by 0.065. Sixteen probes give the error to about a fifth.
+            assert!(errors(&others.iter().collect::<Vec<_>>(), &draws)[1] < 1.5 * Y_ERROR, "{parameters}");
+            let sd = |probe: &Probe| variance(&draws.iter().map(|&draw| probe.scores[draw]).collect::<Vec<_>>()).sqrt();
+            assert!((mean(&others.iter().map(sd).collect::<Vec<_>>()) - 1.0).abs() < 0.05, "{parameters}");
+        }
+    }
+
+    #[test]
+    fn probes_that_never_move_rule_out_no_draw() {
+        assert_eq!(Thinning::new(&vec![vec![0.3; 64]; 100], 4, 1.0).draws.len(), 100);
+    }
 }
