@@ -28,8 +28,8 @@ use crate::store::{Excerpt, LooCheck, Pattern, Structure, Validation};
 /// Under a time limit, importance and cross-validation each stop taking further draws once they have had this share of the
 /// time that the draws left.
 const MEASURING_SHARE: f64 = 0.25;
-/// They first take about this many.
-const FIRST_DRAWS: usize = 4;
+/// They first take this many, or one of each chain.
+const FIRST_DRAWS: usize = 2;
 /// Cross-validation is on the last of the shuffled rows, this many at most. The search leaned on the first.
 pub const CHECKED_ROWS: usize = 2000;
 /// The run keeps the inputs of as many of those rows as make this many values, but of `MIN_KEPT_ROWS` at least.
