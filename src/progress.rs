@@ -142,7 +142,9 @@ impl<'a> ProgressMeter<'a> {
 /// When the stages should end, as percentages of the time before the reserve.
 #[derive(Clone, Copy)]
 pub enum Deadline {
-    /// The choice of the inputs' maps, the pilot, and the candidate of depth 0 if there are others.
+    /// The choice of the inputs' maps.
+    Maps = 9,
+    /// The pilot, and the candidate of depth 0 if there are others.
     Shallow = 18,
     Search = 40,
     Warmup = 65,

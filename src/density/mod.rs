@@ -20,7 +20,7 @@ use conditional::Direct;
 pub use factored::{Factored, FactoredNode, Job};
 pub use non_centred::GaussianSite;
 pub use nystrom::Sensitivity;
-pub use shortcuts::likely_precision;
+pub use shortcuts::{likely_precision, without_inactive};
 
 use crate::compute::{Adjoint, Device, Network, Precision, Shortcuts};
 use crate::error::Result;

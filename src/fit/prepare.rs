@@ -64,7 +64,7 @@ pub fn prepare(
         (Scale::None, _) => identity,
         (_, Some(chosen)) => Scaling { header: ranges.header, ..chosen.clone() },
         _ if options.is_plain() => ranges,
-        _ => choose_maps(ranges, table, &order, &|| !clock.past(Deadline::Shallow)),
+        _ => choose_maps(ranges, table, &order, &|| !clock.past(Deadline::Maps)),
     };
     let data = scaling.rows(table, &order);
     if options.scale == Scale::None {

@@ -1,7 +1,7 @@
 //! Warms up the chains of each depth, and weighs the depths if there are several.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::checkpoint::{Checkpointer, Reached, Tuned, Warming};
 use super::plan::{Plan, TEMPERATURE_WORK};
@@ -86,8 +86,7 @@ impl Warming {
             checkpointer.clock.time_of(Deadline::Warmup).map(|deadline| deadline.saturating_duration_since(began));
         let total = plan.work(left);
         let mut done = 0.0;
-        // With no time at all, the rows that the chains have started on get no iteration.
-        let mut rows = if time == Some(Duration::ZERO) { self.warmups[0].history.target.0 } else { 0 };
+        let mut rows = 0;
         for &phase in left {
             // A warm-up that is behind its time leaves iterations out, but meets every size of subset.
             if phase.rows != rows || time.is_none_or(|time| began.elapsed() <= time.mul_f64(done / total)) {

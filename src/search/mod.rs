@@ -92,8 +92,10 @@ fn least_noise_sd(candidates: &[Candidate]) -> f64 {
 /// Chooses the model for a fit to so many of the first `rows`.
 pub fn search(context: Context, data: &Rows, rows: usize, observer: &mut dyn FnMut(Event)) -> Result<Choice> {
     observer(Event::Progress(Progress::of_search(0)));
+    let maps_cut_short = context.clock.past(Deadline::Maps);
     let mut search = Search::new(context, data, observer)?;
     let (mut candidates, densities): (Vec<_>, Vec<_>) = search.shortlisted_candidates()?.into_iter().unzip();
+    search.cut_short |= maps_cut_short;
     let better = |best: usize, rival: usize| {
         if search.is_worth_a_layer(&densities[rival], &densities[best]) { rival } else { best }
     };

@@ -96,7 +96,7 @@ impl Law<'_> {
 }
 
 /// A quantile of the even mixture of N(sign · meanᵢ, sdᵢ²), whose own standard deviation is `spread`.
-/// Newton's method from `guess`, with bisection wherever that would leave the bracket.
+/// Newton's method on the log probability, from `guess`, with bisection wherever that would leave the bracket.
 fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess: f64, spread: f64) -> f64 {
     let normal = Normal::standard();
     let mut at = guess;
@@ -104,19 +104,21 @@ fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess
     let score = normal.inverse_cdf(probability);
     let parts = means.iter().zip(sds.iter().cycle()).map(|(mean, sd)| sign * mean + score * sd);
     let (mut low, mut high) = parts.fold((at, at), |(low, high), part| (low.min(part), high.max(part)));
-    // A Newton step of a thirtieth of the narrowest part's sd leaves an error of about a thousandth of it.
-    let close = (sds.iter().copied().fold(spread, f64::min) / 30.0).max(1e-4 * spread);
     for _ in 0..100 {
-        let mut excess = -probability * means.len() as f64;
+        let mut below = 0.0;
         let mut slope = 0.0;
         for (mean, sd) in means.iter().zip(sds.iter().cycle()) {
-            excess += normal.cdf((at - sign * mean) / sd);
-            slope += normal.pdf((at - sign * mean) / sd) / sd;
+            let score = (at - sign * mean) / sd;
+            below += normal.cdf(score);
+            slope += normal.pdf(score) / sd;
         }
+        let excess = (below / (probability * means.len() as f64)).ln();
         *(if excess < 0.0 { &mut low } else { &mut high }) = at;
-        let newton = at - excess / slope;
+        let newton = at - excess * below / slope;
         let next = if (low..=high).contains(&newton) { newton } else { (low + high) / 2.0 };
-        if (next - at).abs() < if next == newton { close } else { 1e-4 * spread } {
+        // From so near, a Newton step leaves an error of about a thousandth of the probability.
+        let close = if next == newton && excess.abs() < 0.05 { 0.03 } else { 1e-4 };
+        if (next - at).abs() < close * spread {
             return next;
         }
         at = next;

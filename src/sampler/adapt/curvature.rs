@@ -5,7 +5,7 @@ use faer::{Mat, Scale};
 use super::gauss_newton::gauss_newton;
 use super::sites::{SiteEstimator, non_centred_curvature};
 use crate::data::Points;
-use crate::density::{GaussianSite, Scheme, Target};
+use crate::density::{GaussianSite, Scheme, Target, without_inactive};
 use crate::linalg::{Cholesky, product};
 use crate::model::{ACTIVE_BANDWIDTH, Model, Prior, Shape};
 use crate::sampler::chain::Chain;
@@ -138,7 +138,9 @@ impl Curvature {
     /// and `gradient` is the log density's there.
     pub fn add(&mut self, target: Target, x: &Points, chain: &Chain, gradient: &[f64]) {
         let (rows, dense) = included(&self.dense, chain);
-        let mut state = chain.state.clone();
+        // Inputs that the gradients skip would only slow each finite difference.
+        let mut state = without_inactive(target, &chain.state).unwrap_or_else(|| chain.state.clone());
+        dense.iter().for_each(|&index| state.values[index] = chain.state.values[index]);
         if self.scheme == Scheme::Collapsed {
             // L is triangular, so the first knots with the first of v give nearly the same function.
             state.shape.last_knots = state.shape.last_knots.min(MAX_LAST_KNOTS);
