@@ -91,6 +91,17 @@ fn a_run_with_maps_and_the_local_component_gives_what_it_gave_and_goes_on() {
 }
 
 #[test]
+fn a_quick_run_on_some_of_the_rows_gives_what_it_gave_and_goes_on_with_them() {
+    let sandbox = with_fixtures("format-2/quick");
+    assert_gives_what_it_gave(&sandbox, "run", "run.json", "run.csv");
+    let before = sandbox.summary("run");
+    sandbox.ok("resume run --draws 6 --train train.csv");
+    let after = sandbox.summary("run");
+    assert!(before["sampled_rows"] != before["rows"] && after["sampled_rows"] == before["sampled_rows"], "{after}");
+    assert!(after["effort"] == "quick" && after["draws"] == 6, "{after}");
+}
+
+#[test]
 fn stopped_and_finished_fits_go_on_with_their_draws_and_their_tuning() {
     let early = with_fixtures("format-1");
     for run in ["warming", "finished"] {
