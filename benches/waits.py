@@ -13,7 +13,7 @@ import problems
 from program import PROGRAM, columns, dhgp, write_table
 
 LIMITED = [(300_000, 8), (150, 8000)]
-PREDICTED = [("regimes", 13), ("compose", 1000)]
+PREDICTED = {"regimes": 13, "compose": 1000}
 CHECKED_ROWS = 4096
 
 
@@ -40,10 +40,11 @@ def limits(folder: Path, limit: str) -> None:
         print(f"{rows} | {inputs} | {taken:.1f} | {sampled} | {error:.3f} | {covered:.3f}", flush=True)
 
 
-def predictions(folder: Path, counts: list[int], other: str | None) -> None:
+def predictions(folder: Path, names: list[str], counts: list[int], other: str | None) -> None:
     """`other` makes the run, so that both programs can open it."""
     print("problem | training rows | new rows | seconds | the other's | mean's gap to all draws over y_sd: rms, most")
-    for name, rows in PREDICTED:
+    for name in names:
+        rows = PREDICTED[name]
         problems.write(folder, name, rows)
         seconds(folder, other or PROGRAM, problems.FIT)
         inputs = len((folder / "train.csv").read_text().partition("\n")[0].split(",")) - 1
@@ -62,6 +63,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("which", choices=["limit", "predict"])
     parser.add_argument("--max-time", default="10s")
+    parser.add_argument("--problems", nargs="+", choices=PREDICTED, default=list(PREDICTED), help="to predict from")
     parser.add_argument("--rows", type=int, nargs="+", default=[1, 4096, 1_000_000], help="to predict")
     parser.add_argument("--beside", help="the absolute path of an earlier dhgp, to time its predict too")
     args = parser.parse_args()
@@ -69,7 +71,7 @@ def main() -> None:
         if args.which == "limit":
             limits(Path(folder), args.max_time)
         else:
-            predictions(Path(folder), args.rows, args.beside)
+            predictions(Path(folder), args.problems, args.rows, args.beside)
 
 
 if __name__ == "__main__":
