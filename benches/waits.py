@@ -42,11 +42,13 @@ def limits(folder: Path, limit: str) -> None:
 
 def predictions(folder: Path, names: list[str], counts: list[int], other: str | None) -> None:
     """`other` makes the run, so that both programs can open it."""
-    print("problem | training rows | new rows | seconds | the other's | mean's gap to all draws over y_sd: rms, most")
+    print("problem | training rows | draws | new rows | seconds | the other's | gap of mean | gap of y_sd")
+    print("A gap is to all the draws, over their y_sd: its root mean square, and its largest.")
     for name in names:
         rows = PREDICTED[name]
         problems.write(folder, name, rows)
         seconds(folder, other or PROGRAM, problems.FIT)
+        summary = json.loads(dhgp(folder, "summary run --json"))
         inputs = len((folder / "train.csv").read_text().partition("\n")[0].split(",")) - 1
         for count in counts:
             x = np.random.default_rng(0).uniform(-1, 1, (count, inputs))
@@ -54,8 +56,9 @@ def predictions(folder: Path, names: list[str], counts: list[int], other: str | 
             write_table(folder / "few.csv", x[:CHECKED_ROWS], np.zeros(count)[:CHECKED_ROWS])
             times = [f"{seconds(folder, each, 'predict run new.csv'):.2f}" if each else "" for each in [PROGRAM, other]]
             usual, whole = (columns(dhgp(folder, f"predict run few.csv {flag}")) for flag in ["", "--all-draws"])
-            gaps = np.abs(usual["mean"] - whole["mean"]) / whole["y_sd"]
-            cells = [name, str(rows), str(count), *times, f"{np.sqrt(np.mean(gaps**2)):.3f}, {gaps.max():.3f}"]
+            gaps = [np.abs(usual[column] - whole[column]) / whole["y_sd"] for column in ["mean", "y_sd"]]
+            sizes = [f"{np.sqrt(np.mean(gap**2)):.3f}, {gap.max():.3f}" for gap in gaps]
+            cells = [name, str(rows), str(summary["chains"] * summary["draws"]), str(count), *times, *sizes]
             print(" | ".join(cells), flush=True)
 
 

@@ -5,7 +5,7 @@
 use crate::compute::gpu::Rates;
 use crate::density::likely_precision;
 use crate::model::Shape;
-use crate::options::tuning::SearchOptions;
+use crate::options::{Knots, Options};
 
 /// The most work that a normal fit's warm-up and draws get on 1,000 rows, which two cores do in about two minutes.
 const BASE_WORK: f64 = 1.3e13;
@@ -33,12 +33,15 @@ pub fn iteration_gradients(max_steps: f64) -> f64 {
     USUAL_STEPS * max_steps + UNCOUNTED_GRADIENTS
 }
 
-/// About the work of a search's epochs, for a hidden layer of half the greatest width.
-pub fn search_work(search: &SearchOptions, rows: usize, inputs: usize) -> f64 {
+/// About the work of a search's epochs, for a hidden layer of half the greatest width unless the options rule one out.
+pub fn search_work(options: &Options, rows: usize, inputs: usize) -> f64 {
+    let search = &options.tuning().search;
     let rows = rows.min(search.first_rows);
-    let [hidden_knots, last_knots] = search.max_knots.map(|knots| knots.min(rows));
-    let shape = Shape { inputs, widths: vec![search.max_width / 2], hidden_knots, last_knots };
-    let iterations = search.deep_chains * search.epochs * search.windows * search.window;
+    let knots = if let Knots::Fixed(hidden, last) = options.knots { [hidden, last] } else { search.max_knots };
+    let [hidden_knots, last_knots] = knots.map(|knots| knots.min(rows));
+    let widths = vec![search.max_width / 2; options.depth.or(1).high.min(1)];
+    let shape = Shape { inputs, widths, hidden_knots, last_knots };
+    let iterations = search.deep_chains * search.epochs * search.windows * options.search_window();
     iterations as f64 * iteration_gradients(search.wide_max_steps) * gradient_work(&shape, rows, 1.0)
 }
 

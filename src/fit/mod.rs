@@ -25,6 +25,7 @@ use crate::model::Span;
 use crate::options::{Local, Options, Size};
 use crate::posterior::{Importance, choose_probes};
 use crate::progress::{Clock, Event, ProgressMeter, Stage};
+use crate::sampler::groups::Groups;
 use crate::search::{Choice, Context, SearchSpace, search};
 use crate::store::{Folder, Record, Run, Stop};
 use crate::threads::with_threads;
@@ -102,7 +103,12 @@ fn run(
     };
     let probes = choose_probes(&data.x, options.model_seed);
     let estimator = &Importance::new(&data.x, &scaling);
-    let stopping = Stopping { target, plan: &plan, importance: estimator };
+    // Format 1 had no superchains, and does not say what was asked for.
+    let groups = match checkpointer.checkpoint.asked {
+        Some(_) => Groups::new(plan.length.chains),
+        None => Groups::single(plan.length.chains),
+    };
+    let stopping = Stopping { target, plan: &plan, groups, importance: estimator };
     let stop = tuned.sample(&stopping, &mut draws, &probes, &mut checkpointer, meter)?;
     let Draws { states, at_probes, stats, seconds } = draws;
 
@@ -141,6 +147,7 @@ fn run(
         rows,
         subset: plan.length.subset,
         chains: plan.length.chains,
+        superchains: groups.list(),
         warmup: tuned.iterations,
         seconds: checkpointer.seconds(),
         sampling_seconds: seconds,

@@ -27,6 +27,7 @@ const IMPORTANCE_DRAWS: usize = 32;
 pub struct Stopping<'a> {
     pub target: Target<'a>,
     pub plan: &'a Plan,
+    pub groups: Groups<'a>,
     pub importance: &'a Importance,
 }
 
@@ -55,7 +56,7 @@ impl Stopping<'_> {
     fn judge(&self, kept: &Draws, counts: &[MoveCounts], spent: f64, late: bool) -> Result<Next> {
         let plan = self.plan;
         let chains = plan.length.chains;
-        let short = Groups::new(chains).are_superchains();
+        let short = self.groups.are_superchains();
         let draws = kept.states.len() / chains;
         let enough = draws >= plan.min_draws();
         let capped = draws >= plan.draws || (enough && spent >= plan.length.sampling_work);
@@ -64,7 +65,7 @@ impl Stopping<'_> {
         if !(usual || (enough && draws < EARLY_DRAWS && draws.is_multiple_of(every))) {
             return Ok(Next::GoOn(None));
         }
-        let mixing = Mixing::of(&kept.at_probes, Groups::new(chains));
+        let mixing = Mixing::of(&kept.at_probes, self.groups);
         let needed = spent * mixing.draws_to_converge();
         let cap = plan.sampling_work();
         let may_settle = self.target.tuning.length.unconverged_share.is_some();
@@ -85,8 +86,7 @@ impl Stopping<'_> {
 
     /// Whether the deep fit is stable.
     fn is_stable(&self, kept: &Draws, counts: &[MoveCounts], mixing: &Mixing) -> Result<bool> {
-        let Self { target, plan, importance } = *self;
-        let groups = Groups::new(plan.length.chains);
+        let Self { target, plan, groups, importance } = *self;
         if mixing.mc_error > MC_ERROR || !chains_move(target.model, target.rows, &kept.states, counts, groups) {
             return Ok(false);
         }

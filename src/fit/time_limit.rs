@@ -17,7 +17,7 @@ fn cpu_rate() -> f64 {
 pub fn rules_out_search(options: &Options, data: &Rows, clock: Clock) -> bool {
     let search = &options.tuning().search;
     let rate = cpu_rate().min(ONE_CORE * search.deep_chains as f64);
-    let seconds = search_work(search, data.y.len(), data.x.dim()) / rate;
+    let seconds = search_work(options, data.y.len(), data.x.dim()) / rate;
     options.effort != Effort::Quick && seconds > clock.seconds_until(Deadline::Search)
 }
 

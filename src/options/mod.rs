@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::model::{Prior, Span};
+use crate::sampler::warmup::schedule::USUAL_WARMUP;
 pub use check::OptionError;
 pub use effort::Effort;
 pub use tuning::Tuning;
@@ -247,6 +248,12 @@ impl Options {
 
     pub(crate) fn tuning(&self) -> Tuning {
         self.tuning.unwrap_or(self.effort.tuning())
+    }
+
+    /// The iterations in a window of the search. A longer warm-up than usual leaves it as it is, and so the model too.
+    pub(crate) fn search_window(&self) -> usize {
+        let warmup = self.warmup.unwrap_or(USUAL_WARMUP).min(USUAL_WARMUP);
+        (self.tuning().search.window * warmup).div_ceil(USUAL_WARMUP)
     }
 
     pub(crate) fn is_plain(&self) -> bool {

@@ -16,7 +16,7 @@ const MIN_TRAJECTORIES: usize = 4;
 /// Within a chain, log σ moves by at least this share of the sd that the rows alone would leave it.
 const MIN_NOISE_MOVEMENT: f64 = 0.2;
 
-impl Groups {
+impl Groups<'_> {
     /// The `values` of the draws of these `indices`, by group. A lone chain's are cut into batches.
     fn split(self, values: &[f64], indices: impl Iterator<Item = usize>) -> Vec<Vec<f64>> {
         let mut groups = vec![Vec::new(); self.count];

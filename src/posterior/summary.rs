@@ -10,7 +10,6 @@ use super::{DepthEvidence, Mixing, NoiseMixing, architecture, chains_move, impor
 use crate::data::{ColumnMap, Transform, spans};
 use crate::error::{Result, refuse};
 use crate::options::Effort;
-use crate::sampler::groups::Groups;
 use crate::sampler::sweep::MoveCounts;
 use crate::stats::{mean, quantile};
 use crate::store::{Run, Stop, Structure, Validation};
@@ -165,9 +164,7 @@ impl Summary {
         let (depth, depth_error) = architecture::depths(run);
         let mut noise: Vec<f64> = run.states.iter().map(|state| run.noise_sd(state)).collect();
         let total = |count: fn(&MoveCounts) -> usize| record.counts.iter().map(count).sum::<usize>();
-        // A merged run's chains are independent, and a run that names no effort had no superchains.
-        let own = record.merged_seeds.is_empty() && record.effort.is_some();
-        let groups = if own { Groups::new(record.chains) } else { Groups::single(record.chains) };
+        let groups = record.groups();
         let share = record.local.as_ref().and_then(|local| local.error_share).unwrap_or(1.0);
         let mut predictions = Mixing::of(&run.probes, groups);
         predictions.mc_error = share * predictions.mc_error.hypot(Thinning::of(run).error);

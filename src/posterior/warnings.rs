@@ -33,7 +33,7 @@ const MAX_NAMED: usize = 5;
 pub fn warnings(summary: &Summary, run: &Run) -> Vec<Warning> {
     let counts = &run.record.counts;
     let mut all =
-        vec![time_limit(summary), quick(summary).or(mixing(summary, run)), noise_mixing(summary), depths(summary)];
+        vec![time_limit(summary), quick(summary, run).or(mixing(summary, run)), noise_mixing(summary), depths(summary)];
     all.extend((1..).zip(counts).map(acceptance));
     all.extend([divergences(summary, counts), failures(summary, counts)]);
     if let Some(validation) = &summary.validation {
@@ -68,13 +68,19 @@ fn subset(Summary { rows, sampled_rows, local, .. }: &Summary) -> String {
     }
 }
 
+/// A merged run cannot be resumed itself.
+fn parts(run: &Run) -> &'static str {
+    if run.record.merged_seeds.is_empty() { "" } else { " on the runs that were merged," }
+}
+
 /// It takes the place of the warnings about mixing.
-fn quick(summary: &Summary) -> Option<Warning> {
+fn quick(summary: &Summary, run: &Run) -> Option<Warning> {
     (summary.effort == Some(Effort::Quick)).then(|| {
         WarningKind::QuickFit.with(format!(
             "a quick fit has a short search and few knots, and does not wait for convergence.{} For a closer fit, run \
-             `dhgp resume` with --effort normal",
-            subset(summary)
+             `dhgp resume`{} with --effort normal",
+            subset(summary),
+            parts(run),
         ))
     })
 }
@@ -109,7 +115,7 @@ fn mixing(summary: &Summary, run: &Run) -> Option<Warning> {
     }
     let found = mixing.ess_median;
     let wanted = Mixing::ESS_MEDIAN;
-    let parts = if run.record.merged_seeds.is_empty() { "" } else { " on the runs that were merged," };
+    let parts = parts(run);
     let needed = (1.5 * summary.draws as f64 * wanted / found).ceil();
     (!summary.converged).then(|| {
         WarningKind::FewEffectiveDraws.with(format!(

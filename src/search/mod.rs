@@ -30,7 +30,7 @@ use crate::options::{Effort, Knots, Options, Scale, Size, Tuning};
 use crate::progress::{Clock, Deadline, Event, Progress};
 use crate::random::{Purpose, Stream, stream};
 use crate::sampler::chain::no_start;
-use crate::sampler::warmup::schedule::{USUAL_WARMUP, Window};
+use crate::sampler::warmup::schedule::Window;
 use candidate::Candidate;
 use pilot::Pilot;
 use shortlist::Shortlist;
@@ -246,9 +246,10 @@ impl<'a> Search<'a> {
     /// Each row's log density when it is left out, from some more iterations.
     fn cross_validate(&mut self, candidate: &mut Candidate) -> Result<Vec<f64>> {
         if let Some(blocks) = self.context.blocks {
-            return candidate.fold_densities(blocks, self.window_length(), &mut || self.go_on());
+            return candidate.fold_densities(blocks, self.context.options.search_window(), &mut || self.go_on());
         }
-        let window = Window { iterations: 2 * self.window_length(), inflated_tau: false, restart: false };
+        let window =
+            Window { iterations: 2 * self.context.options.search_window(), inflated_tau: false, restart: false };
         let mut states = self.window(candidate, window)?;
         states.drain(..states.len() / 4);
         candidate.loo_densities(if states.is_empty() { &candidate.states } else { &states })
@@ -275,7 +276,7 @@ impl<'a> Search<'a> {
     /// before, or the last if that is less than half as large again.
     fn grow_subset(&mut self, candidate: &mut Candidate) -> Result<()> {
         let max = self.data.y.len().min(self.tuning.max_rows);
-        let iterations = self.window_length();
+        let iterations = self.context.options.search_window();
         while self.tuning.grows && 3 * candidate.rows() <= 2 * max && !self.late() {
             let rows = if 6 * candidate.rows() > max { max } else { 4 * candidate.rows() };
             self.revise_knots(candidate, Some(rows))?;
@@ -293,17 +294,11 @@ impl<'a> Search<'a> {
         late
     }
 
-    /// The iterations of a window. A longer warm-up than usual leaves it as it is, and so the model too.
-    fn window_length(&self) -> usize {
-        let warmup = self.context.options.warmup.unwrap_or(USUAL_WARMUP).min(USUAL_WARMUP);
-        (self.tuning.window * warmup).div_ceil(USUAL_WARMUP)
-    }
-
     /// Runs an epoch: a few adaptation windows, with the reach revised after each, and then a restart of stuck chains.
     fn epoch(&mut self, candidate: &mut Candidate, inflated_tau: bool) -> Result<()> {
         for window in 1..=self.tuning.windows {
             let restart = window == self.tuning.windows;
-            self.window(candidate, Window { iterations: self.window_length(), inflated_tau, restart })?;
+            self.window(candidate, Window { iterations: self.context.options.search_window(), inflated_tau, restart })?;
             if self.context.options.scale == Scale::Auto && self.context.options.reach.is_none() {
                 let reach = (100.0 * candidate.updated_reach()?).round() / 100.0;
                 candidate.rescale(reach.clamp(self.tuning.min_reach, RESPONSE_REACH))?;

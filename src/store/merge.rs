@@ -4,6 +4,7 @@ use super::{Record, Run, Stop, Structure, Validation};
 use crate::data::ColumnMap;
 use crate::error::{Result, refuse};
 use crate::sampler::evidence::DepthProbability;
+use crate::sampler::groups::Groups;
 
 impl Run {
     /// Pools the chains of named runs of one model on one table. Each chain keeps as many draws as the shortest has.
@@ -44,6 +45,7 @@ impl Run {
             budget: first.budget.filter(|_| records().all(|record| record.budget == first.budget)),
             effort: records().map(|record| record.effort).min().flatten(),
             chains,
+            superchains: superchains(&runs),
             warmup: records().map(|record| record.warmup).min().unwrap_or(0),
             seconds: records().map(|record| record.seconds).sum(),
             sampling_seconds: records().map(|record| record.sampling_seconds).sum(),
@@ -74,6 +76,15 @@ impl Run {
 }
 
 impl Record {
+    /// The groups of its chains that are independent of each other.
+    pub fn groups(&self) -> Groups<'_> {
+        match &self.superchains {
+            None => Groups::single(self.chains),
+            Some(_) if self.merged_seeds.is_empty() => Groups::new(self.chains),
+            Some(listed) => Groups::merged(listed),
+        }
+    }
+
     fn seeds(&self) -> Vec<u64> {
         if self.merged_seeds.is_empty() { vec![self.seed] } else { self.merged_seeds.clone() }
     }
@@ -116,6 +127,16 @@ fn check(runs: &[(&str, &Run)]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Every run keeps its own groups.
+fn superchains(runs: &[&Run]) -> Option<Vec<usize>> {
+    let mut all = Vec::new();
+    for own in runs.iter().map(|run| run.record.groups()) {
+        let before = Groups::merged(&all).count;
+        all.extend((0..own.chains).map(|chain| before + own.of(chain)));
+    }
+    Groups::merged(&all).list()
 }
 
 /// The measured draws with their new indices, which may lie past the kept ones. Each chain gives equally many.

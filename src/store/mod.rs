@@ -85,6 +85,8 @@ pub struct Record {
     /// The rows that the deep fit saw, if those were not all.
     pub subset: Option<usize>,
     pub chains: usize,
+    /// Each chain's superchain, if the run has any.
+    pub superchains: Option<Vec<usize>>,
     pub warmup: usize,
     pub seconds: f64,
     pub sampling_seconds: f64,

@@ -176,6 +176,10 @@ fn check(record: &Record, shapes: &[Shape], draws: usize) -> Checked<()> {
         ("scaling", d > 0 && record.scaling.response.unit > 0.0),
         ("variables", record.scaling.variables.iter().map(Variable::width).fold(0, usize::saturating_add) == d),
         ("chains", record.chains > 0 && record.counts.len() == record.chains),
+        (
+            "superchains",
+            record.superchains.iter().all(|all| all.len() == record.chains && all.iter().all(|&each| each < all.len())),
+        ),
         ("draws", draws >= MIN_DRAWS),
         ("model", record.model.jitter.floor > 0.0 && knots * d == record.model.knots.len()),
         ("shapes", shapes.iter().all(fits)),

@@ -47,6 +47,7 @@ stored! {
         rows: usize => rows,
         subset: Option<usize> => subset,
         chains: usize => chains,
+        superchains: Option<Vec<usize>> => superchains,
         warmup: usize => warmup,
         seconds: f64 => seconds,
         sampling_seconds: f64 => sampling_seconds,

@@ -101,6 +101,12 @@ fn many_short_chains_end_by_nested_rhat() {
     sandbox.ok("fit train.csv --like run --seed 1 --chains 1 --warmup 10 --draws 4 --device cpu --out one");
     sandbox.ok("merge run one --out both");
     assert!(sandbox.summary("both")["predictions"]["nested_rhat"].is_null());
+    let manifest: serde_json::Value = serde_json::from_slice(&sandbox.read("both/run.json")).unwrap();
+    assert_eq!(manifest["superchains"], serde_json::json!([[0, 1, 2, 3].repeat(16), vec![4]].concat()));
+    // Each of these chains accepts too few trajectories to count as moving alone.
+    sandbox.ok("fit train.csv --like run --seed 2 --chains 64 --warmup 30 --draws 4 --device cpu --out short");
+    sandbox.ok("merge run short --out many");
+    assert_eq!(sandbox.summary("many")["stable"], true);
 }
 
 #[test]

@@ -17,7 +17,9 @@ fn four_fits_of_one_chain_agree_with_one_of_four() {
     assert!(merged["chains"] == 4 && merged["draws"] == 400 && merged["converged"] == true, "{merged}");
     let error =
         [&whole, &merged].map(|run| 1.0 / run["predictions"]["ess_min"].as_f64().unwrap()).iter().sum::<f64>().sqrt();
-    for (whole, merged) in sandbox.predict("whole train.csv").iter().zip(sandbox.predict("merged train.csv")) {
+    // That error is of all the draws.
+    let rows = |run: &str| sandbox.predict(&format!("{run} train.csv --all-draws"));
+    for (whole, merged) in rows("whole").iter().zip(rows("merged")) {
         assert!((whole.mean - merged.mean).abs() < 4.5 * error * whole.sd, "{whole:?} against {merged:?}");
         assert!((whole.sd / merged.sd).ln().abs() < 4.5 * error, "{whole:?} against {merged:?}");
     }

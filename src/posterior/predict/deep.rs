@@ -143,6 +143,8 @@ fn normal_scores(count: usize) -> Vec<f64> {
 
 /// The values with so much more variance and the same mean, but for the clip. The centred `scores` give its shape.
 fn widened(mut values: Vec<f64>, variance: f64, scores: &[f64]) -> Vec<f64> {
+    // A small residual does not take a draw off the clip.
+    let variance = variance * values.iter().filter(|value| value.abs() < 1.0).count() as f64 / values.len() as f64;
     let centre = mean(&values);
     let deviations: Vec<f64> = values.iter().map(|value| value - centre).collect();
     let mut scores = scores.to_vec();
@@ -165,5 +167,6 @@ mod tests {
         assert!(
             (mean(&wider) - mean(&values)).abs() < 1e-12 && (variance(&wider) - variance(&values) - 0.01).abs() < 1e-12
         );
+        assert_eq!(widened(vec![1.0; 6], 0.01, &normal_scores(6)), [1.0; 6]);
     }
 }

@@ -37,8 +37,9 @@ impl Law<'_> {
         }
     }
 
-    /// The central intervals of f and of a new observation.
-    pub fn intervals(&self, level: f64) -> [[f64; 2]; 2] {
+    /// The central intervals of f and of a new observation. Unless they are `precise`, the latter's tails may be off by a
+    /// thousandth of their probability.
+    pub fn intervals(&self, level: f64, precise: bool) -> [[f64; 2]; 2] {
         let [mean, variance, noise] = self.moments();
         let y_sd = (variance + noise).sqrt();
         let tail = (1.0 - level) / 2.0;
@@ -46,7 +47,9 @@ impl Law<'_> {
             Self::Mixture { ref values, noise_sds, gaussian } => {
                 let score = Normal::standard().inverse_cdf(tail);
                 let guess = score * y_sd;
-                let end = |sign: f64| sign * lower_quantile(values, sign, noise_sds, tail, sign * mean + guess, y_sd);
+                let end = |sign: f64| {
+                    sign * lower_quantile(values, sign, noise_sds, tail, sign * mean + guess, y_sd, precise)
+                };
                 let mut values = values.clone();
                 let of_f = match gaussian {
                     true => [score, -score].map(|score| clip(mean + score * variance.sqrt())),
@@ -97,7 +100,15 @@ impl Law<'_> {
 
 /// A quantile of the even mixture of N(sign · meanᵢ, sdᵢ²), whose own standard deviation is `spread`.
 /// Newton's method on the log probability, from `guess`, with bisection wherever that would leave the bracket.
-fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess: f64, spread: f64) -> f64 {
+fn lower_quantile(
+    means: &[f64],
+    sign: f64,
+    sds: &[f64],
+    probability: f64,
+    guess: f64,
+    spread: f64,
+    precise: bool,
+) -> f64 {
     let normal = Normal::standard();
     let mut at = guess;
     // The mixture's quantile lies among those of its parts.
@@ -117,7 +128,7 @@ fn lower_quantile(means: &[f64], sign: f64, sds: &[f64], probability: f64, guess
         let newton = at - excess * below / slope;
         let next = if (low..=high).contains(&newton) { newton } else { (low + high) / 2.0 };
         // From so near, a Newton step leaves an error of about a thousandth of the probability.
-        let close = if next == newton && excess.abs() < 0.05 { 0.03 } else { 1e-4 };
+        let close = if !precise && next == newton && excess.abs() < 0.05 { 0.03 } else { 1e-4 };
         if (next - at).abs() < close * spread {
             return next;
         }
@@ -150,7 +161,7 @@ mod tests {
     fn mixture_quantiles_hold_their_probability_also_across_a_gap() {
         let (means, sds) = ([-3.0, -2.9, 0.0, 4.0, 4.5], [0.01, 0.1, 0.05, 2.0, 0.01]);
         for (probability, sign) in [(0.025, 1.0), (0.025, -1.0), (0.3, 1.0), (0.45, 1.0), (1e-6, -1.0)] {
-            let at = lower_quantile(&means, sign, &sds, probability, 2.0, 0.01);
+            let at = lower_quantile(&means, sign, &sds, probability, 2.0, 0.01, false);
             let below: Vec<f64> = (0..5).map(|i| Normal::new(sign * means[i], sds[i]).unwrap().cdf(at)).collect();
             assert!((mean(&below) / probability - 1.0).abs() < 1e-3, "{probability}: {at}");
         }

@@ -43,8 +43,8 @@ const CACHED_NUMBERS: usize = 32 << 20;
 const HELD: usize = 4 << 20;
 /// Draws whose gradients, or whose residuals at the neighbours, are held at once.
 const BATCH: usize = 32;
-/// The draws that give the Nyström variance to first order.
-const NYSTROM_DRAWS: usize = 4;
+/// The Nyström variance to first order comes from this many times fewer draws than thinning keeps at least.
+const NYSTROM_THINNING: usize = 12;
 /// The evenly spaced draws for rows far from the data, of which the probes say little.
 const FAR_DRAWS: usize = 400;
 
@@ -155,7 +155,8 @@ impl<'a> Predictor<'a> {
         Self::with_draws(RunRef::Borrowed(run), level, Thinning::of(run).draws)
     }
 
-    /// The same predictor with all the run's draws, and with no first-order step. It is many times slower.
+    /// The same predictor with all the run's draws, and with no first-order step unless the run has the local component.
+    /// It is many times slower.
     pub fn with_all_draws(self) -> Result<Self> {
         let draws = (0..self.run().states.len()).collect();
         Ok(Self { all_draws: true, card: self.card, ..Self::with_draws(self.run, self.level, draws)? })
@@ -173,7 +174,7 @@ impl<'a> Predictor<'a> {
             local: LocalPredictor::new(run, draws.len())?,
             level,
             all_draws: false,
-            few: few_draws(run, NYSTROM_DRAWS)?,
+            few: few_draws(run, thinning::least_draws(run.states.len()) / NYSTROM_THINNING)?,
             cache: draws
                 .iter()
                 .chain(&far)
@@ -296,7 +297,7 @@ impl<'a> Predictor<'a> {
         let response = &scaling.response;
         let [mean, variance, noise] = law.moments();
         let [[lower, upper], [y_lower, y_upper]] =
-            law.intervals(self.level).map(|ends| ends.map(|end| response.to_user(end)));
+            law.intervals(self.level, self.all_draws).map(|ends| ends.map(|end| response.to_user(end)));
         Prediction {
             mean: response.to_user(mean),
             sd: response.unit * variance.sqrt(),

@@ -52,7 +52,7 @@ impl Predictor<'_> {
         let figures = |(law, &y): (&Law, &f64)| {
             let y = response.to_model(y);
             let error = y - law.moments()[0];
-            let [_, [lower, upper]] = law.intervals(self.level);
+            let [_, [lower, upper]] = law.intervals(self.level, self.all_draws);
             [error * error, error.abs(), law.log_density(y), law.crps(y), f64::from(u8::from(lower <= y && y <= upper))]
         };
         let mut sums = [0.0; 5];

@@ -7,6 +7,7 @@ use std::iter::successors;
 
 use faer::Mat;
 
+use super::FAR_DRAWS;
 use crate::linalg::{add_scaled, times};
 use crate::posterior::thinned;
 use crate::stats::{mean, variance};
@@ -14,6 +15,9 @@ use crate::store::Run;
 
 /// The fewest draws, where the run has them. They give f's sd to about 10%.
 const MIN_DRAWS: usize = 48;
+/// A long run is asked for precision, so it keeps one draw in this many, up to `FAR_DRAWS`. The probes do not show the rare
+/// rough draws that carry much of the variance between a small table's rows.
+const MAX_THINNING: usize = 25;
 /// Herding chooses among about this many evenly spaced draws. More than `MAX_HERDED` are evenly spaced themselves.
 const CANDIDATES: usize = 2000;
 const MAX_HERDED: usize = 200;
@@ -49,7 +53,7 @@ impl Thinning {
             true => herded(probes, &thinned(values.len(), chains, CANDIDATES), count),
             false => thinned(values.len(), chains, count),
         };
-        let counts = successors(Some(MIN_DRAWS), |count| Some(count * 4 / 3));
+        let counts = successors(Some(least_draws(values.len())), |count| Some(count * 4 / 3));
         for count in counts.take_while(|&count| count < values.len() && !seen.is_empty()) {
             let [error, y_error] = errors(&held_out, &choose(&seen, count));
             if error <= F_ERROR && y_error <= Y_ERROR {
@@ -58,6 +62,11 @@ impl Thinning {
         }
         Self { draws: (0..values.len()).collect(), error: 0.0 }
     }
+}
+
+/// The fewest of so many draws that a prediction uses, if there are as many.
+pub fn least_draws(total: usize) -> usize {
+    (total / MAX_THINNING).clamp(MIN_DRAWS, FAR_DRAWS)
 }
 
 struct Probe {
