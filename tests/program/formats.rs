@@ -101,6 +101,14 @@ fn a_quick_run_on_some_of_the_rows_gives_what_it_gave_and_goes_on_with_them() {
     assert!(after["effort"] == "quick" && after["draws"] == 6, "{after}");
 }
 
+/// The values at these JSON pointers in the HMC parameters of each depth's chain, in each scheme.
+fn tuning(sandbox: &Sandbox, file: &str, pointers: &[&str]) -> Vec<Value> {
+    let checkpoint: Value = ciborium::from_reader(&sandbox.read(file)[8..]).unwrap();
+    let depths = checkpoint["reached"]["Sampling"][0]["mixture"]["members"].as_array().unwrap();
+    let schemes = depths.iter().flat_map(|chains| chains[0]["dynamics"].as_array().unwrap());
+    schemes.flat_map(|scheme| pointers.iter().map(|pointer| scheme.pointer(pointer).unwrap().clone())).collect()
+}
+
 #[test]
 fn stopped_and_finished_fits_go_on_with_their_draws_and_their_tuning() {
     let early = with_fixtures("format-1");
@@ -109,8 +117,17 @@ fn stopped_and_finished_fits_go_on_with_their_draws_and_their_tuning() {
         let summary = early.summary(run);
         assert!(summary["draws"] == 12 && summary["inputs"][0]["active"] == 1.0, "{summary}");
     }
-    for sandbox in TUNED.map(with_fixtures) {
+    // A birth or a death builds the mass matrix and the sites anew from the curvature.
+    let ranges = ["/log_step", "/curvature/sum", "/curvature/felt", "/curvature/guided"];
+    let kept = [
+        ("deep", "chains.bin", &["/log_step", "/metric", "/guides"][..]),
+        ("ranges", "chains.bin", &ranges),
+        ("in-sampling", "checkpoint.bin", &ranges),
+    ];
+    for folder in TUNED {
+        let sandbox = with_fixtures(folder);
         let before = ["ranges", "deep"].map(|run| (run, sandbox.read(&format!("{run}/states.f64"))));
+        let tunings = kept.map(|(run, file, pointers)| tuning(&sandbox, &format!("{run}/{file}"), pointers));
         sandbox.ok("fit train.csv --like deep --seed 5 --chains 1 --warmup 10 --draws 8 --device cpu --out like");
         sandbox.ok("merge deep like --out both");
         let mut acceptances = Vec::new();
@@ -121,9 +138,12 @@ fn stopped_and_finished_fits_go_on_with_their_draws_and_their_tuning() {
             acceptances.push(summary["acceptance"].as_f64().unwrap());
             sandbox.ok(&format!("export {run} --out {run}.zarr"));
         }
-        // Chains that had lost their mass matrices or their sites would accept next to nothing. One run's rate has a
-        // standard error of 0.06, so the runs are pooled.
-        assert!(acceptances.iter().sum::<f64>() / 4.0 > 0.25, "{acceptances:?}");
+        for ((run, _, pointers), expected) in kept.into_iter().zip(tunings) {
+            assert_eq!(tuning(&sandbox, &format!("{run}/chains.bin"), pointers), expected, "{folder}/{run}");
+        }
+        // Chains that misread an older format's numbers would accept next to nothing. One run's rate has a standard
+        // error of 0.06, so the runs are pooled.
+        assert!(folder == "format-2" || acceptances.iter().sum::<f64>() / 4.0 > 0.25, "{acceptances:?}");
         assert!(before.iter().all(|(run, states)| sandbox.read(&format!("{run}/states.f64")).starts_with(states)));
         sandbox.ok("merge in-warm-up in-sampling ranges --out all");
         assert_eq!(sandbox.summary("all")["chains"], 3);
