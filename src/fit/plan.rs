@@ -103,9 +103,11 @@ impl Plan {
                 * chains
         };
         self.length.chains = options.chains.unwrap_or(rules.chains * more_chains);
+        let narrow = self.tuning.search.is_narrow(self.deepest());
+        let share = if narrow { rules.narrow_warmup_share } else { rules.warmup_share };
         let short_enough = |&iterations: &usize| {
             let phases = self.phases(iterations);
-            self.work(&phases) <= rules.warmup_share * allowed(self)
+            self.work(&phases) <= share * allowed(self)
                 || phases.iter().filter(|phase| phase.rows == self.rows).count() <= rules.min_warmup_on_all_rows
         };
         let usual = (rules.min_warmup..=USUAL_WARMUP).rev().step_by(2).find(short_enough).unwrap_or(rules.min_warmup);

@@ -29,6 +29,7 @@ impl Effort {
                     work: 0.004,
                     chains: 2,
                     warmup_share: 0.4,
+                    narrow_warmup_share: 0.4,
                     min_warmup: 8,
                     min_warmup_on_all_rows: 4,
                     min_draws: 8,
@@ -72,6 +73,7 @@ impl Effort {
                 length: LengthOptions {
                     work: 3.0,
                     warmup_share: 0.15,
+                    narrow_warmup_share: 0.15,
                     min_warmup: 60,
                     min_draws: 60,
                     measured_draws: 400,

@@ -4,6 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Shape;
+
 /// Declares structs of options, each field with its default.
 macro_rules! options {
     ($($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr,)* })*) => {$(
@@ -40,8 +42,9 @@ options! {
         /// The work of warm-up and the draws, as a multiple of what the table's size allows.
         work: f64 = 1.0,
         chains: usize = 4,
-        /// The share of the work that warm-up may take.
+        /// The share of the work that warm-up may take; and the share for narrow hidden layers, which may well converge.
         warmup_share: f64 = 0.1,
+        narrow_warmup_share: f64 = 0.45,
         /// The fewest iterations that warm-up is cut to, and the fewest of them on all the rows.
         min_warmup: usize = 30,
         min_warmup_on_all_rows: usize = 12,
@@ -163,7 +166,7 @@ options! {
         /// Whether the chosen candidate goes on to larger subsets.
         grows: bool = true,
         /// A layer of more nodes than this is wide. Its chains seldom converge, so its search spends less: no backward
-        /// elimination, no `narrow_epochs`, and trajectories of about `wide_max_steps` at most.
+        /// elimination, no `narrow_epochs` or `narrow_knots`, and trajectories of about `wide_max_steps` at most.
         max_narrow: usize = 4,
         wide_max_steps: f64 = 14.0,
         pilot_knots: usize = 128,
@@ -177,7 +180,7 @@ options! {
         /// A candidate's epochs. Each ends in a revision of its width and its knots.
         epochs: usize = 3,
         /// The further epochs of a narrow layer.
-        narrow_epochs: usize = 2,
+        narrow_epochs: usize = 3,
         /// The adaptation windows of an epoch. Each ends in a revision of the reach.
         windows: usize = 3,
         /// The iterations of a window. A warm-up that is shorter than usual shortens them in proportion.
@@ -186,6 +189,8 @@ options! {
         first_knots: [usize; 2] = [48, 64],
         /// A candidate's most knots, likewise.
         max_knots: [usize; 2] = [48, 96],
+        /// Those of a narrow layer. With fewer, its chains more often end in different modes.
+        narrow_knots: [usize; 2] = [64, 128],
         /// The most automatic knots of the fit itself, likewise: for a small, a medium and a large table. The
         /// Cholesky work grows as their cube, and the work of a row as their square.
         final_knots: [[usize; 2]; 3] = [[64, 128], [96, 192], [64, 128]],
@@ -271,5 +276,12 @@ options! {
         skipped_nats: f64 = 0.03,
         /// Rounding a GPU's inputs to float16 acts like more noise in y. Its sd may be this share of σ.
         float16_noise: f64 = 0.02,
+    }
+}
+
+impl SearchOptions {
+    /// Whether a shape has hidden layers, and no wide one.
+    pub fn is_narrow(&self, shape: &Shape) -> bool {
+        shape.widths.iter().max().is_some_and(|&width| width <= self.max_narrow)
     }
 }

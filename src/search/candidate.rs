@@ -73,7 +73,7 @@ impl Candidate {
     }
 
     pub fn is_wide(&self) -> bool {
-        self.shape().widths.iter().any(|&width| width > self.tuning.search.max_narrow)
+        self.shape().depth() > 0 && !self.tuning.search.is_narrow(self.shape())
     }
 
     fn target(&self) -> Target<'_> {

@@ -227,7 +227,7 @@ impl<'a> Search<'a> {
             0 => (self.tuning.shallow_chains, self.tuning.max_knots),
             _ => (self.tuning.deep_chains, self.tuning.first_knots),
         };
-        let [hidden_knots, last_knots] = [0, 1].map(|kind| knots[kind].min(self.knot_bounds(depth)[kind].max));
+        let [hidden_knots, last_knots] = self.knot_bounds(depth, knots).map(|bounds| bounds.max);
         let mut shape = Shape { inputs: self.data.x.dim(), hidden_knots, last_knots, ..widest.clone() };
         if with_spare_nodes {
             shape.widths[0] = shape.widths[0].max((self.pilot.active() + 1).clamp(2, self.tuning.max_width));
@@ -326,18 +326,20 @@ impl<'a> Search<'a> {
         beats(densities, others, self.context.blocks.map(|blocks| &blocks.of_rows[..]), errors)
     }
 
-    /// The bounds on a candidate's knots, which are fewer than the fit may get.
-    fn knot_bounds(&self, depth: usize) -> [Bounds; 2] {
+    /// The bounds on a candidate's knots: those of the fit, but at `most` so many.
+    fn knot_bounds(&self, depth: usize, most: [usize; 2]) -> [Bounds; 2] {
         let bounds = self.context.space.knot_bounds(depth);
         [0, 1].map(|kind| {
-            let cap = self.tuning.max_knots[kind].min(self.pool.count());
+            let cap = most[kind].min(self.pool.count());
             Bounds { min: cap.min(bounds[kind].min), max: cap.min(bounds[kind].max) }
         })
     }
 
     /// Gives one candidate knots that suit so many `rows`, or its own.
     fn revise_knots(&self, candidate: &mut Candidate, rows: Option<usize>) -> Result<()> {
-        let bounds = self.knot_bounds(candidate.shape().depth());
+        let shape = candidate.shape();
+        let most = if self.tuning.is_narrow(shape) { self.tuning.narrow_knots } else { self.tuning.max_knots };
+        let bounds = self.knot_bounds(shape.depth(), most);
         let rows = rows.unwrap_or(candidate.rows());
         self.choose_knots(std::slice::from_mut(candidate), bounds, rows)
     }
