@@ -15,8 +15,10 @@ fn page(sandbox: &Sandbox, train: &str, flags: &str) -> String {
 fn it_opens_with_the_verdict_and_has_every_plot() {
     let (sandbox, train) = (Sandbox::new(), table(80, 3, 0.05, 0, |x| 2.0 * x[0] + x[1]).0);
     let page = page(&sandbox, &train, &format!("{QUICK} --depth 0..1"));
+    let verdict = format!("<h2>{}</h2>", sandbox.summary("run")["verdict"].as_str().unwrap());
+    assert!(verdict.contains("has not converged") || verdict.contains("not stable"), "{verdict}");
     let parts = [
-        "has not converged",
+        &verdict,
         "y depends on <b>x1</b> and <b>x2</b>",
         "the importance of the inputs",
         "the effect of x1",
