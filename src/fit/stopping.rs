@@ -63,7 +63,9 @@ impl Stopping<'_> {
         let usual = capped || late || draws.is_multiple_of(CHECK_EVERY);
         let every = if short { MIN_DRAWS } else { EARLY_EVERY };
         if !(usual || (enough && draws < EARLY_DRAWS && draws.is_multiple_of(every))) {
-            return Ok(Next::GoOn(None));
+            // Joint moves make the draws dearer than planned, and the first forecast from the mixing is yet to come.
+            let least = spent * (plan.min_draws() as f64 / draws as f64 - 1.0);
+            return Ok(Next::GoOn((!enough).then(|| least.max(plan.likely_sampling_work() - spent))));
         }
         let mixing = Mixing::of(&kept.at_probes, self.groups);
         let needed = spent * mixing.draws_to_converge();
