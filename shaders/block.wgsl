@@ -28,6 +28,10 @@ fn block_rounded(x: Block) -> Block {
     return Block(rounded(x.a), rounded(x.b), rounded(x.c), rounded(x.d));
 }
 
+fn block_scaled(x: Block, quad: u32) -> Block {
+    return Block(scaled(x.a, quad), scaled(x.b, quad), scaled(x.c, quad), scaled(x.d, quad));
+}
+
 // The product entry by entry.
 fn block_times(x: Block, y: Block) -> Block {
     return Block(times(x.a, y.a), times(x.b, y.b), times(x.c, y.c), times(x.d, y.d));

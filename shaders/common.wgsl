@@ -36,6 +36,8 @@ struct CallConfig {
     joint: u32,
     // The rows' number of inputs.
     inputs: u32,
+    // 1 where they have weights.
+    weighted: u32,
     // Zero, but no compiler can know that.
     zero: u32,
 }
@@ -102,7 +104,8 @@ struct LayerConfig {
 
 @group(0) @binding(0) var<uniform> call: CallConfig;
 @group(0) @binding(1) var<uniform> slab: Slab;
-// A page of rows: [column][quad], with y the last column; then the same again for the low halves.
+// A page of rows: [column][quad]; then the same again for the low halves. After the inputs comes y. Rows with weights
+// have y times the root of the weight there, and then that root, which is at most 1.
 @group(0) @binding(2) var<storage, read> page: array<vec4f>;
 // The page's inputs in float16.
 @group(0) @binding(3) var<storage, read> half_page: array<vec2u>;
@@ -173,13 +176,21 @@ fn page_at(column: u32, quad: u32) -> u32 {
 
 fn row_column(column: u32, quad: u32) -> Real {
     if EXCEEDS_F32 {
-        return real(page[page_at(column, quad)], page[page_at(call.inputs + 1u + column, quad)]);
+        return real(page[page_at(column, quad)], page[page_at(call.inputs + 1u + call.weighted + column, quad)]);
     }
     return exactly(page[page_at(column, quad)]);
 }
 
 fn response(quad: u32) -> Real {
     return row_column(call.inputs, quad);
+}
+
+// A number of each row, times the root of its weight.
+fn scaled(value: Real, quad: u32) -> Real {
+    if call.weighted == 0u {
+        return value;
+    }
+    return rounded(times(rounded(value), row_column(call.inputs + 1u, quad)));
 }
 
 fn plane(start: u32, node: u32, quad: u32) -> u32 {

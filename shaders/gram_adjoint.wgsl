@@ -29,5 +29,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     let residual = only(rounded(minus(response(place.y), value)), present(place.y));
     let fit = block_mad(repeated(residual), lanes(parameter(layer.cotangent_weights + place.x)), block_minus(Block(), sum));
     let at = block_at(layer, layer.gram, 0u, place.y, place.x);
-    store_block(at, layer.knot_quads, times_kernel(block_rounded(fit), load_block(at, layer.knot_quads)));
+    let adjoint = block_scaled(block_rounded(fit), place.y);
+    store_block(at, layer.knot_quads, times_kernel(adjoint, load_block(at, layer.knot_quads)));
 }

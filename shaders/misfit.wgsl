@@ -12,11 +12,16 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     if quad < quads() {
         let y = response(quad);
         let value = stored(plane(layer.values, 0u, quad));
-        let with_clip = only(rounded(minus(y, clipped(value))), present(quad));
-        let without_clip = only(rounded(minus(y, real(value.high, value.low))), present(quad));
+        var fit = real(value.high, value.low);
+        // A collapsed node's value comes from features that are scaled already, and its clip is never read.
+        if call.collapsed == 0u {
+            fit = scaled(fit, quad);
+        }
+        let with_clip = only(rounded(minus(y, scaled(clipped(value), quad))), present(quad));
+        let without_clip = only(rounded(minus(y, fit)), present(quad));
         squares = Block(times(with_clip, with_clip), times(without_clip, without_clip), Real(), Real());
         if call.joint == 1u {
-            store(plane(layer.adjoints, 0u, quad), through_clip(without_clip, value, quad));
+            store(plane(layer.adjoints, 0u, quad), through_clip(scaled(without_clip, quad), value, quad));
         }
     }
     let sum = workgroup_sum(squares, local);

@@ -1,6 +1,6 @@
 // #import common block real tiles
 
-// One node's features, Φ = k(H, Z) L⁻ᵀ, for a tile of rows (x) and a tile of knots (y).
+// One node's features, Φ = k(H, Z) L⁻ᵀ, times the roots of the rows' weights, for a tile of rows (x) and of knots (y).
 // Whitening comes before the sums over rows: the raw Gram matrix's cross products are singular in float32.
 
 @compute @workgroup_size(TILE, TILE)
@@ -22,7 +22,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     }
     if place.x < layer.knot_quads && place.y < quads() {
         let offsets = parameter(layer.feature_offsets + call.node * layer.knot_quads + place.x);
-        let features = block_on_grid(block_plus(sum, lanes(offsets)), FEATURE_GRID);
+        let features = block_on_grid(block_scaled(block_plus(sum, lanes(offsets)), place.y), FEATURE_GRID);
         // Rows past the end get no features, and so drop out of every sum.
         let rows = present(place.y);
         let kept = Block(only(features.a, rows), only(features.b, rows), only(features.c, rows), only(features.d, rows));

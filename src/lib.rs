@@ -85,8 +85,10 @@ pub use data::{Column, Decimal, Format, RowReader, Selection, Separator, Table};
 pub use error::{Error, OpenError, Result};
 pub use fit::{Resume, RunFolder, fit};
 pub use model::Prior;
-pub use options::{Arithmetic, Device, Effort, Knots, Local, Noise, OptionError, Options, Scale, Size, Tau};
-pub use posterior::{DepthEvidence, InputSummary, Mixing, NoiseMixing, Prediction, Predictor, Score, Slope, Summary};
+pub use options::{Arithmetic, Compress, Device, Effort, Knots, Local, Noise, OptionError, Options, Scale, Size, Tau};
+pub use posterior::{
+    Compression, DepthEvidence, InputSummary, Mixing, NoiseMixing, Prediction, Predictor, Score, Slope, Summary,
+};
 pub use progress::{Event, Progress, Stage};
 pub use selftest::{SelfTest, selftest};
 pub use simulate::{Simulated, Simulator};

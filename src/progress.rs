@@ -100,6 +100,15 @@ impl<'a> ProgressMeter<'a> {
         self.report();
     }
 
+    /// Puts other stages in the place of those that are left.
+    pub fn plan_again(&mut self, stages: Vec<(Stage, f64)>) {
+        self.stages = stages;
+    }
+
+    pub fn note(&mut self, note: String) {
+        (self.observer)(Event::Note(note));
+    }
+
     /// Revises the work that is left of the current stage.
     pub fn expect(&mut self, work: f64) {
         self.stages[0].1 = work.max(0.0);

@@ -76,7 +76,7 @@ impl Problem {
         }
         let factored = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
         let y = factored.compose(0, &x).into_iter().map(|f| f + noise_sd * normal(rng)).collect();
-        let data = Arc::new(Rows { x, y });
+        let data = Arc::new(Rows::new(x, y));
         let mut problem = Self { case, data, model, state, gradient: Vec::new(), energy: 0.0 };
         let device = Cpu::<f64>::new(problem.data.clone());
         (problem.gradient, problem.energy) = problem.answers(Target::new(&problem.model, &device, rows))?;

@@ -2,7 +2,7 @@
 
 use std::io::{Result, Write};
 
-use dhgp::{Effort, InputSummary, Score, Stop, Structure, Summary, Validation};
+use dhgp::{Compression, Effort, InputSummary, Score, Stop, Structure, Summary, Validation};
 
 /// Inputs that are listed however little they matter.
 const ALWAYS_LISTED: usize = 20;
@@ -54,6 +54,9 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
         100.0 * summary.acceptance,
         summary.failed_proposals
     )?;
+    if let Some(Compression { rows, acceptance, .. }) = summary.compression {
+        writeln!(out, "compressed to {rows} rows; all the rows accepted {:.0}% of the iterations", 100.0 * acceptance)?;
+    }
     let arithmetic = summary.arithmetic.iter().map(|arithmetic| format!(" --arithmetic {arithmetic}"));
     let effort = summary.effort.filter(|&effort| effort != Effort::Normal).map(|effort| format!(" --effort {effort}"));
     let flags: String =

@@ -23,7 +23,7 @@ pub fn fit(args: &Fit) -> Result<(), Failure> {
     table.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     options.stop = Some(stop_flag()?);
     let mut display = Display::new(args.progress);
-    conclude(folder.fit(&table, &options, move |event| display.show(event)), &args.out)
+    conclude(folder.fit_owning(table, &options, move |event| display.show(event)), &args.out)
 }
 
 pub fn resume(args: &Resume) -> Result<(), Failure> {

@@ -78,7 +78,7 @@ pub struct Misfit {
     pub unclipped: f64,
 }
 
-/// Holds the training rows. Each pass covers the first `rows` of them.
+/// Holds the training rows. Each pass covers the first `rows` of them, and each of its sums has the rows' weights.
 pub trait Device: Sync {
     /// How many groups of chains should be in flight, so that one's Cholesky work overlaps another's passes.
     fn groups(&self) -> usize {

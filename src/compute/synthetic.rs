@@ -15,10 +15,10 @@ fn wave(index: usize) -> f64 {
 }
 
 pub fn rows(count: usize, inputs: usize) -> Rows {
-    Rows {
-        x: Points::from_fn(count, inputs, |i, j| wave(i * (j + 1) + j)),
-        y: (0..count).map(|i| 0.5 * wave(3 * i)).collect(),
-    }
+    Rows::new(
+        Points::from_fn(count, inputs, |i, j| wave(i * (j + 1) + j)),
+        (0..count).map(|i| 0.5 * wave(3 * i)).collect(),
+    )
 }
 
 pub fn network(shape: &Shape) -> Network {

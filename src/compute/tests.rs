@@ -150,6 +150,35 @@ fn sums_before_the_whitening_give_the_same_in_float64() {
 }
 
 #[test]
+fn a_row_with_a_weight_counts_as_so_many_copies() {
+    let (data, mut networks) = problem(301, &mixed_shapes(6), 18);
+    networks.iter_mut().for_each(|network| network.whitener = synthetic::whitener(network.last()));
+    let copies = |row: usize| 1 + row * row % 11;
+    let weights = Some((0..301).map(|row| copies(row) as f64).collect());
+    let weighted = Arc::new(Rows { weights, ..data.prefix(301, 1.0) });
+    // The pass ends inside a tile, before the rows do.
+    let rows = 290;
+    let repeated = data.select(&(0..rows).flat_map(|row| vec![row; copies(row)]).collect::<Vec<_>>());
+    let devices: [(&dyn Device, f64); 6] = [
+        (&Cpu::<f32>::new(weighted.clone()), SINGLE),
+        (&Cpu::<f64>::new(weighted.clone()), EXTENDED),
+        (&gpu::open(&weighted, Variant::Cramped), SINGLE),
+        (&gpu::open_extended(&weighted, Variant::Best), EXTENDED),
+        (&gpu::open_extended(&weighted, Variant::NoFeatures), EXTENDED),
+        (&gpu::open_split(&weighted, Variant::NoFeatures), SPLIT),
+    ];
+    networks[1].shortcuts.unwhitened = true;
+    for (index, (device, tolerance)) in devices.into_iter().enumerate() {
+        for (got, network) in on_device(device, rows, &networks).iter().zip(&networks) {
+            let mut expected = plainly(&repeated, repeated.y.len(), network);
+            let values = expected.iter_mut().find(|output| output.pass == Some(Pass::Values)).unwrap();
+            values.values = plain::values(network, &data, rows);
+            compare(&format!("device {index}"), got, &expected, tolerance);
+        }
+    }
+}
+
+#[test]
 fn passes_agree_where_bandwidths_are_zero() {
     let (data, mut networks) = problem(301, &mixed_shapes(13), 14);
     for (index, node) in networks.iter_mut().flat_map(|network| &mut network.layers[0].nodes).enumerate() {
@@ -164,7 +193,7 @@ fn float16_rows_give_the_gradients_of_rounded_rows_and_leave_the_precise_pass_al
     let (data, mut networks) = problem(301, &mixed_shapes(6), 15);
     networks.iter_mut().for_each(|network| network.shortcuts.precision = Precision::HalfRows);
     let x = Points::from_fn(301, 6, |i, j| half::f16::from_f32(data.x.at(i, j) as f32).to_f64());
-    let rounded = Rows { x, y: data.y.clone() };
+    let rounded = Rows::new(x, data.y.clone());
     for (got, network) in on_device(&gpu::open(&data, Variant::NoFeatures), 301, &networks).iter().zip(&networks) {
         let both = plainly(&data, 301, network).into_iter().zip(plainly(&rounded, 301, network));
         let expected = both.map(|(exact, rounded)| if is_precise(&exact) { exact } else { rounded }).collect();

@@ -119,7 +119,14 @@ impl Points {
     }
 
     pub fn prefix(&self, count: usize) -> Self {
-        Self { count, dim: self.dim, lines: self.lines[..count.div_ceil(TILE) * self.dim].to_vec() }
+        self.range(0..count)
+    }
+
+    /// Some points, of which the first starts a tile.
+    pub fn range(&self, points: std::ops::Range<usize>) -> Self {
+        debug_assert!(points.start.is_multiple_of(TILE));
+        let lines = &self.lines[points.start / TILE * self.dim..points.end.div_ceil(TILE) * self.dim];
+        Self { count: points.len(), dim: self.dim, lines: lines.to_vec() }
     }
 
     pub fn select(&self, points: &[usize]) -> Self {
@@ -146,15 +153,30 @@ pub fn row_key(row: impl Iterator<Item = f64>) -> Vec<u64> {
 pub struct Rows {
     pub x: Points,
     pub y: Vec<f64>,
+    /// What each row's squared residual is multiplied by in the passes' sums, if not by 1. Each is above 0.
+    pub weights: Option<Vec<f64>>,
 }
 
 impl Rows {
+    pub fn new(x: Points, y: Vec<f64>) -> Self {
+        Self { x, y, weights: None }
+    }
+
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.as_ref().map_or(1.0, |weights| weights[row])
+    }
+
     pub fn select(&self, rows: &[usize]) -> Self {
-        Self { x: self.x.select(rows), y: rows.iter().map(|&row| self.y[row]).collect() }
+        let of = |values: &Vec<f64>| rows.iter().map(|&row| values[row]).collect();
+        Self { x: self.x.select(rows), y: of(&self.y), weights: self.weights.as_ref().map(of) }
     }
 
     /// The first rows, with the response times `factor`.
     pub fn prefix(&self, count: usize, factor: f64) -> Self {
-        Self { x: self.x.prefix(count), y: self.y[..count].iter().map(|y| y * factor).collect() }
+        Self {
+            x: self.x.prefix(count),
+            y: self.y[..count].iter().map(|y| y * factor).collect(),
+            weights: self.weights.as_ref().map(|weights| weights[..count].to_vec()),
+        }
     }
 }

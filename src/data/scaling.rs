@@ -75,10 +75,10 @@ impl Scaling {
         };
         let columns: Vec<usize> = self.inputs.iter().scan(0, advance).collect();
         let input = |i: usize, j: usize| self.inputs[j].to_model(table.row(order[i])[columns[j]]);
-        Rows {
-            x: Points::from_fn(order.len(), columns.len(), input),
-            y: order.iter().map(|&row| self.response.to_model(table.row(row)[table.inputs.len()])).collect(),
-        }
+        Rows::new(
+            Points::from_fn(order.len(), columns.len(), input),
+            order.iter().map(|&row| self.response.to_model(table.row(row)[table.inputs.len()])).collect(),
+        )
     }
 
     /// The variables' new values, listed row after row, as the model's inputs.

@@ -23,6 +23,7 @@ pub use nystrom::Sensitivity;
 pub use shortcuts::{likely_precision, without_inactive};
 
 use crate::compute::{Adjoint, Device, Network, Precision, Shortcuts};
+use crate::data::Rows;
 use crate::error::Result;
 use crate::model::{Likelihood, Model, Observations, State};
 use crate::options::Tuning;
@@ -51,6 +52,8 @@ pub struct Target<'a> {
     pub rows: usize,
     /// The rows of the likelihood, which those stand for.
     pub observations: Observations,
+    /// The device's rows, if they are a coreset of those.
+    pub coreset: Option<&'a Rows>,
     /// The responses pooled by knot, where the knots are those rows up to repeats.
     pub exact: Option<&'a Pooled>,
     /// Whether the last node's conditional is as precise as the density. A proposal does not need that.
@@ -121,12 +124,16 @@ impl<'a> Target<'a> {
     /// The posterior given the device's first `rows`.
     pub fn new(model: &'a Model, device: &'a dyn Device, rows: usize) -> Self {
         let observations = Observations { count: rows, omitted_squares: 0.0 };
-        Self { model, device, rows, observations, exact: None, precise: false, tuning: &Tuning::DEFAULT }
+        Self { model, device, rows, observations, coreset: None, exact: None, precise: false, tuning: &Tuning::DEFAULT }
     }
 
     /// The same posterior given only the first `rows`.
     pub fn subset(self, rows: usize) -> Self {
-        if rows == self.rows { self } else { Self { tuning: self.tuning, ..Self::new(self.model, self.device, rows) } }
+        if rows == self.observations.count {
+            self
+        } else {
+            Self { tuning: self.tuning, ..Self::new(self.model, self.device, rows) }
+        }
     }
 
     /// n, the number of rows in the likelihood.

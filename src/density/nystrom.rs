@@ -39,12 +39,19 @@ impl Sensitivity {
 
     /// At each point, the Nyström variance of f, from all the nodes.
     pub fn nystrom_variance(&self, factored: &Factored) -> Vec<f64> {
-        let mut total = vec![0.0; self.inputs[0].count()];
-        for ((nodes, weights), inputs) in factored.nodes.iter().zip(&self.weights).zip(&self.inputs) {
-            for (node, weights) in nodes.iter().zip(weights) {
+        self.nystrom_parts(factored, |_| 0.0).into_iter().map(|[all, _]| all).collect()
+    }
+
+    /// The same, and the part of it that is below the nodes' `floor`, which is given their bandwidths.
+    pub fn nystrom_parts(&self, factored: &Factored, floor: impl Fn(&[f64]) -> f64) -> Vec<[f64; 2]> {
+        let mut total = vec![[0.0; 2]; self.inputs[0].count()];
+        for (layer, (weights, inputs)) in self.weights.iter().zip(&self.inputs).enumerate() {
+            for (index, (node, weights)) in factored.nodes[layer].iter().zip(weights).enumerate() {
+                let floor = floor(&factored.network.layers[layer].nodes[index].bandwidths);
                 let explained = features(node, inputs).squared_lengths();
-                for ((total, weight), explained) in total.iter_mut().zip(weights).zip(explained) {
-                    *total += weight * (1.0 - explained).max(0.0);
+                for (([all, below], weight), explained) in total.iter_mut().zip(weights).zip(explained) {
+                    *all += weight * (1.0 - explained).max(0.0);
+                    *below += weight * (1.0 - explained).clamp(0.0, floor);
                 }
             }
         }

@@ -93,9 +93,11 @@ pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
     let spread = |bandwidths: &[f64]| bandwidths.iter().zip(&extents).map(|(a, extent)| (a * extent).powi(2)).sum();
     let spreads: Vec<f64> = first.nodes.iter().map(|node| spread(&node.bandwidths)).collect();
     let steepness = SQRT_2 * dot(&spreads, &slopes.iter().map(|slope| slope * slope).collect::<Vec<_>>()).sqrt();
-    let halves_do = steepness * HALF_ROUNDING < target.tuning.shortcuts.float16_noise * target.model.noise_sd(state)
+    // A row that stands for many has less noise to hide its rounding.
+    let row_noise = target.model.noise_sd(state) * (target.rows as f64 / target.n()).sqrt();
+    let halves_do = steepness * HALF_ROUNDING < target.tuning.shortcuts.float16_noise * row_noise
         && extents.iter().all(|&extent| extent <= 1.0);
-    let precision = match needed(target.model.noise_sd(state), amplification(target, state)) {
+    let precision = match needed(row_noise, amplification(target, state)) {
         Precision::Single if halves_do => Precision::HalfRows,
         precision => precision,
     };

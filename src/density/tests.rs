@@ -181,7 +181,7 @@ fn gradients_match_finite_differences_past_65535_rows() {
 fn the_exact_models_gradients_match_finite_differences_also_with_repeated_rows() {
     for (index, (widths, distinct)) in [(&[][..], 70), (&[], 41), (&[2], 23), (&[2, 1], 70)].into_iter().enumerate() {
         let (data, model, state) = problem(70, &shape(3, widths, distinct, distinct), 30 + index as u64);
-        let data = Arc::new(Rows { x: Points::from_fn(70, 3, |i, j| data.x.at(i % distinct, j)), y: data.y.clone() });
+        let data = Arc::new(Rows::new(Points::from_fn(70, 3, |i, j| data.x.at(i % distinct, j)), data.y.clone()));
         let collapsed = |state: &State| plain::collapsed_log_likelihood(&model, state, &data);
         let expected = finite_differences(&model, Scheme::Collapsed, &state, collapsed);
         let pooled = Pooled::new(&model.knots, &data).unwrap();

@@ -11,6 +11,10 @@ use crate::options::{Knots, Options};
 const BASE_WORK: f64 = 1.3e13;
 /// The power of the rows that it grows with.
 const WORK_GROWTH: f64 = 0.4;
+/// A compressed fit can converge on far more rows than this, where the passes that correct its moves are most of its work.
+/// From there on its work grows with a power that is this much larger.
+const CORRECTED_ROWS: f64 = 1e5;
+const CORRECTED_GROWTH: f64 = 0.3;
 /// The work that a core does in a second, by the same measure.
 pub const ONE_CORE: f64 = BASE_WORK / 240.0;
 const EIGHT_CORES: f64 = 8.0 * ONE_CORE;
@@ -19,13 +23,17 @@ const MAX_GPU_BUDGET: usize = 16;
 pub const UNCOUNTED_GRADIENTS: f64 = 5.0;
 /// About the share of the most leapfrog steps that a trajectory takes.
 const USUAL_STEPS: f64 = 0.75;
+/// A precise forward pass, beside a float32 gradient's work on the kernels; and a precise joint backward pass beside that.
+const PRECISE_PASS: f64 = 0.75;
+const JOINT_PASSES: f64 = 2.7;
 /// Inputs past this many are mostly inactive. Only the accept steps see those, so they count for `INACTIVE_SHARE`.
 const LIKELY_ACTIVE: f64 = 64.0;
 const INACTIVE_SHARE: f64 = 0.25;
 
 /// The work that warm-up and the draws may take.
-pub fn allowed_work(rows: usize) -> f64 {
-    BASE_WORK * (rows as f64 / 1000.0).powf(WORK_GROWTH)
+pub fn allowed_work(rows: usize, compressed: bool) -> f64 {
+    let more = if compressed { (rows as f64 / CORRECTED_ROWS).max(1.0).powf(CORRECTED_GROWTH) } else { 1.0 };
+    more * BASE_WORK * (rows as f64 / 1000.0).powf(WORK_GROWTH)
 }
 
 /// About the work of one chain's iteration, in gradients, if its trajectory has so many steps at most.
@@ -49,6 +57,26 @@ pub fn search_work(options: &Options, rows: usize, inputs: usize) -> f64 {
 pub fn gradient_work(shape: &Shape, rows: usize, noise_sd: f64) -> f64 {
     let (factors, passes) = gradient_parts(shape, rows);
     factors + passes * if likely_precision(rows, noise_sd).exceeds_f32() { 2.0 } else { 1.0 }
+}
+
+/// The work of a precise forward pass.
+pub fn precise_pass_work(shape: &Shape, rows: usize) -> f64 {
+    PRECISE_PASS * (gradient_parts(shape, rows).1 - 4.0 * (shape.last_knots as f64).powi(2) * rows as f64)
+}
+
+/// The number of whitened values.
+pub fn all_knots(shape: &Shape) -> usize {
+    shape.slots().map(|slot| slot.whitened.len()).sum()
+}
+
+/// The work of picking a coreset's rows among so many.
+pub fn herding_work(shape: &Shape, rows: usize) -> f64 {
+    2.0 * JOINT_PASSES * precise_pass_work(shape, rows) + 6.0 * (all_knots(shape) as f64).powi(2) * rows as f64
+}
+
+/// The work that one anchor adds to fitting the responses of a `coreset` for so many rows.
+pub fn anchor_work(shape: &Shape, rows: usize, coreset: usize) -> f64 {
+    JOINT_PASSES * precise_pass_work(shape, rows) + (coreset as f64).powi(2) * all_knots(shape) as f64
 }
 
 /// The automatic budget for a GPU: the power of two by which it should beat eight cores, which keep the Cholesky work.

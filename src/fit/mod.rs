@@ -2,6 +2,7 @@
 
 mod budget;
 mod checkpoint;
+mod compression;
 mod device;
 mod local;
 mod plan;
@@ -13,6 +14,7 @@ mod stopping;
 mod time_limit;
 mod warmup;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,7 +24,7 @@ use crate::data::{RESPONSE_REACH, Table};
 use crate::density::{Pooled, Target};
 use crate::error::Result;
 use crate::model::Span;
-use crate::options::{Local, Options, Size};
+use crate::options::{Compress, Local, Options, Size};
 use crate::posterior::{Importance, choose_probes};
 use crate::progress::{Clock, Event, ProgressMeter, Stage};
 use crate::sampler::groups::Groups;
@@ -30,6 +32,7 @@ use crate::search::{Choice, Context, SearchSpace, search};
 use crate::store::{Folder, Record, Run, Stop};
 use crate::threads::with_threads;
 use checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Warming};
+use compression::Setup;
 use device::{Offer, Opened};
 use plan::{Plan, check_memory, sampled_rows};
 use postprocess::{Fitted, Postprocessed, postprocess};
@@ -42,19 +45,20 @@ use stopping::Stopping;
 pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
     options.check()?;
     let checkpoint = Checkpoint::new(table, options)?;
-    with_threads(options.threads, || run(table, checkpoint, None, device::open, &mut observer))
+    with_threads(options.threads, || run(Cow::Borrowed(table), checkpoint, None, device::open, &mut observer))
 }
 
-/// Takes a fit from its checkpoint to its end. With a `folder` it writes further checkpoints there.
+/// Takes a fit from its checkpoint to its end. With a `folder` it writes further checkpoints there. An owned
+/// table is freed once its rows are scaled.
 fn run(
-    table: &Table,
+    table: Cow<Table>,
     mut checkpoint: Checkpoint,
     folder: Option<&Folder>,
     open: device::Opener,
     observer: &mut (dyn FnMut(Event) + Send),
 ) -> Result<Run> {
     let mut options = checkpoint.options.clone();
-    let reached = std::mem::take(&mut checkpoint.reached);
+    let mut reached = std::mem::take(&mut checkpoint.reached);
     let taken = Duration::try_from_secs_f64(checkpoint.seconds - checkpoint.limit_from).unwrap_or_default();
     let stop = options.stop.clone();
     let began = Instant::now().checked_sub(taken).unwrap_or_else(Instant::now);
@@ -62,15 +66,16 @@ fn run(
         Checkpointer::new(checkpoint, Clock { began, limit: options.max_time, stop: stop.as_deref() }, folder);
 
     let clock = checkpointer.clock;
-    let mut prepared = prepare(table, &mut options, checkpointer.checkpoint.scaling.as_ref(), clock, observer)?;
+    let mut prepared = prepare(&table, &mut options, checkpointer.checkpoint.scaling.as_ref(), clock, observer)?;
+    let rows = table.rows();
+    drop(table);
     checkpointer.checkpoint.scaling = (!options.is_plain()).then(|| prepared.scaling.clone());
-    let (choice, offer) = choose_model(table, &prepared, &mut options, &mut checkpointer, observer)?;
+    let (choice, offer) = choose_model(&prepared, &mut options, &mut checkpointer, observer)?;
     prepared.rescale(choice.reach / options.reach.unwrap_or(RESPONSE_REACH));
     let Prepared { scaling, data, places, blocks, outliers } = prepared;
     let data = Arc::new(data);
 
     let resumed_length = checkpointer.checkpoint.length;
-    let rows = table.rows();
     let mut plan = Plan::new(&options, rows, sampled_rows(&options, rows), &choice, resumed_length)?;
     let Opened { device, name, card } = open(&options, offer, &data, &plan, observer)?;
     if resumed_length.is_none() {
@@ -88,19 +93,24 @@ fn run(
     let tuning = &options.tuning();
     let target = Target { exact: pooled.as_ref(), tuning, ..Target::new(&choice.model, &*device, plan.rows) };
     let meter = &mut ProgressMeter::new(observer, &*device, plan.stages(&options), clock);
-    let (mut tuned, mut draws) = match reached {
-        Reached::Start => {
-            checkpointer.save(Reached::default)?;
-            (
-                Warming::new(target, &data, &plan, &choice)?.finish(target, &plan, &mut checkpointer, meter)?,
-                Draws::default(),
-            )
+    let (mut tuned, mut draws) = loop {
+        let warming = match std::mem::take(&mut reached) {
+            Reached::Start => {
+                checkpointer.save(Reached::default)?;
+                Warming::new(target, &data, &plan, &choice)?
+            }
+            Reached::Warmup(warming) => warming.restore(target, &data, card.as_ref())?,
+            Reached::Sampling(tuned, draws) => break (tuned.restore(target)?, draws),
+        };
+        let setup = Setup { whole: target, data: &data, card: card.as_ref(), plan: &plan, clock };
+        if let Some(tuned) = warming.finish(setup, &mut checkpointer, meter)? {
+            break (tuned, Draws::default());
         }
-        Reached::Warmup(warming) => {
-            (warming.restore(target, &data)?.finish(target, &plan, &mut checkpointer, meter)?, Draws::default())
-        }
-        Reached::Sampling(tuned, draws) => (tuned.restore(target)?, draws),
+        plan = Plan::new(&Options { compress: Compress::No, ..options.clone() }, rows, plan.rows, &choice, None)?;
+        checkpointer.checkpoint.length = Some(plan.length);
+        meter.plan_again(plan.stages(&options));
     };
+    plan.sweeps = tuned.compressed.as_ref().map(|&(_, sweeps)| sweeps);
     let probes = choose_probes(&data.x, options.model_seed);
     let estimator = &Importance::new(&data.x, &scaling);
     // Format 1 had no superchains, and does not say what was asked for.
@@ -109,13 +119,14 @@ fn run(
         None => Groups::single(plan.length.chains),
     };
     let stopping = Stopping { target, plan: &plan, groups, importance: estimator };
-    let stop = tuned.sample(&stopping, &mut draws, &probes, &mut checkpointer, meter)?;
+    let stop = tuned.sample(&stopping, &mut draws, &probes, card.as_ref(), &mut checkpointer, meter)?;
     let Draws { states, at_probes, stats, seconds } = draws;
 
     meter.begin(Stage::Importance, 0, 0.0);
     let fitted = Fitted {
         target,
         options: &options,
+        rows,
         data: &data,
         scaling: &scaling,
         blocks: blocks.as_ref(),
@@ -130,7 +141,7 @@ fn run(
         // An extension of the run keeps this choice.
         checkpointer.checkpoint.options.local = options.local;
     }
-    let training = local.is_some().then(|| data.clone());
+    let (local, training) = local.unzip();
     let chains =
         checkpointer.encode(Reached::Sampling(tuned.snapshot(target), Draws { seconds, ..Draws::default() }))?;
     let depth = Span { low: plan.shapes[0].depth(), high: plan.deepest().depth() };
@@ -146,6 +157,7 @@ fn run(
         effort: Some(options.effort),
         rows,
         subset: plan.length.subset,
+        coreset: tuned.compressed.as_ref().map(|(coreset, _)| coreset.rows.y.len()),
         chains: plan.length.chains,
         superchains: groups.list(),
         warmup: tuned.iterations,
@@ -184,7 +196,6 @@ fn run(
 
 /// Searches for the model, unless the checkpoint has it. First it refuses a fit that the memory or the GPU rule out.
 fn choose_model(
-    table: &Table,
     Prepared { scaling, data, blocks, .. }: &Prepared,
     options: &mut Options,
     checkpointer: &mut Checkpointer,
@@ -204,7 +215,7 @@ fn choose_model(
     // The search may choose depth 0, so the memory for a hidden layer is checked only after it.
     let certain = if options.depth == Size::Auto { &space.shapes[..1] } else { &space.shapes };
     let chains = options.chains.unwrap_or(tuning.length.chains);
-    check_memory(options, table.rows(), chains, certain, options.draws.unwrap_or(tuning.length.min_draws))?;
+    check_memory(options, data.y.len(), chains, certain, options.draws.unwrap_or(tuning.length.min_draws))?;
     let offer = Offer::new(options, observer)?;
     if let Some(choice) = &checkpointer.checkpoint.choice {
         return Ok((choice.clone(), offer));
@@ -212,7 +223,7 @@ fn choose_model(
     checkpointer.save(Reached::default)?;
     let card = offer.required().filter(|_| options.gpu_search);
     let context = Context { options, tuning, space: &space, card, clock, blocks: blocks.as_ref() };
-    let mut choice = search(context, data, sampled_rows(options, table.rows()), observer)?;
+    let mut choice = search(context, data, sampled_rows(options, data.y.len()), observer)?;
     choice.cut_short |= simplified;
     choice.provisional |= simplified;
     checkpointer.checkpoint.choice = Some(choice.clone());
@@ -267,7 +278,8 @@ mod tests {
             draws: Some(8),
             ..Options::default()
         };
-        let whole = run(&table, Checkpoint::new(&table, &options).unwrap(), None, open, &mut |_| {}).unwrap();
+        let whole =
+            run(Cow::Borrowed(&table), Checkpoint::new(&table, &options).unwrap(), None, open, &mut |_| {}).unwrap();
 
         let mut warnings = Vec::new();
         let mut kinds = Vec::new();
@@ -279,7 +291,8 @@ mod tests {
             Event::TypedWarning(warning) => kinds.push(warning.kind),
             _ => {}
         };
-        let broken = run(&table, Checkpoint::new(&table, &options).unwrap(), None, open, &mut observer).unwrap();
+        let broken =
+            run(Cow::Borrowed(&table), Checkpoint::new(&table, &options).unwrap(), None, open, &mut observer).unwrap();
         assert!(matches!(&warnings[..], [warning] if warning.contains("on the CPU")), "{warnings:?}");
         assert_eq!(kinds, [WarningKind::Device]);
         assert_eq!((broken.record.device.as_str(), broken.states.len()), ("GPU, then cpu", 16));

@@ -1,18 +1,22 @@
 //! A fit's length: its chains, its warm-up and the work that its draws may take.
 
-use super::budget::{allowed_work, gpu_budget, gradient_work, iteration_gradients};
+use super::budget::{
+    UNCOUNTED_GRADIENTS, all_knots, allowed_work, anchor_work, gpu_budget, gradient_work, herding_work,
+    iteration_gradients, precise_pass_work,
+};
 use super::local::tries_local;
 use super::postprocess::CHECKED_ROWS;
 use crate::compute::gpu::Rates;
 use crate::error::Result;
 use crate::memory;
 use crate::model::{Shape, Slot};
-use crate::options::{Knots, MIN_DRAWS, Options, Tuning};
+use crate::options::{Compress, Knots, MIN_DRAWS, Options, Tuning};
 use crate::progress::{Event, Stage};
 use crate::sampler::adapt::curvature::DENSE_BANDWIDTHS;
 use crate::sampler::adapt::gauss_newton::JACOBIAN_ROWS;
 use crate::sampler::evidence::{AisBudget, min_particles};
 use crate::sampler::groups::Groups;
+use crate::sampler::sweep::MoveCounts;
 use crate::sampler::warmup::schedule::{IterationPlan, USUAL_WARMUP, schedule};
 use crate::search::Choice;
 
@@ -24,6 +28,9 @@ const MAX_DRAWS: usize = 4000;
 const LIKELY_DRAWS: usize = 400;
 /// A time limit should leave room for this many iterations on all the sampled rows.
 const TIMED_ITERATIONS: f64 = 24.0;
+/// Under compression also for so many coresets, and for so many iterations on them.
+const TIMED_BUILDS: f64 = 4.0;
+const TIMED_COMPRESSED_ITERATIONS: f64 = 72.0;
 /// About the work of measuring a draw's importance and cross-validating it, in gradients on `CHECKED_ROWS`.
 const MEASURING_GRADIENTS: f64 = 8.0;
 /// About the work of learning the local component, for each row of a minibatch.
@@ -40,6 +47,8 @@ pub struct Length {
     pub sampling_work: f64,
     /// The first rows, which the deep fit sees, if those are not all.
     pub subset: Option<usize>,
+    /// About the rows of the coreset, if the likelihood is compressed.
+    pub coreset: Option<usize>,
 }
 
 pub struct Plan {
@@ -57,6 +66,8 @@ pub struct Plan {
     /// Draws of each chain; a cap if `until_converged`.
     pub draws: usize,
     pub until_converged: bool,
+    /// The sweeps of a draw under the coreset, if there is one. The end of warm-up settles them.
+    pub sweeps: Option<usize>,
 }
 
 /// The rows of a table that the effort lets the deep fit see.
@@ -77,15 +88,42 @@ impl Plan {
             noise_sd: choice.noise_sd,
             tuning: options.tuning(),
             seed: options.seed,
-            length: length.unwrap_or(Length { chains: 0, warmup: 0, sampling_work: 0.0, subset }),
+            length: length.unwrap_or(Length { chains: 0, warmup: 0, sampling_work: 0.0, subset, coreset: None }),
             draws: options.draws.unwrap_or(MAX_DRAWS),
             until_converged: options.draws.is_none(),
+            sweeps: length.and_then(|length| length.coreset).map(|_| 1),
         };
         if length.is_none() {
+            plan.length.coreset = plan
+                .coreset(options.compress, rows)
+                .filter(|_| options.knots != Knots::All || options.compress == Compress::Yes);
+            plan.sweeps = plan.length.coreset.map(|_| 1);
             plan.choose_length(options);
         }
-        let draws = plan.sampling_work() / plan.iteration_work(rows) * plan.shapes.len() as f64;
+        let draws = plan.sampling_work() / plan.work_of_draws(1);
         check_memory(options, rows, plan.length.chains, &plan.shapes, draws as usize).map(|()| plan)
+    }
+
+    /// The size of a coreset that is worth its cost beside so many rows.
+    fn useful_coreset(&self, rows: usize) -> usize {
+        let rules = self.tuning.compress;
+        (rules.rows_per_knot * all_knots(self.deepest())).max(rows / rules.rows_per_row).min(rules.max_rows)
+    }
+
+    /// About the size of the coreset for so many of the rows.
+    pub fn coreset_rows(&self, rows: usize) -> usize {
+        self.useful_coreset(rows).min(self.length.coreset.unwrap_or(rows))
+    }
+
+    /// The size of the coreset that a fit to so many rows tries, if it does.
+    fn coreset(&self, choice: Compress, rows: usize) -> Option<usize> {
+        let rules = self.tuning.compress;
+        let size = self.useful_coreset(rows);
+        match choice {
+            Compress::Yes => Some(size.min(rows / 2).max(1)),
+            Compress::Auto => (self.shapes.len() == 1 && rows >= rules.min_ratio * size).then_some(size),
+            Compress::No => None,
+        }
     }
 
     fn choose_length(&mut self, options: &Options) {
@@ -98,7 +136,7 @@ impl Plan {
             let chains = (plan.length.chains as f64 / rules.chains as f64).max(1.0);
             budget as f64 / more_chains as f64
                 * rules.work
-                * allowed_work(plan.rows)
+                * allowed_work(plan.rows, plan.length.coreset.is_some())
                 * plan.shapes.len() as f64
                 * chains
         };
@@ -116,7 +154,7 @@ impl Plan {
         }
         self.length.warmup = options.warmup.unwrap_or(usual);
         // A longer warm-up than usual takes nothing from the draws.
-        self.length.sampling_work = allowed(self) - self.work(&self.phases(usual));
+        self.length.sampling_work = allowed(self) - self.work(&self.phases(usual)) - self.settling_work();
     }
 
     /// Takes the budget that a GPU of these rates earns, if the memory allows it.
@@ -144,10 +182,26 @@ impl Plan {
         }
     }
 
+    /// The work of a usable fit to so many rows, without compression.
+    pub fn least_work(&self, rows: usize) -> f64 {
+        TIMED_ITERATIONS * self.iteration_work(rows)
+    }
+
     /// The most of its rows on which this much work is enough for a usable fit.
     pub fn affordable_rows(&self, work: f64) -> usize {
-        let [none, all] = [0, self.rows].map(|rows| TIMED_ITERATIONS * self.iteration_work(rows));
-        if work >= all { self.rows } else { (self.rows as f64 * (work - none) / (all - none)) as usize }
+        let within = |needed: &dyn Fn(usize) -> f64| {
+            let [none, all] = [0, self.rows].map(needed);
+            if work >= all { self.rows } else { (self.rows as f64 * (work - none) / (all - none)) as usize }
+        };
+        let plain = within(&|rows| self.least_work(rows));
+        let passes = |rows: usize| self.length.chains as f64 * precise_pass_work(self.deepest(), rows);
+        let compressed = within(&|rows| {
+            TIMED_BUILDS * self.build_work(rows, self.tuning.compress.anchors[0])
+                + TIMED_COMPRESSED_ITERATIONS * self.compressed_iteration_work()
+                + TIMED_ITERATIONS * passes(rows)
+        });
+        let compresses = self.length.coreset.and(self.coreset(Compress::Auto, compressed)).is_some();
+        if compresses { plain.max(compressed) } else { plain }
     }
 
     /// The draws that the cap on work leaves each chain. Among many chains, fewer make as many in all.
@@ -158,7 +212,8 @@ impl Plan {
     /// The phases of a warm-up of so many iterations.
     pub fn phases(&self, iterations: usize) -> Vec<IterationPlan> {
         let knots = self.deepest().knots(0).max(self.deepest().last_knots);
-        schedule(&self.tuning.schedule, self.start_rows, self.rows, knots, iterations)
+        let coreset = self.length.coreset.map(|_| self.coreset_rows(0));
+        schedule(&self.tuning.schedule, self.start_rows, self.rows, knots, coreset, iterations)
     }
 
     /// About the work of one iteration of all the chains of all the depths.
@@ -167,9 +222,62 @@ impl Plan {
         iteration_gradients(self.tuning.moves.max_steps) * self.length.chains as f64 * gradients
     }
 
+    /// The same on the coreset, whose rows have less noise than the table's.
+    fn compressed_iteration_work(&self) -> f64 {
+        let rows = self.length.coreset.unwrap_or(self.rows);
+        let gradient = gradient_work(self.deepest(), rows, self.noise_sd * (rows as f64 / self.rows as f64).sqrt());
+        iteration_gradients(self.tuning.moves.max_steps) * self.length.chains as f64 * gradient
+    }
+
+    /// The work of the pass over all the rows that accepts or rejects every chain's sweeps.
+    pub fn correction_work(&self) -> f64 {
+        self.length.chains as f64 * precise_pass_work(self.deepest(), self.rows)
+    }
+
+    /// About the work of an iteration of so many sweeps on the coreset, with that pass.
+    pub fn corrected_iteration_work(&self, sweeps: usize) -> f64 {
+        sweeps as f64 * self.compressed_iteration_work() + self.correction_work()
+    }
+
+    /// About the work of building a coreset for so many rows from so many anchors.
+    pub fn build_work(&self, rows: usize, anchors: usize) -> f64 {
+        self.tuning.compress.herded(anchors) as f64 * herding_work(self.deepest(), rows)
+            + anchors as f64 * anchor_work(self.deepest(), rows, self.coreset_rows(rows))
+    }
+
+    /// The corrected iterations of each chain that end a compressed warm-up.
+    pub fn trial_iterations(&self) -> usize {
+        self.tuning.compress.trial_iterations.div_ceil(self.length.chains)
+    }
+
+    /// The work of the final coreset and of those iterations.
+    fn settling_work(&self) -> f64 {
+        let build = self.build_work(self.rows, self.tuning.compress.anchors[1]);
+        self.length.coreset.map_or(0.0, |_| build + self.trial_iterations() as f64 * self.corrected_iteration_work(1))
+    }
+
     /// About the work of some phases of warm-up.
     pub fn work(&self, phases: &[IterationPlan]) -> f64 {
-        phases.iter().map(|phase| self.iteration_work(phase.rows)).sum()
+        let work = |phase: &IterationPlan| match phase.compressed {
+            false => self.iteration_work(phase.rows),
+            true if phase.rebuild => {
+                self.compressed_iteration_work() + self.build_work(phase.rows, self.tuning.compress.anchors[0])
+            }
+            true => self.compressed_iteration_work(),
+        };
+        phases.iter().map(work).sum()
+    }
+
+    /// The work of some draws of all the chains, which have these `counts`.
+    pub fn work_taken(&self, draws: usize, counts: &[MoveCounts]) -> f64 {
+        let (sweep, correction) = match self.sweeps {
+            Some(_) => (self.compressed_iteration_work(), self.correction_work()),
+            None => (self.work_of_draws(1), 0.0),
+        };
+        let gradients: usize = counts.iter().map(|counts| counts.gradients).sum();
+        let sweeps = draws * self.length.chains * self.sweeps.unwrap_or(1);
+        let planned = iteration_gradients(self.tuning.moves.max_steps) * self.length.chains as f64;
+        sweep / planned * (gradients as f64 + UNCOUNTED_GRADIENTS * sweeps as f64) + draws as f64 * correction
     }
 
     /// About the work of the draws, unless they converge first.
@@ -187,7 +295,9 @@ impl Plan {
     }
 
     pub fn work_of_draws(&self, draws: usize) -> f64 {
-        draws as f64 * self.iteration_work(self.rows) / self.shapes.len() as f64
+        let iteration =
+            self.sweeps.map_or(self.iteration_work(self.rows), |sweeps| self.corrected_iteration_work(sweeps));
+        draws as f64 * iteration / self.shapes.len() as f64
     }
 
     /// The work that the draws are likely to take, before any has been made.
@@ -207,7 +317,7 @@ impl Plan {
         let krigings = if tries_local(options, self.rows) { local.rounds * local.steps * local.batch } else { 0 };
         let measuring = MEASURING_GRADIENTS * gradient * draws.min(length.measured_draws as f64);
         vec![
-            (Stage::Warmup, self.work(&self.phases(self.length.warmup))),
+            (Stage::Warmup, self.work(&self.phases(self.length.warmup)) + self.settling_work()),
             (Stage::Depth, annealing * self.iteration_work(self.rows)),
             (Stage::Sampling, self.likely_sampling_work()),
             (Stage::Importance, measuring + KRIGING_WORK * krigings as f64),

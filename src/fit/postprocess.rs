@@ -39,9 +39,13 @@ const MIN_KEPT_ROWS: usize = 64;
 const BATCH: usize = 64;
 
 /// A fit whose draws are complete.
+#[derive(Clone, Copy)]
 pub struct Fitted<'a> {
     pub target: Target<'a>,
     pub options: &'a Options,
+    /// The number of the table's rows.
+    pub rows: usize,
+    /// Those that are worked on: all, or the last. Rows and blocks are counted from the first of these.
     pub data: &'a Arc<Rows>,
     pub scaling: &'a Scaling,
     pub blocks: Option<&'a Blocks>,
@@ -56,10 +60,15 @@ impl Fitted<'_> {
         thinned(self.states.len(), self.chains, count).into_iter().map(|draw| &self.states[draw]).collect()
     }
 
-    /// Predicts some training rows as if the fit had not seen them. Those past its subset it has not.
+    /// How many of the rows the fit has seen. They come first.
+    pub fn seen(&self) -> usize {
+        (self.target.rows + self.data.y.len()).saturating_sub(self.rows)
+    }
+
+    /// Predicts some training rows as if the fit had not seen them.
     pub fn left_out(&self, rows: Range<usize>, states: &[&State], capped: bool) -> Result<Vec<LooPrediction>> {
         let Self { target, data, .. } = *self;
-        let (seen, unseen): (Vec<usize>, Vec<usize>) = rows.clone().partition(|&row| row < target.rows);
+        let (seen, unseen): (Vec<usize>, Vec<usize>) = rows.clone().partition(|&row| row < self.seen());
         let mut all = Vec::new();
         if !seen.is_empty() {
             all = leave_one_out(target, data, rows.start..rows.start + seen.len(), states, capped)?;
@@ -96,7 +105,8 @@ pub struct Postprocessed {
     pub validation: Validation,
     pub patterns: Vec<Pattern>,
     pub excerpt: Excerpt,
-    pub local: Option<Component>,
+    /// With the rows that may be its neighbours.
+    pub local: Option<(Component, Arc<Rows>)>,
     /// Whether the time limit shortened any of it.
     pub hurried: bool,
 }
@@ -138,7 +148,7 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, places: &[usize]) ->
         return Err(Error::Stopped);
     }
     let (local, LeftOut { singly, rows: left_out }) =
-        local.map_or((None, deep), |(local, left_out)| (Some(local), left_out));
+        local.map_or((None, deep), |(local, rows, left_out)| (Some((local, rows)), left_out));
 
     let rows = data.select(&checked.collect::<Vec<_>>());
     // The errors of a whole block go together, which would pass for signal.
@@ -149,7 +159,7 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, places: &[usize]) ->
     Ok(Postprocessed {
         importance_draws: of_count(taken),
         importance: (indices.into_iter())
-            .map(|draw| with_local(draw, local.as_ref()).into_iter().map(narrowed).collect())
+            .map(|draw| with_local(draw, local.as_ref().map(|(local, _)| local)).into_iter().map(narrowed).collect())
             .collect(),
         structures: structures(&of_draws, &names),
         validation: Validation::new(&left_out, &rows.y, scaling.response.unit, places),

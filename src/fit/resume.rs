@@ -1,5 +1,6 @@
 //! Fits that keep checkpoints in a run folder, and go on from them.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -56,9 +57,19 @@ impl RunFolder {
 
     /// As [`fit`](crate::fit), with checkpoints. It saves the run.
     pub fn fit(&self, table: &Table, options: &Options, observer: impl FnMut(Event) + Send) -> Result<Run> {
+        self.start(Cow::Borrowed(table), options, observer)
+    }
+
+    /// As [`fit`](Self::fit), but it frees the table as soon as it can. That halves the memory of a large fit.
+    pub fn fit_owning(&self, table: Table, options: &Options, observer: impl FnMut(Event) + Send) -> Result<Run> {
+        self.start(Cow::Owned(table), options, observer)
+    }
+
+    fn start(&self, table: Cow<Table>, options: &Options, observer: impl FnMut(Event) + Send) -> Result<Run> {
         options.check()?;
         let fresh = self.0.checkpoint()?.is_none();
-        let result = self.finish(table, Checkpoint::new(table, options)?, observer);
+        let checkpoint = Checkpoint::new(&table, options)?;
+        let result = self.finish(table, checkpoint, observer);
         if fresh && matches!(result, Err(Error::Input(_))) {
             // A resumed fit would only be refused again, so its checkpoint goes.
             self.0.drop_checkpoint()?;
@@ -134,7 +145,7 @@ impl RunFolder {
             refuse!("{file} has changed since {name} was fitted to it; pass the original with --train, or fit anew");
         }
         checkpoint.origin = table.origin.clone().or(checkpoint.origin);
-        self.finish(&table, checkpoint, observer)
+        self.finish(Cow::Owned(table), checkpoint, observer)
     }
 
     /// Decodes the folder's checkpoint. It refuses one that was copied in beside a run which it would then replace.
@@ -152,7 +163,7 @@ impl RunFolder {
         Ok(checkpoint)
     }
 
-    fn finish(&self, table: &Table, checkpoint: Checkpoint, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
+    fn finish(&self, table: Cow<Table>, checkpoint: Checkpoint, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
         let count = checkpoint.options.threads;
         let run = with_threads(count, || run(table, checkpoint, Some(&self.0), device::open, &mut observer))?;
         self.0.put(&run)?;

@@ -4,30 +4,37 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use super::budget::{UNCOUNTED_GRADIENTS, iteration_gradients};
 use super::checkpoint::{Checkpointer, Draws, Reached, Tuned};
 use super::plan::Plan;
 use super::stopping::{Next, Stopping};
+use crate::compute::gpu::Card;
 use crate::data::Points;
 use crate::density::Target;
 use crate::error::Result;
 use crate::progress::{Deadline, ProgressMeter, Stage};
 use crate::sampler::chain::Chain;
 use crate::sampler::snapshot::ChainSnapshot;
+use crate::sampler::surrogate::Surrogate;
 use crate::sampler::sweep::HmcInfo;
 use crate::store::{DrawStats, Stop};
 
 impl Tuned<ChainSnapshot> {
     pub fn restore(self, target: Target) -> Result<Tuned> {
-        let Self { mixture, depths, iterations, restarts } = self;
-        Ok(Tuned { mixture: mixture.restore(target)?, depths, iterations, restarts })
+        let Self { mixture, compressed, depths, iterations, restarts } = self;
+        Ok(Tuned { mixture: mixture.restore(target)?, compressed, depths, iterations, restarts })
     }
 }
 
 impl Tuned {
     pub fn snapshot(&self, target: Target) -> Tuned<ChainSnapshot> {
         let Self { iterations, restarts, .. } = *self;
-        Tuned { mixture: self.mixture.snapshot(target), depths: self.depths.clone(), iterations, restarts }
+        Tuned {
+            mixture: self.mixture.snapshot(target),
+            compressed: self.compressed.clone(),
+            depths: self.depths.clone(),
+            iterations,
+            restarts,
+        }
     }
 
     /// Adds to the draws that are `kept`, and follows f at the `probes`.
@@ -36,35 +43,36 @@ impl Tuned {
         stopping: &Stopping,
         kept: &mut Draws,
         probes: &Points,
+        card: Option<&Card>,
         checkpointer: &mut Checkpointer,
         meter: &mut ProgressMeter,
     ) -> Result<Stop> {
         let Stopping { target, plan, .. } = *stopping;
-        meter.begin(Stage::Sampling, kept.states.len() / plan.length.chains, self.spent(target, plan, kept));
+        let loaded = self.compressed.as_ref().map(|(coreset, sweeps)| (coreset.load(card), *sweeps));
+        let surrogate =
+            loaded.as_ref().map(|(loaded, sweeps)| Surrogate { target: loaded.target(target), sweeps: *sweeps });
+        meter.begin(Stage::Sampling, kept.states.len() / plan.length.chains, self.spent(plan, kept));
         loop {
             let began = Instant::now();
-            let before = self.spent(target, plan, kept);
+            let before = self.spent(plan, kept);
             let snapshot = || Reached::Sampling(self.snapshot(target), kept.clone());
             match stopping.next(kept, &self.mixture.counts, before, checkpointer.clock.past(Deadline::Draws))? {
                 Next::Stop(stop) => return checkpointer.save(snapshot).map(|()| stop),
                 Next::GoOn(left) => left.into_iter().for_each(|work| meter.expect(work)),
             }
             checkpointer.save_if_due(snapshot)?;
-            let moved = self.mixture.iterate(target)?;
+            let moved = self.mixture.iterate(target, surrogate)?;
             kept.at_probes.par_extend(moved.par_iter().map(|(chain, _)| chain.factored.compose(0, probes)));
             kept.states.extend(moved.iter().map(|(chain, _)| chain.state.clone()));
             kept.stats.extend(moved.iter().map(|(chain, infos)| draw_stats(chain, infos)));
             kept.seconds += began.elapsed().as_secs_f64();
-            meter.advance(self.spent(target, plan, kept) - before);
+            meter.advance(self.spent(plan, kept) - before);
         }
     }
 
     /// The work that the draws have taken.
-    fn spent(&self, target: Target, plan: &Plan, kept: &Draws) -> f64 {
-        let work =
-            plan.work_of_draws(1) / (iteration_gradients(target.tuning.moves.max_steps) * plan.length.chains as f64);
-        let gradients: usize = self.mixture.counts.iter().map(|counts| counts.gradients).sum();
-        work * (gradients as f64 + UNCOUNTED_GRADIENTS * kept.states.len() as f64)
+    fn spent(&self, plan: &Plan, kept: &Draws) -> f64 {
+        plan.work_taken(kept.states.len() / plan.length.chains, &self.mixture.counts)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::options::tuning::LengthOptions;
 use crate::options::{Effort, Knots, Options, Tuning};
 use crate::progress::{Clock, Deadline};
 
-fn cpu_rate() -> f64 {
+pub fn cpu_rate() -> f64 {
     ONE_CORE * rayon::current_num_threads() as f64
 }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::checkpoint::{Checkpointer, Reached, Tuned, Warming};
+use super::compression::{Compression, Setup};
 use super::plan::{Plan, TEMPERATURE_WORK};
+use crate::compute::gpu::Card;
 use crate::data::Rows;
 use crate::density::Target;
 use crate::error::{Error, Result};
@@ -29,29 +31,34 @@ impl Warming {
             Warmup::new(target, data, starts.zip(streams).collect(), &phases, None)
         };
         let warmups = choice.starts.iter().enumerate().map(begin).collect::<Result<_>>()?;
-        Ok(Self { warmups, lengths: stream(plan.seed, Purpose::Trajectories, 0), passed: 0, iterations: 0 })
+        let lengths = stream(plan.seed, Purpose::Trajectories, 0);
+        Ok(Self { warmups, lengths, compression: Compression::default(), passed: 0, iterations: 0 })
     }
 
     fn snapshot(&self) -> Reached {
         let Self { passed, iterations, .. } = *self;
         let warmups = self.warmups.iter().map(Warmup::snapshot).collect();
-        Reached::Warmup(Warming { warmups, lengths: self.lengths.clone(), passed, iterations })
+        let compression = self.compression.clone();
+        Reached::Warmup(Warming { warmups, lengths: self.lengths.clone(), compression, passed, iterations })
     }
 
-    /// Runs the rest of warm-up, and then weighs the depths.
+    /// Runs the rest of warm-up, and then weighs the depths or settles the compressed likelihood. `None` if that is too poor.
     pub fn finish(
         mut self,
-        target: Target,
-        plan: &Plan,
+        setup: Setup,
         checkpointer: &mut Checkpointer,
         meter: &mut ProgressMeter,
-    ) -> Result<Tuned> {
-        self.run(target, plan, checkpointer, meter)?;
-        if self.warmups.len() > 1 {
-            // Annealing has no checkpoints of its own.
+    ) -> Result<Option<Tuned>> {
+        let Setup { whole: target, plan, .. } = setup;
+        self.run(setup, checkpointer, meter)?;
+        if self.warmups.len() > 1 || plan.length.coreset.is_some() {
+            // What follows has no checkpoints of its own.
             checkpointer.save(|| self.snapshot())?;
         }
-        let Self { warmups, lengths, iterations, .. } = self;
+        let Self { mut warmups, lengths, compression, iterations, .. } = self;
+        if compression.coreset.is_some() {
+            warmups[0].evaluate_again(target)?;
+        }
         let restarts = warmups.iter().map(|warmup| warmup.history.restarts).sum();
         let mut chains: Vec<_> = warmups.into_iter().map(|warmup| warmup.finish(target)).collect::<Result<_>>()?;
         let mut depths = Vec::new();
@@ -67,17 +74,18 @@ impl Warming {
             depths = weigh_depths(target, &mut chains, budget, stream(plan.seed, Purpose::Evidence, 0), &mut report)?;
             probabilities = depths.iter().map(|depth| depth.probability).collect();
         }
-        let mixture = DepthMixture::new(chains, probabilities, lengths, stream(plan.seed, Purpose::Depths, 0));
-        Ok(Tuned { mixture, depths, iterations, restarts })
+        let mut mixture = DepthMixture::new(chains, probabilities, lengths, stream(plan.seed, Purpose::Depths, 0));
+        let compressed = match plan.length.coreset {
+            Some(_) => compression.settle(setup, checkpointer.checkpoint.options.compress, &mut mixture, meter)?,
+            None => None,
+        };
+        let as_planned = compressed.is_some() == plan.length.coreset.is_some();
+        Ok(as_planned.then_some(Tuned { mixture, compressed, depths, iterations, restarts }))
     }
 
-    fn run(
-        &mut self,
-        target: Target,
-        plan: &Plan,
-        checkpointer: &mut Checkpointer,
-        meter: &mut ProgressMeter,
-    ) -> Result<()> {
+    fn run(&mut self, setup: Setup, checkpointer: &mut Checkpointer, meter: &mut ProgressMeter) -> Result<()> {
+        let Setup { whole, plan, card, .. } = setup;
+        let mut loaded = self.compression.coreset.as_ref().map(|coreset| coreset.load(card));
         let phases = plan.phases(plan.length.warmup);
         let (over, left) = phases.split_at(self.passed.min(phases.len()));
         meter.begin(Stage::Warmup, over.len(), plan.work(over));
@@ -90,7 +98,17 @@ impl Warming {
         for &phase in left {
             // A warm-up that is behind its time leaves iterations out, but meets every size of subset.
             if phase.rows != rows || time.is_none_or(|time| began.elapsed() <= time.mul_f64(done / total)) {
-                self.warmups.iter_mut().try_for_each(|warmup| warmup.step(target, phase, &mut self.lengths))?;
+                if self.compression.is_due(phase) {
+                    let new = loaded.insert(self.compression.update(setup, phase, &self.warmups[0].states())?);
+                    self.warmups[0].evaluate_again(new.target(whole))?;
+                }
+                let target = loaded.as_ref().filter(|_| phase.compressed).map_or(whole, |loaded| loaded.target(whole));
+                for warmup in &mut self.warmups {
+                    let restarted = warmup.step(target, phase, &mut self.lengths)?;
+                    if plan.length.coreset.is_some() {
+                        self.compression.note(warmup.states(), self.iterations, &restarted);
+                    }
+                }
                 self.iterations += 1;
                 rows = phase.rows;
             }
@@ -104,9 +122,11 @@ impl Warming {
 }
 
 impl Warming<WarmupSnapshot> {
-    pub fn restore(self, target: Target, data: &Arc<Rows>) -> Result<Warming> {
-        let Self { warmups, lengths, passed, iterations } = self;
+    pub fn restore(self, whole: Target, data: &Arc<Rows>, card: Option<&Card>) -> Result<Warming> {
+        let Self { warmups, lengths, compression, passed, iterations } = self;
+        let loaded = compression.coreset.as_ref().map(|coreset| coreset.load(card));
+        let target = loaded.as_ref().map_or(whole, |loaded| loaded.target(whole));
         let warmups = warmups.into_iter().map(|warmup| warmup.restore(target, data)).collect::<Result<_>>()?;
-        Ok(Warming { warmups, lengths, passed, iterations })
+        Ok(Warming { warmups, lengths, compression, passed, iterations })
     }
 }

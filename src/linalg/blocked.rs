@@ -89,6 +89,14 @@ fn by_panels<T: Float>(lower: MatRef<T>, fill: impl Fn(MatRef<T>, MatMut<T>) + S
     result
 }
 
+/// Adds F Fᵀ to a lower triangle, and rubbish above it.
+pub fn add_product<T: Float>(lower: MatMut<T>, factor: MatRef<T>) {
+    panels(lower).into_par_iter().with_max_len(1).for_each(|(first, panel)| {
+        let [left, right] = [panel.nrows(), panel.ncols()].map(|count| factor.subrows(first, count));
+        matmul(panel, Accum::Add, left, right.transpose(), T::rounded(1.0), Par::Seq);
+    });
+}
+
 /// b ← (L Lᵀ)⁻¹ b
 pub fn solve_with_product<T: Float>(lower: MatRef<T>, mut b: MatMut<T>) {
     solve_lower_triangular_in_place(lower, b.rb_mut(), Par::Seq);

@@ -32,6 +32,8 @@ pub struct Component {
     pub hidden: bool,
     /// The training rows that a prediction is kriged from.
     pub neighbours: usize,
+    /// The random rows that may be neighbours, if those are not all.
+    pub subset: Option<usize>,
     /// r takes the place of f's Nyström variance up to this, which few training rows exceed.
     pub max_nystrom: f64,
     /// The noise's standard deviation as a share of σ, which also holds r.

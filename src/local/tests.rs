@@ -17,6 +17,7 @@ fn process(variances: [f64; 3]) -> (Process, std::sync::Arc<Rows>, Factored) {
     let (data, model, state) = problem(ROWS, &shape(2, &[2], 6, 6), 0);
     let covariance = Covariance { scales: vec![2.0, 0.7, 1.5, 0.4], variances, nugget: 0.05 };
     let component = Component {
+        subset: None,
         parameters: Parameters { deep_weight: 0.8, covariance, spread: Spread::GAUSSIAN },
         centre: 0.5,
         inputs: vec![1, 0],

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 
-use super::{Device, Knots, MAX_DEPTH, MAX_KNOTS, MIN_DRAWS, Noise, Options, Scale, Tau};
+use super::{Compress, Device, Knots, MAX_DEPTH, MAX_KNOTS, MIN_DRAWS, Noise, Options, Scale, Tau};
 use crate::error::Error;
 use crate::model::{Prior, Span};
 
@@ -134,6 +134,9 @@ impl Options {
                 ["gpu_search", "device"],
                 "--gpu-search needs --device gpu, so that no trial of speed decides the model",
             );
+        }
+        if self.compress == Compress::Yes && self.depth.or(0).low < self.depth.or(0).high {
+            return conflict(["compress", "depth"], "--compress yes needs a single --depth, not a range");
         }
         let culprit = if self.active.is_empty() == (self.prior == Prior::Oracle) { "active" } else { "smoothness" };
         match (self.prior, self.active.as_slice(), self.smoothness) {

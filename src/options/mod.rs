@@ -98,6 +98,20 @@ pub enum Local {
     No,
 }
 
+/// Whether the moves follow a compressed likelihood, a few thousand weighted rows, and are then accepted or rejected on
+/// all the rows. The posterior is the same either way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Compress {
+    /// On a large table, if that gives more effective draws for the work.
+    #[default]
+    Auto,
+    /// Always. It needs a single depth.
+    Yes,
+    /// Never.
+    No,
+}
+
 /// What runs the passes over the rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -160,6 +174,8 @@ pub struct Options {
     pub local: Local,
     /// How much work the fit does.
     pub effort: Effort,
+    /// The compressed likelihood.
+    pub compress: Compress,
     /// The number of chains; chosen for you if `None`. From 32 on they run as four superchains, and may be short.
     pub chains: Option<usize>,
     /// Warm-up iterations of each chain; chosen for you if `None`.
@@ -218,6 +234,7 @@ impl Default for Options {
             plain: false,
             local: Local::Auto,
             effort: Effort::Normal,
+            compress: Compress::Auto,
             chains: None,
             warmup: None,
             draws: None,
@@ -264,6 +281,7 @@ impl Options {
     pub(crate) fn with_model_of(&self, other: Self) -> Self {
         Self {
             effort: self.effort,
+            compress: self.compress,
             chains: self.chains,
             warmup: self.warmup,
             draws: self.draws,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Arithmetic, Device, Effort, Knots, Local, Noise, Options, Scale, Size, Tau};
+use super::{Arithmetic, Compress, Device, Effort, Knots, Local, Noise, Options, Scale, Size, Tau};
 use crate::data::{Decimal, Separator};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Jitter, Model, Prior, Shape, Span};
@@ -95,6 +95,7 @@ words!(Prior: "horseshoe" => Horseshoe, "exponential" => Exponential, "oracle" =
 words!(Decimal: "point" => Point, "comma" => Comma);
 words!(Separator: "comma" => Comma, "semicolon" => Semicolon, "tab" => Tab, "space" => Space, "pipe" => Pipe);
 words!(Scale: "auto" => Auto, "none" => None);
+words!(Compress: "auto" => Auto, "yes" => Yes, "no" => No);
 words!(Local: "auto" => Auto, "yes" => Yes, "no" => No);
 words!(Effort: "quick" => Quick, "normal" => Normal, "thorough" => Thorough);
 words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);

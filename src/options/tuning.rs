@@ -29,6 +29,7 @@ options! {
         moves: MoveOptions = MoveOptions::DEFAULT,
         adapt: AdaptOptions = AdaptOptions::DEFAULT,
         schedule: ScheduleOptions = ScheduleOptions::DEFAULT,
+        compress: CompressOptions = CompressOptions::DEFAULT,
         search: SearchOptions = SearchOptions::DEFAULT,
         evidence: EvidenceOptions = EvidenceOptions::DEFAULT,
         shortcuts: ShortcutOptions = ShortcutOptions::DEFAULT,
@@ -125,6 +126,10 @@ options! {
     struct ScheduleOptions {
         /// A stage of up to this many rows has its full share of the iterations. Past it the share falls as rows rise.
         cheap_rows: usize = 16_000,
+        /// Where a fit compresses, so does a subset of at least this many times the coreset's rows.
+        compressed_ratio: usize = 4,
+        /// A stage's coreset is built again after this many iterations, and then whenever they are four times as many.
+        first_rebuild: usize = 6,
         /// The least share of the iterations that a subset gets.
         min_subset_share: f64 = 0.025,
         /// The least share of the iterations that all the rows get.
@@ -155,6 +160,31 @@ options! {
         forgetting: f64 = 0.8,
         /// The Robbins–Monro gain of the log step size: with forgetting, while averaging, and at the end.
         gains: [f64; 3] = [0.5, 0.3, 0.15],
+    }
+
+    /// The compressed likelihood.
+    struct CompressOptions {
+        /// The coreset's rows for each knot of each node. It never has more than half of the table's.
+        rows_per_knot: usize = 12,
+        /// On a table so large that the accept step would outweigh the moves, it has one of this many rows.
+        rows_per_row: usize = 128,
+        /// Its most rows. Fitting its responses takes their square in memory.
+        max_rows: usize = 8000,
+        /// `auto` tries it on a table of at least this many times its rows.
+        min_ratio: usize = 16,
+        /// The states that its responses are fitted to: in warm-up, and for the draws.
+        anchors: [usize; 2] = [16, 128],
+        /// One of this many also picks its rows, which takes several passes over the table.
+        anchors_per_herded: usize = 32,
+        /// About how far a log bandwidth moves where the data leave it free, and a knot of the last node in lengthscales.
+        kernel_sds: [f64; 2] = [1.0, 0.03],
+        /// The corrected iterations that end warm-up, over all the chains.
+        trial_iterations: usize = 48,
+        /// A draw has as many sweeps as take this many times the work of their correction, but `max_sweeps` at most.
+        sweep_work: f64 = 3.0,
+        max_sweeps: usize = 4,
+        /// `auto` goes without it if fewer of those are accepted, however cheap they are: such chains stick for long.
+        min_acceptance: f64 = 0.1,
     }
 
     /// The search for the model.
@@ -237,6 +267,8 @@ options! {
     /// The local component.
     struct LocalOptions {
         neighbours: usize = 32,
+        /// The most rows that may be neighbours. Each takes some hundred bytes, in the fit and in the run.
+        max_known_rows: usize = 1_000_000,
         /// The most inputs that are coordinates. The most important ones are taken.
         max_inputs: usize = 128,
         /// Whether the hidden nodes are coordinates too.
@@ -276,6 +308,13 @@ options! {
         skipped_nats: f64 = 0.03,
         /// Rounding a GPU's inputs to float16 acts like more noise in y. Its sd may be this share of σ.
         float16_noise: f64 = 0.02,
+    }
+}
+
+impl CompressOptions {
+    /// How many of so many anchors pick the rows.
+    pub fn herded(&self, anchors: usize) -> usize {
+        anchors.div_ceil(self.anchors_per_herded)
     }
 }
 

@@ -246,7 +246,7 @@ mod tests {
     fn every_estimate_sees_a_rare_indicator() {
         let (shape, rng) = (shape(1, &[], 0, 2), &mut rng(1));
         let x = Points::from_fn(2000, 1, |i, _| if i == 1 { 1.0 } else { -1.0 });
-        let model = model(&crate::data::Rows { x: x.clone(), y: Vec::new() }, &shape);
+        let model = model(&crate::data::Rows::new(x.clone(), Vec::new()), &shape);
         // f is 0 but for 0.9 in one row, and σ is 0.02: the index is about a half.
         let state = State { shape, values: vec![0.02f64.ln(), 2.0, 0.0, 0.9] };
         let estimates: Vec<f64> = (0..400)

@@ -21,7 +21,7 @@ pub use predict::effects::{Grid, effects, local_effects};
 pub use predict::{Prediction, Predictor, Score, Slope};
 pub use stability::{chains_move, importance_is_steady, median};
 pub use structure::{DrawStructure, structures};
-pub use summary::{InputSummary, Summary};
+pub use summary::{Compression, InputSummary, Summary};
 
 use crate::density::Factored;
 use crate::error::{Error, Result};

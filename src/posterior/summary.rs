@@ -39,6 +39,16 @@ pub struct InputSummary {
     pub active: f64,
 }
 
+/// How the compressed likelihood served a run.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Compression {
+    /// The weighted rows that the moves followed.
+    pub rows: usize,
+    /// The share of their iterations that all the rows accepted.
+    pub acceptance: f64,
+}
+
 /// What a run found, and how far to trust it. It serialises to the output of `dhgp summary --json`.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -101,6 +111,8 @@ pub struct Summary {
     pub draws: usize,
     /// The share of Hamiltonian proposals accepted after warm-up.
     pub acceptance: f64,
+    /// The compressed likelihood, if the draws took one.
+    pub compression: Option<Compression>,
     /// Gradients taken after warm-up, over all chains.
     pub gradients: usize,
     /// Proposals after warm-up that were rejected because their density or gradient was not a number.
@@ -204,6 +216,11 @@ impl Summary {
             draws: run.states.len() / record.chains,
             acceptance: total(|counts| counts.accepted_trajectories) as f64
                 / total(|counts| counts.trajectories).max(1) as f64,
+            compression: record.coreset.map(|rows| Compression {
+                rows,
+                acceptance: total(|counts| counts.accepted_corrections) as f64
+                    / total(|counts| counts.corrections).max(1) as f64,
+            }),
             gradients: total(|counts| counts.gradients),
             failed_proposals: total(|counts| counts.failed),
             divergences: run

@@ -152,9 +152,10 @@ fn noise_mixing(summary: &Summary) -> Option<Warning> {
 
 fn acceptance((chain, counts): (usize, &MoveCounts)) -> Option<Warning> {
     let MoveCounts { accepted_trajectories: accepted, trajectories, .. } = *counts;
+    let remedy = if counts.corrections > 0 { "a longer --warmup, or --compress no" } else { "a longer --warmup" };
     (accepted < (MIN_ACCEPTED * trajectories as f64) as usize).then(|| {
         WarningKind::LowAcceptance
-            .with(format!("chain {chain} accepted {accepted} of {trajectories} trajectories. Try a longer --warmup"))
+            .with(format!("chain {chain} accepted {accepted} of {trajectories} trajectories. Try {remedy}"))
     })
 }
 
@@ -188,14 +189,14 @@ fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warnin
     let more = if shape.depth() == 0 { last.to_string() } else { format!("{hidden},{last}") };
     // No number of knots removes what the jitter leaves.
     let jitter = 2.0 * run.record.model.jitter.full.sqrt() * run.record.scaling.response.unit;
-    (validation.left_over_sd > (MAX_NYSTROM * summary.noise_sd).max(NEGLIGIBLE * validation.response_sd).max(jitter))
-        .then(|| {
-            WarningKind::FewKnots.with(format!(
+    let open = validation.left_over_sd * (1.0 - validation.discounted).sqrt();
+    (open > (MAX_NYSTROM * summary.noise_sd).max(NEGLIGIBLE * validation.response_sd).max(jitter)).then(|| {
+        WarningKind::FewKnots.with(format!(
             "too few knots: at the training rows they leave f open by {:.2} times the noise, which blurs the fit and \
              widens its intervals. Try --knots {more}",
-            validation.left_over_sd / summary.noise_sd
+            open / summary.noise_sd
         ))
-        })
+    })
 }
 
 fn skill(validation: &Validation) -> Option<Warning> {

@@ -7,6 +7,7 @@ use rand::RngExt;
 use super::adapt::HmcParameters;
 use super::chain::Chain;
 use super::snapshot::ChainSnapshot;
+use super::surrogate::{Surrogate, surrogate_transition};
 use super::sweep::{HmcInfo, MoveCounts, SweepOptions, TunedChain, sweep};
 use crate::density::Target;
 use crate::error::Result;
@@ -55,8 +56,9 @@ impl DepthMixture {
         }
     }
 
-    /// The next draw of every reported chain, and how its Hamiltonian moves went.
-    pub fn iterate(&mut self, target: Target) -> Result<Vec<(&Chain, Vec<HmcInfo>)>> {
+    /// The next draw of every reported chain, and how its Hamiltonian moves went. They follow the `surrogate`,
+    /// if there is one.
+    pub fn iterate(&mut self, target: Target, surrogate: Option<Surrogate>) -> Result<Vec<(&Chain, Vec<HmcInfo>)>> {
         let picks: Vec<usize> = (0..self.counts.len()).map(|_| self.pick()).collect();
         let mut picked: Vec<(usize, &mut TunedChain)> = Vec::new();
         for (depth, chains) in self.chains.iter_mut().enumerate() {
@@ -65,7 +67,11 @@ impl DepthMixture {
         picked.sort_by_key(|&(chain, _)| chain);
         let mut picked: Vec<&mut TunedChain> = picked.into_iter().map(|(_, tuned)| tuned).collect();
         picked.iter_mut().zip(&self.counts).for_each(|(tuned, counts)| tuned.counts = *counts);
-        let infos = sweep(target, &mut picked, SweepOptions::new(target), &mut self.lengths)?;
+        let options = SweepOptions::new(surrogate.map_or(target, |surrogate| surrogate.target));
+        let infos = match surrogate {
+            Some(surrogate) => surrogate_transition(target, surrogate, &mut picked, options, &mut self.lengths)?,
+            None => sweep(target, &mut picked, options, &mut self.lengths)?,
+        };
         self.counts = picked.iter().map(|tuned| tuned.counts).collect();
         Ok(picked.into_iter().map(|tuned| &tuned.chain).zip(infos).collect())
     }

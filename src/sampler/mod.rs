@@ -3,6 +3,7 @@
 
 pub mod adapt;
 pub mod chain;
+pub mod coreset;
 pub mod depth_mixture;
 pub mod evidence;
 pub mod groups;
@@ -11,6 +12,7 @@ pub mod mass_matrix;
 mod moves;
 mod reference;
 pub mod snapshot;
+pub mod surrogate;
 pub mod sweep;
 #[cfg(test)]
 mod tests;

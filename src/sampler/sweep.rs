@@ -41,6 +41,9 @@ pub struct MoveCounts {
     pub level_shifts: usize,
     pub births_and_deaths: usize,
     pub accepted_births_and_deaths: usize,
+    /// The sweeps under a compressed likelihood that were put to all the rows. The moves of a rejected one count as rejected.
+    pub corrections: usize,
+    pub accepted_corrections: usize,
     /// Proposals of any kind that were rejected because they were not numbers.
     pub failed: usize,
 }
@@ -54,13 +57,15 @@ impl MoveCounts {
             bandwidth_proposals,
             level_shifts,
             births_and_deaths,
+            corrections,
             gradients: _,
             accepted_trajectories: _,
             accepted_bandwidths: _,
             accepted_births_and_deaths: _,
+            accepted_corrections: _,
             failed: _,
         } = self;
-        trajectories + bandwidth_proposals + level_shifts + births_and_deaths
+        trajectories + bandwidth_proposals + level_shifts + births_and_deaths + corrections
     }
 }
 

@@ -56,7 +56,7 @@ mod tests {
         let (x, shape) = (rows(400, 1, &mut rng(0)).x.clone(), shape(1, &[1], 12, 12));
         for (limit, expected) in [(f64::INFINITY, true), (1.0, false)] {
             let y = x.column(0).iter().map(|x| 0.2 * (3.0 * x).clamp(-limit, limit)).collect();
-            let data = Arc::new(Rows { x: x.clone(), y });
+            let data = Arc::new(Rows::new(x.clone(), y));
             let (model, device, slot) = (model(&data, &shape), Routed::cpu(&data), shape.slot(0, 0));
             // The node is 3x.
             let mut state = State::zeros(shape.clone());

@@ -87,7 +87,10 @@ impl Pilot {
         let phases = window.phases(&tuning.schedule, target.rows);
         let mut warmup = Warmup::new(target, data, vec![(state, stream(seed, Purpose::Pilot, 0))], &phases, None)?;
         let mut lengths = stream(seed, Purpose::Pilot, 1);
-        phases.into_iter().take_while(|_| in_time()).try_for_each(|phase| warmup.step(target, phase, &mut lengths))?;
+        phases
+            .into_iter()
+            .take_while(|_| in_time())
+            .try_for_each(|phase| warmup.step(target, phase, &mut lengths).map(drop))?;
         let state = warmup.states().remove(0);
         let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
         let bandwidths = state.bandwidths(&last);

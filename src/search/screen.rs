@@ -214,7 +214,8 @@ mod tests {
 
     fn noisy(x: Points, f: Function) -> Rows {
         let rng = &mut rng(1);
-        Rows { y: (0..x.count()).map(|i| f(&|j| x.at(i, j)) + 0.1 * normal(rng)).collect(), x }
+        let y = (0..x.count()).map(|i| f(&|j| x.at(i, j)) + 0.1 * normal(rng)).collect();
+        Rows::new(x, y)
     }
 
     fn uniform(n: usize, d: usize, f: Function) -> Rows {

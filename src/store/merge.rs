@@ -44,6 +44,7 @@ impl Run {
                 .filter(|_| records().all(|record| record.arithmetic == first.arithmetic)),
             budget: first.budget.filter(|_| records().all(|record| record.budget == first.budget)),
             effort: records().map(|record| record.effort).min().flatten(),
+            coreset: records().filter_map(|record| record.coreset).max(),
             chains,
             superchains: superchains(&runs),
             warmup: records().map(|record| record.warmup).min().unwrap_or(0),
@@ -223,6 +224,7 @@ fn validation(shares: &[(f64, &Record)]) -> Option<Validation> {
         skewness: pooled(&all, |each| each.skewness),
         excess_kurtosis: pooled(&all, |each| each.excess_kurtosis),
         left_over_sd: pooled(&all, |each| each.left_over_sd),
+        discounted: pooled(&all, |each| each.discounted),
         ..worst.clone()
     })
 }

@@ -84,6 +84,8 @@ pub struct Record {
     pub rows: usize,
     /// The rows that the deep fit saw, if those were not all.
     pub subset: Option<usize>,
+    /// The rows of the compressed likelihood, if the draws took one.
+    pub coreset: Option<usize>,
     pub chains: usize,
     /// Each chain's superchain, if the run has any.
     pub superchains: Option<Vec<usize>>,

@@ -141,15 +141,16 @@ fn assemble(manifest: Manifest, source: Source) -> Checked<Run> {
 fn training(files: &Files, record: &Record, local: &Component, first: &Shape) -> Checked<Arc<Rows>> {
     let d = first.inputs;
     let hidden = first.widths.last().filter(|_| local.hidden).unwrap_or(&0);
+    let rows = local.subset.unwrap_or(record.rows);
     let fits = local.parameters.covariance.scales.len() == local.inputs.len() + hidden
         && local.inputs.iter().max().is_some_and(|&input| input < d)
-        && (1..=record.rows).contains(&local.neighbours);
+        && (1..=rows).contains(&local.neighbours);
     if !fits {
         return Err(format!("{MANIFEST}: the field \"local\" does not fit the rest"));
     }
-    let values = files.numbers(TRAINING, record.rows.saturating_mul(d + 1), f64::from_le_bytes)?;
-    let x = Points::from_fn(record.rows, d, |i, j| values[i * (d + 1) + j]);
-    Ok(Arc::new(Rows { x, y: values[d..].iter().step_by(d + 1).copied().collect() }))
+    let values = files.numbers(TRAINING, rows.saturating_mul(d + 1), f64::from_le_bytes)?;
+    let x = Points::from_fn(rows, d, |i, j| values[i * (d + 1) + j]);
+    Ok(Arc::new(Rows::new(x, values[d..].iter().step_by(d + 1).copied().collect())))
 }
 
 fn states(files: &Files, shapes: &[Shape], draws: usize) -> Checked<Vec<State>> {

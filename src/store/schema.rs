@@ -46,6 +46,7 @@ stored! {
         effort: Option<Effort> => effort,
         rows: usize => rows,
         subset: Option<usize> => subset,
+        coreset: Option<usize> => coreset,
         chains: usize => chains,
         superchains: Option<Vec<usize>> => superchains,
         warmup: usize => warmup,
@@ -95,6 +96,7 @@ stored! {
         inputs: Vec<usize> => inputs,
         hidden: bool => hidden,
         neighbours: usize => neighbours,
+        subset: Option<usize> => subset,
         max_nystrom: f64 => max_nystrom,
         noise_share: f64 => noise_share,
         share: f64 => share,
@@ -132,6 +134,10 @@ stored! {
         resizes: usize => births_and_deaths,
         #[serde(default)]
         accepted_resizes: usize => accepted_births_and_deaths,
+        #[serde(default)]
+        corrections: usize => corrections,
+        #[serde(default)]
+        accepted_corrections: usize => accepted_corrections,
         failed: usize => failed,
     }
 

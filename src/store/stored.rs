@@ -61,6 +61,7 @@ stored_as_they_are!(super::PatternKind);
 // These are public, and so are their serialised forms, which therefore cannot change either.
 stored_as_they_are!(
     crate::Arithmetic,
+    crate::Compress,
     crate::Device,
     crate::Knots,
     crate::Effort,

@@ -25,7 +25,8 @@ pub fn shape(inputs: usize, widths: &[usize], hidden_knots: usize, last_knots: u
 
 pub fn rows(n: usize, d: usize, rng: &mut Stream) -> Arc<Rows> {
     let x = Points::from_fn(n, d, |_, _| rng.random_range(-1.0..1.0));
-    Arc::new(Rows { y: (0..n).map(|i| 0.8 * (2.0 * x.at(i, 0)).sin() + 0.2 * normal(rng)).collect(), x })
+    let y = (0..n).map(|i| 0.8 * (2.0 * x.at(i, 0)).sin() + 0.2 * normal(rng)).collect();
+    Arc::new(Rows::new(x, y))
 }
 
 /// A model whose knots are the first rows.
@@ -111,7 +112,7 @@ pub fn fitted(n: usize, d: usize, inactive: f64) -> (Arc<Rows>, Model, State) {
     state.values[state.shape.last().bandwidths].copy_from_slice(&[1.0, 3.0, 0.1, 0.1].map(f64::ln));
     state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= 0.4);
     let y = plain::long_function(&model, &state, &data.x).into_iter().map(|f| f + 0.08 * normal(rng)).collect();
-    (Arc::new(Rows { x: data.x.clone(), y }), model, state)
+    (Arc::new(Rows::new(data.x.clone(), y)), model, state)
 }
 
 /// The allocator of the program.

@@ -81,6 +81,14 @@ fn one_hidden_layer() {
     check("one-hidden-layer", GPU);
 }
 
+/// Half of so few rows are a poor stand-in.
+#[test]
+fn under_a_compressed_likelihood() {
+    for name in ["exponential-unknown-noise", "one-hidden-layer"] {
+        check(name, ("cpu --compress yes", 10_000));
+    }
+}
+
 #[test]
 fn depth_and_width() {
     check("depth-and-width", CPU);

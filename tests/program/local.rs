@@ -1,6 +1,6 @@
 //! The local component, in every command.
 
-use crate::sandbox::{SHALLOW, Sandbox, numbers, rmse, table};
+use crate::sandbox::{QUICK, SHALLOW, Sandbox, numbers, rmse, table};
 
 /// A slope, and a texture in the other two inputs that eight knots cannot carry.
 fn rough(x: &[f64]) -> f64 {
@@ -110,4 +110,19 @@ fn neither_copied_rows_nor_heavy_tails_pass_for_signal() {
         assert!((number(&summary["noise_sd"]) / noise - 1.0).abs() < 0.3, "{summary}");
         assert!(sandbox.predict("run new.csv")[0].sd < 0.25 * noise);
     }
+}
+
+#[test]
+fn on_a_table_past_its_limit_it_knows_only_some_of_the_rows() {
+    let sandbox = Sandbox::new();
+    let rough = |x: &[f64]| x[0] + 0.5 * (25.0 * x[0]).sin() * (2.0 * x[1]).cos();
+    sandbox.write("train.csv", table(5000, 2, 0.02, 0, rough).0);
+    let (new, truth) = table(300, 2, 0.02, 1, rough);
+    sandbox.write("new.csv", new);
+    let limit = r#"--tuning {"local":{"max_known_rows":3000}}"#;
+    sandbox.ok(&format!("fit train.csv --plain --local yes --depth 0 {QUICK} {limit}"));
+    assert_eq!(sandbox.read("run/training.f64").len(), 3000 * 3 * 8);
+    let error = rmse(&sandbox.predict("run new.csv"), &truth);
+    let left_out = sandbox.summary("run")["validation"]["rmse"].as_f64().unwrap();
+    assert!(error < 0.03 && left_out < 0.04, "{error} on new rows, and {left_out} on left-out ones");
 }

@@ -3,6 +3,7 @@
 mod architecture;
 mod awkward;
 mod bench;
+mod compress;
 mod defaults;
 mod devices;
 mod effort;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use dhgp::{Error, Event, Knots, Options, Resume, RunFolder, Size, Stage, Table};
+use dhgp::{Compress, Error, Event, Knots, Options, Resume, RunFolder, Size, Stage, Table};
 use rand::{RngExt, SeedableRng};
 
 use crate::sandbox::{QUICK, Sandbox, finish, table};
@@ -101,7 +101,11 @@ fn a_fit_that_is_stopped_in_every_stage_ends_as_an_unbroken_one_on_subsets_and_i
         (Stage::Sampling, 2),
         (Stage::Sampling, 6),
     ];
-    assert_unbroken(33_000, options.clone(), &stops);
+    for compress in [Compress::No, Compress::Yes] {
+        options.compress = compress;
+        assert_unbroken(33_000, options.clone(), &stops);
+    }
+    options.compress = Compress::Auto;
     let mut ranged = options.clone();
     ranged.depth = Size::Range(0, 1);
     assert_unbroken(60, ranged, &[(Stage::Depth, 3)]);

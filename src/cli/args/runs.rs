@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use dhgp::{Arithmetic, Device, Effort, Local, Options, Scale};
+use dhgp::{Arithmetic, Compress, Device, Effort, Local, Options, Scale};
 
 use super::prior::Model;
 use super::table::{Columns, File};
@@ -52,6 +52,9 @@ pub struct Fit {
     /// An answer in seconds, a stable one in minutes, or several times the work in order to converge
     #[arg(long, value_name = "quick|normal|thorough", default_value_t, help_heading = "Sampling")]
     effort: Effort,
+    /// Move on a few thousand weighted rows, and accept on all; `auto` does where that is faster. The posterior is the same
+    #[arg(long, value_name = "auto|yes|no", default_value_t, help_heading = "Sampling")]
+    compress: Compress,
     /// Independent chains; 32 or more may be short [default: 4; 2 if quick or very dear, more with a large --budget]
     #[arg(long, value_name = "C", help_heading = "Sampling")]
     chains: Option<usize>,
@@ -132,6 +135,7 @@ impl Fit {
         options.plain = self.plain;
         options.local = self.local;
         options.effort = self.effort;
+        options.compress = self.compress;
         options.chains = self.chains;
         options.warmup = self.warmup;
         options.draws = self.draws;

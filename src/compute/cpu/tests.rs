@@ -50,6 +50,7 @@ impl<T: Real> WithSimd for EveryLoop<T> {
         let mut expanded = [T::default(); 2];
         simd::expanded_moments::on(on, &scaled, &centres, &weighted, &other, &mut expanded);
         simd::plus_one::on(on, &other, &mut scaled);
+        simd::scale::on(on, &other[0], &mut scaled);
         first.extend(expanded.map(T::to_f64));
 
         let lines = [scaled, moved, swapped, gram, mapped, weighted, vec![value]].concat();

@@ -56,6 +56,8 @@ pub struct Trace<T> {
     grams: Vec<Vec<Line<T>>>,
     /// Φ when collapsed, else the last node's value before its clip; then y.
     last: Vec<Line<T>>,
+    /// The roots of the rows' weights, if they have any. Φ and y have been multiplied by them, but not a value.
+    roots: Option<Line<T>>,
 }
 
 impl<T: Real> Trace<T> {
@@ -72,9 +74,10 @@ impl<T: Real> Trace<T> {
     pub fn add_misfit(&self, misfit: &mut Misfit) {
         let mut clipped = 0.0;
         let mut unclipped = 0.0;
-        for (value, y) in self.last[0].0.iter().zip(&self.last[1].0).take(self.rows) {
-            clipped += (y.to_f64() - clip(value.to_f64())).powi(2);
-            unclipped += (y.to_f64() - value.to_f64()).powi(2);
+        for (i, (value, y)) in self.last[0].0.iter().zip(&self.last[1].0).take(self.rows).enumerate() {
+            let root = self.roots.as_ref().map_or(1.0, |roots| roots.0[i].to_f64());
+            clipped += (y.to_f64() - root * clip(value.to_f64())).powi(2);
+            unclipped += (y.to_f64() - root * value.to_f64()).powi(2);
         }
         misfit.clipped += clipped;
         misfit.unclipped += unclipped;
@@ -165,6 +168,11 @@ impl<T: Real> PreparedNetwork<T> {
         for (y, &source) in trace.last[features].0.iter_mut().zip(&data.y[tile * TILE..rows]) {
             *y = T::of(source);
         }
+        trace.roots = data.weights.as_ref().map(|weights| {
+            Line(std::array::from_fn(|i| T::of(weights.get(tile * TILE + i).map_or(0.0, |weight| weight.sqrt()))))
+        });
+        let first = usize::from(matches!(self.last, Last::Value));
+        scale(&mut trace.last[first..], trace.roots.as_ref());
     }
 
     /// Adds one tile's share of the adjoint. There is a cotangent exactly when the forward pass was collapsed.
@@ -182,11 +190,15 @@ impl<T: Real> PreparedNetwork<T> {
             Some(cotangent) => simd::combine(features, &cotangent.mean, T::default(), &mut fit),
             None => fit.0.iter_mut().for_each(|value| *value = clipped(*value)),
         }
-        let residual = &mut lines(&mut scratch.outputs, 1)[0];
-        *residual = Line(std::array::from_fn(|i| y[0].0[i] - fit.0[i]));
-        adjoint.squares += residual.0.iter().map(|r| r.to_f64().powi(2)).sum::<f64>();
+        let roots = trace.roots.as_ref();
+        let mut scaled_fit = [fit];
+        scale(&mut scaled_fit, roots.filter(|_| cotangent.is_none()));
+        let residual = lines(&mut scratch.outputs, 1);
+        residual[0] = Line(std::array::from_fn(|i| y[0].0[i] - scaled_fit[0].0[i]));
+        adjoint.squares += residual[0].0.iter().map(|r| r.to_f64().powi(2)).sum::<f64>();
         if cotangent.is_none() {
-            stop_at_clip(residual, &fit);
+            scale(residual, roots);
+            stop_at_clip(&mut residual[0], &fit);
         }
         for (layer, nodes) in self.layers.iter().enumerate().rev() {
             let x = &trace.inputs[layer];
@@ -202,6 +214,7 @@ impl<T: Real> PreparedNetwork<T> {
                     Some(cotangent) => {
                         simd::transform(&cotangent.spread, features, weighted);
                         simd::gram_adjoint(gram, &cotangent.weights, output, weighted);
+                        scale(weighted, roots);
                     }
                     None => simd::weigh(gram, &node.weights, output, weighted, &mut into.nodes[index].weights),
                 }
@@ -214,6 +227,13 @@ impl<T: Real> PreparedNetwork<T> {
             inputs.iter_mut().zip(x).for_each(|(adjoint, value)| stop_at_clip(adjoint, value));
             std::mem::swap(&mut scratch.inputs, &mut scratch.outputs);
         }
+    }
+}
+
+/// Multiplies each line by the roots of the rows' weights, if they have any.
+fn scale<T: Real>(lines: &mut [Line<T>], roots: Option<&Line<T>>) {
+    if let Some(roots) = roots {
+        simd::scale(roots, lines);
     }
 }
 

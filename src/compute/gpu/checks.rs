@@ -72,9 +72,14 @@ impl TestCase {
         Self { data: Arc::new(synthetic::rows(rows, inputs)), networks: chains.iter().map(network).collect() }
     }
 
-    /// The case of the start-up test. It takes every shader through more than one workgroup and tile.
-    pub fn small() -> [Self; 1] {
-        [Self::new(301, 5, &[(&[3], 6, 35)])]
+    fn with_weights(self) -> Self {
+        let weights = (0..self.data.y.len()).map(|row| 0.5 + (row % 7) as f64).collect();
+        Self { data: Arc::new(Rows { weights: Some(weights), ..self.data.prefix(self.data.y.len(), 1.0) }), ..self }
+    }
+
+    /// The cases of the start-up test. The first takes every shader through more than one workgroup and tile.
+    pub fn small() -> [Self; 2] {
+        [Self::new(301, 5, &[(&[3], 6, 35)]), Self::new(21, 2, &[(&[2], 3, 5)]).with_weights()]
     }
 
     /// Sizes at the edges of a quad, a tile and a chunk, and past the bins and the loop counts that some drivers allow.
@@ -84,6 +89,7 @@ impl TestCase {
         let mut cases = Vec::from(sizes.map(|(rows, inputs)| Self::new(rows, inputs, mixed)));
         cases.extend([
             Self::new(300, 3, &[(&[2], 67, 131), (&[], 0, 257)]),
+            Self::new(1031, 6, mixed).with_weights(),
             Self::new(70_001, 2, &[(&[2], 5, 6)]),
             Self::new(9, 5003, &[(&[1], 61, 3)]),
         ]);

@@ -54,6 +54,8 @@ pub struct Gpu {
     budget: Budget,
     inputs: usize,
     pages: Arc<Vec<Page>>,
+    /// The largest of the rows' weights, if they have any.
+    max_weight: Option<f64>,
     /// The idle workspaces. There are as many as there have been groups in flight at once.
     workspaces: Arc<Mutex<Vec<GpuWorkspace>>>,
     /// The size of a submission in each arithmetic.
@@ -76,6 +78,7 @@ impl Gpu {
             budget,
             inputs,
             pages,
+            max_weight: pages::max_weight(data),
             workspaces: Arc::default(),
             submission_sizes,
             gradients: RealKind::Single,

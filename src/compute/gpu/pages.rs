@@ -20,11 +20,19 @@ pub struct Page {
     pub quads: usize,
 }
 
+/// The shaders see the weights as shares of this, since their grids rely on features no longer than 1.
+pub fn max_weight(data: &Rows) -> Option<f64> {
+    data.weights.as_ref().map(|weights| weights.iter().copied().fold(0.0, f64::max))
+}
+
 pub fn upload(context: &GpuContext, data: &Rows, binding_bytes: usize) -> Result<Vec<Page>> {
     let n = data.y.len();
     let d = data.x.dim();
+    let unit = max_weight(data);
+    let columns = d + 1 + usize::from(unit.is_some());
+    let root = |row: usize| unit.map_or(1.0, |unit| (data.weight(row) / unit).sqrt());
     let chunks = n.div_ceil(4 * CHUNK_QUADS);
-    let max_chunks = (binding_bytes.min(MAX_PAGE_BYTES) / (2 * (d + 1) * CHUNK_QUADS * VECTOR)).max(1);
+    let max_chunks = (binding_bytes.min(MAX_PAGE_BYTES) / (2 * columns * CHUNK_QUADS * VECTOR)).max(1);
     // Equal pages leave no small one at the end.
     let page_rows = 4 * CHUNK_QUADS * chunks.div_ceil(chunks.div_ceil(max_chunks));
     let filled = |bytes: &[u8]| -> Result<_> {
@@ -37,11 +45,15 @@ pub fn upload(context: &GpuContext, data: &Rows, binding_bytes: usize) -> Result
     };
     let page = |first: usize| {
         let quads = page_rows.min(n - first).div_ceil(4);
-        let mut numbers = vec![0.0; 2 * (d + 1) * 4 * quads];
-        let (highs, lows) = numbers.split_at_mut((d + 1) * 4 * quads);
+        let mut numbers = vec![0.0; 2 * columns * 4 * quads];
+        let (highs, lows) = numbers.split_at_mut(columns * 4 * quads);
         for (column, (highs, lows)) in highs.chunks_mut(4 * quads).zip(lows.chunks_mut(4 * quads)).enumerate() {
             for ((row, upper), lower) in (first..n).zip(highs).zip(lows) {
-                let value = if column < d { data.x.at(row, column) } else { data.y[row] };
+                let value = match column.checked_sub(d) {
+                    None => data.x.at(row, column),
+                    Some(0) => root(row) * data.y[row],
+                    Some(_) => root(row),
+                };
                 *upper = high(value);
                 *lower = low(value);
             }

@@ -96,6 +96,7 @@ impl Gpu {
             collapsed: u32::from(phase.collapsed()),
             joint: u32::from(phase == Pass::JointBackward),
             inputs: self.inputs as u32,
+            weighted: u32::from(self.max_weight.is_some()),
             zero: 0,
         };
         let round_trip = RoundTrip {
@@ -113,7 +114,8 @@ impl Gpu {
                 totals: layout.max_totals(),
             },
         };
-        let mut results = workspace.run(self, &round_trip)?.into_iter();
+        let unit = self.max_weight.filter(|_| !matches!(phase, Pass::Values | Pass::Paths)).unwrap_or(1.0);
+        let mut results = workspace.run(self, &round_trip)?.into_iter().map(|quad| quad.map(|sum| unit * sum));
         Ok(layout.lengths(phase).map(|length| results.by_ref().take(SQUARES + length).collect()).collect())
     }
 

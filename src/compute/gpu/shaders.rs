@@ -230,6 +230,7 @@ mirror!(CallConfig {
     collapsed,
     joint,
     inputs,
+    weighted,
     zero,
 });
 

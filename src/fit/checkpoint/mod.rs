@@ -5,12 +5,14 @@ mod writer;
 
 pub use writer::Checkpointer;
 
+use super::compression::Compression;
 use super::plan::Length;
 use crate::data::{Origin, Scaling, Table};
 use crate::error::{Error, Result, refuse};
 use crate::model::State;
 use crate::options::{Effort, Local, Options};
 use crate::random::Stream;
+use crate::sampler::coreset::Coreset;
 use crate::sampler::depth_mixture::DepthMixture;
 use crate::sampler::evidence::DepthProbability;
 use crate::sampler::snapshot::ChainSnapshot;
@@ -61,6 +63,7 @@ pub struct Warming<W = Warmup> {
     pub warmups: Vec<W>,
     /// Draws the trajectories' lengths.
     pub lengths: Stream,
+    pub compression: Compression,
     /// The phases that are over. Under another version's schedule the rest differ, and are as valid.
     pub passed: usize,
     /// Those of them that were not left out for lack of time.
@@ -70,6 +73,8 @@ pub struct Warming<W = Warmup> {
 /// The chains after warm-up. `C` is a tuned chain, or its snapshot.
 pub struct Tuned<C = TunedChain> {
     pub mixture: DepthMixture<C>,
+    /// The compressed likelihood that the moves follow, if they do, and an iteration's sweeps under it.
+    pub compressed: Option<(Coreset, usize)>,
     /// Empty if there is only one depth.
     pub depths: Vec<DepthProbability>,
     /// The iterations of warm-up: fewer than planned if time was short.

@@ -1,16 +1,19 @@
 //! The structs of a checkpoint, in every format so far. Those that `run.json` has too are in `store/schema.rs`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::{Draws, Reached, Tuned, Warming};
+use crate::data::{Points, Rows};
 use crate::density::{GaussianSite, Scheme};
 use crate::linalg::Cholesky;
 use crate::random::Stream;
 use crate::sampler::adapt::{HmcParameters, curvature, sites};
+use crate::sampler::coreset;
 use crate::sampler::depth_mixture::DepthMixture;
 use crate::sampler::mask::InclusionMask;
 use crate::sampler::mass_matrix::MassMatrix;
@@ -18,7 +21,7 @@ use crate::sampler::snapshot::ChainSnapshot;
 use crate::sampler::warmup::{self, WarmupSnapshot};
 use crate::store::schema::{Depth, Jitter, Model, Scaling, Shape, Stats, Tally};
 use crate::store::stored::{Stored, stored, stored_newtype};
-use crate::{Arithmetic, Device, Effort, Format, Knots, Local, Noise, Prior, Scale, Selection, Size, Tau};
+use crate::{Arithmetic, Compress, Device, Effort, Format, Knots, Local, Noise, Prior, Scale, Selection, Size, Tau};
 
 stored! {
     struct Checkpoint for super::Checkpoint {
@@ -57,6 +60,8 @@ stored! {
         local: Local => local,
         #[serde(default)]
         effort: Effort => effort,
+        #[serde(default)]
+        compress: Compress => compress,
         chains: Option<usize> => chains,
         warmup: Option<usize> => warmup,
         draws: Option<usize> => draws,
@@ -97,6 +102,7 @@ stored! {
         warmup: usize => warmup,
         spare_work: f64 => sampling_work,
         subset: Option<usize> => subset,
+        coreset: Option<usize> => coreset,
     }
 
     struct State for crate::model::State {
@@ -107,8 +113,26 @@ stored! {
     struct WarmupStage for Warming<WarmupSnapshot> {
         warmups: Vec<Warmup> => warmups,
         lengths: Stream => lengths,
+        #[serde(default)]
+        compression: Compression => compression,
         passed: usize => passed,
         iterations: usize => iterations,
+    }
+
+    #[derive(Default)]
+    struct Compression for crate::fit::compression::Compression {
+        coreset: Option<Coreset> => coreset,
+        visited: Vec<(usize, State)> => visited,
+    }
+
+    struct Coreset for coreset::Coreset {
+        rows: WeightedRows => rows,
+        observations: Observations => observations,
+    }
+
+    struct Observations for crate::model::Observations {
+        count: usize => count,
+        omitted_squares: f64 => omitted_squares,
     }
 
     struct Warmup for WarmupSnapshot {
@@ -128,6 +152,7 @@ stored! {
 
     struct SamplingStage for Tuned<ChainSnapshot> {
         mixture: Mixture => mixture,
+        compressed: Option<(Coreset, usize)> => compressed,
         depths: Vec<Depth> => depths,
         iterations: usize => iterations,
         restarts: usize => restarts,
@@ -203,6 +228,16 @@ fn before_the_extensions() -> bool {
 
 stored_newtype!(Mask(Vec<Vec<bool>>) for InclusionMask, |mask| mask.0.clone(), InclusionMask);
 stored_newtype!(SiteEstimator(Vec<SiteSums>) for sites::SiteEstimator, |sums| Stored::store(&sums.0), |sums| sites::SiteEstimator(sums.restore()));
+stored_newtype!(
+    /// Each row's inputs, response and weight.
+    WeightedRows(Vec<(Vec<f64>, f64, f64)>) for Arc<Rows>,
+    |rows| (0..rows.y.len()).map(|i| ((0..rows.x.dim()).map(|j| rows.x.at(i, j)).collect(), rows.y[i], rows.weight(i))).collect(),
+    |rows| Arc::new(Rows {
+        x: Points::from_fn(rows.len(), rows.iter().map(|row| row.0.len()).min().unwrap_or(0), |i, j| rows[i].0[j]),
+        y: rows.iter().map(|row| row.1).collect(),
+        weights: Some(rows.iter().map(|row| row.2).collect()),
+    })
+);
 stored_newtype!(Factor(Matrix) for Cholesky, |factor| Matrix::store(&factor.lower().to_owned()), |lower| Cholesky::from_lower(lower.restore()));
 stored_newtype!(
     /// The columns of a square matrix.

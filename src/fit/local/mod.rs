@@ -2,11 +2,13 @@
 
 mod cross_fit;
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
 
 use super::budget::ONE_CORE;
 use super::postprocess::Fitted;
-use crate::data::{Blocks, Points, spans};
+use crate::data::{Blocks, Points, Rows, spans};
 use crate::error::Result;
 use crate::linalg::dot;
 use crate::local::{Component, Coordinates, Embedding, Forecast, Holdout, Process, Residuals, Training};
@@ -55,11 +57,24 @@ pub fn tries_local(options: &Options, rows: usize) -> bool {
 }
 
 pub fn has_time_for_local(fitted: &Fitted) -> bool {
-    fitted.clock.seconds_until(Deadline::End) > ROW_WORK * fitted.data.y.len() as f64 / ONE_CORE
+    fitted.clock.seconds_until(Deadline::End) > ROW_WORK * known_rows(fitted) as f64 / ONE_CORE
 }
 
-/// The component and the predictions with it, unless the left-out rows speak against it.
-pub fn fit_local(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut)>> {
+/// How many of the last rows may be neighbours.
+fn known_rows(fitted: &Fitted) -> usize {
+    fitted.rows.min(fitted.target.tuning.local.max_known_rows)
+}
+
+/// The component, the rows that it knows and the predictions with it, unless the left-out rows speak against it.
+pub fn fit_local(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, Arc<Rows>, LeftOut)>> {
+    let known: Vec<usize> = (fitted.rows - known_rows(fitted)..fitted.rows).collect();
+    let data = if known.len() < fitted.rows { Arc::new(fitted.data.select(&known)) } else { fitted.data.clone() };
+    let blocks = fitted.blocks.map(|blocks| blocks.select(&known));
+    let learnt = learn(&Fitted { data: &data, blocks: blocks.as_ref(), ..*fitted }, deep)?;
+    Ok(learnt.map(|(component, left_out)| (component, data, left_out)))
+}
+
+fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut)>> {
     let Fitted { target, data, scaling, options, states, .. } = *fitted;
     let tuning = &target.tuning.local;
     let n = data.y.len();
@@ -107,6 +122,7 @@ pub fn fit_local(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, Left
         inputs: embedding.inputs,
         hidden: embedding.draw.is_some(),
         neighbours: tuning.neighbours.min(n),
+        subset: (n < fitted.rows).then_some(n),
         max_nystrom: quantile(&mut left_out.iter().map(|row| row.nystrom).collect::<Vec<_>>(), USUAL_ROWS),
         noise_share: noise / mean(&states.iter().map(|state| target.model.noise_sd(state)).collect::<Vec<_>>()),
         share: ((before - after) / total).clamp(0.0, 1.0),
@@ -188,7 +204,7 @@ fn single_rows(fitted: &Fitted, first: usize, known: &[LooPrediction]) -> Result
     let states = fitted.thinned(residual_draws(fitted));
     let residuals = residuals(fitted, &states)?;
     let end = fitted.data.y.len() - known.len();
-    let seen = fitted.target.rows.clamp(first, end);
+    let seen = fitted.seen().clamp(first, end);
     let figures = |row: &LooPrediction| (row.error, row.f_variance);
     let more = fitted.left_out(first..seen, &fitted.thinned(states.len().min(LEFT_OUT_DRAWS)), false)?;
     let unseen = (seen..end).map(|row| (residuals.means[row], 0.0));

@@ -26,6 +26,9 @@ use psis::{reliable_shape, smoothed};
 
 /// Draws that share a pass over the rows.
 const BATCH: usize = 4;
+/// With this many rows for each of the last node's knots, a row hardly moves v. Importance weights alone then leave it out,
+/// which saves a pass over the rows for each draw.
+const ROWS_PER_KNOT: usize = 500;
 /// The last clip binds if it holds f in more than this share of the draws at some row.
 const CLIPPED: f64 = 0.5;
 
@@ -43,6 +46,8 @@ pub struct LooPrediction {
     pub f_variance: f64,
     /// The Nyström variance of f.
     pub nystrom: f64,
+    /// The part of that which is the jitter's.
+    pub jitter: f64,
     /// Whether the Pareto shape of the weights is small enough.
     pub reliable: bool,
 }
@@ -63,12 +68,20 @@ struct Term {
     variance: f64,
     f_variance: f64,
     nystrom: f64,
+    jitter: f64,
 }
 
 /// The share of the Nyström variance that the data allow. What the knots really miss is part of the left-out rows'
 /// errors, so it is no larger than those.
 pub fn nystrom_share(rmse: f64, left_over_sd: f64) -> f64 {
     if left_over_sd > rmse { (rmse / left_over_sd).powi(2) } else { 1.0 }
+}
+
+/// The share of the Nyström variance that is the jitter's and counts for nothing. What the jitter blurs is as smooth as what
+/// the knots carry, so many rows pin it down as well: it counts for no more than f's own variance.
+fn discounted_share(rows: &[LooPrediction]) -> f64 {
+    let sum = |of: fn(&LooPrediction) -> f64| rows.iter().map(of).sum::<f64>();
+    (sum(|row| row.jitter - row.f_variance) / sum(|row| row.nystrom)).max(0.0)
 }
 
 /// Predicts some `rows` of the target's, which `data` holds. With `capped`, their intervals have only the allowed share of the
@@ -96,7 +109,8 @@ pub fn leave_one_out(
         }
         Ok(draws)
     };
-    let mut draws = if (0..y.len()).any(clipped) { Vec::new() } else { under(Scheme::Collapsed)? };
+    let is_large = target.rows >= ROWS_PER_KNOT * states[0].shape.last_knots;
+    let mut draws = if is_large || (0..y.len()).any(clipped) { Vec::new() } else { under(Scheme::Collapsed)? };
     // Rounding can leave a draw without a conditional.
     if 2 * draws.len() < states.len() {
         draws = under(Scheme::Joint)?;
@@ -124,7 +138,8 @@ fn pool_rows(mut draws: Vec<Vec<Term>>, capped: bool) -> Vec<LooPrediction> {
     };
     let rows = pooled(&draws);
     let root_mean = |square: fn(&LooPrediction) -> f64| mean(&rows.iter().map(square).collect::<Vec<_>>()).sqrt();
-    let share = nystrom_share(root_mean(|row| row.error.powi(2)), root_mean(|row| row.nystrom));
+    let share = nystrom_share(root_mean(|row| row.error.powi(2)), root_mean(|row| row.nystrom))
+        .min(1.0 - discounted_share(&rows));
     if !capped || share == 1.0 {
         return rows;
     }
@@ -145,7 +160,7 @@ fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y:
         conditional.precision.solve_lower_in_place(features.as_mut());
         spreads = features.col_iter().map(|column| column.squared_norm_l2()).collect();
     }
-    let term = |(row, nystrom): (usize, f64)| {
+    let term = |(row, [nystrom, jitter]): (usize, [f64; 2])| {
         let kept = (1.0 - spreads[row] / tempered).max(1e-12);
         let error = (y[row] - means[row]) / kept;
         let total = tempered / kept;
@@ -155,9 +170,15 @@ fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y:
             variance: total - tempered + noise_sd * noise_sd + nystrom,
             f_variance: total - tempered,
             nystrom,
+            jitter,
         }
     };
-    sensitivity.nystrom_variance(&factored).into_iter().enumerate().map(term).collect()
+    sensitivity
+        .nystrom_parts(&factored, |bandwidths| model.jitter.at(bandwidths))
+        .into_iter()
+        .enumerate()
+        .map(term)
+        .collect()
 }
 
 fn pool(terms: &[&Term]) -> LooPrediction {
@@ -174,6 +195,7 @@ fn pool(terms: &[&Term]) -> LooPrediction {
         log_density: density.max(f64::MIN_POSITIVE).ln(),
         f_variance: average(&|term| term.f_variance + (term.error - error).powi(2)),
         nystrom: mean(&terms.iter().map(|term| term.nystrom).collect::<Vec<_>>()),
+        jitter: mean(&terms.iter().map(|term| term.jitter).collect::<Vec<_>>()),
         reliable: shape <= reliable_shape(terms.len()),
     }
 }
@@ -192,8 +214,7 @@ mod tests {
     fn rows_on_the_clip_are_predicted_by_the_clipped_function() {
         let (data, model, mut state) = problem(200, &shape(1, &[], 0, 6), 3);
         state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= 30.0);
-        let data =
-            Arc::new(Rows { y: crate::testing::plain::long_function(&model, &state, &data.x), x: data.x.clone() });
+        let data = Arc::new(Rows::new(data.x.clone(), crate::testing::plain::long_function(&model, &state, &data.x)));
         let rows =
             leave_one_out(Target::new(&model, &Routed::cpu(&data), 200), &data, 100..200, &[&state], false).unwrap();
         assert!(data.y.iter().any(|y| y.abs() == 1.0) && rows.iter().all(|row| row.error.abs() < 1e-6), "{rows:?}");
@@ -229,7 +250,7 @@ mod tests {
         // Each point's probability, and the mean and variance of a new observation at the first row.
         let posterior = |skipped: usize| {
             let x = Points::from_rows(&data.x.rows(ROWS)[skipped..], 1);
-            let rows = Arc::new(Rows { x, y: data.y[skipped..].to_vec() });
+            let rows = Arc::new(Rows::new(x, data.y[skipped..].to_vec()));
             let (device, jobs) = (Routed::cpu(&rows), grid.iter().map(|at| Job::new(at, None)).collect::<Vec<_>>());
             let evaluated = Target::new(&model, &device, rows.y.len()).evaluate(Scheme::Collapsed, &jobs).unwrap();
             let point = |(state, evaluated): (&State, Option<Evaluated>)| {

@@ -1,6 +1,6 @@
 //! The figures of leave-one-out cross-validation.
 
-use super::LooPrediction;
+use super::{LooPrediction, discounted_share};
 use crate::stats::{mean, variance};
 use crate::store::Validation;
 
@@ -35,6 +35,7 @@ impl Validation {
             worst_row: places[worst] + 1,
             worst_score: score(&rows[worst]),
             left_over_sd: unit * average(&|row| row.nystrom).sqrt(),
+            discounted: discounted_share(rows),
             response_sd: unit * variance(y).sqrt(),
         }
     }

@@ -97,7 +97,7 @@ impl Predictor<'_> {
 /// What [`Predictor::on_cpu`] gives.
 fn paths(card: &Card, predictor: &Predictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
     let run = predictor.run();
-    let gpu = card.gpu(&Rows { x: points.clone(), y: vec![0.0; points.count()] })?;
+    let gpu = card.gpu(&Rows::new(points.clone(), vec![0.0; points.count()]))?;
     let ready = |&draw: &usize| -> Result<(Network, Nystrom)> {
         let prepared = predictor.prepared(draw)?;
         let rng = &mut stream(run.record.seed, Purpose::Nystrom, draw);

@@ -183,7 +183,9 @@ impl<'a> Predictor<'a> {
                 .collect(),
             draws: Draws::new(run, draws),
             far: Draws::new(run, far),
-            nystrom_share: validation.as_ref().map_or(1.0, |seen| nystrom_share(seen.rmse, seen.left_over_sd)),
+            nystrom_share: validation
+                .as_ref()
+                .map_or(1.0, |seen| nystrom_share(seen.rmse, seen.left_over_sd).min(1.0 - seen.discounted)),
             card: None,
             run: held,
         })

@@ -16,13 +16,16 @@ pub const JACOBIAN_ROWS: usize = 4096;
 /// The step of the finite difference in a log bandwidth. It is larger than the usual one, since a GPU has fewer digits.
 const BANDWIDTH_STEP: f64 = 1e-4;
 
-/// The Gauss–Newton matrix in the state's values `dense`.
+/// The Gauss–Newton matrix in the state's values `dense`. `x` holds the table's rows.
 pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, dense: &[usize]) -> Option<Mat<f64>> {
     let knots = target.model.knot_points(&state.shape);
     let rows = target.rows.min(JACOBIAN_ROWS);
+    let x = target.coreset.map_or(x, |coreset| &coreset.x);
     let factored = Factored::new(target.model, state, knots.followed_by(x, rows))?;
+    let roots: Vec<f64> =
+        (0..rows).map(|row| target.coreset.map_or(1.0, |coreset| coreset.weight(row).sqrt())).collect();
     // A subsample stands for all the rows by having less noise.
-    let variance = target.model.tempered_variance(state) * rows as f64 / target.n();
+    let variance = target.model.tempered_variance(state) * rows as f64 / target.rows as f64;
     let fit = Linearisation::new(target, scheme, state, &factored);
     let mut jacobian = Mat::zeros(rows, dense.len());
     for slot in state.shape.slots() {
@@ -42,15 +45,17 @@ pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, d
             let nudged: Vec<f64> =
                 values.iter().zip(slopes).map(|(value, slope)| value + DIFFERENCE_STEP * slope).collect();
             let change = fit.change(&slot, &values, &nudged)?;
-            for (entry, change) in jacobian.col_as_slice_mut(column).iter_mut().zip(&change[knots.count()..]) {
-                *entry = change / (DIFFERENCE_STEP * variance.sqrt());
+            let changes = change[knots.count()..].iter().zip(&roots);
+            for (entry, (change, root)) in jacobian.col_as_slice_mut(column).iter_mut().zip(changes) {
+                *entry = root * change / (DIFFERENCE_STEP * variance.sqrt());
             }
         }
     }
     let mut curvature = product(jacobian.transpose(), jacobian.as_ref());
     if scheme == Scheme::Collapsed {
-        let features = factored.last().features().matrix(knots.count() + rows);
-        let features = features.subrows(knots.count(), rows);
+        let features = factored.last().features();
+        let features = Mat::from_fn(rows, features.dim(), |row, k| roots[row] * features.at(knots.count() + row, k));
+        let features = features.as_ref();
         let mut absorbed = product(features.transpose(), jacobian.as_ref());
         Cholesky::new(product(features.transpose(), features), variance)?.solve_lower_in_place(absorbed.as_mut());
         curvature -= product(absorbed.transpose(), absorbed.as_ref());

@@ -45,10 +45,8 @@ impl Problem {
         let (x, model) = world.design(&mut rng(0));
         // At α = 1 too few of the prior's draws would count.
         let model = Model { alpha: 0.5, ..model };
-        let data = Arc::new(Rows {
-            y: (0..ROWS).map(|i| (0.7 + 0.6 * x.at(i, 0)).min(1.0) + [0.2, -0.2][i % 2]).collect(),
-            x,
-        });
+        let y = (0..ROWS).map(|i| (0.7 + 0.6 * x.at(i, 0)).min(1.0) + [0.2, -0.2][i % 2]).collect();
+        let data = Arc::new(Rows::new(x, y));
         let draws: Vec<State> = (1..=PRIOR_DRAWS).map(|seed| world.draw(&model, &mut rng(seed))).collect();
         let likelihoods: Vec<f64> =
             draws.par_iter().map(|state| plain::log_likelihood(&model, state, &data).exp()).collect();

@@ -20,7 +20,7 @@ use crate::testing::{Watched, plain, rng};
 const REPLICATES: u64 = 3000;
 const MOVES: usize = 6;
 /// In standard errors. The suite makes about four hundred comparisons, so a valid sampler fails three seeds in a thousand.
-const DRIFT: f64 = 4.5;
+pub const DRIFT: f64 = 4.5;
 
 /// Bounded, because the priors have heavy tails.
 fn statistics(model: &Model, state: &State, data: &Rows) -> Vec<f64> {
@@ -44,7 +44,7 @@ fn statistics(model: &Model, state: &State, data: &Rows) -> Vec<f64> {
 
 /// The largest drift of a statistic in standard errors, and the share of moves accepted. `run` gets the target, the
 /// data, the chain and one that stands elsewhere.
-fn drift(
+pub fn drift(
     world: &World,
     fault: Option<Fault>,
     run: impl Fn(Target, &Rows, &mut Chain, &Elsewhere) -> f64 + Sync,
@@ -54,7 +54,7 @@ fn drift(
         let (x, truth) = world.design(&mut rng);
         let (state, elsewhere) = (world.draw(&truth, &mut rng), truth.draw(&world.shape, &mut rng));
         let (sd, f) = (truth.tempered_variance(&state).sqrt(), plain::function(&truth, &state, &x.rows(ROWS)));
-        let data = Arc::new(Rows { x, y: f.iter().map(|f| f + sd * normal(&mut rng)).collect() });
+        let data = Arc::new(Rows::new(x, f.iter().map(|f| f + sd * normal(&mut rng)).collect()));
         let ((model, device), pooled) = (spoilt(fault, &truth, &data), Pooled::new(&truth.knots, &data));
         let target = Target { exact: pooled.as_ref(), ..Target::new(&model, &*device, ROWS) };
         let before = statistics(&model, &state, &data);
@@ -92,7 +92,7 @@ fn knotted() -> World {
 }
 
 /// Every row a knot, then fewer knots than rows.
-fn deep_worlds() -> Vec<World> {
+pub fn deep_worlds() -> Vec<World> {
     vec![
         World::new(1, &[2], [ROWS; 2], Some(0.3)).resizable(),
         knotted(),
@@ -169,7 +169,7 @@ fn trajectories_are_invariant_where_inputs_are_skipped_and_where_the_precision_c
     for (world, takes) in [(many_inputs, skips), (small_jitter, extends)] {
         let (x, model) = world.design(&mut rng(0));
         let taken = Mutex::new(Vec::new());
-        let cpu = Routed::cpu(&Arc::new(Rows { x, y: vec![0.0; ROWS] }));
+        let cpu = Routed::cpu(&Arc::new(Rows::new(x, vec![0.0; ROWS])));
         let device = Watched::new(cpu, |network| taken.lock().unwrap().push(takes(network)));
         for state in (0..100).map(|seed| world.draw(&model, &mut rng(seed))) {
             Target::new(&model, &device, ROWS).gradients(Scheme::Joint, &[Job::new(&state, None)]).unwrap();

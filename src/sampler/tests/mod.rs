@@ -4,6 +4,7 @@ mod batches;
 mod evidence;
 mod invariance;
 mod precision;
+mod surrogate;
 
 use std::cell::OnceCell;
 use std::sync::Arc;

@@ -78,7 +78,7 @@ fn trajectories_without_float64_end_as_those_with_it() {
     let (mut starts, chains) = (Vec::new(), mixture.chains[0].len());
     for seed in 0..2 * TRAJECTORIES {
         if seed % chains == 0 {
-            mixture.iterate(precise).unwrap();
+            mixture.iterate(precise, None).unwrap();
         }
         let tuned_chain = &mixture.chains[0][seed % chains];
         let expected = energy_error(precise, precise, tuned_chain, seed as u64);

@@ -56,7 +56,7 @@ pub struct History {
 
 /// What changes about the target in warm-up.
 fn signature(target: Target) -> (usize, [f64; 2], Jitter) {
-    (target.rows, target.model.tau, target.model.jitter)
+    (target.observations.count, target.model.tau, target.model.jitter)
 }
 
 /// The target of a phase. `inflated` is the model with the larger τ.
@@ -102,8 +102,8 @@ impl Warmup {
         Ok(warmup)
     }
 
-    /// One iteration.
-    pub fn step(&mut self, whole: Target, phase: IterationPlan, lengths: &mut Stream) -> Result<()> {
+    /// One iteration. Returns the chains that it restarted.
+    pub fn step(&mut self, whole: Target, phase: IterationPlan, lengths: &mut Stream) -> Result<Vec<usize>> {
         let inflated = whole.model.with_inflated_tau(self.data.x.dim());
         let target = phase_target(whole, &inflated, phase);
         if let Some(retention) = if self.retarget(target)? { Some(0.0) } else { phase.update } {
@@ -120,10 +120,7 @@ impl Warmup {
         };
         let infos = sweep(target, &mut self.chains.iter_mut().collect::<Vec<_>>(), options, lengths)?;
         self.learn(target, &infos, phase);
-        if phase.restart {
-            self.restart_stuck_chains(target);
-        }
-        Ok(())
+        Ok(if phase.restart { self.restart_stuck_chains(target) } else { Vec::new() })
     }
 
     pub fn snapshot(&self) -> WarmupSnapshot {
@@ -146,6 +143,11 @@ impl Warmup {
         self.data = data.clone();
         self.history.likelihoods.iter_mut().for_each(Vec::clear);
         self.start_at(Target { model: &model, ..whole }, states.to_vec())
+    }
+
+    /// Goes on under another form of the same posterior: a new coreset, or none.
+    pub fn evaluate_again(&mut self, target: Target) -> Result<()> {
+        if signature(target) == self.history.target { self.start_at(target, self.states()) } else { Ok(()) }
     }
 
     fn start_at(&mut self, target: Target, states: Vec<State>) -> Result<()> {
@@ -172,7 +174,7 @@ impl Warmup {
         if before == self.history.target {
             return Ok(false);
         }
-        if target.rows != rows {
+        if target.observations.count != rows {
             self.history.likelihoods.iter_mut().for_each(Vec::clear);
         }
         self.start_at(target, self.states())?;
@@ -195,7 +197,8 @@ impl Warmup {
     /// the likelihood is flat, and a site would hold a chain there.
     fn choose_parameterisation(&mut self, target: Target) {
         let Likelihood::Gaussian { .. } = target.model.likelihood;
-        let constant_fit = -target.model.alpha * target.n() * 0.5 * (variance(&self.data.y[..target.rows]).ln() + 1.0);
+        let spread = variance(&self.data.y[..target.observations.count]);
+        let constant_fit = -target.model.alpha * target.n() * 0.5 * (spread.ln() + 1.0);
         let best = self.chains.iter().map(|tuned| tuned.chain.density.likelihood).fold(f64::MIN, f64::max);
         // A few rows can be fitted closely by any function.
         let information = (best - constant_fit).min(target.n() / 2.0);
@@ -243,7 +246,8 @@ impl Warmup {
 
     /// Moves each chain that fits clearly worse than the best to the best one's state. It keeps its own random stream.
     /// Superchains stay independent of each other.
-    fn restart_stuck_chains(&mut self, target: Target) {
+    fn restart_stuck_chains(&mut self, target: Target) -> Vec<usize> {
+        let mut restarted = Vec::new();
         let History { likelihoods, restarts, .. } = &mut self.history;
         let groups = Groups::new(self.chains.len());
         let count = if groups.are_superchains() { groups.count } else { 1 };
@@ -256,8 +260,10 @@ impl Warmup {
                 self.chains[index] = self.chains[group + best * count].clone();
                 self.chains[index].chain.rng = rng;
                 likelihoods[index].clone_from(&own[best]);
+                restarted.push(index);
             }
         }
+        restarted
     }
 
     /// Fixes each step size halfway between the chain's own and the chains' median: a chain's last few iterations
@@ -287,7 +293,7 @@ mod tests {
         let (data, model, state) = problem(400, &shape(1, &[], 0, 6), 0);
         let device = Routed::cpu(&data);
         let target = Target::new(&model, &device, 400);
-        let phases = schedule::schedule(&target.tuning.schedule, 100, 400, 6, 8);
+        let phases = schedule::schedule(&target.tuning.schedule, 100, 400, 6, None, 8);
         let mut warmup = Warmup::new(target, &data, vec![(state, rng(1))], &phases, None).unwrap();
         for (phase, rows) in phases.into_iter().zip([100, 100, 400, 400, 400, 400, 400, 400]) {
             warmup.step(target, phase, &mut rng(2)).unwrap();

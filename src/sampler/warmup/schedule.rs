@@ -12,6 +12,10 @@ pub const USUAL_WARMUP: usize = 250;
 #[derive(Clone, Copy, Debug)]
 pub struct IterationPlan {
     pub rows: usize,
+    /// Whether the moves follow a coreset of those rows, with no correction.
+    pub compressed: bool,
+    /// Whether that coreset is first built anew, from the latest states.
+    pub rebuild: bool,
     /// Whether the target has the larger τ of the search.
     pub inflated_tau: bool,
     pub birth_death: bool,
@@ -43,6 +47,8 @@ impl Window {
         let [gain, ..] = options.gains;
         let phase = |age: usize| IterationPlan {
             rows,
+            compressed: false,
+            rebuild: false,
             inflated_tau: self.inflated_tau,
             birth_death: false,
             update: (age % options.update_interval == options.update_interval / 2).then_some(options.forgetting),
@@ -58,10 +64,12 @@ impl Window {
 
 /// Each stage's rows, and the share of the iterations that are over when it ends. Each subset is four times the one
 /// before. A subset is no cheaper unless it has many more rows than knots.
-fn stages(options: &ScheduleOptions, first: usize, rows: usize, knots: usize) -> Vec<(usize, f64)> {
+/// Under compression every stage is cheap.
+fn stages(options: &ScheduleOptions, first: usize, rows: usize, knots: usize, compressed: bool) -> Vec<(usize, f64)> {
+    let cheap_rows = if compressed { rows } else { options.cheap_rows };
     let sizes = (0..).map(|stage| first << (2 * stage)).take_while(|size| 2 * size <= rows);
     let subsets: Vec<usize> = sizes.filter(|&size| size > knots && 2 * knots <= rows).collect();
-    let cut = |share: f64, size: usize, min: f64| (share * (options.cheap_rows as f64 / size as f64).min(1.0)).max(min);
+    let cut = |share: f64, size: usize, min: f64| (share * (cheap_rows as f64 / size as f64).min(1.0)).max(min);
     let last = if subsets.is_empty() { 1.0 } else { cut(1.0 - options.all_rows_from, rows, options.min_final_share) };
     let even = options.all_rows_from / subsets.len() as f64;
     let mut shares: Vec<f64> = subsets.iter().map(|&size| cut(even, size, options.min_subset_share)).collect();
@@ -72,15 +80,17 @@ fn stages(options: &ScheduleOptions, first: usize, rows: usize, knots: usize) ->
     subsets.into_iter().zip(ends).chain([(rows, 1.0)]).collect()
 }
 
-/// The phases of a whole warm-up, for chains that start from a fit to the `first` rows.
+/// The phases of a whole warm-up, for chains that start from a fit to the `first` rows. With a `coreset` of so many rows,
+/// the last stage is compressed, and so is every subset that is a few times as large.
 pub fn schedule(
     options: &ScheduleOptions,
     first: usize,
     rows: usize,
     knots: usize,
+    coreset: Option<usize>,
     iterations: usize,
 ) -> Vec<IterationPlan> {
-    let stages = stages(options, first, rows, knots);
+    let stages = stages(options, first, rows, knots, coreset.is_some());
     // However few the iterations, the last is on all rows.
     let end = |share: f64| {
         ((share * iterations as f64).ceil() as usize).min(iterations.saturating_sub(usize::from(share < 1.0)))
@@ -99,7 +109,8 @@ pub fn schedule(
     for (size, share) in stages {
         let first = phases.len();
         let length = end(share).saturating_sub(first);
-        let expensive = size > options.cheap_rows;
+        let compressed = coreset.is_some_and(|coreset| size == rows || size >= options.compressed_ratio * coreset);
+        let expensive = size > options.cheap_rows && !compressed;
         let interval =
             options.update_interval.min(if expensive { length.div_ceil(options.brief_updates) } else { usize::MAX });
         phases.extend((0..length).map(|age| {
@@ -109,8 +120,11 @@ pub fn schedule(
             let retention = if tentative { options.forgetting } else { 1.0 };
             let gain = if step_only { late_gain } else { middle_gain };
             let restart = last_restart.iter().chain([&options.first_restart]).any(|at| now.contains(at));
+            let is_due = (0..).map(|round| options.first_rebuild << (2 * round)).find(|&due| due >= age) == Some(age);
             IterationPlan {
                 rows: size,
+                compressed,
+                rebuild: compressed && (age == 0 || (is_due && 3 * age <= 2 * length)),
                 inflated_tau: false,
                 birth_death: true,
                 update: (!step_only && age % interval == interval - 1).then_some(retention),
@@ -130,7 +144,7 @@ mod tests {
     use super::*;
 
     fn sizes(rows: usize, knots: usize, iterations: usize) -> Vec<usize> {
-        schedule(&ScheduleOptions::DEFAULT, rows.min(16_000), rows, knots, iterations)
+        schedule(&ScheduleOptions::DEFAULT, rows.min(16_000), rows, knots, None, iterations)
             .iter()
             .map(|phase| phase.rows)
             .collect()
@@ -138,7 +152,7 @@ mod tests {
 
     #[test]
     fn subsets_grow_and_the_mass_matrix_is_averaged_on_all_rows() {
-        let phases = schedule(&ScheduleOptions::DEFAULT, 16_000, 1_000_000, 128, 400);
+        let phases = schedule(&ScheduleOptions::DEFAULT, 16_000, 1_000_000, 128, None, 400);
         assert!(phases.iter().all(|phase| phase.tentative || (phase.rows == 1_000_000 && !phase.inflated_tau)));
         assert!(phases.iter().any(|phase| phase.update == Some(1.0)) && phases[399].step_only);
         let mut all = sizes(1_000_000, 128, 400);

@@ -87,6 +87,20 @@ dispatched! {
 }
 
 dispatched! {
+    /// lineₖ ← lineₖ ∘ factors
+    fn scale<'a>(simd, factors: &'a Line<T>, lines: &'a mut [Line<T>]) {
+        for line in lines {
+            for s in 0..strip_count::<S, T>() {
+                let line = strip_mut::<S, T>(line, s);
+                for v in 0..STRIP {
+                    line[v] = T::times(simd, line[v], strip::<S, T>(factors, s)[v]);
+                }
+            }
+        }
+    }
+}
+
+dispatched! {
     /// out = offset + Σₖ weightₖ · lineₖ
     fn combine<'a>(simd, lines: &'a [Line<T>], weights: &'a [T], offset: T, out: &'a mut Line<T>) {
         for s in 0..strip_count::<S, T>() {

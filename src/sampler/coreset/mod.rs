@@ -1,0 +1,71 @@
+//! The compressed likelihood: a few weighted rows with made-up responses, whose log likelihood is nearly that of all the
+//! rows wherever the posterior has mass. It only shapes proposals, so a poor one costs acceptance and nothing else.
+
+mod herding;
+mod responses;
+mod tangent;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use crate::compute::gpu::Card;
+use crate::compute::{Device, Fallback, Routed};
+use crate::data::Rows;
+use crate::density::Target;
+use crate::error::Result;
+use crate::model::{Observations, State};
+
+#[derive(Clone)]
+pub struct Coreset {
+    pub rows: Arc<Rows>,
+    /// The rows that it stands for, and the part of their sum of squares that it leaves out.
+    pub observations: Observations,
+}
+
+/// Is called every few seconds, and may end the work with an error.
+pub type Report<'a> = &'a mut dyn FnMut() -> Result<()>;
+
+impl Coreset {
+    /// About `size` of the target's rows, fitted to the `anchors`: states like those that the chains will visit.
+    pub fn new(target: Target, data: &Rows, anchors: &[&State], size: usize, report: Report) -> Result<Self> {
+        let few = spaced(anchors, target.tuning.compress.herded(anchors.len()));
+        let rows = herding::select(target, data, &few, size, report)?;
+        responses::fit(target, rows, anchors, report)
+    }
+
+    /// Puts it on the card, or on the CPU if there is none or the card has been lost.
+    pub fn load(&self, card: Option<&Card>) -> LoadedCoreset {
+        let cpu = Routed::cpu(&self.rows);
+        let device: Box<dyn Device> = match card.and_then(|card| card.load(&self.rows).ok()) {
+            Some(gpu) => Box::new(Fallback::new(gpu, cpu)),
+            None => Box::new(cpu),
+        };
+        LoadedCoreset { coreset: self.clone(), device }
+    }
+}
+
+pub struct LoadedCoreset {
+    pub coreset: Coreset,
+    device: Box<dyn Device>,
+}
+
+impl LoadedCoreset {
+    /// The posterior under it, with the model of the `whole` one.
+    pub fn target<'a>(&'a self, whole: Target<'a>) -> Target<'a> {
+        let Coreset { rows, observations } = &self.coreset;
+        let on_device = Target::new(whole.model, &*self.device, rows.y.len());
+        Target { observations: *observations, coreset: Some(rows), tuning: whole.tuning, ..on_device }
+    }
+}
+
+/// At most so many of the `states`, from all over the list and ending in the last. The golden ratio spreads them over the
+/// chains, which an even stride might not.
+pub fn spaced<'a>(states: &[&'a State], most: usize) -> Vec<&'a State> {
+    let count = most.min(states.len());
+    let place = |pick: usize| {
+        let [first, end] = [pick, pick + 1].map(|pick| pick * states.len() / count);
+        end - 1 - (((count - 1 - pick) as f64 * std::f64::consts::GOLDEN_RATIO).fract() * (end - first) as f64) as usize
+    };
+    (0..count).map(|pick| states[place(pick)]).collect()
+}

@@ -1,0 +1,90 @@
+//! Makes up the responses through which all the rows pull on f.
+//!
+//! They are the ridge regression under which the coreset's gradient matches that of all the rows at every anchor. Each
+//! anchor's equations are in units of the posterior's sds there. Along a direction that no anchor shows, the responses are
+//! the anchors' mean f, so a chain is drawn back from it and finds nothing to chase.
+
+use std::sync::Arc;
+
+use faer::Mat;
+use rayon::prelude::*;
+
+use super::tangent::{Tangent, precision};
+use super::{Coreset, Report};
+use crate::compute::Adjoint;
+use crate::data::Rows;
+use crate::density::{Factored, Job, Scheme, Target};
+use crate::error::Result;
+use crate::linalg::{add_scaled, blocked, dot, product, times};
+use crate::model::{Observations, State};
+use crate::sampler::chain::no_start;
+use crate::stats::mean;
+
+/// The anchors that share a pass over the rows.
+const BATCH: usize = 4;
+/// The least ridge, which keeps the normal equations clear of float32's rounding.
+const MIN_RIDGE: f64 = 0.01;
+/// At least this share of the sum of squares is left out. A chain could fit the rest exactly, and σ would then collapse.
+const MIN_OMITTED: f64 = 0.25;
+
+/// A coreset of these weighted `rows`, whose own responses do not count.
+pub fn fit(target: Target, rows: Rows, anchors: &[&State], report: Report) -> Result<Coreset> {
+    let size = rows.y.len();
+    let variance = mean(&anchors.iter().map(|state| target.model.tempered_variance(state)).collect::<Vec<_>>());
+    let scales: Vec<f64> = (0..size).map(|row| (rows.weight(row) / variance).sqrt()).collect();
+    let at_rows = |state: &&State| Some(Factored::at_knots(target.model, state)?.compose(0, &rows.x));
+    let values: Vec<Vec<f64>> = anchors.par_iter().map(at_rows).collect::<Option<_>>().ok_or_else(no_start)?;
+    let centre: Vec<f64> = (0..size).map(|row| mean(&values.iter().map(|f| f[row]).collect::<Vec<_>>())).collect();
+    // From here on a row's numbers are distances from the centre, in units of its noise.
+    let gaps: Vec<Vec<f64>> =
+        values.iter().map(|f| (0..size).map(|row| scales[row] * (f[row] - centre[row])).collect()).collect();
+
+    let mut normal = Mat::<f32>::zeros(size, size);
+    let mut right = vec![0.0; size];
+    let mut squares = Vec::new();
+    for (anchors, gaps) in anchors.chunks(BATCH).zip(gaps.chunks(BATCH)) {
+        let (factored, adjoints) = backward_pass(target, anchors)?;
+        let of_anchor = |(factored, adjoint, gaps): (&Factored, &Adjoint, &Vec<f64>)| {
+            let tangent = Tangent::with_kernels(factored, target.tuning.compress.kernel_sds);
+            let mut design = tangent.jacobian(&rows.x, |row| scales[row]);
+            let precision = precision(product(design.transpose(), design.as_ref()).as_ref())?;
+            precision.solve_lower_in_place(design.as_mut().transpose_mut());
+            let mut wanted = times(design.transpose(), gaps);
+            add_scaled(&mut wanted, 1.0 / variance, &precision.solve_lower(&tangent.gradient(adjoint)));
+            Ok((Mat::from_fn(size, design.ncols(), |row, k| design[(row, k)] as f32), times(design.as_ref(), &wanted)))
+        };
+        for (design, part) in (&factored, &adjoints, gaps).into_par_iter().map(of_anchor).collect::<Result<Vec<_>>>()? {
+            blocked::add_product(normal.as_mut(), design.as_ref());
+            add_scaled(&mut right, 1.0, &part);
+            report()?;
+        }
+        squares.extend(adjoints.iter().map(|adjoint| adjoint.squares));
+    }
+    // The error of the coreset's curvature is noise in the equations, of about this variance.
+    let ridge = mean(&gaps.iter().map(|gaps| dot(gaps, gaps)).collect::<Vec<_>>()) / size as f64;
+    (0..size).for_each(|row| normal[(row, row)] += ridge.max(MIN_RIDGE) as f32);
+    blocked::factor(normal.as_mut()).ok_or_else(no_start)?;
+    let mut solution = Mat::from_fn(size, 1, |row, _| right[row] as f32);
+    blocked::solve_with_product(normal.as_ref(), solution.as_mut());
+    let solution: Vec<f64> = solution.col_as_slice(0).iter().map(|&entry| f64::from(entry)).collect();
+
+    let own = |gaps: &Vec<f64>| variance * gaps.iter().zip(&solution).map(|(f, y)| (y - f).powi(2)).sum::<f64>();
+    let all = mean(&squares);
+    let omitted_squares = (all - mean(&gaps.iter().map(own).collect::<Vec<_>>())).max(MIN_OMITTED * all);
+    let y = (0..size).map(|row| centre[row] + solution[row] / scales[row]).collect();
+    Ok(Coreset {
+        rows: Arc::new(Rows { y, ..rows }),
+        observations: Observations { omitted_squares, ..target.observations },
+    })
+}
+
+/// The states at the knots, and their precise joint backward passes over the target's rows.
+fn backward_pass(target: Target, states: &[&State]) -> Result<(Vec<Factored>, Vec<Adjoint>)> {
+    let jobs: Vec<_> = states.iter().map(|state| Job::new(state, None)).collect();
+    let evaluated = Target { precise: true, ..target }.evaluate(Scheme::Joint, &jobs)?;
+    let factored: Vec<Factored> =
+        evaluated.into_iter().map(|each| Some(each?.factored)).collect::<Option<_>>().ok_or_else(no_start)?;
+    let networks: Vec<_> = factored.iter().map(|factored| &factored.network).collect();
+    let adjoints = target.device.joint_backward(target.rows, &networks)?;
+    Ok((factored, adjoints))
+}
