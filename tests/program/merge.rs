@@ -73,3 +73,41 @@ fn a_fit_like_another_has_its_model_whatever_its_length() {
     sandbox.refuses("fit train.csv --like run --depth 1 --out again", &["--like", "--depth"]);
     sandbox.refuses("fit train.csv --like run --ignore x1 --out again", &["--like run", "another table"]);
 }
+
+/// Stands in for Slurm's `sbatch`: it runs a job's tasks at once, one after another.
+#[cfg(unix)]
+const SBATCH: &str = r#"#!/usr/bin/env bash
+set -eu
+tasks=1
+while [[ $1 == --* ]]; do
+  case $1 in
+    --parsable) shift; continue ;;
+    --array) tasks=${2#1-} ;;
+    --export) export "${2#ALL,}" ;;
+  esac
+  shift 2
+done
+for task in $(seq "$tasks"); do SLURM_ARRAY_TASK_ID=$task "$@" >&2; done
+echo "7;cluster"
+"#;
+
+#[cfg(unix)]
+#[test]
+fn the_slurm_example_merges_its_jobs_and_can_be_run_again() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let sandbox = Sandbox::with_table();
+    sandbox.write("sbatch", SBATCH);
+    std::fs::set_permissions(sandbox.path("sbatch"), std::fs::Permissions::from_mode(0o755)).unwrap();
+    let mut command = std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/slurm.sh"));
+    command.args(["train.csv", "my fit", "3", "10", "--depth", "0"]).current_dir(sandbox.path(""));
+    command.env("PATH", format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap()));
+    command.env("DHGP", env!("CARGO_BIN_EXE_dhgp")).env("TABLE_FLAGS", "--target x2");
+    for _ in 0..2 {
+        let output = crate::sandbox::finish(&mut command);
+        assert_eq!((output.status, output.stdout.as_str()), (0, "7\n"), "{}", output.stderr);
+    }
+    std::fs::rename(sandbox.path("my fit/run"), sandbox.path("run")).unwrap();
+    let summary = sandbox.summary("run");
+    assert!(summary["chains"] == 6 && summary["draws"] == 10 && summary["target"] == "x2", "{summary}");
+}
