@@ -3,20 +3,20 @@
 #
 #     examples/slurm.sh TABLE FOLDER JOBS DRAWS [FLAGS OF THE MODEL…]
 #
-# The merged run is FOLDER/run. Every node must see TABLE, FOLDER and the program, which is $DHGP or `dhgp`. Flags for
-# reading the table, such as --target, go in $TABLE_FLAGS. sbatch takes its own settings from variables such as
-# SBATCH_PARTITION and SBATCH_TIMELIMIT. If a job is stopped, the same command makes each part go on from its checkpoint.
+# The merged run is FOLDER/run. Every node must see TABLE, FOLDER and the program, which is $DHGP or `dhgp`. Flags that
+# every job needs, such as --target or --device, go in $FLAGS. sbatch takes its own settings from variables such as
+# SBATCH_PARTITION and SBATCH_TIMELIMIT. Run the command again to go on after a job was stopped, or with more DRAWS.
 set -euo pipefail
 dhgp=${DHGP:-dhgp}
-read -ra table_flags <<<"${TABLE_FLAGS:-}"
+read -ra flags <<<"${FLAGS:-}"
 
 # Fits into a folder, or goes on with what is there.
 fit() {
-  local out=$1
+  local out=$1 draws=$2
   if [ -e "$out/checkpoint.bin" ] || [ -e "$out/run.json" ]; then
-    exec "$dhgp" resume "$out"
+    exec "$dhgp" resume "$out" --draws "$draws"
   fi
-  exec "$dhgp" fit "$table" ${table_flags[@]+"${table_flags[@]}"} --out "$out" --progress "${@:2}"
+  exec "$dhgp" fit "$table" ${flags[@]+"${flags[@]}"} --out "$out" --draws "$draws" --progress "${@:3}"
 }
 
 submit() {
@@ -27,8 +27,8 @@ submit() {
   echo "${id%%;*}"
 }
 
-if [ $# -lt 4 ]; then
-  echo "usage: $0 TABLE FOLDER JOBS DRAWS [FLAGS OF THE MODEL…]" >&2
+if [ $# -lt 4 ] || ! [ "$3" -ge 2 ]; then
+  echo "usage: $0 TABLE FOLDER JOBS DRAWS [FLAGS OF THE MODEL…], with at least 2 jobs" >&2
   exit 2
 fi
 arguments=("$@")
@@ -44,8 +44,8 @@ case ${DHGP_STAGE:-submit} in
     chains=$(submit chains --array "1-$jobs" --dependency "afterok:$model" --kill-on-invalid-dep yes)
     submit merge --dependency "afterok:$chains" --kill-on-invalid-dep yes
     ;;
-  model) fit "$folder/model" --draws 4 "${@:5}" ;;
+  model) fit "$folder/model" 4 "${@:5}" ;;
   # Two chains to a job, so that warm-up can restart one that is stuck from the other.
-  chains) fit "$folder/part$SLURM_ARRAY_TASK_ID" --like "$folder/model" --chains 2 --draws "$draws" --seed "$SLURM_ARRAY_TASK_ID" ;;
+  chains) fit "$folder/part$SLURM_ARRAY_TASK_ID" "$draws" --like "$folder/model" --chains 2 --seed "$SLURM_ARRAY_TASK_ID" ;;
   merge) exec "$dhgp" merge "$folder"/part* --out "$folder/run" --overwrite ;;
 esac

@@ -86,12 +86,16 @@ impl Compression {
         mixture: &mut DepthMixture,
         meter: &mut ProgressMeter,
     ) -> Result<Option<(Coreset, usize)>> {
-        let Setup { whole, plan, clock, .. } = setup;
+        let Setup { whole, plan, clock, card, .. } = setup;
         let options = &whole.tuning.compress;
         let current: Vec<State> = mixture.chains[0].iter().map(|tuned| tuned.chain.state.clone()).collect();
         let work = plan.build_work(whole.rows, options.anchors[1]);
         let share = (cpu_rate() * clock.seconds_until(Deadline::Evidence) / work).min(1.0);
-        let loaded = self.build(setup, whole.rows, ((share * options.anchors[1] as f64) as usize).max(1), &current)?;
+        let anchors = (share * options.anchors[1] as f64) as usize;
+        let loaded = match self.coreset.as_ref().filter(|_| anchors <= options.anchors[0]) {
+            Some(coreset) => coreset.load(card),
+            None => self.build(setup, whole.rows, anchors.max(options.anchors[0]), &current)?,
+        };
         meter.advance(work);
         let mut iterations = 0;
         for _ in 0..plan.trial_iterations() {

@@ -72,5 +72,11 @@ fn the_smallest_tables_can_be_compressed_but_not_a_range_of_depths() {
         sandbox.ok(&format!("fit train.csv {flags} --compress yes --overwrite"));
         assert!(sandbox.predict("run new.csv").iter().all(|row| row.mean.is_finite() && row.sd > 0.0));
     }
-    sandbox.refuses("fit train.csv --depth 0..1 --compress yes --out other", &["--compress yes", "single --depth"]);
+    sandbox.ok(&format!("fit train.csv {QUICK} --depth 0..1 --out range"));
+    for model in ["--depth 0..1", "--like range"] {
+        sandbox.refuses(
+            &format!("fit train.csv {model} --compress yes --out other"),
+            &["--compress yes", "single --depth"],
+        );
+    }
 }

@@ -99,11 +99,11 @@ fn the_slurm_example_merges_its_jobs_and_can_be_run_again() {
     let sandbox = Sandbox::with_table();
     sandbox.write("sbatch", SBATCH);
     std::fs::set_permissions(sandbox.path("sbatch"), std::fs::Permissions::from_mode(0o755)).unwrap();
-    let mut command = std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/slurm.sh"));
-    command.args(["train.csv", "my fit", "3", "10", "--depth", "0"]).current_dir(sandbox.path(""));
-    command.env("PATH", format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap()));
-    command.env("DHGP", env!("CARGO_BIN_EXE_dhgp")).env("TABLE_FLAGS", "--target x2");
-    for _ in 0..2 {
+    for draws in ["6", "10"] {
+        let mut command = std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/slurm.sh"));
+        command.args(["train.csv", "my fit", "3", draws, "--depth", "0"]).current_dir(sandbox.path(""));
+        command.env("PATH", format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap()));
+        command.env("DHGP", env!("CARGO_BIN_EXE_dhgp")).env("FLAGS", "--target x2");
         let output = crate::sandbox::finish(&mut command);
         assert_eq!((output.status, output.stdout.as_str()), (0, "7\n"), "{}", output.stderr);
     }

@@ -81,9 +81,8 @@ pub fn select(target: Target, data: &Rows, anchors: &[&State], size: usize, repo
 
     let balances: Vec<Balance> = fits.iter().map(|(_, precision)| Balance::new(precision)).collect();
     let leverages: f64 = balances.iter().map(|balance| balance.goal.diagonal().column_vector().sum()).sum();
-    let chance = |leverage: f64| {
-        size as f64 * ((1.0 - EVEN_SHARE) * leverage / leverages.max(f64::MIN_POSITIVE) + EVEN_SHARE / n as f64)
-    };
+    let chance =
+        |leverage: f64| size as f64 * ((1.0 - EVEN_SHARE) * leverage / leverages.max(1.0) + EVEN_SHARE / n as f64);
     let of_chunk = |rows: &Range<usize>| {
         let at_anchor = |(fit, precision): &(Linearised, Cholesky)| {
             let mut directions = fit.jacobian(rows);
