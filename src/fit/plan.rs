@@ -94,9 +94,9 @@ impl Plan {
             sweeps: length.and_then(|length| length.coreset).map(|_| 1),
         };
         if length.is_none() {
-            plan.length.coreset = plan
-                .coreset(options.compress, rows)
-                .filter(|_| options.knots != Knots::All || options.compress == Compress::Yes);
+            let is_short = options.warmup.unwrap_or(plan.tuning.length.min_warmup) < plan.tuning.compress.min_warmup;
+            let may_try = options.compress == Compress::Yes || !(is_short || options.knots == Knots::All);
+            plan.length.coreset = plan.coreset(options.compress, rows).filter(|_| may_try);
             plan.sweeps = plan.length.coreset.map(|_| 1);
             plan.choose_length(options);
         }

@@ -172,6 +172,8 @@ options! {
         max_rows: usize = 8000,
         /// `auto` tries it on a table of at least this many times its rows.
         min_ratio: usize = 16,
+        /// And after a warm-up of at least this length. The chains of a shorter one go on to leave their anchors behind.
+        min_warmup: usize = 30,
         /// The states that its responses are fitted to: in warm-up, and for the draws.
         anchors: [usize; 2] = [16, 128],
         /// One of this many also picks its rows, which takes several passes over the table.
