@@ -22,7 +22,7 @@ pub use resume::{Resume, RunFolder};
 
 use crate::data::{RESPONSE_REACH, Table};
 use crate::density::{Pooled, Target};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::Span;
 use crate::options::{Compress, Local, Options, Size};
 use crate::posterior::{Importance, choose_probes};
@@ -103,8 +103,13 @@ fn run(
             Reached::Sampling(tuned, draws) => break (tuned.restore(target)?, draws),
         };
         let setup = Setup { whole: target, data: &data, card: card.as_ref(), plan: &plan, clock };
-        if let Some(tuned) = warming.finish(setup, &mut checkpointer, meter)? {
-            break (tuned, Draws::default());
+        match warming.finish(setup, &mut checkpointer, meter) {
+            Ok(Some(tuned)) => break (tuned, Draws::default()),
+            Ok(None) => {}
+            Err(Error::Numerical(_)) if plan.length.coreset.is_some() && options.compress == Compress::Auto => {
+                meter.note("the compressed likelihood cannot be fitted here; warm-up starts again without it".into());
+            }
+            Err(error) => return Err(error),
         }
         plan = Plan::new(&Options { compress: Compress::No, ..options.clone() }, rows, plan.rows, &choice, None)?;
         checkpointer.checkpoint.length = Some(plan.length);

@@ -241,7 +241,8 @@ impl Plan {
 
     /// About the work of building a coreset for so many rows from so many anchors.
     pub fn build_work(&self, rows: usize, anchors: usize) -> f64 {
-        self.tuning.compress.herded(anchors) as f64 * herding_work(self.deepest(), rows)
+        let rules = self.tuning.compress;
+        rules.herded(anchors) as f64 * herding_work(self.deepest(), rules.pool(rows, anchors))
             + anchors as f64 * anchor_work(self.deepest(), rows, self.coreset_rows(rows))
     }
 

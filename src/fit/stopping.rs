@@ -71,7 +71,9 @@ impl Stopping<'_> {
         let needed = spent * mixing.draws_to_converge();
         let cap = plan.sampling_work();
         let may_settle = self.target.tuning.length.unconverged_share.is_some();
-        let gives_up = may_settle && needed > OUT_OF_REACH * cap;
+        // The first forecasts are the roughest, and compressed draws are cheap beside the warm-up that they follow.
+        let has_tried = plan.sweeps.is_none() || spent >= plan.unconverged_work();
+        let gives_up = may_settle && has_tried && needed > OUT_OF_REACH * cap;
         let settles = enough && (gives_up || mixing.superchains_agree());
         Ok(match () {
             _ if usual && mixing.converged() => Next::Stop(Stop::Converged),

@@ -50,7 +50,7 @@ impl Effort {
                     window: 6,
                     first_knots: [32, 48],
                     max_knots: [32, 64],
-                    final_knots: [[32, 64]; 3],
+                    final_knots: [[32, 64]; 4],
                     max_width: 6,
                     grows: false,
                     ..search
@@ -87,7 +87,7 @@ impl Effort {
                     epochs: 4,
                     window: 10,
                     max_knots: [64, 128],
-                    final_knots: [[96, 192], [96, 192], [64, 128]],
+                    final_knots: [[96, 192], [96, 192], [64, 128], [128, 256]],
                     narrow_epochs: 0,
                     ..search
                 },

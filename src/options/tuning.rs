@@ -167,7 +167,7 @@ options! {
         /// The coreset's rows for each knot of each node. It never has more than half of the table's.
         rows_per_knot: usize = 12,
         /// On a table so large that the accept step would outweigh the moves, it has one of this many rows.
-        rows_per_row: usize = 128,
+        rows_per_row: usize = 256,
         /// Its most rows. Fitting its responses takes their square in memory.
         max_rows: usize = 8000,
         /// `auto` tries it on a table of at least this many times its rows.
@@ -176,8 +176,10 @@ options! {
         min_warmup: usize = 30,
         /// The states that its responses are fitted to: in warm-up, and for the draws.
         anchors: [usize; 2] = [16, 128],
-        /// One of this many also picks its rows, which takes several passes over the table.
+        /// One of this many also picks its rows, which takes several passes over the pool.
         anchors_per_herded: usize = 32,
+        /// The pool is the table's first rows, at most this many for each anchor. Its curvature stands for the table's.
+        pool_per_anchor: usize = 8000,
         /// About how far a log bandwidth moves where the data leave it free, and a knot of the last node in lengthscales.
         kernel_sds: [f64; 2] = [1.0, 0.03],
         /// The corrected iterations that end warm-up, over all the chains.
@@ -223,9 +225,11 @@ options! {
         max_knots: [usize; 2] = [48, 96],
         /// Those of a narrow layer. With fewer, its chains more often end in different modes.
         narrow_knots: [usize; 2] = [64, 128],
-        /// The most automatic knots of the fit itself, likewise: for a small, a medium and a large table. The
-        /// Cholesky work grows as their cube, and the work of a row as their square.
-        final_knots: [[usize; 2]; 3] = [[64, 128], [96, 192], [64, 128]],
+        /// The most automatic knots of the fit itself, likewise: for a small, a medium and a large table, and for one
+        /// so large that any model may be compressed. The Cholesky work grows as their cube, and the work of a row as their square.
+        final_knots: [[usize; 2]; 4] = [[64, 128], [96, 192], [64, 128], [96, 192]],
+        /// On a table of more rows than this, backward elimination is tried again on the search's largest subset.
+        second_elimination_rows: usize = 64_000,
         /// The most nodes that an automatic width starts with.
         max_width: usize = 8,
         /// A node is pruned if its loss costs the collapsed likelihood less than this many nats.
@@ -317,6 +321,11 @@ impl CompressOptions {
     /// How many of so many anchors pick the rows.
     pub fn herded(&self, anchors: usize) -> usize {
         anchors.div_ceil(self.anchors_per_herded)
+    }
+
+    /// How many of the `rows` they pick from.
+    pub fn pool(&self, rows: usize, anchors: usize) -> usize {
+        rows.min(self.pool_per_anchor * anchors.max(self.anchors[0]))
     }
 }
 

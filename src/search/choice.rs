@@ -9,8 +9,8 @@ use crate::setting::Setting;
 
 /// The fewest automatic knots, for the hidden nodes and for the last.
 const MIN_KNOTS: [usize; 2] = [40, 40];
-/// The most rows of a small table, and of a medium one.
-const TABLE_SIZES: [usize; 2] = [5000, 30_000];
+/// The most rows of a small table, of a medium one and of a large one.
+const TABLE_SIZES: [usize; 3] = [5000, 30_000, 128_000];
 
 /// The models that the options allow for a table.
 pub struct SearchSpace {

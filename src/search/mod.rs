@@ -110,6 +110,9 @@ pub fn search(context: Context, data: &Rows, rows: usize, observer: &mut dyn FnM
         candidate.desaturate()?;
         search.grow_subset(candidate)?;
     }
+    if rows > search.tuning.second_elimination_rows {
+        candidates = candidates.into_iter().map(|each| search.eliminate_again(each)).collect::<Result<_>>()?;
+    }
     if context.clock.stopped() {
         return Err(Error::Stopped);
     }
@@ -258,7 +261,7 @@ impl<'a> Search<'a> {
     /// Backward elimination. Nodes often share work that fewer could do, and the chains then differ in how. So nodes go
     /// while the others make up for them.
     fn eliminate_nodes(&mut self, mut candidate: Candidate, mut densities: Vec<f64>) -> Result<Validated> {
-        while candidate.shape().widths[0] > self.tuning.min_width && !candidate.is_wide() && !self.late() {
+        while self.may_narrow(&candidate) && !self.late() {
             let Some(mut rival) = candidate.narrower()? else { break };
             self.epoch(&mut rival, true)?;
             self.revise_knots(&mut rival, None)?;
@@ -270,6 +273,21 @@ impl<'a> Search<'a> {
             densities = rival_densities;
         }
         Ok((candidate, densities))
+    }
+
+    fn may_narrow(&self, candidate: &Candidate) -> bool {
+        let has_spare = matches!(candidate.shape().widths[..], [width] if width > self.tuning.min_width);
+        self.context.space.chooses_width && has_spare && !candidate.is_wide()
+    }
+
+    /// Backward elimination on a larger subset. On a large table the chains would put a spare node into its clip, each in
+    /// its own way, and never agree.
+    fn eliminate_again(&mut self, mut candidate: Candidate) -> Result<Candidate> {
+        if !self.may_narrow(&candidate) || self.late() {
+            return Ok(candidate);
+        }
+        let densities = self.cross_validate(&mut candidate)?;
+        Ok(self.eliminate_nodes(candidate, densities)?.0)
     }
 
     /// Takes a candidate on to more rows, which show finer features and weaker inputs. Each subset is four times the one

@@ -48,6 +48,9 @@ fn auto_goes_without_a_coreset_that_is_too_poor_and_says_so_but_yes_keeps_it() {
     sandbox.ok(&format!("{fit} --compress no --out plain"));
     assert!(sandbox.summary("run")["compression"].is_null());
     assert!(sandbox.read("run/states.f64") == sandbox.read("plain/states.f64"));
+    let overflowing = fit.replace(r#""max_rows":8"#, r#""kernel_sds":[1e200,0],"max_rows":99"#);
+    assert!(sandbox.ok(&overflowing).stderr.contains("cannot be fitted here"));
+    assert!(sandbox.read("run/states.f64") == sandbox.read("plain/states.f64"));
     let short = sandbox.ok(&fit.replace("--warmup 30", "--effort quick"));
     assert!(!(short.stdout + &short.stderr).contains("compressed"));
     sandbox.ok(&format!("{fit} --compress yes"));

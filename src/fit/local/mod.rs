@@ -109,7 +109,7 @@ fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut)>> {
     }
     let single_forecasts = own.as_ref().unwrap_or(&forecasts);
     let singly = with_local(&deep.left_out.singly, single_forecasts);
-    let residuals = training.holdout.without(0);
+    let residuals = by_rows.as_ref().unwrap_or(&holdout).without(0);
 
     let average =
         |rows: &[LooPrediction], of: fn(&LooPrediction) -> f64| mean(&rows.iter().map(of).collect::<Vec<_>>());
@@ -129,6 +129,7 @@ fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut)>> {
         error_share: error_share(fitted, single_forecasts, residuals),
         importance: Vec::new(),
     };
+    drop(coordinates);
     let process = Process::new(component, data.clone(), at_knots(target.model, &states[0])?);
     let few: Vec<_> = fitted
         .thinned(FEW_DRAWS)

@@ -64,16 +64,16 @@ impl Linearised<'_> {
     }
 }
 
-/// About `size` of the target's rows, for the curvature at the `anchors`.
-pub fn select(target: Target, data: &Rows, anchors: &[&State], size: usize, report: Report) -> Result<Rows> {
-    let n = target.rows;
+/// About `size` of the first `n` rows, for the curvature of all the target's at the `anchors`.
+pub fn select(target: Target, data: &Rows, n: usize, anchors: &[&State], size: usize, report: Report) -> Result<Rows> {
+    let share = n as f64 / target.rows as f64;
     let chunks: Vec<Range<usize>> = (0..n).step_by(CHUNK).map(|first| first..n.min(first + CHUNK)).collect();
     let factored = anchors.iter().map(|anchor| Factored::at_knots(target.model, anchor));
     let factored: Vec<Factored> = factored.collect::<Option<_>>().ok_or_else(no_start)?;
     let mut fits = Vec::new();
     for (factored, anchor) in factored.iter().zip(anchors) {
-        let fit =
-            Linearised { tangent: Tangent::new(factored), data, variance: target.model.tempered_variance(anchor) };
+        let variance = share * target.model.tempered_variance(anchor);
+        let fit = Linearised { tangent: Tangent::new(factored), data, variance };
         let precision = fit.precision(&chunks)?;
         fits.push((fit, precision));
         report()?;
@@ -100,7 +100,7 @@ pub fn select(target: Target, data: &Rows, anchors: &[&State], size: usize, repo
         herd.pick();
     }
     let (rows, weights): (Vec<usize>, _) =
-        herd.picks.into_iter().map(|(row, chance)| (row, data.weight(row) / chance)).unzip();
+        herd.picks.into_iter().map(|(row, chance)| (row, data.weight(row) / (share * chance))).unzip();
     Ok(Rows { weights: Some(weights), ..data.select(&rows) })
 }
 

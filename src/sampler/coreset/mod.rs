@@ -29,8 +29,9 @@ pub type Report<'a> = &'a mut dyn FnMut() -> Result<()>;
 impl Coreset {
     /// About `size` of the target's rows, fitted to the `anchors`: states like those that the chains will visit.
     pub fn new(target: Target, data: &Rows, anchors: &[&State], size: usize, report: Report) -> Result<Self> {
-        let few = spaced(anchors, target.tuning.compress.herded(anchors.len()));
-        let rows = herding::select(target, data, &few, size, report)?;
+        let options = &target.tuning.compress;
+        let few = spaced(anchors, options.herded(anchors.len()));
+        let rows = herding::select(target, data, options.pool(target.rows, anchors.len()), &few, size, report)?;
         responses::fit(target, rows, anchors, report)
     }
 

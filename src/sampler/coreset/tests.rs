@@ -85,7 +85,8 @@ fn a_twentieth_of_the_rows_is_within_a_nat_but_only_with_its_own_responses() {
         let coreset = Coreset::new(whole, &data, &anchors, ROWS / 20, &mut || Ok(())).unwrap();
         assert!(coreset.rows.y.len().abs_diff(ROWS / 20) < ROWS / 200, "{}", coreset.rows.y.len());
         let fitted = error(&coreset, whole, &others);
-        let rows = Arc::new(super::herding::select(whole, &data, &anchors[..1], ROWS / 20, &mut || Ok(())).unwrap());
+        let rows =
+            Arc::new(super::herding::select(whole, &data, ROWS, &anchors[..1], ROWS / 20, &mut || Ok(())).unwrap());
         let observed = error(&Coreset { rows, ..coreset }, whole, &others);
         assert!(fitted < 1.0 && observed > 5.0, "weights {weighted}: {fitted} and {observed} nats");
     }
@@ -93,19 +94,24 @@ fn a_twentieth_of_the_rows_is_within_a_nat_but_only_with_its_own_responses() {
 
 /// Independent picks would leave the curvature a squared error of p²/size, in units of the posterior's sds.
 #[test]
-fn herding_leaves_a_small_part_of_the_error_of_independent_picks() {
+fn herding_leaves_a_small_part_of_the_error_of_independent_picks_even_among_half_the_rows() {
     let (data, model, state) = problem(ROWS, &shape(2, &[], 0, 12), 5);
     let device = Routed::cpu(&data);
-    let rows =
-        super::herding::select(Target::new(&model, &device, ROWS), &data, &[&state], 200, &mut || Ok(())).unwrap();
+    let target = Target::new(&model, &device, ROWS);
     let factored = crate::density::Factored::at_knots(&model, &state).unwrap();
-    let [all, few] = [&*data, &rows].map(|rows| {
+    let curvature = |rows: &Rows| {
         let scale = |row: usize| (rows.weight(row) / model.tempered_variance(&state)).sqrt();
         let jacobian = Tangent::new(&factored).jacobian(&rows.x, scale);
         jacobian.transpose() * &jacobian
-    });
+    };
+    let all = curvature(&data);
     let root = super::tangent::precision(all.as_ref()).unwrap().inverse_lower();
     let parameters = (&root * &all * root.transpose()).diagonal().column_vector().sum();
-    let error = (&root * (few - all) * root.transpose()).squared_norm_l2();
-    assert!(parameters > 5.0 && error < 0.1 * parameters.powi(2) / 200.0, "{error} with {parameters} parameters");
+    for pool in [ROWS, ROWS / 2] {
+        let few = curvature(&super::herding::select(target, &data, pool, &[&state], 200, &mut || Ok(())).unwrap());
+        let error = (&root * (few - &all) * root.transpose()).squared_norm_l2();
+        // The pool is itself an independent sample.
+        let allowed = parameters.powi(2) * (0.1 / 200.0 + 2.0 * (1.0 / pool as f64 - 1.0 / ROWS as f64));
+        assert!(parameters > 5.0 && error < allowed, "{error} with {parameters} parameters, among {pool} rows");
+    }
 }
