@@ -74,7 +74,7 @@ struct LayerConfig {
     // For the nodes that are whitened: L⁻ᵀ as [node][knot][knot quad], and L⁻¹1 as [node][knot quad].
     whitener: u32,
     feature_offsets: u32,
-    // [node]: the score and the share that `nystrom` takes.
+    // [node]: the score, the share, the jitter and its discount, which `nystrom` takes.
     scores: u32,
     // For a collapsed last node: Gᵀ as [knot][knot quad], μ and w.
     spread: u32,

@@ -1,7 +1,7 @@
 // #import common block real
 
 // Adds to one node's value, at a quad of rows (x), its score times the root of its Nyström variance.
-// Near the data only a share of that variance counts; far from the knots all of it does.
+// As much of that variance counts as `Discount::counted` says.
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(global_invocation_id) id: vec3u) {
@@ -16,8 +16,12 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
         explained = add_columns(explained, features, features);
     }
     let variance = max(halves(rounded(minus(exactly(vec4f(1.0)), explained))).high, vec4f());
-    let score = parameters[layer.scores + call.node].x;
-    let share = parameters[layer.scores + call.node].y;
+    let own = parameters[layer.scores + call.node];
+    let score = own.x;
+    let share = own.y;
+    let jitter = own.z;
+    let of_jitter = own.w;
+    let open = variance - of_jitter * min(variance, vec4f(jitter));
     let at = plane(layer.values, call.node, quad);
-    store(at, rounded(plus(load(at), exactly(score * sqrt(variance * (share + (1.0 - share) * variance))))));
+    store(at, rounded(plus(load(at), exactly(score * sqrt(open * (share + (1.0 - share) * open))))));
 }

@@ -24,7 +24,7 @@ use faer::Mat;
 
 use exponential::{DOUBLE_POLYNOMIAL, KERNEL_SLOPE, SINGLE_POLYNOMIAL};
 pub use fallback::Fallback;
-pub use network::{Layer, Network, Node, Nystrom, Precision, Shortcuts};
+pub use network::{Discount, Layer, Network, Node, Nystrom, Precision, Shortcuts};
 pub use routed::Routed;
 
 use crate::data::Points;

@@ -4,7 +4,7 @@ use faer::Mat;
 
 use super::cpu::Kernel;
 use crate::data::Points;
-use crate::model::clip;
+use crate::model::{Jitter, clip};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -76,10 +76,27 @@ pub struct Shortcuts {
     pub unwhitened: bool,
 }
 
+/// How much of a node's Nyström variance counts. Far from the knots the data put no limit on it, and all of it does.
+#[derive(Clone, Copy)]
+pub struct Discount {
+    pub jitter: Jitter,
+    /// The share of the jitter's part that is left out.
+    pub of_jitter: f64,
+    /// The share of the rest that counts near the data.
+    pub share: f64,
+}
+
+impl Discount {
+    /// What counts of a `variance` with this `jitter`.
+    pub fn counted(self, variance: f64, jitter: f64) -> f64 {
+        let open = variance - self.of_jitter * variance.min(jitter);
+        open * (self.share + (1.0 - self.share) * open)
+    }
+}
+
 /// What a prediction adds to a network's nodes for their Nyström variance.
 pub struct Nystrom {
-    /// The share of the Nyström variance that counts near the data.
-    pub share: f64,
+    pub discount: Discount,
     /// By layer and node: L⁻¹, and the standard normal score that all rows share.
     pub nodes: Vec<Vec<(Mat<f64>, f64)>>,
 }

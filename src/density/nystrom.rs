@@ -37,12 +37,12 @@ impl Sensitivity {
         Self { inputs, weights }
     }
 
-    /// At each point, the Nyström variance of f, from all the nodes.
+    #[cfg(test)]
     pub fn nystrom_variance(&self, factored: &Factored) -> Vec<f64> {
         self.nystrom_parts(factored, |_| 0.0).into_iter().map(|[all, _]| all).collect()
     }
 
-    /// The same, and the part of it that is below the nodes' `floor`, which is given their bandwidths.
+    /// At each point, the Nyström variance of f from all the nodes, and the part of it that is below the nodes' `floor`, which is given their bandwidths.
     pub fn nystrom_parts(&self, factored: &Factored, floor: impl Fn(&[f64]) -> f64) -> Vec<[f64; 2]> {
         let mut total = vec![[0.0; 2]; self.inputs[0].count()];
         for (layer, (weights, inputs)) in self.weights.iter().zip(&self.inputs).enumerate() {

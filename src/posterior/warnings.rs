@@ -189,7 +189,7 @@ fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warnin
     let more = if shape.depth() == 0 { last.to_string() } else { format!("{hidden},{last}") };
     // No number of knots removes what the jitter leaves.
     let jitter = 2.0 * run.record.model.jitter.full.sqrt() * run.record.scaling.response.unit;
-    let open = validation.left_over_sd * (1.0 - validation.discounted).sqrt();
+    let open = validation.open_sd();
     (open > (MAX_NYSTROM * summary.noise_sd).max(NEGLIGIBLE * validation.response_sd).max(jitter)).then(|| {
         WarningKind::FewKnots.with(format!(
             "too few knots: at the training rows they leave f open by {:.2} times the noise, which blurs the fit and \

@@ -224,6 +224,7 @@ fn validation(shares: &[(f64, &Record)]) -> Option<Validation> {
         skewness: pooled(&all, |each| each.skewness),
         excess_kurtosis: pooled(&all, |each| each.excess_kurtosis),
         left_over_sd: pooled(&all, |each| each.left_over_sd),
+        jitter_sd: pooled(&all, |each| each.jitter_sd),
         discounted: pooled(&all, |each| each.discounted),
         ..worst.clone()
     })

@@ -53,7 +53,10 @@ pub struct Validation {
     pub worst_score: f64,
     /// The root mean Nyström variance of f at these rows: what the knots do not explain.
     pub left_over_sd: f64,
-    /// The share of that variance which predictions leave out near the data, because it is the jitter's.
+    /// The root mean of the part of that variance which is the jitter's.
+    #[serde(default)]
+    pub jitter_sd: f64,
+    /// The share of that part which predictions leave out.
     #[serde(default)]
     pub discounted: f64,
     /// The standard deviation of the response at these rows.

@@ -131,3 +131,21 @@ fn thinned_draws_predict_as_all_of_them_do_near_the_rows_and_away_from_them() {
         );
     }
 }
+
+#[test]
+fn what_the_jitter_blurs_does_not_widen_the_intervals_on_either_device() {
+    let f = |x: &[f64]| (2.0 * x[0]).sin();
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", table(4000, 1, 0.05, 0, f).0);
+    sandbox.write("new.csv", table(100, 1, 0.05, 1, f).0);
+    sandbox.ok("fit train.csv --depth 0 --knots 24 --jitter 1e-3 --local no --warmup 30 --draws 50 --device cpu");
+    let blurred = sandbox.summary("run")["validation"]["jitter_sd"].as_f64().unwrap();
+    // About six parameters are pinned down by the rows, and the jitter may add as much variance again.
+    let expected = 0.05 * (2.0 * 6.0 / 4000.0f64).sqrt();
+    assert!(blurred > 3.0 * expected, "{blurred}");
+    for flags in ["--device cpu", "--all-draws --device cpu", "--all-draws --device gpu"] {
+        let mut sds: Vec<f64> = sandbox.predict(&format!("run new.csv {flags}")).iter().map(|row| row.sd).collect();
+        sds.sort_by(f64::total_cmp);
+        assert!((0.6..1.4).contains(&(sds[50] / expected)), "{flags}: {} against {expected}", sds[50]);
+    }
+}

@@ -7,7 +7,7 @@ use faer::{MatRef, RowRef};
 use super::layout::BufferLayout;
 use super::shaders::{FEATURE_GRID, LayerConfig, POWERS, RealKind, high, low};
 use crate::compute::operations::Pass;
-use crate::compute::{Cotangent, Layer, Network, Node, Nystrom, kernel_scale};
+use crate::compute::{Cotangent, Discount, Layer, Network, Node, Nystrom, kernel_scale};
 use crate::linalg::{dot, row_sums};
 
 /// A sum of multiples of a grid is exact in float32 up to this many times the grid.
@@ -150,7 +150,9 @@ pub fn pack(layout: &BufferLayout, phase: Pass, networks: &[&Network], extra: Ex
                 if let Extra::Nystrom(nystrom) = extra {
                     let (whitener, score) = &nystrom[chain].nodes[index][place];
                     buffer.put_whitener(config, place, whitener.as_ref());
-                    buffer.put(config.scores as usize + place, [*score, nystrom[chain].share]);
+                    let Discount { jitter, of_jitter, share } = nystrom[chain].discount;
+                    let jitter = jitter.at(&layer.nodes[place].bandwidths);
+                    buffer.put(config.scores as usize + place, [*score, share, jitter, of_jitter]);
                 } else if phase.collapsed() && index + 1 == network.layers.len() {
                     // `gram_adjoint` leaves the adjoint whole, so the passes after it must not weigh it again.
                     buffer.put(config.weights as usize, std::iter::repeat_n(1.0, layer.knots()));

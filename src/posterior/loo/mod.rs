@@ -77,11 +77,11 @@ pub fn nystrom_share(rmse: f64, left_over_sd: f64) -> f64 {
     if left_over_sd > rmse { (rmse / left_over_sd).powi(2) } else { 1.0 }
 }
 
-/// The share of the Nyström variance that is the jitter's and counts for nothing. What the jitter blurs is as smooth as what
+/// The share of the jitter's part of the Nyström variance that counts for nothing. What the jitter blurs is as smooth as what
 /// the knots carry, so many rows pin it down as well: it counts for no more than f's own variance.
 fn discounted_share(rows: &[LooPrediction]) -> f64 {
     let sum = |of: fn(&LooPrediction) -> f64| rows.iter().map(of).sum::<f64>();
-    (sum(|row| row.jitter - row.f_variance) / sum(|row| row.nystrom)).max(0.0)
+    (sum(|row| row.jitter - row.f_variance) / sum(|row| row.jitter)).max(0.0)
 }
 
 /// Predicts some `rows` of the target's, which `data` holds. With `capped`, their intervals have only the allowed share of the
@@ -137,13 +137,15 @@ fn pool_rows(mut draws: Vec<Vec<Term>>, capped: bool) -> Vec<LooPrediction> {
         rows.map(|row| pool(&draws.iter().map(|draw| &draw[row]).collect::<Vec<_>>())).collect()
     };
     let rows = pooled(&draws);
-    let root_mean = |square: fn(&LooPrediction) -> f64| mean(&rows.iter().map(square).collect::<Vec<_>>()).sqrt();
-    let share = nystrom_share(root_mean(|row| row.error.powi(2)), root_mean(|row| row.nystrom))
-        .min(1.0 - discounted_share(&rows));
-    if !capped || share == 1.0 {
+    let discounted = discounted_share(&rows);
+    let open = mean(&rows.iter().map(|row| row.nystrom - discounted * row.jitter).collect::<Vec<_>>());
+    let share = nystrom_share(mean(&rows.iter().map(|row| row.error.powi(2)).collect::<Vec<_>>()).sqrt(), open.sqrt());
+    if !capped || (share == 1.0 && discounted == 0.0) {
         return rows;
     }
-    draws.iter_mut().flatten().for_each(|term| term.variance -= (1.0 - share) * term.nystrom);
+    for term in draws.iter_mut().flatten() {
+        term.variance -= (1.0 - share) * term.nystrom + share * discounted * term.jitter;
+    }
     pooled(&draws)
 }
 

@@ -5,6 +5,11 @@ use crate::stats::{mean, variance};
 use crate::store::Validation;
 
 impl Validation {
+    /// The root mean of the Nyström variance that the discount leaves.
+    pub(crate) fn open_sd(&self) -> f64 {
+        self.left_over_sd * (1.0 - self.discounted * (self.jitter_sd / self.left_over_sd).powi(2).min(1.0)).sqrt()
+    }
+
     /// The figures of left-out `rows` and their responses `y`, both on the model's scale, whose `unit` is given. `places` are their
     /// indices in the table.
     pub(crate) fn new(rows: &[LooPrediction], y: &[f64], unit: f64, places: &[usize]) -> Self {
@@ -35,6 +40,7 @@ impl Validation {
             worst_row: places[worst] + 1,
             worst_score: score(&rows[worst]),
             left_over_sd: unit * average(&|row| row.nystrom).sqrt(),
+            jitter_sd: unit * average(&|row| row.jitter).sqrt(),
             discounted: discounted_share(rows),
             response_sd: unit * variance(y).sqrt(),
         }

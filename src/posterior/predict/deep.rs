@@ -10,6 +10,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use super::law::Law;
 use super::path::{Residual, path};
 use super::{Draws, Predictor};
+use crate::compute::Discount;
 use crate::data::Points;
 use crate::density::Sensitivity;
 use crate::error::Result;
@@ -26,6 +27,12 @@ const AWAY_SHARE: f64 = 0.1;
 const FAR_SHARE: f64 = 0.5;
 /// With fewer draws their own quantiles are too noisy, and f's interval is a Gaussian's.
 const QUANTILE_DRAWS: usize = 400;
+
+pub(super) struct NystromVariance {
+    pub all: f64,
+    /// What the discount of the jitter's part leaves.
+    pub open: f64,
+}
 
 impl Draws {
     /// From f by draw and point.
@@ -47,7 +54,7 @@ impl Predictor<'_> {
         let held = scaling.held(points);
         let is_within = |share: f64, row: usize| {
             let limit = seen.map_or(0.0, |seen| (AWAY_RATIO * seen.left_over_sd).max(share * seen.response_sd));
-            nystrom[row].sqrt() * scaling.response.unit < limit && is_same(points, &held, row)
+            nystrom[row].all.sqrt() * scaling.response.unit < limit && is_same(points, &held, row)
         };
         let (near, others): (Vec<usize>, Vec<usize>) = (0..points.count()).partition(|&row| is_within(AWAY_SHARE, row));
         let (away, far): (Vec<usize>, Vec<usize>) = others.into_iter().partition(|&row| is_within(FAR_SHARE, row));
@@ -58,7 +65,7 @@ impl Predictor<'_> {
             let scores = normal_scores(values.len());
             let noise_sds = &self.draws.noise_sds[..];
             laws.par_extend(near.par_iter().enumerate().map(|(place, &row)| {
-                let values = widened(column(&values, place), self.nystrom_share * nystrom[row], &scores);
+                let values = widened(column(&values, place), self.discount.share * nystrom[row].open, &scores);
                 (row, Law::Mixture { gaussian: values.len() < QUANTILE_DRAWS, values, noise_sds })
             }));
         }
@@ -72,12 +79,14 @@ impl Predictor<'_> {
     }
 
     /// At each point the Nyström variance of f, to first order. The clip bounds it, which that formula does not know.
-    pub(super) fn nystrom_variances(&self, points: &Points) -> Vec<f64> {
-        let of_draw = |draw| Sensitivity::new(draw, points).nystrom_variance(draw);
-        let all: Vec<Vec<f64>> = self.few.par_iter().map(of_draw).collect();
-        (0..points.count())
-            .map(|row| all.iter().map(|draw| draw[row].min(1.0)).sum::<f64>() / all.len() as f64)
-            .collect()
+    pub(super) fn nystrom_variances(&self, points: &Points) -> Vec<NystromVariance> {
+        let Discount { jitter, of_jitter, .. } = self.discount;
+        let of_draw = |draw| Sensitivity::new(draw, points).nystrom_parts(draw, |bandwidths| jitter.at(bandwidths));
+        let draws: Vec<Vec<[f64; 2]>> = self.few.par_iter().map(of_draw).collect();
+        let less = |share: f64, row: usize| {
+            draws.iter().map(|draw| (draw[row][0] - share * draw[row][1]).min(1.0)).sum::<f64>() / draws.len() as f64
+        };
+        (0..points.count()).map(|row| NystromVariance { all: less(0.0, row), open: less(of_jitter, row) }).collect()
     }
 
     /// What [`Self::on_device`] gives, of some draws and on the CPU.
@@ -93,7 +102,7 @@ impl Predictor<'_> {
         let purpose = if matches!(residual, Residual::Joint) { Purpose::Paths } else { Purpose::Nystrom };
         let draw = |&draw: &usize| {
             let rng = &mut stream(self.run().record.seed, purpose, draw);
-            Ok(path(&*self.prepared(draw)?, points, self.nystrom_share, residual, rng))
+            Ok(path(&*self.prepared(draw)?, points, self.discount, residual, rng))
         };
         let mut paths: Vec<Vec<f64>> = draws.par_iter().map(draw).collect::<Result<_>>()?;
         if matches!(residual, Residual::Antithetic) {

@@ -104,7 +104,7 @@ fn paths(card: &Card, predictor: &Predictor, draws: &[usize], points: &Points) -
         let layers = prepared.nodes.iter().filter(|_| predictor.all_draws);
         let nodes =
             layers.map(|nodes| nodes.iter().map(|(_, inverse)| (inverse.clone(), normal(rng))).collect()).collect();
-        Ok((prepared.network.clone(), Nystrom { share: predictor.nystrom_share, nodes }))
+        Ok((prepared.network.clone(), Nystrom { discount: predictor.discount, nodes }))
     };
     let largest = draws.iter().map(|&draw| PreparedDraw::size(&run.states[draw].shape)).max().unwrap_or(1);
     let size = (BATCH_NUMBERS / largest).max(rayon::current_num_threads());

@@ -24,6 +24,7 @@ pub use thinning::Thinning;
 
 use super::loo::nystrom_share;
 use super::{factored, few_draws, thinned};
+use crate::compute::Discount;
 use crate::compute::gpu::Card;
 use crate::data::{ColumnMap, TILE};
 use crate::density::Factored;
@@ -88,8 +89,7 @@ pub struct Predictor<'a> {
     few: Vec<Factored>,
     /// Room for some draws by their indices, once they are prepared.
     cache: BTreeMap<usize, OnceLock<Arc<PreparedDraw>>>,
-    /// The share of the Nyström variance that counts near the data.
-    nystrom_share: f64,
+    discount: Discount,
     local: Option<LocalPredictor>,
     /// Where [`Self::predict`] runs, and whether the CPU may take over if it fails.
     card: Option<(AssertUnwindSafe<Card>, bool)>,
@@ -183,9 +183,11 @@ impl<'a> Predictor<'a> {
                 .collect(),
             draws: Draws::new(run, draws),
             far: Draws::new(run, far),
-            nystrom_share: validation
-                .as_ref()
-                .map_or(1.0, |seen| nystrom_share(seen.rmse, seen.left_over_sd).min(1.0 - seen.discounted)),
+            discount: Discount {
+                jitter: run.record.model.jitter,
+                of_jitter: validation.as_ref().map_or(0.0, |seen| seen.discounted),
+                share: validation.as_ref().map_or(1.0, |seen| nystrom_share(seen.rmse, seen.open_sd())),
+            },
             card: None,
             run: held,
         })

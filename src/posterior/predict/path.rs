@@ -6,8 +6,8 @@
 use faer::Mat;
 
 use super::draw::PreparedDraw;
-use crate::compute::Layer;
 use crate::compute::cpu::Gram;
+use crate::compute::{Discount, Layer};
 use crate::data::Points;
 use crate::linalg::{product, times};
 use crate::model::{clip, normal};
@@ -27,13 +27,14 @@ pub enum Residual {
     Joint,
 }
 
-/// A draw's f at the points. `share` is the part of the Nyström variance that counts near the data.
-pub fn path(draw: &PreparedDraw, points: &Points, share: f64, residual: Residual, rng: &mut Stream) -> Vec<f64> {
-    // Far from the knots, where nothing is `known`, the data put no limit on it.
-    let nystrom = |known: f64| {
-        let unexplained = (1.0 - known).max(0.0);
-        unexplained * (share + (1.0 - share) * unexplained)
-    };
+/// A draw's f at the points.
+pub fn path(
+    draw: &PreparedDraw,
+    points: &Points,
+    discount: Discount,
+    residual: Residual,
+    rng: &mut Stream,
+) -> Vec<f64> {
     let mut outputs = None;
     for (nodes, layer) in draw.nodes.iter().zip(&draw.network.layers) {
         let inputs = outputs.as_ref().unwrap_or(points);
@@ -49,6 +50,8 @@ pub fn path(draw: &PreparedDraw, points: &Points, share: f64, residual: Residual
                 }
                 Residual::Joint => joint_scores(layer, index, inverse, &gram, inputs, rng),
             };
+            let jitter = discount.jitter.at(&parameters.bandwidths);
+            let nystrom = |known: f64| discount.counted((1.0 - known).max(0.0), jitter);
             let explained = gram.whitened(inverse.as_ref()).squared_lengths();
             let values = gram.times(&parameters.weights).into_iter().zip(explained).cycle().zip(scores);
             next.set_column(index, values.map(|((mean, known), score)| clip(mean + score * nystrom(known).sqrt())));

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::deep::NystromVariance;
 use super::draw::PreparedDraw;
 use super::{BATCH, HELD, Predictor};
 use crate::data::{Points, spans};
@@ -114,9 +115,11 @@ impl Predictor<'_> {
     /// does of f's own.
     fn nystrom_slopes(&self, points: &Points, velocities: impl Fn(usize) -> Points + Sync) -> Vec<Vec<f64>> {
         let run = self.run();
-        let counted = |own: f64| match &run.record.local {
-            Some(local) => (1.0 - local.max_nystrom / own).max(0.0),
-            None => self.nystrom_share + (1.0 - self.nystrom_share) * own,
+        let counted = |NystromVariance { all, open }| match &run.record.local {
+            Some(local) => (1.0 - local.max_nystrom / all).max(0.0),
+            None => {
+                (self.discount.share + (1.0 - self.discount.share) * open) * if open < all { open / all } else { 1.0 }
+            }
         };
         let shares: Vec<f64> = self.nystrom_variances(points).into_iter().map(counted).collect();
         let importance = |variable: usize| run.importance.iter().map(|draw| draw[variable].to_f64()).sum::<f64>();
