@@ -27,7 +27,7 @@ const MAX_DRAWS: usize = 4000;
 /// The draws that are reckoned with when their number is open.
 const LIKELY_DRAWS: usize = 400;
 /// A time limit should leave room for this many iterations on all the sampled rows.
-const TIMED_ITERATIONS: f64 = 24.0;
+pub const TIMED_ITERATIONS: f64 = 24.0;
 /// Under compression also for so many coresets, and for so many iterations on them.
 const TIMED_BUILDS: f64 = 4.0;
 const TIMED_COMPRESSED_ITERATIONS: f64 = 72.0;

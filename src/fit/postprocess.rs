@@ -7,7 +7,7 @@ use std::time::Instant;
 use half::f16;
 use rayon::prelude::*;
 
-use super::local::{Deep, LeftOut, fit_local, has_time_for_local, tries_local};
+use super::local::{Deep, LeftOut, fit_local, has_time_for_local, known_rows, tries_local};
 use crate::compute::Network;
 use crate::data::{Blocks, Rows, Scaling, spans};
 use crate::density::Target;
@@ -141,9 +141,10 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, places: &[usize]) ->
     };
     let deep = LeftOut { singly, rows: deep };
     let wanted = tries_local(options, data.y.len());
-    let skipped = wanted && options.local == Local::Auto && !has_time_for_local(fitted);
+    let (neighbours, are_fewer) = known_rows(fitted);
+    let skipped = wanted && options.local == Local::Auto && !has_time_for_local(fitted, neighbours);
     let known = Deep { left_out: &deep, refits: &refits, importance: &importance };
-    let local = if wanted && !skipped { fit_local(fitted, &known)? } else { None };
+    let local = if wanted && !skipped { fit_local(fitted, &known, neighbours)? } else { None };
     if fitted.clock.stopped() {
         return Err(Error::Stopped);
     }
@@ -166,7 +167,7 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, places: &[usize]) ->
         patterns: patterns(&rows.x, scaling, &scores, &|| fitted.has_time()),
         excerpt: Excerpt { rows: rows.x.rows(kept), checks: left_out.iter().zip(&rows.y).map(check).collect() },
         local,
-        hurried: skipped || taken.min(validated) < count || !fitted.has_time(),
+        hurried: skipped || (wanted && are_fewer) || taken.min(validated) < count || !fitted.has_time(),
     })
 }
 

@@ -1,7 +1,7 @@
 //! Fits a model and its rows into a time limit beforehand, where cutting the stages short would leave nothing usable.
 
-use super::budget::{ONE_CORE, search_work};
-use super::plan::Plan;
+use super::budget::{ONE_CORE, likely_iteration_work, search_work};
+use super::plan::{Plan, TIMED_ITERATIONS};
 use crate::compute::gpu::Rates;
 use crate::data::Rows;
 use crate::density::likely_precision;
@@ -9,16 +9,25 @@ use crate::options::tuning::LengthOptions;
 use crate::options::{Effort, Knots, Options, Tuning};
 use crate::progress::{Clock, Deadline};
 
+/// On less than this share of the rows, the effort's model predicts worse than a quick one does on more of them.
+const LEAST_SHARE: f64 = 0.25;
+/// A compressed fit costs about as much as one of this many rows without compression.
+const COMPRESSED_ROWS: usize = 40_000;
+
 pub fn cpu_rate() -> f64 {
     ONE_CORE * rayon::current_num_threads() as f64
 }
 
-/// Whether the effort's own search would not fit into the time.
+/// Whether the effort's own search would not fit into the time, or its model would then see too few of the rows.
 pub fn rules_out_search(options: &Options, data: &Rows, clock: Clock) -> bool {
     let search = &options.tuning().search;
+    let (table, inputs) = (data.y.len(), data.x.dim());
     let rate = cpu_rate().min(ONE_CORE * search.deep_chains as f64);
-    let seconds = search_work(options, data.y.len(), data.x.dim()) / rate;
-    options.effort != Effort::Quick && seconds > clock.seconds_until(Deadline::Search)
+    let [searching, all] = [Deadline::Search, Deadline::Draws].map(|deadline| clock.seconds_until(deadline));
+    let rows = ((LEAST_SHARE * table as f64) as usize).min(COMPRESSED_ROWS);
+    let sampling = TIMED_ITERATIONS * likely_iteration_work(options, table, rows, inputs) / cpu_rate();
+    let is_tight = search_work(options, table, inputs) / rate > searching || searching + sampling > all;
+    options.effort != Effort::Quick && is_tight
 }
 
 /// Takes a quick fit's model, chains and checks. The fit still goes on for as long as its own effort would.
@@ -37,5 +46,25 @@ pub fn rows(options: &Options, plan: &Plan, rates: Option<Rates>, clock: Clock) 
         plan.rows
     } else {
         plan.affordable_rows(rate * clock.seconds_until(Deadline::Draws))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use super::*;
+    use crate::data::Points;
+
+    #[test]
+    fn a_minute_is_time_for_the_full_search_on_a_small_table_but_not_on_a_large_one() {
+        let simplified = |rows: usize, seconds: Option<u64>| {
+            let data = Rows::new(Points::zeros(rows, 8), vec![0.0; rows]);
+            let clock = Clock { began: Instant::now(), limit: seconds.map(Duration::from_secs), stop: None };
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+            pool.install(|| rules_out_search(&Options::default(), &data, clock))
+        };
+        let cases = [(2000, Some(60)), (200_000, Some(60)), (200_000, Some(900)), (200_000, None)];
+        assert_eq!(cases.map(|(rows, seconds)| simplified(rows, seconds)), [false, true, false, false]);
     }
 }

@@ -330,6 +330,12 @@ impl CompressOptions {
 }
 
 impl SearchOptions {
+    /// The most automatic knots on a table of so many rows.
+    pub fn most_knots(&self, rows: usize) -> [usize; 2] {
+        const TABLE_SIZES: [usize; 3] = [5000, 30_000, 128_000];
+        self.final_knots[TABLE_SIZES.partition_point(|&most| most < rows)]
+    }
+
     /// Whether a shape has hidden layers, and no wide one.
     pub fn is_narrow(&self, shape: &Shape) -> bool {
         shape.widths.iter().max().is_some_and(|&width| width <= self.max_narrow)

@@ -32,8 +32,12 @@ const MAX_NAMED: usize = 5;
 
 pub fn warnings(summary: &Summary, run: &Run) -> Vec<Warning> {
     let counts = &run.record.counts;
-    let mut all =
-        vec![time_limit(summary), quick(summary, run).or(mixing(summary, run)), noise_mixing(summary), depths(summary)];
+    let mut all = vec![
+        time_limit(summary, run),
+        quick(summary, run).or(mixing(summary, run)),
+        noise_mixing(summary),
+        depths(summary),
+    ];
     all.extend((1..).zip(counts).map(acceptance));
     all.extend([divergences(summary, counts), failures(summary, counts)]);
     if let Some(validation) = &summary.validation {
@@ -44,23 +48,22 @@ pub fn warnings(summary: &Summary, run: &Run) -> Vec<Warning> {
     all.into_iter().flatten().collect()
 }
 
-fn time_limit(summary: &Summary) -> Option<Warning> {
+fn time_limit(summary: &Summary, run: &Run) -> Option<Warning> {
     let cut = match (summary.warmup_cut, summary.stopped == Some(Stop::Time)) {
         (true, true) => "warm-up and the draws",
         (true, false) => "warm-up",
         (false, true) => "the draws, or what follows them,",
         (false, false) => return None,
     };
-    Some(
-        WarningKind::TimeLimit.with(format!(
-            "--max-time cut {cut} short, so the result is provisional.{} Allow more time",
-            subset(summary)
-        )),
-    )
+    Some(WarningKind::TimeLimit.with(format!(
+        "--max-time cut {cut} short, so the result is provisional.{} Allow more time",
+        subset(summary, run)
+    )))
 }
 
-fn subset(Summary { rows, sampled_rows, local, .. }: &Summary) -> String {
-    let all = if *local { ", and the local component all of them" } else { "" };
+fn subset(Summary { rows, sampled_rows, .. }: &Summary, run: &Run) -> String {
+    let known = run.record.local.as_ref().map(|local| local.subset.map_or("all".into(), |rows| rows.to_string()));
+    let all = known.map_or(String::new(), |known| format!(", and the local component {known} of them"));
     if sampled_rows < rows {
         format!(" The deep fit saw {sampled_rows} of the {rows} rows{all}.")
     } else {
@@ -79,7 +82,7 @@ fn quick(summary: &Summary, run: &Run) -> Option<Warning> {
         WarningKind::QuickFit.with(format!(
             "a quick fit has a short search and few knots, and does not wait for convergence.{} For a closer fit, run \
              `dhgp resume`{} with --effort normal",
-            subset(summary),
+            subset(summary, run),
             parts(run),
         ))
     })

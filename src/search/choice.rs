@@ -9,8 +9,6 @@ use crate::setting::Setting;
 
 /// The fewest automatic knots, for the hidden nodes and for the last.
 const MIN_KNOTS: [usize; 2] = [40, 40];
-/// The most rows of a small table, of a medium one and of a large one.
-const TABLE_SIZES: [usize; 3] = [5000, 30_000, 128_000];
 
 /// The models that the options allow for a table.
 pub struct SearchSpace {
@@ -40,7 +38,7 @@ impl SearchSpace {
         if chooses_width {
             setting.width = Span { low: 1, high: 1 };
         }
-        let max_knots = options.tuning().search.final_knots[TABLE_SIZES.partition_point(|&most| most < rows)];
+        let max_knots = options.tuning().search.most_knots(rows);
         let max = match options.knots {
             Knots::Fixed(hidden, last) => hidden.max(last),
             Knots::All => rows,

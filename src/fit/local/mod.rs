@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::budget::ONE_CORE;
-use super::postprocess::Fitted;
+use super::postprocess::{CHECKED_ROWS, Fitted};
 use crate::data::{Blocks, Points, Rows, spans};
 use crate::error::Result;
 use crate::linalg::dot;
@@ -28,8 +28,9 @@ const RESIDUAL_DRAWS: [usize; 2] = [8, 128];
 const LEFT_OUT_DRAWS: usize = 24;
 /// With fewer rows, `auto` does not try the component.
 const MIN_ROWS: usize = 50;
-/// About the least work of the component for each row, which is mostly that of its k-d trees.
-const ROW_WORK: f64 = 3e5;
+/// About the work of the component for each row, which is mostly that of its k-d trees; and the least, if it is hardly learnt.
+const ROW_WORK: f64 = 1.5e6;
+const LEAST_ROW_WORK: f64 = 3e5;
 /// The share of the training rows whose Nyström variance r takes the place of.
 const USUAL_ROWS: f64 = 0.99;
 
@@ -56,18 +57,22 @@ pub fn tries_local(options: &Options, rows: usize) -> bool {
     options.local == Local::Yes || (options.local == Local::Auto && !options.is_plain() && rows >= MIN_ROWS)
 }
 
-pub fn has_time_for_local(fitted: &Fitted) -> bool {
-    fitted.clock.seconds_until(Deadline::End) > ROW_WORK * known_rows(fitted) as f64 / ONE_CORE
+pub fn has_time_for_local(fitted: &Fitted, rows: usize) -> bool {
+    fitted.clock.seconds_until(Deadline::End) > LEAST_ROW_WORK * rows as f64 / ONE_CORE
 }
 
-/// How many of the last rows may be neighbours.
-fn known_rows(fitted: &Fitted) -> usize {
-    fitted.rows.min(fitted.target.tuning.local.max_known_rows)
+/// How many of the last rows may be neighbours, and whether the time limit makes them fewer.
+pub fn known_rows(fitted: &Fitted) -> (usize, bool) {
+    let tuning = &fitted.target.tuning.local;
+    let most = fitted.rows.min(tuning.max_known_rows);
+    let affordable = (fitted.clock.seconds_until(Deadline::End) * ONE_CORE / ROW_WORK) as usize;
+    let rows = most.min(affordable.max(tuning.max_rows).max(CHECKED_ROWS));
+    (rows, rows < most)
 }
 
-/// The component, the rows that it knows and the predictions with it, unless the left-out rows speak against it.
-pub fn fit_local(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, Arc<Rows>, LeftOut)>> {
-    let known: Vec<usize> = (fitted.rows - known_rows(fitted)..fitted.rows).collect();
+/// The component on so many of the last `rows`, those rows and the predictions with it, unless the left-out rows speak against it.
+pub fn fit_local(fitted: &Fitted, deep: &Deep, rows: usize) -> Result<Option<(Component, Arc<Rows>, LeftOut)>> {
+    let known: Vec<usize> = (fitted.rows - rows..fitted.rows).collect();
     let data = if known.len() < fitted.rows { Arc::new(fitted.data.select(&known)) } else { fitted.data.clone() };
     let blocks = fitted.blocks.map(|blocks| blocks.select(&known));
     let learnt = learn(&Fitted { data: &data, blocks: blocks.as_ref(), ..*fitted }, deep)?;
