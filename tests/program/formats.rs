@@ -101,6 +101,19 @@ fn a_quick_run_on_some_of_the_rows_gives_what_it_gave_and_goes_on_with_them() {
     assert!(after["effort"] == "quick" && after["draws"] == 6, "{after}");
 }
 
+#[test]
+fn a_compressed_run_gives_what_it_gave_and_goes_on_with_its_coreset() {
+    let sandbox = with_fixtures("format-2/compressed");
+    assert_gives_what_it_gave(&sandbox, "run", "run.json", "run.csv");
+    let before = sandbox.summary("run");
+    for run in ["run", "in-warm-up"] {
+        sandbox.ok(&format!("resume {run} --draws 20 --train train.csv"));
+        let after = sandbox.summary(run);
+        assert!(after["draws"] == 20 && after["compression"]["acceptance"].as_f64().unwrap() > 0.3, "{after}");
+    }
+    assert_eq!(sandbox.summary("run")["compression"]["rows"], before["compression"]["rows"]);
+}
+
 /// The values at these JSON pointers in the HMC parameters of each depth's chain, in each scheme.
 fn tuning(sandbox: &Sandbox, file: &str, pointers: &[&str]) -> Vec<Value> {
     let checkpoint: Value = ciborium::from_reader(&sandbox.read(file)[8..]).unwrap();
