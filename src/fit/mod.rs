@@ -227,8 +227,9 @@ fn choose_model(
     }
     checkpointer.save(Reached::default)?;
     let card = offer.required().filter(|_| options.gpu_search);
-    let context = Context { options, tuning, space: &space, card, clock, blocks: blocks.as_ref() };
-    let mut choice = search(context, data, sampled_rows(options, data.y.len()), observer)?;
+    let rows = sampled_rows(options, data.y.len());
+    let context = Context { options, tuning, space: &space, rows, card, clock, blocks: blocks.as_ref() };
+    let mut choice = search(context, data, observer)?;
     choice.cut_short |= simplified;
     choice.provisional |= simplified;
     checkpointer.checkpoint.choice = Some(choice.clone());

@@ -20,8 +20,11 @@ impl Jitter {
     /// The usual jitter, or on many rows the least under which float32 gradients are good; but no more than a small share of the
     /// noise variance. More than 2e-5 gains nothing: the posterior makes up for it with steeper later layers, which
     /// magnify the rounding again. Less than 1e-8 would magnify that of paired floats too much.
+    ///
+    /// Where float32 is out of reach anyway it is not raised: so many rows show the features that it would blur.
     pub fn for_rows(rows: usize, noise_sd: f64) -> Self {
         const MAX_AMPLIFICATION: f64 = 2e11;
+        const HOPELESS_AMPLIFICATION: f64 = 1e12;
         const MANY_ROWS: usize = 2000;
         const MAX_NOISE_SHARE: f64 = 0.03;
         let choices = [1e-8, 1e-7, 1e-6, 2e-6, 5e-6, 1e-5, 2e-5].map(|full| Self { full, ..Self::USUAL });
@@ -31,7 +34,11 @@ impl Jitter {
             jitter.full >= Self::USUAL.full
                 && (rows < MANY_ROWS || jitter.amplification(rows, noise_sd) <= MAX_AMPLIFICATION)
         };
-        *harmless.iter().find(good).unwrap_or(&harmless[harmless.len() - 1])
+        let largest = harmless[harmless.len() - 1];
+        if largest.full > Self::USUAL.full && largest.amplification(rows, noise_sd) > HOPELESS_AMPLIFICATION {
+            return Self::USUAL;
+        }
+        *harmless.iter().find(good).unwrap_or(&largest)
     }
 
     /// The variance of float32's error in a gradient grows as this: each row's rounding is magnified by up to 1/√jitter,
@@ -56,9 +63,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_grows_with_the_rows_but_stays_small_beside_the_noise() {
+    fn it_grows_with_the_rows_while_that_saves_float32_and_stays_small_beside_the_noise() {
         let sizes =
-            [(500, 0.1), (10_000, 0.08), (1_000_000, 0.07), (1_000_000, 0.02), (1_000_000, 1e-4), (1 << 30, 0.5)];
-        assert_eq!(sizes.map(|(rows, sd)| Jitter::for_rows(rows, sd).full), [1e-6, 1e-5, 2e-5, 1e-5, 1e-8, 2e-5]);
+            [(500, 0.1), (10_000, 0.08), (50_000, 0.07), (1_000_000, 0.07), (1_000_000, 1e-4), (1_000_000, 0.5)];
+        assert_eq!(sizes.map(|(rows, sd)| Jitter::for_rows(rows, sd).full), [1e-6, 1e-5, 2e-5, 1e-6, 1e-8, 2e-5]);
     }
 }

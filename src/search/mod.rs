@@ -49,6 +49,8 @@ pub struct Context<'a> {
     pub options: &'a Options,
     pub tuning: &'a Tuning,
     pub space: &'a SearchSpace,
+    /// How many of the first rows the fit will see.
+    pub rows: usize,
     /// The GPU that runs the passes, if the CPU does not.
     pub card: Option<&'a Card>,
     pub clock: Clock<'a>,
@@ -89,8 +91,7 @@ fn least_noise_sd(candidates: &[Candidate]) -> f64 {
     candidates.iter().map(Candidate::noise_sd).fold(f64::INFINITY, f64::min)
 }
 
-/// Chooses the model for a fit to so many of the first `rows`.
-pub fn search(context: Context, data: &Rows, rows: usize, observer: &mut dyn FnMut(Event)) -> Result<Choice> {
+pub fn search(context: Context, data: &Rows, observer: &mut dyn FnMut(Event)) -> Result<Choice> {
     observer(Event::Progress(Progress::of_search(0)));
     let maps_cut_short = context.clock.past(Deadline::Maps);
     let mut search = Search::new(context, data, observer)?;
@@ -110,14 +111,14 @@ pub fn search(context: Context, data: &Rows, rows: usize, observer: &mut dyn FnM
         candidate.desaturate()?;
         search.grow_subset(candidate)?;
     }
-    if rows > search.tuning.second_elimination_rows {
+    if context.rows > search.tuning.second_elimination_rows {
         candidates = candidates.into_iter().map(|each| search.eliminate_again(each)).collect::<Result<_>>()?;
     }
     if context.clock.stopped() {
         return Err(Error::Stopped);
     }
     let bounds = context.space.knot_bounds(candidates[candidates.len() - 1].shape().depth());
-    search.choose_knots(&mut candidates, bounds, rows)?;
+    search.choose_knots(&mut candidates, bounds, context.rows)?;
     Ok(Choice {
         model: candidates[0].model.clone(),
         reach,
@@ -376,7 +377,9 @@ impl<'a> Search<'a> {
         };
         let mut model = Model { knots, ..candidates[0].model.clone() };
         if self.context.options.jitter.is_none() && self.context.options.knots != Knots::All {
-            model.jitter = Jitter::for_rows(rows, least_noise_sd(candidates));
+            // Under more jitter than the fit's, the chains would settle in a mode that lacks its finer features.
+            let [own, fits] = [rows, self.context.rows].map(|rows| Jitter::for_rows(rows, least_noise_sd(candidates)));
+            model.jitter = if own.full < fits.full { own } else { fits };
         }
         candidates.iter_mut().try_for_each(|candidate| candidate.replace_knots(model.clone(), counts))
     }

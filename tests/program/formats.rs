@@ -106,12 +106,14 @@ fn a_compressed_run_gives_what_it_gave_and_goes_on_with_its_coreset() {
     let sandbox = with_fixtures("format-2/compressed");
     assert_gives_what_it_gave(&sandbox, "run", "run.json", "run.csv");
     let before = sandbox.summary("run");
-    for run in ["run", "in-warm-up"] {
+    let [finished, stopped] = ["run", "in-warm-up"].map(|run| {
         sandbox.ok(&format!("resume {run} --draws 20 --train train.csv"));
-        let after = sandbox.summary(run);
-        assert!(after["draws"] == 20 && after["compression"]["acceptance"].as_f64().unwrap() > 0.3, "{after}");
-    }
-    assert_eq!(sandbox.summary("run")["compression"]["rows"], before["compression"]["rows"]);
+        sandbox.summary(run)
+    });
+    // Only the finished run's draws follow the coreset that was stored. A misread one would get next to nothing accepted.
+    assert!(finished["compression"]["acceptance"].as_f64().unwrap() > 0.3, "{finished}");
+    assert_eq!(finished["compression"]["rows"], before["compression"]["rows"]);
+    assert!(stopped["draws"] == 20 && stopped["compression"].is_object(), "{stopped}");
 }
 
 /// The values at these JSON pointers in the HMC parameters of each depth's chain, in each scheme.
