@@ -1,12 +1,13 @@
 """GPyTorch's deep GP, by doubly stochastic variational inference.
 
 Given a folder with train.csv and test.csv, whose response is free of noise, a number of seconds, and `cpu` or `gpu`, it
-prints its error after each epoch as JSON. The time that the error takes to measure is not counted.
+prints its error after each round of steps as JSON. The time that the error takes to measure is not counted.
 """
 
 import json
 import sys
 import time
+from itertools import count, islice
 from pathlib import Path
 
 import gpytorch
@@ -22,6 +23,8 @@ BATCH = 256
 RATE = 0.01
 """Adam's. It falls to a tenth over the last third of the time."""
 SAMPLES = 3
+ROUND = 400
+"""The most steps between two measurements."""
 
 
 class Layer(DeepGPLayer):  # type: ignore[misc]
@@ -68,12 +71,13 @@ def main(folder: Path, limit: float, kind: str) -> None:
     model, centre, unit = Model(x), y.mean(), y.std()
     bound = gpytorch.mlls.DeepApproximateMLL(gpytorch.mlls.VariationalELBO(model.likelihood, model, len(y)))
     optimiser, spent, errors = torch.optim.Adam(model.parameters()), 0.0, []
+    batches = (rows for _ in count() for rows in torch.randperm(len(y)).split(BATCH))
     while spent < limit:
         optimiser.param_groups[0]["lr"] = RATE * 0.1 ** max(0.0, 3 * spent / limit - 2)
         began = time.perf_counter()
         model.train()
         with gpytorch.settings.num_likelihood_samples(SAMPLES):
-            for rows in torch.randperm(len(y)).split(BATCH):
+            for rows in islice(batches, min(ROUND, len(y) // BATCH + 1)):
                 optimiser.zero_grad()
                 (-bound(model(x[rows]), (y[rows] - centre) / unit)).backward()
                 optimiser.step()

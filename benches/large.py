@@ -50,22 +50,24 @@ def fits(folder: Path, counts: list[int], flags: str) -> None:
         )
 
 
-def gain(folder: Path, names: list[str], rows: int, draws: list[int]) -> None:
-    print("problem | ESS a second with | without | gap of the means over its Monte Carlo error | ratio of the widths")
+def gain(folder: Path, names: list[str], rows: int, draws: list[int], model: str) -> None:
+    print("problem | ESS and seconds with | without | ratio | gap of the means over its error | ratio of the widths")
     for name in names:
         written(folder, name, rows)
-        fitted(folder, f"--compress yes --local no --draws {draws[0]}", "yes")
-        fitted(folder, f"--compress no --like yes --seed 1 --draws {draws[1]}", "no")
-        rates, errors, means, widths = [], [], [], []
+        fitted(folder, f"--compress yes {model} --local no --chains 2 --draws {draws[0]}", "yes")
+        fitted(folder, f"--compress no --like yes --seed 1 --chains 2 --draws {draws[1]}", "no")
+        cells, rates, errors, means, widths = [name], [], [], [], []
         for run in ["yes", "no"]:
             summary = json.loads(dhgp(folder, f"summary {run} --json"))
             got = columns(dhgp(folder, f"predict {run} test.csv --all-draws"))
-            rates.append(summary["predictions"]["ess_median"] / summary["sampling_seconds"])
-            errors.append(summary["predictions"]["mc_error"] * got["sd"])
+            ess, seconds = summary["predictions"]["ess_median"], summary["sampling_seconds"]
+            cells.append(f"{ess:.0f} in {seconds:.0f}")
+            rates.append(ess / seconds)
+            errors.append(got["sd"] / np.sqrt(ess))
             means.append(got["mean"])
             widths.append(np.mean(got["upper"] - got["lower"]))
         gap = rms((means[0] - means[1]) / np.hypot(*errors))
-        print(f"{name} | {rates[0]:.3f} | {rates[1]:.3f} | {gap:.2f} | {widths[0] / widths[1]:.3f}", flush=True)
+        print(*cells, f"{rates[0] / rates[1]:.1f}", f"{gap:.2f}", f"{widths[0] / widths[1]:.3f}", sep=" | ", flush=True)
 
 
 def main() -> None:
@@ -77,13 +79,14 @@ def main() -> None:
     both = parts.add_parser("gain", help="one model with and without compression")
     both.add_argument("--problems", nargs="+", choices=problems.PROBLEMS, default=["compose", "additive"])
     both.add_argument("--rows", type=int, default=300_000)
-    both.add_argument("--draws", type=int, nargs=2, default=[200, 50], help="with and without")
+    both.add_argument("--draws", type=int, nargs=2, default=[200, 40], help="with and without")
+    both.add_argument("--model", default="--depth 1 --width 2 --knots 64,96", help="flags for dhgp fit")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if args.part == "fits":
             fits(Path(folder), args.rows, args.fit)
         else:
-            gain(Path(folder), args.problems, args.rows, args.draws)
+            gain(Path(folder), args.problems, args.rows, args.draws, args.model)
 
 
 if __name__ == "__main__":
