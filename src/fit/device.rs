@@ -145,6 +145,8 @@ mod tests {
         assert!(matches!(verdict(&data, &race, &slow), Verdict::Gpu(_, card) if card.fault.is_none()));
         let data = rows(2000, 20, &mut rng(0));
         let (race, cpu) = (Race::new(2000, &shape(20, &[4], 48, 64), 2, Work::PreciseKernels), Routed::cpu(&data));
-        assert!(!adapters[0].software || matches!(verdict(&data, &race, &cpu), Verdict::Cpu(_)));
+        // In the shared pool the CPU's passes would wait for those of other tests.
+        let pool = rayon::ThreadPoolBuilder::new().build().unwrap();
+        assert!(!adapters[0].software || pool.install(|| matches!(verdict(&data, &race, &cpu), Verdict::Cpu(_))));
     }
 }
