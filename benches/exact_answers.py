@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special, stats
 
 from program import ROOT, Floats
 
@@ -18,6 +19,7 @@ BATCH = 50_000
 BATCHES = 60
 SD_FLOOR = 0.2
 Case = dict[str, Any]
+INVERSE_LINKS: dict[str, Any] = {"bernoulli": special.expit, "poisson": np.exp, "negative-binomial": np.exp}
 
 
 def sizes(rng: np.random.Generator, span: str, count: int) -> NDArray[np.int64]:
@@ -49,6 +51,20 @@ def paths(rng: np.random.Generator, case: Case, depth: int, draws: int) -> Float
     return node(rng, case, inputs)
 
 
+def log_likelihoods(case: Case, fitted: Floats, scale: Floats) -> Floats:
+    """By draw and row. `scale` is σ, or the negative binomial's dispersion."""
+    y, weights = np.array(case["y"]), np.array(case.get("weights", 1.0))
+    size = 1 / (scale**2 + 1e-6)
+    laws = {
+        "gaussian": lambda: stats.norm.logpdf(y, fitted, scale / np.sqrt(weights)),
+        "student": lambda: stats.t.logpdf(y, 4, fitted, scale / np.sqrt(weights)),
+        "bernoulli": lambda: weights * stats.bernoulli.logpmf(y, special.expit(fitted)),
+        "poisson": lambda: weights * stats.poisson.logpmf(y, np.exp(fitted)),
+        "negative-binomial": lambda: weights * stats.nbinom.logpmf(y, size, size / (size + np.exp(fitted))),
+    }
+    return np.asarray(laws[case.get("likelihood", "gaussian")]())
+
+
 def solve(case: Case) -> Case:
     rng, y = np.random.default_rng(0), np.array(case["y"])
     parts, depths = [], []
@@ -57,8 +73,9 @@ def solve(case: Case) -> Case:
             parts.append(paths(rng, case, depth, draws))
             depths.append(np.full(draws, depth))
     (fitted, new), depth_of = np.split(np.concatenate(parts), [len(y)], axis=1), np.concatenate(depths)
-    sd = np.abs(rng.standard_cauchy(len(new))) if case["noise"] == "auto" else case["noise"]
-    logs = -case["alpha"] * (len(y) * np.log(sd) + 0.5 * ((fitted - y) ** 2).sum(1) / sd**2)
+    scale = np.abs(rng.standard_cauchy((len(new), 1))) if case["noise"] == "auto" else np.array(case["noise"])
+    logs = case["alpha"] * log_likelihoods(case, fitted, scale).sum(1)
+    new = INVERSE_LINKS.get(case.get("likelihood", ""), np.asarray)(new)
     weights = np.exp(logs - logs.max())
     weights /= weights.sum()
     mean = weights @ new

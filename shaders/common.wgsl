@@ -38,6 +38,9 @@ struct CallConfig {
     inputs: u32,
     // 1 where they have weights.
     weighted: u32,
+    // Their columns in a page, and the family of their observed responses.
+    columns: u32,
+    family: u32,
     // Zero, but no compiler can know that.
     zero: u32,
 }
@@ -80,6 +83,8 @@ struct LayerConfig {
     spread: u32,
     mean: u32,
     cotangent_weights: u32,
+    // The likelihood's three constants, and the link's unit.
+    likelihood: u32,
 
     // In `scratch`, planes of [node][quad]: the nodes' values before the clip, and their adjoints.
     values: u32,
@@ -105,7 +110,8 @@ struct LayerConfig {
 @group(0) @binding(0) var<uniform> call: CallConfig;
 @group(0) @binding(1) var<uniform> slab: Slab;
 // A page of rows: [column][quad]; then the same again for the low halves. After the inputs comes y. Rows with weights
-// have y times the root of the weight there, and then that root, which is at most 1.
+// have y times the root of the weight there, and then that root, which is at most 1. Any observed responses come last, with
+// their own weights and the link's offsets.
 @group(0) @binding(2) var<storage, read> page: array<vec4f>;
 // The page's inputs in float16.
 @group(0) @binding(3) var<storage, read> half_page: array<vec2u>;
@@ -176,7 +182,7 @@ fn page_at(column: u32, quad: u32) -> u32 {
 
 fn row_column(column: u32, quad: u32) -> Real {
     if EXCEEDS_F32 {
-        return real(page[page_at(column, quad)], page[page_at(call.inputs + 1u + call.weighted + column, quad)]);
+        return real(page[page_at(column, quad)], page[page_at(call.columns + column, quad)]);
     }
     return exactly(page[page_at(column, quad)]);
 }

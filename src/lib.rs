@@ -85,13 +85,16 @@ pub use data::{Column, Decimal, Format, RowReader, Selection, Separator, Table};
 pub use error::{Error, OpenError, Result};
 pub use fit::{Resume, RunFolder, fit};
 pub use model::Prior;
-pub use options::{Arithmetic, Compress, Device, Effort, Knots, Local, Noise, OptionError, Options, Scale, Size, Tau};
+pub use options::{
+    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Noise, OptionError, Options, Scale, Size, Tau,
+    Transform,
+};
 pub use posterior::{
     Compression, DepthEvidence, InputSummary, Mixing, NoiseMixing, Prediction, Predictor, Score, Slope, Summary,
 };
 pub use progress::{Event, Progress, Stage};
 pub use selftest::{SelfTest, selftest};
 pub use simulate::{Simulated, Simulator};
-pub use store::{LiveNode, Run, Stop, Structure, Validation};
+pub use store::{LiveNode, Outlier, Run, Stop, Structure, Validation};
 pub use threads::with_threads;
 pub use warning::{Warning, WarningKind};

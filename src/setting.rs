@@ -25,7 +25,7 @@ impl Setting {
             Tau::Fixed(first, later) => [first, later],
         };
         let known_sd = match options.noise {
-            Noise::Auto => None,
+            Noise::Auto | Noise::Constant | Noise::Varying => None,
             Noise::Known(sd) if !(1e-9..1e9).contains(&(sd / unit)) => {
                 refuse!(
                     "--noise {sd:e} is out of all proportion to the response's range; give it in the response's units"

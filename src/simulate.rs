@@ -11,8 +11,8 @@ use crate::density::Factored;
 use crate::error::{Error, Result, refuse};
 use crate::knots;
 use crate::memory;
-use crate::model::{Likelihood, Shape, normal};
-use crate::options::{Knots, Options};
+use crate::model::{Shape, normal};
+use crate::options::{Knots, Noise, Options, Transform};
 use crate::random::{Purpose, stream};
 use crate::setting::Setting;
 
@@ -98,6 +98,14 @@ impl Simulator {
 
     fn at(inputs: Vec<String>, x: Points, options: &Options) -> Result<Self> {
         options.check()?;
+        if options.likelihood.family().is_some()
+            || options.noise == Noise::Varying
+            || options.transform == Transform::Log
+        {
+            refuse!(
+                "a simulation draws from the paper's model, whose noise is Gaussian and of one size; --noise takes auto or a number"
+            );
+        }
         let mut setting = Setting::new(options, &inputs, x.count(), 1.0)?;
         let (hidden, last) = match options.knots {
             Knots::Auto => (AUTO_KNOTS, AUTO_KNOTS),
@@ -144,8 +152,7 @@ impl Simulator {
             Error::Numerical("a Gram matrix of the draw cannot be factored; try another --tau".into())
         })?;
         let f = factored.compose(0, &self.x);
-        let Likelihood::Gaussian { known_sd } = model.likelihood;
-        let noise_sd = known_sd.unwrap_or(model.noise_sd(&state));
+        let noise_sd = model.likelihood.known_sd().unwrap_or(model.noise_sd(&state));
         let layer = |layer: usize| shape.layer_slots(layer).map(|slot| state.bandwidths(&slot)).collect();
         Ok(Simulated {
             noise_sd,

@@ -53,6 +53,8 @@ pub enum WarningKind {
     VaryingNoise,
     /// The fit's effort was quick.
     QuickFit,
+    /// Some responses are far from the fit, which gives them little weight.
+    OutlyingResponse,
 }
 
 impl WarningKind {

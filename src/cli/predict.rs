@@ -141,7 +141,7 @@ impl<'a> Predictions<'a> {
             device,
             adapter.as_deref(),
             arithmetic,
-            &complete(&rows, d).1,
+            &Complete::new(&rows, d, self.reader.given()).values,
             |event| match event {
                 Event::Note(note) => tell(&note),
                 Event::Warning(warning) => tell(&format!("warning: {warning}")),
@@ -159,8 +159,8 @@ impl<'a> Predictions<'a> {
             )?;
         }
         while !rows.is_empty() {
-            let (whole, known) = complete(&rows, d);
-            let predictions = self.predictor.predict(&known)?;
+            let Complete { whole, values: known, given } = Complete::new(&rows, d, self.reader.given());
+            let predictions = self.predictor.predict_given(&known, &given)?;
             self.count(&whole, &predictions);
             let cells =
                 |row: &Prediction| vec![row.mean, row.sd, row.lower, row.upper, row.y_sd, row.y_lower, row.y_upper];
@@ -191,11 +191,25 @@ impl<'a> Predictions<'a> {
     }
 }
 
-/// Whether each row of `d` inputs has them all, and the rows that do.
-fn complete(rows: &[f64], d: usize) -> (Vec<bool>, Vec<f64>) {
-    let whole: Vec<bool> = rows.chunks(d).map(|row| !row.iter().any(|value| value.is_nan())).collect();
-    let known = rows.chunks(d).zip(&whole).filter(|(_, whole)| **whole).flat_map(|(row, _)| row).copied().collect();
-    (whole, known)
+/// The rows of a block that lack no value.
+pub struct Complete {
+    /// Whether each row is one of them.
+    pub whole: Vec<bool>,
+    pub values: Vec<f64>,
+    pub given: Vec<f64>,
+}
+
+impl Complete {
+    /// From rows of `d` values, and what is `given` for each, if anything is.
+    pub fn new(rows: &[f64], d: usize, given: &[f64]) -> Self {
+        let is_whole =
+            |(row, values): (usize, &[f64])| !values.iter().chain(given.get(row)).any(|value| value.is_nan());
+        let whole: Vec<bool> = rows.chunks(d).enumerate().map(is_whole).collect();
+        let kept = |values: &[f64], width: usize| {
+            values.chunks(width).zip(&whole).filter(|(_, whole)| **whole).flat_map(|(row, _)| row).copied().collect()
+        };
+        Self { values: kept(rows, d), given: kept(given, 1), whole }
+    }
 }
 
 /// `results` are those of the `whole` rows. Any other row keeps its place, with `width` empty cells.

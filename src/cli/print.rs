@@ -18,7 +18,8 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     summary.structures.first().map_or(Ok(()), |likeliest| structure(out, likeliest))?;
     let [low, high] = summary.noise_interval.map(significant);
     let interval = if low == high { String::new() } else { format!(" (95%: {low} to {high})") };
-    writeln!(out, "\nnoise sd   {}{interval}", significant(summary.noise_sd))?;
+    writeln!(out, "\nresponse   {}", summary.response_model)?;
+    writeln!(out, "noise sd   {}{interval}", significant(summary.noise_sd))?;
     if let Some(share) = summary.local_share {
         writeln!(out, "local      carries {:.1}% of the response's variance", 100.0 * share)?;
     }
@@ -91,6 +92,7 @@ pub fn score(out: &mut impl Write, score: &Score) -> Result<()> {
     writeln!(out, "MAE          {}", significant(score.mae))?;
     writeln!(out, "log density  {:.3}", score.log_density)?;
     writeln!(out, "CRPS         {}", significant(score.crps))?;
+    score.auc.map_or(Ok(()), |auc| writeln!(out, "AUC          {auc:.3}"))?;
     writeln!(
         out,
         "coverage     {:.1}% within their {}% interval",
@@ -113,12 +115,15 @@ fn structure(out: &mut impl Write, Structure { probability, nodes, .. }: &Struct
 
 fn validation(
     out: &mut impl Write,
-    Validation { rmse, r2, coverage, unreliable, .. }: &Validation,
+    Validation { rmse, r2, coverage, unreliable, auc, log_density, .. }: &Validation,
     by: Option<&str>,
 ) -> Result<()> {
     let rmse = significant(*rmse);
     let coverage = 100.0 * coverage;
-    write!(out, "left out   RMSE {rmse}, R² {r2:.3}, {coverage:.1}% within their 95% interval")?;
+    match auc {
+        Some(auc) => write!(out, "left out   AUC {auc:.3}, log probability {log_density:.3}, RMSE {rmse}")?,
+        None => write!(out, "left out   RMSE {rmse}, R² {r2:.3}, {coverage:.1}% within their 95% interval")?,
+    }
     by.map_or(Ok(()), |name| write!(out, ", by {}", name.escape_debug()))?;
     if *unreliable > 0.1 {
         write!(out, " (optimistic: {:.0}% of the rows need more draws)", 100.0 * unreliable)?;

@@ -19,7 +19,11 @@ pub fn fit(args: &Fit) -> Result<(), Failure> {
     options.check()?;
     Destination::new("--out", Some(&args.out)).check_apart(options.like.as_deref(), "the run of --like")?;
     let folder = RunFolder::create(&args.out, args.overwrite)?;
-    let table = Table::read(&args.train, &args.file.format(), &args.columns.selection())?;
+    let mut selection = args.columns.selection();
+    if let Some(like) = &options.like {
+        Run::open(like)?.complete(&mut selection);
+    }
+    let table = Table::read(&args.train, &args.file.format(), &selection)?;
     table.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     options.stop = Some(stop_flag()?);
     let mut display = Display::new(args.progress);

@@ -3,6 +3,7 @@
 use dhgp::{Error, Options, Predictor};
 
 use super::args::Score;
+use super::predict::Complete;
 use super::{Failure, open, print, show, tell};
 
 pub fn run(args: &Score) -> Result<(), Failure> {
@@ -16,17 +17,22 @@ pub fn run(args: &Score) -> Result<(), Failure> {
         reader.allow_unseen();
     }
     let d = run.inputs().len();
-    let mut x = Vec::new();
-    let mut y = Vec::new();
-    for row in reader.read(usize::MAX)?.chunks(d + 1).filter(|row| !row.iter().any(|value| value.is_nan())) {
-        x.extend(&row[..d]);
-        y.push(row[d]);
-    }
+    let rows = reader.read(usize::MAX)?;
+    let Complete { values, given, .. } = Complete::new(&rows, d + 1, reader.given());
+    let x: Vec<f64> = values.chunks(d + 1).flat_map(|row| &row[..d]).copied().collect();
+    let y: Vec<f64> = values.chunks(d + 1).map(|row| row[d]).collect();
     reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     if y.is_empty() {
         return Err(
             Error::Input(format!("{} has no row with every input and the response", args.test.display())).into()
         );
     }
-    show(&predictor.score(&x, &y)?, args.json, print::score)
+    let score = predictor.score_given(&x, &given, &y)?;
+    if score.ruled_out > 0 {
+        tell(&format!(
+            "warning: the log density leaves out {} of the responses, which the run's likelihood or transform rules out; if they are right, fit with --likelihood gaussian --transform none",
+            score.ruled_out
+        ));
+    }
+    show(&score, args.json, print::score)
 }

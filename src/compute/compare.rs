@@ -37,6 +37,7 @@ pub fn of_gradients(sums: &Sums, collapsed: &Adjoint, joint: &Adjoint) -> Vec<Pa
         vec![PassOutput::new(Pass::Sums, "ΦᵀΦ", cross), PassOutput::new(Pass::Sums, "Φᵀy", sums.response.clone())];
     for (pass, adjoint) in [(Pass::CollapsedBackward, collapsed), (Pass::JointBackward, joint)] {
         all.push(PassOutput::new(pass, "squares", vec![adjoint.squares]));
+        all.push(PassOutput::new(pass, "parameter", vec![adjoint.parameter]));
         for (index, layer) in adjoint.layers.iter().enumerate() {
             let bandwidths = layer.nodes.iter().flat_map(|node| node.bandwidths.clone()).collect();
             let weights = layer.nodes.iter().flat_map(|node| node.weights.clone()).collect();

@@ -16,7 +16,7 @@ mod network;
 pub mod operations;
 pub mod race;
 mod routed;
-mod synthetic;
+pub mod synthetic;
 #[cfg(test)]
 mod tests;
 
@@ -66,11 +66,22 @@ pub type CotangentFn<'a> = dyn Fn(usize, &Sums) -> Option<Cotangent> + Sync + 'a
 pub struct Adjoint {
     /// Derivatives in the knots' positions (not in the first layer), the log bandwidths and the weights.
     pub layers: Vec<Layer>,
-    /// The sum of squared residuals.
+    /// The sum of squared residuals, or the deviance.
     pub squares: f64,
+    /// With the deviance: the derivative in the likelihood's parameter.
+    pub parameter: f64,
 }
 
-/// Sums of squared residuals.
+impl Adjoint {
+    pub fn add_scaled(&mut self, factor: f64, other: &Self) {
+        self.layers.iter_mut().zip(&other.layers).for_each(|(layer, other)| layer.add_scaled(factor, other));
+        self.squares += factor * other.squares;
+        self.parameter += factor * other.parameter;
+    }
+}
+
+/// Sums of squared residuals. For observed responses both are the deviance: −2 times the terms of the log likelihood that
+/// depend on f, with the clip.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Misfit {
     pub clipped: f64,
@@ -108,7 +119,7 @@ pub trait Device: Sync {
         cotangent_of: &CotangentFn,
     ) -> Result<Vec<Option<Adjoint>>>;
 
-    /// The derivatives of −½ Σ (yᵢ − f(xᵢ))², with every clip.
+    /// The derivatives of −½ Σ (yᵢ − f(xᵢ))², or of −½ the deviance, with every clip.
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>>;
 
     fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>>;

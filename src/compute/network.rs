@@ -2,9 +2,11 @@
 
 use faer::Mat;
 
+use super::Adjoint;
 use super::cpu::Kernel;
 use crate::data::Points;
-use crate::model::{Jitter, clip};
+use crate::linalg::add_scaled;
+use crate::model::{Conditioned, Jitter, clip};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -30,6 +32,15 @@ impl Layer {
         self.nodes[0].weights.len()
     }
 
+    /// Adds a multiple of another layer's numbers, as for an adjoint.
+    pub fn add_scaled(&mut self, factor: f64, other: &Self) {
+        add_scaled(&mut self.centres, factor, &other.centres);
+        for (node, other) in self.nodes.iter_mut().zip(&other.nodes) {
+            add_scaled(&mut node.bandwidths, factor, &other.bandwidths);
+            add_scaled(&mut node.weights, factor, &other.weights);
+        }
+    }
+
     /// The clipped outputs as the knots give them, from each node's kernel.
     pub fn apply<'a>(&self, kernels: impl Iterator<Item = &'a Kernel<f64>>, inputs: &Points) -> Points {
         let mut outputs = Points::zeros(inputs.count(), self.nodes.len());
@@ -47,6 +58,8 @@ pub struct Network {
     /// L⁻¹ of the last node. Only the collapsed passes read it; it may be empty for the others.
     pub whitener: Mat<f64>,
     pub shortcuts: Shortcuts,
+    /// The likelihood of the rows' observed responses, if they have any. The collapsed passes ignore it.
+    pub likelihood: Option<Conditioned>,
 }
 
 /// The arithmetic of the passes that only shape proposals.
@@ -102,12 +115,16 @@ pub struct Nystrom {
 }
 
 impl Network {
+    pub fn new(layers: Vec<Layer>) -> Self {
+        Self { layers, whitener: Mat::new(), shortcuts: Shortcuts::default(), likelihood: None }
+    }
+
     pub fn last(&self) -> &Layer {
         &self.layers[self.layers.len() - 1]
     }
 
-    /// Layers of zeros to sum this network's adjoint in. The first layer's centres are data, so it has none.
-    pub fn zero_adjoint(&self) -> Vec<Layer> {
+    /// Zeros to sum this network's adjoint in. The first layer's centres are data, so it has none.
+    pub fn zero_adjoint(&self) -> Adjoint {
         let zeros = |(index, layer): (usize, &Layer)| Layer {
             centres: vec![0.0; if index == 0 { 0 } else { layer.centres.len() }],
             nodes: vec![
@@ -115,6 +132,6 @@ impl Network {
                 layer.nodes.len()
             ],
         };
-        self.layers.iter().enumerate().map(zeros).collect()
+        Adjoint { layers: self.layers.iter().enumerate().map(zeros).collect(), squares: 0.0, parameter: 0.0 }
     }
 }

@@ -3,10 +3,10 @@
 use faer::Mat;
 
 use super::cpu::Kernel;
-use super::{Cotangent, Layer, Network, Node, Shortcuts, Sums};
-use crate::data::{Points, Rows};
+use super::{Cotangent, Layer, Network, Node, Sums};
+use crate::data::{Link, Observed, Points, Rows};
 use crate::linalg::Cholesky;
-use crate::model::Shape;
+use crate::model::{Family, Shape};
 
 /// A sequence that fills [-1, 1] with no pattern that matters here.
 fn wave(index: usize) -> f64 {
@@ -21,6 +21,18 @@ pub fn rows(count: usize, inputs: usize) -> Rows {
     )
 }
 
+/// Weighted responses of a family, of which every eleventh is far out.
+pub fn observed(count: usize, family: Family) -> Observed {
+    let column = |value: &dyn Fn(usize) -> f64| (0..count).map(value).collect::<Vec<f64>>();
+    let response = |i: usize| match (family, if i % 11 == 10 { 40.0 } else { 1.0 }) {
+        (Family::Student, size) => size * wave(3 * i),
+        (Family::Bernoulli, _) => wave(3 * i).ceil().abs(),
+        (_, size) => (4.0 * size * wave(3 * i).abs()).floor(),
+    };
+    let link = family.has_link().then(|| Link { unit: 3.7, offsets: column(&|i| wave(5 * i)) });
+    Observed::new(column(&response), Some(column(&|i| 1.0 + 0.6 * wave(7 * i))), link)
+}
+
 pub fn network(shape: &Shape) -> Network {
     let layer = |layer: usize| {
         let nodes = shape.nodes(layer);
@@ -33,7 +45,7 @@ pub fn network(shape: &Shape) -> Network {
         Layer { centres: (0..knots * inputs).map(|at| wave(at * at)).collect(), nodes: (0..nodes).map(node).collect() }
     };
     let layers: Vec<Layer> = (0..=shape.depth()).map(layer).collect();
-    Network { whitener: whitener(&layers[shape.depth()]), layers, shortcuts: Shortcuts::default() }
+    Network { whitener: whitener(&layers[shape.depth()]), ..Network::new(layers) }
 }
 
 /// A true L⁻¹, since split floats rely on features no longer than 1. So large a jitter keeps its entries near 1.

@@ -24,6 +24,10 @@ pub enum Transform {
     Sine { period: f64 },
     /// cos(2πx / period)
     Cosine { period: f64 },
+    /// log x, of a response or of its mean.
+    Log,
+    /// log(x / (1 − x)), of a probability.
+    Logit,
 }
 
 impl Transform {
@@ -33,6 +37,8 @@ impl Transform {
             Self::Asinh { origin, width } => ((value - origin) / width).clamp(-1e150, 1e150).asinh(),
             Self::Sine { period } => (TAU * (value % period) / period).sin(),
             Self::Cosine { period } => (TAU * (value % period) / period).cos(),
+            Self::Log => value.ln(),
+            Self::Logit => (value / (1.0 - value)).ln(),
         }
     }
 
@@ -42,6 +48,8 @@ impl Transform {
             Self::Asinh { origin, width } => 1.0 / width.hypot(value - origin),
             Self::Sine { period } => TAU / period * Self::Cosine { period }.apply(value),
             Self::Cosine { period } => -TAU / period * Self::Sine { period }.apply(value),
+            Self::Log => 1.0 / value,
+            Self::Logit => 1.0 / (value * (1.0 - value)),
         }
     }
 }
@@ -86,7 +94,7 @@ impl ColumnMap {
     pub fn period(&self) -> Option<f64> {
         match self.transform {
             Transform::Sine { period } | Transform::Cosine { period } => Some(period),
-            Transform::Identity | Transform::Asinh { .. } => None,
+            Transform::Identity | Transform::Asinh { .. } | Transform::Log | Transform::Logit => None,
         }
     }
 
@@ -148,6 +156,8 @@ impl ColumnMap {
         let transformed = self.centre + self.unit * scaled;
         match self.transform {
             Transform::Asinh { origin, width } => origin + width * transformed.sinh(),
+            Transform::Log => transformed.exp(),
+            Transform::Logit => 1.0 / (1.0 + (-transformed).exp()),
             _ => transformed,
         }
     }

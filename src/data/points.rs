@@ -147,36 +147,3 @@ pub fn row_key(row: impl Iterator<Item = f64>) -> Vec<u64> {
     // Adding zero turns −0 into 0.
     row.map(|value| (value + 0.0).to_bits()).collect()
 }
-
-/// Training data on the model's scale.
-#[derive(Debug)]
-pub struct Rows {
-    pub x: Points,
-    pub y: Vec<f64>,
-    /// What each row's squared residual is multiplied by in the passes' sums, if not by 1. Each is above 0.
-    pub weights: Option<Vec<f64>>,
-}
-
-impl Rows {
-    pub fn new(x: Points, y: Vec<f64>) -> Self {
-        Self { x, y, weights: None }
-    }
-
-    pub fn weight(&self, row: usize) -> f64 {
-        self.weights.as_ref().map_or(1.0, |weights| weights[row])
-    }
-
-    pub fn select(&self, rows: &[usize]) -> Self {
-        let of = |values: &Vec<f64>| rows.iter().map(|&row| values[row]).collect();
-        Self { x: self.x.select(rows), y: of(&self.y), weights: self.weights.as_ref().map(of) }
-    }
-
-    /// The first rows, with the response times `factor`.
-    pub fn prefix(&self, count: usize, factor: f64) -> Self {
-        Self {
-            x: self.x.prefix(count),
-            y: self.y[..count].iter().map(|y| y * factor).collect(),
-            weights: self.weights.as_ref().map(|weights| weights[..count].to_vec()),
-        }
-    }
-}

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::column_map::widened;
-use super::{ColumnMap, Points, Rows, Table, Transform, Variable, spans};
+use super::{ColumnMap, Points, ResponseModel, Rows, Table, Transform, Variable, spans};
 
 /// Unless asked otherwise, the response's range maps onto ± this at most, which leaves f room below the clip at ±1.
 pub const RESPONSE_REACH: f64 = 0.8;
@@ -13,6 +13,7 @@ pub struct Scaling {
     /// One for each of the model's inputs.
     pub inputs: Vec<ColumnMap>,
     pub response: ColumnMap,
+    pub response_model: ResponseModel,
     /// The columns that those come from.
     pub variables: Vec<Variable>,
     /// All the columns of the training file, if there was one.
@@ -44,6 +45,7 @@ impl Scaling {
         Self {
             inputs: table.inputs.iter().enumerate().map(column).collect(),
             response: ColumnMap::identity(&table.target, ranges[table.inputs.len()]),
+            response_model: ResponseModel::default(),
             variables: table.variables.clone(),
             header: table.header.clone(),
             holds_far_inputs: false,
@@ -130,10 +132,16 @@ impl Scaling {
         )
     }
 
+    /// The values of f past which it is far from every response, if this scaling holds it. A probability has no such limits.
+    pub fn response_limits(&self) -> Option<[f64; 2]> {
+        let range =
+            self.response.range.filter(|_| self.holds_far_inputs && self.response.transform != Transform::Logit)?;
+        Some(widened(range.map(|end| self.response.to_model(end))))
+    }
+
     /// What brings a wild mean of f back toward the response's range: at most its standard deviation. On the model's scale.
     pub fn response_shift(&self, mean: f64, sd: f64) -> f64 {
-        let Some(range) = self.response.range.filter(|_| self.holds_far_inputs && sd > 0.0) else { return 0.0 };
-        let [low, high] = widened(range.map(|end| self.response.to_model(end)));
+        let Some([low, high]) = self.response_limits().filter(|_| sd > 0.0) else { return 0.0 };
         (mean.max(low).min(high) - mean).clamp(-sd, sd)
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::read::{read_columns, read_table};
-use super::{Blocks, Column, Format, Origin, Selection, Variable};
+use super::{Auxiliary, Blocks, Column, Format, Origin, Responses, Selection, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
@@ -19,6 +19,10 @@ pub struct Table {
     /// For each of the model's inputs, the name of its variable.
     pub(crate) inputs: Vec<String>,
     pub(crate) target: String,
+    /// The response's two texts, sorted, unless it holds numbers or truths. Its values are indices into them.
+    pub(crate) levels: Vec<String>,
+    /// Each such column's name and values.
+    pub(crate) auxiliary: Auxiliary<(String, Vec<f64>)>,
     /// Row after row: the model's inputs, then the response.
     pub(super) values: Vec<f64>,
     /// All of the file's columns.
@@ -104,6 +108,8 @@ impl Table {
             variables,
             target,
             values,
+            levels: Vec::new(),
+            auxiliary: Auxiliary::default(),
             header: Vec::new(),
             dropped: Vec::new(),
             notes: Vec::new(),
@@ -121,8 +127,13 @@ impl Table {
     pub(crate) fn fingerprint(&self) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
         let names = self.variables.iter().flat_map(|each| [&each.name].into_iter().chain(&each.levels));
-        names.chain([&self.target]).for_each(|name| hasher.update(&[name.as_bytes(), b"\0"].concat()));
-        for part in self.values.chunks(1 << 12) {
+        names
+            .chain([&self.target])
+            .chain(&self.levels)
+            .for_each(|name| hasher.update(&[name.as_bytes(), b"\0"].concat()));
+        self.auxiliary.listed().for_each(|(flag, _)| hasher.update(flag.as_bytes()));
+        let columns = self.auxiliary.listed().map(|(_, (_, values))| values);
+        for part in [&self.values].into_iter().chain(columns).flat_map(|values| values.chunks(1 << 12)) {
             hasher.update(part.iter().map(|value| (value + 0.0).to_le_bytes()).collect::<Vec<_>>().as_flattened());
         }
         self.blocks.iter().for_each(|blocks| hasher.update(&blocks.of_rows));
@@ -132,6 +143,18 @@ impl Table {
     /// A row's index among those of the file.
     pub(crate) fn place(&self, row: usize) -> usize {
         self.dropped.iter().fold(row, |place, &dropped| place + usize::from(dropped <= place))
+    }
+
+    /// The responses of the rows in this order.
+    pub(crate) fn responses(&self, order: &[usize]) -> Responses {
+        let all = 0..self.rows() + self.dropped.len();
+        let places: Vec<u32> =
+            all.filter(|row| self.dropped.binary_search(row).is_err()).map(|row| row as u32).collect();
+        Responses {
+            y: order.iter().map(|&row| self.row(row)[self.inputs.len()]).collect(),
+            auxiliary: self.auxiliary.map(|(_, values)| order.iter().map(|&row| values[row]).collect()),
+            places: order.iter().map(|&row| places[row]).collect(),
+        }
     }
 
     /// The number of rows.

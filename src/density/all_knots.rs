@@ -28,8 +28,11 @@ pub struct Pooled {
 }
 
 impl Pooled {
-    /// `None` unless the knots are the distinct rows.
+    /// `None` unless the knots are the distinct rows, and those have no weights.
     pub fn new(knots: &[f64], data: &Rows) -> Option<Self> {
+        if data.weights.is_some() {
+            return None;
+        }
         let d = data.x.dim();
         let places: HashMap<_, _> = knots.chunks(d).map(|knot| row_key(knot.iter().copied())).zip(0..).collect();
         let mut pooled = Self { means: vec![0.0; knots.len() / d], counts: vec![0.0; knots.len() / d], within: 0.0 };
@@ -72,7 +75,7 @@ impl Pooled {
             above.fill(0.0);
             below.iter_mut().zip(&weights[l + 1..]).for_each(|(entry, other)| *entry = other * weight - *entry);
         }
-        Some((Adjoint { layers: factored.network.zero_adjoint(), squares }, Direct { gram, effective_parameters }))
+        Some((Adjoint { squares, ..factored.network.zero_adjoint() }, Direct { gram, effective_parameters }))
     }
 
     /// C⁻¹ȳ and the lower triangle of C⁻¹, worked out in precision `T`.

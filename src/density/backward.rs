@@ -108,7 +108,7 @@ fn through_factor(node: &FactoredNode, whitened: &[f64], cotangent: &[f64]) -> M
 }
 
 /// As `through_factor`, where the non-centring adds `direct` to Lᵀ times the adjoint of L, which is −v v̄ᵀ otherwise.
-fn through_non_centred_factor(
+pub fn through_non_centred_factor(
     node: &FactoredNode,
     whitened: &[f64],
     cotangent: &[f64],

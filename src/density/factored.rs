@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use faer::Mat;
 use rayon::prelude::*;
 
 use super::Batch;
 use super::non_centred::{GaussianSite, NonCentred};
 use crate::compute::cpu::{Gram, Kernel};
-use crate::compute::{Device, GramRequest, Layer, Network, Node, Shortcuts};
+use crate::compute::{Device, GramRequest, Layer, Network, Node};
 use crate::data::Points;
 use crate::error::Result;
 use crate::linalg::Cholesky;
@@ -68,11 +67,13 @@ pub struct Job<'a> {
     pub gram_only: bool,
     /// None, or one for each node of the last hidden layer. The state then holds those nodes' z in place of their v.
     pub sites: &'a [GaussianSite],
+    /// Whether the state holds the last node's standard scores in place of its v. See `last_node`.
+    pub scored: bool,
 }
 
 impl<'a> Job<'a> {
     pub fn new(state: &'a State, near: Option<&'a Factored>) -> Self {
-        Self { state, near, gram_only: false, sites: &[] }
+        Self { state, near, gram_only: false, sites: &[], scored: false }
     }
 
     pub fn non_centred(self, sites: &'a [GaussianSite]) -> Self {
@@ -122,18 +123,19 @@ impl Factored {
     /// Evaluates only the layers from `first` up to `end`, with `points` as the inputs of the first.
     pub fn from_layer(model: &Model, state: &State, first: usize, points: Points, end: usize) -> Option<Self> {
         let job = Job::new(state, None);
-        (first..end).try_fold(Self::begin(state, points)?, |done, layer| done.with_layer(model, job, layer, Vec::new()))
+        (first..end)
+            .try_fold(Self::begin(model, state, points)?, |done, layer| done.with_layer(model, job, layer, Vec::new()))
     }
 
     /// Evaluates the hidden layers alone, at the knots.
     pub fn hidden(model: &Model, job: Job) -> Option<Self> {
-        let begun = Self::begin(job.state, model.knot_points(&job.state.shape))?;
+        let begun = Self::begin(model, job.state, model.knot_points(&job.state.shape))?;
         (0..job.state.shape.depth()).try_fold(begun, |done, layer| done.with_layer(model, job, layer, Vec::new()))
     }
 
     /// Evaluates several states at the knots. A device, if there is one, makes the Gram matrices: one batch for each layer.
     pub fn batch(model: &Model, jobs: &[Job], device: Option<&dyn Device>) -> Result<Batch<Self>> {
-        let begin = |job: &Job| Self::begin(job.state, model.knot_points(&job.state.shape));
+        let begin = |job: &Job| Self::begin(model, job.state, model.knot_points(&job.state.shape));
         let Some(device) = device else {
             let whole = |&job: &Job| {
                 let mut layers = 0..=job.state.shape.depth();
@@ -167,8 +169,8 @@ impl Factored {
         Ok(batch)
     }
 
-    fn begin(state: &State, points: Points) -> Option<Self> {
-        let network = Network { layers: Vec::new(), whitener: Mat::new(), shortcuts: Shortcuts::default() };
+    fn begin(model: &Model, state: &State, points: Points) -> Option<Self> {
+        let network = Network { likelihood: model.likelihood.conditioned(state), ..Network::new(Vec::new()) };
         let finite = state.values.iter().all(|value| value.is_finite());
         finite.then(|| Self { network, nodes: Vec::new(), activations: vec![points], non_centred: Vec::new() })
     }

@@ -4,8 +4,10 @@ mod all_knots;
 mod backward;
 mod conditional;
 mod factored;
+mod last_node;
 mod non_centred;
 mod nystrom;
+mod pseudo_observations;
 mod shortcuts;
 #[cfg(test)]
 mod tests;
@@ -18,14 +20,16 @@ pub use all_knots::Pooled;
 pub use conditional::Conditional;
 use conditional::Direct;
 pub use factored::{Factored, FactoredNode, Job};
+use last_node::LastNode;
 pub use non_centred::GaussianSite;
 pub use nystrom::Sensitivity;
+pub use pseudo_observations::Expansion;
 pub use shortcuts::{likely_precision, without_inactive};
 
 use crate::compute::{Adjoint, Device, Network, Precision, Shortcuts};
-use crate::data::Rows;
+use crate::data::{Observed, Rows};
 use crate::error::Result;
-use crate::model::{Likelihood, Model, Observations, State};
+use crate::model::{Model, NOISE, Observations, State};
 use crate::options::Tuning;
 
 /// The step of the finite differences that give slopes in float64.
@@ -37,7 +41,8 @@ const MANY_KNOTS: usize = 512;
 /// How a move treats the last node's v.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scheme {
-    /// Integrated out as if that node had no clip, and drawn afresh with every proposal.
+    /// Integrated out as if that node had no clip, and drawn afresh with every proposal. With observed responses it is
+    /// non-centred instead.
     Collapsed,
     /// A parameter like the others. Slower to mix, unless the clip binds.
     Joint,
@@ -52,8 +57,8 @@ pub struct Target<'a> {
     pub rows: usize,
     /// The rows of the likelihood, which those stand for.
     pub observations: Observations,
-    /// The device's rows, if they are a coreset of those.
-    pub coreset: Option<&'a Rows>,
+    /// The device's rows, if they have weights, as a coreset and pseudo-observations do.
+    pub weighted: Option<&'a Rows>,
     /// The responses pooled by knot, where the knots are those rows up to repeats.
     pub exact: Option<&'a Pooled>,
     /// Whether the last node's conditional is as precise as the density. A proposal does not need that.
@@ -104,18 +109,17 @@ fn on_present<T>(
     Ok(networks.iter().map(|network| network.and_then(|_| results.next())).collect())
 }
 
-/// The networks that a pass over the rows is `needed` for. In the collapsed scheme they get their whiteners.
-fn for_pass(
-    scheme: Scheme,
-    factored: &mut Batch<Factored>,
-    needed: impl Fn(usize) -> bool + Sync,
-) -> Vec<Option<&Network>> {
+/// In the collapsed scheme, gives whiteners to the networks that a pass over the rows is `needed` for.
+fn add_whiteners(scheme: Scheme, factored: &mut Batch<Factored>, needed: impl Fn(usize) -> bool + Sync) {
     let ready = |(index, factored): (usize, &mut Option<Factored>)| {
         if let Some(factored) = factored.as_mut().filter(|_| scheme == Scheme::Collapsed && needed(index)) {
             factored.add_whitener();
         }
     };
     factored.par_iter_mut().enumerate().for_each(ready);
+}
+
+fn networks(factored: &Batch<Factored>, needed: impl Fn(usize) -> bool) -> Vec<Option<&Network>> {
     let factored = factored.iter().enumerate();
     factored.map(|(index, factored)| Some(&factored.as_ref().filter(|_| needed(index))?.network)).collect()
 }
@@ -123,8 +127,37 @@ fn for_pass(
 impl<'a> Target<'a> {
     /// The posterior given the device's first `rows`.
     pub fn new(model: &'a Model, device: &'a dyn Device, rows: usize) -> Self {
-        let observations = Observations { count: rows, omitted_squares: 0.0 };
-        Self { model, device, rows, observations, coreset: None, exact: None, precise: false, tuning: &Tuning::DEFAULT }
+        let observations = Observations::all(rows);
+        Self {
+            model,
+            device,
+            rows,
+            observations,
+            weighted: None,
+            exact: None,
+            precise: false,
+            tuning: &Tuning::DEFAULT,
+        }
+    }
+
+    /// The posterior given all the `data` that the device holds.
+    pub fn of(model: &'a Model, device: &'a dyn Device, data: &'a Rows) -> Self {
+        Self { weighted: data.weights.as_ref().and(Some(data)), ..Self::new(model, device, data.y.len()) }
+    }
+
+    /// The responses whose deviance the passes take, if they do.
+    pub fn observed(&self) -> Option<&'a Observed> {
+        self.weighted?.observed.as_ref()
+    }
+
+    /// Whether the last node keeps its standard scores in a scheme's moves, and trajectories move those.
+    pub fn keeps_scores(&self, scheme: Scheme) -> bool {
+        scheme == Scheme::Collapsed && self.observed().is_some()
+    }
+
+    /// The part of the log likelihood that the deviance leaves out, and its derivative in the parameter.
+    pub fn normalisers(&self, state: &State) -> Option<[f64; 2]> {
+        Some(self.model.likelihood.conditioned(state)?.normalisers(self.observed()?, self.rows))
     }
 
     /// The same posterior given only the first `rows`.
@@ -132,7 +165,7 @@ impl<'a> Target<'a> {
         if rows == self.observations.count {
             self
         } else {
-            Self { tuning: self.tuning, ..Self::new(self.model, self.device, rows) }
+            Self { tuning: self.tuning, weighted: self.weighted, ..Self::new(self.model, self.device, rows) }
         }
     }
 
@@ -141,9 +174,12 @@ impl<'a> Target<'a> {
         self.observations.count as f64
     }
 
-    /// The tempered log likelihood, from a pass's sum of squared residuals.
+    /// The tempered log likelihood, from a pass's sum of squared residuals or deviance.
     pub fn log_likelihood(&self, state: &State, squares: f64) -> f64 {
-        self.model.likelihood.log_density(state, self.model.alpha, self.observations, squares)
+        match self.normalisers(state) {
+            Some([rest, _]) => self.model.alpha * (rest - 0.5 * squares),
+            None => self.model.likelihood.log_density(state, self.model.alpha, self.observations, squares),
+        }
     }
 
     /// The pooled responses, if the formulas of the exact model can stand in for the collapsed passes at this state.
@@ -179,9 +215,11 @@ impl<'a> Target<'a> {
                 .map(|factored| Some(Evaluated { factored: factored?, conditional: None }))
                 .collect());
         }
-        let Likelihood::Gaussian { .. } = self.model.likelihood;
+
         let distinct = |job: &Job| self.pooled(job.state).filter(|pooled| pooled.knots() == self.rows);
-        let networks = for_pass(scheme, &mut factored, |index| distinct(&jobs[index]).is_none());
+        let needed = |index: usize| distinct(&jobs[index]).is_none();
+        add_whiteners(scheme, &mut factored, needed);
+        let networks = networks(&factored, needed);
         let sums = on_present(networks, |networks, _| self.device.sums(self.rows, networks))?;
         let results = (factored, sums, jobs).into_par_iter().map(|(factored, sums, job)| {
             let factored = factored?;
@@ -207,14 +245,23 @@ impl<'a> Target<'a> {
             jobs.iter().zip(&sparse).map(|(job, sparse)| Job { state: sparse.as_ref().unwrap_or(job.state), ..*job });
         let mut factored = self.factor(&rough.collect::<Vec<_>>())?;
         let collapsed: Vec<_> = jobs.iter().map(|_| Mutex::new(None)).collect();
-        let networks = for_pass(scheme, &mut factored, |index| !jobs[index].gram_only);
+        add_whiteners(scheme, &mut factored, |index| !jobs[index].gram_only);
+        let networks = networks(&factored, |index| !jobs[index].gram_only);
         let adjoints = on_present(networks, |networks, places| match scheme {
             Scheme::Joint => Ok(self.device.joint_backward(self.rows, networks)?.into_iter().map(Some).collect()),
             Scheme::Collapsed => self.device.collapsed_backward(self.rows, networks, &|index, sums| {
-                let conditional =
-                    Conditional::for_proposal(sums, self.model.tempered_variance(jobs[places[index]].state))?;
-                let (cotangent, direct) = conditional.derivatives(networks[index].whitener.as_ref());
-                *collapsed[places[index]].lock().ok()? = Some((conditional, direct));
+                let place = places[index];
+                let conditional = Conditional::for_proposal(sums, self.model.tempered_variance(jobs[place].state))?;
+                let (cotangent, direct, last) = if self.keeps_scores(scheme) {
+                    // A device that fails here fails again in the accept step, which reports it.
+                    let (cotangent, direct, last) =
+                        last_node::derivatives(*self, &jobs[place], factored[place].as_ref()?, &conditional).ok()?;
+                    (cotangent, direct, Some(last))
+                } else {
+                    let (cotangent, direct) = conditional.derivatives(networks[index].whitener.as_ref());
+                    (cotangent, direct, None)
+                };
+                *collapsed[place].lock().ok()? = Some((conditional, (direct, last)));
                 Some(cotangent)
             }),
         })?;
@@ -223,10 +270,13 @@ impl<'a> Target<'a> {
                 let factored = factored?;
                 let gradient = if let Some(pooled) = pooled(job) {
                     let (adjoint, direct) = pooled.derivatives(&factored, self.model.tempered_variance(job.state))?;
-                    Gradient { values: self.assemble(job.state, &factored, &adjoint, Some(direct)), evaluated: None }
+                    Gradient {
+                        values: self.assemble(job.state, &factored, adjoint, Some((direct, None))),
+                        evaluated: None,
+                    }
                 } else {
                     let (conditional, direct) = last.into_inner().ok()?.unzip();
-                    let values = self.assemble(job.state, &factored, &adjoint??, direct);
+                    let values = self.assemble(job.state, &factored, adjoint??, direct);
                     Gradient { values, evaluated: sparse.is_none().then_some(Evaluated { factored, conditional }) }
                 };
                 gradient.values.iter().all(|value| value.is_finite()).then_some(gradient)
@@ -236,22 +286,37 @@ impl<'a> Target<'a> {
     }
 
     /// One state's gradient, from the sums of its backward pass.
-    fn assemble(&self, state: &State, factored: &Factored, adjoint: &Adjoint, direct: Option<Direct>) -> Vec<f64> {
-        let model = self.model;
-        let mut gradient = model.log_prior(&factored.to_whitened(state).0).1;
-        let integrated = direct.as_ref().map_or(0.0, |direct| direct.effective_parameters);
-        model.likelihood.add_gradient(
-            state,
-            model.alpha,
-            self.observations,
-            adjoint.squares,
-            integrated,
-            &mut gradient,
-        );
+    fn assemble(
+        &self,
+        state: &State,
+        factored: &Factored,
+        mut adjoint: Adjoint,
+        collapsed: Option<(Direct, Option<LastNode>)>,
+    ) -> Vec<f64> {
+        let Model { likelihood, alpha, .. } = *self.model;
+        let mut gradient = self.model.log_prior(&factored.to_whitened(state).0).1;
+        let (direct, last) = collapsed.unzip();
+        let (joint, scores) = last.flatten().map(|last| (last.joint, last.scores)).unzip();
         if direct.is_some() {
-            gradient[state.shape.last().whitened].fill(0.0);
+            let slopes = &mut gradient[state.shape.last().whitened];
+            match scores {
+                Some(scores) => slopes.copy_from_slice(&scores),
+                None => slopes.fill(0.0),
+            }
         }
-        backward::add_gradient(model, state, factored, adjoint, direct.map(|direct| direct.gram), &mut gradient);
+        let slope = if let Some([_, rest]) = self.normalisers(state) {
+            let joint = joint.unwrap_or_else(|| std::mem::replace(&mut adjoint, factored.network.zero_adjoint()));
+            // The backward pass divides by s², which a deviance has no need of.
+            adjoint.add_scaled(self.model.noise_sd(state).powi(2), &joint);
+            alpha * (joint.parameter + rest)
+        } else {
+            let integrated = direct.as_ref().map_or(0.0, |direct| direct.effective_parameters);
+            likelihood.slope(state, alpha, self.observations, adjoint.squares, integrated)
+        };
+        if !likelihood.sampled().is_empty() {
+            gradient[NOISE] += slope;
+        }
+        backward::add_gradient(self.model, state, factored, &adjoint, direct.map(|direct| direct.gram), &mut gradient);
         gradient
     }
 

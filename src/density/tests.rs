@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex};
 
 use faer::Mat;
 
-use super::{Density, Factored, GaussianSite, Job, Pooled, Scheme, Target};
+use super::{Density, Expansion, Factored, GaussianSite, Job, Pooled, Scheme, Target};
 use crate::compute::cpu::Cpu;
 use crate::compute::gpu::testing::{self as gpu, Variant};
-use crate::compute::{Device, Precision};
+use crate::compute::{Device, Precision, synthetic};
 use crate::data::{Points, Rows};
-use crate::model::{Model, NOISE, Prior, Shape, Slot, State, normal};
+use crate::model::{Family, Model, NOISE, Prior, Shape, Slot, State, normal};
 use crate::testing::{Watched, assert_close, fitted, plain, problem, rng, shape};
 
 fn shapes() -> [Shape; 5] {
@@ -226,7 +226,7 @@ fn the_exact_models_conditional_is_that_of_the_sums_over_rows() {
 fn the_likelihood_can_have_rows_that_the_passes_leave_out() {
     let (data, model, state) = problem(40, &shape(2, &[2], 5, 6), 42);
     let device = Cpu::<f64>::new(data.clone());
-    let observations = crate::model::Observations { count: 1000, omitted_squares: 70.0 };
+    let observations = crate::model::Observations { count: 1000, omitted_squares: 70.0, parameter: [0.0; 2] };
     let target = Target { observations, ..Target::new(&model, &device, 40) };
     let omitted =
         |state: &State| -model.alpha * (960.0 * model.noise_sd(state).ln() + 35.0 / model.noise_sd(state).powi(2));
@@ -328,5 +328,45 @@ fn a_state_that_is_not_a_number_fails_alone() {
             target.gradients(scheme, &[&bad[0], &bad[1], &good, &bad[2]].map(|state| Job::new(state, None))).unwrap();
         let gradients: Vec<_> = results.into_iter().map(|result| Some(result?.values)).collect();
         assert_eq!(gradients, [None, None, Some(gradient(target, scheme, &good)), None]);
+    }
+}
+
+/// Against differences of the density that the accept step takes, which in the collapsed scheme is that of the last node's scores.
+#[test]
+fn gradients_under_every_likelihood_match_finite_differences() {
+    const STEP: f64 = 1e-5;
+    for (family, widths) in Family::ALL.into_iter().zip([&[2][..], &[2, 2], &[], &[3]]) {
+        let (data, gaussian, mut state) = problem(83, &shape(3, widths, 6, 9), 5);
+        let observed = synthetic::observed(83, family);
+        let expansion = Expansion::around(&[0.1; 83], family, -0.5, &observed);
+        let model = Model { likelihood: expansion.likelihood(family), ..gaussian };
+        let mut data = Rows { observed: Some(observed), ..data.prefix(83, 1.0) };
+        expansion.apply(model.likelihood, &mut data);
+        let data = Arc::new(data);
+        let device = Cpu::<f64>::new(data.clone());
+        let target = Target { precise: true, ..Target::of(&model, &device, &data) };
+        let last = state.shape.last().whitened;
+        state.values[last.clone()].iter_mut().for_each(|value| *value *= 0.5);
+        for scheme in [Scheme::Collapsed, Scheme::Joint] {
+            let moved = |index: usize, step: f64| {
+                let mut state = state.clone();
+                state.values[index] += step;
+                let conditional =
+                    target.evaluate(scheme, &[Job::new(&state, None)]).unwrap().remove(0).unwrap().conditional;
+                let mut log_jacobian = 0.0;
+                if let Some(conditional) = conditional {
+                    let whitened = conditional.at_scores(&state.values[last.clone()]);
+                    state.values[last.clone()].copy_from_slice(&whitened);
+                    log_jacobian = -conditional.precision.half_log_determinant();
+                }
+                density(target, &state).total() + log_jacobian
+            };
+            let expected: Vec<f64> = (0..state.values.len())
+                .map(|index| (moved(index, STEP) - moved(index, -STEP)) / (2.0 * STEP))
+                .collect();
+            let got =
+                target.gradients(scheme, &[Job { scored: true, ..Job::new(&state, None) }]).unwrap().remove(0).unwrap();
+            assert_close(&format!("{family:?}, {scheme:?}"), &got.values, &expected, 1e-5, 1.0);
+        }
     }
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::data::{Points, spans};
 use crate::error::Result;
-use crate::model::State;
+use crate::model::{Family, NOISE, State};
 use crate::posterior::{Importance, factored, local_process, with_local};
 use crate::random::{Purpose, stream};
 use crate::store::{DrawStats, Run};
@@ -70,30 +70,32 @@ fn hidden_layers(run: &Run) -> Quantity<'_> {
 }
 
 pub fn posterior(run: &Run) -> Result<Vec<Quantity<'_>>> {
-    let response = &run.record.scaling.response;
     let importance = importance(run)?;
     let inputs = Dimension::named("input", run.inputs());
     let probes = Dimension::counted("probe", run.probes[0].len());
     let mut quantities = vec![
-        scalar("noise_sd", Kind::Real, |draw| run.noise_sd(&run.states[draw])),
+        scalar("noise_sd", Kind::Real, |draw| run.noise_sd(draw)),
         Quantity { name: "depth", ..hidden_layers(run) },
         real("importance", vec![inputs.clone()], move |draw| importance[draw].clone()),
-        real("f_probe", vec![probes.clone()], |draw| run.probes[draw].iter().map(|&f| response.to_user(f)).collect()),
+        real("f_probe", vec![probes.clone()], |draw| run.probes[draw].iter().map(|&f| run.expected(draw, f)).collect()),
         bandwidths(run, inputs),
     ];
     quantities.extend(later_bandwidths(run));
     quantities.push(hidden_layers(run));
+    if run.record.model.likelihood.family() == Some(Family::NegativeBinomial) {
+        quantities.push(scalar("dispersion", Kind::Real, |draw| run.states[draw].values[NOISE].exp()));
+    }
     if let Some(process) = local_process(run)? {
         let block = process.block(&Points::from_rows(&run.record.probe_rows, run.record.scaling.inputs.len()))?;
         let of_draw = |draw: usize| {
             let f = factored(run, draw)?;
             let both = block.means(&block.residuals(|x| f.compose(0, x))).into_iter().zip(&run.probes[draw]);
-            Ok(both.map(|(r, &f)| r + process.component.shrunk(f) - f).collect())
+            Ok(both
+                .map(|(r, &f)| run.expected(draw, r + process.component.shrunk(f)) - run.expected(draw, f))
+                .collect())
         };
         let means: Vec<Vec<f64>> = (0..run.states.len()).into_par_iter().map(of_draw).collect::<Result<_>>()?;
-        quantities.push(real("local_probe", vec![probes], move |draw| {
-            means[draw].iter().map(|r| response.unit * r).collect()
-        }));
+        quantities.push(real("local_probe", vec![probes], move |draw| means[draw].clone()));
     }
     Ok(quantities)
 }

@@ -70,10 +70,12 @@ pub fn open(
         Offer::Optional(adapters) if adapters.is_empty() => Verdict::Cpu("no GPU found: ".to_owned()),
         Offer::Optional(adapters) => {
             let report = &mut |cause| warn(observer, WarningKind::Device, cause);
-            contest(&adapters, options.arithmetic, data, &race(), &cpu, report).unwrap_or_else(|error| {
-                report(error.to_string());
-                Verdict::Cpu(String::new())
-            })
+            contest(&adapters, options.arithmetic, data, |device| race().seconds(device), &cpu, report).unwrap_or_else(
+                |error| {
+                    report(error.to_string());
+                    Verdict::Cpu(String::new())
+                },
+            )
         }
     };
     match verdict {
@@ -107,17 +109,17 @@ fn contest(
     adapters: &[Adapter],
     arithmetic: Arithmetic,
     data: &Arc<Rows>,
-    race: &Race,
+    time: impl Fn(&Routed) -> Result<f64>,
     cpu: &Routed,
     warn: &mut dyn FnMut(String),
 ) -> Result<Verdict> {
-    let seconds = race.seconds(cpu)?;
+    let seconds = time(cpu)?;
     if seconds < ROUND_TRIPS {
         return Ok(Verdict::Cpu("too little work for the GPU to help: ".to_owned()));
     }
     let card = Card::first(adapters, arithmetic, warn)?;
     let device = card.load(data)?;
-    let ratio = race.seconds(&device)? / seconds;
+    let ratio = time(&device)? / seconds;
     if ratio > 1.0 {
         return Ok(Verdict::Cpu(format!("{} takes {ratio:.1} times as long on this table: ", card.adapter.name)));
     }
@@ -126,27 +128,20 @@ fn contest(
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
-    use crate::compute::Precision;
-    use crate::compute::cpu::Cpu;
     use crate::compute::gpu::adapters;
-    use crate::testing::{Watched, rng, rows, shape};
+    use crate::testing::{rng, rows};
 
     #[test]
     fn the_faster_device_wins() {
-        let (data, adapters) = (rows(300, 2, &mut rng(0)), adapters());
-        let verdict = |data, race, cpu| contest(&adapters, Arithmetic::Auto, data, race, cpu, &mut drop).unwrap();
-        let race = Race::new(300, &shape(2, &[2], 4, 4), 1, Work::Gradients(Precision::Single));
-        // Far longer than any adapter needs for so few rows.
-        let slow = Watched::new(Cpu::<f32>::new(data.clone()), |_| std::thread::sleep(Duration::from_millis(500)));
-        let slow = Routed::new(slow, Cpu::<f64>::new(data.clone()));
-        assert!(matches!(verdict(&data, &race, &slow), Verdict::Gpu(_, card) if card.fault.is_none()));
-        let data = rows(2000, 20, &mut rng(0));
-        let (race, cpu) = (Race::new(2000, &shape(20, &[4], 48, 64), 2, Work::PreciseKernels), Routed::cpu(&data));
-        // In the shared pool the CPU's passes would wait for those of other tests.
-        let pool = rayon::ThreadPoolBuilder::new().build().unwrap();
-        assert!(!adapters[0].software || pool.install(|| matches!(verdict(&data, &race, &cpu), Verdict::Cpu(_))));
+        let data = rows(300, 2, &mut rng(0));
+        let cpu = Routed::cpu(&data);
+        let verdict = |on_cpu: f64, on_gpu: f64| {
+            let time = |device: &Routed| Ok(if std::ptr::eq(device, &cpu) { on_cpu } else { on_gpu });
+            contest(&adapters(), Arithmetic::Auto, &data, time, &cpu, &mut drop).unwrap()
+        };
+        assert!(matches!(verdict(1.0, 0.5), Verdict::Gpu(_, card) if card.fault.is_none()));
+        assert!(matches!(verdict(1.0, 2.0), Verdict::Cpu(reason) if reason.contains("2.0 times as long")));
+        assert!(matches!(verdict(ROUND_TRIPS / 2.0, 0.0), Verdict::Cpu(reason) if reason.contains("too little work")));
     }
 }

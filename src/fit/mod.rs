@@ -5,6 +5,7 @@ mod checkpoint;
 mod compression;
 mod device;
 mod local;
+mod outliers;
 mod plan;
 mod postprocess;
 mod prepare;
@@ -20,7 +21,7 @@ use std::time::{Duration, Instant};
 
 pub use resume::{Resume, RunFolder};
 
-use crate::data::{RESPONSE_REACH, Table};
+use crate::data::Table;
 use crate::density::{Pooled, Target};
 use crate::error::{Error, Result};
 use crate::model::Span;
@@ -28,7 +29,7 @@ use crate::options::{Compress, Local, Options, Size};
 use crate::posterior::{Importance, choose_probes};
 use crate::progress::{Clock, Event, ProgressMeter, Stage};
 use crate::sampler::groups::Groups;
-use crate::search::{Choice, Context, SearchSpace, search};
+use crate::search::{Choice, Context, SearchSpace, choose_response, finish};
 use crate::store::{Folder, Record, Run, Stop};
 use crate::threads::with_threads;
 use checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Warming};
@@ -70,9 +71,9 @@ fn run(
     let rows = table.rows();
     drop(table);
     checkpointer.checkpoint.scaling = (!options.is_plain()).then(|| prepared.scaling.clone());
-    let (choice, offer) = choose_model(&prepared, &mut options, &mut checkpointer, observer)?;
-    prepared.rescale(choice.reach / options.reach.unwrap_or(RESPONSE_REACH));
-    let Prepared { scaling, data, places, blocks, outliers } = prepared;
+    let (choice, offer) = choose_model(&mut prepared, &mut options, &mut checkpointer, observer)?;
+    prepared.follow(&choice, &options);
+    let Prepared { scaling, data, responses, blocks, outliers, .. } = prepared;
     let data = Arc::new(data);
 
     let resumed_length = checkpointer.checkpoint.length;
@@ -91,7 +92,8 @@ fn run(
 
     let pooled = Pooled::new(&choice.model.knots, &data).filter(|_| plan.rows == rows);
     let tuning = &options.tuning();
-    let target = Target { exact: pooled.as_ref(), tuning, ..Target::new(&choice.model, &*device, plan.rows) };
+    let target =
+        Target { exact: pooled.as_ref(), tuning, ..Target::of(&choice.model, &*device, &data).subset(plan.rows) };
     let meter = &mut ProgressMeter::new(observer, &*device, plan.stages(&options), clock);
     let (mut tuned, mut draws) = loop {
         let warming = match std::mem::take(&mut reached) {
@@ -139,8 +141,17 @@ fn run(
         chains: plan.length.chains,
         clock,
     };
-    let Postprocessed { importance_draws, importance, structures, validation, patterns, excerpt, local, hurried } =
-        postprocess(&fitted, estimator, &places)?;
+    let Postprocessed {
+        importance_draws,
+        importance,
+        structures,
+        validation,
+        patterns,
+        excerpt,
+        local,
+        outlying_responses,
+        hurried,
+    } = postprocess(&fitted, estimator, &responses)?;
     options.local = if local.is_some() { Local::Yes } else { Local::No };
     if !hurried {
         // An extension of the run keeps this choice.
@@ -158,7 +169,7 @@ fn run(
         device: checkpointer.checkpoint.devices.join(", then "),
         arithmetic: card.map(|card| card.arithmetic.to_string()),
         budget: options.budget,
-        flags: options.resolved_flags(&choice.model, depth, plan.deepest(), choice.reach),
+        flags: options.resolved_flags(&choice.model, &scaling, depth, plan.deepest(), choice.reach),
         effort: Some(options.effort),
         rows,
         subset: plan.length.subset,
@@ -184,6 +195,7 @@ fn run(
         validated_by: blocks.map(|blocks| blocks.name),
         patterns,
         outliers,
+        outlying_responses,
         local,
     };
     Ok(Run {
@@ -201,11 +213,12 @@ fn run(
 
 /// Searches for the model, unless the checkpoint has it. First it refuses a fit that the memory or the GPU rule out.
 fn choose_model(
-    Prepared { scaling, data, blocks, .. }: &Prepared,
+    prepared: &mut Prepared,
     options: &mut Options,
     checkpointer: &mut Checkpointer,
     observer: &mut dyn FnMut(Event),
 ) -> Result<(Choice, Offer)> {
+    let Prepared { scaling, data, .. } = &*prepared;
     let clock = checkpointer.clock;
     let Checkpoint { choice, simplified, .. } = &mut checkpointer.checkpoint;
     if choice.is_none() {
@@ -216,20 +229,24 @@ fn choose_model(
         time_limit::simplify(options);
     }
     let tuning = &options.tuning();
-    let space = SearchSpace::new(options, scaling, data)?;
+    let space = SearchSpace::new(options, scaling, data, prepared.likelihood)?;
     // The search may choose depth 0, so the memory for a hidden layer is checked only after it.
     let certain = if options.depth == Size::Auto { &space.shapes[..1] } else { &space.shapes };
     let chains = options.chains.unwrap_or(tuning.length.chains);
     check_memory(options, data.y.len(), chains, certain, options.draws.unwrap_or(tuning.length.min_draws))?;
     let offer = Offer::new(options, observer)?;
     if let Some(choice) = &checkpointer.checkpoint.choice {
+        choice.response.clone().into_iter().for_each(|response| prepared.adopt(response));
         return Ok((choice.clone(), offer));
     }
     checkpointer.save(Reached::default)?;
     let card = offer.required().filter(|_| options.gpu_search);
     let rows = sampled_rows(options, data.y.len());
+    let blocks = prepared.blocks.clone();
     let context = Context { options, tuning, space: &space, rows, card, clock, blocks: blocks.as_ref() };
-    let mut choice = search(context, data, observer)?;
+    let (response, found) = choose_response(context, data, &prepared.responses, &prepared.response, observer)?;
+    prepared.adopt(response.clone());
+    let mut choice = finish(context, &prepared.data, response, found, observer)?;
     choice.cut_short |= simplified;
     choice.provisional |= simplified;
     checkpointer.checkpoint.choice = Some(choice.clone());

@@ -35,6 +35,8 @@ const TIMED_COMPRESSED_ITERATIONS: f64 = 72.0;
 const MEASURING_GRADIENTS: f64 = 8.0;
 /// About the work of learning the local component, for each row of a minibatch.
 const KRIGING_WORK: f64 = 8e6;
+/// About what the joint pass makes of a gradient's work, under a likelihood that is not Gaussian.
+const NON_GAUSSIAN_WORK: f64 = 1.6;
 /// About the work of a particle at one temperature, in iterations of a chain.
 pub const TEMPERATURE_WORK: f64 = 0.4;
 
@@ -60,6 +62,8 @@ pub struct Plan {
     start_rows: usize,
     /// σ at those starts.
     pub noise_sd: f64,
+    /// The work of a gradient on the rows, beside a Gaussian likelihood's.
+    gradient_share: f64,
     tuning: Tuning,
     pub seed: u64,
     pub length: Length,
@@ -86,6 +90,7 @@ impl Plan {
             rows,
             start_rows: choice.rows,
             noise_sd: choice.noise_sd,
+            gradient_share: if choice.model.likelihood.family().is_some() { NON_GAUSSIAN_WORK } else { 1.0 },
             tuning: options.tuning(),
             seed: options.seed,
             length: length.unwrap_or(Length { chains: 0, warmup: 0, sampling_work: 0.0, subset, coreset: None }),
@@ -219,7 +224,7 @@ impl Plan {
     /// About the work of one iteration of all the chains of all the depths.
     pub fn iteration_work(&self, rows: usize) -> f64 {
         let gradients: f64 = self.shapes.iter().map(|shape| gradient_work(shape, rows, self.noise_sd)).sum();
-        iteration_gradients(self.tuning.moves.max_steps) * self.length.chains as f64 * gradients
+        iteration_gradients(self.tuning.moves.max_steps) * self.length.chains as f64 * self.gradient_share * gradients
     }
 
     /// The same on the coreset, whose rows have less noise than the table's.

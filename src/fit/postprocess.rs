@@ -8,22 +8,23 @@ use half::f16;
 use rayon::prelude::*;
 
 use super::local::{Deep, LeftOut, fit_local, has_time_for_local, known_rows, tries_local};
+use super::outliers::{OutlyingResponses, outlying_responses};
 use crate::compute::Network;
-use crate::data::{Blocks, Rows, Scaling, spans};
+use crate::data::{Blocks, Responses, Rows, Scaling, spans};
 use crate::density::Target;
 use crate::error::{Error, Result};
 use crate::local::Component;
 use crate::model::{State, clip};
 use crate::options::{Local, Options};
 use crate::posterior::{
-    DrawStructure, Importance, LooPrediction, at_knots, held_out, leave_one_out, patterns, structures, thinned,
-    with_local,
+    DrawStructure, Importance, LeftOutRow, LooPrediction, at_knots, held_out, leave_one_out, patterns, structures,
+    thinned, with_local,
 };
 use crate::progress::{Clock, Deadline};
 use crate::random::{Purpose, stream};
 use crate::search::Folds;
 use crate::stats::mean;
-use crate::store::{Excerpt, LooCheck, Pattern, Structure, Validation};
+use crate::store::{Excerpt, LooCheck, Outlier, Pattern, Structure, Validation};
 
 /// Under a time limit, importance and cross-validation each stop taking further draws once they have had this share of the
 /// time that the draws left.
@@ -107,12 +108,15 @@ pub struct Postprocessed {
     pub excerpt: Excerpt,
     /// With the rows that may be its neighbours.
     pub local: Option<(Component, Arc<Rows>)>,
+    pub outlying_responses: (usize, Vec<Outlier>),
     /// Whether the time limit shortened any of it.
     pub hurried: bool,
 }
 
-/// `places` are the cross-validated rows' indices in the table.
-pub fn postprocess(fitted: &Fitted, estimator: &Importance, places: &[usize]) -> Result<Postprocessed> {
+pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Responses) -> Result<Postprocessed> {
+    let OutlyingResponses { count: outliers, listed, winsorised } = outlying_responses(fitted, responses)?;
+    let winsorised = winsorised.map(Arc::new);
+    let fitted = &Fitted { data: winsorised.as_ref().unwrap_or(fitted.data), ..*fitted };
     let Fitted { target, data, scaling, options, clock, .. } = *fitted;
     let count = target.tuning.length.measured_draws.min(fitted.states.len());
     let seconds = MEASURING_SHARE * clock.seconds_until(Deadline::End);
@@ -123,7 +127,8 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, places: &[usize]) ->
     let importance: Vec<f64> =
         (0..names.len()).map(|j| mean(&indices.iter().map(|draw| draw[j]).collect::<Vec<_>>())).collect();
 
-    let checked = data.y.len() - places.len()..data.y.len();
+    let checked = data.y.len().saturating_sub(CHECKED_ROWS)..data.y.len();
+    let places = &responses.places[checked.clone()];
     let capped = target.tuning.cap_nystrom_variance;
     let (singly, validated) =
         fitted.on_draws(count, seconds, |count| fitted.left_out(checked.clone(), &fitted.thinned(count), capped))?;
@@ -140,7 +145,8 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, places: &[usize]) ->
         None => (Vec::new(), singly.clone()),
     };
     let deep = LeftOut { singly, rows: deep };
-    let wanted = tries_local(options, data.y.len());
+    let has_link = target.model.likelihood.has_link();
+    let wanted = tries_local(options, data.y.len()) && !has_link;
     let (neighbours, are_fewer) = known_rows(fitted);
     let skipped = wanted && options.local == Local::Auto && !has_time_for_local(fitted, neighbours);
     let known = Deep { left_out: &deep, refits: &refits, importance: &importance };
@@ -153,9 +159,15 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, places: &[usize]) ->
 
     let rows = data.select(&checked.collect::<Vec<_>>());
     // The errors of a whole block go together, which would pass for signal.
-    let scores: Vec<f64> = singly.iter().map(|row| row.error / row.sd).collect();
-    let check =
-        |(row, &observed): (&LooPrediction, _)| LooCheck { observed, predicted: observed - row.error, pit: row.pit };
+    let scores: Vec<f64> = singly.iter().map(|row| row.score).collect();
+    let check = |row: &LooPrediction| {
+        let predicted = LeftOutRow::new(row, &scaling.response, has_link).predicted;
+        LooCheck {
+            observed: row.observed,
+            predicted: if has_link { predicted } else { scaling.response.to_model(predicted) },
+            pit: row.pit,
+        }
+    };
     let kept = (KEPT_VALUES / data.x.dim()).max(MIN_KEPT_ROWS).min(places.len());
     Ok(Postprocessed {
         importance_draws: of_count(taken),
@@ -163,10 +175,11 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, places: &[usize]) ->
             .map(|draw| with_local(draw, local.as_ref().map(|(local, _)| local)).into_iter().map(narrowed).collect())
             .collect(),
         structures: structures(&of_draws, &names),
-        validation: Validation::new(&left_out, &rows.y, scaling.response.unit, places),
+        validation: Validation::new(&left_out, scaling, target.model.likelihood, places),
         patterns: patterns(&rows.x, scaling, &scores, &|| fitted.has_time()),
-        excerpt: Excerpt { rows: rows.x.rows(kept), checks: left_out.iter().zip(&rows.y).map(check).collect() },
+        excerpt: Excerpt { rows: rows.x.rows(kept), checks: left_out.iter().map(check).collect() },
         local,
+        outlying_responses: (outliers, listed),
         hurried: skipped || (wanted && are_fewer) || taken.min(validated) < count || !fitted.has_time(),
     })
 }

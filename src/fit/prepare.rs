@@ -2,13 +2,14 @@
 
 use rand::seq::SliceRandom;
 
-use super::postprocess::CHECKED_ROWS;
-use crate::data::{Blocks, ColumnMap, RESPONSE_REACH, Rows, Scaling, Table};
+use crate::data::{Blocks, ColumnMap, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table};
+use crate::density::Expansion;
 use crate::error::{Result, refuse};
-use crate::options::{Noise, Options, Scale, Size};
+use crate::model::Likelihood;
+use crate::options::{Noise, Options, Scale, Size, Transform};
 use crate::progress::{Clock, Deadline, Event, warn};
 use crate::random::{Purpose, stream};
-use crate::search::choose_maps;
+use crate::search::{Choice, Response, choose_maps, first_response};
 use crate::store::Outliers;
 use crate::warning::WarningKind;
 
@@ -23,8 +24,10 @@ pub struct Prepared {
     pub scaling: Scaling,
     /// The rows, shuffled so that every prefix is a random subset.
     pub data: Rows,
-    /// The last rows' places in the file.
-    pub places: Vec<usize>,
+    pub responses: Responses,
+    /// How `scaling` and `data` take those, and their likelihood unless it is the options' Gaussian.
+    pub response: Response,
+    pub likelihood: Option<Likelihood>,
     /// The table's blocks, shuffled as the rows are.
     pub blocks: Option<Blocks>,
     pub outliers: Vec<Outliers>,
@@ -41,16 +44,20 @@ pub fn prepare(
 ) -> Result<Prepared> {
     let identity = Scaling::identity(table);
     let mut ranges = identity.clone().onto(options.reach.unwrap_or(RESPONSE_REACH));
-    if ranges.response.unit == 0.0 {
+    let is_gaussian =
+        options.likelihood.family().is_none() && options.event.is_none() && table.auxiliary.offset.is_none();
+    if ranges.response.unit == 0.0 && is_gaussian {
         let value = ranges.response.centre;
         let fact = format!("the response {:?} is {value} in every row", table.target);
         let sd = match (options.noise, options.scale) {
             (Noise::Known(sd), _) => sd,
+            _ if let Some((_, sds)) = &table.auxiliary.noise => sds[0],
             (_, Scale::Auto) => CONSTANT_NOISE_SHARE * if value.is_normal() { value.abs() } else { 1.0 },
             _ => refuse!("{fact}, which --scale none cannot fit without --noise"),
         };
         warn(observer, WarningKind::ConstantResponse, format!("{fact}, and so is every prediction"));
-        options.noise = Noise::Known(sd);
+        options.noise = if table.auxiliary.noise.is_some() { options.noise } else { Noise::Known(sd) };
+        options.transform = Transform::None;
         options.depth = Size::Fixed(0);
         ranges.response.unit = sd / CONSTANT_NOISE;
         options.reach = (options.scale == Scale::Auto).then_some(RESPONSE_REACH);
@@ -60,6 +67,9 @@ pub fn prepare(
     }
     let mut order: Vec<usize> = (0..table.rows()).collect();
     order.shuffle(&mut stream(options.model_seed, Purpose::RowOrder, 0));
+    let responses = table.responses(&order);
+    let linear = if options.scale == Scale::None { &identity } else { &ranges }.response.clone();
+    let response = first_response(table, &responses, linear, options)?;
     let scaling = match (options.scale, chosen) {
         (Scale::None, _) => identity,
         (_, Some(chosen)) => Scaling { header: ranges.header, ..chosen.clone() },
@@ -67,15 +77,18 @@ pub fn prepare(
         _ => choose_maps(ranges, table, &order, &|| !clock.past(Deadline::Maps)),
     };
     let data = scaling.rows(table, &order);
-    if options.scale == Scale::None {
-        check_unscaled(table, &data, observer)?;
-    }
-    let places = order[order.len().saturating_sub(CHECKED_ROWS)..].iter().map(|&row| table.place(row)).collect();
     let outliers = outliers(table, &scaling);
     for Outliers { name, row, value, .. } in outliers.iter().take(NOTED_COLUMNS) {
         observer(Event::Note(format!("row {row} has the far value {value} in column {name:?}")));
     }
-    Ok(Prepared { scaling, data, places, blocks: table.blocks.as_ref().map(|blocks| blocks.select(&order)), outliers })
+    let blocks = table.blocks.as_ref().map(|blocks| blocks.select(&order));
+    let mut prepared =
+        Prepared { scaling, data, responses, response: response.clone(), likelihood: None, blocks, outliers };
+    prepared.adopt(response);
+    if options.scale == Scale::None {
+        check_unscaled(table, &prepared, observer)?;
+    }
+    Ok(prepared)
 }
 
 fn outliers(table: &Table, scaling: &Scaling) -> Vec<Outliers> {
@@ -89,11 +102,17 @@ fn outliers(table: &Table, scaling: &Scaling) -> Vec<Outliers> {
     scaling.inputs.iter().filter(|map| map.period().is_none()).enumerate().filter_map(column).collect()
 }
 
-fn check_unscaled(table: &Table, data: &Rows, observer: &mut dyn FnMut(Event)) -> Result<()> {
+fn check_unscaled(
+    table: &Table,
+    Prepared { data, response, .. }: &Prepared,
+    observer: &mut dyn FnMut(Event),
+) -> Result<()> {
     let extent = |values: &[f64]| values.iter().fold(0.0, |extent: f64, value| extent.max(value.abs()));
     let inputs = (0..data.x.dim()).map(|j| (&table.inputs[j], extent(&data.x.column(j))));
     // Noise may carry a response past the clip, but hardly to twice its level.
-    match inputs.chain([(&table.target, extent(&data.y))]).max_by(|a, b| a.1.total_cmp(&b.1)) {
+    let ends = response.map.range.into_iter().flatten().map(|end| response.map.transform.apply(end));
+    let own = if data.observed.is_some() { &ends.filter(|end| end.is_finite()).collect() } else { &data.y };
+    match inputs.chain([(&table.target, extent(own))]).max_by(|a, b| a.1.total_cmp(&b.1)) {
         Some((name, extent)) if extent > 1e6 => {
             refuse!("column {name:?} reaches {extent:e}, but --scale none is for data near [-1, 1]; use --scale auto")
         }
@@ -110,9 +129,25 @@ fn check_unscaled(table: &Table, data: &Rows, observer: &mut dyn FnMut(Event)) -
 }
 
 impl Prepared {
-    /// Multiplies the response on the model's scale by `factor`.
-    pub fn rescale(&mut self, factor: f64) {
-        self.data.y.iter_mut().for_each(|y| *y *= factor);
+    /// Takes the responses in another way.
+    pub fn adopt(&mut self, response: Response) {
+        let x = std::mem::replace(&mut self.data.x, Points::zeros(0, 0));
+        (self.data, self.likelihood) = response.rows(x, &self.responses);
+        self.scaling.response = response.map.clone();
+        self.scaling.response_model = response.model.clone();
+        self.response = response;
+    }
+
+    /// Goes over to the chosen reach, from that of the `options`. Any pseudo-observations are taken at the chains' starts,
+    /// and stay for the rest of the fit.
+    pub fn follow(&mut self, choice: &Choice, options: &Options) {
+        let factor = choice.reach / options.reach.unwrap_or(RESPONSE_REACH);
+        self.data.rescale(factor);
         self.scaling.response.unit /= factor;
+        if let Some(expansion) =
+            Expansion::new(&choice.model, &choice.starts.iter().flatten().collect::<Vec<_>>(), &self.data)
+        {
+            expansion.apply(choice.model.likelihood, &mut self.data);
+        }
     }
 }

@@ -42,6 +42,8 @@ pub struct Kriging<'a> {
     offsets: Vec<f64>,
     /// For each pair, the later point's index first: the distance, and e^−distance.
     pairs: Vec<(f64, f64)>,
+    /// Each one's share of the nugget, which is one over its weight.
+    noises: Vec<f64>,
     /// Of the neighbours' covariance matrix C.
     factor: Cholesky,
     /// 1, and then minus each neighbour's weight. Its product with the residuals is the prediction's error.
@@ -56,6 +58,7 @@ impl<'a> Kriging<'a> {
         covariance: &'a Covariance,
         point: &[f64],
         neighbours: impl Iterator<Item = &'p [f64]>,
+        weights: impl Iterator<Item = f64>,
     ) -> Option<Self> {
         let d = point.len();
         let mut offsets = vec![0.0; d];
@@ -66,8 +69,10 @@ impl<'a> Kriging<'a> {
         let prior = covariance.at(0.0);
         let mut pairs = Vec::with_capacity(count * (count + 1) / 2);
         let mut cross = vec![0.0; count];
+        let noises: Vec<f64> = weights.map(f64::recip).collect();
         let mut matrix = Mat::zeros(count, count);
         for i in 1..=count {
+            matrix[(i - 1, i - 1)] = covariance.nugget * noises[i];
             for j in 0..i {
                 let distance = squared_distance(&offsets[i * d..][..d], &offsets[j * d..][..d]).sqrt();
                 let decay = (-distance).exp();
@@ -76,11 +81,22 @@ impl<'a> Kriging<'a> {
                     dot(&covariance.variances, &polynomials(distance)) * decay;
             }
         }
-        let factor = Cholesky::new(matrix, (1.0 + JITTER) * prior + covariance.nugget)?;
+        let factor = Cholesky::new(matrix, (1.0 + JITTER) * prior)?;
         let whitened = factor.solve_lower(&cross);
         let contrast = [1.0].into_iter().chain(factor.solve_upper(&whitened).into_iter().map(|w| -w)).collect();
         let variance = (prior - dot(&whitened, &whitened)).max(0.0);
-        Some(Self { covariance, offsets, pairs, factor, contrast, variance })
+        Some(Self { covariance, offsets, pairs, noises, factor, contrast, variance })
+    }
+
+    /// The variance of the point's own noise.
+    pub fn noise(&self) -> f64 {
+        self.covariance.nugget * self.noises[0]
+    }
+
+    /// The part of `variance` that is owed to the neighbours' noise.
+    pub fn neighbours_noise(&self) -> f64 {
+        self.covariance.nugget
+            * self.contrast.iter().zip(&self.noises).skip(1).map(|(weight, noise)| weight * weight * noise).sum::<f64>()
     }
 
     /// C⁻¹ times the neighbours' values.
@@ -129,7 +145,8 @@ impl<'a> Kriging<'a> {
             }
         }
         let of_variances = of_kernels.iter().zip(variances).map(|(sum, variance)| sum * variance);
-        of_variances.chain([trace * nugget]).chain(of_scales).collect()
+        let of_nugget: f64 = self.noises.iter().enumerate().map(|(i, noise)| adjoint(i, i) * noise).sum();
+        of_variances.chain([of_nugget * nugget]).chain(of_scales).collect()
     }
 }
 

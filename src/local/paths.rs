@@ -40,10 +40,12 @@ impl Block<'_> {
             }
         }
         let seed = rng.random();
-        let noise = |&row: &usize| covariance.nugget.sqrt() * normal(&mut stream(seed, Purpose::Local, row));
-        let of_noise = self.means(&self.indices.iter().map(noise).collect::<Vec<_>>());
+        let noise = |(place, &row): (usize, &usize)| {
+            (covariance.nugget / self.rows.weight(place)).sqrt() * normal(&mut stream(seed, Purpose::Local, row))
+        };
+        let of_noise = self.means(&self.indices.iter().enumerate().map(noise).collect::<Vec<_>>());
         let deviation = |point: usize| {
-            let variance = (self.variance(point) - self.noise_variance(point)).max(0.0);
+            let variance = (self.variance(point) - self.krigings[point].neighbours_noise()).max(0.0);
             of_noise[point] + sums[point] * (variance / squares[point].max(f64::MIN_POSITIVE)).sqrt()
         };
         (0..count).map(deviation).collect()

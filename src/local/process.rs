@@ -10,7 +10,7 @@ use super::neighbours::{Coordinates, Index};
 use crate::data::{Points, Rows};
 use crate::density::{DIFFERENCE_STEP, Factored};
 use crate::error::{Error, Result};
-use crate::linalg::{add_scaled, dot};
+use crate::linalg::add_scaled;
 
 /// Takes the model's inputs to the coordinates of r.
 pub struct Embedding {
@@ -62,7 +62,11 @@ impl Process {
         let krige = |point: usize| {
             let nearest = self.index.nearest(coordinates.row(point), self.component.neighbours);
             let others = nearest.iter().map(|&row| self.coordinates.row(row));
-            Some((Kriging::new(&self.component.parameters.covariance, coordinates.row(point), others)?, nearest))
+            let weights = [1.0].into_iter().chain(nearest.iter().map(|&row| self.rows.weight(row)));
+            Some((
+                Kriging::new(&self.component.parameters.covariance, coordinates.row(point), others, weights)?,
+                nearest,
+            ))
         };
         let kriged: Option<(Vec<_>, Vec<_>)> = (0..points.count()).into_par_iter().map(krige).collect();
         let (krigings, mut neighbours) =
@@ -154,11 +158,5 @@ impl Block<'_> {
                 .derivative(&ends.map(|(ahead, behind)| (ahead - behind) / (2.0 * DIFFERENCE_STEP)).collect::<Vec<_>>())
         };
         self.krigings.par_iter().enumerate().map(derivative).collect()
-    }
-
-    /// The part of a point's variance that is owed to its neighbours' noise.
-    pub(super) fn noise_variance(&self, point: usize) -> f64 {
-        let weights = &self.krigings[point].contrast[1..];
-        self.process.component.parameters.covariance.nugget * dot(weights, weights)
     }
 }

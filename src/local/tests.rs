@@ -113,6 +113,7 @@ fn learning_finds_the_input_that_matters_and_the_noise() {
     let y: Vec<f64> = data.x.column(1).iter().map(|x| (12.0 * x).sin() + 0.1 * crate::model::normal(rng)).collect();
     let residuals = Residuals::new(&y, &[vec![0.0; 600]]);
     let training = Training {
+        weights: None,
         coordinates: &Embedding { inputs: vec![0, 1, 2], draw: None }.coordinates(&data.x),
         holdout: &Holdout::Rows { residuals, left_out: y.iter().map(|&y| (y, 0.0)).collect() },
         options: &LocalOptions::DEFAULT,

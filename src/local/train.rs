@@ -57,6 +57,8 @@ pub struct Forecast {
 pub struct Training<'a> {
     pub coordinates: &'a Coordinates,
     pub holdout: &'a Holdout,
+    /// What each row's nugget is divided by, if not by 1.
+    pub weights: Option<&'a [f64]>,
     pub options: &'a LocalOptions,
     /// The first guess at the metric.
     pub scales: Vec<f64>,
@@ -139,7 +141,8 @@ impl Training<'_> {
 
     fn case<'p>(&self, parameters: &'p Parameters, neighbourhood: &[usize]) -> Option<Case<'p>> {
         let others = neighbourhood[1..].iter().map(|&row| self.coordinates.row(row));
-        let kriging = Kriging::new(&parameters.covariance, self.coordinates.row(neighbourhood[0]), others)?;
+        let weights = neighbourhood.iter().map(|&row| self.weights.map_or(1.0, |weights| weights[row]));
+        let kriging = Kriging::new(&parameters.covariance, self.coordinates.row(neighbourhood[0]), others, weights)?;
         Some(Case {
             parameters,
             kriging,
@@ -176,13 +179,13 @@ impl Case<'_> {
     }
 
     fn forecast(&self) -> Forecast {
-        let Self { parameters: Parameters { covariance, spread, .. }, kriging, residuals } = self;
+        let Self { parameters: Parameters { spread, .. }, kriging, residuals } = self;
         let deep = residuals.combined(&kriging.contrast);
         let factor = spread.factor(kriging.mean_square(&residuals.means[1..]));
         Forecast {
             error: self.error(),
-            variance: dot(&deep, &deep) + factor * (kriging.variance + covariance.nugget),
-            noise: factor * covariance.nugget,
+            variance: dot(&deep, &deep) + factor * (kriging.variance + kriging.noise()),
+            noise: factor * kriging.noise(),
             spread: *spread,
             deviations: deep,
         }
@@ -193,14 +196,14 @@ impl Case<'_> {
     /// With K the covariance matrix, u the contrast and a = (0, C⁻¹e) for the neighbours' residuals e, the kriging
     /// variance moves by uᵀ dK u, the mean by aᵀ dK u, and eᵀC⁻¹e by −aᵀ dK a.
     fn gradient(&self, of_square: f64) -> Vec<f64> {
-        let Self { parameters: Parameters { deep_weight, covariance, spread }, kriging, residuals } = self;
+        let Self { parameters: Parameters { deep_weight, spread, .. }, kriging, residuals } = self;
         let u = &kriging.contrast;
         let count = (u.len() - 1) as f64;
         let padded = |values: &[f64]| [&[0.0], &kriging.solve(values)[..]].concat();
         let a = padded(&residuals.means[1..]);
         let mean_square = dot(&a, &residuals.means) / count;
         let factor = spread.factor(mean_square);
-        let own = kriging.variance + covariance.nugget;
+        let own = kriging.variance + kriging.noise();
         let deep = residuals.combined(u);
         let loss = spread.loss(self.error(), dot(&deep, &deep) + factor * own);
         let of_error = loss.of_error + of_square * self.error();
@@ -239,7 +242,9 @@ mod tests {
         let f: Vec<Vec<f64>> = (0..5).map(|_| rows(12, 1, rng).y.clone()).collect();
         let logs = [-0.7, -0.5, -1.0, 1.0, -2.0, -1.5, -1.0, -2.5, 0.8, 0.2];
         for known_noise in [None, Some(0.1)] {
+            let weights: Vec<f64> = (0..12).map(|row| 0.5 + f64::from(row % 3)).collect();
             let training = Training {
+                weights: Some(&weights),
                 coordinates: &Coordinates { dim: 2, values: data.x.rows(12) },
                 holdout: &Holdout::Rows { residuals: Residuals::new(&data.y, &f), left_out: vec![(0.7, 0.9); 12] },
                 options: &LocalOptions::DEFAULT,

@@ -11,9 +11,7 @@ use std::f64::consts::TAU;
 
 use crate::data::Points;
 pub use jitter::Jitter;
-#[cfg(test)]
-pub use likelihood::NOISE;
-pub use likelihood::{Likelihood, Observations};
+pub use likelihood::{Conditioned, Family, Likelihood, Mixture, NOISE, Observations};
 pub use prior::{BandwidthPrior, Prior, normal, oracle_bandwidths};
 pub use span::Span;
 pub use state::{Shape, Slot, State};
@@ -70,14 +68,13 @@ impl Model {
         Points::from_rows(&self.knots[..shape.knots(0).max(shape.last_knots) * shape.inputs], shape.inputs)
     }
 
-    /// σ in a state.
+    /// σ in a state, or the noise of the pseudo-observations.
     pub fn noise_sd(&self, state: &State) -> f64 {
         self.likelihood.noise_sd(state)
     }
 
     /// s² = σ²/α, the noise variance that the tempered likelihood acts with.
     pub fn tempered_variance(&self, state: &State) -> f64 {
-        let Likelihood::Gaussian { .. } = self.likelihood;
         self.noise_sd(state).powi(2) / self.alpha
     }
 
@@ -85,7 +82,7 @@ impl Model {
     /// of that, and the constant.
     fn visit_priors(&self, state: &State, mut visit: impl FnMut(usize, (f64, f64), f64)) {
         for index in self.likelihood.sampled() {
-            let (density, constant) = self.likelihood.log_prior(state.values[index]);
+            let (density, constant) = Likelihood::log_prior(state.values[index]);
             visit(index, density, constant);
         }
         let normal = -0.5 * TAU.ln();

@@ -3,9 +3,11 @@
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 
-use super::{Compress, Device, Knots, MAX_DEPTH, MAX_KNOTS, MIN_DRAWS, Noise, Options, Scale, Tau};
+use super::{
+    Compress, Device, Knots, Likelihood, Local, MAX_DEPTH, MAX_KNOTS, MIN_DRAWS, Noise, Options, Scale, Tau, Transform,
+};
 use crate::error::Error;
-use crate::model::{Prior, Span};
+use crate::model::{Family, Prior, Span};
 
 const MAX_WIDTH: usize = 256;
 const MAX_CHAINS: usize = 4096;
@@ -116,7 +118,46 @@ impl Options {
         within("warmup", self.warmup, 0..=MAX_ITERATIONS)?;
         within("draws", self.draws, MIN_DRAWS..=MAX_ITERATIONS)?;
         within("threads", self.threads, 1..=MAX_THREADS)?;
+        self.check_response()?;
         self.check_conflicts()
+    }
+
+    fn check_response(&self) -> Checked {
+        let Self { likelihood, noise, transform, .. } = *self;
+        let has_event = self.event.is_some();
+        if has_event && ![Likelihood::Auto, Likelihood::Bernoulli].contains(&likelihood) {
+            return conflict(
+                ["event", "likelihood"],
+                format!("--event is for a response of two levels, not for --likelihood {likelihood}"),
+            );
+        }
+        let (cause, flag, family) = match has_event {
+            true => ("event", "--event".to_owned(), Some(Family::Bernoulli)),
+            false => ("likelihood", format!("--likelihood {likelihood}"), likelihood.family()),
+        };
+        let has_link = family.is_some_and(Family::has_link);
+        match noise {
+            Noise::Known(_) if family.is_some() => {
+                conflict(["noise", cause], format!("--noise SD means Gaussian noise, which {flag} rules out"))
+            }
+            Noise::Known(_) if transform == Transform::Log => conflict(
+                ["noise", "transform"],
+                "--noise SD is in the response's units, so it does not go with --transform log",
+            ),
+            Noise::Varying if has_link => conflict(
+                ["noise", cause],
+                format!("--noise varying does not go with {flag}, whose variance follows from its mean"),
+            ),
+            _ if family.is_some() && transform == Transform::Log => conflict(
+                ["transform", cause],
+                format!("--transform log takes Gaussian noise, so it does not go with {flag}"),
+            ),
+            _ if has_link && self.local == Local::Yes => conflict(
+                ["local", cause],
+                format!("--local yes is for a continuous response, so it does not go with {flag}"),
+            ),
+            _ => Ok(()),
+        }
     }
 
     fn check_conflicts(&self) -> Checked {

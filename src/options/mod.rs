@@ -13,7 +13,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::model::{Prior, Span};
+use crate::model::{Family, Prior, Span};
 use crate::sampler::warmup::schedule::USUAL_WARMUP;
 pub use check::OptionError;
 pub use effort::Effort;
@@ -67,11 +67,66 @@ pub enum Tau {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Noise {
-    /// Unknown, and sampled.
+    /// Unknown, and sampled. It varies with the inputs if left-out rows gain by that, and the fit is not [plain](Options::plain).
     #[default]
     Auto,
-    /// Known, in the response's units.
+    /// Known, in the response's units. The noise is then Gaussian.
     Known(f64),
+    /// Unknown, and the same at all inputs.
+    Constant,
+    /// Unknown, and a smooth function of the inputs.
+    Varying,
+}
+
+/// The distribution of a response given f.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Likelihood {
+    /// Chosen by the response's type and by left-out rows. Gaussian if the fit is [plain](Options::plain).
+    #[default]
+    Auto,
+    /// Gaussian noise.
+    Gaussian,
+    /// Student-t noise with four degrees of freedom, which gives outliers little say.
+    Student,
+    /// A response of two levels, with the logit link.
+    Bernoulli,
+    /// Counts, with the log link.
+    Poisson,
+    /// Counts that vary more than Poisson's do, with the log link.
+    NegativeBinomial,
+}
+
+/// What the response goes through before the fit. Results are in its own units either way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Transform {
+    /// The logarithm of a positive, skewed response if left-out rows gain by it, and the fit is not [plain](Options::plain).
+    #[default]
+    Auto,
+    /// Nothing.
+    None,
+    /// Its logarithm.
+    Log,
+}
+
+impl Likelihood {
+    pub(crate) fn of(family: Option<Family>) -> Self {
+        match family {
+            None => Self::Gaussian,
+            Some(Family::Student) => Self::Student,
+            Some(Family::Bernoulli) => Self::Bernoulli,
+            Some(Family::Poisson) => Self::Poisson,
+            Some(Family::NegativeBinomial) => Self::NegativeBinomial,
+        }
+    }
+
+    /// `None` for the Gaussian, and for `Auto`.
+    pub(crate) fn family(self) -> Option<Family> {
+        Family::ALL.into_iter().find(|&family| Self::of(Some(family)) == self)
+    }
 }
 
 /// How the table's numbers reach the model's range of [-1, 1].
@@ -163,11 +218,17 @@ pub struct Options {
     pub alpha: f64,
     /// The noise.
     pub noise: Noise,
+    /// The likelihood.
+    pub likelihood: Likelihood,
+    /// The response's transform.
+    pub transform: Transform,
+    /// Of a response's two levels, the one whose probability is predicted. If `None`: true, or the later in sorted order.
+    pub event: Option<String>,
     /// The scaling of the columns.
     pub scale: Scale,
     /// Under [`Scale::Auto`], the response's range maps onto ± this; chosen from the data if `None`.
     pub reach: Option<f64>,
-    /// The paper's model alone: linear maps of the inputs, and no local component unless `local` asks for it.
+    /// The paper's model alone: `auto` chooses no extension, though an option that names one still gets it.
     /// [`Scale::None`], [`Knots::All`] and the oracle prior imply it.
     pub plain: bool,
     /// The local component.
@@ -229,6 +290,9 @@ impl Default for Options {
             jitter: None,
             alpha: 0.9,
             noise: Noise::Auto,
+            likelihood: Likelihood::Auto,
+            transform: Transform::Auto,
+            event: None,
             scale: Scale::Auto,
             reach: None,
             plain: false,

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Arithmetic, Compress, Device, Effort, Knots, Local, Noise, Options, Scale, Size, Tau};
-use crate::data::{Decimal, Separator};
+use super::{
+    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Noise, Options, Scale, Size, Tau, Transform,
+};
+use crate::data::{Decimal, Scaling, Separator};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Jitter, Model, Prior, Shape, Span};
 
@@ -63,8 +65,10 @@ impl FromStr for Noise {
     fn from_str(text: &str) -> Result<Self> {
         match (text, text.parse()) {
             ("auto", _) => Ok(Self::Auto),
+            ("constant", _) => Ok(Self::Constant),
+            ("varying", _) => Ok(Self::Varying),
             (_, Ok(sd)) => Ok(Self::Known(sd)),
-            _ => expected("auto or a standard deviation"),
+            _ => expected("auto, constant, varying or a standard deviation"),
         }
     }
 }
@@ -95,15 +99,39 @@ words!(Prior: "horseshoe" => Horseshoe, "exponential" => Exponential, "oracle" =
 words!(Decimal: "point" => Point, "comma" => Comma);
 words!(Separator: "comma" => Comma, "semicolon" => Semicolon, "tab" => Tab, "space" => Space, "pipe" => Pipe);
 words!(Scale: "auto" => Auto, "none" => None);
+words!(
+    Likelihood: "auto" => Auto,
+    "gaussian" => Gaussian,
+    "student" => Student,
+    "bernoulli" => Bernoulli,
+    "poisson" => Poisson,
+    "negative-binomial" => NegativeBinomial
+);
+words!(Transform: "auto" => Auto, "none" => None, "log" => Log);
 words!(Compress: "auto" => Auto, "yes" => Yes, "no" => No);
 words!(Local: "auto" => Auto, "yes" => Yes, "no" => No);
 words!(Effort: "quick" => Quick, "normal" => Normal, "thorough" => Thorough);
 words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);
 words!(Arithmetic: "auto" => Auto, "f64" => F64, "f32" => F32);
 
+impl Transform {
+    /// The one that a fit took.
+    pub(crate) fn of(scaling: &Scaling, model: &Model) -> Self {
+        let is_log = scaling.response.transform == crate::data::Transform::Log && !model.likelihood.has_link();
+        if is_log { Self::Log } else { Self::None }
+    }
+}
+
 impl Options {
     /// The flags that repeat every choice of a fit under these options. `deepest` is its largest shape.
-    pub(crate) fn resolved_flags(&self, model: &Model, depth: Span, deepest: &Shape, reach: f64) -> String {
+    pub(crate) fn resolved_flags(
+        &self,
+        model: &Model,
+        scaling: &Scaling,
+        depth: Span,
+        deepest: &Shape,
+        reach: f64,
+    ) -> String {
         let mut flags = vec![format!("--depth {depth}")];
         if let Some(&width) = deepest.widths.first() {
             flags.push(format!("--width {}", model.width.unwrap_or(Span { low: width, high: width })));
@@ -120,8 +148,10 @@ impl Options {
         });
         flags.push(format!("--alpha {}", model.alpha));
         flags.push(match self.noise {
-            Noise::Auto => "--noise auto".to_owned(),
             Noise::Known(sd) => format!("--noise {sd}"),
+            _ if scaling.response_model.varying.is_some() => "--noise varying".to_owned(),
+            _ if self.is_plain() || model.likelihood.has_link() => "--noise auto".to_owned(),
+            _ => "--noise constant".to_owned(),
         });
         if model.jitter != Jitter::USUAL || self.jitter.is_some() {
             flags.push(format!("--jitter {:e}", model.jitter.full));
@@ -135,6 +165,17 @@ impl Options {
         if self.local == Local::Yes || !self.is_plain() {
             flags.push(format!("--local {}", self.local));
         }
+        let likelihood = Likelihood::of(model.likelihood.family());
+        let transform = Transform::of(scaling, model);
+        // Naming the likelihood would turn predictions in the response's units into probabilities.
+        let in_units = scaling.response_model.event.is_some_and(|event| event.predicted != [0.0, 1.0]);
+        if !(in_units || (self.is_plain() && likelihood == Likelihood::Gaussian)) {
+            flags.push(format!("--likelihood {likelihood}"));
+        }
+        if transform == Transform::Log || !(self.is_plain() || model.likelihood.has_link()) {
+            flags.push(format!("--transform {transform}"));
+        }
+        flags.extend(self.event.iter().map(|event| format!("--event={event:?}")));
         flags.join(" ")
     }
 }

@@ -31,6 +31,7 @@ options! {
         schedule: ScheduleOptions = ScheduleOptions::DEFAULT,
         compress: CompressOptions = CompressOptions::DEFAULT,
         search: SearchOptions = SearchOptions::DEFAULT,
+        response: ResponseOptions = ResponseOptions::DEFAULT,
         evidence: EvidenceOptions = EvidenceOptions::DEFAULT,
         shortcuts: ShortcutOptions = ShortcutOptions::DEFAULT,
         local: LocalOptions = LocalOptions::DEFAULT,
@@ -189,6 +190,24 @@ options! {
         max_sweeps: usize = 4,
         /// `auto` goes without it if fewer of those are accepted, however cheap they are: such chains stick for long.
         min_acceptance: f64 = 0.1,
+    }
+
+    /// What `auto` chooses for the response.
+    struct ResponseOptions {
+        /// A rival gets a search if, around the same left-out means, it gains so many nats and so many for each row.
+        trial_nats: f64 = 6.0,
+        trial_row_nats: f64 = 0.02,
+        /// Errors whose correlation with their nearest neighbours' is above this are misfit, and call for no other noise.
+misfit: f64 = 0.1,
+        /// A rival loses if its left-out RMSE is so many times as large, and larger by so many standard errors.
+        error_ratio: f64 = 1.1,
+        errors: f64 = 2.0,
+        /// The negative binomial stays if it beats Poisson by so many nats.
+        dispersion_nats: f64 = 2.0,
+        /// The logarithm is tried on a response of more than this skewness.
+        skewness: f64 = 0.75,
+        /// Whole numbers with a larger median than this are amounts, not counts.
+        max_median_count: f64 = 1000.0,
     }
 
     /// The search for the model.

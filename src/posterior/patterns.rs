@@ -58,6 +58,15 @@ pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64], in_time: &(dyn Fn
     [false, true].into_iter().filter_map(strongest).collect()
 }
 
+/// Whether the size of the standardised errors changes along any of the model's inputs.
+pub fn size_varies(x: &Points, scores: &[f64]) -> bool {
+    let level = FALSE_ALARM / (SIZE_BINS.len() * x.dim()) as f64;
+    let scores: Vec<f64> = scores.iter().map(|score| score.clamp(-MAX_SCORE, MAX_SCORE)).collect();
+    (0..x.dim())
+        .into_par_iter()
+        .any(|j| SIZE_BINS.iter().any(|&count| size(&bins(&x.column(j), count), &scores, level).is_some()))
+}
+
 /// The rows in at most `count` bins of about equal size, by their values. Equal values share a bin.
 fn bins(values: &[f64], count: usize) -> Vec<Vec<usize>> {
     let count = count.min(values.len());

@@ -1,6 +1,6 @@
 //! Whether another seed would repeat the predictions and the importance, which asks less than convergence does.
 
-use crate::model::{Model, State};
+use crate::model::{Model, NOISE, State};
 use crate::sampler::groups::Groups;
 use crate::sampler::sweep::MoveCounts;
 use crate::stats::{mean, quantile, variance};
@@ -71,7 +71,7 @@ pub fn chains_move(model: &Model, rows: usize, states: &[State], counts: &[MoveC
     let chains = groups.chains;
     let least_sd = MIN_NOISE_MOVEMENT / (1.0 + model.likelihood.information() * model.alpha * rows as f64).sqrt();
     let noise_variance = |chain: usize| {
-        variance(&states[chain..].iter().step_by(chains).map(|state| model.noise_sd(state).ln()).collect::<Vec<_>>())
+        variance(&states[chain..].iter().step_by(chains).map(|state| state.values[NOISE]).collect::<Vec<_>>())
     };
     (0..groups.count).all(|group| {
         let members = || (0..chains).filter(move |&chain| groups.of(chain) == group);
@@ -79,7 +79,7 @@ pub fn chains_move(model: &Model, rows: usize, states: &[State], counts: &[MoveC
         let trajectories: usize = members().map(|chain| counts[chain].trajectories).sum();
         let noise_sd = mean(&members().map(noise_variance).collect::<Vec<_>>()).sqrt();
         accepted >= MIN_TRAJECTORIES.max((MIN_ACCEPTED * trajectories as f64) as usize)
-            && (model.likelihood.known_sd().is_some() || noise_sd >= least_sd)
+            && (model.likelihood.sampled().is_empty() || noise_sd >= least_sd)
     })
 }
 

@@ -9,10 +9,10 @@ use super::warnings::warnings;
 use super::{DepthEvidence, Mixing, NoiseMixing, architecture, chains_move, importance_is_steady};
 use crate::data::{ColumnMap, Transform, spans};
 use crate::error::{Result, refuse};
-use crate::options::Effort;
+use crate::options::{self, Effort, Likelihood};
 use crate::sampler::sweep::MoveCounts;
 use crate::stats::{mean, quantile};
-use crate::store::{Run, Stop, Structure, Validation};
+use crate::store::{Outlier, Run, Stop, Structure, Validation};
 use crate::warning::{Warning, WarningKind};
 
 /// One input's part in the fit.
@@ -63,6 +63,20 @@ pub struct Summary {
     pub sampled_rows: usize,
     /// The response's name.
     pub target: String,
+    /// The likelihood; never `Auto`.
+    pub likelihood: Likelihood,
+    /// The response's transform; never `Auto`.
+    pub transform: options::Transform,
+    /// Whether the noise varies with the inputs.
+    pub varying_noise: bool,
+    /// For a response of two levels, the one that counts.
+    pub event: Option<String>,
+    /// One line on what was chosen for the response, and why.
+    pub response_model: String,
+    /// Under Student-t noise, how many responses are more than six times σ from the fit.
+    pub outlier_count: usize,
+    /// The farthest of those, up to a hundred.
+    pub outliers: Vec<Outlier>,
     /// The inputs, in the table's order.
     pub inputs: Vec<InputSummary>,
     /// Which inputs feed which live node: the most frequent structures, in falling order.
@@ -80,7 +94,8 @@ pub struct Summary {
     pub local: bool,
     /// The share of the response's variance that it explains on left-out rows, beyond the deep fit.
     pub local_share: Option<f64>,
-    /// The posterior mean of σ, in the response's units. With the local component, the part of σ that it leaves.
+    /// The posterior mean of σ, in the response's units. With the local component, the part of σ that it leaves. Where
+    /// the noise depends on f or on the inputs, it is the root mean variance of y given f.
     pub noise_sd: f64,
     /// Its central 95% interval.
     pub noise_interval: [f64; 2],
@@ -174,7 +189,7 @@ impl Summary {
             }
         };
         let (depth, depth_error) = architecture::depths(run);
-        let mut noise: Vec<f64> = run.states.iter().map(|state| run.noise_sd(state)).collect();
+        let mut noise: Vec<f64> = (0..run.states.len()).map(|draw| run.noise_sd(draw)).collect();
         let total = |count: fn(&MoveCounts) -> usize| record.counts.iter().map(count).sum::<usize>();
         let groups = record.groups();
         let share = record.local.as_ref().and_then(|local| local.error_share).unwrap_or(1.0);
@@ -193,6 +208,13 @@ impl Summary {
             rows: record.rows,
             sampled_rows,
             target: record.scaling.response.name.clone(),
+            likelihood: Likelihood::of(record.model.likelihood.family()),
+            transform: options::Transform::of(&record.scaling, &record.model),
+            varying_noise: record.scaling.response_model.varying.is_some(),
+            event: record.event(),
+            response_model: record.response_line(),
+            outlier_count: record.outlying_responses.0,
+            outliers: record.outlying_responses.1.clone(),
             inputs: record.scaling.variables.iter().enumerate().map(input).collect(),
             structures: record.structures.clone(),
             depth,

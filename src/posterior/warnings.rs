@@ -2,9 +2,10 @@
 
 use super::stability::MIN_ACCEPTED;
 use super::{Mixing, Summary};
-use crate::options::{Effort, MAX_KNOTS};
+use crate::model::Family;
+use crate::options::{Effort, Likelihood, MAX_KNOTS};
 use crate::sampler::sweep::MoveCounts;
-use crate::store::{Outliers, Pattern, PatternKind, Run, Stop, Validation};
+use crate::store::{Outlier, Outliers, Pattern, PatternKind, Run, Stop, Validation};
 use crate::warning::{Warning, WarningKind};
 
 /// The largest Monte Carlo error of a depth's probability.
@@ -16,7 +17,7 @@ const MAX_FAILED: f64 = 0.05;
 /// The largest Nyström standard deviation of f, as a share of σ.
 const MAX_NYSTROM: f64 = 0.5;
 /// An error below this share of the response's standard deviation does not matter.
-const NEGLIGIBLE: f64 = 0.01;
+pub const NEGLIGIBLE: f64 = 0.01;
 /// Errors are far from Gaussian beyond this skewness or excess kurtosis, if that is also `CHANCE` standard errors.
 const MAX_SKEWNESS: f64 = 1.0;
 const MAX_KURTOSIS: f64 = 3.0;
@@ -41,10 +42,15 @@ pub fn warnings(summary: &Summary, run: &Run) -> Vec<Warning> {
     all.extend((1..).zip(counts).map(acceptance));
     all.extend([divergences(summary, counts), failures(summary, counts)]);
     if let Some(validation) = &summary.validation {
-        all.extend([knots(summary, validation, run), skill(validation), errors(validation, run), coverage(validation)]);
+        all.extend([
+            knots(summary, validation, run),
+            skill(validation),
+            errors(validation, run),
+            coverage(validation, summary),
+        ]);
         all.extend(run.record.patterns.iter().map(|found| pattern(found, summary).filter(|_| matters(validation))));
     }
-    all.push(outliers(&run.record.outliers));
+    all.extend([outliers(&run.record.outliers), outlying_responses(summary)]);
     all.into_iter().flatten().collect()
 }
 
@@ -193,11 +199,12 @@ fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warnin
     // No number of knots removes what the jitter leaves.
     let jitter = 2.0 * run.record.model.jitter.full.sqrt() * run.record.scaling.response.unit;
     let open = validation.open_sd();
-    (open > (MAX_NYSTROM * summary.noise_sd).max(NEGLIGIBLE * validation.response_sd).max(jitter)).then(|| {
+    let noise_sd = validation.link_scale.map_or(summary.noise_sd, |[rmse, _]| rmse);
+    (open > (MAX_NYSTROM * noise_sd).max(NEGLIGIBLE * validation.on_scale_of_f()[1]).max(jitter)).then(|| {
         WarningKind::FewKnots.with(format!(
             "too few knots: at the training rows they leave f open by {:.2} times the noise, which blurs the fit and \
              widens its intervals. Try --knots {more}",
-            open / summary.noise_sd
+            open / noise_sd
         ))
     })
 }
@@ -218,6 +225,19 @@ fn matters(validation: &Validation) -> bool {
 }
 
 fn errors(validation: &Validation, run: &Run) -> Option<Warning> {
+    match run.record.model.likelihood.family() {
+        None => {}
+        Some(Family::Student | Family::Bernoulli) => return None,
+        Some(family) => {
+            let other = if family == Family::Poisson { ", or try --likelihood negative-binomial" } else { "" };
+            return (validation.worst_score.abs() > OUTLIER).then(|| {
+                WarningKind::OutlyingResponse.with(format!(
+                    "row {} has a count that the fit all but rules out. Check that row{other}",
+                    validation.worst_row
+                ))
+            });
+        }
+    }
     let spread = run.record.local.as_ref().map(|local| local.parameters.spread);
     if let Some(spread) = spread.filter(|spread| spread.freedom.is_some()) {
         let Validation { rows, worst_row, worst_score, .. } = *validation;
@@ -236,20 +256,41 @@ fn errors(validation: &Validation, run: &Run) -> Option<Warning> {
     (matters(validation) && (far || worst_score.abs() > OUTLIER)).then(|| {
         WarningKind::NonGaussianErrors.with(format!(
             "the errors are far from Gaussian, with a skewness of {skewness:.1} and an excess kurtosis of \
-             {excess_kurtosis:.1}; row {worst_row} is {:.1} standard deviations off. Check that row, or transform the \
-             response, for example by a logarithm",
+             {excess_kurtosis:.1}; row {worst_row} is {:.1} standard deviations off. Check that row, or try \
+             --likelihood student or --transform log",
             worst_score.abs()
         ))
     })
 }
 
-fn coverage(validation: &Validation) -> Option<Warning> {
+fn coverage(validation: &Validation, summary: &Summary) -> Option<Warning> {
     let least = 0.95 - COVERAGE - 3.0 * (0.95 * 0.05 / validation.rows as f64).sqrt();
+    let remedy = match summary.likelihood {
+        Likelihood::Poisson => "Try --likelihood negative-binomial",
+        Likelihood::Gaussian => "If --noise is given, raise it; otherwise try more --draws",
+        _ => "Try more --draws",
+    };
     (validation.coverage < least).then(|| {
         WarningKind::NarrowIntervals.with(format!(
-            "the intervals are too narrow: {:.0}% of the left-out rows lie within their 95% interval. If --noise is \
-             given, raise it; otherwise try more --draws",
+            "the intervals are too narrow: {:.0}% of the left-out rows lie within their 95% interval. {remedy}",
             100.0 * validation.coverage
+        ))
+    })
+}
+
+fn outlying_responses(Summary { outliers, outlier_count, .. }: &Summary) -> Option<Warning> {
+    let name = |Outlier { row, value, expected }: &Outlier| {
+        format!("row {row} has {value} where the fit expects {}", significant(*expected))
+    };
+    let named: Vec<String> = outliers.iter().take(MAX_NAMED).map(name).collect();
+    let more = match outlier_count - named.len() {
+        0 => String::new(),
+        more => format!("; `dhgp summary --json` lists {} of the {more} others", outliers.len() - named.len()),
+    };
+    (!named.is_empty()).then(|| {
+        WarningKind::OutlyingResponse.with(format!(
+            "the fit gives little weight to outliers: {}{more}. Check them; if they are real, pass --likelihood gaussian",
+            named.join("; ")
         ))
     })
 }
@@ -262,7 +303,14 @@ fn pattern(&Pattern { input, kind, strength }: &Pattern, summary: &Summary) -> O
             100.0 * strength
         ))
     };
-    let or_local = if summary.local { "" } else { ", or try --local yes" };
+    let has_link = summary.likelihood.family().is_some_and(Family::has_link);
+    let or_local = if summary.local || has_link { "" } else { ", or try --local yes" };
+    let remedy = match summary.likelihood {
+        Likelihood::Poisson => "Try --likelihood negative-binomial".to_owned(),
+        _ if has_link => "Try --likelihood gaussian --noise varying".to_owned(),
+        _ if summary.varying_noise => format!("Transform the response{or_local}"),
+        _ => format!("Try --noise varying{}", or_local.replace("try ", "")),
+    };
     Some(match kind {
         PatternKind::Signal => signal("some signal".into(), &format!("Try more --knots{or_local}")),
         PatternKind::Cycle { period } => {
@@ -270,7 +318,7 @@ fn pattern(&Pattern { input, kind, strength }: &Pattern, summary: &Summary) -> O
         }
         PatternKind::Size => WarningKind::VaryingNoise.with(format!(
             "the size of the errors changes along {name:?}, {strength:.1}-fold, so the intervals are too wide in one part of \
-             its range and too narrow in another. Transform the response{or_local}"
+             its range and too narrow in another. {remedy}"
         )),
     })
 }

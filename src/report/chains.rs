@@ -25,15 +25,11 @@ const MAX_POINTS: usize = 400;
 const MAX_BINS: usize = 20;
 
 pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
-    let response = &run.record.scaling.response;
     let chains = run.record.chains;
-    let noise: Vec<_> = run.states.iter().map(|state| vec![run.noise_sd(state)]).collect();
-    let at = |probe: usize| {
-        series(&run.probes, chains, probe)
-            .iter()
-            .map(|chain| chain.iter().map(|&f| response.to_user(f)).collect())
-            .collect::<Vec<Vec<f64>>>()
-    };
+    let noise: Vec<_> = (0..run.states.len()).map(|draw| vec![run.noise_sd(draw)]).collect();
+    let expected: Vec<Vec<f64>> =
+        run.probes.iter().enumerate().map(|(draw, f)| f.iter().map(|&f| run.expected(draw, f)).collect()).collect();
+    let at = |probe: usize| series(&expected, chains, probe);
     let mut probes: Vec<_> =
         (0..run.probes[0].len()).filter_map(|probe| Some((diagnose(&at(probe))?.0, probe))).collect();
     probes.sort_by(|a, b| a.0.total_cmp(&b.0));

@@ -153,9 +153,14 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
     } else {
         ""
     };
+    let link = match scaling.response.transform {
+        Transform::Identity => "",
+        Transform::Logit => " The rows are averaged by their log odds.",
+        _ => " The rows are averaged by their logarithms, and a count has the exposure 1.",
+    };
     let caption = format!(
         "The mean prediction for {} when one input is set to each value, with a 95% credible band. Ticks mark the \
-         data. An input that acts only with others can look flat here.{part}{local}",
+         data. An input that acts only with others can look flat here.{part}{local}{link}",
         counted(background.count(), "training row")
     );
     Ok(html! {
@@ -168,11 +173,9 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
 
 /// The effects by grid and setting, in the response's units.
 fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Effect>>> {
-    let draws = thinned(run.states.len(), run.record.chains, DRAWS);
-    let draws: Vec<_> = draws
-        .into_par_iter()
-        .map(|draw| Ok(effects(&factored(run, draw)?, background, grids)))
-        .collect::<Result<_>>()?;
+    let indices = thinned(run.states.len(), run.record.chains, DRAWS);
+    let draws: Vec<_> =
+        indices.par_iter().map(|&draw| Ok(effects(&factored(run, draw)?, background, grids))).collect::<Result<_>>()?;
     let mut local = Vec::new();
     if let Some(process) = local_process(run)? {
         let few = few_draws(run, FEW_DRAWS)?;
@@ -184,7 +187,7 @@ fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Ef
     let effect = |grid: usize, at: usize| {
         let whole = |f: f64| run.record.local.as_ref().map_or(f, |component| component.shrunk(f) + local[grid][at]);
         let mut values: Vec<f64> =
-            draws.iter().map(|draw| run.record.scaling.response.to_user(whole(draw[grid][at]))).collect();
+            draws.iter().zip(&indices).map(|(draw, &index)| run.expected(index, whole(draw[grid][at]))).collect();
         Effect { mean: mean(&values), interval: [0.025, 0.975].map(|share| quantile(&mut values, share)) }
     };
     Ok((0..grids.len()).map(|grid| (0..grids[grid].settings.len()).map(|at| effect(grid, at)).collect()).collect())
@@ -264,7 +267,7 @@ fn fit(run: &Run, rows: &[Vec<f64>]) -> Result<Markup> {
     let places = along(&run.record.scaling, &(0..run.record.scaling.inputs.len()), x.range, 400);
     let predictions = Predictor::new(run, 0.95)?.predict(&places)?;
     let along = || places.iter().copied().zip(&predictions);
-    let data = rows.iter().zip(&run.excerpt.checks).map(|(row, check)| (row[0], response.to_user(check.observed)));
+    let data = rows.iter().zip(&run.excerpt.checks).map(|(row, check)| (row[0], run.checked(check.observed)));
     let data: Vec<_> = data.filter(|(place, _)| (x.range[0]..=x.range[1]).contains(place)).collect();
     let y = Axis::around(
         &response.name,

@@ -17,6 +17,7 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Markup {
             h2 { (summary.verdict) }
             p { (inputs(summary, ranked, threshold)) }
             p { (skill(summary)) }
+            p { "The model of the response is " (summary.response_model) "." }
             ul { @for warning in &summary.warnings { li { (sentence(warning)) } } }
         }
     }
@@ -53,6 +54,12 @@ fn skill(summary: &Summary) -> String {
     let noise = format!("The noise has a standard deviation of about {}.{local}", figure(summary.noise_sd));
     let whole = summary.validated_by.as_ref().map_or(String::new(), |name| format!(" by {name}"));
     let Some(checked) = &summary.validation else { return noise };
+    if let Some(auc) = checked.auc {
+        return format!(
+            "On rows that are left out{whole}, it ranks an event above another row {:.0}% of the time (AUC).",
+            100.0 * auc
+        );
+    }
     let share = match 100.0 * checked.r2 {
         ..0.05 => "none".to_owned(),
         99.95.. => "over 99.9%".to_owned(),

@@ -27,6 +27,8 @@ pub struct Chain {
     pub reference: Option<Arc<Reference>>,
     /// log q(v | the rest) of the last node, once a collapsed move has needed it.
     pub log_conditional: Option<f64>,
+    /// The last v's standard scores under q, if they were noted with that. Otherwise it is empty.
+    pub scores: Vec<f64>,
     /// Whether the passes had moved to another device when `log_conditional` was noted.
     after_failure: bool,
     pub rng: Stream,
@@ -41,13 +43,15 @@ pub struct Proposal<'a> {
     pub mask: Option<InclusionMask>,
     /// The state's evaluation, if the move has it at hand.
     pub evaluated: Option<Evaluated>,
+    /// The last node's standard scores, if the move has changed them.
+    pub scores: Option<Vec<f64>>,
     /// The move's own part of the log acceptance ratio: all but the densities.
     pub log_ratio: f64,
 }
 
 impl Proposal<'_> {
     pub fn new(state: State, log_ratio: f64) -> Self {
-        Self { state, sites: &[], mask: None, evaluated: None, log_ratio }
+        Self { state, sites: &[], mask: None, evaluated: None, scores: None, log_ratio }
     }
 }
 
@@ -85,6 +89,7 @@ impl Chain {
                 density: density?,
                 reference: None,
                 log_conditional: None,
+                scores: Vec::new(),
                 after_failure: false,
                 rng,
             })
@@ -92,8 +97,10 @@ impl Chain {
         chains.collect::<Option<_>>().ok_or_else(no_start)
     }
 
-    /// Chains at the given states, but with the last v drawn from its conditional given the target's rows.
+    /// Chains at the given states, but with the last v drawn from its conditional given the target's rows. That of
+    /// pseudo-observations may be poor, so a chain then keeps its own v if that is more probable.
     pub fn start_fitted(target: Target, mut starts: Vec<(State, Stream)>) -> Result<Vec<Self>> {
+        let kept = target.observed().map(|_| Self::start(target, starts.clone())).transpose()?;
         let jobs: Vec<_> = starts.iter().map(|(state, _)| Job::new(state, None)).collect();
         let evaluated = target.evaluate(Scheme::Collapsed, &jobs)?;
         for ((state, rng), evaluated) in starts.iter_mut().zip(evaluated) {
@@ -101,7 +108,21 @@ impl Chain {
                 state.values[state.shape.last().whitened].copy_from_slice(&conditional.draw(rng));
             }
         }
-        Self::start(target, starts)
+        let mut chains = Self::start(target, starts)?;
+        for (chain, kept) in chains.iter_mut().zip(kept.into_iter().flatten()) {
+            if kept.density.total() > chain.density.total() {
+                *chain = Self { rng: chain.rng.clone(), ..kept };
+            }
+        }
+        Ok(chains)
+    }
+
+    /// Evaluates the last node's conditional for each of the chains.
+    pub fn note_conditionals(target: Target, chains: &mut [&mut Self]) -> Result<()> {
+        let evaluated =
+            target.evaluate(Scheme::Collapsed, &chains.iter().map(|chain| chain.job()).collect::<Vec<_>>())?;
+        chains.iter_mut().zip(&evaluated).for_each(|(chain, evaluated)| chain.note_conditional(evaluated.as_ref()));
+        Ok(())
     }
 
     /// The chain's own state, with every factor known.
@@ -116,7 +137,9 @@ impl Chain {
     /// Notes the last v's conditional density from an evaluation of the chain's current state, if that has one.
     pub fn note_conditional(&mut self, evaluated: Option<&Evaluated>) {
         if let Some(conditional) = evaluated.and_then(|at| at.conditional.as_ref()) {
-            self.log_conditional = Some(conditional.log_density(self.state.whitened(&self.state.shape.last())));
+            let whitened = self.state.whitened(&self.state.shape.last());
+            self.log_conditional = Some(conditional.log_density(whitened));
+            self.scores = conditional.scores(whitened);
         }
     }
 
@@ -141,6 +164,7 @@ impl Chain {
         self.factored = Arc::new(factored);
         self.density = density;
         self.log_conditional = log_conditional;
+        self.scores.clear();
     }
 
     /// Minus the log density that a scheme's trajectories follow.
@@ -161,6 +185,9 @@ pub fn no_start() -> Error {
 /// A collapsed proposal θ → θ′ is completed by v′ ~ q(· | θ′), and the pair is accepted with the ratio of
 /// p(θ, v)/q(v | θ), where p is the precise, clipped posterior. Without a clip and without rounding that is the ratio
 /// of the marginal posteriors of θ. With them it is still a valid Metropolis–Hastings step.
+///
+/// With observed responses v′ keeps the standard scores that v has under q. The Jacobian of that map is the ratio of the two
+/// q, so the ratio is the same.
 pub fn accept_or_reject(
     target: Target,
     scheme: Scheme,
@@ -170,11 +197,19 @@ pub fn accept_or_reject(
     evaluate(target, scheme, chains, &mut proposals)?;
     let mut log_conditionals = vec![None; chains.len()];
     if scheme == Scheme::Collapsed {
-        let mut unknown: Vec<_> = chains.iter_mut().filter(|chain| chain.log_conditional.is_none()).collect();
-        let evaluated = target.evaluate(scheme, &unknown.iter().map(|chain| chain.job()).collect::<Vec<_>>())?;
-        unknown.iter_mut().zip(&evaluated).for_each(|(chain, evaluated)| chain.note_conditional(evaluated.as_ref()));
+        let keeps = target.keeps_scores(scheme);
+        let is_unknown = |chain: &&mut Chain| chain.log_conditional.is_none() || (keeps && chain.scores.is_empty());
+        Chain::note_conditionals(
+            target,
+            &mut chains.iter_mut().map(|chain| &mut **chain).filter(is_unknown).collect::<Vec<_>>(),
+        )?;
         for ((chain, proposal), density) in chains.iter_mut().zip(&mut proposals).zip(&mut log_conditionals) {
-            *density = proposal.as_mut().and_then(|proposal| draw_last(proposal, &mut chain.rng));
+            *density = proposal.as_mut().and_then(|proposal| {
+                if keeps && proposal.scores.is_none() {
+                    proposal.scores = Some(Some(chain.scores.clone()).filter(|scores| !scores.is_empty())?);
+                }
+                complete(proposal, &mut chain.rng)
+            });
         }
     }
     let points: Vec<_> = (proposals.iter().map(Option::as_ref))
@@ -218,11 +253,12 @@ fn evaluate(target: Target, scheme: Scheme, chains: &[&mut Chain], proposals: &m
     Ok(())
 }
 
-/// Draws a collapsed proposal's last v, and returns its log density.
-fn draw_last(proposal: &mut Proposal, rng: &mut Stream) -> Option<f64> {
+/// Gives a collapsed proposal its last v: a draw, unless it has scores. Returns its log density.
+fn complete(proposal: &mut Proposal, rng: &mut Stream) -> Option<f64> {
     let Evaluated { factored, conditional } = proposal.evaluated.as_mut()?;
     let conditional = conditional.as_ref()?;
-    let whitened = conditional.draw(rng);
+    let whitened =
+        proposal.scores.as_ref().map_or_else(|| conditional.draw(rng), |scores| conditional.at_scores(scores));
     factored.set_last(&whitened);
     proposal.state.values[proposal.state.shape.last().whitened].copy_from_slice(&whitened);
     Some(conditional.log_density(&whitened))
@@ -255,6 +291,7 @@ fn decide(
     };
     if outcome.accepted {
         chain.move_to(proposal.state, proposal.evaluated?.factored, density, log_conditional);
+        chain.scores = proposal.scores.unwrap_or_default();
         if let Some(mask) = proposal.mask {
             chain.mask = mask;
         }

@@ -12,13 +12,13 @@ use super::prune::pruned;
 use crate::compute::Routed;
 use crate::compute::gpu::Card;
 use crate::data::{Blocks, Rows};
-use crate::density::{Conditional, Job, Scheme, Target};
+use crate::density::{Conditional, Expansion, Job, Scheme, Target};
 use crate::error::Result;
 use crate::knots::project;
 use crate::linalg::dot;
-use crate::model::{Model, Shape, State};
+use crate::model::{Family, Likelihood, Model, Shape, State};
 use crate::options::Tuning;
-use crate::posterior::leave_one_out;
+use crate::posterior::{LooPrediction, leave_one_out};
 use crate::random::Stream;
 use crate::sampler::chain::no_start;
 use crate::sampler::warmup::Warmup;
@@ -27,6 +27,8 @@ use crate::stats::{mean, quantile};
 
 /// The most that one update changes the logarithm of the reach.
 const MAX_REACH_STEP: f64 = 0.7;
+/// A window's last states, over which the pseudo-observations are revised.
+const EXPANDED: usize = 12;
 
 pub struct Candidate {
     pub model: Model,
@@ -77,7 +79,7 @@ impl Candidate {
     }
 
     fn target(&self) -> Target<'_> {
-        Target { tuning: &self.tuning, ..Target::new(&self.model, &self.device, self.rows()) }
+        Target { tuning: &self.tuning, ..Target::of(&self.model, &self.device, &self.data) }
     }
 
     /// The least of the chains' σ. The others' includes more misfit.
@@ -112,25 +114,54 @@ impl Candidate {
         self.states = warmup.states();
         self.log_step = Some(warmup.log_step());
         self.warmup = Some(warmup);
+        if let Some(data) =
+            Expansion::revised(&mut self.model, &visited.iter().rev().take(EXPANDED).collect::<Vec<_>>(), &self.data)
+        {
+            self.change_responses(data)?;
+        }
         Ok(visited)
     }
 
-    /// Each row's log predictive density when it is left out, on a scale that does not depend on the reach.
-    pub fn loo_densities(&self, states: &[State]) -> Result<Vec<f64>> {
-        let rows = leave_one_out(self.target(), &self.data, 0..self.rows(), &states.iter().collect::<Vec<_>>(), false)?;
-        Ok(rows.iter().map(|row| row.log_density + self.reach.ln()).collect())
+    /// Goes on with other responses in the same rows. The adaptation stays.
+    fn change_responses(&mut self, data: Rows) -> Result<()> {
+        self.data = Arc::new(data);
+        self.device = load(self.card.as_ref(), &self.data)?;
+        if let Some(mut warmup) = self.warmup.take() {
+            warmup.replace_data(self.target(), &self.data, &self.states)?;
+            self.warmup = Some(warmup);
+        }
+        Ok(())
+    }
+
+    /// Goes on under a family that has the same link.
+    pub fn change_family(&mut self, new: Family) {
+        if let Likelihood::NonGaussian { family, .. } = &mut self.model.likelihood {
+            *family = new;
+        }
+        self.warmup = None;
+    }
+
+    /// Each row's prediction when it is left out.
+    pub fn leave_one_out(&self, states: &[State]) -> Result<Vec<LooPrediction>> {
+        leave_one_out(self.target(), &self.data, 0..self.rows(), &states.iter().collect::<Vec<_>>(), false)
     }
 
     /// The same when its whole fold is left out, from refits of so many iterations.
-    pub fn fold_densities(
+    pub fn leave_folds_out(
         &mut self,
         blocks: &Blocks,
         iterations: usize,
         go_on: &mut dyn FnMut() -> bool,
-    ) -> Result<Vec<f64>> {
+    ) -> Result<Vec<LooPrediction>> {
         let folds = Folds { model: &self.model, data: &self.data, blocks, tuning: &self.tuning };
         let refits = folds.refits(&self.states, iterations, &mut self.rng, go_on)?;
-        Ok(folds.predict(&refits, 0..self.rows(), false)?.iter().map(|row| row.log_density + self.reach.ln()).collect())
+        folds.predict(&refits, 0..self.rows(), false)
+    }
+
+    /// The log densities of left-out `rows`, on a scale that does not depend on the reach.
+    pub fn densities(&self, rows: &[LooPrediction]) -> Vec<f64> {
+        let jacobian = if self.model.likelihood.has_link() { 0.0 } else { self.reach.ln() };
+        rows.iter().map(|row| row.log_density + jacobian).collect()
     }
 
     /// The reach under which the last node's unit variance would suit the response, by MacKay's update: its squared
@@ -150,25 +181,18 @@ impl Candidate {
         if factor == 1.0 {
             return Ok(());
         }
-        self.data = Arc::new(self.data.prefix(self.rows(), factor));
-        self.device = load(self.card.as_ref(), &self.data)?;
         self.model.likelihood.rescale(&mut self.states, factor);
         for state in &mut self.states {
             state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= factor);
         }
-        if let Some(mut warmup) = self.warmup.take() {
-            warmup.replace_data(self.target(), &self.data, &self.states)?;
-            self.warmup = Some(warmup);
-        }
-        Ok(())
+        self.change_responses(self.data.prefix(self.rows(), factor))
     }
 
     /// Goes on with other rows, on the same scale.
     pub fn replace_rows(&mut self, data: Rows) -> Result<()> {
-        self.data = Arc::new(data);
-        self.device = load(self.card.as_ref(), &self.data)?;
         self.warmup = None;
-        Ok(())
+        let revised = Expansion::revised(&mut self.model, &self.states.iter().collect::<Vec<_>>(), &data);
+        self.change_responses(revised.unwrap_or(data))
     }
 
     /// Goes on under a model with other knots or another jitter. The hidden nodes and the last use `counts` of the knots.

@@ -1,9 +1,10 @@
 //! What the search may choose from, and what it chose.
 
+use super::Response;
 use crate::data::{Rows, Scaling};
 use crate::error::Result;
 use crate::knots::{self, Bounds};
-use crate::model::{Model, Shape, Span, State};
+use crate::model::{Likelihood, Model, Shape, Span, State};
 use crate::options::{Knots, Options, Size};
 use crate::setting::Setting;
 
@@ -11,6 +12,7 @@ use crate::setting::Setting;
 const MIN_KNOTS: [usize; 2] = [40, 40];
 
 /// The models that the options allow for a table.
+#[derive(Clone)]
 pub struct SearchSpace {
     /// The priors. The knots are still to be chosen.
     pub model: Model,
@@ -26,10 +28,14 @@ pub struct SearchSpace {
 }
 
 impl SearchSpace {
-    pub fn new(options: &Options, scaling: &Scaling, data: &Rows) -> Result<Self> {
+    /// A `likelihood` takes the place of the Gaussian that the options mean.
+    pub fn new(options: &Options, scaling: &Scaling, data: &Rows, likelihood: Option<Likelihood>) -> Result<Self> {
         let rows = data.y.len();
         let names: Vec<String> = scaling.inputs.iter().map(|input| input.name.clone()).collect();
-        let mut setting = Setting::new(options, &names, rows, scaling.response.unit)?;
+        // A known noise is that of a row without a weight.
+        let unit = scaling.response.unit * scaling.response_model.given_variance(None).sqrt();
+        let mut setting = Setting::new(options, &names, rows, unit)?;
+        setting.model.likelihood = likelihood.unwrap_or(setting.model.likelihood);
         if options.depth == Size::Auto {
             setting.depth.low = 0;
         }
@@ -86,4 +92,6 @@ pub struct Choice {
     pub cut_short: bool,
     /// Whether a fit that goes on with more effort or time should search again.
     pub provisional: bool,
+    /// How the response is taken. Format 1 does not say, and has only the Gaussian.
+    pub response: Option<Response>,
 }

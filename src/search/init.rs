@@ -6,7 +6,7 @@ use super::pilot::Pilot;
 use crate::data::Points;
 use crate::density::FactoredNode;
 use crate::linalg::{Cholesky, add_scaled, dot, product, times};
-use crate::model::{Model, Shape, Slot, State, clip, normal};
+use crate::model::{Model, NOISE, Shape, Slot, State, clip, normal};
 use crate::random::Stream;
 use crate::stats::{mean, variance};
 
@@ -32,6 +32,9 @@ const MIN_STEEPNESS: f64 = 0.1;
 pub fn start(model: &Model, shape: &Shape, pilot: &Pilot, rng: &mut Stream) -> State {
     let mut state = State::zeros(shape.clone());
     model.likelihood.start(&mut state, pilot.noise_sd);
+    if model.likelihood.family().is_some() {
+        state.values[NOISE] = pilot.state.values[NOISE];
+    }
     let mut inputs = model.knot_points(shape);
     for layer in 0..shape.depth() {
         let mut outputs = Points::zeros(inputs.count(), shape.nodes(layer));

@@ -8,6 +8,7 @@ mod init;
 mod inputs;
 mod pilot;
 mod prune;
+mod response;
 mod screen;
 mod shortlist;
 
@@ -19,14 +20,18 @@ use rayon::prelude::*;
 pub use choice::{Choice, SearchSpace};
 pub use folds::{Folds, beats};
 pub use inputs::choose_maps;
+pub use response::{Response, choose_response, first_response};
 
+use crate::compute::Routed;
 use crate::compute::gpu::Card;
 use crate::data::{Blocks, Points, RESPONSE_REACH, Rows};
+use crate::density::{Expansion, Target};
 use crate::error::{Error, Result};
 use crate::knots::{self, Bounds, Goal, Picked};
-use crate::model::{Jitter, Model, Prior, Shape, State};
+use crate::model::{Family, Jitter, Model, Prior, Shape, State};
 use crate::options::tuning::SearchOptions;
-use crate::options::{Effort, Knots, Options, Scale, Size, Tuning};
+use crate::options::{Effort, Knots, Likelihood, Noise, Options, Scale, Size, Tuning};
+use crate::posterior::{LooPrediction, leave_one_out};
 use crate::progress::{Clock, Deadline, Event, Progress};
 use crate::random::{Purpose, Stream, stream};
 use crate::sampler::chain::no_start;
@@ -40,8 +45,45 @@ const MAX_PIVOTED: usize = 512;
 /// The distinct rows that pivoted knots come from.
 const POOL: usize = 2000;
 
-/// A candidate, and each row's log density when it is left out. Those are empty if nothing is compared.
-type Validated = (Candidate, Vec<f64>);
+/// A candidate, and each row's prediction when it is left out. Those are empty if nothing is compared.
+struct Validated {
+    candidate: Candidate,
+    left_out: Vec<LooPrediction>,
+}
+
+impl Validated {
+    fn densities(&self) -> Vec<f64> {
+        self.candidate.densities(&self.left_out)
+    }
+}
+
+/// What the search has found on its first rows.
+pub struct Found {
+    /// A candidate for each depth that is left.
+    candidates: Vec<Candidate>,
+    /// The best one's reach, and its predictions of left-out rows. A plain fit may have none.
+    reach: f64,
+    left_out: Vec<LooPrediction>,
+    pilot: Pilot,
+    cut_short: bool,
+    iterations: usize,
+}
+
+impl Found {
+    /// What a Gaussian pilot alone finds in the `data` that it was fitted to.
+    fn of_pilot(context: Context, data: &Rows, pilot: Pilot) -> Result<Self> {
+        let first = Arc::new(data.prefix(first_rows(&context.tuning.search, &data.y), 1.0));
+        let device = Routed::cpu(&first);
+        let target = Target { tuning: context.tuning, ..Target::of(&pilot.model, &device, &first) };
+        let left_out = leave_one_out(target, &first, 0..first.y.len(), &[&pilot.state], false)?;
+        let reach = context.options.reach.unwrap_or(RESPONSE_REACH);
+        Ok(Self { candidates: Vec::new(), reach, left_out, pilot, cut_short: false, iterations: 0 })
+    }
+
+    fn change_family(&mut self, family: Family) {
+        self.candidates.iter_mut().for_each(|candidate| candidate.change_family(family));
+    }
+}
 
 /// What the whole search works with.
 #[derive(Clone, Copy)]
@@ -91,21 +133,55 @@ fn least_noise_sd(candidates: &[Candidate]) -> f64 {
     candidates.iter().map(Candidate::noise_sd).fold(f64::INFINITY, f64::min)
 }
 
-pub fn search(context: Context, data: &Rows, observer: &mut dyn FnMut(Event)) -> Result<Choice> {
-    observer(Event::Progress(Progress::of_search(0)));
-    let maps_cut_short = context.clock.past(Deadline::Maps);
-    let mut search = Search::new(context, data, observer)?;
-    let (mut candidates, densities): (Vec<_>, Vec<_>) = search.shortlisted_candidates()?.into_iter().unzip();
-    search.cut_short |= maps_cut_short;
+/// Compares the depths and the widths on the first rows. The observer has heard of so many `iterations` before.
+fn begin(
+    context: Context,
+    data: &Rows,
+    pilot: Pilot,
+    iterations: usize,
+    observer: &mut dyn FnMut(Event),
+) -> Result<Found> {
+    let options = context.options;
+    let mut search = Search::new(context, data, pilot, iterations, observer);
+    let mut all = search.shortlisted_candidates()?;
     let better = |best: usize, rival: usize| {
-        if search.is_worth_a_layer(&densities[rival], &densities[best]) { rival } else { best }
+        if search.is_worth_a_layer(&all[rival].densities(), &all[best].densities()) { rival } else { best }
     };
-    let best = (1..candidates.len()).fold(0, better);
-    let reach = candidates[best].reach;
-    if context.options.depth == Size::Auto {
-        candidates = vec![candidates.swap_remove(best)];
+    let best = (1..all.len()).fold(0, better);
+    let Validated { candidate, left_out } = &mut all[best];
+    let reach = candidate.reach;
+    let is_needed = !options.is_plain()
+        || options.noise == Noise::Varying
+        || options.likelihood == Likelihood::Auto && data.observed.is_some();
+    let left_out = match context.blocks {
+        _ if !left_out.is_empty() || !is_needed => std::mem::take(left_out),
+        Some(blocks) => candidate.leave_folds_out(blocks, options.search_window(), &mut || search.go_on())?,
+        None => candidate.leave_one_out(&candidate.states)?,
+    };
+    if options.depth == Size::Auto {
+        all = vec![all.swap_remove(best)];
     }
-    search.deadline = Deadline::Search;
+    let candidates = all.into_iter().map(|each| each.candidate).collect();
+    let Search { pilot, cut_short, iterations, .. } = search;
+    Ok(Found { candidates, reach, left_out, pilot, cut_short, iterations })
+}
+
+fn pilot(Context { options, tuning, space, clock, .. }: Context, data: &Rows) -> Result<Pilot> {
+    let first = Arc::new(data.prefix(first_rows(&tuning.search, &data.y), 1.0));
+    let in_time = || !clock.past(Deadline::Shallow) && !clock.stopped();
+    Pilot::fit(&space.model, &first, tuning, options.model_seed, in_time)
+}
+
+/// Takes what was `found` on to more rows, and chooses the knots. `data` holds the rows under the chosen `response`.
+pub fn finish(
+    context: Context,
+    data: &Rows,
+    response: Response,
+    found: Found,
+    observer: &mut dyn FnMut(Event),
+) -> Result<Choice> {
+    let Found { mut candidates, reach, pilot, cut_short, iterations, .. } = found;
+    let mut search = Search { cut_short, ..Search::new(context, data, pilot, iterations, observer) };
     for candidate in &mut candidates {
         candidate.rescale(reach)?;
         candidate.desaturate()?;
@@ -127,29 +203,31 @@ pub fn search(context: Context, data: &Rows, observer: &mut dyn FnMut(Event)) ->
         starts: candidates.into_iter().map(|candidate| candidate.states).collect(),
         cut_short: search.cut_short,
         provisional: search.cut_short || context.options.effort == Effort::Quick,
+        response: Some(response),
     })
 }
 
 impl<'a> Search<'a> {
-    fn new(context: Context<'a>, data: &'a Rows, observer: &'a mut dyn FnMut(Event)) -> Result<Self> {
-        let Context { options, space, clock, .. } = context;
-        let tuning = &context.tuning.search;
+    fn new(
+        context: Context<'a>,
+        data: &'a Rows,
+        pilot: Pilot,
+        iterations: usize,
+        observer: &'a mut dyn FnMut(Event),
+    ) -> Self {
         let distinct = knots::distinct(&data.x, POOL);
-        let first = Arc::new(data.prefix(first_rows(tuning, &data.y), 1.0));
-        let in_time = || !clock.past(Deadline::Shallow) && !clock.stopped();
-        let pilot = Pilot::fit(&space.model, &first, context.tuning, options.model_seed, in_time)?;
-        Ok(Self {
+        Self {
             context,
-            tuning,
+            tuning: &context.tuning.search,
             data,
-            reach: options.reach.unwrap_or(RESPONSE_REACH),
+            reach: context.options.reach.unwrap_or(RESPONSE_REACH),
             pool: Points::from_fn(distinct.len(), data.x.dim(), |i, j| data.x.at(distinct[i], j)),
             pilot,
             deadline: Deadline::Search,
-            cut_short: clock.past(Deadline::Shallow),
-            iterations: 0,
+            cut_short: context.clock.past(Deadline::Shallow),
+            iterations,
             observer,
-        })
+        }
     }
 
     /// A candidate of each depth. Among many inputs they are fitted to a shortlist, and then given the rest back.
@@ -161,11 +239,11 @@ impl<'a> Search<'a> {
         let rows = first_rows(self.tuning, &self.data.y);
         let d = self.data.x.dim();
         let part = shortlist.rows(self.data, rows);
-        let mut narrow = Search::new(self.context, &part, self.observer)?;
+        let mut narrow = Search::new(self.context, &part, pilot(self.context, &part)?, self.iterations, self.observer);
         let mut candidates = narrow.candidates()?;
         self.iterations = narrow.iterations;
         self.cut_short = narrow.cut_short;
-        for (candidate, _) in &mut candidates {
+        for Validated { candidate, .. } in &mut candidates {
             let inactive = candidate.model.tau[0].min(1.0 / d as f64).ln() - 1.0;
             candidate.model = shortlist.whole_model(&candidate.model, &self.data.x, rows);
             candidate.states.iter_mut().for_each(|state| *state = shortlist.whole_state(state, d, inactive));
@@ -178,7 +256,7 @@ impl<'a> Search<'a> {
         let mut all: Vec<Validated> = Vec::new();
         for shape in &self.context.space.shapes {
             let shallower = all.last().filter(|_| self.context.options.depth == Size::Auto);
-            all.push(self.candidate(shape, shallower.map(|(_, densities)| &densities[..]))?);
+            all.push(self.candidate(shape, shallower.map(Validated::densities).as_deref())?);
         }
         Ok(all)
     }
@@ -216,11 +294,11 @@ impl<'a> Search<'a> {
             self.revise_knots(&mut candidate, None)?;
         }
         if space.shapes.len() == 1 && !pruning {
-            return Ok((candidate, Vec::new()));
+            return Ok(Validated { candidate, left_out: Vec::new() });
         }
-        let densities = self.cross_validate(&mut candidate)?;
-        let promising = shallower.is_none_or(|shallower| self.beats(&densities, shallower, 0.0));
-        if pruning && promising { self.eliminate_nodes(candidate, densities) } else { Ok((candidate, densities)) }
+        let validated = self.cross_validate(candidate)?;
+        let promising = shallower.is_none_or(|shallower| self.beats(&validated.densities(), shallower, 0.0));
+        if pruning && promising { self.eliminate_nodes(validated) } else { Ok(validated) }
     }
 
     /// A candidate at its first states.
@@ -237,43 +315,46 @@ impl<'a> Search<'a> {
             shape.widths[0] = shape.widths[0].max((self.pilot.active() + 1).clamp(2, self.tuning.max_width));
         }
         let knots = knots::farthest_points(&self.pool, &self.pilot.knot_weights(), hidden_knots.max(last_knots));
-        let model = Model { knots, ..space.model.clone() };
+        let first = self.data.prefix(first_rows(self.tuning, &self.data.y), 1.0);
+        let mut of_pilot = self.pilot.model.clone();
+        let data = Expansion::revised(&mut of_pilot, &[&self.pilot.state], &first).unwrap_or(first);
+        let model = Model { knots, likelihood: of_pilot.likelihood, ..space.model.clone() };
         let streams = self.tuning.deep_chains + 1;
         let rng = |index: usize| stream(options.model_seed, Purpose::Search, depth * streams + index);
         let pilot = &self.pilot;
         let states =
             (0..chains).into_par_iter().map(|chain| init::start(&model, &shape, pilot, &mut rng(chain))).collect();
-        let data = self.data.prefix(first_rows(self.tuning, &self.data.y), 1.0);
         Candidate::new(model, self.reach, data, states, card.cloned(), *self.context.tuning, rng(chains))
     }
 
-    /// Each row's log density when it is left out, from some more iterations.
-    fn cross_validate(&mut self, candidate: &mut Candidate) -> Result<Vec<f64>> {
-        if let Some(blocks) = self.context.blocks {
-            return candidate.fold_densities(blocks, self.context.options.search_window(), &mut || self.go_on());
-        }
-        let window =
-            Window { iterations: 2 * self.context.options.search_window(), inflated_tau: false, restart: false };
-        let mut states = self.window(candidate, window)?;
-        states.drain(..states.len() / 4);
-        candidate.loo_densities(if states.is_empty() { &candidate.states } else { &states })
+    /// Predicts each row when it is left out, from some more iterations.
+    fn cross_validate(&mut self, mut candidate: Candidate) -> Result<Validated> {
+        let iterations = self.context.options.search_window();
+        let left_out = if let Some(blocks) = self.context.blocks {
+            candidate.leave_folds_out(blocks, iterations, &mut || self.go_on())?
+        } else {
+            let mut states = self
+                .window(&mut candidate, Window { iterations: 2 * iterations, inflated_tau: false, restart: false })?;
+            states.drain(..states.len() / 4);
+            candidate.leave_one_out(if states.is_empty() { &candidate.states } else { &states })?
+        };
+        Ok(Validated { candidate, left_out })
     }
 
     /// Backward elimination. Nodes often share work that fewer could do, and the chains then differ in how. So nodes go
     /// while the others make up for them.
-    fn eliminate_nodes(&mut self, mut candidate: Candidate, mut densities: Vec<f64>) -> Result<Validated> {
-        while self.may_narrow(&candidate) && !self.late() {
-            let Some(mut rival) = candidate.narrower()? else { break };
+    fn eliminate_nodes(&mut self, mut best: Validated) -> Result<Validated> {
+        while self.may_narrow(&best.candidate) && !self.late() {
+            let Some(mut rival) = best.candidate.narrower()? else { break };
             self.epoch(&mut rival, true)?;
             self.revise_knots(&mut rival, None)?;
-            let rival_densities = self.cross_validate(&mut rival)?;
-            if self.beats(&densities, &rival_densities, self.tuning.width_errors) || self.late() {
+            let rival = self.cross_validate(rival)?;
+            if self.beats(&best.densities(), &rival.densities(), self.tuning.width_errors) || self.late() {
                 break;
             }
-            candidate = rival;
-            densities = rival_densities;
+            best = rival;
         }
-        Ok((candidate, densities))
+        Ok(best)
     }
 
     fn may_narrow(&self, candidate: &Candidate) -> bool {
@@ -283,12 +364,12 @@ impl<'a> Search<'a> {
 
     /// Backward elimination on a larger subset. On a large table the chains would put a spare node into its clip, each in
     /// its own way, and never agree.
-    fn eliminate_again(&mut self, mut candidate: Candidate) -> Result<Candidate> {
+    fn eliminate_again(&mut self, candidate: Candidate) -> Result<Candidate> {
         if !self.may_narrow(&candidate) || self.late() {
             return Ok(candidate);
         }
-        let densities = self.cross_validate(&mut candidate)?;
-        Ok(self.eliminate_nodes(candidate, densities)?.0)
+        let validated = self.cross_validate(candidate)?;
+        Ok(self.eliminate_nodes(validated)?.candidate)
     }
 
     /// Takes a candidate on to more rows, which show finer features and weaker inputs. Each subset is four times the one

@@ -7,7 +7,7 @@ use nalgebra::DMatrix;
 use super::screen::screen;
 use crate::compute::Routed;
 use crate::data::{Points, Rows};
-use crate::density::{DIFFERENCE_STEP, Factored, Target};
+use crate::density::{DIFFERENCE_STEP, Expansion, Factored, Target};
 use crate::error::Result;
 use crate::knots;
 use crate::model::{ACTIVE_BANDWIDTH, Model, Prior, Shape, State};
@@ -32,6 +32,8 @@ const MAX_INPUTS: usize = 64;
 
 pub struct Pilot {
     fit: Factored,
+    pub model: Model,
+    pub state: State,
     pub bandwidths: Vec<f64>,
     pub noise_sd: f64,
     /// The active subspace: unit vectors over the inputs, each with the mean square of the fit's slope along it. Steepest first.
@@ -76,26 +78,32 @@ impl Pilot {
         let knots = knots::farthest_points(&data.x, &bandwidths, tuning.search.pilot_knots);
         let mut state =
             State::zeros(Shape { inputs: d, widths: Vec::new(), hidden_knots: 0, last_knots: knots.len() / d });
-        let model = Model { knots, ..model.with_inflated_tau(d) };
+        let mut model = Model { knots, ..model.with_inflated_tau(d) };
         let last = state.shape.last();
         model.likelihood.start(&mut state, (NOISE_SHARE * variance(&data.y).sqrt()).max(MIN_NOISE_SD));
         state.values[last.bandwidths.clone()].iter_mut().zip(&bandwidths).for_each(|(t, a)| *t = a.ln());
-
-        let device = Routed::cpu(data);
-        let target = Target { tuning, ..Target::new(&model, &device, data.y.len()) };
+        let mut data = data.clone();
+        let mut device = Routed::cpu(&data);
         let window = Window { iterations: tuning.search.pilot_iterations, inflated_tau: true, restart: false };
-        let phases = window.phases(&tuning.schedule, target.rows);
-        let mut warmup = Warmup::new(target, data, vec![(state, stream(seed, Purpose::Pilot, 0))], &phases, None)?;
+        let phases = window.phases(&tuning.schedule, data.y.len());
+        let starts = vec![(state, stream(seed, Purpose::Pilot, 0))];
+        let mut warmup =
+            Warmup::new(Target { tuning, ..Target::of(&model, &device, &data) }, &data, starts, &phases, None)?;
         let mut lengths = stream(seed, Purpose::Pilot, 1);
-        phases
-            .into_iter()
-            .take_while(|_| in_time())
-            .try_for_each(|phase| warmup.step(target, phase, &mut lengths).map(drop))?;
+        for phase in phases.into_iter().take_while(|_| in_time()) {
+            let states = warmup.states();
+            if let Some(rows) = phase.update.and_then(|_| Expansion::revised(&mut model, &[&states[0]], &data)) {
+                data = Arc::new(rows);
+                device = Routed::cpu(&data);
+                warmup.replace_data(Target { tuning, ..Target::of(&model, &device, &data) }, &data, &states)?;
+            }
+            warmup.step(Target { tuning, ..Target::of(&model, &device, &data) }, phase, &mut lengths)?;
+        }
         let state = warmup.states().remove(0);
         let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
         let bandwidths = state.bandwidths(&last);
         let noise_sd = model.noise_sd(&state);
-        let pilot = Self { fit, bandwidths, noise_sd, directions: Vec::new() };
+        let pilot = Self { fit, model, state, bandwidths, noise_sd, directions: Vec::new() };
         Ok(Self { directions: directions(&pilot, &data.x).unwrap_or_default(), ..pilot })
     }
 }

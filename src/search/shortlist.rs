@@ -19,7 +19,7 @@ impl Shortlist {
     }
 
     pub fn rows(&self, data: &Rows, count: usize) -> Rows {
-        Rows::new(Points::from_fn(count, self.0.len(), |i, j| data.x.at(i, self.0[j])), data.y[..count].to_vec())
+        Rows { x: Points::from_fn(count, self.0.len(), |i, j| data.x.at(i, self.0[j])), ..data.prefix(count, 1.0) }
     }
 
     /// The model with its knots as whole rows of `x`, among whose first `count` they are.

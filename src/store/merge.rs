@@ -103,7 +103,8 @@ fn check(runs: &[(&str, &Run)]) -> Result<()> {
         let flags = run.record.flags.split(" --seed").next().map(str::to_owned);
         // Format 1 does not say which inputs have two values.
         let inputs: Vec<_> = scaling.inputs.iter().map(|map| ColumnMap { two_valued: false, ..map.clone() }).collect();
-        (model.clone(), inputs, scaling.response.clone(), probe_rows.clone(), shape, flags)
+        let response = (scaling.response.clone(), scaling.response_model.varying.clone());
+        (model.clone(), inputs, response, probe_rows.clone(), shape, flags)
     };
     for (index, (name, run)) in runs.iter().enumerate().skip(1) {
         if (run.record.fingerprint, run.record.rows) != (first.record.fingerprint, first.record.rows) {
@@ -226,6 +227,7 @@ fn validation(shares: &[(f64, &Record)]) -> Option<Validation> {
         left_over_sd: pooled(&all, |each| each.left_over_sd),
         jitter_sd: pooled(&all, |each| each.jitter_sd),
         discounted: pooled(&all, |each| each.discounted),
+        auc: worst.auc.map(|_| pooled(&all, |each| each.auc.unwrap_or(f64::NAN))),
         ..worst.clone()
     })
 }

@@ -16,10 +16,10 @@ use half::f16;
 
 pub use folder::Folder;
 pub use results::{
-    DrawStats, Excerpt, LiveNode, LooCheck, Outliers, Pattern, PatternKind, Stop, Structure, Validation,
+    DrawStats, Excerpt, LiveNode, LooCheck, Outlier, Outliers, Pattern, PatternKind, Stop, Structure, Validation,
 };
 
-use crate::data::{Format, Points, RowReader, Rows, Scaling, Variable};
+use crate::data::{Auxiliary, Format, Points, RowReader, Rows, Scaling, Selection, Variable};
 use crate::error::Result;
 use crate::local::Component;
 use crate::model::{Model, State};
@@ -111,6 +111,8 @@ pub struct Record {
     pub validated_by: Option<String>,
     pub patterns: Vec<Pattern>,
     pub outliers: Vec<Outliers>,
+    /// Under Student-t noise: how many responses are far from the fit, and the farthest of them.
+    pub outlying_responses: (usize, Vec<Outlier>),
     pub local: Option<Component>,
 }
 
@@ -136,12 +138,6 @@ impl Run {
         Points::from_rows(rows, self.record.scaling.inputs.len())
     }
 
-    /// The noise's standard deviation in a draw, in the response's units.
-    pub(crate) fn noise_sd(&self, state: &State) -> f64 {
-        let Record { scaling, model, local, .. } = &self.record;
-        scaling.response.unit * model.noise_sd(state) * local.as_ref().map_or(1.0, |local| local.noise_share)
-    }
-
     /// Whether its folder also held an unfinished fit, which is to replace or to extend it.
     pub fn is_outdated(&self) -> bool {
         self.outdated
@@ -159,12 +155,20 @@ impl Run {
 
     /// Opens a file of rows to predict, or standard input if `path` is `-`. Columns that are no inputs may hold anything.
     pub fn reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
-        RowReader::open(path.as_ref(), format, &self.record.scaling.variables, &self.record.scaling.header)
+        RowReader::open(path.as_ref(), format, &self.record.scaling, false)
     }
 
-    /// As [`reader`](Self::reader), for a file that also has the response. That follows each row's inputs.
+    /// As [`reader`](Self::reader), for a file that also has the response. That follows each row's inputs;
+    /// one of two texts is 0 or 1 by their sorted order.
     pub fn test_reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
-        let Scaling { variables, response, header, .. } = &self.record.scaling;
-        RowReader::with_response(path.as_ref(), format, variables, response, header)
+        RowReader::open(path.as_ref(), format, &self.record.scaling, true)
+    }
+
+    /// Gives a `selection` the run's columns of weights, known noise and exposures, where it names none of its own.
+    pub fn complete(&self, selection: &mut Selection) {
+        let Auxiliary { weights, noise, offset } = self.record.scaling.response_model.columns.clone();
+        selection.weights = selection.weights.take().or(weights);
+        selection.noise_column = selection.noise_column.take().or(noise);
+        selection.offset = selection.offset.take().or(offset);
     }
 }

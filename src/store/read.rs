@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::integrity::{Identity, file_checksum, manifest_checksum, unseal};
-use super::schema::{self, FORMAT, LikelihoodName, Manifest};
+use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
 use super::{
     CHAINS, CHECKPOINT, CHECKS, Excerpt, IMPORTANCE, LooCheck, MANIFEST, PROBES, ROWS, Record, Run, SHAPES, STATES,
@@ -69,7 +69,9 @@ fn read(what: &str, manifest: &[u8], source: Source) -> Result<Run, OpenError> {
         Ok(format @ 1..) => return Err(OpenError::NewerFormat { what: what.to_owned(), format }),
         _ => return Err(damaged(format!("{MANIFEST} names no format"))),
     };
-    if let Some(name) = fields.pointer("/model/likelihood").filter(|&name| LikelihoodName::deserialize(name).is_err()) {
+    if let Some(name) =
+        fields.pointer("/model/likelihood").filter(|&name| crate::Likelihood::deserialize(name).is_err())
+    {
         let likelihood = name.as_str().map_or(name.to_string(), str::to_owned);
         return Err(OpenError::UnknownLikelihood { what: what.to_owned(), likelihood });
     }
@@ -148,9 +150,12 @@ fn training(files: &Files, record: &Record, local: &Component, first: &Shape) ->
     if !fits {
         return Err(format!("{MANIFEST}: the field \"local\" does not fit the rest"));
     }
-    let values = files.numbers(TRAINING, rows.saturating_mul(d + 1), f64::from_le_bytes)?;
-    let x = Points::from_fn(rows, d, |i, j| values[i * (d + 1) + j]);
-    Ok(Arc::new(Rows::new(x, values[d..].iter().step_by(d + 1).copied().collect())))
+    let weighted = record.scaling.response_model.has_precisions();
+    let width = d + 1 + usize::from(weighted);
+    let values = files.numbers(TRAINING, rows.saturating_mul(width), f64::from_le_bytes)?;
+    let column = |j: usize| values[j..].iter().step_by(width).copied().collect();
+    let x = Points::from_fn(rows, d, |i, j| values[i * width + j]);
+    Ok(Arc::new(Rows { weights: weighted.then(|| column(d + 1)), ..Rows::new(x, column(d)) }))
 }
 
 fn states(files: &Files, shapes: &[Shape], draws: usize) -> Checked<Vec<State>> {
@@ -175,6 +180,7 @@ fn check(record: &Record, shapes: &[Shape], draws: usize) -> Checked<()> {
     };
     let parts = [
         ("scaling", d > 0 && record.scaling.response.unit > 0.0),
+        ("varying", record.scaling.response_model.varying.iter().flat_map(|noise| &noise.inputs).all(|&(j, _)| j < d)),
         ("variables", record.scaling.variables.iter().map(Variable::width).fold(0, usize::saturating_add) == d),
         ("chains", record.chains > 0 && record.counts.len() == record.chains),
         (

@@ -61,9 +61,27 @@ pub struct Validation {
     pub discounted: f64,
     /// The standard deviation of the response at these rows.
     pub response_sd: f64,
+    /// For a response of two levels, the area under the ROC curve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auc: Option<f64>,
+    /// Under a link or a logarithm: what stands for `rmse` and `response_sd` on that scale, which `left_over_sd` is on too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link_scale: Option<[f64; 2]>,
 }
 
-/// The cross-validated rows, on the model's scale. A run may have none.
+/// A response that is far from the fit.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outlier {
+    /// Its row, counted from 1 without the header.
+    pub row: usize,
+    /// The response.
+    pub value: f64,
+    /// The fit's mean there.
+    pub expected: f64,
+}
+
+/// The cross-validated rows, on the model's scale; but responses under a link are as they are. A run may have none.
 #[derive(Clone, Debug, Default)]
 pub struct Excerpt {
     /// The inputs of the first of them, row after row.

@@ -11,7 +11,7 @@ use super::stored::{Stored, stored, stored_newtype};
 use crate::data;
 use crate::sampler::evidence::{self, bennett};
 use crate::sampler::sweep::MoveCounts;
-use crate::{Effort, Prior, Stop, Structure, Validation, local, model};
+use crate::{Effort, Outlier, Prior, Stop, Structure, Validation, local, model};
 
 /// The format that this version writes. It rises whenever an earlier version would misread what is written.
 pub const FORMAT: u32 = 2;
@@ -72,6 +72,8 @@ stored! {
         patterns: Vec<Pattern> => patterns,
         #[serde(default)]
         outliers: Vec<Outliers> => outliers,
+        #[serde(default)]
+        outlying_responses: (usize, Vec<Outlier>) => outlying_responses,
         local: Option<Local> => local,
     }
 
@@ -145,11 +147,45 @@ stored! {
         inputs: Vec<Column> => inputs,
         response: Column => response,
         #[serde(default)]
+        response_model: ResponseModel => response_model,
+        #[serde(default)]
         variables: Vec<Variable> => variables,
         #[serde(default)]
         header: Vec<String> => header,
         #[serde(default)]
         holds_far_inputs: bool => holds_far_inputs,
+    }
+
+    #[derive(Default)]
+    struct ResponseModel for data::ResponseModel {
+        levels: Vec<String> => levels,
+        event: Option<Event> => event,
+        columns: AuxiliaryColumns => columns,
+        logarithmic_offset: bool => logarithmic_offset,
+        precision_from: Option<[f64; 2]> => precision_from,
+        varying: Option<VaryingNoise> => varying,
+        reason: String => reason,
+    }
+
+    struct Event for data::Event {
+        codes: [f64; 2] => codes,
+        predicted: [f64; 2] => predicted,
+    }
+
+    #[derive(Default)]
+    struct AuxiliaryColumns for data::Auxiliary<String> {
+        weights: Option<String> => weights,
+        noise: Option<String> => noise,
+        offset: Option<String> => offset,
+    }
+
+    struct VaryingNoise for data::VaryingNoise {
+        inputs: Vec<(usize, f64)> => inputs,
+        knots: Vec<f64> => knots,
+        weights: Vec<f64> => weights,
+        level: f64 => level,
+        bounds: [f64; 2] => bounds,
+        mean: f64 => mean,
     }
 
     struct Variable for data::Variable {
@@ -224,34 +260,42 @@ stored! {
 
 #[derive(Serialize, Deserialize)]
 pub struct Likelihood {
+    /// Format 1 does not name it, and has the Gaussian.
     #[serde(default)]
-    likelihood: LikelihoodName,
+    likelihood: crate::Likelihood,
     noise: Option<f64>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum LikelihoodName {
-    /// The only one of format 1, which does not name it.
-    #[default]
-    Gaussian,
+    /// Unless it is Gaussian: the working noise, and a row's information about the parameter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    working: Option<[f64; 2]>,
 }
 
 impl Stored for Likelihood {
     type Live = model::Likelihood;
 
     fn store(live: &Self::Live) -> Self {
-        match *live {
-            model::Likelihood::Gaussian { known_sd } => Self { likelihood: LikelihoodName::Gaussian, noise: known_sd },
-        }
+        let working = match *live {
+            model::Likelihood::Gaussian { .. } => None,
+            model::Likelihood::NonGaussian { working_sd, information, .. } => Some([working_sd, information]),
+        };
+        Self { likelihood: crate::Likelihood::of(live.family()), noise: live.known_sd(), working }
     }
 
     fn restore(self) -> Self::Live {
-        match self.likelihood {
-            LikelihoodName::Gaussian => model::Likelihood::Gaussian { known_sd: self.noise },
+        match self.likelihood.family().zip(self.working) {
+            Some((family, [working_sd, information])) => {
+                model::Likelihood::NonGaussian { family, working_sd, information }
+            }
+            None => model::Likelihood::Gaussian { known_sd: self.noise },
         }
     }
 }
+
+stored_newtype!(
+    /// A likelihood's name.
+    Family(crate::Likelihood) for Option<model::Family>,
+    |family| crate::Likelihood::of(*family),
+    crate::Likelihood::family
+);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -268,6 +312,8 @@ pub enum Transform {
     Cosine {
         period: f64,
     },
+    Log,
+    Logit,
 }
 
 impl Stored for Transform {
@@ -279,6 +325,8 @@ impl Stored for Transform {
             data::Transform::Asinh { origin, width } => Self::Asinh { origin, width },
             data::Transform::Sine { period } => Self::Sine { period },
             data::Transform::Cosine { period } => Self::Cosine { period },
+            data::Transform::Log => Self::Log,
+            data::Transform::Logit => Self::Logit,
         }
     }
 
@@ -288,6 +336,8 @@ impl Stored for Transform {
             Self::Asinh { origin, width } => data::Transform::Asinh { origin, width },
             Self::Sine { period } => data::Transform::Sine { period },
             Self::Cosine { period } => data::Transform::Cosine { period },
+            Self::Log => data::Transform::Log,
+            Self::Logit => data::Transform::Logit,
         }
     }
 }

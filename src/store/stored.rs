@@ -65,6 +65,8 @@ stored_as_they_are!(
     crate::Device,
     crate::Knots,
     crate::Effort,
+    crate::Likelihood,
+    crate::Transform,
     crate::Local,
     crate::Noise,
     crate::Prior,
@@ -72,7 +74,7 @@ stored_as_they_are!(
     crate::Size,
     crate::Tau
 );
-stored_as_they_are!(crate::Format, crate::Selection, crate::Stop, crate::Structure, crate::Validation);
+stored_as_they_are!(crate::Format, crate::Outlier, crate::Selection, crate::Stop, crate::Structure, crate::Validation);
 
 impl<S: Stored> Stored for Vec<S> {
     type Live = Vec<S::Live>;

@@ -54,7 +54,12 @@ impl Run {
             (CHECKS, bytes(checks.iter().flat_map(|check| [check.observed, check.predicted, check.pit]))),
         ];
         files.extend(self.training.as_ref().map(|rows| {
-            let row = |i: usize| (0..rows.x.dim()).map(move |j| rows.x.at(i, j)).chain([rows.y[i]]);
+            let row = |i: usize| {
+                (0..rows.x.dim())
+                    .map(move |j| rows.x.at(i, j))
+                    .chain([rows.y[i]])
+                    .chain(rows.weights.as_ref().map(|weights| weights[i]))
+            };
             (TRAINING, bytes((0..rows.y.len()).flat_map(row)))
         }));
         files.extend(self.last_checkpoint.clone().map(|bytes| (CHAINS, bytes)));

@@ -64,6 +64,7 @@ pub fn network(data: &Rows, shape: &Shape, rng: &mut Stream, bandwidth: impl Fn(
     Network {
         layers,
         shortcuts: Default::default(),
+        likelihood: None,
         whitener: Mat::from_fn(m, m, |k, l| if l <= k { normal(rng) / (m as f64).sqrt() } else { 0.0 }),
     }
 }

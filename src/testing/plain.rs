@@ -64,7 +64,7 @@ pub fn sums(network: &Network, data: &Rows, rows: usize) -> Sums {
 }
 
 pub fn backward(network: &Network, data: &Rows, rows: usize, seed: Option<&Cotangent>) -> Adjoint {
-    let (mut adjoint, depth) = (Adjoint { layers: network.zero_adjoint(), squares: 0.0 }, network.layers.len() - 1);
+    let (mut adjoint, depth) = (network.zero_adjoint(), network.layers.len() - 1);
     for row in 0..rows {
         let inputs = forward(network, data, row).0;
         let features = if seed.is_some() { features(network, &inputs) } else { Vec::new() };

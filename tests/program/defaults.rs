@@ -89,6 +89,8 @@ fn an_outlier_is_named_by_its_row() {
     let mut lines: Vec<String> = table(200, 2, 0.1, 0, |x| x[0]).0.lines().map(str::to_owned).collect();
     lines[37] = "0.1,0.2,4".into();
     let (_, summary) = fitted(&lines.join("\n"), "--depth 0");
+    assert!(warning(&summary, "the fit gives little weight").is_some_and(|text| text.contains("row 37 ")), "{summary}");
+    let (_, summary) = fitted(&lines.join("\n"), "--depth 0 --likelihood gaussian");
     assert!(warning(&summary, "the errors are far").is_some_and(|text| text.contains("row 37 ")), "{summary}");
 }
 

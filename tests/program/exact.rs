@@ -20,17 +20,26 @@ fn check(name: &str, (device, draws): (&str, usize)) {
     let list = |key: &str| case[key].as_array().unwrap();
     let line = |row: &Value| row.as_array().unwrap().iter().map(Value::to_string).collect::<Vec<_>>().join(",");
     let header = ["a", "b"][..case["x"][0].as_array().unwrap().len()].join(",");
-    let train: String = list("x").iter().zip(list("y")).map(|(x, y)| format!("{},{y}\n", line(x))).collect();
+    let weight = |row: usize| case.get("weights").map_or(String::new(), |weights| format!("{},", weights[row]));
+    let train: String = list("x")
+        .iter()
+        .zip(list("y"))
+        .enumerate()
+        .map(|(row, (x, y))| format!("{},{}{y}\n", line(x), weight(row)))
+        .collect();
+    let (column, weights) = if case.get("weights").is_some() { ("w,", "--weights w") } else { ("", "") };
     let new: String = list("x_new").iter().map(|x| line(x) + "\n").collect();
     let sandbox = Sandbox::new();
-    sandbox.write("train.csv", format!("{header},y\n{train}"));
+    sandbox.write("train.csv", format!("{header},{column}y\n{train}"));
     sandbox.write("new.csv", format!("{header}\n{new}"));
 
-    let keys = ["prior", "tau", "alpha", "noise", "depth", "width"];
-    let flags = keys.map(|key| format!("--{key}={}", case[key]).replace('"', "")).join(" ");
+    let keys = ["likelihood", "prior", "tau", "alpha", "noise", "depth", "width"]
+        .into_iter()
+        .filter(|key| case.get(key).is_some());
+    let flags = keys.map(|key| format!("--{key}={}", case[key]).replace('"', "")).collect::<Vec<_>>().join(" ");
     // Work so small only loses by being shared.
     let length = format!("--warmup 150 --draws {draws} --threads 1");
-    sandbox.ok(&format!("fit train.csv {flags} --plain --scale none --knots all {length} --device {device}"));
+    sandbox.ok(&format!("fit train.csv {flags} {weights} --plain --scale none --knots all {length} --device {device}"));
 
     let (summary, ess) = (sandbox.summary("run"), case["ess"].as_f64().unwrap());
     for (depth, exact) in case["depths"].as_object().unwrap() {
@@ -81,10 +90,28 @@ fn one_hidden_layer() {
     check("one-hidden-layer", GPU);
 }
 
-/// Half of so few rows are a poor stand-in.
+#[test]
+fn every_likelihood_on_the_cpu() {
+    for name in ["gaussian-with-weights", "student", "bernoulli", "poisson", "negative-binomial"] {
+        check(name, CPU);
+    }
+    check("negative-binomial", ("cpu --compress yes", 10_000));
+}
+
+#[test]
+fn every_likelihood_on_the_gpu() {
+    for (name, device) in
+        [("student", GPU), ("bernoulli", GPU), ("poisson", GPU), ("negative-binomial", GPU_WITHOUT_FLOAT64)]
+    {
+        check(name, device);
+    }
+}
+
+/// Half of so few rows are a poor stand-in. Under little noise it is so poor that the chains stick, and their draws are worth far
+/// less than the tolerance assumes.
 #[test]
 fn under_a_compressed_likelihood() {
-    for name in ["exponential-unknown-noise", "one-hidden-layer"] {
+    for name in ["exponential-unknown-noise", "noisy-hidden-layer"] {
         check(name, ("cpu --compress yes", 10_000));
     }
 }

@@ -18,6 +18,7 @@ mod maps;
 mod merge;
 mod predict;
 mod report;
+mod responses;
 mod resume;
 mod run_folder;
 mod sandbox;

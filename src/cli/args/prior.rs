@@ -27,8 +27,8 @@ pub struct Model {
     /// For the oracle prior: the smoothness of f
     #[arg(long, value_name = "BETA", help_heading = "Model")]
     smoothness: Option<f64>,
-    /// Standard deviation of the noise, in the response's units
-    #[arg(long, value_name = "auto|SD", default_value = "auto", help_heading = "Model")]
+    /// The noise: of one unknown size, varying with the inputs, or of this standard deviation in the response's units
+    #[arg(long, value_name = "auto|constant|varying|SD", default_value = "auto", help_heading = "Model")]
     noise: Noise,
     /// Added to the diagonal of the knots' Gram matrices [default: from 1e-8 to 2e-5, by the rows and the noise]
     #[arg(long, value_name = "J", help_heading = "Model")]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use dhgp::{Arithmetic, Compress, Device, Effort, Local, Options, Scale};
+use dhgp::{Arithmetic, Compress, Device, Effort, Likelihood, Local, Options, Scale, Transform};
 
 use super::prior::Model;
 use super::table::{Columns, File};
@@ -23,6 +23,20 @@ pub struct Fit {
 
     #[command(flatten)]
     pub columns: Columns,
+    /// The response's distribution; `auto` goes by its type and by left-out rows
+    #[arg(
+        long,
+        value_name = "auto|gaussian|student|bernoulli|poisson|negative-binomial",
+        default_value_t,
+        help_heading = "Response"
+    )]
+    likelihood: Likelihood,
+    /// Fit the logarithm of a positive, skewed response; results stay in its own units
+    #[arg(long, value_name = "auto|none|log", default_value_t, help_heading = "Response")]
+    transform: Transform,
+    /// Of two levels, the one whose probability is predicted [default: true, or the later in sorted order]
+    #[arg(long, value_name = "LEVEL", help_heading = "Response")]
+    event: Option<String>,
     #[command(flatten)]
     pub file: File,
     #[command(flatten)]
@@ -36,7 +50,7 @@ pub struct Fit {
     /// Map the response's range onto ±R; a smaller R suits a smoother response [default: from 0.1 to 0.8, by the data]
     #[arg(long, value_name = "R", help_heading = "Model")]
     reach: Option<f64>,
-    /// The paper's model alone: linear maps of the inputs, no cycles, and no local component
+    /// The paper's model alone: Gaussian noise of one size, linear maps, and no local component
     #[arg(long, help_heading = "Model")]
     plain: bool,
     /// Add a nearest-neighbour process for fine structure; `auto` does if left-out rows gain
@@ -99,7 +113,10 @@ pub struct Fit {
     pub progress: bool,
 }
 
-const MODEL_FLAGS: [&str; 15] = [
+const MODEL_FLAGS: [&str; 18] = [
+    "likelihood",
+    "transform",
+    "event",
     "depth",
     "width",
     "knots",
@@ -130,6 +147,9 @@ impl Fit {
     pub fn options(&self) -> Options {
         let mut options = self.model.options();
         options.alpha = self.alpha;
+        options.likelihood = self.likelihood;
+        options.transform = self.transform;
+        options.event = self.event.clone();
         options.scale = self.scale;
         options.reach = self.reach;
         options.plain = self.plain;

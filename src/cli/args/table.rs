@@ -24,6 +24,15 @@ pub struct Columns {
     /// Cross-validate by whole subjects, or spans of time, of this column; `auto` then chooses by that
     #[arg(long, value_name = "COLUMN", help_heading = "Columns")]
     validate_by: Option<String>,
+    /// Weights: a row is the mean of so many observations, or stands for so many rows of yes or no or of counts
+    #[arg(long, value_name = "COLUMN", help_heading = "Response")]
+    weights: Option<String>,
+    /// The known standard deviation of each row's noise
+    #[arg(long, value_name = "COLUMN", help_heading = "Response")]
+    noise_column: Option<String>,
+    /// Each count's exposure, such as a time or an area, or the logarithm of that
+    #[arg(long, value_name = "COLUMN", help_heading = "Response")]
+    offset: Option<String>,
 }
 
 #[derive(Args)]
@@ -76,6 +85,9 @@ impl Columns {
         selection.target = self.target.clone();
         selection.drop_missing = self.drop_missing;
         selection.validate_by = self.validate_by.clone();
+        selection.weights = self.weights.clone();
+        selection.noise_column = self.noise_column.clone();
+        selection.offset = self.offset.clone();
         selection.inputs = all(&self.inputs);
         selection.ignore = all(&self.ignore);
         selection.categorical = all(&self.categorical);

@@ -110,7 +110,7 @@ impl<T: Real> Cpu<T> {
         mut kept: Vec<Option<Lease<'_, T>>>,
     ) -> Adjoint {
         let segment = |(tiles, kept): (Range<usize>, Option<Lease<T>>)| {
-            let mut adjoint = Adjoint { layers: network.zero_adjoint(), squares: 0.0 };
+            let mut adjoint = network.zero_adjoint();
             let traced = kept.is_some();
             let mut lease = kept.unwrap_or_else(|| self.gradients.lease(1));
             let Workspace { traces, scratch } = &mut lease.workspace;
@@ -126,16 +126,7 @@ impl<T: Real> Cpu<T> {
         kept.resize_with(segments.len(), || None);
         let mut parts: Vec<Adjoint> = segments.into_par_iter().zip(kept).map(segment).collect();
         let mut total = parts.remove(0);
-        for part in parts {
-            total.squares += part.squares;
-            for (total, part) in total.layers.iter_mut().zip(part.layers) {
-                add_scaled(&mut total.centres, 1.0, &part.centres);
-                for (total, part) in total.nodes.iter_mut().zip(part.nodes) {
-                    add_scaled(&mut total.bandwidths, 1.0, &part.bandwidths);
-                    add_scaled(&mut total.weights, 1.0, &part.weights);
-                }
-            }
-        }
+        parts.iter().for_each(|part| total.add_scaled(1.0, part));
         total
     }
 

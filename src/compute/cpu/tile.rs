@@ -4,8 +4,8 @@ use super::kernel::{Kernel, KernelAdjoint, KernelScratch, lines, narrowed};
 use super::real::Real;
 use super::simd::{self, Affine};
 use crate::compute::{Adjoint, Cotangent, Misfit, Network};
-use crate::data::{Line, Rows, TILE};
-use crate::model::clip;
+use crate::data::{Line, Observed, Rows, TILE};
+use crate::model::{Conditioned, clip};
 
 struct PreparedNode<T> {
     kernel: Kernel<T>,
@@ -26,6 +26,29 @@ enum Last<T> {
 pub struct PreparedNetwork<T> {
     layers: Vec<Vec<PreparedNode<T>>>,
     last: Last<T>,
+    likelihood: Option<Conditioned>,
+}
+
+/// What the observed responses of one tile make of f.
+struct Deviance<T> {
+    sum: f64,
+    /// The log likelihood's derivatives: in its parameter, and in each row's f.
+    parameter: f64,
+    slopes: Line<T>,
+}
+
+impl<T: Real> Deviance<T> {
+    /// From the last node's `values` at the rows from `first` on.
+    fn new(likelihood: Conditioned, observed: &Observed, first: usize, values: &[T]) -> Self {
+        let mut deviance = Self { sum: 0.0, parameter: 0.0, slopes: Line::zero() };
+        for ((row, value), slope) in (first..).zip(values).zip(&mut deviance.slopes.0) {
+            let terms = likelihood.at(observed, row, clip(value.to_f64()));
+            deviance.sum -= 2.0 * terms.value;
+            deviance.parameter += terms.parameter;
+            *slope = T::of(terms.slope);
+        }
+        deviance
+    }
 }
 
 /// A cotangent in the precision of the pass.
@@ -58,6 +81,8 @@ pub struct Trace<T> {
     last: Vec<Line<T>>,
     /// The roots of the rows' weights, if they have any. Φ and y have been multiplied by them, but not a value.
     roots: Option<Line<T>>,
+    /// It takes the place of the residuals, if the rows have observed responses and the pass is not collapsed.
+    deviance: Option<Deviance<T>>,
 }
 
 impl<T: Real> Trace<T> {
@@ -72,6 +97,11 @@ impl<T: Real> Trace<T> {
     }
 
     pub fn add_misfit(&self, misfit: &mut Misfit) {
+        if let Some(deviance) = &self.deviance {
+            misfit.clipped += deviance.sum;
+            misfit.unclipped += deviance.sum;
+            return;
+        }
         let mut clipped = 0.0;
         let mut unclipped = 0.0;
         for (i, (value, y)) in self.last[0].0.iter().zip(&self.last[1].0).take(self.rows).enumerate() {
@@ -114,7 +144,7 @@ impl<T: Real> PreparedNetwork<T> {
             });
             nodes.collect()
         });
-        Self { layers: layers.collect(), last: Last::Value }
+        Self { layers: layers.collect(), last: Last::Value, likelihood: network.likelihood }
     }
 
     pub fn is_unwhitened(&self) -> bool {
@@ -173,6 +203,9 @@ impl<T: Real> PreparedNetwork<T> {
         });
         let first = usize::from(matches!(self.last, Last::Value));
         scale(&mut trace.last[first..], trace.roots.as_ref());
+        let both = self.likelihood.zip(data.observed.as_ref()).filter(|_| matches!(self.last, Last::Value));
+        trace.deviance =
+            both.map(|(likelihood, observed)| Deviance::new(likelihood, observed, tile * TILE, trace.values()));
     }
 
     /// Adds one tile's share of the adjoint. There is a cotangent exactly when the forward pass was collapsed.
@@ -191,13 +224,20 @@ impl<T: Real> PreparedNetwork<T> {
             None => fit.0.iter_mut().for_each(|value| *value = clipped(*value)),
         }
         let roots = trace.roots.as_ref();
-        let mut scaled_fit = [fit];
-        scale(&mut scaled_fit, roots.filter(|_| cotangent.is_none()));
         let residual = lines(&mut scratch.outputs, 1);
-        residual[0] = Line(std::array::from_fn(|i| y[0].0[i] - scaled_fit[0].0[i]));
-        adjoint.squares += residual[0].0.iter().map(|r| r.to_f64().powi(2)).sum::<f64>();
+        if let Some(deviance) = &trace.deviance {
+            residual[0] = deviance.slopes;
+            adjoint.squares += deviance.sum;
+            adjoint.parameter += deviance.parameter;
+        } else {
+            let joint_roots = roots.filter(|_| cotangent.is_none());
+            let mut scaled_fit = [fit];
+            scale(&mut scaled_fit, joint_roots);
+            residual[0] = Line(std::array::from_fn(|i| y[0].0[i] - scaled_fit[0].0[i]));
+            adjoint.squares += residual[0].0.iter().map(|r| r.to_f64().powi(2)).sum::<f64>();
+            scale(residual, joint_roots);
+        }
         if cotangent.is_none() {
-            scale(residual, roots);
             stop_at_clip(&mut residual[0], &fit);
         }
         for (layer, nodes) in self.layers.iter().enumerate().rev() {

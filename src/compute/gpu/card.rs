@@ -48,8 +48,8 @@ fn choices(adapter: &Adapter, asked: Arithmetic) -> Result<&'static [Arithmetic]
     }
 }
 
-fn first_fault(pipelines: &Arc<Pipelines>, reals: &[RealKind]) -> Result<Option<Check>> {
-    let checks = reals.iter().map(|&real| check(pipelines, real, &TestCase::small())).collect::<Result<Vec<_>>>()?;
+fn first_fault(pipelines: &Arc<Pipelines>, reals: &[RealKind], cases: &[TestCase]) -> Result<Option<Check>> {
+    let checks = reals.iter().map(|&real| check(pipelines, real, cases)).collect::<Result<Vec<_>>>()?;
     Ok(checks.into_iter().flatten().find(|check| !check.passed))
 }
 
@@ -92,7 +92,7 @@ impl Card {
         if timed {
             pipelines = tuning::tuned(adapter, &pipelines)?;
         }
-        if let Some(fault) = first_fault(&pipelines, &[RealKind::Single])? {
+        if let Some(fault) = first_fault(&pipelines, &[RealKind::Single], &TestCase::small())? {
             return Err(Error::Device(format!("{fault}; `dhgp selftest` tells more")));
         }
         let mut cards = Vec::new();
@@ -109,7 +109,7 @@ impl Card {
         let rate = |card: &Self| card.rates.map_or(0.0, |rates| rates.wide);
         cards.sort_by(|one, other| rate(other).total_cmp(&rate(one)));
         for card in &mut cards {
-            card.fault = first_fault(&card.pipelines, reals(card.arithmetic))?;
+            card.fault = first_fault(&card.pipelines, reals(card.arithmetic), &TestCase::small())?;
             if card.fault.is_none() {
                 return Ok(card.clone());
             }
@@ -139,8 +139,16 @@ impl Card {
         Gpu::new(self.pipelines.clone(), reals(self.arithmetic)[0], data, self.pipelines.context.budget)
     }
 
-    /// Uploads the rows, for gradients of every precision.
+    /// Uploads the rows, for gradients of every precision. The shader for observed responses is tested only now, since
+    /// most fits never compile it.
     pub fn load(&self, data: &Arc<Rows>) -> Result<Routed> {
+        if data.observed.is_some() {
+            let extended = if self.fault.is_none() { reals(self.arithmetic) } else { &[] };
+            let used = [&[RealKind::Single], extended].concat();
+            if let Some(fault) = first_fault(&self.pipelines, &used, &TestCase::families())? {
+                return Err(Error::Device(format!("{fault}; `dhgp selftest` tells more")));
+            }
+        }
         let gpu = self.gpu(data)?;
         let with = |gradients: RealKind| Gpu { gradients, ..gpu.clone() };
         Ok(match (&self.fault, self.arithmetic) {

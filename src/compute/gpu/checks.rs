@@ -14,7 +14,7 @@ use crate::compute::operations::Pass;
 use crate::compute::{Device, Network, synthetic};
 use crate::data::Rows;
 use crate::error::Result;
-use crate::model::Shape;
+use crate::model::{Family, Shape};
 
 /// How one pass, in one arithmetic, compares with the CPU's float64.
 #[derive(Clone, Debug, Serialize)]
@@ -77,6 +77,19 @@ impl TestCase {
         Self { data: Arc::new(Rows { weights: Some(weights), ..self.data.prefix(self.data.y.len(), 1.0) }), ..self }
     }
 
+    /// A case of observed responses for each family.
+    pub fn families() -> [Self; Family::ALL.len()] {
+        Family::ALL.map(|family| {
+            const ROWS: usize = 259;
+            let Self { data, mut networks } = Self::new(ROWS, 2, &[(&[2], 3, 5), (&[], 0, 7)]).with_weights();
+            for (network, parameter) in networks.iter_mut().zip([-1.3, 0.2]) {
+                network.likelihood = Some(family.given(parameter));
+            }
+            let observed = Some(synthetic::observed(ROWS, family));
+            Self { data: Arc::new(Rows { observed, ..data.prefix(ROWS, 1.0) }), networks }
+        })
+    }
+
     /// The cases of the start-up test. The first takes every shader through more than one workgroup and tile.
     pub fn small() -> [Self; 2] {
         [Self::new(301, 5, &[(&[3], 6, 35)]), Self::new(21, 2, &[(&[2], 3, 5)]).with_weights()]
@@ -93,6 +106,7 @@ impl TestCase {
             Self::new(70_001, 2, &[(&[2], 5, 6)]),
             Self::new(9, 5003, &[(&[1], 61, 3)]),
         ]);
+        cases.extend(Self::families());
         cases
     }
 }

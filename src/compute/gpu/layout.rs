@@ -173,6 +173,7 @@ impl BufferLayout {
             spread: parameters.take(4 * cotangent_quads * cotangent_quads),
             mean: parameters.take(cotangent_quads),
             cotangent_weights: parameters.take(cotangent_quads),
+            likelihood: parameters.take(1),
             ..LayerConfig::default()
         };
         let mut configs = vec![LayerConfig::default(); self.slots];

@@ -39,7 +39,7 @@ use submission::SubmissionSize;
 pub use tuning::Rates;
 use workspace::GpuWorkspace;
 
-use crate::data::Rows;
+use crate::data::{Observed, Rows};
 use crate::error::{Error, Result};
 
 /// Each invocation loops over all inputs at least once, within the iterations that every driver allows.
@@ -53,9 +53,13 @@ pub struct Gpu {
     pipelines: Arc<Pipelines>,
     budget: Budget,
     inputs: usize,
+    /// The columns of a page.
+    columns: usize,
     pages: Arc<Vec<Page>>,
     /// The largest of the rows' weights, if they have any.
     max_weight: Option<f64>,
+    /// The unit of the observed responses' link, if the rows have such responses.
+    link_unit: Option<f64>,
     /// The idle workspaces. There are as many as there have been groups in flight at once.
     workspaces: Arc<Mutex<Vec<GpuWorkspace>>>,
     /// The size of a submission in each arithmetic.
@@ -79,6 +83,8 @@ impl Gpu {
             inputs,
             pages,
             max_weight: pages::max_weight(data),
+            columns: pages::columns(data),
+            link_unit: data.observed.as_ref().map(Observed::unit),
             workspaces: Arc::default(),
             submission_sizes,
             gradients: RealKind::Single,

@@ -27,6 +27,8 @@ pub enum Extra<'a> {
     Nothing,
     Cotangents(&'a [Option<Cotangent>]),
     Nystrom(&'a [Nystrom]),
+    /// The unit of the observed responses' link, which all chains share.
+    Observed(f64),
 }
 
 /// The inputs that a node of this layer looks at, and their scales. Past layer 0, `backward` needs them all.
@@ -145,6 +147,9 @@ pub fn pack(layout: &BufferLayout, phase: Pass, networks: &[&Network], extra: Ex
     for (chain, network) in networks.iter().enumerate() {
         for (index, (layer, config)) in network.layers.iter().zip(layout.layers(chain)).enumerate() {
             let extents = extents(layer);
+            if let (Extra::Observed(unit), Some(likelihood)) = (extra, network.likelihood) {
+                buffer.put(config.likelihood as usize, likelihood.constants.into_iter().chain([unit]));
+            }
             for place in 0..layer.nodes.len() {
                 buffer.put_node(config, index, layer, place, &extents);
                 if let Extra::Nystrom(nystrom) = extra {

@@ -25,11 +25,16 @@ pub fn max_weight(data: &Rows) -> Option<f64> {
     data.weights.as_ref().map(|weights| weights.iter().copied().fold(0.0, f64::max))
 }
 
+/// See `page` in shaders/common.wgsl.
+pub fn columns(data: &Rows) -> usize {
+    data.x.dim() + 1 + usize::from(data.weights.is_some()) + 3 * usize::from(data.observed.is_some())
+}
+
 pub fn upload(context: &GpuContext, data: &Rows, binding_bytes: usize) -> Result<Vec<Page>> {
     let n = data.y.len();
     let d = data.x.dim();
     let unit = max_weight(data);
-    let columns = d + 1 + usize::from(unit.is_some());
+    let columns = columns(data);
     let root = |row: usize| unit.map_or(1.0, |unit| (data.weight(row) / unit).sqrt());
     let chunks = n.div_ceil(4 * CHUNK_QUADS);
     let max_chunks = (binding_bytes.min(MAX_PAGE_BYTES) / (2 * columns * CHUNK_QUADS * VECTOR)).max(1);
@@ -49,10 +54,13 @@ pub fn upload(context: &GpuContext, data: &Rows, binding_bytes: usize) -> Result
         let (highs, lows) = numbers.split_at_mut(columns * 4 * quads);
         for (column, (highs, lows)) in highs.chunks_mut(4 * quads).zip(lows.chunks_mut(4 * quads)).enumerate() {
             for ((row, upper), lower) in (first..n).zip(highs).zip(lows) {
-                let value = match column.checked_sub(d) {
-                    None => data.x.at(row, column),
-                    Some(0) => root(row) * data.y[row],
-                    Some(_) => root(row),
+                let value = match (column.checked_sub(d), &data.observed, columns - column) {
+                    (None, ..) => data.x.at(row, column),
+                    (Some(0), ..) => root(row) * data.y[row],
+                    (_, Some(observed), 3) => observed.y[row],
+                    (_, Some(observed), 2) => observed.weight(row),
+                    (_, Some(observed), 1) => observed.predictor(row, 0.0),
+                    _ => root(row),
                 };
                 *upper = high(value);
                 *lower = low(value);

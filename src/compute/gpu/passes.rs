@@ -82,7 +82,8 @@ impl Gpu {
     ) -> Result<Vec<Vec<[f64; 4]>>> {
         let Group { layout, bands, networks, .. } = group;
         let Task { pass, real, .. } = layout.task;
-        let calls = program(layout, phase, group.kept(phase), self.budget);
+        let observed = matches!(extra, Extra::Observed(_));
+        let calls = program(layout, phase, group.kept(phase), observed, self.budget);
         let config = |call: &ShaderCall| CallConfig {
             slot: call.slot as u32,
             slots: layout.slots as u32,
@@ -97,6 +98,8 @@ impl Gpu {
             joint: u32::from(phase == Pass::JointBackward),
             inputs: self.inputs as u32,
             weighted: u32::from(self.max_weight.is_some()),
+            columns: self.columns as u32,
+            family: networks[0].likelihood.map_or(0, |likelihood| likelihood.family as u32),
             zero: 0,
         };
         let round_trip = RoundTrip {
@@ -108,15 +111,23 @@ impl Gpu {
             results: layout.results(phase),
             reserved: Reserved {
                 // However slow the device, each chunk starts at most one slab and one band.
-                uniforms: program(layout, pass, Kept::Nothing, self.budget).len() + 2 * layout.task.chunks() + 1,
+                uniforms: program(layout, pass, Kept::Nothing, observed, self.budget).len()
+                    + 2 * layout.task.chunks()
+                    + 1,
                 scratch: layout.scratch_vectors(),
                 results: layout.max_results(),
                 totals: layout.max_totals(),
             },
         };
-        let unit = self.max_weight.filter(|_| !matches!(phase, Pass::Values | Pass::Paths)).unwrap_or(1.0);
+        let unit =
+            self.max_weight.filter(|_| !(observed || matches!(phase, Pass::Values | Pass::Paths))).unwrap_or(1.0);
         let mut results = workspace.run(self, &round_trip)?.into_iter().map(|quad| quad.map(|sum| unit * sum));
         Ok(layout.lengths(phase).map(|length| results.by_ref().take(SQUARES + length).collect()).collect())
+    }
+
+    /// What a pass needs for the observed responses, if it is to take those.
+    fn observed(&self, group: &Group) -> Extra<'static> {
+        self.link_unit.filter(|_| group.networks[0].likelihood.is_some()).map_or(Extra::Nothing, Extra::Observed)
     }
 
     /// f at each row under each network, with a draw for each node's Nyström variance.
@@ -164,15 +175,21 @@ impl Device for Gpu {
 
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {
         self.grouped(Pass::JointBackward, rows, networks, |group, workspace| {
-            let results = self.phase(group, Pass::JointBackward, Extra::Nothing, workspace)?;
-            Ok(results.iter().enumerate().map(|(chain, results)| group.adjoint(chain, results)).collect())
+            let extra = self.observed(group);
+            let results = self.phase(group, Pass::JointBackward, extra, workspace)?;
+            let adjoint = |(chain, results): (usize, &Vec<_>)| Adjoint {
+                parameter: unpack::parameter(results, extra),
+                ..group.adjoint(chain, results)
+            };
+            Ok(results.iter().enumerate().map(adjoint).collect())
         })
     }
 
     fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
         self.grouped(Pass::Misfit, rows, networks, |group, workspace| {
-            let results = self.phase(group, Pass::Misfit, Extra::Nothing, workspace)?;
-            Ok(results.iter().map(|results| unpack::misfit(results)).collect())
+            let extra = self.observed(group);
+            let results = self.phase(group, Pass::Misfit, extra, workspace)?;
+            Ok(results.iter().map(|results| unpack::misfit(results, extra)).collect())
         })
     }
 

@@ -71,7 +71,8 @@ fn pieces(whole: Slab, max_chunks: usize) -> impl Iterator<Item = Slab> {
 /// Loop iterations of `compose` for each knot quad, besides those over the inputs.
 const OTHER_ITERATIONS: usize = 8;
 
-pub fn program(layout: &BufferLayout, phase: Pass, kept: Kept, budget: Budget) -> Vec<ShaderCall> {
+/// With `observed` the pass takes the deviance of the observed responses.
+pub fn program(layout: &BufferLayout, phase: Pass, kept: Kept, observed: bool, budget: Budget) -> Vec<ShaderCall> {
     let last = layout.slots - 1;
     let on = |shader: Shader, slot: usize| ShaderCall { shader, slot, node: 0, span: [0, 0] };
     let compose = |slot: usize| {
@@ -103,6 +104,8 @@ pub fn program(layout: &BufferLayout, phase: Pass, kept: Kept, budget: Budget) -
     let (at_last, at_end): (&[Shader], &[Shader]) = match phase {
         Pass::Sums => (&[Shader::Cross], &[Shader::Reduce]),
         Pass::CollapsedBackward => (&[Shader::GramAdjoint], &[Shader::Misfit, Shader::Reduce]),
+        Pass::JointBackward if observed => (&[Shader::Deviance, Shader::Gram], &[Shader::Reduce]),
+        Pass::Misfit if observed => (&[Shader::Deviance], &[Shader::Reduce]),
         Pass::JointBackward => (&[Shader::Misfit, Shader::Gram], &[Shader::Reduce]),
         Pass::Misfit => (&[Shader::Misfit], &[Shader::Reduce]),
         Pass::Values | Pass::Paths => (&[Shader::Values], &[]),
@@ -159,7 +162,7 @@ fn max_in_slot(layout: &BufferLayout, slot: usize, count: impl Fn(&LayerConfig) 
 
 impl ShaderCall {
     fn needs_matrix(&self) -> bool {
-        !matches!(self.shader, Shader::Compose | Shader::Misfit | Shader::Values)
+        !matches!(self.shader, Shader::Compose | Shader::Misfit | Shader::Deviance | Shader::Values)
     }
 
     /// Enough workgroups for the largest chain, on so many rows.
@@ -174,7 +177,7 @@ impl ShaderCall {
             Shader::Compose => (groups(quads), nodes),
             Shader::Nystrom | Shader::Values => (groups(quads), 1),
             Shader::Tick | Shader::Peak => (1, 1),
-            Shader::Misfit => (chunks, 1),
+            Shader::Misfit | Shader::Deviance => (chunks, 1),
             Shader::Gram | Shader::KnotGram => (groups(quads * max(|config| config.knot_quads)), nodes),
             Shader::Whiten | Shader::GramAdjoint => (quads.div_ceil(tiles.tile), knot_tiles),
             Shader::Cross => (chunks, knot_tiles * (knot_tiles + 1) / 2),

@@ -14,6 +14,7 @@
 //! | `moments` | `simd::weigh`, `simd::second_moments`, and the knots' part of `simd::first_moments` |
 //! | `backward` | The rows' part of `simd::first_moments` |
 //! | `misfit` | `Trace::add_misfit` |
+//! | `deviance` | `Deviance::new` |
 //! | `values` | `Trace::values` |
 //! | `nystrom` | None there; see posterior/predict/path.rs |
 //! | `reduce`, `tick`, `peak` | None |
@@ -115,6 +116,7 @@ macro_rules! shaders {
 shaders! {
     Compose: "compose",
     Misfit: "misfit",
+    Deviance: "deviance",
     KnotGram: "knot_gram",
     Gram: "gram",
     Whiten: "whiten",
@@ -155,6 +157,7 @@ impl Shader {
             "real" => real,
             "kernel" => wgsl!("kernel"),
             "sums" => wgsl!("sums"),
+            "elementary" => wgsl!("elementary"),
             "tiles" => wgsl!("tiles"),
             _ => panic!("{self:?} imports {name}, which is no common file"),
         };
@@ -184,6 +187,8 @@ fn constants(Tiles { workgroup, tile, inner, .. }: Tiles) -> String {
     let others = [
         ("FEATURE_GRID", format!("{FEATURE_GRID:e}f")),
         ("KERNEL_SLOPE", pair(KERNEL_SLOPE)),
+        ("LN_2", pair(std::f64::consts::LN_2)),
+        ("LOG2_E", pair(std::f64::consts::LOG2_E)),
         ("SINGLE", format!("array({})", SINGLE_POLYNOMIAL.map(|term| format!("{term:e}f")).join(", "))),
         ("SERIES", format!("array({})", [1, 2, 3, 4, 5].map(term).map(pair).join(", "))),
     ];
@@ -231,6 +236,8 @@ mirror!(CallConfig {
     joint,
     inputs,
     weighted,
+    columns,
+    family,
     zero,
 });
 
@@ -252,6 +259,7 @@ mirror!(LayerConfig {
     spread,
     mean,
     cotangent_weights,
+    likelihood,
     values,
     adjoints,
     source,

@@ -100,7 +100,7 @@ fn at_a_million_rows_every_pass_fills_a_card_and_more_chains_leave_the_slab_whol
             assert_eq!((layout.chains(), layout.matrix_quads), (2, fitted(64).matrix_quads));
             let bands = bands(&layout, [125_056, 124_944].into_iter(), usize::MAX);
             for phase in [Pass::Sums, pass].into_iter().skip(usize::from(pass != Pass::CollapsedBackward)) {
-                let calls = program(&layout, phase, Kept::Nothing, budget);
+                let calls = program(&layout, phase, Kept::Nothing, false, budget);
                 for dispatch in dispatches(&layout, phase, &calls, &bands, Tiles::USUAL, 0) {
                     let invocations = 64 * dispatch.workgroups.iter().product::<u32>();
                     let place = format!("{:?} of {pass:?} in {real:?}, {shape:?}", dispatch.shader);

@@ -3,7 +3,7 @@
 use faer::Mat;
 
 use super::layout::{BufferLayout, moment_planes};
-use super::pack::listed;
+use super::pack::{Extra, listed};
 use super::shaders::SQUARES;
 use crate::compute::{Adjoint, KERNEL_SLOPE, Misfit, Network, Sums, kernel_scale};
 use crate::linalg::add_scaled;
@@ -22,14 +22,24 @@ pub fn sums(network: &Network, results: &[Quad]) -> Sums {
     Sums { cross: Mat::from_fn(m, m, entry), response: response.as_flattened()[..m].to_vec() }
 }
 
-pub fn misfit(results: &[Quad]) -> Misfit {
-    let (clipped, unclipped) = results[..SQUARES].split_at(SQUARES / 2);
-    Misfit { clipped: clipped.as_flattened().iter().sum(), unclipped: unclipped.as_flattened().iter().sum() }
+/// The sums of the two halves of the misfit's vectors.
+fn halves(results: &[Quad]) -> [f64; 2] {
+    let (first, second) = results[..SQUARES].split_at(SQUARES / 2);
+    [first, second].map(|half| half.as_flattened().iter().sum())
+}
+
+pub fn misfit(results: &[Quad], extra: Extra) -> Misfit {
+    let [clipped, second] = halves(results);
+    Misfit { clipped, unclipped: if matches!(extra, Extra::Observed(_)) { clipped } else { second } }
+}
+
+pub fn parameter(results: &[Quad], extra: Extra) -> f64 {
+    if matches!(extra, Extra::Observed(_)) { halves(results)[1] } else { 0.0 }
 }
 
 /// See shaders/moments.wgsl for what the results hold.
 pub fn adjoint(layout: &BufferLayout, chain: usize, network: &Network, results: &[Quad]) -> Adjoint {
-    let mut layers = network.zero_adjoint();
+    let mut layers = network.zero_adjoint().layers;
     for (index, ((into, layer), config)) in layers.iter_mut().zip(&network.layers).zip(layout.layers(chain)).enumerate()
     {
         let d = layer.inputs();
@@ -55,6 +65,6 @@ pub fn adjoint(layout: &BufferLayout, chain: usize, network: &Network, results: 
             }
         }
     }
-    let Misfit { clipped, unclipped } = misfit(results);
-    Adjoint { layers, squares: if layout.task.pass.collapsed() { unclipped } else { clipped } }
+    let [clipped, unclipped] = halves(results);
+    Adjoint { layers, squares: if layout.task.pass.collapsed() { unclipped } else { clipped }, parameter: 0.0 }
 }

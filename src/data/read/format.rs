@@ -39,6 +39,13 @@ pub struct Selection {
     /// A column of subjects or of times. Cross-validation then leaves out whole subjects or spans, and not single rows.
     /// It is an input only if it holds numbers, or is among `inputs`.
     pub validate_by: Option<String>,
+    /// A column of weights. A row of weight w counts as the mean of w observations, or as w rows of yes or no or of
+    /// counts. One of weight 0 is left out.
+    pub weights: Option<String>,
+    /// A column that holds the known standard deviation of each row's noise.
+    pub noise_column: Option<String>,
+    /// A column that holds each count's exposure, or the logarithm of that.
+    pub offset: Option<String>,
 }
 
 /// What stands between the fields of a line.

@@ -4,6 +4,7 @@
 //! columns in memory and of `parquet`. `sheet` serves the rows of either kind. `cell` and `values` give those a meaning,
 //! for `training` and for the `rows` to predict.
 
+mod auxiliary;
 mod cell;
 mod format;
 mod layout;
@@ -26,6 +27,7 @@ mod parquet {
     }
 }
 
+pub use cell::boolean as truth;
 pub use format::{Decimal, Format, Selection, Separator};
 pub use rows::RowReader;
 pub use training::{read_columns, read_table};

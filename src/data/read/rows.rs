@@ -6,7 +6,7 @@ use std::path::Path;
 use super::sheet::Sheet;
 use super::values::Values;
 use super::{Format, cell, listed, shortened};
-use crate::data::{ColumnMap, Variable};
+use crate::data::{Auxiliary, Scaling, Transform, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
@@ -22,12 +22,24 @@ pub struct RowReader {
     unseen_is_missing: bool,
     /// A numeric input that may also hold words for true and false.
     truths: Option<usize>,
+    given_column: Option<GivenColumn>,
+    /// Its values in the rows of the last block.
+    given: Vec<f64>,
     /// Where the first value was missing.
     first_gap: Option<String>,
     /// The rows so far that lack a value.
     gaps: usize,
     /// All rows so far.
     rows: usize,
+}
+
+/// The column that predictions depend on besides the inputs.
+#[derive(Clone, Copy)]
+struct GivenColumn {
+    place: usize,
+    may_be_negative: bool,
+    /// What an empty cell counts as, if not as a missing value.
+    usual: Option<f64>,
 }
 
 impl std::fmt::Debug for RowReader {
@@ -37,8 +49,12 @@ impl std::fmt::Debug for RowReader {
 }
 
 impl RowReader {
-    /// `header` is the training file's, for a file that has none.
-    pub(crate) fn open(path: &Path, format: &Format, inputs: &[Variable], header: &[String]) -> Result<Self> {
+    /// For a run of this `scaling`. The `response`, if it is to be read, follows the inputs.
+    pub(crate) fn open(path: &Path, format: &Format, scaling: &Scaling, response: bool) -> Result<Self> {
+        let Scaling { variables, header, response_model, .. } = scaling;
+        let target = Variable { levels: response_model.levels.clone(), ..Variable::numeric(&scaling.response.name) };
+        let has_truths = response && target.levels.is_empty() && scaling.response.range == Some([0.0, 1.0]);
+        let inputs: Vec<Variable> = variables.iter().cloned().chain(response.then_some(target)).collect();
         let names: Vec<String> = inputs.iter().map(|input| input.name.clone()).collect();
         let mut sheet = Sheet::open(path, format, &names)?;
         if !sheet.has_header {
@@ -54,20 +70,28 @@ impl RowReader {
             sheet.header = order.to_vec();
             sheet.notes.push(format!("its columns are taken to be {}", listed(order)));
         }
-        adopt_capitals(&mut sheet, &names);
-        Self::new(sheet, format, inputs.to_vec())
-    }
-
-    /// The same, with the response after the inputs.
-    pub(crate) fn with_response(
-        path: &Path,
-        format: &Format,
-        inputs: &[Variable],
-        response: &ColumnMap,
-        header: &[String],
-    ) -> Result<Self> {
-        let reader = Self::open(path, format, &[inputs, &[Variable::numeric(&response.name)]].concat(), header)?;
-        Ok(Self { truths: (response.range == Some([0.0, 1.0])).then_some(inputs.len()), ..reader })
+        adopt_capitals(&mut sheet, &names.iter().chain(response_model.given()).cloned().collect::<Vec<_>>());
+        let mut given = None;
+        if let Some(name) = response_model.given() {
+            if sheet.header.contains(name) {
+                given = sheet.find(std::slice::from_ref(name), "")?.pop();
+            } else {
+                let usual = match response_model.columns {
+                    Auxiliary { offset: Some(_), .. } => "an exposure of 1",
+                    Auxiliary { noise: Some(_), .. } => "the training rows' root mean square noise",
+                    _ if scaling.response.transform == Transform::Log => "the training rows' mean weight",
+                    _ => "a weight of 1",
+                };
+                sheet.notes.push(format!("there is no column {name:?}, so each row is predicted with {usual}"));
+            }
+        }
+        let given = given.map(|place| GivenColumn {
+            place,
+            may_be_negative: response_model.logarithmic_offset,
+            usual: response_model.precision_from.map(|[_, usual]| usual),
+        });
+        let reader = Self::new(sheet, format, inputs, given)?;
+        Ok(Self { truths: has_truths.then_some(variables.len()), ..reader })
     }
 
     /// The names of all of a file's columns, and their numbers, row after row.
@@ -77,7 +101,7 @@ impl RowReader {
             refuse!("{}: column {} has no name; name it or remove it", sheet.name, column + 1);
         }
         let inputs = sheet.header.iter().map(|name| Variable::numeric(name)).collect();
-        let mut reader = Self::new(sheet, &Format::default(), inputs)?;
+        let mut reader = Self::new(sheet, &Format::default(), inputs, None)?;
         let values = reader.read(usize::MAX)?;
         memory::check(&reader.sheet.name, SIMULATION_COPIES * values.len() as f64, "use fewer rows or columns")?;
         match reader.first_gap {
@@ -86,15 +110,33 @@ impl RowReader {
         }
     }
 
-    fn new(mut sheet: Sheet, format: &Format, inputs: Vec<Variable>) -> Result<Self> {
+    fn new(
+        mut sheet: Sheet,
+        format: &Format,
+        inputs: Vec<Variable>,
+        given_column: Option<GivenColumn>,
+    ) -> Result<Self> {
         let places = sheet.find(&inputs.iter().map(|input| input.name.clone()).collect::<Vec<_>>(), "")?;
         let inputs: Vec<_> = inputs.into_iter().zip(places.iter().copied()).collect();
         let those = |kind: fn(&Variable) -> bool| -> Vec<usize> {
             inputs.iter().filter(|(input, _)| kind(input)).map(|&(_, place)| place).collect()
         };
-        sheet.select(&places, &those(|input| !input.is_numeric()))?;
-        let parser = Values::new(&sheet, &those(|input| input.levels.is_empty()), format);
-        Ok(Self { sheet, parser, inputs, unseen_is_missing: false, truths: None, first_gap: None, gaps: 0, rows: 0 })
+        let and_given =
+            |places: Vec<usize>| places.into_iter().chain(given_column.map(|column| column.place)).collect::<Vec<_>>();
+        sheet.select(&and_given(places), &those(|input| !input.is_numeric()))?;
+        let parser = Values::new(&sheet, &and_given(those(|input| input.levels.is_empty())), format);
+        Ok(Self {
+            sheet,
+            parser,
+            inputs,
+            unseen_is_missing: false,
+            truths: None,
+            given_column,
+            given: Vec::new(),
+            first_gap: None,
+            gaps: 0,
+            rows: 0,
+        })
     }
 
     /// Takes a level that no training row had as a missing value, instead of as an error.
@@ -106,6 +148,7 @@ impl RowReader {
     /// a missing value. Empty at the end of the file.
     pub fn read(&mut self, rows: usize) -> Result<Vec<f64>> {
         let mut values = Vec::new();
+        self.given.clear();
         for _ in 0..rows {
             if !self.sheet.advance()? {
                 break;
@@ -121,10 +164,34 @@ impl RowReader {
                 }
                 values.push(value.unwrap_or(f64::NAN));
             }
+            if let Some(GivenColumn { place, may_be_negative, usual }) = self.given_column {
+                let value = self
+                    .parser
+                    .number(&self.sheet, place, ". Correct it, or pass --na if it marks a missing value")?
+                    .or(usual);
+                match value {
+                    Some(value) if value < 0.0 && !may_be_negative => {
+                        refuse!("{}: {value} is negative", self.sheet.cell(place))
+                    }
+                    Some(_) => {}
+                    None => {
+                        self.first_gap.get_or_insert_with(|| self.sheet.cell(place));
+                        whole = false;
+                    }
+                }
+                self.given.push(value.unwrap_or(f64::NAN));
+            }
             self.gaps += usize::from(!whole);
             self.rows += 1;
         }
         Ok(values)
+    }
+
+    /// For each row of the last [`read`](Self::read), its weight, known noise or exposure, as
+    /// [`Predictor::predict_given`](crate::Predictor::predict_given) takes them, but with NaN for a missing exposure. Empty unless
+    /// the run's predictions depend on such a column, and the file has it.
+    pub fn given(&self) -> &[f64] {
+        &self.given
     }
 
     fn value(&mut self, input: usize) -> Result<Option<f64>> {

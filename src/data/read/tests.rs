@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use super::*;
-use crate::data::{Table, Variable};
+use crate::data::{Scaling, Table, Variable};
 use crate::error::Result;
 use crate::testing::rng;
 
@@ -31,8 +31,9 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<Table> {
 }
 
 fn rows(bytes: impl AsRef<[u8]>, inputs: &[Variable]) -> Result<Vec<f64>> {
-    RowReader::open(file(bytes.as_ref()).path(), &Format::default(), inputs, &["größe", "b", "y"].map(String::from))?
-        .read(usize::MAX)
+    let identity = Scaling::identity(&Table::new(&["x"], &[0.0, 1.0], "y", &[0.0, 1.0])?);
+    let scaling = Scaling { variables: inputs.to_vec(), header: names("größe b y"), ..identity };
+    RowReader::open(file(bytes.as_ref()).path(), &Format::default(), &scaling, false)?.read(usize::MAX)
 }
 
 fn names(words: &str) -> Vec<String> {
@@ -384,7 +385,8 @@ fn words_become_categories_and_truths_but_identifiers_and_dates_do_not() {
         &["\"Loam.\" and \"loam\"", "--categorical"],
     );
     assert_eq!(rows("ON,S,c\nno,F,red\n", &table.variables).unwrap(), [2.0, 0.0, 0.0]);
-    assert_refused(read("a,y\n1,low\n2,high\n"), &["line 2", "--target"]);
+    assert_eq!(read("a,y\n1,low\n2,high\n").unwrap().levels, ["high", "low"]);
+    assert_refused(read("a,y\n1,low\n2,high\n3,none\n"), &["more than two levels", "--target"]);
 }
 
 #[test]

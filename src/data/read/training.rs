@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use super::auxiliary::{AuxiliaryReader, Cells};
 use super::sheet::Sheet;
 use super::typed::{self, Column};
 use super::values::Values;
@@ -47,7 +48,8 @@ pub fn read_columns(header: Vec<String>, columns: Vec<Column>, selection: &Selec
 
 fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Table> {
     let key = sheet.find(selection.validate_by.as_slice(), "--validate-by: ")?.pop();
-    let mut places = choose(&mut sheet, selection, key)?;
+    let mut auxiliary = AuxiliaryReader::new(&sheet, selection)?;
+    let mut places = choose(&mut sheet, selection, key, &auxiliary.places())?;
     let mut forced = sheet.find(&selection.categorical, "--categorical: ")?;
     forced.extend(key.filter(|key| sheet.typed().is_some_and(|typed| typed.times.contains(key))));
     let response = places[places.len() - 1];
@@ -55,13 +57,14 @@ fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Tabl
         refuse!("--validate-by names {:?}, which is the response; choose another --target", sheet.header[response]);
     }
     if forced.contains(&response) {
-        refuse!("--categorical names the response, which must be a number");
+        refuse!("--categorical names the response, which must be a number or have two levels");
     }
+    auxiliary.check_apart(&sheet, response)?;
     if let Some(typed) = sheet.typed().filter(|_| !selection.drop_missing) {
         let numbers = (1.0 + FIT_COPIES) * typed.rows as f64 * places.len() as f64;
         memory::check(&sheet.name, numbers, "use fewer rows or columns")?;
     }
-    sheet.select(&[&places, key.as_slice()].concat(), &forced)?;
+    sheet.select(&[&places, key.as_slice(), &auxiliary.places()].concat(), &forced)?;
     let column = |&place: &usize| ColumnReader::new(&sheet, place, forced.contains(&place), place == response, format);
     let key = key.map(|place| ColumnReader { key: true, ..column(&place) });
     let mut note = None;
@@ -77,8 +80,12 @@ fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Tabl
     }
     let mut columns: Vec<_> = places.iter().map(column).chain(key).collect();
     sheet.notes.extend(note);
-    let numeric: Vec<usize> =
-        columns.iter().filter(|column| column.codes.is_none()).map(|column| column.place).collect();
+    let numeric: Vec<usize> = columns
+        .iter()
+        .filter(|column| column.codes.is_none())
+        .map(|column| column.place)
+        .chain(auxiliary.places())
+        .collect();
     let mut parser = Values::new(&sheet, &numeric, format);
 
     let mut values = Vec::new();
@@ -89,17 +96,19 @@ fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Tabl
     while sheet.advance()? {
         let start = values.len();
         memory::check_growth(&sheet.name, start * size_of::<f64>(), (start + columns.len()) * size_of::<f64>())?;
-        for column in &mut columns {
-            match column.value(&sheet, &mut parser, &mut level_bytes)? {
-                Some(value) => values.push(value),
-                None if selection.drop_missing => column.missing += 1,
-                None => refuse!(
-                    "{}: the value is missing{}. Pass --drop-missing to leave out such rows, or --ignore to leave out the column",
-                    sheet.cell(column.place),
-                    Some(cell::text(sheet.field(column.place)))
-                        .filter(|text| !text.is_empty())
-                        .map_or(String::new(), |text| format!(" ({text:?}; --na sets the words for that)"))
-                ),
+        match auxiliary.cells(&sheet, &mut parser)? {
+            Cells::Weightless => auxiliary.weightless += 1,
+            Cells::Missing(place) if !selection.drop_missing => return Err(missing(&sheet, place)),
+            Cells::Missing(_) => {}
+            Cells::Numbers(numbers) => {
+                for column in &mut columns {
+                    match column.value(&sheet, &mut parser, &mut level_bytes)? {
+                        Some(value) => values.push(value),
+                        None if selection.drop_missing => column.missing += 1,
+                        None => return Err(missing(&sheet, column.place)),
+                    }
+                }
+                auxiliary.keep(if values.len() == start + columns.len() { &numbers } else { &[] });
             }
         }
         if values.len() < start + columns.len() {
@@ -114,8 +123,19 @@ fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Tabl
             refuse!("{} has more rows than the limit of {MOST_ROWS}", sheet.name);
         }
     }
-    if let Some((line, worst)) = first_gap.zip(columns.iter().max_by_key(|column| column.missing)) {
-        let count = dropped.len();
+    let count = dropped.len() - auxiliary.weightless;
+    if auxiliary.weightless > 0 {
+        if rows < auxiliary.weightless + 2 {
+            refuse!(
+                "{}: {} of {rows} rows have the weight 0; a fit needs at least 2 others",
+                sheet.name,
+                auxiliary.weightless
+            );
+        }
+        sheet.notes.push(format!("{} of {rows} rows have the weight 0, and are left out", auxiliary.weightless));
+    }
+    if let Some((line, worst)) = first_gap.zip(columns.iter().max_by_key(|column| column.missing)).filter(|_| count > 0)
+    {
         let name = &sheet.header[worst.place];
         let note = format!(
             "{count} of {rows} rows lack a value and are left out, {} of them in column {name:?}",
@@ -131,14 +151,33 @@ fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Tabl
     for (index, column) in columns.into_iter().enumerate() {
         variables.push(column.finish(&mut sheet, values.get_mut(index..).unwrap_or_default(), places.len())?);
     }
-    let target = variables.pop().map(|variable| variable.name).unwrap_or_default();
+    let (target, levels) = variables.pop().map(|variable| (variable.name, variable.levels)).unwrap_or_default();
+    let auxiliary = auxiliary.finish(&sheet);
     let table =
         Table::of(variables, target, values).map_err(|error| Error::Input(format!("{}: {error}", sheet.name)))?;
-    Ok(Table { notes: sheet.named_notes(), header: sheet.header, dropped, blocks: blocks.transpose()?, ..table })
+    Ok(Table {
+        notes: sheet.named_notes(),
+        header: sheet.header,
+        dropped,
+        blocks: blocks.transpose()?,
+        levels,
+        auxiliary,
+        ..table
+    })
 }
 
-/// The places of the inputs, and then of the response. That is not the column at `key` unless it is named.
-fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>) -> Result<Vec<usize>> {
+fn missing(sheet: &Sheet, place: usize) -> Error {
+    let text = cell::text(sheet.field(place));
+    let word = if text.is_empty() { String::new() } else { format!(" ({text:?}; --na sets the words for that)") };
+    Error::Input(format!(
+        "{}: the value is missing{word}. Pass --drop-missing to leave out such rows, or --ignore to leave out the column",
+        sheet.cell(place)
+    ))
+}
+
+/// The places of the inputs, and then of the response. That is not the column at `key` unless it is named, and the
+/// `auxiliary` ones are neither.
+fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>, auxiliary: &[usize]) -> Result<Vec<usize>> {
     let mut places = sheet.find(&selection.inputs, "--inputs: ")?;
     let target = sheet.find(selection.target.as_slice(), "--target: ")?.pop();
     if let Some(name) = selection.ignore.iter().find(|name| !sheet.header.contains(name)) {
@@ -157,6 +196,7 @@ fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>) -> Resul
             _ if (name.is_empty() || !sheet.has_header)
                 && !sheet.ahead.is_empty()
                 && sheet.sample(place).all(|text| text.is_empty()) => {}
+            _ if auxiliary.contains(&place) => {}
             _ if labels && target != Some(place) => {
                 sheet.notes.extend(all.then(|| format!("column {} holds row names, and is left out", place + 1)));
             }
@@ -181,6 +221,16 @@ fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>) -> Resul
     places.dedup();
     places.push(target);
     sheet.find(&places.iter().map(|&place| sheet.header[place].clone()).collect::<Vec<_>>(), "")
+}
+
+/// The end of a message about a response of more than two texts.
+fn too_many_levels<'a>(levels: impl Iterator<Item = &'a String>) -> String {
+    let mut levels: Vec<&String> = levels.collect();
+    levels.sort();
+    format!(
+        "the response is not a number, and has more than two levels: {}. It may have two; --target chooses the column",
+        listed(&levels)
+    )
 }
 
 impl ColumnReader {
@@ -216,9 +266,13 @@ impl ColumnReader {
         let remedy = "Leave it out with --ignore, or pass --categorical if it is a category";
         match self.forced {
             _ if self.key => {}
-            _ if self.response && cell::boolean(&text).is_none() => {
-                refuse!("{cell}: {shown:?} is not a number, which a response must be; --target chooses the column")
+            _ if self.response && number && sheet.typed().is_none() => {
+                refuse!(
+                    "{cell}: {shown:?} is a number among words. A response holds numbers or two levels; --target chooses the column"
+                )
             }
+            _ if self.response && codes.len() == MOST_LEVELS => refuse!("{cell}: {}", too_many_levels(codes.keys())),
+            _ if self.response => {}
             true if codes.len() == MOST_FORCED_LEVELS => {
                 refuse!("{cell}: a category may have {MOST_FORCED_LEVELS} levels at most")
             }
@@ -293,7 +347,13 @@ impl ColumnReader {
             variable.levels = levels.into_iter().map(|(text, _)| text.clone()).collect();
             let count = variable.levels.len();
             let shown = listed(&variable.levels);
-            if !self.forced && count > (cells().len() / 2).max(2) {
+            if self.response && count == 1 {
+                refuse!(
+                    "{}: the response {name:?} has only one level, {shown}, so there is nothing to predict; --target chooses the column",
+                    sheet.name
+                );
+            }
+            if !self.forced && !self.response && count > (cells().len() / 2).max(2) {
                 refuse!(
                     "{}: with {count} different texts in {} rows, such as {shown}, column {name:?} looks like an identifier. \
                      Leave it out with --ignore, or pass --categorical if it is a category",
@@ -305,13 +365,16 @@ impl ColumnReader {
             let alike =
                 variable.levels.iter().find_map(|level| Some((seen.insert(cell::folded(level), level)?, level)));
             if let Some((first, second)) = alike.filter(|_| !self.forced) {
-                refuse!(
-                    "{}: column {name:?} has both {first:?} and {second:?}. Spell them alike, or pass --categorical if they \
-                     are two levels",
-                    sheet.name
-                );
+                let other = if self.response { "" } else { ", or pass --categorical if they are two levels" };
+                refuse!("{}: column {name:?} has both {first:?} and {second:?}. Spell them alike{other}", sheet.name);
             }
-            sheet.notes.push(format!("column {name:?} is a category of {count} levels: {shown}"));
+            match self.response {
+                true if count > 2 => {
+                    refuse!("{}, column {name:?}: {}", sheet.name, too_many_levels(variable.levels.iter()))
+                }
+                true => {}
+                false => sheet.notes.push(format!("column {name:?} is a category of {count} levels: {shown}")),
+            }
         }
         values.iter_mut().step_by(stride).for_each(|cell| *cell = finals[*cell as usize]);
         Ok(variable)

@@ -19,9 +19,12 @@ use crate::sampler::mask::InclusionMask;
 use crate::sampler::mass_matrix::MassMatrix;
 use crate::sampler::snapshot::ChainSnapshot;
 use crate::sampler::warmup::{self, WarmupSnapshot};
-use crate::store::schema::{Depth, Jitter, Model, Scaling, Shape, Stats, Tally};
+use crate::store::schema::{Column, Depth, Family, Jitter, Model, ResponseModel, Scaling, Shape, Stats, Tally};
 use crate::store::stored::{Stored, stored, stored_newtype};
-use crate::{Arithmetic, Compress, Device, Effort, Format, Knots, Local, Noise, Prior, Scale, Selection, Size, Tau};
+use crate::{
+    Arithmetic, Compress, Device, Effort, Format, Knots, Likelihood, Local, Noise, Prior, Scale, Selection, Size, Tau,
+    Transform,
+};
 
 stored! {
     struct Checkpoint for super::Checkpoint {
@@ -52,6 +55,11 @@ stored! {
         jitter: Option<f64> => jitter,
         alpha: f64 => alpha,
         noise: Noise => noise,
+        #[serde(default = "gaussian")]
+        likelihood: Likelihood => likelihood,
+        #[serde(default = "untransformed")]
+        transform: Transform => transform,
+        event: Option<String> => event,
         scale: Scale => scale,
         reach: Option<f64> => reach,
         #[serde(default = "before_the_extensions")]
@@ -95,6 +103,13 @@ stored! {
         hurried: bool => cut_short,
         #[serde(default)]
         provisional: bool => provisional,
+        response: Option<Response> => response,
+    }
+
+    struct Response for crate::search::Response {
+        likelihood: Family => family,
+        map: Column => map,
+        model: ResponseModel => model,
     }
 
     struct Length for crate::fit::plan::Length {
@@ -133,6 +148,8 @@ stored! {
     struct Observations for crate::model::Observations {
         count: usize => count,
         omitted_squares: f64 => omitted_squares,
+        #[serde(default)]
+        parameter: [f64; 2] => parameter,
     }
 
     struct Warmup for WarmupSnapshot {
@@ -226,6 +243,14 @@ fn before_the_extensions() -> bool {
     true
 }
 
+fn gaussian() -> Likelihood {
+    Likelihood::Gaussian
+}
+
+fn untransformed() -> Transform {
+    Transform::None
+}
+
 stored_newtype!(Mask(Vec<Vec<bool>>) for InclusionMask, |mask| mask.0.clone(), InclusionMask);
 stored_newtype!(SiteEstimator(Vec<SiteSums>) for sites::SiteEstimator, |sums| Stored::store(&sums.0), |sums| sites::SiteEstimator(sums.restore()));
 stored_newtype!(
@@ -236,6 +261,7 @@ stored_newtype!(
         x: Points::from_fn(rows.len(), rows.iter().map(|row| row.0.len()).min().unwrap_or(0), |i, j| rows[i].0[j]),
         y: rows.iter().map(|row| row.1).collect(),
         weights: Some(rows.iter().map(|row| row.2).collect()),
+        observed: None,
     })
 );
 stored_newtype!(Factor(Matrix) for Cholesky, |factor| Matrix::store(&factor.lower().to_owned()), |lower| Cholesky::from_lower(lower.restore()));

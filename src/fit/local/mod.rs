@@ -12,7 +12,7 @@ use crate::data::{Blocks, Points, Rows, spans};
 use crate::error::Result;
 use crate::linalg::dot;
 use crate::local::{Component, Coordinates, Embedding, Forecast, Holdout, Process, Residuals, Training};
-use crate::model::State;
+use crate::model::{NOISE, State};
 use crate::options::{Local, Options};
 use crate::posterior::{FEW_DRAWS, LooPrediction, PROBES, at_knots, local_importance, median};
 use crate::progress::Deadline;
@@ -76,10 +76,10 @@ pub fn fit_local(fitted: &Fitted, deep: &Deep, rows: usize) -> Result<Option<(Co
     let data = if known.len() < fitted.rows { Arc::new(fitted.data.select(&known)) } else { fitted.data.clone() };
     let blocks = fitted.blocks.map(|blocks| blocks.select(&known));
     let learnt = learn(&Fitted { data: &data, blocks: blocks.as_ref(), ..*fitted }, deep)?;
-    Ok(learnt.map(|(component, left_out)| (component, data, left_out)))
+    Ok(learnt.map(|(component, left_out, rows)| (component, rows, left_out)))
 }
 
-fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut)>> {
+fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut, Arc<Rows>)>> {
     let Fitted { target, data, scaling, options, states, .. } = *fitted;
     let tuning = &target.tuning.local;
     let n = data.y.len();
@@ -98,6 +98,7 @@ fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut)>> {
         scales,
         coordinates: &coordinates,
         holdout: &holdout,
+        weights: data.response_weights(),
         options: tuning,
         known_noise,
         noise_only: false,
@@ -119,22 +120,29 @@ fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut)>> {
     let average =
         |rows: &[LooPrediction], of: fn(&LooPrediction) -> f64| mean(&rows.iter().map(of).collect::<Vec<_>>());
     let [before, after] = [&deep.left_out.rows, &left_out].map(|rows| average(rows, |row| row.error.powi(2)));
-    let noise = mean(&forecasts.iter().map(|forecast| forecast.noise).collect::<Vec<_>>()).sqrt();
-    let total = variance(&data.y);
+    let weight = |row: usize| training.weights.map_or(1.0, |weights| weights[row]);
+    let noises = forecasts.iter().zip(n - forecasts.len()..).map(|(forecast, row)| forecast.noise * weight(row));
+    let noise = mean(&noises.collect::<Vec<_>>()).sqrt();
+    let total = variance(data.responses());
     let component = Component {
         parameters,
-        centre: mean(&data.y),
+        centre: mean(data.responses()),
         inputs: embedding.inputs,
         hidden: embedding.draw.is_some(),
         neighbours: tuning.neighbours.min(n),
         subset: (n < fitted.rows).then_some(n),
         max_nystrom: quantile(&mut left_out.iter().map(|row| row.nystrom).collect::<Vec<_>>(), USUAL_ROWS),
-        noise_share: noise / mean(&states.iter().map(|state| target.model.noise_sd(state)).collect::<Vec<_>>()),
+        noise_share: noise / mean(&states.iter().map(|state| state.values[NOISE].exp()).collect::<Vec<_>>()),
         share: ((before - after) / total).clamp(0.0, 1.0),
         error_share: error_share(fitted, single_forecasts, residuals),
         importance: Vec::new(),
     };
     drop(coordinates);
+    let own = || Rows {
+        weights: data.response_weights().map(Vec::from),
+        ..Rows::new(data.x.clone(), data.responses().to_vec())
+    };
+    let data = if data.observed.is_some() { Arc::new(own()) } else { data.clone() };
     let process = Process::new(component, data.clone(), at_knots(target.model, &states[0])?);
     let few: Vec<_> = fitted
         .thinned(FEW_DRAWS)
@@ -149,7 +157,7 @@ fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut)>> {
     let spans = spans(&scaling.variables);
     let added = local_importance(&process.component, r, &few, &data.x, &spans, tuning.importance_pairs, rng)?;
     let importance = added.into_iter().map(|effect| effect / total).collect();
-    Ok(Some((Component { importance, ..process.component }, LeftOut { singly, rows: left_out })))
+    Ok(Some((Component { importance, ..process.component }, LeftOut { singly, rows: left_out }, data)))
 }
 
 /// The relative Monte Carlo error of the predictions at the probe rows, each left out, over that of the deep fit there.
@@ -202,7 +210,7 @@ fn residual_draws(fitted: &Fitted) -> usize {
 
 fn residuals(fitted: &Fitted, states: &[&State]) -> Result<Residuals> {
     let f = states.par_iter().map(|state| Ok(at_knots(fitted.target.model, state)?.compose(0, &fitted.data.x)));
-    Ok(Residuals::new(&fitted.data.y, &f.collect::<Result<Vec<_>>>()?))
+    Ok(Residuals::new(fitted.data.responses(), &f.collect::<Result<Vec<_>>>()?))
 }
 
 /// Leaves out each of the rows from `first` on. The last ones' predictions are `known`.

@@ -5,25 +5,33 @@
 //! left-out row is N(y − r/(1 − h), s²h/(1 − h)), and the draw's weight is σ^(α−1) / N(r/(1 − h); 0, s²/(1 − h)).
 //!
 //! That ignores the last clip. Where it binds, whole draws are reweighted instead: h is 0, and r is from their own f.
+//!
+//! Under another likelihood the same is done with the pseudo-observations. That gives a Gaussian for f at the left-out row, over which the
+//! likelihood is then integrated.
 
+mod observed;
 mod psis;
 mod validation;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rayon::prelude::*;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use super::{at_knots, unusable_draw};
-use crate::data::{Points, Rows};
+use crate::data::Rows;
 use crate::density::{Evaluated, Factored, Job, Scheme, Sensitivity, Target};
 use crate::error::Result;
 use crate::linalg::times;
 use crate::local::Forecast;
-use crate::model::{Likelihood, Model, State, clip};
+use crate::model::{Model, State, clip};
 use crate::stats::mean;
+pub use observed::LinearPredictor;
 use psis::{reliable_shape, smoothed};
+pub use validation::{LeftOutRow, auc};
 
+/// The probabilities within a 95% interval.
+const CENTRAL: RangeInclusive<f64> = 0.025..=0.975;
 /// Draws that share a pass over the rows.
 const BATCH: usize = 4;
 /// With this many rows for each of the last node's knots, a row hardly moves v. Importance weights alone then leave it out,
@@ -32,15 +40,22 @@ const ROWS_PER_KNOT: usize = 500;
 /// The last clip binds if it holds f in more than this share of the draws at some row.
 const CLIPPED: f64 = 0.5;
 
-/// One row under the posterior of the others, on the model's scale.
+/// One row under the posterior of the others, on the model's scale; but a response under a link is as it is.
 #[derive(Clone, Copy, Debug)]
 pub struct LooPrediction {
+    pub observed: f64,
     /// The response less its predicted mean.
     pub error: f64,
     /// The standard deviation of a new observation.
     pub sd: f64,
-    /// The probability integral transform: the probability of a smaller response.
+    /// The probability integral transform: the probability of a smaller response, and a random part of that of an equal one.
     pub pit: f64,
+    /// The error in standard deviations; unless the likelihood is Gaussian, the normal quantile of `pit` (Dunn and Smyth, 1996).
+    pub score: f64,
+    /// Whether the response lies within its 95% interval.
+    pub covered: bool,
+    /// The law of η, unless the likelihood is Gaussian.
+    pub predictor: Option<LinearPredictor>,
     pub log_density: f64,
     /// The variance of f as the knots carry it.
     pub f_variance: f64,
@@ -57,7 +72,16 @@ impl LooPrediction {
     pub fn with_local(self, forecast: &Forecast) -> Self {
         let Forecast { error, variance, spread, .. } = *forecast;
         let sd = variance.sqrt();
-        Self { error, sd, pit: spread.cdf(error / sd), log_density: -spread.loss(error, variance).value, ..self }
+        let pit = spread.cdf(error / sd);
+        Self {
+            error,
+            sd,
+            pit,
+            score: error / sd,
+            covered: CENTRAL.contains(&pit),
+            log_density: -spread.loss(error, variance).value,
+            ..self
+        }
     }
 }
 
@@ -93,11 +117,9 @@ pub fn leave_one_out(
     states: &[&State],
     capped: bool,
 ) -> Result<Vec<LooPrediction>> {
-    let Likelihood::Gaussian { .. } = target.model.likelihood;
     let target = Target { precise: true, ..target };
-    let points = Points::from_fn(rows.len(), data.x.dim(), |i, j| data.x.at(rows.start + i, j));
-    let y = &data.y[rows];
-    let fit = |state: &&State| Some(Factored::at_knots(target.model, state)?.compose(0, &points));
+    let rows = &data.select(&rows.collect::<Vec<_>>());
+    let fit = |state: &&State| Some(Factored::at_knots(target.model, state)?.compose(0, &rows.x));
     let fits: Vec<_> = states.par_iter().map(fit).collect::<Option<_>>().ok_or_else(unusable_draw)?;
     let clipped = |row: usize| fits.iter().filter(|f| f[row].abs() == 1.0).count() as f64 > CLIPPED * fits.len() as f64;
     let under = |scheme: Scheme| -> Result<Vec<Vec<Term>>> {
@@ -105,17 +127,17 @@ pub fn leave_one_out(
         for (states, fits) in states.chunks(BATCH).zip(fits.chunks(BATCH)) {
             let jobs: Vec<_> = states.iter().map(|state| Job::new(state, None)).collect();
             let batch = (states, fits, target.evaluate(scheme, &jobs)?).into_par_iter();
-            draws.par_extend(batch.filter_map(|(state, f, at)| Some(terms(target.model, state, at?, &points, y, f))));
+            draws.par_extend(batch.filter_map(|(state, f, at)| Some(terms(target.model, state, at?, rows, f))));
         }
         Ok(draws)
     };
     let is_large = target.rows >= ROWS_PER_KNOT * states[0].shape.last_knots;
-    let mut draws = if is_large || (0..y.len()).any(clipped) { Vec::new() } else { under(Scheme::Collapsed)? };
+    let mut draws = if is_large || (0..rows.y.len()).any(clipped) { Vec::new() } else { under(Scheme::Collapsed)? };
     // Rounding can leave a draw without a conditional.
     if 2 * draws.len() < states.len() {
         draws = under(Scheme::Joint)?;
     }
-    Ok(pool_rows(draws, capped))
+    Ok(observed::integrated(target.model, states, rows, pool_rows(draws, &rows.y, capped)))
 }
 
 /// Predicts `rows` that the fit of these `states` has not seen.
@@ -123,18 +145,23 @@ pub fn held_out(model: &Model, rows: &Rows, states: &[&State], capped: bool) -> 
     let draw = |state: &&State| {
         let factored = at_knots(model, state)?;
         let f = factored.compose(0, &rows.x);
-        let terms = terms(model, state, Evaluated { factored, conditional: None }, &rows.x, &rows.y, &f);
+        let terms = terms(model, state, Evaluated { factored, conditional: None }, rows, &f);
         Ok(terms.into_iter().map(|term| Term { log_weight: 0.0, ..term }).collect())
     };
-    let pooled = pool_rows(states.par_iter().map(draw).collect::<Result<_>>()?, capped);
-    Ok(pooled.into_iter().map(|row| LooPrediction { reliable: true, ..row }).collect())
+    let pooled = pool_rows(states.par_iter().map(draw).collect::<Result<_>>()?, &rows.y, capped);
+    Ok(observed::integrated(
+        model,
+        states,
+        rows,
+        pooled.into_iter().map(|row| LooPrediction { reliable: true, ..row }).collect(),
+    ))
 }
 
 /// From the terms by draw and row.
-fn pool_rows(mut draws: Vec<Vec<Term>>, capped: bool) -> Vec<LooPrediction> {
+fn pool_rows(mut draws: Vec<Vec<Term>>, y: &[f64], capped: bool) -> Vec<LooPrediction> {
     let pooled = |draws: &[Vec<Term>]| -> Vec<LooPrediction> {
         let rows = (0..draws.first().map_or(0, Vec::len)).into_par_iter();
-        rows.map(|row| pool(&draws.iter().map(|draw| &draw[row]).collect::<Vec<_>>())).collect()
+        rows.map(|row| pool(y[row], &draws.iter().map(|draw| &draw[row]).collect::<Vec<_>>())).collect()
     };
     let rows = pooled(&draws);
     let discounted = discounted_share(&rows);
@@ -149,10 +176,11 @@ fn pool_rows(mut draws: Vec<Vec<Term>>, capped: bool) -> Vec<LooPrediction> {
     pooled(&draws)
 }
 
-fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y: &[f64], f: &[f64]) -> Vec<Term> {
+fn terms(model: &Model, state: &State, evaluated: Evaluated, rows: &Rows, f: &[f64]) -> Vec<Term> {
+    let Rows { x: points, y, .. } = rows;
     let factored = evaluated.factored;
     let noise_sd = model.noise_sd(state);
-    let tempered = model.tempered_variance(state);
+
     let sensitivity = Sensitivity::new(&factored, points);
     let mut means = f.to_vec();
     let mut spreads = vec![0.0; y.len()];
@@ -163,13 +191,14 @@ fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y:
         spreads = features.col_iter().map(|column| column.squared_norm_l2()).collect();
     }
     let term = |(row, [nystrom, jitter]): (usize, [f64; 2])| {
+        let tempered = model.tempered_variance(state) / rows.weight(row);
         let kept = (1.0 - spreads[row] / tempered).max(1e-12);
         let error = (y[row] - means[row]) / kept;
         let total = tempered / kept;
         Term {
             log_weight: (model.alpha - 1.0) * noise_sd.ln() + 0.5 * (total.ln() + error * error / total),
             error: y[row] - clip(y[row] - error),
-            variance: total - tempered + noise_sd * noise_sd + nystrom,
+            variance: total - tempered + noise_sd * noise_sd / rows.weight(row) + nystrom,
             f_variance: total - tempered,
             nystrom,
             jitter,
@@ -183,17 +212,23 @@ fn terms(model: &Model, state: &State, evaluated: Evaluated, points: &Points, y:
         .collect()
 }
 
-fn pool(terms: &[&Term]) -> LooPrediction {
+fn pool(observed: f64, terms: &[&Term]) -> LooPrediction {
     let (weights, shape) = smoothed(&terms.iter().map(|term| term.log_weight).collect::<Vec<_>>());
     let average =
         |value: &dyn Fn(&Term) -> f64| terms.iter().zip(&weights).map(|(term, w)| w * value(term)).sum::<f64>();
     let normal = Normal::standard();
     let error = average(&|term| term.error);
     let density = average(&|term| normal.pdf(term.error / term.variance.sqrt()) / term.variance.sqrt());
+    let sd = average(&|term| term.variance + (term.error - error).powi(2)).sqrt();
+    let pit = average(&|term| normal.cdf(term.error / term.variance.sqrt()));
     LooPrediction {
+        observed,
         error,
-        sd: average(&|term| term.variance + (term.error - error).powi(2)).sqrt(),
-        pit: average(&|term| normal.cdf(term.error / term.variance.sqrt())),
+        sd,
+        pit,
+        score: error / sd,
+        covered: CENTRAL.contains(&pit),
+        predictor: None,
         log_density: density.max(f64::MIN_POSITIVE).ln(),
         f_variance: average(&|term| term.f_variance + (term.error - error).powi(2)),
         nystrom: mean(&terms.iter().map(|term| term.nystrom).collect::<Vec<_>>()),
@@ -208,6 +243,7 @@ mod tests {
 
     use super::*;
     use crate::compute::Routed;
+    use crate::data::Points;
     use crate::linalg::dot;
     use crate::model::NOISE;
     use crate::testing::{problem, shape};

@@ -1,8 +1,59 @@
-//! The figures of leave-one-out cross-validation.
+//! The figures of cross-validation, in the response's units.
+
+use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::{LooPrediction, discounted_share};
-use crate::stats::{mean, variance};
+use crate::data::{ColumnMap, Scaling, Transform};
+use crate::model::{Family, Likelihood};
+use crate::stats::{mean, ranks, variance};
 use crate::store::Validation;
+
+/// A left-out row in the response's units. An event counts as 1.
+#[derive(Clone, Copy)]
+pub struct LeftOutRow {
+    pub observed: f64,
+    pub predicted: f64,
+    /// Under a logarithm, that of the logarithm.
+    pub sd: f64,
+    pub log_density: f64,
+    pub score: f64,
+    pub is_discrete: bool,
+}
+
+impl LeftOutRow {
+    pub fn new(row: &LooPrediction, map: &ColumnMap, has_link: bool) -> Self {
+        let LooPrediction { observed, error, sd, log_density, score, .. } = *row;
+        let plain = Self { observed, predicted: observed - error, sd, log_density, score, is_discrete: has_link };
+        if has_link {
+            return plain;
+        }
+        let observed = map.to_user(observed);
+        let sd = map.unit * sd;
+        let median = map.to_user(plain.predicted);
+        let (predicted, jacobian) = match map.range.filter(|_| map.transform == Transform::Log) {
+            Some([_, largest]) => ((median * (0.5 * sd * sd).exp()).min(largest), observed),
+            None => (median, 1.0),
+        };
+        Self { observed, predicted, sd, log_density: log_density - (map.unit * jacobian).ln(), ..plain }
+    }
+
+    /// The log probability that a continuous response rounds to the observed whole number.
+    pub fn log_probability(&self) -> f64 {
+        /// With a larger standard deviation, the density is as good.
+        const WIDE: f64 = 1.5;
+        let beyond = |gap: f64| Normal::standard().sf(((self.observed - self.predicted).abs() + gap) / self.sd);
+        let rounded = (beyond(-0.5) - beyond(0.5)).ln();
+        if self.sd < WIDE && rounded.is_finite() { rounded } else { self.log_density }
+    }
+}
+
+/// The chance that an event has a higher `predicted` value than a row without one. `None` without both kinds.
+pub fn auc(predicted: &[f64], is_event: &[bool]) -> Option<f64> {
+    let of_events: Vec<f64> =
+        ranks(predicted).into_iter().zip(is_event).filter(|(_, is)| **is).map(|(rank, _)| rank).collect();
+    let events = of_events.len() as f64;
+    Some((mean(&of_events) - (events + 1.0) / 2.0) / (predicted.len() as f64 - events)).filter(|auc| auc.is_finite())
+}
 
 impl Validation {
     /// The root mean of the Nyström variance that the discount leaves.
@@ -10,39 +61,80 @@ impl Validation {
         self.left_over_sd * (1.0 - self.discounted * (self.jitter_sd / self.left_over_sd).powi(2).min(1.0)).sqrt()
     }
 
-    /// The figures of left-out `rows` and their responses `y`, both on the model's scale, whose `unit` is given. `places` are their
-    /// indices in the table.
-    pub(crate) fn new(rows: &[LooPrediction], y: &[f64], unit: f64, places: &[usize]) -> Self {
+    /// `rmse` and `response_sd` on the scale of `left_over_sd`.
+    pub(crate) fn on_scale_of_f(&self) -> [f64; 2] {
+        self.link_scale.unwrap_or([self.rmse, self.response_sd])
+    }
+
+    /// The figures of left-out `rows`. `places` are their indices in the table.
+    pub(crate) fn new(rows: &[LooPrediction], scaling: &Scaling, likelihood: Likelihood, places: &[u32]) -> Self {
+        let map = &scaling.response;
         let n = rows.len() as f64;
         let average = |value: &dyn Fn(&LooPrediction) -> f64| rows.iter().map(value).sum::<f64>() / n;
-        let centre = mean(y);
-        let score = |row: &LooPrediction| row.error / row.sd;
+        let in_units: Vec<LeftOutRow> =
+            rows.iter().map(|row| LeftOutRow::new(row, map, likelihood.has_link())).collect();
+        // The squares are taken in a unit that keeps them finite.
+        let (unit, pairs): (f64, Vec<(f64, f64)>) = match map.transform {
+            Transform::Log if !likelihood.has_link() => {
+                let unit = map.to_user(0.0);
+                (
+                    unit,
+                    in_units.iter().map(|row| (row.observed / unit, (row.observed - row.predicted) / unit)).collect(),
+                )
+            }
+            _ => {
+                let span = scaling.response_model.event.map_or(1.0, |event| event.predicted[1] - event.predicted[0]);
+                (
+                    if likelihood.has_link() { span } else { map.unit },
+                    rows.iter().map(|row| (row.observed, row.error)).collect(),
+                )
+            }
+        };
+        let (y, errors): (Vec<f64>, Vec<f64>) = pairs.into_iter().unzip();
+        let centre = mean(&y);
         // A constant, too, is fitted without the row.
         let constant: Vec<f64> = y.iter().map(|y| ((y - centre) * n / (n - 1.0)).powi(2)).collect();
-        let gains: Vec<f64> = rows.iter().zip(&constant).map(|(row, square)| square - row.error.powi(2)).collect();
+        let gains: Vec<f64> = errors.iter().zip(&constant).map(|(error, square)| square - error * error).collect();
         // Rows that are all alike show no skill.
         let spread = if y.iter().all(|&value| value == y[0]) { f64::INFINITY } else { mean(&constant) };
-        let middle = average(&score);
-        let moment = |power: i32| average(&|row| (score(row) - middle).powi(power));
+        let middle = average(&|row| row.score);
+        let moment = |power: i32| average(&|row| (row.score - middle).powi(power));
         let sd = moment(2).sqrt().max(1e-30);
-        let worst =
-            (0..rows.len()).max_by(|&a, &b| score(&rows[a]).abs().total_cmp(&score(&rows[b]).abs())).unwrap_or(0);
+        let worst = (0..rows.len()).max_by(|&a, &b| rows[a].score.abs().total_cmp(&rows[b].score.abs())).unwrap_or(0);
+        let predicted: Vec<f64> = in_units.iter().map(|row| row.predicted).collect();
+        let is_binary = likelihood.family() == Some(Family::Bernoulli);
         Self {
             rows: rows.len(),
-            rmse: unit * average(&|row| row.error.powi(2)).sqrt(),
+            rmse: unit * (errors.iter().map(|error| error * error).sum::<f64>() / n).sqrt(),
             r2: mean(&gains) / spread,
             r2_error: (variance(&gains) / n).sqrt() / spread,
-            coverage: average(&|row| f64::from(u8::from((0.025..=0.975).contains(&row.pit)))),
-            log_density: average(&|row| row.log_density) - unit.ln(),
+            coverage: average(&|row| f64::from(u8::from(row.covered))),
+            log_density: in_units.iter().map(|row| row.log_density).sum::<f64>() / n,
             unreliable: average(&|row| f64::from(u8::from(!row.reliable))),
             skewness: moment(3) / sd.powi(3),
             excess_kurtosis: moment(4) / sd.powi(4) - 3.0,
-            worst_row: places[worst] + 1,
-            worst_score: score(&rows[worst]),
-            left_over_sd: unit * average(&|row| row.nystrom).sqrt(),
-            jitter_sd: unit * average(&|row| row.jitter).sqrt(),
+            worst_row: places[worst] as usize + 1,
+            worst_score: rows[worst].score,
+            left_over_sd: map.unit * average(&|row| row.nystrom).sqrt(),
+            jitter_sd: map.unit * average(&|row| row.jitter).sqrt(),
             discounted: discounted_share(rows),
-            response_sd: unit * variance(y).sqrt(),
+            response_sd: unit * variance(&y).sqrt(),
+            auc: auc(&predicted, &y.iter().map(|&y| y == 1.0).collect::<Vec<_>>()).filter(|_| is_binary),
+            link_scale: (map.transform != Transform::Identity)
+                .then(|| link_scale(rows, likelihood).map(|sd| map.unit * sd)),
+        }
+    }
+}
+
+/// The root mean square error and the responses' standard deviation, on the model's scale. Under a link they are those of a pseudo-observation.
+fn link_scale(rows: &[LooPrediction], likelihood: Likelihood) -> [f64; 2] {
+    let of_rows = |figure: fn(&LooPrediction) -> f64| rows.iter().map(figure).collect::<Vec<_>>();
+    match likelihood {
+        Likelihood::Gaussian { .. } => {
+            [mean(&of_rows(|row| row.error.powi(2))), variance(&of_rows(|row| row.observed))].map(f64::sqrt)
+        }
+        Likelihood::NonGaussian { working_sd, .. } => {
+            [working_sd, working_sd.hypot(variance(&of_rows(|row| row.predictor.map_or(0.0, |f| f.mean))).sqrt())]
         }
     }
 }

@@ -37,8 +37,11 @@ pub(super) struct NystromVariance {
 impl Draws {
     /// From f by draw and point.
     fn mixtures(&self, values: &[Vec<f64>]) -> Vec<Law<'_>> {
-        let law =
-            |row: usize| Law::Mixture { values: column(values, row), noise_sds: &self.noise_sds, gaussian: false };
+        let law = |row: usize| Law::Mixture {
+            values: column(values, row),
+            noise_sds: self.noise_sds[..].into(),
+            gaussian: false,
+        };
         (0..values[0].len()).into_par_iter().map(law).collect()
     }
 }
@@ -53,7 +56,7 @@ impl Predictor<'_> {
         let nystrom = self.nystrom_variances(points);
         let held = scaling.held(points);
         let is_within = |share: f64, row: usize| {
-            let limit = seen.map_or(0.0, |seen| (AWAY_RATIO * seen.left_over_sd).max(share * seen.response_sd));
+            let limit = seen.map_or(0.0, |seen| (AWAY_RATIO * seen.left_over_sd).max(share * seen.on_scale_of_f()[1]));
             nystrom[row].all.sqrt() * scaling.response.unit < limit && is_same(points, &held, row)
         };
         let (near, others): (Vec<usize>, Vec<usize>) = (0..points.count()).partition(|&row| is_within(AWAY_SHARE, row));
@@ -66,7 +69,7 @@ impl Predictor<'_> {
             let noise_sds = &self.draws.noise_sds[..];
             laws.par_extend(near.par_iter().enumerate().map(|(place, &row)| {
                 let values = widened(column(&values, place), self.discount.share * nystrom[row].open, &scores);
-                (row, Law::Mixture { gaussian: values.len() < QUANTILE_DRAWS, values, noise_sds })
+                (row, Law::Mixture { gaussian: values.len() < QUANTILE_DRAWS, values, noise_sds: noise_sds.into() })
             }));
         }
         for (rows, draws) in [(away, &self.draws), (far, &self.far)].into_iter().filter(|(rows, _)| !rows.is_empty()) {

@@ -1,5 +1,7 @@
 //! The predictive distribution at one row, on the model's scale.
 
+use std::borrow::Cow;
+
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use crate::local::Spread;
@@ -8,11 +10,13 @@ use crate::stats::{log_mean_exp, mean, quantile, variance};
 
 /// The other draws that each is paired with, for the mean distance between two observations.
 const PARTNERS: usize = 8;
+/// The quantiles that stand for f + r.
+const LOCAL_PARTS: usize = 64;
 
 pub enum Law<'a> {
     /// f takes each draw's value, and a new observation adds that draw's Gaussian noise. The values may go through the draws
     /// twice. With `gaussian`, f's interval is that of a Gaussian with their moments.
-    Mixture { values: Vec<f64>, noise_sds: &'a [f64], gaussian: bool },
+    Mixture { values: Vec<f64>, noise_sds: Cow<'a, [f64]>, gaussian: bool },
     /// With the local component, f + r and a new observation both have the shape of its errors.
     Local { mean: f64, variance: f64, noise: f64, spread: Spread },
 }
@@ -21,7 +25,7 @@ impl Law<'_> {
     /// The mean, the variance of f, and the variance of the noise.
     pub fn moments(&self) -> [f64; 3] {
         match *self {
-            Self::Mixture { ref values, noise_sds, .. } => [
+            Self::Mixture { ref values, ref noise_sds, .. } => [
                 mean(values),
                 variance(values),
                 noise_sds.iter().map(|sd| sd * sd).sum::<f64>() / noise_sds.len() as f64,
@@ -37,29 +41,58 @@ impl Law<'_> {
         }
     }
 
-    /// The central intervals of f and of a new observation. Unless they are `precise`, the latter's tails may be off by a
-    /// thousandth of their probability.
-    pub fn intervals(&self, level: f64, precise: bool) -> [[f64; 2]; 2] {
+    /// Multiplies the variance of the noise.
+    pub fn scale_noise(&mut self, factor: f64) {
+        match self {
+            _ if factor == 1.0 => {}
+            Self::Mixture { noise_sds, .. } => noise_sds.to_mut().iter_mut().for_each(|sd| *sd *= factor.sqrt()),
+            Self::Local { noise, .. } => *noise *= factor,
+        }
+    }
+
+    /// Equally likely values of f, each with the standard deviation of its noise.
+    pub fn parts(&self) -> Vec<(f64, f64)> {
+        match *self {
+            Self::Mixture { ref values, ref noise_sds, .. } => {
+                values.iter().enumerate().map(|(draw, &f)| (f, noise_sds[draw % noise_sds.len()])).collect()
+            }
+            Self::Local { mean, variance, noise, .. } => {
+                let score = |part: usize| Normal::standard().inverse_cdf((part as f64 + 0.5) / LOCAL_PARTS as f64);
+                (0..LOCAL_PARTS).map(|part| (mean + score(part) * variance.sqrt(), noise.sqrt())).collect()
+            }
+        }
+    }
+
+    /// The central interval of f.
+    pub fn f_interval(&self, level: f64) -> [f64; 2] {
+        let [mean, variance, _] = self.moments();
+        let tail = (1.0 - level) / 2.0;
+        let around = |score: f64| [score, -score].map(|score| mean + score * variance.sqrt());
+        match *self {
+            Self::Mixture { gaussian: true, .. } => around(Normal::standard().inverse_cdf(tail)).map(clip),
+            Self::Mixture { ref values, .. } => {
+                let mut values = values.clone();
+                [tail, 1.0 - tail].map(|probability| quantile(&mut values, probability))
+            }
+            Self::Local { spread, .. } => around(spread.quantile(tail)),
+        }
+    }
+
+    /// That of a new observation. Unless it is `precise`, its tails may be off by a thousandth of their probability.
+    pub fn y_interval(&self, level: f64, precise: bool) -> [f64; 2] {
         let [mean, variance, noise] = self.moments();
         let y_sd = (variance + noise).sqrt();
         let tail = (1.0 - level) / 2.0;
         match *self {
-            Self::Mixture { ref values, noise_sds, gaussian } => {
-                let score = Normal::standard().inverse_cdf(tail);
-                let guess = score * y_sd;
-                let end = |sign: f64| {
+            Self::Mixture { ref values, ref noise_sds, .. } => {
+                let guess = Normal::standard().inverse_cdf(tail) * y_sd;
+                [1.0, -1.0].map(|sign| {
                     sign * lower_quantile(values, sign, noise_sds, tail, sign * mean + guess, y_sd, precise)
-                };
-                let mut values = values.clone();
-                let of_f = match gaussian {
-                    true => [score, -score].map(|score| clip(mean + score * variance.sqrt())),
-                    false => [tail, 1.0 - tail].map(|probability| quantile(&mut values, probability)),
-                };
-                [of_f, [1.0, -1.0].map(end)]
+                })
             }
             Self::Local { spread, .. } => {
                 let score = spread.quantile(tail);
-                [variance.sqrt(), y_sd].map(|sd| [mean + score * sd, mean - score * sd])
+                [mean + score * y_sd, mean - score * y_sd]
             }
         }
     }
@@ -67,7 +100,7 @@ impl Law<'_> {
     /// The log density of an observation.
     pub fn log_density(&self, y: f64) -> f64 {
         match *self {
-            Self::Mixture { ref values, noise_sds, .. } => {
+            Self::Mixture { ref values, ref noise_sds, .. } => {
                 let part = |(value, sd): (&f64, &f64)| -Spread::GAUSSIAN.loss(y - value, sd * sd).value;
                 log_mean_exp(&values.iter().zip(noise_sds.iter().cycle()).map(part).collect::<Vec<_>>())
             }
@@ -78,7 +111,7 @@ impl Law<'_> {
     /// The continuous ranked probability score of an observation: E|Y − y| − ½ E|Y − Y′|.
     pub fn crps(&self, y: f64) -> f64 {
         match *self {
-            Self::Mixture { ref values, noise_sds, .. } => {
+            Self::Mixture { ref values, ref noise_sds, .. } => {
                 let count = values.len();
                 let sd = |i: usize| noise_sds[i % noise_sds.len()];
                 let distance = |gap: f64, sd: f64| sd * Spread::GAUSSIAN.mean_distance(gap / sd);
@@ -148,7 +181,7 @@ mod tests {
         let rng = &mut rng(0);
         let mixture = Law::Mixture {
             values: (0..20_000).map(|_| 1.0 + 0.6 * normal(rng)).collect(),
-            noise_sds: &vec![0.8; 20_000],
+            noise_sds: vec![0.8; 20_000].into(),
             gaussian: false,
         };
         let sum = Law::Local { mean: 1.0, variance: 0.36, noise: 0.64, spread: Spread::GAUSSIAN };

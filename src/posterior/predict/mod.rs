@@ -7,6 +7,7 @@ mod gpu;
 mod law;
 mod local;
 mod path;
+mod response;
 mod score;
 mod slopes;
 mod thinning;
@@ -30,13 +31,13 @@ use crate::data::{ColumnMap, TILE};
 use crate::density::Factored;
 use crate::error::{Result, refuse};
 use crate::local::Process;
-use crate::model::Likelihood;
+use crate::model::NOISE;
 use crate::stats::{mean, variance};
 use crate::store::{Record, Run};
 use draw::PreparedDraw;
-use law::Law;
 use local::LocalPredictor;
 use path::Residual;
+use response::ResponseLaw;
 
 /// The numbers that the cache of prepared draws may hold.
 const CACHED_NUMBERS: usize = 32 << 20;
@@ -49,7 +50,8 @@ const NYSTROM_THINNING: usize = 12;
 /// The evenly spaced draws for rows far from the data, of which the probes say little.
 const FAR_DRAWS: usize = 400;
 
-/// The posterior at one row, in the user's units. f includes the local component, if the run has one.
+/// The posterior at one row, in the user's units. f stands for the expected response, such as a probability or a rate. It
+/// includes the local component, if the run has one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Prediction {
@@ -95,7 +97,7 @@ pub struct Predictor<'a> {
     card: Option<(AssertUnwindSafe<Card>, bool)>,
 }
 
-/// Some of a run's draws, and σ in each.
+/// Some of a run's draws, and σ or the dispersion in each.
 struct Draws {
     indices: Vec<usize>,
     noise_sds: Vec<f64>,
@@ -103,7 +105,7 @@ struct Draws {
 
 impl Draws {
     fn new(run: &Run, indices: Vec<usize>) -> Self {
-        Self { noise_sds: indices.iter().map(|&draw| run.record.model.noise_sd(&run.states[draw])).collect(), indices }
+        Self { noise_sds: indices.iter().map(|&draw| run.states[draw].values[NOISE].exp()).collect(), indices }
     }
 }
 
@@ -186,7 +188,7 @@ impl<'a> Predictor<'a> {
             discount: Discount {
                 jitter: run.record.model.jitter,
                 of_jitter: validation.as_ref().map_or(0.0, |seen| seen.discounted),
-                share: validation.as_ref().map_or(1.0, |seen| nystrom_share(seen.rmse, seen.open_sd())),
+                share: validation.as_ref().map_or(1.0, |seen| nystrom_share(seen.on_scale_of_f()[0], seen.open_sd())),
             },
             card: None,
             run: held,
@@ -220,16 +222,22 @@ impl<'a> Predictor<'a> {
     /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`]. A category's value is
     /// an index into its [levels](Run::levels), and true and false are 1 and 0.
     pub fn predict(&self, x: &[f64]) -> Result<Vec<Prediction>> {
+        self.predict_given(x, &[])
+    }
+
+    /// The same, `given` each row's weight, known noise or exposure, if the fit had such a column. With none, a row has the
+    /// weight 1 (the mean weight under a logarithm), the training rows' root mean square noise, or the exposure 1.
+    pub fn predict_given(&self, x: &[f64], given: &[f64]) -> Result<Vec<Prediction>> {
         let mut predictions = Vec::new();
-        for block in self.blocks(x)? {
+        for (block, given) in self.blocks(x)?.zip(self.given_blocks(x, given)?) {
             let rows = block.par_chunks(self.run().record.scaling.variables.len());
-            predictions.par_extend(rows.zip(&self.laws(block)?).map(|(row, law)| self.describe(row, law)));
+            predictions.par_extend(rows.zip(&self.laws(block, given)?).map(|(row, law)| self.describe(row, law)));
         }
         Ok(predictions)
     }
 
     /// Joint posterior draws of f at `x`, by row and draw. They are `count` of the run's draws, evenly spaced over all
-    /// its chains. A draw is the same function in every call with the same `count`.
+    /// its chains. A draw is the same function in every call with the same `count`. A count has the exposure 1.
     ///
     /// ```
     /// # let run = dhgp::Run::open("tests/fixtures/format-1/run")?;
@@ -240,7 +248,7 @@ impl<'a> Predictor<'a> {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn draws(&self, x: &[f64], count: usize) -> Result<Vec<Vec<f64>>> {
-        let Record { scaling, chains, .. } = &self.run().record;
+        let record @ Record { scaling, chains, .. } = &self.run().record;
         let total = self.run().states.len();
         if !(1..=total).contains(&count) {
             refuse!("--draws must be from 1 to the {total} draws that the run has in all, not {count}");
@@ -258,7 +266,10 @@ impl<'a> Predictor<'a> {
             let row = |row: usize| {
                 let f: Vec<f64> = values.iter().map(|draw| draw[row]).collect();
                 let shift = scaling.response_shift(mean(&f), variance(&f).sqrt());
-                f.into_iter().map(|f| scaling.response.to_user(f + shift)).collect()
+                let share =
+                    scaling.response_model.variance(&points, row, None) / scaling.response_model.usual_variance();
+                let noise = |draw: usize| share * record.usual_noise(&self.run().states[draw]);
+                f.into_iter().zip(draws).map(|(f, &draw)| record.expected(f + shift, noise(draw))).collect()
             };
             rows.extend((0..values[0].len()).map(row));
         }
@@ -279,35 +290,57 @@ impl<'a> Predictor<'a> {
         Ok(x.chunks(self.block_rows() * d))
     }
 
-    /// The predictive laws at some rows, of which there are no more than a block's.
-    fn laws(&self, x: &[f64]) -> Result<Vec<Law<'_>>> {
-        let Likelihood::Gaussian { .. } = self.run().record.model.likelihood;
+    /// What is `given` for the rows `x`, checked and in the same blocks.
+    fn given_blocks<'g>(&self, x: &[f64], given: &'g [f64]) -> Result<impl Iterator<Item = &'g [f64]>> {
         let scaling = &self.run().record.scaling;
+        let rows = x.len() / scaling.variables.len();
+        if !given.is_empty() {
+            let Some(name) = scaling.response_model.given() else {
+                refuse!("the run's predictions depend on no weights, known noise or exposures")
+            };
+            if given.len() != rows {
+                refuse!("there are {} values of {name:?} for {rows} rows", given.len());
+            }
+            let is_bad =
+                |value: &f64| !value.is_finite() || (*value < 0.0 && !scaling.response_model.logarithmic_offset);
+            if let Some(row) = given.iter().position(is_bad) {
+                refuse!("row {}, column {name:?}: {} is negative or not finite", row + 1, given[row]);
+            }
+        }
+        Ok(given.chunks(self.block_rows()).chain(std::iter::repeat(&[][..])))
+    }
+
+    /// The predictive laws at some rows, of which there are no more than a block's.
+    fn laws(&self, x: &[f64], given: &[f64]) -> Result<Vec<ResponseLaw<'_>>> {
+        let record @ Record { scaling, .. } = &self.run().record;
         let points = scaling.points(x);
-        let mut laws = match &self.local {
+        let laws = match &self.local {
             Some(local) => local.laws(self, &points)?,
             None => self.deep_laws(&points)?,
         };
-        laws.par_iter_mut().for_each(|law| {
+        let held = scaling.response_model.varying.as_ref().map(|_| scaling.held(&points));
+        let laws = laws.into_par_iter().enumerate().map(|(row, mut law)| {
             let [mean, variance, _] = law.moments();
+            let given = given.get(row).copied();
             law.shift(scaling.response_shift(mean, variance.sqrt()));
+            law.scale_noise(scaling.response_model.variance(held.as_ref().unwrap_or(&points), row, given));
+            ResponseLaw::new(record, law, scaling.response_model.offset(given))
         });
-        Ok(laws)
+        Ok(laws.collect())
     }
 
     /// `x` is the row's inputs.
-    fn describe(&self, x: &[f64], law: &Law) -> Prediction {
+    fn describe(&self, x: &[f64], law: &ResponseLaw) -> Prediction {
         let scaling = &self.run().record.scaling;
-        let response = &scaling.response;
-        let [mean, variance, noise] = law.moments();
-        let [[lower, upper], [y_lower, y_upper]] =
-            law.intervals(self.level, self.all_draws).map(|ends| ends.map(|end| response.to_user(end)));
+        let [mean, sd, y_sd] = law.moments();
+        let [lower, upper] = law.interval(self.level);
+        let [y_lower, y_upper] = law.y_interval(self.level, self.all_draws);
         Prediction {
-            mean: response.to_user(mean),
-            sd: response.unit * variance.sqrt(),
+            mean,
+            sd,
             lower,
             upper,
-            y_sd: response.unit * (variance + noise).sqrt(),
+            y_sd,
             y_lower,
             y_upper,
             far_input: scaling.first_input(x, ColumnMap::is_far),

@@ -4,8 +4,10 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Predictor;
-use super::law::Law;
+use super::response::ResponseLaw;
+use crate::data::{Event, Transform};
 use crate::error::{Result, refuse};
+use crate::posterior::loo::auc;
 
 /// Means over test rows, in the response's units. It serialises to the output of `dhgp score --json`.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -25,6 +27,11 @@ pub struct Score {
     pub coverage: f64,
     /// The probability that those intervals should hold.
     pub level: f64,
+    /// For a response of two levels that both occur, the area under the ROC curve.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auc: Option<f64>,
+    /// The rows whose response the likelihood rules out, such as a negative count. They count in all but the log density.
+    pub ruled_out: usize,
 }
 
 impl Predictor<'_> {
@@ -39,37 +46,65 @@ impl Predictor<'_> {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn score(&self, x: &[f64], y: &[f64]) -> Result<Score> {
-        let scaling = &self.run().record.scaling;
-        let response = &scaling.response;
-        let blocks = self.blocks(x)?;
-        let rows = x.len() / scaling.variables.len();
+        self.score_given(x, &[], y)
+    }
+
+    /// The same, with what [`predict_given`](Self::predict_given) takes.
+    pub fn score_given(&self, x: &[f64], given: &[f64], y: &[f64]) -> Result<Score> {
+        let record = &self.run().record;
+        let blocks = self.blocks(x)?.zip(self.given_blocks(x, given)?);
+        let rows = x.len() / record.scaling.variables.len();
         if rows == 0 || rows != y.len() {
             refuse!("a score needs some rows with a response for each, not {rows} rows and {} responses", y.len());
         }
-        if let Some(row) = y.iter().position(|y| !y.is_finite()) {
-            refuse!("row {}, column {:?}: {} is not a finite number", row + 1, response.name, y[row]);
-        }
-        let figures = |(law, &y): (&Law, &f64)| {
-            let y = response.to_model(y);
-            let error = y - law.moments()[0];
-            let [_, [lower, upper]] = law.intervals(self.level, self.all_draws);
-            [error * error, error.abs(), law.log_density(y), law.crps(y), f64::from(u8::from(lower <= y && y <= upper))]
+        let y: Vec<f64> = y.iter().enumerate().map(|(row, &y)| self.response(row, y)).collect::<Result<_>>()?;
+        let figures = |(law, &y): (&ResponseLaw, &f64)| {
+            let [lower, upper] = law.y_interval(self.level, self.all_draws);
+            let log_density = if self.rules_out(y) { 0.0 } else { law.log_density(y) };
+            [law.moments()[0], log_density, law.crps(y), f64::from(u8::from(lower <= y && y <= upper))]
         };
-        let mut sums = [0.0; 5];
-        for (block, y) in blocks.zip(y.chunks(self.block_rows())) {
-            for row in self.laws(block)?.par_iter().zip(y).map(figures).collect::<Vec<_>>() {
-                sums = std::array::from_fn(|figure| sums[figure] + row[figure]);
-            }
+        let mut all = Vec::with_capacity(rows);
+        for ((block, given), y) in blocks.zip(y.chunks(self.block_rows())) {
+            all.par_extend(self.laws(block, given)?.par_iter().zip(y).map(figures));
         }
-        let [square, absolute, log_density, crps, coverage] = sums.map(|sum| sum / rows as f64);
+        let average = |figure: usize| all.iter().map(|row| row[figure] / rows as f64).sum::<f64>();
+        let ruled_out = y.iter().filter(|&&y| self.rules_out(y)).count();
+        let means: Vec<f64> = all.iter().map(|row| row[0]).collect();
+        let errors = || y.iter().zip(&means).map(|(y, mean)| (y - mean).abs());
+        let event = record.scaling.response_model.event;
         Ok(Score {
             rows,
-            rmse: response.unit * square.sqrt(),
-            mae: response.unit * absolute,
-            log_density: log_density - response.unit.ln(),
-            crps: response.unit * crps,
-            coverage,
+            rmse: errors().fold(0.0, |sum: f64, error| sum.hypot(error / (rows as f64).sqrt())),
+            mae: errors().map(|error| error / rows as f64).sum(),
+            log_density: average(1) * (rows as f64 / (rows - ruled_out) as f64),
+            ruled_out,
+            crps: average(2),
+            coverage: all.iter().map(|row| row[3]).sum::<f64>() / rows as f64,
             level: self.level,
+            auc: event.and_then(|event| auc(&means, &y.iter().map(|&y| y == event.predicted[1]).collect::<Vec<_>>())),
         })
+    }
+
+    /// What a row's response counts as.
+    fn response(&self, row: usize, y: f64) -> Result<f64> {
+        let scaling = &self.run().record.scaling;
+        let fault = match scaling.response_model.event {
+            _ if !y.is_finite() => "is not a finite number".to_owned(),
+            Some(Event { codes, predicted }) if codes != predicted => match codes.iter().position(|&code| code == y) {
+                Some(level) => return Ok(predicted[level]),
+                None => format!("is neither of the training rows' two levels, {} and {}", codes[0], codes[1]),
+            },
+            _ => return Ok(y),
+        };
+        refuse!("row {}, column {:?}: {y} {fault}", row + 1, scaling.response.name)
+    }
+
+    fn rules_out(&self, y: f64) -> bool {
+        let record = &self.run().record;
+        match record.scaling.response_model.event {
+            Some(event) => !event.predicted.contains(&y),
+            None if record.model.likelihood.has_link() => y < 0.0 || y.fract() != 0.0,
+            None => record.scaling.response.transform == Transform::Log && y <= 0.0,
+        }
     }
 }

@@ -9,10 +9,11 @@ use rayon::prelude::*;
 use super::deep::NystromVariance;
 use super::draw::PreparedDraw;
 use super::{BATCH, HELD, Predictor};
-use crate::data::{Points, spans};
+use crate::data::{Points, Transform, spans};
 use crate::density::Sensitivity;
 use crate::error::Result;
 use crate::linalg::add_scaled;
+use crate::model::State;
 
 /// The slopes of this many variables, the most important ones, get their Nyström variance. It is next to nothing along an
 /// inactive input.
@@ -72,25 +73,36 @@ impl Predictor<'_> {
             })
             .collect();
         let weight = self.run().record.local.as_ref().map_or(1.0, |local| local.parameters.deep_weight);
+        let noise_slopes: Vec<Vec<f64>> =
+            spans.iter().map(|span| self.noise_slopes(&points, |i, j| direction(i, j, span))).collect();
         let of_draw = |&draw: &usize| {
+            let state = &self.run().states[draw];
             let draw = self.prepared(draw)?;
             let gradient = gradient(&draw, &points);
             let residuals = block.as_ref().map_or(Vec::new(), |block| block.residuals(|x| draw.compose(x)));
+            let factors = self.link_slopes(&draw, state, &points, block.as_ref().map(|block| block.means(&residuals)));
             let slope = |at: usize| {
                 let (variable, i) = (at / n, at % n);
                 let span = &spans[variable];
                 let local =
                     block.as_ref().map_or(0.0, |block| block.weighted(i, &derivatives[variable][i].0, &residuals));
-                weight * span.clone().map(|j| gradient[j][i] * direction(i, j, span)).sum::<f64>() + local
+                let of_noise =
+                    noise_slopes[variable].get(i).map_or(0.0, |slope| slope * self.run().record.usual_noise(state));
+                factors[i]
+                    * (weight * span.clone().map(|j| gradient[j][i] * direction(i, j, span)).sum::<f64>()
+                        + local
+                        + of_noise)
             };
-            Ok(((0..spans.len() * n).map(slope).collect::<Vec<f64>>(), residuals))
+            Ok(((0..spans.len() * n).map(slope).collect::<Vec<f64>>(), residuals, factors))
         };
         let count = self.draws.indices.len() as f64;
         let mut sums = vec![[0.0; 2]; spans.len() * n];
         let mut residuals = vec![0.0; block.as_ref().map_or(0, |block| block.rows.y.len())];
+        let mut squared_links = vec![0.0; n];
         for batch in self.draws.indices.chunks(BATCH) {
-            for (slopes, own) in batch.par_iter().map(of_draw).collect::<Result<Vec<_>>>()? {
+            for (slopes, own, links) in batch.par_iter().map(of_draw).collect::<Result<Vec<_>>>()? {
                 add_scaled(&mut residuals, 1.0 / count, &own);
+                squared_links.iter_mut().zip(links).for_each(|(sum, link)| *sum += link * link / count);
                 for ([sum, squares], slope) in sums.iter_mut().zip(slopes) {
                     *sum += slope;
                     *squares += slope * slope;
@@ -104,11 +116,41 @@ impl Predictor<'_> {
         let slope = |variable: usize, i: usize| {
             let [sum, squares] = sums[variable * n + i];
             let local = derivatives.get(variable).map_or(0.0, |derivatives| factors[i] * derivatives[i].1);
-            let variance = (squares - sum * sum / count).max(0.0) / (count - 1.0) + local + nystrom[variable][i];
+            let variance = (squares - sum * sum / count).max(0.0) / (count - 1.0)
+                + squared_links[i] * (local + nystrom[variable][i]);
             let scale = scaling.response.unit * speed(i, &spans[variable]);
             Slope { mean: scale * sum / count, sd: scale * variance.sqrt() }
         };
         Ok((0..spans.len()).map(|variable| (0..n).map(|i| slope(variable, i)).collect()).collect())
+    }
+
+    /// At each point, the expected response's slope in f under one draw, over the map's unit. `local` has r there.
+    fn link_slopes(&self, draw: &PreparedDraw, state: &State, points: &Points, local: Option<Vec<f64>>) -> Vec<f64> {
+        let record = &self.run().record;
+        let model = &record.scaling.response_model;
+        if record.scaling.response.transform == Transform::Identity {
+            return vec![1.0; points.count()];
+        }
+        let slope = |(i, f): (usize, f64)| {
+            let f = record.local.as_ref().zip(local.as_ref()).map_or(f, |(component, r)| component.shrunk(f) + r[i]);
+            record
+                .expected_slope(f, record.usual_noise(state) * model.variance(points, i, None) / model.usual_variance())
+        };
+        draw.compose(points).into_iter().enumerate().map(slope).collect()
+    }
+
+    /// Under a logarithm, noise that varies moves the mean as a slope of f would. These are such slopes along a `direction`,
+    /// for a usual noise of 1.
+    fn noise_slopes(&self, points: &Points, direction: impl Fn(usize, usize) -> f64) -> Vec<f64> {
+        const STEP: f64 = 1e-5;
+        let scaling = &self.run().record.scaling;
+        let varying = scaling.response_model.varying.as_ref();
+        let Some(noise) = varying.filter(|_| scaling.response.transform == Transform::Log) else { return Vec::new() };
+        let moved =
+            |by: f64| Points::from_fn(points.count(), points.dim(), |i, j| points.at(i, j) + by * direction(i, j));
+        let [up, down] = [STEP, -STEP].map(moved);
+        let slope = |i: usize| (noise.at(&up, i) - noise.at(&down, i)) / (2.0 * STEP);
+        (0..points.count()).map(|i| 0.5 * scaling.response.unit * slope(i) / noise.mean).collect()
     }
 
     /// By variable and point, the Nyström variance of the slope at each variable's `velocities`. As much of it counts as

@@ -194,6 +194,9 @@ impl Curvature {
         let mut diagonal: Vec<_> = inactive.into_iter().map(|index| (index, INACTIVE_MASS.sqrt())).collect();
         let likelihood_mass = 1.0 + likelihood.information() * alpha * target.n();
         diagonal.extend(likelihood.sampled().map(|index| (index, likelihood_mass.sqrt())));
+        if self.scheme == Scheme::Collapsed && likelihood.family().is_some() {
+            diagonal.extend(chain.state.shape.last().whitened.map(|index| (index, WHITENED_MASS.sqrt())));
+        }
         match Cholesky::new(matrix.clone(), 0.0) {
             Some(factor) => MassMatrix { dense, factor, diagonal },
             None => {

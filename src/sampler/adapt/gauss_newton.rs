@@ -20,10 +20,9 @@ const BANDWIDTH_STEP: f64 = 1e-4;
 pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, dense: &[usize]) -> Option<Mat<f64>> {
     let knots = target.model.knot_points(&state.shape);
     let rows = target.rows.min(JACOBIAN_ROWS);
-    let x = target.coreset.map_or(x, |coreset| &coreset.x);
+    let x = target.weighted.map_or(x, |data| &data.x);
     let factored = Factored::new(target.model, state, knots.followed_by(x, rows))?;
-    let roots: Vec<f64> =
-        (0..rows).map(|row| target.coreset.map_or(1.0, |coreset| coreset.weight(row).sqrt())).collect();
+    let roots: Vec<f64> = (0..rows).map(|row| target.weighted.map_or(1.0, |data| data.weight(row).sqrt())).collect();
     // A subsample stands for all the rows by having less noise.
     let variance = target.model.tempered_variance(state) * rows as f64 / target.rows as f64;
     let fit = Linearisation::new(target, scheme, state, &factored);
@@ -104,7 +103,7 @@ impl<'a> Linearisation<'a> {
             let weights = node.factor.solve_upper(self.state.whitened(slot));
             let values = node.gram.times(&weights);
             let layers = vec![Layer { centres: centres.clone(), nodes: vec![Node { bandwidths, weights }] }];
-            Some((values, Network { layers, whitener: Mat::new(), shortcuts: Default::default() }))
+            Some((values, Network::new(layers)))
         };
         let variants = inputs.iter().copied().map(Some).chain([None]).map(variant);
         let (mut values, networks): (Vec<Vec<f64>>, Vec<Network>) = variants.collect::<Option<_>>()?;

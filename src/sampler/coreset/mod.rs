@@ -12,9 +12,12 @@ use std::sync::Arc;
 use crate::compute::gpu::Card;
 use crate::compute::{Device, Fallback, Routed};
 use crate::data::Rows;
-use crate::density::Target;
+use crate::density::{Expansion, Target};
 use crate::error::Result;
 use crate::model::{Observations, State};
+
+/// The anchors that pseudo-observations are taken over.
+const EXPANDED: usize = 8;
 
 #[derive(Clone)]
 pub struct Coreset {
@@ -31,8 +34,14 @@ impl Coreset {
     pub fn new(target: Target, data: &Rows, anchors: &[&State], size: usize, report: Report) -> Result<Self> {
         let options = &target.tuning.compress;
         let few = spaced(anchors, options.herded(anchors.len()));
-        let rows = herding::select(target, data, options.pool(target.rows, anchors.len()), &few, size, report)?;
-        responses::fit(target, rows, anchors, report)
+        let size_of_pool = options.pool(target.rows, anchors.len());
+        // Pseudo-observations from the anchors have more nearly the curvature there than the table's own.
+        let mut pool = data.observed.as_ref().map(|_| data.prefix(size_of_pool, 1.0));
+        let expansion = pool.as_ref().and_then(|pool| Expansion::new(target.model, &spaced(anchors, EXPANDED), pool));
+        pool.iter_mut().zip(&expansion).for_each(|(pool, expansion)| expansion.apply(target.model.likelihood, pool));
+        let rows = herding::select(target, pool.as_ref().unwrap_or(data), size_of_pool, &few, size, report)?;
+        let information = expansion.map_or(0.0, |expansion| expansion.information);
+        responses::fit(target, Rows { observed: None, ..rows }, anchors, information, report)
     }
 
     /// Puts it on the card, or on the CPU if there is none or the card has been lost.
@@ -55,8 +64,7 @@ impl LoadedCoreset {
     /// The posterior under it, with the model of the `whole` one.
     pub fn target<'a>(&'a self, whole: Target<'a>) -> Target<'a> {
         let Coreset { rows, observations } = &self.coreset;
-        let on_device = Target::new(whole.model, &*self.device, rows.y.len());
-        Target { observations: *observations, coreset: Some(rows), tuning: whole.tuning, ..on_device }
+        Target { observations: *observations, tuning: whole.tuning, ..Target::of(whole.model, &*self.device, rows) }
     }
 }
 

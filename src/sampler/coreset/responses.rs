@@ -16,7 +16,7 @@ use crate::data::Rows;
 use crate::density::{Factored, Job, Scheme, Target};
 use crate::error::Result;
 use crate::linalg::{add_scaled, blocked, dot, product, times};
-use crate::model::{Observations, State};
+use crate::model::{NOISE, Observations, State};
 use crate::sampler::chain::no_start;
 use crate::stats::mean;
 
@@ -26,9 +26,12 @@ const BATCH: usize = 4;
 const MIN_RIDGE: f64 = 0.01;
 /// At least this share of the sum of squares is left out. A chain could fit the rest exactly, and σ would then collapse.
 const MIN_OMITTED: f64 = 0.25;
+/// The longest Newton step from an anchor toward the mode of the likelihood's parameter.
+const MAX_STEP: f64 = 1.0;
 
-/// A coreset of these weighted `rows`, whose own responses do not count.
-pub fn fit(target: Target, rows: Rows, anchors: &[&State], report: Report) -> Result<Coreset> {
+/// A coreset of these weighted `rows`, whose own responses do not count. `information` is one row's about the parameter of
+/// a likelihood that is not Gaussian.
+pub fn fit(target: Target, rows: Rows, anchors: &[&State], information: f64, report: Report) -> Result<Coreset> {
     let size = rows.y.len();
     let variance = mean(&anchors.iter().map(|state| target.model.tempered_variance(state)).collect::<Vec<_>>());
     let scales: Vec<f64> = (0..size).map(|row| (rows.weight(row) / variance).sqrt()).collect();
@@ -42,6 +45,10 @@ pub fn fit(target: Target, rows: Rows, anchors: &[&State], report: Report) -> Re
     let mut normal = Mat::<f32>::zeros(size, size);
     let mut right = vec![0.0; size];
     let mut squares = Vec::new();
+    let mut parameters = Vec::new();
+    let parameter_precision = (information * target.n()).max(1.0);
+    // What turns a backward pass's sums into the tempered log likelihood's derivatives.
+    let scale = if target.observed().is_some() { target.model.alpha } else { 1.0 / variance };
     for (anchors, gaps) in anchors.chunks(BATCH).zip(gaps.chunks(BATCH)) {
         let (factored, adjoints) = backward_pass(target, anchors)?;
         let of_anchor = |(factored, adjoint, gaps): (&Factored, &Adjoint, &Vec<f64>)| {
@@ -50,7 +57,7 @@ pub fn fit(target: Target, rows: Rows, anchors: &[&State], report: Report) -> Re
             let precision = precision(product(design.transpose(), design.as_ref()).as_ref())?;
             precision.solve_lower_in_place(design.as_mut().transpose_mut());
             let mut wanted = times(design.transpose(), gaps);
-            add_scaled(&mut wanted, 1.0 / variance, &precision.solve_lower(&tangent.gradient(adjoint)));
+            add_scaled(&mut wanted, scale, &precision.solve_lower(&tangent.gradient(adjoint)));
             Ok((Mat::from_fn(size, design.ncols(), |row, k| design[(row, k)] as f32), times(design.as_ref(), &wanted)))
         };
         for (design, part) in (&factored, &adjoints, gaps).into_par_iter().map(of_anchor).collect::<Result<Vec<_>>>()? {
@@ -59,6 +66,10 @@ pub fn fit(target: Target, rows: Rows, anchors: &[&State], report: Report) -> Re
             report()?;
         }
         squares.extend(adjoints.iter().map(|adjoint| adjoint.squares));
+        for (state, adjoint) in anchors.iter().zip(&adjoints) {
+            let newton = target.normalisers(state).map(|[_, rest]| (adjoint.parameter + rest) / parameter_precision);
+            parameters.extend(newton.map(|step| state.values[NOISE] + step.clamp(-MAX_STEP, MAX_STEP)));
+        }
     }
     // The error of the coreset's curvature is noise in the equations, of about this variance.
     let ridge = mean(&gaps.iter().map(|gaps| dot(gaps, gaps)).collect::<Vec<_>>()) / size as f64;
@@ -72,10 +83,11 @@ pub fn fit(target: Target, rows: Rows, anchors: &[&State], report: Report) -> Re
     let all = mean(&squares);
     let omitted_squares = (all - mean(&gaps.iter().map(own).collect::<Vec<_>>())).max(MIN_OMITTED * all);
     let y = (0..size).map(|row| centre[row] + solution[row] / scales[row]).collect();
-    Ok(Coreset {
-        rows: Arc::new(Rows { y, ..rows }),
-        observations: Observations { omitted_squares, ..target.observations },
-    })
+    let observations = match target.observed() {
+        Some(_) => Observations { parameter: [mean(&parameters), parameter_precision], ..target.observations },
+        None => Observations { omitted_squares, ..target.observations },
+    };
+    Ok(Coreset { rows: Arc::new(Rows { y, ..rows }), observations })
 }
 
 /// The states at the knots, and their precise joint backward passes over the target's rows.

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use crate::density::{Evaluated, Scheme, Target};
 use crate::error::Result;
-use crate::model::{Model, State};
+use crate::model::{Likelihood, Model, State};
 use crate::random::Stream;
 use crate::sampler::chain::Chain;
 use crate::sampler::reference::Reference;
@@ -20,7 +20,11 @@ use crate::sampler::sweep::{SweepOptions, TunedChain, sweep};
 /// to matter.
 pub fn powers(target: Target, steps: usize) -> Vec<f64> {
     let Model { alpha, likelihood, .. } = target.model;
-    let weak = (likelihood.known_sd().unwrap_or(1.0).powi(2) / (alpha * target.n())).min(0.5).powf(0.25);
+    let noise_sd = match *likelihood {
+        Likelihood::NonGaussian { working_sd, .. } if likelihood.has_link() => working_sd,
+        _ => likelihood.known_sd().unwrap_or(1.0),
+    };
+    let weak = (noise_sd.powi(2) / (alpha * target.n())).min(0.5).powf(0.25);
     let curve = |step: usize| (weak + (1.0 - weak) * step as f64 / steps as f64).powi(4);
     (0..=steps).map(|step| alpha * ((curve(step) - curve(0)) / (curve(steps) - curve(0)))).collect()
 }

@@ -27,7 +27,7 @@ const SMALL_STEP_PROBABILITY: f64 = 0.1;
 pub struct Trajectories<'a> {
     pub ends: Batch<Proposal<'a>>,
     /// What the Hamiltonian at the start holds besides the potential: the kinetic energy, less the log Jacobian of
-    /// the non-centring.
+    /// the non-centring, and half the square of any scores that move.
     pub initial_kinetic: Vec<f64>,
     /// The gradients along each, if they were asked for.
     pub gradients: Vec<Vec<Vec<f64>>>,
@@ -43,6 +43,8 @@ struct Leapfrog<'a> {
     gradient: Gradient,
     momentum: Vec<f64>,
     initial_kinetic: f64,
+    /// Whether the state holds the last node's standard scores.
+    scored: bool,
 }
 
 impl<'a> Leapfrog<'a> {
@@ -69,8 +71,15 @@ impl<'a> Leapfrog<'a> {
 
     fn finish(mut self, model: &Model) -> Proposal<'a> {
         self.kick(model, 0.5);
-        let log_ratio = self.initial_kinetic - Self::kinetic(&self.momentum);
-        Proposal { evaluated: self.gradient.evaluated, sites: &self.hmc.sites, ..Proposal::new(self.state, log_ratio) }
+        let scores = self.scored.then(|| self.state.whitened(&self.state.shape.last()).to_vec());
+        let log_ratio =
+            self.initial_kinetic - Self::kinetic(&self.momentum) - scores.as_deref().map_or(0.0, Self::kinetic);
+        Proposal {
+            evaluated: self.gradient.evaluated,
+            sites: &self.hmc.sites,
+            scores,
+            ..Proposal::new(self.state, log_ratio)
+        }
     }
 }
 
@@ -92,7 +101,9 @@ pub fn propose<'a>(
             point.hmc.mass_matrix.drift(&mut point.state.values, point.step, &point.momentum);
         });
         let moving = points.iter().flatten().filter(|point| point.makes(index));
-        let jobs: Vec<_> = moving.map(|point| Job::new(&point.state, None).non_centred(&point.hmc.sites)).collect();
+        let jobs: Vec<_> = moving
+            .map(|point| Job { scored: point.scored, ..Job::new(&point.state, None).non_centred(&point.hmc.sites) })
+            .collect();
         let mut gradients = target.gradients(scheme, &jobs)?.into_iter();
         for (point, kept) in points.iter_mut().zip(&mut kept) {
             if let Some(moved) = point.take_if(|point| point.makes(index)) {
@@ -113,10 +124,28 @@ fn start<'a>(
     hmc: &[&'a HmcParameters],
     steps: &[usize],
 ) -> Result<Batch<Leapfrog<'a>>> {
-    let pairs = (&*chains, hmc).into_par_iter();
-    let states: Vec<_> = pairs.map(|(chain, hmc)| chain.factored.to_non_centred(&chain.state, &hmc.sites)).collect();
+    let scored = target.keeps_scores(scheme);
+    if scored {
+        // Scores that an earlier move left differ by their rounding from those of a resumed chain.
+        chains.iter_mut().for_each(|chain| chain.scores.clear());
+        Chain::note_conditionals(target, chains)?;
+    }
+    let position = |(chain, hmc): (&&mut Chain, &&HmcParameters)| {
+        let (mut state, log_jacobian) = chain.factored.to_non_centred(&chain.state, &hmc.sites);
+        if !scored {
+            return (state, log_jacobian);
+        }
+        let last = state.shape.last().whitened;
+        // Without a conditional the state is no number, and the move fails.
+        last.enumerate().for_each(|(k, index)| state.values[index] = chain.scores.get(k).copied().unwrap_or(f64::NAN));
+        (state, log_jacobian - Leapfrog::kinetic(&chain.scores))
+    };
+    let states: Vec<_> = (&*chains, hmc).into_par_iter().map(position).collect();
     let jobs: Vec<_> = (states.iter().zip(&*chains).zip(hmc))
-        .map(|(((state, _), chain), hmc)| Job::new(state, Some(&chain.factored)).non_centred(&hmc.sites))
+        .map(|(((state, _), chain), hmc)| Job {
+            scored,
+            ..Job::new(state, Some(&chain.factored)).non_centred(&hmc.sites)
+        })
         .collect();
     let gradients = target.gradients(scheme, &jobs)?;
     let points = states.into_iter().zip(gradients).enumerate().map(|(index, ((state, log_jacobian), gradient))| {
@@ -136,6 +165,7 @@ fn start<'a>(
             gradient,
             initial_kinetic: Leapfrog::kinetic(&momentum) - log_jacobian,
             momentum,
+            scored,
         })
     });
     Ok(points.collect())

@@ -65,10 +65,15 @@ pub fn drift(
         let after = statistics(&model, &chain.state, &data);
         (after.iter().zip(before).map(|(after, before)| after - before).collect(), accepted)
     };
-    let (changes, accepted): (Vec<Vec<f64>>, Vec<f64>) = (0..REPLICATES).into_par_iter().map(replicate).unzip();
+    largest_drift((0..REPLICATES).into_par_iter().map(replicate).collect())
+}
+
+/// From each replicate's changes in the statistics, and its share of accepted moves.
+pub fn largest_drift(replicates: Vec<(Vec<f64>, f64)>) -> (f64, f64) {
+    let (changes, accepted): (Vec<Vec<f64>>, Vec<f64>) = replicates.into_iter().unzip();
     let score = |statistic: usize| {
         let changes: Vec<f64> = changes.iter().map(|changes| changes[statistic]).collect();
-        mean(&changes).abs() / (variance(&changes) / REPLICATES as f64).sqrt().max(1e-12)
+        mean(&changes).abs() / (variance(&changes) / changes.len() as f64).sqrt().max(1e-12)
     };
     ((0..changes[0].len()).map(score).fold(0.0, f64::max), mean(&accepted))
 }

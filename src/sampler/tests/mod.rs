@@ -3,6 +3,7 @@
 mod batches;
 mod evidence;
 mod invariance;
+mod likelihoods;
 mod precision;
 mod surrogate;
 

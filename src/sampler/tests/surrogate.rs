@@ -21,7 +21,7 @@ use crate::testing::{problem, rng, shape};
 fn poor(data: &Rows) -> Coreset {
     let mut rows = Rows { weights: Some(vec![2.5, 0.5, 1.0, 1.5]), ..data.prefix(4, 0.7) };
     rows.y[0] += 0.2;
-    Coreset { rows: Arc::new(rows), observations: Observations { count: ROWS, omitted_squares: 0.3 } }
+    Coreset { rows: Arc::new(rows), observations: Observations { omitted_squares: 0.3, ..Observations::all(ROWS) } }
 }
 
 fn tuned(target: Target, data: &Rows, chain: &Chain, elsewhere: &Elsewhere) -> TunedChain {

@@ -196,12 +196,8 @@ impl Warmup {
     /// Goes over to non-centred moves once the data are informative. Where they are not, the posterior has mass where
     /// the likelihood is flat, and a site would hold a chain there.
     fn choose_parameterisation(&mut self, target: Target) {
-        let Likelihood::Gaussian { .. } = target.model.likelihood;
-        let spread = variance(&self.data.y[..target.observations.count]);
-        let constant_fit = -target.model.alpha * target.n() * 0.5 * (spread.ln() + 1.0);
-        let best = self.chains.iter().map(|tuned| tuned.chain.density.likelihood).fold(f64::MIN, f64::max);
         // A few rows can be fitted closely by any function.
-        let information = (best - constant_fit).min(target.n() / 2.0);
+        let information = self.gain_over_a_constant(target).min(target.n() / 2.0);
         if !self.history.non_centred && information > target.tuning.adapt.non_centring_nats {
             self.history.non_centred = true;
             for TunedChain { chain, hmc, .. } in self.chains.iter_mut().filter(|tuned| tuned.chain.depth() > 0) {
@@ -210,6 +206,23 @@ impl Warmup {
                 }
             }
         }
+    }
+
+    /// About the nats by which the best chain's log likelihood exceeds that of a constant f.
+    fn gain_over_a_constant(&self, target: Target) -> f64 {
+        const ROWS: usize = 512;
+        let Model { alpha, likelihood, .. } = *target.model;
+        let gain = |TunedChain { chain, .. }: &TunedChain| match likelihood {
+            Likelihood::Gaussian { .. } => {
+                let spread = variance(&self.data.y[..target.observations.count]);
+                chain.density.likelihood + alpha * target.n() * 0.5 * (spread.ln() + 1.0)
+            }
+            Likelihood::NonGaussian { working_sd, .. } => {
+                let f = chain.factored.compose(0, &self.data.x.prefix(self.data.y.len().min(ROWS)));
+                alpha * target.n() * 0.5 * (variance(&f) / (working_sd * working_sd)).ln_1p()
+            }
+        };
+        self.chains.iter().map(gain).fold(f64::MIN, f64::max)
     }
 
     /// Adds the joint moves if the last clip binds, or may. With `may_drop`, takes them away again once it has stopped.

@@ -1,0 +1,114 @@
+//! A run's response in the user's terms: from f to the expected response, and what was chosen for it.
+
+use crate::data::{ResponseModel, Transform};
+use crate::model::{Family, NOISE, State};
+use crate::store::{Record, Run};
+
+impl Record {
+    /// f, held below what is far beyond every response if its exponential is to be taken.
+    pub fn held(&self, f: f64) -> f64 {
+        let limits = self.scaling.response_limits().filter(|_| self.scaling.response.transform == Transform::Log);
+        limits.map_or(f, |[_, high]| f.min(high))
+    }
+
+    /// What an event and its absence count as.
+    pub fn of_probability(&self, probability: f64) -> f64 {
+        let [none, event] = self.scaling.response_model.event.map_or([0.0, 1.0], |event| event.predicted);
+        none + probability * (event - none)
+    }
+
+    /// The expected response at an exposure of 1. `noise` is the variance of a logarithm's noise, on the model's scale.
+    pub fn expected(&self, f: f64, noise: f64) -> f64 {
+        let map = &self.scaling.response;
+        let value = map.to_user(self.held(f));
+        match map.transform {
+            Transform::Logit => self.of_probability(value),
+            Transform::Log if !self.model.likelihood.has_link() => value * (0.5 * map.unit * map.unit * noise).exp(),
+            _ => value,
+        }
+    }
+
+    /// The derivative of that in f, over the map's unit.
+    pub fn expected_slope(&self, f: f64, noise: f64) -> f64 {
+        let value = self.scaling.response.to_user(f);
+        match self.scaling.response.transform {
+            Transform::Logit => value * (1.0 - value) * (self.of_probability(1.0) - self.of_probability(0.0)),
+            Transform::Log if self.held(f) < f => 0.0,
+            Transform::Log => self.expected(f, noise),
+            _ => 1.0,
+        }
+    }
+
+    /// The noise variance of a usual row in a draw, on the model's scale. For Student-t it is the squared scale.
+    pub fn usual_noise(&self, state: &State) -> f64 {
+        let share = self.local.as_ref().map_or(1.0, |local| local.noise_share);
+        self.scaling.response_model.usual_variance() * (share * state.values[NOISE].exp()).powi(2)
+    }
+
+    /// The name of the level that counts.
+    pub fn event(&self) -> Option<String> {
+        let ResponseModel { event, levels, .. } = &self.scaling.response_model;
+        let [_, code] = (*event)?.codes;
+        Some(levels.get(code as usize).cloned().unwrap_or(code.to_string()))
+    }
+
+    /// What was chosen for the response, and why.
+    pub fn response_line(&self) -> String {
+        let ResponseModel { columns, varying, reason, logarithmic_offset, .. } = &self.scaling.response_model;
+        let mut line = match self.model.likelihood.family() {
+            None if self.scaling.response.transform == Transform::Log => "Gaussian noise on the logarithm".to_owned(),
+            None => "Gaussian noise".to_owned(),
+            Some(Family::Student) => "Student-t noise".to_owned(),
+            Some(Family::Bernoulli) => format!("Bernoulli, with the event {:?}", self.event().unwrap_or_default()),
+            Some(Family::Poisson) => "Poisson counts".to_owned(),
+            Some(Family::NegativeBinomial) => "negative binomial counts".to_owned(),
+        };
+        if let Some(noise) = varying {
+            let mut names: Vec<_> =
+                noise.inputs.iter().map(|&(j, _)| format!("{:?}", self.scaling.inputs[j].name)).collect();
+            names.sort();
+            names.dedup();
+            line += &format!(" that varies along {}", names.join(", "));
+        }
+        let offset = if *logarithmic_offset { "the logarithms of exposures" } else { "exposures" };
+        let weights = if self.model.likelihood.has_link() { "numbers of repeats" } else { "weights" };
+        for (name, what) in [(&columns.weights, weights), (&columns.noise, "known sds"), (&columns.offset, offset)] {
+            line.extend(name.as_ref().map(|name| format!(", with {what} from {name:?}")));
+        }
+        if reason.is_empty() { line } else { format!("{line}, because {reason}") }
+    }
+}
+
+impl Run {
+    /// The expected response of a usual row, at a value of f in one of the draws.
+    pub(crate) fn expected(&self, draw: usize, f: f64) -> f64 {
+        self.record.expected(f, self.record.usual_noise(&self.states[draw]))
+    }
+
+    /// The noise's standard deviation in a draw, in the response's units. Where that depends on f, it is the root mean
+    /// variance at the probe rows.
+    pub(crate) fn noise_sd(&self, draw: usize) -> f64 {
+        let record = &self.record;
+        let map = &record.scaling.response;
+        let sd = map.unit * record.usual_noise(&self.states[draw]).sqrt();
+        if map.transform == Transform::Identity {
+            return sd;
+        }
+        let at = |&f: &f64| match record.model.likelihood.conditioned(&self.states[draw]) {
+            Some(family) => {
+                family.moments(map.centre + map.unit * f)[1].sqrt()
+                    * (record.of_probability(1.0) - record.of_probability(0.0))
+            }
+            None => self.expected(draw, f) * (sd * sd).exp_m1().sqrt(),
+        };
+        self.probes[draw].iter().map(at).fold(0.0, f64::hypot) / (self.probes[draw].len() as f64).sqrt()
+    }
+
+    /// A number of the cross-validated rows, in the response's units.
+    pub(crate) fn checked(&self, value: f64) -> f64 {
+        match self.record.model.likelihood.has_link() {
+            true => self.record.of_probability(value),
+            false => self.record.scaling.response.to_user(value),
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! The response as the flags and its own type have it, and the refusal of one that does not suit the flags.
+
+use super::{Response, bulk};
+use crate::data::{ColumnMap, Event, ResponseModel, Responses, Table, Transform, truth};
+use crate::error::{Result, refuse};
+use crate::model::Family;
+use crate::options::{self, Likelihood, Local, Noise, Options};
+use crate::stats::mean;
+
+/// In fewer rows, two different numbers other than 0 and 1 are no sign of a yes or no, nor a far one of a mistake.
+const MIN_ROWS: usize = 10;
+/// So many far responses, or one in so many rows, make the noise Student-t at once. More are left to the search.
+const LONE_ROWS: usize = 3;
+const ROWS_PER_LONE: usize = 1000;
+/// The nats by which a column must fit better as logarithms of exposures than as exposures.
+const OFFSET_NATS: f64 = 10.0;
+/// The largest size of an exposure's logarithm.
+const MAX_OFFSET: f64 = 60.0;
+/// Above this, float64 does not hold every whole number.
+const MAX_COUNT: f64 = 9e15;
+/// The largest ratio between two rows' weights or noise variances.
+const MAX_PRECISION_RATIO: f64 = 1e30;
+
+/// A table's responses, for finding fault with them.
+struct Checks<'a> {
+    table: &'a Table,
+    responses: &'a Responses,
+}
+
+/// `linear` is the map of Gaussian noise.
+pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, options: &Options) -> Result<Response> {
+    let checks = Checks { table, responses };
+    let columns = table.auxiliary.map(|(name, _)| name.clone());
+    let model = ResponseModel {
+        levels: table.levels.clone(),
+        precision_from: checks.precision_from()?,
+        columns,
+        ..ResponseModel::default()
+    };
+    let (family, reason) = checks.family(options);
+    checks.check_flags(family, options)?;
+    let mut response = Response { family: None, map: linear, model: ResponseModel { reason, ..model } };
+    let transform = match family {
+        None if options.transform == options::Transform::Log => {
+            checks.all(&table.target, &responses.y, |y| y > 0.0, "is not above 0, which --transform log needs")?;
+            Transform::Log
+        }
+        None => return Ok(response),
+        Some(Family::Student) => Transform::Identity,
+        Some(Family::Bernoulli) => {
+            response.model.event = Some(checks.event(options)?);
+            Transform::Logit
+        }
+        Some(Family::Poisson | Family::NegativeBinomial) => {
+            checks.all(&table.target, &responses.y, |y| y >= 0.0, "is negative, which a count cannot be")?;
+            checks.all(
+                &table.target,
+                &responses.y,
+                |y| y.fract() == 0.0,
+                "is not a whole number, which a count must be. For a rate, give its count and --offset",
+            )?;
+            checks.all(&table.target, &responses.y, |y| y <= MAX_COUNT, "is too large for a count")?;
+            response.model.logarithmic_offset = checks.offset_is_logarithmic()?;
+            Transform::Log
+        }
+    };
+    if response.map.is_constant() {
+        refuse!("the response {:?} is {} in every row, so there is nothing to predict", table.target, responses.y[0]);
+    }
+    Ok(response.under(family, transform, responses, options))
+}
+
+impl Checks<'_> {
+    /// Refuses the file's first row whose value in a column does not hold.
+    fn all(&self, name: &str, values: &[f64], holds: impl Fn(f64) -> bool, fault: &str) -> Result<()> {
+        match self
+            .responses
+            .places
+            .iter()
+            .zip(values)
+            .filter(|&(_, &value)| !holds(value))
+            .min_by_key(|&(place, _)| place)
+        {
+            Some((place, value)) => refuse!("row {}, column {name:?}: {value} {fault}", place + 1),
+            None => Ok(()),
+        }
+    }
+
+    /// The response's different values in increasing order, or three of them.
+    fn levels(&self) -> Vec<f64> {
+        let mut levels = Vec::new();
+        for y in &self.responses.y {
+            if levels.len() < 3 && !levels.contains(y) {
+                levels.push(*y);
+            }
+        }
+        levels.sort_by(f64::total_cmp);
+        levels
+    }
+
+    /// The family, and why if the flags do not say.
+    fn family(&self, options: &Options) -> (Option<Family>, String) {
+        let Responses { y, auxiliary, .. } = self.responses;
+        let levels = self.levels();
+        let is_open = options.likelihood == Likelihood::Auto;
+        let is_gaussian = auxiliary.noise.is_some()
+            || matches!(options.noise, Noise::Known(_))
+            || options.transform == options::Transform::Log;
+        let may_link = options.noise == Noise::Auto && options.local != Local::Yes;
+        let (family, reason) = match options.likelihood.family() {
+            _ if options.event.is_some() => (Some(Family::Bernoulli), ""),
+            None if is_open && auxiliary.offset.is_some() => {
+                (Some(Family::NegativeBinomial), "the response has exposures")
+            }
+            family if !is_open || is_gaussian || options.is_plain() => (family, ""),
+            _ if may_link && levels.len() == 2 && (levels == [0.0, 1.0] || y.len() >= MIN_ROWS) => {
+                (Some(Family::Bernoulli), "the response has two levels")
+            }
+            _ => {
+                let [low, high] = bulk(y);
+                let far = y.iter().filter(|y| !(low..=high).contains(y)).count();
+                let is_lone = y.len() >= MIN_ROWS && (1..=LONE_ROWS.max(y.len() / ROWS_PER_LONE)).contains(&far);
+                if is_lone { (Some(Family::Student), "a response lies far beyond the others") } else { (None, "") }
+            }
+        };
+        (family, reason.to_owned())
+    }
+
+    /// Refuses the flags that the table's columns rule out.
+    fn check_flags(&self, family: Option<Family>, options: &Options) -> Result<()> {
+        let auxiliary = &self.responses.auxiliary;
+        let is_log = options.transform == options::Transform::Log;
+        let sets_noise = matches!(options.noise, Noise::Known(_) | Noise::Varying);
+        let is_count = matches!(family, Some(Family::Poisson | Family::NegativeBinomial));
+        if auxiliary.offset.is_some() && (!is_count || is_log || sets_noise || options.local == Local::Yes) {
+            refuse!(
+                "--offset is for counts, under --likelihood poisson or negative-binomial and without --event, --noise, --transform log or --local yes"
+            );
+        }
+        if auxiliary.noise.is_some() && (family.is_some() || is_log || sets_noise) {
+            refuse!(
+                "--noise-column gives Gaussian noise in the response's units, so it does not go with another --likelihood, --noise or --transform"
+            );
+        }
+        if !self.table.levels.is_empty() && (is_log || family.is_some_and(|family| family != Family::Bernoulli)) {
+            refuse!(
+                "the response {:?} holds two texts, so it takes --likelihood bernoulli and no --transform",
+                self.table.target
+            );
+        }
+        Ok(())
+    }
+
+    /// See [`ResponseModel::precision_from`]. The rows' mean precision is 1.
+    fn precision_from(&self) -> Result<Option<[f64; 2]>> {
+        let auxiliary = &self.responses.auxiliary;
+        let names = &self.table.auxiliary;
+        let Some((values, (name, _))) = auxiliary
+            .weights
+            .as_ref()
+            .or(auxiliary.noise.as_ref())
+            .zip(names.weights.as_ref().or(names.noise.as_ref()))
+        else {
+            return Ok(None);
+        };
+        let largest = values.iter().copied().fold(0.0, f64::max);
+        let power = if auxiliary.noise.is_some() { 2 } else { 1 };
+        let is_near = |value: f64| (largest / value).powi(power) < MAX_PRECISION_RATIO;
+        self.all(
+            name,
+            values,
+            is_near,
+            &format!("is out of all proportion to the column's largest value, {largest:e}"),
+        )?;
+        let average = |power: i32| mean(&values.iter().map(|value| (value / largest).powi(power)).collect::<Vec<_>>());
+        Ok(Some(match auxiliary.noise {
+            Some(_) => [largest / average(-2).sqrt(), largest * average(2).sqrt()],
+            None => [largest * average(1), 1.0],
+        }))
+    }
+
+    fn event(&self, options: &Options) -> Result<Event> {
+        let Table { target, levels: texts, .. } = self.table;
+        let [low, high] = match self.levels()[..] {
+            [low, high] => [low, high],
+            [only] => refuse!("the response {target:?} has only one level, {only}, so there is nothing to predict"),
+            ref more => refuse!(
+                "the response {target:?} has more than two levels, such as {more:?}, but a yes or no has two; choose another --likelihood"
+            ),
+        };
+        let code = |name: &String| match texts.is_empty() {
+            true => truth(name).map(|truth| f64::from(u8::from(truth))).or(name.trim().parse().ok()),
+            false => texts.iter().position(|text| text == name.trim()).map(|index| index as f64),
+        };
+        let codes = match options.event.as_ref().map(|name| (name, code(name))) {
+            None => [low, high],
+            Some((_, Some(code))) if code == high => [low, high],
+            Some((_, Some(code))) if code == low => [high, low],
+            Some((name, _)) => {
+                let levels = if texts.is_empty() {
+                    format!("{low} and {high}")
+                } else {
+                    format!("{:?} and {:?}", texts[0], texts[1])
+                };
+                refuse!("--event: the response {target:?} has no level {name:?}, only {levels}")
+            }
+        };
+        // Unasked, two numbers are predicted in their own units, as under any other likelihood.
+        let is_asked = options.event.is_some() || options.likelihood == Likelihood::Bernoulli;
+        Ok(Event { codes, predicted: if is_asked { [0.0, 1.0] } else { codes } })
+    }
+
+    /// Whether the offset's column holds logarithms, as in R, and not the exposures themselves. One rate for all the rows
+    /// tells the two apart.
+    fn offset_is_logarithmic(&self) -> Result<bool> {
+        let Responses { y, auxiliary, .. } = self.responses;
+        let Some((values, (name, _))) = auxiliary.offset.as_ref().zip(self.table.auxiliary.offset.as_ref()) else {
+            return Ok(false);
+        };
+        let positive: Vec<(f64, f64)> =
+            values.iter().zip(y).filter(|(value, _)| **value > 0.0).map(|(value, y)| (*value, *y)).collect();
+        let log_likelihood = |logarithm: fn(f64) -> f64| {
+            let sum =
+                |of: &dyn Fn(f64, f64) -> f64| positive.iter().map(|&(value, y)| of(logarithm(value), y)).sum::<f64>();
+            sum(&|offset, y| y * offset) - sum(&|_, y| y) * sum(&|offset, _| offset.exp()).ln()
+        };
+        let gain = log_likelihood(|value| value) - log_likelihood(f64::ln);
+        let impossible = values.iter().zip(y).filter(|&(&value, &y)| value < 0.0 || value == 0.0 && y > 0.0).count();
+        // Below 1, the exponential is the flatter curve, and would fit any counts that grow less than their exposures.
+        let is_steeper = gain > OFFSET_NATS && mean(values) > 1.0;
+        let is_logarithmic = impossible > LONE_ROWS.max(y.len() / ROWS_PER_LONE) || is_steeper;
+        if is_logarithmic {
+            self.all(
+                name,
+                values,
+                |value| value.abs() < MAX_OFFSET,
+                "is too far from 0 for the logarithm of an exposure",
+            )?;
+        } else {
+            self.all(name, values, |value| value > 0.0, "is not above 0, which an exposure must be")?;
+            self.all(
+                name,
+                values,
+                |value| value.ln().abs() < MAX_OFFSET,
+                "is too far from 1 for an exposure; change its units",
+            )?;
+        }
+        Ok(is_logarithmic)
+    }
+}

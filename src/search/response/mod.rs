@@ -1,0 +1,153 @@
+//! Chooses the likelihood, the response's transform and the kind of noise. docs/responses.md gives the rules.
+//!
+//! The flags and the response's type give the `first` choice. The rows that its search leaves out may then point to `rivals`,
+//! each of which gets a search of its own.
+
+mod first;
+mod noise;
+mod rivals;
+
+pub use first::first_response;
+pub use rivals::choose_response;
+
+use crate::data::{ColumnMap, Link, Observed, Points, RESPONSE_REACH, ResponseModel, Responses, Rows, Transform};
+use crate::density::Expansion;
+use crate::model::{Family, Likelihood};
+use crate::options::{Options, Scale};
+use crate::stats::{quantile, variance};
+
+/// The log odds may differ from the whole table's by this much more than those differ from even odds.
+const LOG_ODDS: f64 = 5.0;
+/// Where some counts are 0, a rate may be lower than the whole table's by this power of e.
+const LOG_RATES: f64 = 4.0;
+/// A response is far out if it lies beyond the nearer ones by more than this many times their range.
+const GAP: f64 = 3.0;
+/// The share of the responses at each end that may be far out.
+const MAX_FAR_SHARE: f64 = 0.1;
+/// Student-t noise takes a response as no farther out than this on the model's scale, which keeps its square within float32.
+const FARTHEST: f64 = 1e6;
+/// The least σ that it starts with.
+const MIN_SCALE: f64 = 1e-3;
+
+/// One way to take the response.
+#[derive(Clone)]
+pub struct Response {
+    /// `None` for the Gaussian.
+    pub family: Option<Family>,
+    /// For the reach that the search starts with. Under a link it is the map of the expected response.
+    pub map: ColumnMap,
+    pub model: ResponseModel,
+}
+
+fn range_of(values: impl Iterator<Item = f64>) -> [f64; 2] {
+    values.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], value| [low.min(value), high.max(value)])
+}
+
+/// The range of the responses that are not far out.
+fn bulk(y: &[f64]) -> [f64; 2] {
+    let mut sorted = y.to_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    let mut low = (MAX_FAR_SHARE * y.len() as f64) as usize;
+    let mut high = y.len() - 1 - low;
+    if sorted[low] == sorted[high] {
+        return [sorted[0], sorted[y.len() - 1]];
+    }
+    loop {
+        let gap = GAP * (sorted[high] - sorted[low]);
+        if low > 0 && sorted[low] - sorted[low - 1] <= gap {
+            low -= 1;
+        } else if high + 1 < y.len() && sorted[high + 1] - sorted[high] <= gap {
+            high += 1;
+        } else {
+            return [sorted[low], sorted[high]];
+        }
+    }
+}
+
+impl Response {
+    /// The same response under another family and transform, with a map that suits those.
+    fn under(&self, family: Option<Family>, transform: Transform, responses: &Responses, options: &Options) -> Self {
+        let y = &responses.y;
+        let range = match family {
+            None => range_of(y.iter().copied()),
+            Some(Family::Student) => bulk(y),
+            Some(Family::Bernoulli) => [0.0, 1.0],
+            Some(Family::Poisson | Family::NegativeBinomial) => {
+                let [low, high] = range_of((0..y.len()).map(|row| (y[row] + 0.5) / self.exposure(responses, row)));
+                let least = self.mean_rate(responses) * (-LOG_RATES).exp();
+                [if y.contains(&0.0) { low.min(least) } else { low }, high]
+            }
+        };
+        let mut map = ColumnMap { transform, ..ColumnMap::identity(&self.map.name, range) };
+        if options.scale == Scale::Auto {
+            if transform == Transform::Logit {
+                map.centre = transform.apply(self.mean_rate(responses));
+                map.unit = LOG_ODDS + map.centre.abs();
+            } else {
+                map.normalise();
+            }
+            map.unit /= options.reach.unwrap_or(RESPONSE_REACH);
+        }
+        let mut model = self.model.clone();
+        if family.is_some_and(Family::has_link) {
+            model.precision_from = None;
+        } else if model.columns.weights.is_some() {
+            // Under a logarithm the mean depends on the noise, which may be vast at the weight 1.
+            model.precision_from =
+                model.precision_from.map(|[mean, _]| [mean, if transform == Transform::Log { mean } else { 1.0 }]);
+        }
+        Self { family, map, model }
+    }
+
+    fn exposure(&self, responses: &Responses, row: usize) -> f64 {
+        self.model.offset(responses.auxiliary.offset.as_ref().map(|offsets| offsets[row])).exp()
+    }
+
+    /// A row's count, or whether it is an event.
+    fn count(&self, responses: &Responses, row: usize) -> f64 {
+        self.model.event.map_or(responses.y[row], |event| f64::from(u8::from(responses.y[row] == event.codes[1])))
+    }
+
+    /// The whole table's counts for each unit of exposure.
+    fn mean_rate(&self, responses: &Responses) -> f64 {
+        let weight = |row: usize| responses.auxiliary.weights.as_ref().map_or(1.0, |weights| weights[row]);
+        let total = |of: &dyn Fn(usize) -> f64| (0..responses.y.len()).map(|row| weight(row) * of(row)).sum::<f64>();
+        total(&|row| self.count(responses, row)) / total(&|row| self.exposure(responses, row))
+    }
+
+    /// The rows at `x`, which are the first of the `responses`; and their likelihood, unless that is the options' Gaussian.
+    pub fn rows(&self, x: Points, responses: &Responses) -> (Rows, Option<Likelihood>) {
+        let n = x.count();
+        let given = responses.auxiliary.weights.as_ref().or(responses.auxiliary.noise.as_ref());
+
+        let precision = |row: usize| 1.0 / self.model.variance(&x, row, given.map(|values| values[row]));
+        let precisions = self.model.has_precisions().then(|| (0..n).map(precision).collect());
+        let scaled = responses.y[..n].iter().map(|&y| self.map.to_model(y));
+        let Some(family) = self.family else {
+            let known = self.model.precision_from.filter(|_| responses.auxiliary.noise.is_some());
+            let likelihood = known.map(|[sd, _]| Likelihood::Gaussian { known_sd: Some(sd / self.map.unit) });
+            return (Rows { weights: precisions, ..Rows::new(x, scaled.collect()) }, likelihood);
+        };
+        let (observed, guesses, parameter) = if family.has_link() {
+            let y: Vec<f64> = (0..n).map(|row| self.count(responses, row)).collect();
+            let rate = self.mean_rate(responses);
+            let guess =
+                |row: usize| self.map.to_model((y[row] / self.exposure(responses, row) + rate) / 2.0).clamp(-1.0, 1.0);
+            let guesses = (0..n).map(guess).collect();
+            let offsets = (0..n).map(|row| self.map.centre + self.exposure(responses, row).ln()).collect();
+            let link = Some(Link { unit: self.map.unit, offsets });
+            (Observed::new(y, given.map(|weights| weights[..n].to_vec()), link), guesses, Likelihood::FIRST_DISPERSION)
+        } else {
+            let y: Vec<f64> = scaled.map(|y| y.clamp(-FARTHEST, FARTHEST)).collect();
+            let centre = quantile(&mut y.clone(), 0.5).clamp(-1.0, 1.0);
+            let guesses: Vec<f64> = y.iter().map(|&y| if y.abs() > 1.0 { centre } else { y }).collect();
+            let scale = (variance(&guesses).sqrt() / 2.0).max(MIN_SCALE);
+            (Observed::new(y, precisions, None), guesses, scale)
+        };
+        let expansion = Expansion::around(&guesses, family, parameter.ln(), &observed);
+        let likelihood = expansion.likelihood(family);
+        let mut data = Rows { observed: Some(observed), ..Rows::new(x, Vec::new()) };
+        expansion.apply(likelihood, &mut data);
+        (data, Some(likelihood))
+    }
+}
