@@ -81,7 +81,7 @@ mod warning;
 
 pub use bench::{Bench, FitTiming, Speed, StageSeconds, Timing, bench, bench_fits};
 pub use compute::gpu::{Adapter, Check, adapters, unusable_adapters};
-pub use data::{Column, Decimal, Format, RowReader, Selection, Separator, Table};
+pub use data::{Column, DateOrder, Decimal, Format, Missing, RowReader, Selection, Separator, Table};
 pub use error::{Error, OpenError, Result};
 pub use fit::{Resume, RunFolder, fit};
 pub use model::Prior;
@@ -90,11 +90,12 @@ pub use options::{
     Transform,
 };
 pub use posterior::{
-    Compression, DepthEvidence, InputSummary, Mixing, NoiseMixing, Prediction, Predictor, Score, Slope, Summary,
+    Compression, DepthEvidence, GroupSummary, InputSummary, Mixing, NoiseMixing, Prediction, Predictor, Score, Slope,
+    StandIn, Summary,
 };
 pub use progress::{Event, Progress, Stage};
 pub use selftest::{SelfTest, selftest};
 pub use simulate::{Simulated, Simulator};
-pub use store::{LiveNode, Outlier, Run, Stop, Structure, Validation};
+pub use store::{Interaction, LiveNode, Outlier, Run, Stop, Structure, Validation};
 pub use threads::with_threads;
 pub use warning::{Warning, WarningKind};

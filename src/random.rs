@@ -26,6 +26,7 @@ pub enum Purpose {
     Paths = 13,
     Local = 14,
     Folds = 15,
+    Effects = 16,
 }
 
 /// The `index`th stream for a purpose.

@@ -55,6 +55,8 @@ pub enum WarningKind {
     QuickFit,
     /// Some responses are far from the fit, which gives them little weight.
     OutlyingResponse,
+    /// An input all but equals the response.
+    Leakage,
 }
 
 impl WarningKind {

@@ -166,10 +166,19 @@ pub fn numbers(out: &mut dyn Write, values: impl IntoIterator<Item = f64>) -> io
     writeln!(out, "{}", values.into_iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(","))
 }
 
-/// The first line of CSV. A name that a spreadsheet would run as a formula gets an apostrophe before it.
-pub fn header(out: &mut dyn Write, names: impl IntoIterator<Item = String>) -> io::Result<()> {
-    let formula = |name: &str| name.starts_with(['=', '+', '-', '@']) && name.parse::<f64>().is_err();
-    let mut line = csv::Writer::from_writer(Vec::new());
-    line.write_record(names.into_iter().map(|name| if formula(&name) { format!("'{name}") } else { name }))?;
+/// A line of CSV. A text that a spreadsheet would run as a formula gets an apostrophe before it.
+pub fn texts(out: &mut dyn Write, texts: impl IntoIterator<Item = String>) -> io::Result<()> {
+    let formula = |text: &str| text.starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();
+    let mut line = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
+    line.write_record(texts.into_iter().map(|text| if formula(&text) { format!("'{text}") } else { text }))?;
     out.write_all(&line.into_inner().map_err(csv::IntoInnerError::into_error)?)
+}
+
+/// The same for the first cells of a line.
+pub fn leading(out: &mut dyn Write, texts: &[String]) -> io::Result<()> {
+    let mut line = Vec::new();
+    self::texts(&mut line, texts.iter().cloned())?;
+    line.pop();
+    line.push(b',');
+    out.write_all(&line)
 }

@@ -65,7 +65,9 @@ fn check_outputs(args: &Predict, run: &Run) -> Result<(), Failure> {
         each.check_outside(run, &args.run)?;
         all[..index].iter().try_for_each(|other| each.check_apart(other.path, other.flag))?;
     }
-    out.check_holds("earlier predictions", |start| column_names(start) == COLUMNS)?;
+    out.check_holds("earlier predictions", |start| {
+        column_names(start).last_chunk().is_some_and(|last: &[String; 7]| *last == COLUMNS)
+    })?;
     draws.check_holds("earlier draws", |start| {
         let names = column_names(start);
         names == numbered("f", names.len().max(1))
@@ -78,6 +80,7 @@ struct Predictions<'a> {
     predictor: Predictor<'a>,
     reader: RowReader,
     inputs: Vec<String>,
+    keep: Vec<String>,
     /// The inputs that have a slope.
     sloped: Vec<String>,
     draws: usize,
@@ -110,15 +113,20 @@ impl<'a> Predictions<'a> {
         if sloped.is_empty() && args.gradients_out.is_some() {
             return Err(Error::Input("--gradients-out needs a numeric input, and the run has none".into()).into());
         }
-        let mut reader = run.reader(&args.new, &args.file.format())?;
-        if args.allow_unseen {
-            reader.allow_unseen();
+        let keep: Vec<String> = args.keep.iter().flat_map(|names| names.0.clone()).collect();
+        if let Some(name) = keep.iter().find(|name| COLUMNS.contains(&name.as_str())) {
+            return Err(Error::Input(format!(
+                "--keep names {name:?}, which is also a column of the results; rename it"
+            ))
+            .into());
         }
+        let reader = run.reader_keeping(&args.new, &args.file.format(), &keep)?;
         Ok(Self {
             args,
             predictor,
             reader,
             inputs,
+            keep,
             sloped,
             draws,
             rows: 0,
@@ -141,37 +149,37 @@ impl<'a> Predictions<'a> {
             device,
             adapter.as_deref(),
             arithmetic,
-            &Complete::new(&rows, d, self.reader.given()).values,
+            &Complete::new(&rows, d, d, self.reader.given()).values,
             |event| match event {
                 Event::Note(note) => tell(&note),
                 Event::Warning(warning) => tell(&format!("warning: {warning}")),
                 _ => {}
             },
         )?;
-        writeln!(out, "{}", COLUMNS.join(","))?;
+        output::texts(out, self.keep.iter().cloned().chain(COLUMNS.map(String::from)))?;
         if let Some(out) = &mut draws {
-            output::header(out, numbered("f", self.draws))?;
+            output::texts(out, numbered("f", self.draws))?;
         }
         if let Some(out) = &mut slopes {
-            output::header(
+            output::texts(
                 out,
                 self.sloped.iter().flat_map(|name| [format!("slope[{name}]"), format!("slope_sd[{name}]")]),
             )?;
         }
         while !rows.is_empty() {
-            let Complete { whole, values: known, given } = Complete::new(&rows, d, self.reader.given());
+            let Complete { whole, values: known, given } = Complete::new(&rows, d, d, self.reader.given());
             let predictions = self.predictor.predict_given(&known, &given)?;
             self.count(&whole, &predictions);
             let cells =
                 |row: &Prediction| vec![row.mean, row.sd, row.lower, row.upper, row.y_sd, row.y_lower, row.y_upper];
-            write(out, &whole, COLUMNS.len(), predictions.iter().map(cells))?;
+            write(out, &whole, self.reader.kept(), COLUMNS.len(), predictions.iter().map(cells))?;
             if let Some(out) = &mut draws {
-                write(out, &whole, self.draws, self.predictor.draws(&known, self.draws)?)?;
+                write(out, &whole, &[], self.draws, self.predictor.draws(&known, self.draws)?)?;
             }
             if let Some(out) = &mut slopes {
                 let cells =
                     |row: &Vec<Option<Slope>>| row.iter().flatten().flat_map(|slope| [slope.mean, slope.sd]).collect();
-                write(out, &whole, 2 * self.sloped.len(), self.predictor.gradients(&known)?.iter().map(cells))?;
+                write(out, &whole, &[], 2 * self.sloped.len(), self.predictor.gradients(&known)?.iter().map(cells))?;
             }
             rows = self.reader.read(block)?;
         }
@@ -191,7 +199,7 @@ impl<'a> Predictions<'a> {
     }
 }
 
-/// The rows of a block that lack no value.
+/// The rows of a block that lack neither a response nor an exposure.
 pub struct Complete {
     /// Whether each row is one of them.
     pub whole: Vec<bool>,
@@ -200,10 +208,10 @@ pub struct Complete {
 }
 
 impl Complete {
-    /// From rows of `d` values, and what is `given` for each, if anything is.
-    pub fn new(rows: &[f64], d: usize, given: &[f64]) -> Self {
+    /// From rows of `d` values, of which the first are so many `inputs`, and what is `given` for each, if anything is.
+    pub fn new(rows: &[f64], d: usize, inputs: usize, given: &[f64]) -> Self {
         let is_whole =
-            |(row, values): (usize, &[f64])| !values.iter().chain(given.get(row)).any(|value| value.is_nan());
+            |(row, values): (usize, &[f64])| !values[inputs..].iter().chain(given.get(row)).any(|value| value.is_nan());
         let whole: Vec<bool> = rows.chunks(d).enumerate().map(is_whole).collect();
         let kept = |values: &[f64], width: usize| {
             values.chunks(width).zip(&whole).filter(|(_, whole)| **whole).flat_map(|(row, _)| row).copied().collect()
@@ -212,15 +220,19 @@ impl Complete {
     }
 }
 
-/// `results` are those of the `whole` rows. Any other row keeps its place, with `width` empty cells.
+/// `results` are those of the `whole` rows. Any other row keeps its place, with `width` empty cells. Each row's
+/// `kept` texts come first.
 fn write(
     out: &mut dyn Write,
     whole: &[bool],
+    kept: &[String],
     width: usize,
     results: impl IntoIterator<Item = Vec<f64>>,
 ) -> io::Result<()> {
     let mut results = results.into_iter();
+    let mut kept = kept.chunks((kept.len() / whole.len()).max(1));
     for &whole in whole {
+        kept.next().map_or(Ok(()), |texts| output::leading(out, texts))?;
         match whole.then(|| results.next()).flatten() {
             Some(values) => output::numbers(out, values)?,
             None if width == 1 => writeln!(out, "\"\"")?,

@@ -2,11 +2,12 @@
 
 use std::io::{Result, Write};
 
-use dhgp::{Compression, Effort, InputSummary, Score, Stop, Structure, Summary, Validation};
+use dhgp::{Compression, Effort, GroupSummary, InputSummary, Interaction, Score, Stop, Structure, Summary, Validation};
 
 /// Inputs that are listed however little they matter.
 const ALWAYS_LISTED: usize = 20;
 const BAR: f64 = 20.0;
+const INTERACTIONS: usize = 3;
 
 pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     let Summary { rows, target, chains, warmup, draws, seconds, device, predictions, .. } = summary;
@@ -14,6 +15,7 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     writeln!(out, "{}\n", summary.verdict)?;
     writeln!(out, "{} from {count} input{}, {rows} rows\n", target.escape_debug(), if count == 1 { "" } else { "s" })?;
     inputs(out, &summary.inputs)?;
+    together(out, summary)?;
     maps(out, &summary.inputs)?;
     summary.structures.first().map_or(Ok(()), |likeliest| structure(out, likeliest))?;
     let [low, high] = summary.noise_interval.map(significant);
@@ -63,7 +65,21 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     let flags: String =
         arithmetic.chain(effort).chain((summary.budget > 1).then(|| format!(" --budget {}", summary.budget))).collect();
     writeln!(out, "time       {seconds:.1} s on {device}{}{flags}", if flags.is_empty() { "" } else { ", with" })?;
-    writeln!(out, "model      {}", summary.flags)
+    writeln!(out, "model      {}", summary.flags)?;
+    summary.caveats.iter().try_for_each(|caveat| writeln!(out, "caveat     {caveat}"))
+}
+
+/// The groups, and the strongest interactions.
+fn together(out: &mut impl Write, Summary { groups, interactions, .. }: &Summary) -> Result<()> {
+    let groups = groups.iter().map(|GroupSummary { name, importance, importance_interval: [low, high], .. }| {
+        format!("group      {name}: {importance:.4} (95%: {low:.4} to {high:.4})")
+    });
+    let pairs =
+        interactions.iter().take(INTERACTIONS).map(|Interaction { inputs: [first, second], importance, .. }| {
+            format!("interact   {first} with {second}: {importance:.4}")
+        });
+    let lines: Vec<String> = groups.chain(pairs).map(|line| line.replace(char::is_control, " ")).collect();
+    if lines.is_empty() { Ok(()) } else { writeln!(out, "\n{}", lines.join("\n")) }
 }
 
 /// The inputs that are not taken as they are. A long list has only the active ones.
@@ -115,7 +131,7 @@ fn structure(out: &mut impl Write, Structure { probability, nodes, .. }: &Struct
 
 fn validation(
     out: &mut impl Write,
-    Validation { rmse, r2, coverage, unreliable, auc, log_density, .. }: &Validation,
+    Validation { rmse, r2, coverage, auc, log_density, .. }: &Validation,
     by: Option<&str>,
 ) -> Result<()> {
     let rmse = significant(*rmse);
@@ -125,9 +141,6 @@ fn validation(
         None => write!(out, "left out   RMSE {rmse}, R² {r2:.3}, {coverage:.1}% within their 95% interval")?,
     }
     by.map_or(Ok(()), |name| write!(out, ", by {}", name.escape_debug()))?;
-    if *unreliable > 0.1 {
-        write!(out, " (optimistic: {:.0}% of the rows need more draws)", 100.0 * unreliable)?;
-    }
     writeln!(out)
 }
 
@@ -160,12 +173,19 @@ fn inputs(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
     let (listed, rest) = sorted.split_at(doubtful.max(ALWAYS_LISTED).min(sorted.len()));
     let names: Vec<String> = listed.iter().map(|input| input.name.replace(char::is_control, " ")).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).max("input".len());
-    writeln!(out, "{:width$}  importance      95% interval  P(active)", "input")?;
+    writeln!(out, "{:width$}  importance      95% interval  P(active)   alone", "input")?;
     for (name, input) in names.iter().zip(listed) {
         let bar = "#".repeat((input.importance.min(1.0) * BAR).ceil() as usize);
         let mark = if input.active > 0.5 { format!("  active {bar}") } else { String::new() };
         let [low, high] = input.importance_interval;
-        writeln!(out, "{name:width$}  {:>10.4}  {low:.4} to {high:.4}  {:>9.2}{mark}", input.importance, input.active)?;
+        let alone = input.main_effect.map_or(" ".repeat(6), |effect| format!("{effect:.4}"));
+        writeln!(
+            out,
+            "{name:width$}  {:>10.4}  {low:.4} to {high:.4}  {:>9.2}{}",
+            input.importance,
+            input.active,
+            format!("  {alone}{mark}").trim_end()
+        )?;
     }
     if !rest.is_empty() {
         writeln!(out, "and {} more, each with P(active) below 0.05", rest.len())?;

@@ -7,6 +7,7 @@ use dhgp::Error;
 
 use super::args::{Export, Report};
 use super::output::Destination;
+use super::score::score;
 use super::{Failure, open, output, tell};
 
 pub fn report(args: &Report) -> Result<(), Failure> {
@@ -18,7 +19,14 @@ pub fn report(args: &Report) -> Result<(), Failure> {
     destination.check_holds("a report of dhgp", |start| {
         start.starts_with(b"<!DOCTYPE html>") && String::from_utf8_lossy(start).contains(" · dhgp</title>")
     })?;
-    output::to(path.as_deref(), |out| Ok(out.write_all(run.report(args.active_threshold)?.as_bytes())?))?;
+    let page = match &args.test {
+        Some(test) => {
+            let name = test.file_name().unwrap_or_default().to_string_lossy();
+            run.report_with_score(args.active_threshold, &name, &score(&run, test, &args.file.format(), 0.95)?)?
+        }
+        None => run.report(args.active_threshold)?,
+    };
+    output::to(path.as_deref(), |out| Ok(out.write_all(page.as_bytes())?))?;
     if let Some(path) = path.filter(|_| args.out.is_none()) {
         tell(&format!("the report is in {}", path.display()));
     }

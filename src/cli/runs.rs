@@ -15,6 +15,7 @@ use super::{Failure, open, summarise, tell};
 
 pub fn fit(args: &Fit) -> Result<(), Failure> {
     let mut options = args.options();
+    options.groups = args.columns.group.clone();
     args.tuning.as_deref().map_or(Ok(()), |json| options.set_tuning(json))?;
     options.check()?;
     Destination::new("--out", Some(&args.out)).check_apart(options.like.as_deref(), "the run of --like")?;

@@ -1,6 +1,8 @@
 //! `dhgp score`: how well a run predicts a table whose responses are known.
 
-use dhgp::{Error, Options, Predictor};
+use std::path::Path;
+
+use dhgp::{Error, Format, Options, Predictor, Run};
 
 use super::args::Score;
 use super::predict::Complete;
@@ -11,21 +13,20 @@ pub fn run(args: &Score) -> Result<(), Failure> {
     options.threads = args.threads;
     options.check()?;
     let run = open(&args.run)?;
-    let predictor = Predictor::new(&run, args.level)?;
-    let mut reader = run.test_reader(&args.test, &args.file.format())?;
-    if args.allow_unseen {
-        reader.allow_unseen();
-    }
+    show(&score(&run, &args.test, &args.file.format(), args.level)?, args.json, print::score)
+}
+
+pub fn score(run: &Run, test: &Path, format: &Format, level: f64) -> Result<dhgp::Score, Failure> {
+    let predictor = Predictor::new(run, level)?;
+    let mut reader = run.test_reader(test, format)?;
     let d = run.inputs().len();
     let rows = reader.read(usize::MAX)?;
-    let Complete { values, given, .. } = Complete::new(&rows, d + 1, reader.given());
+    let Complete { values, given, .. } = Complete::new(&rows, d + 1, d, reader.given());
     let x: Vec<f64> = values.chunks(d + 1).flat_map(|row| &row[..d]).copied().collect();
     let y: Vec<f64> = values.chunks(d + 1).map(|row| row[d]).collect();
     reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     if y.is_empty() {
-        return Err(
-            Error::Input(format!("{} has no row with every input and the response", args.test.display())).into()
-        );
+        return Err(Error::Input(format!("{} has no row with a response", test.display())).into());
     }
     let score = predictor.score_given(&x, &given, &y)?;
     if score.ruled_out > 0 {
@@ -34,5 +35,5 @@ pub fn run(args: &Score) -> Result<(), Failure> {
             score.ruled_out
         ));
     }
-    show(&score, args.json, print::score)
+    Ok(score)
 }

@@ -46,7 +46,7 @@ pub fn run(args: &Simulate) -> Result<(), Failure> {
         })?;
     }
     output::to(out.path, |out| {
-        output::header(out, simulator.inputs().iter().chain(&added).cloned())?;
+        output::texts(out, simulator.inputs().iter().chain(&added).cloned())?;
         for (row, x) in simulator.x().chunks(simulator.inputs().len()).enumerate() {
             let value = |draw: &Simulated| if args.paths.is_some() { draw.f[row] } else { draw.y[row] };
             output::numbers(out, x.iter().copied().chain(draws.iter().map(value)))?;

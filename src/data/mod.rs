@@ -2,6 +2,7 @@
 
 mod blocks;
 mod column_map;
+mod levels;
 mod litter;
 mod observed;
 mod origin;
@@ -15,13 +16,16 @@ mod variable;
 
 pub use blocks::Blocks;
 pub use column_map::{ColumnMap, Transform};
+pub use levels::condensed;
 pub use litter::is_litter;
 pub use observed::{Link, Observed};
 pub use origin::Origin;
 pub use points::{Line, Points, TILE, row_key};
-pub use read::{Column, Decimal, Format, RowReader, Selection, Separator, truth};
+pub use read::{
+    Column, DateOrder, Decimal, Format, Missing, RowReader, Selection, Separator, date_text, listed, truth,
+};
 pub use response::{Auxiliary, Event, ResponseModel, Responses, VaryingNoise};
 pub use rows::Rows;
 pub use scaling::{RESPONSE_REACH, Scaling};
-pub use table::Table;
-pub use variable::{Variable, spans};
+pub use table::{FIT_COPIES, Table};
+pub use variable::{Variable, sources, spans};

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::column_map::widened;
-use super::{ColumnMap, Points, ResponseModel, Rows, Table, Transform, Variable, spans};
+use super::levels::TargetEncoder;
+use super::{ColumnMap, Points, ResponseModel, Rows, Table, Transform, Variable, sources, spans};
 
 /// Unless asked otherwise, the response's range maps onto ± this at most, which leaves f room below the clip at ±1.
 pub const RESPONSE_REACH: f64 = 0.8;
@@ -23,30 +24,38 @@ pub struct Scaling {
 }
 
 impl Scaling {
-    /// Takes the numbers as they are.
-    pub fn identity(table: &Table) -> Self {
-        let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; table.inputs.len() + 1];
+    /// Takes the numbers of the table's `variables` as they are.
+    pub fn identity(table: &Table, variables: Vec<Variable>) -> Self {
+        let sources = sources(&variables);
+        let values = |row: usize| {
+            let row = table.row(row);
+            sources.iter().map(|&(j, input)| variables[j].input(row[j], input)).chain([row[variables.len()]])
+        };
+        let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; sources.len() + 1];
         for row in 0..table.rows() {
-            for ([low, high], &value) in ranges.iter_mut().zip(table.row(row)) {
+            for ([low, high], value) in ranges.iter_mut().zip(values(row)) {
                 *low = low.min(value);
                 *high = high.max(value);
             }
         }
         let mut two_valued: Vec<bool> = ranges.iter().map(|[low, high]| low < high).collect();
         for row in 0..table.rows() {
-            for ((two_valued, ends), value) in two_valued.iter_mut().zip(&ranges).zip(table.row(row)) {
-                *two_valued &= ends.contains(value);
+            for ((two_valued, ends), value) in two_valued.iter_mut().zip(&ranges).zip(values(row)) {
+                *two_valued &= ends.contains(&value);
             }
         }
-        let column = |(j, name): (usize, &String)| ColumnMap {
-            two_valued: two_valued[j],
-            ..ColumnMap::identity(name, ranges[j])
+        let column = |(j, &(variable, _)): (usize, &(usize, usize))| ColumnMap {
+            two_valued: two_valued[j] && !variables[variable].identifier,
+            ..ColumnMap::identity(
+                &variables[variable].name,
+                if variables[variable].identifier { [0.0; 2] } else { ranges[j] },
+            )
         };
         Self {
-            inputs: table.inputs.iter().enumerate().map(column).collect(),
-            response: ColumnMap::identity(&table.target, ranges[table.inputs.len()]),
+            inputs: sources.iter().enumerate().map(column).collect(),
+            response: ColumnMap::identity(&table.target, ranges[sources.len()]),
             response_model: ResponseModel::default(),
-            variables: table.variables.clone(),
+            variables,
             header: table.header.clone(),
             holds_far_inputs: false,
         }
@@ -70,17 +79,34 @@ impl Scaling {
 
     /// The table's rows on the model's scale, in the given order.
     pub fn rows(&self, table: &Table, order: &[usize]) -> Rows {
-        // A cycle's inputs come from the column before them.
-        let advance = |columns: &mut usize, map: &ColumnMap| {
-            *columns += usize::from(map.period().is_none());
-            Some(*columns - 1)
+        let sources = sources(&self.variables);
+        let cross_fitted: Vec<_> = (self.variables.iter().enumerate())
+            .map(|(j, variable)| (!variable.encoding.is_empty()).then(|| TargetEncoder::new(table, j).cross_fitted()))
+            .collect();
+        let input = |i: usize, j: usize| {
+            let (variable, input) = sources[j];
+            self.inputs[j].to_model(match &cross_fitted[variable] {
+                Some(values) => values[order[i]],
+                None => self.variables[variable].input(table.row(order[i])[variable], input),
+            })
         };
-        let columns: Vec<usize> = self.inputs.iter().scan(0, advance).collect();
-        let input = |i: usize, j: usize| self.inputs[j].to_model(table.row(order[i])[columns[j]]);
         Rows::new(
-            Points::from_fn(order.len(), columns.len(), input),
-            order.iter().map(|&row| self.response.to_model(table.row(row)[table.inputs.len()])).collect(),
+            Points::from_fn(order.len(), sources.len(), input),
+            order.iter().map(|&row| self.response.to_model(table.row(row)[self.variables.len()])).collect(),
         )
+    }
+
+    /// A value of the variable of this name, as its user would write it.
+    pub fn shown(&self, name: &str, value: f64) -> String {
+        self.variables
+            .iter()
+            .find(|variable| variable.name == name)
+            .map_or(value.to_string(), |variable| variable.shown(value))
+    }
+
+    /// By variable, whether the model ignores it, as a constant or an identifier.
+    pub fn ignored(&self) -> Vec<bool> {
+        spans(&self.variables).into_iter().map(|span| self.inputs[span].iter().all(|map| map.unit == 0.0)).collect()
     }
 
     /// The variables' new values, listed row after row, as the model's inputs.
@@ -100,12 +126,7 @@ impl Scaling {
     /// The reverse of `points`, for one row. A category takes its nearest level.
     pub fn user_row(&self, row: &[f64]) -> Vec<f64> {
         let value = |(variable, span): (&Variable, Range<usize>)| {
-            let value = |j: usize| self.inputs[j].to_user(row[j]);
-            match span.len() {
-                _ if variable.is_numeric() => value(span.start),
-                1 => value(span.start).round(),
-                _ => span.clone().max_by(|&a, &b| value(a).total_cmp(&value(b))).map_or(0, |j| j - span.start) as f64,
-            }
+            variable.value(|input| self.inputs[span.start + input].to_user(row[span.start + input]))
         };
         self.variables.iter().zip(spans(&self.variables)).map(value).collect()
     }
@@ -114,22 +135,24 @@ impl Scaling {
     pub fn first_input(&self, row: &[f64], unusual: fn(&ColumnMap, f64) -> bool) -> Option<usize> {
         let mut columns = self.variables.iter().zip(spans(&self.variables)).zip(row);
         columns.position(|((variable, span), &value)| {
-            variable.levels.is_empty() && unusual(&self.inputs[span.start], value)
+            variable.levels.is_empty()
+                && !variable.identifier
+                && !value.is_nan()
+                && unusual(&self.inputs[span.start], value)
         })
     }
 
-    /// How fast each of the model's inputs moves with its variable, at these values of the variables. A held one does not.
+    /// How fast each of the model's inputs moves with its variable, at these values of the variables. A held or missing one does not.
     pub fn velocities(&self, x: &[f64]) -> Points {
-        let expanded =
-            x.iter().zip(self.variables.iter().cycle()).flat_map(|(&value, variable)| variable.expand(value));
-        let velocity = |(value, map): (f64, &ColumnMap)| {
+        let sources = sources(&self.variables);
+        Points::from_fn(x.len() / self.variables.len(), sources.len(), |i, j| {
+            let (variable, input) = sources[j];
+            let value = x[i * self.variables.len() + variable];
+            let map = &self.inputs[j];
             let [low, high] = self.limits(map);
-            if (low..=high).contains(&map.to_model(value)) { map.slope(value) } else { 0.0 }
-        };
-        Points::from_rows(
-            &expanded.zip(self.inputs.iter().cycle()).map(velocity).collect::<Vec<_>>(),
-            self.inputs.len(),
-        )
+            let moves = self.variables[variable].is_numeric() && !self.variables[variable].marks_gaps(input);
+            if moves && (low..=high).contains(&map.to_model(value)) { map.slope(value) } else { 0.0 }
+        })
     }
 
     /// The values of f past which it is far from every response, if this scaling holds it. A probability has no such limits.

@@ -16,14 +16,13 @@ pub const FIT_COPIES: f64 = 2.0;
 #[derive(Clone, Debug)]
 pub struct Table {
     pub(crate) variables: Vec<Variable>,
-    /// For each of the model's inputs, the name of its variable.
-    pub(crate) inputs: Vec<String>,
+
     pub(crate) target: String,
     /// The response's two texts, sorted, unless it holds numbers or truths. Its values are indices into them.
     pub(crate) levels: Vec<String>,
     /// Each such column's name and values.
     pub(crate) auxiliary: Auxiliary<(String, Vec<f64>)>,
-    /// Row after row: the model's inputs, then the response.
+    /// Row after row: the variables, with NaN for a missing number or truth, and then the response.
     pub(super) values: Vec<f64>,
     /// All of the file's columns.
     pub(crate) header: Vec<String>,
@@ -35,7 +34,8 @@ pub struct Table {
 }
 
 impl Table {
-    /// Builds a table from `x`, which lists the inputs row after row, and the response `y`.
+    /// Builds a table from `x`, which lists the inputs row after row, and the response `y`. All must be finite;
+    /// [`from_columns`](Self::from_columns) takes gaps.
     pub fn new(inputs: &[impl AsRef<str>], x: &[f64], target: &str, y: &[f64]) -> Result<Self> {
         if inputs.is_empty() || x.len() != inputs.len() * y.len() {
             refuse!("x has {} values, but there are {} rows of {} inputs", x.len(), y.len(), inputs.len());
@@ -44,7 +44,12 @@ impl Table {
         if let Some(name) = inputs.iter().map(AsRef::as_ref).find(|name| !seen.insert(name)) {
             refuse!("more than one column is called {name:?}");
         }
-        let values = x.chunks(inputs.len()).zip(y).flat_map(|(x, y)| x.iter().chain([y])).copied().collect();
+        let values: Vec<f64> = x.chunks(inputs.len()).zip(y).flat_map(|(x, y)| x.iter().chain([y])).copied().collect();
+        let columns = inputs.len() + 1;
+        if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+            let name = inputs.get(at % columns).map_or(target, AsRef::as_ref);
+            refuse!("row {}, column {name:?}: {} is not a finite number", at / columns + 1, values[at]);
+        }
         Self::of(inputs.iter().map(|name| Variable::numeric(name.as_ref())).collect(), target.to_owned(), values)
     }
 
@@ -61,9 +66,7 @@ impl Table {
     ///     ("soil", Column::Text(soil.to_vec())),
     ///     ("yield", Column::Numbers(vec![2.1, 3.4, 2.8, 4.0])),
     /// ];
-    /// let mut selection = Selection::default();
-    /// selection.drop_missing = true;
-    /// assert_eq!(Table::from_columns(columns, &selection)?.rows(), 3);
+    /// assert_eq!(Table::from_columns(columns, &Selection::default())?.rows(), 4);
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn from_columns(
@@ -74,37 +77,36 @@ impl Table {
         read_columns(header, columns, selection)
     }
 
-    /// Reads delimited text or Parquet; from standard input if `path` is `-`. Show its user the [notes](Self::notes).
+    /// Reads delimited text, Parquet or a workbook; from standard input if `path` is `-`. Show its user the [notes](Self::notes).
     pub fn read(path: impl AsRef<Path>, format: &Format, selection: &Selection) -> Result<Self> {
         let table = read_table(path.as_ref(), format, selection)?;
         Ok(Self { origin: Some(Origin::new(path.as_ref(), format, selection)), ..table })
     }
 
     /// `values` lists, row after row, each variable's value and then the response.
-    pub(super) fn of(variables: Vec<Variable>, target: String, mut values: Vec<f64>) -> Result<Self> {
+    pub(super) fn of(mut variables: Vec<Variable>, target: String, values: Vec<f64>) -> Result<Self> {
         let columns = variables.len() + 1;
         let rows = values.len() / columns;
         if rows < 2 {
             refuse!("a fit needs at least 2 rows, and there are {rows}");
         }
-        if let Some(at) = values.iter().position(|value| !value.is_finite()) {
-            let name = variables.get(at % columns).map_or(&target, |variable| &variable.name);
-            refuse!("row {}, column {name:?}: {} is not a finite number", at / columns + 1, values[at]);
-        }
-        let width = variables.iter().map(Variable::width).sum::<usize>() + 1;
-        let numbers = rows as f64 * width as f64;
-        if width > columns {
-            memory::check("a fit", (1.0 + FIT_COPIES) * numbers, "--ignore the categories of most levels")?;
-            let response = Variable::numeric(&target);
-            let kinds = variables.iter().chain([&response]).cycle();
-            let mut expanded = Vec::with_capacity(rows * width);
-            expanded.extend(values.iter().zip(kinds).flat_map(|(&value, variable)| variable.expand(value)));
-            values = expanded;
-        } else {
-            memory::check("a fit", FIT_COPIES * numbers, "use fewer rows or columns")?;
+        memory::check("a fit", FIT_COPIES * values.len() as f64, "use fewer rows or columns")?;
+        let mut gaps = vec![0; columns];
+        values
+            .chunks(columns)
+            .for_each(|row| gaps.iter_mut().zip(row).for_each(|(gaps, value)| *gaps += usize::from(value.is_nan())));
+        let mut notes = Vec::new();
+        for (j, variable) in variables.iter_mut().enumerate().filter(|&(j, _)| gaps[j] > 0) {
+            let mut known: Vec<f64> =
+                values[j..].iter().step_by(columns).copied().filter(|value| !value.is_nan()).collect();
+            let middle = known.len() / 2;
+            variable.imputed = Some(*known.select_nth_unstable_by(middle, f64::total_cmp).1);
+            notes.push(format!(
+                "column {:?} lacks {} of {rows} values, which the fit allows for",
+                variable.name, gaps[j]
+            ));
         }
         Ok(Self {
-            inputs: variables.iter().flat_map(|each| vec![each.name.clone(); each.width()]).collect(),
             variables,
             target,
             values,
@@ -112,7 +114,7 @@ impl Table {
             auxiliary: Auxiliary::default(),
             header: Vec::new(),
             dropped: Vec::new(),
-            notes: Vec::new(),
+            notes,
             origin: None,
             blocks: None,
         })
@@ -132,10 +134,24 @@ impl Table {
             .chain(&self.levels)
             .for_each(|name| hasher.update(&[name.as_bytes(), b"\0"].concat()));
         self.auxiliary.listed().for_each(|(flag, _)| hasher.update(flag.as_bytes()));
-        let columns = self.auxiliary.listed().map(|(_, (_, values))| values);
-        for part in [&self.values].into_iter().chain(columns).flat_map(|values| values.chunks(1 << 12)) {
-            hasher.update(part.iter().map(|value| (value + 0.0).to_le_bytes()).collect::<Vec<_>>().as_flattened());
+        let mut add = |values: &mut dyn Iterator<Item = f64>| {
+            hasher.update(values.map(|value| (value + 0.0).to_le_bytes()).collect::<Vec<_>>().as_flattened());
+        };
+        // A category counts by its indicators, unless it has more levels than format 1 allows.
+        let response = Variable::numeric(&self.target);
+        let kinds: Vec<_> = self
+            .variables
+            .iter()
+            .map(|each| if each.levels.len() > 1000 { &response } else { each })
+            .chain([&response])
+            .collect();
+        for rows in self.values.chunks(kinds.len() << 6) {
+            add(&mut rows.iter().zip(kinds.iter().cycle()).flat_map(|(&value, variable)| variable.expand(value)));
         }
+        self.auxiliary
+            .listed()
+            .flat_map(|(_, (_, values))| values.chunks(1 << 12))
+            .for_each(|part| add(&mut part.iter().copied()));
         self.blocks.iter().for_each(|blocks| hasher.update(&blocks.of_rows));
         hasher.finalize()
     }
@@ -151,7 +167,7 @@ impl Table {
         let places: Vec<u32> =
             all.filter(|row| self.dropped.binary_search(row).is_err()).map(|row| row as u32).collect();
         Responses {
-            y: order.iter().map(|&row| self.row(row)[self.inputs.len()]).collect(),
+            y: order.iter().map(|&row| self.row(row)[self.variables.len()]).collect(),
             auxiliary: self.auxiliary.map(|(_, values)| order.iter().map(|&row| values[row]).collect()),
             places: order.iter().map(|&row| places[row]).collect(),
         }
@@ -159,16 +175,17 @@ impl Table {
 
     /// The number of rows.
     pub fn rows(&self) -> usize {
-        self.values.len() / (self.inputs.len() + 1)
+        self.values.len() / (self.variables.len() + 1)
     }
 
+    /// A variable's values, or after the last one the responses.
     pub(crate) fn column(&self, input: usize) -> Vec<f64> {
         (0..self.rows()).map(|row| self.row(row)[input]).collect()
     }
 
     /// The inputs of a row, then its response.
     pub(crate) fn row(&self, row: usize) -> &[f64] {
-        let columns = self.inputs.len() + 1;
+        let columns = self.variables.len() + 1;
         &self.values[row * columns..][..columns]
     }
 }

@@ -25,12 +25,12 @@ use crate::data::Table;
 use crate::density::{Pooled, Target};
 use crate::error::{Error, Result};
 use crate::model::Span;
-use crate::options::{Compress, Local, Options, Size};
-use crate::posterior::{Importance, choose_probes};
-use crate::progress::{Clock, Event, ProgressMeter, Stage};
+use crate::options::{Compress, Effort, Local, Options, Size};
+use crate::posterior::{Importance, check_groups, choose_probes, measure_effects};
+use crate::progress::{Clock, Deadline, Event, ProgressMeter, Stage};
 use crate::sampler::groups::Groups;
 use crate::search::{Choice, Context, SearchSpace, choose_response, finish};
-use crate::store::{Folder, Record, Run, Stop};
+use crate::store::{Effects, Folder, Record, Run, Stop};
 use crate::threads::with_threads;
 use checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Warming};
 use compression::Setup;
@@ -67,6 +67,11 @@ fn run(
         Checkpointer::new(checkpoint, Clock { began, limit: options.max_time, stop: stop.as_deref() }, folder);
 
     let clock = checkpointer.clock;
+    check_groups(&options.groups, &table.variables)?;
+    let file = table
+        .origin
+        .as_ref()
+        .and_then(|origin| Some(origin.path.as_ref()?.file_name()?.to_string_lossy().into_owned()));
     let mut prepared = prepare(&table, &mut options, checkpointer.checkpoint.scaling.as_ref(), clock, observer)?;
     let rows = table.rows();
     drop(table);
@@ -197,8 +202,10 @@ fn run(
         outliers,
         outlying_responses,
         local,
+        table: file,
+        effects: Effects::default(),
     };
-    Ok(Run {
+    let mut run = Run {
         record,
         states,
         probes: at_probes,
@@ -208,7 +215,13 @@ fn run(
         training,
         last_checkpoint: Some(chains),
         outdated: false,
-    })
+    };
+    if !clock.past(Deadline::End) || !options.groups.is_empty() {
+        let brief = options.effort == Effort::Quick || options.max_time.is_some();
+        run.record.effects = measure_effects(&run, &options.groups, brief)?;
+        run.record.seconds = checkpointer.seconds();
+    }
+    Ok(run)
 }
 
 /// Searches for the model, unless the checkpoint has it. First it refuses a fit that the memory or the GPU rule out.

@@ -1,10 +1,15 @@
 //! From a table to shuffled rows on the model's scale.
 
+use std::ops::Range;
+
 use rand::seq::SliceRandom;
 
-use crate::data::{Blocks, ColumnMap, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table};
+use crate::data::{
+    Blocks, FIT_COPIES, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table, Variable, condensed, listed, spans,
+};
 use crate::density::Expansion;
 use crate::error::{Result, refuse};
+use crate::memory;
 use crate::model::Likelihood;
 use crate::options::{Noise, Options, Scale, Size, Transform};
 use crate::progress::{Clock, Deadline, Event, warn};
@@ -42,7 +47,23 @@ pub fn prepare(
     clock: Clock,
     observer: &mut dyn FnMut(Event),
 ) -> Result<Prepared> {
-    let identity = Scaling::identity(table);
+    let variable = |j: usize| {
+        if options.is_plain() {
+            Variable { identifier: false, ..table.variables[j].clone() }
+        } else {
+            condensed(table, j)
+        }
+    };
+    let variables: Vec<Variable> = (0..table.variables.len()).map(variable).collect();
+    let width: usize = variables.iter().map(Variable::width).sum();
+    if width > variables.len() {
+        memory::check(
+            "a fit",
+            FIT_COPIES * table.rows() as f64 * width as f64,
+            "--ignore the categories of most levels",
+        )?;
+    }
+    let identity = Scaling::identity(table, variables);
     let mut ranges = identity.clone().onto(options.reach.unwrap_or(RESPONSE_REACH));
     let is_gaussian =
         options.likelihood.family().is_none() && options.event.is_none() && table.auxiliary.offset.is_none();
@@ -79,8 +100,10 @@ pub fn prepare(
     let data = scaling.rows(table, &order);
     let outliers = outliers(table, &scaling);
     for Outliers { name, row, value, .. } in outliers.iter().take(NOTED_COLUMNS) {
+        let value = scaling.shown(name, *value);
         observer(Event::Note(format!("row {row} has the far value {value} in column {name:?}")));
     }
+    notes(&scaling).for_each(|note| observer(Event::Note(note)));
     let blocks = table.blocks.as_ref().map(|blocks| blocks.select(&order));
     let mut prepared =
         Prepared { scaling, data, responses, response: response.clone(), likelihood: None, blocks, outliers };
@@ -91,24 +114,42 @@ pub fn prepare(
     Ok(prepared)
 }
 
+/// What the model makes of the variables that it does not take as they are.
+fn notes(scaling: &Scaling) -> impl Iterator<Item = String> {
+    let those = |holds: &dyn Fn(&Variable, bool) -> bool, fate: &str| {
+        let variables =
+            scaling.variables.iter().zip(scaling.ignored()).filter(|&(variable, ignored)| holds(variable, ignored));
+        let names: Vec<_> = variables.map(|(variable, _)| format!("{:?}", variable.name)).collect();
+        (!names.is_empty()).then(|| format!("{fate}: {}", listed(&names)))
+    };
+    let notes = [
+        those(&|variable, _| variable.identifier, "left out as an identifier, unless --inputs names it"),
+        those(&|variable, ignored| ignored && !variable.identifier, "left out as a constant"),
+        those(&|variable, _| !variable.pooled.is_empty(), "rare levels are pooled in"),
+        those(&|variable, _| !variable.encoding.is_empty(), "the many levels count by their mean response in"),
+    ];
+    notes.into_iter().flatten()
+}
+
 fn outliers(table: &Table, scaling: &Scaling) -> Vec<Outliers> {
-    let column = |(j, map): (usize, &ColumnMap)| {
+    let column = |(j, span): (usize, Range<usize>)| {
+        let map = &scaling.inputs[span.start];
         let bulk = map.bulk?;
         let mut rows = (0..table.rows()).filter(|&row| map.is_outlier(table.row(row)[j]));
         let first = rows.next()?;
         let name = map.name.clone();
         Some(Outliers { name, count: 1 + rows.count(), row: table.place(first) + 1, value: table.row(first)[j], bulk })
     };
-    scaling.inputs.iter().filter(|map| map.period().is_none()).enumerate().filter_map(column).collect()
+    spans(&scaling.variables).into_iter().enumerate().filter_map(column).collect()
 }
 
 fn check_unscaled(
     table: &Table,
-    Prepared { data, response, .. }: &Prepared,
+    Prepared { data, response, scaling, .. }: &Prepared,
     observer: &mut dyn FnMut(Event),
 ) -> Result<()> {
     let extent = |values: &[f64]| values.iter().fold(0.0, |extent: f64, value| extent.max(value.abs()));
-    let inputs = (0..data.x.dim()).map(|j| (&table.inputs[j], extent(&data.x.column(j))));
+    let inputs = (0..data.x.dim()).map(|j| (&scaling.inputs[j].name, extent(&data.x.column(j))));
     // Noise may carry a response past the clip, but hardly to twice its level.
     let ends = response.map.range.into_iter().flatten().map(|end| response.map.transform.apply(end));
     let own = if data.observed.is_some() { &ends.filter(|end| end.is_finite()).collect() } else { &data.y };

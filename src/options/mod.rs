@@ -224,6 +224,8 @@ pub struct Options {
     pub transform: Transform,
     /// Of a response's two levels, the one whose probability is predicted. If `None`: true, or the later in sorted order.
     pub event: Option<String>,
+    /// Names for sets of inputs, each of which also gets one importance.
+    pub groups: Vec<(String, Vec<String>)>,
     /// The scaling of the columns.
     pub scale: Scale,
     /// Under [`Scale::Auto`], the response's range maps onto ± this; chosen from the data if `None`.
@@ -293,6 +295,7 @@ impl Default for Options {
             likelihood: Likelihood::Auto,
             transform: Transform::Auto,
             event: None,
+            groups: Vec::new(),
             scale: Scale::Auto,
             reach: None,
             plain: false,
@@ -360,6 +363,7 @@ impl Options {
             arithmetic: self.arithmetic,
             gpu_search: false,
             tuning: self.tuning,
+            groups: if self.groups.is_empty() { other.groups } else { self.groups.clone() },
             ..other
         }
     }

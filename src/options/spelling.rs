@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::{
     Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Noise, Options, Scale, Size, Tau, Transform,
 };
-use crate::data::{Decimal, Scaling, Separator};
+use crate::data::{DateOrder, Decimal, Missing, Scaling, Separator};
 use crate::error::{Error, Result, refuse};
 use crate::model::{Jitter, Model, Prior, Shape, Span};
 
@@ -81,7 +81,7 @@ macro_rules! words {
 
             fn from_str(text: &str) -> Result<Self> {
                 match text {
-                    $($word => Ok(Self::$variant),)*
+                    $($word => Ok($name::$variant),)*
                     _ => expected(&[$($word),*].join(" or ")),
                 }
             }
@@ -89,7 +89,7 @@ macro_rules! words {
 
         impl fmt::Display for $name {
             fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-                formatter.write_str(match self { $(Self::$variant => $word),* })
+                formatter.write_str(match self { $($name::$variant => $word),* })
             }
         }
     };
@@ -97,6 +97,8 @@ macro_rules! words {
 
 words!(Prior: "horseshoe" => Horseshoe, "exponential" => Exponential, "oracle" => Oracle);
 words!(Decimal: "point" => Point, "comma" => Comma);
+words!(DateOrder: "day-first" => DayFirst, "month-first" => MonthFirst);
+words!(Missing: "auto" => Auto, "error" => Error, "drop" => Drop);
 words!(Separator: "comma" => Comma, "semicolon" => Semicolon, "tab" => Tab, "space" => Space, "pipe" => Pipe);
 words!(Scale: "auto" => Auto, "none" => None);
 words!(

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rand::RngExt;
 
 use super::at_knots;
-use crate::data::{Line, Points, Scaling, TILE, Variable, spans};
+use crate::data::{ColumnMap, Line, Points, Scaling, TILE, spans};
 use crate::density::Factored;
 use crate::error::Result;
 use crate::linalg::add_scaled;
@@ -32,15 +32,17 @@ pub struct Importance {
     cumulative: Vec<Vec<f64>>,
     /// By variable: whether it or the response is constant. Its index is then 0, not rounding or the prior's whim.
     void: Vec<bool>,
-    /// By variable: whether it is a number.
+    /// By variable: whether it counts as a number, and not by indicators of its levels.
     numeric: Vec<bool>,
 }
 
 impl Importance {
     pub fn new(x: &Points, scaling: &Scaling) -> Self {
         let spans = spans(&scaling.variables);
-        let void = |span: &Range<usize>| scaling.response.is_constant() || scaling.inputs[span.start].is_constant();
-        let numeric = scaling.variables.iter().map(Variable::is_numeric).collect();
+        let void = |span: &Range<usize>| {
+            scaling.response.is_constant() || scaling.inputs[span.clone()].iter().all(ColumnMap::is_constant)
+        };
+        let numeric = scaling.variables.iter().map(|variable| !variable.has_indicators()).collect();
         Self { void: spans.iter().map(void).collect(), numeric, ..Self::over(x, &spans) }
     }
 
@@ -129,7 +131,7 @@ impl Importance {
         effects.map(|(effect, &void)| if void { 0.0 } else { effect / total }).collect()
     }
 
-    /// The effect of a number with its cycles' inputs, which change together.
+    /// The effect of a number with its cycles' inputs and the indicator of its gaps, which change together.
     fn cyclic_effect(
         &self,
         factored: &Factored,

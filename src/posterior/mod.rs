@@ -1,8 +1,11 @@
 //! What the draws say: predictions, importance and convergence.
 
 mod architecture;
+mod caveats;
 mod convergence;
+mod correlations;
 mod importance;
+mod interactions;
 mod loo;
 mod patterns;
 mod predict;
@@ -15,14 +18,16 @@ mod warnings;
 pub use architecture::DepthEvidence;
 pub use convergence::{Mixing, NoiseMixing, PROBES, choose_probes};
 pub use convergence::{diagnose, series};
+pub use correlations::StandIn;
 pub use importance::{Importance, local_importance, with_local};
+pub use interactions::{check_groups, measure_effects};
 pub use loo::{LeftOutRow, LooPrediction, held_out, leave_one_out};
 pub use patterns::{patterns, size_varies};
 pub use predict::effects::{Grid, effects, local_effects};
 pub use predict::{Prediction, Predictor, Score, Slope};
 pub use stability::{chains_move, importance_is_steady, median};
 pub use structure::{DrawStructure, structures};
-pub use summary::{Compression, InputSummary, Summary};
+pub use summary::{Compression, GroupSummary, InputSummary, Summary};
 pub use warnings::NEGLIGIBLE;
 
 use crate::density::Factored;

@@ -26,8 +26,10 @@ pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64], in_time: &(dyn Fn
     let scores: Vec<f64> = scores.iter().map(|score| score.clamp(-MAX_SCORE, MAX_SCORE)).collect();
     let rows: Vec<Vec<f64>> = x.rows(x.count()).chunks(x.dim()).map(|row| scaling.user_row(row)).collect();
     let spans = spans(&scaling.variables);
+    let ignored = scaling.ignored();
     let along = |input: usize| {
-        let values: Vec<f64> = rows.iter().map(|row| row[input]).collect();
+        // The gaps get bins of their own.
+        let values: Vec<f64> = rows.iter().map(|row| row[input].min(f64::INFINITY)).collect();
         let numeric = scaling.variables[input].is_numeric();
         let binnings = |counts: &[usize]| -> Vec<Vec<Vec<usize>>> {
             let counts = counts.iter().filter(|&&count| count * MIN_BIN_ROWS <= values.len());
@@ -37,8 +39,10 @@ pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64], in_time: &(dyn Fn
         let signal =
             binnings(&SIGNAL_BINS).into_iter().filter_map(|bins| signal(&bins, &scores, level(SIGNAL_BINS.len())));
         let size = binnings(&SIZE_BINS).into_iter().filter_map(|bins| size(&bins, &scores, level(SIZE_BINS.len())));
-        let usual =
-            values.iter().zip(&scores).filter(|(value, _)| !scaling.inputs[spans[input].start].is_outlier(**value));
+        let usual = values
+            .iter()
+            .zip(&scores)
+            .filter(|(value, _)| value.is_finite() && !scaling.inputs[spans[input].start].is_outlier(**value));
         let (usual, own): (Vec<f64>, Vec<f64>) = usual.unzip();
         let periodogram = Periodogram::new(&usual, &distinct(&usual)).filter(|_| numeric);
         let cycle = periodogram.and_then(|periodogram| {
@@ -52,7 +56,8 @@ pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64], in_time: &(dyn Fn
         let found = found.chain(size.map(|ratio| (PatternKind::Size, ratio)));
         found.map(|(kind, strength)| Pattern { input, kind, strength }).collect::<Vec<_>>()
     };
-    let mut all: Vec<Pattern> = (0..spans.len()).into_par_iter().filter(|_| in_time()).flat_map_iter(along).collect();
+    let mut all: Vec<Pattern> =
+        (0..spans.len()).into_par_iter().filter(|&input| !ignored[input] && in_time()).flat_map_iter(along).collect();
     all.sort_by(|a, b| b.strength.total_cmp(&a.strength));
     let strongest = |size: bool| all.iter().find(|pattern| (pattern.kind == PatternKind::Size) == size).copied();
     [false, true].into_iter().filter_map(strongest).collect()
@@ -114,7 +119,8 @@ mod tests {
     fn found(seed: u64, score: impl Fn(f64, f64) -> f64) -> Vec<(usize, PatternKind)> {
         let rng = &mut rng(seed);
         let data = rows(400, 3, rng);
-        let scaling = Scaling::identity(&Table::new(&["a", "b", "c"], &data.x.rows(400), "y", &data.y).unwrap());
+        let table = Table::new(&["a", "b", "c"], &data.x.rows(400), "y", &data.y).unwrap();
+        let scaling = Scaling::identity(&table, table.variables.clone());
         let scores: Vec<f64> = data.x.column(1).into_iter().map(|b| score(b, normal(rng))).collect();
         patterns(&data.x, &scaling, &scores, &|| true)
             .into_iter()

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::caveats::caveats;
+use super::correlations::{Correlations, StandIn};
 use super::predict::Thinning;
 use super::warnings::warnings;
 use super::{DepthEvidence, Mixing, NoiseMixing, architecture, chains_move, importance_is_steady};
@@ -12,7 +14,7 @@ use crate::error::{Result, refuse};
 use crate::options::{self, Effort, Likelihood};
 use crate::sampler::sweep::MoveCounts;
 use crate::stats::{mean, quantile};
-use crate::store::{Outlier, Run, Stop, Structure, Validation};
+use crate::store::{Interaction, Outlier, Run, Stop, Structure, Validation};
 use crate::warning::{Warning, WarningKind};
 
 /// One input's part in the fit.
@@ -32,6 +34,27 @@ pub struct InputSummary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub periods: Vec<f64>,
     /// The posterior mean of its total-effect Sobol index, relative to Var f + σ².
+    pub importance: f64,
+    /// Its central 95% interval.
+    pub importance_interval: [f64; 2],
+    /// The posterior probability that this index exceeds the threshold.
+    pub active: f64,
+    /// The part of its importance that it has alone, without interactions. Only the most important inputs have this.
+    pub main_effect: Option<f64>,
+    /// The inputs that say nearly the same, if it or they are important. How importance is split among those is arbitrary.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stand_ins: Vec<StandIn>,
+}
+
+/// The importance of several inputs, when all of them change together.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct GroupSummary {
+    /// The name that the group was given.
+    pub name: String,
+    /// Its inputs.
+    pub inputs: Vec<String>,
+    /// The posterior mean of their total-effect Sobol index, relative to Var f + σ².
     pub importance: f64,
     /// Its central 95% interval.
     pub importance_interval: [f64; 2],
@@ -79,6 +102,10 @@ pub struct Summary {
     pub outliers: Vec<Outlier>,
     /// The inputs, in the table's order.
     pub inputs: Vec<InputSummary>,
+    /// The groups that the fit was given.
+    pub groups: Vec<GroupSummary>,
+    /// The strongest interactions among the most important inputs, in falling order.
+    pub interactions: Vec<Interaction>,
     /// Which inputs feed which live node: the most frequent structures, in falling order.
     pub structures: Vec<Structure>,
     /// The posterior probability of each depth.
@@ -146,6 +173,8 @@ pub struct Summary {
     pub budget: usize,
     /// The flags of `dhgp fit` that give this model, with every `auto` resolved.
     pub flags: String,
+    /// What else its figures should be read with.
+    pub caveats: Vec<String>,
     /// Reasons to doubt the fit, each with what to try.
     pub warnings: Vec<String>,
     /// The same warnings, each with its kind.
@@ -168,11 +197,18 @@ impl Summary {
         }
         let record = &run.record;
         let spans = spans(&record.scaling.variables);
-        let input = |(j, column): (usize, &crate::data::Variable)| {
-            let mut indices: Vec<f64> = run.importance.iter().map(|draw| draw[j].to_f64()).collect();
+        let Correlations { stand_ins, leaks } = Correlations::of(run);
+        let describe = |mut indices: Vec<f64>| {
             let active = indices.iter().filter(|&&index| index > threshold).count() as f64 / indices.len() as f64;
-            let importance = mean(&indices);
-            let importance_interval = interval(&mut indices);
+            (mean(&indices), interval(&mut indices), active)
+        };
+        let group = |(name, inputs, indices): (String, Vec<String>, Vec<f64>)| {
+            let (importance, importance_interval, active) = describe(indices);
+            GroupSummary { name, inputs, importance, importance_interval, active }
+        };
+        let input = |(j, column): (usize, &crate::data::Variable)| {
+            let (importance, importance_interval, active) =
+                describe(run.importance.iter().map(|draw| draw[j].to_f64()).collect());
             let maps = &record.scaling.inputs[spans[j].clone()];
             InputSummary {
                 asinh: if let Transform::Asinh { origin, width } = maps[0].transform {
@@ -186,6 +222,13 @@ impl Summary {
                 importance,
                 importance_interval,
                 active,
+                main_effect: record
+                    .effects
+                    .main_shares
+                    .iter()
+                    .find(|share| share.0 == j)
+                    .map(|share| share.1 * importance),
+                stand_ins: stand_ins[j].clone(),
             }
         };
         let (depth, depth_error) = architecture::depths(run);
@@ -216,6 +259,8 @@ impl Summary {
             outlier_count: record.outlying_responses.0,
             outliers: record.outlying_responses.1.clone(),
             inputs: record.scaling.variables.iter().enumerate().map(input).collect(),
+            groups: record.effects.groups.iter().filter(|group| !group.2.is_empty()).cloned().map(group).collect(),
+            interactions: record.effects.interactions.clone(),
             structures: record.structures.clone(),
             depth,
             depth_error,
@@ -257,10 +302,12 @@ impl Summary {
             arithmetic: record.arithmetic.clone(),
             budget: record.budget.unwrap_or(1),
             flags: record.flags.clone(),
+            caveats: Vec::new(),
             warnings: Vec::new(),
             typed_warnings: Vec::new(),
         };
-        summary.typed_warnings = warnings(&summary, run);
+        summary.typed_warnings = warnings(&summary, run, &leaks);
+        summary.caveats = caveats(&summary);
         summary.warnings = summary.typed_warnings.iter().map(Warning::to_string).collect();
         summary.verdict = summary.sentence();
         Ok(summary)

@@ -31,7 +31,8 @@ const COVERAGE: f64 = 0.03;
 /// The most further columns that a warning names.
 const MAX_NAMED: usize = 5;
 
-pub fn warnings(summary: &Summary, run: &Run) -> Vec<Warning> {
+/// `leaks` are the inputs that all but equal the response.
+pub fn warnings(summary: &Summary, run: &Run, leaks: &[(usize, f64)]) -> Vec<Warning> {
     let counts = &run.record.counts;
     let mut all = vec![
         time_limit(summary, run),
@@ -50,7 +51,10 @@ pub fn warnings(summary: &Summary, run: &Run) -> Vec<Warning> {
         ]);
         all.extend(run.record.patterns.iter().map(|found| pattern(found, summary).filter(|_| matters(validation))));
     }
-    all.extend([outliers(&run.record.outliers), outlying_responses(summary)]);
+    all.extend([outliers(run), outlying_responses(summary)]);
+    all.extend(
+        leaks.iter().take(MAX_NAMED).map(|&(input, correlation)| Some(leak(&summary.inputs[input].name, correlation))),
+    );
     all.into_iter().flatten().collect()
 }
 
@@ -61,8 +65,13 @@ fn time_limit(summary: &Summary, run: &Run) -> Option<Warning> {
         (false, true) => "the draws, or what follows them,",
         (false, false) => return None,
     };
+    let consequence = match summary.warmup_cut {
+        _ if !summary.stable => "so the result is provisional",
+        true => "so a longer fit may find a better model",
+        false => "but the result is stable",
+    };
     Some(WarningKind::TimeLimit.with(format!(
-        "--max-time cut {cut} short, so the result is provisional.{} Allow more time",
+        "--max-time cut {cut} short, {consequence}.{} Allow more time for a closer fit",
         subset(summary, run)
     )))
 }
@@ -323,16 +332,27 @@ fn pattern(&Pattern { input, kind, strength }: &Pattern, summary: &Summary) -> O
     })
 }
 
-fn outliers(all: &[Outliers]) -> Option<Warning> {
-    let Outliers { name, count, row, value, bulk: [low, high] } = all.first()?;
+fn leak(name: &str, correlation: f64) -> Warning {
+    WarningKind::Leakage.with(format!(
+        "the input {name:?} all but equals the response, with a rank correlation of {correlation:.3}. If it is not known before \
+         the response is, --ignore it"
+    ))
+}
+
+fn outliers(run: &Run) -> Option<Warning> {
+    let all = &run.record.outliers;
+    let shown = |name: &str, value: f64| run.record.scaling.shown(name, value);
+    let Outliers { name, count, row, value, bulk } = all.first()?;
+    let value = shown(name, *value);
+    let is_date = run.record.scaling.variables.iter().any(|variable| variable.date && variable.name == *name);
+    let [low, high] = bulk.map(|end| shown(name, if is_date { end } else { significant(end) }));
     let more = if *count > 1 { format!(", like {} more of its rows", count - 1) } else { String::new() };
-    let others =
-        all[1..].iter().map(|other| format!("; row {} has {} in column {:?}", other.row, other.value, other.name));
+    let others = all[1..]
+        .iter()
+        .map(|other| format!("; row {} has {} in column {:?}", other.row, shown(&other.name, other.value), other.name));
     Some(WarningKind::OutlyingInput.with(format!(
-        "row {row} has {value} in column {name:?}, far from its other values of {} to {}{more}{}. The fit sets such rows \
-         apart. If that is a code for a missing value, pass --na {value} --drop-missing",
-        significant(*low),
-        significant(*high),
+        "row {row} has {value} in column {name:?}, far from its other values of {low} to {high}{more}{}. The fit sets such rows \
+         apart. If that is a code for a missing value, pass --na {value}",
         others.take(MAX_NAMED).collect::<String>()
     )))
 }

@@ -1,12 +1,12 @@
 //! The left-out rows: predicted against observed, and how often the intervals hold.
 
-use maud::Markup;
+use maud::{Markup, html};
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::plot::{ACCENT, Axis, FADED, Mark, Plot, faint};
-use super::text::counted;
+use super::text::{counted, figure};
 use crate::error::Result;
-use crate::posterior::Summary;
+use crate::posterior::{Score, Summary};
 use crate::store::{LooCheck, Run};
 
 const TITLE: &str = "How well it predicts";
@@ -47,6 +47,20 @@ pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
         counted(checks.len(), "training row")
     );
     Ok(super::section(TITLE, &caption, &[scatter.html()?, calibration(checks).html()?]))
+}
+
+pub fn test_scores(name: &str, score: &Score) -> Markup {
+    let figures = [
+        ("root mean square error", figure(score.rmse)),
+        ("mean absolute error", figure(score.mae)),
+        ("mean log density", format!("{:.3}", score.log_density)),
+        ("CRPS", figure(score.crps)),
+        (&format!("within their {:.0}% interval", 100.0 * score.level), format!("{:.1}%", 100.0 * score.coverage)),
+    ];
+    let table = html! {
+        table { @for (label, value) in figures.into_iter().chain(score.auc.map(|auc| ("AUC", format!("{auc:.3}")))) { tr { td { (label) } td { (value) } } } }
+    };
+    super::section("On the test table", &format!("{} of {name}.", counted(score.rows, "row")), &[table])
 }
 
 /// The central 95% of the share of so many trials that succeed.

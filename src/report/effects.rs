@@ -1,4 +1,4 @@
-//! What the active inputs do to f: a curve for each and a surface for the top two, or the fit over the data.
+//! What the active inputs do to f: a curve for each and a surface for two of them, or the fit over the data.
 
 use std::ops::Range;
 
@@ -49,29 +49,35 @@ impl VariedInput {
         let scaling = &run.record.scaling;
         let variable = &scaling.variables[input];
         let span = spans(&scaling.variables).swap_remove(input);
-        let mut seen: Vec<f64> = rows.iter().map(|row| row[input]).collect();
+        let mut seen: Vec<f64> = rows.iter().map(|row| row[input]).filter(|value| !value.is_nan()).collect();
+        if seen.is_empty() {
+            seen.extend(variable.imputed);
+        }
         let (axis, values, places);
         if variable.is_numeric() {
             // A few outliers should not squeeze the rest into a corner.
             let map = &scaling.inputs[span.start];
             let [low, high] = map.bulk.unwrap_or([f64::MIN, f64::MAX]);
             let inner = [0.005, 0.995].map(|share| quantile(&mut seen, share).clamp(low, high));
-            axis = Axis::exactly(
-                &variable.name,
-                if inner[0] < inner[1] { inner } else { map.bulk.or(map.range).unwrap_or(inner) },
-            );
+            let range = if inner[0] < inner[1] { inner } else { map.bulk.or(map.range).unwrap_or(inner) };
+            axis = Axis { dates: variable.date, ..Axis::exactly(&variable.name, range) };
             values = along(scaling, &span, axis.range, steps);
             places = values.clone();
         } else {
-            let names =
+            let mut names =
                 if variable.boolean { ["false", "true"].map(String::from).into() } else { variable.levels.clone() };
             let mut levels: Vec<usize> = (0..names.len()).collect();
+            if let [first, others @ ..] = &variable.pooled[..] {
+                names[*first] = format!("{} rare levels", others.len() + 1);
+                levels.retain(|level| !others.contains(level));
+            }
+            let count = levels.len();
             levels.sort_by_cached_key(|&level| {
                 std::cmp::Reverse(seen.iter().filter(|&&value| value == level as f64).count())
             });
             levels.truncate(MAX_LEVELS);
             levels.sort_unstable_by(|a, b| b.cmp(a));
-            let part = if levels.len() < names.len() {
+            let part = if levels.len() < count {
                 format!(", {} of {} levels", levels.len(), names.len())
             } else {
                 String::new()
@@ -129,7 +135,7 @@ struct Effect {
 pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> {
     let scaling = &run.record.scaling;
     let points = run.some_rows();
-    let rows: Vec<_> = points.rows(points.count()).chunks(points.dim()).map(|row| scaling.user_row(row)).collect();
+    let rows = run.user_rows();
     if matches!(&scaling.variables[..], [only] if only.is_numeric()) {
         return fit(run, &rows);
     }
@@ -163,10 +169,16 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
          data. An input that acts only with others can look flat here.{part}{local}{link}",
         counted(background.count(), "training row")
     );
+    let index = |name: &String| summary.inputs.iter().position(|input| input.name == *name);
+    let strongest =
+        summary.interactions.first().and_then(|pair| Some([index(&pair.inputs[0])?, index(&pair.inputs[1])?]));
+    let pair = strongest
+        .map(|pair| ("The strongest interaction", pair))
+        .or(shown.first_chunk().map(|&pair| ("The top two together", pair)));
     Ok(html! {
         (super::section("What each input does", &caption, &plots))
-        @if let [first, second, ..] = *shown {
-            (surface(run, &background, [first, second].map(|input| VariedInput::new(run, &rows, input, SURFACE_STEPS)))?)
+        @if let Some((title, pair)) = pair {
+            (surface(run, title, &background, pair.map(|input| VariedInput::new(run, &rows, input, SURFACE_STEPS)))?)
         }
     })
 }
@@ -215,7 +227,7 @@ fn curve(varied: &VariedInput, found: &[Effect], response: &Axis) -> Plot {
     Plot { description, size, x: varied.axis.clone(), y: response.clone(), marks }
 }
 
-fn surface(run: &Run, background: &Points, mut varied: [VariedInput; 2]) -> Result<Markup> {
+fn surface(run: &Run, title: &str, background: &Points, mut varied: [VariedInput; 2]) -> Result<Markup> {
     // Names are easier to read down the side.
     varied.sort_by_key(|varied| !varied.axis.names.is_empty());
     let [across, up] = varied;
@@ -255,7 +267,7 @@ fn surface(run: &Run, background: &Points, mut varied: [VariedInput; 2]) -> Resu
     };
     let caption =
         format!("The same mean with both {names} set. Where no training row has such a pair, it is an extrapolation.");
-    Ok(super::section("The top two together", &caption, &[map.html()?, key.html()?]))
+    Ok(super::section(title, &caption, &[map.html()?, key.html()?]))
 }
 
 /// The section for a table of one input: the fit over the data.
@@ -264,6 +276,7 @@ fn fit(run: &Run, rows: &[Vec<f64>]) -> Result<Markup> {
     let response = &run.record.scaling.response;
     let x =
         Axis::around(&input.name, input.bulk.or(input.range).unwrap_or_else(|| extent(rows.iter().map(|row| row[0]))));
+    let x = Axis { dates: run.is_date(0), ..x };
     let places = along(&run.record.scaling, &(0..run.record.scaling.inputs.len()), x.range, 400);
     let predictions = Predictor::new(run, 0.95)?.predict(&places)?;
     let along = || places.iter().copied().zip(&predictions);

@@ -13,6 +13,7 @@ const MIN_PLOTTED: usize = 10;
 const MAX_PLOTTED: usize = 30;
 /// The inactive inputs that the plot shows after the active ones.
 const RUNNERS_UP: usize = 3;
+const MAX_PAIRS: usize = 5;
 
 pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Markup> {
     let all: Vec<_> = ranked.active.iter().chain(&ranked.inactive).map(|&input| &summary.inputs[input]).collect();
@@ -22,6 +23,7 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Mar
         let y = place as f64;
         let colour = if input.active > 0.5 { ACCENT } else { FADED };
         marks.push(Mark::Cell([(0.0, y - 0.32), (input.importance, y + 0.32)], faint(colour, 0.25)));
+        marks.extend(input.main_effect.map(|main| Mark::Cell([(0.0, y - 0.32), (main, y + 0.32)], faint(colour, 0.3))));
         marks.push(Mark::Line(input.importance_interval.map(|x| (x, y)).into(), colour, 2.0));
         marks.push(Mark::Dots(vec![(input.importance, y)], colour, 3.5));
     }
@@ -39,14 +41,15 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Mar
         String::new()
     };
     let caption = format!(
-        "The share of the variance that involves each input, alone or with others, and its 95% interval. Grey ones are \
-         probably below {threshold}.{part}"
+        "Each input's total effect and its 95% interval: how much the prediction changes when that input alone is taken from \
+         another row, beside the response's variance. The darker part of a bar is its main effect, and the rest comes with other \
+         inputs. Among correlated inputs a total effect can exceed 1. Grey ones are probably below {threshold}.{part}"
     );
     let table = html! {
         details {
             summary { "The figures of every input" }
             table {
-                tr { th { "input" } th { "importance" } th { "95% interval" } th { "P(active)" } }
+                tr { th { "input" } th { "importance" } th { "95% interval" } th { "P(active)" } th { "main effect" } th { "stand-ins" } }
                 @for input in &all {
                     @let [low, high] = input.importance_interval;
                     tr {
@@ -54,10 +57,30 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Mar
                         td { (format!("{:.4}", input.importance)) }
                         td { (format!("{low:.4} to {high:.4}")) }
                         td { (format!("{:.2}", input.active)) }
+                        td { @if let Some(main) = input.main_effect { (format!("{main:.4}")) } }
+                        td { (input.stand_ins.iter().map(|other| other.name.as_str()).collect::<Vec<_>>().join(", ")) }
                     }
                 }
             }
         }
     };
-    Ok(super::section("Which inputs matter", &caption, &[plot.html()?, table]))
+    let groups = summary
+        .groups
+        .iter()
+        .map(|group| (format!("{} ({}), as a group", group.name, group.inputs.join(", ")), group.importance));
+    let pairs = summary
+        .interactions
+        .iter()
+        .take(MAX_PAIRS)
+        .map(|pair| (format!("the interaction of {}", pair.inputs.join(" and ")), pair.importance));
+    let together: Vec<_> = groups.chain(pairs).collect();
+    let together = html! {
+        @if !together.is_empty() {
+            table {
+                tr { th { "inputs together" } th { "importance" } }
+                @for (name, importance) in together { tr { td { (name) } td { (format!("{importance:.4}")) } } }
+            }
+        }
+    };
+    Ok(super::section("Which inputs matter", &caption, &[plot.html()?, together, table]))
 }

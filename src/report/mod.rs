@@ -6,13 +6,14 @@ mod effects;
 mod importance;
 mod network;
 mod plot;
+mod residuals;
 mod text;
 mod verdict;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::error::Result;
-use crate::posterior::Summary;
+use crate::posterior::{Score, Summary};
 use crate::store::Run;
 use text::counted;
 
@@ -29,6 +30,20 @@ impl Run {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn report(&self, threshold: f64) -> Result<String> {
+        self.page(threshold, None)
+    }
+
+    /// The same page, with the `score` on a test table of this `name`.
+    pub fn report_with_score(&self, threshold: f64, name: &str, score: &Score) -> Result<String> {
+        self.page(threshold, Some((name, score)))
+    }
+
+    fn page(&self, threshold: f64, test: Option<(&str, &Score)>) -> Result<String> {
+        let title = format!(
+            "{}{}",
+            self.record.scaling.response.name,
+            self.record.table.as_ref().map_or(String::new(), |table| format!(" in {table}"))
+        );
         let summary = &Summary::new(self, threshold)?;
         let ranked = ranked(summary);
         let page = html! {
@@ -39,20 +54,22 @@ impl Run {
                     meta http-equiv="Content-Security-Policy" content=(POLICY);
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     link rel="icon" href="data:,";
-                    title { (summary.target) " · dhgp" }
+                    title { (title) " · dhgp" }
                     style { (PreEscaped(include_str!("style.css"))) }
                 }
                 body {
                     header {
-                        h1 { (summary.target) }
+                        h1 { (title) }
                         p { "from " (counted(summary.inputs.len(), "input")) " and " (counted(summary.rows, "row")) }
                     }
                     (verdict::section(summary, &ranked, threshold))
+                    @if let Some((name, score)) = test { (checks::test_scores(name, score)) }
                     (importance::section(summary, &ranked, threshold)?)
                     (effects::section(self, summary, &ranked)?)
                     (network::section(self, summary, &ranked)?)
                     (network::depths(summary)?)
                     (checks::section(self, summary)?)
+                    (residuals::section(self, summary, &ranked)?)
                     (chains::section(self, summary)?)
                     footer {
                         "Fitted by dhgp " (self.record.version) " on " (summary.device) " in " (format!("{:.1}", summary.seconds))

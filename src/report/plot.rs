@@ -6,6 +6,7 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::text::{shortened, tick};
+use crate::data::date_text;
 use crate::error::{Error, Result};
 
 /// plotters rounds to whole units, so a pixel has several.
@@ -39,6 +40,8 @@ pub struct Axis {
     /// Labels for the whole numbers from 0, in place of ticks.
     pub names: Vec<String>,
     pub hidden: bool,
+    /// Whether it counts days since 1970.
+    pub dates: bool,
 }
 
 impl Axis {
@@ -66,6 +69,9 @@ impl Axis {
     }
 
     fn label(&self, value: f64) -> String {
+        if self.dates {
+            return date_text(value);
+        }
         if self.names.is_empty() {
             return tick(value, self.range[1] - self.range[0]);
         }

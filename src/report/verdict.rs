@@ -18,7 +18,7 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Markup {
             p { (inputs(summary, ranked, threshold)) }
             p { (skill(summary)) }
             p { "The model of the response is " (summary.response_model) "." }
-            ul { @for warning in &summary.warnings { li { (sentence(warning)) } } }
+            ul { @for warning in summary.warnings.iter().chain(&summary.caveats) { li { (sentence(warning)) } } }
         }
     }
 }
@@ -39,7 +39,9 @@ fn inputs(summary: &Summary, Ranked { active, inactive }: &Ranked, threshold: f6
         }
         @if unsure > 0 { " The data leave " (counted(unsure, "input")) " in doubt." }
         @if inactive.len() > unsure && !active.is_empty() {
-            " For " (counted(inactive.len() - unsure, "other input")) ", any effect is below " (tick(100.0 * threshold, 0.01)) "% of the variance."
+            " For " (counted(inactive.len() - unsure, "other input")) ", any effect is below " (tick(100.0 * threshold, 0.01)) "% of the variance"
+            @if inactive.iter().any(|&input| !summary.inputs[input].stand_ins.is_empty()) { ", though some could stand in for one that matters" }
+            "."
         }
     }
 }

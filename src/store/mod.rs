@@ -16,7 +16,8 @@ use half::f16;
 
 pub use folder::Folder;
 pub use results::{
-    DrawStats, Excerpt, LiveNode, LooCheck, Outlier, Outliers, Pattern, PatternKind, Stop, Structure, Validation,
+    DrawStats, Effects, Excerpt, Interaction, LiveNode, LooCheck, Outlier, Outliers, Pattern, PatternKind, Stop,
+    Structure, Validation,
 };
 
 use crate::data::{Auxiliary, Format, Points, RowReader, Rows, Scaling, Selection, Variable};
@@ -114,6 +115,9 @@ pub struct Record {
     /// Under Student-t noise: how many responses are far from the fit, and the farthest of them.
     pub outlying_responses: (usize, Vec<Outlier>),
     pub local: Option<Component>,
+    /// The name of the training file, without its folder.
+    pub table: Option<String>,
+    pub effects: Effects,
 }
 
 impl Run {
@@ -138,6 +142,12 @@ impl Run {
         Points::from_rows(rows, self.record.scaling.inputs.len())
     }
 
+    /// The same rows in the user's units.
+    pub(crate) fn user_rows(&self) -> Vec<Vec<f64>> {
+        let points = self.some_rows();
+        points.rows(points.count()).chunks(points.dim()).map(|row| self.record.scaling.user_row(row)).collect()
+    }
+
     /// Whether its folder also held an unfinished fit, which is to replace or to extend it.
     pub fn is_outdated(&self) -> bool {
         self.outdated
@@ -148,6 +158,12 @@ impl Run {
         self.record.scaling.variables.get(input).is_some_and(Variable::is_numeric)
     }
 
+    /// Whether there is an input with this index that holds dates or times. Its value in a row is in days since the start of
+    /// 1970, in UTC.
+    pub fn is_date(&self, input: usize) -> bool {
+        self.record.scaling.variables.get(input).is_some_and(|variable| variable.date)
+    }
+
     /// The levels of the input with this index, if it is a category. Its value in a row is an index into them.
     pub fn levels(&self, input: usize) -> Option<&[String]> {
         Some(&self.record.scaling.variables.get(input)?.levels[..]).filter(|levels| !levels.is_empty())
@@ -155,13 +171,18 @@ impl Run {
 
     /// Opens a file of rows to predict, or standard input if `path` is `-`. Columns that are no inputs may hold anything.
     pub fn reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
-        RowReader::open(path.as_ref(), format, &self.record.scaling, false)
+        self.reader_keeping(path, format, &[])
+    }
+
+    /// The same, for a reader that also gives the [texts](RowReader::kept) of some `columns`, such as identifiers.
+    pub fn reader_keeping(&self, path: impl AsRef<Path>, format: &Format, columns: &[String]) -> Result<RowReader> {
+        RowReader::open(path.as_ref(), format, &self.record.scaling, false, columns)
     }
 
     /// As [`reader`](Self::reader), for a file that also has the response. That follows each row's inputs;
     /// one of two texts is 0 or 1 by their sorted order.
     pub fn test_reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
-        RowReader::open(path.as_ref(), format, &self.record.scaling, true)
+        RowReader::open(path.as_ref(), format, &self.record.scaling, true, &[])
     }
 
     /// Gives a `selection` the run's columns of weights, known noise and exposures, where it names none of its own.

@@ -181,7 +181,11 @@ fn check(record: &Record, shapes: &[Shape], draws: usize) -> Checked<()> {
     let parts = [
         ("scaling", d > 0 && record.scaling.response.unit > 0.0),
         ("varying", record.scaling.response_model.varying.iter().flat_map(|noise| &noise.inputs).all(|&(j, _)| j < d)),
-        ("variables", record.scaling.variables.iter().map(Variable::width).fold(0, usize::saturating_add) == d),
+        (
+            "variables",
+            record.scaling.variables.iter().all(Variable::is_whole)
+                && record.scaling.variables.iter().map(Variable::width).fold(0, usize::saturating_add) == d,
+        ),
         ("chains", record.chains > 0 && record.counts.len() == record.chains),
         (
             "superchains",

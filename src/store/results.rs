@@ -175,3 +175,24 @@ pub enum Stop {
     /// It was stable, and its work would not have brought convergence; or its superchains agreed.
     Stable,
 }
+
+/// How the important inputs act: alone, in pairs, and in the user's groups.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Effects {
+    /// Some variables, each with its main effect over its total effect.
+    pub main_shares: Vec<(usize, f64)>,
+    /// The strongest first.
+    pub interactions: Vec<Interaction>,
+    /// Each group's name, its columns, and its total effect under some draws.
+    pub groups: Vec<(String, Vec<String>, Vec<f64>)>,
+}
+
+/// Two inputs that act together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Interaction {
+    /// Their names.
+    pub inputs: [String; 2],
+    /// The variance of all the terms of f that involve both, relative to Var f + σ².
+    pub importance: f64,
+}

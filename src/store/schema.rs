@@ -75,6 +75,9 @@ stored! {
         #[serde(default)]
         outlying_responses: (usize, Vec<Outlier>) => outlying_responses,
         local: Option<Local> => local,
+        table: Option<String> => table,
+        #[serde(default)]
+        effects: super::Effects => effects,
     }
 
     struct Pattern for super::Pattern {
@@ -196,6 +199,18 @@ stored! {
         boolean: bool => boolean,
         #[serde(default)]
         cycles: usize => cycles,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        date: bool => date,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        date_order: Option<data::DateOrder> => date_order,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        imputed: Option<f64> => imputed,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pooled: Vec<usize> => pooled,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        encoding: Vec<f64> => encoding,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        identifier: bool => identifier,
     }
 
     struct Column for data::ColumnMap {

@@ -115,7 +115,7 @@ fn one_input_is_found_among_more_than_there_are_rows() {
 }
 
 #[test]
-fn a_category_has_one_importance_and_its_unseen_levels_get_no_guess() {
+fn a_category_has_one_importance_and_an_unseen_level_gets_a_wide_interval() {
     const SOILS: [(&str, f64); 4] = [("loam", 0.5), ("clay", -1.0), ("sand", 0.0), ("clay", -1.0)];
     let (text, mut truth) = table(240, 1, 0.05, 0, |x| x[0]);
     let mut train = "plot,soil,x,site,wet,y\n".to_owned();
@@ -139,12 +139,10 @@ fn a_category_has_one_importance_and_its_unseen_levels_get_no_guess() {
     // 240 rows moves that total by about 6%.
     let importance = summary["inputs"][0]["importance"].as_f64().unwrap();
     assert!((importance / 0.519 - 1.0).abs() < 0.2, "{importance}");
-    sandbox.refuses(FIT, &["\"plot\"", "identifier", "--ignore"]);
 
     sandbox.write("new.csv", "wet,site,x,soil\nTRUE,n,0,loam\nno,n,,loam\n0,n,0,peat\n1,n,0,loam\n");
-    sandbox.refuses("predict run new.csv", &["line 4", "\"peat\"", "--allow-unseen"]);
     let output = sandbox.ok("predict run new.csv --allow-unseen");
-    let lines: Vec<&str> = output.stdout.lines().collect();
-    assert!(lines.len() == 5 && lines[1] == lines[4] && lines[2..4] == [",,,,,,"; 2], "{lines:?}");
-    assert!(output.stderr.contains("2 of 4 rows") && output.stderr.contains("line 3"), "{}", output.stderr);
+    let new = crate::sandbox::rows(output.stdout.as_bytes());
+    assert!(new[0] == new[3] && new[1].sd > 10.0 * new[0].sd && new[2].sd > 10.0 * new[0].sd, "{new:?}");
+    assert!(["line 3", "line 4"].iter().all(|place| output.stderr.contains(place)), "{}", output.stderr);
 }

@@ -116,13 +116,13 @@ fn draws_and_slopes_keep_the_rows_and_the_units() {
     sandbox.ok("predict run new.csv --draws-out draws.csv --gradients-out slopes.csv");
 
     let (names, draws) = read(&sandbox, "draws.csv");
-    assert!(names.len() == 200 && draws[1][0].is_nan());
+    assert!(names.len() == 200 && draws[1].iter().any(|f| *f < 30.0) && draws[1].iter().any(|f| *f > 90.0));
     assert!(draws[2].iter().zip(&read(&sandbox, "alone.csv").1[0]).all(|(a, b)| (a - b).abs() < 1e-6 * predicted.sd));
     assert!((mean(draws[2].iter().copied()) - predicted.mean).abs() < 4.0 * predicted.sd / 200f64.sqrt());
     // Neighbours move together.
     assert!(draws[0].iter().zip(&draws[2]).all(|(a, b)| (b - a - 0.03).abs() < 0.2 * predicted.sd));
     let (names, slopes) = read(&sandbox, "slopes.csv");
-    assert!(names == ["slope[a]", "slope_sd[a]"] && slopes[1][0].is_nan());
+    assert!(names == ["slope[a]", "slope_sd[a]"] && slopes.len() == 3);
     assert!((slopes[0][0] - 0.03).abs() < 4.0 * slopes[0][1] && slopes[0][1] < 0.003, "{slopes:?}");
 
     sandbox.refuses("predict run new.csv --draws-out draws.csv --draws 201", &["--draws", "200"]);

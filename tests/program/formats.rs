@@ -91,6 +91,15 @@ fn a_run_with_maps_and_the_local_component_gives_what_it_gave_and_goes_on() {
 }
 
 #[test]
+fn runs_of_raw_tables_and_other_likelihoods_give_what_they_gave_and_go_on() {
+    let sandbox = with_fixtures("format-2/raw");
+    for run in ["counts", "events", "uneven"] {
+        assert_gives_what_it_gave(&sandbox, run, &format!("{run}.json"), &format!("{run}.csv"));
+        sandbox.ok(&format!("resume {run} --draws 6 --train train.csv"));
+    }
+}
+
+#[test]
 fn a_quick_run_on_some_of_the_rows_gives_what_it_gave_and_goes_on_with_them() {
     let sandbox = with_fixtures("format-2/quick");
     assert_gives_what_it_gave(&sandbox, "run", "run.json", "run.csv");

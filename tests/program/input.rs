@@ -12,7 +12,7 @@ fn a_bad_table_names_the_cause_and_the_place() {
         (b"a,y\r\n1,2\r\n\r\n3,x\r\n4,5", &["line 4"]),
         (b"a,y\n\n\n1,2\n3,x", &["line 5"]),
         (b"a,y\n1,2\n,4\n", &["line 3", "\"a\"", "missing"]),
-        (b"a,y\n1,2\nNaN,4\n", &["line 3", "missing", "--drop-missing"]),
+        (b"a,y\n1,2\nNaN,4\n", &["line 3", "missing", "--missing drop"]),
         (b"a,y\n1,2\n1e999,4\n", &["line 3", "finite"]),
         (b"a,y\n1.5,2.5\n\"1,5\",4\n", &["line 3", "1,5"]),
         (b"a,y\n1,2\n3,4,5\n", &["line 3", "3 fields"]),
@@ -22,7 +22,7 @@ fn a_bad_table_names_the_cause_and_the_place() {
     ];
     for (text, words) in cases {
         sandbox.write("train.csv", text);
-        sandbox.refuses("fit train.csv", words);
+        sandbox.refuses("fit train.csv --missing error", words);
     }
     sandbox.refuses("fit absent.csv", &["absent.csv"]);
     assert!(!sandbox.path("run").exists());
@@ -151,7 +151,7 @@ mod under_a_memory_limit {
         let sandbox = Sandbox::new();
         let levels: String = (0..1000).map(|level| format!("{level},1\n")).collect();
         sandbox.write("levels.gz", packed("a,y\n", &levels, 15));
-        assert_refused(&sandbox, "fit levels.gz --categorical a", "levels.gz");
+        assert_refused(&sandbox, "fit levels.gz --categorical a --plain", "categories of most levels");
     }
 
     #[test]

@@ -17,6 +17,7 @@ mod local;
 mod maps;
 mod merge;
 mod predict;
+mod raw;
 mod report;
 mod responses;
 mod resume;

@@ -84,7 +84,7 @@ fn no_row_is_dropped_in_silence() {
     for text in ["400\n1\n\n2\n", "400\r\n1\r\n\"\"\r\n2\r\n", "400,note\n1,a\nNA,b\n2,c\n"] {
         sandbox.write("new.csv", text);
         let output = sandbox.ok("predict run new.csv");
-        assert_eq!(output.stdout.lines().map(|line| line == ",,,,,,").collect::<Vec<_>>(), [false, false, true, false]);
+        assert_eq!(rows(output.stdout.as_bytes()).len(), 3);
         assert!(output.stderr.contains("1 of 3 rows") && output.stderr.contains("line 3"), "{}", output.stderr);
     }
     sandbox.write("new.csv", "400,note\n0,fine\n1,\"open\n2,lost\n");

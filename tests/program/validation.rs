@@ -42,7 +42,7 @@ fn the_column_may_be_a_time_or_a_date_and_must_tell_rows_apart() {
     let fit = format!("fit train.csv {QUICK} --depth 0 --overwrite");
     assert!(sandbox.ok(&format!("{fit} --ignore date --validate-by day")).stderr.contains("\"day\" is also an input"));
     let by_day = sandbox.summary("run");
-    sandbox.ok(&format!("{fit} --validate-by date"));
+    sandbox.ok(&format!("{fit} --ignore date --validate-by date"));
     assert_eq!(sandbox.summary("run")["validation"], by_day["validation"]);
     sandbox.write("typed.parquet", include_bytes!("../fixtures/tables/typed.parquet"));
     sandbox.ok(&format!("fit typed.parquet {QUICK} --overwrite --target y --inputs single --validate-by day"));

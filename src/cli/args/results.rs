@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use dhgp::{Arithmetic, Device, Summary};
 
-use super::table::File;
+use super::table::{File, Names, names};
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
@@ -32,9 +32,12 @@ pub struct Predict {
     /// Use all the run's draws, each with what its knots leave open; many times slower
     #[arg(long)]
     pub all_draws: bool,
-    /// Leave a row's results empty if it has a level that no training row had, instead of stopping
-    #[arg(long)]
-    pub allow_unseen: bool,
+    /// Columns to copy before the results, such as an identifier
+    #[arg(long, value_name = "COLUMNS", value_parser = names)]
+    pub keep: Vec<Names>,
+    /// Has no effect: a new level is no error
+    #[arg(long, hide = true)]
+    allow_unseen: bool,
     /// `auto` takes a GPU for many rows if it is faster, but never a software adapter; `gpu` accepts one
     #[arg(long, value_name = "auto|cpu|gpu", default_value_t)]
     pub device: Device,
@@ -64,9 +67,9 @@ pub struct Score {
     /// Probability that the intervals hold
     #[arg(long, default_value_t = 0.95)]
     pub level: f64,
-    /// Leave out a row if it has a level that no training row had, instead of stopping
-    #[arg(long)]
-    pub allow_unseen: bool,
+    /// Has no effect: a new level is no error
+    #[arg(long, hide = true)]
+    allow_unseen: bool,
     /// CPU threads [default: one for each core]
     #[arg(long, value_name = "T")]
     pub threads: Option<usize>,
@@ -98,6 +101,11 @@ pub struct Report {
     /// Sobol index above which an input counts as active
     #[arg(long, value_name = "INDEX", default_value_t = Summary::ACTIVE_THRESHOLD)]
     pub active_threshold: f64,
+    /// Also show the scores on this table, which has the run's input columns and its response
+    #[arg(long, value_name = "FILE")]
+    pub test: Option<PathBuf>,
+    #[command(flatten)]
+    pub file: File,
 }
 
 #[derive(Args)]

@@ -12,7 +12,7 @@ use super::table::{Columns, File};
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Fit {
-    /// The table: CSV or other delimited text, gzipped or not, or Parquet; - for standard input
+    /// The table: CSV or other delimited text, gzipped or not, Parquet or a workbook; - for standard input
     pub train: PathBuf,
     /// Folder to save the run in
     #[arg(long, value_name = "RUN", default_value = "run")]

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use dhgp::{Decimal, Format, Selection, Separator};
+use dhgp::{DateOrder, Decimal, Format, Missing, Selection, Separator};
 
 #[derive(Args)]
 pub struct Columns {
@@ -15,12 +15,18 @@ pub struct Columns {
     /// Columns to leave out
     #[arg(long, value_name = "COLUMNS", value_parser = names, help_heading = "Columns")]
     ignore: Vec<Names>,
-    /// Columns that are categories, though they hold numbers, dates or many levels
+    /// Columns that are categories, though they hold numbers, dates or what look like identifiers
     #[arg(long, value_name = "COLUMNS", value_parser = names, help_heading = "Columns")]
     categorical: Vec<Names>,
-    /// Leave out the rows that lack a value, instead of stopping
-    #[arg(long, help_heading = "Columns")]
+    /// What a missing value leads to; `auto` allows for a missing input, and leaves out a row without a response
+    #[arg(long, value_name = "auto|error|drop", default_value_t, help_heading = "Columns")]
+    missing: Missing,
+    /// The same as --missing drop
+    #[arg(long, conflicts_with = "missing", help_heading = "Columns")]
     drop_missing: bool,
+    /// Also give these inputs one importance together; may be repeated
+    #[arg(long, value_name = "NAME=COLUMNS", value_parser = group, help_heading = "Columns")]
+    pub group: Vec<(String, Vec<String>)>,
     /// Cross-validate by whole subjects, or spans of time, of this column; `auto` then chooses by that
     #[arg(long, value_name = "COLUMN", help_heading = "Columns")]
     validate_by: Option<String>,
@@ -55,15 +61,29 @@ pub struct File {
     /// What marks a missing value besides an empty cell, separated by commas [default: NA, NaN, null and the like]
     #[arg(long, value_name = "WORDS", value_parser = names, allow_hyphen_values = true, help_heading = "File")]
     na: Option<Names>,
+    /// How to read a date such as 01/03/2024 [default: found from the file]
+    #[arg(long, value_name = "day-first|month-first", help_heading = "File")]
+    dates: Option<DateOrder>,
+    /// A workbook's sheet [default: the first]
+    #[arg(long, value_name = "NAME|NUMBER", help_heading = "File")]
+    sheet: Option<String>,
 }
 
 #[derive(Clone)]
-struct Names(Vec<String>);
+pub struct Names(pub Vec<String>);
 
 /// A line of CSV, so that a name in quotes may hold a comma.
-fn names(text: &str) -> Result<Names, csv::Error> {
+pub fn names(text: &str) -> Result<Names, csv::Error> {
     let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(text.as_bytes());
     Ok(Names(reader.headers()?.iter().map(str::to_owned).collect()))
+}
+
+fn group(text: &str) -> Result<(String, Vec<String>), String> {
+    let (name, columns) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or("expected a name and its columns, as in size=area,rooms")?;
+    Ok((name.trim().to_owned(), names(columns).map_err(|error| error.to_string())?.0))
 }
 
 /// The character itself will do too.
@@ -83,6 +103,7 @@ impl Columns {
         let all = |lists: &[Names]| lists.iter().flat_map(|list| list.0.clone()).collect();
         let mut selection = Selection::default();
         selection.target = self.target.clone();
+        selection.missing = self.missing;
         selection.drop_missing = self.drop_missing;
         selection.validate_by = self.validate_by.clone();
         selection.weights = self.weights.clone();
@@ -102,6 +123,8 @@ impl File {
         format.decimal = self.decimal;
         format.header = self.header;
         format.skip = self.skip;
+        format.dates = self.dates;
+        format.sheet = self.sheet.clone();
         format.encoding = self.encoding.clone();
         format.missing = self.na.clone().map(|words| words.0);
         format

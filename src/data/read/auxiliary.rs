@@ -9,9 +9,7 @@ use crate::error::{Result, refuse};
 pub struct AuxiliaryReader {
     places: Auxiliary<usize>,
     /// Row after row, a value for each of the columns.
-    values: Vec<f64>,
-    /// The rows of weight 0.
-    pub weightless: usize,
+    pub values: Vec<f64>,
 }
 
 /// What one row holds in those columns.
@@ -33,7 +31,7 @@ impl AuxiliaryReader {
         if places.noise.is_some() && places.weights.or(places.offset).is_some() {
             refuse!("--noise-column gives each row's Gaussian noise, so it does not go with --weights or --offset");
         }
-        Ok(Self { places, values: Vec::new(), weightless: 0 })
+        Ok(Self { places, values: Vec::new() })
     }
 
     pub fn places(&self) -> Vec<usize> {

@@ -15,20 +15,6 @@ const CURRENCIES: [char; 6] = ['$', '€', '£', '¥', '₹', '₩'];
 const MINUSES: [char; 3] = ['-', '−', '–'];
 /// What may group thousands, besides the mark that is not the decimal one.
 const GROUPERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
 
 /// A field's text, without the padding and the quotes that CSV's own rules leave around it, and with accents composed.
 pub fn text(field: &[u8]) -> Cow<'_, str> {
@@ -63,19 +49,6 @@ pub fn is_missing(text: &str, numeric: bool, words: Option<&[String]>) -> bool {
 
 pub fn boolean(text: &str) -> Option<bool> {
     TRUTHS.iter().position(|words| among(words, text)).map(|truth| truth == 1)
-}
-
-/// Whether a text that is no number looks like a date or a time of day.
-pub fn is_date(text: &str) -> bool {
-    let parts: Vec<&str> =
-        text.split(['-', '/', '.', ':', ' ', ',', 'T', 'Z', '+']).filter(|part| !part.is_empty()).collect();
-    let month = |part: &str| part.len() >= 3 && MONTHS.iter().any(|month| month.starts_with(&part.to_lowercase()));
-    let numbers: Vec<_> = parts.iter().filter(|part| part.bytes().all(|byte| byte.is_ascii_digit())).collect();
-    // Two short numbers, such as 18-25, are a range unless a colon parts them.
-    let year = numbers.iter().any(|part| part.len() == 4) && numbers.iter().any(|part| part.len() <= 2);
-    numbers.len() >= 3
-        || (numbers.len() == 2 && (year || text.contains(':')))
-        || (!numbers.is_empty() && parts.iter().any(|part| month(part)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -138,6 +111,7 @@ fn undressed(mut text: &str) -> Option<(bool, Option<char>, &str)> {
         let before = &text[..text.len() - last.len_utf8()];
         (negative, unit, text) = match (negative, unit) {
             (None, _) if first == '+' || MINUSES.contains(&first) => (Some(first != '+'), unit, after),
+            (None, _) if MINUSES.contains(&last) => (Some(true), unit, before),
             (None, _) if (first, last) == ('(', ')') => (Some(true), unit, &before[1..]),
             (_, None) if CURRENCIES.contains(&first) => (negative, Some(first), after),
             (_, None) if last == '%' || CURRENCIES.contains(&last) => (negative, Some(last), before),
@@ -155,7 +129,16 @@ mod tests {
     fn each_spelling_has_its_value_under_each_mark() {
         let cases: &[(&[&str], [Option<f64>; 2])] = &[
             (
-                &["-1234.5", "−1,234.5", "(1 234.50)", "-$1'234.5", "$ -1234.5", "-1.2345D+03", "-123450.0%"],
+                &[
+                    "-1234.5",
+                    "−1,234.5",
+                    "(1 234.50)",
+                    "1234.5-",
+                    "-$1'234.5",
+                    "$ -1234.5",
+                    "-1.2345D+03",
+                    "-123450.0%",
+                ],
                 [Some(-1234.5), None],
             ),
             (&["1234,5", "+1.234,5", "1\u{202f}234,5 €", "1,2345E3"], [None, Some(1234.5)]),
@@ -176,21 +159,5 @@ mod tests {
                 assert_eq!(readings(text).map(|number| Some(number?.value)), *expected, "{text}");
             }
         }
-    }
-
-    #[test]
-    fn dates_are_told_from_levels() {
-        let dates = [
-            "2024-03-01",
-            "1/3/24",
-            "01.03.2024",
-            "2024-03",
-            "12:30",
-            "2024-03-01T10:00:00Z",
-            "1 March 2024",
-            "Oct-24",
-        ];
-        assert_eq!(dates.map(is_date), [true; 8]);
-        assert_eq!(["18-25", "March", "A-1", "1000-2000", "3+", "type 2"].map(is_date), [false; 6]);
     }
 }

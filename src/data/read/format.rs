@@ -19,6 +19,10 @@ pub struct Format {
     pub encoding: Option<String>,
     /// The words for a missing value, in place of the usual ones. An empty cell is always missing.
     pub missing: Option<Vec<String>>,
+    /// The order of day and month in a date such as 01/03/2024.
+    pub dates: Option<DateOrder>,
+    /// A workbook's sheet, by its name or its number from 1.
+    pub sheet: Option<String>,
 }
 
 /// Which columns and rows of a file make the training table.
@@ -34,7 +38,9 @@ pub struct Selection {
     pub ignore: Vec<String>,
     /// Columns that are categories, whatever they hold.
     pub categorical: Vec<String>,
-    /// Leave out the rows that lack a value, which are otherwise an error.
+    /// What a missing value leads to.
+    pub missing: Missing,
+    /// The same as [`Missing::Drop`].
     pub drop_missing: bool,
     /// A column of subjects or of times. Cross-validation then leaves out whole subjects or spans, and not single rows.
     /// It is an input only if it holds numbers, or is among `inputs`.
@@ -46,6 +52,29 @@ pub struct Selection {
     pub noise_column: Option<String>,
     /// A column that holds each count's exposure, or the logarithm of that.
     pub offset: Option<String>,
+}
+
+/// What a missing value in a training table leads to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Missing {
+    /// A category gets a level for it, and a number is imputed, with an indicator. A row without a response is left out.
+    #[default]
+    Auto,
+    /// An error.
+    Error,
+    /// Its row is left out.
+    Drop,
+}
+
+/// The order of day and month in a date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum DateOrder {
+    /// 01/03/2024 is in March.
+    DayFirst,
+    /// 01/03/2024 is in January.
+    MonthFirst,
 }
 
 /// What stands between the fields of a line.

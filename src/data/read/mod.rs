@@ -1,11 +1,13 @@
 //! From a file to numbers. docs/tables.md gives the rules.
 //!
-//! `source` gives a file's bytes, `text` its records, and `layout` finds the table among them. `typed` gives the records of
-//! columns in memory and of `parquet`. `sheet` serves the rows of either kind. `cell` and `values` give those a meaning,
-//! for `training` and for the `rows` to predict.
+//! `source` gives a file's bytes, or a `workbook`'s as text, `text` its records, and `layout` finds the table among them. `typed` gives the records of
+//! columns in memory and of `parquet`. `sheet` serves the rows of either kind. `cell`, `dates` and `values` give those a meaning,
+//! for each `column` of a `training` table and for the `rows` to predict.
 
 mod auxiliary;
 mod cell;
+mod column;
+mod dates;
 mod format;
 mod layout;
 #[cfg(feature = "parquet")]
@@ -19,6 +21,8 @@ mod text;
 mod training;
 mod typed;
 mod values;
+#[cfg(feature = "workbook")]
+mod workbook;
 
 #[cfg(not(feature = "parquet"))]
 mod parquet {
@@ -27,14 +31,22 @@ mod parquet {
     }
 }
 
+#[cfg(not(feature = "workbook"))]
+mod workbook {
+    pub fn as_csv(_: &[u8], _: Option<&str>, name: &str) -> crate::error::Result<(Vec<u8>, Option<String>)> {
+        crate::error::refuse!("{name} is an archive or a workbook, and dhgp was built without its feature `workbook`")
+    }
+}
+
 pub use cell::boolean as truth;
-pub use format::{Decimal, Format, Selection, Separator};
+pub use dates::date_text;
+pub use format::{DateOrder, Decimal, Format, Missing, Selection, Separator};
 pub use rows::RowReader;
 pub use training::{read_columns, read_table};
 pub use typed::Column;
 
 /// The first few of some names, for a message.
-fn listed(names: &[impl AsRef<str>]) -> String {
+pub fn listed(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 8;
     let shown: Vec<String> =
         names.iter().take(SHOWN).map(|name| shortened(name.as_ref()).replace(char::is_control, " ")).collect();

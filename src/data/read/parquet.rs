@@ -11,6 +11,7 @@ use parquet::record::Field;
 use parquet::record::reader::RowIter;
 use parquet::schema::types::Type;
 
+use super::dates;
 use super::source::{LONGEST_ROW, unreadable};
 use super::text::Record;
 use super::typed::{Decoder, Role, Typed, widened};
@@ -62,6 +63,11 @@ pub fn open(file: File, name: &str) -> Result<Typed> {
         times: (metadata.schema().get_fields().iter().enumerate())
             .filter_map(|(place, field)| matches!(kind(field), Kind::Time).then_some(place))
             .collect(),
+        unusable: (metadata.schema().get_fields().iter().enumerate())
+            .filter_map(
+                |(place, field)| if let Kind::Unusable(what) = kind(field) { Some((place, what)) } else { None },
+            )
+            .collect(),
         rows: metadata.num_rows().try_into().unwrap_or(0),
         decoder: Box::new(Parquet { name: name.to_owned(), reader: Some(reader), rows: None, columns: Vec::new() }),
     })
@@ -103,11 +109,22 @@ fn number(field: &Field) -> f64 {
     }
 }
 
+fn days(field: &Field) -> f64 {
+    match *field {
+        Field::Date(days) => days.into(),
+        Field::TimeMillis(time) => dates::days(1000 * i128::from(time)),
+        Field::TimestampMillis(time) => dates::days(1000 * i128::from(time)),
+        Field::TimeMicros(time) | Field::TimestampMicros(time) => dates::days(time.into()),
+        // Nanoseconds arrive as bare integers.
+        Field::Long(time) => dates::days(time.div_euclid(1000).into()),
+        _ => f64::NAN,
+    }
+}
+
 /// A date or a time as a category's level.
 fn time_level(field: &Field) -> String {
     let too_far = |days: i64| days.unsigned_abs() > FARTHEST_DAYS;
     match *field {
-        // Nanoseconds arrive as bare integers.
         Field::Long(nanoseconds) => Field::TimestampMicros(nanoseconds / 1000).to_string(),
         Field::Date(days) if too_far(days.into()) => days.to_string(),
         Field::TimestampMillis(time) if too_far(time / MILLISECONDS_A_DAY) => time.to_string(),
@@ -126,12 +143,7 @@ impl Decoder for Parquet {
             match (kind(field), role) {
                 (_, Role::Unused) => {}
                 (Kind::Unusable(what), _) => refuse!(
-                    "{} holds {what}. Turn it into columns of numbers or text, or leave it out of the fit with --ignore",
-                    column()
-                ),
-                (Kind::Time, Role::Values) => refuse!(
-                    "{} holds dates or times, which count only as numbers, such as of days. Leave it out of the fit with \
-                     --ignore, or pass --categorical if it is a category",
+                    "{} holds {what}. Turn it into columns of numbers or text, or choose other columns",
                     column()
                 ),
                 _ => used.push(field.clone()),
@@ -177,7 +189,10 @@ impl Decoder for Parquet {
                 }
                 (Kind::Number, _) => record.push_number(number(field), role),
                 (_, &Field::Bool(value)) => record.push_boolean(value),
-                (Kind::Time, field) if *field != Field::Null => record.push(None, time_level(field).as_bytes()),
+                (Kind::Time, field) if role == Role::Levels && *field != Field::Null => {
+                    record.push(Some(days(field)), time_level(field).as_bytes())
+                }
+                (Kind::Time, field) => record.push(Some(days(field)), b""),
                 _ => record.push(None, text),
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use super::dates::{self, Date};
 use super::sheet::Sheet;
 use super::values::Values;
 use super::{Format, cell, listed, shortened};
@@ -12,25 +13,42 @@ use crate::memory;
 
 /// The copies that a simulation makes of its rows.
 const SIMULATION_COPIES: f64 = 3.0;
+const HINT: &str = ". Correct it, or pass --na if it marks a missing value";
 
 /// Reads a run's inputs from a file, a block of rows at a time. [`Run::reader`](crate::Run::reader) opens one.
 pub struct RowReader {
     sheet: Sheet,
     parser: Values,
-    /// The inputs, with their places in the file.
-    inputs: Vec<(Variable, usize)>,
-    unseen_is_missing: bool,
-    /// A numeric input that may also hold words for true and false.
-    truths: Option<usize>,
+    /// Each with its place, unless the run ignores it and the file lacks it.
+    inputs: Vec<(Variable, Option<usize>)>,
+    /// The index of the response among those, and whether it may hold words for true and false besides numbers.
+    response: Option<(usize, bool)>,
     given_column: Option<GivenColumn>,
     /// Its values in the rows of the last block.
     given: Vec<f64>,
-    /// Where the first value was missing.
-    first_gap: Option<String>,
-    /// The rows so far that lack a value.
-    gaps: usize,
-    /// All rows so far.
+    /// The places of the columns that are carried through, and their cells in those rows.
+    kept_columns: Vec<usize>,
+    kept: Vec<String>,
+    /// The rows so far: those of each kind of `Lack`, and all.
+    lacks: [Tally; 3],
     rows: usize,
+}
+
+/// What a row may lack.
+#[derive(Clone, Copy)]
+enum Lack {
+    Input,
+    KnownLevel,
+    /// Its response or its exposure.
+    Essential,
+}
+
+#[derive(Default)]
+struct Tally {
+    rows: usize,
+    /// The place of the first such cell, and the index of the last such row.
+    first: Option<String>,
+    last: Option<usize>,
 }
 
 /// The column that predictions depend on besides the inputs.
@@ -50,13 +68,22 @@ impl std::fmt::Debug for RowReader {
 
 impl RowReader {
     /// For a run of this `scaling`. The `response`, if it is to be read, follows the inputs.
-    pub(crate) fn open(path: &Path, format: &Format, scaling: &Scaling, response: bool) -> Result<Self> {
+    pub(crate) fn open(
+        path: &Path,
+        format: &Format,
+        scaling: &Scaling,
+        response: bool,
+        keep: &[String],
+    ) -> Result<Self> {
         let Scaling { variables, header, response_model, .. } = scaling;
         let target = Variable { levels: response_model.levels.clone(), ..Variable::numeric(&scaling.response.name) };
-        let has_truths = response && target.levels.is_empty() && scaling.response.range == Some([0.0, 1.0]);
+        let has_truths = target.levels.is_empty() && scaling.response.range == Some([0.0, 1.0]);
         let inputs: Vec<Variable> = variables.iter().cloned().chain(response.then_some(target)).collect();
         let names: Vec<String> = inputs.iter().map(|input| input.name.clone()).collect();
-        let mut sheet = Sheet::open(path, format, &names)?;
+        let ignored = [scaling.ignored(), vec![false]].concat();
+        let needed: Vec<String> =
+            names.iter().zip(&ignored).filter(|(_, ignored)| !**ignored).map(|(name, _)| name.clone()).collect();
+        let mut sheet = Sheet::open(path, format, &needed)?;
         if !sheet.has_header {
             let Some(order) = [&names[..], header].into_iter().find(|order| order.len() == sheet.header.len()) else {
                 refuse!(
@@ -90,8 +117,14 @@ impl RowReader {
             may_be_negative: response_model.logarithmic_offset,
             usual: response_model.precision_from.map(|[_, usual]| usual),
         });
-        let reader = Self::new(sheet, format, inputs, given)?;
-        Ok(Self { truths: has_truths.then_some(variables.len()), ..reader })
+        let present: HashSet<&String> = sheet.header.iter().collect();
+        let is_read: Vec<bool> = inputs
+            .iter()
+            .zip(ignored)
+            .map(|(input, ignored)| !input.identifier && (!ignored || present.contains(&input.name)))
+            .collect();
+        let reader = Self::new(sheet, format, inputs.into_iter().zip(is_read).collect(), given, keep)?;
+        Ok(Self { response: response.then_some((variables.len(), has_truths)), ..reader })
     }
 
     /// The names of all of a file's columns, and their numbers, row after row.
@@ -100,88 +133,94 @@ impl RowReader {
         if let Some(column) = sheet.header.iter().position(String::is_empty) {
             refuse!("{}: column {} has no name; name it or remove it", sheet.name, column + 1);
         }
-        let inputs = sheet.header.iter().map(|name| Variable::numeric(name)).collect();
-        let mut reader = Self::new(sheet, &Format::default(), inputs, None)?;
+        let inputs = sheet.header.iter().map(|name| (Variable::numeric(name), true)).collect();
+        let mut reader = Self::new(sheet, &Format::default(), inputs, None, &[])?;
         let values = reader.read(usize::MAX)?;
         memory::check(&reader.sheet.name, SIMULATION_COPIES * values.len() as f64, "use fewer rows or columns")?;
-        match reader.first_gap {
+        match &reader.lacks[Lack::Input as usize].first {
             Some(place) => refuse!("{place}: the value is missing"),
             None => Ok((reader.sheet.header, values)),
         }
     }
 
+    /// `inputs` says of each whether it is read.
     fn new(
         mut sheet: Sheet,
         format: &Format,
-        inputs: Vec<Variable>,
+        inputs: Vec<(Variable, bool)>,
         given_column: Option<GivenColumn>,
+        keep: &[String],
     ) -> Result<Self> {
-        let places = sheet.find(&inputs.iter().map(|input| input.name.clone()).collect::<Vec<_>>(), "")?;
-        let inputs: Vec<_> = inputs.into_iter().zip(places.iter().copied()).collect();
-        let those = |kind: fn(&Variable) -> bool| -> Vec<usize> {
-            inputs.iter().filter(|(input, _)| kind(input)).map(|&(_, place)| place).collect()
+        let names: Vec<String> =
+            inputs.iter().filter(|(_, is_read)| *is_read).map(|(input, _)| input.name.clone()).collect();
+        let mut places = sheet.find(&names, "")?.into_iter();
+        let mut inputs: Vec<_> =
+            inputs.into_iter().map(|(input, is_read)| (input, is_read.then(|| places.next()).flatten())).collect();
+        let kept_columns = sheet.find(keep, "--keep: ")?;
+        let those = |kind: fn(&Variable) -> bool, more: &[usize]| -> Vec<usize> {
+            inputs
+                .iter()
+                .filter(|(input, _)| kind(input))
+                .filter_map(|&(_, place)| place)
+                .chain(more.iter().copied())
+                .collect()
         };
-        let and_given =
-            |places: Vec<usize>| places.into_iter().chain(given_column.map(|column| column.place)).collect::<Vec<_>>();
-        sheet.select(&and_given(places), &those(|input| !input.is_numeric()))?;
-        let parser = Values::new(&sheet, &and_given(those(|input| input.levels.is_empty())), format);
+        let given = given_column.map(|column| column.place);
+        sheet.select(
+            &those(|_| true, &[given.as_slice(), &kept_columns].concat()),
+            &those(|input| !input.is_numeric(), &kept_columns),
+        )?;
+        let parser =
+            Values::new(&sheet, &those(|input| input.levels.is_empty() && !input.date, given.as_slice()), format);
+        for (input, place) in inputs.iter_mut().filter(|(input, _)| input.date) {
+            let shown = || sheet.sample((*place)?).find_map(|text| dates::needed_order(&text));
+            input.date_order = format.dates.or_else(shown).or(input.date_order);
+        }
         Ok(Self {
             sheet,
             parser,
             inputs,
-            unseen_is_missing: false,
-            truths: None,
+            response: None,
             given_column,
             given: Vec::new(),
-            first_gap: None,
-            gaps: 0,
+            kept_columns,
+            kept: Vec::new(),
+            lacks: Default::default(),
             rows: 0,
         })
     }
 
-    /// Takes a level that no training row had as a missing value, instead of as an error.
-    pub fn allow_unseen(&mut self) {
-        self.unseen_is_missing = true;
-    }
+    /// Does nothing: a level that no training row had is no error.
+    pub fn allow_unseen(&mut self) {}
 
-    /// The next `rows` rows at most, as [`Predictor::predict`](crate::Predictor::predict) takes them, but with NaN for
-    /// a missing value. Empty at the end of the file.
+    /// Up to `rows` more rows, one after another, as [`Predictor::predict`](crate::Predictor::predict) takes them. NaN stands for
+    /// a missing value or a new level. Empty at the end of the file.
     pub fn read(&mut self, rows: usize) -> Result<Vec<f64>> {
         let mut values = Vec::new();
         self.given.clear();
+        self.kept.clear();
         for _ in 0..rows {
             if !self.sheet.advance()? {
                 break;
             }
             let bytes = size_of_val(&values[..]);
             memory::check_growth(&self.sheet.name, bytes, bytes + self.inputs.len() * size_of::<f64>())?;
-            let mut whole = true;
             for input in 0..self.inputs.len() {
-                let value = self.value(input)?;
-                if value.is_none() {
-                    self.first_gap.get_or_insert_with(|| self.sheet.cell(self.inputs[input].1));
-                    whole = false;
-                }
-                values.push(value.unwrap_or(f64::NAN));
+                values.push(self.inputs[input].1.map_or(Ok(f64::NAN), |place| self.value(input, place))?);
             }
             if let Some(GivenColumn { place, may_be_negative, usual }) = self.given_column {
-                let value = self
-                    .parser
-                    .number(&self.sheet, place, ". Correct it, or pass --na if it marks a missing value")?
-                    .or(usual);
-                match value {
+                let value = match self.parser.number(&self.sheet, place, HINT)?.or(usual) {
                     Some(value) if value < 0.0 && !may_be_negative => {
                         refuse!("{}: {value} is negative", self.sheet.cell(place))
                     }
-                    Some(_) => {}
-                    None => {
-                        self.first_gap.get_or_insert_with(|| self.sheet.cell(place));
-                        whole = false;
-                    }
-                }
-                self.given.push(value.unwrap_or(f64::NAN));
+                    Some(value) => value,
+                    None => self.count(Lack::Essential, place),
+                };
+                self.given.push(value);
             }
-            self.gaps += usize::from(!whole);
+            for &place in &self.kept_columns {
+                self.kept.push(self.sheet.text(place)?.into_owned());
+            }
             self.rows += 1;
         }
         Ok(values)
@@ -194,57 +233,96 @@ impl RowReader {
         &self.given
     }
 
-    fn value(&mut self, input: usize) -> Result<Option<f64>> {
-        let (Variable { levels, boolean, .. }, place) = &self.inputs[input];
-        if self.truths == Some(input)
-            && let Some(truth) = cell::boolean(&self.sheet.text(*place)?)
-        {
-            return Ok(Some(u8::from(truth).into()));
-        }
-        if levels.is_empty() && !boolean {
-            return self.parser.number(&self.sheet, *place, ". Correct it, or pass --na if it marks a missing value");
-        }
-        let text = self.sheet.text(*place)?;
-        let number = |text: &str| cell::readings(text).into_iter().flatten().next().map(|number| number.value);
-        let level = if *boolean {
-            cell::boolean(&text)
-                .map(usize::from)
-                .or_else(|| [0.0, 1.0].iter().position(|&truth| number(&text) == Some(truth)))
+    /// For those rows, one after another, the texts of the columns that [`Run::reader_keeping`](crate::Run::reader_keeping) named.
+    pub fn kept(&self) -> &[String] {
+        &self.kept
+    }
+
+    /// Counts the current row for what it lacks in a column. Returns NaN.
+    fn count(&mut self, lack: Lack, place: usize) -> f64 {
+        let tally = &mut self.lacks[lack as usize];
+        tally.rows += usize::from(tally.last.replace(self.rows) != Some(self.rows));
+        tally.first.get_or_insert_with(|| self.sheet.cell(place));
+        f64::NAN
+    }
+
+    fn value(&mut self, input: usize, place: usize) -> Result<f64> {
+        let Self { sheet, parser, .. } = self;
+        let variable = &mut self.inputs[input].0;
+        let response = self.response.filter(|&(index, _)| index == input);
+        let truth = |text: &str| cell::boolean(text).map(|truth| f64::from(u8::from(truth)));
+        let value = if variable.date {
+            match dates::read(sheet, place, parser, &mut variable.date_order)? {
+                Date::Missing => None,
+                Date::Known(days) => Some(days),
+                Date::Ambiguous(both) => refuse!("{}", dates::ambiguity(sheet, place, both)),
+            }
+        } else if variable.is_numeric() {
+            let word = if matches!(response, Some((_, true))) { truth(&sheet.text(place)?) } else { None };
+            word.map_or_else(|| parser.number(sheet, place, HINT), |truth| Ok(Some(truth)))?
         } else {
-            // A program may write the code 3 as 3.0, but a typed text is as it is.
-            let same_code = || {
-                let code = number(&text).filter(|_| !self.sheet.record.is_typed_text(*place))?;
-                let mut same = (0..levels.len()).filter(|&level| number(&levels[level]) == Some(code));
-                same.next().filter(|_| same.next().is_none())
+            let text = sheet.text(place)?;
+            let known = match variable.boolean {
+                true => truth(&text).or(number(&text).filter(|value| [0.0, 1.0].contains(value))),
+                false => level(&variable.levels, &text, sheet.record.is_typed_text(place)),
             };
-            levels.binary_search_by(|level| level.as_str().cmp(&text)).ok().or_else(same_code)
+            let refusal = |what: &str| refuse!("{}: {:?} is {what}", sheet.cell(place), shortened(&text));
+            match known {
+                Some(_) => known,
+                None if parser.is_missing(&text, variable.boolean) => level(&variable.levels, Variable::MISSING, true),
+                None if variable.boolean => return refusal("neither true nor false"),
+                None if response.is_some() => {
+                    return refusal(&format!("neither of the response's levels, {}", listed(&variable.levels)));
+                }
+                None => {
+                    let rare = variable.pooled.first().map(|&level| level as f64);
+                    let unknown = self.count(Lack::KnownLevel, place);
+                    return Ok(rare.unwrap_or(unknown));
+                }
+            }
         };
-        let cell = || self.sheet.cell(*place);
-        let shown = || shortened(&text);
-        match level {
-            Some(level) => Ok(Some(level as f64)),
-            None if self.parser.is_missing(&text, *boolean) => Ok(None),
-            None if *boolean => refuse!("{}: {:?} is neither true nor false", cell(), shown()),
-            None if self.unseen_is_missing => Ok(None),
-            None => refuse!(
-                "{}: no training row has the level {:?}, only {}. Pass --allow-unseen to leave such rows' results empty",
-                cell(),
-                shown(),
-                listed(levels)
-            ),
-        }
+        Ok(value.unwrap_or_else(|| self.count(if response.is_some() { Lack::Essential } else { Lack::Input }, place)))
     }
 
     /// What was made of the file so far, for its user to check.
     pub fn notes(&self) -> Vec<String> {
-        let Self { sheet: Sheet { name, blanks, .. }, gaps, rows, .. } = self;
+        let Self { sheet: Sheet { name, blanks, .. }, rows, .. } = self;
         let blanks = (*blanks > 0).then(|| format!("{name}: {blanks} rows hold only separators, and are skipped"));
-        let gaps = self
-            .first_gap
-            .as_ref()
-            .map(|place| format!("{gaps} of {rows} rows lack a value and have empty results; the first is in {place}"));
-        self.sheet.named_notes().into_iter().chain(blanks).chain(gaps).collect()
+        let fates = [
+            "lack an input, and their predictions allow for what it may be",
+            "have a level that no training row had, which counts as a rare or an unknown one",
+            if self.response.is_some() {
+                "lack their response or exposure, and are left out"
+            } else {
+                "lack their exposure, and have empty results"
+            },
+        ];
+        let note = |(tally, fate): (&Tally, &str)| {
+            Some(format!("{} of {rows} rows {fate}; the first is in {}", tally.rows, tally.first.as_ref()?))
+        };
+        self.sheet
+            .named_notes()
+            .into_iter()
+            .chain(blanks)
+            .chain(self.lacks.iter().zip(fates).filter_map(note))
+            .collect()
     }
+}
+
+fn number(text: &str) -> Option<f64> {
+    cell::readings(text).into_iter().flatten().next().map(|number| number.value)
+}
+
+/// The index of a text among the sorted `levels`, or of the only one that differs in its capitals. Unless it is `typed`, also of
+/// the only one of the same number, as 3.0 is of the code 3.
+fn level(levels: &[String], text: &str, typed: bool) -> Option<f64> {
+    let alike = || {
+        let code = number(text).filter(|_| !typed);
+        let is_alike = |level: &String| level.eq_ignore_ascii_case(text) || code.is_some() && number(level) == code;
+        let mut alike = (0..levels.len()).filter(|&level| is_alike(&levels[level]));
+        alike.next().filter(|_| alike.next().is_none())
+    };
+    levels.binary_search_by(|level| level.as_str().cmp(text)).ok().or_else(alike).map(|level| level as f64)
 }
 
 /// An input that no column is called exactly takes the only spare one whose name differs in its capitals.

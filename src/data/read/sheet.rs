@@ -40,6 +40,8 @@ pub struct Sheet {
     pub has_header: bool,
     /// `None` for typed columns.
     pub separator: Option<Separator>,
+    /// Whether its user would speak of lines, and not of rows.
+    has_lines: bool,
     /// What was made of the file, for its user to check.
     pub notes: Vec<String>,
     /// Rows of nothing but separators that were skipped between other rows.
@@ -61,7 +63,13 @@ impl Sheet {
     /// `wanted` are columns that the file should have. Call [`select`](Self::select) before the first row.
     pub fn open(path: &Path, format: &Format, wanted: &[String]) -> Result<Self> {
         let name = source::name(path);
-        match source::open(path, format.encoding.as_deref())? {
+        match source::open(path, format)? {
+            Source::Workbook(text, note) => {
+                let format = Format { separator: Some(Separator::Comma), decimal: None, ..format.clone() };
+                let mut sheet = Self::of_text(text, &format, wanted, name)?;
+                sheet.notes.extend(note);
+                Ok(Self { has_lines: false, ..sheet })
+            }
             Source::Text(text) => Self::of_text(text, format, wanted, name),
             Source::Parquet(file) => Self::of_typed(parquet::open(file, &name)?, name),
         }
@@ -80,6 +88,7 @@ impl Sheet {
             header,
             has_header: true,
             separator: None,
+            has_lines: false,
             notes: Vec::new(),
             blanks: 0,
             ahead: VecDeque::new(),
@@ -112,6 +121,7 @@ impl Sheet {
         let mut sheet = Self {
             has_header: layout.header,
             separator: Some(layout.separator),
+            has_lines: true,
             encoding,
             next_line: layout.line + 1,
             ..Self::new(name, header, Body::Text(Box::new(records)))?
@@ -222,6 +232,11 @@ impl Sheet {
         if let Body::Typed(typed) = &self.body { Some(typed) } else { None }
     }
 
+    /// Whether a column's type is that of dates or times.
+    pub fn holds_times(&self, column: usize) -> bool {
+        self.typed().is_some_and(|typed| typed.times.contains(&column))
+    }
+
     /// Whether a column holds the row names that R or pandas wrote.
     pub fn holds_labels(&self, column: usize) -> bool {
         let name = &self.header[column];
@@ -295,7 +310,7 @@ impl Sheet {
     }
 
     pub fn place_of(&self, line: u64) -> String {
-        format!("{}, {} {line}", self.name, if self.separator.is_some() { "line" } else { "row" })
+        format!("{}, {} {line}", self.name, if self.has_lines { "line" } else { "row" })
     }
 
     /// The place of a cell in the current row.

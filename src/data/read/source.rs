@@ -12,11 +12,14 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use infer::archive;
 
+use super::{Format, workbook};
 use crate::error::{Error, Result, refuse};
 use crate::memory;
 
 /// The most bytes in a line, or in a row of several lines.
 pub const LONGEST_ROW: usize = 32 << 20;
+/// A workbook is held whole, at some twenty times the size of its file.
+const LARGEST_WORKBOOK: u64 = 256 << 20;
 /// The memory that splitting takes for each byte of a line, if all of them are separators.
 const BYTES_TO_SPLIT: usize = 16;
 /// The first bytes of a file, which tell its kind.
@@ -29,9 +32,7 @@ const WESTERN: &[u8] = b"fr";
 type Signature = fn(&[u8]) -> bool;
 
 /// Other kinds of file.
-const FOREIGN: [(Signature, &str); 12] = [
-    (archive::is_zip, "a ZIP archive or a workbook"),
-    (archive::is_msi, "a workbook"),
+const FOREIGN: [(Signature, &str); 10] = [
     (archive::is_tar, "a tar archive"),
     (archive::is_7z, "a 7z archive"),
     (archive::is_rar, "a RAR archive"),
@@ -44,10 +45,25 @@ const FOREIGN: [(Signature, &str); 12] = [
     (|start| start.starts_with(b"ARROW1"), "an Arrow file"),
 ];
 
+/// How other kinds of text begin, without spaces and capitals.
+const MARKUP: [(&str, &str); 8] = [
+    ("[{", "JSON"),
+    ("[[", "JSON"),
+    ("{\"", "JSON"),
+    ("<?xml", "XML"),
+    ("<!doctype", "HTML"),
+    ("<html", "HTML"),
+    ("<table", "HTML"),
+    ("%pdf-", "a PDF"),
+];
+const REMEDY: &str = "save the table as CSV, which may be gzipped, as Parquet or as a workbook";
+
 pub type Stream = Box<dyn Read + Send + Sync>;
 
 pub enum Source {
     Text(Text),
+    /// One of its sheets as CSV, and perhaps a note on which.
+    Workbook(Text, Option<String>),
     Parquet(File),
 }
 
@@ -72,13 +88,13 @@ fn peek(stream: &mut Stream, count: usize) -> io::Result<Vec<u8>> {
     Ok(start)
 }
 
-pub fn open(path: &Path, encoding: Option<&str>) -> Result<Source> {
+pub fn open(path: &Path, format: &Format) -> Result<Source> {
     let name = name(path);
     let known = |label: &str| match Encoding::for_label_no_replacement(label.as_bytes()) {
         Some(encoding) => Ok(encoding),
         None => refuse!("--encoding {label} is unknown; try utf-16le, windows-1250 or shift_jis"),
     };
-    let encoding = encoding.map(known).transpose()?;
+    let encoding = format.encoding.as_deref().map(known).transpose()?;
     let failed = unreadable::<io::Error>(&name);
     let piped = path == Path::new("-");
     let mut stream: Stream = if piped { Box::new(io::stdin()) } else { Box::new(File::open(path).map_err(&failed)?) };
@@ -88,17 +104,37 @@ pub fn open(path: &Path, encoding: Option<&str>) -> Result<Source> {
         stream = Box::new(MultiGzDecoder::new(stream));
         start = peek(&mut stream, SIGNATURE_BYTES).map_err(&failed)?;
     }
+    let text = |stream| Text { stream, encoding: Arc::default(), after_return: false, length: 0, longest: 0 };
+    if archive::is_zip(&start) || archive::is_msi(&start) {
+        let mut bytes = Vec::new();
+        stream.take(LARGEST_WORKBOOK + 1).read_to_end(&mut bytes).map_err(&failed)?;
+        if bytes.len() as u64 > LARGEST_WORKBOOK {
+            refuse!(
+                "{name} is larger than the limit of {} MiB for a workbook; save the table as CSV",
+                LARGEST_WORKBOOK >> 20
+            );
+        }
+        let (csv, note) = workbook::as_csv(&bytes, format.sheet.as_deref(), &name)?;
+        return Ok(Source::Workbook(text(Box::new(Cursor::new(csv))), note));
+    }
+    if format.sheet.is_some() {
+        refuse!("--sheet is for a workbook, which {name} is not");
+    }
+    let bare: Vec<u8> = start.iter().filter(|byte| byte.is_ascii_graphic()).map(u8::to_ascii_lowercase).collect();
+    if let Some((_, kind)) = MARKUP.iter().find(|(opening, _)| bare.starts_with(opening.as_bytes())) {
+        refuse!("{name} is {kind}; {REMEDY}");
+    }
     // A signature such as BZh or PAR1 could also begin a column's name, but text has no control bytes.
     if start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) {
         if let Some((_, kind)) = FOREIGN.iter().find(|(signature, _)| signature(&start)) {
-            refuse!("{name} is {kind}; save the table as CSV, which may be gzipped, or as Parquet");
+            refuse!("{name} is {kind}; {REMEDY}");
         }
         if start.starts_with(b"PAR1") {
             let seekable = !piped && !packed && path.is_file();
             return if seekable { File::open(path) } else { spooled(stream) }.map(Source::Parquet).map_err(failed);
         }
     }
-    let mut text = Text { stream, encoding: Arc::default(), after_return: false, length: 0, longest: 0 };
+    let mut text = text(stream);
     if let Some(encoding) = Encoding::for_bom(&start).map(|(marked, _)| marked).or(encoding) {
         text.decode_as(encoding);
     }

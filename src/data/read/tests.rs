@@ -31,9 +31,17 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<Table> {
 }
 
 fn rows(bytes: impl AsRef<[u8]>, inputs: &[Variable]) -> Result<Vec<f64>> {
-    let identity = Scaling::identity(&Table::new(&["x"], &[0.0, 1.0], "y", &[0.0, 1.0])?);
-    let scaling = Scaling { variables: inputs.to_vec(), header: names("größe b y"), ..identity };
-    RowReader::open(file(bytes.as_ref()).path(), &Format::default(), &scaling, false)?.read(usize::MAX)
+    let table = Table::new(&["x"], &[0.0, 1.0], "y", &[0.0, 1.0])?;
+    let identity = Scaling::identity(&table, table.variables.clone());
+    let maps = vec![identity.inputs[0].clone(); inputs.iter().map(Variable::width).sum()];
+    let scaling = Scaling { variables: inputs.to_vec(), inputs: maps, header: names("größe b y"), ..identity };
+    RowReader::open(file(bytes.as_ref()).path(), &Format::default(), &scaling, false, &[])?.read(usize::MAX)
+}
+
+impl Table {
+    fn inputs(&self) -> Vec<&str> {
+        self.variables.iter().map(|variable| variable.name.as_str()).collect()
+    }
 }
 
 fn names(words: &str) -> Vec<String> {
@@ -90,7 +98,10 @@ fn every_spelling_gives_the_clean_table_to_fit_and_to_predict() {
     for bytes in spellings() {
         let text = String::from_utf8_lossy(&bytes);
         let table = read(&bytes).unwrap_or_else(|error| panic!("{text:?}: {error}"));
-        assert!(table.inputs == ["größe", "b"] && table.target == "y" && table.values == VALUES, "{text:?}: {table:?}");
+        assert!(
+            table.inputs() == ["größe", "b"] && table.target == "y" && table.values == VALUES,
+            "{text:?}: {table:?}"
+        );
         assert_eq!(rows(&bytes, &table.variables).unwrap(), [1.0, 0.5, 2.0, -3.0, 4.0, 1500.0], "{text:?}");
     }
 }
@@ -116,9 +127,13 @@ mod parquet_files {
         )
         .unwrap();
         for bytes in [PARQUET.to_vec(), gzip(PARQUET)] {
-            assert_refused(read(&bytes), &["\"day\"", "date"]);
+            let whole = read(&bytes).unwrap();
+            assert!(
+                whole.variables[1].date
+                    && whole.variables.iter().any(|each| each.name == "gap" && each.imputed.is_some())
+            );
             assert_refused(
-                read_with(&bytes, |_, chosen| chosen.ignore = names("day")),
+                read_with(&bytes, |_, chosen| chosen.missing = Missing::Error),
                 &["row 2", "\"gap\"", "missing"],
             );
             let table = read_with(&bytes, |_, chosen| chosen.ignore = names("day gap")).unwrap();
@@ -129,9 +144,9 @@ mod parquet_files {
     #[test]
     fn a_named_index_is_no_response_and_nanoseconds_are_a_date() {
         let bytes = include_bytes!("../../../tests/fixtures/tables/indexed.parquet");
-        assert_refused(read(bytes), &["\"when\"", "date"]);
+        assert!(read(bytes).unwrap().variables.iter().any(|input| input.name == "when" && input.date));
         let table = read_with(bytes, |_, chosen| chosen.ignore = names("when")).unwrap();
-        assert!(table.inputs == ["x"] && table.target == "y", "{table:?}");
+        assert!(table.inputs() == ["x"] && table.target == "y", "{table:?}");
         let table = read_with(bytes, |_, chosen| chosen.inputs = names("plot")).unwrap();
         assert_eq!(table.row(0), [11.0, 2.0]);
     }
@@ -152,7 +167,7 @@ mod parquet_files {
 
     #[test]
     fn text_stays_text_and_only_a_null_is_missing() {
-        assert_refused(typed("region", ""), &["row 5", "\"region\"", "missing"]);
+        assert_eq!(typed("region", "").unwrap().variables[0].levels, ["(missing)", "EU", "NA"]);
         let table = read_with(TYPED, |_, chosen| {
             chosen.inputs = names("region");
             chosen.drop_missing = true;
@@ -165,16 +180,23 @@ mod parquet_files {
         assert_eq!(codes[0].levels, ["001", "020", "300"]);
         assert_eq!(rows(TYPED, &codes).unwrap(), [0.0, 1.0, 2.0, 0.0, 1.0, 2.0]);
         codes[0].levels = names("1 20 300");
-        assert_refused(rows(TYPED, &codes), &["row 1", "\"001\"", "no training row"]);
+        assert!(rows(TYPED, &codes).unwrap()[0].is_nan());
         assert_eq!(rows(TYPED, &[Variable::numeric("code")]).unwrap()[..3], [1.0, 20.0, 300.0]);
     }
 
     #[test]
     fn columns_that_hold_no_numbers_are_refused_by_name() {
-        for (name, cause) in [("list", "lists"), ("struct", "structs"), ("until", "dates"), ("day", "dates")] {
-            assert_refused(typed(name, ""), &[&format!("{name:?}"), cause]);
+        for (name, cause) in [("list", "lists"), ("struct", "structs"), ("until", "date"), ("day", "date")] {
             assert_refused(rows(TYPED, &[Variable::numeric(name)]), &[&format!("{name:?}"), cause]);
         }
+        assert_eq!(typed("day stamp", "").unwrap().row(1), [19000.0, 1e9 / 86400.0, 2.5]);
+        assert!(
+            read(TYPED)
+                .unwrap()
+                .notes()
+                .iter()
+                .any(|note| note.ends_with("\"struct\" holds lists, maps or structs, and is left out"))
+        );
         assert_refused(typed("list", "list"), &["\"list\"", "lists"]);
         assert_eq!(typed("until", "until").unwrap().variables[0].levels[1], i64::MAX.to_string());
     }
@@ -208,6 +230,7 @@ fn columns_in_memory_give_what_their_text_gives() {
         ("dose", Column::Numbers(vec![1.0, 2.5, 1.0, 1.0, 1.0, 10.0, 1.0])),
     ];
     let mut selection = Selection { target: Some("y".into()), categorical: names("dose"), ..Selection::default() };
+    selection.missing = Missing::Error;
     assert_refused(Table::from_columns(columns.clone(), &selection), &["row 3", "\"a\"", "missing"]);
     selection.drop_missing = true;
     let table = Table::from_columns(columns, &selection).unwrap();
@@ -255,7 +278,7 @@ fn the_encoding_is_found_and_named_wherever_its_first_byte_is() {
         let early = format!("{}\n1,2,3\n4,5,6\n", words.join(","));
         let late = format!("c,y\n{}{},3\n", ascii_rows(), words.join(",3\n"));
         let [early, late] = [early, late].map(|text| read(encoding.encode(&text).0).unwrap());
-        assert!(early.inputs == words[..2] && early.target == words[2], "{early:?}");
+        assert!(early.inputs() == words[..2] && early.target == words[2], "{early:?}");
         assert!(words.iter().all(|word| late.variables[0].levels.contains(word)), "{:?}", late.variables);
         for table in [early, late] {
             let named = table.notes().iter().any(|note| note.contains(encoding.name()));
@@ -285,7 +308,7 @@ fn bytes_of_another_encoding_are_refused_where_they_are_used() {
     assert_refused(with(b"a,\xfc,y\n1,2,3\n4,5,6\n", "utf-8"), &["line 1", "not valid UTF-8"]);
     assert_refused(with(b"a,y\nu,1\n\x81,2\n", "shift_jis"), &["line 3", "not valid Shift_JIS"]);
     assert_eq!(with(b"a,b,y\n1,\xfc,3\n4,v,6\n", "utf-8").unwrap().values, [1.0, 3.0, 4.0, 6.0]);
-    assert_eq!(read("\u{fffd}C,y\n1,2\n3,4\n").unwrap().inputs, ["\u{fffd}C"]);
+    assert_eq!(read("\u{fffd}C,y\n1,2\n3,4\n").unwrap().inputs(), ["\u{fffd}C"]);
 }
 
 #[test]
@@ -310,7 +333,7 @@ fn a_table_without_a_header_keeps_its_first_row_and_says_so() {
     assert_eq!(rows(body, &inputs).unwrap()[..2], [0.5, 1.0]);
     assert_eq!(rows("5,6\n", &inputs).unwrap(), [5.0, 6.0]);
     assert_refused(rows("5,6,7,8\n", &inputs), &["no header", "4 columns"]);
-    assert_eq!(read(format!("0,1,2\n{body}")).unwrap().inputs, ["0", "1"]);
+    assert_eq!(read(format!("0,1,2\n{body}")).unwrap().inputs(), ["0", "1"]);
     assert_eq!(rows("b\n1,5\n2,5\n", &inputs[..1]).unwrap(), [1.5, 2.5]);
 }
 
@@ -320,15 +343,13 @@ fn what_is_ambiguous_names_the_flag_that_settles_it() {
     let late = format!("a\ty\n{}1,234\t2\n", "1\t2\n".repeat(1500));
     let misprint = format!("a\ty\n1,5\t2\n{}", "1.234\t2\n".repeat(20));
     assert_refused(read(misprint), &["line 3", "--decimal"]);
-    let cases: [(&str, &[&str], Flag, f64); 9] = [
+    let cases: [(&str, &[&str], Flag, f64); 7] = [
         ("a;y\n1;2\n1.234;3\n", &["line 3", "--decimal"], |format, _| format.decimal = Some(Decimal::Comma), 1234.0),
         (&late, &["line 1502", "--decimal"], |format, _| format.decimal = Some(Decimal::Comma), 1.234),
         ("400,410,420\n0.5,1,2\n0.1,3,4\n", &["line 1", "--header"], |format, _| format.header = Some(true), 0.1),
         ("Trial,seven\na,y\n1,2\n3,4\n", &["lines 1 and 2", "--skip 1"], |format, _| format.skip = Some(1), 3.0),
         ("Trial\n1,2\n3,4\n", &["line 1", "--header"], |format, _| format.header = Some(false), 3.0),
-        ("a,y\n1,2\n2,2\n3+,4\n", &["line 4", "--categorical"], |_, chosen| chosen.categorical = vec!["a".into()], 0.0),
-        ("a,y\nEU,1\nEU,2\nNA,4\n", &["line 4", "--na"], |format, _| format.missing = Some(Vec::new()), 1.0),
-        ("a,y\n1,1\n5,2\n?,4\n", &["line 4", "--drop-missing"], |_, chosen| chosen.drop_missing = true, 5.0),
+        ("a,y\n1,2\n2,2\n3+,4\n", &["line 4", "--categorical"], |_, chosen| chosen.categorical = vec!["a".into()], 2.0),
         (
             "a\0,\0y\0\n\x001\0,\x002\0\n\x003\0,\x004\0",
             &["--encoding"],
@@ -360,26 +381,29 @@ fn a_bad_cell_is_named_wherever_it_stands_and_retypes_nothing() {
 }
 
 #[test]
-fn words_become_categories_and_truths_but_identifiers_and_dates_do_not() {
+fn words_become_categories_and_truths_but_identifiers_do_not() {
     let table = read(
         "c,s,on,y\nred,M,Yes,1\nblue,F,no,2\nNone,F,NO,3\nred,M,no,4\nred,M,yes,5\nblue,F,no,true\n"
             .replace("true", "6"),
     )
     .unwrap();
-    assert_eq!(
-        (&table.variables[0].levels, &table.inputs),
-        (&["None", "blue", "red"].map(String::from).into(), &["c", "c", "c", "s", "on"].map(String::from).into())
-    );
-    assert_eq!([table.row(0), table.row(2)], [[0.0, 0.0, 1.0, 1.0, 1.0, 1.0], [1.0, 0.0, 0.0, 0.0, 0.0, 3.0]]);
-    assert_eq!(rows("on,s,c\nTRUE,F,blue\n0,M,None\n", &table.variables).unwrap(), [1.0, 0.0, 1.0, 0.0, 1.0, 0.0]);
-    assert_refused(rows("on,s,c\nTRUE,F,green\n", &table.variables), &["line 2", "\"green\"", "None, blue, red"]);
+    assert_eq!(table.variables[0].levels, ["None", "blue", "red"]);
+    assert_eq!([table.row(0), table.row(2)], [[2.0, 1.0, 1.0, 1.0], [0.0, 0.0, 0.0, 3.0]]);
+    assert_eq!(rows("on,s,c\nTRUE,f,Blue\n0,M,None\n", &table.variables).unwrap(), [1.0, 0.0, 1.0, 0.0, 1.0, 0.0]);
+    assert!(rows("on,s,c\nTRUE,F,green\n", &table.variables).unwrap()[0].is_nan());
 
     let column = |rows: usize, cell: &dyn Fn(usize) -> String| {
         read((0..rows).fold("a,y\n".to_owned(), |text, row| text + &format!("{},{row}\n", cell(row))))
     };
-    assert_refused(column(9, &|row| format!("P{row}")), &["\"a\"", "identifier", "--ignore"]);
-    assert_refused(column(900, &|row| format!("P{}", row / 9)), &["\"a\"", "identifier"]);
-    assert_refused(column(90, &|row| format!("2024-01-0{}", 1 + row % 3)), &["line 2", "date"]);
+    assert_refused(column(9, &|row| format!("P{row}")), &["no input left", "\"a\"", "identifier"]);
+    assert_refused(column(20_000, &|row| format!("P{row}")), &["over 10000 different texts"]);
+    assert_eq!(column(900, &|row| format!("P{}", row / 9)).unwrap().variables[0].levels.len(), 100);
+    assert_eq!(
+        column(3000, &|row| if row < 2000 { "" } else { "late" }.into()).unwrap().variables[0].levels,
+        ["(missing)", "late"]
+    );
+    assert_refused(column(90, &|row| if row == 50 { "7" } else { "u" }.into()), &["line 52", "number among words"]);
+    assert_refused(column(90, &|row| format!("2024-02-{}", 1 + row / 3)), &["line 89", "not a date"]);
     assert_refused(
         column(90, &|row| ["loam", "Loam.", "clay"][row % 3].into()),
         &["\"Loam.\" and \"loam\"", "--categorical"],
@@ -409,7 +433,7 @@ fn the_limits_and_other_kinds_of_file_get_a_clear_refusal() {
     assert_refused(read(b"PK\x03\x04rest"), &["workbook"]);
     assert_refused(read(b"BZh11AY&SY\x01\x02"), &["bzip2"]);
     assert_refused(read(gzip(&[&[0; 257][..], b"ustar\0"].concat())), &["tar archive"]);
-    assert_eq!(read("BZh9,y\n1,2\n3,4\n").unwrap().inputs, ["BZh9"]);
+    assert_eq!(read("BZh9,y\n1,2\n3,4\n").unwrap().inputs(), ["BZh9"]);
     let packed = gzip(CLEAN.as_bytes());
     assert_refused(read(&packed[..packed.len() - 4]), &["cannot read"]);
 }
@@ -435,7 +459,12 @@ fn no_damage_to_a_file_causes_a_panic_or_a_value_that_is_not_finite() {
             chosen.drop_missing = rng.random();
         });
         if let Ok(table) = table {
-            assert!(table.values.iter().all(|value| value.is_finite()));
+            let inputs =
+                |row| table.row(row).iter().zip(&table.variables).flat_map(|(&value, variable)| variable.expand(value));
+            assert!(
+                (0..table.rows()).flat_map(inputs).all(f64::is_finite)
+                    && table.column(table.variables.len()).iter().all(|y| y.is_finite())
+            );
             read_well += 1;
         }
         assert!(rows(&bytes, &inputs).unwrap_or_default().iter().all(|value| !value.is_infinite()));

@@ -1,39 +1,28 @@
-//! Reads a training table: chooses its columns, and gives each a type.
+//! Reads a training table: chooses its columns and its rows.
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::auxiliary::{AuxiliaryReader, Cells};
+use super::column::{ColumnReader, Part};
 use super::sheet::Sheet;
 use super::typed::{self, Column};
 use super::values::Values;
-use super::{Format, Selection, cell, listed, shortened};
+use super::{Format, Missing, Selection, cell};
+use crate::data::Table;
 use crate::data::table::{FIT_COPIES, MOST_ROWS};
-use crate::data::{Blocks, Table, Variable};
 use crate::error::{Error, Result, refuse};
 use crate::memory;
 
-/// The most levels of a text column that is a category unasked.
-const MOST_LEVELS: usize = 50;
-/// The most levels of a column that `--categorical` names.
-const MOST_FORCED_LEVELS: usize = 1000;
-/// The memory that a level takes: its text is copied a few times, and has a place in a hash map.
-const LEVEL_COPIES: usize = 4;
-const LEVEL_BYTES: usize = 128;
-/// The names, or their last words, of columns that count the rows.
-const COUNTERS: [&str; 7] = ["id", "index", "idx", "row", "rownames", "no", "#"];
-
-/// Reads the cells of one column.
-struct ColumnReader {
-    place: usize,
-    /// Named by `--categorical`.
-    forced: bool,
-    response: bool,
-    /// Read for `--validate-by`, so it may hold any texts.
-    key: bool,
-    /// `None` for numbers. Otherwise each text has a code, in the order of their first rows.
-    codes: Option<HashMap<String, usize>>,
-    missing: usize,
+/// A table while it is read.
+struct Draft {
+    sheet: Sheet,
+    /// The inputs, the response, and any key.
+    columns: Vec<ColumnReader>,
+    auxiliary: AuxiliaryReader,
+    /// Row after row, with NaN for a missing one.
+    values: Vec<f64>,
+    /// Whether each of the file's rows is among those.
+    kept: Vec<bool>,
 }
 
 pub fn read_table(path: &Path, format: &Format, selection: &Selection) -> Result<Table> {
@@ -46,133 +35,214 @@ pub fn read_columns(header: Vec<String>, columns: Vec<Column>, selection: &Selec
     read(Sheet::of_typed(typed::in_memory(header, columns)?, "the table".to_owned())?, &Format::default(), selection)
 }
 
-fn read(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Table> {
-    let key = sheet.find(selection.validate_by.as_slice(), "--validate-by: ")?.pop();
-    let mut auxiliary = AuxiliaryReader::new(&sheet, selection)?;
-    let mut places = choose(&mut sheet, selection, key, &auxiliary.places())?;
-    let mut forced = sheet.find(&selection.categorical, "--categorical: ")?;
-    forced.extend(key.filter(|key| sheet.typed().is_some_and(|typed| typed.times.contains(key))));
-    let response = places[places.len() - 1];
-    if key == Some(response) {
-        refuse!("--validate-by names {:?}, which is the response; choose another --target", sheet.header[response]);
-    }
-    if forced.contains(&response) {
-        refuse!("--categorical names the response, which must be a number or have two levels");
-    }
-    auxiliary.check_apart(&sheet, response)?;
-    if let Some(typed) = sheet.typed().filter(|_| !selection.drop_missing) {
-        let numbers = (1.0 + FIT_COPIES) * typed.rows as f64 * places.len() as f64;
-        memory::check(&sheet.name, numbers, "use fewer rows or columns")?;
-    }
-    sheet.select(&[&places, key.as_slice(), &auxiliary.places()].concat(), &forced)?;
-    let column = |&place: &usize| ColumnReader::new(&sheet, place, forced.contains(&place), place == response, format);
-    let key = key.map(|place| ColumnReader { key: true, ..column(&place) });
-    let mut note = None;
-    if let Some(key) = key.as_ref().filter(|key| selection.inputs.is_empty() && places.contains(&key.place)) {
-        let name = &sheet.header[key.place];
-        match key.codes {
-            Some(_) if places.len() == 2 => {
-                refuse!("{} has no input besides {name:?}, which --validate-by names", sheet.name)
-            }
-            Some(_) => places.retain(|&place| place != key.place),
-            None => note = Some(format!("column {name:?} is also an input; if it only names subjects, --ignore it")),
-        }
-    }
-    let mut columns: Vec<_> = places.iter().map(column).chain(key).collect();
-    sheet.notes.extend(note);
-    let numeric: Vec<usize> = columns
-        .iter()
-        .filter(|column| column.codes.is_none())
-        .map(|column| column.place)
-        .chain(auxiliary.places())
-        .collect();
-    let mut parser = Values::new(&sheet, &numeric, format);
-
-    let mut values = Vec::new();
-    let mut dropped = Vec::new();
-    let mut rows = 0;
-    let mut first_gap = None;
-    let mut level_bytes = 0;
-    while sheet.advance()? {
-        let start = values.len();
-        memory::check_growth(&sheet.name, start * size_of::<f64>(), (start + columns.len()) * size_of::<f64>())?;
-        match auxiliary.cells(&sheet, &mut parser)? {
-            Cells::Weightless => auxiliary.weightless += 1,
-            Cells::Missing(place) if !selection.drop_missing => return Err(missing(&sheet, place)),
-            Cells::Missing(_) => {}
-            Cells::Numbers(numbers) => {
-                for column in &mut columns {
-                    match column.value(&sheet, &mut parser, &mut level_bytes)? {
-                        Some(value) => values.push(value),
-                        None if selection.drop_missing => column.missing += 1,
-                        None => return Err(missing(&sheet, column.place)),
-                    }
-                }
-                auxiliary.keep(if values.len() == start + columns.len() { &numbers } else { &[] });
-            }
-        }
-        if values.len() < start + columns.len() {
-            values.truncate(start);
-            let bytes = size_of_val(&dropped[..]);
-            memory::check_growth(&sheet.name, bytes, bytes + size_of::<usize>())?;
-            dropped.push(rows);
-            first_gap = first_gap.or(Some(sheet.record.line));
-        }
-        rows += 1;
-        if rows > MOST_ROWS {
-            refuse!("{} has more rows than the limit of {MOST_ROWS}", sheet.name);
-        }
-    }
-    let count = dropped.len() - auxiliary.weightless;
-    if auxiliary.weightless > 0 {
-        if rows < auxiliary.weightless + 2 {
-            refuse!(
-                "{}: {} of {rows} rows have the weight 0; a fit needs at least 2 others",
-                sheet.name,
-                auxiliary.weightless
-            );
-        }
-        sheet.notes.push(format!("{} of {rows} rows have the weight 0, and are left out", auxiliary.weightless));
-    }
-    if let Some((line, worst)) = first_gap.zip(columns.iter().max_by_key(|column| column.missing)).filter(|_| count > 0)
-    {
-        let name = &sheet.header[worst.place];
-        let note = format!(
-            "{count} of {rows} rows lack a value and are left out, {} of them in column {name:?}",
-            worst.missing
-        );
-        if rows < count + 2 {
-            refuse!("{}: {note}; a fit needs at least 2 rows", sheet.place_of(line));
-        }
-        sheet.notes.push(note);
-    }
-    let blocks = columns.pop_if(|column| column.key).map(|key| key.blocks(&sheet, &mut values, places.len() + 1));
-    let mut variables = Vec::new();
-    for (index, column) in columns.into_iter().enumerate() {
-        variables.push(column.finish(&mut sheet, values.get_mut(index..).unwrap_or_default(), places.len())?);
-    }
-    let (target, levels) = variables.pop().map(|variable| (variable.name, variable.levels)).unwrap_or_default();
-    let auxiliary = auxiliary.finish(&sheet);
-    let table =
-        Table::of(variables, target, values).map_err(|error| Error::Input(format!("{}: {error}", sheet.name)))?;
-    Ok(Table {
-        notes: sheet.named_notes(),
-        header: sheet.header,
-        dropped,
-        blocks: blocks.transpose()?,
-        levels,
-        auxiliary,
-        ..table
-    })
+fn read(sheet: Sheet, format: &Format, selection: &Selection) -> Result<Table> {
+    let missing = if selection.drop_missing { Missing::Drop } else { selection.missing };
+    let mut draft = Draft::new(sheet, format, selection)?;
+    draft.read_rows(format, missing)?;
+    draft.drop_rows_that_lack(|part| part == Part::Response)?;
+    draft.leave_out_columns()?;
+    draft.drop_rows_that_lack(|_| missing == Missing::Drop)?;
+    draft.finish()
 }
 
-fn missing(sheet: &Sheet, place: usize) -> Error {
+impl Draft {
+    fn new(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Self> {
+        let key = sheet.find(selection.validate_by.as_slice(), "--validate-by: ")?.pop();
+        let auxiliary = AuxiliaryReader::new(&sheet, selection)?;
+        let mut places = choose(&mut sheet, selection, key, &auxiliary.places())?;
+        let forced = sheet.find(&selection.categorical, "--categorical: ")?;
+        let response = places[places.len() - 1];
+        if key == Some(response) {
+            refuse!("--validate-by names {:?}, which is the response; choose another --target", sheet.header[response]);
+        }
+        if forced.contains(&response) {
+            refuse!("--categorical names the response, which must be a number or have two levels");
+        }
+        auxiliary.check_apart(&sheet, response)?;
+        if let Some(typed) = sheet.typed() {
+            let numbers = (1.0 + FIT_COPIES) * typed.rows as f64 * places.len() as f64;
+            memory::check(&sheet.name, numbers, "use fewer rows or columns")?;
+        }
+        sheet.select(&[&places, key.as_slice(), &auxiliary.places()].concat(), &forced)?;
+        let unnamed = selection.inputs.is_empty();
+        let column = |place: usize, part: Part| {
+            ColumnReader::new(&sheet, place, if forced.contains(&place) { Part::Category } else { part }, format)
+        };
+        let mut key = key.map(|place| column(place, Part::Key));
+        let mut note = None;
+        if let Some(key) = &mut key {
+            key.part = Part::Key;
+            let name = &sheet.header[key.place];
+            match key.holds_texts() {
+                _ if !unnamed || !places.contains(&key.place) => {}
+                true if places.len() == 2 => {
+                    refuse!("{} has no input besides {name:?}, which --validate-by names", sheet.name)
+                }
+                true => places.retain(|&place| place != key.place),
+                false => {
+                    note = Some(format!("column {name:?} is also an input; if it only names subjects, --ignore it"))
+                }
+            }
+        }
+        let input = if unnamed { Part::Input } else { Part::Named };
+        let columns = places
+            .iter()
+            .map(|&place| column(place, if place == response { Part::Response } else { input }))
+            .chain(key)
+            .collect();
+        sheet.notes.extend(note);
+        Ok(Self { sheet, columns, auxiliary, values: Vec::new(), kept: Vec::new() })
+    }
+
+    fn read_rows(&mut self, format: &Format, missing: Missing) -> Result<()> {
+        let Self { sheet, columns, auxiliary, values, kept } = self;
+        let numeric = columns.iter().filter(|column| column.may_hold_numbers()).map(|column| column.place);
+        let mut parser = Values::new(sheet, &numeric.chain(auxiliary.places()).collect::<Vec<_>>(), format);
+        let mut level_bytes = 0;
+        let mut weightless = 0;
+        while sheet.advance()? {
+            let bytes = size_of_val(&values[..]) + kept.len();
+            memory::check_growth(&sheet.name, bytes, bytes + columns.len() * size_of::<f64>() + 1)?;
+            let cells = auxiliary.cells(sheet, &mut parser)?;
+            kept.push(matches!(cells, Cells::Numbers(_)));
+            match cells {
+                Cells::Weightless => weightless += 1,
+                Cells::Missing(place) if missing != Missing::Drop => {
+                    return Err(lacking(sheet, place, "--missing drop"));
+                }
+                Cells::Missing(_) => {}
+                Cells::Numbers(numbers) => {
+                    auxiliary.keep(&numbers);
+                    for column in columns.iter_mut() {
+                        let value = column.value(sheet, &mut parser, values.len(), &mut level_bytes)?;
+                        match (value, missing, column.part) {
+                            (None, Missing::Auto | Missing::Error, Part::Key) => {
+                                return Err(lacking(sheet, column.place, "--missing drop"));
+                            }
+                            (None, Missing::Error, _) => {
+                                return Err(lacking(sheet, column.place, "--missing auto or --missing drop"));
+                            }
+                            _ => values.push(value.unwrap_or(f64::NAN)),
+                        }
+                    }
+                }
+            }
+            if kept.len() > MOST_ROWS {
+                refuse!("{} has more rows than the limit of {MOST_ROWS}", sheet.name);
+            }
+        }
+        columns.iter_mut().try_for_each(|column| column.settle_dates(values))?;
+        let others = kept.iter().filter(|&&kept| !kept).count() - weightless;
+        self.count_left_out(weightless, "have the weight 0", "")?;
+        self.count_left_out(others, "lack a weight, a noise or an exposure", "")
+    }
+
+    fn rows(&self) -> usize {
+        self.values.len() / self.columns.len()
+    }
+
+    fn cells(&self, column: usize) -> impl Iterator<Item = f64> + Clone {
+        self.values.iter().skip(column).step_by(self.columns.len()).copied()
+    }
+
+    fn count_left_out(&mut self, count: usize, cause: &str, detail: &str) -> Result<()> {
+        let note = format!("{count} of {} rows {cause} and are left out{detail}", self.kept.len());
+        if count > 0 && self.rows() < 2 {
+            refuse!("{}: {note}; a fit needs at least 2 rows", self.sheet.name);
+        }
+        self.sheet.notes.extend((count > 0).then_some(note));
+        Ok(())
+    }
+
+    /// Leaves out the rows that lack a value in a column that is `needed`.
+    fn drop_rows_that_lack(&mut self, needed: impl Fn(Part) -> bool) -> Result<()> {
+        let width = self.columns.len();
+        let needed: Vec<usize> = (0..width).filter(|&column| needed(self.columns[column].part)).collect();
+        let gaps = needed.iter().map(|&column| (self.cells(column).filter(|value| value.is_nan()).count(), column));
+        let Some((most @ 1.., worst)) = gaps.max() else { return Ok(()) };
+        let stays: Vec<bool> =
+            self.values.chunks(width).map(|row| needed.iter().all(|&column| !row[column].is_nan())).collect();
+        retain_rows(&mut self.values, &stays);
+        retain_rows(&mut self.auxiliary.values, &stays);
+        self.kept.iter_mut().filter(|kept| **kept).zip(&stays).for_each(|(kept, stays)| *kept = *stays);
+        let name = &self.sheet.header[self.columns[worst].place];
+        match self.columns[worst].part {
+            Part::Response => self.count_left_out(most, &format!("lack the response {name:?}"), ""),
+            _ => self.count_left_out(
+                stays.len() - self.rows(),
+                "lack a value",
+                &format!(", {most} of them in column {name:?}"),
+            ),
+        }
+    }
+
+    /// Leaves out the inputs that are empty, identifiers or free text.
+    fn leave_out_columns(&mut self) -> Result<()> {
+        let mut stays = vec![true; self.columns.len()];
+        let mut notes = Vec::new();
+        let is_input = |column: &ColumnReader| !matches!(column.part, Part::Response | Part::Key);
+        for (index, column) in self.columns.iter().enumerate().filter(|(_, column)| is_input(column) && self.rows() > 1)
+        {
+            if let Some(flaw) = column.flaw(&self.sheet, self.cells(index))? {
+                notes.push(format!("column {:?} {flaw}, and is left out", self.sheet.header[column.place]));
+                stays[index] = false;
+            }
+        }
+        self.retain_columns(&stays);
+        if !self.columns.iter().any(is_input) {
+            refuse!("{} has no input left: {}", self.sheet.name, notes.join("; "));
+        }
+        self.sheet.notes.extend(notes);
+        Ok(())
+    }
+
+    fn retain_columns(&mut self, stays: &[bool]) {
+        let mut stays = stays.iter().copied().cycle();
+        self.columns.retain(|_| stays.next() == Some(true));
+        self.values.retain(|_| stays.next() == Some(true));
+    }
+
+    fn finish(mut self) -> Result<Table> {
+        let last = self.columns.len() - 1;
+        let mut blocks = None;
+        if self.columns[last].part == Part::Key {
+            blocks = Some(self.columns[last].blocks(&self.sheet, self.cells(last).collect()));
+            self.retain_columns(&(0..=last).map(|column| column < last).collect::<Vec<_>>());
+        }
+        let Self { mut sheet, columns, auxiliary, mut values, kept } = self;
+        let stride = columns.len();
+        let mut variables = Vec::new();
+        for (index, column) in columns.into_iter().enumerate() {
+            variables.push(column.finish(&mut sheet, values.get_mut(index..).unwrap_or_default(), stride)?);
+        }
+        let (target, levels) = variables.pop().map(|variable| (variable.name, variable.levels)).unwrap_or_default();
+        let auxiliary = auxiliary.finish(&sheet);
+        let mut table =
+            Table::of(variables, target, values).map_err(|error| Error::Input(format!("{}: {error}", sheet.name)))?;
+        sheet.notes.append(&mut table.notes);
+        Ok(Table {
+            notes: sheet.named_notes(),
+            header: sheet.header,
+            dropped: (0..kept.len()).filter(|&row| !kept[row]).collect(),
+            blocks: blocks.transpose()?,
+            levels,
+            auxiliary,
+            ..table
+        })
+    }
+}
+
+/// `values` lists the rows one after another.
+fn retain_rows(values: &mut Vec<f64>, stays: &[bool]) {
+    let width = values.len() / stays.len();
+    let mut stays = stays.iter().flat_map(|&stays| std::iter::repeat_n(stays, width));
+    values.retain(|_| stays.next() == Some(true));
+}
+
+fn lacking(sheet: &Sheet, place: usize, remedy: &str) -> Error {
     let text = cell::text(sheet.field(place));
     let word = if text.is_empty() { String::new() } else { format!(" ({text:?}; --na sets the words for that)") };
-    Error::Input(format!(
-        "{}: the value is missing{word}. Pass --drop-missing to leave out such rows, or --ignore to leave out the column",
-        sheet.cell(place)
-    ))
+    Error::Input(format!("{}: the value is missing{word}. Fill it in, or pass {remedy}", sheet.cell(place)))
 }
 
 /// The places of the inputs, and then of the response. That is not the column at `key` unless it is named, and the
@@ -209,6 +279,13 @@ fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>, auxiliar
     let target = target.or(usable.iter().copied().rfind(|&place| Some(place) != key));
     if all {
         places = usable.into_iter().filter(|&place| Some(place) != target).collect();
+        for (place, what) in sheet.typed().map_or(Vec::new(), |typed| typed.unusable.clone()) {
+            if let Some(index) = places.iter().position(|&other| other == place) {
+                sheet
+                    .notes
+                    .push(format!("column {:?} holds {what}, and is left out", sheet.header[places.remove(index)]));
+            }
+        }
     }
     let Some(target) = target.filter(|_| !places.is_empty()) else {
         let hint = if sheet.typed().is_some() { "" } else { ". If they are not split right, pass --separator" };
@@ -221,162 +298,4 @@ fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>, auxiliar
     places.dedup();
     places.push(target);
     sheet.find(&places.iter().map(|&place| sheet.header[place].clone()).collect::<Vec<_>>(), "")
-}
-
-/// The end of a message about a response of more than two texts.
-fn too_many_levels<'a>(levels: impl Iterator<Item = &'a String>) -> String {
-    let mut levels: Vec<&String> = levels.collect();
-    levels.sort();
-    format!(
-        "the response is not a number, and has more than two levels: {}. It may have two; --target chooses the column",
-        listed(&levels)
-    )
-}
-
-impl ColumnReader {
-    /// A column holds numbers, unless most of its first cells are words or it is an input of typed text.
-    fn new(sheet: &Sheet, place: usize, forced: bool, response: bool, format: &Format) -> Self {
-        let present = sheet.sample(place).filter(|text| !cell::is_missing(text, true, format.missing.as_deref()));
-        let lead: isize = present.map(|text| if cell::readings(&text) == [None; 2] { 1 } else { -1 }).sum();
-        let text = !response && sheet.ahead.front().is_some_and(|row| row.is_typed_text(place));
-        Self { place, forced, response, key: false, codes: (forced || text || lead > 0).then(HashMap::new), missing: 0 }
-    }
-
-    /// The number or the code in the current row. `level_bytes` counts the memory of all columns' levels.
-    fn value(&mut self, sheet: &Sheet, parser: &mut Values, level_bytes: &mut usize) -> Result<Option<f64>> {
-        let Some(codes) = &mut self.codes else {
-            let hint =
-                ". Correct it; or pass --na if it marks a missing value, or --categorical if the column is a category";
-            return parser.number(
-                sheet,
-                self.place,
-                if self.response { ". Correct it, or pass --na if it marks a missing value" } else { hint },
-            );
-        };
-        let text = sheet.text(self.place)?;
-        if let Some(&code) = codes.get(&*text) {
-            return Ok(Some(code as f64));
-        }
-        if parser.is_missing(&text, false) {
-            return Ok(None);
-        }
-        let cell = sheet.cell(self.place);
-        let shown = shortened(&text);
-        let number = cell::readings(&text) != [None; 2];
-        let remedy = "Leave it out with --ignore, or pass --categorical if it is a category";
-        match self.forced {
-            _ if self.key => {}
-            _ if self.response && number && sheet.typed().is_none() => {
-                refuse!(
-                    "{cell}: {shown:?} is a number among words. A response holds numbers or two levels; --target chooses the column"
-                )
-            }
-            _ if self.response && codes.len() == MOST_LEVELS => refuse!("{cell}: {}", too_many_levels(codes.keys())),
-            _ if self.response => {}
-            true if codes.len() == MOST_FORCED_LEVELS => {
-                refuse!("{cell}: a category may have {MOST_FORCED_LEVELS} levels at most")
-            }
-            true => {}
-            false if number && sheet.typed().is_none() => {
-                refuse!("{cell}: {shown:?} is a number among words. Correct the column. {remedy}")
-            }
-            false if !number && cell::is_date(&text) => refuse!(
-                "{cell}: {shown:?} looks like a date or a time, which counts only as a number, such as of days. {remedy}"
-            ),
-            false if codes.len() < MOST_LEVELS => {}
-            false if number || text.starts_with(|c: char| c.is_ascii_digit()) => refuse!(
-                "{cell}: {shown:?} is text, not a number, and the column has too many values for a category. {remedy}"
-            ),
-            false => refuse!(
-                "{cell}: with more than {MOST_LEVELS} different texts, the column looks like an identifier. {remedy}"
-            ),
-        }
-        let more = LEVEL_COPIES * text.len() + LEVEL_BYTES;
-        memory::check_growth(&sheet.name, *level_bytes, *level_bytes + more)?;
-        *level_bytes += more;
-        codes.insert(text.into_owned(), codes.len());
-        Ok(Some(codes.len() as f64 - 1.0))
-    }
-
-    /// Takes the last of every `stride` values, which are this column's, out of the `values`. Texts count in sorted order.
-    fn blocks(self, sheet: &Sheet, values: &mut Vec<f64>, stride: usize) -> Result<Blocks> {
-        let mut keys: Vec<f64> = values.iter().skip(stride - 1).step_by(stride).copied().collect();
-        let mut places = (1..=stride).cycle();
-        values.retain(|_| places.next() != Some(stride));
-        if let Some(codes) = self.codes {
-            let mut texts: Vec<_> = codes.into_iter().collect();
-            texts.sort_unstable();
-            let mut ranks = vec![0.0; texts.len()];
-            texts.iter().enumerate().for_each(|(rank, &(_, code))| ranks[code] = rank as f64);
-            keys.iter_mut().for_each(|key| *key = ranks[*key as usize]);
-        }
-        Blocks::new(&sheet.header[self.place], &keys)
-    }
-
-    /// Gives the column's cells their final values, which do not depend on the order of the rows. They are the first of
-    /// `values`, and every `stride`th after it.
-    fn finish(self, sheet: &mut Sheet, values: &mut [f64], stride: usize) -> Result<Variable> {
-        let cells = || values.iter().step_by(stride);
-        let name = &sheet.header[self.place];
-        let mut variable = Variable::numeric(name);
-        let Some(codes) = self.codes else {
-            let last_word = name.rsplit([' ', '_', '.']).next().unwrap_or_default().to_lowercase();
-            if !self.response && COUNTERS.contains(&last_word.as_str()) && cells().all(|value| value.fract() == 0.0) {
-                sheet.notes.push(format!("column {name:?} is taken as a number; if it is an identifier, --ignore it"));
-            }
-            return Ok(variable);
-        };
-        // A level may have occurred only in rows that were left out.
-        let mut used = vec![false; codes.len()];
-        cells().for_each(|&code| used[code as usize] = true);
-        let mut levels: Vec<(&String, usize)> =
-            codes.iter().map(|(text, &code)| (text, code)).filter(|&(_, code)| used[code]).collect();
-        levels.sort();
-        let truths: Option<Vec<bool>> = levels.iter().map(|(text, _)| cell::boolean(text)).collect();
-        // Two letters that both mean false, such as F and N, stand for something else.
-        let spellings: HashSet<String> = levels.iter().map(|(text, _)| text.to_lowercase()).collect();
-        let truths = truths.filter(|truths| {
-            self.response || (!self.forced && spellings.len() == truths.iter().collect::<HashSet<_>>().len())
-        });
-        let mut finals = vec![0.0; codes.len()];
-        for (index, &(_, code)) in levels.iter().enumerate() {
-            finals[code] = truths.as_ref().map_or(index, |truths| truths[index].into()) as f64;
-        }
-        variable.boolean = truths.is_some();
-        if !variable.boolean {
-            variable.levels = levels.into_iter().map(|(text, _)| text.clone()).collect();
-            let count = variable.levels.len();
-            let shown = listed(&variable.levels);
-            if self.response && count == 1 {
-                refuse!(
-                    "{}: the response {name:?} has only one level, {shown}, so there is nothing to predict; --target chooses the column",
-                    sheet.name
-                );
-            }
-            if !self.forced && !self.response && count > (cells().len() / 2).max(2) {
-                refuse!(
-                    "{}: with {count} different texts in {} rows, such as {shown}, column {name:?} looks like an identifier. \
-                     Leave it out with --ignore, or pass --categorical if it is a category",
-                    sheet.name,
-                    cells().len()
-                );
-            }
-            let mut seen = HashMap::new();
-            let alike =
-                variable.levels.iter().find_map(|level| Some((seen.insert(cell::folded(level), level)?, level)));
-            if let Some((first, second)) = alike.filter(|_| !self.forced) {
-                let other = if self.response { "" } else { ", or pass --categorical if they are two levels" };
-                refuse!("{}: column {name:?} has both {first:?} and {second:?}. Spell them alike{other}", sheet.name);
-            }
-            match self.response {
-                true if count > 2 => {
-                    refuse!("{}, column {name:?}: {}", sheet.name, too_many_levels(variable.levels.iter()))
-                }
-                true => {}
-                false => sheet.notes.push(format!("column {name:?} is a category of {count} levels: {shown}")),
-            }
-        }
-        values.iter_mut().step_by(stride).for_each(|cell| *cell = finals[*cell as usize]);
-        Ok(variable)
-    }
 }

@@ -1,5 +1,6 @@
 //! Columns whose types are known: those in memory, and those of a Parquet file. Nothing is guessed from their spelling.
 
+use super::date_text;
 use super::text::Record;
 use crate::error::{Result, refuse};
 
@@ -16,6 +17,8 @@ pub enum Column {
     Booleans(Vec<Option<bool>>),
     /// The levels of a category, even if they look like `001` or `NA`. An empty text is missing, like `None`.
     Text(Vec<Option<String>>),
+    /// Dates or times, as days since the start of 1970 in UTC, with NaN for a missing one.
+    Dates(Vec<f64>),
 }
 
 /// What a column is read for.
@@ -35,6 +38,8 @@ pub struct Typed {
     pub labels: Vec<String>,
     /// The places of the columns of dates or times.
     pub times: Vec<usize>,
+    /// The places of those that can be no input, and what they hold.
+    pub unusable: Vec<(usize, &'static str)>,
     pub rows: usize,
     pub decoder: Box<dyn Decoder>,
 }
@@ -53,6 +58,12 @@ impl Record {
     pub fn push_number(&mut self, value: f64, role: Role) {
         let level = if role == Role::Levels && !value.is_nan() { value.to_string() } else { String::new() };
         self.push(Some(value), level.as_bytes());
+    }
+
+    /// The same for a date or a time, in days.
+    pub fn push_date(&mut self, days: f64, role: Role) {
+        let level = if role == Role::Levels && !days.is_nan() { date_text(days) } else { String::new() };
+        self.push(Some(days), level.as_bytes());
     }
 
     /// Adds a typed boolean, as one of the two levels that count as 1 and 0.
@@ -75,7 +86,7 @@ pub fn widened(value: f32) -> f64 {
 impl Column {
     fn len(&self) -> usize {
         match self {
-            Self::Numbers(values) => values.len(),
+            Self::Numbers(values) | Self::Dates(values) => values.len(),
             Self::Float32(values) => values.len(),
             Self::Booleans(values) => values.len(),
             Self::Text(values) => values.len(),
@@ -89,6 +100,7 @@ struct InMemory {
 }
 
 pub fn in_memory(header: Vec<String>, columns: Vec<Column>) -> Result<Typed> {
+    let times = (0..columns.len()).filter(|&place| matches!(columns[place], Column::Dates(_))).collect();
     let rows = columns.first().map_or(0, Column::len);
     if let Some((name, column)) = header.iter().zip(&columns).find(|(_, column)| column.len() != rows) {
         refuse!("column {name:?} has {} rows, but column {:?} has {rows}", column.len(), header[0]);
@@ -96,7 +108,8 @@ pub fn in_memory(header: Vec<String>, columns: Vec<Column>) -> Result<Typed> {
     Ok(Typed {
         header,
         labels: Vec::new(),
-        times: Vec::new(),
+        times,
+        unusable: Vec::new(),
         rows,
         decoder: Box::new(InMemory { columns, roles: Vec::new() }),
     })
@@ -114,6 +127,7 @@ impl Decoder for InMemory {
                 _ if row == column.len() => return Ok(false),
                 _ if role == Role::Unused => record.push(None, b""),
                 Column::Numbers(values) => record.push_number(values[row], role),
+                Column::Dates(values) => record.push_date(values[row], role),
                 Column::Float32(values) => record.push_number(widened(values[row]), role),
                 Column::Booleans(values) => match values[row] {
                     Some(value) => record.push_boolean(value),

@@ -61,6 +61,9 @@ impl Values {
     pub fn number(&mut self, sheet: &Sheet, column: usize, hint: &str) -> Result<Option<f64>> {
         match sheet.record.numbers.get(column) {
             Some(&Some(value)) if value.is_nan() || self.is_missing_code(value) => return Ok(None),
+            Some(Some(_)) if sheet.holds_times(column) => {
+                refuse!("{}: a date or a time is not a number", sheet.cell(column))
+            }
             Some(&Some(value)) if value.is_finite() => return Ok(Some(value)),
             Some(Some(value)) => refuse!("{}: {value} is not a finite number{hint}", sheet.cell(column)),
             _ => {}

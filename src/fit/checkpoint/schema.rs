@@ -60,6 +60,8 @@ stored! {
         #[serde(default = "untransformed")]
         transform: Transform => transform,
         event: Option<String> => event,
+        #[serde(default)]
+        groups: Vec<(String, Vec<String>)> => groups,
         scale: Scale => scale,
         reach: Option<f64> => reach,
         #[serde(default = "before_the_extensions")]

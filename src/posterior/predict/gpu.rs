@@ -43,7 +43,7 @@ impl Predictor<'_> {
             }
             return Ok(());
         }
-        let points = self.run().record.scaling.points(self.blocks(x)?.next().unwrap_or_default());
+        let points = self.run().record.scaling.points(&self.typical(self.blocks(x)?.next().unwrap_or_default()));
         let work = points.count() as f64
             * self.draws.indices.len() as f64
             * PreparedDraw::size(&self.run().states[0].shape) as f64;

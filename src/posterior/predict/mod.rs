@@ -3,6 +3,7 @@
 mod deep;
 mod draw;
 pub mod effects;
+mod gaps;
 mod gpu;
 mod law;
 mod local;
@@ -35,6 +36,8 @@ use crate::model::NOISE;
 use crate::stats::{mean, variance};
 use crate::store::{Record, Run};
 use draw::PreparedDraw;
+use gaps::{Completed, HotDeck};
+use law::Law;
 use local::LocalPredictor;
 use path::Residual;
 use response::ResponseLaw;
@@ -43,6 +46,8 @@ use response::ResponseLaw;
 const CACHED_NUMBERS: usize = 32 << 20;
 /// Values of f held at once, over draws and rows.
 const HELD: usize = 4 << 20;
+/// Rows whose completions are held at once.
+const COMPLETED_ROWS: usize = 256;
 /// Draws whose gradients, or whose residuals at the neighbours, are held at once.
 const BATCH: usize = 32;
 /// The Nyström variance to first order comes from this many times fewer draws than thinning keeps at least.
@@ -93,6 +98,8 @@ pub struct Predictor<'a> {
     cache: BTreeMap<usize, OnceLock<Arc<PreparedDraw>>>,
     discount: Discount,
     local: Option<LocalPredictor>,
+    /// Made when a row first lacks an input.
+    hot_deck: OnceLock<HotDeck>,
     /// Where [`Self::predict`] runs, and whether the CPU may take over if it fails.
     card: Option<(AssertUnwindSafe<Card>, bool)>,
 }
@@ -174,6 +181,7 @@ impl<'a> Predictor<'a> {
         let largest = run.states.iter().map(|state| PreparedDraw::size(&state.shape)).max().unwrap_or(1);
         Ok(Self {
             local: LocalPredictor::new(run, draws.len())?,
+            hot_deck: OnceLock::new(),
             level,
             all_draws: false,
             few: few_draws(run, thinning::least_draws(run.states.len()) / NYSTROM_THINNING)?,
@@ -220,7 +228,8 @@ impl<'a> Predictor<'a> {
     }
 
     /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`]. A category's value is
-    /// an index into its [levels](Run::levels), and true and false are 1 and 0.
+    /// an index into its [levels](Run::levels), true and false are 1 and 0, and a [date](Run::is_date) counts days. NaN stands for
+    /// a value that is not known, and the prediction then allows for what it may be.
     pub fn predict(&self, x: &[f64]) -> Result<Vec<Prediction>> {
         self.predict_given(x, &[])
     }
@@ -257,7 +266,7 @@ impl<'a> Predictor<'a> {
         let mut rows = Vec::new();
         let draws: &Vec<usize> = &(0..count).map(|draw| all[draw * all.len() / count]).collect();
         let most = (HELD / count).max(1) * scaling.variables.len();
-        for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
+        let whole = |block: &[f64]| -> Result<Vec<Vec<f64>>> {
             let points = scaling.points(block);
             let values = match &self.local {
                 Some(local) => local.draws(self, draws, &points)?,
@@ -271,7 +280,22 @@ impl<'a> Predictor<'a> {
                 let noise = |draw: usize| share * record.usual_noise(&self.run().states[draw]);
                 f.into_iter().zip(draws).map(|(f, &draw)| record.expected(f + shift, noise(draw))).collect()
             };
-            rows.extend((0..values[0].len()).map(row));
+            Ok((0..values[0].len()).map(row).collect())
+        };
+        for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
+            let Some(completed) = self.completed(block) else {
+                rows.extend(whole(block)?);
+                continue;
+            };
+            for completed in completed {
+                let all = completed
+                    .x
+                    .chunks(most.min(self.block_rows() * scaling.variables.len()))
+                    .map(whole)
+                    .collect::<Result<Vec<_>>>()?
+                    .concat();
+                rows.extend(completed.rows.iter().map(|row| row.draws(&all)));
+            }
         }
         Ok(rows)
     }
@@ -310,23 +334,62 @@ impl<'a> Predictor<'a> {
         Ok(given.chunks(self.block_rows()).chain(std::iter::repeat(&[][..])))
     }
 
+    /// Some rows with their gaps filled, a few at a time, unless they have none.
+    fn completed<'x>(&'x self, x: &'x [f64]) -> Option<impl Iterator<Item = Completed>> {
+        let scaling = &self.run().record.scaling;
+        let has_gaps =
+            x.iter().zip(scaling.ignored().iter().cycle()).any(|(value, ignored)| value.is_nan() && !ignored);
+        let hot_deck = has_gaps.then(|| self.hot_deck.get_or_init(|| HotDeck::new(self.run())))?;
+        Some(x.chunks(COMPLETED_ROWS * scaling.variables.len()).map(|x| hot_deck.complete(scaling, x)))
+    }
+
+    /// The rows with typical values where the model needs any.
+    fn typical(&self, x: &[f64]) -> Vec<f64> {
+        let d = self.run().record.scaling.variables.len();
+        let typical =
+            |Completed { x, rows }| rows.iter().flat_map(|row| &x[row.first * d..][..d]).copied().collect::<Vec<_>>();
+        self.completed(x).map_or_else(|| x.to_vec(), |completed| completed.flat_map(typical).collect())
+    }
+
     /// The predictive laws at some rows, of which there are no more than a block's.
     fn laws(&self, x: &[f64], given: &[f64]) -> Result<Vec<ResponseLaw<'_>>> {
-        let record @ Record { scaling, .. } = &self.run().record;
+        let record = &self.run().record;
+        let model = &record.scaling.response_model;
+        let mut laws = Vec::new();
+        match self.completed(x) {
+            None => laws = self.scaled_laws(x)?,
+            Some(all) => {
+                for Completed { x, rows } in all {
+                    let blocks = x.chunks(self.block_rows() * record.scaling.variables.len());
+                    let mut all =
+                        blocks.map(|x| self.scaled_laws(x)).collect::<Result<Vec<_>>>()?.into_iter().flatten();
+                    laws.extend(rows.iter().filter_map(|row| row.law(&mut all)));
+                }
+            }
+        }
+        let laws = laws.into_par_iter().enumerate().map(|(row, mut law)| {
+            let given = given.get(row).copied();
+            law.scale_noise(model.given_variance(given));
+            ResponseLaw::new(record, law, model.offset(given))
+        });
+        Ok(laws.collect())
+    }
+
+    /// Those on the model's scale, at rows without gaps and before their weights.
+    fn scaled_laws(&self, x: &[f64]) -> Result<Vec<Law<'_>>> {
+        let scaling = &self.run().record.scaling;
         let points = scaling.points(x);
-        let laws = match &self.local {
+        let mut laws = match &self.local {
             Some(local) => local.laws(self, &points)?,
             None => self.deep_laws(&points)?,
         };
-        let held = scaling.response_model.varying.as_ref().map(|_| scaling.held(&points));
-        let laws = laws.into_par_iter().enumerate().map(|(row, mut law)| {
+        let varying = scaling.response_model.varying.as_ref().map(|noise| (noise, scaling.held(&points)));
+        laws.par_iter_mut().enumerate().for_each(|(row, law)| {
             let [mean, variance, _] = law.moments();
-            let given = given.get(row).copied();
             law.shift(scaling.response_shift(mean, variance.sqrt()));
-            law.scale_noise(scaling.response_model.variance(held.as_ref().unwrap_or(&points), row, given));
-            ResponseLaw::new(record, law, scaling.response_model.offset(given))
+            law.scale_noise(varying.as_ref().map_or(1.0, |(noise, held)| noise.at(held, row)));
         });
-        Ok(laws.collect())
+        Ok(laws)
     }
 
     /// `x` is the row's inputs.

@@ -33,13 +33,14 @@ pub struct Slope {
 }
 
 impl Predictor<'_> {
-    /// The gradient of f at `x`, by row and input. A category or a boolean has no slope.
+    /// The gradient of f at `x`, by row and input. A category or a boolean has no slope. In a row with gaps it is
+    /// taken at typical values of those.
     pub fn gradients(&self, x: &[f64]) -> Result<Vec<Vec<Option<Slope>>>> {
         let scaling = &self.run().record.scaling;
         let most = (HELD / (BATCH * scaling.inputs.len())).max(1) * scaling.variables.len();
         let mut rows = Vec::new();
         for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
-            let slopes = self.slopes(block)?;
+            let slopes = self.slopes(&self.typical(block))?;
             let row = |row: usize| {
                 scaling
                     .variables

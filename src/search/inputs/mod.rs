@@ -20,19 +20,23 @@ pub fn choose_maps(
 ) -> Scaling {
     let sample = &order[..order.len().min(screen::MAX_ROWS)];
     let column = |j: usize| sample.iter().map(|&row| table.row(row)[j]).collect::<Vec<f64>>();
-    let y: Vec<f64> = column(table.inputs.len()).into_iter().map(|y| scaling.response.to_model(y)).collect();
-    let numeric: Vec<(usize, usize)> = (spans(&table.variables).into_iter().enumerate())
-        .filter(|(variable, _)| table.variables[*variable].is_numeric())
+    let known =
+        |variable: usize| table.column(variable).into_iter().filter(|value| !value.is_nan()).collect::<Vec<f64>>();
+    let y: Vec<f64> = column(table.variables.len()).into_iter().map(|y| scaling.response.to_model(y)).collect();
+    let numeric: Vec<(usize, usize)> = (spans(&scaling.variables).into_iter().enumerate())
+        .filter(|(variable, _)| scaling.variables[*variable].is_numeric() && !scaling.variables[*variable].identifier)
         .map(|(variable, span)| (variable, span.start))
         .collect();
-    let revised = numeric.par_iter().map(|&(_, j)| {
+    let revised = numeric.par_iter().map(|&(variable, j)| {
         let mut map = scaling.inputs[j].clone();
-        match outliers::far_values(&table.column(j)) {
+        match outliers::far_values(&known(variable)) {
             Some(FarValues::Part(transform)) => map.transform = transform,
             far => {
                 map.bulk = if let Some(FarValues::Outliers { bulk }) = far { Some(bulk) } else { None };
-                let (x, y) = within_bulk(&map, &column(j), &y);
-                map.transform = transform::choose(&x, &y);
+                let (x, y) = within_bulk(&map, &column(variable), &y);
+                if !x.is_empty() && !scaling.variables[variable].date {
+                    map.transform = transform::choose(&x, &y);
+                }
             }
         }
         map.normalise();
@@ -43,13 +47,16 @@ pub fn choose_maps(
     }
 
     let residuals = screen::residuals(&scaling.rows(table, sample));
-    let periods = numeric.par_iter().filter(|_| in_time()).map(|&(variable, j)| {
-        let map = &scaling.inputs[j];
-        let (x, residuals) = within_bulk(map, &column(j), &residuals);
-        let mut values = distinct(&table.column(j));
-        values.retain(|&value| !map.is_outlier(value));
-        (variable, cycles::periods(&x, &values, residuals, numeric.len()))
-    });
+    let periods = numeric.par_iter().filter(|&&(variable, _)| scaling.variables[variable].date || in_time()).map(
+        |&(variable, j)| {
+            let map = &scaling.inputs[j];
+            let (x, residuals) = within_bulk(map, &column(variable), &residuals);
+            let mut values = distinct(&known(variable));
+            values.retain(|&value| !map.is_outlier(value));
+            let calendar = if scaling.variables[variable].date { cycles::calendar(&values) } else { Vec::new() };
+            (variable, cycles::periods(&x, &values, residuals, numeric.len(), calendar))
+        },
+    );
     for (variable, periods) in periods.collect::<Vec<_>>() {
         periods.into_iter().for_each(|period| scaling.add_cycle(variable, period));
     }
@@ -57,7 +64,7 @@ pub fn choose_maps(
     scaling
 }
 
-/// The pairs whose `x` is no outlier.
+/// The pairs whose `x` is known, and no outlier.
 fn within_bulk(map: &ColumnMap, x: &[f64], y: &[f64]) -> (Vec<f64>, Vec<f64>) {
-    x.iter().zip(y).filter(|(x, _)| !map.is_outlier(**x)).unzip()
+    x.iter().zip(y).filter(|(x, _)| !x.is_nan() && !map.is_outlier(**x)).unzip()
 }

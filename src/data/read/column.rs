@@ -1,0 +1,366 @@
+//! Gives one column of a training table its type, and reads its cells.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use super::dates::{self, Date};
+use super::sheet::Sheet;
+use super::values::Values;
+use super::{DateOrder, Format, cell, listed, shortened};
+use crate::data::{Blocks, Variable};
+use crate::error::{Result, refuse};
+use crate::memory;
+
+/// The most levels of a category, and of a response before it is refused.
+const MOST_LEVELS: usize = 10_000;
+const MOST_RESPONSES: usize = 50;
+/// Words and numbers together are levels if so many different words have letters. Or if the numbers are few and neither kind
+/// is a stray, as in 0, 1, 2, 3+.
+const MANY_WORDS: usize = 10;
+const FEW_NUMBERS: usize = 12;
+const STRAY_CELLS: usize = 2;
+/// Texts that are numbers with more different endings than this are codes, such as those of seats.
+const MOST_UNITS: usize = 3;
+/// In fewer rows, whole numbers may all differ by chance. They then identify the rows only if they are consecutive.
+const IDENTIFIED_ROWS: usize = 100;
+/// The memory that a level takes: its text is copied a few times, and has a place in a hash map.
+const LEVEL_COPIES: usize = 4;
+const LEVEL_BYTES: usize = 128;
+/// The names, or their last words, of columns that count the rows.
+const COUNTERS: [&str; 7] = ["id", "index", "idx", "row", "rownames", "no", "#"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    /// An input that no flag names, which may be left out.
+    Input,
+    /// One that `--inputs` names.
+    Named,
+    /// One that `--categorical` names.
+    Category,
+    Response,
+    /// Read for `--validate-by`, so it may hold any texts.
+    Key,
+}
+
+enum Kind {
+    /// No cell has had a value yet.
+    Empty,
+    Numbers,
+    /// The dates that wait for an order have their place among the values, and their reading with the month first.
+    Dates {
+        order: Option<DateOrder>,
+        waiting: Vec<(usize, f64)>,
+    },
+    /// Each text has a code, in the order of their first rows.
+    Texts(HashMap<String, usize>),
+    /// More texts than a category may have, such as these.
+    Identifiers(String),
+}
+
+pub struct ColumnReader {
+    pub place: usize,
+    pub part: Part,
+    kind: Kind,
+    date_order: Option<DateOrder>,
+    /// The message about the first ambiguous date, or about the first number among words.
+    doubt: Option<String>,
+}
+
+fn is_number(text: &str) -> bool {
+    cell::readings(text) != [None; 2]
+}
+
+/// Whether different texts, each in so many cells, are levels although some are numbers.
+fn are_levels<'a>(texts: impl Iterator<Item = (&'a str, usize)>) -> bool {
+    let (numbers, words): (Vec<_>, Vec<_>) = texts.partition(|(text, _)| is_number(text));
+    let is_stray = |texts: &[(&str, usize)]| texts.iter().map(|(_, cells)| cells).sum::<usize>() <= STRAY_CELLS;
+    words.iter().filter(|(text, _)| text.contains(char::is_alphabetic)).count() >= MANY_WORDS
+        || numbers.len() <= FEW_NUMBERS && !is_stray(&numbers) && !is_stray(&words)
+}
+
+/// The end of a message about a response of more than two texts.
+fn too_many_levels<'a>(levels: impl Iterator<Item = &'a String>) -> String {
+    let mut levels: Vec<&String> = levels.collect();
+    levels.sort();
+    format!(
+        "the response is not a number, and has more than two levels: {}. It may have two; --target chooses the column",
+        listed(&levels)
+    )
+}
+
+impl ColumnReader {
+    pub fn new(sheet: &Sheet, place: usize, part: Part, format: &Format) -> Self {
+        let mut column = Self { place, part, kind: Kind::Empty, date_order: format.dates, doubt: None };
+        let typed_text = sheet.ahead.front().is_some_and(|row| row.is_typed_text(place));
+        let present = sheet.sample(place).filter(|text| !cell::is_missing(text, true, format.missing.as_deref()));
+        let sample: Vec<_> = present.collect();
+        column.kind = match part {
+            Part::Category => Kind::Texts(HashMap::new()),
+            _ if sheet.holds_times(place) => Kind::Dates { order: None, waiting: Vec::new() },
+            _ if sheet.typed().is_some() && !typed_text => Kind::Numbers,
+            _ => column.kind_of(sheet, &sample),
+        };
+        column
+    }
+
+    /// The kind that most of some cells are of. Typed text is no number, unless it is the response.
+    fn kind_of(&self, sheet: &Sheet, sample: &[Cow<str>]) -> Kind {
+        let mut counts = HashMap::new();
+        sample.iter().for_each(|text| *counts.entry(&**text).or_insert(0) += 1);
+        let cells = |holds: fn(&str) -> bool| {
+            counts.iter().filter(|(text, _)| holds(text)).map(|(_, cells)| cells).sum::<usize>()
+        };
+        let numbers = cells(is_number);
+        let is_mixed = || numbers < sample.len() && are_levels(counts.iter().map(|(&text, &cells)| (text, cells)));
+        match self.part {
+            _ if sample.is_empty() => Kind::Empty,
+            Part::Response if 2 * numbers >= sample.len() => Kind::Numbers,
+            Part::Response => Kind::Texts(HashMap::new()),
+            _ if 2 * numbers >= sample.len() && sheet.typed().is_none() && !is_mixed() => Kind::Numbers,
+            _ if 2 * cells(|text| dates::readings(text) != [None; 2]) > sample.len() => {
+                Kind::Dates { order: self.date_order, waiting: Vec::new() }
+            }
+            _ => Kind::Texts(HashMap::new()),
+        }
+    }
+
+    pub fn may_hold_numbers(&self) -> bool {
+        matches!(self.kind, Kind::Empty | Kind::Numbers)
+    }
+
+    pub fn holds_texts(&self) -> bool {
+        matches!(self.kind, Kind::Texts(_))
+    }
+
+    /// The number or the code in the current row, which is to be the `index`th of the values. `level_bytes` counts the memory of
+    /// all columns' levels.
+    pub fn value(
+        &mut self,
+        sheet: &Sheet,
+        parser: &mut Values,
+        index: usize,
+        level_bytes: &mut usize,
+    ) -> Result<Option<f64>> {
+        if matches!(self.kind, Kind::Empty) {
+            let text = sheet.text(self.place)?;
+            if parser.is_missing(&text, sheet.typed().is_none()) {
+                return Ok(None);
+            }
+            self.kind = self.kind_of(sheet, &[text]);
+        }
+        match &mut self.kind {
+            Kind::Empty | Kind::Identifiers(_) => Ok(Some(0.0)),
+            Kind::Numbers if self.part == Part::Response => {
+                parser.number(sheet, self.place, ". Correct it, or pass --na if it marks a missing value")
+            }
+            Kind::Numbers => parser.number(
+                sheet,
+                self.place,
+                ". Correct it; or pass --na if it marks a missing value, or --categorical if the column is a category",
+            ),
+            Kind::Dates { order, waiting } => Ok(match dates::read(sheet, self.place, parser, order)? {
+                Date::Missing => None,
+                Date::Known(days) => Some(days),
+                Date::Ambiguous(both) => {
+                    self.doubt.get_or_insert_with(|| dates::ambiguity(sheet, self.place, both));
+                    waiting.push((index, both[1]));
+                    Some(both[0])
+                }
+            }),
+            Kind::Texts(_) => self.code(sheet, parser, level_bytes),
+        }
+    }
+
+    fn code(&mut self, sheet: &Sheet, parser: &Values, level_bytes: &mut usize) -> Result<Option<f64>> {
+        let Kind::Texts(codes) = &mut self.kind else { return Ok(None) };
+        let text = sheet.text(self.place)?;
+        if let Some(&code) = codes.get(&*text) {
+            return Ok(Some(code as f64));
+        }
+        if parser.is_missing(&text, false) {
+            return Ok(None);
+        }
+        let cell = || sheet.cell(self.place);
+        if self.doubt.is_none() && sheet.typed().is_none() && is_number(&text) {
+            self.doubt = Some(format!("{}: {:?} is a number among words", cell(), shortened(&text)));
+        }
+        match (self.part, &self.doubt) {
+            (Part::Response, Some(doubt)) => {
+                refuse!("{doubt}. A response holds numbers or two levels; --target chooses the column")
+            }
+            (Part::Response, _) if codes.len() == MOST_RESPONSES => {
+                refuse!("{}: {}", cell(), too_many_levels(codes.keys()))
+            }
+            (Part::Input, _) if codes.len() == MOST_LEVELS => {
+                self.kind = Kind::Identifiers(shortened(&text));
+                return Ok(Some(0.0));
+            }
+            (Part::Named | Part::Category, _) if codes.len() == MOST_LEVELS => {
+                refuse!("{}: a category may have {MOST_LEVELS} levels at most", cell())
+            }
+            _ => {}
+        }
+        let more = LEVEL_COPIES * text.len() + LEVEL_BYTES;
+        memory::check_growth(&sheet.name, *level_bytes, *level_bytes + more)?;
+        *level_bytes += more;
+        codes.insert(text.into_owned(), codes.len());
+        Ok(Some(codes.len() as f64 - 1.0))
+    }
+
+    /// Gives the ambiguous dates among all the `values` the order that the others have shown.
+    pub fn settle_dates(&mut self, values: &mut [f64]) -> Result<()> {
+        match (&self.kind, &self.doubt) {
+            (Kind::Dates { order: None, .. }, Some(doubt)) => refuse!("{doubt}"),
+            (Kind::Dates { order: Some(DateOrder::MonthFirst), waiting }, _) => {
+                waiting.iter().for_each(|&(index, days)| values[index] = days);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The texts that these cells have, sorted, each with its code and its number of cells.
+    fn levels(&self, cells: impl Iterator<Item = f64>) -> Vec<(&String, usize, usize)> {
+        let Kind::Texts(codes) = &self.kind else { return Vec::new() };
+        let mut counts = vec![0; codes.len()];
+        cells.filter(|code| !code.is_nan()).for_each(|code| counts[code as usize] += 1);
+        let mut levels: Vec<_> =
+            codes.iter().map(|(text, &code)| (text, code, counts[code])).filter(|level| level.2 > 0).collect();
+        levels.sort_unstable();
+        levels
+    }
+
+    /// Why an input with these cells is left out, if it is.
+    pub fn flaw(&self, sheet: &Sheet, cells: impl Iterator<Item = f64> + Clone) -> Result<Option<String>> {
+        let present = cells.clone().filter(|value| !value.is_nan()).count();
+        let levels = self.levels(cells);
+        let remedy = "Leave it out with --ignore, or pass --categorical if it is a category";
+        if let Some(doubt) = self.doubt.as_ref().filter(|_| self.holds_texts() && self.part != Part::Category)
+            && !are_levels(levels.iter().map(|&(text, _, cells)| (text.as_str(), cells)))
+        {
+            refuse!("{doubt}. Correct the column. {remedy}");
+        }
+        let identifiers = |count: String, example: &str| {
+            Some(format!("looks like an identifier or free text, with {count} different texts such as {example:?}"))
+        };
+        let is_varied =
+            levels.len() > (present / 2).max(2) && !levels.iter().all(|(text, ..)| cell::boolean(text).is_some());
+        let units = levels.iter().map(|(text, ..)| {
+            let digits = text.trim_end_matches(|c: char| !c.is_ascii_digit());
+            is_number(digits).then(|| text[digits.len()..].trim()).filter(|unit| !unit.is_empty())
+        });
+        let have_unit = || units.collect::<Option<HashSet<_>>>().is_some_and(|units| units.len() <= MOST_UNITS);
+        Ok(match &self.kind {
+            _ if present == 0 => Some("is empty".to_owned()),
+            Kind::Identifiers(example) => identifiers(format!("over {MOST_LEVELS}"), example),
+            _ if self.part == Part::Category => None,
+            _ if is_varied && have_unit() => refuse!(
+                "{}: column {:?} holds numbers with a unit, such as {:?}; remove the unit. Or l{}",
+                sheet.name,
+                sheet.header[self.place],
+                shortened(levels[0].0),
+                &remedy[1..]
+            ),
+            _ if self.part == Part::Input && is_varied => {
+                identifiers(levels.len().to_string(), &shortened(levels[0].0))
+            }
+            _ => None,
+        })
+    }
+
+    /// The blocks of a key with these cells. Texts count in sorted order.
+    pub fn blocks(&self, sheet: &Sheet, mut keys: Vec<f64>) -> Result<Blocks> {
+        let ranks: HashMap<usize, usize> =
+            self.levels(keys.iter().copied()).iter().map(|level| level.1).zip(0..).collect();
+        if self.holds_texts() {
+            keys.iter_mut().for_each(|key| *key = ranks[&(*key as usize)] as f64);
+        }
+        Blocks::new(&sheet.header[self.place], &keys)
+    }
+
+    /// Gives the column's cells their final values, which do not depend on the order of the rows. They are the first of
+    /// `values`, and every `stride`th after it.
+    pub fn finish(self, sheet: &mut Sheet, values: &mut [f64], stride: usize) -> Result<Variable> {
+        let cells = || values.iter().step_by(stride).copied();
+        let name = &sheet.header[self.place];
+        let mut variable = Variable::numeric(name);
+        let is_response = self.part == Part::Response;
+        if let Kind::Dates { order, .. } = self.kind {
+            if is_response {
+                refuse!("{}: the response {name:?} holds dates or times; --target chooses the column", sheet.name);
+            }
+            let ends = [f64::min, f64::max].map(|end| dates::date_text(cells().fold(f64::NAN, end)));
+            sheet.notes.push(format!("column {name:?} holds dates or times, from {} to {}", ends[0], ends[1]));
+            return Ok(Variable { date: true, date_order: order, ..variable });
+        }
+        let Kind::Texts(codes) = &self.kind else {
+            let last_word = name.rsplit([' ', '_', '.']).next().unwrap_or_default();
+            let is_counter =
+                COUNTERS.contains(&last_word.to_lowercase().as_str()) || name.ends_with("Id") || name.ends_with("ID");
+            if self.part == Part::Input && is_counter && cells().all(|value| value.fract() == 0.0) {
+                let mut seen = HashSet::new();
+                let [low, high] = [f64::min, f64::max].map(|end| cells().fold(f64::NAN, end));
+                variable.identifier = cells().all(|value| seen.insert(value.to_bits()))
+                    && (seen.len() >= IDENTIFIED_ROWS || high - low < seen.len() as f64);
+                let note = format!("column {name:?} is taken as a number; if it is an identifier, --ignore it");
+                sheet.notes.extend((!variable.identifier).then_some(note));
+            }
+            return Ok(variable);
+        };
+        let levels = self.levels(cells());
+        let truths: Option<Vec<bool>> = levels.iter().map(|(text, ..)| cell::boolean(text)).collect();
+        // Two letters that both mean false, such as F and N, stand for something else.
+        let spellings: HashSet<String> = levels.iter().map(|(text, ..)| text.to_lowercase()).collect();
+        let is_forced = self.part == Part::Category;
+        let truths = truths.filter(|truths| {
+            is_response || (!is_forced && spellings.len() == truths.iter().collect::<HashSet<_>>().len())
+        });
+        variable.boolean = truths.is_some();
+        if !variable.boolean {
+            let gap = cells().any(f64::is_nan).then(|| Variable::MISSING.to_owned());
+            variable.levels = levels.iter().map(|&(text, ..)| text.clone()).chain(gap).collect();
+            variable.levels.sort_unstable();
+            variable.levels.dedup();
+            self.check_levels(sheet, &variable)?;
+            let note = format!(
+                "column {name:?} is a category of {} levels: {}",
+                variable.levels.len(),
+                listed(&variable.levels)
+            );
+            sheet.notes.extend((!is_response).then_some(note));
+        }
+        let index = |text: &str| {
+            variable.levels.binary_search_by(|level| level.as_str().cmp(text)).map_or(f64::NAN, |at| at as f64)
+        };
+        let mut finals = vec![0.0; codes.len()];
+        for (place, &(text, code, _)) in levels.iter().enumerate() {
+            finals[code] = truths.as_ref().map_or_else(|| index(text), |truths| u8::from(truths[place]).into());
+        }
+        let gap = index(Variable::MISSING);
+        values
+            .iter_mut()
+            .step_by(stride)
+            .for_each(|cell| *cell = if cell.is_nan() { gap } else { finals[*cell as usize] });
+        Ok(variable)
+    }
+
+    fn check_levels(&self, sheet: &Sheet, Variable { name, levels, .. }: &Variable) -> Result<()> {
+        let is_response = self.part == Part::Response;
+        let mut seen = HashMap::new();
+        let alike = levels.iter().find_map(|level| Some((seen.insert(cell::folded(level), level)?, level)));
+        if let Some((first, second)) = alike.filter(|_| self.part != Part::Category) {
+            let other = if is_response { "" } else { ", or pass --categorical if they are two levels" };
+            refuse!("{}: column {name:?} has both {first:?} and {second:?}. Spell them alike{other}", sheet.name);
+        }
+        match &levels[..] {
+            [only] if is_response => refuse!(
+                "{}: the response {name:?} has only one level, {only}, so there is nothing to predict; --target chooses the column",
+                sheet.name
+            ),
+            [_, _, _, ..] if is_response => {
+                refuse!("{}, column {name:?}: {}", sheet.name, too_many_levels(levels.iter()))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! What a summary's figures should be read with, though it is no reason to doubt the fit.
+
+use super::Summary;
+use crate::data::listed;
+
+/// The share of the left-out rows whose importance weights may be unreliable.
+const MAX_UNRELIABLE: f64 = 0.1;
+/// The most sets of stand-ins that are named.
+const MAX_SETS: usize = 8;
+
+pub fn caveats(summary: &Summary) -> Vec<String> {
+    let mut all = Vec::new();
+    if let Some(checked) = summary.validation.as_ref().filter(|checked| checked.unreliable > MAX_UNRELIABLE) {
+        all.push(format!(
+            "the left-out figures are optimistic: {:.0}% of the rows need more draws",
+            100.0 * checked.unreliable
+        ));
+    }
+    let mut inputs: Vec<_> = summary.inputs.iter().filter(|input| !input.stand_ins.is_empty()).collect();
+    inputs.sort_by(|a, b| b.importance.total_cmp(&a.importance));
+    let mut named: Vec<&String> = Vec::new();
+    let mut sets = Vec::new();
+    for input in inputs {
+        let others: Vec<_> = input.stand_ins.iter().filter(|other| !named.contains(&&other.name)).collect();
+        if let Some(last) = others.last() {
+            let names: Vec<_> = others.iter().map(|other| format!("{:?}", other.name)).collect();
+            sets.push(format!(
+                "{} can stand in for {:?} (correlation {:.2}), so their importance may be split in any way; --group measures them together",
+                listed(&names),
+                input.name,
+                last.correlation
+            ));
+        }
+        named.push(&input.name);
+    }
+    let more = (sets.len() > MAX_SETS).then(|| "`dhgp summary --json` lists more stand-ins".to_owned());
+    all.into_iter().chain(sets.into_iter().take(MAX_SETS)).chain(more).collect()
+}
