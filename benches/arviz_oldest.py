@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import xarray  # type: ignore[import-not-found]
+import xarray
 
 from program import ROOT, dhgp
 

@@ -27,7 +27,7 @@ ROUND = 400
 """The most steps between two measurements."""
 
 
-class Layer(DeepGPLayer):  # type: ignore[misc]
+class Layer(DeepGPLayer):
     """Hidden layers have a linear mean, and the last a constant one."""
 
     def __init__(self, inducing: Tensor, outputs: int | None) -> None:
@@ -48,7 +48,7 @@ class Layer(DeepGPLayer):  # type: ignore[misc]
         return MultivariateNormal(self.mean(x), self.kernel(x))
 
 
-class Model(DeepGP):  # type: ignore[misc]
+class Model(DeepGP):
     def __init__(self, x: Tensor) -> None:
         super().__init__()
         self.hidden, self.last = Layer(x[:INDUCING], WIDTH), Layer(torch.randn(INDUCING, WIDTH), None)

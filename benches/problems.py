@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from program import Floats, columns, dhgp, write_table
+from simulations import borehole
 
 TEST_ROWS = 1000
 
@@ -84,6 +85,7 @@ PROBLEMS = {
     "additive": Problem(additive, 10, 1000, 0.1),
     "schaffer": Problem(schaffer, 2, 1000, 0.01),
     "gfunction": Problem(gfunction, 4, 3000, 0.01),
+    "borehole": Problem(lambda x: borehole((x + 1) / 2), 8, 160, 0.0),
     "compose-20k": Problem(compose, 20, 20_000, 0.1),
     "compose-100k": Problem(compose, 20, 100_000, 0.1),
 }

@@ -1,19 +1,9 @@
-"""Five problems that no default was tuned on. Keep it so: run them to judge a change, never to steer one."""
+"""Four problems that no default was tuned on. Keep it so: run them to judge a change, never to steer one."""
 
 import numpy as np
 
 from problems import Problem
 from program import Floats
-
-
-def borehole(x: Floats) -> Floats:
-    """The flow of water through a borehole, a classic simulator. The radius of influence is log-uniform."""
-    low = np.array([0.05, np.log(100), 63070, 990, 63.1, 700, 1120, 9855])
-    high = np.array([0.15, np.log(50_000), 115_600, 1110, 116, 820, 1680, 12_045])
-    radius, reach, upper, upper_head, lower, lower_head, length, conductivity = (low + (x + 1) / 2 * (high - low)).T
-    span = reach - np.log(radius)
-    resistance = span * (1 + 2 * length * upper / (span * radius**2 * conductivity) + upper / lower)
-    return np.asarray(2 * np.pi * upper * (upper_head - lower_head) / resistance)
 
 
 def chained(rng: np.random.Generator, rows: int, inputs: int) -> Floats:
@@ -50,7 +40,6 @@ def faint(x: Floats) -> Floats:
 
 
 UNSEEN = {
-    "borehole": Problem(borehole, 8, 160, 0.0),
     "saturating": Problem(saturating, 30, 800, 0.15, chained),
     "ripples": Problem(ripples, 8, 1500, 0.05),
     "tariff": Problem(tariff, 10, 2000, 0.2, mixed),

@@ -48,7 +48,14 @@
 // Some helpers serve only the report or the Zarr export. The full build still finds what nothing uses.
 #![cfg_attr(not(all(feature = "report", feature = "zarr")), allow(dead_code, unused_imports))]
 
+// The wheel holds the program too, which knows the library by its name.
+#[cfg(feature = "python")]
+extern crate self as dhgp;
+
 mod bench;
+#[cfg(feature = "python")]
+#[allow(unreachable_patterns, clippy::field_reassign_with_default, reason = "it is written for non-exhaustive types")]
+mod cli;
 mod compute;
 mod data;
 mod density;
@@ -64,6 +71,8 @@ mod options;
 mod periodogram;
 mod posterior;
 mod progress;
+#[cfg(feature = "python")]
+mod python;
 mod random;
 #[cfg(feature = "report")]
 mod report;
@@ -74,6 +83,7 @@ mod setting;
 mod simulate;
 mod stats;
 mod store;
+mod suggest;
 #[cfg(test)]
 mod testing;
 mod threads;
@@ -83,7 +93,7 @@ pub use bench::{Bench, FitTiming, Speed, StageSeconds, Timing, bench, bench_fits
 pub use compute::gpu::{Adapter, Check, adapters, unusable_adapters};
 pub use data::{Column, DateOrder, Decimal, Format, Missing, RowReader, Selection, Separator, Table};
 pub use error::{Error, OpenError, Result};
-pub use fit::{Resume, RunFolder, fit};
+pub use fit::{Resume, RunFolder, Update, fit};
 pub use model::Prior;
 pub use options::{
     Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Noise, OptionError, Options, Scale, Size, Tau,
@@ -97,5 +107,6 @@ pub use progress::{Event, Progress, Stage};
 pub use selftest::{SelfTest, selftest};
 pub use simulate::{Simulated, Simulator};
 pub use store::{Interaction, LiveNode, Outlier, Run, Stop, Structure, Validation};
+pub use suggest::{Goal, Request, Suggestion};
 pub use threads::with_threads;
 pub use warning::{Warning, WarningKind};

@@ -12,5 +12,5 @@ fn main() -> std::process::ExitCode {
         // SAFETY: no other thread exists yet.
         unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     }
-    cli::main()
+    cli::main(std::env::args_os()).into()
 }

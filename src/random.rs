@@ -27,6 +27,9 @@ pub enum Purpose {
     Local = 14,
     Folds = 15,
     Effects = 16,
+    Update = 17,
+    Suggest = 18,
+    Fantasies = 19,
 }
 
 /// The `index`th stream for a purpose.

@@ -1,5 +1,6 @@
 //! The prior that a set of options means for a table of a given size. Fitting and simulating share it.
 
+use crate::data::RESPONSE_REACH;
 use crate::error::{Result, refuse};
 use crate::model::{Jitter, Likelihood, Model, Prior, Shape, Span, oracle_bandwidths};
 use crate::options::{Noise, Options, Tau};
@@ -24,8 +25,12 @@ impl Setting {
             Tau::Vanishing => [1.0 / (d * d * root), 1.0],
             Tau::Fixed(first, later) => [first, later],
         };
+        let interpolates = options.interpolates(rows);
+        let rules = options.tuning().interpolation;
+        let jitter = if interpolates { Jitter { full: rules.jitter, floor: rules.jitter } } else { Jitter::USUAL };
         let known_sd = match options.noise {
             Noise::Auto | Noise::Constant | Noise::Varying => None,
+            Noise::Known(0.0) => interpolates.then(|| rules.nuggets[0] * options.reach.unwrap_or(RESPONSE_REACH)),
             Noise::Known(sd) if !(1e-9..1e9).contains(&(sd / unit)) => {
                 refuse!(
                     "--noise {sd:e} is out of all proportion to the response's range; give it in the response's units"
@@ -33,7 +38,9 @@ impl Setting {
             }
             Noise::Known(sd) => Some(sd / unit),
         };
-        let depth = options.depth.or(usize::from(options.prior != Prior::Oracle));
+        let may_be_deep = options.prior != Prior::Oracle
+            && (!interpolates || (rules.deep_rows[0]..=rules.deep_rows[1]).contains(&rows));
+        let depth = options.depth.or(usize::from(may_be_deep));
         let width = options.width.or(inputs.len().clamp(2, 4));
         let model = Model {
             alpha: options.alpha,
@@ -42,7 +49,7 @@ impl Setting {
             tau,
             oracle: oracle(options, inputs, rows)?,
             width: (width.low < width.high && depth.high > 0).then_some(width),
-            jitter: Jitter { full: options.jitter.unwrap_or(Jitter::USUAL.full), ..Jitter::USUAL },
+            jitter: Jitter { full: options.jitter.unwrap_or(jitter.full), ..jitter },
             knots: Vec::new(),
         };
         Ok(Self { model, inputs: inputs.len(), depth, width })

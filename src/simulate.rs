@@ -106,6 +106,9 @@ impl Simulator {
                 "a simulation draws from the paper's model, whose noise is Gaussian and of one size; --noise takes auto or a number"
             );
         }
+        if options.is_noise_free() {
+            refuse!("--noise must be above 0 in a simulation; --paths draws functions without noise");
+        }
         let mut setting = Setting::new(options, &inputs, x.count(), 1.0)?;
         let (hidden, last) = match options.knots {
             Knots::Auto => (AUTO_KNOTS, AUTO_KNOTS),

@@ -21,8 +21,15 @@ pub fn with_threads<T: Send, E: From<Error> + Send>(
     if rayon::current_thread_index().is_some() && count.is_none_or(|count| count == rayon::current_num_threads()) {
         return work();
     }
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(count.unwrap_or(0)).build();
-    pool.map_err(|error| Error::Device(format!("cannot start threads: {error}; lower --threads")))?.install(work)
+    let mut threads = Vec::new();
+    let spawn = |worker: rayon::ThreadBuilder| {
+        std::thread::Builder::new().spawn(|| worker.run()).map(|thread| threads.push(thread))
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(count.unwrap_or(0)).spawn_handler(spawn).build();
+    let result =
+        pool.map_err(|error| Error::Device(format!("cannot start threads: {error}; lower --threads")))?.install(work);
+    threads.into_iter().for_each(|thread| drop(thread.join()));
+    result
 }
 
 #[cfg(test)]

@@ -1,20 +1,22 @@
 //! Runs a command, and turns its result into an exit status.
 
-mod args;
+pub mod args;
 mod bench;
 mod output;
 mod predict;
-mod print;
-mod progress;
+pub mod print;
+pub mod progress;
 mod results;
+pub mod rows;
 mod runs;
 mod score;
 mod selftest;
 mod simulate;
+mod suggest;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use dhgp::{Error, Run, Summary};
@@ -32,22 +34,24 @@ enum Failure {
     Output(#[from] io::Error),
 }
 
-pub fn main() -> ExitCode {
-    let command = Command::parse();
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = Command::parse_from(arguments);
     let threads = match &command {
         Command::Fit(args) => args.threads,
         Command::Resume(args) => args.threads,
         Command::Predict(args) => args.threads,
         Command::Score(args) => args.threads,
+        Command::Suggest(args) => args.threads,
+        Command::Update(args) => args.threads,
         _ => None,
     };
     match dhgp::with_threads(threads, || run(command)) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => 0,
         // The reader has all that it wanted.
-        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => 0,
         Err(failure) => {
             tell(&format!("error: {failure}"));
-            ExitCode::from(if matches!(failure, Failure::Library(Error::Input(_))) { 2 } else { 1 })
+            if matches!(failure, Failure::Library(Error::Input(_))) { 2 } else { 1 }
         }
     }
 }
@@ -64,6 +68,8 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Merge(args) => runs::merge(&args),
         Command::Predict(args) => predict::run(&args),
         Command::Score(args) => score::run(&args),
+        Command::Suggest(args) => suggest::run(&args),
+        Command::Update(args) => runs::update(&args),
         Command::Summary(args) => summarise(&Summary::new(&open(&args.run)?, args.active_threshold)?, args.json),
         Command::Report(args) => results::report(&args),
         Command::Export(args) => results::export(&args),

@@ -2,15 +2,15 @@
 
 use std::io::{self, Write};
 
-use dhgp::{Error, Event, Options, Prediction, Predictor, RowReader, Run, Slope};
+use dhgp::{Error, Event, Options, Predictor, RowReader, Run, Slope};
 
 use super::args::Predict;
 use super::output::{Destination, column_names, numbered};
+use super::rows::{COLUMNS, Complete, Unusual, cells};
 use super::{Failure, open, output, tell};
 
 /// The columns of `--draws-out`, unless `--draws` sets them.
 const DRAWS: usize = 200;
-const COLUMNS: [&str; 7] = ["mean", "sd", "lower", "upper", "y_sd", "y_lower", "y_upper"];
 
 pub fn run(args: &Predict) -> Result<(), Failure> {
     let mut options = Options::default();
@@ -35,23 +35,7 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     }
 
     job.reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));
-    let causes = [
-        (&job.far, "far outside the training range", "Their predictions rest more on the prior than on the data"),
-        (
-            &job.between,
-            "between the only two training values",
-            "The data say nothing of a curve there, so their intervals may be far too narrow",
-        ),
-    ];
-    for (Tally { count, first }, place, consequence) in causes {
-        if let Some((row, input)) = first {
-            let name = &job.inputs[*input];
-            tell(&format!(
-                "warning: {count} of {} rows lie {place}, first row {row} in column {name:?}. {consequence}",
-                job.rows
-            ));
-        }
-    }
+    job.unusual.warnings(&job.inputs).for_each(|warning| tell(&format!("warning: {warning}")));
     Ok(())
 }
 
@@ -84,18 +68,7 @@ struct Predictions<'a> {
     /// The inputs that have a slope.
     sloped: Vec<String>,
     draws: usize,
-    /// The rows so far.
-    rows: usize,
-    far: Tally,
-    between: Tally,
-}
-
-/// The rows so far that have an unusual input.
-#[derive(Default)]
-struct Tally {
-    count: usize,
-    /// The first such row, and that input.
-    first: Option<(usize, usize)>,
+    unusual: Unusual,
 }
 
 impl<'a> Predictions<'a> {
@@ -121,18 +94,7 @@ impl<'a> Predictions<'a> {
             .into());
         }
         let reader = run.reader_keeping(&args.new, &args.file.format(), &keep)?;
-        Ok(Self {
-            args,
-            predictor,
-            reader,
-            inputs,
-            keep,
-            sloped,
-            draws,
-            rows: 0,
-            far: Tally::default(),
-            between: Tally::default(),
-        })
+        Ok(Self { args, predictor, reader, inputs, keep, sloped, draws, unusual: Unusual::default() })
     }
 
     fn stream(
@@ -169,10 +131,8 @@ impl<'a> Predictions<'a> {
         while !rows.is_empty() {
             let Complete { whole, values: known, given } = Complete::new(&rows, d, d, self.reader.given());
             let predictions = self.predictor.predict_given(&known, &given)?;
-            self.count(&whole, &predictions);
-            let cells =
-                |row: &Prediction| vec![row.mean, row.sd, row.lower, row.upper, row.y_sd, row.y_lower, row.y_upper];
-            write(out, &whole, self.reader.kept(), COLUMNS.len(), predictions.iter().map(cells))?;
+            self.unusual.count(&whole, &predictions);
+            write(out, &whole, self.reader.kept(), COLUMNS.len(), predictions.iter().map(|row| cells(row).to_vec()))?;
             if let Some(out) = &mut draws {
                 write(out, &whole, &[], self.draws, self.predictor.draws(&known, self.draws)?)?;
             }
@@ -184,39 +144,6 @@ impl<'a> Predictions<'a> {
             rows = self.reader.read(block)?;
         }
         Ok(())
-    }
-
-    fn count(&mut self, whole: &[bool], predictions: &[Prediction]) {
-        let places = (self.rows + 1..).zip(whole).filter(|(_, whole)| **whole);
-        for ((row, _), prediction) in places.zip(predictions) {
-            for (tally, input) in [(&mut self.far, prediction.far_input), (&mut self.between, prediction.between_input)]
-            {
-                tally.count += usize::from(input.is_some());
-                tally.first = tally.first.or(input.map(|input| (row, input)));
-            }
-        }
-        self.rows += whole.len();
-    }
-}
-
-/// The rows of a block that lack neither a response nor an exposure.
-pub struct Complete {
-    /// Whether each row is one of them.
-    pub whole: Vec<bool>,
-    pub values: Vec<f64>,
-    pub given: Vec<f64>,
-}
-
-impl Complete {
-    /// From rows of `d` values, of which the first are so many `inputs`, and what is `given` for each, if anything is.
-    pub fn new(rows: &[f64], d: usize, inputs: usize, given: &[f64]) -> Self {
-        let is_whole =
-            |(row, values): (usize, &[f64])| !values[inputs..].iter().chain(given.get(row)).any(|value| value.is_nan());
-        let whole: Vec<bool> = rows.chunks(d).enumerate().map(is_whole).collect();
-        let kept = |values: &[f64], width: usize| {
-            values.chunks(width).zip(&whole).filter(|(_, whole)| **whole).flat_map(|(row, _)| row).copied().collect()
-        };
-        Self { values: kept(rows, d), given: kept(given, 1), whole }
     }
 }
 

@@ -36,20 +36,24 @@ impl Display {
     }
 
     fn advance(&mut self, progress: Progress) {
-        let Progress { iteration, time_left, .. } = progress;
-        let left = time_left.map_or(String::new(), |left| format!("; about {} left", HumanDuration(left)));
-        let message = match progress.stage {
-            Stage::Warmup => format!("warm-up, iteration {iteration}{left}"),
-            Stage::Depth => format!("weighing depths, temperature {iteration}{left}"),
-            Stage::Sampling => format!("sampling, draw {iteration}{left}"),
-            Stage::Importance => "measuring importance, cross-validating and trying the local component".to_owned(),
-            _ => format!("choosing the model, iteration {iteration}"),
-        };
+        let message = message(progress);
         if self.logged.is_some_and(|logged| logged.elapsed() >= LOG_EVERY) {
             tell(&format!("{:.0}%: {message}", 100.0 * progress.fraction));
             self.logged = Some(Instant::now());
         }
         self.bar.set_position((progress.fraction * TICKS as f64) as u64);
         self.bar.set_message(message);
+    }
+}
+
+pub fn message(progress: Progress) -> String {
+    let Progress { iteration, time_left, .. } = progress;
+    let left = time_left.map_or(String::new(), |left| format!("; about {} left", HumanDuration(left)));
+    match progress.stage {
+        Stage::Warmup => format!("warm-up, iteration {iteration}{left}"),
+        Stage::Depth => format!("weighing depths, temperature {iteration}{left}"),
+        Stage::Sampling => format!("sampling, draw {iteration}{left}"),
+        Stage::Importance => "measuring importance, cross-validating and trying the local component".to_owned(),
+        _ => format!("choosing the model, iteration {iteration}"),
     }
 }

@@ -1,4 +1,4 @@
-//! The commands that write a run: `fit`, `resume` and `merge`.
+//! The commands that write a run: `fit`, `update`, `resume` and `merge`.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,24 +8,29 @@ use dhgp::{Error, Run, RunFolder, Summary, Table};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-use super::args::{Fit, Merge, Resume};
+use super::args::{Fit, Merge, Resume, Update};
 use super::output::Destination;
 use super::progress::Display;
 use super::{Failure, open, summarise, tell};
 
 pub fn fit(args: &Fit) -> Result<(), Failure> {
-    let mut options = args.options();
-    options.groups = args.columns.group.clone();
-    args.tuning.as_deref().map_or(Ok(()), |json| options.set_tuning(json))?;
-    options.check()?;
+    let mut options = args.options()?;
     Destination::new("--out", Some(&args.out)).check_apart(options.like.as_deref(), "the run of --like")?;
     let folder = RunFolder::create(&args.out, args.overwrite)?;
-    let mut selection = args.columns.selection();
-    if let Some(like) = &options.like {
-        Run::open(like)?.complete(&mut selection);
-    }
-    let table = Table::read(&args.train, &args.file.format(), &selection)?;
+    let table = Table::read(&args.train, &args.file.format(), &args.selection()?)?;
     table.notes().iter().for_each(|note| tell(&format!("note: {note}")));
+    options.stop = Some(stop_flag()?);
+    let mut display = Display::new(args.progress);
+    conclude(folder.fit_owning(table, &options, move |event| display.show(event)), &args.out)
+}
+
+pub fn update(args: &Update) -> Result<(), Failure> {
+    let run = open(&args.run)?;
+    Destination::new("--out", Some(&args.out)).check_apart(Some(&args.run), "the run to update")?;
+    let folder = RunFolder::create(&args.out, args.overwrite)?;
+    let dhgp::Update { table, mut options, .. } = run.update(&args.more, &args.file.format(), args.train.as_deref())?;
+    table.notes().iter().for_each(|note| tell(&format!("note: {note}")));
+    args.apply(&mut options);
     options.stop = Some(stop_flag()?);
     let mut display = Display::new(args.progress);
     conclude(folder.fit_owning(table, &options, move |event| display.show(event)), &args.out)

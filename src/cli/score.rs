@@ -5,7 +5,7 @@ use std::path::Path;
 use dhgp::{Error, Format, Options, Predictor, Run};
 
 use super::args::Score;
-use super::predict::Complete;
+use super::rows::Complete;
 use super::{Failure, open, print, show, tell};
 
 pub fn run(args: &Score) -> Result<(), Failure> {

@@ -6,7 +6,7 @@ use super::Adjoint;
 use super::cpu::Kernel;
 use crate::data::Points;
 use crate::linalg::add_scaled;
-use crate::model::{Conditioned, Jitter, clip};
+use crate::model::{Conditioned, Jitter};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -21,9 +21,15 @@ pub struct Layer {
     /// Z, the layer's inputs at its knots, knot after knot.
     pub centres: Vec<f64>,
     pub nodes: Vec<Node>,
+    /// Where its nodes are clipped: at ±1, which is all that the devices know, or nowhere if it is the last of a model that interpolates.
+    pub bound: f64,
 }
 
 impl Layer {
+    pub fn clip(&self, value: f64) -> f64 {
+        value.clamp(-self.bound, self.bound)
+    }
+
     pub fn inputs(&self) -> usize {
         self.nodes[0].bandwidths.len()
     }
@@ -45,7 +51,7 @@ impl Layer {
     pub fn apply<'a>(&self, kernels: impl Iterator<Item = &'a Kernel<f64>>, inputs: &Points) -> Points {
         let mut outputs = Points::zeros(inputs.count(), self.nodes.len());
         for (index, (kernel, node)) in kernels.zip(&self.nodes).enumerate() {
-            outputs.set_column(index, kernel.apply(inputs, &node.weights).into_iter().map(clip));
+            outputs.set_column(index, kernel.apply(inputs, &node.weights).into_iter().map(|value| self.clip(value)));
         }
         outputs
     }
@@ -95,15 +101,24 @@ pub struct Discount {
     pub jitter: Jitter,
     /// The share of the jitter's part that is left out.
     pub of_jitter: f64,
-    /// The share of the rest that counts near the data.
+    /// The share of the rest that counts near the data. Only a model that interpolates has more than 1.
     pub share: f64,
 }
 
 impl Discount {
+    /// What an `open` variance is multiplied by: `share` near the data, and 1 far from them.
+    pub fn factor(self, open: f64) -> f64 {
+        if self.share > 1.0 {
+            self.share / (1.0 + (self.share - 1.0) * open)
+        } else {
+            self.share + (1.0 - self.share) * open
+        }
+    }
+
     /// What counts of a `variance` with this `jitter`.
     pub fn counted(self, variance: f64, jitter: f64) -> f64 {
         let open = variance - self.of_jitter * variance.min(jitter);
-        open * (self.share + (1.0 - self.share) * open)
+        open * self.factor(open)
     }
 }
 
@@ -131,6 +146,7 @@ impl Network {
                 Node { bandwidths: vec![0.0; layer.inputs()], weights: vec![0.0; layer.knots()] };
                 layer.nodes.len()
             ],
+            bound: layer.bound,
         };
         Adjoint { layers: self.layers.iter().enumerate().map(zeros).collect(), squares: 0.0, parameter: 0.0 }
     }

@@ -42,7 +42,11 @@ pub fn network(shape: &Shape) -> Network {
             bandwidths: (0..inputs).map(|j| (1.2 + 0.5 * wave(node + j)) / (inputs as f64).sqrt()).collect(),
             weights: (0..knots).map(|k| wave(node + k * k) / (knots as f64).sqrt()).collect(),
         };
-        Layer { centres: (0..knots * inputs).map(|at| wave(at * at)).collect(), nodes: (0..nodes).map(node).collect() }
+        Layer {
+            bound: 1.0,
+            centres: (0..knots * inputs).map(|at| wave(at * at)).collect(),
+            nodes: (0..nodes).map(node).collect(),
+        }
     };
     let layers: Vec<Layer> = (0..=shape.depth()).map(layer).collect();
     Network { whitener: whitener(&layers[shape.depth()]), ..Network::new(layers) }

@@ -22,7 +22,8 @@ pub use observed::{Link, Observed};
 pub use origin::Origin;
 pub use points::{Line, Points, TILE, row_key};
 pub use read::{
-    Column, DateOrder, Decimal, Format, Missing, RowReader, Selection, Separator, date_text, listed, truth,
+    Column, DateOrder, Decimal, Format, Missing, RowReader, Selection, Separator, Source, date_readings, date_text,
+    listed, truth,
 };
 pub use response::{Auxiliary, Event, ResponseModel, Responses, VaryingNoise};
 pub use rows::Rows;

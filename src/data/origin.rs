@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Format, Selection, Table};
+use super::{Format, Selection, Source, Table};
 use crate::error::{Result, refuse};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Origin {
-    /// The absolute path. `None` for standard input or a pipe, and for a path that is not Unicode.
+    /// The absolute path. `None` for columns in memory, standard input or a pipe, and for a path that is not Unicode.
     pub path: Option<PathBuf>,
     pub format: Format,
     pub selection: Selection,
@@ -24,15 +24,18 @@ impl Origin {
     }
 
     /// Reads the table again, from where it was or from where it has `moved`.
-    pub fn read(&self, moved: Option<&Path>) -> Result<Table> {
+    pub fn read(&self, moved: Option<Source>) -> Result<Table> {
         match (moved, self.path.as_deref()) {
             (None, None) => {
-                refuse!("the fit read its table from a stream; pass it again with --train FILE or --train -")
+                refuse!(
+                    "the run does not hold its rows, which came from a stream or from memory; pass them with --train"
+                )
             }
             (None, Some(path)) if !path.exists() => {
                 refuse!("{} is gone; pass its new place with --train", path.display())
             }
-            (Some(path), _) | (None, Some(path)) => Table::read(path, &self.format, &self.selection),
+            (Some(Source::Columns(columns)), _) => Table::of_columns(columns, &self.format, &self.selection),
+            (Some(Source::File(path)), _) | (None, Some(path)) => Table::read(path, &self.format, &self.selection),
         }
     }
 }

@@ -78,6 +78,8 @@ impl VaryingNoise {
 pub struct ResponseModel {
     /// The sorted texts of a response that has them, unless they mean true and false.
     pub levels: Vec<String>,
+    /// Its words for false and true, if they do.
+    pub truths: Vec<String>,
     pub event: Option<Event>,
     pub columns: Auxiliary<String>,
     /// Whether the offset's column holds logarithms.
@@ -86,6 +88,8 @@ pub struct ResponseModel {
     /// gives none.
     pub precision_from: Option<[f64; 2]>,
     pub varying: Option<VaryingNoise>,
+    /// Whether the response has no noise. σ is then a nugget, or on a large table what the knots miss.
+    pub noise_free: bool,
     /// What was chosen and why, for the summary.
     pub reason: String,
 }

@@ -20,17 +20,21 @@ pub struct Table {
     pub(crate) target: String,
     /// The response's two texts, sorted, unless it holds numbers or truths. Its values are indices into them.
     pub(crate) levels: Vec<String>,
+    /// Its words for false and true, if it holds truths.
+    pub(crate) truths: Vec<String>,
     /// Each such column's name and values.
     pub(crate) auxiliary: Auxiliary<(String, Vec<f64>)>,
     /// Row after row: the variables, with NaN for a missing number or truth, and then the response.
-    pub(super) values: Vec<f64>,
+    pub(crate) values: Vec<f64>,
     /// All of the file's columns.
     pub(crate) header: Vec<String>,
     /// The file's rows that were left out, in increasing order.
-    pub(super) dropped: Vec<usize>,
-    pub(super) notes: Vec<String>,
+    pub(crate) dropped: Vec<usize>,
+    pub(crate) notes: Vec<String>,
     pub(crate) origin: Option<Origin>,
     pub(crate) blocks: Option<Blocks>,
+    /// The column that those come from, and its values.
+    pub(crate) key: Option<(Variable, Vec<f64>)>,
 }
 
 impl Table {
@@ -73,8 +77,17 @@ impl Table {
         columns: impl IntoIterator<Item = (impl Into<String>, Column)>,
         selection: &Selection,
     ) -> Result<Self> {
-        let (header, columns) = columns.into_iter().map(|(name, column)| (name.into(), column)).unzip();
-        read_columns(header, columns, selection)
+        Self::of_columns(
+            columns.into_iter().map(|(name, column)| (name.into(), column)).collect(),
+            &Format::default(),
+            selection,
+        )
+    }
+
+    pub(crate) fn of_columns(columns: Vec<(String, Column)>, format: &Format, selection: &Selection) -> Result<Self> {
+        let table = read_columns(columns, format, selection)?;
+        let selection = Selection { target: Some(table.target.clone()), ..selection.clone() };
+        Ok(Self { origin: Some(Origin { path: None, format: format.clone(), selection }), ..table })
     }
 
     /// Reads delimited text, Parquet or a workbook; from standard input if `path` is `-`. Show its user the [notes](Self::notes).
@@ -106,18 +119,24 @@ impl Table {
                 variable.name, gaps[j]
             ));
         }
-        Ok(Self {
-            variables,
-            target,
-            values,
+        Ok(Self { variables, target, values, notes, ..Self::empty() })
+    }
+
+    pub(crate) fn empty() -> Self {
+        Self {
+            variables: Vec::new(),
+            target: String::new(),
+            values: Vec::new(),
             levels: Vec::new(),
+            truths: Vec::new(),
             auxiliary: Auxiliary::default(),
             header: Vec::new(),
             dropped: Vec::new(),
-            notes,
+            notes: Vec::new(),
             origin: None,
             blocks: None,
-        })
+            key: None,
+        }
     }
 
     /// What was made of the file, for its user to check: skipped titles, categories, rows that were left out.

@@ -11,7 +11,7 @@ use crate::compute::{Device, GramRequest, Layer, Network, Node};
 use crate::data::Points;
 use crate::error::Result;
 use crate::linalg::Cholesky;
-use crate::model::{Jitter, Model, Slot, State, clip};
+use crate::model::{Jitter, Model, Slot, State};
 
 /// One node at a set of points, of which the first are its knots.
 pub struct FactoredNode {
@@ -181,6 +181,7 @@ impl Factored {
         let inputs = &self.activations[self.activations.len() - 1];
         let mut grams = grams.into_iter();
         let centres = inputs.rows(shape.knots(layer));
+        let bound = if layer == shape.depth() { model.last_bound() } else { 1.0 };
         let gram_only = job.gram_only && layer == shape.depth();
         let mut outputs = Points::zeros(inputs.count(), shape.nodes(layer));
         let mut nodes = Vec::new();
@@ -199,12 +200,15 @@ impl Factored {
                     self.non_centred.push(map);
                 }
                 weights = node.factor.solve_upper(&whitened);
-                outputs.set_column(slot.node, node.gram.times(&weights).into_iter().map(clip));
+                outputs.set_column(
+                    slot.node,
+                    node.gram.times(&weights).into_iter().map(|value| value.clamp(-bound, bound)),
+                );
             }
             nodes.push(Node { bandwidths, weights });
             factors.push(node);
         }
-        self.network.layers.push(Layer { centres, nodes });
+        self.network.layers.push(Layer { centres, nodes, bound });
         self.nodes.push(factors);
         self.activations.push(outputs);
         Some(self)

@@ -327,7 +327,8 @@ impl<'a> Target<'a> {
         let densities = points.iter().zip(misfits).map(|(point, misfit)| {
             let state = (*point)?.0;
             let misfit = misfit?;
-            let likelihood = self.log_likelihood(state, misfit.clipped);
+            let likelihood =
+                self.log_likelihood(state, if self.model.interpolates() { misfit.unclipped } else { misfit.clipped });
             let clip = likelihood - self.log_likelihood(state, misfit.unclipped);
             let density = Density { prior: self.model.log_prior(state).0, likelihood, clip };
             (density.total().is_finite() && clip.is_finite()).then_some(density)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rayon::prelude::*;
+use serde_json::{Map, Value, json};
 
 use crate::data::{Points, spans};
 use crate::error::Result;
@@ -119,6 +120,18 @@ pub fn sample_stats(run: &Run) -> Vec<Quantity<'_>> {
         ]);
     }
     quantities
+}
+
+/// What every group says of the run.
+pub fn attributes(Run { record, .. }: &Run) -> Map<String, Value> {
+    let attributes = [
+        ("inference_library", json!("dhgp")),
+        ("inference_library_version", json!(record.version)),
+        ("sampling_time", json!(record.seconds)),
+        ("target", json!(record.scaling.response.name)),
+        ("flags", json!(record.flags)),
+    ];
+    attributes.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
 /// The probe rows as `predict` takes them, row after row.

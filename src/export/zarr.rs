@@ -11,7 +11,7 @@ use zarrs::filesystem::FilesystemStore;
 use zarrs::group::GroupBuilder;
 use zarrs::node::Node;
 
-use super::quantities::{Dimension, Kind, Labels, Quantity, posterior, probe_rows, sample_stats};
+use super::quantities::{Dimension, Kind, Labels, Quantity, attributes, posterior, probe_rows, sample_stats};
 use crate::data::is_litter;
 use crate::error::{Error, Result, refuse};
 use crate::store::Run;
@@ -78,14 +78,7 @@ fn is_export(folder: &Path) -> bool {
 fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {
     let store = Arc::new(FilesystemStore::new(folder)?);
     let record = &run.record;
-    let attributes = [
-        ("inference_library", json!("dhgp")),
-        ("inference_library_version", json!(record.version)),
-        ("sampling_time", json!(record.seconds)),
-        ("target", json!(record.scaling.response.name)),
-        ("flags", json!(record.flags)),
-    ];
-    let attributes: Map<_, _> = attributes.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+    let attributes = attributes(run);
     let group = |path: &str| GroupBuilder::new().attributes(attributes.clone()).build(store.clone(), path);
     group("/")?.store_metadata()?;
 

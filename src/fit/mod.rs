@@ -5,6 +5,7 @@ mod checkpoint;
 mod compression;
 mod device;
 mod local;
+mod noise_free;
 mod outliers;
 mod plan;
 mod postprocess;
@@ -13,6 +14,7 @@ mod resume;
 mod sampling;
 mod stopping;
 mod time_limit;
+mod update;
 mod warmup;
 
 use std::borrow::Cow;
@@ -20,16 +22,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use resume::{Resume, RunFolder};
+pub use update::Update;
 
 use crate::data::Table;
 use crate::density::{Pooled, Target};
 use crate::error::{Error, Result};
 use crate::model::Span;
-use crate::options::{Compress, Effort, Local, Options, Size};
+use crate::options::{Compress, Effort, Local, Noise, Options, Size};
 use crate::posterior::{Importance, check_groups, choose_probes, measure_effects};
 use crate::progress::{Clock, Deadline, Event, ProgressMeter, Stage};
 use crate::sampler::groups::Groups;
-use crate::search::{Choice, Context, SearchSpace, choose_response, finish};
+use crate::search::{Choice, Context, SearchSpace, Warm, centred, choose_response, finish};
 use crate::store::{Effects, Folder, Record, Run, Stop};
 use crate::threads::with_threads;
 use checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Warming};
@@ -44,9 +47,14 @@ use stopping::Stopping;
 ///
 /// The same table, options and device give the same draws, unless a time limit shortens the fit.
 pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
+    start(Cow::Borrowed(table), options, &mut observer)
+}
+
+/// The same, but an owned table is freed as soon as it can be.
+pub(crate) fn start(table: Cow<Table>, options: &Options, observer: &mut (dyn FnMut(Event) + Send)) -> Result<Run> {
     options.check()?;
-    let checkpoint = Checkpoint::new(table, options)?;
-    with_threads(options.threads, || run(Cow::Borrowed(table), checkpoint, None, device::open, &mut observer))
+    let checkpoint = Checkpoint::new(&table, options)?;
+    with_threads(options.threads, || run(table, checkpoint, None, device::open, observer))
 }
 
 /// Takes a fit from its checkpoint to its end. With a `folder` it writes further checkpoints there. An owned
@@ -72,11 +80,24 @@ fn run(
         .origin
         .as_ref()
         .and_then(|origin| Some(origin.path.as_ref()?.file_name()?.to_string_lossy().into_owned()));
-    let mut prepared = prepare(&table, &mut options, checkpointer.checkpoint.scaling.as_ref(), clock, observer)?;
+    let mut warm = None;
+    if checkpointer.checkpoint.choice.is_none() {
+        warm = update::warm_start(&table, &mut options, observer)?;
+        if warm.is_none() && noise_free::is_noticed(&table, &options) {
+            observer(Event::Note(
+                "the response shows no noise, so the fit interpolates it; --noise constant allows for some".into(),
+            ));
+            options.noise = Noise::Known(0.0);
+        }
+        checkpointer.checkpoint.options = options.clone();
+    }
+    noise_free::settle(&table, &mut options, observer)?;
+    let chosen = warm.as_ref().map(|warm| &warm.scaling).or(checkpointer.checkpoint.scaling.as_ref());
+    let mut prepared = prepare(&table, &mut options, chosen, clock, observer)?;
     let rows = table.rows();
     drop(table);
     checkpointer.checkpoint.scaling = (!options.is_plain()).then(|| prepared.scaling.clone());
-    let (choice, offer) = choose_model(&mut prepared, &mut options, &mut checkpointer, observer)?;
+    let (choice, offer) = choose_model(&mut prepared, &mut options, warm, &mut checkpointer, observer)?;
     prepared.follow(&choice, &options);
     let Prepared { scaling, data, responses, blocks, outliers, .. } = prepared;
     let data = Arc::new(data);
@@ -123,7 +144,7 @@ fn run(
         meter.plan_again(plan.stages(&options));
     };
     plan.sweeps = tuned.compressed.as_ref().map(|&(_, sweeps)| sweeps);
-    let probes = choose_probes(&data.x, options.model_seed);
+    let probes = choose_probes(&data.x, choice.model.interpolates(), options.model_seed);
     let estimator = &Importance::new(&data.x, &scaling);
     // Format 1 had no superchains, and does not say what was asked for.
     let groups = match checkpointer.checkpoint.asked {
@@ -228,13 +249,14 @@ fn run(
 fn choose_model(
     prepared: &mut Prepared,
     options: &mut Options,
+    warm: Option<Warm>,
     checkpointer: &mut Checkpointer,
     observer: &mut dyn FnMut(Event),
 ) -> Result<(Choice, Offer)> {
     let Prepared { scaling, data, .. } = &*prepared;
     let clock = checkpointer.clock;
     let Checkpoint { choice, simplified, .. } = &mut checkpointer.checkpoint;
-    if choice.is_none() {
+    if choice.is_none() && warm.is_none() {
         *simplified = time_limit::rules_out_search(options, data, clock);
     }
     let simplified = *simplified;
@@ -256,10 +278,33 @@ fn choose_model(
     let card = offer.required().filter(|_| options.gpu_search);
     let rows = sampled_rows(options, data.y.len());
     let blocks = prepared.blocks.clone();
-    let context = Context { options, tuning, space: &space, rows, card, clock, blocks: blocks.as_ref() };
-    let (response, found) = choose_response(context, data, &prepared.responses, &prepared.response, observer)?;
-    prepared.adopt(response.clone());
-    let mut choice = finish(context, &prepared.data, response, found, observer)?;
+    let context = Context {
+        options,
+        tuning,
+        space: &space,
+        rows,
+        card,
+        clock,
+        blocks: blocks.as_ref(),
+        rival: warm.as_ref().filter(|warm| warm.competes),
+    };
+    if space.model.interpolates() {
+        prepared.adopt(centred(context, data, &prepared.responses, prepared.response.clone()));
+    }
+    let response = |warm: &Warm| match space.model.interpolates() {
+        true => Some(prepared.response.clone()),
+        false => warm.response(&prepared.response, &prepared.responses, options),
+    };
+    let kept = warm.as_ref().filter(|warm| !warm.competes).and_then(|warm| Some((response(warm)?, warm)));
+    let mut choice = if let Some((response, warm)) = kept {
+        prepared.adopt(response.clone());
+        warm.carry_on(context, &prepared.data, response, prepared.likelihood, observer)?
+    } else {
+        let (response, found) =
+            choose_response(context, &prepared.data, &prepared.responses, &prepared.response, observer)?;
+        prepared.adopt(response.clone());
+        finish(context, &prepared.data, response, found, observer)?
+    };
     choice.cut_short |= simplified;
     choice.provisional |= simplified;
     checkpointer.checkpoint.choice = Some(choice.clone());

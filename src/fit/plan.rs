@@ -2,7 +2,7 @@
 
 use super::budget::{
     UNCOUNTED_GRADIENTS, all_knots, allowed_work, anchor_work, gpu_budget, gradient_work, herding_work,
-    iteration_gradients, precise_pass_work,
+    iteration_gradients, precise_pass_work, search_work,
 };
 use super::local::tries_local;
 use super::postprocess::CHECKED_ROWS;
@@ -70,13 +70,15 @@ pub struct Plan {
     /// Draws of each chain; a cap if `until_converged`.
     pub draws: usize,
     pub until_converged: bool,
+    /// Whether the chains start from an earlier fit's draws. They then get a share of the work.
+    is_warm: bool,
     /// The sweeps of a draw under the coreset, if there is one. The end of warm-up settles them.
     pub sweeps: Option<usize>,
 }
 
 /// The rows of a table that the effort lets the deep fit see.
 pub fn sampled_rows(options: &Options, rows: usize) -> usize {
-    let subset = options.tuning().length.subset.filter(|_| options.knots != Knots::All);
+    let subset = options.tuning().length.subset.filter(|_| options.knots != Knots::All && !options.interpolates(rows));
     subset.map_or(rows, |subset| rows.min(subset.saturating_mul(rows).isqrt()))
 }
 
@@ -96,6 +98,7 @@ impl Plan {
             length: length.unwrap_or(Length { chains: 0, warmup: 0, sampling_work: 0.0, subset, coreset: None }),
             draws: options.draws.unwrap_or(MAX_DRAWS),
             until_converged: options.draws.is_none(),
+            is_warm: choice.searched_rows.is_some(),
             sweeps: length.and_then(|length| length.coreset).map(|_| 1),
         };
         if length.is_none() {
@@ -136,12 +139,20 @@ impl Plan {
         // A budget of 4 doubles the chains and each one's work, and one of 16 does so again.
         let budget = options.budget.unwrap_or(1);
         let more_chains = if options.chains.or(options.draws).is_none() { 1 << budget.ilog(4).min(2) } else { 1 };
+        let part = if self.is_warm { self.tuning.update.share } else { 1.0 };
+        let likely = |plan: &Self| match plan.is_warm {
+            true => {
+                search_work(options, plan.rows, plan.deepest().inputs)
+                    + plan.iteration_work(plan.rows) * (USUAL_WARMUP + LIKELY_DRAWS) as f64
+            }
+            false => f64::INFINITY,
+        };
         // More chains than usual, or more depths than one, get as much more work.
         let allowed = |plan: &Self| {
             let chains = (plan.length.chains as f64 / rules.chains as f64).max(1.0);
             budget as f64 / more_chains as f64
-                * rules.work
-                * allowed_work(plan.rows, plan.length.coreset.is_some())
+                * part
+                * (rules.work * allowed_work(plan.rows, plan.length.coreset.is_some())).min(likely(plan))
                 * plan.shapes.len() as f64
                 * chains
         };
@@ -153,8 +164,12 @@ impl Plan {
             self.work(&phases) <= share * allowed(self)
                 || phases.iter().filter(|phase| phase.rows == self.rows).count() <= rules.min_warmup_on_all_rows
         };
-        let usual = (rules.min_warmup..=USUAL_WARMUP).rev().step_by(2).find(short_enough).unwrap_or(rules.min_warmup);
-        if options.chains.is_none() && self.work(&self.phases(usual)) > allowed(self) {
+        let usual = (rules.min_warmup..=(part * USUAL_WARMUP as f64) as usize)
+            .rev()
+            .step_by(2)
+            .find(short_enough)
+            .unwrap_or(rules.min_warmup);
+        if options.chains.is_none() && !self.is_warm && self.work(&self.phases(usual)) > allowed(self) {
             self.length.chains = MIN_CHAINS * more_chains;
         }
         self.length.warmup = options.warmup.unwrap_or(usual);

@@ -14,11 +14,11 @@ use crate::data::{Blocks, Responses, Rows, Scaling, spans};
 use crate::density::Target;
 use crate::error::{Error, Result};
 use crate::local::Component;
-use crate::model::{State, clip};
+use crate::model::{ACTIVE_BANDWIDTH, State};
 use crate::options::{Local, Options};
 use crate::posterior::{
-    DrawStructure, Importance, LeftOutRow, LooPrediction, at_knots, held_out, leave_one_out, patterns, structures,
-    thinned, with_local,
+    DrawStructure, Importance, LeftOutRow, LooPrediction, at_knots, calibrate, held_out, leave_one_out, patterns,
+    structures, thinned, with_local,
 };
 use crate::progress::{Clock, Deadline};
 use crate::random::{Purpose, stream};
@@ -34,7 +34,7 @@ const FIRST_DRAWS: usize = 2;
 /// Cross-validation is on the last of the shuffled rows, this many at most. The search leaned on the first.
 pub const CHECKED_ROWS: usize = 2000;
 /// The run keeps the inputs of as many of those rows as make this many values, but of `MIN_KEPT_ROWS` at least.
-const KEPT_VALUES: usize = 500_000;
+pub const KEPT_VALUES: usize = 500_000;
 const MIN_KEPT_ROWS: usize = 64;
 /// The draws that share a pass over the rows.
 const BATCH: usize = 64;
@@ -154,9 +154,14 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
     if fitted.clock.stopped() {
         return Err(Error::Stopped);
     }
-    let (local, LeftOut { singly, rows: left_out }) =
+    let (local, LeftOut { singly, rows: mut left_out }) =
         local.map_or((None, deep), |(local, rows, left_out)| (Some((local, rows)), left_out));
 
+    let last = &fitted.states[0];
+    let active =
+        last.bandwidths(&last.shape.last()).into_iter().filter(|&bandwidth| bandwidth > ACTIVE_BANDWIDTH).count();
+    // The constant mean and the amplitude are fitted too.
+    let inflation = target.model.interpolates().then(|| calibrate(&mut left_out, active + 2));
     let rows = data.select(&checked.collect::<Vec<_>>());
     // The errors of a whole block go together, which would pass for signal.
     let scores: Vec<f64> = singly.iter().map(|row| row.score).collect();
@@ -175,7 +180,7 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
             .map(|draw| with_local(draw, local.as_ref().map(|(local, _)| local)).into_iter().map(narrowed).collect())
             .collect(),
         structures: structures(&of_draws, &names),
-        validation: Validation::new(&left_out, scaling, target.model.likelihood, places),
+        validation: Validation { inflation, ..Validation::new(&left_out, scaling, target.model.likelihood, places) },
         patterns: patterns(&rows.x, scaling, &scores, &|| fitted.has_time()),
         excerpt: Excerpt { rows: rows.x.rows(kept), checks: left_out.iter().map(check).collect() },
         local,
@@ -197,7 +202,7 @@ fn measure(fitted: &Fitted, estimator: &Importance, draws: &[usize]) -> Result<V
             let factored = at_knots(target.model, &states[draw])?;
             let noise_sd = target.model.noise_sd(&states[draw]);
             let rng = &mut stream(fitted.options.seed, Purpose::Importance, draw);
-            let f: Vec<f64> = values.into_iter().map(clip).collect();
+            let f: Vec<f64> = values.into_iter().map(|value| factored.network.last().clip(value)).collect();
             let indices = estimator.given(&factored, noise_sd, &f, rng);
             let structure = DrawStructure::of(&factored, noise_sd, &data.x, &spans, &indices, rng);
             Ok((indices, structure))

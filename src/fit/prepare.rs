@@ -50,6 +50,8 @@ pub fn prepare(
     let variable = |j: usize| {
         if options.is_plain() {
             Variable { identifier: false, ..table.variables[j].clone() }
+        } else if options.is_noise_free() {
+            table.variables[j].clone()
         } else {
             condensed(table, j)
         }
@@ -71,7 +73,7 @@ pub fn prepare(
         let value = ranges.response.centre;
         let fact = format!("the response {:?} is {value} in every row", table.target);
         let sd = match (options.noise, options.scale) {
-            (Noise::Known(sd), _) => sd,
+            (Noise::Known(sd), _) if sd > 0.0 => sd,
             _ if let Some((_, sds)) = &table.auxiliary.noise => sds[0],
             (_, Scale::Auto) => CONSTANT_NOISE_SHARE * if value.is_normal() { value.abs() } else { 1.0 },
             _ => refuse!("{fact}, which --scale none cannot fit without --noise"),
@@ -94,7 +96,8 @@ pub fn prepare(
     let scaling = match (options.scale, chosen) {
         (Scale::None, _) => identity,
         (_, Some(chosen)) => Scaling { header: ranges.header, ..chosen.clone() },
-        _ if options.is_plain() => ranges,
+        // Runs that gather at an optimum would make outliers of the others.
+        _ if options.is_plain() || options.is_noise_free() => ranges,
         _ => choose_maps(ranges, table, &order, &|| !clock.past(Deadline::Maps)),
     };
     let data = scaling.rows(table, &order);

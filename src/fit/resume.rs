@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::checkpoint::{Checkpoint, Reached};
 use super::{device, run};
-use crate::data::Table;
+use crate::data::{Source, Table};
 use crate::error::{Error, Result, refuse};
 use crate::options::{Arithmetic, Device, Effort, Options};
 use crate::progress::Event;
@@ -135,10 +135,11 @@ impl RunFolder {
         }
         options.check()?;
 
-        let table = match (resume.table, &mut checkpoint.origin) {
+        let origin = checkpoint.origin.clone().unwrap_or_default();
+        let table = match (resume.table, &checkpoint.table) {
             (Some(table), _) => table,
-            (None, Some(origin)) => origin.read(resume.train.as_deref())?,
-            (None, None) => refuse!("{name} was fitted to a table that came from no file; resume it from the library"),
+            (None, Some(held)) if resume.train.is_none() && origin.path.is_none() => Table::clone(held),
+            (None, _) => origin.read(resume.train.as_deref().map(Source::File))?,
         };
         if table.fingerprint() != checkpoint.fingerprint {
             let file = table.origin.as_ref().map_or("the table".to_owned(), |origin| origin.name());

@@ -43,6 +43,16 @@ pub struct Model {
 }
 
 impl Model {
+    /// Whether every row is a knot of the last node, and σ only a nugget. No other model has so little jitter.
+    pub fn interpolates(&self) -> bool {
+        self.jitter.floor < Jitter::USUAL.floor
+    }
+
+    /// Where f is clipped. An interpolating f must be free to pass every response, and to have an amplitude below their range.
+    pub fn last_bound(&self) -> f64 {
+        if self.interpolates() { f64::INFINITY } else { 1.0 }
+    }
+
     /// The prior of a layer's bandwidths; `None` where they are fixed.
     pub fn bandwidth_prior(&self, layer: usize) -> Option<BandwidthPrior> {
         match self.prior {

@@ -98,10 +98,14 @@ impl Options {
             positive("tau", later)?;
         }
         if let Noise::Known(sd) = self.noise {
-            positive("noise", sd)?;
+            require(sd >= 0.0 && sd.is_finite(), "noise", "0 or a finite number above 0", sd)?;
         }
         within("jitter", self.jitter, 1e-9..=1e-2)?;
-        within("reach", self.reach, 0.001..=1.0)?;
+        within(
+            "reach",
+            self.reach,
+            0.001..=if self.is_noise_free() { self.tuning().interpolation.max_reach } else { 1.0 },
+        )?;
         require(self.max_time.is_none_or(|time| !time.is_zero()), "max_time", "above 0", 0)?;
         if let Knots::Fixed(hidden, last) = self.knots {
             within("knots", Some(hidden), 1..=MAX_KNOTS)?;
@@ -140,7 +144,7 @@ impl Options {
             Noise::Known(_) if family.is_some() => {
                 conflict(["noise", cause], format!("--noise SD means Gaussian noise, which {flag} rules out"))
             }
-            Noise::Known(_) if transform == Transform::Log => conflict(
+            Noise::Known(sd) if sd > 0.0 && transform == Transform::Log => conflict(
                 ["noise", "transform"],
                 "--noise SD is in the response's units, so it does not go with --transform log",
             ),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Tuning;
-use super::tuning::{LengthOptions, LocalOptions, MoveOptions, SearchOptions};
+use super::tuning::{InterpolationOptions, LengthOptions, LocalOptions, MoveOptions, SearchOptions};
 
 /// How much work a fit does. The work is counted, not timed, so a seed repeats the fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub enum Effort {
 
 impl Effort {
     pub(crate) fn tuning(self) -> Tuning {
-        let Tuning { length, moves, search, local, .. } = Tuning::DEFAULT;
+        let Tuning { length, moves, search, local, interpolation, .. } = Tuning::DEFAULT;
         match self {
             Self::Quick => Tuning {
                 length: LengthOptions {
@@ -66,6 +66,7 @@ impl Effort {
                     importance_pairs: 2048,
                     ..local
                 },
+                interpolation: InterpolationOptions { max_rows: 300, deep_rows: [10, 150], ..interpolation },
                 ..Tuning::DEFAULT
             },
             Self::Normal => Tuning::DEFAULT,
@@ -91,6 +92,7 @@ impl Effort {
                     narrow_epochs: 0,
                     ..search
                 },
+                interpolation: InterpolationOptions { max_rows: 1000, deep_rows: [10, 500], ..interpolation },
                 ..Tuning::DEFAULT
             },
         }

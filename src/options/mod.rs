@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::model::{Family, Prior, Span};
 use crate::sampler::warmup::schedule::USUAL_WARMUP;
+use crate::store::Run;
 pub use check::OptionError;
 pub use effort::Effort;
 pub use tuning::Tuning;
@@ -67,10 +68,11 @@ pub enum Tau {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Noise {
-    /// Unknown, and sampled. It varies with the inputs if left-out rows gain by that, and the fit is not [plain](Options::plain).
+    /// Unknown, and sampled. Unless the fit is [plain](Options::plain), it varies with the inputs if left-out rows gain by
+    /// that, and is 0 if a small table shows none.
     #[default]
     Auto,
-    /// Known, in the response's units. The noise is then Gaussian.
+    /// Known, in the response's units. The noise is then Gaussian. At 0 the fit interpolates a table that is small enough.
     Known(f64),
     /// Unknown, and the same at all inputs.
     Constant,
@@ -277,6 +279,9 @@ pub struct Options {
     /// What takes the place of the effort's tuning parameters.
     #[serde(skip)]
     pub(crate) tuning: Option<Tuning>,
+    /// The run whose chains an update starts from.
+    #[serde(skip)]
+    pub(crate) previous: Option<Arc<Run>>,
 }
 
 impl Default for Options {
@@ -318,6 +323,7 @@ impl Default for Options {
             arithmetic: Arithmetic::Auto,
             gpu_search: false,
             tuning: None,
+            previous: None,
         }
     }
 }
@@ -331,7 +337,29 @@ impl Options {
     }
 
     pub(crate) fn tuning(&self) -> Tuning {
-        self.tuning.unwrap_or(self.effort.tuning())
+        let mut tuning = self.tuning.unwrap_or(self.effort.tuning());
+        if self.is_noise_free() {
+            // f is held at every row, far from its clip.
+            tuning.adapt.joint_rows = 0;
+        }
+        tuning
+    }
+
+    pub(crate) fn is_noise_free(&self) -> bool {
+        self.noise == Noise::Known(0.0)
+    }
+
+    /// Whether each of so many rows can be a knot of the last node.
+    pub(crate) fn has_knots_for(&self, rows: usize) -> bool {
+        match self.knots {
+            Knots::Auto => rows <= self.tuning().interpolation.max_rows,
+            Knots::Fixed(_, last) => rows <= last,
+            Knots::All => rows <= MAX_KNOTS,
+        }
+    }
+
+    pub(crate) fn interpolates(&self, rows: usize) -> bool {
+        self.is_noise_free() && self.has_knots_for(rows)
     }
 
     /// The iterations in a window of the search. A longer warm-up than usual leaves it as it is, and so the model too.

@@ -155,7 +155,7 @@ impl Options {
             _ if self.is_plain() || model.likelihood.has_link() => "--noise auto".to_owned(),
             _ => "--noise constant".to_owned(),
         });
-        if model.jitter != Jitter::USUAL || self.jitter.is_some() {
+        if (model.jitter != Jitter::USUAL && !model.interpolates()) || self.jitter.is_some() {
             flags.push(format!("--jitter {:e}", model.jitter.full));
         }
         flags.push(format!("--scale {}", self.scale));

@@ -35,6 +35,8 @@ options! {
         evidence: EvidenceOptions = EvidenceOptions::DEFAULT,
         shortcuts: ShortcutOptions = ShortcutOptions::DEFAULT,
         local: LocalOptions = LocalOptions::DEFAULT,
+        interpolation: InterpolationOptions = InterpolationOptions::DEFAULT,
+        update: UpdateOptions = UpdateOptions::DEFAULT,
         /// Whether cross-validation caps the Nyström variance by the left-out rows' errors, as predictions do.
         cap_nystrom_variance: bool = true,
     }
@@ -198,7 +200,7 @@ options! {
         trial_nats: f64 = 6.0,
         trial_row_nats: f64 = 0.02,
         /// Errors whose correlation with their nearest neighbours' is above this are misfit, and call for no other noise.
-misfit: f64 = 0.1,
+        misfit: f64 = 0.1,
         /// A rival loses if its left-out RMSE is so many times as large, and larger by so many standard errors.
         error_ratio: f64 = 1.1,
         errors: f64 = 2.0,
@@ -325,6 +327,37 @@ misfit: f64 = 0.1,
         /// `auto` takes the component if left-out rows gain by this many standard errors, and by `min_gain` nats each.
         gain_errors: f64 = 2.0,
         min_gain: f64 = 0.01,
+    }
+
+    /// A response without noise.
+    struct InterpolationOptions {
+        /// The most rows that are all knots under `--knots auto`, and the fewest and the most on which a hidden layer is tried.
+        max_rows: usize = 500,
+        deep_rows: [usize; 2] = [10, 250],
+        /// σ, as a share of half the response's range: without a hidden layer, and with one. A smaller one rings at a jump.
+        nuggets: [f64; 2] = [1e-4, 4e-3],
+        jitter: f64 = 1e-12,
+        /// f has no clip, so at depth 0 its amplitude may be this many times less than half the response's range.
+        max_reach: f64 = 10.0,
+        /// The windows in which a deep candidate's σ falls to its nugget.
+        annealing_windows: usize = 6,
+        /// The first layer's τ is 1/√n over one of these powers of d.
+        tau_powers: [f64; 3] = [0.0, 1.0, 2.0],
+        /// `auto` takes a response as free of noise, and then its logarithm, if that is so many nats more probable.
+        nats: f64 = 3.0,
+        /// It also needs so many rows for each active input and for the constant. Fewer are interpolated whatever they hold.
+        rows_per_input: usize = 4,
+    }
+
+    /// A fit that starts from an earlier one's chains.
+    struct UpdateOptions {
+        /// The model is searched for again once the rows are this many times those of the last search.
+        growth: f64 = 1.5,
+        /// Or if the new rows' squared standard scores have a larger mean than this, and so small a probability.
+        mean_square: f64 = 2.0,
+        probability: f64 = 1e-3,
+        /// Its share of a fit's warm-up, and of the work that a fit of its rows is likely to take.
+        share: f64 = 0.12,
     }
 
     /// What the gradients may leave out.

@@ -24,10 +24,11 @@ const MODES_ESS: f64 = 50.0;
 
 /// The probe rows, at which f is followed from draw to draw. Unlike a node's parameters, f does not depend on labels.
 /// They are the last of the shuffled training rows; with too few of those, also points between two random rows.
-pub fn choose_probes(x: &Points, seed: u64) -> Points {
+/// A model that `interpolates` has only such points, since f does not move at its rows.
+pub fn choose_probes(x: &Points, interpolates: bool, seed: u64) -> Points {
     let n = x.count();
     let mut rng = stream(seed, Purpose::Probes, 0);
-    let mut blend = |index: usize| match n.checked_sub(index + 1) {
+    let mut blend = |index: usize| match n.checked_sub(index + 1).filter(|_| !interpolates) {
         Some(row) => (row, row, 0.0),
         None => (rng.random_range(0..n), rng.random_range(0..n), rng.random()),
     };

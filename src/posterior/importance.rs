@@ -12,7 +12,7 @@ use crate::density::Factored;
 use crate::error::Result;
 use crate::linalg::add_scaled;
 use crate::local::Component;
-use crate::model::{Model, State, clip};
+use crate::model::{Model, State};
 use crate::random::Stream;
 use crate::stats::{mean, variance};
 
@@ -114,7 +114,9 @@ impl Importance {
                 factored.nodes[0].iter().zip(&factored.network.layers[0].nodes).enumerate()
             {
                 let swapped = node.kernel.swapped_tile(rows.tile(0), others.tile(0), &parameters.weights);
-                swapped.iter().enumerate().for_each(|(j, line)| outputs.tile_mut(j)[index] = Line(line.0.map(clip)));
+                swapped.iter().enumerate().for_each(|(j, line)| {
+                    outputs.tile_mut(j)[index] = Line(line.0.map(|value| factored.network.layers[0].clip(value)))
+                });
             }
             for (j, swapped) in factored.compose(1, &outputs).chunks(TILE).enumerate() {
                 effects[j] +=

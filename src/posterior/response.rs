@@ -56,6 +56,11 @@ impl Record {
     pub fn response_line(&self) -> String {
         let ResponseModel { columns, varying, reason, logarithmic_offset, .. } = &self.scaling.response_model;
         let mut line = match self.model.likelihood.family() {
+            None if self.scaling.response_model.noise_free => format!(
+                "no noise{}, but for {}",
+                if self.scaling.response.transform == Transform::Log { " on the logarithm" } else { "" },
+                if self.model.interpolates() { "a nugget" } else { "what the knots miss" }
+            ),
             None if self.scaling.response.transform == Transform::Log => "Gaussian noise on the logarithm".to_owned(),
             None => "Gaussian noise".to_owned(),
             Some(Family::Student) => "Student-t noise".to_owned(),

@@ -11,7 +11,6 @@ use rand::RngExt;
 use super::Summary;
 use crate::data::Points;
 use crate::density::Factored;
-use crate::model::clip;
 use crate::random::Stream;
 use crate::stats::{mean, variance};
 use crate::store::{LiveNode, Structure};
@@ -45,7 +44,7 @@ impl DrawStructure {
         let others = |points: &Points, j: usize| (1..=ROWS).map(|i| points.at(i % ROWS, j)).collect::<Vec<_>>();
         let index = |layer: usize, node: usize, values: Vec<f64>| {
             let mut outputs = flow[layer + 1].clone();
-            outputs.set_column(node, values.into_iter().map(clip));
+            outputs.set_column(node, values.into_iter().map(|value| factored.network.layers[layer].clip(value)));
             let changed = factored.compose(layer + 1, &outputs);
             mean(&changed.iter().zip(&f).map(|(changed, f)| 0.5 * (changed - f).powi(2)).collect::<Vec<_>>()) / total
         };

@@ -92,6 +92,8 @@ pub struct Summary {
     pub transform: options::Transform,
     /// Whether the noise varies with the inputs.
     pub varying_noise: bool,
+    /// Whether the response is taken to have no noise. σ is then a nugget, or on a large table what the knots miss.
+    pub noise_free: bool,
     /// For a response of two levels, the one that counts.
     pub event: Option<String>,
     /// One line on what was chosen for the response, and why.
@@ -254,6 +256,7 @@ impl Summary {
             likelihood: Likelihood::of(record.model.likelihood.family()),
             transform: options::Transform::of(&record.scaling, &record.model),
             varying_noise: record.scaling.response_model.varying.is_some(),
+            noise_free: record.scaling.response_model.noise_free,
             event: record.event(),
             response_model: record.response_line(),
             outlier_count: record.outlying_responses.0,

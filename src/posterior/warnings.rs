@@ -49,7 +49,12 @@ pub fn warnings(summary: &Summary, run: &Run, leaks: &[(usize, f64)]) -> Vec<War
             errors(validation, run),
             coverage(validation, summary),
         ]);
-        all.extend(run.record.patterns.iter().map(|found| pattern(found, summary).filter(|_| matters(validation))));
+        all.extend(
+            run.record
+                .patterns
+                .iter()
+                .map(|found| pattern(found, summary).filter(|_| matters(validation) && !summary.noise_free)),
+        );
     }
     all.extend([outliers(run), outlying_responses(summary)]);
     all.extend(
@@ -192,8 +197,7 @@ fn failures(summary: &Summary, counts: &[MoveCounts]) -> Option<Warning> {
     let proposals: usize = counts.iter().map(MoveCounts::proposals).sum();
     (summary.failed_proposals as f64 > MAX_FAILED * proposals as f64).then(|| {
         WarningKind::FailedProposals.with(format!(
-            "{} of {proposals} proposals were not numbers and were rejected. If the response has no noise, try a small \
-             --noise",
+            "{} of {proposals} proposals were not numbers and were rejected. If the response has no noise, try --noise 0",
             summary.failed_proposals
         ))
     })
@@ -201,8 +205,12 @@ fn failures(summary: &Summary, counts: &[MoveCounts]) -> Option<Warning> {
 
 fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warning> {
     // The local component takes the place of what the knots leave open.
-    let shape =
-        run.states.iter().map(|state| &state.shape).max_by_key(|shape| shape.depth()).filter(|_| !summary.local)?;
+    let shape = run
+        .states
+        .iter()
+        .map(|state| &state.shape)
+        .max_by_key(|shape| shape.depth())
+        .filter(|_| !summary.local && !run.record.model.interpolates())?;
     let [hidden, last] = [shape.knots(0), shape.last_knots].map(|knots| (2 * knots).min(summary.rows).min(MAX_KNOTS));
     let more = if shape.depth() == 0 { last.to_string() } else { format!("{hidden},{last}") };
     // No number of knots removes what the jitter leaves.
@@ -235,6 +243,7 @@ fn matters(validation: &Validation) -> bool {
 
 fn errors(validation: &Validation, run: &Run) -> Option<Warning> {
     match run.record.model.likelihood.family() {
+        None if run.record.scaling.response_model.noise_free => return None,
         None => {}
         Some(Family::Student | Family::Bernoulli) => return None,
         Some(family) => {
@@ -276,6 +285,7 @@ fn coverage(validation: &Validation, summary: &Summary) -> Option<Warning> {
     let least = 0.95 - COVERAGE - 3.0 * (0.95 * 0.05 / validation.rows as f64).sqrt();
     let remedy = match summary.likelihood {
         Likelihood::Poisson => "Try --likelihood negative-binomial",
+        _ if summary.noise_free => "If the response jumps or has noise after all, try --noise constant",
         Likelihood::Gaussian => "If --noise is given, raise it; otherwise try more --draws",
         _ => "Try more --draws",
     };

@@ -12,13 +12,13 @@ use super::prune::pruned;
 use crate::compute::Routed;
 use crate::compute::gpu::Card;
 use crate::data::{Blocks, Rows};
-use crate::density::{Conditional, Expansion, Job, Scheme, Target};
+use crate::density::{Conditional, Expansion, Job, Pooled, Scheme, Target};
 use crate::error::Result;
 use crate::knots::project;
 use crate::linalg::dot;
-use crate::model::{Family, Likelihood, Model, Shape, State};
+use crate::model::{Family, Likelihood, Model, NOISE, Shape, State};
 use crate::options::Tuning;
-use crate::posterior::{LooPrediction, leave_one_out};
+use crate::posterior::{LooPrediction, leave_one_out, log_evidence};
 use crate::random::Stream;
 use crate::sampler::chain::no_start;
 use crate::sampler::warmup::Warmup;
@@ -37,6 +37,8 @@ pub struct Candidate {
     /// Each chain's latest state.
     pub states: Vec<State>,
     data: Arc<Rows>,
+    /// The responses by knot, if the model interpolates them.
+    pooled: Option<Pooled>,
     card: Option<Card>,
     device: Routed,
     tuning: Tuning,
@@ -51,6 +53,10 @@ fn load(card: Option<&Card>, data: &Arc<Rows>) -> Result<Routed> {
     card.map_or_else(|| Ok(Routed::cpu(data)), |card| card.load(data))
 }
 
+fn pooled(model: &Model, data: &Rows) -> Option<Pooled> {
+    model.interpolates().then(|| Pooled::new(&model.knots, data))?
+}
+
 impl Candidate {
     pub fn new(
         model: Model,
@@ -63,7 +69,19 @@ impl Candidate {
     ) -> Result<Self> {
         let data = Arc::new(data);
         let device = load(card.as_ref(), &data)?;
-        Ok(Self { model, reach, states, card, device, data, tuning, warmup: None, log_step: None, rng })
+        Ok(Self {
+            pooled: pooled(&model, &data),
+            model,
+            reach,
+            states,
+            card,
+            device,
+            data,
+            tuning,
+            warmup: None,
+            log_step: None,
+            rng,
+        })
     }
 
     pub fn rows(&self) -> usize {
@@ -78,8 +96,23 @@ impl Candidate {
         self.shape().depth() > 0 && !self.tuning.search.is_narrow(self.shape())
     }
 
+    pub fn data(&self) -> &Rows {
+        &self.data
+    }
+
+    /// Goes on with Gaussian noise of this σ, which `is_known` or else is sampled. The states may be changed until the next window.
+    pub fn set_noise(&mut self, sd: f64, is_known: bool) {
+        self.model.likelihood = Likelihood::Gaussian { known_sd: is_known.then_some(sd) };
+        self.states.iter_mut().for_each(|state| state.values[NOISE] = sd.ln());
+        self.warmup = None;
+    }
+
     fn target(&self) -> Target<'_> {
-        Target { tuning: &self.tuning, ..Target::of(&self.model, &self.device, &self.data) }
+        Target {
+            tuning: &self.tuning,
+            exact: self.pooled.as_ref(),
+            ..Target::of(&self.model, &self.device, &self.data)
+        }
     }
 
     /// The least of the chains' σ. The others' includes more misfit.
@@ -125,6 +158,7 @@ impl Candidate {
     /// Goes on with other responses in the same rows. The adaptation stays.
     fn change_responses(&mut self, data: Rows) -> Result<()> {
         self.data = Arc::new(data);
+        self.pooled = pooled(&self.model, &self.data);
         self.device = load(self.card.as_ref(), &self.data)?;
         if let Some(mut warmup) = self.warmup.take() {
             warmup.replace_data(self.target(), &self.data, &self.states)?;
@@ -146,7 +180,13 @@ impl Candidate {
         leave_one_out(self.target(), &self.data, 0..self.rows(), &states.iter().collect::<Vec<_>>(), false)
     }
 
-    /// The same when its whole fold is left out, from refits of so many iterations.
+    /// That of a model that interpolates, on a scale that does not depend on the reach.
+    pub fn log_evidence(&self, states: &[State]) -> Result<f64> {
+        Ok(log_evidence(self.target(), &self.data, &states.iter().collect::<Vec<_>>())?
+            + self.rows() as f64 * self.reach.ln())
+    }
+
+    /// Each row's prediction when its whole fold is left out, from refits of so many iterations.
     pub fn leave_folds_out(
         &mut self,
         blocks: &Blocks,
@@ -199,6 +239,7 @@ impl Candidate {
     pub fn replace_knots(&mut self, model: Model, counts: [usize; 2]) -> Result<()> {
         let moved = self.states.iter().map(|state| project(&self.model, state, &model, counts));
         self.states = moved.collect::<Option<_>>().ok_or_else(no_start)?;
+        self.pooled = pooled(&model, &self.data);
         self.model = model;
         self.warmup = None;
         Ok(())

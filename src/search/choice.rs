@@ -46,6 +46,7 @@ impl SearchSpace {
         }
         let max_knots = options.tuning().search.most_knots(rows);
         let max = match options.knots {
+            _ if setting.model.interpolates() => rows,
             Knots::Fixed(hidden, last) => hidden.max(last),
             Knots::All => rows,
             _ => 2 * max_knots[1],
@@ -70,6 +71,7 @@ impl SearchSpace {
             Knots::Fixed(_, last) if depth == 0 => ([last; 2], [last; 2]),
             Knots::Fixed(hidden, last) => ([hidden, last], [hidden, last]),
             Knots::All => ([self.rows; 2], [self.rows; 2]),
+            _ if self.model.interpolates() => ([self.max_knots[0], self.rows], [self.max_knots[0], self.rows]),
             _ => (MIN_KNOTS, [self.max_knots[0], self.max_knots[1] * if depth == 0 { 2 } else { 1 }]),
         };
         let max = max.map(|max| max.min(self.distinct));
@@ -94,4 +96,6 @@ pub struct Choice {
     pub provisional: bool,
     /// How the response is taken. Format 1 does not say, and has only the Gaussian.
     pub response: Option<Response>,
+    /// If the starts are an earlier fit's draws: the rows that the table had when the model was searched for.
+    pub searched_rows: Option<usize>,
 }

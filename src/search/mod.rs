@@ -6,11 +6,14 @@ mod desaturate;
 mod folds;
 mod init;
 mod inputs;
+mod marginal;
+mod noise_free;
 mod pilot;
 mod prune;
 mod response;
 mod screen;
 mod shortlist;
+mod warm;
 
 use std::sync::Arc;
 
@@ -20,7 +23,9 @@ use rayon::prelude::*;
 pub use choice::{Choice, SearchSpace};
 pub use folds::{Folds, beats};
 pub use inputs::choose_maps;
+pub use noise_free::{centred, shows_no_noise};
 pub use response::{Response, choose_response, first_response};
+pub use warm::Warm;
 
 use crate::compute::Routed;
 use crate::compute::gpu::Card;
@@ -28,7 +33,7 @@ use crate::data::{Blocks, Points, RESPONSE_REACH, Rows};
 use crate::density::{Expansion, Target};
 use crate::error::{Error, Result};
 use crate::knots::{self, Bounds, Goal, Picked};
-use crate::model::{Family, Jitter, Model, Prior, Shape, State};
+use crate::model::{self, Family, Jitter, Model, Prior, Shape, State};
 use crate::options::tuning::SearchOptions;
 use crate::options::{Effort, Knots, Likelihood, Noise, Options, Scale, Size, Tuning};
 use crate::posterior::{LooPrediction, leave_one_out};
@@ -49,11 +54,13 @@ const POOL: usize = 2000;
 struct Validated {
     candidate: Candidate,
     left_out: Vec<LooPrediction>,
+    /// What a candidate that interpolates is compared by instead: left-out densities then have tails too heavy to tell.
+    evidence: Option<f64>,
 }
 
 impl Validated {
     fn densities(&self) -> Vec<f64> {
-        self.candidate.densities(&self.left_out)
+        self.evidence.map_or_else(|| self.candidate.densities(&self.left_out), |evidence| vec![evidence])
     }
 }
 
@@ -98,6 +105,8 @@ pub struct Context<'a> {
     pub clock: Clock<'a>,
     /// What cross-validation leaves out, if not single rows.
     pub blocks: Option<&'a Blocks>,
+    /// An earlier fit's chains, which compete with the candidate of their depth.
+    pub rival: Option<&'a Warm>,
 }
 
 struct Search<'a> {
@@ -148,9 +157,9 @@ fn begin(
         if search.is_worth_a_layer(&all[rival].densities(), &all[best].densities()) { rival } else { best }
     };
     let best = (1..all.len()).fold(0, better);
-    let Validated { candidate, left_out } = &mut all[best];
+    let Validated { candidate, left_out, .. } = &mut all[best];
     let reach = candidate.reach;
-    let is_needed = !options.is_plain()
+    let is_needed = !options.is_plain() && !options.is_noise_free()
         || options.noise == Noise::Varying
         || options.likelihood == Likelihood::Auto && data.observed.is_some();
     let left_out = match context.blocks {
@@ -169,7 +178,19 @@ fn begin(
 fn pilot(Context { options, tuning, space, clock, .. }: Context, data: &Rows) -> Result<Pilot> {
     let first = Arc::new(data.prefix(first_rows(&tuning.search, &data.y), 1.0));
     let in_time = || !clock.past(Deadline::Shallow) && !clock.stopped();
-    Pilot::fit(&space.model, &first, tuning, options.model_seed, in_time)
+    // Without noise, a chain that starts far from the posterior could hardly move.
+    let noisy = Model {
+        likelihood: model::Likelihood::Gaussian { known_sd: None },
+        jitter: Jitter::USUAL,
+        ..space.model.clone()
+    };
+    Pilot::fit(
+        if space.model.interpolates() { &noisy } else { &space.model },
+        &first,
+        tuning,
+        options.model_seed,
+        in_time,
+    )
 }
 
 /// Takes what was `found` on to more rows, and chooses the knots. `data` holds the rows under the chosen `response`.
@@ -204,6 +225,7 @@ pub fn finish(
         cut_short: search.cut_short,
         provisional: search.cut_short || context.options.effort == Effort::Quick,
         response: Some(response),
+        searched_rows: None,
     })
 }
 
@@ -233,7 +255,8 @@ impl<'a> Search<'a> {
     /// A candidate of each depth. Among many inputs they are fitted to a shortlist, and then given the rest back.
     fn shortlisted_candidates(&mut self) -> Result<Vec<Validated>> {
         let shortlist = Shortlist::new(&self.pilot.bandwidths, self.pilot.active() + self.tuning.runners_up);
-        let Some(shortlist) = shortlist.filter(|_| self.context.options.prior != Prior::Oracle) else {
+        let Some(shortlist) = shortlist.filter(|_| self.context.options.prior != Prior::Oracle && !self.interpolates())
+        else {
             return self.candidates();
         };
         let rows = first_rows(self.tuning, &self.data.y);
@@ -258,7 +281,21 @@ impl<'a> Search<'a> {
             let shallower = all.last().filter(|_| self.context.options.depth == Size::Auto);
             all.push(self.candidate(shape, shallower.map(Validated::densities).as_deref())?);
         }
+        if let Some(warm) = self.context.rival {
+            let rival = self.settled(warm, self.context.space.model.likelihood, 1.0)?;
+            let rival = self.cross_validate(rival)?;
+            let depth = rival.candidate.shape().depth();
+            if let Some(own) =
+                all.iter_mut().find(|own| own.candidate.shape().depth() == depth && own.evidence < rival.evidence)
+            {
+                *own = rival;
+            }
+        }
         Ok(all)
+    }
+
+    fn interpolates(&self) -> bool {
+        self.context.space.model.interpolates()
     }
 
     fn is_worth_a_layer(&self, deeper: &[f64], shallower: &[f64]) -> bool {
@@ -275,6 +312,11 @@ impl<'a> Search<'a> {
         let given_width = widest.widths.first().filter(|_| depth == 1 && !pruning && space.model.width.is_none());
         // Spare nodes help to find the structure, so a layer of a given width starts wide too.
         let mut candidate = self.start(widest, pruning || given_width.is_some())?;
+        if self.interpolates() && depth == 0 {
+            self.climb(&mut candidate)?;
+        }
+        // Without noise, what a node carries may be small and still be needed.
+        let pruning = pruning && !self.interpolates();
         let narrow_epochs = if depth > 0 { self.tuning.narrow_epochs } else { 0 };
         for epoch in 0..self.tuning.epochs + narrow_epochs {
             if epoch >= self.tuning.epochs && candidate.is_wide() {
@@ -293,8 +335,11 @@ impl<'a> Search<'a> {
             }
             self.revise_knots(&mut candidate, None)?;
         }
-        if space.shapes.len() == 1 && !pruning {
-            return Ok(Validated { candidate, left_out: Vec::new() });
+        if depth > 0 && self.interpolates() {
+            self.anneal(&mut candidate)?;
+        }
+        if space.shapes.len() == 1 && !pruning && self.context.rival.is_none() {
+            return Ok(Validated { candidate, left_out: Vec::new(), evidence: None });
         }
         let validated = self.cross_validate(candidate)?;
         let promising = shallower.is_none_or(|shallower| self.beats(&validated.densities(), shallower, 0.0));
@@ -336,9 +381,17 @@ impl<'a> Search<'a> {
             let mut states = self
                 .window(&mut candidate, Window { iterations: 2 * iterations, inflated_tau: false, restart: false })?;
             states.drain(..states.len() / 4);
-            candidate.leave_one_out(if states.is_empty() { &candidate.states } else { &states })?
+            let states = if states.is_empty() { &candidate.states } else { &states };
+            if self.interpolates() {
+                return Ok(Validated {
+                    evidence: Some(candidate.log_evidence(states)?),
+                    candidate,
+                    left_out: Vec::new(),
+                });
+            }
+            candidate.leave_one_out(states)?
         };
-        Ok(Validated { candidate, left_out })
+        Ok(Validated { candidate, left_out, evidence: None })
     }
 
     /// Backward elimination. Nodes often share work that fewer could do, and the chains then differ in how. So nodes go
@@ -396,19 +449,22 @@ impl<'a> Search<'a> {
 
     /// Runs an epoch: a few adaptation windows, with the reach revised after each, and then a restart of stuck chains.
     fn epoch(&mut self, candidate: &mut Candidate, inflated_tau: bool) -> Result<()> {
+        let is_free = self.interpolates() && candidate.shape().depth() == 0;
+        let max = if is_free { self.context.tuning.interpolation.max_reach } else { RESPONSE_REACH };
         for window in 1..=self.tuning.windows {
             let restart = window == self.tuning.windows;
             self.window(candidate, Window { iterations: self.context.options.search_window(), inflated_tau, restart })?;
             if self.context.options.scale == Scale::Auto && self.context.options.reach.is_none() {
                 let reach = (100.0 * candidate.updated_reach()?).round() / 100.0;
-                candidate.rescale(reach.clamp(self.tuning.min_reach, RESPONSE_REACH))?;
+                candidate.rescale(reach.clamp(self.tuning.min_reach, max))?;
             }
         }
         Ok(())
     }
 
     /// Runs a window, and returns the states after each of its iterations.
-    fn window(&mut self, candidate: &mut Candidate, window: Window) -> Result<Vec<State>> {
+    fn window(&mut self, candidate: &mut Candidate, mut window: Window) -> Result<Vec<State>> {
+        window.inflated_tau &= !self.interpolates() || candidate.model.likelihood.known_sd().is_none();
         if self.late() {
             return Ok(Vec::new());
         }
@@ -423,6 +479,9 @@ impl<'a> Search<'a> {
     }
 
     fn beats(&self, densities: &[f64], others: &[f64], errors: f64) -> bool {
+        if self.interpolates() {
+            return densities > others;
+        }
         beats(densities, others, self.context.blocks.map(|blocks| &blocks.of_rows[..]), errors)
     }
 
@@ -430,7 +489,7 @@ impl<'a> Search<'a> {
     fn knot_bounds(&self, depth: usize, most: [usize; 2]) -> [Bounds; 2] {
         let bounds = self.context.space.knot_bounds(depth);
         [0, 1].map(|kind| {
-            let cap = most[kind].min(self.pool.count());
+            let cap = self.pool.count().min(if kind == 1 && self.interpolates() { POOL } else { most[kind] });
             Bounds { min: cap.min(bounds[kind].min), max: cap.min(bounds[kind].max) }
         })
     }
@@ -448,7 +507,7 @@ impl<'a> Search<'a> {
     fn choose_knots(&self, candidates: &mut [Candidate], bounds: [Bounds; 2], rows: usize) -> Result<()> {
         let max = bounds[0].max.max(bounds[1].max);
         let mut rng = Stream::from_rng(&mut candidates[0].rng);
-        let Picked { knots, counts } = if max > MAX_PIVOTED {
+        let Picked { knots, counts } = if max > MAX_PIVOTED || self.interpolates() {
             let knots = knots::farthest_points(&self.data.x, &self.pilot.knot_weights(), max);
             Picked { knots, counts: bounds.map(|bounds| bounds.max) }
         } else {
@@ -457,7 +516,7 @@ impl<'a> Search<'a> {
             knots::pivoted(&states.collect::<Vec<_>>(), &self.pool, goal, &mut rng).ok_or_else(no_start)?
         };
         let mut model = Model { knots, ..candidates[0].model.clone() };
-        if self.context.options.jitter.is_none() && self.context.options.knots != Knots::All {
+        if self.context.options.jitter.is_none() && self.context.options.knots != Knots::All && !self.interpolates() {
             // Under more jitter than the fit's, the chains would settle in a mode that lacks its finer features.
             let [own, fits] = [rows, self.context.rows].map(|rows| Jitter::for_rows(rows, least_noise_sd(candidates)));
             model.jitter = if own.full < fits.full { own } else { fits };

@@ -20,7 +20,7 @@ pub use results::{
     Structure, Validation,
 };
 
-use crate::data::{Auxiliary, Format, Points, RowReader, Rows, Scaling, Selection, Variable};
+use crate::data::{Auxiliary, Column, Format, Points, RowReader, Rows, Scaling, Selection, Source, Variable};
 use crate::error::Result;
 use crate::local::Component;
 use crate::model::{Model, State};
@@ -169,6 +169,15 @@ impl Run {
         Some(&self.record.scaling.variables.get(input)?.levels[..]).filter(|levels| !levels.is_empty())
     }
 
+    /// A value of the input with this index, as a table would hold it. Empty for NaN.
+    pub fn text(&self, input: usize, value: f64) -> String {
+        match self.record.scaling.variables.get(input).filter(|variable| variable.admits(value) && !value.is_nan()) {
+            None => String::new(),
+            Some(Variable { boolean: true, .. }) => (value == 1.0).to_string(),
+            Some(variable) => variable.levels.get(value as usize).cloned().unwrap_or_else(|| variable.shown(value)),
+        }
+    }
+
     /// Opens a file of rows to predict, or standard input if `path` is `-`. Columns that are no inputs may hold anything.
     pub fn reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
         self.reader_keeping(path, format, &[])
@@ -176,13 +185,18 @@ impl Run {
 
     /// The same, for a reader that also gives the [texts](RowReader::kept) of some `columns`, such as identifiers.
     pub fn reader_keeping(&self, path: impl AsRef<Path>, format: &Format, columns: &[String]) -> Result<RowReader> {
-        RowReader::open(path.as_ref(), format, &self.record.scaling, false, columns)
+        RowReader::open(Source::File(path.as_ref()), format, &self.record.scaling, false, columns)
+    }
+
+    /// As [`reader`](Self::reader), for named columns in memory.
+    pub fn column_reader(&self, columns: Vec<(String, Column)>, format: &Format) -> Result<RowReader> {
+        RowReader::open(Source::Columns(columns), format, &self.record.scaling, false, &[])
     }
 
     /// As [`reader`](Self::reader), for a file that also has the response. That follows each row's inputs;
     /// one of two texts is 0 or 1 by their sorted order.
     pub fn test_reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
-        RowReader::open(path.as_ref(), format, &self.record.scaling, true, &[])
+        RowReader::open(Source::File(path.as_ref()), format, &self.record.scaling, true, &[])
     }
 
     /// Gives a `selection` the run's columns of weights, known noise and exposures, where it names none of its own.

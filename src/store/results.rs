@@ -67,6 +67,9 @@ pub struct Validation {
     /// Under a link or a logarithm: what stands for `rmse` and `response_sd` on that scale, which `left_over_sd` is on too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link_scale: Option<[f64; 2]>,
+    /// If the fit interpolates: the factor on the variance between its rows that makes the left-out rows' intervals hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inflation: Option<f64>,
 }
 
 /// A response that is far from the fit.

@@ -162,11 +162,15 @@ stored! {
     #[derive(Default)]
     struct ResponseModel for data::ResponseModel {
         levels: Vec<String> => levels,
+        #[serde(default)]
+        truths: Vec<String> => truths,
         event: Option<Event> => event,
         columns: AuxiliaryColumns => columns,
         logarithmic_offset: bool => logarithmic_offset,
         precision_from: Option<[f64; 2]> => precision_from,
         varying: Option<VaryingNoise> => varying,
+        #[serde(default)]
+        noise_free: bool => noise_free,
         reason: String => reason,
     }
 

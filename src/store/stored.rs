@@ -55,7 +55,18 @@ macro_rules! stored_as_they_are {
     )*};
 }
 
-stored_as_they_are!(bool, u32, u64, usize, f64, String, std::path::PathBuf, std::time::Duration, crate::random::Stream);
+stored_as_they_are!(
+    bool,
+    u8,
+    u32,
+    u64,
+    usize,
+    f64,
+    String,
+    std::path::PathBuf,
+    std::time::Duration,
+    crate::random::Stream
+);
 // Their serialised forms are there for the format alone.
 stored_as_they_are!(super::PatternKind, super::Effects);
 // These are public, and so are their serialised forms, which therefore cannot change either.

@@ -58,7 +58,7 @@ pub fn network(data: &Rows, shape: &Shape, rng: &mut Stream, bandwidth: impl Fn(
             bandwidths: (0..d).map(|_| bandwidth(rng, d)).collect(),
             weights: (0..m).map(|_| 1.5 * normal(rng) / (m as f64).sqrt()).collect(),
         });
-        Layer { centres, nodes: nodes.collect() }
+        Layer { bound: 1.0, centres, nodes: nodes.collect() }
     });
     let (layers, m) = (layers.collect(), shape.last_knots);
     Network {

@@ -100,6 +100,16 @@ fn runs_of_raw_tables_and_other_likelihoods_give_what_they_gave_and_go_on() {
 }
 
 #[test]
+fn an_updated_run_without_noise_gives_what_it_gave_and_goes_on_with_the_rows_that_it_holds() {
+    let sandbox = with_fixtures("format-2/simulator");
+    assert_gives_what_it_gave(&sandbox, "run", "run.json", "run.csv");
+    sandbox.ok("suggest run --goal min");
+    sandbox.ok("update run new.csv --out more");
+    sandbox.ok("resume run --draws 6");
+    assert!(sandbox.summary("run")["rows"] == 10 && sandbox.summary("more")["rows"] == 12);
+}
+
+#[test]
 fn a_quick_run_on_some_of_the_rows_gives_what_it_gave_and_goes_on_with_them() {
     let sandbox = with_fixtures("format-2/quick");
     assert_gives_what_it_gave(&sandbox, "run", "run.json", "run.csv");

@@ -50,7 +50,7 @@ fn bad_arguments_are_refused_before_the_table_is_read() {
         "--alpha NaN",
         "--tau -1",
         "--tau 1,inf",
-        "--noise 0",
+        "--noise -1",
         "--depth 2..1",
         "--depth 0..17",
         "--depth 99",

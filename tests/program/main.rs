@@ -27,4 +27,6 @@ mod score;
 mod selftest;
 mod shell;
 mod simulate;
+mod simulators;
+mod update;
 mod validation;

@@ -29,6 +29,13 @@ pub const EXPORT: &str = "Examples:
   dhgp export run --out draws.zarr
   dhgp export run --out draws.csv";
 
+pub const SUGGEST: &str = "Examples:
+  dhgp suggest run --goal min --count 4 --bounds x=-5..10,y=0..15
+  dhgp suggest run --goal contour=0.5 --candidates designs.csv --pending running.csv";
+
+pub const UPDATE: &str = "Examples:
+  dhgp update run more.csv --out run2";
+
 pub const RESUME: &str = "Examples:
   dhgp resume run
   dhgp resume run --draws 2000";

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod design;
 mod examples;
 mod prior;
 mod results;
@@ -9,6 +10,7 @@ mod tools;
 
 use clap::Parser;
 
+pub use design::{Suggest, Update};
 pub use results::{Export, Predict, Report, Score, Summarise};
 pub use runs::{Fit, Merge, Resume};
 pub use tools::{Bench, SelfTest, Simulate};
@@ -35,6 +37,12 @@ pub enum Command {
     /// Write a run's draws for ArviZ, or for R's posterior package
     #[command(after_help = examples::EXPORT)]
     Export(Export),
+    /// Say which rows to run next, for an optimum, a contour or the whole function
+    #[command(after_help = examples::SUGGEST)]
+    Suggest(Suggest),
+    /// Add rows to a run, starting from its chains
+    #[command(after_help = examples::UPDATE)]
+    Update(Update),
     /// Finish a stopped fit, or extend a finished one
     #[command(after_help = examples::RESUME)]
     Resume(Resume),

@@ -27,7 +27,7 @@ pub struct Model {
     /// For the oracle prior: the smoothness of f
     #[arg(long, value_name = "BETA", help_heading = "Model")]
     smoothness: Option<f64>,
-    /// The noise: of one unknown size, varying with the inputs, or of this standard deviation in the response's units
+    /// The noise: of one unknown size, varying with the inputs, or of this standard deviation; 0 for a simulator
     #[arg(long, value_name = "auto|constant|varying|SD", default_value = "auto", help_heading = "Model")]
     noise: Noise,
     /// Added to the diagonal of the knots' Gram matrices [default: from 1e-8 to 2e-5, by the rows and the noise]

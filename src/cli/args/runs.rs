@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use dhgp::{Arithmetic, Compress, Device, Effort, Likelihood, Local, Options, Scale, Transform};
+use dhgp::{Arithmetic, Compress, Device, Effort, Likelihood, Local, Options, Run, Scale, Selection, Transform};
 
 use super::prior::Model;
 use super::table::{Columns, File};
@@ -135,7 +135,7 @@ const MODEL_FLAGS: [&str; 18] = [
 ];
 
 /// A bare number counts seconds.
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
@@ -144,7 +144,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Fit {
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> dhgp::Result<Options> {
         let mut options = self.model.options();
         options.alpha = self.alpha;
         options.likelihood = self.likelihood;
@@ -170,7 +170,17 @@ impl Fit {
         options.model_seed = self.model_seed;
         options.like = self.like.clone();
         options.checkpoint_every = self.checkpoint_every;
-        options
+        options.groups = self.columns.group.clone();
+        self.tuning.as_deref().map_or(Ok(()), |json| options.set_tuning(json))?;
+        options.check().map(|()| options)
+    }
+
+    pub fn selection(&self) -> dhgp::Result<Selection> {
+        let mut selection = self.columns.selection();
+        if let Some(like) = &self.like {
+            Run::open(like)?.complete(&mut selection);
+        }
+        Ok(selection)
     }
 }
 

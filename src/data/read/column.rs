@@ -7,7 +7,7 @@ use super::dates::{self, Date};
 use super::sheet::Sheet;
 use super::values::Values;
 use super::{DateOrder, Format, cell, listed, shortened};
-use crate::data::{Blocks, Variable};
+use crate::data::Variable;
 use crate::error::{Result, refuse};
 use crate::memory;
 
@@ -268,18 +268,20 @@ impl ColumnReader {
         })
     }
 
-    /// The blocks of a key with these cells. Texts count in sorted order.
-    pub fn blocks(&self, sheet: &Sheet, mut keys: Vec<f64>) -> Result<Blocks> {
-        let ranks: HashMap<usize, usize> =
-            self.levels(keys.iter().copied()).iter().map(|level| level.1).zip(0..).collect();
+    /// A key with these cells, and its values. Texts count in sorted order.
+    pub fn key(&self, sheet: &Sheet, mut keys: Vec<f64>) -> (Variable, Vec<f64>) {
+        let levels = self.levels(keys.iter().copied());
+        let ranks: HashMap<usize, usize> = levels.iter().map(|level| level.1).zip(0..).collect();
         if self.holds_texts() {
             keys.iter_mut().for_each(|key| *key = ranks[&(*key as usize)] as f64);
         }
-        Blocks::new(&sheet.header[self.place], &keys)
+        let levels = levels.into_iter().map(|level| level.0.clone()).collect();
+        let date = matches!(self.kind, Kind::Dates { .. });
+        (Variable { levels, date, ..Variable::numeric(&sheet.header[self.place]) }, keys)
     }
 
     /// Gives the column's cells their final values, which do not depend on the order of the rows. They are the first of
-    /// `values`, and every `stride`th after it.
+    /// `values`, and every `stride`th after it. A response of truths has its words for them as levels.
     pub fn finish(self, sheet: &mut Sheet, values: &mut [f64], stride: usize) -> Result<Variable> {
         let cells = || values.iter().step_by(stride).copied();
         let name = &sheet.header[self.place];
@@ -341,6 +343,10 @@ impl ColumnReader {
             .iter_mut()
             .step_by(stride)
             .for_each(|cell| *cell = if cell.is_nan() { gap } else { finals[*cell as usize] });
+        if let Some(truths) = truths.filter(|_| is_response) {
+            let word = |truth: bool| Some(levels[truths.iter().position(|&each| each == truth)?].0.clone());
+            variable.levels = [false, true].into_iter().filter_map(word).collect();
+        }
         Ok(variable)
     }
 

@@ -10,6 +10,7 @@ mod column;
 mod dates;
 mod format;
 mod layout;
+mod more;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod rows;
@@ -39,9 +40,9 @@ mod workbook {
 }
 
 pub use cell::boolean as truth;
-pub use dates::date_text;
+pub use dates::{date_text, readings as date_readings};
 pub use format::{DateOrder, Decimal, Format, Missing, Selection, Separator};
-pub use rows::RowReader;
+pub use rows::{RowReader, Source};
 pub use training::{read_columns, read_table};
 pub use typed::Column;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::dates::{self, Date};
 use super::sheet::Sheet;
 use super::values::Values;
-use super::{Format, cell, listed, shortened};
+use super::{Column, Format, cell, listed, shortened};
 use crate::data::{Auxiliary, Scaling, Transform, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
@@ -14,6 +14,12 @@ use crate::memory;
 /// The copies that a simulation makes of its rows.
 const SIMULATION_COPIES: f64 = 3.0;
 const HINT: &str = ". Correct it, or pass --na if it marks a missing value";
+
+/// Where some rows are.
+pub enum Source<'a> {
+    File(&'a Path),
+    Columns(Vec<(String, Column)>),
+}
 
 /// Reads a run's inputs from a file, a block of rows at a time. [`Run::reader`](crate::Run::reader) opens one.
 pub struct RowReader {
@@ -29,6 +35,8 @@ pub struct RowReader {
     /// The places of the columns that are carried through, and their cells in those rows.
     kept_columns: Vec<usize>,
     kept: Vec<String>,
+    /// If levels that no training row had are kept: by input, each with its place among those.
+    new_levels: Option<Vec<HashMap<String, usize>>>,
     /// The rows so far: those of each kind of `Lack`, and all.
     lacks: [Tally; 3],
     rows: usize,
@@ -69,7 +77,7 @@ impl std::fmt::Debug for RowReader {
 impl RowReader {
     /// For a run of this `scaling`. The `response`, if it is to be read, follows the inputs.
     pub(crate) fn open(
-        path: &Path,
+        source: Source,
         format: &Format,
         scaling: &Scaling,
         response: bool,
@@ -83,21 +91,8 @@ impl RowReader {
         let ignored = [scaling.ignored(), vec![false]].concat();
         let needed: Vec<String> =
             names.iter().zip(&ignored).filter(|(_, ignored)| !**ignored).map(|(name, _)| name.clone()).collect();
-        let mut sheet = Sheet::open(path, format, &needed)?;
-        if !sheet.has_header {
-            let Some(order) = [&names[..], header].into_iter().find(|order| order.len() == sheet.header.len()) else {
-                refuse!(
-                    "{} has no header, and {} columns. It needs names, or the run's {} inputs in their order: {}",
-                    sheet.name,
-                    sheet.header.len(),
-                    names.len(),
-                    listed(&names)
-                );
-            };
-            sheet.header = order.to_vec();
-            sheet.notes.push(format!("its columns are taken to be {}", listed(order)));
-        }
-        adopt_capitals(&mut sheet, &names.iter().chain(response_model.given()).cloned().collect::<Vec<_>>());
+        let mut sheet = named(source, format, &needed, &names, header)?;
+        adopt_capitals(&mut sheet, &Vec::from_iter(response_model.given().cloned()));
         let mut given = None;
         if let Some(name) = response_model.given() {
             if sheet.header.contains(name) {
@@ -125,6 +120,38 @@ impl RowReader {
             .collect();
         let reader = Self::new(sheet, format, inputs.into_iter().zip(is_read).collect(), given, keep)?;
         Ok(Self { response: response.then_some((variables.len(), has_truths)), ..reader })
+    }
+
+    /// These `columns` of some rows, row after row, and the notes. A new level follows its column's known ones. An identifier
+    /// that is not there is NaN. The rows of a file without names have the columns of the `header`.
+    pub(super) fn growing(
+        source: Source,
+        format: &Format,
+        columns: &mut [Variable],
+        header: &[String],
+    ) -> Result<(Vec<f64>, Vec<String>)> {
+        let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
+        let needed: Vec<String> =
+            columns.iter().filter(|column| !column.identifier).map(|column| column.name.clone()).collect();
+        let sheet = named(source, format, &needed, &names, header)?;
+        let read = columns
+            .iter()
+            .map(|column| (column.clone(), !column.identifier || sheet.header.contains(&column.name)))
+            .collect();
+        let mut reader = Self {
+            new_levels: Some(vec![Default::default(); columns.len()]),
+            ..Self::new(sheet, format, read, None, &[])?
+        };
+        let values = reader.read(usize::MAX)?;
+        for (column, new) in columns.iter_mut().zip(reader.new_levels.into_iter().flatten()) {
+            let mut new: Vec<_> = new.into_iter().collect();
+            new.sort_unstable_by_key(|&(_, place)| place);
+            column.levels.extend(new.into_iter().map(|(level, _)| level));
+        }
+        if values.is_empty() {
+            refuse!("{} has no rows", reader.sheet.name);
+        }
+        Ok((values, reader.sheet.named_notes()))
     }
 
     /// The names of all of a file's columns, and their numbers, row after row.
@@ -185,6 +212,7 @@ impl RowReader {
             given: Vec::new(),
             kept_columns,
             kept: Vec::new(),
+            new_levels: None,
             lacks: Default::default(),
             rows: 0,
         })
@@ -247,7 +275,7 @@ impl RowReader {
     }
 
     fn value(&mut self, input: usize, place: usize) -> Result<f64> {
-        let Self { sheet, parser, .. } = self;
+        let Self { sheet, parser, new_levels, .. } = self;
         let variable = &mut self.inputs[input].0;
         let response = self.response.filter(|&(index, _)| index == input);
         let truth = |text: &str| cell::boolean(text).map(|truth| f64::from(u8::from(truth)));
@@ -271,6 +299,10 @@ impl RowReader {
                 Some(_) => known,
                 None if parser.is_missing(&text, variable.boolean) => level(&variable.levels, Variable::MISSING, true),
                 None if variable.boolean => return refusal("neither true nor false"),
+                None if let Some(new) = new_levels => {
+                    let count = new[input].len();
+                    Some((variable.levels.len() + *new[input].entry(text.into_owned()).or_insert(count)) as f64)
+                }
                 None if response.is_some() => {
                     return refusal(&format!("neither of the response's levels, {}", listed(&variable.levels)));
                 }
@@ -309,16 +341,43 @@ impl RowReader {
     }
 }
 
+/// Opens rows that have the `needed` columns among those of these `names`. Without names of their own they have all of those, or the `header`'s.
+fn named(source: Source, format: &Format, needed: &[String], names: &[String], header: &[String]) -> Result<Sheet> {
+    let mut sheet = match source {
+        Source::File(path) => Sheet::open(path, format, needed)?,
+        Source::Columns(columns) => Sheet::of_columns(columns)?,
+    };
+    if !sheet.has_header {
+        let Some(order) = [names, header].into_iter().find(|order| order.len() == sheet.header.len()) else {
+            refuse!(
+                "{} has no header, and {} columns. It needs names, or the run's {} inputs in their order: {}",
+                sheet.name,
+                sheet.header.len(),
+                names.len(),
+                listed(names)
+            );
+        };
+        sheet.header = order.to_vec();
+        sheet.notes.push(format!("its columns are taken to be {}", listed(order)));
+    }
+    adopt_capitals(&mut sheet, names);
+    Ok(sheet)
+}
+
 fn number(text: &str) -> Option<f64> {
     cell::readings(text).into_iter().flatten().next().map(|number| number.value)
 }
 
-/// The index of a text among the sorted `levels`, or of the only one that differs in its capitals. Unless it is `typed`, also of
+/// The index of a text among the sorted `levels`, or of the only one that differs in its capitals or by the apostrophe that keeps
+/// it a text in a spreadsheet. Unless it is `typed`, also of
 /// the only one of the same number, as 3.0 is of the code 3.
 fn level(levels: &[String], text: &str, typed: bool) -> Option<f64> {
     let alike = || {
         let code = number(text).filter(|_| !typed);
-        let is_alike = |level: &String| level.eq_ignore_ascii_case(text) || code.is_some() && number(level) == code;
+        let is_alike = |level: &String| {
+            level.eq_ignore_ascii_case(text.strip_prefix('\'').unwrap_or(text))
+                || code.is_some() && number(level) == code
+        };
         let mut alike = (0..levels.len()).filter(|&level| is_alike(&levels[level]));
         alike.next().filter(|_| alike.next().is_none())
     };

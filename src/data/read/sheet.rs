@@ -11,7 +11,7 @@ use encoding_rs::{Encoding, UTF_8};
 use super::layout::{self, after_lines};
 use super::source::{self, Source, Stream, Text, unreadable};
 use super::text::{Record, Records};
-use super::typed::{Role, Typed};
+use super::typed::{Column, Role, Typed, in_memory};
 use super::{Format, Separator, cell, listed, parquet};
 use crate::error::{Result, refuse};
 use crate::memory;
@@ -75,7 +75,12 @@ impl Sheet {
         }
     }
 
-    pub fn of_typed(typed: Typed, name: String) -> Result<Self> {
+    pub fn of_columns(columns: Vec<(String, Column)>) -> Result<Self> {
+        let (header, columns) = columns.into_iter().unzip();
+        Self::of_typed(in_memory(header, columns)?, "the table".to_owned())
+    }
+
+    fn of_typed(typed: Typed, name: String) -> Result<Self> {
         Self::new(name, typed.header.clone(), Body::Typed(typed))
     }
 

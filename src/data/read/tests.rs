@@ -35,7 +35,8 @@ fn rows(bytes: impl AsRef<[u8]>, inputs: &[Variable]) -> Result<Vec<f64>> {
     let identity = Scaling::identity(&table, table.variables.clone());
     let maps = vec![identity.inputs[0].clone(); inputs.iter().map(Variable::width).sum()];
     let scaling = Scaling { variables: inputs.to_vec(), inputs: maps, header: names("größe b y"), ..identity };
-    RowReader::open(file(bytes.as_ref()).path(), &Format::default(), &scaling, false, &[])?.read(usize::MAX)
+    RowReader::open(Source::File(file(bytes.as_ref()).path()), &Format::default(), &scaling, false, &[])?
+        .read(usize::MAX)
 }
 
 impl Table {

@@ -5,11 +5,11 @@ use std::path::Path;
 use super::auxiliary::{AuxiliaryReader, Cells};
 use super::column::{ColumnReader, Part};
 use super::sheet::Sheet;
-use super::typed::{self, Column};
+use super::typed::Column;
 use super::values::Values;
 use super::{Format, Missing, Selection, cell};
-use crate::data::Table;
 use crate::data::table::{FIT_COPIES, MOST_ROWS};
+use crate::data::{Blocks, Table, Variable};
 use crate::error::{Error, Result, refuse};
 use crate::memory;
 
@@ -31,8 +31,8 @@ pub fn read_table(path: &Path, format: &Format, selection: &Selection) -> Result
     read(Sheet::open(path, format, if named.len() > 1 { &named } else { &[] })?, format, selection)
 }
 
-pub fn read_columns(header: Vec<String>, columns: Vec<Column>, selection: &Selection) -> Result<Table> {
-    read(Sheet::of_typed(typed::in_memory(header, columns)?, "the table".to_owned())?, &Format::default(), selection)
+pub fn read_columns(columns: Vec<(String, Column)>, format: &Format, selection: &Selection) -> Result<Table> {
+    read(Sheet::of_columns(columns)?, format, selection)
 }
 
 fn read(sheet: Sheet, format: &Format, selection: &Selection) -> Result<Table> {
@@ -99,6 +99,7 @@ impl Draft {
         let numeric = columns.iter().filter(|column| column.may_hold_numbers()).map(|column| column.place);
         let mut parser = Values::new(sheet, &numeric.chain(auxiliary.places()).collect::<Vec<_>>(), format);
         let mut level_bytes = 0;
+        values.reserve_exact(sheet.typed().map_or(0, |typed| typed.rows * columns.len()));
         let mut weightless = 0;
         while sheet.advance()? {
             let bytes = size_of_val(&values[..]) + kept.len();
@@ -204,9 +205,9 @@ impl Draft {
 
     fn finish(mut self) -> Result<Table> {
         let last = self.columns.len() - 1;
-        let mut blocks = None;
+        let mut key = None;
         if self.columns[last].part == Part::Key {
-            blocks = Some(self.columns[last].blocks(&self.sheet, self.cells(last).collect()));
+            key = Some(self.columns[last].key(&self.sheet, self.cells(last).collect()));
             self.retain_columns(&(0..=last).map(|column| column < last).collect::<Vec<_>>());
         }
         let Self { mut sheet, columns, auxiliary, mut values, kept } = self;
@@ -215,7 +216,8 @@ impl Draft {
         for (index, column) in columns.into_iter().enumerate() {
             variables.push(column.finish(&mut sheet, values.get_mut(index..).unwrap_or_default(), stride)?);
         }
-        let (target, levels) = variables.pop().map(|variable| (variable.name, variable.levels)).unwrap_or_default();
+        let Variable { name: target, levels, boolean, .. } = variables.pop().unwrap_or_default();
+        let (truths, levels) = if boolean { (levels, Vec::new()) } else { (Vec::new(), levels) };
         let auxiliary = auxiliary.finish(&sheet);
         let mut table =
             Table::of(variables, target, values).map_err(|error| Error::Input(format!("{}: {error}", sheet.name)))?;
@@ -224,8 +226,10 @@ impl Draft {
             notes: sheet.named_notes(),
             header: sheet.header,
             dropped: (0..kept.len()).filter(|&row| !kept[row]).collect(),
-            blocks: blocks.transpose()?,
+            blocks: key.as_ref().map(|(key, values)| Blocks::new(&key.name, values)).transpose()?,
+            key,
             levels,
+            truths,
             auxiliary,
             ..table
         })

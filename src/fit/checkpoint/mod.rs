@@ -3,10 +3,13 @@
 mod schema;
 mod writer;
 
+use std::sync::Arc;
+
 pub use writer::Checkpointer;
 
 use super::compression::Compression;
 use super::plan::Length;
+use super::postprocess::{CHECKED_ROWS, KEPT_VALUES};
 use crate::data::{Origin, Scaling, Table};
 use crate::error::{Error, Result, refuse};
 use crate::model::State;
@@ -32,6 +35,8 @@ pub struct Checkpoint {
     /// Whether the time limit gave the fit a quick one's model.
     pub simplified: bool,
     pub origin: Option<Origin>,
+    /// The training table, if it is small or an update's.
+    pub table: Option<Arc<Table>>,
     /// The training table's fingerprint.
     pub fingerprint: u32,
     /// The fingerprint of the run that was in the folder, which the fit may replace. Format 1 does not say.
@@ -97,10 +102,12 @@ pub struct Draws {
 impl Checkpoint {
     /// The checkpoint of a fit that has not begun.
     pub fn new(table: &Table, options: &Options) -> Result<Self> {
+        let is_small = table.rows() <= CHECKED_ROWS && table.rows() * table.variables.len() <= KEPT_VALUES;
         let fresh = Self {
             options: options.clone(),
-            asked: Some(options.clone()),
+            asked: Some(Options { previous: None, ..options.clone() }),
             origin: table.origin.clone(),
+            table: (is_small || options.previous.is_some()).then(|| Arc::new(table.clone())),
             fingerprint: table.fingerprint(),
             ..Self::default()
         };
@@ -108,7 +115,7 @@ impl Checkpoint {
         let run = Run::open(path)?;
         let mut like = Self::of(&run, &format!("--like {}", path.display()))?;
         like.options.local = if run.record.local.is_some() { Local::Yes } else { Local::No };
-        like.choice.iter_mut().for_each(|choice| choice.provisional = false);
+        like.choice.iter_mut().for_each(|choice| (choice.provisional, choice.searched_rows) = (false, None));
         if like.fingerprint != fresh.fingerprint {
             refuse!("--like {} was fitted to another table, or to other columns of it", path.display());
         }

@@ -19,7 +19,9 @@ use crate::sampler::mask::InclusionMask;
 use crate::sampler::mass_matrix::MassMatrix;
 use crate::sampler::snapshot::ChainSnapshot;
 use crate::sampler::warmup::{self, WarmupSnapshot};
-use crate::store::schema::{Column, Depth, Family, Jitter, Model, ResponseModel, Scaling, Shape, Stats, Tally};
+use crate::store::schema::{
+    Column, Depth, Family, Jitter, Model, ResponseModel, Scaling, Shape, Stats, Tally, Variable,
+};
 use crate::store::stored::{Stored, stored, stored_newtype};
 use crate::{
     Arithmetic, Compress, Device, Effort, Format, Knots, Likelihood, Local, Noise, Prior, Scale, Selection, Size, Tau,
@@ -33,6 +35,7 @@ stored! {
         #[serde(default)]
         simplified: bool => simplified,
         origin: Option<Origin> => origin,
+        table: Option<HeldTable> => table,
         fingerprint: u32 => fingerprint,
         replaces: Option<u32> => replaces,
         seconds: f64 => seconds,
@@ -96,6 +99,31 @@ stored! {
         selection: Selection => selection,
     }
 
+    struct Table for crate::Table {
+        variables: Vec<Variable> => variables,
+        target: String => target,
+        levels: Vec<String> => levels,
+        truths: Vec<String> => truths,
+        auxiliary: Auxiliary => auxiliary,
+        values: Vec<f64> => values,
+        header: Vec<String> => header,
+        dropped: Vec<usize> => dropped,
+        blocks: Option<Blocks> => blocks,
+        key: Option<(Variable, Vec<f64>)> => key,
+        ..crate::Table::empty()
+    }
+
+    struct Auxiliary for crate::data::Auxiliary<(String, Vec<f64>)> {
+        weights: Option<(String, Vec<f64>)> => weights,
+        noise: Option<(String, Vec<f64>)> => noise,
+        offset: Option<(String, Vec<f64>)> => offset,
+    }
+
+    struct Blocks for crate::data::Blocks {
+        name: String => name,
+        of_rows: Vec<u8> => of_rows,
+    }
+
     struct Choice for crate::search::Choice {
         model: Model => model,
         reach: f64 => reach,
@@ -106,6 +134,7 @@ stored! {
         #[serde(default)]
         provisional: bool => provisional,
         response: Option<Response> => response,
+        searched_rows: Option<usize> => searched_rows,
     }
 
     struct Response for crate::search::Response {
@@ -253,6 +282,7 @@ fn untransformed() -> Transform {
     Transform::None
 }
 
+stored_newtype!(HeldTable(Table) for Arc<crate::Table>, |table| Table::store(table), |table| Arc::new(table.restore()));
 stored_newtype!(Mask(Vec<Vec<bool>>) for InclusionMask, |mask| mask.0.clone(), InclusionMask);
 stored_newtype!(SiteEstimator(Vec<SiteSums>) for sites::SiteEstimator, |sums| Stored::store(&sums.0), |sums| sites::SiteEstimator(sums.restore()));
 stored_newtype!(

@@ -9,6 +9,7 @@
 //! Under another likelihood the same is done with the pseudo-observations. That gives a Gaussian for f at the left-out row, over which the
 //! likelihood is then integrated.
 
+mod linearised;
 mod observed;
 mod psis;
 mod validation;
@@ -26,6 +27,7 @@ use crate::linalg::times;
 use crate::local::Forecast;
 use crate::model::{Model, State, clip};
 use crate::stats::mean;
+pub use linearised::{calibrate, log_evidence};
 pub use observed::LinearPredictor;
 use psis::{reliable_shape, smoothed};
 pub use validation::{LeftOutRow, auc};
@@ -118,6 +120,9 @@ pub fn leave_one_out(
     capped: bool,
 ) -> Result<Vec<LooPrediction>> {
     let target = Target { precise: true, ..target };
+    if target.model.interpolates() {
+        return Ok(linearised::leave_one_out(target, data, states)?[rows].to_vec());
+    }
     let rows = &data.select(&rows.collect::<Vec<_>>());
     let fit = |state: &&State| Some(Factored::at_knots(target.model, state)?.compose(0, &rows.x));
     let fits: Vec<_> = states.par_iter().map(fit).collect::<Option<_>>().ok_or_else(unusable_draw)?;

@@ -118,6 +118,7 @@ impl Validation {
             left_over_sd: map.unit * average(&|row| row.nystrom).sqrt(),
             jitter_sd: map.unit * average(&|row| row.jitter).sqrt(),
             discounted: discounted_share(rows),
+            inflation: None,
             response_sd: unit * variance(&y).sqrt(),
             auc: auc(&predicted, &y.iter().map(|&y| y == 1.0).collect::<Vec<_>>()).filter(|_| is_binary),
             link_scale: (map.transform != Transform::Identity)

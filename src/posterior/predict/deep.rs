@@ -15,9 +15,8 @@ use crate::data::Points;
 use crate::density::Sensitivity;
 use crate::error::Result;
 use crate::linalg::{add_scaled, dot};
-use crate::model::clip;
 use crate::random::{Purpose, stream};
-use crate::stats::mean;
+use crate::stats::{mean, variance};
 
 /// A row is away if its Nyström standard deviation is over this many times that of the training rows, and over this share
 /// of the response's.
@@ -40,7 +39,7 @@ impl Draws {
         let law = |row: usize| Law::Mixture {
             values: column(values, row),
             noise_sds: self.noise_sds[..].into(),
-            gaussian: false,
+            gaussian: None,
         };
         (0..values[0].len()).into_par_iter().map(law).collect()
     }
@@ -65,11 +64,28 @@ impl Predictor<'_> {
         let mut laws: Vec<(usize, Law)> = Vec::new();
         if !near.is_empty() {
             let values = self.on_device(&points.select(&near))?;
+            let bound = self.run().record.model.last_bound();
             let scores = normal_scores(values.len());
             let noise_sds = &self.draws.noise_sds[..];
             laws.par_extend(near.par_iter().enumerate().map(|(place, &row)| {
-                let values = widened(column(&values, place), self.discount.share * nystrom[row].open, &scores);
-                (row, Law::Mixture { gaussian: values.len() < QUANTILE_DRAWS, values, noise_sds: noise_sds.into() })
+                let own = column(&values, place);
+                let Discount { share, .. } = self.discount;
+                let open = nystrom[row].open;
+                // An inflation holds for the variance between the draws too.
+                let more = if share > 1.0 {
+                    self.discount.factor(open) * (open + variance(&own)) - variance(&own)
+                } else {
+                    share * open
+                };
+                let values = widened(own, more, &scores, bound);
+                (
+                    row,
+                    Law::Mixture {
+                        gaussian: (values.len() < QUANTILE_DRAWS).then_some(bound),
+                        values,
+                        noise_sds: noise_sds.into(),
+                    },
+                )
             }));
         }
         for (rows, draws) in [(away, &self.draws), (far, &self.far)].into_iter().filter(|(rows, _)| !rows.is_empty()) {
@@ -154,9 +170,9 @@ fn normal_scores(count: usize) -> Vec<f64> {
 }
 
 /// The values with so much more variance and the same mean, but for the clip. The centred `scores` give its shape.
-fn widened(mut values: Vec<f64>, variance: f64, scores: &[f64]) -> Vec<f64> {
+fn widened(mut values: Vec<f64>, variance: f64, scores: &[f64], bound: f64) -> Vec<f64> {
     // A small residual does not take a draw off the clip.
-    let variance = variance * values.iter().filter(|value| value.abs() < 1.0).count() as f64 / values.len() as f64;
+    let variance = variance * values.iter().filter(|value| value.abs() < bound).count() as f64 / values.len() as f64;
     let centre = mean(&values);
     let deviations: Vec<f64> = values.iter().map(|value| value - centre).collect();
     let mut scores = scores.to_vec();
@@ -164,21 +180,20 @@ fn widened(mut values: Vec<f64>, variance: f64, scores: &[f64]) -> Vec<f64> {
     add_scaled(&mut scores, -slope, &deviations);
     let size = (variance * (values.len() - 1) as f64 / dot(&scores, &scores).max(1e-300)).sqrt();
     add_scaled(&mut values, size, &scores);
-    values.into_iter().map(clip).collect()
+    values.into_iter().map(|value| value.clamp(-bound, bound)).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::stats::variance;
 
     #[test]
     fn widening_adds_its_variance_exactly_and_keeps_the_mean() {
         let values = vec![0.1, 0.3, -0.2, 0.15, 0.0, 0.2];
-        let wider = widened(values.clone(), 0.01, &normal_scores(6));
+        let wider = widened(values.clone(), 0.01, &normal_scores(6), 1.0);
         assert!(
             (mean(&wider) - mean(&values)).abs() < 1e-12 && (variance(&wider) - variance(&values) - 0.01).abs() < 1e-12
         );
-        assert_eq!(widened(vec![1.0; 6], 0.01, &normal_scores(6)), [1.0; 6]);
+        assert_eq!(widened(vec![1.0; 6], 0.01, &normal_scores(6), 1.0), [1.0; 6]);
     }
 }

@@ -9,7 +9,6 @@ use crate::density::Factored;
 use crate::error::Result;
 use crate::linalg::product;
 use crate::local::Process;
-use crate::model::clip;
 use crate::stats::mean;
 
 /// Values for some of the model's inputs, on its scale.
@@ -38,7 +37,10 @@ pub fn effects(factored: &Factored, rows: &Points, grids: &[&Grid]) -> Vec<Vec<f
                 (-inputs.iter().zip(&settings[at]).map(|(&j, &value)| term(value, j, k)).sum::<f64>()).exp()
             });
             let values = product(others.as_ref(), set.as_ref());
-            outputs.set_column(index, (0..settings.len()).flat_map(|at| values.col_as_slice(at)).copied().map(clip));
+            outputs.set_column(
+                index,
+                (0..settings.len()).flat_map(|at| values.col_as_slice(at)).map(|&value| layer.clip(value)),
+            );
         }
     }
     outputs.iter().map(|outputs| factored.compose(1, outputs).chunks(n).map(mean).collect()).collect()

@@ -163,7 +163,7 @@ impl CompletedRow {
         }
         let (values, noise_sds): (Vec<f64>, Vec<f64>) = parts.into_iter().unzip();
         let shift = if self.has_mean { typical.moments()[0] - mean(&values) } else { 0.0 };
-        let mut law = Law::Mixture { values, noise_sds: noise_sds.into(), gaussian: false };
+        let mut law = Law::Mixture { values, noise_sds: noise_sds.into(), gaussian: None };
         law.shift(shift);
         Some(law)
     }

@@ -37,9 +37,9 @@ impl Predictor<'_> {
         mut observer: impl FnMut(Event),
     ) -> Result<()> {
         self.card = None;
-        if self.local.is_some() {
+        if self.local.is_some() || self.run().record.model.interpolates() {
             if device == Device::Gpu || adapter.is_some() {
-                observer(Event::Note("a run with the local component predicts on the CPU".into()));
+                observer(Event::Note("a run that interpolates or has the local component predicts on the CPU".into()));
             }
             return Ok(());
         }

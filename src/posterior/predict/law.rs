@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
 use crate::local::Spread;
-use crate::model::clip;
 use crate::stats::{log_mean_exp, mean, quantile, variance};
 
 /// The other draws that each is paired with, for the mean distance between two observations.
@@ -16,7 +15,7 @@ const LOCAL_PARTS: usize = 64;
 pub enum Law<'a> {
     /// f takes each draw's value, and a new observation adds that draw's Gaussian noise. The values may go through the draws
     /// twice. With `gaussian`, f's interval is that of a Gaussian with their moments.
-    Mixture { values: Vec<f64>, noise_sds: Cow<'a, [f64]>, gaussian: bool },
+    Mixture { values: Vec<f64>, noise_sds: Cow<'a, [f64]>, gaussian: Option<f64> },
     /// With the local component, f + r and a new observation both have the shape of its errors.
     Local { mean: f64, variance: f64, noise: f64, spread: Spread },
 }
@@ -69,7 +68,9 @@ impl Law<'_> {
         let tail = (1.0 - level) / 2.0;
         let around = |score: f64| [score, -score].map(|score| mean + score * variance.sqrt());
         match *self {
-            Self::Mixture { gaussian: true, .. } => around(Normal::standard().inverse_cdf(tail)).map(clip),
+            Self::Mixture { gaussian: Some(bound), .. } => {
+                around(Normal::standard().inverse_cdf(tail)).map(|end| end.clamp(-bound, bound))
+            }
             Self::Mixture { ref values, .. } => {
                 let mut values = values.clone();
                 [tail, 1.0 - tail].map(|probability| quantile(&mut values, probability))
@@ -182,7 +183,7 @@ mod tests {
         let mixture = Law::Mixture {
             values: (0..20_000).map(|_| 1.0 + 0.6 * normal(rng)).collect(),
             noise_sds: vec![0.8; 20_000].into(),
-            gaussian: false,
+            gaussian: None,
         };
         let sum = Law::Local { mean: 1.0, variance: 0.36, noise: 0.64, spread: Spread::GAUSSIAN };
         // The standard normal law at 1, and four Monte Carlo errors.

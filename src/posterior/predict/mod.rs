@@ -4,6 +4,7 @@ mod deep;
 mod draw;
 pub mod effects;
 mod gaps;
+mod gaussian;
 mod gpu;
 mod law;
 mod local;
@@ -20,6 +21,7 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
+pub use gaussian::Gaussian;
 pub use score::Score;
 pub use slopes::Slope;
 pub use thinning::Thinning;
@@ -196,7 +198,9 @@ impl<'a> Predictor<'a> {
             discount: Discount {
                 jitter: run.record.model.jitter,
                 of_jitter: validation.as_ref().map_or(0.0, |seen| seen.discounted),
-                share: validation.as_ref().map_or(1.0, |seen| nystrom_share(seen.on_scale_of_f()[0], seen.open_sd())),
+                share: validation.as_ref().map_or(1.0, |seen| {
+                    seen.inflation.unwrap_or(nystrom_share(seen.on_scale_of_f()[0], seen.open_sd()))
+                }),
             },
             card: None,
             run: held,
@@ -301,7 +305,7 @@ impl<'a> Predictor<'a> {
     }
 
     /// The rows, checked and in blocks.
-    fn blocks<'x>(&self, x: &'x [f64]) -> Result<std::slice::Chunks<'x, f64>> {
+    pub(crate) fn blocks<'x>(&self, x: &'x [f64]) -> Result<std::slice::Chunks<'x, f64>> {
         let variables = &self.run().record.scaling.variables;
         let d = variables.len();
         if !x.len().is_multiple_of(d) {
@@ -344,7 +348,7 @@ impl<'a> Predictor<'a> {
     }
 
     /// The rows with typical values where the model needs any.
-    fn typical(&self, x: &[f64]) -> Vec<f64> {
+    pub(crate) fn typical(&self, x: &[f64]) -> Vec<f64> {
         let d = self.run().record.scaling.variables.len();
         let typical =
             |Completed { x, rows }| rows.iter().flat_map(|row| &x[row.first * d..][..d]).copied().collect::<Vec<_>>();

@@ -10,7 +10,7 @@ use crate::compute::cpu::Gram;
 use crate::compute::{Discount, Layer};
 use crate::data::Points;
 use crate::linalg::{product, times};
-use crate::model::{clip, normal};
+use crate::model::normal;
 use crate::random::Stream;
 
 /// Random frequencies of a joint residual.
@@ -54,7 +54,10 @@ pub fn path(
             let nystrom = |known: f64| discount.counted((1.0 - known).max(0.0), jitter);
             let explained = gram.whitened(inverse.as_ref()).squared_lengths();
             let values = gram.times(&parameters.weights).into_iter().zip(explained).cycle().zip(scores);
-            next.set_column(index, values.map(|((mean, known), score)| clip(mean + score * nystrom(known).sqrt())));
+            next.set_column(
+                index,
+                values.map(|((mean, known), score)| layer.clip(mean + score * nystrom(known).sqrt())),
+            );
         }
         outputs = Some(next);
     }

@@ -160,9 +160,7 @@ impl Predictor<'_> {
         let run = self.run();
         let counted = |NystromVariance { all, open }| match &run.record.local {
             Some(local) => (1.0 - local.max_nystrom / all).max(0.0),
-            None => {
-                (self.discount.share + (1.0 - self.discount.share) * open) * if open < all { open / all } else { 1.0 }
-            }
+            None => self.discount.factor(open) * if open < all { open / all } else { 1.0 },
         };
         let shares: Vec<f64> = self.nystrom_variances(points).into_iter().map(counted).collect();
         let importance = |variable: usize| run.importance.iter().map(|draw| draw[variable].to_f64()).sum::<f64>();
@@ -203,7 +201,7 @@ fn gradient(draw: &PreparedDraw, points: &Points) -> Vec<Vec<f64>> {
                     parameters.weights.iter().zip(layer.centres[j..].iter().step_by(d)).map(|(u, z)| u * z).collect();
                 let moments = gram.times(&centred);
                 let steepness = 2.0 * parameters.bandwidths[j].powi(2);
-                for i in (0..values.len()).filter(|&i| values[i].abs() < 1.0) {
+                for i in (0..values.len()).filter(|&i| values[i].abs() < layer.bound) {
                     // Far from the knots the kernel is 0, and the sums hold only rounding.
                     below[i] += adjoint[i] * steepness * (moments[i] - inputs.at(i, j).clamp(-1e6, 1e6) * values[i]);
                 }

@@ -16,8 +16,14 @@ pub const JACOBIAN_ROWS: usize = 4096;
 /// The step of the finite difference in a log bandwidth. It is larger than the usual one, since a GPU has fewer digits.
 const BANDWIDTH_STEP: f64 = 1e-4;
 
-/// The Gauss–Newton matrix in the state's values `dense`. `x` holds the table's rows.
-pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, dense: &[usize]) -> Option<Mat<f64>> {
+/// J/s in the state's values `dense`, with each row times the root of its weight; and the state at the knots and the rows.
+pub fn jacobian(
+    target: Target,
+    scheme: Scheme,
+    x: &Points,
+    state: &State,
+    dense: &[usize],
+) -> Option<(Mat<f64>, Factored)> {
     let knots = target.model.knot_points(&state.shape);
     let rows = target.rows.min(JACOBIAN_ROWS);
     let x = target.weighted.map_or(x, |data| &data.x);
@@ -50,10 +56,20 @@ pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, d
             }
         }
     }
+    Some((jacobian, factored))
+}
+
+/// The Gauss–Newton matrix in the state's values `dense`. `x` holds the table's rows.
+pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, dense: &[usize]) -> Option<Mat<f64>> {
+    let (jacobian, factored) = jacobian(target, scheme, x, state, dense)?;
+    let rows = jacobian.nrows();
+    let knots = factored.outputs().count() - rows;
+    let variance = target.model.tempered_variance(state) * rows as f64 / target.rows as f64;
+    let root = |row: usize| target.weighted.map_or(1.0, |data| data.weight(row).sqrt());
     let mut curvature = product(jacobian.transpose(), jacobian.as_ref());
     if scheme == Scheme::Collapsed {
         let features = factored.last().features();
-        let features = Mat::from_fn(rows, features.dim(), |row, k| roots[row] * features.at(knots.count() + row, k));
+        let features = Mat::from_fn(rows, features.dim(), |row, k| root(row) * features.at(knots + row, k));
         let features = features.as_ref();
         let mut absorbed = product(features.transpose(), jacobian.as_ref());
         Cholesky::new(product(features.transpose(), features), variance)?.solve_lower_in_place(absorbed.as_mut());
@@ -102,7 +118,8 @@ impl<'a> Linearisation<'a> {
             let node = FactoredNode::new(&points, centres, &bandwidths, self.target.model.jitter)?;
             let weights = node.factor.solve_upper(self.state.whitened(slot));
             let values = node.gram.times(&weights);
-            let layers = vec![Layer { centres: centres.clone(), nodes: vec![Node { bandwidths, weights }] }];
+            let layers =
+                vec![Layer { bound: 1.0, centres: centres.clone(), nodes: vec![Node { bandwidths, weights }] }];
             Some((values, Network::new(layers)))
         };
         let variants = inputs.iter().copied().map(Some).chain([None]).map(variant);

@@ -33,6 +33,8 @@ pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, o
     let columns = table.auxiliary.map(|(name, _)| name.clone());
     let model = ResponseModel {
         levels: table.levels.clone(),
+        truths: table.truths.clone(),
+        noise_free: options.is_noise_free(),
         precision_from: checks.precision_from()?,
         columns,
         ..ResponseModel::default()

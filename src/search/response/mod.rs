@@ -66,7 +66,13 @@ fn bulk(y: &[f64]) -> [f64; 2] {
 
 impl Response {
     /// The same response under another family and transform, with a map that suits those.
-    fn under(&self, family: Option<Family>, transform: Transform, responses: &Responses, options: &Options) -> Self {
+    pub fn under(
+        &self,
+        family: Option<Family>,
+        transform: Transform,
+        responses: &Responses,
+        options: &Options,
+    ) -> Self {
         let y = &responses.y;
         let range = match family {
             None => range_of(y.iter().copied()),
@@ -97,6 +103,29 @@ impl Response {
                 model.precision_from.map(|[mean, _]| [mean, if transform == Transform::Log { mean } else { 1.0 }]);
         }
         Self { family, map, model }
+    }
+
+    /// This first choice taken as an `earlier` fit took its own responses, unless it or these rule that out.
+    pub fn like(&self, earlier: &Self, responses: &Responses, options: &Options) -> Option<Self> {
+        let counts = |family| matches!(family, Some(Family::Poisson | Family::NegativeBinomial));
+        let admits = |&y: &f64| match earlier.family {
+            family if counts(family) => y >= 0.0 && y.fract() == 0.0,
+            None => y > 0.0 || earlier.map.transform == Transform::Identity,
+            Some(family) => family == Family::Student || self.family == Some(family),
+        };
+        let agrees =
+            self.family.is_none() || self.family == earlier.family || counts(self.family) && counts(earlier.family);
+        (agrees && responses.y.iter().all(admits)).then(|| {
+            let is_same = self.family == earlier.family && self.map.transform == earlier.map.transform;
+            let mut response = if is_same {
+                self.clone()
+            } else {
+                self.under(earlier.family, earlier.map.transform, responses, options)
+            };
+            response.model.varying = earlier.model.varying.clone();
+            response.model.reason = earlier.model.reason.clone();
+            response
+        })
     }
 
     fn exposure(&self, responses: &Responses, row: usize) -> f64 {

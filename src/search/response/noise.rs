@@ -14,7 +14,7 @@ use crate::linalg::{Cholesky, add_scaled, dot, product, times};
 use crate::model::{ACTIVE_BANDWIDTH, Likelihood, Model, Prior};
 use crate::search::Context;
 use crate::search::pilot::Pilot;
-use crate::stats::{mean, quantile};
+use crate::stats::{mean, quantile, variance};
 
 const KNOTS: usize = 32;
 const MAX_INPUTS: usize = 8;
@@ -47,6 +47,8 @@ pub fn varying_noise(context: Context, x: &Points, errors: &[f64]) -> Result<(Va
     let pilot =
         Pilot::fit(&model, &Arc::new(Rows::new(x.clone(), logs)), context.tuning, context.options.model_seed, in_time)?;
     let mut inputs: Vec<(usize, f64)> = pilot.bandwidths.iter().copied().enumerate().collect();
+    // A constant input's bandwidth is a draw from its prior.
+    inputs.iter_mut().filter(|input| variance(&x.column(input.0)) == 0.0).for_each(|input| input.1 = 0.0);
     inputs.sort_by(|a, b| b.1.total_cmp(&a.1));
     inputs.truncate(inputs.partition_point(|input| input.1 > ACTIVE_BANDWIDTH).clamp(1, MAX_INPUTS));
     let own = Points::from_fn(x.count(), inputs.len(), |i, j| x.at(i, inputs[j].0));

@@ -1,0 +1,252 @@
+"""What both estimators do."""
+
+import json
+import os
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Literal, Self, overload
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from . import _native
+from ._columns import Column, Floats, Table, Vector, at, checked, column, is_coded, numbered, own_names, unused
+from ._messages import Listener, reworded, reworded_errors, warn
+from ._parameters import PREDICTION, Parameters, line, named
+from ._results import Report, Summary
+
+ACTIVE_THRESHOLD = 0.005
+# The draws among which a `random_state` chooses, at least.
+POOL = 200
+
+
+class Estimator(Parameters):
+    n_features_in_: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_run" in vars(self)
+
+    def _response(self, y: Vector) -> tuple[Vector, list[str]]:
+        """The response as the core is to have it, and any flags that it needs."""
+        raise NotImplementedError
+
+    def fit(self, X: Table, y: Vector, sample_weight: Vector | None = None) -> Self:
+        """Samples the posterior. Ctrl-C stops it, and leaves the estimator unfitted.
+
+        Parameters
+        ----------
+        X : array, or frame of pandas or Polars
+            Numbers, booleans, texts, categories and dates, with gaps or without.
+        y : array or series
+            A row without a response is left out, with a warning.
+        sample_weight : array, optional
+            A row of weight w counts as the mean of w observations, or as w rows of yes or no or of counts.
+        """
+        self.__dict__.pop("_run", None)
+        X = checked(X, self, least_rows=2)
+        names = own_names(X) or numbered(X.shape[1])
+        validate_data(self, X, y, skip_check_array=True)
+        columns, flags = self._training(X, names, y, sample_weight)
+        with reworded_errors(), closing(Listener(self.progress)) as listener:
+            run = _native.fit(columns, self._flags(names) + flags, listener)
+        return self._conclude(run, names, listener)
+
+    def _column(self, name: str, values: Vector, names: list[str]) -> Column:
+        """An ignored column may hold anything."""
+        is_ignored = name in named("ignore", self.ignore, names) and name not in named("", self.validate_by, names)
+        return column(name, np.broadcast_to(np.nan, len(values)) if is_ignored else values)
+
+    def _training(
+        self, X: Table, names: list[str], y: Vector, weights: Vector | None
+    ) -> tuple[list[Column], list[str]]:
+        columns = [self._column(name, at(X, place), names) for place, name in enumerate(names)]
+        flags = [f"--categorical={line([name])}" for place, name in enumerate(names) if is_coded(at(X, place))]
+        if weights is not None:
+            if self.weights is not None:
+                raise ValueError("`sample_weight` and `weights` both give the weights; drop one of the two")
+            weights = np.full(X.shape[0], weights) if np.isscalar(weights) else weights
+            weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
+            if weights.ndim != 1 or not weights.any():
+                raise ValueError("`sample_weight` must have one weight for each row, and not all may be zero")
+            columns.append(column(unused(None, "sample_weight", names), weights))
+            flags.append(f"--weights={columns[-1][0]}")
+        target = unused(getattr(y, "name", None), "y", [name for name, _, _ in columns])
+        if not isinstance(y, pd.Series):
+            y = column_or_1d(np.array(y, dtype=object) if isinstance(y, list) else y, warn=True)
+        y, more = self._response(y)
+        return [*columns, column(target, y)], [*flags, *more, f"--target={target}"]
+
+    def _conclude(self, run: _native.Fitted, names: list[str], listener: Listener) -> Self:
+        summary, kinds = self._adopt(run, names)
+        self.notes_ = listener.notes
+        for text, kind in zip(summary["warnings"], kinds, strict=True):
+            warn(text, kind)
+        return self
+
+    def _adopt(self, run: _native.Fitted, names: list[str]) -> tuple[dict[str, Any], list[str]]:
+        """Takes a run as its own. Returns its summary, and the kinds of its warnings."""
+        fields, _, kinds = run.summary(ACTIVE_THRESHOLD, self._threads())
+        summary = json.loads(fields)
+        importance = {each["name"]: each["importance"] for each in summary["inputs"]}
+        self.feature_importances_ = np.array([importance.get(name, 0.0) for name in names])
+        self._names = names
+        self._layout = json.loads(run.layout())
+        self._run = run
+        return summary, kinds
+
+    def _names_of(self, X: Table) -> list[str]:
+        """A frame's columns count by their names, in any order and among others. An array's count by their places."""
+        names = own_names(X)
+        if names and (hasattr(self, "feature_names_in_") or set(names) >= set(self._layout["inputs"])):
+            return names
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return self._names
+
+    def _columns(self, X: Table, least_rows: int = 1) -> list[Column]:
+        X = checked(X, self, least_rows)
+        names = self._names_of(X)
+        needed = {*self._layout["inputs"], self._layout["given"]}
+        empty = np.broadcast_to(np.nan, X.shape[0])
+        columns = [column(name, at(X, place)) for place, name in enumerate(names) if name in needed]
+        # With all the names, the core can list them beside one that it misses.
+        return (
+            columns
+            if set(names) >= set(self._layout["inputs"])
+            else columns + [column(name, empty) for name in names if name not in needed]
+        )
+
+    def _rows(self, X: Table, *flags: str) -> tuple[list[Column], list[str], Listener]:
+        check_is_fitted(self)
+        return self._columns(X), [*self._flags(self._names, PREDICTION), *flags], Listener()
+
+    def predict_frame(self, X: Table, level: float = 0.95) -> pd.DataFrame:
+        """All the columns of `dhgp predict`, with the index of X.
+
+        `mean`, `sd`, `lower` and `upper` describe the expected response, such as a probability, and `y_sd`, `y_lower`
+        and `y_upper` a new observation. The intervals are central, and hold the probability `level`.
+        """
+        rows = self._rows(X, f"--level={level}")
+        with reworded_errors():
+            values, doubts = self._run.predict(*rows)
+        for text in doubts:
+            warn(text)
+        table = np.frombuffer(values).reshape(-1, len(_native.COLUMNS))
+        return pd.DataFrame(table, columns=_native.COLUMNS, index=X.index if isinstance(X, pd.DataFrame) else None)
+
+    def _interval(self, X: Table, level: float, of: Literal["y", "f"]) -> Floats:
+        if of not in ("y", "f"):
+            raise ValueError(f'`of` must be "y" or "f", not {of!r}')
+        return np.array(self.predict_frame(X, level)[["y_lower", "y_upper"] if of == "y" else ["lower", "upper"]])
+
+    def sample_y(self, X: Table, n_samples: int = 1, random_state: int | np.random.RandomState | None = None) -> Floats:
+        """Joint posterior draws of the expected response, without noise, by row and draw.
+
+        They are evenly spaced over the chains unless a `random_state` picks them, and the same functions in every call.
+        """
+        rows = self._rows(X)
+        total = self._layout["draws"]
+        if not isinstance(n_samples, int | np.integer) or not 1 <= n_samples <= total:
+            raise ValueError(f"`n_samples` must be from 1 to the fit's {total} draws, not {n_samples!r}")
+        count = int(n_samples if random_state is None else min(total, max(POOL, n_samples)))
+        with reworded_errors():
+            draws = np.frombuffer(self._run.draws(*rows, count)).reshape(-1, count)
+        return (
+            draws if random_state is None else draws[:, check_random_state(random_state).permutation(count)[:n_samples]]
+        )
+
+    @overload
+    def slopes(self, X: Table, return_std: Literal[False] = False) -> pd.DataFrame: ...
+    @overload
+    def slopes(self, X: Table, return_std: Literal[True]) -> tuple[pd.DataFrame, pd.DataFrame]: ...
+    def slopes(self, X: Table, return_std: bool = False) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
+        """The posterior mean of the expected response's slope in each numeric input, and on request its sd.
+
+        A date's slope is per day.
+        """
+        rows = self._rows(X)
+        names = self._layout["numeric"]
+        if not names:
+            raise ValueError("slopes need a numeric input, and the fit has none")
+        with reworded_errors():
+            both = np.frombuffer(self._run.slopes(*rows)).reshape(-1, len(names), 2)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        mean, sd = (pd.DataFrame(both[:, :, part], columns=names, index=index) for part in (0, 1))
+        return (mean, sd) if return_std else mean
+
+    def summary(self, active_threshold: float = ACTIVE_THRESHOLD) -> Summary:
+        """What the fit found and how far to trust it, as a dictionary that prints as text."""
+        check_is_fitted(self)
+        with reworded_errors():
+            fields, text, _ = self._run.summary(active_threshold, self._threads())
+        summary = Summary(json.loads(fields))
+        summary["verdict"] = reworded(summary["verdict"])
+        for key in ("warnings", "caveats"):
+            summary[key] = [reworded(each) for each in summary[key]]
+        summary.text = "\n".join([reworded(text).rstrip(), *(f"warning: {each}" for each in summary["warnings"])])
+        return summary
+
+    def importance(self, active_threshold: float = ACTIVE_THRESHOLD) -> pd.DataFrame:
+        """A row for each input and each group, the most important first.
+
+        `importance` is the total-effect Sobol index, with its 95% interval from `lower` to `upper`. `active` is the
+        probability that it exceeds the threshold, `main_effect` its part without interactions, and `stand_ins` the
+        inputs that say nearly the same.
+        """
+        summary = self.summary(active_threshold)
+        rows = [
+            {
+                "input": each["name"],
+                "importance": each["importance"],
+                "lower": each["importance_interval"][0],
+                "upper": each["importance_interval"][1],
+                "active": each["active"],
+                "main_effect": each.get("main_effect"),
+                "stand_ins": [other["name"] for other in each.get("stand_ins", [])],
+            }
+            for each in summary["inputs"] + summary["groups"]
+        ]
+        frame = pd.DataFrame(rows).astype({"main_effect": float}).set_index("input")
+        return frame.sort_values("importance", ascending=False, kind="stable")
+
+    def report(self, path: str | os.PathLike[str] | None = None, active_threshold: float = ACTIVE_THRESHOLD) -> Report:
+        """The page of `dhgp report`, which a notebook shows inline. With a `path` it is also written there."""
+        check_is_fitted(self)
+        with reworded_errors():
+            page = self._run.report(active_threshold, self._threads())
+        if path is not None:
+            Path(path).write_text(page, encoding="utf-8")
+        return Report(page)
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Writes a run folder, for `dhgp.load` and for the command line."""
+        check_is_fitted(self)
+        with reworded_errors():
+            self._run.save(path, overwrite)
+
+    def to_arviz(self) -> Any:  # noqa: ANN401
+        """The draws of `dhgp export`: an `xarray.DataTree` for ArviZ 1, and an `InferenceData` for an earlier one."""
+        check_is_fitted(self)
+        try:
+            import arviz
+            import xarray
+        except ImportError as error:
+            raise ImportError("to_arviz() needs ArviZ: pip install arviz") from error
+        groups: dict[str, dict[str, Any]] = defaultdict(dict)
+        for group, name, dtype, coordinates, values in self._run.variables(self._threads()):
+            array = np.frombuffer(values).reshape([len(labels) for _, labels in coordinates])
+            groups[group][name] = xarray.DataArray(array.astype(dtype, copy=False), coords=coordinates)
+        datasets = {name: xarray.Dataset(each, attrs=self._layout["attributes"]) for name, each in groups.items()}
+        return (
+            arviz.InferenceData(**datasets)
+            if arviz.__version__.startswith("0.")
+            else xarray.DataTree.from_dict(datasets)
+        )

@@ -1,0 +1,97 @@
+"""Sequential design: what to run next, and adding the results."""
+
+import copy
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from ._base import Estimator
+from ._columns import MICROSECONDS_A_DAY, Column, Floats, Table, Vector, at, checked, series
+from ._messages import Listener, reworded_errors, warn
+from ._parameters import line, listed
+
+
+class Designer(Estimator):
+    def suggest(
+        self,
+        goal: str = "min",
+        count: int = 1,
+        *,
+        bounds: Mapping[str, object] | None = None,
+        candidates: Table | None = None,
+        pending: Table | None = None,
+        random_state: int = 0,
+    ) -> pd.DataFrame:
+        """The rows to run next: their inputs, then `acquisition`, `mean` and `sd`.
+
+        Parameters
+        ----------
+        goal : "min", "max", "learn", or a text such as "contour=0.5"
+        count : int
+            The size of the batch.
+        bounds : dict
+            For some inputs `(low, high)`, one value, or a list of levels. The others keep to their training ranges. An
+            input of whole numbers stays so, unless its bounds are floats.
+        candidates : like X
+            The only rows that may be suggested. The result has their index.
+        pending : like X
+            Rows that are being run already.
+        """
+        check_is_fitted(self)
+        names = self._layout["inputs"]
+        flags = [f"--goal={goal}", f"--count={count}", f"--seed={random_state}"]
+        for name, values in (bounds or {}).items():
+            joint = ".." if name in self._layout["numeric"] else "|"
+            flags.append(f"--bounds={line([f'{name}={joint.join(map(str, listed(values)))}'])}")
+        flags += self._flags(self._names, {"n_jobs", "na", "dates"})
+        offered, running = (
+            None if rows is None else self._columns(rows, least_rows=0) for rows in (candidates, pending)
+        )
+        with reworded_errors():
+            found = np.frombuffer(self._run.suggest(offered, running, flags, Listener())).reshape(-1, len(names) + 4)
+        if len(found) < count:
+            warn(f"only {len(found)} rows are left to suggest")
+        if candidates is None:
+            rows = pd.DataFrame({name: self._values(j, found[:, j + 1]) for j, name in enumerate(names)})
+        else:
+            table = checked(candidates, self, least_rows=0)
+            whole = pd.DataFrame({name: series(at(table, place)) for place, name in enumerate(self._names_of(table))})
+            rows = whole.iloc[found[:, 0].astype(int)]
+        return pd.concat([rows, pd.DataFrame(found[:, -3:], rows.index, ["acquisition", "mean", "sd"])], axis=1)
+
+    def _values(self, place: int, values: Floats) -> Vector:
+        name = self._layout["inputs"][place]
+        if levels := self._layout["levels"][place]:
+            return [levels[int(value)] for value in values]
+        if name in self._layout["dates"]:
+            return np.round(values * MICROSECONDS_A_DAY).astype("datetime64[us]")
+        return values.astype(bool) if name in self._layout["booleans"] else values
+
+    def update(
+        self, X: Table, y: Vector, sample_weight: Vector | None = None, *, train: tuple[Table, ...] | None = None
+    ) -> Self:
+        """A new estimator of this one's rows and some more, which starts from its chains. This one stays as it is.
+
+        A fit of over 2,000 rows does not hold them, and needs `train`: the arguments that `fit` had.
+        """
+        check_is_fitted(self)
+        more = self._labelled(X, y, sample_weight)
+        flags = self._flags(self._names, {"n_jobs"})
+        with reworded_errors(), closing(Listener(self.progress)) as listener:
+            run = self._run.update(more, self._labelled(*train) if train else None, flags, listener)
+        return copy.copy(self)._conclude(run, self._names, listener)
+
+    def _labelled(self, X: Table, y: Vector, weights: Vector | None = None) -> list[Column]:
+        X = checked(X, self, least_rows=1)
+        names = self._names_of(X)
+        columns = {name: at(X, place) for place, name in enumerate(names) if name in self._layout["header"]}
+        columns[self._layout["target"]] = y
+        if weights is not None:
+            if not self._layout["weights"]:
+                raise ValueError("the fit had no `sample_weight`, so its update can have none")
+            columns[self._layout["weights"]] = weights
+        return [self._column(name, values, self._names) for name, values in columns.items()]

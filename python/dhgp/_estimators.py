@@ -1,0 +1,187 @@
+"""The regressor, the classifier, and opening a run folder as one of them."""
+
+import json
+import os
+import unicodedata
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any, Literal, overload
+
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import type_of_target
+
+from . import _native
+from ._columns import Floats, Table, Vector, column, numbered, series
+from ._design import Designer
+from ._messages import reworded_errors, warn
+from ._parameters import Switch
+
+SHARED = """
+    The other parameters are the flags of `dhgp fit` with underscores, and have their defaults.
+
+    Parameters
+    ----------
+    effort : "quick", "normal" or "thorough"
+        An answer in seconds, a stable one in minutes, or several times the work in order to converge.
+    max_time : seconds, a text such as "10m", or a timedelta
+        Shortens the fit to end in about this time.
+    random_state : int, RandomState or None
+        The seed of the chains.
+    n_jobs : int
+        CPU threads; one for each core by default.
+    progress : bool
+        Whether to show a bar; by default in a terminal and in a notebook.
+    inputs, ignore, categorical : names of columns, or their places
+        The columns to use, those to leave out, and those that are categories though they hold numbers.
+    group : dict
+        Names for lists of columns, each of which also gets one importance.
+    validate_by : a column
+        Cross-validation leaves out whole subjects or spans of time of it.
+    depth, width : "auto", int, or (low, high)
+        The hidden layers, and the nodes in each. A range is sampled.
+    plain : bool
+        The paper's model alone, without any extension.
+    device : "auto", "cpu" or "gpu"
+        `auto` takes a GPU where that is faster.
+
+    Attributes
+    ----------
+    feature_importances_ : array
+        Each column's total-effect Sobol index; 0 for one that was left out. They need not add up to 1.
+    notes_ : list of str
+        What was made of the table.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+"""
+
+
+class NoAttribute:
+    """A parameter that only `get_params` reads: scikit-learn takes whatever has a `transform` for a transformer."""
+
+    def __get__(self, instance: object, owner: type) -> str:
+        if instance is None:
+            return "auto"
+        raise AttributeError('`transform` is a parameter, not a method; read it with get_params()["transform"]')
+
+    def __set__(self, instance: object, value: str) -> None:
+        vars(instance)["transform"] = value
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class DHGPRegressor(RegressorMixin, Designer):
+    __doc__ = f"""Regression with the Deep Horseshoe Gaussian Process: intervals, and the inputs that matter.
+
+    `likelihood`, `transform` and `noise` describe the response, and by default are chosen from the data.
+    `noise=0` is for a simulator.{SHARED}"""
+
+    likelihood: Literal["auto", "gaussian", "student", "poisson", "negative-binomial"] = "auto"
+    transform: NoAttribute = NoAttribute()
+    noise: Literal["auto", "constant", "varying"] | float = "auto"
+    noise_column: str | int | None = None
+    offset: str | int | None = None
+    local: Switch = "auto"
+
+    def _response(self, y: Vector) -> tuple[Vector, list[str]]:
+        if column("y", y)[1] in ("text", "dates"):
+            raise ValueError("y must hold numbers; for two classes, use DHGPClassifier")
+        return y, []
+
+    @overload
+    def predict(self, X: Table, return_std: Literal[False] = False) -> Floats: ...
+    @overload
+    def predict(self, X: Table, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
+    def predict(self, X: Table, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """The posterior mean of the expected response, and on request its sd, which leaves out the noise."""
+        frame = self.predict_frame(X)
+        return (np.array(frame["mean"]), np.array(frame["sd"])) if return_std else np.array(frame["mean"])
+
+    def predict_interval(self, X: Table, level: float = 0.95, of: Literal["y", "f"] = "y") -> Floats:
+        """Each row's lower and upper end: for a new observation, or with `of="f"` for the expected response."""
+        return self._interval(X, level, of)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class DHGPClassifier(ClassifierMixin, Designer):
+    __doc__ = f"""Two classes with the Deep Horseshoe Gaussian Process: probabilities with intervals.
+
+    Intervals, draws and slopes are of the probability of `event_`. That is the class `event`, or by default the later
+    of `classes_`.{SHARED}"""
+
+    event: object = None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _response(self, y: Vector) -> tuple[Vector, list[str]]:
+        known = np.array(series(y).dropna().tolist())
+        kind = type_of_target(known, input_name="y", raise_unknown=True)
+        if kind == "continuous":
+            raise ValueError("Unknown label type: y is continuous; use DHGPRegressor")
+        if kind != "binary":
+            raise ValueError(f"Only binary classification is supported. The type of the target is {kind}.")
+        self.classes_ = np.unique(known)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y has {len(self.classes_)} class, and needs two")
+        return y, [] if self.like else ["--likelihood=bernoulli"]
+
+    def _adopt(self, run: _native.Fitted, names: list[str]) -> tuple[dict[str, Any], list[str]]:
+        adopted = super()._adopt(run, names)
+        event = self._layout["classes"][1]
+        self.event_ = next(each for each in self.classes_ if _is_label(each, event))
+        return adopted
+
+    def predict_proba(self, X: Table) -> Floats:
+        """The posterior mean of each class's probability, in the order of `classes_`."""
+        chance = np.array(self.predict_frame(X)["mean"])[:, None]
+        return np.where(self.classes_ == self.event_, chance, 1 - chance)
+
+    def predict(self, X: Table) -> npt.NDArray[Any]:
+        """The more probable class."""
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likelier])
+
+    def predict_interval(self, X: Table, level: float = 0.95) -> Floats:
+        """Each row's lower and upper end for the probability of `event_`."""
+        return self._interval(X, level, "f")
+
+
+def _is_label(value: object, label: str | float) -> bool:
+    """Whether the core reads a class as this label."""
+    if isinstance(label, float):
+        return float(str(value)) == label
+    return unicodedata.normalize("NFC", str(value)).lower().split() == label.lower().split()
+
+
+def load(path: str | os.PathLike[str]) -> DHGPRegressor | DHGPClassifier:
+    """Opens a run folder as a fitted estimator: a classifier if the run predicts a probability.
+
+    Its parameters are the defaults. `summary()["flags"]` has those of the fit.
+    """
+    with reworded_errors():
+        run = _native.Fitted.open(path)
+    layout = json.loads(run.layout())
+    if layout["outdated"]:
+        warn(f"a later fit in {path} has not finished, so this is the run from before it")
+    model = DHGPClassifier() if layout["classes"] else DHGPRegressor()
+    if layout["classes"]:
+        truths = {"false": False, "true": True}
+        labels = (
+            [truths[each] for each in layout["classes"]] if set(layout["classes"]) == set(truths) else layout["classes"]
+        )
+        model.classes_ = np.sort(pd.Series(labels).convert_dtypes().tolist())
+    # A fit of an array has all of its columns first, also those that it left out.
+    pairs = zip(layout["header"], numbered(len(layout["header"])), strict=True)
+    names = [name for name, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+    if not set(names) >= set(layout["inputs"]):
+        names = layout["inputs"]
+        model.feature_names_in_ = np.array(names, dtype=object)
+    model.n_features_in_ = len(names)
+    model.notes_ = []
+    model._adopt(run, names)
+    return model

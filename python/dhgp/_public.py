@@ -1,0 +1,10 @@
+"""The public names. Pickles and messages know them by the package's own, wherever they are defined."""
+
+from ._estimators import DHGPClassifier, DHGPRegressor, load
+from ._messages import DHGPWarning, MixingWarning
+from ._results import Report, Summary
+
+__all__ = ["DHGPClassifier", "DHGPRegressor", "DHGPWarning", "MixingWarning", "Report", "Summary", "load"]
+
+for _name in __all__:
+    globals()[_name].__module__ = "dhgp"

@@ -1,0 +1,113 @@
+//! Settles whether a fit takes its response as free of noise, and what follows for its options.
+
+use std::collections::HashMap;
+
+use rand::seq::SliceRandom;
+
+use crate::data::{RESPONSE_REACH, Scaling, Table, row_key};
+use crate::error::{Result, refuse};
+use crate::options::{Compress, Device, Knots, Local, Noise, Options, Transform};
+use crate::progress::Event;
+use crate::random::{Purpose, stream};
+use crate::search::shows_no_noise;
+
+/// `auto` looks for it in no fewer rows than this, and among no more inputs.
+const MIN_ROWS: usize = 5;
+const MAX_INPUTS: usize = 100;
+/// Rows with the same inputs may differ by this many nuggets, as rounded responses do.
+const NUGGETS: f64 = 10.0;
+
+/// Why the table cannot be that of a function of its inputs, if it cannot.
+pub fn contradiction(table: &Table, options: &Options) -> Option<String> {
+    let d = table.variables.len();
+    let y = table.column(d);
+    let [low, high] = [f64::min, f64::max].map(|end| y.iter().copied().fold(f64::NAN, end));
+    let tolerance = NUGGETS * options.tuning().interpolation.nuggets[0] * (high / 2.0 - low / 2.0);
+    let mut seen = HashMap::new();
+    let name = |row: usize| table.place(row) + 1;
+    (0..table.rows()).find_map(|row| {
+        let inputs = || table.row(row).iter().zip(&table.variables).filter(|(_, variable)| !variable.identifier);
+        if let Some((_, variable)) = inputs().find(|(value, _)| value.is_nan()) {
+            return Some(format!("row {} lacks {:?}. Fill it in, or pass --missing drop", name(row), variable.name));
+        }
+        let first = *seen.entry(row_key(inputs().map(|(&value, _)| value))).or_insert(row);
+        ((y[first] - y[row]).abs() > tolerance).then(|| {
+            format!(
+                "rows {} and {} have the same inputs, and the responses {} and {}. Pass --noise constant",
+                name(first),
+                name(row),
+                y[first],
+                y[row]
+            )
+        })
+    })
+}
+
+/// Whether `--noise auto` finds none. Whole numbers are rounded or counted, which is noise.
+pub fn is_noticed(table: &Table, options: &Options) -> bool {
+    let d = table.variables.len();
+    let is_open = options.noise == Noise::Auto
+        && !options.is_plain()
+        && options.likelihood.family().is_none()
+        && options.event.is_none()
+        && options.transform != Transform::Log
+        && options.local != Local::Yes
+        && options.compress != Compress::Yes
+        && options.knots == Knots::Auto
+        && options.jitter.is_none();
+    let is_bare = table.blocks.is_none() && table.auxiliary.listed().next().is_none();
+    let is_small = table.rows() >= MIN_ROWS
+        && options.has_knots_for(table.rows())
+        && table.variables.iter().map(|variable| variable.width()).sum::<usize>() <= MAX_INPUTS;
+    if !(is_open && is_bare && is_small) {
+        return false;
+    }
+    let y = table.column(d);
+    if y.iter().all(|y| y.fract() == 0.0)
+        || crate::stats::distinct(&y).len() < MIN_ROWS
+        || contradiction(table, options).is_some()
+    {
+        return false;
+    }
+    let scaling = Scaling::identity(table, table.variables.clone()).onto(options.reach.unwrap_or(RESPONSE_REACH));
+    let mut order: Vec<usize> = (0..table.rows()).collect();
+    order.shuffle(&mut stream(options.model_seed, Purpose::RowOrder, 0));
+    shows_no_noise(options, &scaling.rows(table, &order))
+}
+
+/// Under `--noise 0`, refuses a table that rules it out, and turns off what an interpolating fit has no use for.
+pub fn settle(table: &Table, options: &mut Options, observer: &mut dyn FnMut(Event)) -> Result<()> {
+    if !options.is_noise_free() {
+        return Ok(());
+    }
+    if let Some(cause) = contradiction(table, options) {
+        refuse!("--noise 0 needs one response for each row of inputs, but {cause}");
+    }
+    if !options.interpolates(table.rows()) {
+        if options.reach.is_some_and(|reach| reach > 1.0) {
+            refuse!("--reach must be at most 1 where there are more rows than knots");
+        }
+        observer(Event::Note(
+            "there are more rows than knots, so what those miss counts as noise; --knots all interpolates up to 4000"
+                .into(),
+        ));
+        return Ok(());
+    }
+    if options.local == Local::Yes || options.compress == Compress::Yes || table.blocks.is_some() {
+        refuse!(
+            "--noise 0 interpolates this table, so it does not go with --local yes, --compress yes or --validate-by"
+        );
+    }
+    if options.device == Device::Gpu || options.adapter.is_some() {
+        observer(Event::Note("a fit that interpolates needs all the digits of float64, and runs on the CPU".into()));
+    }
+    *options = Options {
+        local: Local::No,
+        compress: Compress::No,
+        device: Device::Cpu,
+        adapter: None,
+        gpu_search: false,
+        ..options.clone()
+    };
+    Ok(())
+}

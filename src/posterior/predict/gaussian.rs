@@ -1,0 +1,97 @@
+//! One draw's f as a Gaussian process: the function that its knots carry, and its last node's Nyström residual.
+//!
+//! Any last clip is left out, so f may pass every response. The hidden nodes' residuals are drawn.
+
+use faer::Mat;
+use rayon::prelude::*;
+
+use super::Predictor;
+use crate::compute::cpu::Kernel;
+use crate::data::Points;
+use crate::error::Result;
+use crate::linalg::product;
+use crate::model::{clip, normal};
+use crate::random::{Purpose, stream};
+
+/// That process at some points, on the model's scale.
+pub struct Gaussian {
+    pub means: Vec<f64>,
+    pub variances: Vec<f64>,
+    /// A run with the local component has none: its draws hold all of their variance.
+    residual: Option<Residual>,
+}
+
+struct Residual {
+    bandwidths: Vec<f64>,
+    inputs: Points,
+    /// k(inputs, Z) L⁻ᵀ
+    features: Mat<f64>,
+    /// The root of the share of each point's variance that counts.
+    scales: Vec<f64>,
+}
+
+impl Gaussian {
+    /// Between its points and those of the same draw's `other`, by point and other point.
+    pub fn covariance(&self, other: &Self) -> Mat<f64> {
+        let (rows, columns) = (self.means.len(), other.means.len());
+        let Some((own, other)) = self.residual.as_ref().zip(other.residual.as_ref()).filter(|_| rows * columns > 0)
+        else {
+            return Mat::zeros(rows, columns);
+        };
+        let deficits = Kernel::<f64>::new(&other.inputs.rows(columns), &own.bandwidths).gram(&own.inputs).deficits;
+        let explained = product(own.features.as_ref(), other.features.transpose());
+        Mat::from_fn(rows, columns, |i, j| {
+            own.scales[i] * other.scales[j] * (1.0 + deficits.at(i, j) - explained[(i, j)])
+        })
+    }
+}
+
+impl Predictor<'_> {
+    /// For each of some of the run's `draws`. A draw is the same process in every call.
+    pub(crate) fn gaussians(&self, draws: &[usize], points: &Points) -> Result<Vec<Gaussian>> {
+        let certain = |means: Vec<f64>| Gaussian { variances: vec![0.0; means.len()], means, residual: None };
+        match &self.local {
+            _ if points.count() == 0 => Ok(draws.iter().map(|_| certain(Vec::new())).collect()),
+            Some(local) => Ok(local.draws(self, draws, points)?.into_iter().map(certain).collect()),
+            None => draws.par_iter().map(|&draw| self.gaussian(draw, points)).collect(),
+        }
+    }
+
+    fn gaussian(&self, index: usize, points: &Points) -> Result<Gaussian> {
+        let draw = self.prepared(index)?;
+        let rng = &mut stream(self.run().record.seed, Purpose::Nystrom, index);
+        let node = |layer: usize, node: usize, inputs: &Points| {
+            let (kernel, inverse) = &draw.nodes[layer][node];
+            let own = &draw.network.layers[layer].nodes[node];
+            let gram = kernel.gram(inputs);
+            let features = gram.whitened(inverse.as_ref());
+            let jitter = self.discount.jitter.at(&own.bandwidths);
+            let open: Vec<f64> =
+                features.squared_lengths().iter().map(|known| (1.0 - known).max(f64::EPSILON)).collect();
+            let variances: Vec<f64> = open.iter().map(|&open| self.discount.counted(open, jitter)).collect();
+            (gram.times(&own.weights), variances, open, features)
+        };
+        let last = draw.nodes.len() - 1;
+        let mut inputs = points.clone();
+        for layer in 0..last {
+            let mut outputs = Points::zeros(points.count(), draw.nodes[layer].len());
+            for index in 0..outputs.dim() {
+                let (means, variances, ..) = node(layer, index, &inputs);
+                let score = normal(rng);
+                outputs.set_column(
+                    index,
+                    means.iter().zip(variances).map(|(mean, variance)| clip(mean + score * variance.sqrt())),
+                );
+            }
+            inputs = outputs;
+        }
+        let (means, variances, open, features) = node(last, 0, &inputs);
+        let residual = Residual {
+            bandwidths: draw.network.last().nodes[0].bandwidths.clone(),
+            features: features.matrix(points.count()),
+            scales: variances.iter().zip(open).map(|(counted, open)| (counted / open).sqrt()).collect(),
+            inputs,
+        };
+        Ok(Gaussian { means, variances, residual: Some(residual) })
+    }
+}

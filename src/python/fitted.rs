@@ -1,0 +1,239 @@
+//! A run, as the estimators use it.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pyo3::prelude::*;
+use serde_json::json;
+
+use super::attend::attend;
+use super::columns::{Columns, Numbers};
+use super::{draws, parse};
+use crate::cli::args::Command;
+use crate::cli::print;
+use crate::cli::rows::{COLUMNS, Complete, Unusual, cells};
+use crate::export::quantities::attributes;
+use crate::{Device, Error, Event, OpenError, Predictor, Request, Result, Run, Slope, Suggestion, Summary, Update};
+
+#[pyclass(frozen, module = "dhgp._native")]
+pub struct Fitted {
+    run: Arc<Run>,
+    /// The last predictor and its level, for the factors that it has kept. It holds no GPU, which a fork would break.
+    idle: Mutex<Option<(f64, Predictor<'static>)>>,
+}
+
+impl From<Run> for Fitted {
+    fn from(run: Run) -> Self {
+        Self { run: Arc::new(run), idle: Mutex::new(None) }
+    }
+}
+
+impl Fitted {
+    fn exchange(&self, new: Option<(f64, Predictor<'static>)>) -> Option<(f64, Predictor<'static>)> {
+        std::mem::replace(&mut self.idle.lock().unwrap_or_else(PoisonError::into_inner), new)
+    }
+
+    /// The `results` of each row, which are `width` numbers, and warnings of unusual rows. The flags are those of `predict`.
+    fn rows(
+        &self,
+        columns: Columns,
+        flags: &[String],
+        listener: &Bound<PyAny>,
+        width: usize,
+        results: impl Fn(&Predictor, &Complete, &mut Unusual) -> Result<Vec<f64>> + Sync,
+    ) -> PyResult<(Numbers, Vec<String>)> {
+        let Command::Predict(args) = parse(&["predict", "-", "-"], flags)? else { unreachable!() };
+        attend(listener.py(), args.threads, Some(listener), |stop, observer| {
+            let mut reader = self.run.column_reader(columns.0, &args.file.format())?;
+            let mut predictor = match self.exchange(None) {
+                Some((level, predictor)) if level == args.level => predictor,
+                _ => Predictor::owning(self.run.clone(), args.level)?,
+            };
+            let inputs = self.run.inputs();
+            let mut unusual = Unusual::default();
+            let mut all = Vec::new();
+            while !stop.load(Ordering::Relaxed) {
+                let block =
+                    Complete::new(&reader.read(predictor.block_rows())?, inputs.len(), inputs.len(), reader.given());
+                if block.whole.is_empty() {
+                    break;
+                }
+                if all.is_empty() {
+                    predictor.choose_device(
+                        args.device,
+                        args.adapter.as_deref(),
+                        args.arithmetic,
+                        &block.values,
+                        &mut *observer,
+                    )?;
+                }
+                let mut values = results(&predictor, &block, &mut unusual)?.into_iter();
+                let row = |&whole: &bool| std::iter::repeat_n(whole, width);
+                all.extend(
+                    block
+                        .whole
+                        .iter()
+                        .flat_map(row)
+                        .map(|whole| whole.then(|| values.next()).flatten().unwrap_or(f64::NAN)),
+                );
+            }
+            predictor.choose_device(Device::Cpu, None, args.arithmetic, &[], drop)?;
+            self.exchange(Some((args.level, predictor)));
+            reader.notes().into_iter().for_each(|note| observer(Event::Note(note)));
+            Ok((Numbers(all), unusual.warnings(&inputs).collect()))
+        })
+    }
+}
+
+#[pymethods]
+impl Fitted {
+    #[new]
+    fn new(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        attend(py, None, None, |_, _| Ok(Run::from_bytes(bytes)?.into()))
+    }
+
+    fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
+        Ok((self.run.to_bytes()?,))
+    }
+
+    #[staticmethod]
+    fn open(py: Python, folder: PathBuf) -> PyResult<Self> {
+        match attend(py, None, None, |_, _| Ok(Run::load(folder)))? {
+            Ok(run) => Ok(run.into()),
+            Err(ref error @ OpenError::Read { ref source, .. }) => {
+                Err(std::io::Error::new(source.kind(), error.to_string()).into())
+            }
+            Err(error) => Err(Error::from(error).into()),
+        }
+    }
+
+    fn save(&self, py: Python, folder: PathBuf, overwrite: bool) -> PyResult<()> {
+        attend(py, Some(1), None, |_, _| self.run.save(folder, overwrite))
+    }
+
+    fn update(
+        &self,
+        more: Columns,
+        train: Option<Columns>,
+        flags: Vec<String>,
+        listener: &Bound<PyAny>,
+    ) -> PyResult<Self> {
+        let Command::Update(args) = parse(&["update", "-", "-", "--out=-"], &flags)? else { unreachable!() };
+        attend(listener.py(), args.threads, Some(listener), |stop, observer| {
+            let Update { table, mut options } = self.run.update_from_columns(more.0, train.map(|columns| columns.0))?;
+            table.notes().iter().for_each(|note| observer(Event::Note(note.clone())));
+            args.apply(&mut options);
+            options.stop = Some(stop);
+            Ok(crate::fit::start(Cow::Owned(table), &options, observer)?.into())
+        })
+    }
+
+    /// Each row's index among the candidates or else NaN, its inputs, and its three results.
+    fn suggest(
+        &self,
+        candidates: Option<Columns>,
+        pending: Option<Columns>,
+        flags: Vec<String>,
+        listener: &Bound<PyAny>,
+    ) -> PyResult<Numbers> {
+        let Command::Suggest(args) = parse(&["suggest", "-"], &flags)? else { unreachable!() };
+        attend(listener.py(), args.threads, Some(listener), |stop, observer| {
+            let read = |columns: Columns| self.run.column_reader(columns.0, &args.file.format())?.read(usize::MAX);
+            let pending = pending.map(read).transpose()?.unwrap_or_default();
+            let request =
+                Request { candidates: candidates.map(read).transpose()?, pending, stop: Some(stop), ..args.request()? };
+            request.note(&self.run).into_iter().for_each(|note| observer(Event::Note(note)));
+            let row = |Suggestion { inputs, candidate, acquisition, prediction }| {
+                [
+                    vec![candidate.map_or(f64::NAN, |index| index as f64)],
+                    inputs,
+                    vec![acquisition, prediction.mean, prediction.sd],
+                ]
+                .concat()
+            };
+            Ok(Numbers(
+                Predictor::new(&self.run, 0.95)?.suggest(&request, args.count)?.into_iter().flat_map(row).collect(),
+            ))
+        })
+    }
+
+    /// What the estimators need to know of the table, as JSON.
+    fn layout(&self) -> String {
+        let run = &self.run;
+        let scaling = &run.record.scaling;
+        let response = &scaling.response_model;
+        let words = [&response.levels[..], &response.truths].concat();
+        let label = |code: f64| words.get(code as usize).map_or(json!(code), |word| json!(word));
+        let variables = &scaling.variables;
+        let those = |holds: fn(&crate::data::Variable) -> bool| {
+            variables.iter().filter(|each| holds(each)).map(|each| &each.name).collect::<Vec<_>>()
+        };
+        json!({
+            "header": scaling.header,
+            "inputs": run.inputs(),
+            "numeric": those(|variable| variable.is_numeric()),
+            "dates": those(|variable| variable.date),
+        "booleans": those(|variable| variable.boolean),
+        "levels": variables.iter().map(|variable| &variable.levels).collect::<Vec<_>>(),
+        "target": scaling.response.name,
+        "weights": response.columns.weights,
+        "given": response.given(),
+            "classes": response.event.filter(|event| event.predicted == [0.0, 1.0]).map(|event| event.codes.map(label)),
+            "draws": run.states.len(),
+            "outdated": run.is_outdated(),
+            "attributes": attributes(run),
+        })
+        .to_string()
+    }
+
+    /// As JSON, as text, and each warning's kind.
+    fn summary(&self, py: Python, threshold: f64, threads: Option<usize>) -> PyResult<(String, String, Vec<String>)> {
+        attend(py, threads, None, |_, _| {
+            let summary = Summary::new(&self.run, threshold)?;
+            let mut text = Vec::new();
+            print::summary(&mut text, &summary).map_err(Error::Output)?;
+            let kinds = summary.typed_warnings.iter().map(|warning| format!("{:?}", warning.kind)).collect();
+            Ok((json!(summary).to_string(), String::from_utf8_lossy(&text).into_owned(), kinds))
+        })
+    }
+
+    fn report(&self, py: Python, threshold: f64, threads: Option<usize>) -> PyResult<String> {
+        attend(py, threads, None, |_, _| self.run.report(threshold))
+    }
+
+    fn variables(&self, py: Python, threads: Option<usize>) -> PyResult<Vec<draws::Variable>> {
+        attend(py, threads, None, |_, _| draws::variables(&self.run))
+    }
+
+    fn predict(
+        &self,
+        columns: Columns,
+        flags: Vec<String>,
+        listener: &Bound<PyAny>,
+    ) -> PyResult<(Numbers, Vec<String>)> {
+        self.rows(columns, &flags, listener, COLUMNS.len(), |predictor, block, unusual| {
+            let predictions = predictor.predict_given(&block.values, &block.given)?;
+            unusual.count(&block.whole, &predictions);
+            Ok(predictions.iter().flat_map(cells).collect())
+        })
+    }
+
+    fn draws(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>, count: usize) -> PyResult<Numbers> {
+        let draws = |predictor: &Predictor, block: &Complete, _: &mut Unusual| {
+            Ok(predictor.draws(&block.values, count)?.concat())
+        };
+        Ok(self.rows(columns, &flags, listener, count, draws)?.0)
+    }
+
+    /// The mean and the standard deviation of each numeric input's.
+    fn slopes(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>) -> PyResult<Numbers> {
+        let numeric = self.run.record.scaling.variables.iter().filter(|variable| variable.is_numeric()).count();
+        let slopes = |predictor: &Predictor, block: &Complete, _: &mut Unusual| {
+            let slopes = predictor.gradients(&block.values)?.into_iter().flatten().flatten();
+            Ok(slopes.flat_map(|Slope { mean, sd }| [mean, sd]).collect())
+        };
+        Ok(self.rows(columns, &flags, listener, 2 * numeric, slopes)?.0)
+    }
+}

@@ -1,0 +1,182 @@
+//! The values that each input may take in a suggestion.
+
+use rand::RngExt;
+use rand::seq::{IndexedRandom, SliceRandom};
+
+use crate::data::{Variable, date_readings, listed, spans, truth};
+use crate::error::{Result, refuse};
+use crate::model::normal;
+use crate::random::Stream;
+use crate::store::Run;
+
+/// A training value this close to a whole number, as a share of its range, is one. It has been through the input's map.
+const WHOLE: f64 = 1e-9;
+/// The most probable that a step changes any one input.
+const MAX_CHANGED: f64 = 0.7;
+
+#[derive(Clone)]
+enum Values {
+    Between { low: f64, high: f64, whole: bool },
+    Among(Vec<f64>),
+}
+
+pub struct Domain {
+    inputs: Vec<Values>,
+    names: Vec<String>,
+    /// The probability that a step changes each.
+    changed: Vec<f64>,
+}
+
+impl Values {
+    /// The value below which this share of them lie.
+    fn quantile(&self, share: f64) -> f64 {
+        match *self {
+            Self::Between { low, high, whole: false } => (low * (1.0 - share) + high * share).clamp(low, high),
+            Self::Between { low, high, whole: true } => (low + share * (high - low + 1.0)).floor().min(high),
+            Self::Among(ref values) => values[((share * values.len() as f64) as usize).min(values.len() - 1)],
+        }
+    }
+
+    fn nearest(&self, value: f64) -> f64 {
+        match *self {
+            Self::Between { low, high, whole } => if whole { value.round() } else { value }.max(low).min(high) + 0.0,
+            Self::Among(ref values) => {
+                if values.contains(&value) {
+                    value
+                } else {
+                    values[0]
+                }
+            }
+        }
+    }
+
+    fn of_bounds(self, variable: &Variable, text: &str) -> Result<Self> {
+        let name = &variable.name;
+        let Self::Between { whole, .. } = self else {
+            let level = |word: &str| {
+                let index = if variable.boolean {
+                    truth(word).map(usize::from)
+                } else {
+                    variable.levels.iter().position(|level| level == word)
+                };
+                let levels = if variable.boolean { "true, false".to_owned() } else { listed(&variable.levels) };
+                index.map_or_else(
+                    || refuse!("--bounds: {name:?} has no level {word:?}; join some of {levels} with |"),
+                    |index| Ok(index as f64),
+                )
+            };
+            return Ok(Self::Among(text.split('|').map(str::trim).map(level).collect::<Result<_>>()?));
+        };
+        let value = |text: &str| match date_readings(text) {
+            _ if !variable.date => text.parse().ok().filter(|value: &f64| value.is_finite()),
+            [first, second] => {
+                first.or(second).filter(|_| first.zip(second).is_none_or(|(first, second)| first == second))
+            }
+        };
+        let (low, high) = text.split_once("..").unwrap_or((text, text));
+        let example = if variable.date { "2024-01-01..2024-12-31" } else { "-1..2.5" };
+        let Some(((low, has_point), high)) =
+            value(low.trim()).zip(Some(low.contains('.') || high.contains('.'))).zip(value(high.trim()))
+        else {
+            refuse!("--bounds: {name:?} takes one value or two, as in {example}, not {text:?}")
+        };
+        if low > high {
+            refuse!("--bounds: {name:?} needs the smaller value first, not {text:?}");
+        }
+        Ok(Self::Between { low, high, whole: whole && !has_point && low.fract() == 0.0 && high.fract() == 0.0 })
+    }
+}
+
+impl Domain {
+    pub fn new(run: &Run, bounds: &[(String, String)]) -> Result<Self> {
+        let scaling = &run.record.scaling;
+        let names = run.inputs();
+        let rows = run.user_rows();
+        let usual = |(j, (variable, span)): (usize, (&Variable, std::ops::Range<usize>))| {
+            let map = &scaling.inputs[span.start];
+            let [low, high] = map.bulk.or(map.range).unwrap_or([-1.0, 1.0].map(|end| map.to_user(end)));
+            let is_whole =
+                |value: f64| value.is_nan() || (value - value.round()).abs() <= WHOLE * (high - low).min(1e6);
+            let levels = variable.levels.iter().zip(0..).filter(|(level, _)| *level != Variable::MISSING);
+            match variable {
+                Variable { identifier: true, .. } => Values::Among(vec![f64::NAN]),
+                Variable { boolean: true, .. } => Values::Among(vec![0.0, 1.0]),
+                _ if !variable.is_numeric() => Values::Among(levels.map(|(_, index)| f64::from(index)).collect()),
+                _ => Values::Between {
+                    low,
+                    high,
+                    whole: low.fract() == 0.0 && high.fract() == 0.0 && rows.iter().all(|row| is_whole(row[j])),
+                },
+            }
+        };
+        let mut inputs: Vec<Values> =
+            scaling.variables.iter().zip(spans(&scaling.variables)).enumerate().map(usual).collect();
+        for (index, (name, text)) in bounds.iter().enumerate() {
+            let Some(j) = names.iter().position(|input| input == name) else {
+                refuse!("--bounds: no input is called {name:?}; the inputs are {}", listed(&names))
+            };
+            if bounds[..index].iter().any(|(earlier, _)| earlier == name) {
+                refuse!("--bounds names {name:?} twice");
+            }
+            inputs[j] = inputs[j].clone().of_bounds(&scaling.variables[j], text)?;
+        }
+        let changed = run
+            .mean_importance()
+            .iter()
+            .map(|index| (2.0 * index.sqrt()).max(1.0 / names.len() as f64).min(MAX_CHANGED))
+            .collect();
+        Ok(Self { inputs, names, changed })
+    }
+
+    pub fn dim(&self) -> usize {
+        self.inputs.len()
+    }
+
+    pub fn note(&self) -> Option<String> {
+        let is_whole = |values: &Values| matches!(values, Values::Between { low, high, whole: true } if low < high);
+        let names: Vec<_> = self
+            .names
+            .iter()
+            .zip(&self.inputs)
+            .filter(|(_, values)| is_whole(values))
+            .map(|(name, _)| format!("{name:?}"))
+            .collect();
+        (!names.is_empty())
+            .then(|| format!("whole numbers only, unless their --bounds have a decimal point: {}", listed(&names)))
+    }
+
+    /// A Latin hypercube of so many rows.
+    pub fn spread(&self, count: usize, rng: &mut Stream) -> Vec<f64> {
+        let mut rows = vec![0.0; count * self.dim()];
+        let mut strata: Vec<usize> = (0..count).collect();
+        for (j, values) in self.inputs.iter().enumerate() {
+            strata.shuffle(rng);
+            let cells = rows[j..].iter_mut().step_by(self.dim()).zip(&strata);
+            cells.for_each(|(cell, &stratum)| {
+                *cell = values.quantile((stratum as f64 + rng.random::<f64>()) / count as f64)
+            });
+        }
+        rows
+    }
+
+    /// The nearest rows that are allowed.
+    pub fn clamped(&self, rows: &[f64]) -> Vec<f64> {
+        rows.iter().zip(self.inputs.iter().cycle()).map(|(&value, values)| values.nearest(value)).collect()
+    }
+
+    /// A row that differs in some inputs, more often the important ones, by about this share of their ranges.
+    pub fn step(&self, row: &[f64], size: f64, rng: &mut Stream) -> Vec<f64> {
+        let places: Vec<usize> = (0..self.dim()).collect();
+        let certain = places.choose_weighted(rng, |&j| self.changed[j]).map_or(0, |&j| j);
+        let value = |j: usize| match self.inputs[j] {
+            _ if j != certain && !rng.random_bool(self.changed[j]) => row[j],
+            Values::Between { low, high, whole } => {
+                let length = size * high - size * low;
+                self.inputs[j].nearest(row[j] + normal(rng) * if whole { length.max(1.0) } else { length })
+            }
+            Values::Among(_) if j != certain && !rng.random_bool(size.min(1.0)) => row[j],
+            Values::Among(_) => self.inputs[j].quantile(rng.random()),
+        };
+        (0..self.dim()).map(value).collect()
+    }
+}
