@@ -57,5 +57,5 @@ def test_the_example_finds_the_cheapest_can(tmp_path):
     done = subprocess.run([example], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     *_, ribs, metal, found = done.stdout.strip().split(",")
-    # The least cost is 257.6, and the first designs' is 441.
+    # The least cost is 257.6, and the first designs' is 322.
     assert (ribs, metal) == ("3", "aluminium") and float(found) < 1.02 * 257.6

@@ -276,3 +276,20 @@ fn odd_files_are_read_or_told_their_own_fault() {
         sandbox.refuses("fit train.csv --overwrite", &[words]);
     }
 }
+
+#[test]
+fn a_last_row_of_totals_is_neither_fitted_nor_scored_but_a_doubling_response_is() {
+    let sandbox = Sandbox::new();
+    let table = "kind,x,y\na,1,2.5\nb,2,3\na,4,7\nb,5,8\na,6,9.5\n";
+    sandbox.write("clean.csv", table);
+    sandbox.ok(&format!("fit clean.csv {QUICK} --depth 0 --out clean"));
+    for totals in ["Total,18,30", "Summe,,30"] {
+        sandbox.write("train.csv", format!("{table}{totals}\n"));
+        assert!(sandbox.ok(&format!("fit train.csv {QUICK} --depth 0 --overwrite")).stderr.contains("holds totals"));
+        assert!(sandbox.read("run/states.f64") == sandbox.read("clean/states.f64"));
+        assert_eq!(sandbox.ok("score run train.csv").stdout, sandbox.ok("score run clean.csv").stdout);
+    }
+    sandbox.write("train.csv", (0..14).fold("x,y\n".to_owned(), |text, x| text + &format!("{x},{}\n", 1 << x)));
+    sandbox.ok(&format!("fit train.csv {QUICK} --depth 0 --overwrite"));
+    assert_eq!(sandbox.summary("run")["rows"], 14);
+}

@@ -64,9 +64,11 @@ fn the_model_is_searched_for_again_when_the_rows_call_for_it() {
 fn a_raw_table_in_two_parts_is_the_table_in_one() {
     let sandbox = Sandbox::new();
     let row = |row: usize| {
-        let (kind, gap) =
-            (["b", "", "c", "a"][row % if row < 40 { 3 } else { 4 }], if row % 7 == 0 { "-99" } else { "1,5" });
-        let (day, on, state) = (1 + row % 28, row % 2 == 0, ["no", "yes"][row * row % 5 % 2]);
+        let (kind, gap) = (
+            ["b", "", "c", "a"][row % if row < 40 { 3 } else { 4 }],
+            if row.is_multiple_of(7) { "-99" } else { "1,5" },
+        );
+        let (day, on, state) = (1 + row % 28, row.is_multiple_of(2), ["no", "yes"][row * row % 5 % 2]);
         format!("{row};s{};{day}/02/2024;{kind};{on};{gap};{};{state}\n", row / 4, 1 + row % 3)
     };
     split(&sandbox, &(0..44).map(row).fold("id;subject;day;kind;on;x;w;y\n".to_owned(), |text, line| text + &line), 40);

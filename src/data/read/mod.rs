@@ -19,6 +19,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod text;
+mod totals;
 mod training;
 mod typed;
 mod values;

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::dates::{self, Date};
 use super::sheet::Sheet;
+use super::totals::{TOTALS, ends_with_totals};
 use super::values::Values;
 use super::{Column, Format, cell, listed, shortened};
 use crate::data::{Auxiliary, Scaling, Transform, Variable};
@@ -250,6 +251,13 @@ impl RowReader {
                 self.kept.push(self.sheet.text(place)?.into_owned());
             }
             self.rows += 1;
+        }
+        let width = self.inputs.len();
+        let is_whole = rows == usize::MAX && values.len() == self.rows * width;
+        if self.response.is_some_and(|(response, _)| is_whole && ends_with_totals(&values, width, response)) {
+            values.truncate(values.len() - width);
+            self.given.truncate(self.rows - 1);
+            self.sheet.notes.push(TOTALS.to_owned());
         }
         Ok(values)
     }

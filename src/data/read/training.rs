@@ -5,6 +5,7 @@ use std::path::Path;
 use super::auxiliary::{AuxiliaryReader, Cells};
 use super::column::{ColumnReader, Part};
 use super::sheet::Sheet;
+use super::totals::{TOTALS, ends_with_totals};
 use super::typed::Column;
 use super::values::Values;
 use super::{Format, Missing, Selection, cell};
@@ -39,6 +40,7 @@ fn read(sheet: Sheet, format: &Format, selection: &Selection) -> Result<Table> {
     let missing = if selection.drop_missing { Missing::Drop } else { selection.missing };
     let mut draft = Draft::new(sheet, format, selection)?;
     draft.read_rows(format, missing)?;
+    draft.drop_totals();
     draft.drop_rows_that_lack(|part| part == Part::Response)?;
     draft.leave_out_columns()?;
     draft.drop_rows_that_lack(|_| missing == Missing::Drop)?;
@@ -153,6 +155,20 @@ impl Draft {
         }
         self.sheet.notes.extend((count > 0).then_some(note));
         Ok(())
+    }
+
+    fn drop_totals(&mut self) {
+        let width = self.columns.len();
+        let response = self.columns.iter().position(|column| column.part == Part::Response);
+        if self.kept.last() == Some(&true)
+            && response.is_some_and(|response| ends_with_totals(&self.values, width, response))
+        {
+            let stays: Vec<bool> = (1..=self.rows()).map(|row| row < self.rows()).collect();
+            retain_rows(&mut self.values, &stays);
+            retain_rows(&mut self.auxiliary.values, &stays);
+            self.kept.pop();
+            self.sheet.notes.push(TOTALS.to_owned());
+        }
     }
 
     /// Leaves out the rows that lack a value in a column that is `needed`.
