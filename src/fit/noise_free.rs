@@ -9,7 +9,7 @@ use crate::error::{Result, refuse};
 use crate::options::{Compress, Device, Knots, Local, Noise, Options, Transform};
 use crate::progress::Event;
 use crate::random::{Purpose, stream};
-use crate::search::shows_no_noise;
+use crate::search::{bulk, shows_no_noise};
 
 /// `auto` looks for it in no fewer rows than this, and among no more inputs.
 const MIN_ROWS: usize = 5;
@@ -43,7 +43,8 @@ pub fn contradiction(table: &Table, options: &Options) -> Option<String> {
     })
 }
 
-/// Whether `--noise auto` finds none. Whole numbers are rounded or counted, which is noise.
+/// Whether `--noise auto` finds none. Whole numbers are rounded or counted, which is noise; and beside a far response,
+/// any noise looks like none.
 pub fn is_noticed(table: &Table, options: &Options) -> bool {
     let d = table.variables.len();
     let is_open = options.noise == Noise::Auto
@@ -63,7 +64,9 @@ pub fn is_noticed(table: &Table, options: &Options) -> bool {
         return false;
     }
     let y = table.column(d);
+    let [low, high] = bulk(&y);
     if y.iter().all(|y| y.fract() == 0.0)
+        || y.iter().any(|y| !(low..=high).contains(y))
         || crate::stats::distinct(&y).len() < MIN_ROWS
         || contradiction(table, options).is_some()
     {

@@ -24,7 +24,7 @@ pub use choice::{Choice, SearchSpace};
 pub use folds::{Folds, beats};
 pub use inputs::choose_maps;
 pub use noise_free::{centred, shows_no_noise};
-pub use response::{Response, choose_response, first_response};
+pub use response::{Response, bulk, choose_response, first_response};
 pub use warm::Warm;
 
 use crate::compute::Routed;

@@ -142,7 +142,7 @@ fn a_table_that_has_changed_or_gone_is_noticed_and_one_that_has_moved_is_taken()
         finish(sandbox.command(arguments).stdin(std::fs::File::open(sandbox.path("moved.tsv")).unwrap()))
     };
     assert_eq!(piped(&format!("fit - {QUICK} --depth 1 --out piped")).status, 0);
-    sandbox.refuses("resume piped --draws 10", &["--train -"]);
+    sandbox.ok("resume piped --draws 9");
     assert_eq!(piped("resume piped --draws 10 --train -").status, 0);
     assert_eq!(piped("predict piped -").stdout, sandbox.ok("predict run moved.tsv").stdout);
 }

@@ -20,28 +20,34 @@ fn fitted(x: &[f64], f: impl Fn(f64) -> f64) -> Sandbox {
     sandbox
 }
 
+/// One design's errors and coverage depend on its few outermost rows, so they are means over designs.
 #[test]
 fn a_fit_without_noise_interpolates_and_knows_its_error_at_each_depth() {
+    const DESIGNS: u64 = 6;
     let sandbox = Sandbox::new();
-    let ((train, y), (test, truth)) = (table(50, 4, 0.0, 0, smooth), table(500, 4, 0.0, 1, smooth));
-    sandbox.write("train.csv", train);
+    let (test, truth) = table(500, 4, 0.0, DESIGNS, smooth);
     sandbox.write("test.csv", test);
     for depth in [0, 1] {
-        sandbox.ok(&format!("{FIT} --noise 0 --depth {depth}"));
+        let (mut covered, mut error, mut log_ratio) = (0, 0.0, 0.0);
+        for seed in 0..DESIGNS {
+            let (train, y) = table(50, 4, 0.0, seed, smooth);
+            sandbox.write("train.csv", train);
+            sandbox.ok(&format!("{FIT} --noise 0 --depth {depth}"));
+            let (new, summary) = (sandbox.predict("run test.csv"), sandbox.summary("run"));
+            assert!(
+                rmse(&sandbox.predict("run train.csv"), &y) < summary["noise_sd"].as_f64().unwrap().min(0.01),
+                "{depth}"
+            );
+            assert!(summary["noise_free"] == true && summary["inputs"][3]["active"] == 0.0, "{summary}");
+            covered += new.iter().zip(&truth).filter(|(row, f)| (row.lower..row.upper).contains(f)).count();
+            error += rmse(&new, &truth) / DESIGNS as f64;
+            log_ratio += (summary["validation"]["rmse"].as_f64().unwrap() / rmse(&new, &truth)).ln() / DESIGNS as f64;
+        }
         assert!(
-            rmse(&sandbox.predict("run train.csv"), &y)
-                < sandbox.summary("run")["noise_sd"].as_f64().unwrap().min(0.01),
-            "{depth}"
+            error < 0.03 && covered as u64 > 450 * DESIGNS && log_ratio.abs() < 2f64.ln(),
+            "{depth}: {error}, {covered}, {log_ratio}"
         );
         sandbox.ok("report run");
-        let (new, summary) = (sandbox.predict("run test.csv"), sandbox.summary("run"));
-        let covered = new.iter().zip(&truth).filter(|(row, f)| (row.lower..row.upper).contains(f)).count();
-        let ratio = summary["validation"]["rmse"].as_f64().unwrap() / rmse(&new, &truth);
-        assert!(
-            rmse(&new, &truth) < 0.03 && covered > 400 && (0.3..4.0).contains(&ratio),
-            "{depth}: {covered}, {ratio}"
-        );
-        assert!(summary["noise_free"] == true && summary["inputs"][3]["active"] == 0.0, "{summary}");
     }
 }
 

@@ -44,7 +44,7 @@ fn range_of(values: impl Iterator<Item = f64>) -> [f64; 2] {
 }
 
 /// The range of the responses that are not far out.
-fn bulk(y: &[f64]) -> [f64; 2] {
+pub fn bulk(y: &[f64]) -> [f64; 2] {
     let mut sorted = y.to_vec();
     sorted.sort_unstable_by(f64::total_cmp);
     let mut low = (MAX_FAR_SHARE * y.len() as f64) as usize;
