@@ -6,6 +6,7 @@ mod desaturate;
 mod folds;
 mod init;
 mod inputs;
+mod knot_choice;
 mod marginal;
 mod noise_free;
 mod pilot;
@@ -17,7 +18,6 @@ mod warm;
 
 use std::sync::Arc;
 
-use rand::SeedableRng;
 use rayon::prelude::*;
 
 pub use choice::{Choice, SearchSpace};
@@ -32,21 +32,19 @@ use crate::compute::gpu::Card;
 use crate::data::{Blocks, Points, RESPONSE_REACH, Rows};
 use crate::density::{Expansion, Target};
 use crate::error::{Error, Result};
-use crate::knots::{self, Bounds, Goal, Picked};
+use crate::knots;
 use crate::model::{self, Family, Jitter, Model, Prior, Shape, State};
 use crate::options::tuning::SearchOptions;
-use crate::options::{Effort, Knots, Likelihood, Noise, Options, Scale, Size, Tuning};
+use crate::options::{Effort, Likelihood, Noise, Options, Scale, Size, Tuning};
 use crate::posterior::{LooPrediction, leave_one_out};
 use crate::progress::{Clock, Deadline, Event, Progress};
-use crate::random::{Purpose, Stream, stream};
+use crate::random::{Purpose, stream};
 use crate::sampler::chain::no_start;
 use crate::sampler::warmup::schedule::Window;
 use candidate::Candidate;
 use pilot::Pilot;
 use shortlist::Shortlist;
 
-/// Up to this many knots are pivoted. More are only spread out.
-const MAX_PIVOTED: usize = 512;
 /// The distinct rows that pivoted knots come from.
 const POOL: usize = 2000;
 
@@ -123,12 +121,6 @@ struct Search<'a> {
     /// The iterations so far, for the observer.
     iterations: usize,
     observer: &'a mut dyn FnMut(Event),
-}
-
-/// The Nyström variance of f that is small enough, as a share of σ². A posterior's own variance is some hundred times
-/// σ²/n, so this falls with the rows.
-fn allowance(rows: usize) -> f64 {
-    (30.0 / rows as f64).min(0.1)
 }
 
 /// The rows that depths are compared on. A response that is nearly always the same needs more, to vary at all.
@@ -483,44 +475,5 @@ impl<'a> Search<'a> {
             return densities > others;
         }
         beats(densities, others, self.context.blocks.map(|blocks| &blocks.of_rows[..]), errors)
-    }
-
-    /// The bounds on a candidate's knots: those of the fit, but at `most` so many.
-    fn knot_bounds(&self, depth: usize, most: [usize; 2]) -> [Bounds; 2] {
-        let bounds = self.context.space.knot_bounds(depth);
-        [0, 1].map(|kind| {
-            let cap = self.pool.count().min(if kind == 1 && self.interpolates() { POOL } else { most[kind] });
-            Bounds { min: cap.min(bounds[kind].min), max: cap.min(bounds[kind].max) }
-        })
-    }
-
-    /// Gives one candidate knots that suit so many `rows`, or its own.
-    fn revise_knots(&self, candidate: &mut Candidate, rows: Option<usize>) -> Result<()> {
-        let shape = candidate.shape();
-        let most = if self.tuning.is_narrow(shape) { self.tuning.narrow_knots } else { self.tuning.max_knots };
-        let bounds = self.knot_bounds(shape.depth(), most);
-        let rows = rows.unwrap_or(candidate.rows());
-        self.choose_knots(std::slice::from_mut(candidate), bounds, rows)
-    }
-
-    /// Gives the candidates common knots and a jitter that suit so many rows.
-    fn choose_knots(&self, candidates: &mut [Candidate], bounds: [Bounds; 2], rows: usize) -> Result<()> {
-        let max = bounds[0].max.max(bounds[1].max);
-        let mut rng = Stream::from_rng(&mut candidates[0].rng);
-        let Picked { knots, counts } = if max > MAX_PIVOTED || self.interpolates() {
-            let knots = knots::farthest_points(&self.data.x, &self.pilot.knot_weights(), max);
-            Picked { knots, counts: bounds.map(|bounds| bounds.max) }
-        } else {
-            let states = candidates.iter().flat_map(|each| each.states.iter().map(|state| (&each.model, state)));
-            let goal = Goal { bounds, allowance: allowance(rows), rows: candidates[0].rows() };
-            knots::pivoted(&states.collect::<Vec<_>>(), &self.pool, goal, &mut rng).ok_or_else(no_start)?
-        };
-        let mut model = Model { knots, ..candidates[0].model.clone() };
-        if self.context.options.jitter.is_none() && self.context.options.knots != Knots::All && !self.interpolates() {
-            // Under more jitter than the fit's, the chains would settle in a mode that lacks its finer features.
-            let [own, fits] = [rows, self.context.rows].map(|rows| Jitter::for_rows(rows, least_noise_sd(candidates)));
-            model.jitter = if own.full < fits.full { own } else { fits };
-        }
-        candidates.iter_mut().try_for_each(|candidate| candidate.replace_knots(model.clone(), counts))
     }
 }
