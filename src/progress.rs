@@ -49,17 +49,14 @@ pub enum Event {
     /// Something the user should know, such as the device in use.
     Note(String),
     /// Something that may make the fit wrong.
-    Warning(String),
-    /// The same as the [`Event::Warning`] just before it, with its kind. Listen to one of the two.
-    TypedWarning(Warning),
+    Warning(Warning),
     /// An iteration has ended, or a stage has begun.
     Progress(Progress),
 }
 
-/// Tells an observer of a warning, in both of its forms.
+/// Tells an observer of a warning.
 pub fn warn(observer: &mut dyn FnMut(Event), kind: WarningKind, message: String) {
-    observer(Event::Warning(message.clone()));
-    observer(Event::TypedWarning(kind.with(message)));
+    observer(Event::Warning(kind.with(message)));
 }
 
 /// Turns iterations into progress, and a device's failure into a warning.

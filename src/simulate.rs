@@ -97,7 +97,7 @@ impl Simulator {
     }
 
     fn at(inputs: Vec<String>, x: Points, options: &Options) -> Result<Self> {
-        options.check()?;
+        options.validate()?;
         if options.likelihood.family().is_some()
             || options.noise == Noise::Varying
             || options.transform == Transform::Log

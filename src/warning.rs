@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// A reason to doubt a result. It displays as the command line words it, with what to try.
+/// A reason to doubt a result. It displays as the command line words it, with what to try, and is serialised as that text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Warning {
@@ -62,6 +62,12 @@ pub enum WarningKind {
 impl WarningKind {
     pub(crate) fn with(self, message: impl Into<String>) -> Warning {
         Warning { kind: self, message: message.into() }
+    }
+}
+
+impl serde::Serialize for Warning {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.message)
     }
 }
 

@@ -162,7 +162,7 @@ fn time(settings: &Bench, adapter: Option<&Adapter>, (name, noise_sd): (&str, f6
         gpu_search: settings.gpu_search && adapter.is_some(),
         ..Options::default()
     };
-    options.check()?;
+    options.validate()?;
     let file = tempfile::Builder::new().suffix(".csv").tempfile().map_err(Error::writing(&std::env::temp_dir()))?;
     write_table(file.path(), rows, inputs, noise_sd).map_err(Error::writing(file.path()))?;
     let rng = &mut stream(0, Purpose::Bench, 1);

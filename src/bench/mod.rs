@@ -121,7 +121,8 @@ impl Bench {
         let Self { knots, chains, threads, device, warmup, draws, .. } = *self;
         let width = self.width.map_or(Size::Auto, Size::Fixed);
         let adapter = self.adapter.clone();
-        Options { width, knots, chains, warmup, draws, threads, device, adapter, ..Options::default() }.check()
+        Ok(Options { width, knots, chains, warmup, draws, threads, device, adapter, ..Options::default() }
+            .validate()?)
     }
 
     /// Unlike a fit, `auto` takes a software adapter too.

@@ -87,7 +87,7 @@ fn run(command: Command) -> Result<(), Failure> {
 }
 
 fn open(folder: &Path) -> Result<Run, Failure> {
-    let run = Run::open(folder)?;
+    let run = Run::open(folder).map_err(Error::from)?;
     if run.is_outdated() {
         tell(&format!(
             "warning: a later fit in {} has not finished, so this is the run from before it",

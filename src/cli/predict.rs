@@ -17,7 +17,7 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     options.device = args.device;
     options.adapter = args.adapter.clone();
     options.threads = args.threads;
-    options.check()?;
+    options.validate().map_err(dhgp::Error::from)?;
     let run = open(&args.run)?;
     let mut job = Predictions::new(&run, args)?;
     check_outputs(args, &run)?;

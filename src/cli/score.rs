@@ -11,7 +11,7 @@ use super::{Failure, open, print, show, tell};
 pub fn run(args: &Score) -> Result<(), Failure> {
     let mut options = Options::default();
     options.threads = args.threads;
-    options.check()?;
+    options.validate().map_err(dhgp::Error::from)?;
     let run = open(&args.run)?;
     show(&score(&run, &args.test, &args.file.format(), args.level)?, args.json, print::score)
 }

@@ -52,7 +52,7 @@ pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + S
 
 /// The same, but an owned table is freed as soon as it can be.
 pub(crate) fn start(table: Cow<Table>, options: &Options, observer: &mut (dyn FnMut(Event) + Send)) -> Result<Run> {
-    options.check()?;
+    options.validate()?;
     let checkpoint = Checkpoint::new(&table, options)?;
     with_threads(options.threads, || run(table, checkpoint, None, device::open, observer))
 }
@@ -363,19 +363,17 @@ mod tests {
             run(Cow::Borrowed(&table), Checkpoint::new(&table, &options).unwrap(), None, open, &mut |_| {}).unwrap();
 
         let mut warnings = Vec::new();
-        let mut kinds = Vec::new();
         let mut observer = |event| match event {
             Event::Progress(Progress { stage: Stage::Sampling, iteration: 3, .. }) => {
                 FUSE.store(PASSES.load(Ordering::Relaxed) + 5, Ordering::Relaxed);
             }
             Event::Warning(warning) => warnings.push(warning),
-            Event::TypedWarning(warning) => kinds.push(warning.kind),
             _ => {}
         };
         let broken =
             run(Cow::Borrowed(&table), Checkpoint::new(&table, &options).unwrap(), None, open, &mut observer).unwrap();
-        assert!(matches!(&warnings[..], [warning] if warning.contains("on the CPU")), "{warnings:?}");
-        assert_eq!(kinds, [WarningKind::Device]);
+        assert!(matches!(&warnings[..], [warning] if warning.to_string().contains("on the CPU")), "{warnings:?}");
+        assert_eq!(warnings[0].kind, WarningKind::Device);
         assert_eq!((broken.record.device.as_str(), broken.states.len()), ("GPU, then cpu", 16));
         assert!(broken.states[..6] == whole.states[..6] && broken.states[14..] != broken.states[4..6]);
         assert!(broken.record.counts.iter().all(|counts| counts.trajectories == 8 && counts.failed == 0));

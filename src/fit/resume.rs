@@ -66,7 +66,7 @@ impl RunFolder {
     }
 
     fn start(&self, table: Cow<Table>, options: &Options, observer: impl FnMut(Event) + Send) -> Result<Run> {
-        options.check()?;
+        options.validate()?;
         let fresh = self.0.checkpoint()?.is_none();
         let checkpoint = Checkpoint::new(&table, options)?;
         let result = self.finish(table, checkpoint, observer);
@@ -133,7 +133,7 @@ impl RunFolder {
                 options.arithmetic = Arithmetic::Auto;
             }
         }
-        options.check()?;
+        options.validate()?;
 
         let origin = checkpoint.origin.clone().unwrap_or_default();
         let table = match (resume.table, &checkpoint.table) {
@@ -154,7 +154,7 @@ impl RunFolder {
         let checkpoint = Checkpoint::decode(bytes, name)?;
         // A kill may also come between writing the new run and removing its checkpoint.
         if checkpoint.replaces.is_some_and(|replaced| replaced != self.0.run_fingerprint())
-            && let Ok(run) = Run::load(&self.0.path)
+            && let Ok(run) = Run::open(&self.0.path)
             && unseal::<Identity>(bytes, name)?.mismatch(&run.record).is_some()
         {
             refuse!(

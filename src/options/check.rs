@@ -80,11 +80,6 @@ fn conflict(options: [&'static str; 2], message: impl Into<String>) -> Checked {
 
 impl Options {
     /// Refuses values that no table could make sense of. [`fit`](crate::fit) does this too.
-    pub fn check(&self) -> crate::Result<()> {
-        Ok(self.validate()?)
-    }
-
-    /// As [`check`](Self::check), with an error that says which option it is about.
     ///
     /// ```
     /// let mut options = dhgp::Options::default();

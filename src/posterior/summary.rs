@@ -178,10 +178,7 @@ pub struct Summary {
     /// What else its figures should be read with.
     pub caveats: Vec<String>,
     /// Reasons to doubt the fit, each with what to try.
-    pub warnings: Vec<String>,
-    /// The same warnings, each with its kind.
-    #[serde(skip)]
-    pub typed_warnings: Vec<Warning>,
+    pub warnings: Vec<Warning>,
 }
 
 fn interval(values: &mut [f64]) -> [f64; 2] {
@@ -307,18 +304,16 @@ impl Summary {
             flags: record.flags.clone(),
             caveats: Vec::new(),
             warnings: Vec::new(),
-            typed_warnings: Vec::new(),
         };
-        summary.typed_warnings = warnings(&summary, run, &leaks);
+        summary.warnings = warnings(&summary, run, &leaks);
         summary.caveats = caveats(&summary);
-        summary.warnings = summary.typed_warnings.iter().map(Warning::to_string).collect();
         summary.verdict = summary.sentence();
         Ok(summary)
     }
 
     fn sentence(&self) -> String {
         let of_mixing = [WarningKind::ChainsDisagree, WarningKind::FewEffectiveDraws, WarningKind::QuickFit];
-        let others = self.typed_warnings.iter().any(|warning| !of_mixing.contains(&warning.kind));
+        let others = self.warnings.iter().any(|warning| !of_mixing.contains(&warning.kind));
         let advice = if others { "; read the warnings" } else { "" };
         match (self.stable, self.converged) {
             _ if self.effort == Some(Effort::Quick) => {

@@ -62,12 +62,11 @@ pub fn attend<T: Send>(
 fn tell(listener: &Bound<PyAny>, event: Event) -> PyResult<()> {
     match event {
         Event::Note(note) => listener.call_method1("note", (note,)).map(drop),
-        Event::TypedWarning(warning) => {
+        Event::Warning(warning) => {
             listener.call_method1("warning", (format!("{:?}", warning.kind), warning.to_string())).map(drop)
         }
         Event::Progress(progress) => {
             listener.call_method1("progress", (progress.fraction, message(progress))).map(drop)
         }
-        Event::Warning(_) => Ok(()),
     }
 }

@@ -100,7 +100,7 @@ impl Fitted {
 
     #[staticmethod]
     fn open(py: Python, folder: PathBuf) -> PyResult<Self> {
-        match attend(py, None, None, |_, _| Ok(Run::load(folder)))? {
+        match attend(py, None, None, |_, _| Ok(Run::open(folder)))? {
             Ok(run) => Ok(run.into()),
             Err(ref error @ OpenError::Read { ref source, .. }) => {
                 Err(std::io::Error::new(source.kind(), error.to_string()).into())
@@ -194,7 +194,7 @@ impl Fitted {
             let summary = Summary::new(&self.run, threshold)?;
             let mut text = Vec::new();
             print::summary(&mut text, &summary).map_err(Error::Output)?;
-            let kinds = summary.typed_warnings.iter().map(|warning| format!("{:?}", warning.kind)).collect();
+            let kinds = summary.warnings.iter().map(|warning| format!("{:?}", warning.kind)).collect();
             Ok((json!(summary).to_string(), String::from_utf8_lossy(&text).into_owned(), kinds))
         })
     }

@@ -18,7 +18,7 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Markup {
             p { (inputs(summary, ranked, threshold)) }
             p { (skill(summary)) }
             p { "The model of the response is " (summary.response_model) "." }
-            ul { @for warning in summary.warnings.iter().chain(&summary.caveats) { li { (sentence(warning)) } } }
+            ul { @for warning in summary.warnings.iter().map(ToString::to_string).chain(summary.caveats.clone()) { li { (sentence(&warning)) } } }
         }
     }
 }

@@ -29,12 +29,7 @@ type Source<'a> = &'a dyn Fn(&str) -> io::Result<Vec<u8>>;
 
 impl Run {
     /// Opens a folder that this or an earlier version wrote.
-    pub fn open(folder: impl AsRef<Path>) -> crate::Result<Self> {
-        Ok(Self::load(folder)?)
-    }
-
-    /// As [`open`](Self::open), with an error that tells the causes apart.
-    pub fn load(folder: impl AsRef<Path>) -> Result<Self, OpenError> {
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self, OpenError> {
         let folder = folder.as_ref();
         let outdated = folder.join(CHECKPOINT).exists();
         let manifest =

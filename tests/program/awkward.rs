@@ -141,7 +141,7 @@ fn a_category_has_one_importance_and_an_unseen_level_gets_a_wide_interval() {
     assert!((importance / 0.519 - 1.0).abs() < 0.2, "{importance}");
 
     sandbox.write("new.csv", "wet,site,x,soil\nTRUE,n,0,loam\nno,n,,loam\n0,n,0,peat\n1,n,0,loam\n");
-    let output = sandbox.ok("predict run new.csv --allow-unseen");
+    let output = sandbox.ok("predict run new.csv");
     let new = crate::sandbox::rows(output.stdout.as_bytes());
     assert!(new[0] == new[3] && new[1].sd > 10.0 * new[0].sd && new[2].sd > 10.0 * new[0].sd, "{new:?}");
     assert!(["line 3", "line 4"].iter().all(|place| output.stderr.contains(place)), "{}", output.stderr);

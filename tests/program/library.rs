@@ -38,19 +38,21 @@ fn a_warning_comes_as_text_and_with_its_kind() {
     let table = Table::new(&["x"], &[0.0, 1.0, 2.0, 3.0], "y", &[5.0; 4]).unwrap();
     let mut events = Vec::new();
     let run = dhgp::fit(&table, &brief(), |event| events.push(event)).unwrap();
-    let [Event::Warning(text), Event::TypedWarning(typed), ..] = &events[..] else { panic!("{events:?}") };
-    assert_eq!((typed.kind, &typed.to_string()), (WarningKind::ConstantResponse, text));
+    let [Event::Warning(warning), ..] = &events[..] else { panic!("{events:?}") };
+    assert_eq!(warning.kind, WarningKind::ConstantResponse);
     let summary = Summary::new(&run, 0.005).unwrap();
-    let place = summary.typed_warnings.iter().position(|warning| warning.kind == WarningKind::NoSkill).unwrap();
-    assert!(summary.warnings[place].contains("no better than a constant"));
+    let warning = summary.warnings.iter().find(|warning| warning.kind == WarningKind::NoSkill).unwrap();
+    assert!(warning.to_string().contains("no better than a constant"));
 }
 
 #[test]
-fn typed_errors_name_their_cause_and_are_input_errors_in_the_older_form() {
+fn typed_errors_name_their_cause_and_convert_to_input_errors() {
     let mut options = brief();
     options.max_time = Some(std::time::Duration::ZERO);
     assert!(matches!(options.validate(), Err(OptionError::OutOfRange { option: "max_time", .. })));
-    assert!(matches!(options.check(), Err(Error::Input(text)) if text.starts_with("--max-time must be above 0")));
+    assert!(
+        matches!(options.validate().map_err(Error::from), Err(Error::Input(text)) if text.starts_with("--max-time must be above 0"))
+    );
     options = brief();
     options.gpu_search = true;
     assert!(matches!(options.validate(), Err(OptionError::Conflict { options: ["gpu_search", "device"], .. })));
@@ -58,12 +60,12 @@ fn typed_errors_name_their_cause_and_are_input_errors_in_the_older_form() {
     let sandbox = Sandbox::new();
     let folder = sandbox.path("run");
     assert!(
-        matches!(Run::load(&folder), Err(OpenError::Read { source, .. }) if source.kind() == std::io::ErrorKind::NotFound)
+        matches!(Run::open(&folder), Err(OpenError::Read { source, .. }) if source.kind() == std::io::ErrorKind::NotFound)
     );
-    assert!(matches!(Run::open(&folder), Err(Error::Input(_))));
+    assert!(matches!(Run::open(&folder).map_err(Error::from), Err(Error::Input(_))));
     options = brief();
     options.stop = Some(std::sync::Arc::new(true.into()));
     let table = Table::new(&["x"], &[0.0, 1.0], "y", &[0.0, 1.0]).unwrap();
     assert!(matches!(RunFolder::create(&folder, false).unwrap().fit(&table, &options, drop), Err(Error::Stopped)));
-    assert!(matches!(Run::load(&folder), Err(OpenError::Unfinished { .. })));
+    assert!(matches!(Run::open(&folder), Err(OpenError::Unfinished { .. })));
 }

@@ -35,9 +35,6 @@ pub struct Predict {
     /// Columns to copy before the results, such as an identifier
     #[arg(long, value_name = "COLUMNS", value_parser = names)]
     pub keep: Vec<Names>,
-    /// Has no effect: a new level is no error
-    #[arg(long, hide = true)]
-    allow_unseen: bool,
     /// `auto` takes a GPU for many rows if it is faster, but never a software adapter; `gpu` accepts one
     #[arg(long, value_name = "auto|cpu|gpu", default_value_t)]
     pub device: Device,
@@ -67,9 +64,6 @@ pub struct Score {
     /// Probability that the intervals hold
     #[arg(long, default_value_t = 0.95)]
     pub level: f64,
-    /// Has no effect: a new level is no error
-    #[arg(long, hide = true)]
-    allow_unseen: bool,
     /// CPU threads [default: one for each core]
     #[arg(long, value_name = "T")]
     pub threads: Option<usize>,

@@ -172,7 +172,8 @@ impl Fit {
         options.checkpoint_every = self.checkpoint_every;
         options.groups = self.columns.group.clone();
         self.tuning.as_deref().map_or(Ok(()), |json| options.set_tuning(json))?;
-        options.check().map(|()| options)
+        options.validate()?;
+        Ok(options)
     }
 
     pub fn selection(&self) -> dhgp::Result<Selection> {

@@ -219,9 +219,6 @@ impl RowReader {
         })
     }
 
-    /// Does nothing: a level that no training row had is no error.
-    pub fn allow_unseen(&mut self) {}
-
     /// Up to `rows` more rows, one after another, as [`Predictor::predict`](crate::Predictor::predict) takes them. NaN stands for
     /// a missing value or a new level. Empty at the end of the file.
     pub fn read(&mut self, rows: usize) -> Result<Vec<f64>> {

@@ -120,7 +120,7 @@ impl Checkpoint {
             refuse!("--like {} was fitted to another table, or to other columns of it", path.display());
         }
         let options = options.with_model_of(like.options);
-        options.check()?;
+        options.validate()?;
         Ok(Self { asked: Some(options.clone()), options, scaling: like.scaling, choice: like.choice, ..fresh })
     }
 

@@ -1,32 +1,27 @@
-//! The structs of a checkpoint, in every format so far. Those that `run.json` has too are in `store/schema.rs`.
+//! The structs of a checkpoint, in every format so far. Those that `run.json` has too are in `store/schema/`.
 
-use std::path::PathBuf;
+mod chain;
+mod table;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::{Draws, Reached, Tuned, Warming};
 use crate::data::{Points, Rows};
-use crate::density::{GaussianSite, Scheme};
-use crate::linalg::Cholesky;
 use crate::random::Stream;
-use crate::sampler::adapt::{HmcParameters, curvature, sites};
 use crate::sampler::coreset;
 use crate::sampler::depth_mixture::DepthMixture;
-use crate::sampler::mask::InclusionMask;
-use crate::sampler::mass_matrix::MassMatrix;
 use crate::sampler::snapshot::ChainSnapshot;
 use crate::sampler::warmup::{self, WarmupSnapshot};
-use crate::store::schema::{
-    Column, Depth, Family, Jitter, Model, ResponseModel, Scaling, Shape, Stats, Tally, Variable,
-};
+use crate::store::schema::{Column, Depth, Family, Jitter, Model, ResponseModel, Scaling, Shape, Stats, Tally};
 use crate::store::stored::{Stored, stored, stored_newtype};
 use crate::{
-    Arithmetic, Compress, Device, Effort, Format, Knots, Likelihood, Local, Noise, Prior, Scale, Selection, Size, Tau,
-    Transform,
+    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Noise, Prior, Scale, Size, Tau, Transform,
 };
+use chain::Chain;
+use table::{HeldTable, Origin};
 
 stored! {
     struct Checkpoint for super::Checkpoint {
@@ -91,37 +86,6 @@ stored! {
         #[serde(default)]
         gpu_search: bool => gpu_search,
         ..crate::Options::default()
-    }
-
-    struct Origin for crate::data::Origin {
-        path: Option<PathBuf> => path,
-        format: Format => format,
-        selection: Selection => selection,
-    }
-
-    struct Table for crate::Table {
-        variables: Vec<Variable> => variables,
-        target: String => target,
-        levels: Vec<String> => levels,
-        truths: Vec<String> => truths,
-        auxiliary: Auxiliary => auxiliary,
-        values: Vec<f64> => values,
-        header: Vec<String> => header,
-        dropped: Vec<usize> => dropped,
-        blocks: Option<Blocks> => blocks,
-        key: Option<(Variable, Vec<f64>)> => key,
-        ..crate::Table::empty()
-    }
-
-    struct Auxiliary for crate::data::Auxiliary<(String, Vec<f64>)> {
-        weights: Option<(String, Vec<f64>)> => weights,
-        noise: Option<(String, Vec<f64>)> => noise,
-        offset: Option<(String, Vec<f64>)> => offset,
-    }
-
-    struct Blocks for crate::data::Blocks {
-        name: String => name,
-        of_rows: Vec<u8> => of_rows,
     }
 
     struct Choice for crate::search::Choice {
@@ -220,53 +184,6 @@ stored! {
         stats: Vec<Stats> => stats,
         seconds: f64 => seconds,
     }
-
-    struct Chain for ChainSnapshot {
-        state: State => state,
-        seating: Mask => mask,
-        rng: Stream => rng,
-        log_density: f64 => log_density,
-        log_conditional: Option<f64> => log_conditional,
-        dynamics: Vec<Hmc> => hmc,
-        tally: Tally => counts,
-    }
-
-    struct Hmc for HmcParameters {
-        curvature: Curvature => curvature,
-        metric: Mass => mass_matrix,
-        guides: Vec<Site> => sites,
-        log_step: f64 => log_step,
-    }
-
-    struct Mass for MassMatrix {
-        dense: Vec<usize> => dense,
-        factor: Factor => factor,
-        diagonal: Vec<(usize, f64)> => diagonal,
-    }
-
-    struct Curvature for curvature::Curvature {
-        mode: SchemeName => scheme,
-        dense: Vec<usize> => dense,
-        frozen: Vec<usize> => inactive,
-        sum: Matrix => sum,
-        alpha: f64 => alpha,
-        weight: f64 => weight,
-        guided: Option<(SiteEstimator, Matrix)> => non_centred,
-        felt: (Matrix, f64) => gradient_products,
-    }
-
-    struct SiteSums for sites::SiteSums {
-        sums: [Site; 2] => expansions,
-        clipped: f64 => clipped,
-        log_link: f64 => log_bandwidth,
-        weight: f64 => weight,
-    }
-
-    struct Site for GaussianSite {
-        precision: Matrix => precision,
-        pull: Vec<f64> => precision_mean,
-        links: (f64, f64) => bandwidth_bounds,
-    }
 }
 
 /// A fit that does not say whether it is plain had no other choice.
@@ -282,9 +199,6 @@ fn untransformed() -> Transform {
     Transform::None
 }
 
-stored_newtype!(HeldTable(Table) for Arc<crate::Table>, |table| Table::store(table), |table| Arc::new(table.restore()));
-stored_newtype!(Mask(Vec<Vec<bool>>) for InclusionMask, |mask| mask.0.clone(), InclusionMask);
-stored_newtype!(SiteEstimator(Vec<SiteSums>) for sites::SiteEstimator, |sums| Stored::store(&sums.0), |sums| sites::SiteEstimator(sums.restore()));
 stored_newtype!(
     /// Each row's inputs, response and weight.
     WeightedRows(Vec<(Vec<f64>, f64, f64)>) for Arc<Rows>,
@@ -296,38 +210,6 @@ stored_newtype!(
         observed: None,
     })
 );
-stored_newtype!(Factor(Matrix) for Cholesky, |factor| Matrix::store(&factor.lower().to_owned()), |lower| Cholesky::from_lower(lower.restore()));
-stored_newtype!(
-    /// The columns of a square matrix.
-    Matrix(Vec<Vec<f64>>) for Mat<f64>,
-    |matrix| (0..matrix.ncols()).map(|j| matrix.col_as_slice(j).to_vec()).collect(),
-    |columns| Mat::from_fn(columns.len(), columns.len(), |i, j| columns[j].get(i).copied().unwrap_or(f64::NAN))
-);
-
-#[derive(Serialize, Deserialize)]
-enum SchemeName {
-    Collapsed,
-    Joint,
-}
-
-impl Stored for SchemeName {
-    type Live = Scheme;
-
-    fn store(live: &Scheme) -> Self {
-        match live {
-            Scheme::Collapsed => Self::Collapsed,
-            Scheme::Joint => Self::Joint,
-        }
-    }
-
-    fn restore(self) -> Scheme {
-        match self {
-            Self::Collapsed => Scheme::Collapsed,
-            Self::Joint => Scheme::Joint,
-        }
-    }
-}
-
 #[derive(Serialize, Deserialize)]
 enum Stage {
     Start,
