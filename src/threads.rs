@@ -17,7 +17,7 @@ pub fn with_threads<T: Send, E: From<Error> + Send>(
     count: Option<usize>,
     work: impl FnOnce() -> Result<T, E> + Send,
 ) -> Result<T, E> {
-    Options { threads: count, ..Options::default() }.validate()?;
+    Options { threads: count, ..Options::default() }.validate().map_err(Error::from)?;
     if rayon::current_thread_index().is_some() && count.is_none_or(|count| count == rayon::current_num_threads()) {
         return work();
     }

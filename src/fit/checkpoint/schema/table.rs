@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::store::schema::Variable;
-use crate::store::stored::{Stored, stored, stored_newtype};
+use crate::store::stored::{stored, stored_newtype};
 use crate::{Format, Selection};
 
 stored! {
