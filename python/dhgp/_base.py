@@ -4,16 +4,17 @@ import json
 import os
 from collections import defaultdict
 from contextlib import closing
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
+from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _native
-from ._columns import Column, Floats, Table, Vector, at, checked, column, is_coded, numbered, own_names, unused
+from ._columns import Column, Floats, Table, Vector, at, checked, column, is_coded, is_frame, numbered, own_names, series, unmasked, unused
 from ._messages import Listener, reworded, reworded_errors, warn
 from ._parameters import PREDICTION, Parameters, line, named
 from ._results import Report, Summary
@@ -21,6 +22,11 @@ from ._results import Report, Summary
 ACTIVE_THRESHOLD = 0.005
 # The draws among which a `random_state` chooses, at least.
 POOL = 200
+
+
+def _as_validated(X: Table) -> Table:
+    """scikit-learn refuses a frame in which only some labels are texts."""
+    return X.rename(columns=str) if is_frame(X) and len({isinstance(name, str) for name in X.columns}) > 1 else X
 
 
 class Estimator(Parameters):
@@ -54,11 +60,19 @@ class Estimator(Parameters):
         self.__dict__.pop("_run", None)
         X = checked(X, self, least_rows=2)
         names = own_names(X) or numbered(X.shape[1])
-        validate_data(self, X, y, skip_check_array=True)
+        validate_data(self, _as_validated(X), y, skip_check_array=True)
         columns, flags = self._training(X, names, y, sample_weight)
         with reworded_errors(), closing(Listener(self.progress)) as listener:
             run = _native.fit(columns, self._flags(names) + flags, listener)
         return self._conclude(run, names, listener)
+
+    def _answered(self, X: Table, y: Vector, weights: Vector | None) -> tuple[Vector, Vector, Vector | None]:
+        """The responses that are not missing, their predictions and their weights."""
+        answers = series(y if isinstance(y, pd.Series) else column_or_1d(unmasked(y)))
+        known = answers.notna().to_numpy()
+        predicted = self.predict(X)
+        check_consistent_length(known, predicted, weights)
+        return answers[known].tolist(), predicted[known], None if weights is None else np.asarray(weights)[known]
 
     def _column(self, name: str, values: Vector, names: list[str]) -> Column:
         """An ignored column may hold anything."""
@@ -74,14 +88,14 @@ class Estimator(Parameters):
             if self.weights is not None:
                 raise ValueError("`sample_weight` and `weights` both give the weights; drop one of the two")
             weights = np.full(X.shape[0], weights) if np.isscalar(weights) else weights
-            weights = check_array(weights, ensure_2d=False, dtype=float, input_name="sample_weight")
+            weights = check_array(unmasked(weights), ensure_2d=False, dtype=float, input_name="sample_weight")
             if weights.ndim != 1 or not weights.any():
                 raise ValueError("`sample_weight` must have one weight for each row, and not all may be zero")
             columns.append(column(unused(None, "sample_weight", names), weights))
             flags.append(f"--weights={columns[-1][0]}")
         target = unused(getattr(y, "name", None), "y", [name for name, _, _ in columns])
         if not isinstance(y, pd.Series):
-            y = column_or_1d(np.array(y, dtype=object) if isinstance(y, list) else y, warn=True)
+            y = column_or_1d(unmasked(y), warn=True)
         y, more = self._response(y)
         return [*columns, column(target, y)], [*flags, *more, f"--target={target}"]
 
@@ -106,9 +120,17 @@ class Estimator(Parameters):
     def _names_of(self, X: Table) -> list[str]:
         """A frame's columns count by their names, in any order and among others. An array's count by their places."""
         names = own_names(X)
-        if names and (hasattr(self, "feature_names_in_") or set(names) >= set(self._layout["inputs"])):
+        counted = [str(place) for place in range(X.shape[1])]
+        if is_frame(X) and set(names or counted) >= set(self._layout["inputs"]):
+            return names or counted
+        if names and self._names != numbered(len(self._names)):
             return names
-        validate_data(self, X, reset=False, skip_check_array=True)
+        # The columns of a frame without labels keep their first places as labels when they are moved or dropped.
+        if names and all(isinstance(label, Integral) and 0 <= label < len(self._names) for label in X.columns):
+            return [f"x{name}" for name in names]
+        if names and hasattr(self, "feature_names_in_"):
+            return names
+        validate_data(self, _as_validated(X), reset=False, skip_check_array=True)
         return self._names
 
     def _columns(self, X: Table, least_rows: int = 1) -> list[Column]:

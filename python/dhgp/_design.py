@@ -68,7 +68,9 @@ class Designer(Estimator):
         if levels := self._layout["levels"][place]:
             return [levels[int(value)] for value in values]
         if name in self._layout["dates"]:
-            return np.round(values * MICROSECONDS_A_DAY).astype("datetime64[us]")
+            times = pd.DatetimeIndex(np.round(values * MICROSECONDS_A_DAY).astype("datetime64[us]"))
+            zone = self._layout["zones"].get(name)
+            return times.tz_localize("UTC").tz_convert("UTC" if zone == "unknown" else zone) if zone else times
         return values.astype(bool) if name in self._layout["booleans"] else values
 
     def update(

@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import type_of_target
 
@@ -83,6 +84,7 @@ class DHGPRegressor(RegressorMixin, Designer):
     noise: Literal["auto", "constant", "varying"] | float = "auto"
     noise_column: str | int | None = None
     offset: str | int | None = None
+    log_offset: str | int | None = None
     local: Switch = "auto"
 
     def _response(self, y: Vector) -> tuple[Vector, list[str]]:
@@ -98,6 +100,11 @@ class DHGPRegressor(RegressorMixin, Designer):
         """The posterior mean of the expected response, and on request its sd, which leaves out the noise."""
         frame = self.predict_frame(X)
         return (np.array(frame["mean"]), np.array(frame["sd"])) if return_std else np.array(frame["mean"])
+
+    def score(self, X: Table, y: Vector, sample_weight: Vector | None = None) -> float:
+        """R² on the rows that have a response."""
+        observed, predicted, weights = self._answered(X, y, sample_weight)
+        return float(r2_score(observed, predicted, sample_weight=weights))
 
     def predict_interval(self, X: Table, level: float = 0.95, of: Literal["y", "f"] = "y") -> Floats:
         """Each row's lower and upper end: for a new observation, or with `of="f"` for the expected response."""
@@ -145,6 +152,11 @@ class DHGPClassifier(ClassifierMixin, Designer):
         """The more probable class."""
         likelier = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likelier])
+
+    def score(self, X: Table, y: Vector, sample_weight: Vector | None = None) -> float:
+        """The accuracy on the rows that have a class."""
+        observed, predicted, weights = self._answered(X, y, sample_weight)
+        return float(accuracy_score(observed, predicted, sample_weight=weights))
 
     def predict_interval(self, X: Table, level: float = 0.95) -> Floats:
         """Each row's lower and upper end for the probability of `event_`."""

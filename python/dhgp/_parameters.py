@@ -19,7 +19,7 @@ Names: TypeAlias = str | int | Sequence[str | int]
 Switch: TypeAlias = Literal["auto", "yes", "no"] | bool
 
 LISTS = {"inputs", "ignore", "categorical", "active"}
-SINGLES = {"validate_by", "weights", "noise_column", "offset"}
+SINGLES = {"validate_by", "weights", "noise_column", "offset", "log_offset"}
 PAIRS = {"depth": "..", "width": "..", "knots": ",", "tau": ","}
 # Those that predictions take too.
 PREDICTION = {"device", "adapter", "arithmetic", "n_jobs", "na", "dates"}
@@ -121,7 +121,11 @@ def named(parameter: str, value: object, names: Sequence[str]) -> list[str]:
         if isinstance(each, str):
             return each
         if isinstance(each, int | np.integer) and not isinstance(each, bool) and -len(names) <= each < len(names):
+            if str(each) in names and names[int(each)] != str(each):
+                raise ValueError(f"`{parameter}`: {each} is one column's label and another's place; pass the label as a text")
             return names[int(each)]
+        if isinstance(each, int | np.integer) and str(each) in names:
+            return str(each)
         raise ValueError(
             f"`{parameter}` takes columns' names, or their places from 0 to {len(names) - 1}, not {each!r}"
         )

@@ -2,14 +2,17 @@
 
 import datetime
 import decimal
+import pickle
 import sys
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from conftest import TINY, script
 
+import dhgp
 from dhgp import DHGPClassifier, DHGPRegressor, DHGPWarning
 
 
@@ -100,3 +103,72 @@ except ValueError as error:
 print((peak() - before) / (X.nbytes + y.nbytes))
 """)
     assert 1 < float(copies) < 2.5
+
+
+@pytest.mark.parametrize("labels", [[10, 20], [1, 0], [0, 1], [0.5, "b"], [("a", 1), ("a", 2)]])
+def test_columns_count_by_labels_that_are_no_texts_also_after_saving(labels, tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).random((40, 2)), columns=labels)
+    fitted = DHGPRegressor(**TINY).fit(X, 5 * X.iloc[:, 0])
+    fitted.save(tmp_path / "run")
+    for model in (fitted, dhgp.load(tmp_path / "run")):
+        assert np.array_equal(model.predict(X.iloc[:, ::-1]), fitted.predict(X))
+        with pytest.raises(ValueError, match="no column"):
+            model.predict(X.iloc[:, 1:])
+
+
+@pytest.mark.filterwarnings("ignore::dhgp.DHGPWarning")
+def test_a_masked_response_is_missing():
+    X = np.linspace(0, 1, 40)[:, None]
+    hidden = np.arange(40) % 8 == 0
+    for kind, y in [(DHGPRegressor, np.arange(40) // 2), (DHGPClassifier, np.arange(40) // 20)]:
+        masked = np.ma.array(np.where(hidden, 999, y), mask=hidden)
+        expected = kind(**TINY).fit(X[~hidden], y[~hidden])
+        for form in (masked, masked.astype(float), list(masked)):
+            fitted = kind(**TINY).fit(X, form)
+            assert fitted.predict_frame(X).equals(expected.predict_frame(X))
+            assert fitted.score(X, form) == expected.score(X[~hidden], y[~hidden])
+        assert expected.update(X + 0.001, masked).summary()["rows"] == 70
+
+
+def test_every_kind_of_category_keeps_its_levels():
+    level = np.arange(40) % 4
+    long = 10**17 + level
+    forms = [
+        pd.Categorical(long),
+        pd.array(pa.array(long).dictionary_encode(), pd.ArrowDtype(pa.dictionary(pa.int32(), pa.int64()))),
+        pd.array(pa.array(level.astype(str)).dictionary_encode(), pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string()))),
+        pd.Categorical([[1, "a", 2.5, (1, 2)][each] for each in level]),
+        pd.Categorical(pd.to_timedelta(level, "h")),
+        pd.Categorical(pd.period_range("2024-01", periods=4, freq="M")[level]),
+    ]
+    y = 3.0 * level + 0.1 * np.sin(np.arange(40))
+    for form in forms:
+        X = pd.DataFrame({"code": form})
+        fitted = DHGPRegressor(**TINY).fit(X, y)
+        assert len(fitted.summary()["inputs"][0]["levels"]) == 4 and np.abs(fitted.predict(X) - y).max() < 1
+    gap = [*long[:-1].tolist(), None]
+    fitted = DHGPRegressor(**TINY, categorical="code").fit(pl.DataFrame({"code": gap}), y)
+    assert np.abs(fitted.predict(pd.DataFrame({"code": long[:4]})) - y[:4]).max() < 1
+
+
+def test_a_time_without_a_zone_is_in_that_of_the_training_rows():
+    times = pd.date_range("2024-03-01", periods=60, freq="13h", tz="Europe/Berlin")
+    X, y = pd.DataFrame({"t": times}), np.sin(np.arange(60) / 9) + 0.1 * np.sin(np.arange(60) ** 2)
+    local = pd.DataFrame({"t": times.tz_localize(None)})
+    for frame in (X, pl.from_pandas(X)):
+        fitted = DHGPRegressor(**TINY).fit(frame, y)
+        assert np.array_equal(fitted.predict(local), fitted.predict(X))
+    suggested = fitted.suggest("max")
+    assert fitted.predict(suggested[["t"]]) == pytest.approx(suggested["mean"])
+    with pytest.raises(ValueError, match="time zone"):
+        DHGPRegressor(**TINY).fit(local, y).predict(X)
+
+
+@pytest.mark.filterwarnings("ignore::dhgp.DHGPWarning")
+def test_an_update_brings_a_category_back_that_no_pickle_holds():
+    X = pd.DataFrame({"kind": [f"secret{row % 7}" for row in range(40)], "x": np.linspace(0, 1, 40)})
+    y = np.arange(40) % 7 + X["x"]
+    fitted = DHGPRegressor(**TINY).fit(X[:8], y[:8])
+    assert b"secret" not in pickle.dumps(fitted)
+    updated = fitted.update(X, y).summary()
+    assert updated["rows"] == 40 and {each["name"] for each in updated["inputs"]} == {"kind", "x"}

@@ -11,8 +11,10 @@ mod read;
 mod response;
 mod rows;
 mod scaling;
+mod schema;
 mod table;
 mod variable;
+mod zone;
 
 pub use blocks::Blocks;
 pub use column_map::{ColumnMap, Transform};
@@ -28,5 +30,7 @@ pub use read::{
 pub use response::{Auxiliary, Event, ResponseModel, Responses, VaryingNoise};
 pub use rows::Rows;
 pub use scaling::{RESPONSE_REACH, Scaling};
-pub use table::{FIT_COPIES, Table};
+pub use schema::{Dates, Numbers, Precedent, Schema, Unit};
+pub use table::{FIT_COPIES, LeftOut, Table};
 pub use variable::{Variable, sources, spans};
+pub use zone::Zone;

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use super::column_map::widened;
 use super::levels::TargetEncoder;
-use super::{ColumnMap, Points, ResponseModel, Rows, Table, Transform, Variable, sources, spans};
+use super::{
+    ColumnMap, Points, ResponseModel, Rows, Schema, Table, Transform, Variable, Zone, date_text, sources, spans,
+};
 
 /// Unless asked otherwise, the response's range maps onto ± this at most, which leaves f room below the clip at ±1.
 pub const RESPONSE_REACH: f64 = 0.8;
@@ -19,6 +21,8 @@ pub struct Scaling {
     pub variables: Vec<Variable>,
     /// All the columns of the training file, if there was one.
     pub header: Vec<String>,
+    /// How those that the model has were read. Runs of earlier versions do not say.
+    pub schema: Option<Schema>,
     /// Whether a prediction holds each input within its [limits](ColumnMap::limits), and a doubtful mean likewise.
     pub holds_far_inputs: bool,
 }
@@ -55,6 +59,7 @@ impl Scaling {
             inputs: sources.iter().enumerate().map(column).collect(),
             response: ColumnMap::identity(&table.target, ranges[sources.len()]),
             response_model: ResponseModel::default(),
+            schema: table.schema_of(&variables),
             variables,
             header: table.header.clone(),
             holds_far_inputs: false,
@@ -98,10 +103,18 @@ impl Scaling {
 
     /// A value of the variable of this name, as its user would write it.
     pub fn shown(&self, name: &str, value: f64) -> String {
-        self.variables
-            .iter()
-            .find(|variable| variable.name == name)
-            .map_or(value.to_string(), |variable| variable.shown(value))
+        match self.schema.as_ref().and_then(|schema| schema.dates.get(name)) {
+            Some(dates) => dates.text(value),
+            None if self.variables.iter().any(|variable| variable.date && variable.name == name) => {
+                date_text(value, None)
+            }
+            None => value.to_string(),
+        }
+    }
+
+    /// The zone of a variable's training rows, if they named one.
+    pub fn zone(&self, name: &str) -> Option<Zone> {
+        self.schema.as_ref()?.dates.get(name)?.zone
     }
 
     /// By variable, whether the model ignores it, as a constant or an identifier.

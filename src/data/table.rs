@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::read::{read_columns, read_table};
-use super::{Auxiliary, Blocks, Column, Format, Origin, Responses, Selection, Variable};
+use super::{Auxiliary, Blocks, Column, Format, Numbers, Origin, Responses, Schema, Selection, Source, Unit, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
@@ -35,6 +34,25 @@ pub struct Table {
     pub(crate) blocks: Option<Blocks>,
     /// The column that those come from, and its values.
     pub(crate) key: Option<(Variable, Vec<f64>)>,
+    /// Whether the offsets are the exposures' logarithms.
+    pub(crate) logarithmic_offset: bool,
+    pub(crate) left_out: Vec<LeftOut>,
+    /// `None` if it was read as a run that stores none had it.
+    pub(crate) schema: Option<Schema>,
+}
+
+/// A column that is no input because it is empty or looks like an identifier, which more rows could change.
+#[derive(Clone, Debug)]
+pub struct LeftOut {
+    pub name: String,
+    /// Its cells; no cell if it is empty, and `None` in a table that a run holds.
+    pub texts: Option<Vec<Option<String>>>,
+}
+
+impl LeftOut {
+    pub fn is_empty(&self) -> bool {
+        self.texts.as_ref().is_some_and(Vec::is_empty)
+    }
 }
 
 impl Table {
@@ -54,7 +72,14 @@ impl Table {
             let name = inputs.get(at % columns).map_or(target, AsRef::as_ref);
             refuse!("row {}, column {name:?}: {} is not a finite number", at / columns + 1, values[at]);
         }
-        Self::of(inputs.iter().map(|name| Variable::numeric(name.as_ref())).collect(), target.to_owned(), values)
+        let names = inputs.iter().map(AsRef::as_ref).chain([target]).enumerate();
+        let cells = |j: usize| values.iter().skip(j).step_by(columns).copied();
+        let numbers = names.map(|(j, name)| (name.to_owned(), Numbers::new(Unit::Bare, cells(j)))).collect();
+        let variables = inputs.iter().map(|name| Variable::numeric(name.as_ref())).collect();
+        Ok(Self {
+            schema: Some(Schema { numbers, ..Schema::default() }),
+            ..Self::of(variables, target.to_owned(), values)?
+        })
     }
 
     /// Builds a table from named columns of one length, by the rules for a Parquet file. The `selection` names the
@@ -85,15 +110,12 @@ impl Table {
     }
 
     pub(crate) fn of_columns(columns: Vec<(String, Column)>, format: &Format, selection: &Selection) -> Result<Self> {
-        let table = read_columns(columns, format, selection)?;
-        let selection = Selection { target: Some(table.target.clone()), ..selection.clone() };
-        Ok(Self { origin: Some(Origin { path: None, format: format.clone(), selection }), ..table })
+        Origin::new(format, selection).read(Source::Columns(columns))
     }
 
     /// Reads delimited text, Parquet or a workbook; from standard input if `path` is `-`. Show its user the [notes](Self::notes).
     pub fn read(path: impl AsRef<Path>, format: &Format, selection: &Selection) -> Result<Self> {
-        let table = read_table(path.as_ref(), format, selection)?;
-        Ok(Self { origin: Some(Origin::new(path.as_ref(), format, selection)), ..table })
+        Origin::new(format, selection).read(Source::File(path.as_ref()))
     }
 
     /// `values` lists, row after row, each variable's value and then the response.
@@ -136,7 +158,43 @@ impl Table {
             origin: None,
             blocks: None,
             key: None,
+            logarithmic_offset: false,
+            left_out: Vec::new(),
+            schema: None,
         }
+    }
+
+    /// The schema of the columns that a model of these `variables` has.
+    pub(crate) fn schema_of(&self, variables: &[Variable]) -> Option<Schema> {
+        let inputs = variables.iter().filter(|variable| !variable.identifier).map(|variable| variable.name.as_str());
+        let auxiliary = self.auxiliary.listed().map(|(_, (name, _))| name.as_str());
+        let used: HashSet<&str> = inputs.chain(auxiliary).chain([self.target.as_str()]).collect();
+        self.schema.as_ref().map(|schema| schema.only(|name| used.contains(name)))
+    }
+
+    /// If they `count`, as they do in the paper's model, makes its identifiers inputs like any other.
+    pub(crate) fn count_identifiers(&mut self, count: bool) {
+        self.variables.iter_mut().for_each(|variable| variable.identifier &= !count);
+    }
+
+    /// As a run holds it: without the values of any column that the model does not have.
+    pub(crate) fn withheld(&self) -> Self {
+        let mut table = self.clone();
+        let cells =
+            table.values.iter_mut().zip(self.variables.iter().map(|each| each.identifier).chain([false]).cycle());
+        cells.filter(|&(_, identifier)| identifier).for_each(|(value, _)| *value = 0.0);
+        table.left_out.iter_mut().for_each(|column| column.texts = column.is_empty().then(Vec::new));
+        table.key.take_if(|(key, _)| !self.variables.iter().any(|each| each.name == key.name && !each.identifier));
+        Self { schema: self.schema_of(&self.variables), ..table }
+    }
+
+    /// Whether it lacks values that an update could need.
+    pub(crate) fn is_withheld(&self) -> bool {
+        self.schema.is_none() || self.lacks_key() || self.left_out.iter().any(|column| column.texts.is_none())
+    }
+
+    pub(crate) fn lacks_key(&self) -> bool {
+        self.blocks.is_some() && self.key.is_none()
     }
 
     /// What was made of the file, for its user to check: skipped titles, categories, rows that were left out.

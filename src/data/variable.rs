@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::DateOrder;
-use super::read::date_text;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Variable {
@@ -103,11 +102,6 @@ impl Variable {
         [0, levels].contains(&self.encoding.len())
             && self.pooled.is_sorted_by(|a, b| a < b)
             && self.pooled.iter().all(|&level| level < levels)
-    }
-
-    /// A number as its user would write it.
-    pub fn shown(&self, value: f64) -> String {
-        if self.date { date_text(value) } else { value.to_string() }
     }
 }
 

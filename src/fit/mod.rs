@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 pub use resume::{Resume, RunFolder};
 pub use update::Update;
 
-use crate::data::Table;
+use crate::data::{Origin, Table};
 use crate::density::{Pooled, Target};
 use crate::error::{Error, Result};
 use crate::model::Span;
@@ -76,10 +76,7 @@ fn run(
 
     let clock = checkpointer.clock;
     check_groups(&options.groups, &table.variables)?;
-    let file = table
-        .origin
-        .as_ref()
-        .and_then(|origin| Some(origin.path.as_ref()?.file_name()?.to_string_lossy().into_owned()));
+    let file = table.origin.as_ref().and_then(Origin::file_name);
     let mut warm = None;
     if checkpointer.checkpoint.choice.is_none() {
         warm = update::warm_start(&table, &mut options, observer)?;
@@ -236,6 +233,7 @@ fn run(
         training,
         last_checkpoint: Some(chains),
         outdated: false,
+        unsaved: checkpointer.unsaved(),
     };
     if !clock.past(Deadline::End) || !options.groups.is_empty() {
         let brief = options.effort == Effort::Quick || options.max_time.is_some();
@@ -321,7 +319,7 @@ pub fn reopened(
         crate::error::refuse!("the run is not a finished fit of a file")
     };
     let order: Vec<usize> = (0..run.record.rows).collect();
-    Ok((run.record.scaling.rows(&origin.read(None)?, &order), tuned.mixture))
+    Ok((run.record.scaling.rows(&origin.read_again()?, &order), tuned.mixture))
 }
 
 #[cfg(test)]

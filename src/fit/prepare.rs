@@ -95,7 +95,7 @@ pub fn prepare(
     let response = first_response(table, &responses, linear, options)?;
     let scaling = match (options.scale, chosen) {
         (Scale::None, _) => identity,
-        (_, Some(chosen)) => Scaling { header: ranges.header, ..chosen.clone() },
+        (_, Some(chosen)) => Scaling { header: ranges.header, schema: ranges.schema, ..chosen.clone() },
         // Runs that gather at an optimum would make outliers of the others.
         _ if options.is_plain() || options.is_noise_free() => ranges,
         _ => choose_maps(ranges, table, &order, &|| !clock.past(Deadline::Maps)),

@@ -136,10 +136,16 @@ impl RunFolder {
         options.validate()?;
 
         let origin = checkpoint.origin.clone().unwrap_or_default();
-        let table = match (resume.table, &checkpoint.table) {
-            (Some(table), _) => table,
-            (None, Some(held)) if resume.train.is_none() && origin.path.is_none() => Table::clone(held),
-            (None, _) => origin.read(resume.train.as_deref().map(Source::File))?,
+        // A file that is still in its place is read again, so that a change to it does not go unnoticed.
+        let is_there = origin.added.is_empty() && origin.path.as_ref().is_some_and(|path| path.exists());
+        let table = match (resume.table, resume.train, &checkpoint.table) {
+            (None, None, Some(held)) if !is_there || origin.is_unrecorded => {
+                let table = Table::clone(held);
+                return self.finish(Cow::Owned(table), checkpoint, observer);
+            }
+            (Some(table), ..) => table,
+            (None, Some(train), _) => origin.read(Source::File(&train))?,
+            (None, None, _) => origin.read_again()?,
         };
         if table.fingerprint() != checkpoint.fingerprint {
             let file = table.origin.as_ref().map_or("the table".to_owned(), |origin| origin.name());
@@ -151,7 +157,7 @@ impl RunFolder {
 
     /// Decodes the folder's checkpoint. It refuses one that was copied in beside a run which it would then replace.
     fn own_checkpoint(&self, bytes: &[u8], name: &str) -> Result<Checkpoint> {
-        let checkpoint = Checkpoint::decode(bytes, name)?;
+        let checkpoint = Checkpoint::decode(bytes, name, Some(&self.0.path))?;
         // A kill may also come between writing the new run and removing its checkpoint.
         if checkpoint.replaces.is_some_and(|replaced| replaced != self.0.run_fingerprint())
             && let Ok(run) = Run::open(&self.0.path)

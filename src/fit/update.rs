@@ -7,7 +7,7 @@ use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 use super::checkpoint::Checkpoint;
 use super::noise_free::contradiction;
-use crate::data::{Column, ColumnMap, Format, RESPONSE_REACH, Scaling, Source, Table, Variable, condensed};
+use crate::data::{Column, ColumnMap, Format, Origin, RESPONSE_REACH, Scaling, Source, Table, Variable, condensed};
 use crate::error::{Result, refuse};
 use crate::model::Prior;
 use crate::options::{Local, Noise, Options, Scale, Size};
@@ -46,7 +46,8 @@ pub struct Update {
 }
 
 impl Run {
-    /// For the rows of a file. A run that does not hold its own rows reads them from `train`, or from where they were.
+    /// For those rows of a file that the run does not have. A run that does not hold its own rows reads them from `train`, or from where
+    /// they were.
     pub fn update(&self, more: impl AsRef<Path>, format: &Format, train: Option<&Path>) -> Result<Update> {
         self.updated(Source::File(more.as_ref()), format, train.map(Source::File))
     }
@@ -62,16 +63,61 @@ impl Run {
 
     fn updated(&self, more: Source, format: &Format, train: Option<Source>) -> Result<Update> {
         let checkpoint = Checkpoint::of(self, "the run")?;
-        let old = match (train, &checkpoint.table) {
-            (None, Some(held)) => held.clone(),
-            (train, _) => Arc::new(checkpoint.origin.clone().unwrap_or_default().read(train)?),
-        };
-        if old.fingerprint() != checkpoint.fingerprint {
-            refuse!("the run was fitted to another table; pass the original with --train");
-        }
+        let old = self.own_table(&checkpoint, train, &more, format)?;
         let asked = checkpoint.asked.unwrap_or(checkpoint.options);
         let options = Options { threads: None, previous: Some(Arc::new(self.clone())), ..asked };
-        Ok(Update { table: old.followed_by(more, format, &checkpoint.origin.unwrap_or_default())?, options })
+        Ok(Update { table: old.followed_by(more, format)?, options })
+    }
+
+    /// The run's rows, if possible with the columns that it does not hold. A file that has grown since begins with them.
+    fn own_table(
+        &self,
+        checkpoint: &Checkpoint,
+        train: Option<Source>,
+        more: &Source,
+        format: &Format,
+    ) -> Result<Table> {
+        let origin = checkpoint.origin.clone().unwrap_or_default();
+        let held = checkpoint.table.as_deref();
+        let own = |mut table: Table| {
+            if table.rows() > self.record.rows {
+                table = table.first(self.record.rows)?;
+            }
+            for variable in &mut table.variables {
+                variable.identifier =
+                    self.record.scaling.variables.iter().any(|own| own.identifier && own.name == variable.name);
+            }
+            let is_own = match held {
+                Some(held) => held.withheld().fingerprint() == table.withheld().fingerprint(),
+                None => table.fingerprint() == checkpoint.fingerprint,
+            };
+            if !is_own {
+                refuse!("the run was fitted to another table; pass the original with --train");
+            }
+            Ok(table)
+        };
+        match (train, held) {
+            (Some(train), _) => return own(origin.read(train)?),
+            (None, Some(held)) if !held.is_withheld() => return Ok(held.clone()),
+            _ => {}
+        }
+        let found = origin.read_again().and_then(own).or_else(|error| match *more {
+            Source::File(path) if path.is_file() => {
+                let format =
+                    Format { missing: format.missing.clone().or(origin.format.missing.clone()), ..format.clone() };
+                Origin { format, ..origin.clone() }.read(Source::File(path)).and_then(own).map_err(|_| error)
+            }
+            _ => Err(error),
+        });
+        match (found, held) {
+            (Err(_), Some(held)) if held.lacks_key() => {
+                refuse!(
+                    "the run does not hold the column of --validate-by, which is no input; pass its table with --train"
+                )
+            }
+            (Err(_), Some(held)) => Ok(held.clone()),
+            (found, _) => found,
+        }
     }
 }
 

@@ -18,7 +18,16 @@ impl FromPyObject<'_, '_> for Columns {
                 "text" => Column::Text(values.extract()?),
                 "booleans" => Column::Booleans(values.extract()?),
                 "float32" => Column::Float32(PyBuffer::get(&values)?.to_vec(list.py())?),
-                "dates" => Column::Dates(PyBuffer::get(&values)?.to_vec(list.py())?),
+                "integers" => Column::Integers(values.extract()?),
+                "durations" => Column::Durations(PyBuffer::get(&values)?.to_vec(list.py())?),
+                "dates" => {
+                    let (days, zone): (Bound<PyAny>, Option<String>) = values.extract()?;
+                    let days = PyBuffer::get(&days)?.to_vec(list.py())?;
+                    match zone {
+                        Some(zone) => Column::ZonedDates(days, zone),
+                        None => Column::LocalDates(days),
+                    }
+                }
                 _ => Column::Numbers(PyBuffer::get(&values)?.to_vec(list.py())?),
             };
             Ok((name, column))

@@ -70,7 +70,7 @@ impl Axis {
 
     fn label(&self, value: f64) -> String {
         if self.dates {
-            return date_text(value);
+            return date_text(value, None);
         }
         if self.names.is_empty() {
             return tick(value, self.range[1] - self.range[0]);

@@ -72,6 +72,7 @@ impl Run {
             training: runs[0].training.clone(),
             last_checkpoint: None,
             outdated: false,
+            unsaved: Default::default(),
         })
     }
 }

@@ -9,7 +9,7 @@ pub mod schema;
 pub mod stored;
 mod write;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use half::f16;
@@ -20,7 +20,7 @@ pub use results::{
     Structure, Validation,
 };
 
-use crate::data::{Auxiliary, Column, Format, Points, RowReader, Rows, Scaling, Selection, Source, Variable};
+use crate::data::{Auxiliary, Column, Format, Points, RowReader, Rows, Scaling, Selection, Source, Table, Variable};
 use crate::error::Result;
 use crate::local::Component;
 use crate::model::{Model, State};
@@ -63,6 +63,16 @@ pub struct Run {
     pub(crate) last_checkpoint: Option<Vec<u8>>,
     /// Whether its folder also held an unfinished fit.
     pub(crate) outdated: bool,
+    pub(crate) unsaved: Unsaved,
+}
+
+/// What a run in memory knows of its table, and must not store.
+#[derive(Clone, Debug, Default)]
+pub struct Unsaved {
+    /// The folder that its table's stored path starts from.
+    pub folder: Option<PathBuf>,
+    /// A small table with the columns that the model does not have, for an update.
+    pub table: Option<Arc<Table>>,
 }
 
 /// What a run holds besides its draws.
@@ -174,7 +184,9 @@ impl Run {
         match self.record.scaling.variables.get(input).filter(|variable| variable.admits(value) && !value.is_nan()) {
             None => String::new(),
             Some(Variable { boolean: true, .. }) => (value == 1.0).to_string(),
-            Some(variable) => variable.levels.get(value as usize).cloned().unwrap_or_else(|| variable.shown(value)),
+            Some(Variable { levels, name, .. }) => {
+                levels.get(value as usize).cloned().unwrap_or_else(|| self.record.scaling.shown(name, value))
+            }
         }
     }
 
@@ -201,9 +213,12 @@ impl Run {
 
     /// Gives a `selection` the run's columns of weights, known noise and exposures, where it names none of its own.
     pub fn complete(&self, selection: &mut Selection) {
-        let Auxiliary { weights, noise, offset } = self.record.scaling.response_model.columns.clone();
+        let model = &self.record.scaling.response_model;
+        let Auxiliary { weights, noise, offset } = model.columns.clone();
         selection.weights = selection.weights.take().or(weights);
         selection.noise_column = selection.noise_column.take().or(noise);
-        selection.offset = selection.offset.take().or(offset);
+        if selection.offset.is_none() && selection.log_offset.is_none() {
+            *(if model.logarithmic_offset { &mut selection.log_offset } else { &mut selection.offset }) = offset;
+        }
     }
 }

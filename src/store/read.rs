@@ -39,7 +39,11 @@ impl Run {
             Err(OpenError::Read { .. } | OpenError::Damaged { .. }) if outdated => {
                 Err(OpenError::Unfinished { folder: folder.to_owned() })
             }
-            run => Ok(Self { outdated, ..run? }),
+            run => Ok(Self {
+                outdated,
+                unsaved: super::Unsaved { folder: folder.canonicalize().ok(), table: None },
+                ..run?
+            }),
         }
     }
 
@@ -130,6 +134,7 @@ fn assemble(manifest: Manifest, source: Source) -> Checked<Run> {
         excerpt: Excerpt { rows: files.optional(ROWS, with_inputs.saturating_mul(d))?, checks: checks.collect() },
         last_checkpoint: files.checksums.contains_key(CHAINS).then(|| files.bytes(CHAINS)).transpose()?,
         outdated: false,
+        unsaved: Default::default(),
         record,
     })
 }

@@ -68,7 +68,7 @@ stored_as_they_are!(
     crate::random::Stream
 );
 // Their serialised forms are there for the format alone.
-stored_as_they_are!(super::PatternKind, super::Effects);
+stored_as_they_are!(super::PatternKind, super::Effects, crate::data::Schema);
 // These are public, and so are their serialised forms, which therefore cannot change either.
 stored_as_they_are!(
     crate::Arithmetic,
@@ -86,7 +86,7 @@ stored_as_they_are!(
     crate::Size,
     crate::Tau
 );
-stored_as_they_are!(crate::Format, crate::Outlier, crate::Selection, crate::Stop, crate::Structure, crate::Validation);
+stored_as_they_are!(crate::Format, crate::Outlier, crate::Stop, crate::Structure, crate::Validation);
 
 impl<S: Stored> Stored for Vec<S> {
     type Live = Vec<S::Live>;

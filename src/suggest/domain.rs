@@ -3,7 +3,7 @@
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
-use crate::data::{Variable, date_readings, listed, spans, truth};
+use crate::data::{Variable, Zone, date_readings, listed, spans, truth};
 use crate::error::{Result, refuse};
 use crate::model::normal;
 use crate::random::Stream;
@@ -50,7 +50,8 @@ impl Values {
         }
     }
 
-    fn of_bounds(self, variable: &Variable, text: &str) -> Result<Self> {
+    /// A time that names no zone is in the training rows' `zone`.
+    fn of_bounds(self, variable: &Variable, zone: Option<Zone>, text: &str) -> Result<Self> {
         let name = &variable.name;
         let Self::Between { whole, .. } = self else {
             let level = |word: &str| {
@@ -70,7 +71,12 @@ impl Values {
         let value = |text: &str| match date_readings(text) {
             _ if !variable.date => text.parse().ok().filter(|value: &f64| value.is_finite()),
             [first, second] => {
-                first.or(second).filter(|_| first.zip(second).is_none_or(|(first, second)| first == second))
+                let moment =
+                    first.or(second).filter(|_| first.zip(second).is_none_or(|(first, second)| first == second));
+                match (moment.filter(|moment| !moment.short_year)?, zone) {
+                    (moment, Some(zone)) if moment.offset.is_none() => zone.utc(moment.days()),
+                    (moment, _) => Some(moment.days()),
+                }
             }
         };
         let (low, high) = text.split_once("..").unwrap_or((text, text));
@@ -118,7 +124,7 @@ impl Domain {
             if bounds[..index].iter().any(|(earlier, _)| earlier == name) {
                 refuse!("--bounds names {name:?} twice");
             }
-            inputs[j] = inputs[j].clone().of_bounds(&scaling.variables[j], text)?;
+            inputs[j] = inputs[j].clone().of_bounds(&scaling.variables[j], scaling.zone(name), text)?;
         }
         let changed = run
             .mean_importance()

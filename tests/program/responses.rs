@@ -137,7 +137,7 @@ fn counts_are_poisson_or_negative_binomial_as_they_vary() {
 }
 
 #[test]
-fn an_offset_is_an_exposure_or_its_logarithm() {
+fn an_offset_is_an_exposure_and_its_logarithm_has_a_flag_of_its_own() {
     let (sandbox, _) = tables(400, "time,log,y", |a, rng| {
         let time: f64 = rng.random_range(0.5..20.0);
         format!("{time},{},{}", time.ln(), poisson(time * a.exp(), rng))
@@ -145,9 +145,10 @@ fn an_offset_is_an_exposure_or_its_logarithm() {
     let test = numbers(&sandbox.read("test.csv"));
     let expected: Vec<f64> = test.iter().map(|row| row[2] * row[0].exp()).collect();
     sandbox.write("bare.csv", "a,b\n0.5,0.5\n");
-    for (flags, words) in
-        [("--offset time --ignore log", "with exposures"), ("--offset log --ignore time", "logarithms of exposures")]
-    {
+    for (flags, words) in [
+        ("--offset time --ignore log", "with exposures"),
+        ("--log-offset log --ignore time", "logarithms of exposures"),
+    ] {
         let (summary, rows) = fitted(&sandbox, flags);
         assert!(
             summary["response_model"].as_str().unwrap().contains(words)
@@ -157,12 +158,16 @@ fn an_offset_is_an_exposure_or_its_logarithm() {
         assert!((sandbox.predict("run bare.csv")[0].mean / 0.5f64.exp() - 1.0).abs() < 0.08);
         assert!(sandbox.ok("predict run bare.csv").stderr.contains("an exposure of 1"));
     }
-    let (sandbox, _) = tables(2000, "time,y", |_, rng| {
-        let time: f64 = rng.random_range(0.01..1.0);
-        format!("{time},{}", poisson(3.0 * time.powf(0.3), rng))
+    sandbox.refuses("fit train.csv --overwrite --offset log", &["\"log\"", "--log-offset"]);
+    // These counts grow faster than their exposures, as they would under logarithms.
+    let (sandbox, _) = tables(200, "years,y", |a, rng| {
+        let years = 3.0 + 2.0 * a;
+        format!("{years},{}", poisson(years * (1.0 + a).exp(), rng))
     });
-    sandbox.ok(&format!("fit train.csv --overwrite {QUICK} --offset time"));
-    assert!(sandbox.summary("run")["response_model"].as_str().unwrap().contains("with exposures"));
+    sandbox.ok(&format!("fit train.csv --overwrite {QUICK} --offset years"));
+    sandbox.write("new.csv", "a,b,years\n0,0,1\n0,0,5\n");
+    let rows = sandbox.predict("run new.csv");
+    assert!((rows[1].mean / rows[0].mean - 5.0).abs() < 1e-9, "{rows:?}");
 }
 
 #[test]

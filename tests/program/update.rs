@@ -122,6 +122,58 @@ fn a_large_run_reads_its_rows_again_and_its_update_holds_them() {
     sandbox.refuses("update run more.csv --out new", &["is gone", "--train"]);
     sandbox.refuses("update run more.csv --out new --train all.csv", &["another table"]);
     sandbox.ok("update run more.csv --out new --train moved.csv");
+    std::fs::remove_file(sandbox.path("moved.csv")).unwrap();
+    sandbox.write("more.csv", "x1,y\n0.5,0.5\n");
     sandbox.ok("update new more.csv --out newer");
-    assert_eq!(sandbox.summary("newer")["rows"], 2104);
+    assert_eq!(sandbox.summary("newer")["rows"], 2103);
+}
+
+fn fingerprint(sandbox: &Sandbox, run: &str) -> u64 {
+    let manifest: serde_json::Value = serde_json::from_slice(&sandbox.read(&format!("{run}/run.json"))).unwrap();
+    manifest["fingerprint"].as_u64().unwrap()
+}
+
+#[test]
+fn a_file_that_has_grown_adds_only_its_new_rows() {
+    for old in [80, 2100] {
+        let sandbox = Sandbox::new();
+        let text = table(old + 10, 1, 0.1, 0, |x| x[0]).0;
+        split(&sandbox, &text, old);
+        sandbox.ok(&format!("fit all.csv {QUICK} --depth 0 --out fresh"));
+        sandbox.ok(&format!("fit train.csv {QUICK} --depth 0"));
+        sandbox.refuses("update run train.csv --out new", &["no rows that the run does not have"]);
+        sandbox.write("train.csv", &text);
+        assert!(sandbox.ok("update run train.csv --out new").stderr.contains("only the other 10 are added"));
+        assert_eq!(fingerprint(&sandbox, "new"), fingerprint(&sandbox, "fresh"));
+
+        let mut lines: Vec<&str> = text.lines().chain(["0.5,0.5"]).collect();
+        lines[7] = "0.25,0.25";
+        sandbox.write("train.csv", lines.join("\n"));
+        sandbox.refuses("update new train.csv --out newer", &["row 7", "changed or gone"]);
+    }
+}
+
+#[test]
+fn totals_stay_out_and_columns_that_wanted_rows_come_back() {
+    let sandbox = Sandbox::new();
+    let row = |row: usize| {
+        let late = if row < 8 { String::new() } else { format!("{}.5", row % 5) };
+        format!("k{},{late},{row},{}\n", row % 7, 1 + row % 4)
+    };
+    let rows = |range: std::ops::Range<usize>| format!("kind,late,x,y\n{}", range.map(row).collect::<String>());
+    for (name, range) in [("train.csv", 0..8), ("few.csv", 8..10), ("all.csv", 0..40)] {
+        sandbox.write(name, rows(range));
+    }
+    sandbox.write("more.csv", rows(10..40) + &format!("Total,,,{}\n", (10..40).map(|row| 1 + row % 4).sum::<usize>()));
+    sandbox.ok(&format!("fit all.csv {QUICK} --depth 0 --out fresh"));
+    let said = sandbox.ok(&format!("fit train.csv {QUICK} --depth 0")).stderr;
+    assert!(said.contains("\"kind\" looks like an identifier") && said.contains("\"late\" is empty"), "{said}");
+    assert!(sandbox.ok("update run few.csv --out second").stderr.contains("\"late\" now has enough rows"));
+    assert!(sandbox.ok("update second more.csv --out third").stderr.contains("\"kind\" now has enough rows"));
+    assert_eq!(fingerprint(&sandbox, "third"), fingerprint(&sandbox, "fresh"));
+
+    std::fs::rename(sandbox.path("train.csv"), sandbox.path("moved.csv")).unwrap();
+    sandbox.refuses("update run more.csv --out refused", &["\"kind\"", "--train"]);
+    sandbox.ok("update run all.csv --out grown");
+    assert_eq!(fingerprint(&sandbox, "grown"), fingerprint(&sandbox, "fresh"));
 }

@@ -21,9 +21,6 @@ pub struct Columns {
     /// What a missing value leads to; `auto` allows for a missing input, and leaves out a row without a response
     #[arg(long, value_name = "auto|error|drop", default_value_t, help_heading = "Columns")]
     missing: Missing,
-    /// The same as --missing drop
-    #[arg(long, conflicts_with = "missing", help_heading = "Columns")]
-    drop_missing: bool,
     /// Also give these inputs one importance together; may be repeated
     #[arg(long, value_name = "NAME=COLUMNS", value_parser = group, help_heading = "Columns")]
     pub group: Vec<(String, Vec<String>)>,
@@ -36,9 +33,12 @@ pub struct Columns {
     /// The known standard deviation of each row's noise
     #[arg(long, value_name = "COLUMN", help_heading = "Response")]
     noise_column: Option<String>,
-    /// Each count's exposure, such as a time or an area, or the logarithm of that
+    /// Each count's exposure, such as a time or an area
     #[arg(long, value_name = "COLUMN", help_heading = "Response")]
     offset: Option<String>,
+    /// The natural logarithm of each count's exposure, as R takes it
+    #[arg(long, value_name = "COLUMN", conflicts_with = "offset", help_heading = "Response")]
+    log_offset: Option<String>,
 }
 
 #[derive(Args)]
@@ -104,11 +104,11 @@ impl Columns {
         let mut selection = Selection::default();
         selection.target = self.target.clone();
         selection.missing = self.missing;
-        selection.drop_missing = self.drop_missing;
         selection.validate_by = self.validate_by.clone();
         selection.weights = self.weights.clone();
         selection.noise_column = self.noise_column.clone();
         selection.offset = self.offset.clone();
+        selection.log_offset = self.log_offset.clone();
         selection.inputs = all(&self.inputs);
         selection.ignore = all(&self.ignore);
         selection.categorical = all(&self.categorical);

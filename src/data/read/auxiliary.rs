@@ -26,8 +26,11 @@ impl AuxiliaryReader {
         let places = Auxiliary {
             weights: find(&selection.weights, "--weights: ")?,
             noise: find(&selection.noise_column, "--noise-column: ")?,
-            offset: find(&selection.offset, "--offset: ")?,
+            offset: find(&selection.offset, "--offset: ")?.or(find(&selection.log_offset, "--log-offset: ")?),
         };
+        if selection.offset.is_some() && selection.log_offset.is_some() {
+            refuse!("--offset and --log-offset both give the exposures; pass one of the two");
+        }
         if places.noise.is_some() && places.weights.or(places.offset).is_some() {
             refuse!("--noise-column gives each row's Gaussian noise, so it does not go with --weights or --offset");
         }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::Decimal;
+use crate::data::Unit;
 
 /// The words for a missing value, in any case of letters.
 const MISSING: [&str; 10] = ["NA", "N/A", "#N/A", "<NA>", "NaN", "-NaN", "NaT", "null", "\\N", "missing"];
@@ -27,6 +28,11 @@ pub fn text(field: &[u8]) -> Cow<'_, str> {
         Ok(text) if text.is_ascii() || is_nfc(text) => bare(text).into(),
         _ => bare(&String::from_utf8_lossy(field)).nfc().collect::<String>().into(),
     }
+}
+
+/// Without the apostrophe that keeps it a text in a spreadsheet.
+pub fn unguarded(text: &str) -> &str {
+    text.strip_prefix('\'').unwrap_or(text)
 }
 
 /// Equal for texts that differ only in their capitals, their letters' width or a full stop.
@@ -54,8 +60,7 @@ pub fn boolean(text: &str) -> Option<bool> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Number {
     pub value: f64,
-    /// A currency's sign, or that of a percentage.
-    pub unit: Option<char>,
+    pub unit: Unit,
 }
 
 /// What a text would be under a decimal point, and under a decimal comma.
@@ -97,6 +102,7 @@ pub fn number(text: &str, decimal: Decimal) -> Option<Number> {
         plain += &format!("e{shift}");
     }
     let value = plain.parse::<f64>().ok().filter(|value| value.is_finite())?;
+    let unit = unit.map_or(Unit::Bare, |sign| if sign == '%' { Unit::Percent } else { Unit::Currency(sign) });
     Some(Number { value: if negative { -value } else { value }, unit })
 }
 

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use super::dates::{self, Date};
-use super::sheet::Sheet;
+use super::date_column::DateReader;
+use super::duration::duration;
+use super::identifiers::{self, Verdict};
+use super::sheet::{ColumnType, Sheet};
 use super::values::Values;
-use super::{DateOrder, Format, cell, listed, shortened};
-use crate::data::Variable;
+use super::{Column, DateOrder, Format, cell, dates, listed, shortened};
+use crate::data::{Numbers, Precedent, Schema, Unit, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
@@ -19,15 +21,11 @@ const MOST_RESPONSES: usize = 50;
 const MANY_WORDS: usize = 10;
 const FEW_NUMBERS: usize = 12;
 const STRAY_CELLS: usize = 2;
-/// Texts that are numbers with more different endings than this are codes, such as those of seats.
-const MOST_UNITS: usize = 3;
-/// In fewer rows, whole numbers may all differ by chance. They then identify the rows only if they are consecutive.
-const IDENTIFIED_ROWS: usize = 100;
+/// The texts that are kept of a column with too many for a category.
+const EXAMPLES: usize = 100;
 /// The memory that a level takes: its text is copied a few times, and has a place in a hash map.
 const LEVEL_COPIES: usize = 4;
 const LEVEL_BYTES: usize = 128;
-/// The names, or their last words, of columns that count the rows.
-const COUNTERS: [&str; 7] = ["id", "index", "idx", "row", "rownames", "no", "#"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
@@ -46,23 +44,22 @@ enum Kind {
     /// No cell has had a value yet.
     Empty,
     Numbers,
-    /// The dates that wait for an order have their place among the values, and their reading with the month first.
-    Dates {
-        order: Option<DateOrder>,
-        waiting: Vec<(usize, f64)>,
-    },
+    /// Numbers, of which some are written as 25:03 or 1:02:03.
+    Durations,
+    Dates,
     /// Each text has a code, in the order of their first rows.
     Texts(HashMap<String, usize>),
     /// More texts than a category may have, such as these.
-    Identifiers(String),
+    Identifiers(Vec<String>),
 }
 
 pub struct ColumnReader {
     pub place: usize,
     pub part: Part,
     kind: Kind,
-    date_order: Option<DateOrder>,
-    /// The message about the first ambiguous date, or about the first number among words.
+    dates: DateReader,
+    is_unrecorded: bool,
+    /// The message about the first number among words.
     doubt: Option<String>,
 }
 
@@ -89,37 +86,49 @@ fn too_many_levels<'a>(levels: impl Iterator<Item = &'a String>) -> String {
 }
 
 impl ColumnReader {
-    pub fn new(sheet: &Sheet, place: usize, part: Part, format: &Format) -> Self {
-        let mut column = Self { place, part, kind: Kind::Empty, date_order: format.dates, doubt: None };
+    pub fn new(sheet: &Sheet, place: usize, part: Part, format: &Format, precedent: Precedent) -> Self {
+        let (dates, is_unrecorded) = (DateReader::new(format, precedent), precedent.is_unrecorded());
+        let mut column = Self { place, part, kind: Kind::Empty, dates, is_unrecorded, doubt: None };
         let typed_text = sheet.ahead.front().is_some_and(|row| row.is_typed_text(place));
         let present = sheet.sample(place).filter(|text| !cell::is_missing(text, true, format.missing.as_deref()));
         let sample: Vec<_> = present.collect();
         column.kind = match part {
             Part::Category => Kind::Texts(HashMap::new()),
-            _ if sheet.holds_times(place) => Kind::Dates { order: None, waiting: Vec::new() },
+            _ if matches!(sheet.column_type(place), ColumnType::Times(_)) => Kind::Dates,
             _ if sheet.typed().is_some() && !typed_text => Kind::Numbers,
             _ => column.kind_of(sheet, &sample),
         };
         column
     }
 
+    /// Takes its cells as texts, whatever they look like.
+    pub fn of_texts(self) -> Self {
+        Self { kind: Kind::Texts(HashMap::new()), ..self }
+    }
+
     /// The kind that most of some cells are of. Typed text is no number, unless it is the response.
     fn kind_of(&self, sheet: &Sheet, sample: &[Cow<str>]) -> Kind {
         let mut counts = HashMap::new();
         sample.iter().for_each(|text| *counts.entry(&**text).or_insert(0) += 1);
-        let cells = |holds: fn(&str) -> bool| {
+        let cells = |holds: &dyn Fn(&str) -> bool| {
             counts.iter().filter(|(text, _)| holds(text)).map(|(_, cells)| cells).sum::<usize>()
         };
-        let numbers = cells(is_number);
+        let numbers = cells(&is_number);
+        let is_date =
+            |text: &str| dates::readings(text) != [None; 2] && !(self.is_unrecorded && dates::period(text).is_some());
+        // A text such as "2 days" is more likely a level.
+        let is_duration = |text: &str| duration(text).is_some() && text.contains([':', 'T']);
+        let are_durations = || 2 * cells(&is_duration) > sample.len();
+        let some_are_no_time_of_day = || cells(&|text| is_duration(text) && !is_date(text)) > 0;
         let is_mixed = || numbers < sample.len() && are_levels(counts.iter().map(|(&text, &cells)| (text, cells)));
         match self.part {
             _ if sample.is_empty() => Kind::Empty,
             Part::Response if 2 * numbers >= sample.len() => Kind::Numbers,
+            Part::Response if are_durations() && counts.len() > 2 => Kind::Durations,
             Part::Response => Kind::Texts(HashMap::new()),
             _ if 2 * numbers >= sample.len() && sheet.typed().is_none() && !is_mixed() => Kind::Numbers,
-            _ if 2 * cells(|text| dates::readings(text) != [None; 2]) > sample.len() => {
-                Kind::Dates { order: self.date_order, waiting: Vec::new() }
-            }
+            _ if !self.is_unrecorded && are_durations() && some_are_no_time_of_day() => Kind::Durations,
+            _ if 2 * cells(&is_date) > sample.len() => Kind::Dates,
             _ => Kind::Texts(HashMap::new()),
         }
     }
@@ -148,8 +157,12 @@ impl ColumnReader {
             }
             self.kind = self.kind_of(sheet, &[text]);
         }
-        match &mut self.kind {
+        match self.kind {
             Kind::Empty | Kind::Identifiers(_) => Ok(Some(0.0)),
+            Kind::Durations => {
+                parser.allow_durations(self.place);
+                parser.number(sheet, self.place, " or a duration. Correct it, or pass --na if it marks a missing value")
+            }
             Kind::Numbers if self.part == Part::Response => {
                 parser.number(sheet, self.place, ". Correct it, or pass --na if it marks a missing value")
             }
@@ -158,15 +171,7 @@ impl ColumnReader {
                 self.place,
                 ". Correct it; or pass --na if it marks a missing value, or --categorical if the column is a category",
             ),
-            Kind::Dates { order, waiting } => Ok(match dates::read(sheet, self.place, parser, order)? {
-                Date::Missing => None,
-                Date::Known(days) => Some(days),
-                Date::Ambiguous(both) => {
-                    self.doubt.get_or_insert_with(|| dates::ambiguity(sheet, self.place, both));
-                    waiting.push((index, both[1]));
-                    Some(both[0])
-                }
-            }),
+            Kind::Dates => self.dates.read(sheet, self.place, parser, Some(index)),
             Kind::Texts(_) => self.code(sheet, parser, level_bytes),
         }
     }
@@ -192,7 +197,10 @@ impl ColumnReader {
                 refuse!("{}: {}", cell(), too_many_levels(codes.keys()))
             }
             (Part::Input, _) if codes.len() == MOST_LEVELS => {
-                self.kind = Kind::Identifiers(shortened(&text));
+                let mut some: Vec<String> =
+                    codes.drain().filter(|&(_, code)| code < EXAMPLES).map(|(text, _)| text).collect();
+                some.sort_unstable();
+                self.kind = Kind::Identifiers(some);
                 return Ok(Some(0.0));
             }
             (Part::Named | Part::Category, _) if codes.len() == MOST_LEVELS => {
@@ -207,16 +215,58 @@ impl ColumnReader {
         Ok(Some(codes.len() as f64 - 1.0))
     }
 
-    /// Gives the ambiguous dates among all the `values` the order that the others have shown.
-    pub fn settle_dates(&mut self, values: &mut [f64]) -> Result<()> {
-        match (&self.kind, &self.doubt) {
-            (Kind::Dates { order: None, .. }, Some(doubt)) => refuse!("{doubt}"),
-            (Kind::Dates { order: Some(DateOrder::MonthFirst), waiting }, _) => {
-                waiting.iter().for_each(|&(index, days)| values[index] = days);
+    pub fn date_order(&self) -> Option<DateOrder> {
+        self.dates.order
+    }
+
+    /// Gives its dates among all the `values` their order and their century. `other` is the order of the other columns.
+    pub fn settle_dates(&mut self, sheet: &Sheet, values: &mut [f64], other: Option<DateOrder>) -> Result<()> {
+        if !matches!(self.kind, Kind::Dates) {
+            return Ok(());
+        }
+        self.dates.settle(values, other, &format!("{}, column {:?}", sheet.name, sheet.header[self.place]))
+    }
+
+    /// Records in a `schema` how these cells were written.
+    pub fn record(
+        &self,
+        schema: &mut Schema,
+        sheet: &mut Sheet,
+        parser: &Values,
+        cells: impl Iterator<Item = f64> + Clone,
+    ) {
+        let name = sheet.header[self.place].clone();
+        let unit = parser.unit(self.place);
+        match self.kind {
+            Kind::Dates => {
+                let spelling = self.dates.spelling(cells);
+                let [first, last] = spelling.range.map(|end| spelling.text(end));
+                sheet.notes.push(format!("column {name:?} holds dates or times, from {first} to {last}"));
+                schema.dates.insert(name, spelling);
+            }
+            Kind::Numbers | Kind::Durations => {
+                let parts = if unit == Unit::Seconds { "" } else { "; two parts are minutes and seconds" };
+                sheet.notes.extend(
+                    unit.is_duration()
+                        .then(|| format!("column {name:?} holds durations, which count in seconds{parts}")),
+                );
+                schema.numbers.insert(name, Numbers::new(unit, cells));
             }
             _ => {}
         }
-        Ok(())
+    }
+
+    /// These cells as a typed column, unless they have too many texts to be a category.
+    pub fn typed(&self, cells: impl Iterator<Item = f64>) -> Option<Column> {
+        Some(match &self.kind {
+            Kind::Identifiers(_) => return None,
+            Kind::Dates => Column::Dates(cells.collect()),
+            Kind::Texts(codes) => {
+                let texts: HashMap<usize, &String> = codes.iter().map(|(text, &code)| (code, text)).collect();
+                Column::Text(cells.map(|code| (!code.is_nan()).then(|| texts[&(code as usize)].clone())).collect())
+            }
+            Kind::Empty | Kind::Numbers | Kind::Durations => Column::Numbers(cells.collect()),
+        })
     }
 
     /// The texts that these cells have, sorted, each with its code and its number of cells.
@@ -243,24 +293,19 @@ impl ColumnReader {
         let identifiers = |count: String, example: &str| {
             Some(format!("looks like an identifier or free text, with {count} different texts such as {example:?}"))
         };
+        let texts: Vec<&str> = levels.iter().map(|(text, ..)| text.as_str()).collect();
         let is_varied =
-            levels.len() > (present / 2).max(2) && !levels.iter().all(|(text, ..)| cell::boolean(text).is_some());
-        let units = levels.iter().map(|(text, ..)| {
-            let digits = text.trim_end_matches(|c: char| !c.is_ascii_digit());
-            is_number(digits).then(|| text[digits.len()..].trim()).filter(|unit| !unit.is_empty())
-        });
-        let have_unit = || units.collect::<Option<HashSet<_>>>().is_some_and(|units| units.len() <= MOST_UNITS);
+            identifiers::is_varied(texts.len(), present) && !texts.iter().all(|text| cell::boolean(text).is_some());
+        let texts =
+            if let Kind::Identifiers(some) = &self.kind { some.iter().map(String::as_str).collect() } else { texts };
+        let is_unused = self.part != Part::Category && (is_varied || matches!(self.kind, Kind::Identifiers(_)));
+        if let Some((what, example, cure)) = identifiers::unread(&texts).filter(|_| is_unused && !self.is_unrecorded) {
+            let (name, example) = (&sheet.header[self.place], shortened(example));
+            refuse!("{}: column {name:?} holds {what}, such as {example:?}; {cure}. Or l{}", sheet.name, &remedy[1..]);
+        }
         Ok(match &self.kind {
             _ if present == 0 => Some("is empty".to_owned()),
-            Kind::Identifiers(example) => identifiers(format!("over {MOST_LEVELS}"), example),
-            _ if self.part == Part::Category => None,
-            _ if is_varied && have_unit() => refuse!(
-                "{}: column {:?} holds numbers with a unit, such as {:?}; remove the unit. Or l{}",
-                sheet.name,
-                sheet.header[self.place],
-                shortened(levels[0].0),
-                &remedy[1..]
-            ),
+            Kind::Identifiers(_) => identifiers(format!("over {MOST_LEVELS}"), &shortened(texts[0])),
             _ if self.part == Part::Input && is_varied => {
                 identifiers(levels.len().to_string(), &shortened(levels[0].0))
             }
@@ -276,8 +321,8 @@ impl ColumnReader {
             keys.iter_mut().for_each(|key| *key = ranks[&(*key as usize)] as f64);
         }
         let levels = levels.into_iter().map(|level| level.0.clone()).collect();
-        let date = matches!(self.kind, Kind::Dates { .. });
-        (Variable { levels, date, ..Variable::numeric(&sheet.header[self.place]) }, keys)
+        let date = matches!(self.kind, Kind::Dates);
+        (Variable { levels, date, date_order: self.dates.order, ..Variable::numeric(&sheet.header[self.place]) }, keys)
     }
 
     /// Gives the column's cells their final values, which do not depend on the order of the rows. They are the first of
@@ -287,27 +332,17 @@ impl ColumnReader {
         let name = &sheet.header[self.place];
         let mut variable = Variable::numeric(name);
         let is_response = self.part == Part::Response;
-        if let Kind::Dates { order, .. } = self.kind {
+        if matches!(self.kind, Kind::Dates) {
             if is_response {
                 refuse!("{}: the response {name:?} holds dates or times; --target chooses the column", sheet.name);
             }
-            let ends = [f64::min, f64::max].map(|end| dates::date_text(cells().fold(f64::NAN, end)));
-            sheet.notes.push(format!("column {name:?} holds dates or times, from {} to {}", ends[0], ends[1]));
-            return Ok(Variable { date: true, date_order: order, ..variable });
+            return Ok(Variable { date: true, date_order: self.dates.order, ..variable });
         }
         let Kind::Texts(codes) = &self.kind else {
-            let last_word = name.rsplit([' ', '_', '.']).next().unwrap_or_default();
-            let is_counter =
-                COUNTERS.contains(&last_word.to_lowercase().as_str()) || name.ends_with("Id") || name.ends_with("ID");
-            if self.part == Part::Input && is_counter && cells().all(|value| value.fract() == 0.0) {
-                let mut seen = HashSet::new();
-                let [low, high] = [f64::min, f64::max].map(|end| cells().fold(f64::NAN, end));
-                variable.identifier = cells().all(|value| seen.insert(value.to_bits()))
-                    && (seen.len() >= IDENTIFIED_ROWS || high - low < seen.len() as f64);
-                let note = format!("column {name:?} is taken as a number; if it is an identifier, --ignore it");
-                sheet.notes.extend((!variable.identifier).then_some(note));
-            }
-            return Ok(variable);
+            let verdict = if self.part == Part::Input { identifiers::judge(name, cells()) } else { Verdict::Input };
+            let note = format!("column {name:?} is taken as a number; if it is an identifier, --ignore it");
+            sheet.notes.extend((verdict == Verdict::Doubtful).then_some(note));
+            return Ok(Variable { identifier: verdict == Verdict::Identifier, ..variable });
         };
         let levels = self.levels(cells());
         let truths: Option<Vec<bool>> = levels.iter().map(|(text, ..)| cell::boolean(text)).collect();

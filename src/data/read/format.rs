@@ -40,8 +40,6 @@ pub struct Selection {
     pub categorical: Vec<String>,
     /// What a missing value leads to.
     pub missing: Missing,
-    /// The same as [`Missing::Drop`].
-    pub drop_missing: bool,
     /// A column of subjects or of times. Cross-validation then leaves out whole subjects or spans, and not single rows.
     /// It is an input only if it holds numbers, or is among `inputs`.
     pub validate_by: Option<String>,
@@ -50,8 +48,10 @@ pub struct Selection {
     pub weights: Option<String>,
     /// A column that holds the known standard deviation of each row's noise.
     pub noise_column: Option<String>,
-    /// A column that holds each count's exposure, or the logarithm of that.
+    /// A column that holds each count's exposure.
     pub offset: Option<String>,
+    /// In place of that, one that holds the exposure's natural logarithm.
+    pub log_offset: Option<String>,
 }
 
 /// What a missing value in a training table leads to.

@@ -1,21 +1,29 @@
 //! From a file to numbers. docs/tables.md gives the rules.
 //!
 //! `source` gives a file's bytes, or a `workbook`'s as text, `text` its records, and `layout` finds the table among them. `typed` gives the records of
-//! columns in memory and of `parquet`. `sheet` serves the rows of either kind. `cell`, `dates` and `values` give those a meaning,
-//! for each `column` of a `training` table and for the `rows` to predict.
+//! columns in memory and of `parquet`. `sheet` serves the rows of either kind. `cell`, `dates` and `duration` know the spellings.
+//! `values` and `date_column` choose among them, for each `column` of a `training` table and for the `rows` to predict. `more` adds rows to a table.
 
 mod auxiliary;
 mod cell;
+mod century;
 mod column;
+mod date_column;
 mod dates;
+mod duration;
 mod format;
+mod identifiers;
 mod layout;
 mod more;
+mod new_header;
+mod overlap;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod rows;
 mod sheet;
 mod source;
+#[cfg(test)]
+mod spellings;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -35,7 +43,7 @@ mod parquet {
 
 #[cfg(not(feature = "workbook"))]
 mod workbook {
-    pub fn as_csv(_: &[u8], _: Option<&str>, name: &str) -> crate::error::Result<(Vec<u8>, Option<String>)> {
+    pub fn as_csv(_: &[u8], _: Option<&str>, name: &str) -> crate::error::Result<super::source::Workbook> {
         crate::error::refuse!("{name} is an archive or a workbook, and dhgp was built without its feature `workbook`")
     }
 }

@@ -4,17 +4,21 @@ use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::record::reader::RowIter;
 use parquet::schema::types::Type;
+use polars_arrow_format::ipc::planus::ReadAsRoot;
+use polars_arrow_format::ipc::{FieldRef, MessageHeaderRef, MessageRef, TimeUnit, TypeRef};
 
-use super::dates;
+use super::sheet::ColumnType;
 use super::source::{LONGEST_ROW, unreadable};
 use super::text::Record;
 use super::typed::{Decoder, Role, Typed, widened};
+use crate::data::zone::{self, Zone};
 use crate::error::{Result, refuse};
 use crate::memory;
 
@@ -53,16 +57,46 @@ fn index_columns(pandas: &str) -> Option<Vec<String>> {
     Some(pandas["index_columns"].as_array()?.iter().filter_map(|name| Some(name.as_str()?.trim().to_owned())).collect())
 }
 
+/// The types that only Arrow's schema records: a duration's unit and a time's zone. Parquet itself has a bare integer, and UTC.
+fn arrow_types(schema: &str) -> Option<Vec<Option<ColumnType>>> {
+    let bytes = BASE64_STANDARD.decode(schema).ok()?;
+    // A marker and the message's length come first.
+    let message = bytes.strip_prefix(&[0xff; 4]).unwrap_or(&bytes).get(4..)?;
+    let MessageHeaderRef::Schema(schema) = MessageRef::read_as_root(message).ok()?.header().ok()?? else { return None };
+    let column_type = |field: FieldRef| match field.type_().ok()?? {
+        TypeRef::Duration(duration) => Some(ColumnType::Duration(match duration.unit().ok()? {
+            TimeUnit::Second => 1.0,
+            TimeUnit::Millisecond => 1e3,
+            TimeUnit::Microsecond => 1e6,
+            TimeUnit::Nanosecond => 1e9,
+        })),
+        TypeRef::Timestamp(time) => Some(ColumnType::Times(time.timezone().ok()?.map(Zone::new))),
+        _ => None,
+    };
+    Some(schema.fields().ok()??.iter().map(|field| column_type(field.ok()?)).collect())
+}
+
+fn column_type(field: &Type, arrow: Option<ColumnType>) -> ColumnType {
+    match (kind(field), arrow, field.get_basic_info().logical_type_ref()) {
+        (Kind::Number, Some(ColumnType::Duration(ticks)), _) => ColumnType::Duration(ticks),
+        (Kind::Time, Some(ColumnType::Times(zone)), _) => ColumnType::Times(zone),
+        (Kind::Time, _, Some(LogicalType::Timestamp(time))) if time.is_adjusted_to_u_t_c => {
+            ColumnType::Times(Some(Zone::UTC))
+        }
+        (Kind::Time, ..) => ColumnType::Times(None),
+        _ => ColumnType::Other,
+    }
+}
+
 pub fn open(file: File, name: &str) -> Result<Typed> {
     let reader = guarded(name, || SerializedFileReader::new(file))?;
     let metadata = reader.metadata().file_metadata();
-    let pandas = metadata.key_value_metadata().into_iter().flatten().find(|entry| entry.key == "pandas");
+    let entry = |key: &str| metadata.key_value_metadata()?.iter().find(|entry| entry.key == key)?.value.as_deref();
+    let mut arrow = guarded(name, || Ok(entry("ARROW:schema").and_then(arrow_types)))?.into_iter().flatten();
     Ok(Typed {
         header: metadata.schema().get_fields().iter().map(|field| field.name().trim().to_owned()).collect(),
-        labels: pandas.and_then(|entry| index_columns(entry.value.as_ref()?)).unwrap_or_default(),
-        times: (metadata.schema().get_fields().iter().enumerate())
-            .filter_map(|(place, field)| matches!(kind(field), Kind::Time).then_some(place))
-            .collect(),
+        labels: entry("pandas").and_then(index_columns).unwrap_or_default(),
+        types: metadata.schema().get_fields().iter().map(|field| column_type(field, arrow.next().flatten())).collect(),
         unusable: (metadata.schema().get_fields().iter().enumerate())
             .filter_map(
                 |(place, field)| if let Kind::Unusable(what) = kind(field) { Some((place, what)) } else { None },
@@ -112,11 +146,11 @@ fn number(field: &Field) -> f64 {
 fn days(field: &Field) -> f64 {
     match *field {
         Field::Date(days) => days.into(),
-        Field::TimeMillis(time) => dates::days(1000 * i128::from(time)),
-        Field::TimestampMillis(time) => dates::days(1000 * i128::from(time)),
-        Field::TimeMicros(time) | Field::TimestampMicros(time) => dates::days(time.into()),
+        Field::TimeMillis(time) => zone::days(1000 * i128::from(time)),
+        Field::TimestampMillis(time) => zone::days(1000 * i128::from(time)),
+        Field::TimeMicros(time) | Field::TimestampMicros(time) => zone::days(time.into()),
         // Nanoseconds arrive as bare integers.
-        Field::Long(time) => dates::days(time.div_euclid(1000).into()),
+        Field::Long(time) => zone::days(time.div_euclid(1000).into()),
         _ => f64::NAN,
     }
 }

@@ -3,15 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::dates::{self, Date};
+use super::date_column::{DateReader, agreed, shown_order};
+use super::new_header::{adopt_names, named};
 use super::sheet::Sheet;
 use super::totals::{TOTALS, ends_with_totals};
 use super::values::Values;
 use super::{Column, Format, cell, listed, shortened};
-use crate::data::{Auxiliary, Scaling, Transform, Variable};
+use crate::data::{Auxiliary, Precedent, Scaling, Transform, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
+/// Above this, float64 does not tell whole numbers apart.
+const EXACT_INTEGERS: f64 = 9e15;
 /// The copies that a simulation makes of its rows.
 const SIMULATION_COPIES: f64 = 3.0;
 const HINT: &str = ". Correct it, or pass --na if it marks a missing value";
@@ -24,8 +27,12 @@ pub enum Source<'a> {
 
 /// Reads a run's inputs from a file, a block of rows at a time. [`Run::reader`](crate::Run::reader) opens one.
 pub struct RowReader {
-    sheet: Sheet,
-    parser: Values,
+    pub(super) sheet: Sheet,
+    pub(super) parser: Values,
+    /// By the index of their input.
+    dates: HashMap<usize, DateReader>,
+    /// The training file's encoding, unless a name or a level among the first rows shows that this file's is read rightly.
+    unproven_encoding: Option<Option<String>>,
     /// Each with its place, unless the run ignores it and the file lacks it.
     inputs: Vec<(Variable, Option<usize>)>,
     /// The index of the response among those, and whether it may hold words for true and false besides numbers.
@@ -92,8 +99,9 @@ impl RowReader {
         let ignored = [scaling.ignored(), vec![false]].concat();
         let needed: Vec<String> =
             names.iter().zip(&ignored).filter(|(_, ignored)| !**ignored).map(|(name, _)| name.clone()).collect();
-        let mut sheet = named(source, format, &needed, &names, header)?;
-        adopt_capitals(&mut sheet, &Vec::from_iter(response_model.given().cloned()));
+        let precedent = Precedent::of(scaling.schema.as_ref());
+        let mut sheet = named(source, format, precedent, &needed, &names, header)?;
+        adopt_names(&mut sheet, &Vec::from_iter(response_model.given().cloned()));
         let mut given = None;
         if let Some(name) = response_model.given() {
             if sheet.header.contains(name) {
@@ -119,50 +127,45 @@ impl RowReader {
             .zip(ignored)
             .map(|(input, ignored)| !input.identifier && (!ignored || present.contains(&input.name)))
             .collect();
-        let reader = Self::new(sheet, format, inputs.into_iter().zip(is_read).collect(), given, keep)?;
+        // Where the inputs are all that a row has, a data frame writes one that lacks them all as bare separators.
+        let known: HashSet<&String> = names.iter().chain(response_model.given()).collect();
+        sheet.keeps_blanks = !response && sheet.header.iter().all(|name| known.contains(name));
+        let reader = Self::new(sheet, format, precedent, inputs.into_iter().zip(is_read).collect(), given, keep, &[])?;
         Ok(Self { response: response.then_some((variables.len(), has_truths)), ..reader })
     }
 
-    /// These `columns` of some rows, row after row, and the notes. A new level follows its column's known ones. An identifier
-    /// that is not there is NaN. The rows of a file without names have the columns of the `header`.
+    /// For more rows of a table: its `columns`, each with whether it is read. A new level follows its column's known ones. `others` are
+    /// the places of columns that the caller reads.
     pub(super) fn growing(
-        source: Source,
+        sheet: Sheet,
         format: &Format,
-        columns: &mut [Variable],
-        header: &[String],
-    ) -> Result<(Vec<f64>, Vec<String>)> {
-        let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
-        let needed: Vec<String> =
-            columns.iter().filter(|column| !column.identifier).map(|column| column.name.clone()).collect();
-        let sheet = named(source, format, &needed, &names, header)?;
-        let read = columns
-            .iter()
-            .map(|column| (column.clone(), !column.identifier || sheet.header.contains(&column.name)))
-            .collect();
-        let mut reader = Self {
-            new_levels: Some(vec![Default::default(); columns.len()]),
-            ..Self::new(sheet, format, read, None, &[])?
-        };
-        let values = reader.read(usize::MAX)?;
-        for (column, new) in columns.iter_mut().zip(reader.new_levels.into_iter().flatten()) {
+        precedent: Precedent,
+        columns: Vec<(Variable, bool)>,
+        others: &[usize],
+    ) -> Result<Self> {
+        let new_levels = Some(vec![Default::default(); columns.len()]);
+        Ok(Self { new_levels, ..Self::new(sheet, format, precedent, columns, None, &[], others)? })
+    }
+
+    /// The columns of such a reader, with their new levels.
+    pub(super) fn grown(&mut self) -> Vec<Variable> {
+        let grown = |((variable, _), new): (&(Variable, _), HashMap<String, usize>)| {
             let mut new: Vec<_> = new.into_iter().collect();
             new.sort_unstable_by_key(|&(_, place)| place);
-            column.levels.extend(new.into_iter().map(|(level, _)| level));
-        }
-        if values.is_empty() {
-            refuse!("{} has no rows", reader.sheet.name);
-        }
-        Ok((values, reader.sheet.named_notes()))
+            let levels = variable.levels.iter().cloned().chain(new.into_iter().map(|(level, _)| level)).collect();
+            Variable { levels, ..variable.clone() }
+        };
+        self.inputs.iter().zip(self.new_levels.take().into_iter().flatten()).map(grown).collect()
     }
 
     /// The names of all of a file's columns, and their numbers, row after row.
     pub(crate) fn every_column(path: &Path) -> Result<(Vec<String>, Vec<f64>)> {
-        let sheet = Sheet::open(path, &Format::default(), &[])?;
+        let sheet = Sheet::open(path, &Format::default(), &[], Precedent::None)?;
         if let Some(column) = sheet.header.iter().position(String::is_empty) {
             refuse!("{}: column {} has no name; name it or remove it", sheet.name, column + 1);
         }
         let inputs = sheet.header.iter().map(|name| (Variable::numeric(name), true)).collect();
-        let mut reader = Self::new(sheet, &Format::default(), inputs, None, &[])?;
+        let mut reader = Self::new(sheet, &Format::default(), Precedent::None, inputs, None, &[], &[])?;
         let values = reader.read(usize::MAX)?;
         memory::check(&reader.sheet.name, SIMULATION_COPIES * values.len() as f64, "use fewer rows or columns")?;
         match &reader.lacks[Lack::Input as usize].first {
@@ -175,14 +178,16 @@ impl RowReader {
     fn new(
         mut sheet: Sheet,
         format: &Format,
+        precedent: Precedent,
         inputs: Vec<(Variable, bool)>,
         given_column: Option<GivenColumn>,
         keep: &[String],
+        others: &[usize],
     ) -> Result<Self> {
         let names: Vec<String> =
             inputs.iter().filter(|(_, is_read)| *is_read).map(|(input, _)| input.name.clone()).collect();
         let mut places = sheet.find(&names, "")?.into_iter();
-        let mut inputs: Vec<_> =
+        let inputs: Vec<_> =
             inputs.into_iter().map(|(input, is_read)| (input, is_read.then(|| places.next()).flatten())).collect();
         let kept_columns = sheet.find(keep, "--keep: ")?;
         let those = |kind: fn(&Variable) -> bool, more: &[usize]| -> Vec<usize> {
@@ -194,19 +199,39 @@ impl RowReader {
                 .collect()
         };
         let given = given_column.map(|column| column.place);
+        let others = [given.as_slice(), others].concat();
         sheet.select(
-            &those(|_| true, &[given.as_slice(), &kept_columns].concat()),
+            &those(|_| true, &[&others[..], &kept_columns].concat()),
             &those(|input| !input.is_numeric(), &kept_columns),
         )?;
-        let parser =
-            Values::new(&sheet, &those(|input| input.levels.is_empty() && !input.date, given.as_slice()), format);
-        for (input, place) in inputs.iter_mut().filter(|(input, _)| input.date) {
-            let shown = || sheet.sample((*place)?).find_map(|text| dates::needed_order(&text));
-            input.date_order = format.dates.or_else(shown).or(input.date_order);
-        }
+        let numeric = those(|input| input.levels.is_empty() && !input.date, &others);
+        let parser = Values::new(&sheet, &numeric, format, precedent);
+        let dated = || {
+            inputs.iter().enumerate().filter_map(|(j, (input, place))| Some((j, input, place.filter(|_| input.date)?)))
+        };
+        // One column speaks for the others, unless the training file's had different orders.
+        let orders = || dated().filter_map(|(_, input, _)| input.date_order);
+        let is_uniform = orders().next().is_none() || agreed(orders()).is_some();
+        let of_file =
+            (is_uniform && dated().next().is_some()).then(|| shown_order(&sheet, 0..sheet.header.len())).flatten();
+        let reader = |(j, input, place): (usize, &Variable, usize)| {
+            let shown = shown_order(&sheet, [place].into_iter()).or(of_file);
+            (j, DateReader::of(input, shown, format, precedent))
+        };
+        let dates = dated().map(reader).collect();
+        let is_known = |(input, place): &(Variable, Option<usize>)| {
+            let mut foreign = place.iter().flat_map(|&place| sheet.sample(place)).filter(|text| !text.is_ascii());
+            (place.is_some() && !input.name.is_ascii())
+                || foreign.any(|text| input.levels.iter().any(|level| *level == text))
+        };
+        let unproven_encoding = (precedent.schema())
+            .filter(|_| format.encoding.is_none() && sheet.separator.is_some() && !inputs.iter().any(is_known))
+            .map(|schema| schema.encoding.clone());
         Ok(Self {
             sheet,
             parser,
+            dates,
+            unproven_encoding,
             inputs,
             response: None,
             given_column,
@@ -226,28 +251,9 @@ impl RowReader {
         self.given.clear();
         self.kept.clear();
         for _ in 0..rows {
-            if !self.sheet.advance()? {
+            if !self.read_row(&mut values)? {
                 break;
             }
-            let bytes = size_of_val(&values[..]);
-            memory::check_growth(&self.sheet.name, bytes, bytes + self.inputs.len() * size_of::<f64>())?;
-            for input in 0..self.inputs.len() {
-                values.push(self.inputs[input].1.map_or(Ok(f64::NAN), |place| self.value(input, place))?);
-            }
-            if let Some(GivenColumn { place, may_be_negative, usual }) = self.given_column {
-                let value = match self.parser.number(&self.sheet, place, HINT)?.or(usual) {
-                    Some(value) if value < 0.0 && !may_be_negative => {
-                        refuse!("{}: {value} is negative", self.sheet.cell(place))
-                    }
-                    Some(value) => value,
-                    None => self.count(Lack::Essential, place),
-                };
-                self.given.push(value);
-            }
-            for &place in &self.kept_columns {
-                self.kept.push(self.sheet.text(place)?.into_owned());
-            }
-            self.rows += 1;
         }
         let width = self.inputs.len();
         let is_whole = rows == usize::MAX && values.len() == self.rows * width;
@@ -257,6 +263,33 @@ impl RowReader {
             self.sheet.notes.push(TOTALS.to_owned());
         }
         Ok(values)
+    }
+
+    /// Adds the next row to some `values`, if there is one.
+    pub(super) fn read_row(&mut self, values: &mut Vec<f64>) -> Result<bool> {
+        if !self.sheet.advance()? {
+            return Ok(false);
+        }
+        let bytes = size_of_val(&values[..]);
+        memory::check_growth(&self.sheet.name, bytes, bytes + self.inputs.len() * size_of::<f64>())?;
+        for input in 0..self.inputs.len() {
+            values.push(self.inputs[input].1.map_or(Ok(f64::NAN), |place| self.value(input, place))?);
+        }
+        if let Some(GivenColumn { place, may_be_negative, usual }) = self.given_column {
+            let value = match self.parser.number(&self.sheet, place, HINT)?.or(usual) {
+                Some(value) if value < 0.0 && !may_be_negative => {
+                    refuse!("{}: {value} is negative", self.sheet.cell(place))
+                }
+                Some(value) => value,
+                None => self.count(Lack::Essential, place),
+            };
+            self.given.push(value);
+        }
+        for &place in &self.kept_columns {
+            self.kept.push(self.sheet.text(place)?.into_owned());
+        }
+        self.rows += 1;
+        Ok(true)
     }
 
     /// For each row of the last [`read`](Self::read), its weight, known noise or exposure, as
@@ -280,16 +313,14 @@ impl RowReader {
     }
 
     fn value(&mut self, input: usize, place: usize) -> Result<f64> {
-        let Self { sheet, parser, new_levels, .. } = self;
-        let variable = &mut self.inputs[input].0;
+        let Self { sheet, parser, dates, new_levels, unproven_encoding, .. } = self;
+        let variable = &self.inputs[input].0;
         let response = self.response.filter(|&(index, _)| index == input);
         let truth = |text: &str| cell::boolean(text).map(|truth| f64::from(u8::from(truth)));
-        let value = if variable.date {
-            match dates::read(sheet, place, parser, &mut variable.date_order)? {
-                Date::Missing => None,
-                Date::Known(days) => Some(days),
-                Date::Ambiguous(both) => refuse!("{}", dates::ambiguity(sheet, place, both)),
-            }
+        let value = if variable.date
+            && let Some(dates) = dates.get_mut(&input)
+        {
+            dates.read(sheet, place, parser, None)?
         } else if variable.is_numeric() {
             let word = if matches!(response, Some((_, true))) { truth(&sheet.text(place)?) } else { None };
             word.map_or_else(|| parser.number(sheet, place, HINT), |truth| Ok(Some(truth)))?
@@ -302,6 +333,14 @@ impl RowReader {
             let refusal = |what: &str| refuse!("{}: {:?} is {what}", sheet.cell(place), shortened(&text));
             match known {
                 Some(_) => known,
+                None if !text.is_ascii()
+                    && unproven_encoding.as_ref().is_some_and(|known| known.as_deref() != sheet.other_encoding())
+                    && !variable.levels.iter().all(|level| level.is_ascii()) =>
+                {
+                    return refusal(
+                        "no level of the run, whose table had another encoding; pass --encoding to say which this file has",
+                    );
+                }
                 None if parser.is_missing(&text, variable.boolean) => level(&variable.levels, Variable::MISSING, true),
                 None if variable.boolean => return refusal("neither true nor false"),
                 None if let Some(new) = new_levels => {
@@ -346,29 +385,6 @@ impl RowReader {
     }
 }
 
-/// Opens rows that have the `needed` columns among those of these `names`. Without names of their own they have all of those, or the `header`'s.
-fn named(source: Source, format: &Format, needed: &[String], names: &[String], header: &[String]) -> Result<Sheet> {
-    let mut sheet = match source {
-        Source::File(path) => Sheet::open(path, format, needed)?,
-        Source::Columns(columns) => Sheet::of_columns(columns)?,
-    };
-    if !sheet.has_header {
-        let Some(order) = [names, header].into_iter().find(|order| order.len() == sheet.header.len()) else {
-            refuse!(
-                "{} has no header, and {} columns. It needs names, or the run's {} inputs in their order: {}",
-                sheet.name,
-                sheet.header.len(),
-                names.len(),
-                listed(names)
-            );
-        };
-        sheet.header = order.to_vec();
-        sheet.notes.push(format!("its columns are taken to be {}", listed(order)));
-    }
-    adopt_capitals(&mut sheet, names);
-    Ok(sheet)
-}
-
 fn number(text: &str) -> Option<f64> {
     cell::readings(text).into_iter().flatten().next().map(|number| number.value)
 }
@@ -378,29 +394,12 @@ fn number(text: &str) -> Option<f64> {
 /// the only one of the same number, as 3.0 is of the code 3.
 fn level(levels: &[String], text: &str, typed: bool) -> Option<f64> {
     let alike = || {
-        let code = number(text).filter(|_| !typed);
+        let code = number(text).filter(|code| !typed && code.abs() < EXACT_INTEGERS);
         let is_alike = |level: &String| {
-            level.eq_ignore_ascii_case(text.strip_prefix('\'').unwrap_or(text))
-                || code.is_some() && number(level) == code
+            level.eq_ignore_ascii_case(cell::unguarded(text)) || code.is_some() && number(level) == code
         };
         let mut alike = (0..levels.len()).filter(|&level| is_alike(&levels[level]));
         alike.next().filter(|_| alike.next().is_none())
     };
     levels.binary_search_by(|level| level.as_str().cmp(text)).ok().or_else(alike).map(|level| level as f64)
-}
-
-/// An input that no column is called exactly takes the only spare one whose name differs in its capitals.
-fn adopt_capitals(sheet: &mut Sheet, names: &[String]) {
-    let present: HashSet<_> = sheet.header.iter().cloned().collect();
-    let wanted: HashSet<_> = names.iter().collect();
-    let mut spare = HashMap::<_, Vec<usize>>::new();
-    for (place, name) in sheet.header.iter().enumerate().filter(|(_, name)| !wanted.contains(name)) {
-        spare.entry(name.to_lowercase()).or_default().push(place);
-    }
-    for name in names.iter().filter(|name| !present.contains(*name)) {
-        if let Some(&[place]) = spare.remove(&name.to_lowercase()).as_deref() {
-            sheet.notes.push(format!("column {:?} is taken to be {name:?}", sheet.header[place]));
-            sheet.header[place] = name.clone();
-        }
-    }
 }

@@ -9,10 +9,11 @@ use std::sync::{Arc, OnceLock};
 use encoding_rs::{Encoding, UTF_8};
 
 use super::layout::{self, after_lines};
-use super::source::{self, Source, Stream, Text, unreadable};
+use super::source::{self, Source, Stream, Text, UNCALCULATED, Workbook, unreadable};
 use super::text::{Record, Records};
 use super::typed::{Column, Role, Typed, in_memory};
 use super::{Format, Separator, cell, listed, parquet};
+use crate::data::{Precedent, Zone};
 use crate::error::{Result, refuse};
 use crate::memory;
 
@@ -28,6 +29,18 @@ const AHEAD_ROWS: usize = 1000;
 const AHEAD_CELLS: usize = 1 << 20;
 const AHEAD_BYTES: usize = 64 << 20;
 
+/// What a file says of a column, besides its cells.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ColumnType {
+    /// Dates or times. They are in UTC if they come from a zone.
+    Times(Option<Zone>),
+    /// Durations, with the count that makes a second.
+    Duration(f64),
+    /// A workbook's fractions that it shows as percentages.
+    Percent,
+    Other,
+}
+
 enum Body {
     Text(Box<Records<Stream>>),
     Typed(Typed),
@@ -38,13 +51,14 @@ pub struct Sheet {
     /// Without one in the file: column1, column2, …
     pub header: Vec<String>,
     pub has_header: bool,
-    /// `None` for typed columns.
+    /// `None` unless it is delimited text.
     pub separator: Option<Separator>,
-    /// Whether its user would speak of lines, and not of rows.
-    has_lines: bool,
+    types: Vec<ColumnType>,
     /// What was made of the file, for its user to check.
     pub notes: Vec<String>,
-    /// Rows of nothing but separators that were skipped between other rows.
+    /// Whether a row of empty cells is a row whose values are all missing. Otherwise it is skipped.
+    pub keeps_blanks: bool,
+    /// Those that were skipped.
     pub blanks: usize,
     /// The rows to come, as far as they have been read.
     pub ahead: VecDeque<Record>,
@@ -55,20 +69,24 @@ pub struct Sheet {
     encoding: Arc<OnceLock<&'static Encoding>>,
     /// The line after the last row that was read.
     next_line: u64,
-    /// A row that waits behind blank lines.
-    waiting: Option<Record>,
+    /// The rows of empty cells after the last other one.
+    last_blanks: usize,
 }
 
 impl Sheet {
     /// `wanted` are columns that the file should have. Call [`select`](Self::select) before the first row.
-    pub fn open(path: &Path, format: &Format, wanted: &[String]) -> Result<Self> {
+    pub fn open(path: &Path, format: &Format, wanted: &[String], precedent: Precedent) -> Result<Self> {
         let name = source::name(path);
-        match source::open(path, format)? {
-            Source::Workbook(text, note) => {
+        let usual = precedent.schema().and_then(|schema| Encoding::for_label(schema.encoding.as_ref()?.as_bytes()));
+        match source::open(path, format, usual)? {
+            Source::Workbook(Workbook { csv, percentages, mut notes }) => {
                 let format = Format { separator: Some(Separator::Comma), decimal: None, ..format.clone() };
-                let mut sheet = Self::of_text(text, &format, wanted, name)?;
-                sheet.notes.extend(note);
-                Ok(Self { has_lines: false, ..sheet })
+                let mut sheet = Self::of_text(Text::new(Box::new(Cursor::new(csv))), &format, wanted, name)?;
+                sheet.notes.append(&mut notes);
+                let types = percentages
+                    .iter()
+                    .map(|&is_percent| if is_percent { ColumnType::Percent } else { ColumnType::Other });
+                Ok(Self { separator: None, types: types.collect(), ..sheet })
             }
             Source::Text(text) => Self::of_text(text, format, wanted, name),
             Source::Parquet(file) => Self::of_typed(parquet::open(file, &name)?, name),
@@ -81,7 +99,7 @@ impl Sheet {
     }
 
     fn of_typed(typed: Typed, name: String) -> Result<Self> {
-        Self::new(name, typed.header.clone(), Body::Typed(typed))
+        Ok(Self { types: typed.types.clone(), ..Self::new(name, typed.header.clone(), Body::Typed(typed))? })
     }
 
     fn new(name: String, header: Vec<String>, body: Body) -> Result<Self> {
@@ -93,15 +111,16 @@ impl Sheet {
             header,
             has_header: true,
             separator: None,
-            has_lines: false,
+            types: Vec::new(),
             notes: Vec::new(),
+            keeps_blanks: false,
             blanks: 0,
             ahead: VecDeque::new(),
             record: Record::default(),
             body,
             encoding: Arc::default(),
             next_line: 1,
-            waiting: None,
+            last_blanks: 0,
         })
     }
 
@@ -126,9 +145,8 @@ impl Sheet {
         let mut sheet = Self {
             has_header: layout.header,
             separator: Some(layout.separator),
-            has_lines: true,
             encoding,
-            next_line: layout.line + 1,
+            next_line: layout.line + 1 + first.inner_lines(),
             ..Self::new(name, header, Body::Text(Box::new(records)))?
         };
         if layout.titles > 0 {
@@ -181,45 +199,61 @@ impl Sheet {
             })
     }
 
+    /// The next row that holds anything.
     fn fetch(&mut self, record: &mut Record) -> Result<bool> {
-        match (&mut self.body, self.waiting.take()) {
-            (_, Some(waiting)) => *record = waiting,
-            (Body::Typed(typed), None) => {
+        match &mut self.body {
+            Body::Typed(typed) => {
                 record.fields.clear();
                 record.numbers.clear();
                 record.line = self.next_line;
-                if !typed.decoder.decode(self.next_line as usize - 1, record)? {
-                    return Ok(false);
-                }
+                self.next_line += 1;
+                typed.decoder.decode(record.line as usize - 1, record)
             }
-            (Body::Text(records), None) => {
+            Body::Text(records) => {
+                let is_lone = self.header.len() == 1;
                 let mut blanks = 0;
-                loop {
-                    match records.next(record, &self.name)? {
-                        false => return Ok(false),
-                        true if record.is_blank() => blanks += usize::from(record.fields.len() > 1),
-                        true => break self.blanks += blanks,
+                while records.next(record, &self.name)? {
+                    // With one column, any blank line between rows is a row. After the last, only one that is written as "" is.
+                    let lines = record.line.saturating_sub(self.next_line) as usize;
+                    if !record.is_blank() {
+                        record.blanks_above = if is_lone { lines } else { blanks };
+                        self.next_line = record.line + 1 + record.inner_lines();
+                        return Ok(true);
+                    } else if is_lone && record.fields.len() == 1 && record.fields.as_slice().is_empty() {
+                        blanks = lines + 1;
+                    } else if !is_lone && record.fields.len() > 1 {
+                        blanks += 1;
                     }
                 }
+                self.last_blanks += blanks;
+                Ok(false)
             }
         }
-        // With one column a blank line is a missing value, and skipping it would shift every later row.
-        if self.header.len() == 1 && record.line > self.next_line {
-            let blank = Record { fields: [""][..].into(), numbers: Vec::new(), line: self.next_line };
-            self.waiting = Some(std::mem::replace(record, blank));
-        }
-        self.next_line = record.line + 1;
-        Ok(true)
     }
 
     /// Moves to the next row, if there is one.
     pub fn advance(&mut self) -> Result<bool> {
-        let mut record = self.ahead.pop_front();
-        if record.is_none() {
+        if self.ahead.is_empty() {
             let mut spent = std::mem::take(&mut self.record);
-            record = self.fetch(&mut spent)?.then_some(spent);
+            if self.fetch(&mut spent)? {
+                self.ahead.push_back(spent);
+            }
         }
-        let Some(record) = record else { return Ok(false) };
+        // Several rows of separators at the end are a spreadsheet's padding.
+        let is_padding = self.ahead.is_empty() && self.header.len() > 1 && self.last_blanks > 1;
+        let (blanks, line) = match self.ahead.front_mut() {
+            Some(next) => (&mut next.blanks_above, next.line),
+            None => (&mut self.last_blanks, 0),
+        };
+        if *blanks > 0 && !is_padding && (self.keeps_blanks || self.header.len() == 1) {
+            let line = if line == 0 { self.next_line } else { line - *blanks as u64 };
+            self.next_line = self.next_line.max(line + 1);
+            *blanks -= 1;
+            self.record = Record { fields: vec![""; self.header.len()].into(), line, ..Record::default() };
+            return Ok(true);
+        }
+        self.blanks += std::mem::take(blanks);
+        let Some(record) = self.ahead.pop_front() else { return Ok(false) };
         self.record = record;
         let fields = &self.record.fields;
         let width = self.header.len();
@@ -237,9 +271,8 @@ impl Sheet {
         if let Body::Typed(typed) = &self.body { Some(typed) } else { None }
     }
 
-    /// Whether a column's type is that of dates or times.
-    pub fn holds_times(&self, column: usize) -> bool {
-        self.typed().is_some_and(|typed| typed.times.contains(&column))
+    pub fn column_type(&self, column: usize) -> ColumnType {
+        self.types.get(column).copied().unwrap_or(ColumnType::Other)
     }
 
     /// Whether a column holds the row names that R or pandas wrote.
@@ -267,12 +300,21 @@ impl Sheet {
     }
 
     /// The encoding, unless it is UTF-8.
-    fn other_encoding(&self) -> Option<&'static str> {
+    pub fn other_encoding(&self) -> Option<&'static str> {
         self.encoding.get().filter(|&&encoding| encoding != UTF_8).map(|encoding| encoding.name())
     }
 
-    /// Refuses bytes that are not valid in the text's encoding. A decoder has put U+FFFD in their place.
+    /// Refuses a formula without its result, and bytes that are not valid in the text's encoding. A decoder has put U+FFFD in their place.
     fn check_decoded(&self, bytes: &[u8], place: impl Fn() -> String) -> Result<()> {
+        if bytes.is_ascii() {
+            return Ok(());
+        }
+        if memchr::memmem::find(bytes, UNCALCULATED.as_bytes()).is_some() {
+            refuse!(
+                "{}: the workbook holds formulas, but not their results. Open it in a spreadsheet program, recalculate it and save it",
+                place()
+            );
+        }
         let other = self.other_encoding();
         if str::from_utf8(bytes).is_ok_and(|text| other.is_none() || !text.contains(char::REPLACEMENT_CHARACTER)) {
             return Ok(());
@@ -315,7 +357,7 @@ impl Sheet {
     }
 
     pub fn place_of(&self, line: u64) -> String {
-        format!("{}, {} {line}", self.name, if self.has_lines { "line" } else { "row" })
+        format!("{}, {} {line}", self.name, if self.separator.is_some() { "line" } else { "row" })
     }
 
     /// The place of a cell in the current row.

@@ -60,11 +60,22 @@ const REMEDY: &str = "save the table as CSV, which may be gzipped, as Parquet or
 
 pub type Stream = Box<dyn Read + Send + Sync>;
 
+/// What a workbook's CSV has in place of a formula without a saved result. No text holds this noncharacter.
+pub const UNCALCULATED: &str = "\u{fdd0}";
+
 pub enum Source {
     Text(Text),
-    /// One of its sheets as CSV, and perhaps a note on which.
-    Workbook(Text, Option<String>),
+    Workbook(Workbook),
     Parquet(File),
+}
+
+/// One sheet of a workbook.
+#[derive(Default)]
+pub struct Workbook {
+    pub csv: Vec<u8>,
+    /// By column, whether its numbers are shown as percentages.
+    pub percentages: Vec<bool>,
+    pub notes: Vec<String>,
 }
 
 pub fn name(path: &Path) -> String {
@@ -88,7 +99,8 @@ fn peek(stream: &mut Stream, count: usize) -> io::Result<Vec<u8>> {
     Ok(start)
 }
 
-pub fn open(path: &Path, format: &Format) -> Result<Source> {
+/// `usual` is the encoding to take, in place of a guess, if the text is not UTF-8.
+pub fn open(path: &Path, format: &Format, usual: Option<&'static Encoding>) -> Result<Source> {
     let name = name(path);
     let known = |label: &str| match Encoding::for_label_no_replacement(label.as_bytes()) {
         Some(encoding) => Ok(encoding),
@@ -104,7 +116,6 @@ pub fn open(path: &Path, format: &Format) -> Result<Source> {
         stream = Box::new(MultiGzDecoder::new(stream));
         start = peek(&mut stream, SIGNATURE_BYTES).map_err(&failed)?;
     }
-    let text = |stream| Text { stream, encoding: Arc::default(), after_return: false, length: 0, longest: 0 };
     if archive::is_zip(&start) || archive::is_msi(&start) {
         let mut bytes = Vec::new();
         stream.take(LARGEST_WORKBOOK + 1).read_to_end(&mut bytes).map_err(&failed)?;
@@ -114,8 +125,7 @@ pub fn open(path: &Path, format: &Format) -> Result<Source> {
                 LARGEST_WORKBOOK >> 20
             );
         }
-        let (csv, note) = workbook::as_csv(&bytes, format.sheet.as_deref(), &name)?;
-        return Ok(Source::Workbook(text(Box::new(Cursor::new(csv))), note));
+        return workbook::as_csv(&bytes, format.sheet.as_deref(), &name).map(Source::Workbook);
     }
     if format.sheet.is_some() {
         refuse!("--sheet is for a workbook, which {name} is not");
@@ -134,8 +144,9 @@ pub fn open(path: &Path, format: &Format) -> Result<Source> {
             return if seekable { File::open(path) } else { spooled(stream) }.map(Source::Parquet).map_err(failed);
         }
     }
-    let mut text = text(stream);
-    if let Some(encoding) = Encoding::for_bom(&start).map(|(marked, _)| marked).or(encoding) {
+    let mut text = Text { usual: usual.filter(|usual| usual.is_ascii_compatible()), ..Text::new(stream) };
+    let wide = usual.filter(|usual| !usual.is_ascii_compatible() && start.contains(&0));
+    if let Some(encoding) = Encoding::for_bom(&start).map(|(marked, _)| marked).or(encoding).or(wide) {
         text.decode_as(encoding);
     }
     Ok(Source::Text(text))
@@ -149,10 +160,13 @@ fn spooled(mut stream: Stream) -> io::Result<File> {
 }
 
 /// The encoding of a sample, which may end within a character.
-fn detected(sample: &[u8]) -> &'static Encoding {
+fn detected(sample: &[u8], usual: Option<&'static Encoding>) -> &'static Encoding {
     let cut_short = |error: std::str::Utf8Error| sample.len() == ENCODING_BYTES && error.error_len().is_none();
     if str::from_utf8(sample).err().is_none_or(cut_short) {
         return UTF_8;
+    }
+    if let Some(usual) = usual {
+        return usual;
     }
     // The detector is made for prose. It would take a £ in every row for Japanese, and µg beside µm for Chinese. So it
     // gets each word once, and only those with more than one such byte.
@@ -171,6 +185,7 @@ pub struct Text {
     stream: Stream,
     /// Unset as long as every byte has been ASCII.
     pub encoding: Arc<OnceLock<&'static Encoding>>,
+    usual: Option<&'static Encoding>,
     after_return: bool,
     /// The bytes of the unfinished line.
     length: usize,
@@ -179,6 +194,10 @@ pub struct Text {
 }
 
 impl Text {
+    pub fn new(stream: Stream) -> Self {
+        Self { stream, encoding: Arc::default(), usual: None, after_return: false, length: 0, longest: 0 }
+    }
+
     /// Decodes the rest of the text. UTF-8 passes as it is, so that a cell that is not valid can be named.
     fn decode_as(&mut self, encoding: &'static Encoding) {
         let mut builder = DecodeReaderBytesBuilder::new();
@@ -195,7 +214,7 @@ impl Read for Text {
             if self.encoding.get().is_none() && !buffer[..read].is_ascii() {
                 unread(&buffer[..read], &mut self.stream);
                 let sample = peek(&mut self.stream, ENCODING_BYTES)?;
-                self.decode_as(detected(&sample));
+                self.decode_as(detected(&sample, self.usual));
                 continue;
             }
             let mut kept = read;

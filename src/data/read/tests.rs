@@ -171,7 +171,7 @@ mod parquet_files {
         assert_eq!(typed("region", "").unwrap().variables[0].levels, ["(missing)", "EU", "NA"]);
         let table = read_with(TYPED, |_, chosen| {
             chosen.inputs = names("region");
-            chosen.drop_missing = true;
+            chosen.missing = Missing::Drop;
         });
         let table = table.unwrap();
         assert!(table.variables[0].levels == ["EU", "NA"] && table.rows() == 5, "{table:?}");
@@ -233,7 +233,7 @@ fn columns_in_memory_give_what_their_text_gives() {
     let mut selection = Selection { target: Some("y".into()), categorical: names("dose"), ..Selection::default() };
     selection.missing = Missing::Error;
     assert_refused(Table::from_columns(columns.clone(), &selection), &["row 3", "\"a\"", "missing"]);
-    selection.drop_missing = true;
+    selection.missing = Missing::Drop;
     let table = Table::from_columns(columns, &selection).unwrap();
     let csv = "a,small,on,code,dose,y\n1,0.1,yes,01,1,0.5\n2,0.1,no,NA,2.5,0.25\n6,0.1,yes,NA,10,4\n7,0.1,yes,01,1,5\n";
     let expected = read_with(csv, |format, chosen| {
@@ -418,8 +418,8 @@ fn words_become_categories_and_truths_but_identifiers_do_not() {
 fn rows_that_are_left_out_are_counted_and_take_their_levels_with_them() {
     let text = "id,c,a,y\n1,u,1,1\n2,w,,2\n3,v,-999.0,3\n4,v,2,4\n5,u,3,5\n";
     let table = read_with(text, |format, chosen| {
-        (format.missing, chosen.drop_missing, chosen.inputs) =
-            (Some(vec!["-999".into()]), true, vec!["a".into(), "c".into()]);
+        (format.missing, chosen.missing, chosen.inputs) =
+            (Some(vec!["-999".into()]), Missing::Drop, vec!["a".into(), "c".into()]);
     });
     let table = table.unwrap();
     assert!(table.variables[0].levels == ["u", "v"] && table.notes()[0].contains("2 of 5 rows"), "{table:?}");
@@ -457,7 +457,7 @@ fn no_damage_to_a_file_causes_a_panic_or_a_value_that_is_not_finite() {
         let table = read_with(&bytes, |format, chosen| {
             (format.skip, format.header) =
                 (rng.random_bool(0.1).then(|| rng.random_range(0..6)), rng.random_bool(0.1).then(|| rng.random()));
-            chosen.drop_missing = rng.random();
+            chosen.missing = [Missing::Auto, Missing::Drop][rng.random_range(0..2)];
         });
         if let Ok(table) = table {
             let inputs =

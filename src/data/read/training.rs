@@ -4,13 +4,14 @@ use std::path::Path;
 
 use super::auxiliary::{AuxiliaryReader, Cells};
 use super::column::{ColumnReader, Part};
+use super::date_column::agreed;
 use super::sheet::Sheet;
 use super::totals::{TOTALS, ends_with_totals};
 use super::typed::Column;
 use super::values::Values;
 use super::{Format, Missing, Selection, cell};
 use crate::data::table::{FIT_COPIES, MOST_ROWS};
-use crate::data::{Blocks, Table, Variable};
+use crate::data::{Blocks, LeftOut, Numbers, Precedent, Table, Variable};
 use crate::error::{Error, Result, refuse};
 use crate::memory;
 
@@ -20,35 +21,50 @@ struct Draft {
     /// The inputs, the response, and any key.
     columns: Vec<ColumnReader>,
     auxiliary: AuxiliaryReader,
+    parser: Values,
+    /// The inputs that are left out, and that more rows could bring back.
+    left_out: Vec<LeftOut>,
     /// Row after row, with NaN for a missing one.
     values: Vec<f64>,
     /// Whether each of the file's rows is among those.
     kept: Vec<bool>,
 }
 
-pub fn read_table(path: &Path, format: &Format, selection: &Selection) -> Result<Table> {
+pub fn read_table(path: &Path, format: &Format, selection: &Selection, precedent: Precedent) -> Result<Table> {
     let named: Vec<String> = selection.target.iter().chain(&selection.inputs).cloned().collect();
     // A lone name could also be a word of the title.
-    read(Sheet::open(path, format, if named.len() > 1 { &named } else { &[] })?, format, selection)
+    read(
+        Sheet::open(path, format, if named.len() > 1 { &named } else { &[] }, precedent)?,
+        format,
+        selection,
+        precedent,
+    )
 }
 
-pub fn read_columns(columns: Vec<(String, Column)>, format: &Format, selection: &Selection) -> Result<Table> {
-    read(Sheet::of_columns(columns)?, format, selection)
+pub fn read_columns(
+    columns: Vec<(String, Column)>,
+    format: &Format,
+    selection: &Selection,
+    precedent: Precedent,
+) -> Result<Table> {
+    read(Sheet::of_columns(columns)?, format, selection, precedent)
 }
 
-fn read(sheet: Sheet, format: &Format, selection: &Selection) -> Result<Table> {
-    let missing = if selection.drop_missing { Missing::Drop } else { selection.missing };
-    let mut draft = Draft::new(sheet, format, selection)?;
-    draft.read_rows(format, missing)?;
+fn read(sheet: Sheet, format: &Format, selection: &Selection, precedent: Precedent) -> Result<Table> {
+    let missing = selection.missing;
+    let mut draft = Draft::new(sheet, format, selection, precedent)?;
+    draft.read_rows(missing)?;
     draft.drop_totals();
     draft.drop_rows_that_lack(|part| part == Part::Response)?;
     draft.leave_out_columns()?;
     draft.drop_rows_that_lack(|_| missing == Missing::Drop)?;
-    draft.finish()
+    let table = draft.finish()?;
+    let schema = table.schema.filter(|_| !precedent.is_unrecorded());
+    Ok(Table { schema, logarithmic_offset: selection.log_offset.is_some(), ..table })
 }
 
 impl Draft {
-    fn new(mut sheet: Sheet, format: &Format, selection: &Selection) -> Result<Self> {
+    fn new(mut sheet: Sheet, format: &Format, selection: &Selection, precedent: Precedent) -> Result<Self> {
         let key = sheet.find(selection.validate_by.as_slice(), "--validate-by: ")?.pop();
         let auxiliary = AuxiliaryReader::new(&sheet, selection)?;
         let mut places = choose(&mut sheet, selection, key, &auxiliary.places())?;
@@ -68,7 +84,13 @@ impl Draft {
         sheet.select(&[&places, key.as_slice(), &auxiliary.places()].concat(), &forced)?;
         let unnamed = selection.inputs.is_empty();
         let column = |place: usize, part: Part| {
-            ColumnReader::new(&sheet, place, if forced.contains(&place) { Part::Category } else { part }, format)
+            ColumnReader::new(
+                &sheet,
+                place,
+                if forced.contains(&place) { Part::Category } else { part },
+                format,
+                precedent,
+            )
         };
         let mut key = key.map(|place| column(place, Part::Key));
         let mut note = None;
@@ -87,26 +109,26 @@ impl Draft {
             }
         }
         let input = if unnamed { Part::Input } else { Part::Named };
-        let columns = places
+        let columns: Vec<ColumnReader> = places
             .iter()
             .map(|&place| column(place, if place == response { Part::Response } else { input }))
             .chain(key)
             .collect();
         sheet.notes.extend(note);
-        Ok(Self { sheet, columns, auxiliary, values: Vec::new(), kept: Vec::new() })
+        let numeric = columns.iter().filter(|column| column.may_hold_numbers()).map(|column| column.place);
+        let parser = Values::new(&sheet, &numeric.chain(auxiliary.places()).collect::<Vec<_>>(), format, precedent);
+        Ok(Self { sheet, columns, auxiliary, parser, left_out: Vec::new(), values: Vec::new(), kept: Vec::new() })
     }
 
-    fn read_rows(&mut self, format: &Format, missing: Missing) -> Result<()> {
-        let Self { sheet, columns, auxiliary, values, kept } = self;
-        let numeric = columns.iter().filter(|column| column.may_hold_numbers()).map(|column| column.place);
-        let mut parser = Values::new(sheet, &numeric.chain(auxiliary.places()).collect::<Vec<_>>(), format);
+    fn read_rows(&mut self, missing: Missing) -> Result<()> {
+        let Self { sheet, columns, auxiliary, parser, values, kept, .. } = self;
         let mut level_bytes = 0;
         values.reserve_exact(sheet.typed().map_or(0, |typed| typed.rows * columns.len()));
         let mut weightless = 0;
         while sheet.advance()? {
             let bytes = size_of_val(&values[..]) + kept.len();
             memory::check_growth(&sheet.name, bytes, bytes + columns.len() * size_of::<f64>() + 1)?;
-            let cells = auxiliary.cells(sheet, &mut parser)?;
+            let cells = auxiliary.cells(sheet, parser)?;
             kept.push(matches!(cells, Cells::Numbers(_)));
             match cells {
                 Cells::Weightless => weightless += 1,
@@ -117,7 +139,7 @@ impl Draft {
                 Cells::Numbers(numbers) => {
                     auxiliary.keep(&numbers);
                     for column in columns.iter_mut() {
-                        let value = column.value(sheet, &mut parser, values.len(), &mut level_bytes)?;
+                        let value = column.value(sheet, parser, values.len(), &mut level_bytes)?;
                         match (value, missing, column.part) {
                             (None, Missing::Auto | Missing::Error, Part::Key) => {
                                 return Err(lacking(sheet, column.place, "--missing drop"));
@@ -134,7 +156,8 @@ impl Draft {
                 refuse!("{} has more rows than the limit of {MOST_ROWS}", sheet.name);
             }
         }
-        columns.iter_mut().try_for_each(|column| column.settle_dates(values))?;
+        let order = agreed(columns.iter().filter_map(ColumnReader::date_order));
+        columns.iter_mut().try_for_each(|column| column.settle_dates(sheet, values, order))?;
         let others = kept.iter().filter(|&&kept| !kept).count() - weightless;
         self.count_left_out(weightless, "have the weight 0", "")?;
         self.count_left_out(others, "lack a weight, a noise or an exposure", "")
@@ -181,6 +204,11 @@ impl Draft {
             self.values.chunks(width).map(|row| needed.iter().all(|&column| !row[column].is_nan())).collect();
         retain_rows(&mut self.values, &stays);
         retain_rows(&mut self.auxiliary.values, &stays);
+        for column in &mut self.left_out {
+            if let Some(texts) = &mut column.texts {
+                retain_rows(texts, &stays);
+            }
+        }
         self.kept.iter_mut().filter(|kept| **kept).zip(&stays).for_each(|(kept, stays)| *kept = *stays);
         let name = &self.sheet.header[self.columns[worst].place];
         match self.columns[worst].part {
@@ -196,15 +224,24 @@ impl Draft {
     /// Leaves out the inputs that are empty, identifiers or free text.
     fn leave_out_columns(&mut self) -> Result<()> {
         let mut stays = vec![true; self.columns.len()];
+        let mut left_out = Vec::new();
         let mut notes = Vec::new();
         let is_input = |column: &ColumnReader| !matches!(column.part, Part::Response | Part::Key);
         for (index, column) in self.columns.iter().enumerate().filter(|(_, column)| is_input(column) && self.rows() > 1)
         {
             if let Some(flaw) = column.flaw(&self.sheet, self.cells(index))? {
-                notes.push(format!("column {:?} {flaw}, and is left out", self.sheet.header[column.place]));
+                let name = self.sheet.header[column.place].clone();
+                notes.push(format!("column {name:?} {flaw}, and is left out"));
+                let is_empty = self.cells(index).all(f64::is_nan);
+                match column.typed(self.cells(index)) {
+                    _ if is_empty => left_out.push(LeftOut { name, texts: Some(Vec::new()) }),
+                    Some(Column::Text(texts)) => left_out.push(LeftOut { name, texts: Some(texts) }),
+                    _ => {}
+                }
                 stays[index] = false;
             }
         }
+        self.left_out = left_out;
         self.retain_columns(&stays);
         if !self.columns.iter().any(is_input) {
             refuse!("{} has no input left: {}", self.sheet.name, notes.join("; "));
@@ -221,12 +258,21 @@ impl Draft {
 
     fn finish(mut self) -> Result<Table> {
         let last = self.columns.len() - 1;
+        let mut schema = self.parser.schema(&self.sheet);
+        for (index, column) in self.columns.iter().enumerate() {
+            let is_repeat = index == last && self.columns[..last].iter().any(|other| other.place == column.place);
+            if !is_repeat && self.rows() > 0 {
+                let cells = self.values.iter().skip(index).step_by(last + 1).copied();
+                column.record(&mut schema, &mut self.sheet, &self.parser, cells);
+            }
+        }
+        let places = self.auxiliary.places();
         let mut key = None;
         if self.columns[last].part == Part::Key {
             key = Some(self.columns[last].key(&self.sheet, self.cells(last).collect()));
             self.retain_columns(&(0..=last).map(|column| column < last).collect::<Vec<_>>());
         }
-        let Self { mut sheet, columns, auxiliary, mut values, kept } = self;
+        let Self { mut sheet, columns, auxiliary, parser, left_out, mut values, kept } = self;
         let stride = columns.len();
         let mut variables = Vec::new();
         for (index, column) in columns.into_iter().enumerate() {
@@ -235,6 +281,9 @@ impl Draft {
         let Variable { name: target, levels, boolean, .. } = variables.pop().unwrap_or_default();
         let (truths, levels) = if boolean { (levels, Vec::new()) } else { (Vec::new(), levels) };
         let auxiliary = auxiliary.finish(&sheet);
+        for (place, (_, (name, values))) in places.into_iter().zip(auxiliary.listed()) {
+            schema.numbers.insert(name.clone(), Numbers::new(parser.unit(place), values.iter().copied()));
+        }
         let mut table =
             Table::of(variables, target, values).map_err(|error| Error::Input(format!("{}: {error}", sheet.name)))?;
         sheet.notes.append(&mut table.notes);
@@ -247,13 +296,15 @@ impl Draft {
             levels,
             truths,
             auxiliary,
+            left_out,
+            schema: Some(schema),
             ..table
         })
     }
 }
 
 /// `values` lists the rows one after another.
-fn retain_rows(values: &mut Vec<f64>, stays: &[bool]) {
+fn retain_rows<T>(values: &mut Vec<T>, stays: &[bool]) {
     let width = values.len() / stays.len();
     let mut stays = stays.iter().flat_map(|&stays| std::iter::repeat_n(stays, width));
     values.retain(|_| stays.next() == Some(true));

@@ -1,7 +1,9 @@
 //! Columns whose types are known: those in memory, and those of a Parquet file. Nothing is guessed from their spelling.
 
 use super::date_text;
+use super::sheet::ColumnType;
 use super::text::Record;
+use crate::data::Zone;
 use crate::error::{Result, refuse};
 
 /// The values of one column, for [`Table::from_columns`](crate::Table::from_columns).
@@ -19,6 +21,14 @@ pub enum Column {
     Text(Vec<Option<String>>),
     /// Dates or times, as days since the start of 1970 in UTC, with NaN for a missing one.
     Dates(Vec<f64>),
+    /// The same, from a zone such as `Asia/Tokyo` or `+09:00`. A later time that names no zone is taken to be in that one.
+    ZonedDates(Vec<f64>, String),
+    /// Dates or times that name no zone, as days since the start of 1970 on their own clock.
+    LocalDates(Vec<f64>),
+    /// Lengths of time, in seconds, with NaN for a missing one.
+    Durations(Vec<f64>),
+    /// Whole numbers. As the levels of a category they keep all their digits.
+    Integers(Vec<Option<i128>>),
 }
 
 /// What a column is read for.
@@ -36,9 +46,8 @@ pub struct Typed {
     pub header: Vec<String>,
     /// The columns that pandas wrote for a data frame's index.
     pub labels: Vec<String>,
-    /// The places of the columns of dates or times.
-    pub times: Vec<usize>,
-    /// The places of those that can be no input, and what they hold.
+    pub types: Vec<ColumnType>,
+    /// The places of the columns that can be no input, and what they hold.
     pub unusable: Vec<(usize, &'static str)>,
     pub rows: usize,
     pub decoder: Box<dyn Decoder>,
@@ -62,7 +71,7 @@ impl Record {
 
     /// The same for a date or a time, in days.
     pub fn push_date(&mut self, days: f64, role: Role) {
-        let level = if role == Role::Levels && !days.is_nan() { date_text(days) } else { String::new() };
+        let level = if role == Role::Levels && !days.is_nan() { date_text(days, None) } else { String::new() };
         self.push(Some(days), level.as_bytes());
     }
 
@@ -84,9 +93,21 @@ pub fn widened(value: f32) -> f64 {
 }
 
 impl Column {
+    fn column_type(&self) -> ColumnType {
+        match self {
+            Self::Dates(_) => ColumnType::Times(Some(Zone::UTC)),
+            Self::ZonedDates(_, zone) => ColumnType::Times(Some(Zone::new(zone))),
+            Self::LocalDates(_) => ColumnType::Times(None),
+            Self::Durations(_) => ColumnType::Duration(1.0),
+            _ => ColumnType::Other,
+        }
+    }
+
     fn len(&self) -> usize {
         match self {
-            Self::Numbers(values) | Self::Dates(values) => values.len(),
+            Self::Numbers(values) | Self::Durations(values) => values.len(),
+            Self::Dates(values) | Self::ZonedDates(values, _) | Self::LocalDates(values) => values.len(),
+            Self::Integers(values) => values.len(),
             Self::Float32(values) => values.len(),
             Self::Booleans(values) => values.len(),
             Self::Text(values) => values.len(),
@@ -100,7 +121,6 @@ struct InMemory {
 }
 
 pub fn in_memory(header: Vec<String>, columns: Vec<Column>) -> Result<Typed> {
-    let times = (0..columns.len()).filter(|&place| matches!(columns[place], Column::Dates(_))).collect();
     let rows = columns.first().map_or(0, Column::len);
     if let Some((name, column)) = header.iter().zip(&columns).find(|(_, column)| column.len() != rows) {
         refuse!("column {name:?} has {} rows, but column {:?} has {rows}", column.len(), header[0]);
@@ -108,7 +128,7 @@ pub fn in_memory(header: Vec<String>, columns: Vec<Column>) -> Result<Typed> {
     Ok(Typed {
         header,
         labels: Vec::new(),
-        times,
+        types: columns.iter().map(Column::column_type).collect(),
         unusable: Vec::new(),
         rows,
         decoder: Box::new(InMemory { columns, roles: Vec::new() }),
@@ -126,8 +146,16 @@ impl Decoder for InMemory {
             match column {
                 _ if row == column.len() => return Ok(false),
                 _ if role == Role::Unused => record.push(None, b""),
-                Column::Numbers(values) => record.push_number(values[row], role),
-                Column::Dates(values) => record.push_date(values[row], role),
+                Column::Numbers(values) | Column::Durations(values) => record.push_number(values[row], role),
+                Column::Dates(values) | Column::ZonedDates(values, _) | Column::LocalDates(values) => {
+                    record.push_date(values[row], role)
+                }
+                Column::Integers(values) => match values[row] {
+                    Some(value) if role == Role::Levels => {
+                        record.push(Some(value as f64), value.to_string().as_bytes())
+                    }
+                    value => record.push_number(value.map_or(f64::NAN, |value| value as f64), role),
+                },
                 Column::Float32(values) => record.push_number(widened(values[row]), role),
                 Column::Booleans(values) => match values[row] {
                     Some(value) => record.push_boolean(value),

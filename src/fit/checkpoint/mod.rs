@@ -3,6 +3,7 @@
 mod schema;
 mod writer;
 
+use std::path::Path;
 use std::sync::Arc;
 
 pub use writer::Checkpointer;
@@ -107,7 +108,7 @@ impl Checkpoint {
             options: options.clone(),
             asked: Some(Options { previous: None, ..options.clone() }),
             origin: table.origin.clone(),
-            table: (is_small || options.previous.is_some()).then(|| Arc::new(table.clone())),
+            table: (is_small || options.previous.is_some()).then(|| held(table, options)),
             fingerprint: table.fingerprint(),
             ..Self::default()
         };
@@ -121,7 +122,8 @@ impl Checkpoint {
         }
         let options = options.with_model_of(like.options);
         options.validate()?;
-        Ok(Self { asked: Some(options.clone()), options, scaling: like.scaling, choice: like.choice, ..fresh })
+        let table = fresh.table.as_ref().map(|_| held(table, &options));
+        Ok(Self { asked: Some(options.clone()), options, table, scaling: like.scaling, choice: like.choice, ..fresh })
     }
 
     /// The last checkpoint of a finished run, with its draws.
@@ -129,7 +131,8 @@ impl Checkpoint {
         let Some(bytes) = &run.last_checkpoint else {
             refuse!("{name} does not hold its chains' tuning. If it is a merged run, use the runs that it came from")
         };
-        let mut checkpoint = Self::decode(bytes, name)?;
+        let mut checkpoint = Self::decode(bytes, name, run.unsaved.folder.as_deref())?;
+        checkpoint.table = run.unsaved.table.clone().or(checkpoint.table);
         if let Reached::Sampling(_, draws) = &mut checkpoint.reached {
             draws.states = run.states.clone();
             draws.at_probes = run.probes.clone();
@@ -162,12 +165,38 @@ impl Checkpoint {
         self.options.effort = effort;
     }
 
-    pub fn encode(&self) -> Result<Vec<u8>> {
-        seal(&schema::Checkpoint::store(self)).map_err(Error::Output)
+    /// For a run in `folder`. One that is finished `may_be_shared`.
+    pub fn encode(&mut self, folder: Option<&Path>, may_be_shared: bool) -> Result<Vec<u8>> {
+        let stored = self.origin.as_ref().map(|origin| origin.seen_from(folder, may_be_shared));
+        let origin = std::mem::replace(&mut self.origin, stored);
+        let bytes = seal(&schema::Checkpoint::store(self)).map_err(Error::Output);
+        self.origin = origin;
+        bytes
     }
 
     /// `name` is the run's, for an error.
-    pub fn decode(bytes: &[u8], name: &str) -> Result<Self> {
-        Ok(unseal::<schema::Checkpoint>(bytes, &format!("the checkpoint of {name}"))?.restore())
+    pub fn decode(bytes: &[u8], name: &str, folder: Option<&Path>) -> Result<Self> {
+        let mut checkpoint = unseal::<schema::Checkpoint>(bytes, &format!("the checkpoint of {name}"))?.restore();
+        checkpoint.origin = checkpoint.origin.map(|origin| origin.found_from(folder));
+        // Earlier versions found out whether `--offset` named logarithms, and stored that only with the model.
+        let chosen = checkpoint.choice.as_ref().and_then(|choice| Some(&choice.response.as_ref()?.model));
+        let model = chosen.or(checkpoint.scaling.as_ref().map(|scaling| &scaling.response_model));
+        let is_logarithmic = model.is_some_and(|model| model.logarithmic_offset);
+        if let Some(Origin { selection, .. }) = checkpoint.origin.as_mut().filter(|_| is_logarithmic) {
+            selection.log_offset = selection.log_offset.take().or(selection.offset.take());
+        }
+        if let Some(table) = checkpoint.table.as_mut().map(Arc::make_mut) {
+            table.origin = checkpoint.origin.clone();
+            table.logarithmic_offset |= is_logarithmic;
+            table.count_identifiers(checkpoint.options.is_plain());
+        }
+        Ok(checkpoint)
     }
+}
+
+/// The table as a fit with these options has it.
+fn held(table: &Table, options: &Options) -> Arc<Table> {
+    let mut table = table.clone();
+    table.count_identifiers(options.is_plain());
+    Arc::new(table)
 }

@@ -8,7 +8,7 @@ use crate::compute::gpu::Card;
 use crate::error::{Error, Result};
 use crate::options;
 use crate::progress::Clock;
-use crate::store::Folder;
+use crate::store::{Folder, Unsaved};
 
 /// The usual time between two checkpoints.
 const INTERVAL: Duration = Duration::from_secs(15);
@@ -87,20 +87,32 @@ impl<'a> Checkpointer<'a> {
         let began = Instant::now();
         let stopped = self.clock.stopped();
         if let Some(folder) = self.folder {
-            folder.put_checkpoint(self.encode(reached())?)?;
+            folder.put_checkpoint(self.bytes(reached(), false)?)?;
         }
         self.written = Instant::now();
         self.writing = began.elapsed();
         if stopped { Err(Error::Stopped) } else { Ok(()) }
     }
 
+    /// The last checkpoint, which the finished run holds.
     pub fn encode(&mut self, reached: Reached) -> Result<Vec<u8>> {
+        self.bytes(reached, true)
+    }
+
+    /// What the finished run knows of its table besides.
+    pub fn unsaved(&self) -> Unsaved {
+        let own = || Some(self.checkpoint.origin.as_ref()?.path.as_ref()?.parent()?.to_owned());
+        let table = self.checkpoint.table.clone().filter(|table| table.key.is_some() || !table.left_out.is_empty());
+        Unsaved { folder: self.folder.map_or_else(own, |folder| folder.path.canonicalize().ok()), table }
+    }
+
+    fn bytes(&mut self, reached: Reached, is_last: bool) -> Result<Vec<u8>> {
         if self.device.take_if(|device| device.failure().is_some()).is_some() {
             self.note_device("cpu".to_owned(), None);
         }
         self.checkpoint.reached = reached;
         self.checkpoint.seconds = self.seconds();
-        let bytes = self.checkpoint.encode();
+        let bytes = self.checkpoint.encode(self.folder.map(|folder| folder.path.as_path()), is_last);
         self.checkpoint.reached = Reached::Start;
         bytes
     }

@@ -12,8 +12,6 @@ const MIN_ROWS: usize = 10;
 /// So many far responses, or one in so many rows, make the noise Student-t at once. More are left to the search.
 const LONE_ROWS: usize = 3;
 const ROWS_PER_LONE: usize = 1000;
-/// The nats by which a column must fit better as logarithms of exposures than as exposures.
-const OFFSET_NATS: f64 = 10.0;
 /// The largest size of an exposure's logarithm.
 const MAX_OFFSET: f64 = 60.0;
 /// Above this, float64 does not hold every whole number.
@@ -62,7 +60,8 @@ pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, o
                 "is not a whole number, which a count must be. For a rate, give its count and --offset",
             )?;
             checks.all(&table.target, &responses.y, |y| y <= MAX_COUNT, "is too large for a count")?;
-            response.model.logarithmic_offset = checks.offset_is_logarithmic()?;
+            checks.check_offsets()?;
+            response.model.logarithmic_offset = table.logarithmic_offset;
             Transform::Log
         }
     };
@@ -136,7 +135,7 @@ impl Checks<'_> {
         let is_count = matches!(family, Some(Family::Poisson | Family::NegativeBinomial));
         if auxiliary.offset.is_some() && (!is_count || is_log || sets_noise || options.local == Local::Yes) {
             refuse!(
-                "--offset is for counts, under --likelihood poisson or negative-binomial and without --event, --noise, --transform log or --local yes"
+                "--offset is for counts, as is --log-offset: under --likelihood poisson or negative-binomial and without --event, --noise, --transform log or --local yes"
             );
         }
         if auxiliary.noise.is_some() && (family.is_some() || is_log || sets_noise) {
@@ -212,41 +211,23 @@ impl Checks<'_> {
         Ok(Event { codes, predicted: if is_asked { [0.0, 1.0] } else { codes } })
     }
 
-    /// Whether the offset's column holds logarithms, as in R, and not the exposures themselves. One rate for all the rows
-    /// tells the two apart.
-    fn offset_is_logarithmic(&self) -> Result<bool> {
-        let Responses { y, auxiliary, .. } = self.responses;
-        let Some((values, (name, _))) = auxiliary.offset.as_ref().zip(self.table.auxiliary.offset.as_ref()) else {
-            return Ok(false);
+    fn check_offsets(&self) -> Result<()> {
+        let Some((values, (name, _))) =
+            self.responses.auxiliary.offset.as_ref().zip(self.table.auxiliary.offset.as_ref())
+        else {
+            return Ok(());
         };
-        let positive: Vec<(f64, f64)> =
-            values.iter().zip(y).filter(|(value, _)| **value > 0.0).map(|(value, y)| (*value, *y)).collect();
-        let log_likelihood = |logarithm: fn(f64) -> f64| {
-            let sum =
-                |of: &dyn Fn(f64, f64) -> f64| positive.iter().map(|&(value, y)| of(logarithm(value), y)).sum::<f64>();
-            sum(&|offset, y| y * offset) - sum(&|_, y| y) * sum(&|offset, _| offset.exp()).ln()
-        };
-        let gain = log_likelihood(|value| value) - log_likelihood(f64::ln);
-        let impossible = values.iter().zip(y).filter(|&(&value, &y)| value < 0.0 || value == 0.0 && y > 0.0).count();
-        // Below 1, the exponential is the flatter curve, and would fit any counts that grow less than their exposures.
-        let is_steeper = gain > OFFSET_NATS && mean(values) > 1.0;
-        let is_logarithmic = impossible > LONE_ROWS.max(y.len() / ROWS_PER_LONE) || is_steeper;
-        if is_logarithmic {
-            self.all(
-                name,
-                values,
-                |value| value.abs() < MAX_OFFSET,
-                "is too far from 0 for the logarithm of an exposure",
-            )?;
-        } else {
-            self.all(name, values, |value| value > 0.0, "is not above 0, which an exposure must be")?;
-            self.all(
-                name,
-                values,
-                |value| value.ln().abs() < MAX_OFFSET,
-                "is too far from 1 for an exposure; change its units",
-            )?;
+        if self.table.logarithmic_offset {
+            let fault = "is too far from 0 for the logarithm of an exposure; --offset takes the exposures themselves";
+            return self.all(name, values, |value| value.abs() < MAX_OFFSET, fault);
         }
-        Ok(is_logarithmic)
+        let fault = "is not above 0, which an exposure must be; --log-offset takes their logarithms";
+        self.all(name, values, |value| value > 0.0, fault)?;
+        self.all(
+            name,
+            values,
+            |value| value.ln().abs() < MAX_OFFSET,
+            "is too far from 1 for an exposure; change its units",
+        )
     }
 }

@@ -15,6 +15,7 @@ stored! {
         variables: Vec<Variable> => variables,
         #[serde(default)]
         header: Vec<String> => header,
+        schema: Option<data::Schema> => schema,
         #[serde(default)]
         holds_far_inputs: bool => holds_far_inputs,
     }
