@@ -78,7 +78,8 @@ class Designer(Estimator):
     ) -> Self:
         """A new estimator of this one's rows and some more, which starts from its chains. This one stays as it is.
 
-        A fit of over 2,000 rows does not hold them, and needs `train`: the arguments that `fit` had.
+        Rows that the fit already has are not added again. A fit of over 2,000 rows does not hold them, and needs
+        `train`: the arguments that `fit` had.
         """
         check_is_fitted(self)
         more = self._labelled(X, y, sample_weight)

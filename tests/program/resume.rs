@@ -133,10 +133,14 @@ fn a_table_that_has_changed_or_gone_is_noticed_and_one_that_has_moved_is_taken()
     sandbox.write("train.csv", text.replacen("0.", "1.", 1));
     sandbox.refuses("resume run --draws 9", &["train.csv has changed", "--train"]);
     std::fs::remove_file(sandbox.path("train.csv")).unwrap();
-    sandbox.refuses("resume run --draws 9", &["train.csv is gone", "--train"]);
+    // The run holds so small a table.
+    sandbox.ok("resume run --draws 9");
     sandbox.write("moved.tsv", text.replace(',', "\t"));
-    sandbox.ok("resume run --draws 9 --train moved.tsv");
-    sandbox.ok("resume run --draws 10");
+    sandbox.ok("resume run --draws 10 --train moved.tsv");
+    sandbox.write("moved.tsv", text.replacen("0.", "1.", 1));
+    sandbox.refuses("resume run --draws 11", &["moved.tsv has changed"]);
+    sandbox.write("moved.tsv", text.replace(',', "\t"));
+    sandbox.ok("resume run --draws 11");
 
     let piped = |arguments: &str| {
         finish(sandbox.command(arguments).stdin(std::fs::File::open(sandbox.path("moved.tsv")).unwrap()))
@@ -144,6 +148,7 @@ fn a_table_that_has_changed_or_gone_is_noticed_and_one_that_has_moved_is_taken()
     assert_eq!(piped(&format!("fit - {QUICK} --depth 1 --out piped")).status, 0);
     sandbox.ok("resume piped --draws 9");
     assert_eq!(piped("resume piped --draws 10 --train -").status, 0);
+    sandbox.ok("resume piped --draws 11");
     assert_eq!(piped("predict piped -").stdout, sandbox.ok("predict run moved.tsv").stdout);
 }
 

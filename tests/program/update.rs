@@ -120,7 +120,8 @@ fn a_large_run_reads_its_rows_again_and_its_update_holds_them() {
     sandbox.ok(&format!("fit train.csv {QUICK} --depth 0 --plain"));
     std::fs::rename(sandbox.path("train.csv"), sandbox.path("moved.csv")).unwrap();
     sandbox.refuses("update run more.csv --out new", &["is gone", "--train"]);
-    sandbox.refuses("update run more.csv --out new --train all.csv", &["another table"]);
+    sandbox.write("other.csv", table(2100, 1, 0.1, 1, |x| x[0]).0);
+    sandbox.refuses("update run more.csv --out new --train other.csv", &["another table"]);
     sandbox.ok("update run more.csv --out new --train moved.csv");
     std::fs::remove_file(sandbox.path("moved.csv")).unwrap();
     sandbox.write("more.csv", "x1,y\n0.5,0.5\n");

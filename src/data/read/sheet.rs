@@ -206,8 +206,9 @@ impl Sheet {
                 record.fields.clear();
                 record.numbers.clear();
                 record.line = self.next_line;
-                self.next_line += 1;
-                typed.decoder.decode(record.line as usize - 1, record)
+                let found = typed.decoder.decode(record.line as usize - 1, record)?;
+                self.next_line += u64::from(found);
+                Ok(found)
             }
             Body::Text(records) => {
                 let is_lone = self.header.len() == 1;

@@ -9,7 +9,7 @@ use super::{Separator, cell};
 use crate::error::{Result, refuse};
 
 /// Follows every text. It ends the last record, and is a blank line itself unless an open quote swallows it.
-const TAIL: &[u8] = b"\n\t \t\n";
+const TAIL: &[u8] = b"\n\x1a\x1a\n";
 const BUFFER_BYTES: usize = 1 << 16;
 
 #[derive(Clone, Debug, Default)]
