@@ -8,17 +8,24 @@ use crate::error::{Result, refuse};
 const LEAST_CHECKED: f64 = (4 << 20) as f64;
 /// The address space that threads and small allocations take besides.
 const SPARE_BYTES: f64 = (64 << 20) as f64;
+/// The address space is tried in no more parts than this.
+const MOST_PARTS: f64 = 64.0;
 const GIB: f64 = (1 << 30) as f64;
 
 /// `numbers` counts the float64 values that `work` has yet to allocate, and `remedy` names the flags to change.
 pub fn check(work: &str, numbers: f64, remedy: &str) -> Result<()> {
+    check_parts(work, numbers, numbers, remedy)
+}
+
+/// The same for work that allocates about a `part` of them at a time.
+pub fn check_parts(work: &str, numbers: f64, part: f64, remedy: &str) -> Result<()> {
     let bytes = numbers * size_of::<f64>() as f64;
     if bytes < LEAST_CHECKED {
         return Ok(());
     }
     let cause = match bytes_left() {
         Some(left) if bytes > left => format!("only {:.2} GiB are left", left / GIB),
-        _ if !can_reserve((bytes + SPARE_BYTES) as usize) => {
+        _ if !can_reserve(bytes + SPARE_BYTES, (numbers / part).clamp(1.0, MOST_PARTS) as usize) => {
             "a limit such as `ulimit -v` does not allow that".to_owned()
         }
         _ => return Ok(()),
@@ -51,10 +58,10 @@ fn bytes_left() -> Option<f64> {
 
 /// Whether the address space has room. Only the allocator knows how much of what it has reserved is free, so this asks
 /// it for the bytes, and touches none of them.
-fn can_reserve(bytes: usize) -> bool {
-    let mut trial = Vec::<u8>::new();
-    let reserved = trial.try_reserve_exact(bytes).is_ok();
+fn can_reserve(bytes: f64, parts: usize) -> bool {
+    let mut trials = vec![Vec::<u8>::new(); parts];
+    let reserved = trials.iter_mut().all(|trial| trial.try_reserve_exact((bytes / parts as f64) as usize).is_ok());
     // The compiler would take an unused allocation to succeed.
-    std::hint::black_box(&trial);
+    std::hint::black_box(&trials);
     reserved
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::read::date_text;
+use super::read::{clock_text, date_text};
 use super::zone::Zone;
 use super::{Decimal, Separator};
 
@@ -120,7 +120,7 @@ impl Dates {
             Zone::UTC => None,
             zone => Some(zone.offset(days).unwrap_or(0)),
         });
-        date_text(days, offset)
+        if self.of_day && offset.is_none() { clock_text((86_400.0 * days).round()) } else { date_text(days, offset) }
     }
 }
 

@@ -4,6 +4,7 @@ mod budget;
 mod checkpoint;
 mod compression;
 mod device;
+mod footprint;
 mod local;
 mod noise_free;
 mod outliers;
@@ -38,7 +39,8 @@ use crate::threads::with_threads;
 use checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Warming};
 use compression::Setup;
 use device::{Offer, Opened};
-use plan::{Plan, check_memory, sampled_rows};
+use footprint::{check_memory, rules_out_hidden_layer};
+use plan::{Plan, sampled_rows};
 use postprocess::{Fitted, Postprocessed, postprocess};
 use prepare::{Prepared, prepare};
 use stopping::Stopping;
@@ -141,7 +143,8 @@ fn run(
         meter.plan_again(plan.stages(&options));
     };
     plan.sweeps = tuned.compressed.as_ref().map(|&(_, sweeps)| sweeps);
-    let probes = choose_probes(&data.x, choice.model.interpolates(), options.model_seed);
+    let probes =
+        choose_probes(&data.x, draws.at_probes.first().map(Vec::len), choice.model.interpolates(), options.model_seed);
     let estimator = &Importance::new(&data.x, &scaling);
     // Format 1 had no superchains, and does not say what was asked for.
     let groups = match checkpointer.checkpoint.asked {
@@ -262,10 +265,16 @@ fn choose_model(
         time_limit::simplify(options);
     }
     let tuning = &options.tuning();
+    let chains = options.chains.unwrap_or(tuning.length.chains);
+    let is_open = options.depth == Size::Auto && checkpointer.checkpoint.choice.is_none();
+    if is_open && rules_out_hidden_layer(options, data.y.len(), chains, data.x.dim()) {
+        observer(Event::Note("there is too little memory for a hidden layer, so the fit has none".into()));
+        options.depth = Size::Fixed(0);
+        checkpointer.checkpoint.options.depth = options.depth;
+    }
     let space = SearchSpace::new(options, scaling, data, prepared.likelihood)?;
     // The search may choose depth 0, so the memory for a hidden layer is checked only after it.
     let certain = if options.depth == Size::Auto { &space.shapes[..1] } else { &space.shapes };
-    let chains = options.chains.unwrap_or(tuning.length.chains);
     check_memory(options, data.y.len(), chains, certain, options.draws.unwrap_or(tuning.length.min_draws))?;
     let offer = Offer::new(options, observer)?;
     if let Some(choice) = &checkpointer.checkpoint.choice {

@@ -4,16 +4,14 @@ use super::budget::{
     UNCOUNTED_GRADIENTS, all_knots, allowed_work, anchor_work, gpu_budget, gradient_work, herding_work,
     iteration_gradients, precise_pass_work, search_work,
 };
+use super::footprint::check_memory;
 use super::local::tries_local;
 use super::postprocess::CHECKED_ROWS;
 use crate::compute::gpu::Rates;
 use crate::error::Result;
-use crate::memory;
-use crate::model::{Shape, Slot};
+use crate::model::Shape;
 use crate::options::{Compress, Knots, MIN_DRAWS, Options, Tuning};
 use crate::progress::{Event, Stage};
-use crate::sampler::adapt::curvature::DENSE_BANDWIDTHS;
-use crate::sampler::adapt::gauss_newton::JACOBIAN_ROWS;
 use crate::sampler::evidence::{AisBudget, min_particles};
 use crate::sampler::groups::Groups;
 use crate::sampler::sweep::MoveCounts;
@@ -362,25 +360,4 @@ impl Plan {
             deadline: None,
         }
     }
-}
-
-/// Refuses a fit of these shapes that the machine could not hold.
-pub fn check_memory(options: &Options, rows: usize, chains: usize, shapes: &[Shape], draws: usize) -> Result<()> {
-    // Gram matrices and factors of three states, the mass matrices, and the Jacobians.
-    let chain = |shape: &Shape| {
-        let total = |size: fn(Slot) -> f64| shape.slots().map(size).sum::<f64>();
-        let squares = total(|slot| (slot.whitened.len() as f64).powi(2));
-        let dense = total(|slot| (slot.whitened.len() + slot.bandwidths.len().min(DENSE_BANDWIDTHS)) as f64);
-        9.0 * squares + 10.0 * dense * dense + 2.0 * rows.min(JACOBIAN_ROWS) as f64 * dense
-    };
-    // Annealing's particles come on top of the chains.
-    let held = if shapes.len() > 1 { chains + 2 * min_particles(chains) } else { chains };
-    let working = held as f64 * shapes.iter().map(chain).sum::<f64>();
-    let kept = 2.0 * chains as f64 * draws as f64 * (shapes[shapes.len() - 1].parameters() + 64) as f64;
-    let remedy = match options.knots {
-        _ if kept > working => "lower --draws or --chains",
-        Knots::All => "replace --knots all by --knots auto or a number, or lower --chains",
-        _ => "lower --knots, --width or --chains",
-    };
-    memory::check("this fit", working + kept, remedy)
 }

@@ -16,6 +16,9 @@ use crate::stats::{mean, quantile, ranks, variance};
 
 /// The number of probe rows.
 pub const PROBES: usize = 64;
+/// A run stores its probes, so a very wide table gets only as many as make this many numbers, but at least so many.
+const PROBE_VALUES: usize = 1 << 20;
+const MIN_PROBES: usize = 8;
 /// Chains are in different modes if, after this many draws each, R-hat is above `MODES_RHAT` though each chain alone
 /// has an effective sample size of `MODES_ESS`.
 const MODES_DRAWS: usize = 1000;
@@ -25,15 +28,17 @@ const MODES_ESS: f64 = 50.0;
 /// The probe rows, at which f is followed from draw to draw. Unlike a node's parameters, f does not depend on labels.
 /// They are the last of the shuffled training rows; with too few of those, also points between two random rows.
 /// A model that `interpolates` has only such points, since f does not move at its rows.
-pub fn choose_probes(x: &Points, interpolates: bool, seed: u64) -> Points {
+/// A fit that has draws keeps their `count`.
+pub fn choose_probes(x: &Points, count: Option<usize>, interpolates: bool, seed: u64) -> Points {
+    let count = count.unwrap_or((PROBE_VALUES / x.dim()).clamp(MIN_PROBES, PROBES));
     let n = x.count();
     let mut rng = stream(seed, Purpose::Probes, 0);
     let mut blend = |index: usize| match n.checked_sub(index + 1).filter(|_| !interpolates) {
         Some(row) => (row, row, 0.0),
         None => (rng.random_range(0..n), rng.random_range(0..n), rng.random()),
     };
-    let blends: Vec<(usize, usize, f64)> = (0..PROBES).map(&mut blend).collect();
-    Points::from_fn(PROBES, x.dim(), |i, j| {
+    let blends: Vec<(usize, usize, f64)> = (0..count).map(&mut blend).collect();
+    Points::from_fn(count, x.dim(), |i, j| {
         let (first, second, share) = blends[i];
         (1.0 - share) * x.at(first, j) + share * x.at(second, j)
     })

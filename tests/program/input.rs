@@ -114,7 +114,11 @@ mod under_a_memory_limit {
     const LIMIT_KIB: usize = 300 << 10;
 
     fn run(sandbox: &Sandbox, arguments: &str) -> Output {
-        let script = format!("ulimit -v {LIMIT_KIB} && exec \"$0\" {arguments}");
+        run_within(LIMIT_KIB, sandbox, arguments)
+    }
+
+    fn run_within(kib: usize, sandbox: &Sandbox, arguments: &str) -> Output {
+        let script = format!("ulimit -v {kib} && exec \"$0\" {arguments}");
         finish(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_dhgp")]).current_dir(sandbox.path("")))
     }
 
@@ -144,6 +148,18 @@ mod under_a_memory_limit {
         assert_refused(&sandbox, "simulate --at long.gz", "long.gz");
         sandbox.write("long.parquet", include_bytes!("../fixtures/tables/long.parquet"));
         assert_refused(&sandbox, "fit long.parquet", "long.parquet");
+    }
+
+    #[test]
+    fn a_far_cell_takes_no_memory_and_a_wide_table_is_fitted_or_refused() {
+        let sandbox = crate::spellings::with_awkward_tables();
+        sandbox.write("wide.csv", crate::sandbox::table(20, 15_000, 0.1, 0, |x| x[0]).0);
+        for (file, mib) in [("merged.xlsx", 300), ("merged.ods", 300), ("wide.csv", 500)] {
+            let arguments = format!("fit {file} --effort quick --max-time 1s --threads 1 --device cpu --overwrite");
+            let Output { status, stderr, .. } = run_within(mib << 10, &sandbox, &arguments);
+            assert_eq!(status, 0, "{file}: {stderr}");
+        }
+        assert_refused(&sandbox, "fit wide.csv --depth 1 --width 8 --threads 1 --overwrite", "fewer columns");
     }
 
     #[test]

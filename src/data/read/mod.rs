@@ -50,6 +50,7 @@ mod workbook {
 
 pub use cell::boolean as truth;
 pub use dates::{date_text, readings as date_readings};
+pub use duration::clock_text;
 pub use format::{DateOrder, Decimal, Format, Missing, Selection, Separator};
 pub use rows::{RowReader, Source};
 pub use training::{read_columns, read_table};
