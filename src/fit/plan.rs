@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::model::Shape;
 use crate::options::{Compress, Knots, MIN_DRAWS, Options, Tuning};
 use crate::progress::{Event, Stage};
-use crate::sampler::evidence::{AisBudget, min_particles};
+use crate::sampler::evidence::AisBudget;
 use crate::sampler::groups::Groups;
 use crate::sampler::sweep::MoveCounts;
 use crate::sampler::warmup::schedule::{IterationPlan, USUAL_WARMUP, schedule};

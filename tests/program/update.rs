@@ -177,4 +177,10 @@ fn totals_stay_out_and_columns_that_wanted_rows_come_back() {
     sandbox.refuses("update run more.csv --out refused", &["\"kind\"", "--train"]);
     sandbox.ok("update run all.csv --out grown");
     assert_eq!(fingerprint(&sandbox, "grown"), fingerprint(&sandbox, "fresh"));
+
+    // The old rows get their values too, if the file now has them.
+    sandbox.write("all.csv", rows(0..40).replace(",,", ",7.5,"));
+    sandbox.ok(&format!("fit all.csv {QUICK} --depth 0 --out fresh --overwrite"));
+    sandbox.ok("update run all.csv --out filled");
+    assert_eq!(fingerprint(&sandbox, "filled"), fingerprint(&sandbox, "fresh"));
 }

@@ -68,6 +68,11 @@ pub fn readings(text: &str) -> [Option<Number>; 2] {
     [Decimal::Point, Decimal::Comma].map(|decimal| number(text, decimal))
 }
 
+/// A text's value under either mark.
+pub fn first_number(text: &str) -> Option<f64> {
+    readings(text).into_iter().flatten().next().map(|number| number.value)
+}
+
 /// A finite number, as programs and spreadsheets write them.
 pub fn number(text: &str, decimal: Decimal) -> Option<Number> {
     let (mark, other) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };

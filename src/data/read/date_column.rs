@@ -166,7 +166,7 @@ impl DateReader {
     }
 
     fn in_the_runs_years(&self, moment: Moment) -> Cell<Moment> {
-        let moment = moment.from_year(self.first_year.unwrap_or(UNRECORDED_FIRST_YEAR));
+        let moment = moment.in_years_from(self.first_year.unwrap_or(UNRECORDED_FIRST_YEAR));
         let moment = moment.ok_or_else(|| format!("that year has no 29 February; {FOUR_DIGITS}"))?;
         let Some(known) = self.known else { return Ok(moment) };
         let (year, [first, last]) = (moment.clock.year(), known.range.map(dates::year));
@@ -242,9 +242,11 @@ impl DateReader {
         });
         for (index, both) in self.waiting.drain(..) {
             let moment = both[self.order.map_or(0, |order| order as usize)];
-            let Some(moment) =
-                (if moment.short_year { first_year.and_then(|first| moment.from_year(first)) } else { Some(moment) })
-            else {
+            let Some(moment) = (if moment.short_year {
+                first_year.and_then(|first| moment.in_years_from(first))
+            } else {
+                Some(moment)
+            }) else {
                 refuse!("{place}: its years of two digits do not show their century; {FOUR_DIGITS}")
             };
             values[index] = moment.days();

@@ -51,7 +51,7 @@ impl Moment {
     }
 
     /// With a short year among the hundred from `first`. `None` for a 29 February that the year lacks.
-    pub fn from_year(self, first: i32) -> Option<Self> {
+    pub fn in_years_from(self, first: i32) -> Option<Self> {
         let year = if self.short_year { century::within(self.clock.year(), first) } else { self.clock.year() };
         Some(Self { clock: self.clock.with_year(year)?, ..self })
     }

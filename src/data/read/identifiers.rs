@@ -88,7 +88,7 @@ fn has_unit(text: &str) -> bool {
 fn after_prefix(text: &str) -> Option<f64> {
     let (prefix, rest) = text.split_at(text.find(is_digit)?);
     prefix.chars().next_back().filter(|last| !last.is_alphanumeric() && !"-_./#".contains(*last))?;
-    cell::readings(rest).into_iter().flatten().next().map(|number| number.value)
+    cell::first_number(rest)
 }
 
 /// Such as `120/80`.

@@ -14,6 +14,7 @@ mod duration;
 mod format;
 mod identifiers;
 mod layout;
+mod levels;
 mod more;
 mod new_header;
 mod overlap;

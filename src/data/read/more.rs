@@ -56,21 +56,24 @@ impl Table {
         for ((_, values), (_, old)) in known.iter_mut().zip(old) {
             values.splice(..0, old);
         }
-        let is_new = self.new_rows(&known, &name, &mut notes)?;
-        let stays: Vec<bool> = std::iter::repeat_n(true, self.rows()).chain(is_new.iter().copied()).collect();
-        known.iter_mut().for_each(|(_, values)| *values = those(values, &stays));
+        let sources = self.sources(&known, &name, &mut notes)?;
+        let (repeated, added) = sources.split_at(self.rows());
+        for (_, values) in &mut known {
+            let new = values.split_off(self.rows());
+            values.extend(added.iter().flatten().map(|&row| new[row]));
+        }
 
         let (mut returning, mut withheld) = (Vec::new(), Vec::new());
         for (old, new) in self.left_out.iter().zip(left_out) {
             match (&old.texts, new) {
                 (_, None) => {}
-                (None, Some(new)) => {
-                    self.check_stays_out(&old.name, &new, &is_new)?;
+                (None, Some(new)) if repeated.contains(&None) => {
+                    self.check_stays_out(&old.name, &new, added)?;
                     notes.push(format!("column {:?} is left out, as it was of the run", old.name));
                     withheld.push(old.clone());
                 }
-                (Some(texts), Some(new)) => {
-                    returning.push((old.name.clone(), joined(texts, self.rows(), new, &is_new)))
+                (texts, Some(new)) => {
+                    returning.push((old.name.clone(), joined(texts.as_deref().unwrap_or_default(), new, &sources)))
                 }
             }
         }
@@ -89,7 +92,7 @@ impl Table {
         let mut known = self.columns();
         known.iter_mut().for_each(|(_, values)| values.truncate(rows));
         let left_out = self.left_out.iter().filter_map(|LeftOut { name, texts }| {
-            Some((name.clone(), joined(texts.as_ref()?, rows, Column::Text(Vec::new()), &[])))
+            Some((name.clone(), joined(texts.as_ref()?, Column::Text(Vec::new()), &vec![None; rows])))
         });
         let selection = self.origin.clone().unwrap_or_default().selection;
         self.of_parts(known, left_out.collect(), selection, &Schema::default())
@@ -148,8 +151,9 @@ impl Table {
         Ok(More { name: reader.sheet.name.clone(), known, left_out, schema, notes: reader.sheet.named_notes() })
     }
 
-    /// For each of the file's rows, which follow the table's in the `known` columns: whether it is neither one of those nor totals.
-    fn new_rows(&self, known: &[Known], name: &str, notes: &mut Vec<String>) -> Result<Vec<bool>> {
+    /// For each of the table's rows and then each new one, its index among the file's rows, if it is there. Those follow the table's in the
+    /// `known` columns.
+    fn sources(&self, known: &[Known], name: &str, notes: &mut Vec<String>) -> Result<Vec<Option<usize>>> {
         let (old, all) = (self.rows(), known[0].1.len());
         let telling = known.iter().filter(|(variable, _)| !variable.identifier);
         let rows_from = |first: usize, end: usize| -> Vec<f64> {
@@ -170,7 +174,7 @@ impl Table {
                 self.place(row) + 1
             ),
         };
-        let count = repeats.iter().filter(|&&repeats| repeats).count();
+        let count = repeats.iter().flatten().count();
         if count > 0 && count == repeats.len() {
             refuse!("{name} has no rows that the run does not have already");
         }
@@ -181,13 +185,20 @@ impl Table {
                 .then(|| format!("{name}: {count} rows are in the run already, so only the other {added} are added")),
         );
         let mut repeats = repeats.into_iter();
-        Ok((old..all).map(|row| row < end && !(answered[row] && repeats.next() == Some(true))).collect())
+        let mut sources = vec![None; old];
+        for (row, &is_answered) in answered[old..end].iter().enumerate() {
+            match is_answered.then(|| repeats.next()).flatten().flatten() {
+                Some(own) => sources[own] = Some(row),
+                None => sources.push(Some(row)),
+            }
+        }
+        Ok(sources)
     }
 
     /// Refuses new rows that could make a category of a column whose old values the table does not hold.
-    fn check_stays_out(&self, name: &str, new: &Column, is_new: &[bool]) -> Result<()> {
+    fn check_stays_out(&self, name: &str, new: &Column, added: &[Option<usize>]) -> Result<()> {
         let Column::Text(texts) = new else { return Ok(()) };
-        let texts: Vec<String> = those(texts, is_new).into_iter().flatten().collect();
+        let texts: Vec<&String> = added.iter().filter_map(|&row| texts[row?].as_ref()).collect();
         if texts.len() >= self.rows() && 2 * texts.iter().collect::<HashSet<_>>().len() <= texts.len() {
             refuse!(
                 "column {name:?} looked like an identifier, so the run does not hold its values, but the new rows make it a category; pass \
@@ -246,19 +257,22 @@ fn totalled(variable: &Variable, value: f64) -> f64 {
     }
 }
 
-fn those<T: Clone>(values: &[T], stays: &[bool]) -> Vec<T> {
-    values.iter().zip(stays).filter(|(_, stays)| **stays).map(|(value, _)| value.clone()).collect()
+fn those(values: &[f64], stays: &[bool]) -> Vec<f64> {
+    values.iter().zip(stays).filter(|(_, stays)| **stays).map(|(value, _)| *value).collect()
 }
 
-/// The `old` texts of so many `rows`, which are none if the column was empty, and the `new` cells that stay.
-fn joined(old: &[Option<String>], rows: usize, new: Column, stays: &[bool]) -> Column {
-    let after_gaps = |values: Vec<f64>| [vec![f64::NAN; rows], those(&values, stays)].concat();
+/// A column that was left out: each row's `old` text if it has one, and otherwise the file's cell at its source.
+fn joined(old: &[Option<String>], new: Column, sources: &[Option<usize>]) -> Column {
+    let numbers = |values: Vec<f64>| sources.iter().map(|source| source.map_or(f64::NAN, |row| values[row])).collect();
     match new {
-        Column::Text(texts) => Column::Text(
-            old.iter().cloned().chain(std::iter::repeat(None)).take(rows).chain(those(&texts, stays)).collect(),
-        ),
-        Column::Dates(days) => Column::Dates(after_gaps(days)),
-        Column::Numbers(values) => Column::Numbers(after_gaps(values)),
+        Column::Text(texts) => {
+            let text = |(row, source): (usize, &Option<usize>)| {
+                old.get(row).cloned().flatten().or_else(|| texts[(*source)?].clone())
+            };
+            Column::Text(sources.iter().enumerate().map(text).collect())
+        }
+        Column::Dates(days) => Column::Dates(numbers(days)),
+        Column::Numbers(values) => Column::Numbers(numbers(values)),
         other => other,
     }
 }

@@ -52,10 +52,10 @@ pub fn adopt_names(sheet: &mut Sheet, names: &[String]) {
     let wanted: HashSet<_> = names.iter().collect();
     let mut spare = HashMap::<_, Vec<usize>>::new();
     for (place, name) in sheet.header.iter().enumerate().filter(|(_, name)| !wanted.contains(name)) {
-        spare.entry(cell::unguarded(name).to_lowercase()).or_default().push(place);
+        spare.entry(cell::unguarded(name).to_uppercase()).or_default().push(place);
     }
     for name in names.iter().filter(|name| !present.contains(*name)) {
-        if let Some(&[place]) = spare.remove(&name.to_lowercase()).as_deref() {
+        if let Some(&[place]) = spare.remove(&name.to_uppercase()).as_deref() {
             let own = std::mem::replace(&mut sheet.header[place], name.clone());
             sheet
                 .notes

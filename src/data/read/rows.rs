@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::date_column::{DateReader, agreed, shown_order};
+use super::levels::Aliases;
 use super::new_header::{adopt_names, named};
 use super::sheet::Sheet;
 use super::totals::{TOTALS, ends_with_totals};
@@ -13,8 +14,6 @@ use crate::data::{Auxiliary, Precedent, Scaling, Transform, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
-/// Above this, float64 does not tell whole numbers apart.
-const EXACT_INTEGERS: f64 = 9e15;
 /// The copies that a simulation makes of its rows.
 const SIMULATION_COPIES: f64 = 3.0;
 const HINT: &str = ". Correct it, or pass --na if it marks a missing value";
@@ -29,6 +28,8 @@ pub enum Source<'a> {
 pub struct RowReader {
     pub(super) sheet: Sheet,
     pub(super) parser: Values,
+    /// For each input.
+    aliases: Vec<Aliases>,
     /// By the index of their input.
     dates: HashMap<usize, DateReader>,
     /// The training file's encoding, unless a name or a level among the first rows shows that this file's is read rightly.
@@ -230,6 +231,7 @@ impl RowReader {
         Ok(Self {
             sheet,
             parser,
+            aliases: inputs.iter().map(|_| Aliases::default()).collect(),
             dates,
             unproven_encoding,
             inputs,
@@ -313,7 +315,7 @@ impl RowReader {
     }
 
     fn value(&mut self, input: usize, place: usize) -> Result<f64> {
-        let Self { sheet, parser, dates, new_levels, unproven_encoding, .. } = self;
+        let Self { sheet, parser, dates, aliases, new_levels, unproven_encoding, .. } = self;
         let variable = &self.inputs[input].0;
         let response = self.response.filter(|&(index, _)| index == input);
         let truth = |text: &str| cell::boolean(text).map(|truth| f64::from(u8::from(truth)));
@@ -327,8 +329,8 @@ impl RowReader {
         } else {
             let text = sheet.text(place)?;
             let known = match variable.boolean {
-                true => truth(&text).or(number(&text).filter(|value| [0.0, 1.0].contains(value))),
-                false => level(&variable.levels, &text, sheet.record.is_typed_text(place)),
+                true => truth(&text).or(cell::first_number(&text).filter(|value| [0.0, 1.0].contains(value))),
+                false => aliases[input].find(&variable.levels, &text, sheet.record.is_typed_text(place)),
             };
             let refusal = |what: &str| refuse!("{}: {:?} is {what}", sheet.cell(place), shortened(&text));
             match known {
@@ -341,7 +343,9 @@ impl RowReader {
                         "no level of the run, whose table had another encoding; pass --encoding to say which this file has",
                     );
                 }
-                None if parser.is_missing(&text, variable.boolean) => level(&variable.levels, Variable::MISSING, true),
+                None if parser.is_missing(&text, variable.boolean) => {
+                    aliases[input].find(&variable.levels, Variable::MISSING, true)
+                }
                 None if variable.boolean => return refusal("neither true nor false"),
                 None if let Some(new) = new_levels => {
                     let count = new[input].len();
@@ -383,23 +387,4 @@ impl RowReader {
             .chain(self.lacks.iter().zip(fates).filter_map(note))
             .collect()
     }
-}
-
-fn number(text: &str) -> Option<f64> {
-    cell::readings(text).into_iter().flatten().next().map(|number| number.value)
-}
-
-/// The index of a text among the sorted `levels`, or of the only one that differs in its capitals or by the apostrophe that keeps
-/// it a text in a spreadsheet. Unless it is `typed`, also of
-/// the only one of the same number, as 3.0 is of the code 3.
-fn level(levels: &[String], text: &str, typed: bool) -> Option<f64> {
-    let alike = || {
-        let code = number(text).filter(|code| !typed && code.abs() < EXACT_INTEGERS);
-        let is_alike = |level: &String| {
-            level.eq_ignore_ascii_case(cell::unguarded(text)) || code.is_some() && number(level) == code
-        };
-        let mut alike = (0..levels.len()).filter(|&level| is_alike(&levels[level]));
-        alike.next().filter(|_| alike.next().is_none())
-    };
-    levels.binary_search_by(|level| level.as_str().cmp(text)).ok().or_else(alike).map(|level| level as f64)
 }

@@ -130,7 +130,7 @@ fn paragraphs(xml: &mut Reader<impl BufRead>, cell: &BytesStart, name: &str) -> 
                 }
                 (other, _) if other.starts_with("text:") => {}
                 // Such as a comment or a picture.
-                _ => drop(xml.read_to_end_into(element.name(), &mut Vec::new()).map_err(unreadable(name))?),
+                _ => _ = xml.read_to_end_into(element.name(), &mut Vec::new()).map_err(unreadable(name))?,
             },
             (Event::Text(part), Some(shown)) => shown.push_str(&part.xml10_content()),
             (Event::GeneralRef(entity), Some(shown)) => {
