@@ -11,6 +11,7 @@ from pathlib import Path
 import arviz
 import numpy as np
 
+from arviz_example import run_example
 from program import ROOT, dhgp
 
 TOLERANCE = 0.01
@@ -23,6 +24,7 @@ def main() -> None:
         dhgp(folder, "fit train.csv --depth 1 --width 2 --knots 24 --warmup 60 --draws 151 --chains 3 --device cpu")
         dhgp(folder, "export run --out draws.zarr")
         summary = json.loads(dhgp(folder, "summary run --json"))
+        run_example(folder)
         with warnings.catch_warnings(action="error", category=RuntimeWarning):
             tree = arviz.from_zarr(folder / "draws.zarr").load()
 

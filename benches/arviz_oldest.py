@@ -1,4 +1,4 @@
-"""Opens an export as ArviZ does, through xarray, with the oldest zarr-python that docs/export.md names.
+"""Runs the example of docs/export.md with the ArviZ that Python 3.11 gets, and the oldest zarr-python that it names.
 
 PACKAGES=arviz-oldest scripts/python benches/arviz_oldest.py
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import xarray
 
+from arviz_example import run_example
 from program import ROOT, dhgp
 
 
@@ -20,6 +21,7 @@ def main() -> None:
         shutil.copytree(ROOT / "tests" / "fixtures" / "format-1" / "finished", folder / "run")
         dhgp(folder, "export run --out draws.zarr")
         summary = json.loads(dhgp(folder, "summary run --json"))
+        run_example(folder)
         tree = xarray.open_datatree(folder / "draws.zarr", engine="zarr", consolidated=True).load()
 
     posterior = tree["posterior"]

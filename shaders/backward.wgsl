@@ -15,12 +15,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     let place = vec2u(4u * group.y + local.x, group.x * BACKWARD_QUADS + local.y);
     let j = min(place.x, layer.inputs - 1u);
     let quad = min(place.y, quads() - 1u);
-    var adjoint = Real();
+    var adjoint = zero();
     for (var node = 0u; node < layer.nodes; node++) {
         let input = listed_input(layer, node, j);
         let x = positions(layer, input, quad);
         let output = repeated(load(plane(layer.adjoints, node, quad)));
-        var sum = Real();
+        var sum = zero();
         for (var first = 0u; first < layer.knot_quads; first += 4u) {
             let k = min(first + local.x, layer.knot_quads - 1u);
             let terms = weighted(load_block(block_at(layer, layer.gram, node, quad, k), layer.knot_quads), output);

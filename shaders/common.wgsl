@@ -149,6 +149,11 @@ fn exactly(value: vec4f) -> Real {
     return real(value, vec4f());
 }
 
+// Never write `Real()`: where `Real` is an alias of vec4f, naga's HLSL would define that type's zero twice.
+fn zero() -> Real {
+    return exactly(vec4f());
+}
+
 fn parameter(at: u32) -> Real {
     if EXCEEDS_F32 {
         return real(parameters[at], parameters[at + call.low_parameters]);

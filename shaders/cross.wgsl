@@ -24,7 +24,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     let row = tile.y * TILE + local.y;
     let end = chunk_end(group.x);
     var sum = Block();
-    var along_response = Real();
+    var along_response = zero();
     for (var first = group.x * CHUNK_QUADS; first < end; first += INNER) {
         let count = min(INNER, end - first);
         workgroupBarrier();

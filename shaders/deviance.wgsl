@@ -41,12 +41,12 @@ fn student(y: Real, f: Real, weight: Real, inverse_variance: Real, freedom: Real
 
 fn bernoulli(y: Real, predictor: Real) -> Terms {
     let odds = logistic(predictor);
-    return Terms(minus(times(y, predictor), odds.softplus), minus(y, odds.event), Real());
+    return Terms(minus(times(y, predictor), odds.softplus), minus(y, odds.event), zero());
 }
 
 fn poisson(y: Real, predictor: Real) -> Terms {
     let mean = exponential(predictor);
-    return Terms(minus(times(y, predictor), mean), minus(y, mean), Real());
+    return Terms(minus(times(y, predictor), mean), minus(y, mean), zero());
 }
 
 fn negative_binomial(y: Real, predictor: Real, size: Real, log_size: Real, change: Real) -> Terms {
@@ -77,7 +77,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
             default: { terms = counted(negative_binomial(y, predictor, constants.a, constants.b, constants.c), weight); }
         }
         let deviance = times(rounded(terms.value), exactly(vec4f(-2.0)));
-        sums = Block(only(deviance, present(quad)), only(terms.parameter, present(quad)), Real(), Real());
+        sums = Block(only(deviance, present(quad)), only(terms.parameter, present(quad)), zero(), zero());
         if call.joint == 1u {
             let slope = rounded(times(rounded(terms.slope), unit));
             store(plane(layer.adjoints, 0u, quad), through_clip(slope, value, quad));

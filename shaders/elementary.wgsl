@@ -1,7 +1,7 @@
 // The exponential, the logarithm and the reciprocal in every arithmetic. Each refines a float32 guess, or rests on `deficit`.
 
 fn negated(a: Real) -> Real {
-    return minus(Real(), a);
+    return minus(zero(), a);
 }
 
 fn one() -> Real {

@@ -11,7 +11,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     }
     let place = group.yx * TILE + local.xy;
     var sum = Block();
-    var value = Real();
+    var value = zero();
     for (var first = 0u; first < layer.knot_quads; first += INNER) {
         let count = min(INNER, layer.knot_quads - first);
         stage(layer, layer.features, layer.spread, first, count, local, place);

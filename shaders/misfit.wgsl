@@ -19,7 +19,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
         }
         let with_clip = only(rounded(minus(y, scaled(clipped(value), quad))), present(quad));
         let without_clip = only(rounded(minus(y, fit)), present(quad));
-        squares = Block(times(with_clip, with_clip), times(without_clip, without_clip), Real(), Real());
+        squares = Block(times(with_clip, with_clip), times(without_clip, without_clip), zero(), zero());
         if call.joint == 1u {
             store(plane(layer.adjoints, 0u, quad), through_clip(scaled(without_clip, quad), value, quad));
         }

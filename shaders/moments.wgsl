@@ -59,8 +59,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     var b = Moments();
     var c = Moments();
     var d = Moments();
-    var zeroth = Real();
-    var adjoints = Real();
+    var zeroth = zero();
+    var adjoints = zero();
     for (var quad = chunk * CHUNK_QUADS + local.y; quad < chunk_end(chunk); quad += 16u) {
         let rows = transposed(load_block(block_at(layer, layer.gram, node, quad, k), layer.knot_quads));
         let adjoint = load(plane(layer.adjoints, node, quad));
@@ -77,8 +77,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     let start = layer.moments + node * (2u + input_quads * select(5u, 1u, FIRST_LAYER)) * layer.knot_quads + k;
     let stores = local.y < 4u && piece == 4u * group.x + local.x;
     let weights = lanes(parameter(layer.weights + node * layer.knot_quads + k));
-    let second = add_columns(Real(), transposed(Block(a.second, b.second, c.second, d.second)), weights);
-    let sum = workgroup_sum(Block(zeroth, column_sum(lanes(adjoints)), second, Real()), local);
+    let second = add_columns(zero(), transposed(Block(a.second, b.second, c.second, d.second)), weights);
+    let sum = workgroup_sum(Block(zeroth, column_sum(lanes(adjoints)), second, zero()), local);
     if stores && (local.y == 2u || (local.y < 2u && input_quad == 0u)) {
         add_partial(other_sums(layer), chunk, start + (local.y + input_quad) * layer.knot_quads, sum);
     }

@@ -10,7 +10,7 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     if quad >= quads() || call.node >= layer.nodes {
         return;
     }
-    var explained = Real();
+    var explained = zero();
     for (var k = 0u; k < layer.knot_quads; k++) {
         let features = load_block(block_at(layer, layer.features, 0u, quad, k), layer.knot_quads);
         explained = add_columns(explained, features, features);

@@ -68,6 +68,7 @@ mod local;
 mod memory;
 mod model;
 mod options;
+mod output;
 mod periodogram;
 mod posterior;
 mod progress;
@@ -99,6 +100,7 @@ pub use options::{
     Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Noise, OptionError, Options, Scale, Size, Tau,
     Transform,
 };
+pub use output::{OutputFile, abandon_outputs};
 pub use posterior::{
     Compression, DepthEvidence, GroupSummary, InputSummary, Mixing, NoiseMixing, Prediction, Predictor, Score, Slope,
     StandIn, Summary,

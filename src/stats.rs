@@ -1,7 +1,35 @@
 //! Summary statistics of a list of numbers.
 
+use rand::seq::SliceRandom;
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use crate::random::Stream;
+
+/// It is finite if the values are, even where their sum is not.
 pub fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
+    let count = values.len() as f64;
+    let sum = values.iter().sum::<f64>();
+    if sum.is_finite() || values.iter().any(|value| !value.is_finite()) {
+        return sum / count;
+    }
+    saturated(values.iter().map(|value| value / count).sum())
+}
+
+/// The nearest finite number, for a figure that lies beyond the range of floats.
+pub fn saturated(value: f64) -> f64 {
+    value.clamp(f64::MIN, f64::MAX)
+}
+
+/// The root mean square, for values whose squares may overflow or vanish.
+pub fn rms(values: &[f64]) -> f64 {
+    let unit = values.iter().fold(f64::MIN_POSITIVE, |unit, value| unit.max(saturated(value.abs())));
+    unit * (values.iter().map(|value| (value / unit).powi(2)).sum::<f64>() / values.len() as f64).sqrt()
+}
+
+/// The root of [`variance`], for such values.
+pub fn sd(values: &[f64]) -> f64 {
+    let (centre, count) = (mean(values), values.len() as f64);
+    rms(&values.iter().map(|value| value - centre).collect::<Vec<_>>()) * (count / (count - 1.0)).sqrt()
 }
 
 /// The sample variance, with n − 1 in the denominator.
@@ -52,4 +80,29 @@ pub fn quantile(values: &mut [f64], probability: f64) -> f64 {
     let place = probability * (values.len() - 1) as f64;
     let (_, &mut low, above) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
     low + place.fract() * (above.iter().copied().reduce(f64::min).unwrap_or(low) - low)
+}
+
+/// Evenly spaced quantiles of the standard normal law, shuffled.
+pub fn normal_scores(count: usize, rng: &mut Stream) -> Vec<f64> {
+    let mut scores: Vec<f64> =
+        (0..count).map(|index| Normal::standard().inverse_cdf((index as f64 + 0.5) / count as f64)).collect();
+    scores.shuffle(rng);
+    scores
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_scale_with_their_values_over_the_whole_range_of_floats() {
+        for unit in [1e-300, 1.0, 3e307] {
+            let values = [1.0, 5.0, 3.0, 5.0].map(|value| value * unit);
+            for (got, expected) in
+                [(mean(&values), 3.5), (rms(&values), 15f64.sqrt()), (sd(&values), (11.0f64 / 3.0).sqrt())]
+            {
+                assert!((got / unit / expected - 1.0).abs() < 1e-14, "{got} at {unit}");
+            }
+        }
+    }
 }

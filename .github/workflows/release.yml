@@ -15,8 +15,8 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { os: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+          - { os: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
           - { os: macos-15, target: aarch64-apple-darwin }
           - { os: macos-15-intel, target: x86_64-apple-darwin }
           - { os: windows-2025, target: x86_64-pc-windows-msvc, suffix: .exe }
@@ -29,13 +29,24 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: rustup update stable
       - name: Build the program
+        if: runner.os != 'Linux'
+        run: cargo build --release --locked --target ${{ matrix.target }}
+      # zig links against glibc 2.28, which RHEL 8 has and the wheel asks for, whatever the runner's own is.
+      - name: Build the program for old Linux, and try it there
+        if: runner.os == 'Linux'
         run: |
-          rustup update stable
-          cargo build --release --locked
-          target/release/dhgp fit examples/pendulum.csv --effort quick --device cpu
+          python -m pip install cargo-zigbuild
+          cargo zigbuild --release --locked --target ${{ matrix.target }}.2.28
+          docker run --rm --volume "$PWD:/dhgp:ro" almalinux:8 \
+            /dhgp/target/${{ matrix.target }}/release/dhgp fit /dhgp/examples/pendulum.csv --effort quick --device cpu
+      - name: Test and pack the program
+        run: |
+          folder=target/${{ matrix.target }}/release
+          "$folder/dhgp" fit examples/pendulum.csv --effort quick --device cpu
           mkdir dist
-          tar -czf "dist/dhgp-${{ matrix.target }}.tar.gz" -C target/release "dhgp${{ matrix.suffix }}"
+          tar -czf "dist/dhgp-${{ matrix.target }}.tar.gz" -C "$folder" "dhgp${{ matrix.suffix }}"
       - name: Build the wheel
         uses: PyO3/maturin-action@v1
         with:

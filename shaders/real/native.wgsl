@@ -2,7 +2,7 @@
 
 fn grid_minus(a: Real, b: Real) -> Real { return a - b; }
 fn add_square(sum: Real, gap: Real) -> Real { return mad(gap, gap, sum); }
-fn only(a: Real, kept: vec4<bool>) -> Real { return select(Real(), a, kept); }
+fn only(a: Real, kept: vec4<bool>) -> Real { return select(zero(), a, kept); }
 
 fn transposed(x: Block) -> Block {
     return Block(

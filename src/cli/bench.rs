@@ -2,7 +2,7 @@
 
 use std::io::{self, Stdout, Write};
 
-use dhgp::{FitTiming, Speed, Timing};
+use dhgp::{FitTiming, OutputFile, Speed, Timing};
 
 use super::{Failure, args, output};
 
@@ -11,8 +11,9 @@ const SOFTWARE: &str = "A software adapter shows that the shaders are right, and
 pub fn run(args: &args::Bench) -> Result<(), Failure> {
     let settings = args.settings();
     if let Some(path) = &args.write_problem {
+        let file = OutputFile::new(path, "a benchmark's problem")?;
         let problem = settings.problem_json()?;
-        return output::to(Some(path), |out| Ok(out.write_all(problem.as_bytes())?));
+        return output::to(Some(file), |out| Ok(out.write_all(problem.as_bytes())?));
     }
     match (args.fit, args.json) {
         (true, true) => json(&dhgp::bench_fits(&settings, |_| {})?),

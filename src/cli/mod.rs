@@ -11,6 +11,7 @@ pub mod rows;
 mod runs;
 mod score;
 mod selftest;
+mod signals;
 mod simulate;
 mod suggest;
 
@@ -32,6 +33,8 @@ enum Failure {
     Stopped(PathBuf),
     #[error("cannot write the output: {0}")]
     Output(#[from] io::Error),
+    #[error("cannot watch for Ctrl-C: {0}")]
+    Signals(io::Error),
 }
 
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
@@ -45,7 +48,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Update(args) => args.threads,
         _ => None,
     };
-    match dhgp::with_threads(threads, || run(command)) {
+    let result = signals::watch().map_err(Failure::Signals).and_then(|()| dhgp::with_threads(threads, || run(command)));
+    match result {
         Ok(()) => 0,
         // The reader has all that it wanted.
         Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => 0,

@@ -1,16 +1,14 @@
-//! Writes a result to standard output or to a file, and keeps it from replacing any other file.
+//! Writes a result to standard output or to a file, and keeps it apart from the command's other files.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Write};
+use std::fs;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use dhgp::{Error, Run, Summary};
+use dhgp::{Error, OutputFile, Run};
 use same_file::Handle;
 
-use super::Failure;
+use super::{Failure, signals};
 
-/// The first bytes of a file, which tell whether it is an earlier output. They hold a header of a million paths.
-const START_BYTES: u64 = 8 << 20;
 /// The extensions of a run's files.
 const RUN_EXTENSIONS: [&str; 5] = ["json", "bin", "f64", "f16", "u32"];
 /// Files that a run folder has at times.
@@ -40,30 +38,22 @@ impl<'a> Destination<'a> {
         self.refuse_if(|path| other.is_some_and(|other| is_same(path, other)), &format!("would overwrite {what}"))
     }
 
-    /// Refuses a file of the run in `folder`, and a table with all the columns that the run was fitted to.
+    /// Refuses a file of the run in `folder`, and the table that it was fitted to.
     pub fn check_outside(self, run: &Run, folder: &Path) -> Result<(), Failure> {
         let own = |file: &PathBuf| RUN_EXTENSIONS.iter().any(|&own| file.extension().is_some_and(|end| end == own));
         let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).filter(own);
         for file in files.chain(PASSING_RUN_FILES.map(|name| folder.join(name))) {
             self.check_apart(Some(&file), "a file of the run")?;
         }
-        let is_training_table = |path: &Path| {
-            let names = column_names(&start(path));
-            run.inputs().iter().all(|input| names.contains(input))
-                && Summary::new(run, Summary::ACTIVE_THRESHOLD).is_ok_and(|summary| names.contains(&summary.target))
-        };
         self.refuse_if(
-            is_training_table,
-            "would overwrite a table with the run's training columns; choose another file",
+            |path| run.may_be_fitted_to(path),
+            "would overwrite the run's training table; choose another file",
         )
     }
 
-    /// Refuses a file that holds anything but `what`, which `is_earlier` tells from its first bytes.
-    pub fn check_holds(self, what: &str, is_earlier: impl FnOnce(&[u8]) -> bool) -> Result<(), Failure> {
-        let other = |path: &Path| {
-            path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0) && !is_earlier(&start(path))
-        };
-        self.refuse_if(other, &format!("would overwrite a file that is not {what}; remove it, or choose another"))
+    /// The file, if there is a path and it holds nothing to lose. `kind` names the result.
+    pub fn file(self, kind: &'static str) -> Result<Option<OutputFile>, Failure> {
+        Ok(self.path.map(|path| OutputFile::new(path, kind)).transpose()?)
     }
 }
 
@@ -81,84 +71,37 @@ fn is_same(path: &Path, other: &Path) -> bool {
         && (resolved(path) == resolved(other) || handle(path).is_some_and(|handle| Some(handle) == other_handle()))
 }
 
-/// The first bytes of a regular file, as far as they can be read.
-fn start(path: &Path) -> Vec<u8> {
-    let mut start = Vec::new();
-    if path.is_file() {
-        let _ = File::open(path).and_then(|file| file.take(START_BYTES).read_to_end(&mut start));
-    }
-    start
-}
-
-/// The names in the first line of CSV.
-pub fn column_names(csv: &[u8]) -> Vec<String> {
-    let mut reader = csv::Reader::from_reader(csv);
-    reader.headers().map(|names| names.iter().map(str::to_owned).collect()).unwrap_or_default()
-}
-
 /// The names `{stem}1`, `{stem}2`, … of `count` columns.
 pub fn numbered(stem: &str, count: usize) -> Vec<String> {
     (1..=count).map(|index| format!("{stem}{index}")).collect()
 }
 
-/// As `to`, for a result that only a file gets.
-pub fn to_some(
-    path: Option<&Path>,
-    write: impl FnOnce(Option<&mut dyn Write>) -> Result<(), Failure>,
-) -> Result<(), Failure> {
-    if path.is_some() { to(path, |out| write(Some(out))) } else { write(None) }
-}
-
 /// Calls `write` on the file, or on standard output if there is none.
-pub fn to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<(), Failure>) -> Result<(), Failure> {
-    let buffered = |out: &mut dyn Write| {
-        let mut out = BufWriter::new(out);
-        write(&mut out)?;
-        Ok(out.flush()?)
-    };
-    let Some(path) = path else { return buffered(&mut io::stdout().lock()) };
-    let named = |out: &mut dyn Write| buffered(&mut Named { out, path });
-    to_file(path.canonicalize().as_deref().unwrap_or(path), named, naming(path))
-}
-
-fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
-}
-
-/// A writer whose errors name its file.
-struct Named<'a> {
-    out: &'a mut dyn Write,
-    path: &'a Path,
-}
-
-impl Write for Named<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.out.write(bytes).map_err(naming(self.path))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.out.flush().map_err(naming(self.path))
-    }
-}
-
-/// Writes beside `path` and renames, so that a late failure leaves no half of a result.
-fn to_file(
-    path: &Path,
+pub fn write(
+    file: &mut Option<OutputFile>,
     write: impl FnOnce(&mut dyn Write) -> Result<(), Failure>,
-    named: impl Fn(io::Error) -> io::Error,
 ) -> Result<(), Failure> {
-    // A pipe or a device cannot be replaced by a file.
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return write(&mut File::create(path).map_err(named)?);
-    }
-    let path = std::path::absolute(path).map_err(&named)?;
-    let partial = tempfile::Builder::new()
-        .prefix(".dhgp-")
-        .make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))
-        .map_err(&named)?;
-    write(&mut partial.as_file())?;
-    partial.persist(&path).map_err(|failure| named(failure.error))?;
-    Ok(())
+    let out: &mut dyn Write = match file {
+        Some(file) => file,
+        None => &mut BufWriter::new(io::stdout().lock()),
+    };
+    write(out)?;
+    Ok(out.flush()?)
+}
+
+/// Puts a command's files in their places.
+pub fn finish(files: impl IntoIterator<Item = Option<OutputFile>>) -> Result<(), Failure> {
+    signals::answer();
+    Ok(OutputFile::finish_all(files.into_iter().flatten().collect())?)
+}
+
+/// Writes and finishes a command's only result.
+pub fn to(
+    mut file: Option<OutputFile>,
+    contents: impl FnOnce(&mut dyn Write) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    write(&mut file, contents)?;
+    finish([file])
 }
 
 /// One line of CSV. Debug prints the shortest digits that read back exactly, with an exponent where that is shorter.

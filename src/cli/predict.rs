@@ -2,15 +2,17 @@
 
 use std::io::{self, Write};
 
-use dhgp::{Error, Event, Options, Predictor, RowReader, Run, Slope};
+use dhgp::{Error, Event, Options, OutputFile, Predictor, RowReader, Run, Slope};
 
 use super::args::Predict;
-use super::output::{Destination, column_names, numbered};
+use super::output::{Destination, numbered};
 use super::rows::{COLUMNS, Complete, Unusual, cells};
 use super::{Failure, open, output, tell};
 
 /// The columns of `--draws-out`, unless `--draws` sets them.
 const DRAWS: usize = 200;
+/// The most of their values that are held at once.
+const HELD_DRAWS: usize = 1 << 24;
 
 pub fn run(args: &Predict) -> Result<(), Failure> {
     let mut options = Options::default();
@@ -20,26 +22,24 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     options.validate().map_err(dhgp::Error::from)?;
     let run = open(&args.run)?;
     let mut job = Predictions::new(&run, args)?;
-    check_outputs(args, &run)?;
-    let out = args.out.as_deref();
-    let draws = args.draws_out.as_deref();
-    let slopes = args.gradients_out.as_deref();
-    let streamed = output::to_some(draws, |draws| {
-        output::to_some(slopes, |slopes| output::to(out, |out| job.stream(out, draws, slopes)))
-    });
+    let [mut out, mut draws, mut slopes] = outputs(args, &run)?;
+    let streamed = output::write(&mut out, |out| job.stream(out, draws.as_mut(), slopes.as_mut()));
+    let has_files = draws.is_some() || slopes.is_some();
     match streamed {
-        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe && draws.or(slopes).is_some() => {
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe && has_files => {
             return Err(io::Error::other("a pipe was closed early, so no file is written; pass --out").into());
         }
         streamed => streamed?,
     }
+    output::finish([out, draws, slopes])?;
 
     job.reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     job.unusual.warnings(&job.inputs).for_each(|warning| tell(&format!("warning: {warning}")));
     Ok(())
 }
 
-fn check_outputs(args: &Predict, run: &Run) -> Result<(), Failure> {
+/// The files of the predictions, the draws and the slopes.
+fn outputs(args: &Predict, run: &Run) -> Result<[Option<OutputFile>; 3], Failure> {
     let out = Destination::new("--out", args.out.as_deref());
     let draws = Destination::new("--draws-out", args.draws_out.as_deref());
     let slopes = Destination::new("--gradients-out", args.gradients_out.as_deref());
@@ -49,14 +49,7 @@ fn check_outputs(args: &Predict, run: &Run) -> Result<(), Failure> {
         each.check_outside(run, &args.run)?;
         all[..index].iter().try_for_each(|other| each.check_apart(other.path, other.flag))?;
     }
-    out.check_holds("earlier predictions", |start| {
-        column_names(start).last_chunk().is_some_and(|last: &[String; 7]| *last == COLUMNS)
-    })?;
-    draws.check_holds("earlier draws", |start| {
-        let names = column_names(start);
-        names == numbered("f", names.len().max(1))
-    })?;
-    slopes.check_holds("earlier slopes", |start| start.strip_prefix(b"\"").unwrap_or(start).starts_with(b"slope["))
+    Ok([out.file("predictions")?, draws.file("joint draws")?, slopes.file("slopes")?])
 }
 
 struct Predictions<'a> {
@@ -81,6 +74,12 @@ impl<'a> Predictions<'a> {
         let draws = args.draws.unwrap_or(DRAWS.min(run.chains() * run.draws()));
         // A count that the run cannot serve is refused before any output.
         predictor.draws(&[], draws)?;
+        let kept = run.chains() * run.draws();
+        if draws > kept {
+            tell(&format!(
+                "note: the run has {kept} draws, so the {draws} functions use each several times, and say little more than {kept} would; `dhgp resume --draws` makes more"
+            ));
+        }
         let sloped: Vec<String> =
             (0..inputs.len()).filter(|&input| run.is_numeric(input)).map(|input| inputs[input].clone()).collect();
         if sloped.is_empty() && args.gradients_out.is_some() {
@@ -100,11 +99,11 @@ impl<'a> Predictions<'a> {
     fn stream(
         &mut self,
         out: &mut dyn Write,
-        mut draws: Option<&mut dyn Write>,
-        mut slopes: Option<&mut dyn Write>,
+        mut draws: Option<&mut OutputFile>,
+        mut slopes: Option<&mut OutputFile>,
     ) -> Result<(), Failure> {
         let d = self.inputs.len();
-        let block = self.predictor.block_rows();
+        let block = self.predictor.block_rows().min(HELD_DRAWS.div_ceil(self.draws));
         let mut rows = self.reader.read(block)?;
         let Predict { device, ref adapter, arithmetic, .. } = *self.args;
         self.predictor.choose_device(

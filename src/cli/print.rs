@@ -21,17 +21,23 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     let [low, high] = summary.noise_interval.map(significant);
     let interval = if low == high { String::new() } else { format!(" (95%: {low} to {high})") };
     writeln!(out, "\nresponse   {}", summary.response_model)?;
-    writeln!(out, "noise sd   {}{interval}", significant(summary.noise_sd))?;
+    let label = if summary.noise_free { "misfit sd" } else { "noise sd" };
+    if summary.event.is_none() {
+        writeln!(out, "{label:10} {}{interval}", significant(summary.noise_sd))?;
+    }
     if let Some(share) = summary.local_share {
         writeln!(out, "local      carries {:.1}% of the response's variance", 100.0 * share)?;
     }
     summary.validation.as_ref().map_or(Ok(()), |checked| validation(out, checked, summary.validated_by.as_deref()))?;
+    if let Some(r2) = summary.r2_of_logarithm() {
+        writeln!(out, "           on the logarithm, R² {}", decimals(r2))?;
+    }
     architecture(out, summary)?;
     let nested = predictions.nested_rhat.map_or(String::new(), |rhat| format!("; nested {rhat:.3}"));
     writeln!(out, "R-hat      median {:.3}, worst {:.3}{nested}", predictions.rhat_median, predictions.rhat_max)?;
     writeln!(out, "ESS        median {:.0}, least {:.0}", predictions.ess_median, predictions.ess_min)?;
     if let Some(noise) = summary.noise_mixing {
-        writeln!(out, "           of the noise sd: R-hat {:.3}, ESS {:.0}", noise.rhat, noise.ess)?;
+        writeln!(out, "           of the {label}: R-hat {:.3}, ESS {:.0}", noise.rhat, noise.ess)?;
     }
     let cause = match summary.stopped {
         Some(Stop::Cap) if summary.effort != Some(Effort::Thorough) => {
@@ -106,7 +112,7 @@ pub fn score(out: &mut impl Write, score: &Score) -> Result<()> {
     writeln!(out, "rows         {}", score.rows)?;
     writeln!(out, "RMSE         {}", significant(score.rmse))?;
     writeln!(out, "MAE          {}", significant(score.mae))?;
-    writeln!(out, "log density  {:.3}", score.log_density)?;
+    writeln!(out, "log density  {}", decimals(score.log_density))?;
     writeln!(out, "CRPS         {}", significant(score.crps))?;
     score.auc.map_or(Ok(()), |auc| writeln!(out, "AUC          {auc:.3}"))?;
     writeln!(
@@ -134,11 +140,11 @@ fn validation(
     Validation { rmse, r2, coverage, auc, log_density, .. }: &Validation,
     by: Option<&str>,
 ) -> Result<()> {
-    let rmse = significant(*rmse);
+    let (rmse, r2) = (significant(*rmse), decimals(*r2));
     let coverage = 100.0 * coverage;
     match auc {
         Some(auc) => write!(out, "left out   AUC {auc:.3}, log probability {log_density:.3}, RMSE {rmse}")?,
-        None => write!(out, "left out   RMSE {rmse}, R² {r2:.3}, {coverage:.1}% within their 95% interval")?,
+        None => write!(out, "left out   RMSE {rmse}, R² {r2}, {coverage:.1}% within their 95% interval")?,
     }
     by.map_or(Ok(()), |name| write!(out, ", by {}", name.escape_debug()))?;
     writeln!(out)
@@ -191,6 +197,11 @@ fn inputs(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
         writeln!(out, "and {} more, each with P(active) below 0.05", rest.len())?;
     }
     Ok(())
+}
+
+/// Three decimals, unless the number is large.
+fn decimals(value: f64) -> String {
+    if value.abs() < 1e4 { format!("{value:.3}") } else { format!("{value:.2e}") }
 }
 
 /// Three significant digits.

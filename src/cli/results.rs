@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
-use dhgp::Error;
+use dhgp::{Error, Run};
 
 use super::args::{Export, Report};
 use super::output::Destination;
@@ -16,9 +16,7 @@ pub fn report(args: &Report) -> Result<(), Failure> {
     let path = args.out.clone().or_else(|| io::stdout().is_terminal().then(beside).flatten());
     let destination = Destination::new("--out", path.as_deref());
     destination.check_outside(&run, &args.run)?;
-    destination.check_holds("a report of dhgp", |start| {
-        start.starts_with(b"<!DOCTYPE html>") && String::from_utf8_lossy(start).contains(" · dhgp</title>")
-    })?;
+    let file = destination.file(Run::REPORT)?;
     let page = match &args.test {
         Some(test) => {
             let name = test.file_name().unwrap_or_default().to_string_lossy();
@@ -26,7 +24,8 @@ pub fn report(args: &Report) -> Result<(), Failure> {
         }
         None => run.report(args.active_threshold)?,
     };
-    output::to(path.as_deref(), |out| Ok(out.write_all(page.as_bytes())?))?;
+    output::to(file, |out| Ok(out.write_all(page.as_bytes())?))?;
+    tell(&format!("note: {}", run.report_note()));
     if let Some(path) = path.filter(|_| args.out.is_none()) {
         tell(&format!("the report is in {}", path.display()));
     }
@@ -40,13 +39,17 @@ pub fn export(args: &Export) -> Result<(), Failure> {
     let destination = Destination::new("--out", Some(path));
     destination.check_outside(&run, &args.run)?;
     match extension(path).as_str() {
-        "zarr" => Ok(run.export_zarr(path, args.overwrite)?),
+        "zarr" => {
+            run.export_zarr(path, args.overwrite)?;
+            tell(&format!("note: {}", run.export_zarr_note()));
+            Ok(())
+        }
         "csv" => {
-            destination.check_holds("an export of dhgp", |start| start.starts_with(b".chain,.iteration,.draw,"))?;
+            let file = destination.file("an export")?;
             if path.is_file() && !args.overwrite {
                 return refuse("exists; choose another, or pass --overwrite");
             }
-            output::to(Some(path), |out| match run.export_csv(out) {
+            output::to(file, |out| match run.export_csv(out) {
                 Err(Error::Output(error)) => Err(error.into()),
                 result => Ok(result?),
             })

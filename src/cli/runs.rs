@@ -1,16 +1,13 @@
 //! The commands that write a run: `fit`, `update`, `resume` and `merge`.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use dhgp::{Error, Run, RunFolder, Summary, Table};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 
 use super::args::{Fit, Merge, Resume, Update};
 use super::output::Destination;
 use super::progress::Display;
+use super::signals::stop_flag;
 use super::{Failure, open, summarise, tell};
 
 pub fn fit(args: &Fit) -> Result<(), Failure> {
@@ -19,7 +16,7 @@ pub fn fit(args: &Fit) -> Result<(), Failure> {
     let folder = RunFolder::create(&args.out, args.overwrite)?;
     let table = Table::read(&args.train, &args.file.format(), &args.selection()?)?;
     table.notes().iter().for_each(|note| tell(&format!("note: {note}")));
-    options.stop = Some(stop_flag()?);
+    options.stop = Some(stop_flag().map_err(Failure::Signals)?);
     let mut display = Display::new(args.progress);
     conclude(folder.fit_owning(table, &options, move |event| display.show(event)), &args.out)
 }
@@ -31,7 +28,7 @@ pub fn update(args: &Update) -> Result<(), Failure> {
     let dhgp::Update { table, mut options, .. } = run.update(&args.more, &args.file.format(), args.train.as_deref())?;
     table.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     args.apply(&mut options);
-    options.stop = Some(stop_flag()?);
+    options.stop = Some(stop_flag().map_err(Failure::Signals)?);
     let mut display = Display::new(args.progress);
     conclude(folder.fit_owning(table, &options, move |event| display.show(event)), &args.out)
 }
@@ -39,7 +36,7 @@ pub fn update(args: &Update) -> Result<(), Failure> {
 pub fn resume(args: &Resume) -> Result<(), Failure> {
     let folder = RunFolder::open(&args.run)?;
     let mut resume = args.settings();
-    resume.stop = Some(stop_flag()?);
+    resume.stop = Some(stop_flag().map_err(Failure::Signals)?);
     let mut display = Display::new(args.progress);
     conclude(folder.resume(resume, move |event| display.show(event)), &args.run)
 }
@@ -59,16 +56,6 @@ pub fn merge(args: &Merge) -> Result<(), Failure> {
         ));
     }
     conclude(merged.save(&args.out, args.overwrite).map(|()| merged), &args.out)
-}
-
-/// A flag that Ctrl-C or a scheduler's SIGTERM sets. A second one ends the process, which leaves the last checkpoint.
-fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_shutdown(signal, 1, stop.clone())?;
-        flag::register(signal, stop.clone())?;
-    }
-    Ok(stop)
 }
 
 fn conclude(run: dhgp::Result<Run>, folder: &Path) -> Result<(), Failure> {

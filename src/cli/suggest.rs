@@ -5,7 +5,7 @@ use std::path::Path;
 use dhgp::{Error, Predictor, Suggestion};
 
 use super::args::Suggest;
-use super::output::{Destination, column_names};
+use super::output::Destination;
 use super::{Failure, open, output, tell};
 
 const COLUMNS: [&str; 3] = ["acquisition", "mean", "sd"];
@@ -17,9 +17,7 @@ pub fn run(args: &Suggest) -> Result<(), Failure> {
     destination.check_apart(args.candidates.as_deref(), "--candidates")?;
     destination.check_apart(args.pending.as_deref(), "--pending")?;
     destination.check_outside(&run, &args.run)?;
-    destination.check_holds("earlier suggestions", |start| {
-        column_names(start).last_chunk().is_some_and(|last: &[String; 3]| *last == COLUMNS)
-    })?;
+    let file = destination.file("suggestions")?;
     let inputs = run.inputs();
     let keep: Vec<String> =
         args.keep.iter().flat_map(|names| names.0.clone()).filter(|name| !inputs.contains(name)).collect();
@@ -44,7 +42,7 @@ pub fn run(args: &Suggest) -> Result<(), Failure> {
     if suggestions.len() < args.count {
         tell(&format!("warning: only {} rows are left to suggest", suggestions.len()));
     }
-    output::to(args.out.as_deref(), |out| {
+    output::to(file, |out| {
         output::texts(out, keep.iter().chain(&inputs).cloned().chain(COLUMNS.map(String::from)))?;
         for Suggestion { inputs: values, candidate, acquisition, prediction, .. } in &suggestions {
             let own = |name: &String| {

@@ -7,8 +7,9 @@ use serde_json::{Map, Value, json};
 
 use crate::data::{Points, spans};
 use crate::error::Result;
+use crate::local::{Block, Process};
 use crate::model::{Family, NOISE, State};
-use crate::posterior::{Importance, factored, local_process, with_local};
+use crate::posterior::{FEW_DRAWS, Importance, LocalDoubt, factored, few_draws, local_process, spread_all, with_local};
 use crate::random::{Purpose, stream};
 use crate::store::{DrawStats, Run};
 
@@ -71,7 +72,8 @@ fn hidden_layers(run: &Run) -> Quantity<'_> {
 }
 
 pub fn posterior(run: &Run) -> Result<Vec<Quantity<'_>>> {
-    let importance = importance(run)?;
+    let process = local_process(run)?;
+    let importance = importance(run, process.as_ref())?;
     let inputs = Dimension::named("input", run.inputs());
     let probes = Dimension::counted("probe", run.probes[0].len());
     let mut quantities = vec![
@@ -86,7 +88,7 @@ pub fn posterior(run: &Run) -> Result<Vec<Quantity<'_>>> {
     if run.record.model.likelihood.family() == Some(Family::NegativeBinomial) {
         quantities.push(scalar("dispersion", Kind::Real, |draw| run.states[draw].values[NOISE].exp()));
     }
-    if let Some(process) = local_process(run)? {
+    if let Some(process) = process {
         let block = process.block(&Points::from_rows(&run.record.probe_rows, run.record.scaling.inputs.len()))?;
         let of_draw = |draw: usize| {
             let f = factored(run, draw)?;
@@ -141,14 +143,22 @@ pub fn probe_rows(run: &Run) -> Vec<f64> {
 }
 
 /// Every draw's Sobol indices, on the rows that the run keeps. The fit measured only some of the draws.
-fn importance(run: &Run) -> Result<Vec<Vec<f64>>> {
-    let estimator = Importance::new(&run.some_rows(), &run.record.scaling);
+fn importance(run: &Run, process: Option<&Process>) -> Result<Vec<Vec<f64>>> {
+    let rows = &run.some_rows();
+    let estimator = Importance::new(rows, &run.record.scaling);
     let measure = |(draw, state)| {
         let indices =
             estimator.of(&run.record.model, state, &mut stream(run.record.seed, Purpose::Importance, draw))?;
         Ok(with_local(indices, run.record.local.as_ref()))
     };
-    run.states.par_iter().enumerate().map(measure).collect()
+    let mut indices: Vec<Vec<f64>> = run.states.par_iter().enumerate().map(measure).collect::<Result<_>>()?;
+    if let Some(process) = process {
+        let draws = &few_draws(run, FEW_DRAWS)?;
+        let residuals = &|block: &Block| block.mean_residuals(draws);
+        let doubt = LocalDoubt { process, draws, residuals, rows, seed: run.record.seed };
+        spread_all(&mut indices, &doubt.of_variables(&run.record.scaling.variables, &process.component.importance)?);
+    }
+    Ok(indices)
 }
 
 /// The bandwidths of the first layer. A category has the largest of its indicators'.

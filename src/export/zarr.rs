@@ -12,8 +12,8 @@ use zarrs::group::GroupBuilder;
 use zarrs::node::Node;
 
 use super::quantities::{Dimension, Kind, Labels, Quantity, attributes, posterior, probe_rows, sample_stats};
-use crate::data::is_litter;
-use crate::error::{Error, Result, refuse};
+use crate::error::{Result, refuse};
+use crate::output::OutputFolder;
 use crate::store::Run;
 
 /// About the values in a chunk.
@@ -25,54 +25,28 @@ const METADATA: &str = "zarr.json";
 type Written<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 impl Run {
-    /// Writes a store that `arviz.from_zarr` opens. `folder` must be new or empty, or with `overwrite` an earlier export,
-    /// which is touched only once the new one is on the disk.
+    /// Writes a store for ArviZ. `folder` must be new or empty, or with `overwrite` an earlier export that has not been
+    /// edited, which is touched only once the new one is on the disk. It holds [some training rows](Self::export_zarr_note).
     pub fn export_zarr(&self, folder: impl AsRef<Path>, overwrite: bool) -> Result<()> {
-        let folder = folder.as_ref();
-        let name = folder.display();
-        let taken = folder.exists() && !all_entries(folder, |_| false);
-        if taken && !is_export(folder) {
-            refuse!("{name} exists and is not an export of dhgp, or has been added to; choose another --out");
-        } else if taken && !overwrite {
-            refuse!("{name} already holds an export; choose another --out, or pass --overwrite");
+        let folder = OutputFolder { path: folder.as_ref(), kind: "an export" };
+        if folder.check()? && !overwrite {
+            refuse!("{} already holds an export; choose another --out, or pass --overwrite", folder.path.display());
         }
-        let whole = folder.canonicalize().or_else(|_| std::path::absolute(folder)).map_err(Error::writing(folder))?;
         let quantities = posterior(self)?;
-        let put = || {
-            let aside = tempfile::Builder::new().prefix(".dhgp-").tempdir_in(whole.parent().unwrap_or(&whole))?;
-            let [new, old] = ["new", "old"].map(|name| aside.path().join(name));
-            write(self, &quantities, &new).map_err(io::Error::other)?;
-            if whole.exists() {
-                fs::rename(&whole, &old)?;
-            }
-            fs::rename(new, &whole).inspect_err(|_| drop(fs::rename(old, &whole)))
-        };
-        put().map_err(Error::writing(folder))
+        folder.replace(|new| write(self, &quantities, new).map_err(io::Error::other))
     }
-}
 
-/// Whether a folder can be listed, and holds only file managers' files and entries that are `allowed`.
-fn all_entries(folder: &Path, allowed: impl Fn(&fs::DirEntry) -> bool) -> bool {
-    fs::read_dir(folder)
-        .is_ok_and(|entries| entries.flatten().all(|each| is_litter(each.file_name()) || allowed(&each)))
+    /// What to tell whoever shares that store.
+    pub fn export_zarr_note(&self) -> String {
+        format!(
+            "the export holds the inputs of up to {} training rows, in constant_data/x_probe; share it as you would the data",
+            self.probes[0].len()
+        )
+    }
 }
 
 fn metadata(node: &Path) -> Written<Value> {
     Ok(serde_json::from_slice(&fs::read(node.join(METADATA))?)?)
-}
-
-fn is_export(folder: &Path) -> bool {
-    /// Whether an entry is metadata, a chunk, or a folder of nothing else.
-    fn is_zarr(entry: &fs::DirEntry) -> bool {
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            return all_entries(&entry.path(), is_zarr);
-        }
-        entry.file_name().to_str().is_some_and(|name| name == METADATA || name.parse::<u64>().is_ok())
-    }
-    let own = |entry: &fs::DirEntry| {
-        entry.file_name() == METADATA || GROUPS.iter().any(|group| entry.file_name() == group[1..]) && is_zarr(entry)
-    };
-    metadata(folder).is_ok_and(|root| root["attributes"]["inference_library"] == "dhgp") && all_entries(folder, own)
 }
 
 fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {

@@ -7,6 +7,7 @@ use crate::data::{Observed, Responses, Rows};
 use crate::error::Result;
 use crate::model::{Family, NOISE};
 use crate::posterior::{FEW_DRAWS, at_knots};
+use crate::stats::saturated;
 use crate::store::Outlier;
 
 /// An outlier is more than this many times σ from the fit.
@@ -51,7 +52,7 @@ pub fn outlying_responses(fitted: &Fitted, responses: &Responses) -> Result<Outl
     let outlier = |&(row, f, _): &(usize, f64, f64)| Outlier {
         row: responses.places[row] as usize + 1,
         value: responses.y[row],
-        expected: scaling.response.to_user(f),
+        expected: saturated(scaling.response.to_user(f)),
     };
     let winsorised = (!all.is_empty()).then(|| {
         let mut y = observed.y.clone();

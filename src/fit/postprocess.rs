@@ -7,7 +7,7 @@ use std::time::Instant;
 use half::f16;
 use rayon::prelude::*;
 
-use super::local::{Deep, LeftOut, fit_local, has_time_for_local, known_rows, tries_local};
+use super::local::{Deep, Learnt, LeftOut, fit_local, has_time_for_local, known_rows, tries_local};
 use super::outliers::{OutlyingResponses, outlying_responses};
 use crate::compute::Network;
 use crate::data::{Blocks, Responses, Rows, Scaling, spans};
@@ -17,7 +17,7 @@ use crate::local::Component;
 use crate::model::{ACTIVE_BANDWIDTH, State};
 use crate::options::{Local, Options};
 use crate::posterior::{
-    DrawStructure, Importance, LeftOutRow, LooPrediction, at_knots, calibrate, held_out, leave_one_out, patterns,
+    DrawStructure, Importance, LooPrediction, at_knots, calibrate, held_out, leave_one_out, patterns, spread_all,
     structures, thinned, with_local,
 };
 use crate::progress::{Clock, Deadline};
@@ -154,19 +154,26 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
     if fitted.clock.stopped() {
         return Err(Error::Stopped);
     }
-    let (local, LeftOut { singly, rows: mut left_out }) =
-        local.map_or((None, deep), |(local, rows, left_out)| (Some((local, rows)), left_out));
+    let (local, doubt, LeftOut { singly, rows: mut left_out }) = match local {
+        Some(Learnt { component, rows, left_out, doubt }) => (Some((component, rows)), doubt, left_out),
+        None => (None, Vec::new(), deep),
+    };
+    let mut indices: Vec<_> =
+        indices.into_iter().map(|draw| with_local(draw, local.as_ref().map(|(local, _)| local))).collect();
+    spread_all(&mut indices, &doubt);
 
     let last = &fitted.states[0];
     let active =
         last.bandwidths(&last.shape.last()).into_iter().filter(|&bandwidth| bandwidth > ACTIVE_BANDWIDTH).count();
     // The constant mean and the amplitude are fitted too.
     let inflation = target.model.interpolates().then(|| calibrate(&mut left_out, active + 2));
+    let blocks = fitted.blocks.map(|blocks| &blocks.of_rows[checked.clone()]);
+    let validation = Validation::new(&left_out, scaling, target.model.likelihood, places, blocks);
     let rows = data.select(&checked.collect::<Vec<_>>());
     // The errors of a whole block go together, which would pass for signal.
     let scores: Vec<f64> = singly.iter().map(|row| row.score).collect();
     let check = |row: &LooPrediction| {
-        let predicted = LeftOutRow::new(row, &scaling.response, has_link).predicted;
+        let predicted = row.expected(scaling, has_link);
         LooCheck {
             observed: row.observed,
             predicted: if has_link { predicted } else { scaling.response.to_model(predicted) },
@@ -176,11 +183,9 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
     let kept = (KEPT_VALUES / data.x.dim()).max(MIN_KEPT_ROWS).min(places.len());
     Ok(Postprocessed {
         importance_draws: of_count(taken),
-        importance: (indices.into_iter())
-            .map(|draw| with_local(draw, local.as_ref().map(|(local, _)| local)).into_iter().map(narrowed).collect())
-            .collect(),
+        importance: indices.into_iter().map(|draw| draw.into_iter().map(narrowed).collect()).collect(),
         structures: structures(&of_draws, &names),
-        validation: Validation { inflation, ..Validation::new(&left_out, scaling, target.model.likelihood, places) },
+        validation: Validation { inflation, ..validation },
         patterns: patterns(&rows.x, scaling, &scores, &|| fitted.has_time()),
         excerpt: Excerpt { rows: rows.x.rows(kept), checks: left_out.iter().map(check).collect() },
         local,

@@ -11,6 +11,7 @@ use crate::data::{Points, Rows};
 use crate::density::{DIFFERENCE_STEP, Factored};
 use crate::error::{Error, Result};
 use crate::linalg::add_scaled;
+use crate::stats::variance;
 
 /// Takes the model's inputs to the coordinates of r.
 pub struct Embedding {
@@ -55,6 +56,11 @@ impl Process {
         let coordinates = embedding.coordinates(&rows.x);
         let index = Index::new(&coordinates, &component.parameters.covariance.scales, 0..rows.y.len());
         Self { component, rows, embedding, coordinates, index }
+    }
+
+    /// That of the training rows' responses.
+    pub fn response_variance(&self) -> f64 {
+        variance(&self.rows.y)
     }
 
     pub fn block(&self, points: &Points) -> Result<Block<'_>> {
@@ -143,6 +149,20 @@ impl Block<'_> {
     /// The variance of r at a point, before the local scale.
     pub fn variance(&self, point: usize) -> f64 {
         self.krigings[point].variance
+    }
+
+    /// The variance of a weighted sum of r over the points, at these local scales. The noise that points have from the
+    /// same neighbours is shared; the rest of their variances is taken as independent.
+    pub fn variance_of_sum(&self, weights: &[f64], factors: &[f64]) -> f64 {
+        let mut of_rows = vec![0.0; self.indices.len()];
+        let mut rest = 0.0;
+        for (point, kriging) in self.krigings.iter().enumerate() {
+            let scale = weights[point] * factors[point].sqrt();
+            self.weights(point).for_each(|(row, weight)| of_rows[row] += scale * weight);
+            rest += scale * scale * (kriging.variance - kriging.neighbours_noise()).max(0.0);
+        }
+        let nugget = self.process.component.parameters.covariance.nugget;
+        rest + of_rows.iter().enumerate().map(|(row, sum)| sum * sum * nugget / self.rows.weight(row)).sum::<f64>()
     }
 
     /// For the derivative of r as the block's `points` move at these `velocities`: each one's neighbours' weights, and

@@ -1,7 +1,8 @@
 //! What a summary's figures should be read with, though it is no reason to doubt the fit.
 
-use super::Summary;
+use super::{GroupSummary, Summary};
 use crate::data::listed;
+use crate::warning::WarningKind;
 
 /// The share of the left-out rows whose importance weights may be unreliable.
 const MAX_UNRELIABLE: f64 = 0.1;
@@ -10,6 +11,17 @@ const MAX_SETS: usize = 8;
 
 pub fn caveats(summary: &Summary) -> Vec<String> {
     let mut all = Vec::new();
+    let rejected = [
+        (summary.divergences.unwrap_or(0), WarningKind::Divergences, "trajectories diverged"),
+        (summary.failed_proposals, WarningKind::FailedProposals, "proposals were not numbers"),
+    ];
+    for (count, kind, fault) in rejected {
+        if count > 0 && summary.warnings.iter().all(|warning| warning.kind != kind) {
+            all.push(format!(
+                "{count} of the {fault} and were rejected. That is a small share, but the intervals' ends may be off"
+            ));
+        }
+    }
     if let Some(checked) = summary.validation.as_ref().filter(|checked| checked.unreliable > MAX_UNRELIABLE) {
         all.push(format!(
             "the left-out figures are optimistic: {:.0}% of the rows need more draws",
@@ -24,8 +36,13 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
         let others: Vec<_> = input.stand_ins.iter().filter(|other| !named.contains(&&other.name)).collect();
         if let Some(last) = others.last() {
             let names: Vec<_> = others.iter().map(|other| format!("{:?}", other.name)).collect();
+            let holds_all = |group: &&GroupSummary| {
+                others.iter().map(|other| &other.name).chain([&input.name]).all(|name| group.inputs.contains(name))
+            };
+            let group = summary.groups.iter().find(holds_all);
+            let together = group.map_or("--group".to_owned(), |group| format!("the group {:?}", group.name));
             sets.push(format!(
-                "{} can stand in for {:?} (correlation {:.2}), so their importance may be split in any way; --group measures them together",
+                "{} can stand in for {:?} (correlation {:.2}), so their importance may be split in any way; {together} measures them together",
                 listed(&names),
                 input.name,
                 last.correlation

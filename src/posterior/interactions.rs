@@ -3,9 +3,11 @@
 use rand::RngExt;
 use rayon::prelude::*;
 
+use super::local_doubt::{LocalDoubt, spread};
 use super::{FEW_DRAWS, few_draws, local_process};
 use crate::data::{Points, Variable, listed, spans};
 use crate::error::{Result, refuse};
+use crate::local::Block;
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, variance};
 use crate::store::{Effects, Interaction, Run};
@@ -59,12 +61,12 @@ pub fn measure_effects(run: &Run, groups: &[(String, Vec<String>)], brief: bool)
     let [a, b, c] =
         [(); 3].map(|()| rows.select(&(0..n).map(|_| rng.random_range(0..rows.count())).collect::<Vec<_>>()));
     let draws = few_draws(run, if groups.is_empty() { FEW_DRAWS } else { GROUP_DRAWS })?;
+    let few = &draws[..draws.len().min(FEW_DRAWS)];
     let process = local_process(run)?;
     // Each draw's f with the mean of r, at the rows `base` with the variables `swapped` from the rows `other`.
     let at = |base: &Points, swapped: &[usize], other: &Points, count: usize| -> Result<Vec<Vec<f64>>> {
         let source = |j: usize| if swapped.iter().any(|&variable| spans[variable].contains(&j)) { other } else { base };
         let points = Points::from_fn(n, rows.dim(), |i, j| source(j).at(i, j));
-        let few = &draws[..draws.len().min(FEW_DRAWS)];
         let r =
             process.as_ref().map(|process| process.means(&points, |block| block.mean_residuals(few))).transpose()?;
         let whole =
@@ -110,7 +112,14 @@ pub fn measure_effects(run: &Run, groups: &[(String, Vec<String>)], brief: bool)
         let members: Vec<usize> = (0..variables.len()).filter(|&j| columns.contains(&variables[j].name)).collect();
         let [before, after] = [at(&a, &[], &a, GROUP_DRAWS)?, at(&a, &members, &c, GROUP_DRAWS)?];
         let index = |(f, g): (&Vec<f64>, &Vec<f64>)| expectation(&|i| 0.5 * (f[i] - g[i]).powi(2)) / total;
-        effects.groups.push((name.clone(), columns.clone(), before.iter().zip(&after).map(index).collect()));
+        let mut indices: Vec<f64> = before.iter().zip(&after).map(index).collect();
+        if let Some(process) = &process {
+            let residuals = &|block: &Block| block.mean_residuals(few);
+            let doubt = LocalDoubt { process, draws: few, residuals, rows: &rows, seed: record.seed };
+            let inputs: Vec<usize> = members.iter().flat_map(|&variable| spans[variable].clone()).collect();
+            spread(indices.iter_mut(), doubt.of_inputs(&inputs)?, 0);
+        }
+        effects.groups.push((name.clone(), columns.clone(), indices));
     }
     Ok(effects)
 }

@@ -1,11 +1,13 @@
 //! What the draws say: predictions, importance and convergence.
 
+mod advice;
 mod architecture;
 mod caveats;
 mod convergence;
 mod correlations;
 mod importance;
 mod interactions;
+mod local_doubt;
 mod loo;
 mod patterns;
 mod predict;
@@ -21,6 +23,7 @@ pub use convergence::{diagnose, series};
 pub use correlations::StandIn;
 pub use importance::{Importance, local_importance, with_local};
 pub use interactions::{check_groups, measure_effects};
+pub use local_doubt::{LocalDoubt, spread_all};
 pub use loo::{LeftOutRow, LooPrediction, calibrate, held_out, leave_one_out, log_evidence};
 pub use patterns::{patterns, size_varies};
 pub use predict::effects::{Grid, effects, local_effects};

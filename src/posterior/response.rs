@@ -2,7 +2,13 @@
 
 use crate::data::{ResponseModel, Transform};
 use crate::model::{Family, NOISE, State};
+use crate::stats::{log_mean_exp, rms, saturated};
 use crate::store::{Record, Run};
+
+/// The logarithm of a lognormal's variance, from that of its mean and from the variance of its logarithm.
+pub fn log_variance(log_mean: f64, variance: f64) -> f64 {
+    2.0 * log_mean + variance + (-(-variance).exp_m1()).ln()
+}
 
 impl Record {
     /// f, held below what is far beyond every response if its exponential is to be taken.
@@ -21,14 +27,20 @@ impl Record {
     pub fn expected(&self, f: f64, noise: f64) -> f64 {
         let map = &self.scaling.response;
         let value = map.to_user(self.held(f));
-        match map.transform {
+        saturated(match map.transform {
             Transform::Logit => self.of_probability(value),
-            Transform::Log if !self.model.likelihood.has_link() => value * (0.5 * map.unit * map.unit * noise).exp(),
+            Transform::Log if !self.model.likelihood.has_link() => self.log_expected(f, noise).exp(),
             _ => value,
-        }
+        })
     }
 
-    /// The derivative of that in f, over the map's unit.
+    /// Its logarithm, for Gaussian noise on the logarithm.
+    pub fn log_expected(&self, f: f64, noise: f64) -> f64 {
+        let map = &self.scaling.response;
+        map.centre + map.unit * (self.held(f) + 0.5 * map.unit * noise)
+    }
+
+    /// The derivative of the expected response in f, over the map's unit.
     pub fn expected_slope(&self, f: f64, noise: f64) -> f64 {
         let value = self.scaling.response.to_user(f);
         match self.scaling.response.transform {
@@ -47,9 +59,10 @@ impl Record {
 
     /// The name of the level that counts.
     pub fn event(&self) -> Option<String> {
-        let ResponseModel { event, levels, .. } = &self.scaling.response_model;
+        let ResponseModel { event, levels, truths, .. } = &self.scaling.response_model;
         let [_, code] = (*event)?.codes;
-        Some(levels.get(code as usize).cloned().unwrap_or(code.to_string()))
+        let words = if levels.is_empty() { truths } else { levels };
+        Some(words.get(code as usize).cloned().unwrap_or_else(|| super::warnings::shown(code)))
     }
 
     /// What was chosen for the response, and why.
@@ -95,25 +108,26 @@ impl Run {
     pub(crate) fn noise_sd(&self, draw: usize) -> f64 {
         let record = &self.record;
         let map = &record.scaling.response;
-        let sd = map.unit * record.usual_noise(&self.states[draw]).sqrt();
-        if map.transform == Transform::Identity {
-            return sd;
-        }
-        let at = |&f: &f64| match record.model.likelihood.conditioned(&self.states[draw]) {
+        let noise = record.usual_noise(&self.states[draw]);
+        let probes = self.probes[draw].iter();
+        saturated(match record.model.likelihood.conditioned(&self.states[draw]) {
+            _ if map.transform == Transform::Identity => map.unit * noise.sqrt(),
             Some(family) => {
-                family.moments(map.centre + map.unit * f)[1].sqrt()
-                    * (record.of_probability(1.0) - record.of_probability(0.0))
+                let sds: Vec<f64> = probes.map(|f| family.moments(map.centre + map.unit * f)[1].sqrt()).collect();
+                rms(&sds) * (record.of_probability(1.0) - record.of_probability(0.0))
             }
-            None => self.expected(draw, f) * (sd * sd).exp_m1().sqrt(),
-        };
-        self.probes[draw].iter().map(at).fold(0.0, f64::hypot) / (self.probes[draw].len() as f64).sqrt()
+            None => {
+                let at = |&f: &f64| log_variance(record.log_expected(f, noise), map.unit * map.unit * noise);
+                (0.5 * log_mean_exp(&probes.map(at).collect::<Vec<_>>())).exp()
+            }
+        })
     }
 
     /// A number of the cross-validated rows, in the response's units.
     pub(crate) fn checked(&self, value: f64) -> f64 {
         match self.record.model.likelihood.has_link() {
             true => self.record.of_probability(value),
-            false => self.record.scaling.response.to_user(value),
+            false => saturated(self.record.scaling.response.to_user(value)),
         }
     }
 }

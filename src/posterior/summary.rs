@@ -145,7 +145,7 @@ pub struct Summary {
     pub stable: bool,
     /// R-hat, ESS and the Monte Carlo error of f at the probe rows.
     pub predictions: Mixing,
-    /// R-hat and ESS of σ, unless that was given.
+    /// R-hat and ESS of σ, unless that was given or the likelihood has none.
     pub noise_mixing: Option<NoiseMixing>,
     /// The number of chains.
     pub chains: usize,
@@ -266,7 +266,8 @@ impl Summary {
             depth_error,
             depth_evidence: architecture::evidences(run),
             widths: architecture::widths(run),
-            noise_mixing: NoiseMixing::of(&noise, record.chains),
+            noise_mixing: NoiseMixing::of(&noise, record.chains)
+                .filter(|_| !record.model.likelihood.sampled().is_empty()),
             noise_sd: mean(&noise),
             noise_interval: interval(&mut noise),
             local: record.local.is_some(),
@@ -311,7 +312,14 @@ impl Summary {
         Ok(summary)
     }
 
-    fn sentence(&self) -> String {
+    /// With Gaussian noise on the logarithm, the left-out rows' R² on that scale. The one in the response's units may
+    /// rest on the few largest responses.
+    pub fn r2_of_logarithm(&self) -> Option<f64> {
+        let [rmse, sd] = self.validation.as_ref()?.link_scale.filter(|_| self.likelihood == Likelihood::Gaussian)?;
+        Some(1.0 - (rmse / sd).powi(2)).filter(|r2| r2.is_finite())
+    }
+
+    pub(super) fn sentence(&self) -> String {
         let of_mixing = [WarningKind::ChainsDisagree, WarningKind::FewEffectiveDraws, WarningKind::QuickFit];
         let others = self.warnings.iter().any(|warning| !of_mixing.contains(&warning.kind));
         let advice = if others { "; read the warnings" } else { "" };
@@ -320,6 +328,7 @@ impl Summary {
                 format!("This is a quick fit: go by its left-out error, and take its importance as rough{advice}.")
             }
             (true, true) if others => "The fit converged, but read the warnings before you rely on it.".to_owned(),
+            (true, true) if !self.caveats.is_empty() => "The fit converged, but read its caveats.".to_owned(),
             (true, true) => "The fit converged and passed every check.".to_owned(),
             (true, false) => {
                 format!("Predictions and importance are stable, though the fit has not converged{advice}.")

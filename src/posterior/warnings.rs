@@ -1,9 +1,10 @@
 //! Reasons to doubt a fit, each with what to try.
 
+use super::advice::Change;
 use super::stability::MIN_ACCEPTED;
 use super::{Mixing, Summary};
 use crate::model::Family;
-use crate::options::{Effort, Likelihood, MAX_KNOTS};
+use crate::options::Effort;
 use crate::sampler::sweep::MoveCounts;
 use crate::store::{Outlier, Outliers, Pattern, PatternKind, Run, Stop, Validation};
 use crate::warning::{Warning, WarningKind};
@@ -37,23 +38,23 @@ pub fn warnings(summary: &Summary, run: &Run, leaks: &[(usize, f64)]) -> Vec<War
     let mut all = vec![
         time_limit(summary, run),
         quick(summary, run).or(mixing(summary, run)),
-        noise_mixing(summary),
+        noise_mixing(summary, run),
         depths(summary),
     ];
     all.extend((1..).zip(counts).map(acceptance));
-    all.extend([divergences(summary, counts), failures(summary, counts)]);
+    all.extend([divergences(summary, counts), failures(summary, run)]);
     if let Some(validation) = &summary.validation {
         all.extend([
             knots(summary, validation, run),
-            skill(validation),
+            skill(validation, summary),
             errors(validation, run),
-            coverage(validation, summary),
+            coverage(validation, run),
         ]);
         all.extend(
             run.record
                 .patterns
                 .iter()
-                .map(|found| pattern(found, summary).filter(|_| matters(validation) && !summary.noise_free)),
+                .map(|found| pattern(found, summary, run).filter(|_| matters(validation) && !summary.noise_free)),
         );
     }
     all.extend([outliers(run), outlying_responses(summary)]);
@@ -114,11 +115,15 @@ fn mixing(summary: &Summary, run: &Run) -> Option<Warning> {
         return None;
     }
     if summary.stopped == Some(Stop::Modes) && !mixing.chains_agree() {
+        let shallow = run.flags_for(Change::Shallow);
         return Some(WarningKind::ChainsDisagree.with(format!(
-            "the chains disagree: they found different ways to compose f, and do not move between them. R-hat has a \
+            "the chains disagree: they found different ways to {} f, and do not move between them. R-hat has a \
              median of {:.3} and a worst of {:.3}. Predictions pool those ways, in shares that are arbitrary. More \
-             --chains make the shares steadier, and --depth 0 has one way only",
-            mixing.rhat_median, mixing.rhat_max,
+             --chains make the shares steadier{}",
+            if shallow.is_some() { "compose" } else { "fit" },
+            mixing.rhat_median,
+            mixing.rhat_max,
+            shallow.map_or(String::new(), |flags| format!(", and {flags} has one way only")),
         )));
     }
     if !mixing.chains_agree() {
@@ -160,14 +165,15 @@ fn depths(summary: &Summary) -> Option<Warning> {
     )))
 }
 
-fn noise_mixing(summary: &Summary) -> Option<Warning> {
+fn noise_mixing(summary: &Summary, run: &Run) -> Option<Warning> {
     // Where the chains disagree about f, that warning says it all.
     let rhat = summary.noise_mixing.filter(|_| summary.predictions.chains_agree())?.rhat;
     (rhat > Mixing::RHAT_MAX).then(|| {
         WarningKind::NoiseMixing.with(format!(
             "the chains disagree about the noise: its R-hat is {rhat:.3}, against {}. The intervals for new \
-             observations may be off. Try `dhgp resume` with --draws {}",
+             observations may be off. Try `dhgp resume`{} with --draws {}",
             Mixing::RHAT_MAX,
+            parts(run),
             2 * summary.draws
         ))
     })
@@ -193,26 +199,22 @@ fn divergences(summary: &Summary, counts: &[MoveCounts]) -> Option<Warning> {
     })
 }
 
-fn failures(summary: &Summary, counts: &[MoveCounts]) -> Option<Warning> {
-    let proposals: usize = counts.iter().map(MoveCounts::proposals).sum();
+fn failures(summary: &Summary, run: &Run) -> Option<Warning> {
+    let proposals: usize = run.record.counts.iter().map(MoveCounts::proposals).sum();
     (summary.failed_proposals as f64 > MAX_FAILED * proposals as f64).then(|| {
         WarningKind::FailedProposals.with(format!(
-            "{} of {proposals} proposals were not numbers and were rejected. If the response has no noise, try --noise 0",
-            summary.failed_proposals
+            "{} of {proposals} proposals were not numbers and were rejected. Try a longer --warmup{}",
+            summary.failed_proposals,
+            run.advice(", or if the response has no noise,", &[Change::NoNoise])
         ))
     })
 }
 
 fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warning> {
     // The local component takes the place of what the knots leave open.
-    let shape = run
-        .states
-        .iter()
-        .map(|state| &state.shape)
-        .max_by_key(|shape| shape.depth())
-        .filter(|_| !summary.local && !run.record.model.interpolates())?;
-    let [hidden, last] = [shape.knots(0), shape.last_knots].map(|knots| (2 * knots).min(summary.rows).min(MAX_KNOTS));
-    let more = if shape.depth() == 0 { last.to_string() } else { format!("{hidden},{last}") };
+    if summary.local || run.record.model.interpolates() {
+        return None;
+    }
     // No number of knots removes what the jitter leaves.
     let jitter = 2.0 * run.record.model.jitter.full.sqrt() * run.record.scaling.response.unit;
     let open = validation.open_sd();
@@ -220,20 +222,27 @@ fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warnin
     (open > (MAX_NYSTROM * noise_sd).max(NEGLIGIBLE * validation.on_scale_of_f()[1]).max(jitter)).then(|| {
         WarningKind::FewKnots.with(format!(
             "too few knots: at the training rows they leave f open by {:.2} times the noise, which blurs the fit and \
-             widens its intervals. Try --knots {more}",
-            open / noise_sd
+             widens its intervals{}",
+            open / noise_sd,
+            run.advice(". Try", &[Change::MoreKnots])
         ))
     })
 }
 
-fn skill(validation: &Validation) -> Option<Warning> {
-    (validation.r2 <= 2.0 * validation.r2_error).then(|| {
-        WarningKind::NoSkill.with(format!(
-            "the fit predicts no better than a constant: its cross-validated R² is {:.3} ± {:.3}. Check --target, and \
-             whether the inputs can tell anything about it",
-            validation.r2, validation.r2_error
-        ))
-    })
+fn skill(validation: &Validation, summary: &Summary) -> Option<Warning> {
+    let Validation { r2, r2_error, rows, .. } = *validation;
+    let [r2_text, error_text] = [r2, r2_error].map(decimals);
+    let message = match summary.r2_of_logarithm().filter(|&r2| r2 > CHANCE / (rows as f64 + CHANCE * CHANCE).sqrt()) {
+        Some(of_logarithm) => format!(
+            "the fit predicts the response's logarithm, with a cross-validated R² of {of_logarithm:.3}. In the response's \
+             own units the largest rows decide, and its mean does no better than a constant: R² is {r2_text} ± {error_text}"
+        ),
+        None => format!(
+            "the fit predicts no better than a constant: its cross-validated R² is {r2_text} ± {error_text}. Check --target, \
+             and whether the inputs can tell anything about it"
+        ),
+    };
+    (r2 <= 2.0 * r2_error).then(|| WarningKind::NoSkill.with(message))
 }
 
 /// An error next to nothing may have any shape.
@@ -246,8 +255,8 @@ fn errors(validation: &Validation, run: &Run) -> Option<Warning> {
         None if run.record.scaling.response_model.noise_free => return None,
         None => {}
         Some(Family::Student | Family::Bernoulli) => return None,
-        Some(family) => {
-            let other = if family == Family::Poisson { ", or try --likelihood negative-binomial" } else { "" };
+        Some(_) => {
+            let other = run.advice(", or try", &[Change::NegativeBinomial]);
             return (validation.worst_score.abs() > OUTLIER).then(|| {
                 WarningKind::OutlyingResponse.with(format!(
                     "row {} has a count that the fit all but rules out. Check that row{other}",
@@ -274,20 +283,23 @@ fn errors(validation: &Validation, run: &Run) -> Option<Warning> {
     (matters(validation) && (far || worst_score.abs() > OUTLIER)).then(|| {
         WarningKind::NonGaussianErrors.with(format!(
             "the errors are far from Gaussian, with a skewness of {skewness:.1} and an excess kurtosis of \
-             {excess_kurtosis:.1}; row {worst_row} is {:.1} standard deviations off. Check that row, or try \
-             --likelihood student or --transform log",
-            worst_score.abs()
+             {excess_kurtosis:.1}; row {worst_row} is {:.1} standard deviations off. Check that row{}",
+            worst_score.abs(),
+            run.advice(", or try", &[Change::HeavyTails, Change::Logarithm])
         ))
     })
 }
 
-fn coverage(validation: &Validation, summary: &Summary) -> Option<Warning> {
+fn coverage(validation: &Validation, run: &Run) -> Option<Warning> {
     let least = 0.95 - COVERAGE - 3.0 * (0.95 * 0.05 / validation.rows as f64).sqrt();
-    let remedy = match summary.likelihood {
-        Likelihood::Poisson => "Try --likelihood negative-binomial",
-        _ if summary.noise_free => "If the response jumps or has noise after all, try --noise constant",
-        Likelihood::Gaussian => "If --noise is given, raise it; otherwise try more --draws",
-        _ => "Try more --draws",
+    let model = &run.record.scaling.response_model;
+    let remedy = match run.advice("Try", &[Change::NegativeBinomial, Change::SampledNoise]) {
+        _ if model.noise_free => {
+            run.advice("If the response jumps or has noise after all, try", &[Change::SampledNoise])
+        }
+        _ if let Some(name) = &model.columns.noise => format!("The noise may be larger than {name:?} says"),
+        none if none.is_empty() => "Try more --draws".to_owned(),
+        advice => advice,
     };
     (validation.coverage < least).then(|| {
         WarningKind::NarrowIntervals.with(format!(
@@ -299,7 +311,7 @@ fn coverage(validation: &Validation, summary: &Summary) -> Option<Warning> {
 
 fn outlying_responses(Summary { outliers, outlier_count, .. }: &Summary) -> Option<Warning> {
     let name = |Outlier { row, value, expected }: &Outlier| {
-        format!("row {row} has {value} where the fit expects {}", significant(*expected))
+        format!("row {row} has {} where the fit expects {}", shown(*value), shown(significant(*expected)))
     };
     let named: Vec<String> = outliers.iter().take(MAX_NAMED).map(name).collect();
     let more = match outlier_count - named.len() {
@@ -314,30 +326,24 @@ fn outlying_responses(Summary { outliers, outlier_count, .. }: &Summary) -> Opti
     })
 }
 
-fn pattern(&Pattern { input, kind, strength }: &Pattern, summary: &Summary) -> Option<Warning> {
+fn pattern(&Pattern { input, kind, strength }: &Pattern, summary: &Summary, run: &Run) -> Option<Warning> {
     let name = &summary.inputs.get(input)?.name;
     let signal = |what: String, remedy: &str| {
         WarningKind::ResidualSignal.with(format!(
-            "the fit misses {what} along {name:?}, which explains {:.0}% of the left-out rows' squared errors. {remedy}",
+            "the fit misses {what} along {name:?}, which explains {:.0}% of the left-out rows' squared errors{remedy}",
             100.0 * strength
         ))
     };
-    let has_link = summary.likelihood.family().is_some_and(Family::has_link);
-    let or_local = if summary.local || has_link { "" } else { ", or try --local yes" };
-    let remedy = match summary.likelihood {
-        Likelihood::Poisson => "Try --likelihood negative-binomial".to_owned(),
-        _ if has_link => "Try --likelihood gaussian --noise varying".to_owned(),
-        _ if summary.varying_noise => format!("Transform the response{or_local}"),
-        _ => format!("Try --noise varying{}", or_local.replace("try ", "")),
-    };
+    let remedy =
+        run.advice(". Try", &[Change::NegativeBinomial, Change::VaryingNoise, Change::Logarithm, Change::Local]);
     Some(match kind {
-        PatternKind::Signal => signal("some signal".into(), &format!("Try more --knots{or_local}")),
+        PatternKind::Signal => signal("some signal".into(), &run.advice(". Try", &[Change::MoreKnots, Change::Local])),
         PatternKind::Cycle { period } => {
-            signal(format!("a cycle of period {}", significant(period)), "Add the place within that cycle as an input")
+            signal(format!("a cycle of period {}", shown(significant(period))), ". Add the place within that cycle as an input")
         }
         PatternKind::Size => WarningKind::VaryingNoise.with(format!(
             "the size of the errors changes along {name:?}, {strength:.1}-fold, so the intervals are too wide in one part of \
-             its range and too narrow in another. {remedy}"
+             its range and too narrow in another{remedy}"
         )),
     })
 }
@@ -351,11 +357,12 @@ fn leak(name: &str, correlation: f64) -> Warning {
 
 fn outliers(run: &Run) -> Option<Warning> {
     let all = &run.record.outliers;
-    let shown = |name: &str, value: f64| run.record.scaling.shown(name, value);
+    let scaling = &run.record.scaling;
+    let is_date = |name: &str| scaling.variables.iter().any(|variable| variable.date && variable.name == name);
+    let shown = |name: &str, value: f64| if is_date(name) { scaling.shown(name, value) } else { shown(value) };
     let Outliers { name, count, row, value, bulk } = all.first()?;
     let value = shown(name, *value);
-    let is_date = run.record.scaling.variables.iter().any(|variable| variable.date && variable.name == *name);
-    let [low, high] = bulk.map(|end| shown(name, if is_date { end } else { significant(end) }));
+    let [low, high] = bulk.map(|end| shown(name, if is_date(name) { end } else { significant(end) }));
     let more = if *count > 1 { format!(", like {} more of its rows", count - 1) } else { String::new() };
     let others = all[1..]
         .iter()
@@ -367,7 +374,67 @@ fn outliers(run: &Run) -> Option<Warning> {
     )))
 }
 
+/// A number with all its digits, and with an exponent in place of a long row of zeros.
+pub fn shown(value: f64) -> String {
+    if value == 0.0 || (1e-6..1e15).contains(&value.abs()) { value.to_string() } else { format!("{value:e}") }
+}
+
+/// Three decimals, unless the number is large.
+fn decimals(value: f64) -> String {
+    if value.abs() < 1e4 { format!("{value:.3}") } else { format!("{value:.2e}") }
+}
+
 /// Four significant digits.
 fn significant(value: f64) -> f64 {
-    format!("{value:.3e}").parse().unwrap_or(value)
+    format!("{value:.3e}").parse().ok().filter(|rounded: &f64| rounded.is_finite()).unwrap_or(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Table;
+    use crate::options::{Knots, Options, Size};
+    use crate::testing::{rng, rows};
+
+    fn shallow(knots: Knots) -> Run {
+        let data = rows(20, 2, &mut rng(0));
+        let table = Table::new(&["a", "b"], &data.x.rows(20), "y", &data.y).unwrap();
+        let options = Options { depth: Size::Fixed(0), knots, warmup: Some(10), draws: Some(8), ..Options::default() };
+        crate::fit(&table, &options, |_| {}).unwrap()
+    }
+
+    #[test]
+    fn advice_names_nothing_that_the_run_has_already() {
+        let deep = Run::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-2/extended/run")).unwrap();
+        let advice = |mut run: Run| {
+            run.record.stopped = Some(Stop::Modes);
+            run.record.effort = Some(Effort::Normal);
+            let chains = run.chains();
+            run.probes.iter_mut().step_by(chains).flatten().for_each(|f| *f += 1.0);
+            let summary = Summary::new(&run, 0.005).unwrap();
+            let signal = Pattern { input: 0, kind: PatternKind::Signal, strength: 0.5 };
+            let text = format!("{} {}", mixing(&summary, &run).unwrap(), pattern(&signal, &summary, &run).unwrap());
+            ["--chains", "--depth 0", "--knots", "--local yes"].map(|flag| text.contains(flag))
+        };
+        assert_eq!(advice(deep), [true, true, true, false]);
+        assert_eq!(advice(shallow(Knots::Fixed(8, 8))), [true, false, true, true]);
+        assert_eq!(advice(shallow(Knots::All)), [true, false, false, true]);
+    }
+
+    #[test]
+    fn a_fit_with_any_divergence_has_not_passed_every_check() {
+        let mut run = shallow(Knots::All);
+        run.record.counts.iter_mut().for_each(|counts| (counts.trajectories, counts.failed) = (1000, 0));
+        run.record.validation = None;
+        run.stats.iter_mut().for_each(|stats| stats.divergences = 0.0);
+        let verdict = |run: &Run| {
+            let summary = Summary::new(run, 0.005).unwrap();
+            assert!(summary.warnings.iter().all(|warning| warning.kind != WarningKind::Divergences));
+            let summary = Summary { stable: true, converged: true, warnings: Vec::new(), ..summary };
+            (summary.sentence().contains("passed every check"), summary.caveats.concat().contains("21 of the traj"))
+        };
+        assert_eq!(verdict(&run), (true, false));
+        run.stats[..21].iter_mut().for_each(|stats| stats.divergences = 1.0);
+        assert_eq!(verdict(&run), (false, true));
+    }
 }

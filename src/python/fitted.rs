@@ -1,6 +1,7 @@
 //! A run, as the estimators use it.
 
 use std::borrow::Cow;
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,7 +16,9 @@ use crate::cli::args::Command;
 use crate::cli::print;
 use crate::cli::rows::{COLUMNS, Complete, Unusual, cells};
 use crate::export::quantities::attributes;
-use crate::{Device, Error, Event, OpenError, Predictor, Request, Result, Run, Slope, Suggestion, Summary, Update};
+use crate::{
+    Device, Error, Event, OpenError, OutputFile, Predictor, Request, Result, Run, Slope, Suggestion, Summary, Update,
+};
 
 #[pyclass(frozen, module = "dhgp._native")]
 pub struct Fitted {
@@ -201,6 +204,15 @@ impl Fitted {
 
     fn report(&self, py: Python, threshold: f64, threads: Option<usize>) -> PyResult<String> {
         attend(py, threads, None, |_, _| self.run.report(threshold))
+    }
+
+    /// Writes a page of `report` as the program would, and returns what to tell the user of it.
+    fn write_report(&self, py: Python, path: PathBuf, page: &str) -> PyResult<String> {
+        attend(py, Some(1), None, |_, _| {
+            let mut file = OutputFile::new(path, Run::REPORT)?;
+            file.write_all(page.as_bytes()).map_err(Error::Output)?;
+            file.finish().map(|()| self.run.report_note())
+        })
     }
 
     fn variables(&self, py: Python, threads: Option<usize>) -> PyResult<Vec<draws::Variable>> {

@@ -33,13 +33,13 @@ pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
     let mut probes: Vec<_> =
         (0..run.probes[0].len()).filter_map(|probe| Some((diagnose(&at(probe))?.0, probe))).collect();
     probes.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut followed = vec![("noise sd", series(&noise, chains, 0))];
+    let label = if summary.noise_free { "misfit sd" } else { "noise sd" };
+    let mut followed = Vec::from_iter(summary.noise_mixing.map(|_| (label, series(&noise, chains, 0))));
     followed.extend(probes.get(probes.len() / 2).map(|&(_, probe)| ("f at a typical row", at(probe))));
     followed.extend(probes.last().map(|&(_, probe)| ("f at the worst row", at(probe))));
 
     let mut plots = Vec::new();
     for (name, chains) in &followed {
-        // A noise that was given never moves.
         if let Some((rhat, ess)) = diagnose(chains) {
             plots.extend([
                 trace(name, chains, &format!("draw; R-hat {rhat:.3}, ESS {ess:.0}")).html()?,

@@ -53,7 +53,10 @@ pub fn test_scores(name: &str, score: &Score) -> Markup {
     let figures = [
         ("root mean square error", figure(score.rmse)),
         ("mean absolute error", figure(score.mae)),
-        ("mean log density", format!("{:.3}", score.log_density)),
+        (
+            "mean log density",
+            if score.log_density.abs() < 1e4 { format!("{:.3}", score.log_density) } else { figure(score.log_density) },
+        ),
         ("CRPS", figure(score.crps)),
         (&format!("within their {:.0}% interval", 100.0 * score.level), format!("{:.1}%", 100.0 * score.coverage)),
     ];

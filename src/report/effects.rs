@@ -108,7 +108,7 @@ impl VariedInput {
 }
 
 fn evenly([low, high]: [f64; 2], steps: usize) -> Vec<f64> {
-    (0..steps).map(|step| low + (high - low) * step as f64 / (steps - 1) as f64).collect()
+    (0..steps).map(|step| low + (high - low) * (step as f64 / (steps - 1) as f64)).collect()
 }
 
 /// At least so many values of the numeric input of `span`: even on the model's scale, and enough to show its cycles.

@@ -21,6 +21,17 @@ use text::counted;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
 impl Run {
+    /// The kind of [`OutputFile`](crate::OutputFile) that `dhgp report` writes.
+    pub const REPORT: &str = "a report";
+
+    /// What to tell whoever shares the page.
+    pub fn report_note(&self) -> String {
+        format!(
+            "the report shows values from up to {}; share it as you would the data",
+            counted(self.excerpt.checks.len().max(self.some_rows().count()), "training row")
+        )
+    }
+
     /// The page of `dhgp report`. An input is active in a draw when its Sobol index exceeds `threshold`.
     ///
     /// ```
@@ -67,13 +78,14 @@ impl Run {
                     (importance::section(summary, &ranked, threshold)?)
                     (effects::section(self, summary, &ranked)?)
                     (network::section(self, summary, &ranked)?)
-                    (network::depths(summary)?)
+                    (network::depths(self, summary)?)
                     (checks::section(self, summary)?)
                     (residuals::section(self, summary, &ranked)?)
                     (chains::section(self, summary)?)
                     footer {
                         "Fitted by dhgp " (self.record.version) " on " (summary.device) " in " (format!("{:.1}", summary.seconds))
                         " s, with " code { (summary.flags) }
+                        p { (verdict::sentence(&self.report_note())) }
                     }
                 }
             }

@@ -7,6 +7,7 @@ use super::Ranked;
 use super::plot::{ACCENT, Axis, FADED, INK, MAX_LABEL, Mark, Plot, Point, faint};
 use super::text::{counted, shortened};
 use crate::error::Result;
+use crate::model::Prior;
 use crate::options::MAX_DEPTH;
 use crate::posterior::Summary;
 use crate::store::{Run, Structure};
@@ -128,11 +129,12 @@ fn columns(run: &Run, summary: &Summary, ranked: &Ranked, structure: &Structure)
     [inputs].into_iter().chain((0..=depth.min(MAX_DEPTH)).map(layer)).collect()
 }
 
-pub fn depths(summary: &Summary) -> Result<Markup> {
+pub fn depths(run: &Run, summary: &Summary) -> Result<Markup> {
     if let [(&depth, _)] = summary.depth.iter().collect::<Vec<_>>()[..] {
         let caption = format!(
-            "Every draw has {}. That was settled before sampling, so other depths have no probability; --depth 0..2 weighs them.",
-            counted(depth, "hidden layer")
+            "Every draw has {}. That was settled before sampling, so other depths have no probability{}.",
+            counted(depth, "hidden layer"),
+            if run.record.model.prior == Prior::Oracle { "" } else { "; --depth 0..2 weighs them" }
         );
         return Ok(super::section("Depth", &caption, &[]));
     }

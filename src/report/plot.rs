@@ -15,6 +15,9 @@ const FINE: u32 = 4;
 const FONT: u32 = 15;
 /// The most characters of a name in a plot.
 pub const MAX_LABEL: usize = 22;
+/// The largest end of an axis, and its least length, which leave room to work out ticks.
+const LARGEST: f64 = 1e307;
+const SHORTEST: f64 = 1e-305;
 
 pub const INK: RGBAColor = RGBAColor(33, 41, 52, 1.0);
 pub const ACCENT: RGBAColor = RGBAColor(0, 104, 170, 1.0);
@@ -46,9 +49,16 @@ pub struct Axis {
 
 impl Axis {
     pub fn exactly(title: &str, range: [f64; 2]) -> Self {
-        let [low, high] = range.map(|end| if end.is_nan() { 0.0 } else { end.clamp(-1e300, 1e300) });
+        let [low, high] = range.map(|end| if end.is_nan() { 0.0 } else { end.clamp(-LARGEST, LARGEST) });
         // Ticks need a range that float64 can divide.
-        let min_length = if high > low { 1e-12 * low.abs().max(high.abs()) } else { low.abs().max(1.0) };
+        let size = low.abs().max(high.abs());
+        let min_length = if high > low {
+            (1e-12 * size).max(SHORTEST)
+        } else if size > SHORTEST {
+            size
+        } else {
+            1.0
+        };
         let margin = (min_length - (high - low).max(0.0)).max(0.0) / 2.0;
         Self { title: title.to_owned(), range: [low - margin, high.max(low) + margin], ..Self::default() }
     }
@@ -56,7 +66,8 @@ impl Axis {
     /// An axis with a margin around the values.
     pub fn around(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
         let [low, high] = extent(values);
-        Self::exactly(title, [low - (high - low) / 25.0, high + (high - low) / 25.0])
+        let margin = high / 25.0 - low / 25.0;
+        Self::exactly(title, [low - margin, high + margin])
     }
 
     pub fn named(title: &str, names: Vec<String>) -> Self {
@@ -66,6 +77,12 @@ impl Axis {
 
     pub fn hidden(range: [f64; 2]) -> Self {
         Self { hidden: true, ..Self::exactly("", range) }
+    }
+
+    /// The power of ten that values are drawn in. plotters' own arithmetic suits only those of a usual size.
+    fn unit(&self) -> f64 {
+        let length = self.range[1] - self.range[0];
+        if (1e-6..1e12).contains(&length) { 1.0 } else { 10f64.powf(length.log10().floor()) }
     }
 
     fn label(&self, value: f64) -> String {
@@ -134,12 +151,13 @@ impl Plot {
         let room = |axis: &Axis, labels: u32| {
             FINE * if axis.hidden { 0 } else { labels + if axis.title.is_empty() { 0 } else { 20 } }
         };
+        let (across, up) = (x.unit(), y.unit());
         let mut chart = ChartBuilder::on(&area)
             .margin(FINE * 8)
             .margin_right(FINE * 16)
             .x_label_area_size(room(x, 20))
             .y_label_area_size(room(y, y.label_width() + 10))
-            .build_cartesian_2d(x.range[0]..x.range[1], y.range[0]..y.range[1])?;
+            .build_cartesian_2d(x.range[0] / across..x.range[1] / across, y.range[0] / up..y.range[1] / up)?;
         if !(x.hidden && y.hidden) {
             chart
                 .configure_mesh()
@@ -150,13 +168,14 @@ impl Plot {
                 .label_style(font(INK))
                 .x_labels(x.labels(size.0, x.label_width() + 40))
                 .y_labels(y.labels(size.1, 40))
-                .x_label_formatter(&|value| x.label(*value))
-                .y_label_formatter(&|value| y.label(*value))
+                .x_label_formatter(&|value| x.label(value * across))
+                .y_label_formatter(&|value| y.label(value * up))
                 .x_desc(shortened(&x.title, size.0 as usize / 8))
                 .y_desc(shortened(&y.title, size.1 as usize / 8))
                 .draw()?;
         }
-        self.marks.iter().try_for_each(|mark| mark.draw(chart.plotting_area()))?;
+        let place = |(a, b): Point| (a.clamp(-LARGEST, LARGEST) / across, b.clamp(-LARGEST, LARGEST) / up);
+        self.marks.iter().try_for_each(|mark| mark.draw(chart.plotting_area(), &place))?;
         area.present()
     }
 }
@@ -166,23 +185,28 @@ fn font(colour: RGBAColor) -> TextStyle<'static> {
 }
 
 impl Mark {
-    fn draw(&self, area: &DrawingArea<SVGBackend, Cartesian2d<RangedCoordf64, RangedCoordf64>>) -> Drawn {
+    fn draw(
+        &self,
+        area: &DrawingArea<SVGBackend, Cartesian2d<RangedCoordf64, RangedCoordf64>>,
+        place: &dyn Fn(Point) -> Point,
+    ) -> Drawn {
         let fine = |pixels: f64| (pixels * f64::from(FINE)) as u32;
         match self {
-            Self::Line(points, colour, width) => {
-                area.draw(&PathElement::new(points.clone(), colour.stroke_width(fine(*width))))
-            }
+            Self::Line(points, colour, width) => area.draw(&PathElement::new(
+                points.iter().copied().map(place).collect::<Vec<_>>(),
+                colour.stroke_width(fine(*width)),
+            )),
             Self::Band(ends, colour) => {
                 let lower = ends.iter().map(|&(x, [y, _])| (x, y));
                 let upper = ends.iter().map(|&(x, [_, y])| (x, y));
-                area.draw(&Polygon::new(lower.chain(upper.rev()).collect::<Vec<_>>(), colour.filled()))
+                area.draw(&Polygon::new(lower.chain(upper.rev()).map(place).collect::<Vec<_>>(), colour.filled()))
             }
-            Self::Dots(points, colour, radius) => {
-                points.iter().try_for_each(|&point| area.draw(&Circle::new(point, fine(*radius), colour.filled())))
-            }
-            Self::Cell(corners, colour) => area.draw(&Rectangle::new(*corners, colour.filled())),
+            Self::Dots(points, colour, radius) => points
+                .iter()
+                .try_for_each(|&point| area.draw(&Circle::new(place(point), fine(*radius), colour.filled()))),
+            Self::Cell(corners, colour) => area.draw(&Rectangle::new(corners.map(place), colour.filled())),
             Self::Text(point, text, side, colour) => {
-                area.draw(&Text::new(text.clone(), *point, font(*colour).pos(Pos::new(*side, VPos::Center))))
+                area.draw(&Text::new(text.clone(), place(*point), font(*colour).pos(Pos::new(*side, VPos::Center))))
             }
         }
     }

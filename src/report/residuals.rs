@@ -47,8 +47,11 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
             rows.iter().map(|row| row[input]).collect(),
         )?);
     }
-    let caption = "The left-out rows' errors, with their running mean. A line that strays from 0 is signal that the fit has missed, and a \
-                   funnel is noise that varies.";
+    // Under a link the noise varies with the mean anyway.
+    let funnel = if run.record.model.likelihood.has_link() { "" } else { ", and a funnel is noise that varies" };
+    let caption = &format!(
+        "The left-out rows' errors, with their running mean. A line that strays from 0 is signal that the fit has missed{funnel}."
+    );
     Ok(super::section("What is left over", caption, &plots))
 }
 

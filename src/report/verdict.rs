@@ -53,7 +53,11 @@ fn skill(summary: &Summary) -> String {
             100.0 * share
         )
     });
-    let noise = format!("The noise has a standard deviation of about {}.{local}", figure(summary.noise_sd));
+    let noise = match summary.event {
+        Some(_) => String::new(),
+        None if summary.noise_free => format!("The fit may miss a training row by about {}.", figure(summary.noise_sd)),
+        None => format!("The noise has a standard deviation of about {}.{local}", figure(summary.noise_sd)),
+    };
     let whole = summary.validated_by.as_ref().map_or(String::new(), |name| format!(" by {name}"));
     let Some(checked) = &summary.validation else { return noise };
     if let Some(auc) = checked.auc {
@@ -62,20 +66,23 @@ fn skill(summary: &Summary) -> String {
             100.0 * auc
         );
     }
-    let share = match 100.0 * checked.r2 {
+    let percent = |r2: f64| match 100.0 * r2 {
         ..0.05 => "none".to_owned(),
         99.95.. => "over 99.9%".to_owned(),
         share => format!("{share:.1}%"),
     };
+    let share = percent(checked.r2);
+    let of_logarithm =
+        summary.r2_of_logarithm().map_or(String::new(), |r2| format!(" ({} of the logarithm's)", percent(r2)));
     format!(
-        "On rows that are left out{whole}, it explains {share} of the variance and is typically off by {}; {:.0}% of them lie \
+        "On rows that are left out{whole}, it explains {share} of the variance{of_logarithm} and is typically off by {}; {:.0}% of them lie \
          within their 95% interval. {noise}",
         figure(checked.rmse),
         100.0 * checked.coverage
     )
 }
 
-fn sentence(warning: &str) -> String {
+pub fn sentence(warning: &str) -> String {
     let mut letters = warning.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }

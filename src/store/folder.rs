@@ -1,4 +1,8 @@
-//! A run folder that this process alone may change. Every change is written aside and then renamed into place.
+//! A run folder that this process alone may change.
+//!
+//! Files are written into a temporary folder inside it. One rename to `NEXT` makes them count, and they are then moved
+//! out one by one. Readers look there first, and the next writer finishes the move, so a kill at any moment leaves a
+//! whole run: the old or the new.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -7,27 +11,42 @@ use std::path::{Path, PathBuf};
 use super::{CHAINS, CHECKPOINT, FILES, LOCK, MANIFEST, Run, TRAINING};
 use crate::data::is_litter;
 use crate::error::{Error, Result, refuse};
+use crate::output::{Access, Cleanup, PREFIX, check_writable, uninterrupted};
 
-/// The start of the names of files that are still being written.
-const PREFIX: &str = ".dhgp-";
+/// The start of the temporary folder's name, and its name once its files are complete.
+const STAGE: &str = ".dhgp-stage-";
+const NEXT: &str = ".dhgp-next";
 
 #[derive(Debug)]
 pub struct Folder {
     pub path: PathBuf,
+    /// A fit that was refused or interrupted before its first checkpoint leaves nothing behind.
+    _removal: Cleanup,
     /// The operating system releases it however the process ends.
     _lock: File,
-    created: bool,
 }
 
 /// What a folder holds, besides its lock, unfinished files and a file manager's own.
 fn contents(path: &Path) -> io::Result<Vec<String>> {
-    let names = fs::read_dir(path)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
-    Ok(names.filter(|name| !name.starts_with(PREFIX) && name != LOCK && !is_litter(name)).collect())
+    Ok(names(path)?.filter(|name| !name.starts_with(PREFIX) && name != LOCK && !is_litter(name)).collect())
+}
+
+fn names(path: &Path) -> io::Result<impl Iterator<Item = String>> {
+    Ok(fs::read_dir(path)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()))
+}
+
+/// The bytes of one of the files of the run in `folder`.
+pub fn read_file(folder: &Path, name: &str) -> io::Result<Vec<u8>> {
+    fs::read(folder.join(NEXT).join(name)).or_else(|_| fs::read(folder.join(name)))
 }
 
 impl Folder {
     /// Takes a folder for a new run. It refuses a destination that holds anything to lose, unless that is a run to `overwrite`.
     pub fn claim(path: &Path, overwrite: bool) -> Result<Self> {
+        uninterrupted(|| Self::claim_now(path, overwrite))
+    }
+
+    fn claim_now(path: &Path, overwrite: bool) -> Result<Self> {
         let name = path.display();
         let created = path.symlink_metadata().is_err();
         if created {
@@ -49,51 +68,75 @@ impl Folder {
 
     /// Takes a folder that holds a run, finished or not.
     pub fn reopen(path: &Path) -> Result<Self> {
-        if !contents(path).is_ok_and(|names| names.iter().any(|name| FILES.contains(&name.as_str()))) {
+        if !FILES.iter().chain([&NEXT]).any(|name| path.join(name).exists()) {
             refuse!(
                 "{} holds no run. If a fit was stopped while it read its table, run `dhgp fit` again",
                 path.display()
             );
         }
-        Self::lock(path, false)
+        uninterrupted(|| Self::lock(path, false))
     }
 
     fn lock(path: &Path, created: bool) -> Result<Self> {
+        check_writable(path)?;
+        FILES.iter().try_for_each(|name| check_writable(&path.join(name)))?;
         let lock = File::create(path.join(LOCK)).map_err(Error::writing(path))?;
         // Some network file systems have no locks, which is no reason not to run there.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             refuse!("{} is in use by another dhgp process; wait for that, or stop it", path.display());
         }
-        let folder = Self { path: path.to_owned(), _lock: lock, created };
-        let tidy = || {
-            for entry in
-                fs::read_dir(path)?.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
-            {
-                // A temporary folder belongs to an export, which takes no lock.
-                if entry.path().is_file() {
-                    fs::remove_file(entry.path())?;
-                }
+        let own = path.to_owned();
+        let removal = Cleanup::new(move || {
+            let is_empty = contents(&own).is_ok_and(|names| names.is_empty());
+            if is_empty && fs::remove_file(own.join(LOCK)).is_ok() && created {
+                let _ = fs::remove_dir(own);
             }
-            folder.stage(b"trial").map(drop)
-        };
-        tidy().map_err(Error::writing(path))?;
+        });
+        let folder = Self { path: path.to_owned(), _removal: removal, _lock: lock };
+        folder.recover().map_err(Error::writing(path))?;
         Ok(folder)
     }
 
-    fn stage(&self, bytes: &[u8]) -> io::Result<tempfile::TempPath> {
-        let mut file = tempfile::Builder::new().prefix(PREFIX).make_in(&self.path, |name| File::create_new(name))?;
-        file.as_file_mut().write_all(bytes)?;
-        file.as_file().sync_all()?;
-        Ok(file.into_temp_path())
+    /// Tidies up after a process that was killed, and tries whether the folder can be written.
+    fn recover(&self) -> io::Result<()> {
+        if self.path.join(NEXT).exists() {
+            self.move_out()?;
+        }
+        // Other temporary files belong to outputs, which take no lock.
+        for name in names(&self.path)?.filter(|name| name.starts_with(STAGE)) {
+            fs::remove_dir_all(self.path.join(name))?;
+        }
+        self.stage(&[("trial", b"trial".into())]).map(drop)
     }
 
-    /// Renames nothing until all the files are on the disk.
-    fn replace(&self, files: &[(&str, Vec<u8>)]) -> io::Result<()> {
-        let staged: Vec<_> = files.iter().map(|(_, bytes)| self.stage(bytes)).collect::<io::Result<_>>()?;
-        staged.into_iter().zip(files).try_for_each(|(staged, (name, _))| staged.persist(self.path.join(name)))?;
-        // This makes the renaming outlast a power cut, where a folder can be opened at all.
-        let _ = File::open(&self.path).and_then(|folder| folder.sync_all());
-        Ok(())
+    /// A file keeps its access, and a new one gets no more than any other of the run's has.
+    fn access(&self, name: &str) -> Option<Access> {
+        let of = |name: &str| Access::of(&self.path.join(name));
+        of(name).or_else(|| FILES.into_iter().filter_map(of).reduce(Access::within))
+    }
+
+    fn stage(&self, files: &[(&str, Vec<u8>)]) -> io::Result<tempfile::TempDir> {
+        let stage = tempfile::Builder::new().prefix(STAGE).tempdir_in(&self.path)?;
+        for (name, bytes) in files {
+            let mut file = Access::create_file(self.access(name), &stage.path().join(name))?;
+            file.write_all(bytes)?;
+            file.sync_all()?;
+        }
+        sync(stage.path());
+        Ok(stage)
+    }
+
+    /// Moves the files of `NEXT` to their places, and removes the old run's that the new one lacks.
+    fn move_out(&self) -> io::Result<()> {
+        let next = self.path.join(NEXT);
+        let manifest: serde_json::Value = serde_json::from_slice(&read_file(&self.path, MANIFEST)?)?;
+        let mut stale = [CHAINS, TRAINING].into_iter().filter(|name| manifest["checksums"].get(name).is_none());
+        stale.try_for_each(|name| self.remove(name))?;
+        for name in FILES.into_iter().filter(|name| next.join(name).exists()) {
+            fs::rename(next.join(name), self.path.join(name))?;
+        }
+        sync(&self.path);
+        fs::remove_dir_all(next)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
@@ -113,31 +156,77 @@ impl Folder {
     }
 
     pub fn put_checkpoint(&self, bytes: Vec<u8>) -> Result<()> {
-        self.replace(&[(CHECKPOINT, bytes)]).map_err(Error::writing(&self.path))
+        let write = || {
+            let stage = self.stage(&[(CHECKPOINT, bytes)])?;
+            fs::rename(stage.path().join(CHECKPOINT), self.path.join(CHECKPOINT)).inspect(|()| sync(&self.path))
+        };
+        uninterrupted(write).map_err(Error::writing(&self.path))
     }
 
     pub fn drop_checkpoint(&self) -> Result<()> {
         self.remove(CHECKPOINT).map_err(Error::writing(&self.path))
     }
 
-    /// Saves a run. The checkpoint goes last, so that it can make up for a kill between two of the files.
+    /// Saves a run, unless it would not open again.
     pub fn put(&self, run: &Run) -> Result<()> {
+        let files = run.files()?;
         let write = || {
-            let files = run.files()?;
-            self.replace(&files)?;
-            let mut stale = [CHAINS, TRAINING].into_iter().filter(|name| files.iter().all(|(own, _)| own != name));
-            stale.try_for_each(|name| self.remove(name))
+            let mut stage = self.stage(&files)?;
+            fs::rename(stage.path(), self.path.join(NEXT))?;
+            stage.disable_cleanup(true);
+            sync(&self.path);
+            self.move_out()?;
+            self.remove(CHECKPOINT)
         };
-        write().map_err(Error::writing(&self.path))?;
-        self.drop_checkpoint()
+        uninterrupted(write).map_err(Error::writing(&self.path))
     }
 }
 
-impl Drop for Folder {
-    /// A fit that was refused leaves nothing behind.
-    fn drop(&mut self) {
-        if contents(&self.path).is_ok_and(|names| names.is_empty()) && self.remove(LOCK).is_ok() && self.created {
-            let _ = fs::remove_dir(&self.path);
+/// Makes a renaming outlast a power cut, where a folder can be opened at all.
+fn sync(folder: &Path) {
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fixture(name: &str) -> Run {
+        Run::open(format!("{}/tests/fixtures/format-2/{name}/run", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    }
+
+    #[test]
+    fn a_kill_between_any_two_renames_leaves_a_whole_run_which_the_next_writer_tidies() {
+        let [old, new] = ["extended", "compressed"].map(fixture);
+        let files = new.files().unwrap();
+        assert!(old.training.is_some() && new.training.is_none());
+        // Without a count the files are staged, and do not count yet.
+        for moved in (0..=files.len()).map(Some).chain([None]) {
+            let place = tempfile::tempdir().unwrap();
+            let path = place.path();
+            old.save(path, false).unwrap();
+            let stage = Folder::claim(path, true).unwrap().stage(&files).unwrap().keep();
+            if let Some(moved) = moved {
+                fs::rename(stage, path.join(NEXT)).unwrap();
+                for name in FILES.iter().filter(|name| files.iter().any(|file| file.0 == **name)).take(moved) {
+                    fs::rename(path.join(NEXT).join(name), path.join(name)).unwrap();
+                }
+            }
+            let expected = if moved.is_some() { &new } else { &old }.files().unwrap();
+            assert!(Run::open(path).unwrap().files().unwrap() == expected, "{moved:?}");
+            drop(Folder::reopen(path).unwrap());
+            assert!(expected.iter().all(|(name, bytes)| fs::read(path.join(name)).unwrap() == *bytes), "{moved:?}");
+            assert_eq!(names(path).unwrap().filter(|name| name != LOCK).count(), expected.len(), "{moved:?}");
         }
+    }
+
+    #[test]
+    fn a_run_that_would_not_open_replaces_no_other() {
+        let (place, good) = (tempfile::tempdir().unwrap(), fixture("extended"));
+        good.save(place.path(), false).unwrap();
+        let mut bad = good.clone();
+        bad.record.validation.as_mut().unwrap().r2_error = f64::INFINITY;
+        assert!(matches!(bad.save(place.path(), true), Err(Error::Numerical(_))) && bad.to_bytes().is_err());
+        assert!(Run::open(place.path()).unwrap().files().unwrap() == good.files().unwrap());
     }
 }

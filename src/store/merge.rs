@@ -5,6 +5,7 @@ use crate::data::ColumnMap;
 use crate::error::{Result, refuse};
 use crate::sampler::evidence::DepthProbability;
 use crate::sampler::groups::Groups;
+use crate::stats::saturated;
 
 impl Run {
     /// Pools the chains of named runs of one model on one table. Each chain keeps as many draws as the shortest has.
@@ -161,7 +162,7 @@ fn measured(runs: &[&Run], chains: usize) -> (Vec<usize>, Vec<Vec<half::f16>>) {
 
 /// The mean of a figure, with each record's share of the chains.
 fn pooled<T>(shares: &[(f64, T)], figure: impl Fn(&T) -> f64) -> f64 {
-    shares.iter().map(|(share, each)| share * figure(each)).sum()
+    saturated(shares.iter().map(|(share, each)| share * figure(each)).sum())
 }
 
 /// The pooled probabilities of the depths. The doubt within their bounds is common to the runs, so the errors are averaged and do not shrink.

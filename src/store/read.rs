@@ -1,14 +1,15 @@
 //! Opens a run, and checks that its parts fit together.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
 
 use half::f16;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::folder::read_file;
 use super::integrity::{Identity, file_checksum, manifest_checksum, unseal};
 use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
@@ -16,7 +17,7 @@ use super::{
     CHAINS, CHECKPOINT, CHECKS, Excerpt, IMPORTANCE, LooCheck, MANIFEST, PROBES, ROWS, Record, Run, SHAPES, STATES,
     STATS, TRAINING,
 };
-use crate::data::{Points, Rows, Variable};
+use crate::data::{Format, Points, Rows, Variable};
 use crate::error::OpenError;
 use crate::local::Component;
 use crate::model::{Shape, State};
@@ -33,9 +34,9 @@ impl Run {
         let folder = folder.as_ref();
         let outdated = folder.join(CHECKPOINT).exists();
         let manifest =
-            fs::read(folder.join(MANIFEST)).map_err(|source| OpenError::Read { folder: folder.to_owned(), source });
+            read_file(folder, MANIFEST).map_err(|source| OpenError::Read { folder: folder.to_owned(), source });
         let what = format!("the run folder {}", folder.display());
-        match manifest.and_then(|manifest| read(&what, &manifest, &|name| fs::read(folder.join(name)))) {
+        match manifest.and_then(|manifest| read(&what, &manifest, &|name| read_file(folder, name))) {
             Err(OpenError::Read { .. } | OpenError::Damaged { .. }) if outdated => {
                 Err(OpenError::Unfinished { folder: folder.to_owned() })
             }
@@ -52,10 +53,17 @@ impl Run {
         };
         read(WHAT, &source(MANIFEST).unwrap_or_default(), &source)
     }
+
+    /// Whether a file has the name and the columns of the table that the run was fitted to.
+    pub fn may_be_fitted_to(&self, path: impl AsRef<Path>) -> bool {
+        let path = path.as_ref();
+        let name = path.file_name().map(|name| name.to_string_lossy().into_owned());
+        path.is_file() && name == self.record.table && self.test_reader(path, &Format::default()).is_ok()
+    }
 }
 
 /// `what` names the run in an error.
-fn read(what: &str, manifest: &[u8], source: Source) -> Result<Run, OpenError> {
+pub(super) fn read(what: &str, manifest: &[u8], source: Source) -> Result<Run, OpenError> {
     let damaged = |cause: String| OpenError::Damaged { what: what.to_owned(), cause };
     let unparsed = |error| damaged(format!("{MANIFEST}: {error}"));
     let mut fields: Value = serde_json::from_slice(manifest).map_err(unparsed)?;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::integrity::{file_checksum, manifest_checksum, seal};
+use super::read::read;
 use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
 use super::{
@@ -27,13 +28,27 @@ impl Run {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let files = self.files().map_err(Error::Output)?.into_iter();
+        let files = self.files()?.into_iter();
         let files: BTreeMap<_, _> = files.map(|(name, bytes)| (name, ciborium::Value::Bytes(bytes))).collect();
         seal(&files).map_err(Error::Output)
     }
 
-    /// The name and the bytes of each file. The manifest comes last.
-    pub(super) fn files(&self) -> std::io::Result<Vec<(&'static str, Vec<u8>)>> {
+    /// The name and the bytes of each file, once those have been read back.
+    pub(super) fn files(&self) -> Result<Vec<(&'static str, Vec<u8>)>> {
+        let files = self.encode().map_err(Error::Output)?;
+        let source = |name: &str| {
+            let file = files.iter().find(|(own, _)| *own == name);
+            file.map(|(_, bytes)| bytes.clone()).ok_or(std::io::ErrorKind::NotFound.into())
+        };
+        match read("it", &source(MANIFEST).map_err(Error::Output)?, &source) {
+            Ok(_) => Ok(files),
+            Err(error) => Err(Error::Numerical(format!(
+                "the run is not saved, because it would not open again: {error}. That is a bug in dhgp; please report it"
+            ))),
+        }
+    }
+
+    fn encode(&self) -> std::io::Result<Vec<(&'static str, Vec<u8>)>> {
         let mut shapes = Vec::new();
         let mut indices = Vec::new();
         for state in &self.states {

@@ -54,26 +54,9 @@ fn an_export_replaces_only_an_export_and_only_on_request() {
     }
     std::fs::create_dir(sandbox.path("mine.zarr")).unwrap();
     sandbox.write("mine.zarr/zarr.json", "{}");
-    sandbox.refuses("export run --out mine.zarr --overwrite", &["not an export"]);
+    sandbox.refuses("export run --out mine.zarr --overwrite", &["not known as an export"]);
     sandbox.refuses("export run --out draws.nc", &[".zarr", ".csv"]);
     assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 5);
-}
-
-#[test]
-fn a_file_managers_files_block_no_export_but_a_users_do() {
-    let sandbox = Sandbox::with_run();
-    std::fs::create_dir(sandbox.path("draws.zarr")).unwrap();
-    sandbox.write("draws.zarr/.DS_Store", "icons");
-    sandbox.ok("export run --out draws.zarr");
-    for name in [".DS_Store", "Thumbs.db", "desktop.ini", "._zarr.json", "posterior/noise_sd/.DS_Store"] {
-        sandbox.write(&format!("draws.zarr/{name}"), "icons");
-    }
-    sandbox.ok("export run --out draws.zarr --overwrite");
-    for name in ["draws.zarr/notes.txt", "draws.zarr/posterior/notes.txt"] {
-        sandbox.write(name, "mine");
-        sandbox.refuses("export run --out draws.zarr --overwrite", &["has been added to"]);
-        std::fs::remove_file(sandbox.path(name)).unwrap();
-    }
 }
 
 #[test]
@@ -125,6 +108,26 @@ fn draws_and_slopes_keep_the_rows_and_the_units() {
     assert!(names == ["slope[a]", "slope_sd[a]"] && slopes.len() == 3);
     assert!((slopes[0][0] - 0.03).abs() < 4.0 * slopes[0][1] && slopes[0][1] < 0.003, "{slopes:?}");
 
-    sandbox.refuses("predict run new.csv --draws-out draws.csv --draws 201", &["--draws", "200"]);
+    sandbox.refuses("predict run new.csv --draws-out draws.csv --draws 100001", &["--draws", "100000"]);
     sandbox.refuses("predict run new.csv --draws-out same.csv --gradients-out same.csv", &["overwrite"]);
+}
+
+#[test]
+fn more_draws_than_the_run_has_use_each_of_those_alike_and_are_all_different() {
+    let sandbox = Sandbox::with_table();
+    sandbox.write("new.csv", "x1,x2\n0.3,0\n1.3,1.3\n");
+    for local in ["no", "yes"] {
+        sandbox.ok(&format!("fit train.csv {QUICK} --depth 1 --local {local} --overwrite"));
+        let [few, many] = [16, 200].map(|count| {
+            let notes = sandbox.ok(&format!("predict run new.csv --draws-out draws.csv --draws {count}")).stderr;
+            assert_eq!(notes.contains("the run has 16 draws"), count > 16);
+            read(&sandbox, "draws.csv").1
+        });
+        for ((few, many), row) in few.iter().zip(many).zip(sandbox.predict("run new.csv --all-draws")) {
+            assert!(many.len() == 200 && few.iter().zip(&many).all(|(a, b)| (a - b).abs() < 0.5 * row.sd));
+            // Four standard errors of the mean of the run's 16 draws.
+            assert!((mean(many.iter().copied()) - row.mean).abs() < row.sd, "{row:?}");
+            assert!((1..200).all(|draw| !many[..draw].contains(&many[draw])));
+        }
+    }
 }

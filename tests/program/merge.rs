@@ -82,6 +82,8 @@ tasks=1
 while [[ $1 == --* ]]; do
   case $1 in
     --parsable) shift; continue ;;
+    --cpus-per-task) export SLURM_CPUS_PER_TASK=$2 ;;
+    --gpus-per-node) export SLURM_GPUS_ON_NODE=$2 ;;
     --array) tasks=${2#1-} ;;
     --export) export "${2#ALL,}" ;;
   esac
@@ -91,21 +93,46 @@ for task in $(seq "$tasks"); do SLURM_ARRAY_TASK_ID=$task "$@" >&2; done
 echo "7;cluster"
 "#;
 
+/// Runs the example on train.csv, with these variables.
+#[cfg(unix)]
+fn slurm(sandbox: &Sandbox, draws: &str, variables: &[(&str, &str)]) -> String {
+    script(sandbox, "sbatch", SBATCH);
+    let mut command = std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/slurm.sh"));
+    command.args(["train.csv", "my fit", "3", draws, "--depth", "0"]).current_dir(sandbox.path(""));
+    command.env("PATH", format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap()));
+    let output = crate::sandbox::finish(command.envs(variables.iter().copied()));
+    assert_eq!((output.status, output.stdout.as_str()), (0, "7\n"), "{}", output.stderr);
+    output.stderr
+}
+
+#[cfg(unix)]
+fn script(sandbox: &Sandbox, name: &str, text: &str) {
+    sandbox.write(name, text);
+    std::fs::set_permissions(sandbox.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+#[cfg(unix)]
+#[test]
+fn the_slurm_examples_jobs_take_only_the_cores_and_cards_that_they_were_given() {
+    let sandbox = Sandbox::new();
+    script(
+        &sandbox,
+        "two-cards",
+        "#!/bin/sh\nif [ $1 = devices ]; then echo 'gpu 0'; echo 'gpu 1'; else echo \"$*\"; fi\n",
+    );
+    for (cards, on_cards) in [("", 0), ("1", 0), ("2", 3)] {
+        let calls = slurm(&sandbox, "6", &[("DHGP", "two-cards"), ("CPUS", "5"), ("GPUS", cards)]);
+        let count = |device: &str| calls.matches(&format!("--threads 5 --device {device}")).count();
+        assert_eq!([count("auto"), count("cpu")], [on_cards, 4 - on_cards], "{calls}");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn the_slurm_example_merges_its_jobs_and_can_be_run_again() {
-    use std::os::unix::fs::PermissionsExt;
-
     let sandbox = Sandbox::with_table();
-    sandbox.write("sbatch", SBATCH);
-    std::fs::set_permissions(sandbox.path("sbatch"), std::fs::Permissions::from_mode(0o755)).unwrap();
     for draws in ["6", "10"] {
-        let mut command = std::process::Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/slurm.sh"));
-        command.args(["train.csv", "my fit", "3", draws, "--depth", "0"]).current_dir(sandbox.path(""));
-        command.env("PATH", format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap()));
-        command.env("DHGP", env!("CARGO_BIN_EXE_dhgp")).env("FLAGS", "--target x2");
-        let output = crate::sandbox::finish(&mut command);
-        assert_eq!((output.status, output.stdout.as_str()), (0, "7\n"), "{}", output.stderr);
+        slurm(&sandbox, draws, &[("DHGP", env!("CARGO_BIN_EXE_dhgp")), ("FLAGS", "--target x2")]);
     }
     std::fs::rename(sandbox.path("my fit/run"), sandbox.path("run")).unwrap();
     let summary = sandbox.summary("run");

@@ -1,6 +1,6 @@
 //! `dhgp report`.
 
-use crate::sandbox::{QUICK, Sandbox, finish, table};
+use crate::sandbox::{QUICK, Sandbox, table};
 
 fn page(sandbox: &Sandbox, train: &str, flags: &str) -> String {
     sandbox.write("train.csv", train);
@@ -64,79 +64,4 @@ fn tables_without_spread_are_drawn() {
     {
         assert!(page(&Sandbox::new(), train, QUICK).contains("predicted against observed"));
     }
-}
-
-#[test]
-fn an_output_replaces_its_own_kind_and_no_other_file() {
-    let sandbox = Sandbox::with_run();
-    let commands = [
-        "report run --out",
-        "export run --overwrite --out",
-        "predict run new.csv --out",
-        "predict run new.csv --draws-out",
-        "predict run new.csv --gradients-out",
-        "simulate --rows 5 --out",
-        "simulate --rows 5 --truth",
-        "bench --n 100 --d 3 --width 1 --knots 8,8 --write-problem",
-    ];
-    sandbox.write("new.csv", "x1,x2\n0,0\n");
-    sandbox.write("page.csv", "<!DOCTYPE html><title>Mine</title>");
-    sandbox.write("json.csv", "{\"x\":[1,2]}");
-    let mut files = ["train.csv", "page.csv", "json.csv"].map(String::from).to_vec();
-    for (index, command) in commands.iter().enumerate() {
-        let file = format!("{index}.csv");
-        sandbox.write(&file, "");
-        sandbox.ok(&format!("{command} {file}"));
-        let written = sandbox.read(&file);
-        sandbox.write(&file, [&written[..], b"\n"].concat());
-        sandbox.ok(&format!("{command} {file}"));
-        assert!(!written.is_empty() && sandbox.read(&file) == written, "{command}");
-        files.push(file);
-    }
-    for (index, command) in commands.iter().enumerate() {
-        for file in files.iter().filter(|&file| *file != format!("{index}.csv")) {
-            let before = sandbox.read(file);
-            sandbox.refuses(&format!("{command} {file}"), &[file, "would overwrite"]);
-            assert!(sandbox.read(file) == before, "{command} {file}");
-        }
-    }
-}
-
-#[cfg(unix)]
-#[test]
-fn no_path_to_an_input_is_an_output_but_a_device_or_a_pipe_is() {
-    use std::os::unix::fs::symlink;
-
-    let sandbox = Sandbox::with_run();
-    // These rows pass for an earlier output of both commands below.
-    sandbox.ok("simulate --rows 5 --inputs 2 --paths 1 --out new.csv");
-    symlink("new.csv", sandbox.path("soft.csv")).unwrap();
-    symlink(".", sandbox.path("here")).unwrap();
-    std::fs::hard_link(sandbox.path("new.csv"), sandbox.path("hard.csv")).unwrap();
-    for path in ["soft.csv", "hard.csv", "run/../new.csv", "here/new.csv"] {
-        sandbox.refuses(&format!("simulate --at new.csv --out {path}"), &["the rows of --at"]);
-        sandbox.refuses(&format!("predict run new.csv --out {path}"), &["the rows to predict"]);
-    }
-    let rows = std::fs::File::open(sandbox.path("new.csv")).unwrap();
-    let piped = finish(sandbox.command("simulate --at - --out new.csv").stdin(rows));
-    assert!(piped.status == 2 && piped.stderr.contains("the rows of --at"), "{}", piped.stderr);
-    sandbox.refuses("simulate --out fresh --truth here/fresh", &["overwrite --out"]);
-
-    std::fs::hard_link(sandbox.path("run/states.f64"), sandbox.path("states.html")).unwrap();
-    for path in ["states.html", "run/checkpoint.bin", "here/run/.lock"] {
-        sandbox.refuses(&format!("report run --out {path}"), &["a file of the run"]);
-    }
-    sandbox.refuses("fit train.csv --like run --out here/run --overwrite", &["the run of --like"]);
-
-    sandbox.ok("predict run new.csv --out /dev/null --draws-out /dev/null");
-    assert!(sandbox.ok("report run --out /dev/stdout").stdout.starts_with("<!DOCTYPE html>"));
-}
-
-#[test]
-fn a_training_table_that_was_an_output_is_kept() {
-    let sandbox = Sandbox::with_run();
-    sandbox.ok("predict run train.csv --out predicted.csv");
-    sandbox.ok(&format!("fit predicted.csv --inputs mean --target sd {QUICK} --depth 0 --out second"));
-    sandbox.write("new.csv", "mean\n0\n");
-    sandbox.refuses("predict second new.csv --out predicted.csv", &["training columns"]);
 }

@@ -13,7 +13,8 @@ pub const QUICK: &str = "--warmup 10 --draws 8 --chains 2 --knots 8 --device cpu
 /// Flags for a short fit without hidden layers.
 pub const SHALLOW: &str = "--depth 0 --warmup 40 --draws 40 --chains 2 --device cpu";
 
-pub struct Sandbox(tempfile::TempDir);
+/// The working folder, and the one in which the program keeps its state.
+pub struct Sandbox(tempfile::TempDir, tempfile::TempDir);
 
 pub struct Output {
     pub status: i32,
@@ -49,7 +50,7 @@ pub fn table(n: usize, d: usize, noise: f64, seed: u64, f: impl Fn(&[f64]) -> f6
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap())
     }
 
     /// With a small train.csv.
@@ -80,7 +81,7 @@ impl Sandbox {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_dhgp"));
-        command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        command.args(arguments.split_whitespace()).current_dir(self.0.path()).env("DHGP_STATE", self.1.path());
         // Lavapipe's threads cost more than they gain on tables this small. The library's tests keep them.
         command.env("LP_NUM_THREADS", "0");
         command

@@ -85,7 +85,7 @@ fn a_simulation_at_other_rows_is_replaced_and_a_measured_table_is_not() {
         assert!(sandbox.read("out.csv") == sandbox.ok(&format!("simulate {flags}")).stdout.as_bytes());
     }
     sandbox.write("measured.csv", "x1,y\n0.1,2.25\n0.5,3.75\n");
-    sandbox.refuses("simulate --at a.csv --out measured.csv", &["not an earlier simulation"]);
+    sandbox.refuses("simulate --at a.csv --out measured.csv", &["not known as a simulation"]);
 }
 
 #[test]

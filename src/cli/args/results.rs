@@ -23,7 +23,7 @@ pub struct Predict {
     /// Also write joint posterior draws of f to this file, one column each
     #[arg(long, value_name = "FILE")]
     pub draws_out: Option<PathBuf>,
-    /// How many of those [default: 200, or all that the run has]
+    /// How many of those; past the run's own draws, some are used again [default: 200, or all that the run has]
     #[arg(long, value_name = "N", requires = "draws_out")]
     pub draws: Option<usize>,
     /// Also write the mean and sd of f's slope in each numeric input to this file
@@ -109,7 +109,7 @@ pub struct Export {
     /// A Zarr store for ArviZ, or a CSV file for R
     #[arg(long, value_name = "X.zarr|X.csv")]
     pub out: PathBuf,
-    /// Replace an export that is already there
+    /// Replace an earlier export, unless it has been edited
     #[arg(long)]
     pub overwrite: bool,
 }

@@ -3,11 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::{PathBufValueParser, TypedValueParser};
 use dhgp::{Arithmetic, Device, Knots, Options};
 
 use super::prior::Model;
-use crate::cli::output::Destination;
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
@@ -100,20 +98,8 @@ pub struct Bench {
     #[arg(long)]
     pub json: bool,
     /// Time nothing, but write the rows, the state and its gradient to this JSON file, for another program to match
-    #[arg(long, value_name = "FILE", requires = "n", value_parser = PathBufValueParser::new().try_map(problem_file))]
+    #[arg(long, value_name = "FILE", requires = "n")]
     pub write_problem: Option<PathBuf>,
-}
-
-/// Refuses a file that holds anything but an earlier problem.
-fn problem_file(path: PathBuf) -> Result<PathBuf, String> {
-    let is_problem = |start: &[u8]| {
-        // The model follows the rows, which may be many.
-        let whole = || std::fs::read_to_string(&path).is_ok_and(|json| json.contains("],\"model\":{"));
-        start.starts_with(b"{\"x\":[") && whole()
-    };
-    let checked = Destination::new("--write-problem", Some(&path)).check_holds("an earlier problem", is_problem);
-    checked.map_err(|failure| failure.to_string())?;
-    Ok(path)
 }
 
 impl Bench {

@@ -21,8 +21,8 @@ const CHAINS: usize = 4;
 const REPEATS: usize = 3;
 
 /// The choices for each part of the tiles. All stay within wgpu's default limits.
-const WORKGROUPS: [usize; 3] = [64, 128, 256];
-const PRODUCTS: [(usize, usize); 4] = [(8, 4), (8, 8), (16, 2), (16, 4)];
+pub(super) const WORKGROUPS: [usize; 3] = [64, 128, 256];
+pub(super) const PRODUCTS: [(usize, usize); 4] = [(8, 4), (8, 8), (16, 2), (16, 4)];
 const SLAB_BYTES: [usize; 3] = [64 << 20, 16 << 20, 4 << 20];
 
 /// The gradients' operations for each second of whole iterations, with gradients in float32 and with precise ones.

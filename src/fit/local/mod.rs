@@ -11,10 +11,10 @@ use super::postprocess::{CHECKED_ROWS, Fitted};
 use crate::data::{Blocks, Points, Rows, spans};
 use crate::error::Result;
 use crate::linalg::dot;
-use crate::local::{Component, Coordinates, Embedding, Forecast, Holdout, Process, Residuals, Training};
+use crate::local::{Block, Component, Coordinates, Embedding, Forecast, Holdout, Process, Residuals, Training};
 use crate::model::{NOISE, State};
 use crate::options::{Local, Options};
-use crate::posterior::{FEW_DRAWS, LooPrediction, PROBES, at_knots, local_importance, median};
+use crate::posterior::{FEW_DRAWS, LocalDoubt, LooPrediction, PROBES, at_knots, local_importance, median};
 use crate::progress::Deadline;
 use crate::random::{Purpose, stream};
 use crate::sampler::groups::Groups;
@@ -52,6 +52,16 @@ pub struct Deep<'a> {
     pub importance: &'a [f64],
 }
 
+pub struct Learnt {
+    pub component: Component,
+    /// The rows that may be its neighbours.
+    pub rows: Arc<Rows>,
+    /// The predictions with it.
+    pub left_out: LeftOut,
+    /// The standard deviation of its part in each variable's index.
+    pub doubt: Vec<f64>,
+}
+
 /// Whether a fit of so many rows tries the component.
 pub fn tries_local(options: &Options, rows: usize) -> bool {
     options.local == Local::Yes || (options.local == Local::Auto && !options.is_plain() && rows >= MIN_ROWS)
@@ -70,16 +80,15 @@ pub fn known_rows(fitted: &Fitted) -> (usize, bool) {
     (rows, rows < most)
 }
 
-/// The component on so many of the last `rows`, those rows and the predictions with it, unless the left-out rows speak against it.
-pub fn fit_local(fitted: &Fitted, deep: &Deep, rows: usize) -> Result<Option<(Component, Arc<Rows>, LeftOut)>> {
+/// The component on so many of the last `rows`, unless the left-out rows speak against it.
+pub fn fit_local(fitted: &Fitted, deep: &Deep, rows: usize) -> Result<Option<Learnt>> {
     let known: Vec<usize> = (fitted.rows - rows..fitted.rows).collect();
     let data = if known.len() < fitted.rows { Arc::new(fitted.data.select(&known)) } else { fitted.data.clone() };
     let blocks = fitted.blocks.map(|blocks| blocks.select(&known));
-    let learnt = learn(&Fitted { data: &data, blocks: blocks.as_ref(), ..*fitted }, deep)?;
-    Ok(learnt.map(|(component, left_out, rows)| (component, rows, left_out)))
+    learn(&Fitted { data: &data, blocks: blocks.as_ref(), ..*fitted }, deep)
 }
 
-fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut, Arc<Rows>)>> {
+fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<Learnt>> {
     let Fitted { target, data, scaling, options, states, .. } = *fitted;
     let tuning = &target.tuning.local;
     let n = data.y.len();
@@ -153,11 +162,15 @@ fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<(Component, LeftOut, Arc
     let rng = &mut stream(options.model_seed, Purpose::Local, 1);
     let shrunk: Vec<f64> =
         data.y.iter().zip(&residuals.means).map(|(y, residual)| y - process.component.shrunk(y - residual)).collect();
-    let r = |points: &Points| process.means(points, |block| block.indices.iter().map(|&row| shrunk[row]).collect());
+    let residuals = &|block: &Block| block.indices.iter().map(|&row| shrunk[row]).collect();
+    let r = |points: &Points| process.means(points, residuals);
     let spans = spans(&scaling.variables);
     let added = local_importance(&process.component, r, &few, &data.x, &spans, tuning.importance_pairs, rng)?;
-    let importance = added.into_iter().map(|effect| effect / total).collect();
-    Ok(Some((Component { importance, ..process.component }, LeftOut { singly, rows: left_out }, data)))
+    let importance: Vec<f64> = added.into_iter().map(|effect| effect / total).collect();
+    let doubt = LocalDoubt { process: &process, draws: &few, residuals, rows: &data.x, seed: options.model_seed }
+        .of_variables(&scaling.variables, &importance)?;
+    let component = Component { importance, ..process.component };
+    Ok(Some(Learnt { component, rows: data, left_out: LeftOut { singly, rows: left_out }, doubt }))
 }
 
 /// The relative Monte Carlo error of the predictions at the probe rows, each left out, over that of the deep fit there.

@@ -3,9 +3,7 @@
 //! Near the training rows f is the function that the knots carry, and its Nyström variance is added to first order. Away
 //! from them each node's residual is drawn, in antithetic pairs, and goes through the later layers.
 
-use rand::seq::SliceRandom;
 use rayon::prelude::*;
-use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::law::Law;
 use super::path::{Residual, path};
@@ -16,7 +14,7 @@ use crate::density::Sensitivity;
 use crate::error::Result;
 use crate::linalg::{add_scaled, dot};
 use crate::random::{Purpose, stream};
-use crate::stats::{mean, variance};
+use crate::stats::{mean, normal_scores, variance};
 
 /// A row is away if its Nyström standard deviation is over this many times that of the training rows, and over this share
 /// of the response's.
@@ -65,7 +63,7 @@ impl Predictor<'_> {
         if !near.is_empty() {
             let values = self.on_device(&points.select(&near))?;
             let bound = self.run().record.model.last_bound();
-            let scores = normal_scores(values.len());
+            let scores = normal_scores(values.len(), &mut stream(0, Purpose::Nystrom, 0));
             let noise_sds = &self.draws.noise_sds[..];
             laws.par_extend(near.par_iter().enumerate().map(|(place, &row)| {
                 let own = column(&values, place);
@@ -161,14 +159,6 @@ fn column(values: &[Vec<f64>], row: usize) -> Vec<f64> {
     values.iter().map(|draw| draw[row]).collect()
 }
 
-/// Evenly spaced quantiles of the standard normal law, shuffled.
-fn normal_scores(count: usize) -> Vec<f64> {
-    let mut scores: Vec<f64> =
-        (0..count).map(|index| Normal::standard().inverse_cdf((index as f64 + 0.5) / count as f64)).collect();
-    scores.shuffle(&mut stream(0, Purpose::Nystrom, 0));
-    scores
-}
-
 /// The values with so much more variance and the same mean, but for the clip. The centred `scores` give its shape.
 fn widened(mut values: Vec<f64>, variance: f64, scores: &[f64], bound: f64) -> Vec<f64> {
     // A small residual does not take a draw off the clip.
@@ -190,10 +180,11 @@ mod tests {
     #[test]
     fn widening_adds_its_variance_exactly_and_keeps_the_mean() {
         let values = vec![0.1, 0.3, -0.2, 0.15, 0.0, 0.2];
-        let wider = widened(values.clone(), 0.01, &normal_scores(6), 1.0);
+        let scores = normal_scores(6, &mut stream(0, Purpose::Nystrom, 0));
+        let wider = widened(values.clone(), 0.01, &scores, 1.0);
         assert!(
             (mean(&wider) - mean(&values)).abs() < 1e-12 && (variance(&wider) - variance(&values) - 0.01).abs() < 1e-12
         );
-        assert_eq!(widened(vec![1.0; 6], 0.01, &normal_scores(6), 1.0), [1.0; 6]);
+        assert_eq!(widened(vec![1.0; 6], 0.01, &scores, 1.0), [1.0; 6]);
     }
 }

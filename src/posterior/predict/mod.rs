@@ -34,6 +34,7 @@ use crate::data::{ColumnMap, TILE};
 use crate::density::Factored;
 use crate::error::{Result, refuse};
 use crate::local::Process;
+use crate::memory;
 use crate::model::NOISE;
 use crate::stats::{mean, variance};
 use crate::store::{Record, Run};
@@ -56,6 +57,8 @@ const BATCH: usize = 32;
 const NYSTROM_THINNING: usize = 12;
 /// The evenly spaced draws for rows far from the data, of which the probes say little.
 const FAR_DRAWS: usize = 400;
+/// The most joint draws, unless the run has more.
+const MAX_DRAWS: usize = 100_000;
 
 /// The posterior at one row, in the user's units. f stands for the expected response, such as a probability or a rate. It
 /// includes the local component, if the run has one.
@@ -212,8 +215,9 @@ impl<'a> Predictor<'a> {
         self.run.get()
     }
 
-    /// The run's draw of this index, from the cache if that has room for it.
+    /// The run's draw of this index, from the cache if that has room for it. Past the last, the draws start again.
     fn prepared(&self, draw: usize) -> Result<Arc<PreparedDraw>> {
+        let draw = draw % self.run().states.len();
         let room = self.cache.get(&draw);
         if let Some(known) = room.and_then(OnceLock::get) {
             return Ok(known.clone());
@@ -252,6 +256,9 @@ impl<'a> Predictor<'a> {
     /// Joint posterior draws of f at `x`, by row and draw. They are `count` of the run's draws, evenly spaced over all
     /// its chains. A draw is the same function in every call with the same `count`. A count has the exposure 1.
     ///
+    /// A `count` above the run's draws goes through those again, and each time draws anew what the knots leave open, or the
+    /// local component. Every function is then a draw from the posterior, but near the training rows many are nearly alike.
+    ///
     /// ```
     /// # let run = dhgp::Run::open("tests/fixtures/format-1/run")?;
     /// # let (here, there) = (vec![0.0; run.inputs().len()], vec![0.5; run.inputs().len()]);
@@ -263,12 +270,17 @@ impl<'a> Predictor<'a> {
     pub fn draws(&self, x: &[f64], count: usize) -> Result<Vec<Vec<f64>>> {
         let record @ Record { scaling, chains, .. } = &self.run().record;
         let total = self.run().states.len();
-        if !(1..=total).contains(&count) {
-            refuse!("--draws must be from 1 to the {total} draws that the run has in all, not {count}");
+        if !(1..=total.max(MAX_DRAWS)).contains(&count) {
+            refuse!("--draws must be from 1 to {}, not {count}", total.max(MAX_DRAWS));
         }
-        let all = thinned(total, *chains, count);
+        let values = (x.len() / scaling.variables.len()) as f64 * count as f64;
+        memory::check("drawing the functions", values, "ask for fewer --draws or rows")?;
+        // An index past the run's draws stands for one of those with another random stream.
+        let rest = count % total;
+        let spaced = thinned(total, *chains, rest);
+        let last_round = (0..rest).map(|draw| count - rest + spaced[draw * spaced.len() / rest]);
+        let draws: &Vec<usize> = &(0..count - rest).chain(last_round).collect();
         let mut rows = Vec::new();
-        let draws: &Vec<usize> = &(0..count).map(|draw| all[draw * all.len() / count]).collect();
         let most = (HELD / count).max(1) * scaling.variables.len();
         let whole = |block: &[f64]| -> Result<Vec<Vec<f64>>> {
             let points = scaling.points(block);
@@ -281,7 +293,7 @@ impl<'a> Predictor<'a> {
                 let shift = scaling.response_shift(mean(&f), variance(&f).sqrt());
                 let share =
                     scaling.response_model.variance(&points, row, None) / scaling.response_model.usual_variance();
-                let noise = |draw: usize| share * record.usual_noise(&self.run().states[draw]);
+                let noise = |draw: usize| share * record.usual_noise(&self.run().states[draw % total]);
                 f.into_iter().zip(draws).map(|(f, &draw)| record.expected(f + shift, noise(draw))).collect()
             };
             Ok((0..values[0].len()).map(row).collect())

@@ -3,7 +3,8 @@
 use super::law::Law;
 use crate::data::Transform;
 use crate::model::Mixture;
-use crate::stats::{mean, variance};
+use crate::posterior::response::log_variance;
+use crate::stats::{log_mean_exp, saturated, sd};
 use crate::store::Record;
 
 /// A CRPS without a closed form is the mean pinball loss of both ends of this many central intervals.
@@ -40,11 +41,16 @@ impl<'a> ResponseLaw<'a> {
 
     /// From the scale of the law of a new observation.
     fn in_units(&self, y: f64) -> f64 {
-        if self.discrete().is_some() { self.record.of_probability(y) } else { self.record.scaling.response.to_user(y) }
+        let record = self.record;
+        saturated(if self.discrete().is_some() { record.of_probability(y) } else { record.scaling.response.to_user(y) })
     }
 
     /// The mean, the standard deviation of the expected response, and that of a new observation.
     pub fn moments(&self) -> [f64; 3] {
+        self.unbounded_moments().map(saturated)
+    }
+
+    fn unbounded_moments(&self) -> [f64; 3] {
         let map = &self.record.scaling.response;
         let [centre, spread, noise] = self.law.moments();
         if let Some(mixture) = self.discrete() {
@@ -56,20 +62,22 @@ impl<'a> ResponseLaw<'a> {
             let noise = self.mixture.as_ref().map_or(noise, |mixture| mixture.moments()[2]);
             return [map.to_user(centre), map.unit * spread.sqrt(), map.unit * (spread + noise).sqrt()];
         }
-        // Shares of this have finite squares.
-        let unit = self.record.expected(centre, noise);
+        // In logarithms nothing overflows before the result does.
         let lognormal = |(f, sd): (f64, f64)| {
-            let mean = self.record.expected(f, sd * sd) / unit;
-            (mean, mean * mean * (map.unit * sd).powi(2).exp_m1())
+            let log_mean = self.record.log_expected(f, sd * sd);
+            (log_mean, log_variance(log_mean, (map.unit * sd).powi(2)))
         };
         let (means, noises): (Vec<f64>, Vec<f64>) = self.law.parts().into_iter().map(lognormal).unzip();
-        [mean(&means), variance(&means).sqrt(), (variance(&means) + mean(&noises)).sqrt()].map(|share| unit * share)
+        let log_mean = log_mean_exp(&means);
+        let shares: Vec<f64> = means.iter().map(|own| (own - log_mean).exp()).collect();
+        let spread = (log_mean + sd(&shares).ln()).exp();
+        [log_mean.exp(), spread, spread.hypot((0.5 * log_mean_exp(&noises)).exp())]
     }
 
     /// The central interval of the expected response.
     pub fn interval(&self, level: f64) -> [f64; 2] {
         let noise = self.law.moments()[2];
-        self.law.f_interval(level).map(|f| self.offset.exp() * self.record.expected(f, noise))
+        self.law.f_interval(level).map(|f| saturated(self.offset.exp() * self.record.expected(f, noise)))
     }
 
     /// That of a new observation.
@@ -97,7 +105,10 @@ impl<'a> ResponseLaw<'a> {
     pub fn crps(&self, y: f64) -> f64 {
         let map = &self.record.scaling.response;
         if self.mixture.is_none() && map.transform == Transform::Identity {
-            return map.unit * self.law.crps(map.to_model(y));
+            // The map stops short of a response that is vastly far off, and the score grows with the rest of the way.
+            let scaled = map.to_model(y);
+            let rest = if scaled.abs() > 1.0 { (y - map.to_user(scaled)).abs() } else { 0.0 };
+            return saturated(map.unit * self.law.crps(scaled) + rest);
         }
         if let Some(mixture) = self.discrete() {
             let [low, high] = [TAIL, 1.0 - TAIL].map(|probability| mixture.quantile(probability));
@@ -114,6 +125,6 @@ impl<'a> ResponseLaw<'a> {
             let [low, high] = self.y_interval(1.0 - 2.0 * tail, false);
             tail * (high - low) + (low - y).max(0.0) + (y - high).max(0.0)
         };
-        (0..LEVELS).map(losses).sum::<f64>() / LEVELS as f64
+        saturated((0..LEVELS).map(|index| losses(index) / LEVELS as f64).sum())
     }
 }

@@ -8,6 +8,7 @@ use super::response::ResponseLaw;
 use crate::data::{Event, Transform};
 use crate::error::{Result, refuse};
 use crate::posterior::loo::auc;
+use crate::stats::{mean, rms, saturated};
 
 /// Means over test rows, in the response's units. It serialises to the output of `dhgp score --json`.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -67,15 +68,15 @@ impl Predictor<'_> {
         for ((block, given), y) in blocks.zip(y.chunks(self.block_rows())) {
             all.par_extend(self.laws(block, given)?.par_iter().zip(y).map(figures));
         }
-        let average = |figure: usize| all.iter().map(|row| row[figure] / rows as f64).sum::<f64>();
+        let average = |figure: usize| saturated(all.iter().map(|row| row[figure] / rows as f64).sum());
         let ruled_out = y.iter().filter(|&&y| self.rules_out(y)).count();
         let means: Vec<f64> = all.iter().map(|row| row[0]).collect();
-        let errors = || y.iter().zip(&means).map(|(y, mean)| (y - mean).abs());
+        let errors: Vec<f64> = y.iter().zip(&means).map(|(y, mean)| saturated((y - mean).abs())).collect();
         let event = record.scaling.response_model.event;
         Ok(Score {
             rows,
-            rmse: errors().fold(0.0, |sum: f64, error| sum.hypot(error / (rows as f64).sqrt())),
-            mae: errors().map(|error| error / rows as f64).sum(),
+            rmse: rms(&errors),
+            mae: mean(&errors),
             log_density: average(1) * (rows as f64 / (rows - ruled_out) as f64),
             ruled_out,
             crps: average(2),

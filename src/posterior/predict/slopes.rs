@@ -14,10 +14,13 @@ use crate::density::Sensitivity;
 use crate::error::Result;
 use crate::linalg::add_scaled;
 use crate::model::State;
+use crate::stats::saturated;
 
 /// The slopes of this many variables, the most important ones, get their Nyström variance. It is next to nothing along an
 /// inactive input.
 const NYSTROM_VARIABLES: usize = 32;
+/// The most that one draw's slope of the link may exceed another's by, which keeps the squares finite.
+const MAX_LINK_RATIO: f64 = 1e120;
 
 /// The posterior of one partial derivative of f at one row, in the response's units per unit of the input.
 ///
@@ -76,12 +79,23 @@ impl Predictor<'_> {
         let weight = self.run().record.local.as_ref().map_or(1.0, |local| local.parameters.deep_weight);
         let noise_slopes: Vec<Vec<f64>> =
             spans.iter().map(|span| self.noise_slopes(&points, |i, j| direction(i, j, span))).collect();
-        let of_draw = |&draw: &usize| {
-            let state = &self.run().states[draw];
-            let draw = self.prepared(draw)?;
-            let gradient = gradient(&draw, &points);
+        let with_links = |draw: usize| -> Result<_> {
+            let (state, draw) = (&self.run().states[draw], self.prepared(draw)?);
             let residuals = block.as_ref().map_or(Vec::new(), |block| block.residuals(|x| draw.compose(x)));
-            let factors = self.link_slopes(&draw, state, &points, block.as_ref().map(|block| block.means(&residuals)));
+            let links = self.link_slopes(&draw, state, &points, block.as_ref().map(|block| block.means(&residuals)));
+            Ok((state, draw, residuals, links))
+        };
+        // A link's slope may have any size too, so at each point it counts in units of the first draw's.
+        let (.., first) = with_links(self.draws.indices[0])?;
+        let units: Vec<f64> = first.iter().map(|link| if link.is_normal() { link.abs() } else { 1.0 }).collect();
+        let of_draw = |&draw: &usize| {
+            let (state, draw, residuals, links) = with_links(draw)?;
+            let gradient = gradient(&draw, &points);
+            let factors: Vec<f64> = links
+                .iter()
+                .zip(&units)
+                .map(|(link, unit)| (link / unit).clamp(-MAX_LINK_RATIO, MAX_LINK_RATIO))
+                .collect();
             let slope = |at: usize| {
                 let (variable, i) = (at / n, at % n);
                 let span = &spans[variable];
@@ -119,8 +133,8 @@ impl Predictor<'_> {
             let local = derivatives.get(variable).map_or(0.0, |derivatives| factors[i] * derivatives[i].1);
             let variance = (squares - sum * sum / count).max(0.0) / (count - 1.0)
                 + squared_links[i] * (local + nystrom[variable][i]);
-            let scale = scaling.response.unit * speed(i, &spans[variable]);
-            Slope { mean: scale * sum / count, sd: scale * variance.sqrt() }
+            let scale = saturated(units[i] * speed(i, &spans[variable]) * scaling.response.unit);
+            Slope { mean: saturated(scale * (sum / count)), sd: saturated(scale * variance.sqrt()) }
         };
         Ok((0..spans.len()).map(|variable| (0..n).map(|i| slope(variable, i)).collect()).collect())
     }
