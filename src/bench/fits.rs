@@ -16,6 +16,7 @@ use crate::fit::fit;
 use crate::memory;
 use crate::model::normal;
 use crate::options::{Device, Options, Size};
+use crate::output::{Cleanup, uninterrupted};
 use crate::posterior::{Predictor, Summary};
 use crate::progress::{Event, Stage};
 use crate::random::{Purpose, stream};
@@ -163,14 +164,17 @@ fn time(settings: &Bench, adapter: Option<&Adapter>, (name, noise_sd): (&str, f6
         ..Options::default()
     };
     options.validate()?;
-    let file = tempfile::Builder::new().suffix(".csv").tempfile().map_err(Error::writing(&std::env::temp_dir()))?;
-    write_table(file.path(), rows, inputs, noise_sd).map_err(Error::writing(file.path()))?;
+    let (path, _removal) = uninterrupted(|| {
+        let file = tempfile::Builder::new().suffix(".csv").tempfile().map_err(Error::writing(&std::env::temp_dir()))?;
+        write_table(file.path(), rows, inputs, noise_sd).map_err(Error::writing(file.path()))?;
+        Result::Ok((file.path().to_owned(), Cleanup::new(move || drop(file))))
+    })?;
     let rng = &mut stream(0, Purpose::Bench, 1);
     let new: Vec<f64> = (0..rows.min(MAX_PREDICTED) * inputs).map(|_| rng.random_range(-1.0..1.0)).collect();
 
     let mut seconds = StageSeconds::default();
     let mut stopwatch = Stopwatch(Instant::now());
-    let table = Table::read(file.path(), &Format::default(), &Selection::default())?;
+    let table = Table::read(&path, &Format::default(), &Selection::default())?;
     stopwatch.lap(&mut seconds.reading);
     let mut stage = Stage::Start;
     let run = fit(&table, &options, |event| {
