@@ -87,6 +87,7 @@ mod store;
 mod suggest;
 #[cfg(test)]
 mod testing;
+mod text;
 mod threads;
 mod warning;
 

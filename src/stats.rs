@@ -22,14 +22,18 @@ pub fn saturated(value: f64) -> f64 {
 
 /// The root mean square, for values whose squares may overflow or vanish.
 pub fn rms(values: &[f64]) -> f64 {
-    let unit = values.iter().fold(f64::MIN_POSITIVE, |unit, value| unit.max(saturated(value.abs())));
-    unit * (values.iter().map(|value| (value / unit).powi(2)).sum::<f64>() / values.len() as f64).sqrt()
+    root_of_squares(values, 0.0, values.len())
 }
 
 /// The root of [`variance`], for such values.
 pub fn sd(values: &[f64]) -> f64 {
-    let (centre, count) = (mean(values), values.len() as f64);
-    rms(&values.iter().map(|value| value - centre).collect::<Vec<_>>()) * (count / (count - 1.0)).sqrt()
+    root_of_squares(values, mean(values), values.len() - 1)
+}
+
+fn root_of_squares(values: &[f64], centre: f64, divisor: usize) -> f64 {
+    let gaps = || values.iter().map(|value| saturated(value - centre));
+    let unit = gaps().fold(f64::MIN_POSITIVE, |unit, gap| unit.max(gap.abs()));
+    unit * (gaps().map(|gap| (gap / unit).powi(2)).sum::<f64>() / divisor as f64).sqrt()
 }
 
 /// The sample variance, with n − 1 in the denominator.
@@ -40,9 +44,9 @@ pub fn variance(values: &[f64]) -> f64 {
 
 /// Pearson's correlation. NaN if either list is constant.
 pub fn correlation(a: &[f64], b: &[f64]) -> f64 {
-    let centres = [mean(a), mean(b)];
-    let products: f64 = a.iter().zip(b).map(|(a, b)| (a - centres[0]) * (b - centres[1])).sum();
-    products / (a.len() - 1) as f64 / variance(a).sqrt() / variance(b).sqrt()
+    let [of_a, of_b] =
+        [a, b].map(|values| (mean(values), sd(values))).map(|(mean, sd)| move |value: f64| (value - mean) / sd);
+    a.iter().zip(b).map(|(&a, &b)| of_a(a) * of_b(b)).sum::<f64>() / (a.len() - 1) as f64
 }
 
 /// The different values, sorted.
@@ -98,6 +102,7 @@ mod tests {
     fn figures_scale_with_their_values_over_the_whole_range_of_floats() {
         for unit in [1e-300, 1.0, 3e307] {
             let values = [1.0, 5.0, 3.0, 5.0].map(|value| value * unit);
+            assert!((correlation(&values, &[5.0, 1.0, 3.0, 1.0]) + 1.0).abs() < 1e-14, "{unit}");
             for (got, expected) in
                 [(mean(&values), 3.5), (rms(&values), 15f64.sqrt()), (sd(&values), (11.0f64 / 3.0).sqrt())]
             {

@@ -49,6 +49,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         _ => None,
     };
     let result = signals::watch().map_err(Failure::Signals).and_then(|()| dhgp::with_threads(threads, || run(command)));
+    signals::answer();
     match result {
         Ok(()) => 0,
         // The reader has all that it wanted.

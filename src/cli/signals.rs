@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -14,7 +14,7 @@ const PERIOD: Duration = Duration::from_millis(20);
 /// The signal that has come and has not been answered, or 0.
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 /// Whether the next signal is left to a fit.
-static PATIENT: AtomicBool = AtomicBool::new(false);
+static PATIENT: Mutex<bool> = Mutex::new(false);
 
 pub fn watch() -> io::Result<()> {
     std::thread::Builder::new().spawn(|| {
@@ -28,12 +28,13 @@ pub fn watch() -> io::Result<()> {
         .try_for_each(|signal| flag::register_usize(signal, SIGNAL.clone(), signal as usize).map(drop))
 }
 
-/// Ends the process if a signal has come. Ctrl-C also cuts a piped input short, so call this before a result is kept.
+/// Ends the process if a signal has come. Ctrl-C also cuts a piped input short, so call this before a result is
+/// kept or an error is told.
 pub fn answer() {
-    let signal = SIGNAL.load(Ordering::SeqCst);
-    if signal != 0 && PATIENT.swap(false, Ordering::SeqCst) {
-        SIGNAL.store(0, Ordering::SeqCst);
-    } else if signal != 0 {
+    // A second caller waits here, and so cannot go on while the process ends.
+    let mut patient = PATIENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let signal = SIGNAL.swap(0, Ordering::SeqCst);
+    if signal != 0 && !std::mem::take(&mut *patient) {
         dhgp::abandon_outputs();
         let _ = low_level::emulate_default_handler(signal as i32);
         low_level::exit(1);
@@ -47,6 +48,6 @@ pub fn stop_flag() -> io::Result<Arc<AtomicBool>> {
     for signal in [SIGINT, SIGTERM] {
         flag::register(signal, stop.clone())?;
     }
-    PATIENT.store(true, Ordering::SeqCst);
+    *PATIENT.lock().unwrap_or_else(PoisonError::into_inner) = true;
     Ok(stop)
 }

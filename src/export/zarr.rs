@@ -40,7 +40,7 @@ impl Run {
     pub fn export_zarr_note(&self) -> String {
         format!(
             "the export holds the inputs of up to {} training rows, in constant_data/x_probe; share it as you would the data",
-            self.probes[0].len()
+            self.probes[0].len().min(self.record.rows)
         )
     }
 }

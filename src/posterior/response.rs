@@ -4,6 +4,7 @@ use crate::data::{ResponseModel, Transform};
 use crate::model::{Family, NOISE, State};
 use crate::stats::{log_mean_exp, rms, saturated};
 use crate::store::{Record, Run};
+use crate::text::shown;
 
 /// The logarithm of a lognormal's variance, from that of its mean and from the variance of its logarithm.
 pub fn log_variance(log_mean: f64, variance: f64) -> f64 {
@@ -62,7 +63,7 @@ impl Record {
         let ResponseModel { event, levels, truths, .. } = &self.scaling.response_model;
         let [_, code] = (*event)?.codes;
         let words = if levels.is_empty() { truths } else { levels };
-        Some(words.get(code as usize).cloned().unwrap_or_else(|| super::warnings::shown(code)))
+        Some(words.get(code as usize).cloned().unwrap_or_else(|| shown(code)))
     }
 
     /// What was chosen for the response, and why.
@@ -128,6 +129,48 @@ impl Run {
         match self.record.model.likelihood.has_link() {
             true => self.record.of_probability(value),
             false => saturated(self.record.scaling.response.to_user(value)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::data::Table;
+    use crate::options::{Knots, Options, Size, Transform};
+    use crate::posterior::Predictor;
+    use crate::store::Run;
+    use crate::testing::{rng, rows};
+
+    #[test]
+    fn under_a_logarithm_the_same_draws_give_the_same_figures_in_any_unit() {
+        let data = rows(30, 1, &mut rng(0));
+        let (x, y) = (data.x.rows(30), data.y.iter().map(|y| (3.0 * y).exp()).collect::<Vec<_>>());
+        let options = Options {
+            depth: Size::Fixed(0),
+            knots: Knots::Fixed(8, 8),
+            transform: Transform::Log,
+            warmup: Some(10),
+            draws: Some(8),
+            ..Options::default()
+        };
+        let run = crate::fit(&Table::new(&["x"], &x, "y", &y).unwrap(), &options, |_| {}).unwrap();
+        let figures = |unit: f64| {
+            let mut run: Run = run.clone();
+            let map = &mut run.record.scaling.response;
+            map.centre += unit.ln();
+            map.range = map.range.map(|ends| ends.map(|end| end * unit));
+            let predictor = Predictor::new(&run, 0.95).unwrap();
+            let row = predictor.predict(&[0.3]).unwrap()[0];
+            let slope = predictor.gradients(&[0.3]).unwrap()[0][0].unwrap();
+            let score = predictor.score(&x, &y.iter().map(|y| y * unit).collect::<Vec<_>>()).unwrap();
+            let draw = predictor.draws(&[0.3], 1).unwrap()[0][0];
+            let of_rows = [row.mean, row.sd, row.lower, row.y_sd, row.y_upper, slope.mean, slope.sd, draw];
+            let of_run = [run.noise_sd(0), score.rmse, score.mae, score.crps, (-score.log_density).exp()];
+            of_rows.into_iter().chain(of_run).map(move |figure| figure / unit)
+        };
+        // A logarithm near 700 is rounded by 1e-13, and a standard deviation magnifies that by its mean over its size.
+        for (got, expected) in [1e-300, 1e300].into_iter().flat_map(|unit| figures(unit).zip(figures(1.0))) {
+            assert!((got / expected - 1.0).abs() < 1e-9, "{got} against {expected}");
         }
     }
 }

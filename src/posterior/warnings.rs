@@ -7,6 +7,7 @@ use crate::model::Family;
 use crate::options::Effort;
 use crate::sampler::sweep::MoveCounts;
 use crate::store::{Outlier, Outliers, Pattern, PatternKind, Run, Stop, Validation};
+use crate::text::{decimals, shown};
 use crate::warning::{Warning, WarningKind};
 
 /// The largest Monte Carlo error of a depth's probability.
@@ -218,12 +219,16 @@ fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warnin
     // No number of knots removes what the jitter leaves.
     let jitter = 2.0 * run.record.model.jitter.full.sqrt() * run.record.scaling.response.unit;
     let open = validation.open_sd();
-    let noise_sd = validation.link_scale.map_or(summary.noise_sd, |[rmse, _]| rmse);
+    // The summary's noise is that of the weight 1, which may be far from any row's.
+    let model = &run.record.scaling.response_model;
+    let of_rows =
+        summary.noise_sd / if model.columns.weights.is_some() { model.given_variance(None).sqrt() } else { 1.0 };
+    let noise_sd = validation.link_scale.map_or(of_rows, |[rmse, _]| rmse);
     (open > (MAX_NYSTROM * noise_sd).max(NEGLIGIBLE * validation.on_scale_of_f()[1]).max(jitter)).then(|| {
         WarningKind::FewKnots.with(format!(
-            "too few knots: at the training rows they leave f open by {:.2} times the noise, which blurs the fit and \
+            "too few knots: at the training rows they leave f open by {} times the noise, which blurs the fit and \
              widens its intervals{}",
-            open / noise_sd,
+            decimals(open / noise_sd, 2),
             run.advice(". Try", &[Change::MoreKnots])
         ))
     })
@@ -231,7 +236,7 @@ fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warnin
 
 fn skill(validation: &Validation, summary: &Summary) -> Option<Warning> {
     let Validation { r2, r2_error, rows, .. } = *validation;
-    let [r2_text, error_text] = [r2, r2_error].map(decimals);
+    let [r2_text, error_text] = [r2, r2_error].map(|figure| decimals(figure, 3));
     let message = match summary.r2_of_logarithm().filter(|&r2| r2 > CHANCE / (rows as f64 + CHANCE * CHANCE).sqrt()) {
         Some(of_logarithm) => format!(
             "the fit predicts the response's logarithm, with a cross-validated R² of {of_logarithm:.3}. In the response's \
@@ -372,16 +377,6 @@ fn outliers(run: &Run) -> Option<Warning> {
          apart. If that is a code for a missing value, pass --na {value}",
         others.take(MAX_NAMED).collect::<String>()
     )))
-}
-
-/// A number with all its digits, and with an exponent in place of a long row of zeros.
-pub fn shown(value: f64) -> String {
-    if value == 0.0 || (1e-6..1e15).contains(&value.abs()) { value.to_string() } else { format!("{value:e}") }
-}
-
-/// Three decimals, unless the number is large.
-fn decimals(value: f64) -> String {
-    if value.abs() < 1e4 { format!("{value:.3}") } else { format!("{value:.2e}") }
 }
 
 /// Four significant digits.

@@ -8,6 +8,7 @@ use super::text::{counted, figure};
 use crate::error::Result;
 use crate::posterior::{Score, Summary};
 use crate::store::{LooCheck, Run};
+use crate::text::decimals;
 
 const TITLE: &str = "How well it predicts";
 const SIZE: (u32, u32) = (490, 400);
@@ -53,10 +54,7 @@ pub fn test_scores(name: &str, score: &Score) -> Markup {
     let figures = [
         ("root mean square error", figure(score.rmse)),
         ("mean absolute error", figure(score.mae)),
-        (
-            "mean log density",
-            if score.log_density.abs() < 1e4 { format!("{:.3}", score.log_density) } else { figure(score.log_density) },
-        ),
+        ("mean log density", decimals(score.log_density, 3)),
         ("CRPS", figure(score.crps)),
         (&format!("within their {:.0}% interval", 100.0 * score.level), format!("{:.1}%", 100.0 * score.coverage)),
     ];

@@ -127,7 +127,9 @@ fn more_draws_than_the_run_has_use_each_of_those_alike_and_are_all_different() {
             assert!(many.len() == 200 && few.iter().zip(&many).all(|(a, b)| (a - b).abs() < 0.5 * row.sd));
             // Four standard errors of the mean of the run's 16 draws.
             assert!((mean(many.iter().copied()) - row.mean).abs() < row.sd, "{row:?}");
-            assert!((1..200).all(|draw| !many[..draw].contains(&many[draw])));
+            // Only the clip makes two alike.
+            let [low, high] = [f64::min, f64::max].map(|end| many.iter().copied().fold(f64::NAN, end));
+            assert!((1..200).all(|draw| [low, high].contains(&many[draw]) || !many[..draw].contains(&many[draw])));
         }
     }
 }

@@ -108,11 +108,11 @@ fn any_run_that_a_fit_writes_opens_and_has_finite_figures() {
     }
 }
 
-/// Powers of two leave a linearly scaled table the same to the last bit. Under a logarithm they only shift it.
+/// Powers of two leave a linearly scaled table the same to the last bit. The library's tests cover the logarithm.
 #[test]
 fn figures_follow_the_units_of_the_response_and_of_the_inputs() {
     let plain = numbers(table(40, 2, 0.1, 0, |x| 3.0 + (2.0 * x[0]).sin()).0.as_bytes());
-    for model in ["--likelihood gaussian --transform none", "--likelihood student", "--transform log"] {
+    for model in ["--likelihood gaussian --transform none", "--likelihood student", "--transform none --local yes"] {
         let in_units = |x: f64, y: f64| {
             let sandbox = Sandbox::new();
             let lines = plain.iter().map(|row| format!("{:e},{:e},{:e}\n", x * row[0], row[1], y * row[2]));
@@ -123,9 +123,8 @@ fn figures_follow_the_units_of_the_response_and_of_the_inputs() {
         let usual = in_units(1.0, 1.0);
         for (x, y) in [(2f64.powi(990), 2f64.powi(990)), (2f64.powi(-990), 2f64.powi(-990))] {
             let scaled = in_units(x, y);
-            // The shift costs a logarithm three digits, and some dozens of steps of the sampler magnify that.
             let assert_same = |what: &str, got: f64, expected: f64| {
-                assert!((got - expected).abs() < 1e-4 * (1.0 + expected.abs()), "{model}: {what} {got}, {expected}");
+                assert!((got - expected).abs() < 1e-12 * (1.0 + expected.abs()), "{model}: {what} {got}, {expected}");
             };
             let fields = ["/noise_sd", "/noise_interval/1", "/validation/rmse", "/validation/response_sd"];
             let fields = fields.map(|field| (field, y)).into_iter();

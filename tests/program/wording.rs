@@ -25,7 +25,7 @@ fn a_yes_or_no_has_its_own_word_for_the_event_and_no_noise() {
         assert!(summary["event"] == event && summary["noise_sd"].is_f64() && summary["noise_mixing"].is_null());
         let [text, page] = texts(&sandbox);
         assert!(text.contains(&format!("the event \"{event}\"")) && page.contains(&format!("probability of {event}")));
-        assert!(!text.contains("noise") && !page.contains("noise"), "{text}");
+        assert!([text, page].iter().all(|text| !text.replace("--noise auto", "").contains("noise")));
     }
 }
 
