@@ -137,13 +137,15 @@ fn structure(out: &mut impl Write, Structure { probability, nodes, .. }: &Struct
 
 fn validation(
     out: &mut impl Write,
-    Validation { rmse, r2, coverage, auc, log_density, .. }: &Validation,
+    Validation { rmse, r2, coverage, auc, log_density, inflation, .. }: &Validation,
     by: Option<&str>,
 ) -> Result<()> {
     let (rmse, r2) = (significant(*rmse), decimals(*r2));
     let coverage = 100.0 * coverage;
     match auc {
         Some(auc) => write!(out, "left out   AUC {auc:.3}, log probability {log_density:.3}, RMSE {rmse}")?,
+        // The intervals were widened until they held these very rows.
+        None if inflation.is_some() => write!(out, "left out   RMSE {rmse}, R² {r2}")?,
         None => write!(out, "left out   RMSE {rmse}, R² {r2}, {coverage:.1}% within their 95% interval")?,
     }
     by.map_or(Ok(()), |name| write!(out, ", by {}", name.escape_debug()))?;

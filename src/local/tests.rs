@@ -51,6 +51,19 @@ fn dense(variances: [f64; 3], data: &Rows, draw: &Factored, points: &Points) -> 
 }
 
 #[test]
+fn an_effect_and_a_sum_at_one_point_have_the_dense_process_variance_there() {
+    let variances = [0.1, 0.3, 0.2];
+    let (process, data, draw) = process(variances);
+    let point = Points::from_rows(&[0.2, -0.4], 2);
+    let expected = dense(variances, &data, &draw, &point).1[(0, 0)];
+    assert!((process.block(&point).unwrap().variance_of_sum(&[3.0], &[2.0]) / (18.0 * expected) - 1.0).abs() < 1e-8);
+    // Both inputs are set, so all the rows are that point. Four standard errors of the sd of 32 draws.
+    let grid = crate::posterior::Grid { inputs: vec![0, 1], settings: vec![vec![0.2, -0.4]] };
+    let sd = crate::posterior::local_effect_sds(&process, &[draw], &data.x, &grid).unwrap()[0];
+    assert!((sd / expected.sqrt() - 1.0).abs() < 0.5, "{sd} against {}", expected.sqrt());
+}
+
+#[test]
 fn with_all_rows_as_neighbours_it_predicts_as_a_dense_process_does() {
     let variances = [0.1, 0.3, 0.2];
     let (process, data, draw) = process(variances);

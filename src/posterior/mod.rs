@@ -26,7 +26,7 @@ pub use interactions::{check_groups, measure_effects};
 pub use local_doubt::{LocalDoubt, spread_all};
 pub use loo::{LeftOutRow, LooPrediction, calibrate, held_out, leave_one_out, log_evidence};
 pub use patterns::{patterns, size_varies};
-pub use predict::effects::{Grid, effects, local_effects};
+pub use predict::effects::{Grid, effects, local_effect_sds, local_effects};
 pub use predict::{Gaussian, Prediction, Predictor, Score, Slope};
 pub use stability::{chains_move, importance_is_steady, median};
 pub use structure::{DrawStructure, structures};

@@ -11,9 +11,11 @@ use super::text::counted;
 use crate::data::{ColumnMap, Points, Scaling, Transform, spans};
 use crate::error::Result;
 use crate::posterior::{
-    FEW_DRAWS, Grid, Predictor, Summary, effects, factored, few_draws, local_effects, local_process, thinned,
+    FEW_DRAWS, Grid, Predictor, Summary, effects, factored, few_draws, local_effect_sds, local_effects, local_process,
+    thinned,
 };
-use crate::stats::{mean, quantile};
+use crate::random::{Purpose, stream};
+use crate::stats::{mean, normal_scores, quantile};
 use crate::store::Run;
 
 const MAX_CURVES: usize = 24;
@@ -154,11 +156,7 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
         .collect::<Result<Vec<_>>>()?;
     let part =
         if shown.len() < ranked.active.len() { format!(" These are the top {MAX_CURVES}.") } else { String::new() };
-    let local = if summary.local {
-        " The curves include the local component, and the bands only the deep fit's doubt."
-    } else {
-        ""
-    };
+    let local = if summary.local { " The curves and the bands include the local component." } else { "" };
     let link = match scaling.response.transform {
         Transform::Identity => "",
         Transform::Logit => " The rows are averaged by their log odds.",
@@ -193,13 +191,19 @@ fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Ef
         let few = few_draws(run, FEW_DRAWS)?;
         for grid in grids {
             let rows = background.prefix(background.count().min(LOCAL_POINTS / grid.settings.len()));
-            local.push(local_effects(&process, &few, &rows, grid)?);
+            local.push((local_effects(&process, &few, &rows, grid)?, local_effect_sds(&process, &few, &rows, grid)?));
         }
     }
+    let scores = normal_scores(draws.len(), &mut stream(0, Purpose::Effects, 0));
     let effect = |grid: usize, at: usize| {
-        let whole = |f: f64| run.record.local.as_ref().map_or(f, |component| component.shrunk(f) + local[grid][at]);
-        let mut values: Vec<f64> =
-            draws.iter().zip(&indices).map(|(draw, &index)| run.expected(index, whole(draw[grid][at]))).collect();
+        let of_draw = |place: usize| {
+            let f = draws[place][grid][at];
+            let whole = run.record.local.as_ref().zip(local.get(grid));
+            let whole =
+                whole.map_or(f, |(component, (means, sds))| component.shrunk(f) + means[at] + scores[place] * sds[at]);
+            run.expected(indices[place], whole)
+        };
+        let mut values: Vec<f64> = (0..draws.len()).map(of_draw).collect();
         Effect { mean: mean(&values), interval: [0.025, 0.975].map(|share| quantile(&mut values, share)) }
     };
     Ok((0..grids.len()).map(|grid| (0..grids[grid].settings.len()).map(|at| effect(grid, at)).collect()).collect())

@@ -74,11 +74,14 @@ fn skill(summary: &Summary) -> String {
     let share = percent(checked.r2);
     let of_logarithm =
         summary.r2_of_logarithm().map_or(String::new(), |r2| format!(" ({} of the logarithm's)", percent(r2)));
+    let coverage = match checked.inflation {
+        Some(_) => "its intervals are scaled to hold them".to_owned(),
+        None => format!("{:.0}% of them lie within their 95% interval", 100.0 * checked.coverage),
+    };
     format!(
-        "On rows that are left out{whole}, it explains {share} of the variance{of_logarithm} and is typically off by {}; {:.0}% of them lie \
-         within their 95% interval. {noise}",
-        figure(checked.rmse),
-        100.0 * checked.coverage
+        "On rows that are left out{whole}, it explains {share} of the variance{of_logarithm} and is typically off by {}; \
+         {coverage}. {noise}",
+        figure(checked.rmse)
     )
 }
 

@@ -44,6 +44,16 @@ fn the_logarithm_is_advised_only_where_it_can_be_taken_and_is_not_taken_yet() {
     }
 }
 
+#[test]
+fn a_fit_that_interpolates_claims_no_noise_and_no_coverage_that_it_was_scaled_to() {
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", table(20, 1, 0.0, 0, |x| (3.0 * x[0]).sin()).0);
+    sandbox.ok(&format!("fit train.csv {SHALLOW} --noise 0"));
+    for text in texts(&sandbox) {
+        assert!(["noise sd", "The noise has", "within their 95%"].iter().all(|words| !text.contains(words)));
+    }
+}
+
 /// Four knots cannot follow these waves, so the local component carries them alone.
 #[test]
 fn importance_that_the_local_component_carries_has_an_interval_which_holds_the_truth() {

@@ -3,13 +3,18 @@
 //! The kernel is a product over the inputs, so the first layer costs one matrix product for a whole grid.
 
 use faer::Mat;
+use rayon::prelude::*;
 
 use crate::data::Points;
 use crate::density::Factored;
 use crate::error::Result;
 use crate::linalg::product;
 use crate::local::Process;
-use crate::stats::mean;
+use crate::random::{Purpose, stream};
+use crate::stats::{mean, rms};
+
+/// The draws behind the local component's standard deviation, which they give to about an eighth.
+const LOCAL_DRAWS: usize = 32;
 
 /// Values for some of the model's inputs, on its scale.
 pub struct Grid {
@@ -46,18 +51,39 @@ pub fn effects(factored: &Factored, rows: &Points, grids: &[&Grid]) -> Vec<Vec<f
     outputs.iter().map(|outputs| factored.compose(1, outputs).chunks(n).map(mean).collect()).collect()
 }
 
-/// The mean of the local component over the rows, at each setting of a grid.
-pub fn local_effects(process: &Process, draws: &[Factored], rows: &Points, grid: &Grid) -> Result<Vec<f64>> {
-    let n = rows.count();
+/// The rows at each setting of a grid. One row's settings are next to each other, since they share neighbours.
+fn at_settings(rows: &Points, grid: &Grid) -> Points {
     let settings = grid.settings.len();
-    // One row's settings are next to each other, since they share neighbours.
-    let points =
-        Points::from_fn(n * settings, rows.dim(), |i, j| match grid.inputs.iter().position(|&input| input == j) {
+    Points::from_fn(rows.count() * settings, rows.dim(), |i, j| {
+        match grid.inputs.iter().position(|&input| input == j) {
             Some(place) => grid.settings[i % settings][place],
             None => rows.at(i / settings, j),
-        });
-    let means = process.means(&points, |block| block.mean_residuals(draws))?;
-    Ok((0..settings).map(|at| means[at..].iter().step_by(settings).sum::<f64>() / n as f64).collect())
+        }
+    })
+}
+
+/// The means over the rows of values at those points.
+fn by_setting(values: &[f64], grid: &Grid) -> Vec<f64> {
+    let settings = grid.settings.len();
+    (0..settings).map(|at| mean(&values[at..].iter().step_by(settings).copied().collect::<Vec<_>>())).collect()
+}
+
+/// The mean of the local component over the rows, at each setting of a grid.
+pub fn local_effects(process: &Process, draws: &[Factored], rows: &Points, grid: &Grid) -> Result<Vec<f64>> {
+    Ok(by_setting(&process.means(&at_settings(rows, grid), |block| block.mean_residuals(draws))?, grid))
+}
+
+/// Its standard deviation, from joint draws. They take only the rows that fill one block, so it errs on the wide side.
+pub fn local_effect_sds(process: &Process, draws: &[Factored], rows: &Points, grid: &Grid) -> Result<Vec<f64>> {
+    let rows = rows.prefix(rows.count().min(Process::BLOCK_ROWS.div_ceil(grid.settings.len())));
+    let block = process.block(&at_settings(&rows, grid))?;
+    let factors = block.factors(&block.mean_residuals(draws));
+    let of_draw = |draw: usize| {
+        let deviations = block.deviations(&mut stream(0, Purpose::Paths, draw)).into_iter().zip(&factors);
+        by_setting(&deviations.map(|(deviation, factor)| deviation * factor.sqrt()).collect::<Vec<_>>(), grid)
+    };
+    let all: Vec<Vec<f64>> = (0..LOCAL_DRAWS).into_par_iter().map(of_draw).collect();
+    Ok((0..grid.settings.len()).map(|at| rms(&all.iter().map(|draw| draw[at]).collect::<Vec<_>>())).collect())
 }
 
 #[cfg(test)]
