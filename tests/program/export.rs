@@ -113,7 +113,7 @@ fn draws_and_slopes_keep_the_rows_and_the_units() {
 }
 
 #[test]
-fn more_draws_than_the_run_has_use_each_of_those_alike_and_are_all_different() {
+fn more_draws_than_the_run_has_use_each_of_those_alike_and_draw_anew_what_is_open() {
     let sandbox = Sandbox::with_table();
     sandbox.write("new.csv", "x1,x2\n0.3,0\n1.3,1.3\n");
     for local in ["no", "yes"] {
@@ -123,13 +123,14 @@ fn more_draws_than_the_run_has_use_each_of_those_alike_and_are_all_different() {
             assert_eq!(notes.contains("the run has 16 draws"), count > 16);
             read(&sandbox, "draws.csv").1
         });
-        for ((few, many), row) in few.iter().zip(many).zip(sandbox.predict("run new.csv --all-draws")) {
-            assert!(many.len() == 200 && few.iter().zip(&many).all(|(a, b)| (a - b).abs() < 0.5 * row.sd));
+        for ((few, many), row) in few.iter().zip(&many).zip(sandbox.predict("run new.csv --all-draws")) {
+            assert!(many.len() == 200 && few.iter().zip(many).all(|(a, b)| (a - b).abs() < 0.5 * row.sd));
             // Four standard errors of the mean of the run's 16 draws.
             assert!((mean(many.iter().copied()) - row.mean).abs() < row.sd, "{row:?}");
-            // Only the clip makes two alike.
-            let [low, high] = [f64::min, f64::max].map(|end| many.iter().copied().fold(f64::NAN, end));
-            assert!((1..200).all(|draw| [low, high].contains(&many[draw]) || !many[..draw].contains(&many[draw])));
         }
+        // Away from the rows something is left open, and only the clip makes two alike.
+        let far = &many[1];
+        let [low, high] = [f64::min, f64::max].map(|end| far.iter().copied().fold(f64::NAN, end));
+        assert!((1..200).all(|draw| [low, high].contains(&far[draw]) || !far[..draw].contains(&far[draw])));
     }
 }
