@@ -64,19 +64,23 @@ impl LooPrediction {
     }
 }
 
-/// R² and its standard error, from each row's error and that of a constant. The error is the delta method's for a ratio of
-/// means, with the `blocks` of the rows as the independent units, if there are any.
+/// R² and its standard error, from each row's error and that of a constant. The error is the jackknife's, over the
+/// `blocks` of the rows if there are any.
 fn r2(errors: &[f64], constant: &[f64], blocks: Option<&[u8]>) -> [f64; 2] {
     let [own, other] = [errors, constant].map(|errors| rms(errors).max(f64::MIN_POSITIVE));
     let ratio = saturated((own / other).powi(2));
-    let mut influences = BTreeMap::new();
+    let rows = errors.len() as f64;
+    // Without each unit, the share that is left of either sum of squares.
+    let mut left = BTreeMap::new();
     for (row, (error, constant)) in errors.iter().zip(constant).enumerate() {
-        let unit = blocks.map_or(row, |blocks| blocks[row].into());
-        *influences.entry(unit).or_insert(0.0) += (error / own).powi(2) - (constant / other).powi(2);
+        let shares = left.entry(blocks.map_or(row, |blocks| blocks[row].into())).or_insert([1.0; 2]);
+        shares[0] -= (error / own).powi(2) / rows;
+        shares[1] -= (constant / other).powi(2) / rows;
     }
-    let units = influences.len() as f64;
-    let squares = influences.values().map(|sum: &f64| sum * sum).sum::<f64>() * units / (units - 1.0).max(1.0);
-    [1.0 - ratio, saturated(ratio * (squares.sqrt() / errors.len() as f64))]
+    let factors: Vec<f64> = left.values().map(|[own, other]| own / other.max(f64::EPSILON)).collect();
+    let units = factors.len() as f64;
+    let error = if units > 1.0 { sd(&factors) * (units - 1.0) / units.sqrt() } else { 0.0 };
+    [1.0 - ratio, saturated(ratio * error)]
 }
 
 /// The chance that an event has a higher `predicted` value than a row without one. `None` without both kinds.
