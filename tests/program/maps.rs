@@ -57,10 +57,10 @@ fn a_code_is_named_by_its_row_and_spoils_no_other() {
     let f = |x: &[f64]| (3.0 * x[0]).sin() + 0.3 * x[1];
     let (test, truth) = disguised(200, 1, f, |_, x| x);
     sandbox.write("test.csv", test);
-    for (code, rows) in [(999.0, &[40][..]), (-1e30, &[6, 90])] {
+    for (code, shown, rows) in [(999.0, "999", &[40][..]), (-1e30, "-1e30", &[6, 90])] {
         sandbox.write("train.csv", disguised(150, 0, f, |row, x| if rows.contains(&row) { code } else { x }).0);
         let warnings = sandbox.ok(&format!("fit train.csv {SHALLOW} --overwrite")).stderr;
-        assert!(warnings.contains(&format!("warning: row {} has {code} in column \"a\"", rows[0] + 1)), "{warnings}");
+        assert!(warnings.contains(&format!("warning: row {} has {shown} in column \"a\"", rows[0] + 1)), "{warnings}");
         let error = rmse(&sandbox.predict("run test.csv"), &truth);
         assert!(error < 0.04, "{code}: {error}");
     }
