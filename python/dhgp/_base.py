@@ -1,11 +1,11 @@
 """What both estimators do."""
 
 import json
+import logging
 import os
 from collections import defaultdict
 from contextlib import closing
 from numbers import Integral
-from pathlib import Path
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -14,7 +14,22 @@ from sklearn.utils import Tags, check_array, check_consistent_length, check_rand
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import _native
-from ._columns import Column, Floats, Table, Vector, at, checked, column, is_coded, is_frame, numbered, own_names, series, unmasked, unused
+from ._columns import (
+    Column,
+    Floats,
+    Table,
+    Vector,
+    at,
+    checked,
+    column,
+    is_coded,
+    is_frame,
+    numbered,
+    own_names,
+    series,
+    unmasked,
+    unused,
+)
 from ._messages import Listener, reworded, reworded_errors, warn
 from ._parameters import PREDICTION, Parameters, line, named
 from ._results import Report, Summary
@@ -173,12 +188,13 @@ class Estimator(Parameters):
         """Joint posterior draws of the expected response, without noise, by row and draw.
 
         They are evenly spaced over the chains unless a `random_state` picks them, and the same functions in every call.
+        More than the fit has kept go through its draws again, and draw anew what those leave open.
         """
         rows = self._rows(X)
         total = self._layout["draws"]
-        if not isinstance(n_samples, int | np.integer) or not 1 <= n_samples <= total:
-            raise ValueError(f"`n_samples` must be from 1 to the fit's {total} draws, not {n_samples!r}")
-        count = int(n_samples if random_state is None else min(total, max(POOL, n_samples)))
+        if not isinstance(n_samples, int | np.integer) or n_samples < 1:
+            raise ValueError(f"`n_samples` must be a whole number from 1, not {n_samples!r}")
+        count = int(n_samples if random_state is None else max(min(total, POOL), n_samples))
         with reworded_errors():
             draws = np.frombuffer(self._run.draws(*rows, count)).reshape(-1, count)
         return (
@@ -240,12 +256,15 @@ class Estimator(Parameters):
         return frame.sort_values("importance", ascending=False, kind="stable")
 
     def report(self, path: str | os.PathLike[str] | None = None, active_threshold: float = ACTIVE_THRESHOLD) -> Report:
-        """The page of `dhgp report`, which a notebook shows inline. With a `path` it is also written there."""
+        """The page of `dhgp report`, which a notebook shows inline.
+
+        With a `path` it is also written there. It replaces only a report that is still as it was written.
+        """
         check_is_fitted(self)
         with reworded_errors():
             page = self._run.report(active_threshold, self._threads())
-        if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
+            if path is not None:
+                logging.getLogger("dhgp").warning(self._run.write_report(path, page))
         return Report(page)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:

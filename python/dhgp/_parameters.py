@@ -122,7 +122,9 @@ def named(parameter: str, value: object, names: Sequence[str]) -> list[str]:
             return each
         if isinstance(each, int | np.integer) and not isinstance(each, bool) and -len(names) <= each < len(names):
             if str(each) in names and names[int(each)] != str(each):
-                raise ValueError(f"`{parameter}`: {each} is one column's label and another's place; pass the label as a text")
+                raise ValueError(
+                    f"`{parameter}`: {each} is one column's label and another's place; pass the label as a text"
+                )
             return names[int(each)]
         if isinstance(each, int | np.integer) and str(each) in names:
             return str(each)

@@ -99,3 +99,22 @@ def test_the_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples/deliveries.py"), run_name="__main__")
     assert "within their 90% intervals" in capsys.readouterr().out and (tmp_path / "report.html").exists()
+
+
+def test_more_joint_draws_than_the_fit_kept(raw, model):
+    X = raw[0][1:4]
+    mean, sd = model.predict(X, return_std=True)
+    count = 3 * model.summary()["chains"] * model.summary()["draws"] + 1
+    for draws in (model.sample_y(X, count), model.sample_y(X, count, random_state=0)):
+        assert draws.shape == (3, count) and np.all(np.abs(draws.mean(axis=1) - mean) < 0.5 * sd)
+
+
+def test_a_report_replaces_only_its_own_page(model, tmp_path, caplog):
+    path = tmp_path / "report.html"
+    model.report(path)
+    model.report(path)
+    assert "training rows" in caplog.text
+    path.write_text("x,y\n1,2\n")
+    with pytest.raises(ValueError, match="would overwrite"):
+        model.report(path)
+    assert path.read_text() == "x,y\n1,2\n"

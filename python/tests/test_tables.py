@@ -136,7 +136,9 @@ def test_every_kind_of_category_keeps_its_levels():
     forms = [
         pd.Categorical(long),
         pd.array(pa.array(long).dictionary_encode(), pd.ArrowDtype(pa.dictionary(pa.int32(), pa.int64()))),
-        pd.array(pa.array(level.astype(str)).dictionary_encode(), pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string()))),
+        pd.array(
+            pa.array(level.astype(str)).dictionary_encode(), pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string()))
+        ),
         pd.Categorical([[1, "a", 2.5, (1, 2)][each] for each in level]),
         pd.Categorical(pd.to_timedelta(level, "h")),
         pd.Categorical(pd.period_range("2024-01", periods=4, freq="M")[level]),

@@ -1,6 +1,7 @@
 //! A run, as the estimators use it.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
@@ -178,11 +179,12 @@ impl Fitted {
             "inputs": run.inputs(),
             "numeric": those(|variable| variable.is_numeric()),
             "dates": those(|variable| variable.date),
-        "booleans": those(|variable| variable.boolean),
-        "levels": variables.iter().map(|variable| &variable.levels).collect::<Vec<_>>(),
-        "target": scaling.response.name,
-        "weights": response.columns.weights,
-        "given": response.given(),
+            "zones": variables.iter().filter_map(|each| Some((&each.name, scaling.zone(&each.name)?))).collect::<BTreeMap<_, _>>(),
+            "booleans": those(|variable| variable.boolean),
+            "levels": variables.iter().map(|variable| &variable.levels).collect::<Vec<_>>(),
+            "target": scaling.response.name,
+            "weights": response.columns.weights,
+            "given": response.given(),
             "classes": response.event.filter(|event| event.predicted == [0.0, 1.0]).map(|event| event.codes.map(label)),
             "draws": run.states.len(),
             "outdated": run.is_outdated(),
