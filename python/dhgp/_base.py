@@ -5,7 +5,6 @@ import logging
 import os
 from collections import defaultdict
 from contextlib import closing
-from numbers import Integral
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -141,7 +140,7 @@ class Estimator(Parameters):
         if names and self._names != numbered(len(self._names)):
             return names
         # The columns of a frame without labels keep their first places as labels when they are moved or dropped.
-        if names and all(isinstance(label, Integral) and 0 <= label < len(self._names) for label in X.columns):
+        if names and all(isinstance(label, int | np.integer) and 0 <= label < len(self._names) for label in X.columns):
             return [f"x{name}" for name in names]
         if names and hasattr(self, "feature_names_in_"):
             return names
