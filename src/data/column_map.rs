@@ -1,6 +1,6 @@
 //! The map of one column between the user's units and the model's.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{LN_2, TAU};
 
 /// A value is far from a range if it lies beyond it by more than this share of its length.
 const MARGIN: f64 = 0.2;
@@ -34,7 +34,12 @@ impl Transform {
     pub fn apply(self, value: f64) -> f64 {
         match self {
             Self::Identity => value,
-            Self::Asinh { origin, width } => ((value - origin) / width).clamp(-1e150, 1e150).asinh(),
+            Self::Asinh { origin, width } => match (value - origin) / width {
+                ratio if ratio.abs() > 1e150 => {
+                    ((value / 2.0 - origin / 2.0).abs().ln() + 2.0 * LN_2 - width.ln()).copysign(ratio)
+                }
+                ratio => ratio.asinh(),
+            },
             Self::Sine { period } => (TAU * (value % period) / period).sin(),
             Self::Cosine { period } => (TAU * (value % period) / period).cos(),
             Self::Log => value.ln(),
@@ -155,6 +160,10 @@ impl ColumnMap {
         let scaled = if self.draws_in(value) { (value.abs() - 1.0).exp().copysign(value) } else { value };
         let transformed = self.centre + self.unit * scaled;
         match self.transform {
+            // sinh may overflow where its product with the width does not.
+            Transform::Asinh { origin, width } if transformed.abs() > 300.0 => {
+                origin + (transformed.abs() + width.ln() - LN_2).exp().copysign(transformed)
+            }
             Transform::Asinh { origin, width } => origin + width * transformed.sinh(),
             Transform::Log => transformed.exp(),
             Transform::Logit => 1.0 / (1.0 + (-transformed).exp()),

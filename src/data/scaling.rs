@@ -108,7 +108,7 @@ impl Scaling {
             None if self.variables.iter().any(|variable| variable.date && variable.name == name) => {
                 date_text(value, None)
             }
-            None => value.to_string(),
+            None => crate::text::shown(value),
         }
     }
 

@@ -65,7 +65,8 @@ pub fn is_noticed(table: &Table, options: &Options) -> bool {
     }
     let y = table.column(d);
     let [low, high] = bulk(&y);
-    if y.iter().all(|y| y.fract() == 0.0)
+    // Past 2^53 every float is whole, which says nothing of counts.
+    if y.iter().all(|y| y.fract() == 0.0 && y.abs() < 2f64.powi(53))
         || y.iter().any(|y| !(low..=high).contains(y))
         || crate::stats::distinct(&y).len() < MIN_ROWS
         || contradiction(table, options).is_some()

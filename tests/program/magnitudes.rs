@@ -173,6 +173,25 @@ fn responses_that_fall_over_hundreds_of_decades_get_the_logarithm() {
 }
 
 #[test]
+fn responses_that_rise_over_hundreds_of_decades_get_the_logarithm() {
+    assert_takes_the_logarithm(250.0);
+}
+
+#[test]
+fn an_input_of_many_decades_gets_its_logarithm_at_any_size() {
+    let rows = numbers(table(80, 1, 0.05, 0, |x| x[0]).0.as_bytes());
+    for (middle, decades) in [(-290.0, 5.0), (290.0, 5.0), (0.0, 300.0)] {
+        let sandbox = Sandbox::new();
+        let lines = rows.iter().map(|row| format!("{:e},{}\n", 10f64.powf(middle + decades * row[0]), row[1]));
+        sandbox.write("train.csv", lines.fold("x,y\n".to_owned(), |text, line| text + &line));
+        sandbox.ok(&format!("fit train.csv {QUICK} --depth 0"));
+        // The noise, and four standard errors of its estimate.
+        let summary = figures(&sandbox).summary;
+        assert!(summary["validation"]["rmse"].as_f64().unwrap() < 0.066, "{summary}");
+    }
+}
+
+#[test]
 fn a_response_far_beyond_the_runs_scale_scores_its_whole_distance() {
     let sandbox = Sandbox::with_run();
     sandbox.write("test.csv", "x1,x2,y\n0,0,1e300\n");

@@ -4,7 +4,7 @@ use faer::Mat;
 
 use crate::data::Transform;
 use crate::linalg::{Cholesky, dot, product, times};
-use crate::stats::{correlation, distinct, quantile, ranks, variance};
+use crate::stats::{correlation, distinct, quantile, ranks, sd};
 
 /// An input is spread well enough if its correlation with its ranks is at least this. A uniform input has 1, a Gaussian
 /// one 0.98, an exponential one 0.87 and a log-normal one 0.69.
@@ -21,7 +21,7 @@ const LINEAR_NATS: f64 = 3.0;
 /// The transform that spreads the values `x` most evenly, unless the responses `y` are simpler without it.
 pub fn choose(x: &[f64], y: &[f64]) -> Transform {
     let values = distinct(x);
-    if values.len() < 4 || correlation(x, &ranks(x)) >= EVEN || !variance(x).is_normal() {
+    if values.len() < 4 || correlation(x, &ranks(x)) >= EVEN {
         return Transform::Identity;
     }
     let order = ranks(&values);
@@ -50,7 +50,7 @@ pub fn choose(x: &[f64], y: &[f64]) -> Transform {
 
 /// The sum of squares that the best quadratic in `x` leaves of `y`.
 fn misfit(x: &[f64], y: &[f64]) -> f64 {
-    let (centre, sd) = (crate::stats::mean(x), variance(x).sqrt());
+    let (centre, sd) = (crate::stats::mean(x), sd(x));
     let design = Mat::from_fn(x.len(), 3, |i, power| ((x[i] - centre) / sd).powi(power as i32));
     let Some(root) = Cholesky::new(product(design.transpose(), design.as_ref()), 1e-9) else { return f64::NAN };
     let explained = root.solve_lower(&times(design.transpose(), y));

@@ -37,6 +37,13 @@ pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, o
         columns,
         ..ResponseModel::default()
     };
+    if let Some((name, [sd, _])) = model.columns.noise.as_ref().zip(model.precision_from)
+        && !(1e-9..1e9).contains(&(sd / linear.unit))
+    {
+        refuse!(
+            "--noise-column {name:?} is out of all proportion to the response's range; give it in the response's units"
+        );
+    }
     let (family, reason) = checks.family(options);
     checks.check_flags(family, options)?;
     let mut response = Response { family: None, map: linear, model: ResponseModel { reason, ..model } };

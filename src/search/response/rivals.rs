@@ -9,14 +9,13 @@ use super::Response;
 use super::noise::varying_noise;
 use crate::data::{ColumnMap, RESPONSE_REACH, Responses, Rows, Transform};
 use crate::error::Result;
-use crate::linalg::dot;
 use crate::local::{Coordinates, Index, Spread};
 use crate::model::{Family, Likelihood};
 use crate::options::{self, Local, Noise};
 use crate::posterior::{LeftOutRow, NEGLIGIBLE, size_varies};
 use crate::progress::{Deadline, Event, Progress};
 use crate::search::{Context, Found, SearchSpace, beats, begin, pilot};
-use crate::stats::{correlation, mean, quantile, variance};
+use crate::stats::{correlation, mean, quantile, rms, sd, variance};
 
 /// With fewer rows, `auto` tries no rival.
 const MIN_ROWS: usize = 30;
@@ -128,7 +127,7 @@ fn best_total(count: usize, density: impl Fn(usize, f64) -> f64) -> f64 {
 }
 
 fn gaussian(error: f64, log_sd: f64) -> f64 {
-    -Spread::GAUSSIAN.loss(error, (2.0 * log_sd).exp()).value
+    -Spread::GAUSSIAN.loss(error / log_sd.exp(), 1.0).value - log_sd
 }
 
 impl Contest<'_> {
@@ -153,7 +152,7 @@ impl Contest<'_> {
                 let mut rival = self.search(response, 0, observer)?;
                 let errors: Vec<f64> =
                     rival.rows.iter().zip(&self.responses.y).map(|(row, y)| y - row.predicted).collect();
-                let log_sd = (dot(&errors, &errors) / errors.len() as f64).sqrt().ln();
+                let log_sd = rms(&errors).ln();
                 let gain =
                     rival.rows.iter().zip(errors).map(|(row, error)| row.log_density - gaussian(error, log_sd)).sum();
 
@@ -198,7 +197,7 @@ impl Contest<'_> {
         let are_counts =
             y.iter().chain(auxiliary.weights.iter().flatten()).all(|y| *y >= 0.0 && y.fract() == 0.0 && *y < 1e15)
                 && quantile(&mut y.clone(), 0.5) <= tuning.response.max_median_count;
-        let [centre, sd] = [mean(y), variance(y).sqrt()];
+        let [centre, sd] = [mean(y), sd(y)];
         let skewness = y.iter().map(|y| ((y - centre) / sd).powi(3)).sum::<f64>() / y.len() as f64;
         let may_rescale = model.varying.is_none();
         let all = [
@@ -342,8 +341,9 @@ impl Contest<'_> {
             if change == Change::Counts && !row.is_discrete { row.log_probability() } else { row.log_density }
         };
         let [after, before] = [rival, best].map(|each| each.rows[..n].iter().map(density).sum::<f64>());
+        let unit = rms(&self.responses.y[..n]);
         let closeness = |each: &Contender| -> Vec<f64> {
-            each.rows[..n].iter().zip(&self.responses.y).map(|(row, y)| -(y - row.predicted).powi(2)).collect()
+            each.rows[..n].iter().zip(&self.responses.y).map(|(row, y)| -((y - row.predicted) / unit).powi(2)).collect()
         };
         let rules = self.context.tuning.response;
         let [own, others] = [rival, best].map(closeness);
