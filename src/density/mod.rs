@@ -24,7 +24,7 @@ use last_node::LastNode;
 pub use non_centred::GaussianSite;
 pub use nystrom::Sensitivity;
 pub use pseudo_observations::Expansion;
-pub use shortcuts::{likely_precision, without_inactive};
+pub use shortcuts::{likely_precision, node_slopes, without_inactive};
 
 use crate::compute::{Adjoint, Device, Network, Precision, Shortcuts};
 use crate::data::{Observed, Rows};

@@ -30,7 +30,7 @@ const MANY_INPUTS: usize = 32;
 const SKIPPED: f64 = -1000.0;
 
 /// For each node of a layer, the root mean square slope of f in its value, under the prior of the later v.
-fn slopes(state: &State, layer: usize) -> Vec<f64> {
+pub fn node_slopes(state: &State, layer: usize) -> Vec<f64> {
     let mut squares = vec![1.0];
     for later in (layer + 1..=state.shape.depth()).rev() {
         let mut below = vec![0.0; state.shape.fan_in(later)];
@@ -46,7 +46,7 @@ fn slopes(state: &State, layer: usize) -> Vec<f64> {
 /// its k − 1 is small.
 fn amplification(target: Target, state: &State) -> f64 {
     let layer = |layer: usize| {
-        let nodes = state.shape.layer_slots(layer).map(|slot| state.bandwidths(&slot)).zip(slopes(state, layer));
+        let nodes = state.shape.layer_slots(layer).map(|slot| state.bandwidths(&slot)).zip(node_slopes(state, layer));
         nodes.map(|(bandwidths, slope)| slope * slope / (1.0 + 1.0 / dot(&bandwidths, &bandwidths))).sum::<f64>()
     };
     let hidden: f64 = (0..state.shape.depth()).map(layer).sum();
@@ -88,7 +88,7 @@ fn needed(noise_sd: f64, amplification: f64) -> Precision {
 /// What the passes may do with a state's network.
 pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
     let first = &network.layers[0];
-    let slopes = slopes(state, 0);
+    let slopes = node_slopes(state, 0);
     let extents = extents(&first.centres, first.inputs());
     let spread = |bandwidths: &[f64]| bandwidths.iter().zip(&extents).map(|(a, extent)| (a * extent).powi(2)).sum();
     let spreads: Vec<f64> = first.nodes.iter().map(|node| spread(&node.bandwidths)).collect();
@@ -117,7 +117,7 @@ pub fn without_inactive(target: Target, state: &State) -> Option<State> {
         return None;
     }
     let extents = extents(&target.model.knots, d);
-    for (slot, slope) in state.shape.layer_slots(0).zip(slopes(state, 0)) {
+    for (slot, slope) in state.shape.layer_slots(0).zip(node_slopes(state, 0)) {
         // A node's slope along an input has the variance 2A², and an input spread over [-1, 1] has a third.
         let cost = |(a, extent): (f64, &f64)| nats(target, state, slope * a * extent) * 2.0 / 3.0;
         costs.extend(state.bandwidths(&slot).into_iter().zip(&extents).map(cost).zip(slot.bandwidths));

@@ -11,6 +11,7 @@ use crate::options::Compress;
 use crate::progress::{Clock, Deadline, ProgressMeter};
 use crate::sampler::coreset::{Coreset, LoadedCoreset, spaced};
 use crate::sampler::depth_mixture::DepthMixture;
+use crate::sampler::partners::Partners;
 use crate::sampler::surrogate::Surrogate;
 use crate::sampler::sweep::MoveCounts;
 use crate::sampler::warmup::schedule::IterationPlan;
@@ -28,11 +29,12 @@ pub struct Compression {
     pub visited: Vec<(usize, State)>,
 }
 
-/// What building a coreset takes.
+/// What warm-up, the building of a coreset and the draws take.
 #[derive(Clone, Copy)]
 pub struct Setup<'a> {
     pub whole: Target<'a>,
     pub data: &'a Rows,
+    pub partners: &'a Partners<'a>,
     pub card: Option<&'a Card>,
     pub plan: &'a Plan,
     pub clock: Clock<'a>,
@@ -67,7 +69,7 @@ impl Compression {
     }
 
     fn build(&mut self, setup: Setup, rows: usize, anchors: usize, current: &[State]) -> Result<LoadedCoreset> {
-        let Setup { whole, data, card, plan, clock } = setup;
+        let Setup { whole, data, card, plan, clock, .. } = setup;
         let recent = &self.visited[((1.0 - RECENT_SHARE) * self.visited.len() as f64) as usize..];
         let recent: Vec<&State> = recent.iter().map(|(_, state)| state).collect();
         let recent = if recent.len() < current.len() { current.iter().collect() } else { recent };
@@ -86,7 +88,7 @@ impl Compression {
         mixture: &mut DepthMixture,
         meter: &mut ProgressMeter,
     ) -> Result<Option<(Coreset, usize)>> {
-        let Setup { whole, plan, clock, card, .. } = setup;
+        let Setup { whole, partners, plan, clock, card, .. } = setup;
         let options = &whole.tuning.compress;
         let current: Vec<State> = mixture.chains[0].iter().map(|tuned| tuned.chain.state.clone()).collect();
         let work = plan.build_work(whole.rows, options.anchors[1]);
@@ -103,7 +105,7 @@ impl Compression {
                 return Err(Error::Stopped);
             }
             if iterations == 0 || !clock.past(Deadline::Evidence) {
-                mixture.iterate(whole, Some(Surrogate { target: loaded.target(whole), sweeps: 1 }))?;
+                mixture.iterate(whole, Some(Surrogate { target: loaded.target(whole), sweeps: 1 }), partners)?;
                 iterations += 1;
             }
             meter.advance(plan.corrected_iteration_work(1));

@@ -32,6 +32,7 @@ use crate::options::{Compress, Effort, Local, Noise, Options, Size};
 use crate::posterior::{Importance, check_groups, choose_probes, measure_effects};
 use crate::progress::{Clock, Deadline, Event, ProgressMeter, Stage};
 use crate::sampler::groups::Groups;
+use crate::sampler::partners::Partners;
 use crate::search::{Choice, Context, SearchSpace, Warm, centred, choose_response, finish};
 use crate::store::{Effects, Folder, Record, Run, Stop};
 use crate::threads::with_threads;
@@ -120,6 +121,7 @@ fn run(
     let tuning = &options.tuning();
     let target =
         Target { exact: pooled.as_ref(), tuning, ..Target::of(&choice.model, &*device, &data).subset(plan.rows) };
+    let partners = &Partners::new(&data.x);
     let meter = &mut ProgressMeter::new(observer, &*device, plan.stages(&options), clock);
     let (mut tuned, mut draws) = loop {
         let warming = match std::mem::take(&mut reached) {
@@ -130,7 +132,7 @@ fn run(
             Reached::Warmup(warming) => warming.restore(target, &data, card.as_ref())?,
             Reached::Sampling(tuned, draws) => break (tuned.restore(target)?, draws),
         };
-        let setup = Setup { whole: target, data: &data, card: card.as_ref(), plan: &plan, clock };
+        let setup = Setup { whole: target, data: &data, partners, card: card.as_ref(), plan: &plan, clock };
         match warming.finish(setup, &mut checkpointer, meter) {
             Ok(Some(tuned)) => break (tuned, Draws::default()),
             Ok(None) => {}
@@ -152,7 +154,8 @@ fn run(
         None => Groups::single(plan.length.chains),
     };
     let stopping = Stopping { target, plan: &plan, groups, importance: estimator };
-    let stop = tuned.sample(&stopping, &mut draws, &probes, card.as_ref(), &mut checkpointer, meter)?;
+    let setup = Setup { whole: target, data: &data, partners, card: card.as_ref(), plan: &plan, clock };
+    let stop = tuned.sample(setup, &stopping, &mut draws, &probes, &mut checkpointer, meter)?;
     let Draws { states, at_probes, stats, seconds } = draws;
 
     meter.begin(Stage::Importance, 0, 0.0);

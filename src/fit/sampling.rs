@@ -5,9 +5,9 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use super::checkpoint::{Checkpointer, Draws, Reached, Tuned};
+use super::compression::Setup;
 use super::plan::Plan;
 use super::stopping::{Next, Stopping};
-use crate::compute::gpu::Card;
 use crate::data::Points;
 use crate::density::Target;
 use crate::error::Result;
@@ -40,14 +40,14 @@ impl Tuned {
     /// Adds to the draws that are `kept`, and follows f at the `probes`.
     pub fn sample(
         &mut self,
+        setup: Setup,
         stopping: &Stopping,
         kept: &mut Draws,
         probes: &Points,
-        card: Option<&Card>,
         checkpointer: &mut Checkpointer,
         meter: &mut ProgressMeter,
     ) -> Result<Stop> {
-        let Stopping { target, plan, .. } = *stopping;
+        let Setup { whole: target, partners, card, plan, .. } = setup;
         let loaded = self.compressed.as_ref().map(|(coreset, sweeps)| (coreset.load(card), *sweeps));
         let surrogate =
             loaded.as_ref().map(|(loaded, sweeps)| Surrogate { target: loaded.target(target), sweeps: *sweeps });
@@ -61,7 +61,7 @@ impl Tuned {
                 Next::GoOn(left) => left.into_iter().for_each(|work| meter.expect(work)),
             }
             checkpointer.save_if_due(snapshot)?;
-            let moved = self.mixture.iterate(target, surrogate)?;
+            let moved = self.mixture.iterate(target, surrogate, partners)?;
             kept.at_probes.par_extend(moved.par_iter().map(|(chain, _)| chain.factored.compose(0, probes)));
             kept.states.extend(moved.iter().map(|(chain, _)| chain.state.clone()));
             kept.stats.extend(moved.iter().map(|(chain, infos)| draw_stats(chain, infos)));

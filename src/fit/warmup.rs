@@ -84,7 +84,7 @@ impl Warming {
     }
 
     fn run(&mut self, setup: Setup, checkpointer: &mut Checkpointer, meter: &mut ProgressMeter) -> Result<()> {
-        let Setup { whole, plan, card, .. } = setup;
+        let Setup { whole, partners, plan, card, .. } = setup;
         let mut loaded = self.compression.coreset.as_ref().map(|coreset| coreset.load(card));
         let phases = plan.phases(plan.length.warmup);
         let (over, left) = phases.split_at(self.passed.min(phases.len()));
@@ -104,7 +104,7 @@ impl Warming {
                 }
                 let target = loaded.as_ref().filter(|_| phase.compressed).map_or(whole, |loaded| loaded.target(whole));
                 for warmup in &mut self.warmups {
-                    let restarted = warmup.step(target, phase, &mut self.lengths)?;
+                    let restarted = warmup.step(target, phase, Some(partners), &mut self.lengths)?;
                     if plan.length.coreset.is_some() {
                         self.compression.note(warmup.states(), self.iterations, &restarted);
                     }

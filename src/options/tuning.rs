@@ -27,6 +27,7 @@ options! {
     struct Tuning {
         length: LengthOptions = LengthOptions::DEFAULT,
         moves: MoveOptions = MoveOptions::DEFAULT,
+        exchange: ExchangeOptions = ExchangeOptions::DEFAULT,
         adapt: AdaptOptions = AdaptOptions::DEFAULT,
         schedule: ScheduleOptions = ScheduleOptions::DEFAULT,
         compress: CompressOptions = CompressOptions::DEFAULT,
@@ -75,6 +76,23 @@ options! {
         large_max_steps: f64 = 14.0,
         /// Whether an iteration proposes to shift a hidden node's level.
         level_shift: bool = true,
+    }
+
+    /// The exchanges and splits between correlated inputs.
+    struct ExchangeOptions {
+        /// An iteration's rounds of two exchanges and a split. Under compression each move is a pass over all the rows.
+        rounds: usize = 4,
+        compressed_rounds: usize = 2,
+        /// A move picks a role that is in doubt once in this many times, or less often where more roles are.
+        roles: f64 = 4.0,
+        /// An input has a role in a node if, by the prior's slopes, it changes f by a larger root mean square than this.
+        min_effect: f64 = 0.02,
+        /// A partner that would cost the likelihood this many nats, by those slopes, is picked half as often as an exact copy.
+        doubtful_nats: f64 = 10.0,
+        /// Only an exchange may hand a role to a partner that is picked at least this often beside an exact copy, if one of
+        /// their bandwidths has `mass_ratio` times the other's mass.
+        close_doubt: f64 = 0.02,
+        mass_ratio: f64 = 3.0,
     }
 
     /// What warm-up learns: the step size, the mass matrix, the Gaussian sites, and whether joint moves are needed.

@@ -47,11 +47,13 @@ pub struct Proposal<'a> {
     pub scores: Option<Vec<f64>>,
     /// The move's own part of the log acceptance ratio: all but the densities.
     pub log_ratio: f64,
+    /// Whether it is rejected whatever its ratio. Its reverse must then be too.
+    pub vetoed: bool,
 }
 
 impl Proposal<'_> {
     pub fn new(state: State, log_ratio: f64) -> Self {
-        Self { state, sites: &[], mask: None, evaluated: None, scores: None, log_ratio }
+        Self { state, sites: &[], mask: None, evaluated: None, scores: None, log_ratio, vetoed: false }
     }
 }
 
@@ -281,10 +283,11 @@ fn decide(
     if log_ratio.is_nan() {
         return None;
     }
+    let probability = if proposal.vetoed { 0.0 } else { log_ratio.exp().min(1.0) };
     let outcome = Outcome {
-        accepted: chain.rng.random::<f64>() < log_ratio.exp(),
+        accepted: chain.rng.random::<f64>() < probability,
         failed: false,
-        probability: log_ratio.exp().min(1.0),
+        probability,
         energy_error: clip_part - log_ratio,
         potential: chain.potential(scheme),
         clip_binds: density.clip.abs().max(chain.density.clip.abs()) > NOTICEABLE_CLIP,

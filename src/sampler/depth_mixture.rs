@@ -6,11 +6,14 @@ use rand::RngExt;
 
 use super::adapt::HmcParameters;
 use super::chain::Chain;
+use super::partners::Partners;
+use super::reassign::reassign;
 use super::snapshot::ChainSnapshot;
 use super::surrogate::{Surrogate, surrogate_transition};
 use super::sweep::{HmcInfo, MoveCounts, SweepOptions, TunedChain, sweep};
 use crate::density::Target;
 use crate::error::Result;
+use crate::options::tuning::ExchangeOptions;
 use crate::random::Stream;
 
 /// `C` is a tuned chain, or its snapshot.
@@ -58,7 +61,12 @@ impl DepthMixture {
 
     /// The next draw of every reported chain, and how its Hamiltonian moves went. They follow the `surrogate`,
     /// if there is one.
-    pub fn iterate(&mut self, target: Target, surrogate: Option<Surrogate>) -> Result<Vec<(&Chain, Vec<HmcInfo>)>> {
+    pub fn iterate(
+        &mut self,
+        target: Target,
+        surrogate: Option<Surrogate>,
+        partners: &Partners,
+    ) -> Result<Vec<(&Chain, Vec<HmcInfo>)>> {
         let picks: Vec<usize> = (0..self.counts.len()).map(|_| self.pick()).collect();
         let mut picked: Vec<(usize, &mut TunedChain)> = Vec::new();
         for (depth, chains) in self.chains.iter_mut().enumerate() {
@@ -67,11 +75,14 @@ impl DepthMixture {
         picked.sort_by_key(|&(chain, _)| chain);
         let mut picked: Vec<&mut TunedChain> = picked.into_iter().map(|(_, tuned)| tuned).collect();
         picked.iter_mut().zip(&self.counts).for_each(|(tuned, counts)| tuned.counts = *counts);
-        let options = SweepOptions::new(surrogate.map_or(target, |surrogate| surrogate.target));
+        let followed = surrogate.map_or(target, |surrogate| surrogate.target);
+        let options = SweepOptions { partners: Some(partners), ..SweepOptions::new(followed) };
         let infos = match surrogate {
             Some(surrogate) => surrogate_transition(target, surrogate, &mut picked, options, &mut self.lengths)?,
             None => sweep(target, &mut picked, options, &mut self.lengths)?,
         };
+        let ExchangeOptions { rounds, compressed_rounds, .. } = target.tuning.exchange;
+        reassign(target, partners, &mut picked, surrogate.map_or(rounds, |_| compressed_rounds))?;
         self.counts = picked.iter().map(|tuned| tuned.counts).collect();
         Ok(picked.into_iter().map(|tuned| &tuned.chain).zip(infos).collect())
     }

@@ -26,6 +26,14 @@ impl MassMatrix {
         self.dense.iter().copied().chain(self.diagonal.iter().map(|&(index, _)| index))
     }
 
+    /// The entry of M's diagonal for a place in the state; 0 if that value does not move.
+    pub fn mass(&self, place: usize) -> f64 {
+        match self.dense.iter().position(|&index| index == place) {
+            Some(row) => (0..=row).map(|column| self.factor.lower()[(row, column)].powi(2)).sum(),
+            None => self.diagonal.iter().find(|&&(index, _)| index == place).map_or(0.0, |(_, root)| root * root),
+        }
+    }
+
     /// ½ log |M|
     pub fn half_log_determinant(&self) -> f64 {
         self.factor.half_log_determinant() + self.diagonal.iter().map(|(_, root)| root.ln()).sum::<f64>()

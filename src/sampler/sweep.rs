@@ -8,6 +8,8 @@ use rayon::prelude::*;
 use super::adapt::HmcParameters;
 use super::chain::{Chain, Outcome, Proposal, accept_or_reject};
 use super::moves::{bandwidth, birth_death, hmc, level_shift};
+use super::partners::Partners;
+use super::roles::hands_over;
 use crate::density::{Scheme, Target};
 use crate::error::Result;
 use crate::random::Stream;
@@ -41,6 +43,9 @@ pub struct MoveCounts {
     pub level_shifts: usize,
     pub births_and_deaths: usize,
     pub accepted_births_and_deaths: usize,
+    /// Exchanges and splits.
+    pub reassignments: usize,
+    pub accepted_exchanges: usize,
     /// The sweeps under a compressed likelihood that were put to all the rows. The moves of a rejected one count as rejected.
     pub corrections: usize,
     pub accepted_corrections: usize,
@@ -57,15 +62,17 @@ impl MoveCounts {
             bandwidth_proposals,
             level_shifts,
             births_and_deaths,
+            reassignments,
             corrections,
             gradients: _,
             accepted_trajectories: _,
             accepted_bandwidths: _,
             accepted_births_and_deaths: _,
+            accepted_exchanges: _,
             accepted_corrections: _,
             failed: _,
         } = self;
-        trajectories + bandwidth_proposals + level_shifts + births_and_deaths + corrections
+        trajectories + bandwidth_proposals + level_shifts + births_and_deaths + reassignments + corrections
     }
 }
 
@@ -114,6 +121,8 @@ pub struct SweepOptions<'a> {
     pub birth_death: bool,
     /// Inputs that the bandwidth proposals pick more often than the others.
     pub favoured: &'a [usize],
+    /// The inputs' partners, if exchanges follow the sweep. Its own moves then leave the handover of a role to those.
+    pub partners: Option<&'a Partners<'a>>,
     /// Whether the moves come in the opposite order, which makes the sweep the time reversal of the usual one.
     pub reversed: bool,
     /// Whether the gradients along the trajectories are noted for the mass matrix's next update.
@@ -129,9 +138,16 @@ impl SweepOptions<'_> {
             max_steps: if target.rows > moves.large_rows { moves.large_max_steps } else { moves.max_steps },
             birth_death: true,
             favoured: &[],
+            partners: None,
             reversed: false,
             note_gradients: false,
         }
+    }
+
+    /// Vetoes a proposal that is for an exchange to make.
+    fn screen(&self, target: Target, chain: &Chain, hmc: &HmcParameters, proposal: &mut Proposal) {
+        let states = [&chain.state, &proposal.state];
+        proposal.vetoed = self.partners.is_some_and(|partners| hands_over(target, partners, &hmc.mass_matrix, states));
     }
 }
 
@@ -183,14 +199,15 @@ fn make_moves(
                 // Groups run free of each other, so that one's Cholesky work overlaps another's passes.
                 let size = target.device.group_size(chains.len());
                 let groups = chains.par_chunks_mut(size).zip(steps.par_chunks(size));
-                let moved =
-                    groups.map(|(chains, steps)| hmc_move(target, scheme_index, chains, steps, options.note_gradients));
+                let moved = groups.map(|(chains, steps)| hmc_move(target, scheme_index, chains, steps, options));
                 let moved: Vec<_> = moved.collect::<Result<_>>()?;
                 infos.into_iter().zip(moved.concat()).for_each(|(infos, info)| infos.push(info));
             }
             Move::Bandwidth => {
                 let tried = attempt(target, scheme_index, &mut chains, |chain, hmc| {
-                    bandwidth::propose(target.model, options.favoured, &hmc.sites, chain)
+                    let mut proposal = bandwidth::propose(target.model, options.favoured, &hmc.sites, chain)?;
+                    options.screen(target, chain, hmc, &mut proposal);
+                    Some(proposal)
                 })?;
                 for (tuned, outcome) in tried {
                     tuned.counts.bandwidth_proposals += 1;
@@ -224,12 +241,15 @@ fn hmc_move(
     scheme_index: usize,
     tuned: &mut [&mut TunedChain],
     steps: &[usize],
-    note_gradients: bool,
+    options: SweepOptions,
 ) -> Result<Vec<HmcInfo>> {
     let (mut chains, hmc): (Vec<_>, Vec<_>) =
         tuned.iter_mut().map(|tuned| (&mut tuned.chain, &tuned.hmc[scheme_index])).unzip();
-    let hmc::Trajectories { ends, initial_kinetic, gradients } =
-        hmc::propose(target, SCHEMES[scheme_index], &mut chains, &hmc, steps, note_gradients)?;
+    let hmc::Trajectories { mut ends, initial_kinetic, gradients } =
+        hmc::propose(target, SCHEMES[scheme_index], &mut chains, &hmc, steps, options.note_gradients)?;
+    for ((end, chain), hmc) in ends.iter_mut().zip(&chains).zip(&hmc) {
+        end.iter_mut().for_each(|end| options.screen(target, chain, hmc, end));
+    }
     let outcomes = accept_or_reject(target, SCHEMES[scheme_index], &mut chains, ends)?;
     let moves = (tuned, outcomes, initial_kinetic, gradients, steps).into_par_iter();
     let infos = moves.map(|(TunedChain { chain, hmc, counts }, outcome, kinetic, gradients, steps)| {

@@ -137,7 +137,7 @@ impl Candidate {
         }
         let mut visited = Vec::new();
         for phase in phases {
-            warmup.step(Target { tuning: &tuning, ..self.target() }, phase, &mut rng)?;
+            warmup.step(Target { tuning: &tuning, ..self.target() }, phase, None, &mut rng)?;
             visited.extend(warmup.states());
             if !report() {
                 break;

@@ -97,7 +97,7 @@ impl Pilot {
                 device = Routed::cpu(&data);
                 warmup.replace_data(Target { tuning, ..Target::of(&model, &device, &data) }, &data, &states)?;
             }
-            warmup.step(Target { tuning, ..Target::of(&model, &device, &data) }, phase, &mut lengths)?;
+            warmup.step(Target { tuning, ..Target::of(&model, &device, &data) }, phase, None, &mut lengths)?;
         }
         let state = warmup.states().remove(0);
         let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;

@@ -27,7 +27,7 @@ const INACTIVE_MASS: f64 = 2.0;
 #[derive(Clone)]
 pub struct Curvature {
     pub scheme: Scheme,
-    /// The values that the matrices cover, in increasing order.
+    /// The values that the matrices cover, in increasing order but for exchanges among a node's bandwidths.
     pub dense: Vec<usize>,
     /// The bandwidths that they do not cover.
     pub inactive: Vec<usize>,

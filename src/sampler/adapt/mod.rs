@@ -6,6 +6,7 @@ pub mod sites;
 
 use super::chain::{Chain, Outcome};
 use super::mass_matrix::MassMatrix;
+use super::pairs::Pair;
 use crate::data::Points;
 use crate::density::{GaussianSite, Scheme, Target};
 use crate::linalg::dot;
@@ -50,6 +51,19 @@ impl HmcParameters {
     pub fn refit(&mut self, target: Target, chain: &Chain) {
         self.mass_matrix = self.curvature.mass_matrix(target, chain);
         self.sites = self.curvature.sites(target, chain);
+    }
+
+    /// Follows an exchange: the two bandwidths also exchange their positions in the mass matrix, so each role keeps its mass.
+    pub(super) fn exchange(&mut self, chain: &Chain, pair: Pair) {
+        fn swap<'a>(places: impl Iterator<Item = &'a mut usize>, [first, second]: [usize; 2]) {
+            places.filter(|place| [first, second].contains(place)).for_each(|place| *place = first + second - *place);
+        }
+        let in_state = pair.places(&chain.state);
+        let MassMatrix { dense, diagonal, .. } = &mut self.mass_matrix;
+        swap(dense.iter_mut().chain(diagonal.iter_mut().map(|(place, _)| place)), in_state);
+        let saturated = chain.mask.places(&chain.state.shape);
+        let Curvature { dense, inactive, .. } = &mut self.curvature;
+        swap(dense.iter_mut().chain(inactive), in_state.map(|place| saturated[place]));
     }
 
     /// Adds the curvature at the chain's state to the mass matrix, in which earlier states keep the share `retention` of their weight.

@@ -14,15 +14,15 @@ use crate::sampler::chain::{Chain, Proposal};
 const PLAUSIBLE: Range<f64> = -5.0..1.5;
 
 /// An even mixture of the prior and a uniform log A on `PLAUSIBLE`. Under a tiny τ the prior alone never activates an input.
-struct ProposalDistribution(BandwidthPrior);
+pub struct ProposalDistribution(pub BandwidthPrior);
 
 impl ProposalDistribution {
-    fn draw(&self, rng: &mut Stream) -> f64 {
+    pub fn draw(&self, rng: &mut Stream) -> f64 {
         if rng.random() { self.0.draw(rng) } else { rng.random_range(PLAUSIBLE) }
     }
 
     /// The log density of t = log A, up to a constant.
-    fn log_density(&self, t: f64) -> f64 {
+    pub fn log_density(&self, t: f64) -> f64 {
         let prior = self.0.log_density(t).0;
         if PLAUSIBLE.contains(&t) { (prior.exp() + 1.0 / (PLAUSIBLE.end - PLAUSIBLE.start)).ln() } else { prior }
     }

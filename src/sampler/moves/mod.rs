@@ -2,5 +2,7 @@
 
 pub mod bandwidth;
 pub mod birth_death;
+pub mod exchange;
 pub mod hmc;
 pub mod level_shift;
+pub mod split;

@@ -10,6 +10,7 @@ use crate::fit::reopened;
 use crate::linalg::dot;
 use crate::options::Arithmetic;
 use crate::sampler::moves::hmc::propose;
+use crate::sampler::partners::Partners;
 use crate::sampler::sweep::{SweepOptions, TunedChain};
 use crate::store::Run;
 use crate::testing::rng;
@@ -78,7 +79,7 @@ fn trajectories_without_float64_end_as_those_with_it() {
     let (mut starts, chains) = (Vec::new(), mixture.chains[0].len());
     for seed in 0..2 * TRAJECTORIES {
         if seed % chains == 0 {
-            mixture.iterate(precise, None).unwrap();
+            mixture.iterate(precise, None, &Partners::new(&data.x)).unwrap();
         }
         let tuned_chain = &mixture.chains[0][seed % chains];
         let expected = energy_error(precise, precise, tuned_chain, seed as u64);

@@ -10,6 +10,8 @@ use rayon::prelude::*;
 use super::adapt::HmcParameters;
 use super::chain::Chain;
 use super::groups::Groups;
+use super::partners::Partners;
+use super::reassign::reassign;
 use super::snapshot::ChainSnapshot;
 use super::sweep::{HmcInfo, SCHEMES, SweepOptions, TunedChain, sweep};
 use crate::data::Rows;
@@ -102,8 +104,14 @@ impl Warmup {
         Ok(warmup)
     }
 
-    /// One iteration. Returns the chains that it restarted.
-    pub fn step(&mut self, whole: Target, phase: IterationPlan, lengths: &mut Stream) -> Result<Vec<usize>> {
+    /// One iteration, with exchanges and splits if it has the `partners`. Returns the chains that it restarted.
+    pub fn step(
+        &mut self,
+        whole: Target,
+        phase: IterationPlan,
+        partners: Option<&Partners>,
+        lengths: &mut Stream,
+    ) -> Result<Vec<usize>> {
         let inflated = whole.model.with_inflated_tau(self.data.x.dim());
         let target = phase_target(whole, &inflated, phase);
         if let Some(retention) = if self.retarget(target)? { Some(0.0) } else { phase.update } {
@@ -115,10 +123,15 @@ impl Warmup {
         }
         let options = SweepOptions {
             birth_death: phase.birth_death,
+            partners,
             note_gradients: phase.note_gradients,
             ..SweepOptions::new(target)
         };
-        let infos = sweep(target, &mut self.chains.iter_mut().collect::<Vec<_>>(), options, lengths)?;
+        let chains = &mut self.chains.iter_mut().collect::<Vec<_>>();
+        let infos = sweep(target, chains, options, lengths)?;
+        if let Some(partners) = partners {
+            reassign(target, partners, chains, target.tuning.exchange.rounds)?;
+        }
         self.learn(target, &infos, phase);
         Ok(if phase.restart { self.restart_stuck_chains(target) } else { Vec::new() })
     }
@@ -309,7 +322,7 @@ mod tests {
         let phases = schedule::schedule(&target.tuning.schedule, 100, 400, 6, None, 8);
         let mut warmup = Warmup::new(target, &data, vec![(state, rng(1))], &phases, None).unwrap();
         for (phase, rows) in phases.into_iter().zip([100, 100, 400, 400, 400, 400, 400, 400]) {
-            warmup.step(target, phase, &mut rng(2)).unwrap();
+            warmup.step(target, phase, None, &mut rng(2)).unwrap();
             let chain = &warmup.chains[0].chain;
             let expected = plain::log_likelihood(&model, &chain.state, &data.prefix(rows, 1.0));
             assert!((chain.density.likelihood - expected).abs() < 1e-6, "{phase:?}");

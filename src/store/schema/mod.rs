@@ -143,6 +143,10 @@ stored! {
         #[serde(default)]
         accepted_resizes: usize => accepted_births_and_deaths,
         #[serde(default)]
+        reassignments: usize => reassignments,
+        #[serde(default)]
+        accepted_exchanges: usize => accepted_exchanges,
+        #[serde(default)]
         corrections: usize => corrections,
         #[serde(default)]
         accepted_corrections: usize => accepted_corrections,
