@@ -85,14 +85,18 @@ options! {
         compressed_rounds: usize = 2,
         /// A move picks a role that is in doubt once in this many times, or less often where more roles are.
         roles: f64 = 4.0,
-        /// An input has a role in a node if, by the prior's slopes, it changes f by a larger root mean square than this.
-        min_effect: f64 = 0.02,
+        /// An input has a role in a node if, by the prior's slopes, it is worth this many nats, and makes this share of
+        /// the response's variance. The other moves mix a weaker one, or it is far from active.
+        role_nats: f64 = 4.0,
+        role_share: f64 = 1e-3,
         /// A partner that would cost the likelihood this many nats, by those slopes, is picked half as often as an exact copy.
         doubtful_nats: f64 = 10.0,
         /// Only an exchange may hand a role to a partner that is picked at least this often beside an exact copy, if one of
         /// their bandwidths has `mass_ratio` times the other's mass.
         close_doubt: f64 = 0.02,
         mass_ratio: f64 = 3.0,
+        /// An input has a role all but alone if its bandwidth times its sd is this many times its partner's.
+        sole_ratio: f64 = 3.0,
     }
 
     /// What warm-up learns: the step size, the mass matrix, the Gaussian sites, and whether joint moves are needed.

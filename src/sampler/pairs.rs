@@ -5,25 +5,10 @@
 use rand::RngExt;
 
 use super::partners::Partners;
-use super::roles::Role;
+use super::roles::{Pair, Role};
 use crate::density::Target;
 use crate::model::State;
 use crate::random::Stream;
-
-/// Two inputs of one node of the first layer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pair {
-    pub node: usize,
-    pub inputs: [usize; 2],
-}
-
-impl Pair {
-    /// Where its two log bandwidths lie in a state.
-    pub fn places(self, state: &State) -> [usize; 2] {
-        let first = state.shape.slot(0, self.node).bandwidths.start;
-        self.inputs.map(|input| first + input)
-    }
-}
 
 /// A distribution over pairs at one state: each role, with each partner and the probability of picking the two. The
 /// probabilities may add up to less than one, and the rest is no move.

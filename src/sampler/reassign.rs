@@ -7,9 +7,9 @@ use rayon::prelude::*;
 
 use super::chain::{Chain, Proposal, accept_or_reject};
 use super::moves::{exchange, split};
-use super::pairs::{Pair, Pairs};
+use super::pairs::Pairs;
 use super::partners::Partners;
-use super::roles::Role;
+use super::roles::{Pair, Role, masses_follow};
 use super::sweep::{SCHEMES, TunedChain};
 use crate::density::{GaussianSite, Target};
 use crate::error::Result;
@@ -90,7 +90,11 @@ fn attempt(
         counts.failed += usize::from(outcome.failed);
         if outcome.accepted && kind == Reassignment::Exchange {
             counts.accepted_exchanges += 1;
-            hmc.iter_mut().for_each(|hmc| hmc.exchange(chain, pair));
+            for hmc in hmc {
+                if masses_follow(target, partners, &hmc.mass_matrix, &chain.state, pair) {
+                    hmc.exchange(chain, pair);
+                }
+            }
         }
     }
     Ok(())

@@ -4,7 +4,25 @@ use super::adapt::curvature::DENSE_BANDWIDTHS;
 use super::mass_matrix::MassMatrix;
 use super::partners::{Partner, Partners};
 use crate::density::{Target, node_slopes};
-use crate::model::State;
+use crate::model::{Slot, State};
+
+/// About the variance of f at the full reach. A rough input's squared slope is far larger than the variance that it makes.
+const USUAL_VARIANCE: f64 = 0.1;
+
+/// Two inputs of one node of the first layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pair {
+    pub node: usize,
+    pub inputs: [usize; 2],
+}
+
+impl Pair {
+    /// Where its two log bandwidths lie in a state.
+    pub fn places(self, state: &State) -> [usize; 2] {
+        let first = state.shape.slot(0, self.node).bandwidths.start;
+        self.inputs.map(|input| first + input)
+    }
+}
 
 /// An input that is active in a node, and has partners.
 pub struct Role {
@@ -18,21 +36,24 @@ impl Role {
     /// A state's roles, by node and input. Only a node's largest bandwidths count, which bounds the search for partners.
     pub fn all(target: Target, partners: &Partners, state: &State) -> Vec<Self> {
         let options = &target.tuning.exchange;
-        let precision = target.n() / target.model.tempered_variance(state);
+        let noise = target.model.tempered_variance(state);
+        // For each node, the mean square change in f that each input makes, by the prior's slopes.
+        let squares = |(slot, slope): (Slot, f64)| {
+            let square = |(input, t): (usize, &f64)| (slope * t.exp() * partners.sd(input)).powi(2);
+            state.values[slot.bandwidths].iter().enumerate().map(square).collect()
+        };
+        let squares: Vec<Vec<f64>> = state.shape.layer_slots(0).zip(node_slopes(state, 0)).map(squares).collect();
+        let signal = squares.iter().flatten().copied().fold(0.0, f64::max).min(USUAL_VARIANCE);
+        let least = (options.role_share * (signal + noise)).max(options.role_nats * noise / target.n());
         let mut roles = Vec::new();
-        for (slot, slope) in state.shape.layer_slots(0).zip(node_slopes(state, 0)) {
-            let effect = |(input, t): (usize, &f64)| (input, slope * t.exp() * partners.sd(input));
-            let effects = state.values[slot.bandwidths].iter().enumerate().map(effect);
-            let mut active: Vec<_> = effects.filter(|&(_, effect)| effect > options.min_effect).collect();
+        for (node, squares) in squares.into_iter().enumerate() {
+            let mut active: Vec<_> = squares.into_iter().enumerate().filter(|&(_, square)| square > least).collect();
             active.sort_by(|a, b| b.1.total_cmp(&a.1));
             active.truncate(DENSE_BANDWIDTHS);
             active.retain(|&(input, _)| !partners.of(input).is_empty());
             active.sort_by_key(|&(input, _)| input);
-            roles.extend(active.into_iter().map(|(input, effect)| Self {
-                node: slot.node,
-                input,
-                stake: precision * effect * effect / options.doubtful_nats,
-            }));
+            let stake = |square: f64| target.n() * square / noise / options.doubtful_nats;
+            roles.extend(active.into_iter().map(|(input, square)| Self { node, input, stake: stake(square) }));
         }
         roles
     }
@@ -44,8 +65,7 @@ impl Role {
 
     /// Whether its input has the larger part in the node than another that could take its place.
     fn leads(&self, target: Target, partners: &Partners, state: &State, other: usize) -> bool {
-        let bandwidths = &state.values[state.shape.slot(0, self.node).bandwidths];
-        let part = |input: usize| bandwidths[input].exp() * partners.sd(input);
+        let part = |input: usize| part(partners, state, self.node, input);
         let is_close = |list: &[Partner]| {
             let found = list.binary_search_by_key(&other, |partner| partner.input);
             found.is_ok_and(|place| self.doubt(&list[place]) > target.tuning.exchange.close_doubt)
@@ -63,16 +83,33 @@ pub fn hands_over(target: Target, partners: &Partners, mass_matrix: &MassMatrix,
         return false;
     }
     let after = Role::all(target, partners, to);
-    let masses_differ = |old: &Role, new: &Role| {
-        let first = from.shape.slot(0, old.node).bandwidths.start;
-        let masses = [old, new].map(|role| mass_matrix.mass(first + role.input));
-        masses[0].max(masses[1]) > target.tuning.exchange.mass_ratio * masses[0].min(masses[1])
-    };
     before.iter().any(|old| {
         after.iter().filter(|new| new.node == old.node).any(|new| {
             old.leads(target, partners, from, new.input)
                 && new.leads(target, partners, to, old.input)
-                && masses_differ(old, new)
+                && masses_differ(target, mass_matrix, from, Pair { node: old.node, inputs: [old.input, new.input] })
         })
     })
+}
+
+/// Whether the mass matrix follows an exchange: if one input has the role all but alone, or if the other moves may not hand
+/// it over. Two inputs with a role each keep their own masses. The answer is the same before and after the exchange.
+pub fn masses_follow(target: Target, partners: &Partners, mass_matrix: &MassMatrix, state: &State, pair: Pair) -> bool {
+    let [first, second] = pair.inputs;
+    let ratio = part(partners, state, pair.node, first) / part(partners, state, pair.node, second);
+    let [leader, other] = if ratio > 1.0 { [first, second] } else { [second, first] };
+    let leads =
+        |role: &Role| (role.node, role.input) == (pair.node, leader) && role.leads(target, partners, state, other);
+    ratio.max(1.0 / ratio) > target.tuning.exchange.sole_ratio
+        || (masses_differ(target, mass_matrix, state, pair) && Role::all(target, partners, state).iter().any(leads))
+}
+
+/// An input's part in a node: its bandwidth times its sd.
+fn part(partners: &Partners, state: &State, node: usize, input: usize) -> f64 {
+    state.values[state.shape.slot(0, node).bandwidths.start + input].exp() * partners.sd(input)
+}
+
+fn masses_differ(target: Target, mass_matrix: &MassMatrix, state: &State, pair: Pair) -> bool {
+    let [first, second] = pair.places(state).map(|place| mass_matrix.mass(place));
+    first.max(second) > target.tuning.exchange.mass_ratio * first.min(second)
 }

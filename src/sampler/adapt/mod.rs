@@ -6,7 +6,7 @@ pub mod sites;
 
 use super::chain::{Chain, Outcome};
 use super::mass_matrix::MassMatrix;
-use super::pairs::Pair;
+use super::roles::Pair;
 use crate::data::Points;
 use crate::density::{GaussianSite, Scheme, Target};
 use crate::linalg::dot;

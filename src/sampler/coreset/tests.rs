@@ -57,7 +57,7 @@ fn posterior(weighted: bool) -> (Arc<Rows>, Model, Vec<State>) {
     let phases = schedule(&target.tuning.schedule, ROWS, ROWS, 12, None, 160);
     let mut warmup = Warmup::new(target, &data, vec![(state, rng(8))], &phases, None).unwrap();
     let lengths = &mut rng(9);
-    let step = |phase| warmup.step(target, phase, lengths).map(|_| warmup.states().remove(0)).unwrap();
+    let step = |phase| warmup.step(target, phase, None, lengths).map(|_| warmup.states().remove(0)).unwrap();
     let states = phases.into_iter().map(step).skip(40).collect();
     (data, model, states)
 }

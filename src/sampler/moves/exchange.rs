@@ -5,8 +5,8 @@
 
 use crate::density::GaussianSite;
 use crate::sampler::chain::{Chain, Proposal};
-use crate::sampler::pairs::Pair;
 use crate::sampler::partners::Partners;
+use crate::sampler::roles::Pair;
 
 /// Each input gets the other's bandwidth times the ratio of their sds. That is its own reverse, and its Jacobian is 1.
 /// The ratio leaves out the odds of picking the pair.

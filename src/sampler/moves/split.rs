@@ -6,8 +6,8 @@ use super::bandwidth::ProposalDistribution;
 use crate::density::GaussianSite;
 use crate::model::Model;
 use crate::sampler::chain::{Chain, Proposal};
-use crate::sampler::pairs::Pair;
 use crate::sampler::partners::Partners;
+use crate::sampler::roles::Pair;
 
 /// A smaller part of the sum than this changes next to nothing, and a move between two such parts is not worth its pass.
 const NEGLIGIBLE_PART: f64 = 1e-3;

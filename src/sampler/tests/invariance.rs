@@ -19,7 +19,7 @@ use crate::testing::{Watched, plain, rng};
 
 const REPLICATES: u64 = 3000;
 const MOVES: usize = 6;
-/// In standard errors. The suite makes about four hundred comparisons, so a valid sampler fails three seeds in a thousand.
+/// In standard errors. The suite makes about six hundred comparisons, so a valid sampler fails four seeds in a thousand.
 pub const DRIFT: f64 = 4.5;
 
 /// Bounded, because the priors have heavy tails.
@@ -38,6 +38,13 @@ fn statistics(model: &Model, state: &State, data: &Rows) -> Vec<f64> {
         statistics.push(bandwidths.iter().map(|t| t.atan()).sum());
         statistics.push(bandwidths.iter().map(|t| (t + 1.0).abs().min(5.0)).sum());
         statistics.push(state.whitened(&slot).iter().map(|v| v * v).sum());
+    }
+    if let [first, .., last] = state.values[state.shape.slot(0, 0).bandwidths] {
+        // Which input leads the first node, and by how much.
+        let part = |(input, a): (usize, f64)| a * a * variance(&data.x.column(input));
+        let parts: Vec<f64> = state.bandwidths(&state.shape.slot(0, 0)).into_iter().enumerate().map(part).collect();
+        statistics
+            .extend([(first - last).atan(), parts.iter().copied().fold(0.0, f64::max) / parts.iter().sum::<f64>()]);
     }
     statistics
 }
@@ -78,9 +85,9 @@ pub fn largest_drift(replicates: Vec<(Vec<f64>, f64)>) -> (f64, f64) {
     ((0..changes[0].len()).map(score).fold(0.0, f64::max), mean(&accepted))
 }
 
-fn drift_under(moves: &[Move], world: &World, fault: Option<Fault>) -> (f64, f64) {
-    // At an end of the range half of the births and deaths are void.
-    let count = if matches!(moves, [Move::BirthDeath(_)]) { 3 * MOVES } else { MOVES };
+pub fn drift_under(moves: &[Move], world: &World, fault: Option<Fault>) -> (f64, f64) {
+    // At an end of the range half of the births and deaths are void, and most exchanges and splits are.
+    let count = if matches!(moves, [Move::BirthDeath(_) | Move::Reassign(..)]) { 3 * MOVES } else { MOVES };
     drift(world, fault, |target, data, chain, elsewhere| {
         let (chains, drop_jacobian) = (std::slice::from_mut(chain), fault == Some(Fault::DroppedJacobian));
         let elsewhere = std::slice::from_ref(elsewhere);

@@ -7,7 +7,7 @@ use rand_distr::{Distribution, Gamma, Poisson, StudentT};
 use rayon::prelude::*;
 
 use super::invariance::{DRIFT, largest_drift};
-use super::{EVERY_MOVE, Elsewhere, Move, ROWS, World, apply};
+use super::{EVERY_MOVE, Elsewhere, Move, REASSIGNMENTS, ROWS, World, apply};
 use crate::compute::{Network, Routed};
 use crate::data::{Link, Observed, Rows};
 use crate::density::{Expansion, Scheme, Target};
@@ -62,6 +62,7 @@ fn statistics(family: Family, model: &Model, state: &State, data: &Rows) -> Vec<
 /// The largest drift of a statistic in standard errors, and the share of the moves that were accepted.
 fn drift(family: Family, moves: &[Move], fault: Option<Fault>) -> (f64, f64) {
     let world = World::new(2, &[2], [3, 4], None).resizable();
+    let world = if matches!(moves[0], Move::Reassign(..)) { world.correlated() } else { world };
     let replicate = |seed: u64| {
         let rng = &mut rng(seed);
         let (x, gaussian) = world.design(rng);
@@ -116,6 +117,14 @@ fn the_moves_are_invariant_under_every_likelihood() {
                 "{family:?} drifts by {drift} under {moves:?}, and accepts {accepted}"
             );
         }
+    }
+}
+
+#[test]
+fn exchanges_and_splits_are_invariant_under_every_likelihood() {
+    for family in Family::ALL {
+        let (drift, accepted) = drift(family, &REASSIGNMENTS.repeat(4), None);
+        assert!(drift < DRIFT && accepted > 0.05, "{family:?} drifts by {drift}, and accepts {accepted}");
     }
 }
 

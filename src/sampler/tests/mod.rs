@@ -5,6 +5,7 @@ mod evidence;
 mod invariance;
 mod likelihoods;
 mod precision;
+mod reassignment;
 mod surrogate;
 
 use std::cell::OnceCell;
@@ -13,6 +14,8 @@ use std::sync::Arc;
 use super::adapt::HmcParameters;
 use super::chain::{Chain, Outcome, accept_or_reject};
 use super::moves::{bandwidth, birth_death, hmc, level_shift};
+use super::partners::Partners;
+use super::reassign::{self, Reassignment};
 use crate::compute::cpu::Gram;
 use crate::compute::{Adjoint, CotangentFn, Device, GramRequest, Misfit, Network, Routed, Sums};
 use crate::data::{Points, Rows};
@@ -30,7 +33,16 @@ enum Move {
     Bandwidth(Scheme),
     LevelShift(Scheme),
     BirthDeath(Scheme),
+    Reassign(Reassignment, Scheme),
 }
+
+/// The moves between correlated inputs. They do nothing in a world without those.
+const REASSIGNMENTS: [Move; 4] = [
+    Move::Reassign(Reassignment::Exchange, Scheme::Collapsed),
+    Move::Reassign(Reassignment::Split, Scheme::Joint),
+    Move::Reassign(Reassignment::Exchange, Scheme::Joint),
+    Move::Reassign(Reassignment::Split, Scheme::Collapsed),
+];
 
 const EVERY_MOVE: [Move; 8] = [
     Move::LevelShift(Scheme::Joint),
@@ -67,6 +79,8 @@ struct World {
     noise: Option<f64>,
     /// The rows after these repeat earlier ones.
     distinct: usize,
+    /// Whether the later inputs are copies of the first, each negated, smaller and noisier than the one before.
+    correlated: bool,
     /// τ of the first layer.
     tau: f64,
     jitter: Jitter,
@@ -75,7 +89,16 @@ struct World {
 impl World {
     fn new(inputs: usize, widths: &[usize], knots: [usize; 2], noise: Option<f64>) -> Self {
         let shape = shape(inputs, widths, knots[0], knots[1]);
-        Self { shape, width: None, prior: Prior::Horseshoe, noise, distinct: ROWS, tau: 0.5, jitter: Jitter::USUAL }
+        Self {
+            shape,
+            width: None,
+            prior: Prior::Horseshoe,
+            noise,
+            distinct: ROWS,
+            correlated: false,
+            tau: 0.5,
+            jitter: Jitter::USUAL,
+        }
     }
 
     /// With widths from 1 up to those of the shape.
@@ -83,9 +106,18 @@ impl World {
         Self { width: Some(Span { low: 1, high: self.shape.widths[0] }), ..self }
     }
 
+    /// With correlated inputs, and a τ under which some have a role even in so few rows.
+    fn correlated(self) -> Self {
+        Self { correlated: true, tau: 2.0, ..self }
+    }
+
     /// Random inputs, and the model whose knots are the first of them.
     fn design(&self, rng: &mut Stream) -> (Points, Model) {
-        let data = rows(ROWS, self.shape.inputs, rng);
+        let mut data = rows(ROWS, self.shape.inputs, rng);
+        if self.correlated {
+            let copy = |i, j: usize| (-0.6f64).powi(j as i32) * (data.x.at(i, 0) + 0.25 * j as f64 * data.x.at(i, j));
+            data = Arc::new(Rows::new(Points::from_fn(ROWS, self.shape.inputs, copy), Vec::new()));
+        }
         let oracle = if self.prior == Prior::Oracle { vec![1.2; self.shape.inputs] } else { Vec::new() };
         let Self { noise, width, prior, .. } = *self;
         let alpha = if noise.is_some() { 0.5 } else { 1.0 };
@@ -190,7 +222,11 @@ fn apply(
     drop_jacobian: bool,
 ) -> Vec<Outcome> {
     let mut chains: Vec<&mut Chain> = chains.iter_mut().collect();
-    let (Move::Hmc(scheme) | Move::Bandwidth(scheme) | Move::LevelShift(scheme) | Move::BirthDeath(scheme)) = step;
+    let (Move::Hmc(scheme)
+    | Move::Bandwidth(scheme)
+    | Move::LevelShift(scheme)
+    | Move::BirthDeath(scheme)
+    | Move::Reassign(_, scheme)) = step;
     let depth = |chain: &Chain| chain.state.shape.depth();
     let peer = |chain: &Chain| elsewhere.iter().find(|other| depth(&other.chain) == depth(chain)).unwrap();
     let tuning = chains.iter().filter(|_| !matches!(step, Move::LevelShift(_) | Move::BirthDeath(_)));
@@ -203,6 +239,11 @@ fn apply(
             .collect(),
         Move::LevelShift(_) => chains.iter_mut().map(|chain| level_shift::propose(chain)).collect(),
         Move::BirthDeath(_) => chains.iter_mut().map(|chain| birth_death::propose(target.model, chain)).collect(),
+        Move::Reassign(kind, _) => {
+            let partners = Partners::new(x);
+            let own = chains.iter_mut().zip(&hmc);
+            own.map(|(chain, own)| Some(reassign::propose(target, &partners, kind, &own.sites, chain)?.0)).collect()
+        }
         Move::Hmc(_) => {
             let (hmc, steps): (Vec<_>, Vec<_>) =
                 hmc.iter().zip(&chains).map(|(own, chain)| (own, 5 - depth(chain))).unzip();
