@@ -5,9 +5,9 @@ use rayon::prelude::*;
 use super::checkpoint::Draws;
 use super::plan::Plan;
 use crate::density::Target;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::options::MIN_DRAWS;
-use crate::posterior::{Importance, Mixing, chains_move, importance_is_steady, thinned};
+use crate::posterior::{ACTIVE_ERROR, Importance, Mixing, chains_move, importance_is_steady, thinned};
 use crate::random::{Purpose, stream};
 use crate::sampler::groups::Groups;
 use crate::sampler::sweep::MoveCounts;
@@ -23,6 +23,9 @@ const OUT_OF_REACH: f64 = 1.5;
 const MC_ERROR: f64 = 0.8 * Mixing::MC_ERROR;
 /// The draws whose importance shows whether that is steady.
 const IMPORTANCE_DRAWS: usize = 32;
+/// The draws wait for the chains to agree on which inputs are active, but only up to this many times the effective sample
+/// size that convergence needs.
+const PATIENCE: f64 = 4.0;
 
 pub struct Stopping<'a> {
     pub target: Target<'a>,
@@ -75,8 +78,10 @@ impl Stopping<'_> {
         let has_tried = plan.sweeps.is_none() || spent >= plan.unconverged_work();
         let gives_up = may_settle && has_tried && needed > OUT_OF_REACH * cap;
         let settles = enough && (gives_up || mixing.superchains_agree());
+        let is_patient = !capped && !late && mixing.ess_median < PATIENCE * Mixing::ESS_MEDIAN;
+        let waits = || Ok::<_, Error>(is_patient && self.inputs_are_unsettled(kept, counts)?);
         Ok(match () {
-            _ if usual && mixing.converged() => Next::Stop(Stop::Converged),
+            _ if usual && mixing.converged() && !waits()? => Next::Stop(Stop::Converged),
             _ if Mixing::in_different_modes(&kept.at_probes, chains) => Next::Stop(Stop::Modes),
             _ if settles && self.is_stable(kept, counts, &mixing)? => Next::Stop(Stop::Stable),
             _ if capped || (enough && gives_up && spent >= plan.unconverged_work()) => Next::Stop(Stop::Cap),
@@ -90,14 +95,31 @@ impl Stopping<'_> {
 
     /// Whether the deep fit is stable.
     fn is_stable(&self, kept: &Draws, counts: &[MoveCounts], mixing: &Mixing) -> Result<bool> {
-        let Self { target, plan, groups, importance } = *self;
+        let Self { target, groups, .. } = *self;
         if mixing.mc_error > MC_ERROR || !chains_move(target.model, target.rows, &kept.states, counts, groups) {
             return Ok(false);
         }
-        let draws = thinned(kept.states.len(), plan.length.chains, IMPORTANCE_DRAWS);
+        let (indices, draws) = self.measure(kept, IMPORTANCE_DRAWS)?;
+        Ok(importance_is_steady(&indices, &draws, groups) && !self.inputs_are_unsettled(kept, counts)?)
+    }
+
+    /// Whether inputs exchange their roles, and the chains differ yet on how often one is active. f does not show that.
+    fn inputs_are_unsettled(&self, kept: &Draws, counts: &[MoveCounts]) -> Result<bool> {
+        if counts.iter().all(|counts| counts.accepted_exchanges == 0) {
+            return Ok(false);
+        }
+        let (indices, draws) = self.measure(kept, self.target.tuning.length.measured_draws)?;
+        let error = |input: usize| self.groups.active_error(indices.iter().map(|draw| draw[input]), &draws);
+        Ok((0..indices[0].len()).any(|input| error(input) > ACTIVE_ERROR))
+    }
+
+    /// The Sobol indices of about `count` draws, and which draws those are.
+    fn measure(&self, kept: &Draws, count: usize) -> Result<(Vec<Vec<f64>>, Vec<usize>)> {
+        let Self { target, plan, importance, .. } = *self;
+        let draws = thinned(kept.states.len(), plan.length.chains, count);
         let indices = draws.par_iter().map(|&draw| {
             importance.of(target.model, &kept.states[draw], &mut stream(plan.seed, Purpose::Importance, draw))
         });
-        Ok(importance_is_steady(&indices.collect::<Result<Vec<_>>>()?, &draws, groups))
+        Ok((indices.collect::<Result<_>>()?, draws))
     }
 }

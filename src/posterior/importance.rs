@@ -14,6 +14,7 @@ use crate::linalg::add_scaled;
 use crate::local::Component;
 use crate::model::{Model, State};
 use crate::random::Stream;
+use crate::sampler::partners::Partners;
 use crate::stats::{mean, variance};
 
 /// The indices are taken over this many of the shuffled training rows at most.
@@ -133,6 +134,36 @@ impl Importance {
         effects.map(|(effect, &void)| if void { 0.0 } else { effect / total }).collect()
     }
 
+    /// A function that adds the local component's part to a draw's indices, if there is one.
+    ///
+    /// The component is a point estimate, whose metric shares out copies of an input at will. So their part goes to
+    /// those of them that the draw itself uses.
+    pub fn with_local(&self, local: Option<&Component>) -> impl Fn(Vec<f64>) -> Vec<f64> + use<> {
+        let parts = local.map(|local| (local.parameters.deep_weight.powi(2), self.with_copies(&local.importance)));
+        move |deep| match &parts {
+            Some((scale, parts)) => shared_out(&deep, *scale, parts),
+            None => deep,
+        }
+    }
+
+    /// Each variable's part that is not zero, with that variable and its copies: those that differ from it by less than one
+    /// row's share of its variance.
+    fn with_copies(&self, parts: &[f64]) -> Vec<(f64, Vec<usize>)> {
+        let partners = Partners::new(&self.rows);
+        let variable = |input: usize| self.spans.partition_point(|span| span.end <= input);
+        let copies = |own: usize| {
+            let list = partners.of(self.spans[own].start);
+            let close = list.iter().filter(|partner| partner.unexplained * (self.rows() as f64) < 1.0);
+            let is_alike = |&other: &usize| self.numeric[own] && self.numeric[other];
+            let mut all: Vec<usize> =
+                close.map(|partner| variable(partner.input)).filter(is_alike).chain([own]).collect();
+            all.sort_unstable();
+            all.dedup();
+            all
+        };
+        parts.iter().enumerate().filter(|(_, part)| **part != 0.0).map(|(own, &part)| (part, copies(own))).collect()
+    }
+
     /// The effect of a number with its cycles' inputs and the indicator of its gaps, which change together.
     fn cyclic_effect(
         &self,
@@ -166,6 +197,18 @@ impl Importance {
             .map(|(i, g)| 0.5 * weight(i) * (g - f[picks[i]]).powi(2));
         squares.sum::<f64>() / picks.len() as f64
     }
+}
+
+/// The `deep` indices times `scale`, with each of the `parts` shared out among its variables in proportion to those indices.
+fn shared_out(deep: &[f64], scale: f64, parts: &[(f64, Vec<usize>)]) -> Vec<f64> {
+    let mut indices: Vec<f64> = deep.iter().map(|index| scale * index).collect();
+    for (part, variables) in parts {
+        let total: f64 = variables.iter().map(|&variable| deep[variable]).sum();
+        for &variable in variables {
+            indices[variable] += part * if total > 0.0 { deep[variable] / total } else { 1.0 / variables.len() as f64 };
+        }
+    }
+    indices.into_iter().map(|index| index.max(0.0)).collect()
 }
 
 /// The `picks` of the rows, each with the inputs of `span` from a random row.
@@ -205,15 +248,6 @@ pub fn local_importance(
     spans.iter().map(added).collect()
 }
 
-/// A draw's indices with the local component's part, if there is one.
-pub fn with_local(mut indices: Vec<f64>, local: Option<&Component>) -> Vec<f64> {
-    if let Some(Component { parameters, importance, .. }) = local {
-        let scale = parameters.deep_weight.powi(2);
-        indices.iter_mut().zip(importance).for_each(|(index, added)| *index = (scale * *index + added).max(0.0));
-    }
-    indices
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -244,6 +278,14 @@ mod tests {
             assert!((mean(&got) - expected).abs() < 4.0 * (variance(&got) / 200.0).sqrt() + 1e-12, "input {j}");
             assert_eq!(expected > 0.01, j < 2, "input {j}: {expected}");
         }
+    }
+
+    #[test]
+    fn the_local_part_of_copies_goes_to_the_one_that_a_draw_uses() {
+        let free = &rows(200, 2, &mut rng(0)).x;
+        let x = Points::from_fn(200, 3, |i, j| [free.at(i, 0), -free.at(i, 0), free.at(i, 0) + 0.3 * free.at(i, 1)][j]);
+        let parts = Importance::over(&x, &[0..1, 1..2, 2..3]).with_copies(&[0.25, 0.125, 0.0625]);
+        assert_eq!(shared_out(&[0.0, 0.5, 0.0], 0.5, &parts), [0.0, 0.625, 0.0625]);
     }
 
     #[test]

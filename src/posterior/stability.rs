@@ -1,5 +1,6 @@
 //! Whether another seed would repeat the predictions and the importance, which asks less than convergence does.
 
+use super::Summary;
 use crate::model::{Model, NOISE, State};
 use crate::sampler::groups::Groups;
 use crate::sampler::sweep::MoveCounts;
@@ -10,6 +11,10 @@ const BATCHES: usize = 4;
 /// The importances are steady if their Monte Carlo errors add up to at most this, or to at most this share of their sum.
 const IMPORTANCE_ERROR: f64 = 0.02;
 const IMPORTANCE_SHARE: f64 = 0.25;
+/// An input takes turns with others if it is inactive in some draws of every group, and has an index above this in some draw.
+const TURN_INDEX: f64 = 0.05;
+/// The largest Monte Carlo standard error of an input's probability of being active.
+pub const ACTIVE_ERROR: f64 = 0.1;
 /// The least share of its trajectories that a group accepts, and their least number.
 pub const MIN_ACCEPTED: f64 = 0.1;
 const MIN_TRAJECTORIES: usize = 4;
@@ -29,6 +34,13 @@ impl Groups<'_> {
     fn between(self, values: &[f64], indices: impl Iterator<Item = usize>) -> (f64, f64) {
         let means: Vec<f64> = self.split(values, indices).iter().map(|group| mean(group)).collect();
         (variance(&means), means.len() as f64)
+    }
+
+    /// The standard error of an input's probability of being active, given its Sobol `indices` in some `draws`.
+    pub fn active_error(self, indices: impl Iterator<Item = f64>, draws: &[usize]) -> f64 {
+        let active: Vec<f64> = indices.map(|index| f64::from(u8::from(index > Summary::ACTIVE_THRESHOLD))).collect();
+        let (between, count) = self.between(&active, draws.iter().copied());
+        (between / count).sqrt()
     }
 
     /// The standard error of the mean of some whole iterations' values.
@@ -55,15 +67,25 @@ pub fn median(figures: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 /// Whether the groups share out the importance alike, given the Sobol `indices` of some `draws`.
+///
+/// The errors of inputs that take turns add in quadrature. Their plain sum would grow with the number of near copies,
+/// however well the chains mix.
 pub fn importance_is_steady(indices: &[Vec<f64>], draws: &[usize], groups: Groups) -> bool {
-    let (mut errors, mut total) = (0.0, 0.0);
+    let (mut errors, mut squares, mut total) = (0.0, 0.0, 0.0);
     for variable in 0..indices[0].len() {
         let values: Vec<f64> = indices.iter().map(|draw| draw[variable]).collect();
         let (between, count) = groups.between(&values, draws.iter().copied());
-        errors += (between / count).sqrt();
+        let rests = |group: &Vec<f64>| group.iter().any(|&index| index <= Summary::ACTIVE_THRESHOLD);
+        if values.iter().any(|&index| index > TURN_INDEX)
+            && groups.split(&values, draws.iter().copied()).iter().all(rests)
+        {
+            squares += between / count;
+        } else {
+            errors += (between / count).sqrt();
+        }
         total += mean(&values);
     }
-    errors <= IMPORTANCE_ERROR.max(IMPORTANCE_SHARE * total)
+    errors + f64::sqrt(squares) <= IMPORTANCE_ERROR.max(IMPORTANCE_SHARE * total)
 }
 
 /// Whether every group accepts trajectories, and those get somewhere. Chains that stand still agree for no good reason.
@@ -85,8 +107,11 @@ pub fn chains_move(model: &Model, rows: usize, states: &[State], counts: &[MoveC
 
 #[cfg(test)]
 mod tests {
+    use rand::RngExt;
+
     use super::*;
     use crate::model::normal;
+    use crate::random::Stream;
     use crate::testing::rng;
 
     #[test]
@@ -117,6 +142,21 @@ mod tests {
         };
         // The starts 0, 1, 2 and 3 have a variance of 5/3.
         assert!(nested(0.0) < 1.01 && (nested(1.0) - (1.0 + 5.0 / 3.0 / 1.01f64).sqrt()).abs() < 0.05);
+    }
+
+    #[test]
+    fn copies_that_take_turns_are_steady_and_copies_that_the_chains_keep_to_are_not() {
+        let (rng, draws, groups) = (&mut rng(0), (0..200).collect::<Vec<_>>(), Groups::new(4));
+        let mut judge = |holder: fn(usize, &mut Stream) -> usize| {
+            let of_holder = |holder: usize| (0..50).map(|copy| if copy == holder { 0.8 } else { 0.0 }).collect();
+            let indices: Vec<Vec<f64>> = draws.iter().map(|&draw| of_holder(holder(draw, rng))).collect();
+            let is_sure = groups.active_error(indices.iter().map(|draw| draw[0]), &draws) <= ACTIVE_ERROR;
+            (importance_is_steady(&indices, &draws, groups), is_sure)
+        };
+        assert_eq!(
+            [judge(|_, rng| rng.random_range(0..50)), judge(|draw, _| draw % 4)],
+            [(true, true), (false, false)]
+        );
     }
 
     #[test]
