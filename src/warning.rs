@@ -57,6 +57,8 @@ pub enum WarningKind {
     OutlyingResponse,
     /// An input all but equals the response.
     Leakage,
+    /// The chains disagree on which of some correlated inputs is active.
+    UncertainInputs,
 }
 
 impl WarningKind {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::data::{Points, spans};
 use crate::error::Result;
 use crate::model::{Family, NOISE, State};
-use crate::posterior::{Importance, factored, local_process, with_local};
+use crate::posterior::{Importance, factored, local_process};
 use crate::random::{Purpose, stream};
 use crate::store::{DrawStats, Run};
 
@@ -143,10 +143,11 @@ pub fn probe_rows(run: &Run) -> Vec<f64> {
 /// Every draw's Sobol indices, on the rows that the run keeps. The fit measured only some of the draws.
 fn importance(run: &Run) -> Result<Vec<Vec<f64>>> {
     let estimator = Importance::new(&run.some_rows(), &run.record.scaling);
+    let with_local = estimator.with_local(run.record.local.as_ref());
     let measure = |(draw, state)| {
         let indices =
             estimator.of(&run.record.model, state, &mut stream(run.record.seed, Purpose::Importance, draw))?;
-        Ok(with_local(indices, run.record.local.as_ref()))
+        Ok(with_local(indices))
     };
     run.states.par_iter().enumerate().map(measure).collect()
 }

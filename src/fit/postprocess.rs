@@ -18,7 +18,7 @@ use crate::model::{ACTIVE_BANDWIDTH, State};
 use crate::options::{Local, Options};
 use crate::posterior::{
     DrawStructure, Importance, LeftOutRow, LooPrediction, at_knots, calibrate, held_out, leave_one_out, patterns,
-    structures, thinned, with_local,
+    structures, thinned,
 };
 use crate::progress::{Clock, Deadline};
 use crate::random::{Purpose, stream};
@@ -174,11 +174,10 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
         }
     };
     let kept = (KEPT_VALUES / data.x.dim()).max(MIN_KEPT_ROWS).min(places.len());
+    let with_local = estimator.with_local(local.as_ref().map(|(local, _)| local));
     Ok(Postprocessed {
         importance_draws: of_count(taken),
-        importance: (indices.into_iter())
-            .map(|draw| with_local(draw, local.as_ref().map(|(local, _)| local)).into_iter().map(narrowed).collect())
-            .collect(),
+        importance: indices.into_iter().map(|draw| with_local(draw).into_iter().map(narrowed).collect()).collect(),
         structures: structures(&of_draws, &names),
         validation: Validation { inflation, ..Validation::new(&left_out, scaling, target.model.likelihood, places) },
         patterns: patterns(&rows.x, scaling, &scores, &|| fitted.has_time()),

@@ -1,6 +1,6 @@
 //! Reasons to doubt a fit, each with what to try.
 
-use super::stability::MIN_ACCEPTED;
+use super::stability::{ACTIVE_ERROR, MIN_ACCEPTED};
 use super::{Mixing, Summary};
 use crate::model::Family;
 use crate::options::{Effort, Likelihood, MAX_KNOTS};
@@ -39,6 +39,7 @@ pub fn warnings(summary: &Summary, run: &Run, leaks: &[(usize, f64)]) -> Vec<War
         quick(summary, run).or(mixing(summary, run)),
         noise_mixing(summary),
         depths(summary),
+        uncertain_inputs(summary, run),
     ];
     all.extend((1..).zip(counts).map(acceptance));
     all.extend([divergences(summary, counts), failures(summary, counts)]);
@@ -158,6 +159,21 @@ fn depths(summary: &Summary) -> Option<Warning> {
         "the evidence is too uncertain to settle the probability of {depths}; predictions average over that doubt. A \
          longer --warmup also lengthens the annealing"
     )))
+}
+
+fn uncertain_inputs(summary: &Summary, run: &Run) -> Option<Warning> {
+    let error = |input: usize| {
+        let indices = run.importance.iter().map(|draw| draw[input].to_f64());
+        run.record.groups().active_error(indices, &run.record.importance_draws)
+    };
+    let correlated = summary.inputs.iter().enumerate().filter(|(_, input)| !input.stand_ins.is_empty());
+    let (error, name) = correlated.map(|(j, input)| (error(j), &input.name)).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (error > ACTIVE_ERROR && summary.effort != Some(Effort::Quick)).then(|| {
+        WarningKind::UncertainInputs.with(format!(
+            "the chains disagree on whether {name:?} or an input much like it is active: that probability has a standard \
+             error of {error:.2}. Try more --chains or --draws, or measure those inputs together with --group"
+        ))
+    })
 }
 
 fn noise_mixing(summary: &Summary) -> Option<Warning> {

@@ -4,6 +4,7 @@ mod architecture;
 mod awkward;
 mod bench;
 mod compress;
+mod correlated;
 mod defaults;
 mod devices;
 mod effort;
