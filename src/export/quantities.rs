@@ -9,7 +9,7 @@ use crate::data::{Points, spans};
 use crate::error::Result;
 use crate::local::{Block, Process};
 use crate::model::{Family, NOISE, State};
-use crate::posterior::{FEW_DRAWS, Importance, LocalDoubt, factored, few_draws, local_process, spread_all, with_local};
+use crate::posterior::{FEW_DRAWS, Importance, LocalDoubt, factored, few_draws, local_process, spread_all};
 use crate::random::{Purpose, stream};
 use crate::store::{DrawStats, Run};
 
@@ -146,10 +146,11 @@ pub fn probe_rows(run: &Run) -> Vec<f64> {
 fn importance(run: &Run, process: Option<&Process>) -> Result<Vec<Vec<f64>>> {
     let rows = &run.some_rows();
     let estimator = Importance::new(rows, &run.record.scaling);
+    let with_local = estimator.with_local(run.record.local.as_ref());
     let measure = |(draw, state)| {
         let indices =
             estimator.of(&run.record.model, state, &mut stream(run.record.seed, Purpose::Importance, draw))?;
-        Ok(with_local(indices, run.record.local.as_ref()))
+        Ok(with_local(indices))
     };
     let mut indices: Vec<Vec<f64>> = run.states.par_iter().enumerate().map(measure).collect::<Result<_>>()?;
     if let Some(process) = process {

@@ -18,7 +18,7 @@ use crate::model::{ACTIVE_BANDWIDTH, State};
 use crate::options::{Local, Options};
 use crate::posterior::{
     DrawStructure, Importance, LooPrediction, at_knots, calibrate, held_out, leave_one_out, patterns, spread_all,
-    structures, thinned, with_local,
+    structures, thinned,
 };
 use crate::progress::{Clock, Deadline};
 use crate::random::{Purpose, stream};
@@ -158,8 +158,8 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
         Some(Learnt { component, rows, left_out, doubt }) => (Some((component, rows)), doubt, left_out),
         None => (None, Vec::new(), deep),
     };
-    let mut indices: Vec<_> =
-        indices.into_iter().map(|draw| with_local(draw, local.as_ref().map(|(local, _)| local))).collect();
+    let with_local = estimator.with_local(local.as_ref().map(|(local, _)| local));
+    let mut indices: Vec<_> = indices.into_iter().map(with_local).collect();
     spread_all(&mut indices, &doubt);
 
     let last = &fitted.states[0];
