@@ -1,5 +1,7 @@
 //! Sets of points, stored in tiles for the vector kernels.
 
+use std::sync::Arc;
+
 use bytemuck::{Pod, Zeroable};
 use faer::Mat;
 
@@ -18,23 +20,33 @@ impl<T: Pod> Line<T> {
 }
 
 /// `count` points of `dim` coordinates. The last tile is padded with finite values that mean nothing.
-#[derive(Clone, Debug, PartialEq)]
+///
+/// Clones share their values until one is changed: a tile of a very wide table is large, however few points it holds.
+#[derive(Clone, Debug)]
 pub struct Points {
     count: usize,
     dim: usize,
-    lines: Vec<Line<f64>>,
+    lines: Arc<Vec<Line<f64>>>,
+}
+
+impl PartialEq for Points {
+    fn eq(&self, other: &Self) -> bool {
+        (self.count, self.dim) == (other.count, other.dim)
+            && (Arc::ptr_eq(&self.lines, &other.lines) || self.lines == other.lines)
+    }
 }
 
 impl Points {
     pub fn zeros(count: usize, dim: usize) -> Self {
-        Self { count, dim, lines: vec![Line(Zeroable::zeroed()); count.div_ceil(TILE) * dim] }
+        Self { count, dim, lines: vec![Line(Zeroable::zeroed()); count.div_ceil(TILE) * dim].into() }
     }
 
     pub fn from_fn(count: usize, dim: usize, mut value: impl FnMut(usize, usize) -> f64) -> Self {
         let mut points = Self::zeros(count, dim);
+        let lines = points.lines_mut();
         for i in 0..count {
             for j in 0..dim {
-                *points.at_mut(i, j) = value(i, j);
+                lines[i / TILE * dim + j].0[i % TILE] = value(i, j);
             }
         }
         points
@@ -62,7 +74,7 @@ impl Points {
     }
 
     pub fn at_mut(&mut self, point: usize, coordinate: usize) -> &mut f64 {
-        &mut self.lines[point / TILE * self.dim + coordinate].0[point % TILE]
+        &mut self.tile_mut(point / TILE)[coordinate].0[point % TILE]
     }
 
     pub fn tile(&self, tile: usize) -> &[Line<f64>] {
@@ -70,12 +82,13 @@ impl Points {
     }
 
     pub fn tile_mut(&mut self, tile: usize) -> &mut [Line<f64>] {
-        &mut self.lines[tile * self.dim..][..self.dim]
+        let dim = self.dim;
+        &mut self.lines_mut()[tile * dim..][..dim]
     }
 
     /// All tiles, one after another.
     pub fn lines_mut(&mut self) -> &mut [Line<f64>] {
-        &mut self.lines
+        Arc::make_mut(&mut self.lines).as_mut_slice()
     }
 
     /// The coordinates of the first `count` points, point after point.
@@ -92,8 +105,9 @@ impl Points {
     }
 
     pub fn set_column(&mut self, coordinate: usize, values: impl IntoIterator<Item = f64>) {
+        let (dim, lines) = (self.dim, self.lines_mut());
         for (i, value) in values.into_iter().enumerate() {
-            *self.at_mut(i, coordinate) = value;
+            lines[i / TILE * dim + coordinate].0[i % TILE] = value;
         }
     }
 
@@ -126,7 +140,8 @@ impl Points {
     pub fn range(&self, points: std::ops::Range<usize>) -> Self {
         debug_assert!(points.start.is_multiple_of(TILE));
         let lines = &self.lines[points.start / TILE * self.dim..points.end.div_ceil(TILE) * self.dim];
-        Self { count: points.len(), dim: self.dim, lines: lines.to_vec() }
+        let lines = if lines.len() == self.lines.len() { self.lines.clone() } else { lines.to_vec().into() };
+        Self { count: points.len(), dim: self.dim, lines }
     }
 
     pub fn select(&self, points: &[usize]) -> Self {

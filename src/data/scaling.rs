@@ -66,6 +66,12 @@ impl Scaling {
         }
     }
 
+    /// Whether its variables make its inputs, as those of a damaged run may not.
+    pub fn is_whole(&self) -> bool {
+        self.variables.iter().all(Variable::is_whole)
+            && self.variables.iter().map(Variable::width).fold(0, usize::saturating_add) == self.inputs.len()
+    }
+
     /// Maps each input's range onto [-1, 1], and the response's onto ± `reach`.
     pub fn onto(mut self, reach: f64) -> Self {
         self.inputs.iter_mut().chain([&mut self.response]).for_each(ColumnMap::normalise);

@@ -77,13 +77,10 @@ pub fn add_gradient(
                 node.kernel.backward_tile(x.tile(tile), &weighted, &mut scratch, adjoints);
             }
         }
-        for point in 0..points {
-            for j in 0..inputs.dim() {
-                let total = inputs.at(point, j) + centres.get(point * x.dim() + j).unwrap_or(&0.0);
-                *inputs.at_mut(point, j) = if x.at(point, j).abs() < 1.0 { total } else { 0.0 };
-            }
-        }
-        outputs = inputs;
+        outputs = Points::from_fn(points, inputs.dim(), |point, j| {
+            let total = inputs.at(point, j) + centres.get(point * x.dim() + j).unwrap_or(&0.0);
+            if x.at(point, j).abs() < 1.0 { total } else { 0.0 }
+        });
     }
 }
 

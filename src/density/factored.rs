@@ -135,7 +135,17 @@ impl Factored {
 
     /// Evaluates several states at the knots. A device, if there is one, makes the Gram matrices: one batch for each layer.
     pub fn batch(model: &Model, jobs: &[Job], device: Option<&dyn Device>) -> Result<Batch<Self>> {
-        let begin = |job: &Job| Self::begin(model, job.state, model.knot_points(&job.state.shape));
+        // The states share one copy of the knots, with each other and with the states that they are near.
+        let count = |job: &Job| job.state.shape.knots(0).max(job.state.shape.last_knots);
+        let shared = jobs.first().map(|job| {
+            let knots = model.knot_points(&job.state.shape);
+            let mut known = jobs.iter().filter_map(|job| Some(&job.near?.activations[0]));
+            known.next().filter(|known| **known == knots).cloned().unwrap_or(knots)
+        });
+        let begin = |job: &Job| {
+            let knots = shared.clone().filter(|knots| knots.count() == count(job));
+            Self::begin(model, job.state, knots.unwrap_or_else(|| model.knot_points(&job.state.shape)))
+        };
         let Some(device) = device else {
             let whole = |&job: &Job| {
                 let mut layers = 0..=job.state.shape.depth();

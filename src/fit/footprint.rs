@@ -9,8 +9,8 @@ use crate::sampler::adapt::curvature::DENSE_BANDWIDTHS;
 use crate::sampler::adapt::gauss_newton::JACOBIAN_ROWS;
 use crate::sampler::evidence::min_particles;
 
-/// The tiles of rows that a thread's passes hold.
-const TILES_A_THREAD: usize = 3;
+/// The tiles of rows and of knots that a thread's passes hold.
+const TILES_A_THREAD: usize = 6;
 
 /// Refuses a fit of these shapes that the machine could not hold.
 pub fn check_memory(options: &Options, rows: usize, chains: usize, shapes: &[Shape], draws: usize) -> Result<()> {
@@ -21,17 +21,14 @@ pub fn check_memory(options: &Options, rows: usize, chains: usize, shapes: &[Sha
         let dense = total(|slot| (slot.whitened.len() + slot.bandwidths.len().min(DENSE_BANDWIDTHS)) as f64);
         9.0 * squares + 10.0 * dense * dense + 2.0 * rows.min(JACOBIAN_ROWS) as f64 * dense
     };
-    // A state's knots: in tiles, as the first layer's centres, and twice in each of its nodes' kernels.
-    let knots = |shape: &Shape| {
-        let tiled = shape.knots(0).max(shape.last_knots).next_multiple_of(TILE);
-        (tiled + shape.knots(0) * (1 + 2 * shape.nodes(0))) as f64 * shape.inputs as f64
-    };
+    // A state's knots: as the first layer's centres, and twice in each of its nodes' kernels.
+    let knots = |shape: &Shape| (shape.knots(0) * (1 + 2 * shape.nodes(0))) as f64 * shape.inputs as f64;
     // Annealing's particles come on top of the chains.
     let held = if shapes.len() > 1 { chains + 2 * min_particles(chains) } else { chains };
     let last = &shapes[shapes.len() - 1];
     let tile = (TILE * last.inputs) as f64;
     let threads = rayon::current_num_threads().min(held) as f64;
-    let wide = 2.0 * held as f64 * shapes.iter().map(knots).sum::<f64>()
+    let wide = 3.0 * held as f64 * shapes.iter().map(knots).sum::<f64>()
         + threads * (knots(last) + TILES_A_THREAD as f64 * tile);
     let working = held as f64 * shapes.iter().map(chain).sum::<f64>();
     let kept = 2.0 * chains as f64 * draws as f64 * (last.parameters() + 64) as f64;

@@ -31,6 +31,15 @@ impl Shape {
         self.widths.len()
     }
 
+    /// Whether it could be that of a model of so many `inputs`, whose knots hold so many `numbers`. That of a damaged run may not.
+    pub fn fits(&self, inputs: usize, numbers: usize) -> bool {
+        self.inputs == inputs
+            && inputs > 0
+            && numbers.is_multiple_of(inputs)
+            && self.widths.iter().all(|width| (1..=usize::from(u16::MAX)).contains(width))
+            && (0..=self.depth()).all(|layer| (1..=numbers / inputs).contains(&self.knots(layer)))
+    }
+
     pub fn nodes(&self, layer: usize) -> usize {
         self.widths.get(layer).copied().unwrap_or(1)
     }

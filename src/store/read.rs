@@ -181,19 +181,10 @@ fn states(files: &Files, shapes: &[Shape], draws: usize) -> Checked<Vec<State>> 
 fn check(record: &Record, shapes: &[Shape], draws: usize) -> Checked<()> {
     let d = record.scaling.inputs.len();
     let knots = record.model.knots.len() / d.max(1);
-    let fits = |shape: &Shape| {
-        shape.inputs == d
-            && shape.widths.iter().all(|width| (1..=usize::from(u16::MAX)).contains(width))
-            && (0..=shape.depth()).all(|layer| (1..=knots).contains(&shape.knots(layer)))
-    };
     let parts = [
         ("scaling", d > 0 && record.scaling.response.unit > 0.0),
         ("varying", record.scaling.response_model.varying.iter().flat_map(|noise| &noise.inputs).all(|&(j, _)| j < d)),
-        (
-            "variables",
-            record.scaling.variables.iter().all(Variable::is_whole)
-                && record.scaling.variables.iter().map(Variable::width).fold(0, usize::saturating_add) == d,
-        ),
+        ("variables", record.scaling.is_whole()),
         ("chains", record.chains > 0 && record.counts.len() == record.chains),
         (
             "superchains",
@@ -201,7 +192,7 @@ fn check(record: &Record, shapes: &[Shape], draws: usize) -> Checked<()> {
         ),
         ("draws", draws >= MIN_DRAWS),
         ("model", record.model.jitter.floor > 0.0 && knots * d == record.model.knots.len()),
-        ("shapes", shapes.iter().all(fits)),
+        ("shapes", shapes.iter().all(|shape| shape.fits(d, record.model.knots.len()))),
         ("probe_rows", !record.probe_rows.is_empty() && record.probe_rows.len().is_multiple_of(d)),
         ("depths", record.depths.iter().all(|depth| (0.0..=1.0).contains(&depth.probability))),
         ("patterns", record.patterns.iter().all(|pattern| pattern.input < record.scaling.variables.len())),

@@ -302,3 +302,22 @@ fn no_value_in_the_manifest_causes_a_panic() {
     }
     assert!(opened > 500, "{opened}");
 }
+
+#[test]
+fn a_checkpoint_whose_parts_disagree_is_refused_despite_its_checksum() {
+    for (part, list) in [("table", "variables"), ("table", "values"), ("scaling", "inputs"), ("choice", "starts")] {
+        let sandbox = Sandbox::with_run();
+        let whole = sandbox.read("run/chains.bin");
+        let mut fields: ciborium::Value = ciborium::from_reader(&whole[8..]).unwrap();
+        let inner = [part, list].iter().fold(&mut fields, |map, name| {
+            &mut map.as_map_mut().unwrap().iter_mut().find(|(key, _)| key.as_text() == Some(name)).unwrap().1
+        });
+        inner.as_array_mut().unwrap().clear();
+        let mut bytes = whole[..8].to_vec();
+        ciborium::into_writer(&fields, &mut bytes).unwrap();
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        std::fs::create_dir(sandbox.path("edited")).unwrap();
+        sandbox.write("edited/checkpoint.bin", bytes);
+        sandbox.refuses("resume edited", &["damaged", part]);
+    }
+}

@@ -10,7 +10,7 @@ use super::workspace::{Dispatch, Reserved, RoundTrip};
 use crate::compute::cpu::Gram;
 use crate::compute::operations::EXPONENTIAL;
 use crate::compute::{GramRequest, kernel_scale};
-use crate::data::Points;
+use crate::data::{Points, TILE};
 use crate::error::{Error, Result};
 
 /// Some quads of the points of one Gram matrix.
@@ -111,8 +111,8 @@ impl Gpu {
                 for (quad, row) in
                     strip.quads.zip(results[config.results as usize..].chunks(4 * config.knot_quads as usize))
                 {
-                    for (knot, lanes) in row.iter().enumerate().take(deficits.dim()) {
-                        (0..4).for_each(|lane| *deficits.at_mut(4 * quad + lane, knot) = lanes[lane]);
+                    for (line, lanes) in deficits.tile_mut(4 * quad / TILE).iter_mut().zip(row) {
+                        line.0[4 * quad % TILE..][..4].copy_from_slice(lanes);
                     }
                 }
             }

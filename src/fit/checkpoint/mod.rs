@@ -1,5 +1,6 @@
 //! All that a fit needs to go on exactly as it would have.
 
+mod check;
 mod schema;
 mod writer;
 
@@ -12,7 +13,7 @@ use super::compression::Compression;
 use super::plan::Length;
 use super::postprocess::{CHECKED_ROWS, KEPT_VALUES};
 use crate::data::{Origin, Scaling, Table};
-use crate::error::{Error, Result, refuse};
+use crate::error::{Error, OpenError, Result, refuse};
 use crate::model::State;
 use crate::options::{Effort, Local, Options};
 use crate::random::Stream;
@@ -176,7 +177,11 @@ impl Checkpoint {
 
     /// `name` is the run's, for an error.
     pub fn decode(bytes: &[u8], name: &str, folder: Option<&Path>) -> Result<Self> {
-        let mut checkpoint = unseal::<schema::Checkpoint>(bytes, &format!("the checkpoint of {name}"))?.restore();
+        let what = format!("the checkpoint of {name}");
+        let mut checkpoint = unseal::<schema::Checkpoint>(bytes, &what)?.restore();
+        if let Some(part) = checkpoint.misfit() {
+            return Err(OpenError::Damaged { what, cause: format!("the field {part:?} does not fit the rest") }.into());
+        }
         checkpoint.origin = checkpoint.origin.map(|origin| origin.found_from(folder));
         // Earlier versions found out whether `--offset` named logarithms, and stored that only with the model.
         let chosen = checkpoint.choice.as_ref().and_then(|choice| Some(&choice.response.as_ref()?.model));
