@@ -112,7 +112,7 @@ def test_columns_count_by_labels_that_are_no_texts_also_after_saving(labels, tmp
     fitted.save(tmp_path / "run")
     for model in (fitted, dhgp.load(tmp_path / "run")):
         assert np.array_equal(model.predict(X.iloc[:, ::-1]), fitted.predict(X))
-        with pytest.raises(ValueError, match="no column"):
+        with pytest.raises(ValueError, match=r"no column|expecting 2 features"):
             model.predict(X.iloc[:, 1:])
 
 

@@ -290,9 +290,9 @@ impl ColumnReader {
         {
             refuse!("{doubt}. Correct the column. {remedy}");
         }
-        let identifiers = |count: String, example: &str| {
-            Some(format!("looks like an identifier or free text, with {count} different texts such as {example:?}"))
-        };
+        // A note may be kept with a model, so it quotes none of them.
+        let identifiers =
+            |count: String| Some(format!("looks like an identifier or free text, with {count} different texts"));
         let texts: Vec<&str> = levels.iter().map(|(text, ..)| text.as_str()).collect();
         let is_varied =
             identifiers::is_varied(texts.len(), present) && !texts.iter().all(|text| cell::boolean(text).is_some());
@@ -305,10 +305,8 @@ impl ColumnReader {
         }
         Ok(match &self.kind {
             _ if present == 0 => Some("is empty".to_owned()),
-            Kind::Identifiers(_) => identifiers(format!("over {MOST_LEVELS}"), &shortened(texts[0])),
-            _ if self.part == Part::Input && is_varied => {
-                identifiers(levels.len().to_string(), &shortened(levels[0].0))
-            }
+            Kind::Identifiers(_) => identifiers(format!("over {MOST_LEVELS}")),
+            _ if self.part == Part::Input && is_varied => identifiers(levels.len().to_string()),
             _ => None,
         })
     }
