@@ -20,7 +20,15 @@ class MixingWarning(DHGPWarning, ConvergenceWarning):
     """The chains were too short, or did not agree."""
 
 
-MIXING = {"ChainsDisagree", "FewEffectiveDraws", "NoiseMixing", "QuickFit", "TimeLimit", "UncertainDepth"}
+MIXING = {
+    "ChainsDisagree",
+    "FewEffectiveDraws",
+    "NoiseMixing",
+    "QuickFit",
+    "TimeLimit",
+    "UncertainDepth",
+    "UncertainInputs",
+}
 NAMES = {"seed": "random_state", "threads": "n_jobs", "weights": "sample_weight", "target": "y", "out": "path"}
 PHRASES = {
     "`dhgp resume`": "a new fit",

@@ -73,10 +73,6 @@ impl Points {
         self.lines[point / TILE * self.dim + coordinate].0[point % TILE]
     }
 
-    pub fn at_mut(&mut self, point: usize, coordinate: usize) -> &mut f64 {
-        &mut self.tile_mut(point / TILE)[coordinate].0[point % TILE]
-    }
-
     pub fn tile(&self, tile: usize) -> &[Line<f64>] {
         &self.lines[tile * self.dim..][..self.dim]
     }

@@ -11,6 +11,9 @@ use crate::sampler::evidence::min_particles;
 
 /// The tiles of rows and of knots that a thread's passes hold.
 const TILES_A_THREAD: usize = 6;
+/// What writing a manifest and reading it back takes for each input, and for each of its values in a knot; in numbers.
+const MANIFEST_AN_INPUT: f64 = 600.0;
+const MANIFEST_A_KNOT: f64 = 12.0;
 
 /// Refuses a fit of these shapes that the machine could not hold.
 pub fn check_memory(options: &Options, rows: usize, chains: usize, shapes: &[Shape], draws: usize) -> Result<()> {
@@ -31,6 +34,9 @@ pub fn check_memory(options: &Options, rows: usize, chains: usize, shapes: &[Sha
     let wide = 3.0 * held as f64 * shapes.iter().map(knots).sum::<f64>()
         + threads * (knots(last) + TILES_A_THREAD as f64 * tile);
     let working = held as f64 * shapes.iter().map(chain).sum::<f64>();
+    // Saving comes after the chains are gone.
+    let wide = wide
+        .max(last.inputs as f64 * (MANIFEST_AN_INPUT + MANIFEST_A_KNOT * last.knots(0).max(last.last_knots) as f64));
     let kept = 2.0 * chains as f64 * draws as f64 * (last.parameters() + 64) as f64;
     let remedy = match options.knots {
         _ if kept > working + wide => "lower --draws or --chains",

@@ -199,7 +199,7 @@ fn measure(fitted: &Fitted, estimator: &Importance, draws: &[usize]) -> Result<V
     let Fitted { target, data, scaling, states, .. } = *fitted;
     let spans = spans(&scaling.variables);
     let mut measured = Vec::with_capacity(draws.len());
-    for batch in draws.chunks(BATCH) {
+    for batch in draws.chunks(target.model.batch(BATCH)) {
         let network = |&draw: &usize| Ok(at_knots(target.model, &states[draw])?.network);
         let networks: Vec<Network> = batch.par_iter().map(network).collect::<Result<_>>()?;
         let values = target.device.values(estimator.rows(), &networks.iter().collect::<Vec<_>>())?;

@@ -73,6 +73,12 @@ impl Model {
         Self { tau: [self.tau[0].max(1.0 / inputs as f64), self.tau[1].max(1.0)], ..self.clone() }
     }
 
+    /// How many networks to hold at once, up to `most`. Each has a copy of the knots, which in a very wide table are large.
+    pub fn batch(&self, most: usize) -> usize {
+        const VALUES: usize = 1 << 22;
+        (VALUES / self.knots.len().max(1)).min(most).max(1)
+    }
+
     /// The knots that any layer of `shape` uses.
     pub fn knot_points(&self, shape: &Shape) -> Points {
         Points::from_rows(&self.knots[..shape.knots(0).max(shape.last_knots) * shape.inputs], shape.inputs)

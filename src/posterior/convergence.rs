@@ -17,7 +17,7 @@ use crate::stats::{mean, quantile, ranks, variance};
 /// The number of probe rows.
 pub const PROBES: usize = 64;
 /// A run stores its probes, so a very wide table gets only as many as make this many numbers, but at least so many.
-const PROBE_VALUES: usize = 1 << 20;
+const PROBE_VALUES: usize = 1 << 19;
 const MIN_PROBES: usize = 8;
 /// Chains are in different modes if, after this many draws each, R-hat is above `MODES_RHAT` though each chain alone
 /// has an effective sample size of `MODES_ESS`.

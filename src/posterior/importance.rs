@@ -7,6 +7,8 @@ use std::ops::Range;
 use rand::RngExt;
 
 use super::at_knots;
+use crate::compute::Layer;
+use crate::compute::cpu::Kernel;
 use crate::data::{ColumnMap, Line, Points, Scaling, TILE, spans};
 use crate::density::Factored;
 use crate::error::Result;
@@ -19,6 +21,9 @@ use crate::stats::{mean, variance};
 
 /// The indices are taken over this many of the shuffled training rows at most.
 const POPULATION: usize = 8192;
+/// Among more inputs than this, a draw's indices are measured with only the `MEASURED` of the largest bandwidths, and the others' are 0.
+pub const MOST_MEASURED: usize = 8192;
+const MEASURED: usize = 2048;
 /// The least and the most pairs of rows that measure the local component's part in one variable.
 const PAIRS_EACH: [usize; 2] = [64, 2048];
 
@@ -72,17 +77,18 @@ impl Importance {
         }
     }
 
-    /// A tile of replacements for each input, one from each stratum of its probabilities; and their weights.
-    fn replacements(&self, rng: &mut Stream) -> (Points, Points) {
+    /// A tile of replacements for each of some `inputs`, one from each stratum of its probabilities; and their weights.
+    fn replacements(&self, inputs: &[usize], rng: &mut Stream) -> (Points, Points) {
         let n = self.rows.count();
-        let mut weights = Points::zeros(TILE, self.rows.dim());
-        let values = Points::from_fn(TILE, self.rows.dim(), |i, j| {
-            let cumulative = &self.cumulative[j];
+        let mut weights = Points::zeros(TILE, inputs.len());
+        let lines = weights.lines_mut();
+        let values = Points::from_fn(TILE, inputs.len(), |i, j| {
+            let cumulative = &self.cumulative[inputs[j]];
             let level = (i as f64 + rng.random::<f64>()) / TILE as f64;
             let row = cumulative.partition_point(|&sum| sum < level).min(n - 1);
             let probability = cumulative[row] - row.checked_sub(1).map_or(0.0, |before| cumulative[before]);
-            *weights.at_mut(i, j) = 1.0 / (n as f64 * probability);
-            self.rows.at(row, j)
+            lines[j].0[i] = 1.0 / (n as f64 * probability);
+            self.rows.at(row, inputs[j])
         });
         (values, weights)
     }
@@ -105,23 +111,29 @@ impl Importance {
         // The cost grows with rows × inputs, and every draw sees other rows.
         let tiles = if d <= 100 { 8 } else { 3 };
         let mut effects = vec![0.0; d];
+        let (inputs, narrowed) = measured(&factored.network.layers[0]);
         for _ in 0..tiles {
             let picks: Vec<usize> = (0..TILE).map(|_| rng.random_range(0..n)).collect();
-            let rows = Points::from_fn(TILE, d, |i, j| self.rows.at(picks[i], j));
-            let (others, weights) = self.replacements(rng);
+            let rows = Points::from_fn(TILE, inputs.len(), |i, j| self.rows.at(picks[i], inputs[j]));
+            let (others, weights) = self.replacements(&inputs, rng);
             // Tile j holds the first layer's outputs with input j swapped.
-            let mut outputs = Points::zeros(d * TILE, factored.nodes[0].len());
+            let mut outputs = Points::zeros(inputs.len() * TILE, factored.nodes[0].len());
             for (index, (node, parameters)) in
                 factored.nodes[0].iter().zip(&factored.network.layers[0].nodes).enumerate()
             {
-                let swapped = node.kernel.swapped_tile(rows.tile(0), others.tile(0), &parameters.weights);
+                let kernel = narrowed.get(index).unwrap_or(&node.kernel);
+                let swapped = kernel.swapped_tile(rows.tile(0), others.tile(0), &parameters.weights);
                 swapped.iter().enumerate().for_each(|(j, line)| {
                     outputs.tile_mut(j)[index] = Line(line.0.map(|value| factored.network.layers[0].clip(value)))
                 });
             }
+            let base = match narrowed.is_empty() {
+                true => picks.iter().map(|&row| f[row]).collect(),
+                false => factored.compose(1, &factored.network.layers[0].apply(narrowed.iter(), &rows)),
+            };
             for (j, swapped) in factored.compose(1, &outputs).chunks(TILE).enumerate() {
-                effects[j] +=
-                    (0..TILE).map(|i| 0.5 * weights.at(i, j) * (swapped[i] - f[picks[i]]).powi(2)).sum::<f64>();
+                effects[inputs[j]] +=
+                    (0..TILE).map(|i| 0.5 * weights.at(i, j) * (swapped[i] - base[i]).powi(2)).sum::<f64>();
             }
         }
         let total = variance(f) * (n - 1) as f64 / n as f64 + noise_sd.powi(2);
@@ -199,6 +211,21 @@ impl Importance {
     }
 }
 
+/// The inputs whose indices are measured under a `first` layer. If those are not all, also its nodes' kernels on them alone.
+fn measured(first: &Layer) -> (Vec<usize>, Vec<Kernel<f64>>) {
+    let mut inputs: Vec<usize> = (0..first.inputs()).collect();
+    if inputs.len() <= MOST_MEASURED {
+        return (inputs, Vec::new());
+    }
+    let largest = |j: usize| first.nodes.iter().map(|node| node.bandwidths[j]).fold(0.0, f64::max);
+    inputs.select_nth_unstable_by(MEASURED, |&a, &b| largest(b).total_cmp(&largest(a)));
+    inputs.truncate(MEASURED);
+    let along = |values: &[f64]| inputs.iter().map(|&j| values[j]).collect::<Vec<_>>();
+    let centres: Vec<f64> = first.centres.chunks(first.inputs()).flat_map(along).collect();
+    let kernels = first.nodes.iter().map(|node| Kernel::new(&centres, &along(&node.bandwidths))).collect();
+    (inputs, kernels)
+}
+
 /// The `deep` indices times `scale`, with each of the `parts` shared out among its variables in proportion to those indices.
 fn shared_out(deep: &[f64], scale: f64, parts: &[(f64, Vec<usize>)]) -> Vec<f64> {
     let mut indices: Vec<f64> = deep.iter().map(|index| scale * index).collect();
@@ -251,6 +278,7 @@ pub fn local_importance(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::data::Rows;
     use crate::testing::{model, plain, rng, rows, shape};
 
     #[test]
@@ -277,6 +305,30 @@ mod tests {
                 (mean(&squares) / total, estimates.iter().map(|indices| indices[j]).collect::<Vec<_>>());
             assert!((mean(&got) - expected).abs() < 4.0 * (variance(&got) / 200.0).sqrt() + 1e-12, "input {j}");
             assert_eq!(expected > 0.01, j < 2, "input {j}: {expected}");
+        }
+    }
+
+    #[test]
+    fn among_very_many_inputs_the_indices_are_those_of_the_few_that_matter() {
+        let d = MOST_MEASURED + 1;
+        let [wide, few] = [d, 2].map(|inputs| {
+            let all = rows(40, d, &mut rng(0));
+            let data = Rows::new(Points::from_fn(40, inputs, |i, j| all.x.at(i, d - inputs + j)), all.y.clone());
+            let shape = shape(inputs, &[], 0, 10);
+            let mut state = State::zeros(shape.clone());
+            let last = shape.last();
+            // As under the usual τ.
+            state.values[last.bandwidths.clone()].fill(-(d as f64).ln());
+            state.values[last.bandwidths.end - 2..last.bandwidths.end].copy_from_slice(&[0.0, -1.0]);
+            state.values[last.whitened].iter_mut().enumerate().for_each(|(k, v)| *v = 0.3 * (k as f64).cos());
+            let estimator = Importance::over(&data.x, &(0..inputs).map(|j| j..j + 1).collect::<Vec<_>>());
+            let model = model(&data, &shape);
+            let draws: Vec<_> = (0..20).map(|seed| estimator.of(&model, &state, &mut rng(seed)).unwrap()).collect();
+            [2, 1].map(|back| draws.iter().map(|indices| indices[inputs - back]).collect::<Vec<_>>())
+        });
+        for (wide, few) in wide.iter().zip(&few) {
+            let error = ((variance(wide) + variance(few)) / 20.0).sqrt();
+            assert!((mean(wide) - mean(few)).abs() < 4.0 * error && mean(few) > 8.0 * error, "{wide:?}, {few:?}");
         }
     }
 

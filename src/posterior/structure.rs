@@ -9,7 +9,8 @@ use std::ops::Range;
 use rand::RngExt;
 
 use super::Summary;
-use crate::data::Points;
+use super::importance::MOST_MEASURED;
+use crate::data::{Points, TILE};
 use crate::density::Factored;
 use crate::random::Stream;
 use crate::stats::{mean, variance};
@@ -36,12 +37,13 @@ impl DrawStructure {
         rng: &mut Stream,
     ) -> Self {
         let depth = factored.nodes.len() - 1;
-        let picks: Vec<usize> = (0..ROWS).map(|_| rng.random_range(0..x.count())).collect();
-        let mut flow = vec![Points::from_fn(ROWS, x.dim(), |i, j| x.at(picks[i], j))];
+        let rows = if x.dim() > MOST_MEASURED { TILE } else { ROWS };
+        let picks: Vec<usize> = (0..rows).map(|_| rng.random_range(0..x.count())).collect();
+        let mut flow = vec![Points::from_fn(rows, x.dim(), |i, j| x.at(picks[i], j))];
         (0..=depth).for_each(|layer| flow.push(factored.apply(layer, &flow[layer])));
         let f = flow[depth + 1].column(0);
         let total = variance(&f) + noise_sd.powi(2);
-        let others = |points: &Points, j: usize| (1..=ROWS).map(|i| points.at(i % ROWS, j)).collect::<Vec<_>>();
+        let others = |points: &Points, j: usize| (1..=rows).map(|i| points.at(i % rows, j)).collect::<Vec<_>>();
         let index = |layer: usize, node: usize, values: Vec<f64>| {
             let mut outputs = flow[layer + 1].clone();
             outputs.set_column(node, values.into_iter().map(|value| factored.network.layers[layer].clip(value)));

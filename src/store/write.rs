@@ -12,6 +12,9 @@ use super::{
 };
 use crate::error::{Error, Result};
 
+/// A manifest of more numbers than this is not laid out for people to read, which saves a third of its size.
+const INDENTED_VALUES: usize = 1 << 18;
+
 impl Run {
     /// Writes the run to `folder`, which must be new or empty. With `overwrite` it may also hold an earlier run and
     /// nothing else; that run is touched only once the new one is on the disk.
@@ -90,7 +93,11 @@ impl Run {
             record: Stored::store(&self.record),
         })?;
         manifest["checksum"] = manifest_checksum(&manifest).into();
-        files.push((MANIFEST, serde_json::to_vec_pretty(&manifest)?));
+        let is_small = self.record.model.knots.len() + self.record.probe_rows.len() <= INDENTED_VALUES;
+        files.push((
+            MANIFEST,
+            if is_small { serde_json::to_vec_pretty(&manifest)? } else { serde_json::to_vec(&manifest)? },
+        ));
         Ok(files)
     }
 }

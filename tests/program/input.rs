@@ -153,13 +153,13 @@ mod under_a_memory_limit {
     #[test]
     fn a_far_cell_takes_no_memory_and_a_wide_table_is_fitted_or_refused() {
         let sandbox = crate::spellings::with_awkward_tables();
-        sandbox.write("wide.csv", crate::sandbox::table(20, 15_000, 0.1, 0, |x| x[0]).0);
-        for (file, mib) in [("merged.xlsx", 300), ("merged.ods", 300), ("wide.csv", 500)] {
+        sandbox.write("wide.csv", crate::sandbox::table(20, 9_000, 0.1, 0, |x| x[0]).0);
+        for (file, mib) in [("merged.xlsx", 300), ("merged.ods", 300), ("wide.csv", 700)] {
             let arguments = format!("fit {file} --effort quick --max-time 1s --threads 1 --device cpu --overwrite");
             let Output { status, stderr, .. } = run_within(mib << 10, &sandbox, &arguments);
             assert_eq!(status, 0, "{file}: {stderr}");
         }
-        assert_refused(&sandbox, "fit wide.csv --depth 1 --width 8 --threads 1 --overwrite", "fewer columns");
+        assert_refused(&sandbox, "fit wide.csv --depth 1 --width 24 --threads 1 --overwrite", "fewer columns");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use super::date_column::shown_order;
 use super::new_header::named;
 use super::overlap::{Overlap, Rows};
 use super::totals::{TOTALS, ends_with_totals};
-use super::{Column, Format, RowReader, Selection, Source, read_columns};
+use super::{Column, Format, Missing, RowReader, Selection, Source, read_columns};
 use crate::data::{LeftOut, Precedent, Schema, Table, Variable};
 use crate::error::{Error, Result, refuse};
 
@@ -163,8 +163,15 @@ impl Table {
         };
         let has_totals = ends_with_totals(&rows_from(old, all), known.len(), 0);
         let end = all - usize::from(has_totals);
-        // The rows without a response were no part of the run, and would hide that the others are in its order.
-        let answered: Vec<bool> = (0..all).map(|row| row < end && !known[0].1[row].is_nan()).collect();
+        // The rows that a fit leaves out were no part of the run, and would hide that the others are in its order.
+        let Selection { missing, weights, .. } = self.origin.clone().unwrap_or_default().selection;
+        let needed = if missing == Missing::Drop { known } else { &known[..1] };
+        let weights = known.iter().find(|(variable, _)| Some(&variable.name) == weights.as_ref());
+        let counts = |row: usize| {
+            needed.iter().all(|(_, values)| !values[row].is_nan())
+                && weights.is_none_or(|(_, weights)| weights[row] != 0.0)
+        };
+        let answered: Vec<bool> = (0..all).map(|row| row < old || (row < end && counts(row))).collect();
         let columns: Vec<Vec<f64>> = telling.map(|(_, values)| those(values, &answered)).collect();
         let repeats = match (Rows { columns: columns.iter().map(Vec::as_slice).collect(), old }).overlap() {
             Overlap::Repeats(repeats) => repeats,

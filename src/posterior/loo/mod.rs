@@ -129,7 +129,8 @@ pub fn leave_one_out(
     let clipped = |row: usize| fits.iter().filter(|f| f[row].abs() == 1.0).count() as f64 > CLIPPED * fits.len() as f64;
     let under = |scheme: Scheme| -> Result<Vec<Vec<Term>>> {
         let mut draws = Vec::new();
-        for (states, fits) in states.chunks(BATCH).zip(fits.chunks(BATCH)) {
+        let size = target.model.batch(BATCH);
+        for (states, fits) in states.chunks(size).zip(fits.chunks(size)) {
             let jobs: Vec<_> = states.iter().map(|state| Job::new(state, None)).collect();
             let batch = (states, fits, target.evaluate(scheme, &jobs)?).into_par_iter();
             draws.par_extend(batch.filter_map(|(state, f, at)| Some(terms(target.model, state, at?, rows, f))));

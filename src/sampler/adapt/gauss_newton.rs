@@ -15,8 +15,6 @@ use crate::model::{Slot, State, clip};
 pub const JACOBIAN_ROWS: usize = 4096;
 /// The step of the finite difference in a log bandwidth. It is larger than the usual one, since a GPU has fewer digits.
 const BANDWIDTH_STEP: f64 = 1e-4;
-/// Each finite difference copies the knots. Those of one batch hold about this many numbers at most.
-const BATCH_VALUES: usize = 1 << 22;
 
 /// J/s in the state's values `dense`, with each row times the root of its weight; and the state at the knots and the rows.
 pub fn jacobian(
@@ -126,7 +124,7 @@ impl<'a> Linearisation<'a> {
         };
         let variants: Vec<Option<usize>> = inputs.iter().copied().map(Some).chain([None]).collect();
         let mut values = Vec::new();
-        for batch in variants.chunks((BATCH_VALUES / centres.len()).max(1)) {
+        for batch in variants.chunks(self.target.model.batch(variants.len())) {
             let (mut own, networks): (Vec<Vec<f64>>, Vec<Network>) =
                 batch.iter().copied().map(variant).collect::<Option<_>>()?;
             if on_device > 0 {
