@@ -1,6 +1,6 @@
 //! The memory that a fit's chains take.
 
-use crate::data::TILE;
+use crate::data::{TILE, Table};
 use crate::error::Result;
 use crate::memory;
 use crate::model::{Shape, Slot};
@@ -12,8 +12,28 @@ use crate::sampler::evidence::min_particles;
 /// The tiles of rows and of knots that a thread's passes hold.
 const TILES_A_THREAD: usize = 6;
 /// What writing a manifest and reading it back takes for each input, and for each of its values in a knot; in numbers.
-const MANIFEST_AN_INPUT: f64 = 600.0;
-const MANIFEST_A_KNOT: f64 = 12.0;
+const MANIFEST_AN_INPUT: f64 = 400.0;
+const MANIFEST_A_KNOT: f64 = 10.0;
+
+/// Among fewer inputs, the knots are not what a hidden layer's memory goes to.
+const MANY_INPUTS: usize = 1000;
+/// The tiles that a fit holds with any number of threads, about: of its rows, its probes and its knots, and as much again for its chains.
+const TILES_A_FIT: usize = 14;
+
+/// The threads to fit a table with: those that were asked for, or else as many as the memory allows. Only a very wide table is short of it.
+pub fn threads(table: &Table, options: &Options) -> Option<usize> {
+    let tile = (TILE * table.variables.len()) as f64;
+    let fits = |threads: &usize| {
+        memory::check_parts("", tile * (TILES_A_FIT + TILES_A_THREAD * threads) as f64, tile, "").is_ok()
+    };
+    // Outside a pool, asking rayon would start its global one.
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    let all = rayon::current_thread_index().map_or_else(cores, |_| rayon::current_num_threads());
+    let fewer = || {
+        std::iter::successors(Some(all / 2), |threads| Some(threads / 2)).find(|threads| *threads <= 1 || fits(threads))
+    };
+    options.threads.or_else(|| if all == 1 || fits(&all) { None } else { fewer() })
+}
 
 /// Refuses a fit of these shapes that the machine could not hold.
 pub fn check_memory(options: &Options, rows: usize, chains: usize, shapes: &[Shape], draws: usize) -> Result<()> {
@@ -41,7 +61,7 @@ pub fn check_memory(options: &Options, rows: usize, chains: usize, shapes: &[Sha
     let remedy = match options.knots {
         _ if kept > working + wide => "lower --draws or --chains",
         Knots::All => "replace --knots all by --knots auto or a number, or lower --chains",
-        _ if wide > working => "use fewer columns, or lower --knots, --width or --chains",
+        _ if wide > working => "use fewer columns, or lower --knots, --width, --chains or --threads",
         _ => "lower --knots, --width or --chains",
     };
     memory::check_parts("this fit", working + wide + kept, tile.max(working / held as f64), remedy)
@@ -52,5 +72,5 @@ pub fn rules_out_hidden_layer(options: &Options, rows: usize, chains: usize, inp
     let search = options.tuning().search;
     let [hidden_knots, last_knots] = search.first_knots.map(|knots| knots.min(rows));
     let deep = Shape { inputs, widths: vec![search.max_width], hidden_knots, last_knots };
-    check_memory(options, rows, chains.max(search.deep_chains), &[deep], MIN_DRAWS).is_err()
+    inputs >= MANY_INPUTS && check_memory(options, rows, chains.max(search.deep_chains), &[deep], MIN_DRAWS).is_err()
 }

@@ -57,7 +57,7 @@ pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + S
 pub(crate) fn start(table: Cow<Table>, options: &Options, observer: &mut (dyn FnMut(Event) + Send)) -> Result<Run> {
     options.validate()?;
     let checkpoint = Checkpoint::new(&table, options)?;
-    with_threads(options.threads, || run(table, checkpoint, None, device::open, observer))
+    with_threads(footprint::threads(&table, options), || run(table, checkpoint, None, device::open, observer))
 }
 
 /// Takes a fit from its checkpoint to its end. With a `folder` it writes further checkpoints there. An owned

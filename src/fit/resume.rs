@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::checkpoint::{Checkpoint, Reached};
-use super::{device, run};
+use super::{device, footprint, run};
 use crate::data::{Source, Table};
 use crate::error::{Error, Result, refuse};
 use crate::options::{Arithmetic, Device, Effort, Options};
@@ -171,7 +171,7 @@ impl RunFolder {
     }
 
     fn finish(&self, table: Cow<Table>, checkpoint: Checkpoint, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
-        let count = checkpoint.options.threads;
+        let count = footprint::threads(&table, &checkpoint.options);
         let run = with_threads(count, || run(table, checkpoint, Some(&self.0), device::open, &mut observer))?;
         self.0.put(&run)?;
         Ok(run)

@@ -83,7 +83,8 @@ pub(super) fn read(what: &str, manifest: &[u8], source: Source) -> Result<Run, O
         return Err(OpenError::UnknownLikelihood { what: what.to_owned(), likelihood });
     }
     let checksum = fields.as_object_mut().and_then(|fields| fields.remove("checksum"));
-    let run = assemble(Manifest::deserialize(&fields).map_err(unparsed)?, source).map_err(damaged)?;
+    let record = schema::Record::deserialize(&fields).map_err(unparsed)?;
+    let run = assemble(Manifest::deserialize(&fields).map_err(unparsed)?, record, source).map_err(damaged)?;
     match checksum {
         None if format == 1 => cross_check(&run).map_err(damaged)?,
         Some(checksum) if checksum == manifest_checksum(&fields) => {}
@@ -106,8 +107,8 @@ fn cross_check(run: &Run) -> Checked<()> {
     }
 }
 
-fn assemble(manifest: Manifest, source: Source) -> Checked<Run> {
-    let Manifest { format, draws, shapes, excerpt: [with_inputs, with_checks], checksums, record } = manifest;
+fn assemble(manifest: Manifest, record: schema::Record, source: Source) -> Checked<Run> {
+    let Manifest { format, draws, shapes, excerpt: [with_inputs, with_checks], checksums } = manifest;
     let files = Files { format, checksums, source };
     let shapes = shapes.restore();
     let mut record = record.restore();

@@ -81,7 +81,7 @@ impl Run {
             (TRAINING, bytes((0..rows.y.len()).flat_map(row)))
         }));
         files.extend(self.last_checkpoint.clone().map(|bytes| (CHAINS, bytes)));
-        let mut manifest = serde_json::to_value(Manifest {
+        let head = serde_json::to_value(Manifest {
             format: FORMAT,
             draws: self.draws(),
             shapes: Stored::store(&shapes),
@@ -90,8 +90,9 @@ impl Run {
                 .iter()
                 .map(|(name, bytes)| ((*name).to_owned(), file_checksum(FORMAT, name, bytes)))
                 .collect(),
-            record: Stored::store(&self.record),
         })?;
+        let mut manifest = serde_json::to_value(schema::Record::store(&self.record))?;
+        head.as_object().into_iter().flatten().for_each(|(key, value)| manifest[key] = value.clone());
         manifest["checksum"] = manifest_checksum(&manifest).into();
         let is_small = self.record.model.knots.len() + self.record.probe_rows.len() <= INDENTED_VALUES;
         files.push((

@@ -159,7 +159,9 @@ mod under_a_memory_limit {
             let Output { status, stderr, .. } = run_within(mib << 10, &sandbox, &arguments);
             assert_eq!(status, 0, "{file}: {stderr}");
         }
-        assert_refused(&sandbox, "fit wide.csv --depth 1 --width 24 --threads 1 --overwrite", "fewer columns");
+        let Output { status, stderr, .. } =
+            run_within(700 << 10, &sandbox, "fit wide.csv --depth 1 --width 64 --overwrite");
+        assert!(status == 2 && stderr.contains("fewer columns"), "{stderr}");
     }
 
     #[test]

@@ -19,6 +19,7 @@ use crate::{Effort, Outlier, Prior, Stop, Structure, Validation, local, model};
 /// The format that this version writes. It rises whenever an earlier version would misread what is written.
 pub const FORMAT: u32 = 2;
 
+/// The fields beside those of the [`Record`]. Flattening that into this would make serde copy all of its numbers.
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
@@ -31,8 +32,6 @@ pub struct Manifest {
     pub excerpt: [usize; 2],
     /// The CRC-32 of each binary file.
     pub checksums: BTreeMap<String, u32>,
-    #[serde(flatten)]
-    pub record: Record,
 }
 
 stored! {
