@@ -43,7 +43,8 @@ impl Run {
             let file = files.iter().find(|(own, _)| *own == name);
             file.map(|(_, bytes)| bytes.clone()).ok_or(std::io::ErrorKind::NotFound.into())
         };
-        match read("it", &source(MANIFEST).map_err(Error::Output)?, &source) {
+        let manifest = files.iter().find(|(name, _)| *name == MANIFEST).map_or(&[][..], |(_, bytes)| bytes);
+        match read("it", manifest, &source) {
             Ok(_) => Ok(files),
             Err(error) => Err(Error::Numerical(format!(
                 "the run is not saved, because it would not open again: {error}. That is a bug in dhgp; please report it"
@@ -95,12 +96,30 @@ impl Run {
         head.as_object().into_iter().flatten().for_each(|(key, value)| manifest[key] = value.clone());
         manifest["checksum"] = manifest_checksum(&manifest).into();
         let is_small = self.record.model.knots.len() + self.record.probe_rows.len() <= INDENTED_VALUES;
-        files.push((
-            MANIFEST,
-            if is_small { serde_json::to_vec_pretty(&manifest)? } else { serde_json::to_vec(&manifest)? },
-        ));
+        let text = if is_small { serde_json::to_vec_pretty(&manifest)? } else { compact(&manifest)? };
+        files.push((MANIFEST, text));
         Ok(files)
     }
+}
+
+/// JSON in one allocation of its size. A vector that grew to it would take three times the address space.
+fn compact(value: &serde_json::Value) -> std::io::Result<Vec<u8>> {
+    struct Length(usize);
+    impl std::io::Write for Length {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut length = Length(0);
+    serde_json::to_writer(&mut length, value)?;
+    let mut text = Vec::with_capacity(length.0);
+    serde_json::to_writer(&mut text, value)?;
+    Ok(text)
 }
 
 fn bytes(values: impl Iterator<Item = f64>) -> Vec<u8> {
