@@ -98,13 +98,13 @@ pub use error::{Error, OpenError, Result};
 pub use fit::{Resume, RunFolder, Update, fit};
 pub use model::Prior;
 pub use options::{
-    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Noise, OptionError, Options, Scale, Size, Tau,
-    Transform,
+    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Members, Noise, OptionError, Options, Scale, Size,
+    Tau, Transform,
 };
 pub use output::{OutputFile, abandon_outputs};
 pub use posterior::{
-    Compression, DepthEvidence, GroupSummary, InputSummary, Mixing, NoiseMixing, Prediction, Predictor, Score, Slope,
-    StandIn, Summary,
+    Compression, DepthEvidence, GroupSummary, InputSummary, MemberSummary, Mixing, NoiseMixing, Prediction, Predictor,
+    Score, Slope, StandIn, Summary,
 };
 pub use progress::{Event, Progress, Stage};
 pub use selftest::{SelfTest, selftest};

@@ -20,6 +20,8 @@ pub enum Stage {
     Sampling,
     /// Measuring each input's importance, cross-validating, and learning the local component.
     Importance,
+    /// Fitting an ensemble's members. An iteration is a member.
+    Members,
 }
 
 /// How far a fit has come.
@@ -34,11 +36,13 @@ pub struct Progress {
     pub fraction: f64,
     /// About how long the rest will take, once that can be told.
     pub time_left: Option<Duration>,
+    /// The root mean square error of an ensemble's members so far on held-out rows, once it has any.
+    pub held_out_rmse: Option<f64>,
 }
 
 impl Progress {
     pub(crate) fn of_search(iteration: usize) -> Self {
-        Self { stage: Stage::Start, iteration, fraction: 0.0, time_left: None }
+        Self { stage: Stage::Start, iteration, fraction: 0.0, time_left: None, held_out_rmse: None }
     }
 }
 

@@ -30,6 +30,8 @@ pub enum Purpose {
     Update = 17,
     Suggest = 18,
     Fantasies = 19,
+    Members = 20,
+    Stacking = 21,
 }
 
 /// The `index`th stream for a purpose.

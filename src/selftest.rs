@@ -103,15 +103,22 @@ fn tiny_fit(adapter: &str) -> Result<[Check; 3]> {
     let error = (squares / ROWS as f64).sqrt() / NOISE_SD;
     let gap = |(cpu, gpu): (&Prediction, &Prediction)| ((cpu.mean - gpu.mean).abs() + (cpu.sd - gpu.sd).abs()) / cpu.sd;
     let gap = on_cpu.iter().zip(&on_gpu).map(gap).max_by(f64::total_cmp).unwrap_or(f64::NAN);
-    let trajectories =
-        |count: fn(&crate::sampler::sweep::MoveCounts) -> usize| run.record.counts.iter().map(count).sum::<usize>();
+    let trajectories = |count: fn(&crate::sampler::sweep::MoveCounts) -> usize| {
+        run.leader().record.counts.iter().map(count).sum::<usize>()
+    };
     let accepted =
         trajectories(|counts| counts.accepted_trajectories) as f64 / trajectories(|counts| counts.trajectories) as f64;
     // A fit whose device fails goes on on the CPU, and shows nothing.
-    let rejected = if run.record.device.ends_with("cpu") { 1.0 } else { 1.0 - accepted };
+    let rejected = if run.leader().record.device.ends_with("cpu") { 1.0 } else { 1.0 - accepted };
     Ok([
         Check::new("fit", "f32", error, FIT_TOLERANCE, "RMSE, in sds of the noise".into()),
-        Check::new("trajectories", "f32", rejected, MAX_REJECTED, format!("share rejected, on {}", run.record.device)),
+        Check::new(
+            "trajectories",
+            "f32",
+            rejected,
+            MAX_REJECTED,
+            format!("share rejected, on {}", run.leader().record.device),
+        ),
         Check::new("prediction", "f32", gap, PREDICTION_TOLERANCE, "mean and sd, in sds of the CPU's".into()),
     ])
 }

@@ -57,6 +57,72 @@ pub fn distinct(values: &[f64]) -> Vec<f64> {
     values
 }
 
+/// The mean and the standard deviation of a mixture, from each part's weight, mean and standard deviation.
+pub fn mixture_moments(parts: impl Iterator<Item = (f64, f64, f64)> + Clone) -> [f64; 2] {
+    let centre = saturated(parts.clone().map(|(weight, mean, _)| weight * mean).sum());
+    let spreads = parts.map(|(weight, mean, sd)| weight.sqrt() * sd.hypot(saturated(mean - centre)));
+    [centre, saturated(spreads.fold(0.0, f64::hypot))]
+}
+
+/// Deals out so many turns by Sainte-Laguë's rule, so that every prefix has about the shares of the `weights`. Each is an index into those.
+pub fn dealt(weights: &[f64], count: usize) -> Vec<usize> {
+    let mut divisors = vec![1.0; weights.len()];
+    let turn = |_| {
+        let claim = |index: &usize| weights[*index] / divisors[*index];
+        let next = (0..weights.len()).rev().max_by(|a, b| f64::total_cmp(&claim(a), &claim(b))).unwrap_or(0);
+        divisors[next] += 2.0;
+        next
+    };
+    (0..count).map(turn).collect()
+}
+
+/// The least value whose `cdf` is at least `probability`: a `whole` number from 0, or else to a ten-thousandth of `scale`.
+/// A bracket grows from a `guess`, and shrinks by the Illinois method on the probits.
+pub fn quantile_of(cdf: impl Fn(f64) -> f64, probability: f64, guess: f64, scale: f64, whole: bool) -> f64 {
+    const TOLERANCE: f64 = 1e-4;
+    let probit =
+        |share: f64| Normal::standard().inverse_cdf(if share > 1e-300 { share.min(1.0 - 1e-16) } else { 1e-300 });
+    let aim = probit(probability);
+    let at = |value: f64| {
+        let value = saturated(if whole { value.floor().max(-1.0) } else { value });
+        (value, probit(cdf(value)) - aim)
+    };
+    let least = if whole { 1.0 } else { TOLERANCE * scale };
+    let mut near = at(guess);
+    let mut step = -(scale * near.1.abs().min(2.0) * 1.25).max(least).max(f64::MIN_POSITIVE).copysign(near.1);
+    let mut far = at(near.0 + step);
+    while step.is_finite() && (far.1 < 0.0) == (near.1 < 0.0) {
+        step *= 2.0;
+        (near, far) = (far, at(far.0 + step));
+    }
+    let mut last_side = None;
+    let mut ends = if near.0 < far.0 { [near, far] } else { [far, near] };
+    loop {
+        let [(low, below), (high, above)] = ends;
+        let share = (below / (below - above)).clamp(0.01, 0.99);
+        let new = at((low * (1.0 - share) + high * share).max(if whole { low + 1.0 } else { low }));
+        if !(high - low > least && low < new.0 && new.0 < high) {
+            return high;
+        }
+        if !whole && new.1.abs() < TOLERANCE {
+            return new.0;
+        }
+        let side = usize::from(new.1 >= 0.0);
+        ends[1 - side].1 /= if last_side.replace(side) == Some(side) { 2.0 } else { 1.0 };
+        ends[side] = new;
+    }
+}
+
+/// Whether the mean of some `gains` is above 0 by so many standard `errors`. Gains of one cluster are not independent.
+pub fn is_clear(gains: &[f64], clusters: impl Iterator<Item = usize>, errors: f64) -> bool {
+    let gain = mean(gains);
+    let mut sums = std::collections::BTreeMap::new();
+    gains.iter().zip(clusters).for_each(|(own, cluster)| *sums.entry(cluster).or_insert(0.0) += own - gain);
+    let count = sums.len() as f64;
+    let squares: f64 = sums.values().map(|sum| sum * sum).sum();
+    gain > errors * (squares * count / (count - 1.0)).sqrt() / gains.len() as f64
+}
+
 /// log of the mean of eˣ.
 pub fn log_mean_exp(values: &[f64]) -> f64 {
     let top = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);

@@ -59,6 +59,8 @@ pub enum WarningKind {
     Leakage,
     /// The chains disagree on which of some correlated inputs is active.
     UncertainInputs,
+    /// The ensemble was stopped between two rounds.
+    Unfinished,
 }
 
 impl WarningKind {

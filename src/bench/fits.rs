@@ -128,7 +128,7 @@ impl Stopwatch {
 impl StageSeconds {
     fn of(&mut self, stage: Stage) -> &mut f64 {
         match stage {
-            Stage::Start => &mut self.search,
+            Stage::Start | Stage::Members => &mut self.search,
             Stage::Warmup | Stage::Depth => &mut self.warmup,
             Stage::Sampling => &mut self.draws,
             Stage::Importance => &mut self.post_processing,

@@ -2,7 +2,10 @@
 
 use std::io::{Result, Write};
 
-use dhgp::{Compression, Effort, GroupSummary, InputSummary, Interaction, Score, Stop, Structure, Summary, Validation};
+use dhgp::{
+    Compression, Effort, GroupSummary, InputSummary, Interaction, MemberSummary, Score, Stop, Structure, Summary,
+    Validation,
+};
 
 /// Inputs that are listed however little they matter.
 const ALWAYS_LISTED: usize = 20;
@@ -10,17 +13,21 @@ const BAR: f64 = 20.0;
 const INTERACTIONS: usize = 3;
 
 pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
-    let Summary { rows, target, chains, warmup, draws, seconds, device, predictions, .. } = summary;
+    let Summary { rows, target, seconds, device, predictions, .. } = summary;
     let count = summary.inputs.len();
     writeln!(out, "{}\n", summary.verdict)?;
     writeln!(out, "{} from {count} input{}, {rows} rows\n", target.escape_debug(), if count == 1 { "" } else { "s" })?;
     inputs(out, &summary.inputs)?;
     together(out, summary)?;
     maps(out, &summary.inputs)?;
-    summary.structures.first().map_or(Ok(()), |likeliest| structure(out, likeliest))?;
+    if summary.stacked {
+        members(out, &summary.members)?;
+    }
+    summary.structures.first().filter(|_| !summary.stacked).map_or(Ok(()), |likeliest| structure(out, likeliest))?;
     let [low, high] = summary.noise_interval.map(significant);
     let interval = if low == high { String::new() } else { format!(" (95%: {low} to {high})") };
-    writeln!(out, "\nresponse   {}", summary.response_model)?;
+    let of_leader = if summary.stacked { "in the leading member: " } else { "" };
+    writeln!(out, "\nresponse   {of_leader}{}", summary.response_model)?;
     let label = if summary.noise_free { "misfit sd" } else { "noise sd" };
     if summary.event.is_none() {
         writeln!(out, "{label:10} {}{interval}", significant(summary.noise_sd))?;
@@ -28,11 +35,31 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     if let Some(share) = summary.local_share {
         writeln!(out, "local      carries {:.1}% of the response's variance", 100.0 * share)?;
     }
-    summary.validation.as_ref().map_or(Ok(()), |checked| validation(out, checked, summary.validated_by.as_deref()))?;
+    summary.validation.as_ref().map_or(Ok(()), |checked| validation(out, checked, summary))?;
     if let Some(r2) = summary.r2_of_logarithm() {
         writeln!(out, "           on the logarithm, R² {}", decimals(r2))?;
     }
-    architecture(out, summary)?;
+    let stable = if summary.stable { "yes" } else { "no" };
+    let what = if summary.members.len() > 1 { "standard error between members" } else { "Monte Carlo error" };
+    writeln!(out, "stable     {stable}; the predictions' {what} is {:.2} of their sd", predictions.mc_error)?;
+    if !summary.stacked {
+        architecture(out, summary)?;
+        chains(out, summary, label)?;
+    }
+    let arithmetic = summary.arithmetic.iter().map(|arithmetic| format!(" --arithmetic {arithmetic}"));
+    let effort = summary.effort.filter(|&effort| effort != Effort::Normal).map(|effort| format!(" --effort {effort}"));
+    let flags: String =
+        arithmetic.chain(effort).chain((summary.budget > 1).then(|| format!(" --budget {}", summary.budget))).collect();
+    writeln!(out, "time       {seconds:.1} s on {device}{}{flags}", if flags.is_empty() { "" } else { ", with" })?;
+    if !summary.stacked {
+        writeln!(out, "model      {}", summary.flags)?;
+    }
+    summary.caveats.iter().try_for_each(|caveat| writeln!(out, "caveat     {caveat}"))
+}
+
+/// How the chains of one posterior mixed. `label` names its σ.
+fn chains(out: &mut impl Write, summary: &Summary, label: &str) -> Result<()> {
+    let Summary { chains, warmup, draws, predictions, .. } = summary;
     let nested = predictions.nested_rhat.map_or(String::new(), |rhat| format!("; nested {rhat:.3}"));
     writeln!(out, "R-hat      median {:.3}, worst {:.3}{nested}", predictions.rhat_median, predictions.rhat_max)?;
     writeln!(out, "ESS        median {:.0}, least {:.0}", predictions.ess_median, predictions.ess_min)?;
@@ -49,12 +76,7 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
         Some(Stop::Time) => "; stopped by --max-time",
         _ => "",
     };
-    let [stable, converged] = [summary.stable, summary.converged].map(|holds| if holds { "yes" } else { "no" });
-    writeln!(
-        out,
-        "stable     {stable}; the predictions' Monte Carlo error is {:.2} of their sd",
-        predictions.mc_error
-    )?;
+    let converged = if summary.converged { "yes" } else { "no" };
     writeln!(out, "converged  {converged}{cause}")?;
     let divergences = summary.divergences.map_or(String::new(), |count| format!("{count} divergent, "));
     writeln!(
@@ -66,13 +88,18 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     if let Some(Compression { rows, acceptance, .. }) = summary.compression {
         writeln!(out, "compressed to {rows} rows; all the rows accepted {:.0}% of the iterations", 100.0 * acceptance)?;
     }
-    let arithmetic = summary.arithmetic.iter().map(|arithmetic| format!(" --arithmetic {arithmetic}"));
-    let effort = summary.effort.filter(|&effort| effort != Effort::Normal).map(|effort| format!(" --effort {effort}"));
-    let flags: String =
-        arithmetic.chain(effort).chain((summary.budget > 1).then(|| format!(" --budget {}", summary.budget))).collect();
-    writeln!(out, "time       {seconds:.1} s on {device}{}{flags}", if flags.is_empty() { "" } else { ", with" })?;
-    writeln!(out, "model      {}", summary.flags)?;
-    summary.caveats.iter().try_for_each(|caveat| writeln!(out, "caveat     {caveat}"))
+    Ok(())
+}
+
+/// One line for the members of each recipe.
+fn members(out: &mut impl Write, members: &[MemberSummary]) -> Result<()> {
+    writeln!(out, "\nmembers  weight  held-out RMSE  recipe")?;
+    for alike in members.chunk_by(|a, b| a.recipe == b.recipe) {
+        let weight: f64 = alike.iter().map(|member| member.weight).sum();
+        let rmse = alike[0].rmse.map(significant).unwrap_or_default();
+        writeln!(out, "{:>7}  {weight:>6.2}  {rmse:>13}  {}", alike.len(), alike[0].recipe)?;
+    }
+    Ok(())
 }
 
 /// The groups, and the strongest interactions.
@@ -138,17 +165,17 @@ fn structure(out: &mut impl Write, Structure { probability, nodes, .. }: &Struct
 fn validation(
     out: &mut impl Write,
     Validation { rmse, r2, coverage, auc, log_density, inflation, .. }: &Validation,
-    by: Option<&str>,
+    summary: &Summary,
 ) -> Result<()> {
     let (rmse, r2) = (significant(*rmse), decimals(*r2));
-    let coverage = 100.0 * coverage;
+    let (coverage, label) = (100.0 * coverage, summary.unseen().replace('-', " "));
     match auc {
-        Some(auc) => write!(out, "left out   AUC {auc:.3}, log probability {log_density:.3}, RMSE {rmse}")?,
+        Some(auc) => write!(out, "{label}   AUC {auc:.3}, log probability {log_density:.3}, RMSE {rmse}")?,
         // The intervals were widened until they held these very rows.
-        None if inflation.is_some() => write!(out, "left out   RMSE {rmse}, R² {r2}")?,
-        None => write!(out, "left out   RMSE {rmse}, R² {r2}, {coverage:.1}% within their 95% interval")?,
+        None if inflation.is_some() => write!(out, "{label}   RMSE {rmse}, R² {r2}")?,
+        None => write!(out, "{label}   RMSE {rmse}, R² {r2}, {coverage:.1}% within their 95% interval")?,
     }
-    by.map_or(Ok(()), |name| write!(out, ", by {}", name.escape_debug()))?;
+    summary.validated_by.as_ref().map_or(Ok(()), |name| write!(out, ", by {}", name.escape_debug()))?;
     writeln!(out)
 }
 
@@ -207,7 +234,7 @@ fn decimals(value: f64) -> String {
 }
 
 /// Three significant digits.
-fn significant(value: f64) -> String {
+pub fn significant(value: f64) -> String {
     if value == 0.0 {
         "0".to_owned()
     } else if (1e-4..1e6).contains(&value) {

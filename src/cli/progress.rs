@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use dhgp::{Event, Progress, Stage};
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::print::significant;
 use super::tell;
 
 const TICKS: u64 = 1000;
@@ -54,6 +55,10 @@ pub fn message(progress: Progress) -> String {
         Stage::Depth => format!("weighing depths, temperature {iteration}{left}"),
         Stage::Sampling => format!("sampling, draw {iteration}{left}"),
         Stage::Importance => "measuring importance, cross-validating and trying the local component".to_owned(),
+        Stage::Members => {
+            let error = progress.held_out_rmse.map(|rmse| format!("; held-out RMSE {}", significant(rmse)));
+            format!("fitting members, {iteration} so far{}{left}", error.unwrap_or_default())
+        }
         _ => format!("choosing the model, iteration {iteration}"),
     }
 }

@@ -48,7 +48,7 @@ pub fn merge(args: &Merge) -> Result<(), Failure> {
         runs.push((path.display().to_string(), open(path)?));
     }
     let merged = Run::merge(&runs.iter().map(|(name, run)| (name.as_str(), run)).collect::<Vec<_>>())?;
-    for (name, run) in runs.iter().filter(|(_, run)| run.draws() > merged.draws()) {
+    for (name, run) in runs.iter().filter(|(_, run)| !run.is_ensemble() && run.draws() > merged.draws()) {
         tell(&format!(
             "note: only {} of the {} draws of {name} are pooled; `dhgp resume --draws {1}` lengthens the shorter runs",
             merged.draws(),

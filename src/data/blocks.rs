@@ -1,9 +1,15 @@
-//! The rows that `--validate-by` leaves out together.
+//! The rows that `--validate-by` holds out together.
 
+use std::collections::HashMap;
+
+use super::Table;
 use crate::error::{Result, refuse};
+use crate::stats::{distinct, quantile};
 
 /// The column's sorted values are cut into about this many equally full blocks, which are dealt out to the folds in turn.
 const BLOCKS: usize = 20;
+/// The cells that space is cut into.
+const CELLS: usize = 16;
 const FOLDS: usize = 5;
 /// The least share of the rows that a fit without any one fold has.
 const MIN_LEFT: f64 = 0.1;
@@ -17,8 +23,24 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    /// From each row's value. Equal values share a block.
-    pub fn new(name: &str, values: &[f64]) -> Result<Self> {
+    /// Those of the columns of these `names`. One column has the values `key`, and several are inputs of the `table`.
+    pub fn of(table: &Table, names: &[String], key: &[f64]) -> Result<Self> {
+        let column = |name: &String| match table.variables.iter().position(|own| own.name == *name) {
+            _ if names.len() == 1 => Ok(key.to_vec()),
+            Some(j) if table.variables[j].is_numeric() && table.variables[j].imputed.is_none() => Ok(table.column(j)),
+            _ => refuse!("--validate-by: blocks of space take numeric inputs without gaps, which {name:?} is not"),
+        };
+        let columns = names.iter().map(column).collect::<Result<Vec<_>>>()?;
+        Self::new(&names.join(","), &columns.iter().map(Vec::as_slice).collect::<Vec<_>>())
+    }
+
+    /// From each row's value in one column or, for blocks of space, in several. Equal values share a block.
+    fn new(name: &str, columns: &[&[f64]]) -> Result<Self> {
+        let mut cells = columns[0].to_vec();
+        if columns.len() > 1 {
+            cut_into_cells(columns, (0..cells.len()).collect(), 1, &mut cells);
+        }
+        let values = &cells;
         let mut order: Vec<usize> = (0..values.len()).collect();
         order.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
         let mut of_rows = vec![0; values.len()];
@@ -47,10 +69,49 @@ impl Blocks {
     pub fn fold(&self, row: usize) -> usize {
         usize::from(self.of_rows[row]) % FOLDS
     }
+}
 
-    pub fn select(&self, rows: &[usize]) -> Self {
-        Self { name: self.name.clone(), of_rows: rows.iter().map(|&row| self.of_rows[row]).collect() }
+/// A note on a column that looks like a subject, unless the table has blocks: it has many values of a few rows each, and is
+/// named like one or fixes another input that would not be fixed by chance.
+pub fn subject_note(table: &Table) -> Option<String> {
+    const NAMES: [&str; 10] =
+        ["subject", "patient", "participant", "person", "customer", "user", "household", "animal", "student", "id"];
+    const MIN_SUBJECTS: usize = 15;
+    const CHECKED_ROWS: usize = 5000;
+    const MAX_INPUTS: usize = 200;
+    let (rows, d) = (table.rows().min(CHECKED_ROWS), table.variables.len().min(MAX_INPUTS));
+    let column = |j: usize| (0..rows).map(|row| table.row(row)[j]).collect::<Vec<_>>();
+    let counts: Vec<usize> = (0..d).map(|j| distinct(&column(j)).len()).collect();
+    let is_subject = |&j: &usize| {
+        let (variable, values) = (&table.variables[j], column(j));
+        let has_labels = !variable.date && !variable.identifier && values.iter().all(|value| value.fract() == 0.0);
+        let name = variable.name.to_lowercase();
+        let fixes = |other: usize| {
+            let mut seen = HashMap::new();
+            let is_fixed =
+                |row: usize| *seen.entry(values[row] as i64).or_insert(table.row(row)[other]) == table.row(row)[other];
+            other != j && 2 * counts[other] > counts[j] && counts[other] <= counts[j] && (0..rows).all(is_fixed)
+        };
+        let is_named = name.split(|letter: char| !letter.is_alphabetic()).any(|word| NAMES.contains(&word));
+        has_labels && (MIN_SUBJECTS..=rows / 2).contains(&counts[j]) && (is_named || (0..d).any(fixes))
+    };
+    let name = &table.variables[(0..d).filter(|_| table.blocks.is_none()).find(is_subject)?].name;
+    Some(format!(
+        "column {name:?} looks like a subject with several rows. The reported error is for new rows of known subjects; \
+         --validate-by gives that for new subjects"
+    ))
+}
+
+/// Numbers the `cells` of a k-d tree, which halves the `rows` of the cell `number` along each column in turn.
+fn cut_into_cells(columns: &[&[f64]], rows: Vec<usize>, number: usize, cells: &mut [f64]) {
+    if number >= CELLS || rows.is_empty() {
+        return rows.into_iter().for_each(|row| cells[row] = number as f64);
     }
+    let column = columns[number.ilog2() as usize % columns.len()];
+    let median = quantile(&mut rows.iter().map(|&row| column[row]).collect::<Vec<_>>(), 0.5);
+    let (low, high) = rows.into_iter().partition(|&row| column[row] <= median);
+    cut_into_cells(columns, low, 2 * number, cells);
+    cut_into_cells(columns, high, 2 * number + 1, cells);
 }
 
 #[cfg(test)]
@@ -59,10 +120,21 @@ mod tests {
 
     #[test]
     fn spans_of_time_and_whole_subjects_stay_together() {
-        let days = Blocks::new("day", &(0..200).rev().map(f64::from).collect::<Vec<_>>()).unwrap();
+        let days = Blocks::new("day", &[&(0..200).rev().map(f64::from).collect::<Vec<_>>()]).unwrap();
         assert!((0..200).all(|row| usize::from(days.of_rows[row]) == (199 - row) / 10) && days.folds() == 5);
-        let subjects = Blocks::new("subject", &(0..90).map(|row| f64::from(row % 3)).collect::<Vec<_>>()).unwrap();
+        let subjects = Blocks::new("subject", &[&(0..90).map(|row| f64::from(row % 3)).collect::<Vec<_>>()]).unwrap();
         assert!((0..90).all(|row| subjects.fold(row) == row % 3) && subjects.folds() == 3);
-        assert!(Blocks::new("site", &[7.0; 50]).is_err());
+        assert!(Blocks::new("site", &[&[7.0; 50]]).is_err());
+    }
+
+    #[test]
+    fn space_is_cut_into_squares() {
+        let [east, north] = [|row| row % 16, |row| row / 16]
+            .map(|of: fn(u32) -> u32| (0..256).map(of).map(f64::from).collect::<Vec<_>>());
+        let blocks = Blocks::new("east,north", &[&east, &north]).unwrap();
+        let square = |row: usize| (row % 16 / 4, row / 64);
+        assert!(
+            (0..256).all(|a| (0..256).all(|b| (square(a) == square(b)) == (blocks.of_rows[a] == blocks.of_rows[b])))
+        );
     }
 }

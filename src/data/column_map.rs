@@ -60,7 +60,7 @@ impl Transform {
 }
 
 /// A column's name, and its map: the transformed value is centre + unit · model value.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ColumnMap {
     pub name: String,
     pub transform: Transform,
@@ -74,13 +74,38 @@ pub struct ColumnMap {
     pub bulk: Option<[f64; 2]>,
     /// Whether the training rows have only the two ends of the range.
     pub two_valued: bool,
+    /// If the input is ranked: some model values from −1 to 1, each with the value that replaces it. Straight lines join them.
+    pub ranks: Vec<[f64; 2]>,
 }
 
 impl ColumnMap {
     /// Takes the numbers as they are.
     pub fn identity(name: &str, range: [f64; 2]) -> Self {
-        let (name, range) = (name.to_owned(), Some(range));
-        Self { name, transform: Transform::Identity, centre: 0.0, unit: 1.0, range, bulk: None, two_valued: false }
+        Self { name: name.to_owned(), unit: 1.0, range: Some(range), ..Self::default() }
+    }
+
+    /// Spreads some training `values` about evenly over [-1, 1].
+    pub fn rank(&mut self, values: &[f64]) {
+        const PIECES: usize = 16;
+        let inner = values.iter().map(|&value| self.scaled(value)).filter(|scaled| scaled.abs() < 1.0 + 1e-9);
+        let mut sorted: Vec<f64> = inner.map(|scaled| scaled.clamp(-1.0, 1.0)).chain([-1.0, 1.0]).collect();
+        sorted.sort_unstable_by(f64::total_cmp);
+        let rank = |at: f64| (sorted.partition_point(|&x| x < at) + sorted.partition_point(|&x| x <= at)) as f64;
+        let mut knots: Vec<f64> = (0..=PIECES).map(|piece| sorted[piece * (sorted.len() - 1) / PIECES]).collect();
+        knots.dedup_by(|a, b| *a - *b < 1e-9);
+        let [low, high] = [knots[0], knots[knots.len() - 1]].map(rank);
+        self.ranks = knots.into_iter().map(|at| [at, 2.0 * (rank(at) - low) / (high - low) - 1.0]).collect();
+    }
+
+    /// A value's image under the ranks and the slope there, `from` the model values (0) or back from the ranks (1).
+    fn ranked(&self, value: f64, from: usize) -> [f64; 2] {
+        if self.ranks.len() < 2 || value.abs() > 1.0 {
+            return [value, 1.0];
+        }
+        let next = self.ranks.partition_point(|knot| knot[from] <= value).clamp(1, self.ranks.len() - 1);
+        let [a, b] = [self.ranks[next - 1], self.ranks[next]];
+        let slope = (b[1 - from] - a[1 - from]) / (b[from] - a[from]);
+        [a[1 - from] + slope * (value - a[from]), slope]
     }
 
     /// Maps the range, less any outliers, onto [-1, 1].
@@ -124,8 +149,9 @@ impl ColumnMap {
 
     /// The model values past which a value is far from every training value.
     pub fn limits(&self) -> [f64; 2] {
+        let may_pass_one = self.bulk.is_some() || !self.ranks.is_empty();
         let [low, high] =
-            self.range.filter(|_| self.bulk.is_some()).map_or([-1.0, 1.0], |ends| ends.map(|end| self.to_model(end)));
+            self.range.filter(|_| may_pass_one).map_or([-1.0, 1.0], |ends| ends.map(|end| self.to_model(end)));
         [low - 2.0 * MARGIN, high + 2.0 * MARGIN]
     }
 
@@ -145,19 +171,25 @@ impl ColumnMap {
 
     pub fn to_model(&self, value: f64) -> f64 {
         let scaled = self.scaled(value);
-        if self.draws_in(scaled) { (1.0 + scaled.abs().ln()).copysign(scaled) } else { scaled }
+        if self.draws_in(scaled) { (1.0 + scaled.abs().ln()).copysign(scaled) } else { self.ranked(scaled, 0)[0] }
     }
 
     /// The derivative of [`Self::to_model`].
     pub fn slope(&self, value: f64) -> f64 {
         let scaled = self.scaled(value);
         let inner = if self.unit == 0.0 { 0.0 } else { self.transform.slope(value) / self.unit };
-        if self.draws_in(scaled) { inner / scaled.abs() } else { inner }
+        if self.draws_in(scaled) { inner / scaled.abs() } else { inner * self.ranked(scaled, 0)[1] }
+    }
+
+    /// The logarithm of that for a response, whose unit and value may both be near the floats' limits.
+    pub fn log_slope(&self, value: f64) -> f64 {
+        -self.unit.ln() - if self.transform == Transform::Log { value.ln() } else { 0.0 }
     }
 
     /// The reverse of [`Self::to_model`], for a monotone transform.
     pub fn to_user(&self, value: f64) -> f64 {
-        let scaled = if self.draws_in(value) { (value.abs() - 1.0).exp().copysign(value) } else { value };
+        let scaled =
+            if self.draws_in(value) { (value.abs() - 1.0).exp().copysign(value) } else { self.ranked(value, 1)[0] };
         let transformed = self.centre + self.unit * scaled;
         match self.transform {
             // sinh may overflow where its product with the width does not.
@@ -188,6 +220,9 @@ mod tests {
             let mut map = ColumnMap { transform, bulk, ..ColumnMap::identity("x", [-9999.0, 30.0]) };
             if map.period().is_none() {
                 map.normalise();
+                if bulk.is_some() {
+                    map.rank(&[2.0, 2.5, 3.0, 3.0, 3.0, 4.0, 9.0, 30.0]);
+                }
             }
             for value in [-9999.0, -3.0, 1.2, 17.0, 500.0] {
                 let expected = (map.to_model(value + 1e-5) - map.to_model(value - 1e-5)) / 2e-5;

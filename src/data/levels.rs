@@ -59,7 +59,7 @@ impl<'a> TargetEncoder<'a> {
         y.iter_mut().for_each(|y| *y -= centre);
         let mut encoder = Self { table, index, y, prior_rows: PRIOR_ROWS[1] };
         // The variances within the levels and between them, by a one-way analysis of variance.
-        let sums = encoder.sums(None);
+        let sums: Vec<_> = encoder.sums(None).into_iter().filter(|[count, _]| *count > 0.0).collect();
         let [n, levels] = [table.rows(), sums.len()].map(|count| count as f64);
         let between: f64 = sums.iter().map(|[count, sum]| sum * sum / count).sum();
         let within = (variance(&encoder.y) * (n - 1.0) - between) / (n - levels);
@@ -86,7 +86,7 @@ impl<'a> TargetEncoder<'a> {
         sums
     }
 
-    fn means(&self, without: Option<usize>) -> Vec<f64> {
+    pub fn means(&self, without: Option<usize>) -> Vec<f64> {
         self.sums(without).into_iter().map(|[count, sum]| sum / (count + self.prior_rows)).collect()
     }
 

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod column_map;
+mod folds;
 mod levels;
 mod litter;
 mod observed;
@@ -16,9 +17,10 @@ mod table;
 mod variable;
 mod zone;
 
-pub use blocks::Blocks;
+pub use blocks::{Blocks, subject_note};
 pub use column_map::{ColumnMap, Transform};
-pub use levels::condensed;
+pub use folds::{Folds, first_copies};
+pub use levels::{TargetEncoder, condensed};
 pub use litter::is_litter;
 pub use observed::{Link, Observed};
 pub use origin::Origin;

@@ -44,6 +44,17 @@ pub struct Event {
     pub predicted: [f64; 2],
 }
 
+impl Event {
+    /// What a response of the table counts as in a prediction.
+    pub fn observed(self, y: f64) -> f64 {
+        self.predicted[usize::from(y == self.codes[1])]
+    }
+
+    pub fn of_probability(self, probability: f64) -> f64 {
+        self.predicted[0] + probability * (self.predicted[1] - self.predicted[0])
+    }
+}
+
 /// How the noise varies with the inputs: the logarithm of its variance is a sum of Gaussian kernels, within bounds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct VaryingNoise {

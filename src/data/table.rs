@@ -235,18 +235,49 @@ impl Table {
 
     /// A row's index among those of the file.
     pub(crate) fn place(&self, row: usize) -> usize {
-        self.dropped.iter().fold(row, |place, &dropped| place + usize::from(dropped <= place))
+        // The dropped row of index i has `dropped[i] − i` kept rows before it, and those counts never fall.
+        let mut before = 0..self.dropped.len();
+        while !before.is_empty() {
+            let middle = before.start + before.len() / 2;
+            before = if self.dropped[middle] - middle <= row { middle + 1..before.end } else { before.start..middle };
+        }
+        row + before.start
+    }
+
+    /// A table of some of its `rows`, which are in rising order. They keep their places in the file.
+    pub(crate) fn select(&self, rows: &[usize]) -> Self {
+        let places: Vec<usize> = rows.iter().map(|&row| self.place(row)).collect();
+        let those = |values: &[f64]| rows.iter().map(|&row| values[row]).collect();
+        Self {
+            variables: self.variables.clone(),
+            target: self.target.clone(),
+            levels: self.levels.clone(),
+            truths: self.truths.clone(),
+            auxiliary: self.auxiliary.map(|(name, values)| (name.clone(), those(values))),
+            values: rows.iter().flat_map(|&row| self.row(row)).copied().collect(),
+            header: self.header.clone(),
+            dropped: (0..places[places.len() - 1]).filter(|place| places.binary_search(place).is_err()).collect(),
+            logarithmic_offset: self.logarithmic_offset,
+            schema: self.schema.clone(),
+            ..Self::empty()
+        }
+    }
+
+    /// The inputs of some rows, row after row.
+    pub(crate) fn inputs_of(&self, rows: impl Iterator<Item = usize>) -> Vec<f64> {
+        rows.flat_map(|row| &self.row(row)[..self.variables.len()]).copied().collect()
+    }
+
+    pub(crate) fn response(&self, row: usize) -> f64 {
+        self.row(row)[self.variables.len()]
     }
 
     /// The responses of the rows in this order.
     pub(crate) fn responses(&self, order: &[usize]) -> Responses {
-        let all = 0..self.rows() + self.dropped.len();
-        let places: Vec<u32> =
-            all.filter(|row| self.dropped.binary_search(row).is_err()).map(|row| row as u32).collect();
         Responses {
-            y: order.iter().map(|&row| self.row(row)[self.variables.len()]).collect(),
+            y: order.iter().map(|&row| self.response(row)).collect(),
             auxiliary: self.auxiliary.map(|(_, values)| order.iter().map(|&row| values[row]).collect()),
-            places: order.iter().map(|&row| places[row]).collect(),
+            places: order.iter().map(|&row| self.place(row) as u32).collect(),
         }
     }
 

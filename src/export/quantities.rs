@@ -11,7 +11,7 @@ use crate::local::{Block, Process};
 use crate::model::{Family, NOISE, State};
 use crate::posterior::{FEW_DRAWS, Importance, LocalDoubt, factored, few_draws, local_process, spread_all};
 use crate::random::{Purpose, stream};
-use crate::store::{DrawStats, Run};
+use crate::store::{DrawStats, Member};
 
 #[derive(Clone)]
 pub struct Dimension {
@@ -67,45 +67,47 @@ fn scalar<'a>(name: &'static str, kind: Kind, of: impl Fn(usize) -> f64 + 'a) ->
 }
 
 /// The depth once more: xarray's `DataTree` has a `depth` of its own, which hides the variable.
-fn hidden_layers(run: &Run) -> Quantity<'_> {
-    scalar("hidden_layers", Kind::Count, |draw| run.states[draw].shape.depth() as f64)
+fn hidden_layers(member: &Member) -> Quantity<'_> {
+    scalar("hidden_layers", Kind::Count, |draw| member.states[draw].shape.depth() as f64)
 }
 
-pub fn posterior(run: &Run) -> Result<Vec<Quantity<'_>>> {
-    let process = local_process(run)?;
-    let importance = importance(run, process.as_ref())?;
-    let inputs = Dimension::named("input", run.inputs());
-    let probes = Dimension::counted("probe", run.probes[0].len());
+pub fn posterior(member: &Member) -> Result<Vec<Quantity<'_>>> {
+    let process = local_process(member)?;
+    let importance = importance(member, process.as_ref())?;
+    let inputs = Dimension::named("input", member.inputs());
+    let probes = Dimension::counted("probe", member.probes[0].len());
     let mut quantities = vec![
-        scalar("noise_sd", Kind::Real, |draw| run.noise_sd(draw)),
-        Quantity { name: "depth", ..hidden_layers(run) },
+        scalar("noise_sd", Kind::Real, |draw| member.noise_sd(draw)),
+        Quantity { name: "depth", ..hidden_layers(member) },
         real("importance", vec![inputs.clone()], move |draw| importance[draw].clone()),
-        real("f_probe", vec![probes.clone()], |draw| run.probes[draw].iter().map(|&f| run.expected(draw, f)).collect()),
-        bandwidths(run, inputs),
+        real("f_probe", vec![probes.clone()], |draw| {
+            member.probes[draw].iter().map(|&f| member.expected(draw, f)).collect()
+        }),
+        bandwidths(member, inputs),
     ];
-    quantities.extend(later_bandwidths(run));
-    quantities.push(hidden_layers(run));
-    if run.record.model.likelihood.family() == Some(Family::NegativeBinomial) {
-        quantities.push(scalar("dispersion", Kind::Real, |draw| run.states[draw].values[NOISE].exp()));
+    quantities.extend(later_bandwidths(member));
+    quantities.push(hidden_layers(member));
+    if member.record.model.likelihood.family() == Some(Family::NegativeBinomial) {
+        quantities.push(scalar("dispersion", Kind::Real, |draw| member.states[draw].values[NOISE].exp()));
     }
     if let Some(process) = process {
-        let block = process.block(&Points::from_rows(&run.record.probe_rows, run.record.scaling.inputs.len()))?;
+        let block = process.block(&Points::from_rows(&member.record.probe_rows, member.record.scaling.inputs.len()))?;
         let of_draw = |draw: usize| {
-            let f = factored(run, draw)?;
-            let both = block.means(&block.residuals(|x| f.compose(0, x))).into_iter().zip(&run.probes[draw]);
+            let f = factored(member, draw)?;
+            let both = block.means(&block.residuals(|x| f.compose(0, x))).into_iter().zip(&member.probes[draw]);
             Ok(both
-                .map(|(r, &f)| run.expected(draw, r + process.component.shrunk(f)) - run.expected(draw, f))
+                .map(|(r, &f)| member.expected(draw, r + process.component.shrunk(f)) - member.expected(draw, f))
                 .collect())
         };
-        let means: Vec<Vec<f64>> = (0..run.states.len()).into_par_iter().map(of_draw).collect::<Result<_>>()?;
+        let means: Vec<Vec<f64>> = (0..member.states.len()).into_par_iter().map(of_draw).collect::<Result<_>>()?;
         quantities.push(real("local_probe", vec![probes], move |draw| means[draw].clone()));
     }
     Ok(quantities)
 }
 
 /// The sampler's statistics, under ArviZ's names and with its meanings.
-pub fn sample_stats(run: &Run) -> Vec<Quantity<'_>> {
-    let stats = &run.stats;
+pub fn sample_stats(member: &Member) -> Vec<Quantity<'_>> {
+    let stats = &member.stats;
     let mut quantities = Vec::new();
     if !stats.is_empty() {
         quantities.extend([
@@ -125,7 +127,7 @@ pub fn sample_stats(run: &Run) -> Vec<Quantity<'_>> {
 }
 
 /// What every group says of the run.
-pub fn attributes(Run { record, .. }: &Run) -> Map<String, Value> {
+pub fn attributes(Member { record, .. }: &Member) -> Map<String, Value> {
     let attributes = [
         ("inference_library", json!("dhgp")),
         ("inference_library_version", json!(record.version)),
@@ -137,40 +139,40 @@ pub fn attributes(Run { record, .. }: &Run) -> Map<String, Value> {
 }
 
 /// The probe rows as `predict` takes them, row after row.
-pub fn probe_rows(run: &Run) -> Vec<f64> {
-    let scaling = &run.record.scaling;
-    run.record.probe_rows.chunks(scaling.inputs.len()).flat_map(|row| scaling.user_row(row)).collect()
+pub fn probe_rows(member: &Member) -> Vec<f64> {
+    let scaling = &member.record.scaling;
+    member.record.probe_rows.chunks(scaling.inputs.len()).flat_map(|row| scaling.user_row(row)).collect()
 }
 
 /// Every draw's Sobol indices, on the rows that the run keeps. The fit measured only some of the draws.
-fn importance(run: &Run, process: Option<&Process>) -> Result<Vec<Vec<f64>>> {
-    let rows = &run.some_rows();
-    let estimator = Importance::new(rows, &run.record.scaling);
-    let with_local = estimator.with_local(run.record.local.as_ref());
+fn importance(member: &Member, process: Option<&Process>) -> Result<Vec<Vec<f64>>> {
+    let rows = &member.some_rows();
+    let estimator = Importance::new(rows, &member.record.scaling);
+    let with_local = estimator.with_local(member.record.local.as_ref());
     let measure = |(draw, state)| {
         let indices =
-            estimator.of(&run.record.model, state, &mut stream(run.record.seed, Purpose::Importance, draw))?;
+            estimator.of(&member.record.model, state, &mut stream(member.record.seed, Purpose::Importance, draw))?;
         Ok(with_local(indices))
     };
-    let mut indices: Vec<Vec<f64>> = run.states.par_iter().enumerate().map(measure).collect::<Result<_>>()?;
+    let mut indices: Vec<Vec<f64>> = member.states.par_iter().enumerate().map(measure).collect::<Result<_>>()?;
     if let Some(process) = process {
-        let draws = &few_draws(run, FEW_DRAWS)?;
+        let draws = &few_draws(member, FEW_DRAWS)?;
         let residuals = &|block: &Block| block.mean_residuals(draws);
-        let doubt = LocalDoubt { process, draws, residuals, rows, seed: run.record.seed };
-        spread_all(&mut indices, &doubt.of_variables(&run.record.scaling.variables, &process.component.importance)?);
+        let doubt = LocalDoubt { process, draws, residuals, rows, seed: member.record.seed };
+        spread_all(&mut indices, &doubt.of_variables(&member.record.scaling.variables, &process.component.importance)?);
     }
     Ok(indices)
 }
 
 /// The bandwidths of the first layer. A category has the largest of its indicators'.
-fn bandwidths(run: &Run, inputs: Dimension) -> Quantity<'_> {
-    let spans = spans(&run.record.scaling.variables);
-    let nodes = run.states.iter().map(|state| state.shape.nodes(0)).max().unwrap_or(1);
+fn bandwidths(member: &Member, inputs: Dimension) -> Quantity<'_> {
+    let spans = spans(&member.record.scaling.variables);
+    let nodes = member.states.iter().map(|state| state.shape.nodes(0)).max().unwrap_or(1);
     real(
         "bandwidth",
         vec![Dimension::named("node", (0..nodes).map(|node| format!("n0.{node}")).collect()), inputs],
         move |draw| {
-            let state = &run.states[draw];
+            let state = &member.states[draw];
             let mut values = Vec::new();
             for own in state.shape.layer_slots(0).map(|slot| state.bandwidths(&slot)) {
                 values.extend(spans.iter().map(|span| own[span.clone()].iter().copied().fold(0.0, f64::max)));
@@ -182,7 +184,7 @@ fn bandwidths(run: &Run, inputs: Dimension) -> Quantity<'_> {
 }
 
 /// The bandwidths of the later layers, if any draw has those.
-fn later_bandwidths(run: &Run) -> Option<Quantity<'_>> {
+fn later_bandwidths(member: &Member) -> Option<Quantity<'_>> {
     /// Each with its layer, its node unless that is f, and the node that feeds it.
     fn of(state: &State) -> impl Iterator<Item = ((usize, Option<usize>, usize), f64)> {
         state.shape.slots().filter(|slot| slot.layer > 0).flat_map(|slot| {
@@ -191,7 +193,7 @@ fn later_bandwidths(run: &Run) -> Option<Quantity<'_>> {
         })
     }
     let all: Vec<_> =
-        run.states.iter().flat_map(of).map(|(edge, _)| edge).collect::<BTreeSet<_>>().into_iter().collect();
+        member.states.iter().flat_map(of).map(|(edge, _)| edge).collect::<BTreeSet<_>>().into_iter().collect();
     let name = |&(layer, node, from): &(usize, Option<usize>, usize)| {
         format!("n{}.{from}_{}", layer - 1, node.map_or("f".to_owned(), |node| format!("n{layer}.{node}")))
     };
@@ -199,7 +201,8 @@ fn later_bandwidths(run: &Run) -> Option<Quantity<'_>> {
     (!names.is_empty()).then(|| {
         real("link_bandwidth", vec![Dimension::named("link", names)], move |draw| {
             let mut values = vec![f64::NAN; all.len()];
-            of(&run.states[draw]).for_each(|(edge, value)| values[all.partition_point(|other| *other < edge)] = value);
+            of(&member.states[draw])
+                .for_each(|(edge, value)| values[all.partition_point(|other| *other < edge)] = value);
             values
         })
     })

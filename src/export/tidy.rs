@@ -4,17 +4,17 @@ use std::io::{self, Write};
 
 use super::quantities::{Labels, Quantity, posterior, sample_stats};
 use crate::error::{Error, Result};
-use crate::store::Run;
+use crate::store::{Member, Run};
 
 impl Run {
     /// Writes a row for each draw of each chain. The columns are `.chain`, `.iteration`, `.draw`, and then one for each
     /// number, such as `noise_sd` and `importance[x1]`.
     pub fn export_csv(&self, out: impl Write) -> Result<()> {
-        let mut quantities = posterior(self)?;
+        let mut quantities = posterior(self.leader())?;
         quantities.retain(|quantity| quantity.name != "hidden_layers");
-        let log_density = sample_stats(self).into_iter().filter(|stat| stat.name == "lp");
+        let log_density = sample_stats(self.leader()).into_iter().filter(|stat| stat.name == "lp");
         quantities.extend(log_density.map(|stat| Quantity { name: "lp__", ..stat }));
-        write(self, &quantities, out).map_err(Error::Output)
+        write(self.leader(), &quantities, out).map_err(Error::Output)
     }
 }
 
@@ -37,14 +37,14 @@ fn columns(quantity: &Quantity) -> Vec<String> {
     indices.iter().map(name).collect()
 }
 
-fn write(run: &Run, quantities: &[Quantity], mut out: impl Write) -> io::Result<()> {
+fn write(member: &Member, quantities: &[Quantity], mut out: impl Write) -> io::Result<()> {
     let mut header = csv::Writer::from_writer(Vec::new());
     let names =
         [".chain", ".iteration", ".draw"].map(String::from).into_iter().chain(quantities.iter().flat_map(columns));
     header.write_record(names)?;
     out.write_all(&header.into_inner().map_err(csv::IntoInnerError::into_error)?)?;
-    let chains = run.record.chains;
-    let draws = run.draws();
+    let chains = member.record.chains;
+    let draws = member.draws();
     for (chain, draw) in (0..chains).flat_map(|chain| (0..draws).map(move |draw| (chain, draw))) {
         let values = quantities.iter().flat_map(|quantity| (quantity.of)(draw * chains + chain));
         let cells: Vec<String> =

@@ -14,7 +14,7 @@ use zarrs::node::Node;
 use super::quantities::{Dimension, Kind, Labels, Quantity, attributes, posterior, probe_rows, sample_stats};
 use crate::error::{Result, refuse};
 use crate::output::OutputFolder;
-use crate::store::Run;
+use crate::store::{Member, Run};
 
 /// About the values in a chunk.
 const CHUNK: usize = 1 << 20;
@@ -32,15 +32,15 @@ impl Run {
         if folder.check()? && !overwrite {
             refuse!("{} already holds an export; choose another --out, or pass --overwrite", folder.path.display());
         }
-        let quantities = posterior(self)?;
-        folder.replace(|new| write(self, &quantities, new).map_err(io::Error::other))
+        let quantities = posterior(self.leader())?;
+        folder.replace(|new| write(self.leader(), &quantities, new).map_err(io::Error::other))
     }
 
     /// What to tell whoever shares that store.
     pub fn export_zarr_note(&self) -> String {
         format!(
             "the export holds the inputs of up to {} training rows, in constant_data/x_probe; share it as you would the data",
-            self.probes[0].len().min(self.record.rows)
+            self.leader().probes[0].len().min(self.leader().record.rows)
         )
     }
 }
@@ -49,15 +49,15 @@ fn metadata(node: &Path) -> Written<Value> {
     Ok(serde_json::from_slice(&fs::read(node.join(METADATA))?)?)
 }
 
-fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {
+fn write(member: &Member, quantities: &[Quantity], folder: &Path) -> Written {
     let store = Arc::new(FilesystemStore::new(folder)?);
-    let record = &run.record;
-    let attributes = attributes(run);
+    let record = &member.record;
+    let attributes = attributes(member);
     let group = |path: &str| GroupBuilder::new().attributes(attributes.clone()).build(store.clone(), path);
     group("/")?.store_metadata()?;
 
-    let draws = [Dimension::counted("chain", record.chains), Dimension::counted("draw", run.draws())];
-    for (path, quantities) in GROUPS.into_iter().zip([quantities, &sample_stats(run)]) {
+    let draws = [Dimension::counted("chain", record.chains), Dimension::counted("draw", member.draws())];
+    for (path, quantities) in GROUPS.into_iter().zip([quantities, &sample_stats(member)]) {
         group(path)?.store_metadata()?;
         let writer = Writer { store: &store, path };
         draws
@@ -68,9 +68,9 @@ fn write(run: &Run, quantities: &[Quantity], folder: &Path) -> Written {
     }
     let writer = Writer { store: &store, path: GROUPS[2] };
     group(writer.path)?.store_metadata()?;
-    let rows = [Dimension::counted("probe", run.probes[0].len()), Dimension::named("input", run.inputs())];
+    let rows = [Dimension::counted("probe", member.probes[0].len()), Dimension::named("input", member.inputs())];
     rows.iter().try_for_each(|each| writer.coordinate(each))?;
-    writer.array("x_probe", &rows, None, types(Kind::Real))?.store_chunk(&[0, 0], probe_rows(run))?;
+    writer.array("x_probe", &rows, None, types(Kind::Real))?.store_chunk(&[0, 0], probe_rows(member))?;
     consolidate(&store, folder)
 }
 

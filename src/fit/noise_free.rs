@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use rand::seq::SliceRandom;
 
-use crate::data::{RESPONSE_REACH, Scaling, Table, row_key};
+use crate::data::{RESPONSE_REACH, Scaling, Table, first_copies, row_key};
 use crate::error::{Result, refuse};
 use crate::options::{Compress, Device, Knots, Local, Noise, Options, Transform};
 use crate::progress::Event;
 use crate::random::{Purpose, stream};
 use crate::search::{bulk, shows_no_noise};
+use crate::stats::distinct;
 
 /// `auto` looks for it in no fewer rows than this, and among no more inputs.
 const MIN_ROWS: usize = 5;
@@ -68,26 +69,43 @@ pub fn is_noticed(table: &Table, options: &Options) -> bool {
     // Past 2^53 every float is whole, which says nothing of counts.
     if y.iter().all(|y| y.fract() == 0.0 && y.abs() < 2f64.powi(53))
         || y.iter().any(|y| !(low..=high).contains(y))
-        || crate::stats::distinct(&y).len() < MIN_ROWS
+        || !nugget_resolves(&y, options)
         || contradiction(table, options).is_some()
     {
         return false;
     }
     let scaling = Scaling::identity(table, table.variables.clone()).onto(options.reach.unwrap_or(RESPONSE_REACH));
-    let mut order: Vec<usize> = (0..table.rows()).collect();
+    // A copy of a row repeats its noise too, so it is no evidence that there is none.
+    let first = first_copies(table);
+    let mut order: Vec<usize> = (0..table.rows()).filter(|&row| first[row] == row).collect();
     order.shuffle(&mut stream(options.model_seed, Purpose::RowOrder, 0));
     shows_no_noise(options, &scaling.rows(table, &order))
 }
 
-/// Under `--noise 0`, refuses a table that rules it out, and turns off what an interpolating fit has no use for.
-pub fn settle(table: &Table, options: &mut Options, observer: &mut dyn FnMut(Event)) -> Result<()> {
+/// Whether the responses have enough different values, and those span many nuggets without their few widest gaps. Groups that
+/// lie far apart make the nugget larger than any noise within them.
+fn nugget_resolves(y: &[f64], options: &Options) -> bool {
+    let values = distinct(y);
+    let mut gaps: Vec<f64> = values.windows(2).map(|pair| pair[1] / 2.0 - pair[0] / 2.0).collect();
+    gaps.sort_unstable_by(f64::total_cmp);
+    let nugget = options.tuning().interpolation.nuggets[0] * gaps.iter().sum::<f64>();
+    values.len() >= MIN_ROWS && gaps[..gaps.len() * 9 / 10].iter().sum::<f64>() > NUGGETS * nugget
+}
+
+/// Under `--noise 0`, refuses a table that rules it out, and turns off what a fit that `interpolates` has no use for.
+pub fn settled(
+    table: &Table,
+    options: Options,
+    interpolates: bool,
+    observer: &mut dyn FnMut(Event),
+) -> Result<Options> {
     if !options.is_noise_free() {
-        return Ok(());
+        return Ok(options);
     }
-    if let Some(cause) = contradiction(table, options) {
+    if let Some(cause) = contradiction(table, &options) {
         refuse!("--noise 0 needs one response for each row of inputs, but {cause}");
     }
-    if !options.interpolates(table.rows()) {
+    if !interpolates {
         if options.reach.is_some_and(|reach| reach > 1.0) {
             refuse!("--reach must be at most 1 where there are more rows than knots");
         }
@@ -95,7 +113,7 @@ pub fn settle(table: &Table, options: &mut Options, observer: &mut dyn FnMut(Eve
             "there are more rows than knots, so what those miss counts as noise; --knots all interpolates up to 4000"
                 .into(),
         ));
-        return Ok(());
+        return Ok(options);
     }
     if options.local == Local::Yes || options.compress == Compress::Yes || table.blocks.is_some() {
         refuse!(
@@ -105,13 +123,12 @@ pub fn settle(table: &Table, options: &mut Options, observer: &mut dyn FnMut(Eve
     if options.device == Device::Gpu || options.adapter.is_some() {
         observer(Event::Note("a fit that interpolates needs all the digits of float64, and runs on the CPU".into()));
     }
-    *options = Options {
+    Ok(Options {
         local: Local::No,
         compress: Compress::No,
         device: Device::Cpu,
         adapter: None,
         gpu_search: false,
-        ..options.clone()
-    };
-    Ok(())
+        ..options
+    })
 }

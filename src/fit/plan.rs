@@ -175,29 +175,25 @@ impl Plan {
         self.length.sampling_work = allowed(self) - self.work(&self.phases(usual)) - self.settling_work();
     }
 
-    /// Takes the budget that a GPU of these rates earns, if the memory allows it.
-    pub fn raise_budget(
-        &mut self,
-        options: &mut Options,
+    /// The budget that a GPU of these rates earns, if the memory allows it.
+    pub fn earned_budget(
+        &self,
+        options: &Options,
         table: usize,
         choice: &Choice,
         rates: Rates,
         observer: &mut dyn FnMut(Event),
-    ) {
+    ) -> Option<usize> {
         let budget = gpu_budget(self.deepest(), self.rows, self.noise_sd, rates);
-        let raised = Options { budget: Some(budget), ..options.clone() };
-        if budget > 1
-            && self.until_converged
-            && options.knots != Knots::All
-            && let Ok(plan) = Self::new(&raised, table, self.rows, choice, None)
-        {
+        let plan =
+            Self::new(&Options { budget: Some(budget), ..options.clone() }, table, self.rows, choice, None).ok()?;
+        (budget > 1 && self.until_converged && options.knots != Knots::All).then(|| {
             observer(Event::Note(format!(
                 "the GPU's speed buys --budget {budget}, with {} chains",
                 plan.length.chains
             )));
-            *options = raised;
-            *self = plan;
-        }
+            budget
+        })
     }
 
     /// The work of a usable fit to so many rows, without compression.

@@ -7,10 +7,10 @@ use std::time::Instant;
 use half::f16;
 use rayon::prelude::*;
 
-use super::local::{Deep, Learnt, LeftOut, fit_local, has_time_for_local, known_rows, tries_local};
+use super::local::{Learnt, fit_local, has_time_for_local, known_rows, tries_local};
 use super::outliers::{OutlyingResponses, outlying_responses};
 use crate::compute::Network;
-use crate::data::{Blocks, Responses, Rows, Scaling, spans};
+use crate::data::{Responses, Rows, Scaling, spans};
 use crate::density::Target;
 use crate::error::{Error, Result};
 use crate::local::Component;
@@ -22,7 +22,6 @@ use crate::posterior::{
 };
 use crate::progress::{Clock, Deadline};
 use crate::random::{Purpose, stream};
-use crate::search::Folds;
 use crate::stats::mean;
 use crate::store::{Excerpt, LooCheck, Outlier, Pattern, Structure, Validation};
 
@@ -46,10 +45,11 @@ pub struct Fitted<'a> {
     pub options: &'a Options,
     /// The number of the table's rows.
     pub rows: usize,
-    /// Those that are worked on: all, or the last. Rows and blocks are counted from the first of these.
+    /// Those that are worked on: all, or the last. Rows are counted from the first of these.
     pub data: &'a Arc<Rows>,
     pub scaling: &'a Scaling,
-    pub blocks: Option<&'a Blocks>,
+    /// A local component whose parameters stay as they are.
+    pub kept_local: Option<&'a Component>,
     /// The draws: iteration after iteration, with the chains innermost.
     pub states: &'a [State],
     pub chains: usize,
@@ -113,7 +113,8 @@ pub struct Postprocessed {
     pub hurried: bool,
 }
 
-pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Responses) -> Result<Postprocessed> {
+/// The results of the deep fit alone, and then those with the local component: both under `auto`, or those that the options ask for.
+pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Responses) -> Result<Vec<Postprocessed>> {
     let OutlyingResponses { count: outliers, listed, winsorised } = outlying_responses(fitted, responses)?;
     let winsorised = winsorised.map(Arc::new);
     let fitted = &Fitted { data: winsorised.as_ref().unwrap_or(fitted.data), ..*fitted };
@@ -128,50 +129,22 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
         (0..names.len()).map(|j| mean(&indices.iter().map(|draw| draw[j]).collect::<Vec<_>>())).collect();
 
     let checked = data.y.len().saturating_sub(CHECKED_ROWS)..data.y.len();
-    let places = &responses.places[checked.clone()];
     let capped = target.tuning.cap_nystrom_variance;
-    let (singly, validated) =
+    let (deep, validated) =
         fitted.on_draws(count, seconds, |count| fitted.left_out(checked.clone(), &fitted.thinned(count), capped))?;
-    let (refits, deep) = match fitted.blocks {
-        Some(blocks) => {
-            // A refit sees no more rows than the fit did.
-            let mut tuning = *target.tuning;
-            tuning.search.max_rows = tuning.search.max_rows.min(target.rows);
-            let folds = Folds { model: target.model, data, blocks, tuning: &tuning };
-            let refits = refits(fitted, &folds)?;
-            let predictions = folds.predict(&refits, checked.clone(), capped)?;
-            (refits, predictions)
-        }
-        None => (Vec::new(), singly.clone()),
-    };
-    let deep = LeftOut { singly, rows: deep };
     let has_link = target.model.likelihood.has_link();
     let wanted = tries_local(options, data.y.len()) && !has_link;
     let (neighbours, are_fewer) = known_rows(fitted);
     let skipped = wanted && options.local == Local::Auto && !has_time_for_local(fitted, neighbours);
-    let known = Deep { left_out: &deep, refits: &refits, importance: &importance };
-    let local = if wanted && !skipped { fit_local(fitted, &known, neighbours)? } else { None };
+    let local = if wanted && !skipped { fit_local(fitted, &deep, &importance, neighbours)? } else { None };
     if fitted.clock.stopped() {
         return Err(Error::Stopped);
     }
-    let (local, doubt, LeftOut { singly, rows: mut left_out }) = match local {
-        Some(Learnt { component, rows, left_out, doubt }) => (Some((component, rows)), doubt, left_out),
-        None => (None, Vec::new(), deep),
-    };
-    let with_local = estimator.with_local(local.as_ref().map(|(local, _)| local));
-    let mut indices: Vec<_> = indices.into_iter().map(with_local).collect();
-    spread_all(&mut indices, &doubt);
-
     let last = &fitted.states[0];
     let active =
         last.bandwidths(&last.shape.last()).into_iter().filter(|&bandwidth| bandwidth > ACTIVE_BANDWIDTH).count();
-    // The constant mean and the amplitude are fitted too.
-    let inflation = target.model.interpolates().then(|| calibrate(&mut left_out, active + 2));
-    let blocks = fitted.blocks.map(|blocks| &blocks.of_rows[checked.clone()]);
-    let validation = Validation::new(&left_out, scaling, target.model.likelihood, places, blocks);
-    let rows = data.select(&checked.collect::<Vec<_>>());
-    // The errors of a whole block go together, which would pass for signal.
-    let scores: Vec<f64> = singly.iter().map(|row| row.score).collect();
+    let rows = data.select(&checked.clone().collect::<Vec<_>>());
+    let kept = (KEPT_VALUES / data.x.dim()).max(MIN_KEPT_ROWS).min(checked.len());
     let check = |row: &LooPrediction| {
         let predicted = row.expected(scaling, has_link);
         LooCheck {
@@ -180,18 +153,32 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
             pit: row.pit,
         }
     };
-    let kept = (KEPT_VALUES / data.x.dim()).max(MIN_KEPT_ROWS).min(places.len());
-    Ok(Postprocessed {
-        importance_draws: of_count(taken),
-        importance: indices.into_iter().map(|draw| draw.into_iter().map(narrowed).collect()).collect(),
-        structures: structures(&of_draws, &names),
-        validation: Validation { inflation, ..validation },
-        patterns: patterns(&rows.x, scaling, &scores, &|| fitted.has_time()),
-        excerpt: Excerpt { rows: rows.x.rows(kept), checks: left_out.iter().map(check).collect() },
-        local,
-        outlying_responses: (outliers, listed),
-        hurried: skipped || (wanted && are_fewer) || taken.min(validated) < count || !fitted.has_time(),
-    })
+    let results = |mut left_out: Vec<LooPrediction>, local: Option<(Component, Arc<Rows>)>, doubt: &[f64]| {
+        let with_local = estimator.with_local(local.as_ref().map(|(local, _)| local));
+        let mut indices: Vec<_> = indices.iter().cloned().map(with_local).collect();
+        spread_all(&mut indices, doubt);
+        let scores: Vec<f64> = left_out.iter().map(|row| row.score).collect();
+        // The constant mean and the amplitude are fitted too.
+        let inflation = target.model.interpolates().then(|| calibrate(&mut left_out, active + 2));
+        let validation = Validation::of_left_out(&left_out, scaling, target.model.likelihood, responses, checked.start);
+        // Held-out rows show the patterns of a fit with folds.
+        let seeks_patterns = || options.recipe.is_none() && fitted.has_time();
+        Postprocessed {
+            importance_draws: of_count(taken),
+            importance: indices.into_iter().map(|draw| draw.into_iter().map(narrowed).collect()).collect(),
+            structures: structures(&of_draws, &names),
+            validation: Validation { inflation, ..validation },
+            patterns: patterns(&rows.x, scaling, &scores, &seeks_patterns),
+            excerpt: Excerpt { rows: rows.x.rows(kept), checks: left_out.iter().map(check).collect() },
+            local,
+            outlying_responses: (outliers, listed.clone()),
+            hurried: skipped || (wanted && are_fewer) || taken.min(validated) < count || !fitted.has_time(),
+        }
+    };
+    let alone = (local.is_none() || options.local == Local::Auto).then(|| results(deep, None, &[]));
+    let local =
+        local.map(|Learnt { component, rows, left_out, doubt }| results(left_out, Some((component, rows)), &doubt));
+    Ok(alone.into_iter().chain(local).collect())
 }
 
 /// The Sobol indices and the structure of each of the `draws`.
@@ -215,17 +202,6 @@ fn measure(fitted: &Fitted, estimator: &Importance, draws: &[usize]) -> Result<V
         measured.extend(batch.par_iter().zip(values).map(measure).collect::<Result<Vec<_>>>()?);
     }
     Ok(measured)
-}
-
-/// Refits without each fold, from the latest draws that are as deep as the last one.
-fn refits(fitted: &Fitted, folds: &Folds) -> Result<Vec<Vec<State>>> {
-    let search = &folds.tuning.search;
-    let latest = fitted.states.iter().rev();
-    let depth = latest.clone().next().map(|state| state.shape.depth());
-    let starts: Vec<State> =
-        latest.filter(|state| Some(state.shape.depth()) == depth).take(search.deep_chains).cloned().collect();
-    let rng = &mut stream(fitted.options.seed, Purpose::Folds, 0);
-    folds.refits(&starts, 2 * search.window, rng, &mut || fitted.has_time())
 }
 
 /// A Sobol index as it is stored. One above zero stays so, for a threshold of zero to see.

@@ -5,13 +5,14 @@ use std::ops::Range;
 use rand::seq::SliceRandom;
 
 use crate::data::{
-    Blocks, FIT_COPIES, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table, Variable, condensed, listed, spans,
+    FIT_COPIES, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table, Variable, condensed, listed, spans,
+    subject_note,
 };
 use crate::density::Expansion;
 use crate::error::{Result, refuse};
 use crate::memory;
 use crate::model::Likelihood;
-use crate::options::{Noise, Options, Scale, Size, Transform};
+use crate::options::{Noise, Options, Scale};
 use crate::progress::{Clock, Deadline, Event, warn};
 use crate::random::{Purpose, stream};
 use crate::search::{Choice, Response, choose_maps, first_response};
@@ -33,19 +34,16 @@ pub struct Prepared {
     /// How `scaling` and `data` take those, and their likelihood unless it is the options' Gaussian.
     pub response: Response,
     pub likelihood: Option<Likelihood>,
-    /// The table's blocks, shuffled as the rows are.
-    pub blocks: Option<Blocks>,
     pub outliers: Vec<Outliers>,
 }
 
-/// Scales and shuffles a table. A constant response also fixes some of the `options`: it has no scale, and σ's posterior would pile up at 0.
-/// The inputs' maps are chosen unless the fit is plain, or has `chosen` them before.
+/// Scales and shuffles a table. The inputs' ranges are those of the `whole` table that it is part of. Their maps are chosen
+/// unless the fit is plain, or has `chosen` them before.
 pub fn prepare(
-    table: &Table,
-    options: &mut Options,
+    [table, whole]: [&Table; 2],
+    options: &Options,
     chosen: Option<&Scaling>,
     clock: Clock,
-    observer: &mut dyn FnMut(Event),
 ) -> Result<Prepared> {
     let variable = |j: usize| {
         if options.is_plain() {
@@ -65,56 +63,57 @@ pub fn prepare(
             "--ignore the categories of most levels",
         )?;
     }
-    let identity = Scaling::identity(table, variables);
-    let mut ranges = identity.clone().onto(options.reach.unwrap_or(RESPONSE_REACH));
-    let is_gaussian =
-        options.likelihood.family().is_none() && options.event.is_none() && table.auxiliary.offset.is_none();
-    if ranges.response.unit == 0.0 && is_gaussian {
-        let value = ranges.response.centre;
-        let fact = format!("the response {:?} is {value} in every row", table.target);
-        let sd = match (options.noise, options.scale) {
-            (Noise::Known(sd), _) if sd > 0.0 => sd,
-            _ if let Some((_, sds)) = &table.auxiliary.noise => sds[0],
-            (_, Scale::Auto) => CONSTANT_NOISE_SHARE * if value.is_normal() { value.abs() } else { 1.0 },
-            _ => refuse!("{fact}, which --scale none cannot fit without --noise"),
-        };
-        warn(observer, WarningKind::ConstantResponse, format!("{fact}, and so is every prediction"));
-        options.noise = if table.auxiliary.noise.is_some() { options.noise } else { Noise::Known(sd) };
-        options.transform = Transform::None;
-        options.depth = Size::Fixed(0);
-        ranges.response.unit = sd / CONSTANT_NOISE;
-        options.reach = (options.scale == Scale::Auto).then_some(RESPONSE_REACH);
-    }
-    if !(10.0 * ranges.response.unit).is_finite() {
-        refuse!("the response {:?} is too near the largest floating-point number; change its units", table.target);
-    }
+    let [identity, ranges] = linear_maps([table, whole], variables, options)?;
     let mut order: Vec<usize> = (0..table.rows()).collect();
     order.shuffle(&mut stream(options.model_seed, Purpose::RowOrder, 0));
     let responses = table.responses(&order);
     let linear = if options.scale == Scale::None { &identity } else { &ranges }.response.clone();
     let response = first_response(table, &responses, linear, options)?;
+    let ranks = options.recipe.is_some_and(|recipe| recipe.ranks);
     let scaling = match (options.scale, chosen) {
         (Scale::None, _) => identity,
         (_, Some(chosen)) => Scaling { header: ranges.header, schema: ranges.schema, ..chosen.clone() },
         // Runs that gather at an optimum would make outliers of the others.
         _ if options.is_plain() || options.is_noise_free() => ranges,
-        _ => choose_maps(ranges, table, &order, &|| !clock.past(Deadline::Maps)),
+        _ => choose_maps(ranges, [table, whole], ranks, &order, &|| !clock.past(Deadline::Maps)),
     };
     let data = scaling.rows(table, &order);
     let outliers = outliers(table, &scaling);
-    for Outliers { name, row, value, .. } in outliers.iter().take(NOTED_COLUMNS) {
-        let value = scaling.shown(name, *value);
-        observer(Event::Note(format!("row {row} has the far value {value} in column {name:?}")));
-    }
-    notes(&scaling).for_each(|note| observer(Event::Note(note)));
-    let blocks = table.blocks.as_ref().map(|blocks| blocks.select(&order));
-    let mut prepared =
-        Prepared { scaling, data, responses, response: response.clone(), likelihood: None, blocks, outliers };
+    let mut prepared = Prepared { scaling, data, responses, response: response.clone(), likelihood: None, outliers };
     prepared.adopt(response);
-    if options.scale == Scale::None {
-        check_unscaled(table, &prepared, observer)?;
-    }
     Ok(prepared)
+}
+
+/// The maps that take the numbers as they are, and those that take their ranges onto the model's.
+fn linear_maps([table, whole]: [&Table; 2], variables: Vec<Variable>, options: &Options) -> Result<[Scaling; 2]> {
+    let y = table.column(variables.len());
+    let mut identity = Scaling::identity(whole, variables);
+    identity.response.range = Some([f64::min, f64::max].map(|end| y.iter().copied().fold(f64::NAN, end)));
+    let mut ranges = identity.clone().onto(options.reach.unwrap_or(RESPONSE_REACH));
+    if let Some(sd) = constant_noise(table, options)? {
+        ranges.response.unit = sd / CONSTANT_NOISE;
+    }
+    if !(10.0 * ranges.response.unit).is_finite() {
+        refuse!("the response {:?} is too near the largest floating-point number; change its units", table.target);
+    }
+    Ok([identity, ranges])
+}
+
+/// The noise of a Gaussian response that is the same in every row. It has no scale, and σ's posterior would pile up at 0.
+pub fn constant_noise(table: &Table, options: &Options) -> Result<Option<f64>> {
+    let value = table.response(0);
+    let is_gaussian =
+        options.likelihood.family().is_none() && options.event.is_none() && table.auxiliary.offset.is_none();
+    Ok(Some(match (options.noise, options.scale) {
+        _ if !is_gaussian || (0..table.rows()).any(|row| table.response(row) != value) => return Ok(None),
+        (Noise::Known(sd), _) if sd > 0.0 => sd,
+        _ if let Some((_, sds)) = &table.auxiliary.noise => sds[0],
+        (_, Scale::Auto) => CONSTANT_NOISE_SHARE * if value.is_normal() { value.abs() } else { 1.0 },
+        _ => refuse!(
+            "the response {:?} is {value} in every row, which --scale none cannot fit without --noise",
+            table.target
+        ),
+    }))
 }
 
 /// What the model makes of the variables that it does not take as they are.
@@ -173,6 +172,16 @@ fn check_unscaled(
 }
 
 impl Prepared {
+    /// Tells the user what was made of the `table`'s columns.
+    pub fn announce(&self, table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) -> Result<()> {
+        for Outliers { name, row, value, .. } in self.outliers.iter().take(NOTED_COLUMNS) {
+            let value = self.scaling.shown(name, *value);
+            observer(Event::Note(format!("row {row} has the far value {value} in column {name:?}")));
+        }
+        notes(&self.scaling).chain(subject_note(table)).for_each(|note| observer(Event::Note(note)));
+        if options.scale == Scale::None { check_unscaled(table, self, observer) } else { Ok(()) }
+    }
+
     /// Takes the responses in another way.
     pub fn adopt(&mut self, response: Response) {
         let x = std::mem::replace(&mut self.data.x, Points::zeros(0, 0));

@@ -10,17 +10,17 @@ use super::checkpoint::{Checkpoint, Reached};
 use super::{device, footprint, run};
 use crate::data::{Source, Table};
 use crate::error::{Error, Result, refuse};
-use crate::options::{Arithmetic, Device, Effort, Options};
+use crate::options::{Arithmetic, Device, Effort, Members, Options};
 use crate::progress::Event;
 use crate::store::integrity::{Identity, unseal};
-use crate::store::{Folder, Record, Run, Stop};
+use crate::store::{Folder, Record, Round, Run, Stop};
 use crate::threads::with_threads;
 
 /// What may change when a fit goes on. Whatever is `None` stays as it was.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Resume {
-    /// The kept draws of each chain in the end, those so far included.
+    /// The kept draws of each chain in the end, those so far included. Each member of an ensemble goes on to so many new ones.
     pub draws: Option<usize>,
     /// An effort to go on with, no less than the fit's. A quick fit that gets more starts again, and so does one whose
     /// search or rows a time limit cut.
@@ -85,9 +85,11 @@ impl RunFolder {
             Some(bytes) => self.own_checkpoint(&bytes, &name)?,
             None => {
                 let run = Run::open(&self.0.path)?;
-                let Record { stopped, effort, warmup_cut, .. } = run.record;
+                let Record { stopped, effort, warmup_cut, .. } = run.leader().record;
+                let is_whole = run.ensemble().is_none_or(|stack| stack.round == Round::Done);
                 if resume.draws.map_or(stopped != Some(Stop::Time), |draws| draws == run.draws())
                     && resume.effort.is_none_or(|asked| asked == effort.unwrap_or_default() && !warmup_cut)
+                    && is_whole
                 {
                     observer(Event::Note(format!(
                         "{name} is finished, with {} draws a chain; a larger --draws or --effort extends it",
@@ -95,7 +97,12 @@ impl RunFolder {
                     )));
                     return Ok(run);
                 }
-                let mut checkpoint = Checkpoint::of(&run, &name)?;
+                let mut checkpoint = match run.ensemble() {
+                    Some(_) => Checkpoint::of_ensemble(&run, &name)?,
+                    None => Checkpoint::of(&run, &name)?,
+                };
+                // An ensemble that the time limit cut short starts again, unless it is only to have more draws.
+                checkpoint.rounds.take_if(|_| is_whole && stopped == Some(Stop::Time) && resume.draws.is_none());
                 checkpoint.options.max_time = None;
                 checkpoint
             }
@@ -120,6 +127,10 @@ impl RunFolder {
         if resume.max_time.is_some() {
             options.max_time = resume.max_time;
             checkpoint.limit_from = checkpoint.seconds;
+        }
+        if resume.draws.is_some() && !options.is_one_posterior() && options.members == Members::Auto {
+            // The draws would otherwise ask for one posterior.
+            options.members = Members::AtMost(options.tuning().ensemble.members);
         }
         options.draws = resume.draws.or(options.draws);
         options.threads = resume.threads;
@@ -161,7 +172,7 @@ impl RunFolder {
         // A kill may also come between writing the new run and removing its checkpoint.
         if checkpoint.replaces.is_some_and(|replaced| replaced != self.0.run_fingerprint())
             && let Ok(run) = Run::open(&self.0.path)
-            && unseal::<Identity>(bytes, name)?.mismatch(&run.record).is_some()
+            && unseal::<Identity>(bytes, name)?.mismatch(&run.leader().record).is_some()
         {
             refuse!(
                 "the checkpoint.bin in {name} is another fit's, and would replace the run there; move it to a folder of its own"

@@ -27,15 +27,19 @@ pub fn rules_out_search(options: &Options, data: &Rows, clock: Clock) -> bool {
     let rows = ((LEAST_SHARE * table as f64) as usize).min(COMPRESSED_ROWS);
     let sampling = TIMED_ITERATIONS * likely_iteration_work(options, table, rows, inputs) / cpu_rate();
     let is_tight = search_work(options, table, inputs) / rate > searching || searching + sampling > all;
-    options.effort != Effort::Quick && is_tight
+    options.effort != Effort::Quick && !options.is_short() && is_tight
 }
 
-/// Takes a quick fit's model, chains and checks. The fit still goes on for as long as its own effort would.
-pub fn simplify(options: &mut Options) {
-    let quick = Effort::Quick.tuning();
+/// The options with a quick fit's model, chains and checks. The fit still goes on for as long as its own effort would, and
+/// interpolates as many rows.
+pub fn simplified(options: &Options) -> Options {
+    let (own, mut quick) = (options.tuning(), Effort::Quick.tuning());
     let LengthOptions { chains, measured_draws, .. } = quick.length;
-    options.tuning =
-        Some(Tuning { length: LengthOptions { chains, measured_draws, ..options.tuning().length }, ..quick });
+    quick.interpolation.max_rows = own.interpolation.max_rows;
+    Options {
+        tuning: Some(Tuning { length: LengthOptions { chains, measured_draws, ..own.length }, ..quick }),
+        ..options.clone()
+    }
 }
 
 /// The rows of a plan that there is time for, on the CPU or on a GPU of these `rates`.

@@ -7,14 +7,18 @@ use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 use super::checkpoint::Checkpoint;
 use super::noise_free::contradiction;
-use crate::data::{Column, ColumnMap, Format, Origin, RESPONSE_REACH, Scaling, Source, Table, Variable, condensed};
+use super::rounds::{described, weighed};
+use super::trials::{forecasts, given, held_out};
+use crate::data::{
+    Column, ColumnMap, Format, Origin, RESPONSE_REACH, Scaling, Source, Table, TargetEncoder, Transform, Variable,
+};
 use crate::error::{Result, refuse};
 use crate::model::Prior;
 use crate::options::{Local, Noise, Options, Scale, Size};
 use crate::posterior::Predictor;
 use crate::progress::Event;
-use crate::search::Warm;
-use crate::store::Run;
+use crate::search::{Role, Warm};
+use crate::store::{Member, Record, Round, Run, Stack};
 
 /// The most new rows that are held against their predictions.
 const CHECKED_ROWS: usize = 2000;
@@ -80,12 +84,12 @@ impl Run {
         let origin = checkpoint.origin.clone().unwrap_or_default();
         let held = checkpoint.table.as_deref();
         let own = |mut table: Table| {
-            if table.rows() > self.record.rows {
-                table = table.first(self.record.rows)?;
+            if table.rows() > self.leader().record.rows {
+                table = table.first(self.leader().record.rows)?;
             }
             for variable in &mut table.variables {
                 variable.identifier =
-                    self.record.scaling.variables.iter().any(|own| own.identifier && own.name == variable.name);
+                    self.scaling().variables.iter().any(|own| own.identifier && own.name == variable.name);
             }
             let is_own = match held {
                 Some(held) => held.withheld().fingerprint() == table.withheld().fingerprint(),
@@ -121,51 +125,98 @@ impl Run {
     }
 }
 
-/// The previous run's chains for the `table`, with the `options` that keep its choices; or a note of why it is searched again.
-pub fn warm_start(table: &Table, options: &mut Options, observer: &mut dyn FnMut(Event)) -> Result<Option<Warm>> {
-    let Some(run) = options.previous.take() else { return Ok(None) };
-    let checkpoint = Checkpoint::of(&run, "the run")?;
-    let record = &run.record;
-    let rules = options.tuning().update;
+/// What an update keeps of the previous run.
+pub enum Carried {
+    /// Its members, weighed again. They have yet to take the new rows in.
+    Ensemble(Run),
+    /// One posterior's chains, the options that keep its choices, and its held-out rows with the new ones.
+    Chains { chains: Box<Warm>, options: Box<Options>, stack: Option<Stack> },
+}
+
+/// What is kept of the `run` for the `table`. If it is searched again, a note says why.
+pub fn carry(run: &Run, table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) -> Result<Option<Carried>> {
+    let checkpoint = Checkpoint::of(run, "the run")?;
+    let record = &run.leader().record;
     let noise = if record.scaling.response_model.noise_free { Noise::Known(0.0) } else { options.noise };
     let kept = Options { noise, local: if record.local.is_some() { Local::Yes } else { Local::No }, ..options.clone() };
     let is_range = |size: Size| matches!(size, Size::Range(..));
-    let both = checkpoint.choice.as_ref().zip(rescaled(&record.scaling, table, options));
-    let warm = both.map(|(choice, scaling)| Warm::new(&run, choice, scaling, options.tuning().search.deep_chains));
+    let choice = checkpoint.choice.as_ref();
+    let warm = |role: Role| {
+        let scaling = rescaled(&record.scaling, table, options).filter(|_| choice.is_some())?;
+        Some(Box::new(Warm::new(run.leader(), choice, scaling, options.tuning().search.deep_chains, role)))
+    };
+    let searched = run.ensemble().map(|stack| stack.searched_rows).or(choice.and_then(|choice| choice.searched_rows));
+    let is_cut = run
+        .ensemble()
+        .map_or(choice.is_some_and(|choice| choice.cut_short), |stack| stack.cut_short || choice.is_none());
     let mut may_compete = false;
-    let cause = match (&checkpoint.choice, &warm) {
-        _ if is_range(options.depth) || is_range(options.width) || options.prior == Prior::Oracle => {
-            "its prior asks for that"
-        }
-        (_, None) => "the new rows have other levels, gaps or values where the old had one",
-        _ if kept.interpolates(table.rows()) != record.model.interpolates() => "the rows are now more than the knots",
-        _ if kept.is_noise_free() && contradiction(table, options).is_some() => "the new rows show noise",
-        (choice, _) => {
-            let searched = choice.as_ref().and_then(|choice| choice.searched_rows).unwrap_or(record.rows);
-            may_compete = record.model.interpolates() && run.states[0].shape.depth() > 0 && options.is_noise_free();
-            if choice.as_ref().is_some_and(|choice| choice.cut_short) || options.effort > checkpoint.options.effort {
-                "the last search was shorter"
-            } else if table.rows() as f64 >= rules.growth * searched as f64 {
-                "the rows have grown by half"
-            } else if are_surprising(&run, table, options)? {
-                "the run predicts the new rows poorly"
-            } else {
-                *options = kept;
-                return Ok(warm);
-            }
+    let cause = if is_range(options.depth) || is_range(options.width) || options.prior == Prior::Oracle {
+        "its prior asks for that"
+    } else if run.members.iter().any(|(_, member)| rescaled(&member.record.scaling, table, options).is_none()) {
+        "the new rows have other levels, gaps or values where the old had one"
+    } else if kept.interpolates(table.rows()) != record.model.interpolates() {
+        "the rows are now more than the knots"
+    } else if kept.is_noise_free() && contradiction(table, options).is_some() {
+        "the new rows show noise"
+    } else if !run.members.iter().all(|(_, member)| admits(&member.record, table)) {
+        "the new responses do not suit the likelihood"
+    } else {
+        may_compete =
+            record.model.interpolates() && run.leader().states[0].shape.depth() > 0 && options.is_noise_free();
+        if is_cut || options.effort > checkpoint.options.effort {
+            "the last search was shorter"
+        } else if table.rows() as f64 >= options.tuning().update.growth * searched.unwrap_or(record.rows) as f64 {
+            "the rows have grown by half"
+        } else if let Some(stack) = run.ensemble() {
+            let stack = Stack { round: Round::TakeIn, ..with_new_rows(run, stack, table)? };
+            return Ok(Some(Carried::Ensemble(weighed(stack, run.members.iter().map(|(_, member)| member.clone())))));
+        } else if are_surprising(run, table, options)? {
+            "the run predicts the new rows poorly"
+        } else {
+            let stack = run.stack.as_ref().map(|stack| with_new_rows(run, stack, table)).transpose()?;
+            let stack = stack.map(|stack| described(Run { stack: Some(stack), ..run.clone() }, table)).transpose()?;
+            let stack = stack.and_then(|run| run.stack);
+            return Ok(warm(Role::Settles).map(|chains| Carried::Chains { chains, options: Box::new(kept), stack }));
         }
     };
     observer(Event::Note(format!("the model is searched for again, because {cause}")));
-    Ok(warm.filter(|_| may_compete).map(Warm::competing))
+    let options = Box::new(options.clone());
+    Ok(warm(Role::Competes).filter(|_| may_compete).map(|chains| Carried::Chains { chains, options, stack: None }))
+}
+
+/// Whether a member's likelihood can take all of the table's responses.
+fn admits(record: &Record, table: &Table) -> bool {
+    (0..table.rows()).map(|row| table.response(row)).all(|y| match record.scaling.response_model.event {
+        Some(event) => event.codes.contains(&y),
+        None if record.model.likelihood.has_link() => y >= 0.0 && y.fract() == 0.0,
+        None => y > 0.0 || record.scaling.response.transform == Transform::Identity,
+    })
+}
+
+/// The `stack` with the table's new rows first among its held-out ones. No member has seen those, but with blocks they may be
+/// of a known subject, and then say nothing of new ones.
+fn with_new_rows(run: &Run, stack: &Stack, table: &Table) -> Result<Stack> {
+    let new = (run.leader().record.rows..table.rows()).take(CHECKED_ROWS).filter(|_| table.blocks.is_none());
+    let rows: Vec<usize> = new.collect();
+    let mut stack = stack.clone();
+    let has_counts = stack.has_counts;
+    for entry in &mut stack.entries {
+        let is_own = |member: &Arc<Member>| !stack.is_ensemble || member.record.recipe == Some(entry.recipe);
+        let own = run.members.iter().map(|(_, member)| member.clone()).filter(is_own).collect();
+        entry.forecasts.splice(..0, forecasts(own, table, &rows, has_counts)?);
+    }
+    let event = run.scaling().response_model.event;
+    stack.rows.splice(..0, rows.iter().map(|&row| held_out(table, event, row, row)));
+    Ok(stack)
 }
 
 /// The `old` maps stretched to the table's ranges, unless its columns need other inputs.
-fn rescaled(old: &Scaling, table: &Table, options: &Options) -> Option<Scaling> {
+pub fn rescaled(old: &Scaling, table: &Table, options: &Options) -> Option<Scaling> {
     let variable = |(j, (old, new)): (usize, (&Variable, &Variable))| {
         let is_alike =
             old.name == new.name && old.levels == new.levels && old.imputed.is_some() == new.imputed.is_some();
-        let encoding = if old.encoding.is_empty() { Vec::new() } else { condensed(table, j).encoding };
-        (is_alike && encoding.len() == old.encoding.len()).then(|| Variable { encoding, ..old.clone() })
+        let encoding = || if old.encoding.is_empty() { Vec::new() } else { TargetEncoder::new(table, j).means(None) };
+        is_alike.then(|| Variable { encoding: encoding(), ..old.clone() })
     };
     let variables = old.variables.iter().zip(&table.variables).enumerate().map(variable).collect::<Option<Vec<_>>>()?;
     if old.variables.len() != table.variables.len() || old.response.is_constant() {
@@ -182,25 +233,22 @@ fn rescaled(old: &Scaling, table: &Table, options: &Options) -> Option<Scaling> 
     new.inputs
         .iter_mut()
         .zip(&old.inputs)
-        .filter(|(_, old)| old.period().is_some())
-        .for_each(|(new, old)| *new = old.clone());
+        .filter(|(_, old)| old.period().is_some() || !old.ranks.is_empty())
+        .for_each(|(new, old)| *new = ColumnMap { range: old.range.and(new.range), ..old.clone() });
     new.inputs.iter().zip(&old.inputs).all(|(new, old)| (new.unit == 0.0) == (old.unit == 0.0)).then_some(new)
 }
 
 /// Whether the table's new rows lie further from the run's predictions than chance explains.
 fn are_surprising(run: &Run, table: &Table, options: &Options) -> Result<bool> {
-    let d = table.variables.len();
-    let rows: Vec<usize> = (run.record.rows..table.rows()).take(CHECKED_ROWS).collect();
-    let x: Vec<f64> = rows.iter().flat_map(|&row| &table.row(row)[..d]).copied().collect();
-    let model = &run.record.scaling.response_model;
-    let given = table.auxiliary.listed().find(|(_, (name, _))| Some(name) == model.given());
-    let given: Vec<f64> = given.iter().flat_map(|(_, (_, values))| rows.iter().map(|&row| values[row])).collect();
-    let observed = |y: f64| model.event.map_or(y, |event| event.predicted[usize::from(y == event.codes[1])]);
-    let predictions = Predictor::new(run, 0.95)?.predict_given(&x, &given)?;
+    let rows: Vec<usize> = (run.leader().record.rows..table.rows()).take(CHECKED_ROWS).collect();
+    let model = &run.scaling().response_model;
+    let observed = |y: f64| model.event.map_or(y, |event| event.observed(y));
+    let x = table.inputs_of(rows.iter().copied());
+    let predictions = Predictor::new(run, 0.95)?.predict_given(&x, &given(model, table, &rows))?;
     let squares: f64 = rows
         .iter()
         .zip(predictions)
-        .map(|(&row, at)| ((observed(table.row(row)[d]) - at.mean) / at.y_sd).powi(2))
+        .map(|(&row, at)| ((observed(table.response(row)) - at.mean) / at.y_sd).powi(2))
         .sum();
     let rules = options.tuning().update;
     let count = rows.len() as f64;

@@ -14,7 +14,7 @@ mod train;
 
 pub use holdout::Holdout;
 pub use kriging::Covariance;
-pub use neighbours::{Coordinates, Index};
+pub use neighbours::Coordinates;
 pub use noise::Spread;
 pub use process::{Block, Embedding, Process};
 pub use residuals::Residuals;

@@ -128,13 +128,12 @@ fn learning_finds_the_input_that_matters_and_the_noise() {
     let training = Training {
         weights: None,
         coordinates: &Embedding { inputs: vec![0, 1, 2], draw: None }.coordinates(&data.x),
-        holdout: &Holdout::Rows { residuals, left_out: y.iter().map(|&y| (y, 0.0)).collect() },
+        holdout: &Holdout { residuals, left_out: y.iter().map(|&y| (y, 0.0)).collect() },
         options: &LocalOptions::DEFAULT,
         scales: vec![3.0; 3],
         known_noise: None,
-        noise_only: false,
     };
-    let parameters = training.fit(0..600, 300..600, rng, &|| true);
+    let parameters = training.fit(0..300, rng, &|| true);
     let scales = &parameters.covariance.scales;
     assert!(scales[1] > 10.0 * scales[0].max(scales[2]), "{parameters:?}");
     let forecasts = training.forecasts(&parameters, 300..600).unwrap();

@@ -53,7 +53,6 @@ pub struct Forecast {
     pub deviations: Vec<f64>,
 }
 
-#[derive(Clone)]
 pub struct Training<'a> {
     pub coordinates: &'a Coordinates,
     pub holdout: &'a Holdout,
@@ -64,8 +63,6 @@ pub struct Training<'a> {
     pub scales: Vec<f64>,
     /// The variance of the noise, if the user gave it. The errors are then Gaussian, of one size.
     pub known_noise: Option<f64>,
-    /// Whether r is 0 and ρ is 1, which leaves the noise with its local scale and its tails. The metric then stays as it is.
-    pub noise_only: bool,
 }
 
 /// A left-out row and its neighbours, under some parameters.
@@ -76,24 +73,16 @@ struct Case<'a> {
 }
 
 impl Training<'_> {
-    /// The parameters that predict the `rows` best, or the best so far once `go_on` says no. The `unseen` rows are neither
-    /// predicted nor neighbours.
-    pub fn fit(
-        &self,
-        rows: Range<usize>,
-        unseen: Range<usize>,
-        rng: &mut Stream,
-        go_on: &dyn Fn() -> bool,
-    ) -> Parameters {
-        let LocalOptions { round_rows, steps, neighbours, .. } = *self.options;
-        let rounds = if self.noise_only { self.options.noise_rounds } else { self.options.rounds };
-        let rows: Vec<usize> = rows.filter(|row| !unseen.contains(row)).collect();
+    /// The parameters that predict the `rows` best, or the best so far once `go_on` says no.
+    pub fn fit(&self, rows: Range<usize>, rng: &mut Stream, go_on: &dyn Fn() -> bool) -> Parameters {
+        let LocalOptions { rounds, round_rows, steps, neighbours, .. } = *self.options;
+        let rows: Vec<usize> = rows.collect();
         let batch = self.options.batch.min(rows.len().div_ceil(self.options.min_batches));
         let mut logs = self.start(&rows);
         for round in (0..rounds).take_while(|_| go_on()) {
             let picked: Vec<usize> = rows.sample(rng, round_rows).copied().collect();
             let scales = self.parameters(&logs).covariance.scales;
-            let all = self.holdout.neighbourhoods(self.coordinates, &scales, &picked, &unseen, neighbours);
+            let all = self.holdout.neighbourhoods(self.coordinates, &scales, &picked, neighbours);
             let mut moments = vec![[0.0; 2]; logs.len()];
             for step in 1..=steps {
                 let gradient = self.gradient(&logs, &all.sample(rng, batch).collect::<Vec<_>>());
@@ -117,10 +106,9 @@ impl Training<'_> {
         let mean_square = |of: &dyn Fn(usize) -> f64| {
             (rows.iter().map(|&row| of(row).powi(2)).sum::<f64>() / rows.len() as f64).max(MIN_VARIANCE)
         };
-        let square = mean_square(&|row| self.holdout.error(row));
-        let shares = if self.noise_only { [0.0, 0.0, 0.0, 0.0, 1.0] } else { FIRST_SHARES };
-        let [shrinkage, variances @ ..] = shares.map(|share| share * square);
-        let odds = (shrinkage / mean_square(&|row| self.holdout.without(row).centred[row])).sqrt().min(1.0);
+        let square = mean_square(&|row| self.holdout.without(row).0);
+        let [shrinkage, variances @ ..] = FIRST_SHARES.map(|share| share * square);
+        let odds = (shrinkage / mean_square(&|row| self.holdout.residuals.centred[row])).sqrt().min(1.0);
         [&[odds][..], &FIRST_SPREAD, &variances, &self.scales].concat().into_iter().map(f64::ln).collect()
     }
 
@@ -154,7 +142,7 @@ impl Training<'_> {
     pub fn forecasts(&self, parameters: &Parameters, rows: Range<usize>) -> Option<Vec<Forecast>> {
         let rows: Vec<usize> = rows.collect();
         let scales = &parameters.covariance.scales;
-        let all = self.holdout.neighbourhoods(self.coordinates, scales, &rows, &(0..0), self.options.neighbours);
+        let all = self.holdout.neighbourhoods(self.coordinates, scales, &rows, self.options.neighbours);
         all.par_iter().map(|neighbourhood| Some(self.case(parameters, neighbourhood)?.forecast())).collect()
     }
 
@@ -246,11 +234,10 @@ mod tests {
             let training = Training {
                 weights: Some(&weights),
                 coordinates: &Coordinates { dim: 2, values: data.x.rows(12) },
-                holdout: &Holdout::Rows { residuals: Residuals::new(&data.y, &f), left_out: vec![(0.7, 0.9); 12] },
+                holdout: &Holdout { residuals: Residuals::new(&data.y, &f), left_out: vec![(0.7, 0.9); 12] },
                 options: &LocalOptions::DEFAULT,
                 scales: Vec::new(),
                 known_noise,
-                noise_only: false,
             };
             let loss = |index: usize, step: f64| {
                 let mut logs = logs;

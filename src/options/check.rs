@@ -4,13 +4,15 @@ use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 
 use super::{
-    Compress, Device, Knots, Likelihood, Local, MAX_DEPTH, MAX_KNOTS, MIN_DRAWS, Noise, Options, Scale, Tau, Transform,
+    Compress, Device, Knots, Likelihood, Local, MAX_DEPTH, MAX_KNOTS, MIN_DRAWS, Members, Noise, Options, Scale, Tau,
+    Transform,
 };
 use crate::error::Error;
 use crate::model::{Family, Prior, Span};
 
 const MAX_WIDTH: usize = 256;
 const MAX_CHAINS: usize = 4096;
+const MAX_MEMBERS: usize = 64;
 const MAX_BUDGET: usize = 1000;
 const MAX_THREADS: usize = 1024;
 const MAX_ITERATIONS: usize = 10_000_000;
@@ -112,6 +114,9 @@ impl Options {
             within(option, Some(low), range.clone())?;
             within(option, Some(high), range)?;
         }
+        if let Members::AtMost(members) = self.members {
+            within("members", Some(members), 1..=MAX_MEMBERS)?;
+        }
         within("chains", self.chains, 1..=MAX_CHAINS)?;
         within("budget", self.budget, 1..=MAX_BUDGET)?;
         within("warmup", self.warmup, 0..=MAX_ITERATIONS)?;
@@ -162,6 +167,12 @@ impl Options {
     fn check_conflicts(&self) -> Checked {
         if self.reach.is_some() && self.scale == Scale::None {
             return conflict(["reach", "scale"], "--reach scales the response, which --scale none rules out");
+        }
+        if matches!(self.members, Members::AtMost(2..)) && self.is_one_posterior() {
+            return conflict(
+                ["members", if self.like.is_some() { "like" } else { "plain" }],
+                "--like, --plain and the flags that imply --plain give one posterior, so --members must be 1 or auto",
+            );
         }
         if self.adapter.is_some() && self.device == Device::Cpu {
             return conflict(

@@ -4,25 +4,26 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Tuning;
-use super::tuning::{InterpolationOptions, LengthOptions, LocalOptions, MoveOptions, SearchOptions};
+use super::tuning::{EnsembleOptions, InterpolationOptions, LengthOptions, LocalOptions, MoveOptions, SearchOptions};
 
 /// How much work a fit does. The work is counted, not timed, so a seed repeats the fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Effort {
-    /// An answer in seconds: a small model and two short chains, on a part of a large table.
+    /// An answer in seconds: a few small members, on a part of a large table.
     Quick,
-    /// Until it has converged, or is [stable](crate::Summary::stable) with convergence out of reach.
+    /// More members and larger ones, while held-out rows gain by them. One posterior goes on until it has converged, or is
+    /// [stable](crate::Summary::stable) with convergence out of reach.
     #[default]
     Normal,
-    /// A longer search, more knots, and several times the work in order to converge.
+    /// A longer search, more knots, and several times the work.
     Thorough,
 }
 
 impl Effort {
     pub(crate) fn tuning(self) -> Tuning {
-        let Tuning { length, moves, search, local, interpolation, .. } = Tuning::DEFAULT;
+        let Tuning { length, moves, search, local, interpolation, ensemble, .. } = Tuning::DEFAULT;
         match self {
             Self::Quick => Tuning {
                 length: LengthOptions {
@@ -36,6 +37,14 @@ impl Effort {
                     unconverged_share: Some(1.0),
                     subset: Some(1000),
                     measured_draws: 24,
+                },
+                ensemble: EnsembleOptions {
+                    first_rows: 40,
+                    recipes: 3,
+                    grows: false,
+                    fold_work: 0.0,
+                    members: 4,
+                    ..ensemble
                 },
                 moves: MoveOptions { max_steps: 12.0, ..moves },
                 search: SearchOptions {
@@ -60,7 +69,6 @@ impl Effort {
                     rounds: 3,
                     round_rows: 1000,
                     steps: 30,
-                    noise_rounds: 1,
                     batch: 64,
                     rate: 0.15,
                     importance_pairs: 2048,
@@ -80,6 +88,14 @@ impl Effort {
                     measured_draws: 400,
                     unconverged_share: None,
                     ..length
+                },
+                ensemble: EnsembleOptions {
+                    first_rows: 1000,
+                    growth_errors: 0.0,
+                    clean_error: 0.5,
+                    fold_work: 60.0,
+                    members: 16,
+                    ..ensemble
                 },
                 search: SearchOptions {
                     max_rows: 16_000,
@@ -104,6 +120,13 @@ impl Effort {
         replace(&mut all, serde_json::from_str(json)?);
         serde_json::from_value(all)
     }
+}
+
+pub fn patched(tuning: Tuning, key: &str) -> Tuning {
+    let Ok(json) = std::env::var(key) else { return tuning };
+    let mut all = serde_json::to_value(tuning).unwrap();
+    replace(&mut all, serde_json::from_str(&json).unwrap());
+    serde_json::from_value(all).unwrap()
 }
 
 fn replace(old: &mut Value, new: Value) {

@@ -2,6 +2,7 @@
 
 mod check;
 mod effort;
+mod recipe;
 mod spelling;
 pub mod tuning;
 
@@ -18,6 +19,7 @@ use crate::sampler::warmup::schedule::USUAL_WARMUP;
 use crate::store::Run;
 pub use check::OptionError;
 pub use effort::Effort;
+pub use recipe::{MemberSize, Observation, Recipe};
 pub use tuning::Tuning;
 
 pub const MAX_DEPTH: usize = 16;
@@ -68,7 +70,7 @@ pub enum Tau {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Noise {
-    /// Unknown, and sampled. Unless the fit is [plain](Options::plain), it varies with the inputs if left-out rows gain by
+    /// Unknown, and sampled. Unless the fit is [plain](Options::plain), it varies with the inputs if held-out rows gain by
     /// that, and is 0 if a small table shows none.
     #[default]
     Auto,
@@ -85,7 +87,7 @@ pub enum Noise {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Likelihood {
-    /// Chosen by the response's type and by left-out rows. Gaussian if the fit is [plain](Options::plain).
+    /// Chosen by the response's type and by held-out rows. Gaussian if the fit is [plain](Options::plain).
     #[default]
     Auto,
     /// Gaussian noise.
@@ -105,7 +107,7 @@ pub enum Likelihood {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Transform {
-    /// The logarithm of a positive, skewed response if left-out rows gain by it, and the fit is not [plain](Options::plain).
+    /// The logarithm of a positive, skewed response if held-out rows gain by it, and the fit is not [plain](Options::plain).
     #[default]
     Auto,
     /// Nothing.
@@ -146,7 +148,7 @@ pub enum Scale {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Local {
-    /// If left-out rows gain by it, and the fit is not [plain](Options::plain).
+    /// If held-out rows gain by it, and the fit is not [plain](Options::plain).
     #[default]
     Auto,
     /// Always.
@@ -167,6 +169,18 @@ pub enum Compress {
     Yes,
     /// Never.
     No,
+}
+
+/// How many independent fits a run may hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Members {
+    /// As many as held-out rows gain by. One if the fit is [plain](Options::plain), or is given
+    /// [`like`](Options::like), [`chains`](Options::chains), [`warmup`](Options::warmup) or [`draws`](Options::draws).
+    #[default]
+    Auto,
+    /// At most this many. With 1 the run is one posterior, sampled until it converges.
+    AtMost(usize),
 }
 
 /// What runs the passes over the rows.
@@ -239,6 +253,8 @@ pub struct Options {
     pub local: Local,
     /// How much work the fit does.
     pub effort: Effort,
+    /// The members of its ensemble.
+    pub members: Members,
     /// The compressed likelihood.
     pub compress: Compress,
     /// The number of chains; chosen for you if `None`. From 32 on they run as four superchains, and may be short.
@@ -274,11 +290,17 @@ pub struct Options {
     pub adapter: Option<String>,
     /// The GPU's arithmetic.
     pub arithmetic: Arithmetic,
-    /// With [`Device::Gpu`], runs the search's passes there too. The model then depends on the card and its arithmetic.
+    /// With [`Device::Gpu`], runs the search of one posterior there too, as an ensemble's always does. The model then depends on the card and its arithmetic.
     pub gpu_search: bool,
     /// What takes the place of the effort's tuning parameters.
     #[serde(skip)]
     pub(crate) tuning: Option<Tuning>,
+    /// The recipe that has narrowed these options, if they are a member's.
+    #[serde(skip)]
+    pub(crate) recipe: Option<Recipe>,
+    /// The warm-up that sets the length of the search, where that is not `warmup`.
+    #[serde(skip)]
+    pub(crate) search_warmup: Option<usize>,
     /// The run whose chains an update starts from.
     #[serde(skip)]
     pub(crate) previous: Option<Arc<Run>>,
@@ -306,6 +328,7 @@ impl Default for Options {
             plain: false,
             local: Local::Auto,
             effort: Effort::Normal,
+            members: Members::Auto,
             compress: Compress::Auto,
             chains: None,
             warmup: None,
@@ -323,6 +346,8 @@ impl Default for Options {
             arithmetic: Arithmetic::Auto,
             gpu_search: false,
             tuning: None,
+            recipe: None,
+            search_warmup: None,
             previous: None,
         }
     }
@@ -338,6 +363,9 @@ impl Options {
 
     pub(crate) fn tuning(&self) -> Tuning {
         let mut tuning = self.tuning.unwrap_or(self.effort.tuning());
+        if let Some(size) = self.recipe.and_then(|recipe| recipe.size) {
+            tuning = size.tuning(tuning);
+        }
         if self.is_noise_free() {
             // f is held at every row, far from its clip.
             tuning.adapt.joint_rows = 0;
@@ -364,7 +392,7 @@ impl Options {
 
     /// The iterations in a window of the search. A longer warm-up than usual leaves it as it is, and so the model too.
     pub(crate) fn search_window(&self) -> usize {
-        let warmup = self.warmup.unwrap_or(USUAL_WARMUP).min(USUAL_WARMUP);
+        let warmup = self.search_warmup.or(self.warmup).unwrap_or(USUAL_WARMUP).min(USUAL_WARMUP);
         (self.tuning().search.window * warmup).div_ceil(USUAL_WARMUP)
     }
 
@@ -372,10 +400,28 @@ impl Options {
         self.plain || self.scale == Scale::None || self.knots == Knots::All || self.prior == Prior::Oracle
     }
 
+    /// Whether the run is to be one posterior with its chains, and no ensemble.
+    pub(crate) fn is_one_posterior(&self) -> bool {
+        let has_length = self.chains.or(self.warmup).or(self.draws).is_some();
+        let is_lone = self.members == Members::AtMost(1) || self.members == Members::Auto && has_length;
+        is_lone || self.is_plain() || self.like.is_some()
+    }
+
+    /// Whether they are those of an ensemble's member, or of a trial of a recipe.
+    pub(crate) fn is_short(&self) -> bool {
+        self.recipe.is_some_and(|recipe| recipe.size.is_some())
+    }
+
+    pub(crate) fn observation(&self) -> Observation {
+        self.recipe.map_or(Observation::AsAsked, |recipe| recipe.observation)
+    }
+
     /// These choices of how to sample, for another fit's model.
     pub(crate) fn with_model_of(&self, other: Self) -> Self {
         Self {
             effort: self.effort,
+            members: Members::AtMost(1),
+            recipe: other.recipe.map(|recipe| Recipe { size: None, ..recipe }),
             compress: self.compress,
             chains: self.chains,
             warmup: self.warmup,

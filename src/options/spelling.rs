@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{
-    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Noise, Options, Scale, Size, Tau, Transform,
+    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Members, Noise, Options, Scale, Size, Tau,
+    Transform,
 };
 use crate::data::{DateOrder, Decimal, Missing, Scaling, Separator};
 use crate::error::{Error, Result, refuse};
@@ -29,6 +30,18 @@ impl FromStr for Size {
             (_, Some((low, high))) if low == high => Ok(Self::Fixed(low)),
             (_, Some((low, high))) if low < high => Ok(Self::Range(low, high)),
             _ => expected("auto, a whole number, or a range from low to high as in 1..3"),
+        }
+    }
+}
+
+impl FromStr for Members {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match (text, text.parse()) {
+            ("auto", _) => Ok(Self::Auto),
+            (_, Ok(members)) => Ok(Self::AtMost(members)),
+            _ => expected("auto or a whole number"),
         }
     }
 }
@@ -167,6 +180,7 @@ impl Options {
         if self.local == Local::Yes || !self.is_plain() {
             flags.push(format!("--local {}", self.local));
         }
+        let is_labels = self.observation() == super::Observation::Labels;
         let likelihood = Likelihood::of(model.likelihood.family());
         let transform = Transform::of(scaling, model);
         // Naming the likelihood would turn predictions in the response's units into probabilities.
@@ -177,7 +191,7 @@ impl Options {
         if transform == Transform::Log || !(self.is_plain() || model.likelihood.has_link()) {
             flags.push(format!("--transform {transform}"));
         }
-        flags.extend(self.event.iter().map(|event| format!("--event={event:?}")));
+        flags.extend(self.event.iter().filter(|_| !is_labels).map(|event| format!("--event={event:?}")));
         flags.join(" ")
     }
 }

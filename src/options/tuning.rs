@@ -32,7 +32,7 @@ options! {
         schedule: ScheduleOptions = ScheduleOptions::DEFAULT,
         compress: CompressOptions = CompressOptions::DEFAULT,
         search: SearchOptions = SearchOptions::DEFAULT,
-        response: ResponseOptions = ResponseOptions::DEFAULT,
+        ensemble: EnsembleOptions = EnsembleOptions::DEFAULT,
         evidence: EvidenceOptions = EvidenceOptions::DEFAULT,
         shortcuts: ShortcutOptions = ShortcutOptions::DEFAULT,
         local: LocalOptions = LocalOptions::DEFAULT,
@@ -216,22 +216,21 @@ options! {
         min_acceptance: f64 = 0.1,
     }
 
-    /// What `auto` chooses for the response.
-    struct ResponseOptions {
-        /// A rival gets a search if, around the same left-out means, it gains so many nats and so many for each row.
-        trial_nats: f64 = 6.0,
-        trial_row_nats: f64 = 0.02,
-        /// Errors whose correlation with their nearest neighbours' is above this are misfit, and call for no other noise.
-        misfit: f64 = 0.1,
-        /// A rival loses if its left-out RMSE is so many times as large, and larger by so many standard errors.
-        error_ratio: f64 = 1.1,
-        errors: f64 = 2.0,
-        /// The negative binomial stays if it beats Poisson by so many nats.
-        dispersion_nats: f64 = 2.0,
-        /// The logarithm is tried on a response of more than this skewness.
-        skewness: f64 = 0.75,
-        /// Whole numbers with a larger median than this are amounts, not counts.
-        max_median_count: f64 = 1000.0,
+    /// The rounds of a fit with folds.
+    struct EnsembleOptions {
+        /// The first round takes as many folds as hold this many rows, and at most this many recipes.
+        first_rows: usize = 250,
+        recipes: usize = 4,
+        /// Whether the best recipe is tried at larger sizes, and the standard errors by which each has to gain.
+        grows: bool = true,
+        growth_errors: f64 = 1.5,
+        /// The least share of the error that it has to gain; unless the error is below this share of the response's sd.
+        least_gain: f64 = 0.01,
+        clean_error: f64 = 0.12,
+        /// The work for further folds, in small members with a hidden layer.
+        fold_work: f64 = 6.0,
+        /// The most members that `--members auto` keeps.
+        members: usize = 8,
     }
 
     /// The search for the model.
@@ -285,6 +284,8 @@ options! {
         depth_errors: f64 = 2.0,
         /// And the nats, over all the rows. The standard error is too small where two models predict nearly alike.
         depth_nats: f64 = 4.0,
+        /// Counts stay negative binomial if that beats Poisson by this many nats on left-out rows.
+        dispersion_nats: f64 = 2.0,
         /// A node is taken out of its clip unless that costs more than this many nats. Warm-up soon makes up for less.
         desaturate_nats: f64 = 40.0,
         /// The least reach. The last node's amplitude is then five times the response's range.
@@ -334,8 +335,6 @@ options! {
         rounds: usize = 6,
         round_rows: usize = 3000,
         steps: usize = 50,
-        /// The rounds where only the noise is learnt.
-        noise_rounds: usize = 2,
         /// The weight of the logarithm of the root mean square error, beside the mean log density.
         error_weight: f64 = 3.0,
         /// The rows of a step, unless they would make fewer than `min_batches` batches.
@@ -346,9 +345,6 @@ options! {
         decay: f64 = 3.0,
         /// The pairs of rows that measure its part in the importance, over all the variables.
         importance_pairs: usize = 16_384,
-        /// `auto` takes the component if left-out rows gain by this many standard errors, and by `min_gain` nats each.
-        gain_errors: f64 = 2.0,
-        min_gain: f64 = 0.01,
     }
 
     /// A response without noise.

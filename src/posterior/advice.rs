@@ -3,7 +3,7 @@
 use crate::data::Transform;
 use crate::model::Family;
 use crate::options::MAX_KNOTS;
-use crate::store::Run;
+use crate::store::Member;
 
 #[derive(Clone, Copy)]
 pub enum Change {
@@ -20,7 +20,7 @@ pub enum Change {
     MoreKnots,
 }
 
-impl Run {
+impl Member {
     /// The flags that make a change, if it is open.
     pub(super) fn flags_for(&self, change: Change) -> Option<String> {
         let record = &self.record;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::store::Run;
+use crate::store::Member;
 
 /// What annealing found for one depth. Figures are in nats, relative to the best depth's estimate.
 #[derive(Clone, Debug, Serialize)]
@@ -33,15 +33,15 @@ fn shares(values: impl Iterator<Item = usize>) -> BTreeMap<usize, f64> {
 }
 
 /// The probability of each depth, and its Monte Carlo error.
-pub fn depths(run: &Run) -> (BTreeMap<usize, f64>, BTreeMap<usize, f64>) {
-    match run.record.depths.as_slice() {
-        [] => [1.0, 0.0].map(|value| BTreeMap::from([(run.states[0].shape.depth(), value)])).into(),
+pub fn depths(member: &Member) -> (BTreeMap<usize, f64>, BTreeMap<usize, f64>) {
+    match member.record.depths.as_slice() {
+        [] => [1.0, 0.0].map(|value| BTreeMap::from([(member.states[0].shape.depth(), value)])).into(),
         weights => weights.iter().map(|at| ((at.depth, at.probability), (at.depth, at.error))).unzip(),
     }
 }
 
-pub fn evidences(run: &Run) -> BTreeMap<usize, DepthEvidence> {
-    let weights = run.record.depths.iter();
+pub fn evidences(member: &Member) -> BTreeMap<usize, DepthEvidence> {
+    let weights = member.record.depths.iter();
     let best = weights.clone().map(|weight| weight.evidence.estimate).fold(f64::NEG_INFINITY, f64::max);
     let described = weights.map(
         |&crate::sampler::evidence::DepthProbability {
@@ -59,15 +59,15 @@ pub fn evidences(run: &Run) -> BTreeMap<usize, DepthEvidence> {
 }
 
 /// For each depth above 0 among the draws, and each of its hidden layers, the share of each width, if sampled.
-pub fn widths(run: &Run) -> BTreeMap<usize, Vec<BTreeMap<usize, f64>>> {
-    let shapes = || run.states.iter().map(|state| &state.shape);
+pub fn widths(member: &Member) -> BTreeMap<usize, Vec<BTreeMap<usize, f64>>> {
+    let shapes = || member.states.iter().map(|state| &state.shape);
     let layers = |depth: usize| {
         let layer = |layer| shares(shapes().filter(|shape| shape.depth() == depth).map(|shape| shape.nodes(layer)));
         (depth, (0..depth).map(layer).collect())
     };
     shares(shapes().map(|shape| shape.depth()))
         .into_keys()
-        .filter(|&depth| depth > 0 && run.record.model.width.is_some())
+        .filter(|&depth| depth > 0 && member.record.model.width.is_some())
         .map(layers)
         .collect()
 }

@@ -16,7 +16,7 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
         (summary.failed_proposals, WarningKind::FailedProposals, "proposals were not numbers"),
     ];
     for (count, kind, fault) in rejected {
-        if count > 0 && summary.warnings.iter().all(|warning| warning.kind != kind) {
+        if count > 0 && !summary.stacked && summary.warnings.iter().all(|warning| warning.kind != kind) {
             all.push(format!(
                 "{count} of the {fault} and were rejected. That is a small share, but the intervals' ends may be off"
             ));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::Checks;
 use crate::stats::{correlation, ranks, variance};
 use crate::store::Run;
 
@@ -89,11 +90,13 @@ pub struct Correlations {
 
 impl Correlations {
     pub fn of(run: &Run) -> Self {
-        let variables = &run.record.scaling.variables;
-        let rows = run.user_rows();
+        let member = run.leader();
+        let Checks { checks, rows: checked } = run.checks();
+        let variables = &member.record.scaling.variables;
+        let rows = member.user_rows();
         let series = |j: usize| Series::new(rows.iter().map(|row| row[j]).collect(), variables[j].levels.len() > 2);
         let series: Vec<Series> = (0..variables.len()).into_par_iter().map(series).collect();
-        let importance = run.mean_importance();
+        let importance = member.mean_importance();
         let mut sought: Vec<usize> = (0..variables.len()).filter(|&j| importance[j] > LEAST_IMPORTANCE).collect();
         sought.sort_by(|&a, &b| importance[b].total_cmp(&importance[a]));
         sought.truncate(SOUGHT);
@@ -111,13 +114,13 @@ impl Correlations {
         // With one input, a close relation is the very thing to be fitted.
         sought.retain(|&j| {
             variables.len() > 1 && !series[j].is_category
-                || variables[j].levels.len() > 2 && run.record.event().is_some()
+                || variables[j].levels.len() > 2 && member.record.event().is_some()
         });
-        let response =
-            Series::new(run.excerpt.checks.iter().take(rows.len()).map(|check| check.observed).collect(), false);
+        let response = Series::new(checks.iter().take(checked.len()).map(|check| check.observed).collect(), false);
+        let column = |j: usize| Series::new(checked.iter().map(|row| row[j]).collect(), series[j].is_category);
         let leaks = sought
             .into_iter()
-            .map(|j| (j, series[j].association(&response)))
+            .map(|j| (j, column(j).association(&response)))
             .filter(|&(_, size)| size >= LEAK)
             .collect();
         Self { stand_ins, leaks }

@@ -10,7 +10,7 @@ use crate::error::{Result, refuse};
 use crate::local::Block;
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, variance};
-use crate::store::{Effects, Interaction, Run};
+use crate::store::{Effects, Interaction, Member};
 
 /// Nothing is measured of a variable whose total effect is below this, and no interaction below it is kept.
 const LEAST: f64 = 0.002;
@@ -44,25 +44,25 @@ pub fn check_groups(groups: &[(String, Vec<String>)], variables: &[Variable]) ->
     Ok(())
 }
 
-pub fn measure_effects(run: &Run, groups: &[(String, Vec<String>)], brief: bool) -> Result<Effects> {
+pub fn measure_effects(member: &Member, groups: &[(String, Vec<String>)], brief: bool) -> Result<Effects> {
     let extent = if brief { BRIEF } else { FULL };
-    let record = &run.record;
+    let record = &member.record;
     let variables = &record.scaling.variables;
     let spans = spans(variables);
-    let totals = run.mean_importance();
+    let totals = member.mean_importance();
     let mut top: Vec<usize> = (0..totals.len()).filter(|&j| totals[j] > LEAST).collect();
     top.sort_by(|&a, &b| totals[b].total_cmp(&totals[a]));
     top.truncate(extent.main_effects);
 
-    let rows = run.some_rows();
+    let rows = member.some_rows();
     let kind = usize::from(record.local.is_some());
     let n = (MAX_VALUES / rows.dim()).clamp(BRIEF.swaps[kind], extent.swaps[kind]);
     let rng = &mut stream(record.seed, Purpose::Effects, 0);
     let [a, b, c] =
         [(); 3].map(|()| rows.select(&(0..n).map(|_| rng.random_range(0..rows.count())).collect::<Vec<_>>()));
-    let draws = few_draws(run, if groups.is_empty() { FEW_DRAWS } else { GROUP_DRAWS })?;
+    let draws = few_draws(member, if groups.is_empty() { FEW_DRAWS } else { GROUP_DRAWS })?;
     let few = &draws[..draws.len().min(FEW_DRAWS)];
-    let process = local_process(run)?;
+    let process = local_process(member)?;
     // Each draw's f with the mean of r, at the rows `base` with the variables `swapped` from the rows `other`.
     let at = |base: &Points, swapped: &[usize], other: &Points, count: usize| -> Result<Vec<Vec<f64>>> {
         let source = |j: usize| if swapped.iter().any(|&variable| spans[variable].contains(&j)) { other } else { base };
@@ -84,7 +84,7 @@ pub fn measure_effects(run: &Run, groups: &[(String, Vec<String>)], brief: bool)
     let expectation = |of: &dyn Fn(usize) -> f64| (0..n).map(of).sum::<f64>() / n as f64;
     let f = average(&a, &[], &a)?;
     let share = record.local.as_ref().map_or(1.0, |local| local.noise_share);
-    let total = variance(&f) + (share * record.model.noise_sd(&run.states[run.states.len() - 1])).powi(2);
+    let total = variance(&f) + (share * record.model.noise_sd(&member.states[member.states.len() - 1])).powi(2);
 
     let mut effects = Effects::default();
     let mut singles = Vec::new();
@@ -124,7 +124,7 @@ pub fn measure_effects(run: &Run, groups: &[(String, Vec<String>)], brief: bool)
     Ok(effects)
 }
 
-impl Run {
+impl Member {
     /// Each variable's total effect.
     pub(crate) fn mean_importance(&self) -> Vec<f64> {
         let of = |j: usize| mean(&self.importance.iter().map(|draw| draw[j].to_f64()).collect::<Vec<_>>());

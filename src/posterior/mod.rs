@@ -3,8 +3,10 @@
 mod advice;
 mod architecture;
 mod caveats;
+mod chain_warnings;
 mod convergence;
 mod correlations;
+mod held_out;
 mod importance;
 mod interactions;
 mod local_doubt;
@@ -13,6 +15,7 @@ mod patterns;
 mod predict;
 mod response;
 mod stability;
+pub mod stacking;
 mod structure;
 mod summary;
 mod warnings;
@@ -21,23 +24,23 @@ pub use architecture::DepthEvidence;
 pub use convergence::{Mixing, NoiseMixing, PROBES, choose_probes};
 pub use convergence::{diagnose, series};
 pub use correlations::StandIn;
+pub use held_out::{Checks, figures};
 pub use importance::{Importance, local_importance};
 pub use interactions::{check_groups, measure_effects};
 pub use local_doubt::{LocalDoubt, spread_all};
-pub use loo::{LeftOutRow, LooPrediction, calibrate, held_out, leave_one_out, log_evidence};
+pub use loo::{LooPrediction, calibrate, held_out, leave_one_out, log_evidence};
 pub use patterns::{patterns, size_varies};
 pub use predict::effects::{Grid, effects, local_effect_sds, local_effects};
 pub use predict::{Gaussian, Prediction, Predictor, Score, Slope};
 pub use stability::{ACTIVE_ERROR, chains_move, importance_is_steady, median};
 pub use structure::{DrawStructure, structures};
-pub use summary::{Compression, GroupSummary, InputSummary, Summary};
-pub use warnings::NEGLIGIBLE;
+pub use summary::{Compression, GroupSummary, InputSummary, MemberSummary, Summary};
 
 use crate::density::Factored;
 use crate::error::{Error, Result};
 use crate::local::Process;
 use crate::model::{Model, State};
-use crate::store::Run;
+use crate::store::Member;
 
 /// The draws whose mean stands for the posterior mean of f in a correction.
 pub const FEW_DRAWS: usize = 8;
@@ -51,23 +54,23 @@ pub fn thinned(total: usize, chains: usize, count: usize) -> Vec<usize> {
 }
 
 /// One of a run's draws, as a function.
-pub fn factored(run: &Run, draw: usize) -> Result<Factored> {
-    at_knots(&run.record.model, &run.states[draw])
+pub fn factored(member: &Member, draw: usize) -> Result<Factored> {
+    at_knots(&member.record.model, &member.states[draw])
 }
 
 /// So many of a run's draws, as functions.
-pub fn few_draws(run: &Run, count: usize) -> Result<Vec<Factored>> {
-    thinned(run.states.len(), run.record.chains, count)
+pub fn few_draws(member: &Member, count: usize) -> Result<Vec<Factored>> {
+    thinned(member.states.len(), member.record.chains, count)
         .into_iter()
         .take(count)
-        .map(|draw| factored(run, draw))
+        .map(|draw| factored(member, draw))
         .collect()
 }
 
 /// A run's local component, ready to predict.
-pub fn local_process(run: &Run) -> Result<Option<Process>> {
-    let both = run.record.local.clone().zip(run.training.clone());
-    both.map(|(component, rows)| Ok(Process::new(component, rows, factored(run, 0)?))).transpose()
+pub fn local_process(member: &Member) -> Result<Option<Process>> {
+    let both = member.record.local.clone().zip(member.training.clone());
+    both.map(|(component, rows)| Ok(Process::new(component, rows, factored(member, 0)?))).transpose()
 }
 
 /// A draw that need not be in a run, as a function.

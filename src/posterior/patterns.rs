@@ -5,7 +5,7 @@ use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 use crate::data::{Points, Scaling, spans};
 use crate::periodogram::Periodogram;
-use crate::stats::{distinct, mean, ranks, variance};
+use crate::stats::{distinct, mean, ranks, rms, variance};
 use crate::store::{Pattern, PatternKind};
 
 /// The chance of each kind of finding in plain noise, over all the inputs.
@@ -23,6 +23,9 @@ const MAX_SCORE: f64 = 4.0;
 
 /// The strongest pattern of each kind in the standardised errors at the rows `x`, along the inputs that there is time for.
 pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64], in_time: &(dyn Fn() -> bool + Sync)) -> Vec<Pattern> {
+    if !in_time() {
+        return Vec::new();
+    }
     let scores: Vec<f64> = scores.iter().map(|score| score.clamp(-MAX_SCORE, MAX_SCORE)).collect();
     let rows: Vec<Vec<f64>> = x.rows(x.count()).chunks(x.dim()).map(|row| scaling.user_row(row)).collect();
     let spans = spans(&scaling.variables);
@@ -63,10 +66,11 @@ pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64], in_time: &(dyn Fn
     [false, true].into_iter().filter_map(strongest).collect()
 }
 
-/// Whether the size of the standardised errors changes along any of the model's inputs.
-pub fn size_varies(x: &Points, scores: &[f64]) -> bool {
+/// Whether the size of some errors changes along any of the model's inputs.
+pub fn size_varies(x: &Points, errors: &[f64]) -> bool {
     let level = FALSE_ALARM / (SIZE_BINS.len() * x.dim()) as f64;
-    let scores: Vec<f64> = scores.iter().map(|score| score.clamp(-MAX_SCORE, MAX_SCORE)).collect();
+    let unit = rms(errors);
+    let scores: Vec<f64> = errors.iter().map(|error| (error / unit).clamp(-MAX_SCORE, MAX_SCORE)).collect();
     (0..x.dim())
         .into_par_iter()
         .any(|j| SIZE_BINS.iter().any(|&count| size(&bins(&x.column(j), count), &scores, level).is_some()))

@@ -3,7 +3,7 @@
 use crate::data::{ResponseModel, Transform};
 use crate::model::{Family, NOISE, State};
 use crate::stats::{log_mean_exp, rms, saturated};
-use crate::store::{Record, Run};
+use crate::store::{Member, Record};
 use crate::text::shown;
 
 /// The logarithm of a lognormal's variance, from that of its mean and from the variance of its logarithm.
@@ -12,6 +12,17 @@ pub fn log_variance(log_mean: f64, variance: f64) -> f64 {
 }
 
 impl Record {
+    /// Whether it has Gaussian noise on a response's two levels, and takes f for the event's probability.
+    pub fn regresses_labels(&self) -> bool {
+        self.scaling.response_model.event.is_some() && !self.model.likelihood.has_link()
+    }
+
+    /// That probability. It stays as far from 0 and 1 as Laplace's rule would put it after all the rows.
+    pub fn label_probability(&self, f: f64) -> f64 {
+        let least = 1.0 / (self.rows + 2) as f64;
+        self.scaling.response.to_user(f).clamp(least, 1.0 - least)
+    }
+
     /// f, held below what is far beyond every response if its exponential is to be taken.
     pub fn held(&self, f: f64) -> f64 {
         let limits = self.scaling.response_limits().filter(|_| self.scaling.response.transform == Transform::Log);
@@ -20,8 +31,7 @@ impl Record {
 
     /// What an event and its absence count as.
     pub fn of_probability(&self, probability: f64) -> f64 {
-        let [none, event] = self.scaling.response_model.event.map_or([0.0, 1.0], |event| event.predicted);
-        none + probability * (event - none)
+        self.scaling.response_model.event.map_or(probability, |event| event.of_probability(probability))
     }
 
     /// The expected response at an exposure of 1. `noise` is the variance of a logarithm's noise, on the model's scale.
@@ -29,6 +39,7 @@ impl Record {
         let map = &self.scaling.response;
         let value = map.to_user(self.held(f));
         saturated(match map.transform {
+            _ if self.regresses_labels() => self.of_probability(self.label_probability(f)),
             Transform::Logit => self.of_probability(value),
             Transform::Log if !self.model.likelihood.has_link() => self.log_expected(f, noise).exp(),
             _ => value,
@@ -44,8 +55,10 @@ impl Record {
     /// The derivative of the expected response in f, over the map's unit.
     pub fn expected_slope(&self, f: f64, noise: f64) -> f64 {
         let value = self.scaling.response.to_user(f);
+        let span = self.of_probability(1.0) - self.of_probability(0.0);
         match self.scaling.response.transform {
-            Transform::Logit => value * (1.0 - value) * (self.of_probability(1.0) - self.of_probability(0.0)),
+            _ if self.regresses_labels() => span * f64::from(self.label_probability(f) == value),
+            Transform::Logit => value * (1.0 - value) * span,
             Transform::Log if self.held(f) < f => 0.0,
             Transform::Log => self.expected(f, noise),
             _ => 1.0,
@@ -75,6 +88,9 @@ impl Record {
                 if self.scaling.response.transform == Transform::Log { " on the logarithm" } else { "" },
                 if self.model.interpolates() { "a nugget" } else { "what the knots miss" }
             ),
+            None if self.regresses_labels() => {
+                format!("Gaussian noise on 0 and 1, with the event {:?}", self.event().unwrap_or_default())
+            }
             None if self.scaling.response.transform == Transform::Log => "Gaussian noise on the logarithm".to_owned(),
             None => "Gaussian noise".to_owned(),
             Some(Family::Student) => "Student-t noise".to_owned(),
@@ -98,10 +114,14 @@ impl Record {
     }
 }
 
-impl Run {
+impl Member {
     /// The expected response of a usual row, at a value of f in one of the draws.
     pub(crate) fn expected(&self, draw: usize, f: f64) -> f64 {
         self.record.expected(f, self.record.usual_noise(&self.states[draw]))
+    }
+
+    pub(crate) fn noise_sds(&self) -> Vec<f64> {
+        (0..self.states.len()).map(|draw| self.noise_sd(draw)).collect()
     }
 
     /// The noise's standard deviation in a draw, in the response's units. Where that depends on f, it is the root mean
@@ -112,7 +132,9 @@ impl Run {
         let noise = record.usual_noise(&self.states[draw]);
         let probes = self.probes[draw].iter();
         saturated(match record.model.likelihood.conditioned(&self.states[draw]) {
-            _ if map.transform == Transform::Identity => map.unit * noise.sqrt(),
+            _ if map.transform == Transform::Identity => {
+                map.unit * noise.sqrt() * (record.of_probability(1.0) - record.of_probability(0.0))
+            }
             Some(family) => {
                 let sds: Vec<f64> = probes.map(|f| family.moments(map.centre + map.unit * f)[1].sqrt()).collect();
                 rms(&sds) * (record.of_probability(1.0) - record.of_probability(0.0))
@@ -122,14 +144,6 @@ impl Run {
                 (0.5 * log_mean_exp(&probes.map(at).collect::<Vec<_>>())).exp()
             }
         })
-    }
-
-    /// A number of the cross-validated rows, in the response's units.
-    pub(crate) fn checked(&self, value: f64) -> f64 {
-        match self.record.model.likelihood.has_link() {
-            true => self.record.of_probability(value),
-            false => saturated(self.record.scaling.response.to_user(value)),
-        }
     }
 }
 
@@ -156,7 +170,7 @@ mod tests {
         let run = crate::fit(&Table::new(&["x"], &x, "y", &y).unwrap(), &options, |_| {}).unwrap();
         let figures = |unit: f64| {
             let mut run: Run = run.clone();
-            let map = &mut run.record.scaling.response;
+            let map = &mut run.leader_mut().record.scaling.response;
             map.centre += unit.ln();
             map.range = map.range.map(|ends| ends.map(|end| end * unit));
             let predictor = Predictor::new(&run, 0.95).unwrap();
@@ -165,7 +179,7 @@ mod tests {
             let score = predictor.score(&x, &y.iter().map(|y| y * unit).collect::<Vec<_>>()).unwrap();
             let draw = predictor.draws(&[0.3], 1).unwrap()[0][0];
             let of_rows = [row.mean, row.sd, row.lower, row.y_sd, row.y_upper, slope.mean, slope.sd, draw];
-            let of_run = [run.noise_sd(0), score.rmse, score.mae, score.crps, (-score.log_density).exp()];
+            let of_run = [run.leader().noise_sd(0), score.rmse, score.mae, score.crps, (-score.log_density).exp()];
             of_rows.into_iter().chain(of_run).map(move |figure| figure / unit)
         };
         // A logarithm near 700 is rounded by 1e-13, and a standard deviation magnifies that by its mean over its size.

@@ -5,6 +5,7 @@ use crate::model::{Model, NOISE, State};
 use crate::sampler::groups::Groups;
 use crate::sampler::sweep::MoveCounts;
 use crate::stats::{mean, quantile, variance};
+use crate::store::Run;
 
 /// A lone chain's error comes from the means of this many batches.
 const BATCHES: usize = 4;
@@ -86,6 +87,20 @@ pub fn importance_is_steady(indices: &[Vec<f64>], draws: &[usize], groups: Group
         total += mean(&values);
     }
     errors + f64::sqrt(squares) <= IMPORTANCE_ERROR.max(IMPORTANCE_SHARE * total)
+}
+
+/// The same of an ensemble's members, which count as independent estimates.
+pub fn members_agree_on_importance(run: &Run) -> bool {
+    let all: Vec<(f64, Vec<f64>)> = run.members.iter().map(|(weight, own)| (*weight, own.mean_importance())).collect();
+    let concentration: f64 = all.iter().map(|(weight, _)| weight * weight).sum();
+    let (mut errors, mut total) = (0.0, 0.0);
+    for variable in 0..all[0].1.len() {
+        let pooled: f64 = all.iter().map(|(weight, own)| weight * own[variable]).sum();
+        let squares: f64 = all.iter().map(|(weight, own)| (weight * (own[variable] - pooled)).powi(2)).sum();
+        errors += (squares / (1.0 - concentration)).sqrt();
+        total += pooled;
+    }
+    errors <= IMPORTANCE_ERROR.max(IMPORTANCE_SHARE * total)
 }
 
 /// Whether every group accepts trajectories, and those get somewhere. Chains that stand still agree for no good reason.

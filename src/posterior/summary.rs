@@ -1,12 +1,15 @@
 //! The figures that describe a run.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::caveats::caveats;
 use super::correlations::{Correlations, StandIn};
 use super::predict::Thinning;
+use super::stability::members_agree_on_importance;
+use super::stacking::{log_density, rmse};
 use super::warnings::warnings;
 use super::{DepthEvidence, Mixing, NoiseMixing, architecture, chains_move, importance_is_steady};
 use crate::data::{ColumnMap, Transform, spans};
@@ -14,7 +17,7 @@ use crate::error::{Result, refuse};
 use crate::options::{self, Effort, Likelihood};
 use crate::sampler::sweep::MoveCounts;
 use crate::stats::{mean, quantile};
-use crate::store::{Interaction, Outlier, Run, Stop, Structure, Validation};
+use crate::store::{Interaction, Member, Outlier, Run, Stop, Structure, Validation};
 use crate::warning::{Warning, WarningKind};
 
 /// One input's part in the fit.
@@ -62,6 +65,22 @@ pub struct GroupSummary {
     pub active: f64,
 }
 
+/// One of the independent fits that a run stacks.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MemberSummary {
+    /// Its share of the mixture. That comes from held-out rows, and is no posterior probability.
+    pub weight: f64,
+    /// Its kind, in a few words.
+    pub recipe: String,
+    /// The flags of `dhgp fit` that come nearest to its model.
+    pub flags: String,
+    /// The root mean square error of its recipe's members on the rows that they had not seen.
+    pub rmse: Option<f64>,
+    /// Their mean log density there.
+    pub log_density: Option<f64>,
+}
+
 /// How the compressed likelihood served a run.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
@@ -73,6 +92,8 @@ pub struct Compression {
 }
 
 /// What a run found, and how far to trust it. It serialises to the output of `dhgp summary --json`.
+///
+/// In an ensemble, the fields about one model or its chains describe the leading member, the one of most weight.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
@@ -80,6 +101,10 @@ pub struct Summary {
     pub verdict: String,
     /// The fit's effort, if the run says.
     pub effort: Option<Effort>,
+    /// Whether the run is a stacked ensemble, and not one posterior.
+    pub stacked: bool,
+    /// Its members, in falling order of weight.
+    pub members: Vec<MemberSummary>,
     /// Training rows.
     pub rows: usize,
     /// The rows that the deep fit saw: a random part of a large table under a quick effort or a short time limit.
@@ -128,9 +153,11 @@ pub struct Summary {
     pub noise_sd: f64,
     /// Its central 95% interval.
     pub noise_interval: [f64; 2],
-    /// Cross-validation, if the run holds it.
+    /// The figures of held-out rows, or of leave-one-out if the fit had no folds.
     pub validation: Option<Validation>,
-    /// The column by which it left out whole subjects or spans, if it did not leave out single rows.
+    /// Whether those are of held-out rows.
+    pub held_out: bool,
+    /// The columns by which it held out whole subjects, spans or blocks, if it did not hold out single rows.
     pub validated_by: Option<String>,
     /// Why the fit kept no more draws, if the run says.
     pub stopped: Option<Stop>,
@@ -141,7 +168,8 @@ pub struct Summary {
     /// Whether the median R-hat is at most 1.01, the worst at most 1.05, and the median ESS at least 400.
     pub converged: bool,
     /// Whether another seed would nearly repeat the predictions and the importance: `predictions.mc_error` is at most 0.25,
-    /// the chains share out the importance alike, and all of them move.
+    /// the chains share out the importance alike, and all of them move. An ensemble's members take the place of the chains,
+    /// so another seed includes the search.
     pub stable: bool,
     /// R-hat, ESS and the Monte Carlo error of f at the probe rows.
     pub predictions: Mixing,
@@ -194,20 +222,22 @@ impl Summary {
         if !(0.0..1.0).contains(&threshold) {
             refuse!("--active-threshold must be at least 0 and below 1, not {threshold}");
         }
-        let record = &run.record;
+        let leader = run.leader();
+        let record = &leader.record;
         let spans = spans(&record.scaling.variables);
         let Correlations { stand_ins, leaks } = Correlations::of(run);
         let describe = |mut indices: Vec<f64>| {
             let active = indices.iter().filter(|&&index| index > threshold).count() as f64 / indices.len() as f64;
             (mean(&indices), interval(&mut indices), active)
         };
+        let pooled = run.pooled(|member| member.importance.iter().collect());
         let group = |(name, inputs, indices): (String, Vec<String>, Vec<f64>)| {
             let (importance, importance_interval, active) = describe(indices);
             GroupSummary { name, inputs, importance, importance_interval, active }
         };
         let input = |(j, column): (usize, &crate::data::Variable)| {
             let (importance, importance_interval, active) =
-                describe(run.importance.iter().map(|draw| draw[j].to_f64()).collect());
+                describe(pooled.iter().map(|draw| draw[j].to_f64()).collect());
             let maps = &record.scaling.inputs[spans[j].clone()];
             InputSummary {
                 asinh: if let Transform::Asinh { origin, width } = maps[0].transform {
@@ -230,22 +260,51 @@ impl Summary {
                 stand_ins: stand_ins[j].clone(),
             }
         };
-        let (depth, depth_error) = architecture::depths(run);
-        let mut noise: Vec<f64> = (0..run.states.len()).map(|draw| run.noise_sd(draw)).collect();
+        let (depth, depth_error) = architecture::depths(leader);
+        let mut noise = run.pooled(Member::noise_sds);
         let total = |count: fn(&MoveCounts) -> usize| record.counts.iter().map(count).sum::<usize>();
         let groups = record.groups();
         let share = record.local.as_ref().and_then(|local| local.error_share).unwrap_or(1.0);
-        let mut predictions = Mixing::of(&run.probes, groups);
-        predictions.mc_error = share * predictions.mc_error.hypot(Thinning::of(run).error);
+        let mut predictions = Mixing::of(&leader.probes, groups);
+        predictions.mc_error = share * predictions.mc_error.hypot(Thinning::of(leader).error);
         let sampled_rows = record.subset.unwrap_or(record.rows);
         let indices: Vec<Vec<f64>> =
-            run.importance.iter().map(|draw| draw.iter().map(|index| index.to_f64()).collect()).collect();
+            leader.importance.iter().map(|draw| draw.iter().map(|index| index.to_f64()).collect()).collect();
+        let figures = run.stack.as_ref().map(|stack| &stack.figures);
+        let between = figures.and_then(|figures| figures.mc_error);
+        predictions.mc_error = between.unwrap_or(predictions.mc_error);
         let stable = predictions.mc_error <= Mixing::MC_ERROR
-            && importance_is_steady(&indices, &record.importance_draws, groups)
-            && chains_move(&record.model, sampled_rows, &run.states, &record.counts, groups);
+            && match run.ensemble() {
+                Some(_) => between.is_some() && members_agree_on_importance(run),
+                None => {
+                    importance_is_steady(&indices, &record.importance_draws, groups)
+                        && chains_move(&record.model, sampled_rows, &leader.states, &record.counts, groups)
+                }
+            };
+        // The figures of the knots are the leading member's.
+        let validation = figures.and_then(|figures| figures.validation.clone()).map(|held_out| {
+            let Validation { left_over_sd, jitter_sd, discounted, .. } = record.validation.clone().unwrap_or_default();
+            Validation { left_over_sd, jitter_sd, discounted, ..held_out }
+        });
+        let member = |(weight, member): &(f64, Arc<Member>)| {
+            let own = member.record.validation.as_ref().map(|own| [own.rmse, own.log_density]);
+            let scores = run.stack.as_ref().map(|stack| {
+                let forecasts = &stack.entry(member.record.recipe).forecasts;
+                [rmse(&stack.rows, forecasts), log_density(&stack.rows, forecasts)]
+            });
+            let (rmse, log_density) = scores.or(own).map(Into::into).unzip();
+            let recipe = member.record.recipe.unwrap_or_default().to_string();
+            MemberSummary { weight: *weight, recipe, flags: member.record.flags.clone(), rmse, log_density }
+        };
+        let mut records = run.members.iter().map(|(_, member)| &member.record);
+        let (outlier_count, outliers) =
+            records.clone().map(|own| own.outlying_responses.clone()).find(|own| own.0 > 0).unwrap_or_default();
+        let local_share = |(weight, member): &(f64, Arc<Member>)| Some(weight * member.record.local.as_ref()?.share);
         let mut summary = Self {
             verdict: String::new(),
             effort: record.effort,
+            stacked: run.ensemble().is_some(),
+            members: run.members.iter().map(member).collect(),
             stable,
             rows: record.rows,
             sampled_rows,
@@ -256,23 +315,24 @@ impl Summary {
             noise_free: record.scaling.response_model.noise_free,
             event: record.event(),
             response_model: record.response_line(),
-            outlier_count: record.outlying_responses.0,
-            outliers: record.outlying_responses.1.clone(),
+            outlier_count,
+            outliers,
             inputs: record.scaling.variables.iter().enumerate().map(input).collect(),
             groups: record.effects.groups.iter().filter(|group| !group.2.is_empty()).cloned().map(group).collect(),
             interactions: record.effects.interactions.clone(),
             structures: record.structures.clone(),
             depth,
             depth_error,
-            depth_evidence: architecture::evidences(run),
-            widths: architecture::widths(run),
-            noise_mixing: NoiseMixing::of(&noise, record.chains)
+            depth_evidence: architecture::evidences(leader),
+            widths: architecture::widths(leader),
+            noise_mixing: NoiseMixing::of(&leader.noise_sds(), record.chains)
                 .filter(|_| !record.model.likelihood.sampled().is_empty()),
             noise_sd: mean(&noise),
             noise_interval: interval(&mut noise),
-            local: record.local.is_some(),
-            local_share: record.local.as_ref().map(|local| local.share),
-            validation: record.validation.clone(),
+            local: records.any(|own| own.local.is_some()),
+            local_share: run.members.iter().filter_map(local_share).reduce(|sum, share| sum + share),
+            held_out: validation.is_some(),
+            validation: validation.or(record.validation.clone()),
             validated_by: record.validated_by.clone(),
             stopped: record.stopped,
             restarts: record.restarts,
@@ -281,7 +341,7 @@ impl Summary {
             predictions,
             chains: record.chains,
             warmup: record.warmup,
-            draws: run.states.len() / record.chains,
+            draws: leader.draws(),
             acceptance: total(|counts| counts.accepted_trajectories) as f64
                 / total(|counts| counts.trajectories).max(1) as f64,
             compression: record.coreset.map(|rows| Compression {
@@ -291,7 +351,7 @@ impl Summary {
             }),
             gradients: total(|counts| counts.gradients),
             failed_proposals: total(|counts| counts.failed),
-            divergences: run
+            divergences: leader
                 .stats
                 .iter()
                 .filter(|stats| stats.has_energy())
@@ -319,17 +379,42 @@ impl Summary {
         Some(1.0 - (rmse / sd).powi(2)).filter(|r2| r2.is_finite())
     }
 
+    /// What its [`validation`](Self::validation) calls its rows: `held-out` or `left-out`.
+    pub fn unseen(&self) -> &'static str {
+        if self.held_out { "held-out" } else { "left-out" }
+    }
+
     pub(super) fn sentence(&self) -> String {
         let of_mixing = [WarningKind::ChainsDisagree, WarningKind::FewEffectiveDraws, WarningKind::QuickFit];
         let others = self.warnings.iter().any(|warning| !of_mixing.contains(&warning.kind));
         let advice = if others { "; read the warnings" } else { "" };
         match (self.stable, self.converged) {
             _ if self.effort == Some(Effort::Quick) => {
-                format!("This is a quick fit: go by its left-out error, and take its importance as rough{advice}.")
+                format!(
+                    "This is a quick fit: go by its {} error, and take its importance as rough{advice}.",
+                    self.unseen()
+                )
+            }
+            (true, _) if self.stacked && others => "The stacked members agree, but read the warnings.".to_owned(),
+            (true, _) if self.stacked && !self.caveats.is_empty() => {
+                "The stacked members agree, but read the caveats.".to_owned()
+            }
+            (true, _) if self.stacked => "The stacked members agree, and the fit passed every check.".to_owned(),
+            (false, _) if self.stacked && self.members.len() == 1 => {
+                format!(
+                    "One member took all the weight: go by its held-out error, since another seed may find another model{advice}."
+                )
+            }
+            (false, _) if self.stacked => {
+                format!(
+                    "The stacked members differ: go by the held-out error, and take the importance as rough{advice}."
+                )
             }
             (true, true) if others => "The fit converged, but read the warnings before you rely on it.".to_owned(),
             (true, true) if !self.caveats.is_empty() => "The fit converged, but read its caveats.".to_owned(),
-            (true, true) => "The fit converged and passed every check.".to_owned(),
+            (true, true) => {
+                "The fit converged, and its checks show no fault in the one model that it searched for.".to_owned()
+            }
             (true, false) => {
                 format!("Predictions and importance are stable, though the fit has not converged{advice}.")
             }

@@ -1,25 +1,18 @@
 //! Reasons to doubt a fit, each with what to try.
 
+use super::Summary;
 use super::advice::Change;
-use super::stability::{ACTIVE_ERROR, MIN_ACCEPTED};
-use super::{Mixing, Summary};
+use super::chain_warnings::{of_chains, parts};
 use crate::model::Family;
 use crate::options::Effort;
-use crate::sampler::sweep::MoveCounts;
-use crate::store::{Outlier, Outliers, Pattern, PatternKind, Run, Stop, Validation};
+use crate::store::{Member, Outlier, Outliers, Pattern, PatternKind, Round, Run, Stop, Validation};
 use crate::text::{decimals, shown};
 use crate::warning::{Warning, WarningKind};
 
-/// The largest Monte Carlo error of a depth's probability.
-const MAX_DEPTH_ERROR: f64 = 0.1;
-/// The largest share of the trajectories that diverge.
-const MAX_DIVERGENT: f64 = 0.01;
-/// The largest share of the proposals that are not numbers.
-const MAX_FAILED: f64 = 0.05;
 /// The largest Nyström standard deviation of f, as a share of σ.
 const MAX_NYSTROM: f64 = 0.5;
 /// An error below this share of the response's standard deviation does not matter.
-pub const NEGLIGIBLE: f64 = 0.01;
+const NEGLIGIBLE: f64 = 0.01;
 /// Errors are far from Gaussian beyond this skewness or excess kurtosis, if that is also `CHANCE` standard errors.
 const MAX_SKEWNESS: f64 = 1.0;
 const MAX_KURTOSIS: f64 = 3.0;
@@ -35,39 +28,35 @@ const MAX_NAMED: usize = 5;
 
 /// `leaks` are the inputs that all but equal the response.
 pub fn warnings(summary: &Summary, run: &Run, leaks: &[(usize, f64)]) -> Vec<Warning> {
-    let counts = &run.record.counts;
-    let mut all = vec![
-        time_limit(summary, run),
-        quick(summary, run).or(mixing(summary, run)),
-        noise_mixing(summary, run),
-        depths(summary),
-        uncertain_inputs(summary, run),
-    ];
-    all.extend((1..).zip(counts).map(acceptance));
-    all.extend([divergences(summary, counts), failures(summary, run)]);
-    if let Some(validation) = &summary.validation {
-        all.extend([
-            knots(summary, validation, run),
-            skill(validation, summary),
-            errors(validation, run),
-            coverage(validation, run),
-        ]);
-        all.extend(
-            run.record
-                .patterns
-                .iter()
-                .map(|found| pattern(found, summary, run).filter(|_| matters(validation) && !summary.noise_free)),
-        );
+    let member = run.leader();
+    let mut all = vec![unfinished(run), time_limit(summary, member), quick(summary, member)];
+    // An ensemble's members are short, and it is judged by its held-out rows.
+    if !summary.stacked {
+        all.extend(of_chains(summary, member));
+        all.push(member.record.validation.as_ref().and_then(|own| knots(summary, own, member)));
     }
-    all.extend([outliers(run), outlying_responses(summary)]);
+    if let Some(validation) = &summary.validation {
+        let shape = if summary.held_out { far_row(validation, summary) } else { errors(validation, member) };
+        all.extend([skill(validation, summary), shape, coverage(validation, summary, member)]);
+        let patterns = run.stack.as_ref().map_or(&member.record.patterns, |stack| &stack.figures.patterns);
+        let count = matters(validation) && !summary.noise_free;
+        all.extend(patterns.iter().map(|found| pattern(found, summary, member).filter(|_| count)));
+    }
+    all.extend([outliers(member), outlying_responses(summary)]);
     all.extend(
         leaks.iter().take(MAX_NAMED).map(|&(input, correlation)| Some(leak(&summary.inputs[input].name, correlation))),
     );
     all.into_iter().flatten().collect()
 }
 
-fn time_limit(summary: &Summary, run: &Run) -> Option<Warning> {
+fn unfinished(run: &Run) -> Option<Warning> {
+    let text = "the fit has not finished its rounds, so its members lack some of the rows. Go on with `dhgp resume`";
+    run.ensemble().filter(|stack| stack.round != Round::Done).map(|_| WarningKind::Unfinished.with(text))
+}
+
+fn time_limit(summary: &Summary, member: &Member) -> Option<Warning> {
     let cut = match (summary.warmup_cut, summary.stopped == Some(Stop::Time)) {
+        (true, _) | (_, true) if summary.stacked => "the rounds",
         (true, true) => "warm-up and the draws",
         (true, false) => "warm-up",
         (false, true) => "the draws, or what follows them,",
@@ -80,12 +69,12 @@ fn time_limit(summary: &Summary, run: &Run) -> Option<Warning> {
     };
     Some(WarningKind::TimeLimit.with(format!(
         "--max-time cut {cut} short, {consequence}.{} Allow more time for a closer fit",
-        subset(summary, run)
+        subset(summary, member)
     )))
 }
 
-fn subset(Summary { rows, sampled_rows, .. }: &Summary, run: &Run) -> String {
-    let known = run.record.local.as_ref().map(|local| local.subset.map_or("all".into(), |rows| rows.to_string()));
+fn subset(Summary { rows, sampled_rows, .. }: &Summary, member: &Member) -> String {
+    let known = member.record.local.as_ref().map(|local| local.subset.map_or("all".into(), |rows| rows.to_string()));
     let all = known.map_or(String::new(), |known| format!(", and the local component {known} of them"));
     if sampled_rows < rows {
         format!(" The deep fit saw {sampled_rows} of the {rows} rows{all}.")
@@ -94,149 +83,27 @@ fn subset(Summary { rows, sampled_rows, .. }: &Summary, run: &Run) -> String {
     }
 }
 
-/// A merged run cannot be resumed itself.
-fn parts(run: &Run) -> &'static str {
-    if run.record.merged_seeds.is_empty() { "" } else { " on the runs that were merged," }
-}
-
-/// It takes the place of the warnings about mixing.
-fn quick(summary: &Summary, run: &Run) -> Option<Warning> {
+fn quick(summary: &Summary, member: &Member) -> Option<Warning> {
     (summary.effort == Some(Effort::Quick)).then(|| {
         WarningKind::QuickFit.with(format!(
             "a quick fit has a short search and few knots, and does not wait for convergence.{} For a closer fit, run \
              `dhgp resume`{} with --effort normal",
-            subset(summary, run),
-            parts(run),
+            subset(summary, member),
+            parts(member),
         ))
     })
 }
 
-fn mixing(summary: &Summary, run: &Run) -> Option<Warning> {
-    let mixing = summary.predictions;
-    if mixing.superchains_agree() && summary.stable {
-        return None;
-    }
-    if summary.stopped == Some(Stop::Modes) && !mixing.chains_agree() {
-        let shallow = run.flags_for(Change::Shallow);
-        return Some(WarningKind::ChainsDisagree.with(format!(
-            "the chains disagree: they found different ways to {} f, and do not move between them. R-hat has a \
-             median of {:.3} and a worst of {:.3}. Predictions pool those ways, in shares that are arbitrary. More \
-             --chains make the shares steadier{}",
-            if shallow.is_some() { "compose" } else { "fit" },
-            mixing.rhat_median,
-            mixing.rhat_max,
-            shallow.map_or(String::new(), |flags| format!(", and {flags} has one way only")),
-        )));
-    }
-    if !mixing.chains_agree() {
-        let doubt =
-            if summary.stable { "The intervals' ends are approximate" } else { "Intervals and importance may be off" };
-        let remedy = match summary.stopped {
-            Some(Stop::Cap | Stop::Stable) if summary.effort == Some(Effort::Normal) => "--effort thorough".to_owned(),
-            _ => format!("--warmup {} --draws {}", (2 * summary.warmup).max(300), (2 * summary.draws).max(500)),
-        };
-        return Some(WarningKind::ChainsDisagree.with(format!(
-            "the chains disagree: R-hat has a median of {:.3} and a worst of {:.3}, against {} and {}. {doubt}. Try {remedy}",
-            mixing.rhat_median,
-            mixing.rhat_max,
-            Mixing::RHAT_MEDIAN,
-            Mixing::RHAT_MAX,
-        )));
-    }
-    let found = mixing.ess_median;
-    let wanted = Mixing::ESS_MEDIAN;
-    let parts = parts(run);
-    let needed = (1.5 * summary.draws as f64 * wanted / found).ceil();
-    (!summary.converged).then(|| {
-        WarningKind::FewEffectiveDraws.with(format!(
-            "too few effective draws: a median of {found:.0}, against {wanted}. Try `dhgp resume`{parts} with --draws {needed}"
-        ))
-    })
-}
-
-fn depths(summary: &Summary) -> Option<Warning> {
-    let unsettled = summary.depth_error.iter().filter(|(_, error)| **error > MAX_DEPTH_ERROR);
-    let depths = match unsettled.map(|(depth, _)| depth.to_string()).collect::<Vec<_>>().as_slice() {
-        [] => return None,
-        [only] => format!("depth {only}"),
-        [most @ .., last] => format!("depths {} and {last}", most.join(", ")),
-    };
-    Some(WarningKind::UncertainDepth.with(format!(
-        "the evidence is too uncertain to settle the probability of {depths}; predictions average over that doubt. A \
-         longer --warmup also lengthens the annealing"
-    )))
-}
-
-fn uncertain_inputs(summary: &Summary, run: &Run) -> Option<Warning> {
-    let error = |input: usize| {
-        let indices = run.importance.iter().map(|draw| draw[input].to_f64());
-        run.record.groups().active_error(indices, &run.record.importance_draws)
-    };
-    let correlated = summary.inputs.iter().enumerate().filter(|(_, input)| !input.stand_ins.is_empty());
-    let (error, name) = correlated.map(|(j, input)| (error(j), &input.name)).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    (error > ACTIVE_ERROR && summary.effort != Some(Effort::Quick)).then(|| {
-        WarningKind::UncertainInputs.with(format!(
-            "the chains disagree on whether {name:?} or an input much like it is active: that probability has a standard \
-             error of {error:.2}. Try more --chains or --draws, or measure those inputs together with --group"
-        ))
-    })
-}
-
-fn noise_mixing(summary: &Summary, run: &Run) -> Option<Warning> {
-    // Where the chains disagree about f, that warning says it all.
-    let rhat = summary.noise_mixing.filter(|_| summary.predictions.chains_agree())?.rhat;
-    (rhat > Mixing::RHAT_MAX).then(|| {
-        WarningKind::NoiseMixing.with(format!(
-            "the chains disagree about the noise: its R-hat is {rhat:.3}, against {}. The intervals for new \
-             observations may be off. Try `dhgp resume`{} with --draws {}",
-            Mixing::RHAT_MAX,
-            parts(run),
-            2 * summary.draws
-        ))
-    })
-}
-
-fn acceptance((chain, counts): (usize, &MoveCounts)) -> Option<Warning> {
-    let MoveCounts { accepted_trajectories: accepted, trajectories, .. } = *counts;
-    let remedy = if counts.corrections > 0 { "a longer --warmup, or --compress no" } else { "a longer --warmup" };
-    (accepted < (MIN_ACCEPTED * trajectories as f64) as usize).then(|| {
-        WarningKind::LowAcceptance
-            .with(format!("chain {chain} accepted {accepted} of {trajectories} trajectories. Try {remedy}"))
-    })
-}
-
-fn divergences(summary: &Summary, counts: &[MoveCounts]) -> Option<Warning> {
-    let trajectories: usize = counts.iter().map(|counts| counts.trajectories).sum();
-    let divergences = summary.divergences?;
-    (divergences as f64 > MAX_DIVERGENT * trajectories as f64).then(|| {
-        WarningKind::Divergences.with(format!(
-            "{divergences} of {trajectories} trajectories diverged and were rejected, so the chains may have missed a \
-             narrow part of the posterior. Try a longer --warmup"
-        ))
-    })
-}
-
-fn failures(summary: &Summary, run: &Run) -> Option<Warning> {
-    let proposals: usize = run.record.counts.iter().map(MoveCounts::proposals).sum();
-    (summary.failed_proposals as f64 > MAX_FAILED * proposals as f64).then(|| {
-        WarningKind::FailedProposals.with(format!(
-            "{} of {proposals} proposals were not numbers and were rejected. Try a longer --warmup{}",
-            summary.failed_proposals,
-            run.advice(", or if the response has no noise,", &[Change::NoNoise])
-        ))
-    })
-}
-
-fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warning> {
+fn knots(summary: &Summary, validation: &Validation, member: &Member) -> Option<Warning> {
     // The local component takes the place of what the knots leave open.
-    if summary.local || run.record.model.interpolates() {
+    if summary.local || member.record.model.interpolates() {
         return None;
     }
     // No number of knots removes what the jitter leaves.
-    let jitter = 2.0 * run.record.model.jitter.full.sqrt() * run.record.scaling.response.unit;
+    let jitter = 2.0 * member.record.model.jitter.full.sqrt() * member.record.scaling.response.unit;
     let open = validation.open_sd();
     // The summary's noise is that of the weight 1, which may be far from any row's.
-    let model = &run.record.scaling.response_model;
+    let model = &member.record.scaling.response_model;
     let of_rows =
         summary.noise_sd / if model.columns.weights.is_some() { model.given_variance(None).sqrt() } else { 1.0 };
     let noise_sd = validation.link_scale.map_or(of_rows, |[rmse, _]| rmse);
@@ -245,7 +112,7 @@ fn knots(summary: &Summary, validation: &Validation, run: &Run) -> Option<Warnin
             "too few knots: at the training rows they leave f open by {} times the noise, which blurs the fit and \
              widens its intervals{}",
             decimals(open / noise_sd, 2),
-            run.advice(". Try", &[Change::MoreKnots])
+            member.advice(". Try", &[Change::MoreKnots])
         ))
     })
 }
@@ -271,13 +138,23 @@ fn matters(validation: &Validation) -> bool {
     validation.rmse > NEGLIGIBLE * validation.response_sd
 }
 
-fn errors(validation: &Validation, run: &Run) -> Option<Warning> {
-    match run.record.model.likelihood.family() {
-        None if run.record.scaling.response_model.noise_free => return None,
+/// Held-out rows' scores are normal quantiles under the predictive law itself, whatever its shape.
+fn far_row(validation: &Validation, summary: &Summary) -> Option<Warning> {
+    let Validation { worst_row, worst_score, .. } = *validation;
+    let is_named = summary.outliers.iter().any(|outlier| outlier.row == worst_row);
+    (worst_score.abs() > OUTLIER && matters(validation) && !is_named).then(|| {
+        WarningKind::OutlyingResponse
+            .with(format!("row {worst_row} has a response that a fit without it all but rules out. Check that row"))
+    })
+}
+
+fn errors(validation: &Validation, member: &Member) -> Option<Warning> {
+    match member.record.model.likelihood.family() {
+        None if member.record.scaling.response_model.noise_free => return None,
         None => {}
         Some(Family::Student | Family::Bernoulli) => return None,
         Some(_) => {
-            let other = run.advice(", or try", &[Change::NegativeBinomial]);
+            let other = member.advice(", or try", &[Change::NegativeBinomial]);
             return (validation.worst_score.abs() > OUTLIER).then(|| {
                 WarningKind::OutlyingResponse.with(format!(
                     "row {} has a count that the fit all but rules out. Check that row{other}",
@@ -286,7 +163,7 @@ fn errors(validation: &Validation, run: &Run) -> Option<Warning> {
             });
         }
     }
-    let spread = run.record.local.as_ref().map(|local| local.parameters.spread);
+    let spread = member.record.local.as_ref().map(|local| local.parameters.spread);
     if let Some(spread) = spread.filter(|spread| spread.freedom.is_some()) {
         let Validation { rows, worst_row, worst_score, .. } = *validation;
         let far = worst_score.abs() > OUTLIER.max(-spread.quantile(HEAVY_OUTLIER / 2.0 / rows as f64));
@@ -306,26 +183,28 @@ fn errors(validation: &Validation, run: &Run) -> Option<Warning> {
             "the errors are far from Gaussian, with a skewness of {skewness:.1} and an excess kurtosis of \
              {excess_kurtosis:.1}; row {worst_row} is {:.1} standard deviations off. Check that row{}",
             worst_score.abs(),
-            run.advice(", or try", &[Change::HeavyTails, Change::Logarithm])
+            member.advice(", or try", &[Change::HeavyTails, Change::Logarithm])
         ))
     })
 }
 
-fn coverage(validation: &Validation, run: &Run) -> Option<Warning> {
+fn coverage(validation: &Validation, summary: &Summary, member: &Member) -> Option<Warning> {
     let least = 0.95 - COVERAGE - 3.0 * (0.95 * 0.05 / validation.rows as f64).sqrt();
-    let model = &run.record.scaling.response_model;
-    let remedy = match run.advice("Try", &[Change::NegativeBinomial, Change::SampledNoise]) {
+    let model = &member.record.scaling.response_model;
+    let remedy = match member.advice("Try", &[Change::NegativeBinomial, Change::SampledNoise]) {
         _ if model.noise_free => {
-            run.advice("If the response jumps or has noise after all, try", &[Change::SampledNoise])
+            member.advice("If the response jumps or has noise after all, try", &[Change::SampledNoise])
         }
         _ if let Some(name) = &model.columns.noise => format!("The noise may be larger than {name:?} says"),
+        none if none.is_empty() && summary.stacked => "Widen them with a larger --level".to_owned(),
         none if none.is_empty() => "Try more --draws".to_owned(),
         advice => advice,
     };
     (validation.coverage < least).then(|| {
         WarningKind::NarrowIntervals.with(format!(
-            "the intervals are too narrow: {:.0}% of the left-out rows lie within their 95% interval. {remedy}",
-            100.0 * validation.coverage
+            "the intervals are too narrow: {:.0}% of the {} rows lie within their 95% interval. {remedy}",
+            100.0 * validation.coverage,
+            summary.unseen()
         ))
     })
 }
@@ -347,18 +226,19 @@ fn outlying_responses(Summary { outliers, outlier_count, .. }: &Summary) -> Opti
     })
 }
 
-fn pattern(&Pattern { input, kind, strength }: &Pattern, summary: &Summary, run: &Run) -> Option<Warning> {
+fn pattern(&Pattern { input, kind, strength }: &Pattern, summary: &Summary, member: &Member) -> Option<Warning> {
     let name = &summary.inputs.get(input)?.name;
     let signal = |what: String, remedy: &str| {
         WarningKind::ResidualSignal.with(format!(
-            "the fit misses {what} along {name:?}, which explains {:.0}% of the left-out rows' squared errors{remedy}",
-            100.0 * strength
+            "the fit misses {what} along {name:?}, which explains {:.0}% of the {} rows' squared errors{remedy}",
+            100.0 * strength,
+            summary.unseen()
         ))
     };
     let remedy =
-        run.advice(". Try", &[Change::NegativeBinomial, Change::VaryingNoise, Change::Logarithm, Change::Local]);
+        member.advice(". Try", &[Change::NegativeBinomial, Change::VaryingNoise, Change::Logarithm, Change::Local]);
     Some(match kind {
-        PatternKind::Signal => signal("some signal".into(), &run.advice(". Try", &[Change::MoreKnots, Change::Local])),
+        PatternKind::Signal => signal("some signal".into(), &member.advice(". Try", &[Change::MoreKnots, Change::Local])),
         PatternKind::Cycle { period } => {
             signal(format!("a cycle of period {}", shown(significant(period))), ". Add the place within that cycle as an input")
         }
@@ -376,9 +256,9 @@ fn leak(name: &str, correlation: f64) -> Warning {
     ))
 }
 
-fn outliers(run: &Run) -> Option<Warning> {
-    let all = &run.record.outliers;
-    let scaling = &run.record.scaling;
+fn outliers(member: &Member) -> Option<Warning> {
+    let all = &member.record.outliers;
+    let scaling = &member.record.scaling;
     let is_date = |name: &str| scaling.variables.iter().any(|variable| variable.date && variable.name == name);
     let shown = |name: &str, value: f64| if is_date(name) { scaling.shown(name, value) } else { shown(value) };
     let Outliers { name, count, row, value, bulk } = all.first()?;
@@ -405,6 +285,7 @@ mod tests {
     use super::*;
     use crate::data::Table;
     use crate::options::{Knots, Options, Size};
+    use crate::posterior::chain_warnings::mixing;
     use crate::testing::{rng, rows};
 
     fn shallow(knots: Knots) -> Run {
@@ -418,13 +299,18 @@ mod tests {
     fn advice_names_nothing_that_the_run_has_already() {
         let deep = Run::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-2/extended/run")).unwrap();
         let advice = |mut run: Run| {
-            run.record.stopped = Some(Stop::Modes);
-            run.record.effort = Some(Effort::Normal);
-            let chains = run.chains();
-            run.probes.iter_mut().step_by(chains).flatten().for_each(|f| *f += 1.0);
+            let member = run.leader_mut();
+            member.record.stopped = Some(Stop::Modes);
+            member.record.effort = Some(Effort::Normal);
+            let chains = member.record.chains;
+            member.probes.iter_mut().step_by(chains).flatten().for_each(|f| *f += 1.0);
             let summary = Summary::new(&run, 0.005).unwrap();
             let signal = Pattern { input: 0, kind: PatternKind::Signal, strength: 0.5 };
-            let text = format!("{} {}", mixing(&summary, &run).unwrap(), pattern(&signal, &summary, &run).unwrap());
+            let text = format!(
+                "{} {}",
+                mixing(&summary, run.leader()).unwrap(),
+                pattern(&signal, &summary, run.leader()).unwrap()
+            );
             ["--chains", "--depth 0", "--knots", "--local yes"].map(|flag| text.contains(flag))
         };
         assert_eq!(advice(deep), [true, true, true, false]);
@@ -435,17 +321,17 @@ mod tests {
     #[test]
     fn a_fit_with_any_divergence_has_not_passed_every_check() {
         let mut run = shallow(Knots::All);
-        run.record.counts.iter_mut().for_each(|counts| (counts.trajectories, counts.failed) = (1000, 0));
-        run.record.validation = None;
-        run.stats.iter_mut().for_each(|stats| stats.divergences = 0.0);
+        run.leader_mut().record.counts.iter_mut().for_each(|counts| (counts.trajectories, counts.failed) = (1000, 0));
+        run.leader_mut().record.validation = None;
+        run.leader_mut().stats.iter_mut().for_each(|stats| stats.divergences = 0.0);
         let verdict = |run: &Run| {
             let summary = Summary::new(run, 0.005).unwrap();
             assert!(summary.warnings.iter().all(|warning| warning.kind != WarningKind::Divergences));
             let summary = Summary { stable: true, converged: true, warnings: Vec::new(), ..summary };
-            (summary.sentence().contains("passed every check"), summary.caveats.concat().contains("21 of the traj"))
+            (summary.sentence().contains("show no fault"), summary.caveats.concat().contains("21 of the traj"))
         };
         assert_eq!(verdict(&run), (true, false));
-        run.stats[..21].iter_mut().for_each(|stats| stats.divergences = 1.0);
+        run.leader_mut().stats[..21].iter_mut().for_each(|stats| stats.divergences = 1.0);
         assert_eq!(verdict(&run), (false, true));
     }
 }

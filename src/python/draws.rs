@@ -3,8 +3,9 @@
 use pyo3::IntoPyObject;
 
 use super::columns::Numbers;
+use crate::Result;
 use crate::export::quantities::{Dimension, Kind, Labels, Quantity, posterior, probe_rows, sample_stats};
-use crate::{Result, Run};
+use crate::store::Member;
 
 /// Its group, name and NumPy type, each dimension's name and labels, and its values.
 #[derive(IntoPyObject)]
@@ -24,8 +25,8 @@ fn coordinates(dimensions: &[Dimension]) -> Vec<(&'static str, Coordinates)> {
     dimensions.iter().map(|dimension| (dimension.name, labels(&dimension.labels))).collect()
 }
 
-pub fn variables(run: &Run) -> Result<Vec<Variable>> {
-    let (chains, draws) = (run.chains(), run.draws());
+pub fn variables(member: &Member) -> Result<Vec<Variable>> {
+    let (chains, draws) = (member.chains(), member.draws());
     let leading = [Dimension::counted("chain", chains), Dimension::counted("draw", draws)];
     let variable = |group, Quantity { name, kind, dimensions, of }: Quantity| {
         let values = (0..chains * draws).flat_map(|at| of(at % draws * chains + at / draws)).collect();
@@ -36,9 +37,10 @@ pub fn variables(run: &Run) -> Result<Vec<Variable>> {
         };
         Variable(group, name, kind, coordinates(&[&leading, &dimensions[..]].concat()), Numbers(values))
     };
-    let rows = [Dimension::counted("probe", run.probes[0].len()), Dimension::named("input", run.inputs())];
-    let mut all = vec![Variable("constant_data", "x_probe", "float64", coordinates(&rows), Numbers(probe_rows(run)))];
-    all.extend(posterior(run)?.into_iter().map(|quantity| variable("posterior", quantity)));
-    all.extend(sample_stats(run).into_iter().map(|quantity| variable("sample_stats", quantity)));
+    let rows = [Dimension::counted("probe", member.probes[0].len()), Dimension::named("input", member.inputs())];
+    let mut all =
+        vec![Variable("constant_data", "x_probe", "float64", coordinates(&rows), Numbers(probe_rows(member)))];
+    all.extend(posterior(member)?.into_iter().map(|quantity| variable("posterior", quantity)));
+    all.extend(sample_stats(member).into_iter().map(|quantity| variable("sample_stats", quantity)));
     Ok(all)
 }

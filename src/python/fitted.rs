@@ -166,7 +166,7 @@ impl Fitted {
     /// What the estimators need to know of the table, as JSON.
     fn layout(&self) -> String {
         let run = &self.run;
-        let scaling = &run.record.scaling;
+        let scaling = run.scaling();
         let response = &scaling.response_model;
         let words = [&response.levels[..], &response.truths].concat();
         let label = |code: f64| words.get(code as usize).map_or(json!(code), |word| json!(word));
@@ -186,9 +186,9 @@ impl Fitted {
             "weights": response.columns.weights,
             "given": response.given(),
             "classes": response.event.filter(|event| event.predicted == [0.0, 1.0]).map(|event| event.codes.map(label)),
-            "draws": run.states.len(),
+            "draws": run.all_draws(),
             "outdated": run.is_outdated(),
-            "attributes": attributes(run),
+            "attributes": attributes(run.leader()),
         })
         .to_string()
     }
@@ -218,7 +218,7 @@ impl Fitted {
     }
 
     fn variables(&self, py: Python, threads: Option<usize>) -> PyResult<Vec<draws::Variable>> {
-        attend(py, threads, None, |_, _| draws::variables(&self.run))
+        attend(py, threads, None, |_, _| draws::variables(self.run.leader()))
     }
 
     fn predict(
@@ -243,7 +243,7 @@ impl Fitted {
 
     /// The mean and the standard deviation of each numeric input's.
     fn slopes(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>) -> PyResult<Numbers> {
-        let numeric = self.run.record.scaling.variables.iter().filter(|variable| variable.is_numeric()).count();
+        let numeric = self.run.scaling().variables.iter().filter(|variable| variable.is_numeric()).count();
         let slopes = |predictor: &Predictor, block: &Complete, _: &mut Unusual| {
             let slopes = predictor.gradients(&block.values)?.into_iter().flatten().flatten();
             Ok(slopes.flat_map(|Slope { mean, sd }| [mean, sd]).collect())

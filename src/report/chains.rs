@@ -8,7 +8,7 @@ use super::text::counted;
 use crate::error::Result;
 use crate::posterior::{Summary, diagnose, series};
 use crate::stats::ranks;
-use crate::store::Run;
+use crate::store::Member;
 
 /// Okabe and Ito's colours, which colour-blind readers can tell apart. Further chains are not drawn.
 const COLOURS: [(u8, u8, u8); 8] = [
@@ -24,14 +24,18 @@ const COLOURS: [(u8, u8, u8); 8] = [
 const MAX_POINTS: usize = 400;
 const MAX_BINS: usize = 20;
 
-pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
-    let chains = run.record.chains;
-    let noise: Vec<_> = (0..run.states.len()).map(|draw| vec![run.noise_sd(draw)]).collect();
-    let expected: Vec<Vec<f64>> =
-        run.probes.iter().enumerate().map(|(draw, f)| f.iter().map(|&f| run.expected(draw, f)).collect()).collect();
+pub fn section(member: &Member, summary: &Summary) -> Result<Markup> {
+    let chains = member.record.chains;
+    let noise: Vec<_> = (0..member.states.len()).map(|draw| vec![member.noise_sd(draw)]).collect();
+    let expected: Vec<Vec<f64>> = member
+        .probes
+        .iter()
+        .enumerate()
+        .map(|(draw, f)| f.iter().map(|&f| member.expected(draw, f)).collect())
+        .collect();
     let at = |probe: usize| series(&expected, chains, probe);
     let mut probes: Vec<_> =
-        (0..run.probes[0].len()).filter_map(|probe| Some((diagnose(&at(probe))?.0, probe))).collect();
+        (0..member.probes[0].len()).filter_map(|probe| Some((diagnose(&at(probe))?.0, probe))).collect();
     probes.sort_by(|a, b| a.0.total_cmp(&b.0));
     let label = if summary.noise_free { "misfit sd" } else { "noise sd" };
     let mut followed = Vec::from_iter(summary.noise_mixing.map(|_| (label, series(&noise, chains, 0))));
@@ -54,7 +58,7 @@ pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
         counted(chains, "chain"),
         counted(summary.draws, "draw"),
         if chains > COLOURS.len() { " for the first eight" } else { "" },
-        counted(run.probes[0].len(), "row"),
+        counted(member.probes[0].len(), "row"),
         mixing.rhat_median,
         mixing.rhat_max,
         mixing.ess_median

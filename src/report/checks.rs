@@ -17,15 +17,16 @@ const MIN_GROUP: usize = 20;
 const MAX_GROUPS: usize = 10;
 
 pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
-    let checks = &run.excerpt.checks;
-
+    let unseen =
+        if summary.held_out { "by fits that had not seen it" } else { "as if it had been left out of the fit" };
+    let checks = &run.checks().checks;
     if checks.is_empty() {
         return Ok(super::section(TITLE, "This run keeps no left-out rows. Fit again to see them.", &[]));
     }
     if let Some(event) = &summary.event {
         let auc = summary.validation.as_ref().and_then(|checked| checked.auc);
         let caption = format!(
-            "{}, each predicted as if it had been left out of the fit. The first plot is the calibration: rows of like probability \
+            "{}, each predicted {unseen}. The first plot is the calibration: rows of like probability \
         are grouped, and a dot outside the grey band, which allows for chance, means probabilities that are off. The second is the \
         ROC curve{}.",
             counted(checks.len(), "training row"),
@@ -35,15 +36,14 @@ pub fn section(run: &Run, summary: &Summary) -> Result<Markup> {
         sorted.sort_by(|a, b| b.predicted.total_cmp(&a.predicted));
         return Ok(super::section(TITLE, &caption, &[reliability(&sorted, event).html()?, roc(&sorted).html()?]));
     }
-    let points: Vec<_> =
-        checks.iter().map(|check| (run.checked(check.observed), run.checked(check.predicted))).collect();
+    let points: Vec<_> = checks.iter().map(|check| (check.observed, check.predicted)).collect();
     let x = Axis::around(&format!("observed {}", summary.target), points.iter().flat_map(|&(x, y)| [x, y]));
     let marks =
         vec![Mark::Line(x.range.map(|end| (end, end)).into(), FADED, 1.0), Mark::Dots(points, faint(ACCENT, 0.4), 2.0)];
     let y = Axis { title: "predicted".into(), ..x.clone() };
     let scatter = Plot { description: "predicted against observed".into(), size: SIZE, x, y, marks };
     let caption = format!(
-        "{}, each predicted as if it had been left out of the fit. The second plot is the calibration: a curve below the \
+        "{}, each predicted {unseen}. The second plot is the calibration: a curve below the \
          grey band, which allows for chance, means intervals that are too narrow, and one above it too wide.",
         counted(checks.len(), "training row")
     );

@@ -8,15 +8,15 @@ use rayon::prelude::*;
 use super::Ranked;
 use super::plot::{ACCENT, Axis, INK, Mark, Plot, extent, faint, shade};
 use super::text::counted;
-use crate::data::{ColumnMap, Points, Scaling, Transform, spans};
+use crate::data::{ColumnMap, Scaling, Transform, spans};
 use crate::error::Result;
 use crate::posterior::{
-    FEW_DRAWS, Grid, Predictor, Summary, effects, factored, few_draws, local_effect_sds, local_effects, local_process,
-    thinned,
+    Checks, FEW_DRAWS, Grid, Predictor, Summary, effects, factored, few_draws, local_effect_sds, local_effects,
+    local_process, thinned,
 };
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, normal_scores, quantile};
-use crate::store::Run;
+use crate::store::{Member, Run};
 
 const MAX_CURVES: usize = 24;
 /// The settings of an input along a curve.
@@ -40,7 +40,8 @@ struct VariedInput {
     axis: Axis,
     /// Where the values lie on the axis.
     places: Vec<f64>,
-    grid: Grid,
+    input: usize,
+    values: Vec<f64>,
     /// Where the training rows lie.
     seen: Vec<f64>,
 }
@@ -48,7 +49,7 @@ struct VariedInput {
 impl VariedInput {
     /// `rows` are in the user's units.
     fn new(run: &Run, rows: &[Vec<f64>], input: usize, steps: usize) -> Self {
-        let scaling = &run.record.scaling;
+        let scaling = run.scaling();
         let variable = &scaling.variables[input];
         let span = spans(&scaling.variables).swap_remove(input);
         let mut seen: Vec<f64> = rows.iter().map(|row| row[input]).filter(|value| !value.is_nan()).collect();
@@ -90,15 +91,7 @@ impl VariedInput {
             );
             (places, values) = levels.iter().enumerate().map(|(place, &level)| (place as f64, level as f64)).unzip();
         }
-        let setting = |&value: &f64| {
-            variable.expand(value).zip(span.clone()).map(|(value, j)| scaling.inputs[j].to_model(value)).collect()
-        };
-        Self {
-            axis,
-            places,
-            grid: Grid { settings: values.iter().map(setting).collect(), inputs: span.collect() },
-            seen,
-        }
+        Self { axis, places, input, values, seen }
     }
 
     /// The ends of the cell around a place.
@@ -135,19 +128,17 @@ struct Effect {
 }
 
 pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> {
-    let scaling = &run.record.scaling;
-    let points = run.some_rows();
-    let rows = run.user_rows();
+    let scaling = run.scaling();
+    let rows = run.leader().user_rows();
     if matches!(&scaling.variables[..], [only] if only.is_numeric()) {
-        return fit(run, &rows);
+        return fit(run);
     }
     let shown = &ranked.active[..ranked.active.len().min(MAX_CURVES)];
     if shown.is_empty() {
         return Ok(super::section("What each input does", "No input is active, so there is no effect to show.", &[]));
     }
-    let background = points.prefix(points.count().min(ROWS));
     let varied: Vec<_> = shown.iter().map(|&input| VariedInput::new(run, &rows, input, CURVE_STEPS)).collect();
-    let found = measure(run, &background, &varied.iter().map(|varied| &varied.grid).collect::<Vec<_>>())?;
+    let found = measure(run, &varied.iter().map(|varied| vec![varied]).collect::<Vec<_>>())?;
     let response = Axis::around(&summary.target, found.iter().flatten().flat_map(|effect| effect.interval));
     let plots = varied
         .iter()
@@ -158,6 +149,7 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
         if shown.len() < ranked.active.len() { format!(" These are the top {MAX_CURVES}.") } else { String::new() };
     let local = if summary.local { " The curves and the bands include the local component." } else { "" };
     let link = match scaling.response.transform {
+        _ if summary.stacked => " Each member averages the rows on its own scale.",
         Transform::Identity => "",
         Transform::Logit => " The rows are averaged by their log odds.",
         _ => " The rows are averaged by their logarithms, and a count has the exposure 1.",
@@ -165,7 +157,7 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
     let caption = format!(
         "The mean prediction for {} when one input is set to each value, with a 95% credible band. Ticks mark the \
          data. An input that acts only with others can look flat here.{part}{local}{link}",
-        counted(background.count(), "training row")
+        counted(rows.len().min(ROWS), "training row")
     );
     let index = |name: &String| summary.inputs.iter().position(|input| input.name == *name);
     let strongest =
@@ -176,37 +168,75 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
     Ok(html! {
         (super::section("What each input does", &caption, &plots))
         @if let Some((title, pair)) = pair {
-            (surface(run, title, &background, pair.map(|input| VariedInput::new(run, &rows, input, SURFACE_STEPS)))?)
+            (surface(run, title, pair.map(|input| VariedInput::new(run, &rows, input, SURFACE_STEPS)))?)
         }
     })
 }
 
-/// The effects by grid and setting, in the response's units.
-fn measure(run: &Run, background: &Points, grids: &[&Grid]) -> Result<Vec<Vec<Effect>>> {
-    let indices = thinned(run.states.len(), run.record.chains, DRAWS);
-    let draws: Vec<_> =
-        indices.par_iter().map(|&draw| Ok(effects(&factored(run, draw)?, background, grids))).collect::<Result<_>>()?;
+/// Every combination of some inputs' values, on a model's scale. The last input changes fastest.
+fn grid(scaling: &Scaling, varied: &[&VariedInput]) -> Grid {
+    let mut grid = Grid { inputs: Vec::new(), settings: vec![Vec::new()] };
+    for VariedInput { input, values, .. } in varied {
+        let span = spans(&scaling.variables).swap_remove(*input);
+        let extended = |before: &Vec<f64>, value: f64| {
+            let own = scaling.variables[*input]
+                .expand(value)
+                .zip(span.clone())
+                .map(|(value, j)| scaling.inputs[j].to_model(value));
+            before.iter().copied().chain(own).collect()
+        };
+        grid.settings =
+            grid.settings.iter().flat_map(|before| values.iter().map(|&value| extended(before, value))).collect();
+        grid.inputs.extend(span);
+    }
+    grid
+}
+
+/// The effects by set of inputs and setting, in the response's units. The members' draws are pooled by their weights.
+fn measure(run: &Run, varied: &[Vec<&VariedInput>]) -> Result<Vec<Vec<Effect>>> {
+    let mut draws = Vec::new();
+    for (weight, member) in &run.members {
+        let grids: Vec<Grid> = varied.iter().map(|varied| grid(&member.record.scaling, varied)).collect();
+        let own = drawn(member, *weight, &grids.iter().collect::<Vec<_>>())?;
+        let count = if run.members.len() == 1 { own.len() } else { (weight * DRAWS as f64).ceil() as usize };
+        draws.extend(own.into_iter().cycle().take(count));
+    }
+    let effect = |grid: usize, at: usize| {
+        let mut values: Vec<f64> = draws.iter().map(|draw| draw[grid][at]).collect();
+        Effect { mean: mean(&values), interval: [0.025, 0.975].map(|share| quantile(&mut values, share)) }
+    };
+    Ok((0..varied.len()).map(|grid| (0..draws[0][grid].len()).map(|at| effect(grid, at)).collect()).collect())
+}
+
+/// The effects of a member of this `weight`, by draw, grid and setting.
+fn drawn(member: &Member, weight: f64, grids: &[&Grid]) -> Result<Vec<Vec<Vec<f64>>>> {
+    let rows = member.some_rows();
+    let background = &rows.prefix(rows.count().min(ROWS));
+    let indices = thinned(member.states.len(), member.record.chains, (weight * DRAWS as f64).ceil() as usize);
+    let of_draw = |&draw: &usize| Ok(effects(&factored(member, draw)?, background, grids));
+    let mut draws: Vec<_> = indices.par_iter().map(of_draw).collect::<Result<_>>()?;
     let mut local = Vec::new();
-    if let Some(process) = local_process(run)? {
-        let few = few_draws(run, FEW_DRAWS)?;
+    if let Some(process) = local_process(member)? {
+        let few = few_draws(member, FEW_DRAWS)?;
         for grid in grids {
-            let rows = background.prefix(background.count().min(LOCAL_POINTS / grid.settings.len()));
+            let rows = background.prefix(
+                background.count().min(((weight * LOCAL_POINTS as f64) as usize).div_ceil(grid.settings.len())),
+            );
             local.push((local_effects(&process, &few, &rows, grid)?, local_effect_sds(&process, &few, &rows, grid)?));
         }
     }
     let scores = normal_scores(draws.len(), &mut stream(0, Purpose::Effects, 0));
-    let effect = |grid: usize, at: usize| {
-        let of_draw = |place: usize| {
-            let f = draws[place][grid][at];
-            let whole = run.record.local.as_ref().zip(local.get(grid));
-            let whole =
-                whole.map_or(f, |(component, (means, sds))| component.shrunk(f) + means[at] + scores[place] * sds[at]);
-            run.expected(indices[place], whole)
-        };
-        let mut values: Vec<f64> = (0..draws.len()).map(of_draw).collect();
-        Effect { mean: mean(&values), interval: [0.025, 0.975].map(|share| quantile(&mut values, share)) }
-    };
-    Ok((0..grids.len()).map(|grid| (0..grids[grid].settings.len()).map(|at| effect(grid, at)).collect()).collect())
+    for (place, draw) in draws.iter_mut().enumerate() {
+        for (grid, values) in draw.iter_mut().enumerate() {
+            let whole = member.record.local.as_ref().zip(local.get(grid));
+            for (at, f) in values.iter_mut().enumerate() {
+                let own = whole
+                    .map_or(*f, |(component, (means, sds))| component.shrunk(*f) + means[at] + scores[place] * sds[at]);
+                *f = member.expected(indices[place], own);
+            }
+        }
+    }
+    Ok(draws)
 }
 
 fn curve(varied: &VariedInput, found: &[Effect], response: &Axis) -> Plot {
@@ -231,17 +261,13 @@ fn curve(varied: &VariedInput, found: &[Effect], response: &Axis) -> Plot {
     Plot { description, size, x: varied.axis.clone(), y: response.clone(), marks }
 }
 
-fn surface(run: &Run, title: &str, background: &Points, mut varied: [VariedInput; 2]) -> Result<Markup> {
+fn surface(run: &Run, title: &str, mut varied: [VariedInput; 2]) -> Result<Markup> {
     // Names are easier to read down the side.
     varied.sort_by_key(|varied| !varied.axis.names.is_empty());
     let [across, up] = varied;
-    let target = &run.record.scaling.response.name;
+    let target = &run.scaling().response.name;
     let cells: Vec<_> = (0..across.places.len()).flat_map(|a| (0..up.places.len()).map(move |b| (a, b))).collect();
-    let grid = Grid {
-        inputs: [&across.grid.inputs[..], &up.grid.inputs].concat(),
-        settings: cells.iter().map(|&(a, b)| [&across.grid.settings[a][..], &up.grid.settings[b]].concat()).collect(),
-    };
-    let found = measure(run, background, &[&grid])?.swap_remove(0);
+    let found = measure(run, &[vec![&across, &up]])?.swap_remove(0);
     let scale = Axis::exactly(target, extent(found.iter().map(|effect| effect.mean)));
     let colour = |value: f64| shade((value - scale.range[0]) / (scale.range[1] - scale.range[0]));
     let cell = |(&(a, b), effect): (&(usize, usize), &Effect)| {
@@ -275,16 +301,17 @@ fn surface(run: &Run, title: &str, background: &Points, mut varied: [VariedInput
 }
 
 /// The section for a table of one input: the fit over the data.
-fn fit(run: &Run, rows: &[Vec<f64>]) -> Result<Markup> {
-    let input = &run.record.scaling.inputs[0];
-    let response = &run.record.scaling.response;
+fn fit(run: &Run) -> Result<Markup> {
+    let Checks { checks, rows } = run.checks();
+    let input = &run.scaling().inputs[0];
+    let response = &run.scaling().response;
     let x =
         Axis::around(&input.name, input.bulk.or(input.range).unwrap_or_else(|| extent(rows.iter().map(|row| row[0]))));
     let x = Axis { dates: run.is_date(0), ..x };
-    let places = along(&run.record.scaling, &(0..run.record.scaling.inputs.len()), x.range, 400);
+    let places = along(run.scaling(), &(0..run.scaling().inputs.len()), x.range, 400);
     let predictions = Predictor::new(run, 0.95)?.predict(&places)?;
     let along = || places.iter().copied().zip(&predictions);
-    let data = rows.iter().zip(&run.excerpt.checks).map(|(row, check)| (row[0], run.checked(check.observed)));
+    let data = rows.iter().zip(checks).map(|(row, check)| (row[0], run.leader().record.of_probability(check.observed)));
     let data: Vec<_> = data.filter(|(place, _)| (x.range[0]..=x.range[1]).contains(place)).collect();
     let y = Axis::around(
         &response.name,

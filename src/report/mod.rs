@@ -28,7 +28,7 @@ impl Run {
     pub fn report_note(&self) -> String {
         format!(
             "the report shows values from up to {}; share it as you would the data",
-            counted(self.excerpt.checks.len().max(self.some_rows().count()), "training row")
+            counted(self.checks().checks.len().max(self.leader().some_rows().count()), "training row")
         )
     }
 
@@ -52,8 +52,8 @@ impl Run {
     fn page(&self, threshold: f64, test: Option<(&str, &Score)>) -> Result<String> {
         let title = format!(
             "{}{}",
-            self.record.scaling.response.name,
-            self.record.table.as_ref().map_or(String::new(), |table| format!(" in {table}"))
+            self.leader().record.scaling.response.name,
+            self.leader().record.table.as_ref().map_or(String::new(), |table| format!(" in {table}"))
         );
         let summary = &Summary::new(self, threshold)?;
         let ranked = ranked(summary);
@@ -75,15 +75,16 @@ impl Run {
                     }
                     (verdict::section(summary, &ranked, threshold))
                     @if let Some((name, score)) = test { (checks::test_scores(name, score)) }
+                    (verdict::members(summary))
                     (importance::section(summary, &ranked, threshold)?)
                     (effects::section(self, summary, &ranked)?)
-                    (network::section(self, summary, &ranked)?)
-                    (network::depths(self, summary)?)
+                    (network::section(self.leader(), summary, &ranked)?)
+                    (network::depths(self.leader(), summary)?)
                     (checks::section(self, summary)?)
                     (residuals::section(self, summary, &ranked)?)
-                    (chains::section(self, summary)?)
+                    (chains::section(self.leader(), summary)?)
                     footer {
-                        "Fitted by dhgp " (self.record.version) " on " (summary.device) " in " (format!("{:.1}", summary.seconds))
+                        "Fitted by dhgp " (self.leader().record.version) " on " (summary.device) " in " (format!("{:.1}", summary.seconds))
                         " s, with " code { (summary.flags) }
                         p { (verdict::sentence(&self.report_note())) }
                     }

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::model::Prior;
 use crate::options::MAX_DEPTH;
 use crate::posterior::Summary;
-use crate::store::{Run, Structure};
+use crate::store::{Member, Structure};
 
 /// The most active inputs that are drawn.
 const MAX_ACTIVE: usize = 24;
@@ -30,9 +30,9 @@ impl Vertex {
     }
 }
 
-pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> {
+pub fn section(member: &Member, summary: &Summary, ranked: &Ranked) -> Result<Markup> {
     let Some(structure) = summary.structures.first() else { return Ok(html! {}) };
-    let columns = columns(run, summary, ranked, structure);
+    let columns = columns(member, summary, ranked, structure);
     let tallest = columns.iter().map(Vec::len).fold(4, usize::max) as f64;
     let last = columns.len() - 1;
     let place = |column: usize, row: usize| -> Point {
@@ -82,7 +82,7 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
 }
 
 /// The inputs, then each layer.
-fn columns(run: &Run, summary: &Summary, ranked: &Ranked, structure: &Structure) -> Vec<Vec<Vertex>> {
+fn columns(member: &Member, summary: &Summary, ranked: &Ranked, structure: &Structure) -> Vec<Vec<Vertex>> {
     let first = || structure.nodes.iter().filter(|node| node.layer == 0);
     let names = ranked.active.iter().chain(&ranked.inactive).map(|&input| &summary.inputs[input].name);
     let (mut used, inactive): (Vec<_>, Vec<_>) = names.partition(|name| first().any(|node| node.inputs.contains(name)));
@@ -115,7 +115,7 @@ fn columns(run: &Run, summary: &Summary, ranked: &Ranked, structure: &Structure)
                 feeds: node.inputs.iter().map(|name| feed(layer, name)).collect(),
             })
             .collect();
-        let mut widths: Vec<usize> = run
+        let mut widths: Vec<usize> = member
             .states
             .iter()
             .filter(|state| state.shape.depth() == depth)
@@ -129,12 +129,12 @@ fn columns(run: &Run, summary: &Summary, ranked: &Ranked, structure: &Structure)
     [inputs].into_iter().chain((0..=depth.min(MAX_DEPTH)).map(layer)).collect()
 }
 
-pub fn depths(run: &Run, summary: &Summary) -> Result<Markup> {
+pub fn depths(member: &Member, summary: &Summary) -> Result<Markup> {
     if let [(&depth, _)] = summary.depth.iter().collect::<Vec<_>>()[..] {
         let caption = format!(
             "Every draw has {}. That was settled before sampling, so other depths have no probability{}.",
             counted(depth, "hidden layer"),
-            if run.record.model.prior == Prior::Oracle { "" } else { "; --depth 0..2 weighs them" }
+            if member.record.model.prior == Prior::Oracle { "" } else { "; --depth 0..2 weighs them" }
         );
         return Ok(super::section("Depth", &caption, &[]));
     }

@@ -5,8 +5,8 @@ use maud::{Markup, html};
 use super::Ranked;
 use super::plot::{ACCENT, Axis, FADED, INK, Mark, Plot, Point, faint};
 use crate::error::Result;
-use crate::posterior::Summary;
-use crate::stats::mean;
+use crate::posterior::{Checks, Summary};
+use crate::stats::{mean, saturated};
 use crate::store::Run;
 
 const MAX_INPUTS: usize = 5;
@@ -16,12 +16,11 @@ const BINS: usize = 12;
 const MIN_BIN_ROWS: usize = 10;
 
 pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> {
-    let checks = &run.excerpt.checks;
+    let Checks { checks, rows } = run.checks();
     if checks.is_empty() {
         return Ok(html! {});
     }
-    let errors: Vec<f64> =
-        checks.iter().map(|check| run.checked(check.observed) - run.checked(check.predicted)).collect();
+    let errors: Vec<f64> = checks.iter().map(|check| saturated(check.observed - check.predicted)).collect();
     let y = Axis::around("observed − predicted", errors.iter().copied());
     let against = |title: &str, dates: bool, places: Vec<f64>| {
         let points: Vec<Point> =
@@ -37,9 +36,8 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
     let mut plots = vec![against(
         &format!("predicted {}", summary.target),
         false,
-        checks.iter().map(|check| run.checked(check.predicted)).collect(),
+        checks.iter().map(|check| check.predicted).collect(),
     )?];
-    let rows = run.user_rows();
     for &input in ranked.active.iter().filter(|&&input| run.is_numeric(input)).take(MAX_INPUTS) {
         plots.push(against(
             &summary.inputs[input].name,
@@ -48,9 +46,14 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
         )?);
     }
     // Under a link the noise varies with the mean anyway.
-    let funnel = if run.record.model.likelihood.has_link() { "" } else { ", and a funnel is noise that varies" };
+    let funnel = if summary.event.is_some() || run.leader().record.model.likelihood.has_link() {
+        ""
+    } else {
+        ", and a funnel is noise that varies"
+    };
     let caption = &format!(
-        "The left-out rows' errors, with their running mean. A line that strays from 0 is signal that the fit has missed{funnel}."
+        "The {} rows' errors, with their running mean. A line that strays from 0 is signal that the fit has missed{funnel}.",
+        summary.unseen()
     );
     Ok(super::section("What is left over", caption, &plots))
 }

@@ -17,10 +17,25 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Markup {
             h2 { (summary.verdict) }
             p { (inputs(summary, ranked, threshold)) }
             p { (skill(summary)) }
-            p { "The model of the response is " (summary.response_model) "." }
+            p { (if summary.stacked { "The leading member's" } else { "The" }) " model of the response is " (summary.response_model) "." }
             ul { @for warning in summary.warnings.iter().map(ToString::to_string).chain(summary.caveats.clone()) { li { (sentence(&warning)) } } }
         }
     }
+}
+
+/// The table of an ensemble's members.
+pub fn members(summary: &Summary) -> Markup {
+    let caption = "The prediction is a mixture of independent fits, weighted by how well they predict held-out rows. The \
+                   network and the chains below are those of the first.";
+    let table = html! {
+        table {
+            tr { td { "member" } td { "weight" } td { "held-out RMSE" } }
+            @for member in &summary.members {
+                tr { td { (member.recipe) } td { (format!("{:.2}", member.weight)) } td { (member.rmse.map(figure).unwrap_or_default()) } }
+            }
+        }
+    };
+    html! { @if summary.stacked { (super::section("The members", caption, &[table])) } }
 }
 
 fn inputs(summary: &Summary, Ranked { active, inactive }: &Ranked, threshold: f64) -> Markup {
@@ -59,10 +74,11 @@ fn skill(summary: &Summary) -> String {
         None => format!("The noise has a standard deviation of about {}.{local}", figure(summary.noise_sd)),
     };
     let whole = summary.validated_by.as_ref().map_or(String::new(), |name| format!(" by {name}"));
+    let unseen = summary.unseen();
     let Some(checked) = &summary.validation else { return noise };
     if let Some(auc) = checked.auc {
         return format!(
-            "On rows that are left out{whole}, it ranks an event above another row {:.0}% of the time (AUC).",
+            "On {unseen} rows{whole}, it ranks an event above another row {:.0}% of the time (AUC).",
             100.0 * auc
         );
     }
@@ -79,7 +95,7 @@ fn skill(summary: &Summary) -> String {
         None => format!("{:.0}% of them lie within their 95% interval", 100.0 * checked.coverage),
     };
     format!(
-        "On rows that are left out{whole}, it explains {share} of the variance{of_logarithm} and is typically off by {}; \
+        "On {unseen} rows{whole}, it explains {share} of the variance{of_logarithm} and is typically off by {}; \
          {coverage}. {noise}",
         figure(checked.rmse)
     )

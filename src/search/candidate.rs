@@ -7,11 +7,10 @@ use std::sync::Arc;
 use rand::SeedableRng;
 
 use super::desaturate::desaturated;
-use super::folds::Folds;
 use super::prune::pruned;
 use crate::compute::Routed;
 use crate::compute::gpu::Card;
-use crate::data::{Blocks, Rows};
+use crate::data::Rows;
 use crate::density::{Conditional, Expansion, Job, Pooled, Scheme, Target};
 use crate::error::Result;
 use crate::knots::project;
@@ -184,18 +183,6 @@ impl Candidate {
     pub fn log_evidence(&self, states: &[State]) -> Result<f64> {
         Ok(log_evidence(self.target(), &self.data, &states.iter().collect::<Vec<_>>())?
             + self.rows() as f64 * self.reach.ln())
-    }
-
-    /// Each row's prediction when its whole fold is left out, from refits of so many iterations.
-    pub fn leave_folds_out(
-        &mut self,
-        blocks: &Blocks,
-        iterations: usize,
-        go_on: &mut dyn FnMut() -> bool,
-    ) -> Result<Vec<LooPrediction>> {
-        let folds = Folds { model: &self.model, data: &self.data, blocks, tuning: &self.tuning };
-        let refits = folds.refits(&self.states, iterations, &mut self.rng, go_on)?;
-        folds.predict(&refits, 0..self.rows(), false)
     }
 
     /// The log densities of left-out `rows`, on a scale that does not depend on the reach.

@@ -3,7 +3,6 @@
 mod candidate;
 mod choice;
 mod desaturate;
-mod folds;
 mod init;
 mod inputs;
 mod knot_choice;
@@ -21,26 +20,25 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub use choice::{Choice, SearchSpace};
-pub use folds::{Folds, beats};
 pub use inputs::choose_maps;
 pub use noise_free::{centred, shows_no_noise};
-pub use response::{Response, bulk, choose_response, first_response};
-pub use warm::Warm;
+pub use response::{Response, bulk, first_response, search_with};
+pub use warm::{Role, Warm};
 
-use crate::compute::Routed;
 use crate::compute::gpu::Card;
-use crate::data::{Blocks, Points, RESPONSE_REACH, Rows};
-use crate::density::{Expansion, Target};
+use crate::data::{Points, RESPONSE_REACH, Rows};
+use crate::density::Expansion;
 use crate::error::{Error, Result};
 use crate::knots;
-use crate::model::{self, Family, Jitter, Model, Prior, Shape, State};
+use crate::model::{self, Jitter, Model, Prior, Shape, State};
 use crate::options::tuning::SearchOptions;
-use crate::options::{Effort, Likelihood, Noise, Options, Scale, Size, Tuning};
-use crate::posterior::{LooPrediction, leave_one_out};
+use crate::options::{Effort, Options, Scale, Size, Tuning};
+use crate::posterior::LooPrediction;
 use crate::progress::{Clock, Deadline, Event, Progress};
 use crate::random::{Purpose, stream};
 use crate::sampler::chain::no_start;
 use crate::sampler::warmup::schedule::Window;
+use crate::stats::is_clear;
 use candidate::Candidate;
 use pilot::Pilot;
 use shortlist::Shortlist;
@@ -66,28 +64,12 @@ impl Validated {
 pub struct Found {
     /// A candidate for each depth that is left.
     candidates: Vec<Candidate>,
-    /// The best one's reach, and its predictions of left-out rows. A plain fit may have none.
+    /// The best one's reach, and its predictions of left-out rows if those were needed.
     reach: f64,
     left_out: Vec<LooPrediction>,
     pilot: Pilot,
     cut_short: bool,
     iterations: usize,
-}
-
-impl Found {
-    /// What a Gaussian pilot alone finds in the `data` that it was fitted to.
-    fn of_pilot(context: Context, data: &Rows, pilot: Pilot) -> Result<Self> {
-        let first = Arc::new(data.prefix(first_rows(&context.tuning.search, &data.y), 1.0));
-        let device = Routed::cpu(&first);
-        let target = Target { tuning: context.tuning, ..Target::of(&pilot.model, &device, &first) };
-        let left_out = leave_one_out(target, &first, 0..first.y.len(), &[&pilot.state], false)?;
-        let reach = context.options.reach.unwrap_or(RESPONSE_REACH);
-        Ok(Self { candidates: Vec::new(), reach, left_out, pilot, cut_short: false, iterations: 0 })
-    }
-
-    fn change_family(&mut self, family: Family) {
-        self.candidates.iter_mut().for_each(|candidate| candidate.change_family(family));
-    }
 }
 
 /// What the whole search works with.
@@ -101,8 +83,6 @@ pub struct Context<'a> {
     /// The GPU that runs the passes, if the CPU does not.
     pub card: Option<&'a Card>,
     pub clock: Clock<'a>,
-    /// What cross-validation leaves out, if not single rows.
-    pub blocks: Option<&'a Blocks>,
     /// An earlier fit's chains, which compete with the candidate of their depth.
     pub rival: Option<&'a Warm>,
 }
@@ -134,16 +114,16 @@ fn least_noise_sd(candidates: &[Candidate]) -> f64 {
     candidates.iter().map(Candidate::noise_sd).fold(f64::INFINITY, f64::min)
 }
 
-/// Compares the depths and the widths on the first rows. The observer has heard of so many `iterations` before.
+/// Compares the depths and the widths on the first rows.
 fn begin(
     context: Context,
     data: &Rows,
     pilot: Pilot,
-    iterations: usize,
+    leaves_out: bool,
     observer: &mut dyn FnMut(Event),
 ) -> Result<Found> {
     let options = context.options;
-    let mut search = Search::new(context, data, pilot, iterations, observer);
+    let mut search = Search::new(context, data, pilot, 0, observer);
     let mut all = search.shortlisted_candidates()?;
     let better = |best: usize, rival: usize| {
         if search.is_worth_a_layer(&all[rival].densities(), &all[best].densities()) { rival } else { best }
@@ -151,13 +131,9 @@ fn begin(
     let best = (1..all.len()).fold(0, better);
     let Validated { candidate, left_out, .. } = &mut all[best];
     let reach = candidate.reach;
-    let is_needed = !options.is_plain() && !options.is_noise_free()
-        || options.noise == Noise::Varying
-        || options.likelihood == Likelihood::Auto && data.observed.is_some();
-    let left_out = match context.blocks {
-        _ if !left_out.is_empty() || !is_needed => std::mem::take(left_out),
-        Some(blocks) => candidate.leave_folds_out(blocks, options.search_window(), &mut || search.go_on())?,
-        None => candidate.leave_one_out(&candidate.states)?,
+    let left_out = match left_out.is_empty() && leaves_out {
+        true => candidate.leave_one_out(&candidate.states)?,
+        false => std::mem::take(left_out),
     };
     if options.depth == Size::Auto {
         all = vec![all.swap_remove(best)];
@@ -330,7 +306,7 @@ impl<'a> Search<'a> {
         if depth > 0 && self.interpolates() {
             self.anneal(&mut candidate)?;
         }
-        if space.shapes.len() == 1 && !pruning && self.context.rival.is_none() {
+        if space.shapes.len() == 1 && !(pruning && self.may_narrow(&candidate)) && self.context.rival.is_none() {
             return Ok(Validated { candidate, left_out: Vec::new(), evidence: None });
         }
         let validated = self.cross_validate(candidate)?;
@@ -367,23 +343,14 @@ impl<'a> Search<'a> {
     /// Predicts each row when it is left out, from some more iterations.
     fn cross_validate(&mut self, mut candidate: Candidate) -> Result<Validated> {
         let iterations = self.context.options.search_window();
-        let left_out = if let Some(blocks) = self.context.blocks {
-            candidate.leave_folds_out(blocks, iterations, &mut || self.go_on())?
-        } else {
-            let mut states = self
-                .window(&mut candidate, Window { iterations: 2 * iterations, inflated_tau: false, restart: false })?;
-            states.drain(..states.len() / 4);
-            let states = if states.is_empty() { &candidate.states } else { &states };
-            if self.interpolates() {
-                return Ok(Validated {
-                    evidence: Some(candidate.log_evidence(states)?),
-                    candidate,
-                    left_out: Vec::new(),
-                });
-            }
-            candidate.leave_one_out(states)?
-        };
-        Ok(Validated { candidate, left_out, evidence: None })
+        let mut states =
+            self.window(&mut candidate, Window { iterations: 2 * iterations, inflated_tau: false, restart: false })?;
+        states.drain(..states.len() / 4);
+        let states = if states.is_empty() { &candidate.states } else { &states };
+        Ok(match self.interpolates() {
+            true => Validated { evidence: Some(candidate.log_evidence(states)?), left_out: Vec::new(), candidate },
+            false => Validated { left_out: candidate.leave_one_out(states)?, evidence: None, candidate },
+        })
     }
 
     /// Backward elimination. Nodes often share work that fewer could do, and the chains then differ in how. So nodes go
@@ -474,6 +441,7 @@ impl<'a> Search<'a> {
         if self.interpolates() {
             return densities > others;
         }
-        beats(densities, others, self.context.blocks.map(|blocks| &blocks.of_rows[..]), errors)
+        let gains: Vec<f64> = densities.iter().zip(others).map(|(density, other)| density - other).collect();
+        is_clear(&gains, 0.., errors)
     }
 }

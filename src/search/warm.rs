@@ -3,22 +3,35 @@
 use super::candidate::Candidate;
 use super::pilot::Pilot;
 use super::{Choice, Context, Found, Response, Search, finish, first_rows};
-use crate::data::{ColumnMap, Responses, Rows, Scaling};
+use crate::data::{ColumnMap, RESPONSE_REACH, Responses, Rows, Scaling};
 use crate::error::Result;
+use crate::local::Component;
 use crate::model::{Likelihood, Model, NOISE, State};
 use crate::options::Options;
 use crate::progress::Event;
 use crate::random::{Purpose, stream};
-use crate::store::Run;
+use crate::store::Member;
 
 /// A deep fit that interpolates meets its new rows with this σ, as a share of half the response's range.
 const LOOSE_NOISE: f64 = 0.03;
 
+/// What the old chains are for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// They are one more candidate in a new search.
+    Competes,
+    /// They settle on the new rows, and get new knots and a new reach.
+    Settles,
+    /// They keep their model, and the new rows only join its likelihood and its neighbours.
+    TakesIn,
+}
+
 /// All but `unit` is on the new table's scale of the inputs.
 pub struct Warm {
     pub scaling: Scaling,
-    /// Whether its chains are only one more candidate in a new search.
-    pub competes: bool,
+    pub role: Role,
+    /// The local component, if that is to keep its parameters.
+    local: Option<Component>,
     model: Model,
     states: Vec<State>,
     response: Response,
@@ -33,8 +46,8 @@ pub struct Warm {
 impl Warm {
     /// The `scaling` differs from the run's in its inputs' centres and units alone. The kernel is stationary, so with
     /// knots and bandwidths that follow those, every draw stays the same function.
-    pub fn new(run: &Run, choice: &Choice, scaling: Scaling, chains: usize) -> Self {
-        let record = &run.record;
+    pub fn new(member: &Member, choice: Option<&Choice>, scaling: Scaling, chains: usize, role: Role) -> Self {
+        let record = &member.record;
         let maps: Vec<(&ColumnMap, &ColumnMap)> = record.scaling.inputs.iter().zip(&scaling.inputs).collect();
         let stretch = |j: usize| if maps[j].0.unit == 0.0 { 1.0 } else { maps[j].1.unit / maps[j].0.unit };
         let moved = |j: usize, z: f64| {
@@ -43,7 +56,7 @@ impl Warm {
         };
         let mut model = record.model.clone();
         model.knots.iter_mut().zip((0..maps.len()).cycle()).for_each(|(z, j)| *z = moved(j, *z));
-        let mut states: Vec<State> = run.states.iter().rev().take(chains.min(record.chains)).cloned().collect();
+        let mut states: Vec<State> = member.states.iter().rev().take(chains.min(record.chains)).cloned().collect();
         for state in &mut states {
             for slot in state.shape.clone().layer_slots(0) {
                 state.values[slot.bandwidths].iter_mut().enumerate().for_each(|(j, t)| *t += stretch(j).ln());
@@ -58,22 +71,34 @@ impl Warm {
             noise.knots.iter_mut().zip(noise.inputs.iter().cycle()).for_each(|(z, &(j, _))| *z = moved(j, *z));
             noise.inputs.iter_mut().for_each(|(j, bandwidth)| *bandwidth *= stretch(*j));
         }
-        let searched_rows = choice.searched_rows.unwrap_or(record.rows);
+        let mut local = record.local.clone().filter(|_| role == Role::TakesIn);
+        if let Some(Component { inputs, parameters, .. }) = &mut local {
+            parameters.covariance.scales.iter_mut().zip(inputs).for_each(|(scale, j)| *scale *= stretch(*j));
+        }
         Self {
             model,
             states,
             unit: response.map.unit,
             response,
-            reach: choice.reach,
-            rows: choice.rows,
-            searched_rows,
+            reach: record.reach.or(choice.map(|choice| choice.reach)).unwrap_or(RESPONSE_REACH),
+            rows: choice.map_or(0, |choice| choice.rows),
+            searched_rows: choice.and_then(|choice| choice.searched_rows).unwrap_or(record.rows),
             scaling,
-            competes: false,
+            role,
+            local,
         }
     }
 
-    pub fn competing(self) -> Self {
-        Self { competes: true, ..self }
+    /// The local component that it keeps, for a response of this `unit`.
+    pub fn local(&self, unit: f64) -> Option<Component> {
+        let mut local = self.local.clone()?;
+        let covariance = &mut local.parameters.covariance;
+        covariance
+            .variances
+            .iter_mut()
+            .chain([&mut covariance.nugget])
+            .for_each(|each| *each *= (self.unit / unit).powi(2));
+        Some(local)
     }
 
     /// The old way to take the response, unless the new `responses` or their `first` choice rule it out.
@@ -91,8 +116,22 @@ impl Warm {
         observer: &mut dyn FnMut(Event),
     ) -> Result<Choice> {
         let Context { options, tuning, space, .. } = context;
-        let first = data.prefix(first_rows(&tuning.search, &data.y), 1.0);
         let model = Model { likelihood: likelihood.unwrap_or(space.model.likelihood), ..space.model.clone() };
+        if self.role == Role::TakesIn {
+            let candidate = self.candidate(context, data, model.likelihood, self.unit / response.map.unit)?;
+            return Ok(Choice {
+                reach: candidate.reach,
+                rows: candidate.rows(),
+                noise_sd: candidate.noise_sd(),
+                model: candidate.model,
+                starts: vec![candidate.states],
+                cut_short: false,
+                provisional: false,
+                response: Some(response),
+                searched_rows: Some(self.searched_rows),
+            });
+        }
+        let first = data.prefix(first_rows(&tuning.search, &data.y), 1.0);
         let screened = Pilot::fit(&model, &first.into(), tuning, options.model_seed, || false)?;
         let mut search = Search::new(context, data, screened, 0, observer);
         let candidate = search.settled(self, model.likelihood, self.unit / response.map.unit)?;
@@ -107,26 +146,33 @@ impl Warm {
         };
         Ok(Choice { searched_rows: Some(self.searched_rows), ..finish(context, data, response, found, observer)? })
     }
-}
 
-impl Search<'_> {
-    /// The `warm` chains after an epoch on the new rows. Their f is on the scale of those once it is multiplied by `ratio`.
-    pub(super) fn settled(&mut self, warm: &Warm, mut likelihood: Likelihood, ratio: f64) -> Result<Candidate> {
-        let Context { options, tuning, space, .. } = self.context;
-        let share = warm.reach / self.reach;
+    /// Its chains on the new rows. Their f is on the scale of those once it is multiplied by `ratio`.
+    fn candidate(&self, context: Context, data: &Rows, mut likelihood: Likelihood, ratio: f64) -> Result<Candidate> {
+        let Context { options, tuning, space, .. } = context;
+        let share = self.reach / options.reach.unwrap_or(RESPONSE_REACH);
         likelihood.rescale(&mut [], share);
-        let mut states = warm.states.clone();
+        let mut states = self.states.clone();
         for state in &mut states {
             let shift = if likelihood.has_link() { 0.0 } else { (ratio * share).ln() };
             state.values[NOISE] = likelihood.known_sd().map_or(state.values[NOISE] + shift, f64::ln);
             state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= ratio * share);
         }
         let model =
-            Model { likelihood, knots: warm.model.knots.clone(), jitter: warm.model.jitter, ..space.model.clone() };
-        let rows = || self.data.prefix(warm.rows.max(first_rows(self.tuning, &self.data.y)), share);
+            Model { likelihood, knots: self.model.knots.clone(), jitter: self.model.jitter, ..space.model.clone() };
+        let count = if self.role == Role::TakesIn { context.rows.min(tuning.search.max_rows) } else { self.rows };
+        let rows = || data.prefix(count.max(first_rows(&tuning.search, &data.y)), share);
         let rng = stream(options.model_seed, Purpose::Update, 0);
-        let mut candidate = Candidate::new(model, warm.reach, rows(), states, None, *tuning, rng)?;
+        let mut candidate = Candidate::new(model, self.reach, rows(), states, None, *tuning, rng)?;
         candidate.replace_rows(rows())?;
+        Ok(candidate)
+    }
+}
+
+impl Search<'_> {
+    /// The `warm` chains after an epoch on the new rows. `ratio` is as in [`Warm::candidate`].
+    pub(super) fn settled(&mut self, warm: &Warm, likelihood: Likelihood, ratio: f64) -> Result<Candidate> {
+        let mut candidate = warm.candidate(self.context, self.data, likelihood, ratio)?;
         self.revise_knots(&mut candidate, None)?;
         let is_deep = candidate.shape().depth() > 0;
         match self.interpolates() {
@@ -135,6 +181,11 @@ impl Search<'_> {
             false => {}
         }
         self.epoch(&mut candidate, false)?;
+        // A member that grows has not finished its search.
+        for _ in (1..self.tuning.epochs).filter(|_| self.context.options.is_short()) {
+            self.revise_knots(&mut candidate, None)?;
+            self.epoch(&mut candidate, false)?;
+        }
         if self.interpolates() && is_deep {
             self.anneal(&mut candidate)?;
         }

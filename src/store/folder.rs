@@ -8,7 +8,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{CHAINS, CHECKPOINT, FILES, LOCK, MANIFEST, Run, TRAINING};
+use super::{CHAINS, CHECKPOINT, FILES, LOCK, MANIFEST, Run, STACK, TRAINING};
 use crate::data::is_litter;
 use crate::error::{Error, Result, refuse};
 use crate::output::{Access, Cleanup, PREFIX, check_writable, uninterrupted};
@@ -130,7 +130,7 @@ impl Folder {
     fn move_out(&self) -> io::Result<()> {
         let next = self.path.join(NEXT);
         let manifest: serde_json::Value = serde_json::from_slice(&read_file(&self.path, MANIFEST)?)?;
-        let mut stale = [CHAINS, TRAINING].into_iter().filter(|name| manifest["checksums"].get(name).is_none());
+        let mut stale = [CHAINS, STACK, TRAINING].into_iter().filter(|name| manifest["checksums"].get(name).is_none());
         stale.try_for_each(|name| self.remove(name))?;
         for name in FILES.into_iter().filter(|name| next.join(name).exists()) {
             fs::rename(next.join(name), self.path.join(name))?;
@@ -199,7 +199,7 @@ mod tests {
     fn a_kill_between_any_two_renames_leaves_a_whole_run_which_the_next_writer_tidies() {
         let [old, new] = ["extended", "compressed"].map(fixture);
         let files = new.files().unwrap();
-        assert!(old.training.is_some() && new.training.is_none());
+        assert!(old.leader().training.is_some() && new.leader().training.is_none());
         // Without a count the files are staged, and do not count yet.
         for moved in (0..=files.len()).map(Some).chain([None]) {
             let place = tempfile::tempdir().unwrap();
@@ -225,7 +225,7 @@ mod tests {
         let (place, good) = (tempfile::tempdir().unwrap(), fixture("extended"));
         good.save(place.path(), false).unwrap();
         let mut bad = good.clone();
-        bad.record.validation.as_mut().unwrap().r2_error = f64::INFINITY;
+        bad.leader_mut().record.validation.as_mut().unwrap().r2_error = f64::INFINITY;
         assert!(matches!(bad.save(place.path(), true), Err(Error::Numerical(_))) && bad.to_bytes().is_err());
         assert!(Run::open(place.path()).unwrap().files().unwrap() == good.files().unwrap());
     }

@@ -1,16 +1,16 @@
 //! Pools the chains of several runs of one model.
 
-use super::{Record, Run, Stop, Structure, Validation};
+use super::{Member, Record, Stop, Structure, Validation};
 use crate::data::ColumnMap;
 use crate::error::{Result, refuse};
 use crate::sampler::evidence::DepthProbability;
 use crate::sampler::groups::Groups;
 use crate::stats::saturated;
 
-impl Run {
+impl Member {
     /// Pools the chains of named runs of one model on one table. Each chain keeps as many draws as the shortest has.
     /// The local component is the first run's.
-    pub fn merge(runs: &[(&str, &Self)]) -> Result<Self> {
+    pub(crate) fn pooled(runs: &[(&str, &Self)]) -> Result<Self> {
         check(runs)?;
         let runs: Vec<&Self> = runs.iter().map(|&(_, run)| run).collect();
         let draws = runs.iter().map(|run| run.draws()).min().unwrap_or(0);
@@ -71,9 +71,6 @@ impl Run {
             stats,
             excerpt: runs[0].excerpt.clone(),
             training: runs[0].training.clone(),
-            last_checkpoint: None,
-            outdated: false,
-            unsaved: Default::default(),
         })
     }
 }
@@ -93,9 +90,9 @@ impl Record {
     }
 }
 
-fn check(runs: &[(&str, &Run)]) -> Result<()> {
+fn check(runs: &[(&str, &Member)]) -> Result<()> {
     let [(first_name, first), _, ..] = runs else { refuse!("a merge needs at least two runs") };
-    let model = |run: &Run| {
+    let model = |run: &Member| {
         let Record { model, scaling, probe_rows, depths, .. } = &run.record;
         let mut shape = run.states[0].shape.clone();
         if model.width.is_some() || !depths.is_empty() {
@@ -134,7 +131,7 @@ fn check(runs: &[(&str, &Run)]) -> Result<()> {
 }
 
 /// Every run keeps its own groups.
-fn superchains(runs: &[&Run]) -> Option<Vec<usize>> {
+fn superchains(runs: &[&Member]) -> Option<Vec<usize>> {
     let mut all = Vec::new();
     for own in runs.iter().map(|run| run.record.groups()) {
         let before = Groups::merged(&all).count;
@@ -144,7 +141,7 @@ fn superchains(runs: &[&Run]) -> Option<Vec<usize>> {
 }
 
 /// The measured draws with their new indices, which may lie past the kept ones. Each chain gives equally many.
-fn measured(runs: &[&Run], chains: usize) -> (Vec<usize>, Vec<Vec<half::f16>>) {
+fn measured(runs: &[&Member], chains: usize) -> (Vec<usize>, Vec<Vec<half::f16>>) {
     let mut by_chain = Vec::new();
     for run in runs {
         let own = run.record.chains;

@@ -6,6 +6,7 @@ mod merge;
 mod read;
 mod results;
 pub mod schema;
+mod stack;
 pub mod stored;
 mod write;
 
@@ -20,11 +21,13 @@ pub use results::{
     Structure, Validation,
 };
 
+pub use stack::{Entry, Figures, Forecast, HeldOut, Round, Stack};
+
 use crate::data::{Auxiliary, Column, Format, Points, RowReader, Rows, Scaling, Selection, Source, Table, Variable};
 use crate::error::Result;
 use crate::local::Component;
 use crate::model::{Model, State};
-use crate::options::Effort;
+use crate::options::{Effort, Recipe};
 use crate::sampler::evidence::DepthProbability;
 use crate::sampler::sweep::MoveCounts;
 
@@ -37,15 +40,30 @@ const STATS: &str = "stats.f64";
 const ROWS: &str = "rows.f64";
 const CHECKS: &str = "checks.f64";
 const TRAINING: &str = "training.f64";
+const STACK: &str = "stack.bin";
 const CHAINS: &str = "chains.bin";
 const CHECKPOINT: &str = "checkpoint.bin";
 const LOCK: &str = ".lock";
-const FILES: [&str; 11] =
-    [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, STATS, ROWS, CHECKS, TRAINING, CHAINS, CHECKPOINT];
+const FILES: [&str; 12] =
+    [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, STATS, ROWS, CHECKS, TRAINING, STACK, CHAINS, CHECKPOINT];
 
 /// The kept draws of a fit, with all that is needed to predict from them.
 #[derive(Clone, Debug)]
 pub struct Run {
+    /// Each with its weight, in falling order. The first is the leading member.
+    pub(crate) members: Vec<(f64, Arc<Member>)>,
+    /// How its recipes predicted held-out rows, if the fit had folds.
+    pub(crate) stack: Option<Stack>,
+    /// The fit's last checkpoint, less its draws.
+    pub(crate) last_checkpoint: Option<Vec<u8>>,
+    /// Whether its folder also held an unfinished fit.
+    pub(crate) outdated: bool,
+    pub(crate) unsaved: Unsaved,
+}
+
+/// One model with its chains' draws, and perhaps a local component.
+#[derive(Clone, Debug)]
+pub struct Member {
     pub(crate) record: Record,
     /// The draws: iteration after iteration, with the chains innermost.
     pub(crate) states: Vec<State>,
@@ -59,11 +77,6 @@ pub struct Run {
     pub(crate) excerpt: Excerpt,
     /// All the training rows, shuffled, if it has the local component.
     pub(crate) training: Option<Arc<Rows>>,
-    /// The fit's last checkpoint, less its draws.
-    pub(crate) last_checkpoint: Option<Vec<u8>>,
-    /// Whether its folder also held an unfinished fit.
-    pub(crate) outdated: bool,
-    pub(crate) unsaved: Unsaved,
 }
 
 /// What a run in memory knows of its table, and must not store.
@@ -75,7 +88,7 @@ pub struct Unsaved {
     pub table: Option<Arc<Table>>,
 }
 
-/// What a run holds besides its draws.
+/// What a member holds besides its draws.
 #[derive(Clone, Debug)]
 pub struct Record {
     /// The version of dhgp that made the run.
@@ -128,21 +141,19 @@ pub struct Record {
     /// The name of the training file, without its folder.
     pub table: Option<String>,
     pub effects: Effects,
+    /// What it was fitted by, if the fit had folds.
+    pub recipe: Option<Recipe>,
+    /// The reach of the response. Formats 1 and 2 have it in their checkpoint alone.
+    pub reach: Option<f64>,
 }
 
-impl Run {
-    /// The names of the inputs, in the order that [`Predictor::predict`](crate::Predictor::predict) takes them.
-    pub fn inputs(&self) -> Vec<String> {
+impl Member {
+    pub(crate) fn inputs(&self) -> Vec<String> {
         self.record.scaling.variables.iter().map(|variable| variable.name.clone()).collect()
     }
 
-    /// The number of chains.
-    pub fn chains(&self) -> usize {
-        self.record.chains
-    }
-
     /// The kept draws of each chain.
-    pub fn draws(&self) -> usize {
+    pub(crate) fn draws(&self) -> usize {
         self.states.len() / self.record.chains
     }
 
@@ -152,10 +163,81 @@ impl Run {
         Points::from_rows(rows, self.record.scaling.inputs.len())
     }
 
+    /// Takes the leading member's `rows`, in the user's units, for its own.
+    pub(crate) fn adopt_excerpt(&mut self, rows: &[f64]) {
+        let points = self.record.scaling.points(rows);
+        self.excerpt = Excerpt { rows: points.rows(points.count()), checks: Vec::new() };
+    }
+
     /// The same rows in the user's units.
     pub(crate) fn user_rows(&self) -> Vec<Vec<f64>> {
         let points = self.some_rows();
         points.rows(points.count()).chunks(points.dim()).map(|row| self.record.scaling.user_row(row)).collect()
+    }
+}
+
+impl Run {
+    /// A run of these members that holds nothing else.
+    pub(crate) fn of(members: Vec<(f64, Arc<Member>)>, stack: Option<Stack>) -> Self {
+        Self { members, stack, last_checkpoint: None, outdated: false, unsaved: Unsaved::default() }
+    }
+
+    pub(crate) fn leader(&self) -> &Member {
+        &self.members[0].1
+    }
+
+    pub(crate) fn leader_mut(&mut self) -> &mut Member {
+        Arc::make_mut(&mut self.members[0].1)
+    }
+
+    /// The leading member's. The columns, and how they were read, are the same in all.
+    pub(crate) fn scaling(&self) -> &Scaling {
+        &self.leader().record.scaling
+    }
+
+    pub(crate) fn weights(&self) -> Vec<f64> {
+        self.members.iter().map(|(weight, _)| *weight).collect()
+    }
+
+    /// Its stack, if it is an ensemble and not one posterior.
+    pub(crate) fn ensemble(&self) -> Option<&Stack> {
+        self.stack.as_ref().filter(|stack| stack.is_ensemble)
+    }
+
+    /// Some figure of each member's draws, each about as often as its member's weight asks for.
+    pub(crate) fn pooled<'a, T: Clone>(&'a self, of: impl Fn(&'a Member) -> Vec<T>) -> Vec<T> {
+        const POOLED: f64 = 400.0;
+        let spaced = |(weight, member): &'a (f64, Arc<Member>)| {
+            let own = of(member);
+            let count = if self.members.len() == 1 { own.len() } else { (weight * POOLED).ceil() as usize };
+            (0..count).map(move |index| own[index * own.len() / count].clone())
+        };
+        self.members.iter().flat_map(spaced).collect()
+    }
+
+    /// Whether it stacks independent members, and is not one posterior.
+    pub fn is_ensemble(&self) -> bool {
+        self.ensemble().is_some()
+    }
+
+    /// The kept draws of all the chains of all the members.
+    pub fn all_draws(&self) -> usize {
+        self.members.iter().map(|(_, member)| member.states.len()).sum()
+    }
+
+    /// The names of the inputs, in the order that [`Predictor::predict`](crate::Predictor::predict) takes them.
+    pub fn inputs(&self) -> Vec<String> {
+        self.leader().inputs()
+    }
+
+    /// The number of chains of the leading member, the one of most weight.
+    pub fn chains(&self) -> usize {
+        self.leader().record.chains
+    }
+
+    /// The kept draws of each of those.
+    pub fn draws(&self) -> usize {
+        self.leader().draws()
     }
 
     /// Whether its folder also held an unfinished fit, which is to replace or to extend it.
@@ -165,27 +247,27 @@ impl Run {
 
     /// Whether there is an input with this index that is neither a category nor a boolean.
     pub fn is_numeric(&self, input: usize) -> bool {
-        self.record.scaling.variables.get(input).is_some_and(Variable::is_numeric)
+        self.scaling().variables.get(input).is_some_and(Variable::is_numeric)
     }
 
     /// Whether there is an input with this index that holds dates or times. Its value in a row is in days since the start of
     /// 1970, in UTC.
     pub fn is_date(&self, input: usize) -> bool {
-        self.record.scaling.variables.get(input).is_some_and(|variable| variable.date)
+        self.scaling().variables.get(input).is_some_and(|variable| variable.date)
     }
 
     /// The levels of the input with this index, if it is a category. Its value in a row is an index into them.
     pub fn levels(&self, input: usize) -> Option<&[String]> {
-        Some(&self.record.scaling.variables.get(input)?.levels[..]).filter(|levels| !levels.is_empty())
+        Some(&self.scaling().variables.get(input)?.levels[..]).filter(|levels| !levels.is_empty())
     }
 
     /// A value of the input with this index, as a table would hold it. Empty for NaN.
     pub fn text(&self, input: usize, value: f64) -> String {
-        match self.record.scaling.variables.get(input).filter(|variable| variable.admits(value) && !value.is_nan()) {
+        match self.scaling().variables.get(input).filter(|variable| variable.admits(value) && !value.is_nan()) {
             None => String::new(),
             Some(Variable { boolean: true, .. }) => (value == 1.0).to_string(),
             Some(Variable { levels, name, .. }) => {
-                levels.get(value as usize).cloned().unwrap_or_else(|| self.record.scaling.shown(name, value))
+                levels.get(value as usize).cloned().unwrap_or_else(|| self.scaling().shown(name, value))
             }
         }
     }
@@ -197,23 +279,23 @@ impl Run {
 
     /// The same, for a reader that also gives the [texts](RowReader::kept) of some `columns`, such as identifiers.
     pub fn reader_keeping(&self, path: impl AsRef<Path>, format: &Format, columns: &[String]) -> Result<RowReader> {
-        RowReader::open(Source::File(path.as_ref()), format, &self.record.scaling, false, columns)
+        RowReader::open(Source::File(path.as_ref()), format, self.scaling(), false, columns)
     }
 
     /// As [`reader`](Self::reader), for named columns in memory.
     pub fn column_reader(&self, columns: Vec<(String, Column)>, format: &Format) -> Result<RowReader> {
-        RowReader::open(Source::Columns(columns), format, &self.record.scaling, false, &[])
+        RowReader::open(Source::Columns(columns), format, self.scaling(), false, &[])
     }
 
     /// As [`reader`](Self::reader), for a file that also has the response. That follows each row's inputs;
     /// one of two texts is 0 or 1 by their sorted order.
     pub fn test_reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
-        RowReader::open(Source::File(path.as_ref()), format, &self.record.scaling, true, &[])
+        RowReader::open(Source::File(path.as_ref()), format, self.scaling(), true, &[])
     }
 
     /// Gives a `selection` the run's columns of weights, known noise and exposures, where it names none of its own.
     pub fn complete(&self, selection: &mut Selection) {
-        let model = &self.record.scaling.response_model;
+        let model = &self.scaling().response_model;
         let Auxiliary { weights, noise, offset } = model.columns.clone();
         selection.weights = selection.weights.take().or(weights);
         selection.noise_column = selection.noise_column.take().or(noise);

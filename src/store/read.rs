@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use half::f16;
 use serde::Deserialize;
+use serde_bytes::ByteBuf;
 use serde_json::Value;
 
 use super::folder::read_file;
@@ -14,8 +15,8 @@ use super::integrity::{Identity, file_checksum, manifest_checksum, unseal};
 use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
 use super::{
-    CHAINS, CHECKPOINT, CHECKS, Excerpt, IMPORTANCE, LooCheck, MANIFEST, PROBES, ROWS, Record, Run, SHAPES, STATES,
-    STATS, TRAINING,
+    CHAINS, CHECKPOINT, CHECKS, Excerpt, IMPORTANCE, LooCheck, MANIFEST, Member, PROBES, ROWS, Record, Run, SHAPES,
+    STACK, STATES, STATS, TRAINING,
 };
 use crate::data::{Format, Points, Rows, Variable};
 use crate::error::OpenError;
@@ -51,19 +52,20 @@ impl Run {
     /// Opens what [`to_bytes`](Self::to_bytes) gave in this or an earlier version.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, OpenError> {
         const WHAT: &str = "the saved run";
-        let files: BTreeMap<String, ciborium::Value> = unseal(bytes, WHAT)?;
-        let source = |name: &str| {
-            files.get(name).and_then(|file| file.as_bytes().cloned()).ok_or(io::ErrorKind::NotFound.into())
-        };
-        read(WHAT, &source(MANIFEST).unwrap_or_default(), &source)
+        read_packed(WHAT, &unseal(bytes, WHAT)?)
     }
 
     /// Whether a file has the name and the columns of the table that the run was fitted to.
     pub fn may_be_fitted_to(&self, path: impl AsRef<Path>) -> bool {
         let path = path.as_ref();
         let name = path.file_name().map(|name| name.to_string_lossy().into_owned());
-        path.is_file() && name == self.record.table && self.test_reader(path, &Format::default()).is_ok()
+        path.is_file() && name == self.leader().record.table && self.test_reader(path, &Format::default()).is_ok()
     }
+}
+
+fn read_packed(what: &str, files: &BTreeMap<String, ByteBuf>) -> Result<Run, OpenError> {
+    let source = |name: &str| files.get(name).map(|file| file.to_vec()).ok_or(io::ErrorKind::NotFound.into());
+    read(what, &source(MANIFEST).unwrap_or_default(), &source)
 }
 
 /// `what` names the run in an error.
@@ -95,11 +97,12 @@ pub(super) fn read(what: &str, manifest: &[u8], source: Source) -> Result<Run, O
 
 /// Format 1 has no checksum of its manifest, and no useful one of its chains, but it holds the model more than once.
 fn cross_check(run: &Run) -> Checked<()> {
-    if !run.record.flags.contains(&format!("--alpha {} ", run.record.model.alpha)) {
+    let record = &run.leader().record;
+    if !record.flags.contains(&format!("--alpha {} ", record.model.alpha)) {
         return Err(format!("{MANIFEST}: the model's \"alpha\" is not that of its flags, so it has been edited"));
     }
     let Some(bytes) = &run.last_checkpoint else { return Ok(()) };
-    match unseal::<Identity>(bytes, CHAINS).map_err(|error| error.to_string())?.mismatch(&run.record) {
+    match unseal::<Identity>(bytes, CHAINS).map_err(|error| error.to_string())?.mismatch(record) {
         Some(field) => {
             Err(format!("{MANIFEST} and {CHAINS} differ in {field:?}: one has been edited, or is another run's"))
         }
@@ -134,18 +137,43 @@ fn assemble(manifest: Manifest, record: schema::Record, source: Source) -> Check
     let checks = files.optional(CHECKS, with_checks.saturating_mul(3))?;
     let checks = checks.as_chunks().0.iter().map(|&[observed, predicted, pit]| LooCheck { observed, predicted, pit });
     let training = record.local.as_ref().map(|local| training(&files, &record, local, &states[0].shape)).transpose()?;
-    Ok(Run {
+    let leader = Member {
         training,
         states,
         probes: at_probes.chunks(probes).map(<[f64]>::to_vec).collect(),
         importance: importance.chunks(variables).map(<[f16]>::to_vec).collect(),
         stats: stats.chunks(columns).map(|row| schema::Stats(row.to_vec()).restore()).collect(),
         excerpt: Excerpt { rows: files.optional(ROWS, with_inputs.saturating_mul(d))?, checks: checks.collect() },
-        last_checkpoint: files.checksums.contains_key(CHAINS).then(|| files.bytes(CHAINS)).transpose()?,
-        outdated: false,
-        unsaved: Default::default(),
         record,
-    })
+    };
+    let optional = |name: &str| files.checksums.contains_key(name).then(|| files.bytes(name)).transpose();
+    let run = match optional(STACK)? {
+        Some(bytes) => with_stack(leader, &bytes).map_err(|cause| format!("{STACK}: {cause}"))?,
+        None => Run::of(vec![(1.0, Arc::new(leader))], None),
+    };
+    Ok(Run { last_checkpoint: optional(CHAINS)?, ..run })
+}
+
+/// The run of a `leader`, and of the other members that the `bytes` of its stack hold.
+fn with_stack(leader: Member, bytes: &[u8]) -> Checked<Run> {
+    let inflated = io::BufReader::new(flate2::read::DeflateDecoder::new(bytes));
+    let schema::Ensemble { stack, weights, others } =
+        ciborium::from_reader(inflated).map_err(|error| error.to_string())?;
+    let rows = if others.is_empty() { Vec::new() } else { leader.user_rows().concat() };
+    let mut members = vec![leader];
+    for files in others {
+        let mut member = read_packed("a member", &files).map_err(|error| error.to_string())?.leader().clone();
+        if member.inputs() != members[0].inputs() {
+            return Err("a member has other inputs than the leading one".into());
+        }
+        member.adopt_excerpt(&rows);
+        members.push(member);
+    }
+    let are_shares = weights.iter().all(|&weight| weight > 0.0) && (weights.iter().sum::<f64>() - 1.0).abs() < 1e-9;
+    if !(are_shares && weights.len() == members.len() && stack.is_whole(members[0].inputs().len())) {
+        return Err("its parts do not fit each other".into());
+    }
+    Ok(Run::of(weights.into_iter().zip(members.into_iter().map(Arc::new)).collect(), Some(stack)))
 }
 
 /// The rows of the local component, if that fits the run and the shape of its `first` draw.

@@ -25,8 +25,8 @@ impl DrawStats {
     }
 }
 
-/// How well training rows are predicted when each is left out in turn, in the response's units.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// How well held-out rows are predicted, or in a fit without folds each row when it is left out, in the response's units.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Validation {
     /// The rows that were checked: all of a small table, and a random part of a large one.
@@ -64,7 +64,7 @@ pub struct Validation {
     /// For a response of two levels, the area under the ROC curve.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auc: Option<f64>,
-    /// Under a link or a logarithm: what stands for `rmse` and `response_sd` on that scale, which `left_over_sd` is on too.
+    /// Under a link, a logarithm or Student-t noise: what stands for `rmse` and `response_sd` on that scale, which `left_over_sd` is on too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link_scale: Option<[f64; 2]>,
     /// If the fit interpolates: the factor on the variance between its rows that makes the left-out rows' intervals hold.
@@ -102,7 +102,7 @@ pub struct LooCheck {
 }
 
 /// What the left-out rows' errors still show along a variable.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Pattern {
     pub input: usize,
     pub kind: PatternKind,
@@ -177,6 +177,8 @@ pub enum Stop {
     Time,
     /// It was stable, and its work would not have brought convergence; or its superchains agreed.
     Stable,
+    /// It is an ensemble, and its rounds were over.
+    Rounds,
 }
 
 /// How the important inputs act: alone, in pairs, and in the user's groups.

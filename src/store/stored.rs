@@ -63,12 +63,13 @@ stored_as_they_are!(
     usize,
     f64,
     String,
+    serde_bytes::ByteBuf,
     std::path::PathBuf,
     std::time::Duration,
     crate::random::Stream
 );
 // Their serialised forms are there for the format alone.
-stored_as_they_are!(super::PatternKind, super::Effects, crate::data::Schema);
+stored_as_they_are!(super::Pattern, super::Effects, super::Stack, crate::data::Schema, crate::options::Recipe);
 // These are public, and so are their serialised forms, which therefore cannot change either.
 stored_as_they_are!(
     crate::Arithmetic,
@@ -80,6 +81,7 @@ stored_as_they_are!(
     crate::Likelihood,
     crate::Transform,
     crate::Local,
+    crate::Members,
     crate::Noise,
     crate::Prior,
     crate::Scale,

@@ -1,19 +1,30 @@
 //! A run as the bytes of its files.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::Path;
+
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
+use serde_bytes::ByteBuf;
 
 use super::integrity::{file_checksum, manifest_checksum, seal};
 use super::read::read;
 use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
 use super::{
-    CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, MANIFEST, PROBES, ROWS, Run, SHAPES, STATES, STATS, TRAINING,
+    CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, MANIFEST, Member, PROBES, ROWS, Run, SHAPES, STACK, STATES, STATS,
+    TRAINING,
 };
 use crate::error::{Error, Result};
 
 /// A manifest of more numbers than this is not laid out for people to read, which saves a third of its size.
 const INDENTED_VALUES: usize = 1 << 18;
+/// Rows and indicators shrink severalfold at this level, and a higher one takes longer than a quick fit.
+const DEFLATE_LEVEL: u32 = 2;
+
+/// Each file's name and bytes.
+type Files = Vec<(&'static str, Vec<u8>)>;
 
 impl Run {
     /// Writes the run to `folder`, which must be new or empty. With `overwrite` it may also hold an earlier run and
@@ -31,13 +42,11 @@ impl Run {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let files = self.files()?.into_iter();
-        let files: BTreeMap<_, _> = files.map(|(name, bytes)| (name, ciborium::Value::Bytes(bytes))).collect();
-        seal(&files).map_err(Error::Output)
+        seal(&by_name(self.files()?)).map_err(Error::Output)
     }
 
     /// The name and the bytes of each file, once those have been read back.
-    pub(super) fn files(&self) -> Result<Vec<(&'static str, Vec<u8>)>> {
+    pub(super) fn files(&self) -> Result<Files> {
         let files = self.encode().map_err(Error::Output)?;
         let source = |name: &str| {
             let file = files.iter().find(|(own, _)| *own == name);
@@ -52,7 +61,29 @@ impl Run {
         }
     }
 
-    fn encode(&self) -> std::io::Result<Vec<(&'static str, Vec<u8>)>> {
+    fn encode(&self) -> std::io::Result<Files> {
+        let mut more = Vec::from_iter(self.last_checkpoint.clone().map(|bytes| (CHAINS, bytes)));
+        if let Some(stack) = self.stack.clone() {
+            let others = self.members[1..].iter().map(|(_, member)| member.encode(Vec::new(), false).map(by_name));
+            let others = others.collect::<std::io::Result<_>>()?;
+            let mut plain = Vec::new();
+            ciborium::into_writer(&schema::Ensemble { stack, weights: self.weights(), others }, &mut plain)
+                .map_err(std::io::Error::other)?;
+            let mut deflated = DeflateEncoder::new(Vec::new(), Compression::new(DEFLATE_LEVEL));
+            deflated.write_all(&plain)?;
+            more.push((STACK, deflated.finish()?));
+        }
+        self.leader().encode(more, true)
+    }
+}
+
+fn by_name(files: Files) -> BTreeMap<String, ByteBuf> {
+    files.into_iter().map(|(name, bytes)| (name.to_owned(), ByteBuf::from(bytes))).collect()
+}
+
+impl Member {
+    /// Its files and some `more`. Only the member that `leads` stores its excerpt, whose rows serve the others too.
+    fn encode(&self, more: Files, leads: bool) -> std::io::Result<Files> {
         let mut shapes = Vec::new();
         let mut indices = Vec::new();
         for state in &self.states {
@@ -62,7 +93,7 @@ impl Run {
             }
             indices.extend((index as u32).to_le_bytes());
         }
-        let Excerpt { rows, checks } = &self.excerpt;
+        let Excerpt { rows, checks } = if leads { &self.excerpt } else { &Excerpt::default() };
         let mut files = vec![
             (SHAPES, indices),
             (STATES, bytes(self.states.iter().flat_map(|state| &state.values).copied())),
@@ -81,7 +112,7 @@ impl Run {
             };
             (TRAINING, bytes((0..rows.y.len()).flat_map(row)))
         }));
-        files.extend(self.last_checkpoint.clone().map(|bytes| (CHAINS, bytes)));
+        files.extend(more);
         let head = serde_json::to_value(Manifest {
             format: FORMAT,
             draws: self.draws(),
@@ -105,7 +136,7 @@ impl Run {
 /// JSON in one allocation of its size. A vector that grew to it would take three times the address space.
 fn compact(value: &serde_json::Value) -> std::io::Result<Vec<u8>> {
     struct Length(usize);
-    impl std::io::Write for Length {
+    impl Write for Length {
         fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
             self.0 += bytes.len();
             Ok(bytes.len())

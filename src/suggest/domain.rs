@@ -95,9 +95,9 @@ impl Values {
 
 impl Domain {
     pub fn new(run: &Run, bounds: &[(String, String)]) -> Result<Self> {
-        let scaling = &run.record.scaling;
+        let scaling = run.scaling();
         let names = run.inputs();
-        let rows = run.user_rows();
+        let rows = run.leader().user_rows();
         let usual = |(j, (variable, span)): (usize, (&Variable, std::ops::Range<usize>))| {
             let map = &scaling.inputs[span.start];
             let [low, high] = map.bulk.or(map.range).unwrap_or([-1.0, 1.0].map(|end| map.to_user(end)));
@@ -127,6 +127,7 @@ impl Domain {
             inputs[j] = inputs[j].clone().of_bounds(&scaling.variables[j], scaling.zone(name), text)?;
         }
         let changed = run
+            .leader()
             .mean_importance()
             .iter()
             .map(|index| (2.0 * index.sqrt()).max(1.0 / names.len() as f64).min(MAX_CHANGED))

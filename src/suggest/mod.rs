@@ -14,7 +14,8 @@ use crate::error::{Error, Result, refuse};
 use crate::posterior::{Gaussian, Prediction, Predictor, thinned};
 
 use crate::random::{Purpose, stream};
-use crate::store::{Record, Run};
+use crate::stats::mean;
+use crate::store::{Member, Record, Run};
 use domain::Domain;
 use improvement::Improvement;
 use variance::Variance;
@@ -131,7 +132,8 @@ impl Predictor<'_> {
     /// ```
     pub fn suggest(&self, request: &Request, count: usize) -> Result<Vec<Suggestion>> {
         let run = self.run();
-        let record @ Record { scaling, model, .. } = &run.record;
+        let leader = run.leader();
+        let record @ Record { scaling, model, .. } = &leader.record;
         let d = scaling.variables.len();
         let mut taken = self.filled(&request.pending)?;
         if count == 0 || count.saturating_add(taken.len() / d) > MAX_ROWS {
@@ -146,9 +148,9 @@ impl Predictor<'_> {
         let candidates = request.candidates.as_deref().map(|rows| self.filled(rows)).transpose()?;
         let domain = Domain::new(run, &request.bounds)?;
         let rng = &mut stream(request.seed, Purpose::Suggest, record.rows);
-        let draws = &thinned(run.states.len(), record.chains, DRAWS[usize::from(!model.interpolates())]);
-        let at = |rows: &[f64]| self.gaussians(draws, &scaling.points(rows));
-        let known = run.some_rows();
+        let draws = DRAWS[usize::from(!model.interpolates())];
+        let at = |rows: &[f64]| self.gaussians(draws, rows);
+        let known = leader.some_rows();
         let reference = match &candidates {
             _ if request.goal != Goal::Learn => Vec::new(),
             Some(rows) => search::some(rows, d, REFERENCE_POINTS, rng),
@@ -156,8 +158,17 @@ impl Predictor<'_> {
         };
         let noise_of =
             |state| if model.likelihood.has_link() { model.noise_sd(state).powi(2) } else { record.usual_noise(state) };
-        let noise = draws.iter().map(|&draw| noise_of(&run.states[draw])).sum::<f64>() / draws.len() as f64;
-        let trained = self.gaussians(draws, &known)?;
+        let own = thinned(leader.states.len(), record.chains, draws);
+        let noise = match run.members.len() {
+            1 => mean(&own.iter().map(|&draw| noise_of(&leader.states[draw])).collect::<Vec<_>>()),
+            _ => (mean(&run.pooled(Member::noise_sds)) / scaling.response.unit).powi(2),
+        };
+        let on_scale = |level: f64| match run.members.len() {
+            1 => on_scale_of_f(record, level, noise),
+            _ => on_scale_of_f(record, level, 0.0).map(|_| level / scaling.response.unit),
+        };
+        let training_rows = leader.user_rows().concat();
+        let trained = at(&training_rows)?;
         let mut suggestions: Vec<Suggestion> = Vec::new();
         while suggestions.len() < count {
             if request.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
@@ -167,9 +178,7 @@ impl Predictor<'_> {
                 Goal::Min => Criterion::Improvement(Improvement::new(-1.0, &trained, at(&taken)?, request.seed)?),
                 Goal::Max => Criterion::Improvement(Improvement::new(1.0, &trained, at(&taken)?, request.seed)?),
                 Goal::Learn => Criterion::Variance(Variance::integrated(at(&reference)?, at(&taken)?, noise)?),
-                Goal::Contour(level) => {
-                    Criterion::Variance(Variance::near(on_scale_of_f(record, level, noise)?, at(&taken)?, noise)?)
-                }
+                Goal::Contour(level) => Criterion::Variance(Variance::near(on_scale(level)?, at(&taken)?, noise)?),
             };
             // With noise a row is worth running again, but a candidate stands for one run.
             let spent = match scaling.response_model.noise_free {
@@ -191,7 +200,7 @@ impl Predictor<'_> {
                 Some(rows) => search::among(rows, d, values)?,
                 None => search::within(
                     &domain,
-                    &domain.clamped(&run.user_rows().concat()),
+                    &domain.clamped(&training_rows),
                     &promise(request.goal, &trained),
                     values,
                     rng,

@@ -8,6 +8,7 @@ mod correlated;
 mod defaults;
 mod devices;
 mod effort;
+mod ensemble;
 mod exact;
 mod export;
 mod fit;

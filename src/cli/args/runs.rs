@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use dhgp::{Arithmetic, Compress, Device, Effort, Likelihood, Local, Options, Run, Scale, Selection, Transform};
+use dhgp::{
+    Arithmetic, Compress, Device, Effort, Likelihood, Local, Members, Options, Run, Scale, Selection, Transform,
+};
 
 use super::prior::Model;
 use super::table::{Columns, File};
@@ -23,7 +25,7 @@ pub struct Fit {
 
     #[command(flatten)]
     pub columns: Columns,
-    /// The response's distribution; `auto` goes by its type and by left-out rows
+    /// The response's distribution; `auto` goes by its type and by held-out rows
     #[arg(
         long,
         value_name = "auto|gaussian|student|bernoulli|poisson|negative-binomial",
@@ -53,7 +55,7 @@ pub struct Fit {
     /// The paper's model alone: Gaussian noise of one size, linear maps, and no local component
     #[arg(long, help_heading = "Model")]
     plain: bool,
-    /// Add a nearest-neighbour process for fine structure; `auto` does if left-out rows gain
+    /// Add a nearest-neighbour process for fine structure; `auto` does if held-out rows gain
     #[arg(long, value_name = "auto|yes|no", default_value_t, help_heading = "Model")]
     local: Local,
     /// Seed of the search for the model and the knots
@@ -63,9 +65,12 @@ pub struct Fit {
     #[arg(long, value_name = "RUN", conflicts_with_all = MODEL_FLAGS, help_heading = "Model")]
     like: Option<PathBuf>,
 
-    /// An answer in seconds, a stable one in minutes, or several times the work in order to converge
+    /// A few small members, as many and as large as held-out rows gain by, or several times that work
     #[arg(long, value_name = "quick|normal|thorough", default_value_t, help_heading = "Sampling")]
     effort: Effort,
+    /// The most independent fits to stack; 1 gives one posterior, as --chains, --warmup and --draws do without this flag
+    #[arg(long, value_name = "auto|N", default_value = "auto", help_heading = "Sampling")]
+    members: Members,
     /// Move on a few thousand weighted rows, and accept on all; `auto` does where that is faster. The posterior is the same
     #[arg(long, value_name = "auto|yes|no", default_value_t, help_heading = "Sampling")]
     compress: Compress,
@@ -84,7 +89,7 @@ pub struct Fit {
     /// Shorten the fit to end in about this time, such as 90s, 10m or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Sampling")]
     max_time: Option<Duration>,
-    /// Seed of the chains
+    /// Seed of the chains, and of an ensemble's searches
     #[arg(long, value_name = "S", default_value_t = Options::default().seed, help_heading = "Sampling")]
     seed: u64,
     /// Time between two checkpoints [default: 15s, or more where they are slow]
@@ -105,7 +110,7 @@ pub struct Fit {
     /// With f32 no shader uses float64; `auto` takes the faster on this GPU
     #[arg(long, value_name = "auto|f64|f32", default_value_t, help_heading = "Sampling")]
     arithmetic: Arithmetic,
-    /// With --device gpu, run the search there too; the model then depends on the card
+    /// With --device gpu, run the search of one posterior there too; the model then depends on the card
     #[arg(long, conflicts_with = "like", help_heading = "Sampling")]
     gpu_search: bool,
     /// Log the progress every 30 seconds, where standard error is not a terminal
@@ -155,6 +160,7 @@ impl Fit {
         options.plain = self.plain;
         options.local = self.local;
         options.effort = self.effort;
+        options.members = self.members;
         options.compress = self.compress;
         options.chains = self.chains;
         options.warmup = self.warmup;
@@ -227,7 +233,7 @@ impl Resume {
 
 #[derive(Args)]
 pub struct Merge {
-    /// Runs of one model on one table, each with its own --seed
+    /// Ensembles of one table, or runs of one model of it, each with its own --seed
     #[arg(value_name = "RUN", required = true)]
     pub runs: Vec<PathBuf>,
     /// Folder to save the pooled run in

@@ -24,8 +24,8 @@ pub struct Columns {
     /// Also give these inputs one importance together; may be repeated
     #[arg(long, value_name = "NAME=COLUMNS", value_parser = group, help_heading = "Columns")]
     pub group: Vec<(String, Vec<String>)>,
-    /// Cross-validate by whole subjects, or spans of time, of this column; `auto` then chooses by that
-    #[arg(long, value_name = "COLUMN", help_heading = "Columns")]
+    /// Hold out whole subjects or spans of time of this column, or blocks of space over several numeric inputs
+    #[arg(long, value_name = "COLUMNS", help_heading = "Columns")]
     validate_by: Option<String>,
     /// Weights: a row is the mean of so many observations, or stands for so many rows of yes or no or of counts
     #[arg(long, value_name = "COLUMN", help_heading = "Response")]

@@ -40,8 +40,8 @@ pub struct Selection {
     pub categorical: Vec<String>,
     /// What a missing value leads to.
     pub missing: Missing,
-    /// A column of subjects or of times. Cross-validation then leaves out whole subjects or spans, and not single rows.
-    /// It is an input only if it holds numbers, or is among `inputs`.
+    /// A column of subjects or of times. The folds then hold whole subjects or spans, and not single rows. It is an input
+    /// only if it holds numbers, or is among `inputs`. Several numeric inputs, joined by commas, give blocks of space.
     pub validate_by: Option<String>,
     /// A column of weights. A row of weight w counts as the mean of w observations, or as w rows of yes or no or of
     /// counts. One of weight 0 is left out.

@@ -247,7 +247,8 @@ impl Table {
             names.retain(|name| present.contains(name));
         }
         selection.target = Some(self.target.clone());
-        let mut table = read_columns(columns, &Format::default(), &selection, Precedent::None)?;
+        let precedent = if self.schema.is_some() { Precedent::None } else { Precedent::Unrecorded };
+        let mut table = read_columns(columns, &Format::default(), &selection, precedent)?;
         for new in table.variables.iter_mut().filter(|variable| variable.date) {
             new.date_order = self.variables.iter().find(|old| old.name == new.name).and_then(|old| old.date_order);
         }

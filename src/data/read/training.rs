@@ -22,6 +22,8 @@ struct Draft {
     columns: Vec<ColumnReader>,
     auxiliary: AuxiliaryReader,
     parser: Values,
+    /// The columns of `--validate-by`. The first is the key.
+    space: Vec<String>,
     /// The inputs that are left out, and that more rows could bring back.
     left_out: Vec<LeftOut>,
     /// Row after row, with NaN for a missing one.
@@ -65,7 +67,13 @@ fn read(sheet: Sheet, format: &Format, selection: &Selection, precedent: Precede
 
 impl Draft {
     fn new(mut sheet: Sheet, format: &Format, selection: &Selection, precedent: Precedent) -> Result<Self> {
-        let key = sheet.find(selection.validate_by.as_slice(), "--validate-by: ")?.pop();
+        // A column that has the very name wins over a list.
+        let list = |name: &String| match sheet.header.contains(name) {
+            true => vec![name.clone()],
+            false => name.split(',').map(|name| name.trim().to_owned()).collect(),
+        };
+        let space: Vec<String> = selection.validate_by.iter().flat_map(list).collect();
+        let key = sheet.find(&space, "--validate-by: ")?.first().copied();
         let auxiliary = AuxiliaryReader::new(&sheet, selection)?;
         let mut places = choose(&mut sheet, selection, key, &auxiliary.places())?;
         let forced = sheet.find(&selection.categorical, "--categorical: ")?;
@@ -103,6 +111,7 @@ impl Draft {
                     refuse!("{} has no input besides {name:?}, which --validate-by names", sheet.name)
                 }
                 true => places.retain(|&place| place != key.place),
+                false if space.len() > 1 => {}
                 false => {
                     note = Some(format!("column {name:?} is also an input; if it only names subjects, --ignore it"))
                 }
@@ -117,7 +126,16 @@ impl Draft {
         sheet.notes.extend(note);
         let numeric = columns.iter().filter(|column| column.may_hold_numbers()).map(|column| column.place);
         let parser = Values::new(&sheet, &numeric.chain(auxiliary.places()).collect::<Vec<_>>(), format, precedent);
-        Ok(Self { sheet, columns, auxiliary, parser, left_out: Vec::new(), values: Vec::new(), kept: Vec::new() })
+        Ok(Self {
+            sheet,
+            columns,
+            auxiliary,
+            parser,
+            space,
+            left_out: Vec::new(),
+            values: Vec::new(),
+            kept: Vec::new(),
+        })
     }
 
     fn read_rows(&mut self, missing: Missing) -> Result<()> {
@@ -272,7 +290,7 @@ impl Draft {
             key = Some(self.columns[last].key(&self.sheet, self.cells(last).collect()));
             self.retain_columns(&(0..=last).map(|column| column < last).collect::<Vec<_>>());
         }
-        let Self { mut sheet, columns, auxiliary, parser, left_out, mut values, kept } = self;
+        let Self { mut sheet, columns, auxiliary, parser, space, left_out, mut values, kept } = self;
         let stride = columns.len();
         let mut variables = Vec::new();
         for (index, column) in columns.into_iter().enumerate() {
@@ -291,7 +309,7 @@ impl Draft {
             notes: sheet.named_notes(),
             header: sheet.header,
             dropped: (0..kept.len()).filter(|&row| !kept[row]).collect(),
-            blocks: key.as_ref().map(|(key, values)| Blocks::new(&key.name, values)).transpose()?,
+            blocks: key.as_ref().map(|(_, values)| Blocks::of(&table, &space, values)).transpose()?,
             key,
             levels,
             truths,

@@ -47,6 +47,7 @@ impl Checkpoint {
                 "choice",
                 starts.all(|all| !all.is_empty() && all.iter().all(|own| !own.is_empty() && own.iter().all(fits))),
             ),
+            ("stack", self.stack.iter().zip(&self.scaling).all(|(stack, own)| stack.is_whole(own.variables.len()))),
             ("length", self.length.is_none_or(|length| length.chains > 0)),
             (
                 "reached",

@@ -7,6 +7,8 @@ mod writer;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde_bytes::ByteBuf;
+
 pub use writer::Checkpointer;
 
 use super::compression::Compression;
@@ -26,7 +28,7 @@ use crate::sampler::warmup::{Warmup, WarmupSnapshot};
 use crate::search::Choice;
 use crate::store::integrity::{seal, unseal};
 use crate::store::stored::Stored;
-use crate::store::{DrawStats, Run};
+use crate::store::{DrawStats, Folder, Run, Stack, Unsaved};
 
 #[derive(Default)]
 pub struct Checkpoint {
@@ -49,6 +51,10 @@ pub struct Checkpoint {
     pub limit_from: f64,
     /// The devices that have run the passes so far.
     pub devices: Vec<String>,
+    /// The run that the rounds have made so far, as bytes.
+    pub rounds: Option<ByteBuf>,
+    /// For one posterior, the held-out rows' record of its recipe.
+    pub stack: Option<Stack>,
     /// The maps that were chosen for the inputs. A plain fit has none.
     pub scaling: Option<Scaling>,
     pub choice: Option<Choice>,
@@ -116,15 +122,20 @@ impl Checkpoint {
         let Some(path) = &options.like else { return Ok(fresh) };
         let run = Run::open(path)?;
         let mut like = Self::of(&run, &format!("--like {}", path.display()))?;
-        like.options.local = if run.record.local.is_some() { Local::Yes } else { Local::No };
+        if like.choice.is_none() {
+            refuse!("--like {} has not finished; go on with `dhgp resume` first", path.display());
+        }
+        like.options.local = if run.leader().record.local.is_some() { Local::Yes } else { Local::No };
         like.choice.iter_mut().for_each(|choice| (choice.provisional, choice.searched_rows) = (false, None));
         if like.fingerprint != fresh.fingerprint {
             refuse!("--like {} was fitted to another table, or to other columns of it", path.display());
         }
-        let options = options.with_model_of(like.options);
+        let options = options.with_model_of(like.options.clone());
         options.validate()?;
         let table = fresh.table.as_ref().map(|_| held(table, &options));
-        Ok(Self { asked: Some(options.clone()), options, table, scaling: like.scaling, choice: like.choice, ..fresh })
+        let stack = run.stack.as_ref().map(|stack| stack.only(run.leader().record.recipe));
+        let Self { scaling, choice, .. } = like;
+        Ok(Self { asked: Some(options.clone()), options, table, scaling, choice, stack, ..fresh })
     }
 
     /// The last checkpoint of a finished run, with its draws.
@@ -134,10 +145,11 @@ impl Checkpoint {
         };
         let mut checkpoint = Self::decode(bytes, name, run.unsaved.folder.as_deref())?;
         checkpoint.table = run.unsaved.table.clone().or(checkpoint.table);
+        checkpoint.stack = run.stack.clone().filter(|stack| !stack.is_ensemble);
         if let Reached::Sampling(_, draws) = &mut checkpoint.reached {
-            draws.states = run.states.clone();
-            draws.at_probes = run.probes.clone();
-            draws.stats = run.stats.clone();
+            draws.states = run.leader().states.clone();
+            draws.at_probes = run.leader().probes.clone();
+            draws.stats = run.leader().stats.clone();
         }
         Ok(checkpoint)
     }
@@ -148,13 +160,15 @@ impl Checkpoint {
         let before = self.options.effort;
         let provisional = self.choice.as_ref().is_some_and(|choice| choice.provisional);
         let cut = provisional || self.length.is_some_and(|length| length.subset.is_some());
-        let starts_again = if before == Effort::Quick { effort > before } else { cut };
+        let is_ensemble = self.rounds.is_some();
+        let starts_again = if before == Effort::Quick || is_ensemble { effort > before } else { cut };
         if starts_again {
             if provisional || self.choice.is_none() {
-                self.choice = None;
-                self.scaling = None;
+                (self.choice, self.scaling, self.stack, self.rounds) = (None, None, None, None);
             }
-            self.options = Options { max_time: None, ..self.asked.clone().unwrap_or(self.options.clone()) };
+            let asked = Options { max_time: None, ..self.asked.clone().unwrap_or(self.options.clone()) };
+            let recipe = self.options.recipe.filter(|_| self.choice.is_some());
+            self.options = recipe.map_or(asked.clone(), |recipe| recipe.narrow(&asked));
             self.simplified = false;
             self.length = None;
             self.reached = Reached::Start;
@@ -164,6 +178,21 @@ impl Checkpoint {
             self.length.iter_mut().for_each(|length| length.sampling_work = factor * length.sampling_work.max(0.0));
         }
         self.options.effort = effort;
+        self.asked.iter_mut().for_each(|asked| asked.effort = effort);
+    }
+
+    /// What a finished run in `folder` knows of its table besides.
+    pub fn unsaved(&self, folder: Option<&Folder>) -> Unsaved {
+        let own = || Some(self.origin.as_ref()?.path.as_ref()?.parent()?.to_owned());
+        let table = self.table.clone().filter(|table| table.key.is_some() || !table.left_out.is_empty());
+        Unsaved { folder: folder.map_or_else(own, |folder| folder.path.canonicalize().ok()), table }
+    }
+
+    /// The checkpoint from which a `run`'s ensemble goes on: with its next round, or else with further draws of each member.
+    pub fn of_ensemble(run: &Run, name: &str) -> Result<Self> {
+        let own = Self::of(run, name)?;
+        let options = if own.choice.is_some() { own.asked.clone().unwrap_or(own.options) } else { own.options };
+        Ok(Self { options, scaling: None, choice: None, rounds: Some(run.to_bytes()?.into()), ..own })
     }
 
     /// For a run in `folder`. One that is finished `may_be_shared`.

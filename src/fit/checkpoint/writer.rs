@@ -8,7 +8,7 @@ use crate::compute::gpu::Card;
 use crate::error::{Error, Result};
 use crate::options;
 use crate::progress::Clock;
-use crate::store::{Folder, Unsaved};
+use crate::store::{Folder, Round, Run};
 
 /// The usual time between two checkpoints.
 const INTERVAL: Duration = Duration::from_secs(15);
@@ -75,11 +75,36 @@ impl<'a> Checkpointer<'a> {
         self.earlier_seconds + self.resumed.elapsed().as_secs_f64()
     }
 
-    /// Saves between two iterations, if it is time to.
-    pub fn save_if_due(&mut self, reached: impl FnOnce() -> Reached) -> Result<()> {
+    fn is_due(&self) -> bool {
         let interval =
             self.checkpoint.options.checkpoint_every.unwrap_or(INTERVAL.max(self.writing.div_f64(MAX_SHARE)));
-        if self.clock.stopped() || self.written.elapsed() >= interval { self.save(reached) } else { Ok(()) }
+        self.clock.stopped() || self.written.elapsed() >= interval
+    }
+
+    /// Saves between two iterations, if it is time to.
+    pub fn save_if_due(&mut self, reached: impl FnOnce() -> Reached) -> Result<()> {
+        if self.is_due() { self.save(reached) } else { Ok(()) }
+    }
+
+    /// Saves between two rounds, if it is time to. An ensemble so far can then be used, unless it would replace a finished run.
+    pub fn save_rounds_if_due(&mut self, run: impl FnOnce() -> Result<Run>) -> Result<()> {
+        if !self.is_due() {
+            return Ok(());
+        }
+        let began = Instant::now();
+        if let Some(folder) = self.folder {
+            let run = run()?;
+            let is_finished = |old: Run| old.ensemble().is_none_or(|stack| stack.round == Round::Done);
+            self.checkpoint.rounds = None;
+            if run.ensemble().is_some() && !Run::open(&folder.path).is_ok_and(is_finished) {
+                folder.put(&Run { last_checkpoint: Some(self.bytes(Reached::Start, true)?), ..run.clone() })?;
+                self.checkpoint.replaces = Some(folder.run_fingerprint());
+            }
+            self.checkpoint.rounds = Some(run.to_bytes()?.into());
+        }
+        self.save(Reached::default)?;
+        self.writing = began.elapsed();
+        Ok(())
     }
 
     /// Saves, and then ends the fit with `Error::Stopped` if it was asked to stop.
@@ -95,24 +120,29 @@ impl<'a> Checkpointer<'a> {
     }
 
     /// The last checkpoint, which the finished run holds.
-    pub fn encode(&mut self, reached: Reached) -> Result<Vec<u8>> {
-        self.bytes(reached, true)
+    pub fn into_last(mut self, reached: Reached) -> Checkpoint {
+        self.update(reached);
+        self.checkpoint
     }
 
-    /// What the finished run knows of its table besides.
-    pub fn unsaved(&self) -> Unsaved {
-        let own = || Some(self.checkpoint.origin.as_ref()?.path.as_ref()?.parent()?.to_owned());
-        let table = self.checkpoint.table.clone().filter(|table| table.key.is_some() || !table.left_out.is_empty());
-        Unsaved { folder: self.folder.map_or_else(own, |folder| folder.path.canonicalize().ok()), table }
+    /// That of an ensemble: its own request and table, and the model of its `leader`, for `--like`.
+    pub fn into_last_of(self, leader: Checkpoint) -> Checkpoint {
+        let Checkpoint { options, scaling, choice, .. } = leader;
+        let own = self.into_last(Reached::Start);
+        Checkpoint { asked: Some(own.options), options, scaling, choice, rounds: None, ..own }
     }
 
-    fn bytes(&mut self, reached: Reached, is_last: bool) -> Result<Vec<u8>> {
+    fn update(&mut self, reached: Reached) {
         if self.device.take_if(|device| device.failure().is_some()).is_some() {
             self.note_device("cpu".to_owned(), None);
         }
         self.checkpoint.reached = reached;
         self.checkpoint.seconds = self.seconds();
-        let bytes = self.checkpoint.encode(self.folder.map(|folder| folder.path.as_path()), is_last);
+    }
+
+    fn bytes(&mut self, reached: Reached, may_be_shared: bool) -> Result<Vec<u8>> {
+        self.update(reached);
+        let bytes = self.checkpoint.encode(self.folder.map(|folder| folder.path.as_path()), may_be_shared);
         self.checkpoint.reached = Reached::Start;
         bytes
     }

@@ -3,13 +3,11 @@
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::Conditioned;
-use crate::stats::log_mean_exp;
+use crate::stats::{log_mean_exp, quantile_of};
 
 /// The fewest and the most steps that a Gaussian η is cut into, out to so many standard deviations on each side.
 const STEPS: [usize; 2] = [32, 1024];
 const EXTENT: f64 = 5.0;
-/// A continuous quantile is found to this share of the standard deviation.
-const TOLERANCE: f64 = 1e-4;
 
 #[derive(Clone, Copy)]
 struct Part {
@@ -67,30 +65,11 @@ impl Mixture {
         log_mean_exp(&self.0.iter().map(part).collect::<Vec<_>>())
     }
 
-    /// The least response whose cdf is at least `probability`: a bracket grows from a Gaussian's quantile, and is bisected.
+    /// The least response whose cdf is at least `probability`.
     pub fn quantile(&self, probability: f64) -> f64 {
         let [mean, variance, noise] = self.moments();
         let sd = (variance + noise).sqrt();
-        let whole = |y: f64| if self.is_discrete() { y.floor().max(-1.0) } else { y };
-        let least = if self.is_discrete() { 1.0 } else { TOLERANCE * sd };
-        let guess = whole(mean + sd * Normal::standard().inverse_cdf(probability));
-        let is_below = self.cdf(guess) < probability;
-        let mut step = if is_below { 1.0 } else { -1.0 } * whole(sd / 4.0).max(least);
-        let mut near = guess;
-        let mut far = whole(guess + step);
-        while far.is_finite() && (self.cdf(far) < probability) == is_below {
-            step *= 2.0;
-            near = far;
-            far = whole(far + step);
-        }
-        let mut low = near.min(far);
-        let mut high = near.max(far);
-        loop {
-            let middle = whole(low / 2.0 + high / 2.0);
-            if !(high - low > least && low < middle && middle < high) {
-                return high;
-            }
-            *(if self.cdf(middle) < probability { &mut low } else { &mut high }) = middle;
-        }
+        let guess = mean + sd * Normal::standard().inverse_cdf(probability);
+        quantile_of(|y| self.cdf(y), probability, guess, sd, self.is_discrete())
     }
 }

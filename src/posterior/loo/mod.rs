@@ -30,10 +30,10 @@ use crate::stats::mean;
 pub use linearised::{calibrate, log_evidence};
 pub use observed::LinearPredictor;
 use psis::{reliable_shape, smoothed};
-pub use validation::{LeftOutRow, auc};
+pub use validation::{CheckedRow, auc};
 
 /// The probabilities within a 95% interval.
-const CENTRAL: RangeInclusive<f64> = 0.025..=0.975;
+pub const CENTRAL: RangeInclusive<f64> = 0.025..=0.975;
 /// Draws that share a pass over the rows.
 const BATCH: usize = 4;
 /// With this many rows for each of the last node's knots, a row hardly moves v. Importance weights alone then leave it out,

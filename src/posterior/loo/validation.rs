@@ -2,52 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use statrs::distribution::{ContinuousCDF, Normal};
-
 use super::{LooPrediction, discounted_share};
-use crate::data::{ColumnMap, Scaling, Transform};
+use crate::data::{Responses, Scaling, Transform};
 use crate::model::{Family, Likelihood};
 use crate::stats::{mean, ranks, rms, saturated, sd, variance};
 use crate::store::Validation;
 
-/// A left-out row in the response's units. An event counts as 1.
-#[derive(Clone, Copy)]
-pub struct LeftOutRow {
+/// A row that was predicted without being seen, in the response's units.
+pub struct CheckedRow {
+    /// Its index among the rows of the file, and the cluster of rows that it is not independent of.
+    pub place: usize,
+    pub cluster: usize,
+    pub weight: f64,
     pub observed: f64,
-    /// Under a logarithm it is no more than the largest response, so that one wild row cannot decide a search.
     pub predicted: f64,
-    /// Under a logarithm, that of the logarithm.
-    pub sd: f64,
     pub log_density: f64,
+    /// The error in standard deviations, or the normal quantile of the probability of a smaller response.
     pub score: f64,
-    pub is_discrete: bool,
-}
-
-impl LeftOutRow {
-    pub fn new(row: &LooPrediction, map: &ColumnMap, has_link: bool) -> Self {
-        let LooPrediction { observed, error, sd, log_density, score, .. } = *row;
-        let plain = Self { observed, predicted: observed - error, sd, log_density, score, is_discrete: has_link };
-        if has_link {
-            return plain;
-        }
-        let observed = map.to_user(observed);
-        let sd = map.unit * sd;
-        let median = map.to_user(plain.predicted);
-        let (predicted, jacobian) = match map.range.filter(|_| map.transform == Transform::Log) {
-            Some([_, largest]) => ((median * (0.5 * sd * sd).exp()).min(largest), observed),
-            None => (median, 1.0),
-        };
-        Self { observed, predicted, sd, log_density: log_density - map.unit.ln() - jacobian.ln(), ..plain }
-    }
-
-    /// The log probability that a continuous response rounds to the observed whole number.
-    pub fn log_probability(&self) -> f64 {
-        /// With a larger standard deviation, the density is as good.
-        const WIDE: f64 = 1.5;
-        let beyond = |gap: f64| Normal::standard().sf(((self.observed - self.predicted).abs() + gap) / self.sd);
-        let rounded = (beyond(-0.5) - beyond(0.5)).ln();
-        if self.sd < WIDE && rounded.is_finite() { rounded } else { self.log_density }
-    }
+    pub covered: bool,
 }
 
 impl LooPrediction {
@@ -65,15 +37,15 @@ impl LooPrediction {
 }
 
 /// R² and its standard error, from each row's error and that of a constant. The error is the jackknife's, over the
-/// `blocks` of the rows if there are any.
-fn r2(errors: &[f64], constant: &[f64], blocks: Option<&[u8]>) -> [f64; 2] {
+/// rows' `clusters`.
+fn r2(errors: &[f64], constant: &[f64], clusters: impl Iterator<Item = usize>) -> [f64; 2] {
     let [own, other] = [errors, constant].map(|errors| rms(errors).max(f64::MIN_POSITIVE));
     let ratio = saturated((own / other).powi(2));
     let rows = errors.len() as f64;
     // Without each unit, the share that is left of either sum of squares.
     let mut left = BTreeMap::new();
-    for (row, (error, constant)) in errors.iter().zip(constant).enumerate() {
-        let shares = left.entry(blocks.map_or(row, |blocks| blocks[row].into())).or_insert([1.0; 2]);
+    for (cluster, (error, constant)) in clusters.zip(errors.iter().zip(constant)) {
+        let shares = left.entry(cluster).or_insert([1.0; 2]);
         shares[0] -= (error / own).powi(2) / rows;
         shares[1] -= (constant / other).powi(2) / rows;
     }
@@ -102,64 +74,83 @@ impl Validation {
         self.link_scale.unwrap_or([self.rmse, self.response_sd])
     }
 
-    /// The figures of left-out `rows`. `places` are their indices in the table, and `blocks` those that they were left out with.
-    pub(crate) fn new(
-        rows: &[LooPrediction],
-        scaling: &Scaling,
-        likelihood: Likelihood,
-        places: &[u32],
-        blocks: Option<&[u8]>,
-    ) -> Self {
-        let map = &scaling.response;
+    /// The figures of some rows, each of which counts by its weight. `event` is the response that stands for one, if any does.
+    pub(crate) fn new(rows: &[CheckedRow], event: Option<f64>) -> Self {
         let n = rows.len() as f64;
-        let average = |value: &dyn Fn(&LooPrediction) -> f64| rows.iter().map(value).sum::<f64>() / n;
-        let in_units: Vec<LeftOutRow> =
-            rows.iter().map(|row| LeftOutRow::new(row, map, likelihood.has_link())).collect();
-        let predicted: Vec<f64> = rows.iter().map(|row| row.expected(scaling, likelihood.has_link())).collect();
-        let (unit, pairs): (f64, Vec<(f64, f64)>) = match map.transform {
-            Transform::Log if !likelihood.has_link() => {
-                (1.0, in_units.iter().zip(&predicted).map(|(row, mean)| (row.observed, row.observed - mean)).collect())
-            }
-            _ => {
-                let span = scaling.response_model.event.map_or(1.0, |event| event.predicted[1] - event.predicted[0]);
-                (
-                    if likelihood.has_link() { span } else { map.unit },
-                    rows.iter().map(|row| (row.observed, row.error)).collect(),
-                )
-            }
+        let usual = mean(&rows.iter().map(|row| row.weight).collect::<Vec<_>>());
+        let average = |of: &dyn Fn(&CheckedRow) -> f64| {
+            saturated(rows.iter().map(|row| row.weight / usual * (of(row) / n)).sum())
         };
-        let (y, errors): (Vec<f64>, Vec<f64>) = pairs.into_iter().unzip();
-        let centre = mean(&y);
+        let errors = |of: &dyn Fn(&CheckedRow) -> f64| -> Vec<f64> {
+            rows.iter().map(|row| saturated((row.weight / usual).sqrt() * of(row))).collect()
+        };
+        let centre = average(&|row| row.observed);
+        let own = errors(&|row| row.observed - row.predicted);
         // A constant, too, is fitted without the row.
-        let constant: Vec<f64> = y.iter().map(|y| (y - centre) * (n / (n - 1.0))).collect();
+        let constant = errors(&|row| (row.observed - centre) * (n / (n - 1.0)));
         // Rows that are all alike show no skill.
-        let [r2, r2_error] =
-            if y.iter().all(|&value| value == y[0]) { [0.0; 2] } else { r2(&errors, &constant, blocks) };
+        let are_alike = rows.iter().all(|row| row.observed == rows[0].observed);
+        let [r2, r2_error] = if are_alike { [0.0; 2] } else { r2(&own, &constant, rows.iter().map(|row| row.cluster)) };
         let middle = average(&|row| row.score);
         let moment = |power: i32| average(&|row| (row.score - middle).powi(power));
         let spread = moment(2).sqrt().max(1e-30);
-        let worst = (0..rows.len()).max_by(|&a, &b| rows[a].score.abs().total_cmp(&rows[b].score.abs())).unwrap_or(0);
-        let is_binary = likelihood.family() == Some(Family::Bernoulli);
+        let worst = rows.iter().max_by(|a, b| a.score.abs().total_cmp(&b.score.abs())).unwrap_or(&rows[0]);
+        let ranked = |event: f64| {
+            let (predicted, is_event): (Vec<f64>, Vec<bool>) =
+                rows.iter().map(|row| (row.predicted, row.observed == event)).unzip();
+            auc(&predicted, &is_event)
+        };
         Self {
             rows: rows.len(),
-            rmse: saturated(unit * rms(&errors)),
+            rmse: rms(&own),
             r2,
             r2_error,
-            coverage: average(&|row| f64::from(u8::from(row.covered))),
-            log_density: in_units.iter().map(|row| row.log_density).sum::<f64>() / n,
-            unreliable: average(&|row| f64::from(u8::from(!row.reliable))),
+            coverage: average(&|row| row.covered.into()).min(1.0),
+            log_density: average(&|row| row.log_density),
             skewness: moment(3) / spread.powi(3),
             excess_kurtosis: moment(4) / spread.powi(4) - 3.0,
-            worst_row: places[worst] as usize + 1,
-            worst_score: rows[worst].score,
-            left_over_sd: map.unit * average(&|row| row.nystrom).sqrt(),
-            jitter_sd: map.unit * average(&|row| row.jitter).sqrt(),
+            worst_row: worst.place + 1,
+            worst_score: worst.score,
+            response_sd: if are_alike { 0.0 } else { rms(&constant) * ((n - 1.0) / n).sqrt() },
+            auc: event.and_then(ranked),
+            ..Self::default()
+        }
+    }
+
+    /// The figures of a member's left-out `rows`, which are those of the `responses` from the `first` on.
+    pub(crate) fn of_left_out(
+        rows: &[LooPrediction],
+        scaling: &Scaling,
+        likelihood: Likelihood,
+        responses: &Responses,
+        first: usize,
+    ) -> Self {
+        let map = &scaling.response;
+        let event = scaling.response_model.event;
+        let in_units = |value: f64| event.map_or(value, |event| event.of_probability(value));
+        let checked = |(index, row): (usize, &LooPrediction)| {
+            let y = responses.y[index];
+            CheckedRow {
+                place: responses.places[index] as usize,
+                cluster: index,
+                weight: responses.auxiliary.weights.as_ref().map_or(1.0, |weights| weights[index]),
+                observed: event.map_or(y, |event| event.observed(y)),
+                predicted: in_units(row.expected(scaling, likelihood.has_link())),
+                log_density: row.log_density + if likelihood.has_link() { 0.0 } else { map.log_slope(y) },
+                score: row.score,
+                covered: row.covered,
+            }
+        };
+        let average = |of: fn(&LooPrediction) -> f64| mean(&rows.iter().map(of).collect::<Vec<_>>());
+        // Under Student-t noise the far responses are moved in, which suits the checks of the knots but not the reported error.
+        let has_own_scale = map.transform != Transform::Identity || likelihood.family() == Some(Family::Student);
+        Self {
+            unreliable: average(|row| (!row.reliable).into()),
+            left_over_sd: map.unit * average(|row| row.nystrom).sqrt(),
+            jitter_sd: map.unit * average(|row| row.jitter).sqrt(),
             discounted: discounted_share(rows),
-            inflation: None,
-            response_sd: saturated(unit * sd(&y)),
-            auc: auc(&predicted, &y.iter().map(|&y| y == 1.0).collect::<Vec<_>>()).filter(|_| is_binary),
-            link_scale: (map.transform != Transform::Identity)
-                .then(|| link_scale(rows, likelihood).map(|sd| map.unit * sd)),
+            link_scale: has_own_scale.then(|| link_scale(rows, likelihood).map(|sd| map.unit * sd)),
+            ..Self::new(&(first..).zip(rows).map(checked).collect::<Vec<_>>(), event.map(|event| event.predicted[1]))
         }
     }
 }
@@ -168,12 +159,10 @@ impl Validation {
 fn link_scale(rows: &[LooPrediction], likelihood: Likelihood) -> [f64; 2] {
     let of_rows = |figure: fn(&LooPrediction) -> f64| rows.iter().map(figure).collect::<Vec<_>>();
     match likelihood {
-        Likelihood::Gaussian { .. } => {
-            [mean(&of_rows(|row| row.error.powi(2))), variance(&of_rows(|row| row.observed))].map(f64::sqrt)
-        }
-        Likelihood::NonGaussian { working_sd, .. } => {
+        Likelihood::NonGaussian { working_sd, .. } if likelihood.has_link() => {
             [working_sd, working_sd.hypot(variance(&of_rows(|row| row.predictor.map_or(0.0, |f| f.mean))).sqrt())]
         }
+        _ => [mean(&of_rows(|row| row.error.powi(2))), variance(&of_rows(|row| row.observed))].map(f64::sqrt),
     }
 }
 
@@ -199,7 +188,7 @@ mod tests {
                 (0..2000).map(|_| plain(&[(); UNITS].map(|()| rng.random_range(0..UNITS)))).collect();
             let blocks: Vec<u8> = (0..=u8::MAX).cycle().take(copies * UNITS).collect();
             let column = |part: usize| blocks.iter().map(|&of| unit * units[of as usize][part]).collect::<Vec<_>>();
-            let [got, error] = r2(&column(0), &column(1), Some(&blocks[..]).filter(|_| copies > 1));
+            let [got, error] = r2(&column(0), &column(1), blocks.iter().map(|&block| block.into()));
             assert!((got - plain(&(0..UNITS).collect::<Vec<_>>())).abs() < 1e-12);
             // Four standard errors of the sd of 2,000 resamples.
             assert!((error / sd(&resampled) - 1.0).abs() < 0.065, "{error} against {}", sd(&resampled));

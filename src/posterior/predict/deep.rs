@@ -1,4 +1,4 @@
-//! The predictive laws of a run without the local component.
+//! The predictive laws of a member without the local component.
 //!
 //! Near the training rows f is the function that the knots carry, and its Nyström variance is added to first order. Away
 //! from them each node's residual is drawn, in antithetic pairs, and goes through the later layers.
@@ -6,8 +6,8 @@
 use rayon::prelude::*;
 
 use super::law::Law;
+use super::member::{Draws, MemberPredictor};
 use super::path::{Residual, path};
-use super::{Draws, Predictor};
 use crate::compute::Discount;
 use crate::data::Points;
 use crate::density::Sensitivity;
@@ -43,13 +43,13 @@ impl Draws {
     }
 }
 
-impl Predictor<'_> {
+impl MemberPredictor {
     pub(super) fn deep_laws(&self, points: &Points) -> Result<Vec<Law<'_>>> {
         if self.all_draws {
             return Ok(self.draws.mixtures(&self.with_far_inputs_held(points, |points| self.on_device(points))?));
         }
-        let scaling = &self.run().record.scaling;
-        let seen = self.run().record.validation.as_ref();
+        let scaling = &self.member.record.scaling;
+        let seen = self.member.record.validation.as_ref();
         let nystrom = self.nystrom_variances(points);
         let held = scaling.held(points);
         let is_within = |share: f64, row: usize| {
@@ -62,7 +62,7 @@ impl Predictor<'_> {
         let mut laws: Vec<(usize, Law)> = Vec::new();
         if !near.is_empty() {
             let values = self.on_device(&points.select(&near))?;
-            let bound = self.run().record.model.last_bound();
+            let bound = self.member.record.model.last_bound();
             let scores = normal_scores(values.len(), &mut stream(0, Purpose::Nystrom, 0));
             let noise_sds = &self.draws.noise_sds[..];
             laws.par_extend(near.par_iter().enumerate().map(|(place, &row)| {
@@ -118,7 +118,7 @@ impl Predictor<'_> {
     pub(super) fn paths(&self, draws: &[usize], points: &Points, residual: Residual) -> Result<Vec<Vec<f64>>> {
         let purpose = if matches!(residual, Residual::Joint) { Purpose::Paths } else { Purpose::Nystrom };
         let draw = |&draw: &usize| {
-            let rng = &mut stream(self.run().record.seed, purpose, draw);
+            let rng = &mut stream(self.member.record.seed, purpose, draw);
             Ok(path(&*self.prepared(draw)?, points, self.discount, residual, rng))
         };
         let mut paths: Vec<Vec<f64>> = draws.par_iter().map(draw).collect::<Result<_>>()?;
@@ -136,7 +136,7 @@ impl Predictor<'_> {
         points: &Points,
         paths: impl Fn(&Points) -> Result<Vec<Vec<f64>>>,
     ) -> Result<Vec<Vec<f64>>> {
-        let held = self.run().record.scaling.held(points);
+        let held = self.member.record.scaling.held(points);
         let mut values = paths(&held)?;
         let far: Vec<usize> = (0..points.count()).filter(|&row| !is_same(points, &held, row)).collect();
         if far.is_empty() {

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::law::Law;
 use crate::data::{Points, Scaling, spans};
 use crate::stats::{correlation, mean, variance};
-use crate::store::Run;
+use crate::store::Member;
 
 /// The completions of a row, and the nearest rows that they are spread over: at most so many, or one in `POOL_RATIO`.
 const DONORS: usize = 64;
@@ -55,11 +55,11 @@ pub struct CompletedRow {
 }
 
 impl HotDeck {
-    pub fn new(run: &Run) -> Self {
-        let importance = run.mean_importance();
+    pub fn new(member: &Member) -> Self {
+        let importance = member.mean_importance();
         Self {
-            rows: run.user_rows(),
-            points: run.some_rows(),
+            rows: member.user_rows(),
+            points: member.some_rows(),
             columns: importance.iter().map(|_| OnceLock::new()).collect(),
             importance,
         }

@@ -6,14 +6,18 @@ use faer::Mat;
 use rayon::prelude::*;
 
 use super::Predictor;
+use super::member::MemberPredictor;
 use crate::compute::cpu::Kernel;
 use crate::data::Points;
 use crate::error::Result;
 use crate::linalg::product;
 use crate::model::{clip, normal};
+use crate::posterior::thinned;
 use crate::random::{Purpose, stream};
+use crate::stats::dealt;
+use crate::store::Record;
 
-/// That process at some points, on the model's scale.
+/// That process at some points. It is on the scale of f for one member, and for several in the leading one's unit of the response.
 pub struct Gaussian {
     pub means: Vec<f64>,
     pub variances: Vec<f64>,
@@ -31,6 +35,16 @@ struct Residual {
 }
 
 impl Gaussian {
+    /// Goes over from f to the expected response in a `unit`, by the delta method.
+    fn linearise(&mut self, record: &Record, noise: f64, unit: f64) {
+        for (point, (f, variance)) in self.means.iter_mut().zip(&mut self.variances).enumerate() {
+            let slope = record.expected_slope(*f, noise) * record.scaling.response.unit / unit;
+            *f = record.expected(*f, noise) / unit;
+            *variance *= slope * slope;
+            self.residual.iter_mut().for_each(|residual| residual.scales[point] *= slope);
+        }
+    }
+
     /// Between its points and those of the same draw's `other`, by point and other point.
     pub fn covariance(&self, other: &Self) -> Mat<f64> {
         let (rows, columns) = (self.means.len(), other.means.len());
@@ -47,11 +61,34 @@ impl Gaussian {
 }
 
 impl Predictor<'_> {
-    /// For each of some of the run's `draws`. A draw is the same process in every call.
-    pub(crate) fn gaussians(&self, draws: &[usize], points: &Points) -> Result<Vec<Gaussian>> {
+    /// About `count` draws at the rows `x`, dealt out to the members. A draw is the same process in every call.
+    pub(crate) fn gaussians(&self, count: usize, x: &[f64]) -> Result<Vec<Gaussian>> {
+        let owners = dealt(&self.run().weights(), count);
+        let mut all = Vec::new();
+        for (index, (_, own)) in self.members.iter().enumerate() {
+            let record @ Record { scaling, chains, .. } = &own.member.record;
+            let count = owners.iter().filter(|&&owner| owner == index).count();
+            let mut draws = thinned(own.member.states.len(), *chains, count);
+            if self.members.len() == 1 {
+                return own.gaussians(&draws, &scaling.points(x));
+            }
+            // A short member gives its draws more than once, to keep its weight.
+            draws = draws.into_iter().cycle().take(count).collect();
+            for (mut gaussian, &draw) in own.gaussians(&draws, &scaling.points(x))?.into_iter().zip(&draws) {
+                let noise = record.usual_noise(&own.member.states[draw]);
+                gaussian.linearise(record, noise, self.run().scaling().response.unit);
+                all.push(gaussian);
+            }
+        }
+        Ok(all)
+    }
+}
+
+impl MemberPredictor {
+    fn gaussians(&self, draws: &[usize], points: &Points) -> Result<Vec<Gaussian>> {
         let certain = |means: Vec<f64>| Gaussian { variances: vec![0.0; means.len()], means, residual: None };
         match &self.local {
-            _ if points.count() == 0 => Ok(draws.iter().map(|_| certain(Vec::new())).collect()),
+            _ if points.count() == 0 || draws.is_empty() => Ok(draws.iter().map(|_| certain(Vec::new())).collect()),
             Some(local) => Ok(local.draws(self, draws, points)?.into_iter().map(certain).collect()),
             None => draws.par_iter().map(|&draw| self.gaussian(draw, points)).collect(),
         }
@@ -59,7 +96,7 @@ impl Predictor<'_> {
 
     fn gaussian(&self, index: usize, points: &Points) -> Result<Gaussian> {
         let draw = self.prepared(index)?;
-        let rng = &mut stream(self.run().record.seed, Purpose::Nystrom, index);
+        let rng = &mut stream(self.member.record.seed, Purpose::Nystrom, index);
         let node = |layer: usize, node: usize, inputs: &Points| {
             let (kernel, inverse) = &draw.nodes[layer][node];
             let own = &draw.network.layers[layer].nodes[node];

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::Predictor;
 use super::draw::PreparedDraw;
+use super::member::MemberPredictor;
 use crate::compute::gpu::{Adapter, Card};
 use crate::compute::{Device as _, Network, Nystrom};
 use crate::data::{Points, Rows};
@@ -36,17 +37,17 @@ impl Predictor<'_> {
         x: &[f64],
         mut observer: impl FnMut(Event),
     ) -> Result<()> {
-        self.card = None;
-        if self.local.is_some() || self.run().record.model.interpolates() {
+        self.members.iter_mut().for_each(|(_, member)| member.card = None);
+        let Some((_, first)) = self.members.iter().find(|(_, member)| member.takes_a_card()) else {
             if device == Device::Gpu || adapter.is_some() {
                 observer(Event::Note("a run that interpolates or has the local component predicts on the CPU".into()));
             }
             return Ok(());
-        }
-        let points = self.run().record.scaling.points(&self.typical(self.blocks(x)?.next().unwrap_or_default()));
+        };
+        let points = first.member.record.scaling.points(&first.typical(self.blocks(x)?.next().unwrap_or_default()));
         let work = points.count() as f64
-            * self.draws.indices.len() as f64
-            * PreparedDraw::size(&self.run().states[0].shape) as f64;
+            * first.draws.indices.len() as f64
+            * PreparedDraw::size(&first.member.states[0].shape) as f64;
         if device == Device::Auto && adapter.is_none() && work < WORTH_A_CARD {
             return Ok(());
         }
@@ -59,18 +60,26 @@ impl Predictor<'_> {
                 if let Some(fault) = &card.fault {
                     return Err(Error::Device(format!("{} cannot predict: {fault}", card.adapter.name)));
                 }
-                Ok((device == Device::Gpu || self.is_faster_on(&card, &points)?).then_some(card))
+                Ok((device == Device::Gpu || first.is_faster_on(&card, &points)?).then_some(card))
             });
         match chosen {
             Ok(None) => {}
             Ok(Some(card)) => {
                 card.notes().into_iter().for_each(|note| observer(Event::Note(note)));
-                self.card = Some((AssertUnwindSafe(card), device == Device::Auto));
+                for (_, member) in self.members.iter_mut().filter(|(_, member)| member.takes_a_card()) {
+                    member.card = Some((AssertUnwindSafe(card.clone()), device == Device::Auto));
+                }
             }
             Err(Error::Device(cause)) if device == Device::Auto => warn(&mut observer, WarningKind::Device, cause),
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+}
+
+impl MemberPredictor {
+    fn takes_a_card(&self) -> bool {
+        self.local.is_none() && !self.member.record.model.interpolates()
     }
 
     fn is_faster_on(&self, card: &Card, points: &Points) -> Result<bool> {
@@ -94,19 +103,19 @@ impl Predictor<'_> {
     }
 }
 
-/// What [`Predictor::on_cpu`] gives.
-fn paths(card: &Card, predictor: &Predictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
-    let run = predictor.run();
+/// What [`MemberPredictor::on_cpu`] gives.
+fn paths(card: &Card, predictor: &MemberPredictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
+    let member = &predictor.member;
     let gpu = card.gpu(&Rows::new(points.clone(), vec![0.0; points.count()]))?;
     let ready = |&draw: &usize| -> Result<(Network, Nystrom)> {
         let prepared = predictor.prepared(draw)?;
-        let rng = &mut stream(run.record.seed, Purpose::Nystrom, draw);
+        let rng = &mut stream(member.record.seed, Purpose::Nystrom, draw);
         let layers = prepared.nodes.iter().filter(|_| predictor.all_draws);
         let nodes =
             layers.map(|nodes| nodes.iter().map(|(_, inverse)| (inverse.clone(), normal(rng))).collect()).collect();
         Ok((prepared.network.clone(), Nystrom { discount: predictor.discount, nodes }))
     };
-    let largest = draws.iter().map(|&draw| PreparedDraw::size(&run.states[draw].shape)).max().unwrap_or(1);
+    let largest = draws.iter().map(|&draw| PreparedDraw::size(&member.states[draw].shape)).max().unwrap_or(1);
     let size = (BATCH_NUMBERS / largest).max(rayon::current_num_threads());
     let mut paths = Vec::with_capacity(draws.len());
     for batch in draws.chunks(size) {

@@ -40,6 +40,18 @@ impl Law<'_> {
         }
     }
 
+    /// Keeps f at or below a limit.
+    pub fn hold_below(&mut self, limit: f64) {
+        const NEAR_SDS: f64 = 4.0;
+        if matches!(*self, Self::Local { mean, variance, .. } if mean + NEAR_SDS * variance.sqrt() > limit) {
+            let (values, noise_sds): (Vec<f64>, Vec<f64>) = self.parts().into_iter().unzip();
+            *self = Self::Mixture { values, noise_sds: noise_sds.into(), gaussian: None };
+        }
+        if let Self::Mixture { values, .. } = self {
+            values.iter_mut().for_each(|value| *value = value.min(limit));
+        }
+    }
+
     /// Multiplies the variance of the noise.
     pub fn scale_noise(&mut self, factor: f64) {
         match self {
@@ -95,6 +107,17 @@ impl Law<'_> {
                 let score = spread.quantile(tail);
                 [mean + score * y_sd, mean - score * y_sd]
             }
+        }
+    }
+
+    /// The probability of an observation of at most `y`.
+    pub fn cdf(&self, y: f64) -> f64 {
+        match *self {
+            Self::Mixture { ref values, ref noise_sds, .. } => {
+                let parts = values.iter().zip(noise_sds.iter().cycle());
+                parts.map(|(value, sd)| Spread::GAUSSIAN.cdf((y - value) / sd)).sum::<f64>() / values.len() as f64
+            }
+            Self::Local { mean, variance, noise, spread } => spread.cdf((y - mean) / (variance + noise).sqrt()),
         }
     }
 

@@ -4,8 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
+use super::HELD;
 use super::law::Law;
-use super::{CACHED_NUMBERS, HELD, Predictor};
+use super::member::MemberPredictor;
 use crate::data::Points;
 use crate::density::Factored;
 use crate::error::Result;
@@ -14,7 +15,7 @@ use crate::model::normal;
 use crate::posterior::local_process;
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, variance};
-use crate::store::Run;
+use crate::store::Member;
 
 /// A training row's residual under each of some draws.
 type RowResiduals = Arc<[f32]>;
@@ -37,13 +38,13 @@ struct Kriged<'a> {
 }
 
 impl LocalPredictor {
-    /// For a predictor of so many `draws`.
-    pub fn new(run: &Run, draws: usize) -> Result<Option<Self>> {
-        let cached = run.record.rows.min(2 * CACHED_NUMBERS / draws);
-        Ok(local_process(run)?.map(|process| Self { process, cache: vec![OnceLock::new(); cached] }))
+    /// It keeps the residuals of up to `cached` training rows.
+    pub fn new(member: &Member, cached: usize) -> Result<Option<Self>> {
+        let cached = member.record.rows.min(cached);
+        Ok(local_process(member)?.map(|process| Self { process, cache: vec![OnceLock::new(); cached] }))
     }
 
-    pub fn laws(&self, predictor: &Predictor, points: &Points) -> Result<Vec<Law<'static>>> {
+    pub fn laws(&self, predictor: &MemberPredictor, points: &Points) -> Result<Vec<Law<'static>>> {
         let Kriged { block, values, factors, extrapolation } =
             self.krige(predictor, &predictor.draws.indices, points)?;
         let parameters = &self.process.component.parameters;
@@ -57,10 +58,10 @@ impl LocalPredictor {
     }
 
     /// Joint draws, by draw and point. All points share one score for their extrapolation.
-    pub fn draws(&self, predictor: &Predictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
+    pub fn draws(&self, predictor: &MemberPredictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
         let Kriged { block, values, factors, extrapolation } = self.krige(predictor, draws, points)?;
         let of_draw = |(place, &draw): (usize, &usize)| {
-            let rng = &mut stream(predictor.run().record.seed, Purpose::Paths, draw);
+            let rng = &mut stream(predictor.member.record.seed, Purpose::Paths, draw);
             let scale = self.process.component.parameters.spread.draw_scale(rng);
             let shared = normal(rng);
             let value = |(row, deviation): (usize, f64)| {
@@ -71,8 +72,8 @@ impl LocalPredictor {
         Ok(draws.par_iter().enumerate().map(of_draw).collect())
     }
 
-    fn krige(&self, predictor: &Predictor, draws: &[usize], points: &Points) -> Result<Kriged<'_>> {
-        let held = predictor.run().record.scaling.held(points);
+    fn krige(&self, predictor: &MemberPredictor, draws: &[usize], points: &Points) -> Result<Kriged<'_>> {
+        let held = predictor.member.record.scaling.held(points);
         let block = self.process.block(&held)?;
         let residuals = self.residuals(predictor, draws, &block)?;
         let f = self.shrunk(predictor, draws, &held)?;
@@ -93,14 +94,14 @@ impl LocalPredictor {
     }
 
     /// The part of f that stays beside r, by draw and point.
-    fn shrunk(&self, predictor: &Predictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
+    fn shrunk(&self, predictor: &MemberPredictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
         let shrunk = |f: f64| self.process.component.shrunk(f);
         let of_draw = |&draw: &usize| Ok(predictor.prepared(draw)?.compose(points).into_iter().map(shrunk).collect());
         draws.par_iter().map(of_draw).collect()
     }
 
     /// The residuals of each of a block's rows.
-    fn residuals(&self, predictor: &Predictor, draws: &[usize], block: &Block) -> Result<Vec<RowResiduals>> {
+    fn residuals(&self, predictor: &MemberPredictor, draws: &[usize], block: &Block) -> Result<Vec<RowResiduals>> {
         let cache = if draws == predictor.draws.indices { &self.cache[..] } else { &[] };
         let mut all: Vec<_> =
             block.indices.iter().map(|&row| cache.get(row).and_then(OnceLock::get).cloned()).collect();
@@ -117,7 +118,7 @@ impl LocalPredictor {
     }
 
     /// The Nyström variance beyond that of the training rows, and the square of what holding far inputs changes.
-    fn extrapolation(&self, predictor: &Predictor, points: &Points, held: &Points) -> Vec<f64> {
+    fn extrapolation(&self, predictor: &MemberPredictor, points: &Points, held: &Points) -> Vec<f64> {
         let usual = self.process.component.max_nystrom;
         let mut all: Vec<f64> =
             predictor.nystrom_variances(points).iter().map(|own| (own.all - usual).max(0.0)).collect();

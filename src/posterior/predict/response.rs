@@ -1,17 +1,11 @@
-//! The predictive distribution at one row, in the response's units.
+//! One member's predictive distribution at one row, in the response's units.
 
 use super::law::Law;
 use crate::data::Transform;
-use crate::model::Mixture;
+use crate::model::{Family, Mixture};
 use crate::posterior::response::log_variance;
 use crate::stats::{log_mean_exp, saturated, sd};
 use crate::store::Record;
-
-/// A CRPS without a closed form is the mean pinball loss of both ends of this many central intervals.
-const LEVELS: usize = 32;
-/// That of counts is a sum over the whole numbers, if so many hold all but `TAIL` of the probability on each side.
-const MAX_TERMS: f64 = 200.0;
-const TAIL: f64 = 1e-4;
 
 pub struct ResponseLaw<'a> {
     record: &'a Record,
@@ -21,18 +15,42 @@ pub struct ResponseLaw<'a> {
     mixture: Option<Mixture>,
     /// The logarithm of the exposure.
     offset: f64,
+    /// The mean, the standard deviation of the expected response, and that of a new observation.
+    pub moments: [f64; 3],
 }
 
 impl<'a> ResponseLaw<'a> {
     /// Under a family with a parameter, the law's standard deviations are that parameter's exponentials.
-    pub fn new(record: &'a Record, law: Law<'a>, offset: f64) -> Self {
+    pub fn new(record: &'a Record, mut law: Law<'a>, offset: f64) -> Self {
         let map = &record.scaling.response;
-        let mixture = record.model.likelihood.family().filter(|_| record.local.is_none()).map(|family| {
-            let predictor =
-                |f: f64| if family.has_link() { offset + map.centre + map.unit * record.held(f) } else { f };
-            Mixture::even(law.parts().into_iter().map(|(f, sd)| (predictor(f), family.given(sd.ln()))))
-        });
-        Self { record, law, mixture, offset }
+        law.hold_below(record.held(f64::INFINITY));
+        let family = record.model.likelihood.family().filter(|_| record.local.is_none());
+        let mixture = if record.regresses_labels() {
+            let log_odds = Transform::Logit.apply(record.label_probability(law.moments()[0]));
+            Some(Mixture::even([(log_odds, Family::Bernoulli.given(0.0))].into_iter()))
+        } else {
+            family.map(|family| {
+                let predictor = |f: f64| if family.has_link() { offset + map.centre + map.unit * f } else { f };
+                Mixture::even(law.parts().into_iter().map(|(f, sd)| (predictor(f), family.given(sd.ln()))))
+            })
+        };
+        let whole = Self { record, law, mixture, offset, moments: [0.0; 3] };
+        Self { moments: whole.unbounded_moments().map(saturated), ..whole }
+    }
+
+    pub fn is_discrete(&self) -> bool {
+        self.discrete().is_some()
+    }
+
+    /// The response at a count of 0, and what one more adds.
+    pub fn counts(&self) -> [f64; 2] {
+        [self.record.of_probability(0.0), self.record.of_probability(1.0) - self.record.of_probability(0.0)]
+    }
+
+    /// A response as a count, or with an event as 1. Rounding leaves a whole count whole.
+    fn count(&self, y: f64) -> f64 {
+        let [zero, step] = self.counts();
+        ((y - zero) / step + 1e-9).floor()
     }
 
     fn discrete(&self) -> Option<&Mixture> {
@@ -45,18 +63,16 @@ impl<'a> ResponseLaw<'a> {
         saturated(if self.discrete().is_some() { record.of_probability(y) } else { record.scaling.response.to_user(y) })
     }
 
-    /// The mean, the standard deviation of the expected response, and that of a new observation.
-    pub fn moments(&self) -> [f64; 3] {
-        self.unbounded_moments().map(saturated)
-    }
-
     fn unbounded_moments(&self) -> [f64; 3] {
         let map = &self.record.scaling.response;
         let [centre, spread, noise] = self.law.moments();
         if let Some(mixture) = self.discrete() {
             let [mean, variance, noise] = mixture.moments();
-            let span = self.in_units(1.0) - self.in_units(0.0);
-            return [self.in_units(mean), span * variance.sqrt(), span * (variance + noise).sqrt()];
+            let span = self.counts()[1];
+            // A regression on labels has one probability, and the doubt about it is in f.
+            let of_labels = || span * (map.unit * spread.sqrt()).min(noise.sqrt());
+            let sd = if self.record.regresses_labels() { of_labels() } else { span * variance.sqrt() };
+            return [self.in_units(mean), sd, span * (variance + noise).sqrt()];
         }
         if map.transform != Transform::Log {
             let noise = self.mixture.as_ref().map_or(noise, |mixture| mixture.moments()[2]);
@@ -77,7 +93,8 @@ impl<'a> ResponseLaw<'a> {
     /// The central interval of the expected response.
     pub fn interval(&self, level: f64) -> [f64; 2] {
         let noise = self.law.moments()[2];
-        self.law.f_interval(level).map(|f| saturated(self.offset.exp() * self.record.expected(f, noise)))
+        let [a, b] = self.law.f_interval(level).map(|f| saturated(self.offset.exp() * self.record.expected(f, noise)));
+        [a.min(b), a.max(b)]
     }
 
     /// That of a new observation.
@@ -94,37 +111,40 @@ impl<'a> ResponseLaw<'a> {
     pub fn log_density(&self, y: f64) -> f64 {
         let map = &self.record.scaling.response;
         if let Some(mixture) = self.discrete() {
-            return mixture.log_density((y - self.in_units(0.0)) / (self.in_units(1.0) - self.in_units(0.0)));
+            return mixture.log_density(self.count(y));
         }
         let scaled = map.to_model(y);
         self.mixture.as_ref().map_or_else(|| self.law.log_density(scaled), |mixture| mixture.log_density(scaled))
-            + map.slope(y).ln()
+            + map.log_slope(y)
     }
 
-    /// The continuous ranked probability score of a response.
-    pub fn crps(&self, y: f64) -> f64 {
+    /// The probability of a response of at most `y`.
+    pub fn cdf(&self, y: f64) -> f64 {
         let map = &self.record.scaling.response;
-        if self.mixture.is_none() && map.transform == Transform::Identity {
+        match &self.mixture {
+            Some(mixture) if mixture.is_discrete() => mixture.cdf(self.count(y)),
+            Some(mixture) => mixture.cdf(map.to_model(y)),
+            None if self.rules_out(y) => 0.0,
+            None => self.law.cdf(map.to_model(y)),
+        }
+    }
+
+    pub fn rules_out(&self, y: f64) -> bool {
+        match self.record.scaling.response_model.event {
+            Some(event) => !event.predicted.contains(&y),
+            None if self.is_discrete() => y < 0.0 || y.fract() != 0.0,
+            None => self.record.scaling.response.transform == Transform::Log && y <= 0.0,
+        }
+    }
+
+    /// The continuous ranked probability score of a response, if that has a closed form.
+    pub fn crps(&self, y: f64) -> Option<f64> {
+        let map = &self.record.scaling.response;
+        (self.mixture.is_none() && map.transform == Transform::Identity).then(|| {
             // The map stops short of a response that is vastly far off, and the score grows with the rest of the way.
             let scaled = map.to_model(y);
             let rest = if scaled.abs() > 1.0 { (y - map.to_user(scaled)).abs() } else { 0.0 };
-            return saturated(map.unit * self.law.crps(scaled) + rest);
-        }
-        if let Some(mixture) = self.discrete() {
-            let [low, high] = [TAIL, 1.0 - TAIL].map(|probability| mixture.quantile(probability));
-            let span = self.in_units(1.0) - self.in_units(0.0);
-            let count = (y - self.in_units(0.0)) / span;
-            if high - low < MAX_TERMS {
-                let whole = (0..=(high - low) as usize).map(|step| low + step as f64);
-                let within: f64 = whole.map(|at| (mixture.cdf(at) - f64::from(u8::from(count <= at))).powi(2)).sum();
-                return span * (within + (low - count).max(0.0) + (count - high - 1.0).max(0.0));
-            }
-        }
-        let losses = |index: usize| {
-            let tail = (index as f64 + 0.5) / (2 * LEVELS) as f64;
-            let [low, high] = self.y_interval(1.0 - 2.0 * tail, false);
-            tail * (high - low) + (low - y).max(0.0) + (y - high).max(0.0)
-        };
-        saturated((0..LEVELS).map(|index| losses(index) / LEVELS as f64).sum())
+            saturated(map.unit * self.law.crps(scaled) + rest)
+        })
     }
 }

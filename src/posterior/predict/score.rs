@@ -1,14 +1,13 @@
 //! How well a run predicts rows whose responses are known.
 
-use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Predictor;
-use super::response::ResponseLaw;
-use crate::data::{Event, Transform};
+use crate::data::Event;
 use crate::error::{Result, refuse};
 use crate::posterior::loo::auc;
 use crate::stats::{mean, rms, saturated};
+use crate::store::Forecast;
 
 /// Means over test rows, in the response's units. It serialises to the output of `dhgp score --json`.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -52,27 +51,23 @@ impl Predictor<'_> {
 
     /// The same, with what [`predict_given`](Self::predict_given) takes.
     pub fn score_given(&self, x: &[f64], given: &[f64], y: &[f64]) -> Result<Score> {
-        let record = &self.run().record;
-        let blocks = self.blocks(x)?.zip(self.given_blocks(x, given)?);
-        let rows = x.len() / record.scaling.variables.len();
+        let scaling = self.run().scaling();
+        let rows = x.len() / scaling.variables.len();
         if rows == 0 || rows != y.len() {
             refuse!("a score needs some rows with a response for each, not {rows} rows and {} responses", y.len());
         }
         let y: Vec<f64> = y.iter().enumerate().map(|(row, &y)| self.response(row, y)).collect::<Result<_>>()?;
-        let figures = |(law, &y): (&ResponseLaw, &f64)| {
-            let [lower, upper] = law.y_interval(self.level, self.all_draws);
-            let log_density = if self.rules_out(y) { 0.0 } else { law.log_density(y) };
-            [law.moments()[0], log_density, law.crps(y), f64::from(u8::from(lower <= y && y <= upper))]
-        };
-        let mut all = Vec::with_capacity(rows);
-        for ((block, given), y) in blocks.zip(y.chunks(self.block_rows())) {
-            all.par_extend(self.laws(block, given)?.par_iter().zip(y).map(figures));
-        }
+        let all = self.map_laws(x, given, |row, law| {
+            let y = y[row];
+            let [lower, upper] = law.y_interval(self.level, self.leader().all_draws);
+            let log_density = if law.rules_out(y) { 0.0 } else { law.log_density(y) };
+            [law.moments[0], log_density, law.crps(y), (lower <= y && y <= upper).into(), law.rules_out(y).into()]
+        })?;
         let average = |figure: usize| saturated(all.iter().map(|row| row[figure] / rows as f64).sum());
-        let ruled_out = y.iter().filter(|&&y| self.rules_out(y)).count();
+        let ruled_out = all.iter().filter(|row| row[4] > 0.0).count();
         let means: Vec<f64> = all.iter().map(|row| row[0]).collect();
         let errors: Vec<f64> = y.iter().zip(&means).map(|(y, mean)| saturated((y - mean).abs())).collect();
-        let event = record.scaling.response_model.event;
+        let event = scaling.response_model.event;
         Ok(Score {
             rows,
             rmse: rms(&errors),
@@ -86,9 +81,18 @@ impl Predictor<'_> {
         })
     }
 
+    /// How the run predicts held-out rows. If the response `has_counts`, any continuous noise is rounded to those.
+    pub(crate) fn forecasts(&self, x: &[f64], given: &[f64], y: &[f64], has_counts: bool) -> Result<Vec<Forecast>> {
+        let y: Vec<f64> = y.iter().enumerate().map(|(row, &y)| self.response(row, y)).collect::<Result<_>>()?;
+        self.map_laws(x, given, |row, law| {
+            let law = law.rounded(has_counts);
+            Forecast { mean: law.moments[0], log_density: law.log_density(y[row]), cdfs: law.cdfs(y[row]) }
+        })
+    }
+
     /// What a row's response counts as.
     fn response(&self, row: usize, y: f64) -> Result<f64> {
-        let scaling = &self.run().record.scaling;
+        let scaling = self.run().scaling();
         let fault = match scaling.response_model.event {
             _ if !y.is_finite() => "is not a finite number".to_owned(),
             Some(Event { codes, predicted }) if codes != predicted => match codes.iter().position(|&code| code == y) {
@@ -98,14 +102,5 @@ impl Predictor<'_> {
             _ => return Ok(y),
         };
         refuse!("row {}, column {:?}: {y} {fault}", row + 1, scaling.response.name)
-    }
-
-    fn rules_out(&self, y: f64) -> bool {
-        let record = &self.run().record;
-        match record.scaling.response_model.event {
-            Some(event) => !event.predicted.contains(&y),
-            None if record.model.likelihood.has_link() => y < 0.0 || y.fract() != 0.0,
-            None => record.scaling.response.transform == Transform::Log && y <= 0.0,
-        }
     }
 }

@@ -8,13 +8,14 @@ use rayon::prelude::*;
 
 use super::deep::NystromVariance;
 use super::draw::PreparedDraw;
+use super::member::MemberPredictor;
 use super::{BATCH, HELD, Predictor};
 use crate::data::{Points, Transform, spans};
 use crate::density::Sensitivity;
 use crate::error::Result;
 use crate::linalg::add_scaled;
 use crate::model::State;
-use crate::stats::saturated;
+use crate::stats::{mixture_moments, saturated};
 
 /// The slopes of this many variables, the most important ones, get their Nyström variance. It is next to nothing along an
 /// inactive input.
@@ -39,27 +40,29 @@ impl Predictor<'_> {
     /// The gradient of f at `x`, by row and input. A category or a boolean has no slope. In a row with gaps it is
     /// taken at typical values of those.
     pub fn gradients(&self, x: &[f64]) -> Result<Vec<Vec<Option<Slope>>>> {
-        let scaling = &self.run().record.scaling;
+        let scaling = self.run().scaling();
         let most = (HELD / (BATCH * scaling.inputs.len())).max(1) * scaling.variables.len();
         let mut rows = Vec::new();
         for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
-            let slopes = self.slopes(&self.typical(block))?;
-            let row = |row: usize| {
-                scaling
-                    .variables
-                    .iter()
-                    .zip(&slopes)
-                    .map(|(variable, slopes)| variable.is_numeric().then(|| slopes[row]))
-                    .collect()
+            let slopes = self.members.iter().map(|(weight, own)| Ok((*weight, own.slopes(&own.typical(block))?)));
+            let slopes = slopes.collect::<Result<Vec<_>>>()?;
+            let mixed = |variable: usize, row: usize| {
+                let parts =
+                    slopes.iter().map(|(weight, own)| (*weight, own[variable][row].mean, own[variable][row].sd));
+                let [mean, sd] = mixture_moments(parts);
+                scaling.variables[variable].is_numeric().then_some(Slope { mean, sd })
             };
-            rows.extend((0..slopes[0].len()).map(row));
+            let d = scaling.variables.len();
+            rows.extend((0..block.len() / d).map(|row| (0..d).map(|variable| mixed(variable, row)).collect()));
         }
         Ok(rows)
     }
+}
 
+impl MemberPredictor {
     /// The slopes by variable and row.
     fn slopes(&self, x: &[f64]) -> Result<Vec<Vec<Slope>>> {
-        let scaling = &self.run().record.scaling;
+        let scaling = &self.member.record.scaling;
         let points = scaling.held(&scaling.points(x));
         let n = points.count();
         let spans = spans(&scaling.variables);
@@ -76,11 +79,11 @@ impl Predictor<'_> {
                 block.derivatives(&points, &Points::from_fn(n, points.dim(), |i, j| direction(i, j, span)))
             })
             .collect();
-        let weight = self.run().record.local.as_ref().map_or(1.0, |local| local.parameters.deep_weight);
+        let weight = self.member.record.local.as_ref().map_or(1.0, |local| local.parameters.deep_weight);
         let noise_slopes: Vec<Vec<f64>> =
             spans.iter().map(|span| self.noise_slopes(&points, |i, j| direction(i, j, span))).collect();
         let with_links = |draw: usize| -> Result<_> {
-            let (state, draw) = (&self.run().states[draw], self.prepared(draw)?);
+            let (state, draw) = (&self.member.states[draw], self.prepared(draw)?);
             let residuals = block.as_ref().map_or(Vec::new(), |block| block.residuals(|x| draw.compose(x)));
             let links = self.link_slopes(&draw, state, &points, block.as_ref().map(|block| block.means(&residuals)));
             Ok((state, draw, residuals, links))
@@ -102,7 +105,7 @@ impl Predictor<'_> {
                 let local =
                     block.as_ref().map_or(0.0, |block| block.weighted(i, &derivatives[variable][i].0, &residuals));
                 let of_noise =
-                    noise_slopes[variable].get(i).map_or(0.0, |slope| slope * self.run().record.usual_noise(state));
+                    noise_slopes[variable].get(i).map_or(0.0, |slope| slope * self.member.record.usual_noise(state));
                 factors[i]
                     * (weight * span.clone().map(|j| gradient[j][i] * direction(i, j, span)).sum::<f64>()
                         + local
@@ -141,9 +144,9 @@ impl Predictor<'_> {
 
     /// At each point, the expected response's slope in f under one draw, over the map's unit. `local` has r there.
     fn link_slopes(&self, draw: &PreparedDraw, state: &State, points: &Points, local: Option<Vec<f64>>) -> Vec<f64> {
-        let record = &self.run().record;
+        let record = &self.member.record;
         let model = &record.scaling.response_model;
-        if record.scaling.response.transform == Transform::Identity {
+        if record.scaling.response.transform == Transform::Identity && !record.regresses_labels() {
             return vec![1.0; points.count()];
         }
         let slope = |(i, f): (usize, f64)| {
@@ -158,7 +161,7 @@ impl Predictor<'_> {
     /// for a usual noise of 1.
     fn noise_slopes(&self, points: &Points, direction: impl Fn(usize, usize) -> f64) -> Vec<f64> {
         const STEP: f64 = 1e-5;
-        let scaling = &self.run().record.scaling;
+        let scaling = &self.member.record.scaling;
         let varying = scaling.response_model.varying.as_ref();
         let Some(noise) = varying.filter(|_| scaling.response.transform == Transform::Log) else { return Vec::new() };
         let moved =
@@ -171,19 +174,21 @@ impl Predictor<'_> {
     /// By variable and point, the Nyström variance of the slope at each variable's `velocities`. As much of it counts as
     /// does of f's own.
     fn nystrom_slopes(&self, points: &Points, velocities: impl Fn(usize) -> Points + Sync) -> Vec<Vec<f64>> {
-        let run = self.run();
-        let counted = |NystromVariance { all, open }| match &run.record.local {
+        let member = &self.member;
+        let counted = |NystromVariance { all, open }| match &member.record.local {
             Some(local) => (1.0 - local.max_nystrom / all).max(0.0),
             None => self.discount.factor(open) * if open < all { open / all } else { 1.0 },
         };
         let shares: Vec<f64> = self.nystrom_variances(points).into_iter().map(counted).collect();
-        let importance = |variable: usize| run.importance.iter().map(|draw| draw[variable].to_f64()).sum::<f64>();
+        let importance = |variable: usize| member.importance.iter().map(|draw| draw[variable].to_f64()).sum::<f64>();
         let mut ranked: Vec<(f64, usize)> =
-            (0..run.record.scaling.variables.len()).map(|j| (importance(j), j)).collect();
+            (0..member.record.scaling.variables.len()).map(|j| (importance(j), j)).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         let sensitivities: Vec<_> = self.few.par_iter().map(|draw| Sensitivity::new(draw, points)).collect();
         let mut all = vec![vec![0.0; points.count()]; ranked.len()];
-        for &(_, variable) in ranked.iter().filter(|&&(_, j)| run.is_numeric(j)).take(NYSTROM_VARIABLES) {
+        for &(_, variable) in
+            ranked.iter().filter(|&&(_, j)| member.record.scaling.variables[j].is_numeric()).take(NYSTROM_VARIABLES)
+        {
             let velocities = velocities(variable);
             let of_draws =
                 (&sensitivities, &self.few).into_par_iter().map(|(at, draw)| at.slope_variance(draw, &velocities));

@@ -11,7 +11,7 @@ use super::FAR_DRAWS;
 use crate::linalg::{add_scaled, times};
 use crate::posterior::thinned;
 use crate::stats::{mean, variance};
-use crate::store::Run;
+use crate::store::Member;
 
 /// The fewest draws, where the run has them. They give f's sd to about 10%.
 const MIN_DRAWS: usize = 48;
@@ -39,9 +39,9 @@ pub struct Thinning {
 }
 
 impl Thinning {
-    pub fn of(run: &Run) -> Self {
-        let noise = run.states.iter().map(|state| run.record.model.noise_sd(state).powi(2));
-        Self::new(&run.probes, run.record.chains, mean(&noise.collect::<Vec<_>>()))
+    pub fn of(member: &Member) -> Self {
+        let noise = member.states.iter().map(|state| member.record.model.noise_sd(state).powi(2));
+        Self::new(&member.probes, member.record.chains, mean(&noise.collect::<Vec<_>>()))
     }
 
     /// From f by draw and probe, and the variance of the noise.

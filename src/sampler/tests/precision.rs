@@ -70,7 +70,7 @@ fn trajectories_without_float64_end_as_those_with_it() {
     let (data, snapshot) = reopened(&run).unwrap();
     let data = Arc::new(data);
     let cpu = Routed::cpu(&data);
-    let precise = Target::new(&run.record.model, &cpu, data.y.len());
+    let precise = Target::new(&run.leader().record.model, &cpu, data.y.len());
     let mut mixture = snapshot.restore(precise).unwrap();
     let shaders = Card::open(&adapters()[0], Arithmetic::F32).unwrap();
     assert!(shaders.fault.is_none());

@@ -8,20 +8,25 @@ use rayon::prelude::*;
 
 use super::screen;
 use crate::data::{ColumnMap, Scaling, Table, spans};
-use crate::stats::distinct;
+use crate::stats::{self, correlation, distinct};
 use outliers::FarValues;
 
-/// Revises a linear `scaling` of the table. `order` shuffles its rows. Cycles are sought while there is time.
+/// An input is ranked only if its correlation with its ranks is below this. An even one would get nothing but kinks.
+const UNEVEN: f64 = 0.99;
+
+/// Revises a linear `scaling` of the table. `order` shuffles its rows. What takes no response comes from the `whole` table that
+/// they are part of: the far values, and the `ranks` if those are wanted. Cycles are sought while there is time.
 pub fn choose_maps(
     mut scaling: Scaling,
-    table: &Table,
+    [table, whole]: [&Table; 2],
+    ranks: bool,
     order: &[usize],
     in_time: &(dyn Fn() -> bool + Sync),
 ) -> Scaling {
     let sample = &order[..order.len().min(screen::MAX_ROWS)];
     let column = |j: usize| sample.iter().map(|&row| table.row(row)[j]).collect::<Vec<f64>>();
     let known =
-        |variable: usize| table.column(variable).into_iter().filter(|value| !value.is_nan()).collect::<Vec<f64>>();
+        |variable: usize| whole.column(variable).into_iter().filter(|value| !value.is_nan()).collect::<Vec<f64>>();
     let y: Vec<f64> = column(table.variables.len()).into_iter().map(|y| scaling.response.to_model(y)).collect();
     let numeric: Vec<(usize, usize)> = (spans(&scaling.variables).into_iter().enumerate())
         .filter(|(variable, _)| scaling.variables[*variable].is_numeric() && !scaling.variables[*variable].identifier)
@@ -40,6 +45,12 @@ pub fn choose_maps(
             }
         }
         map.normalise();
+        let values = if ranks && map.unit > 0.0 && !map.two_valued { known(variable) } else { Vec::new() };
+        let scaled: Vec<f64> =
+            values.iter().step_by(values.len() / screen::MAX_ROWS + 1).map(|&x| map.to_model(x)).collect();
+        if !values.is_empty() && correlation(&scaled, &stats::ranks(&scaled)) < UNEVEN {
+            map.rank(&values);
+        }
         (j, map)
     });
     for (j, map) in revised.collect::<Vec<_>>() {

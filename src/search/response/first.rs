@@ -1,17 +1,14 @@
 //! The response as the flags and its own type have it, and the refusal of one that does not suit the flags.
 
-use super::{Response, bulk};
+use super::Response;
 use crate::data::{ColumnMap, Event, ResponseModel, Responses, Table, Transform, truth};
 use crate::error::{Result, refuse};
 use crate::model::Family;
-use crate::options::{self, Likelihood, Local, Noise, Options};
+use crate::options::{self, Likelihood, Local, Noise, Observation, Options};
 use crate::stats::mean;
 
-/// In fewer rows, two different numbers other than 0 and 1 are no sign of a yes or no, nor a far one of a mistake.
+/// In fewer rows, two different numbers other than 0 and 1 are no sign of a yes or no.
 const MIN_ROWS: usize = 10;
-/// So many far responses, or one in so many rows, make the noise Student-t at once. More are left to the search.
-const LONE_ROWS: usize = 3;
-const ROWS_PER_LONE: usize = 1000;
 /// The largest size of an exposure's logarithm.
 const MAX_OFFSET: f64 = 60.0;
 /// Above this, float64 does not hold every whole number.
@@ -46,6 +43,7 @@ pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, o
     }
     let (family, reason) = checks.family(options);
     checks.check_flags(family, options)?;
+    let is_labels = options.observation() == Observation::Labels;
     let mut response = Response { family: None, map: linear, model: ResponseModel { reason, ..model } };
     let transform = match family {
         None if options.transform == options::Transform::Log => {
@@ -56,7 +54,7 @@ pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, o
         Some(Family::Student) => Transform::Identity,
         Some(Family::Bernoulli) => {
             response.model.event = Some(checks.event(options)?);
-            Transform::Logit
+            if is_labels { Transform::Identity } else { Transform::Logit }
         }
         Some(Family::Poisson | Family::NegativeBinomial) => {
             checks.all(&table.target, &responses.y, |y| y >= 0.0, "is negative, which a count cannot be")?;
@@ -75,7 +73,7 @@ pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, o
     if response.map.is_constant() {
         refuse!("the response {:?} is {} in every row, so there is nothing to predict", table.target, responses.y[0]);
     }
-    Ok(response.under(family, transform, responses, options))
+    Ok(response.under(family.filter(|_| !is_labels), transform, responses, options))
 }
 
 impl Checks<'_> {
@@ -116,6 +114,8 @@ impl Checks<'_> {
             || options.transform == options::Transform::Log;
         let may_link = options.noise == Noise::Auto && options.local != Local::Yes;
         let (family, reason) = match options.likelihood.family() {
+            _ if options.observation() == Observation::Labels => (Some(Family::Bernoulli), ""),
+            _ if options.observation() == Observation::Counts => (Some(Family::NegativeBinomial), ""),
             _ if options.event.is_some() => (Some(Family::Bernoulli), ""),
             None if is_open && auxiliary.offset.is_some() => {
                 (Some(Family::NegativeBinomial), "the response has exposures")
@@ -124,14 +124,13 @@ impl Checks<'_> {
             _ if may_link && levels.len() == 2 && (levels == [0.0, 1.0] || y.len() >= MIN_ROWS) => {
                 (Some(Family::Bernoulli), "the response has two levels")
             }
-            _ => {
-                let [low, high] = bulk(y);
-                let far = y.iter().filter(|y| !(low..=high).contains(y)).count();
-                let is_lone = y.len() >= MIN_ROWS && (1..=LONE_ROWS.max(y.len() / ROWS_PER_LONE)).contains(&far);
-                if is_lone { (Some(Family::Student), "a response lies far beyond the others") } else { (None, "") }
-            }
+            _ => (None, ""),
         };
-        (family, reason.to_owned())
+        (
+            family,
+            if options.observation() == Observation::AsAsked { reason } else { "held-out rows gain by that" }
+                .to_owned(),
+        )
     }
 
     /// Refuses the flags that the table's columns rule out.

@@ -1,14 +1,11 @@
-//! Chooses the likelihood, the response's transform and the kind of noise. docs/responses.md gives the rules.
-//!
-//! The flags and the response's type give the `first` choice. The rows that its search leaves out may then point to `rivals`,
-//! each of which gets a search of its own.
+//! How a member takes the response: its likelihood, its transform and its kind of noise. docs/responses.md gives the rules.
 
 mod first;
 mod noise;
-mod rivals;
+mod search;
 
 pub use first::first_response;
-pub use rivals::choose_response;
+pub use search::search_with;
 
 use crate::data::{ColumnMap, Link, Observed, Points, RESPONSE_REACH, ResponseModel, Responses, Rows, Transform};
 use crate::density::Expansion;
@@ -75,6 +72,7 @@ impl Response {
     ) -> Self {
         let y = &responses.y;
         let range = match family {
+            None if self.model.event.is_some() => [0.0, 1.0],
             None => range_of(y.iter().copied()),
             Some(Family::Student) => bulk(y),
             Some(Family::Bernoulli) => [0.0, 1.0],
@@ -132,7 +130,7 @@ impl Response {
         self.model.offset(responses.auxiliary.offset.as_ref().map(|offsets| offsets[row])).exp()
     }
 
-    /// A row's count, or whether it is an event.
+    /// A row's response, or whether it is an event.
     fn count(&self, responses: &Responses, row: usize) -> f64 {
         self.model.event.map_or(responses.y[row], |event| f64::from(u8::from(responses.y[row] == event.codes[1])))
     }
@@ -151,7 +149,7 @@ impl Response {
 
         let precision = |row: usize| 1.0 / self.model.variance(&x, row, given.map(|values| values[row]));
         let precisions = self.model.has_precisions().then(|| (0..n).map(precision).collect());
-        let scaled = responses.y[..n].iter().map(|&y| self.map.to_model(y));
+        let scaled = (0..n).map(|row| self.map.to_model(self.count(responses, row)));
         let Some(family) = self.family else {
             let known = self.model.precision_from.filter(|_| responses.auxiliary.noise.is_some());
             let likelihood = known.map(|[sd, _]| Likelihood::Gaussian { known_sd: Some(sd / self.map.unit) });

@@ -31,8 +31,7 @@ const JITTER: f64 = 1e-6;
 /// The prior variance of the constant, beside the rest's.
 const LEVEL_VARIANCE: f64 = 100.0;
 
-/// The fit, and the nats by which its evidence exceeds that of a constant variance.
-pub fn varying_noise(context: Context, x: &Points, errors: &[f64]) -> Result<(VaryingNoise, f64)> {
+pub fn varying_noise(context: Context, x: &Points, errors: &[f64]) -> Result<VaryingNoise> {
     let mut squares: Vec<f64> = errors.iter().map(|error| error * error).collect();
     let median = quantile(&mut squares.clone(), 0.5).max(1e-6 * mean(&squares)).max(f64::MIN_POSITIVE);
     squares.iter_mut().for_each(|square| *square /= median);
@@ -54,14 +53,13 @@ pub fn varying_noise(context: Context, x: &Points, errors: &[f64]) -> Result<(Va
     let own = Points::from_fn(x.count(), inputs.len(), |i, j| x.at(i, inputs[j].0));
     let knots = farthest_points(&own, &inputs.iter().map(|input| input.1).collect::<Vec<_>>(), KNOTS);
     let flat = VaryingNoise { inputs, knots, weights: Vec::new(), level: 0.0, bounds: [0.0; 2], mean: 1.0 };
-    let constant = fit(flat.clone(), x, &squares, 0.0).map_or(0.0, |(_, evidence)| evidence);
     let fits = FACTORS.into_iter().flat_map(|factor| {
         let inputs = flat.inputs.iter().map(|&(j, bandwidth)| (j, factor * bandwidth)).collect();
         let noise = VaryingNoise { inputs, ..flat.clone() };
         AMPLITUDES.map(|amplitude| fit(noise.clone(), x, &squares, amplitude))
     });
     let best = fits.flatten().max_by(|a, b| a.1.total_cmp(&b.1));
-    Ok(best.map_or((flat, 0.0), |(noise, evidence)| (noise, evidence - constant)))
+    Ok(best.map_or(flat, |(noise, _)| noise))
 }
 
 /// The weights for given inputs and knots, and the log evidence. The rows' mean precision is then 1.

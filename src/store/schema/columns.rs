@@ -88,6 +88,8 @@ stored! {
         bulk: Option<[f64; 2]> => bulk,
         #[serde(default)]
         two_valued: bool => two_valued,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        ranks: Vec<[f64; 2]> => ranks,
     }
 }
 

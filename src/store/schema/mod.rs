@@ -1,6 +1,6 @@
 //! The structs of `run.json`. docs/run-folder.md says what the fields mean.
 //!
-//! Format 2 adds to format 1 and changes nothing, so one set of structs reads both. A format that does change something
+//! Formats 2 and 3 add to format 1 and change nothing, so one set of structs reads all. A format that does change something
 //! gets structs of its own, and a conversion from these.
 
 mod columns;
@@ -17,7 +17,7 @@ use crate::sampler::sweep::MoveCounts;
 use crate::{Effort, Outlier, Prior, Stop, Structure, Validation, local, model};
 
 /// The format that this version writes. It rises whenever an earlier version would misread what is written.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// The fields beside those of the [`Record`]. Flattening that into this would make serde copy all of its numbers.
 #[derive(Serialize, Deserialize)]
@@ -32,6 +32,15 @@ pub struct Manifest {
     pub excerpt: [usize; 2],
     /// The CRC-32 of each binary file.
     pub checksums: BTreeMap<String, u32>,
+}
+
+/// What `stack.bin` holds, as deflated CBOR.
+#[derive(Serialize, Deserialize)]
+pub struct Ensemble {
+    pub stack: super::Stack,
+    pub weights: Vec<f64>,
+    /// The files of each member but the leading one, by their names.
+    pub others: Vec<BTreeMap<String, serde_bytes::ByteBuf>>,
 }
 
 stored! {
@@ -71,7 +80,7 @@ stored! {
         validation: Option<Validation> => validation,
         validated_by: Option<String> => validated_by,
         #[serde(default)]
-        patterns: Vec<Pattern> => patterns,
+        patterns: Vec<super::Pattern> => patterns,
         #[serde(default)]
         outliers: Vec<Outliers> => outliers,
         #[serde(default)]
@@ -80,12 +89,8 @@ stored! {
         table: Option<String> => table,
         #[serde(default)]
         effects: super::Effects => effects,
-    }
-
-    struct Pattern for super::Pattern {
-        input: usize => input,
-        kind: super::PatternKind => kind,
-        strength: f64 => strength,
+        recipe: Option<crate::options::Recipe> => recipe,
+        reach: Option<f64> => reach,
     }
 
     struct Outliers for super::Outliers {

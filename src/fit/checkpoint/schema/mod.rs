@@ -18,7 +18,7 @@ use crate::sampler::warmup::{self, WarmupSnapshot};
 use crate::store::schema::{Column, Depth, Family, Jitter, Model, ResponseModel, Scaling, Shape, Stats, Tally};
 use crate::store::stored::{Stored, stored, stored_newtype};
 use crate::{
-    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Noise, Prior, Scale, Size, Tau, Transform,
+    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Members, Noise, Prior, Scale, Size, Tau, Transform,
 };
 use chain::Chain;
 use table::{HeldTable, Origin};
@@ -36,6 +36,8 @@ stored! {
         seconds: f64 => seconds,
         limit_from: f64 => limit_from,
         devices: Vec<String> => devices,
+        rounds: Option<serde_bytes::ByteBuf> => rounds,
+        stack: Option<crate::store::Stack> => stack,
         scaling: Option<Scaling> => scaling,
         choice: Option<Choice> => choice,
         length: Option<Length> => length,
@@ -68,6 +70,9 @@ stored! {
         local: Local => local,
         #[serde(default)]
         effort: Effort => effort,
+        #[serde(default = "before_ensembles")]
+        members: Members => members,
+        recipe: Option<crate::options::Recipe> => recipe,
         #[serde(default)]
         compress: Compress => compress,
         chains: Option<usize> => chains,
@@ -189,6 +194,11 @@ stored! {
 /// A fit that does not say whether it is plain had no other choice.
 fn before_the_extensions() -> bool {
     true
+}
+
+/// So did one that does not say how many members it may have.
+fn before_ensembles() -> Members {
+    Members::AtMost(1)
 }
 
 fn gaussian() -> Likelihood {

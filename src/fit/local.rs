@@ -1,14 +1,12 @@
 //! Learns the local component from the deep fit's residuals.
 
-mod cross_fit;
-
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::budget::ONE_CORE;
 use super::postprocess::{CHECKED_ROWS, Fitted};
-use crate::data::{Blocks, Points, Rows, spans};
+use crate::data::{Points, Rows, spans};
 use crate::error::Result;
 use crate::linalg::dot;
 use crate::local::{Block, Component, Coordinates, Embedding, Forecast, Holdout, Process, Residuals, Training};
@@ -19,7 +17,6 @@ use crate::progress::Deadline;
 use crate::random::{Purpose, stream};
 use crate::sampler::groups::Groups;
 use crate::stats::{mean, quantile, variance};
-use cross_fit::{CrossFit, with_local};
 
 /// The residuals take as many draws as make this many values over all the rows, within these bounds.
 const RESIDUAL_VALUES: usize = 4 << 20;
@@ -34,30 +31,12 @@ const LEAST_ROW_WORK: f64 = 3e5;
 /// The share of the training rows whose Nyström variance r takes the place of.
 const USUAL_ROWS: f64 = 0.99;
 
-/// The predictions of the last rows.
-#[derive(Clone)]
-pub struct LeftOut {
-    /// When each is left out alone.
-    pub singly: Vec<LooPrediction>,
-    /// When each is left out as the user asks: alone, or with its fold.
-    pub rows: Vec<LooPrediction>,
-}
-
-/// What is known of the deep fit.
-pub struct Deep<'a> {
-    pub left_out: &'a LeftOut,
-    /// For each fold, the draws of a fit without it. Empty if single rows are left out.
-    pub refits: &'a [Vec<State>],
-    /// Each variable's mean Sobol index.
-    pub importance: &'a [f64],
-}
-
 pub struct Learnt {
     pub component: Component,
     /// The rows that may be its neighbours.
     pub rows: Arc<Rows>,
-    /// The predictions with it.
-    pub left_out: LeftOut,
+    /// The last rows' predictions with it, when each is left out.
+    pub left_out: Vec<LooPrediction>,
     /// The standard deviation of its part in each variable's index.
     pub doubt: Vec<f64>,
 }
@@ -80,28 +59,30 @@ pub fn known_rows(fitted: &Fitted) -> (usize, bool) {
     (rows, rows < most)
 }
 
-/// The component on so many of the last `rows`, unless the left-out rows speak against it.
-pub fn fit_local(fitted: &Fitted, deep: &Deep, rows: usize) -> Result<Option<Learnt>> {
+/// The component on so many of the last `rows`, unless nothing varies. It takes the deep fit's `left_out` predictions of
+/// the last rows, and each variable's mean Sobol index.
+pub fn fit_local(
+    fitted: &Fitted,
+    left_out: &[LooPrediction],
+    importance: &[f64],
+    rows: usize,
+) -> Result<Option<Learnt>> {
     let known: Vec<usize> = (fitted.rows - rows..fitted.rows).collect();
     let data = if known.len() < fitted.rows { Arc::new(fitted.data.select(&known)) } else { fitted.data.clone() };
-    let blocks = fitted.blocks.map(|blocks| blocks.select(&known));
-    learn(&Fitted { data: &data, blocks: blocks.as_ref(), ..*fitted }, deep)
+    learn(&Fitted { data: &data, ..*fitted }, left_out, importance)
 }
 
-fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<Learnt>> {
+fn learn(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64]) -> Result<Option<Learnt>> {
     let Fitted { target, data, scaling, options, states, .. } = *fitted;
     let tuning = &target.tuning.local;
     let n = data.y.len();
     if scaling.response.is_constant() {
         return Ok(None);
     }
-    let Some((embedding, coordinates, scales)) = metric(fitted, deep.importance)? else { return Ok(None) };
-    let checked = n - deep.left_out.rows.len()..n;
-    let trained = n.saturating_sub(tuning.max_rows).min(checked.start)..n;
-    let holdout = match fitted.blocks {
-        Some(blocks) => folds(fitted, blocks, deep.refits)?,
-        None => single_rows(fitted, trained.start, &deep.left_out.singly)?,
-    };
+    let Some((embedding, coordinates, scales)) = metric(fitted, importance)? else { return Ok(None) };
+    let checked = n - deep.len()..n;
+    let trained = n.saturating_sub(if fitted.kept_local.is_some() { 0 } else { tuning.max_rows }).min(checked.start)..n;
+    let holdout = single_rows(fitted, trained.start, deep)?;
     let known_noise = target.model.likelihood.known_sd().map(|sd| sd * sd);
     let training = Training {
         scales,
@@ -110,25 +91,16 @@ fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<Learnt>> {
         weights: data.response_weights(),
         options: tuning,
         known_noise,
-        noise_only: false,
     };
-    let cross_fit = CrossFit { fitted, deep: &deep.left_out.rows, trained, checked: checked.clone() };
-    let Some((parameters, forecasts)) = cross_fit.choose(&training) else { return Ok(None) };
-    let left_out = with_local(&deep.left_out.rows, &forecasts);
-    let by_rows = fitted.blocks.map(|_| single_rows(fitted, checked.start, &deep.left_out.singly)).transpose()?;
-    let training = Training { holdout: by_rows.as_ref().unwrap_or(&holdout), ..training };
-    let mut own = None;
-    if by_rows.is_some() {
-        let Some(forecasts) = training.forecasts(&parameters, checked) else { return Ok(None) };
-        own = Some(forecasts);
-    }
-    let single_forecasts = own.as_ref().unwrap_or(&forecasts);
-    let singly = with_local(&deep.left_out.singly, single_forecasts);
-    let residuals = by_rows.as_ref().unwrap_or(&holdout).without(0);
+    let learnt = || training.fit(trained, &mut stream(options.model_seed, Purpose::Local, 0), &|| fitted.has_time());
+    let parameters = fitted.kept_local.map_or_else(learnt, |kept| kept.parameters.clone());
+    let Some(forecasts) = training.forecasts(&parameters, checked) else { return Ok(None) };
+    let left_out: Vec<_> = deep.iter().zip(&forecasts).map(|(row, forecast)| row.with_local(forecast)).collect();
+    let residuals = &holdout.residuals;
 
     let average =
         |rows: &[LooPrediction], of: fn(&LooPrediction) -> f64| mean(&rows.iter().map(of).collect::<Vec<_>>());
-    let [before, after] = [&deep.left_out.rows, &left_out].map(|rows| average(rows, |row| row.error.powi(2)));
+    let [before, after] = [deep, &left_out].map(|rows| average(rows, |row| row.error.powi(2)));
     let weight = |row: usize| training.weights.map_or(1.0, |weights| weights[row]);
     let noises = forecasts.iter().zip(n - forecasts.len()..).map(|(forecast, row)| forecast.noise * weight(row));
     let noise = mean(&noises.collect::<Vec<_>>()).sqrt();
@@ -143,7 +115,7 @@ fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<Learnt>> {
         max_nystrom: quantile(&mut left_out.iter().map(|row| row.nystrom).collect::<Vec<_>>(), USUAL_ROWS),
         noise_share: noise / mean(&states.iter().map(|state| state.values[NOISE].exp()).collect::<Vec<_>>()),
         share: ((before - after) / total).clamp(0.0, 1.0),
-        error_share: error_share(fitted, single_forecasts, residuals),
+        error_share: error_share(fitted, &forecasts, residuals),
         importance: Vec::new(),
     };
     drop(coordinates);
@@ -165,12 +137,16 @@ fn learn(fitted: &Fitted, deep: &Deep) -> Result<Option<Learnt>> {
     let residuals = &|block: &Block| block.indices.iter().map(|&row| shrunk[row]).collect();
     let r = |points: &Points| process.means(points, residuals);
     let spans = spans(&scaling.variables);
-    let added = local_importance(&process.component, r, &few, &data.x, &spans, tuning.importance_pairs, rng)?;
+    // A member's part is measured once it has all the rows, and the spread between members stands for the doubt about it.
+    let added = match options.is_short() && fitted.kept_local.is_none() {
+        true => vec![0.0; spans.len()],
+        false => local_importance(&process.component, r, &few, &data.x, &spans, tuning.importance_pairs, rng)?,
+    };
     let importance: Vec<f64> = added.into_iter().map(|effect| effect / total).collect();
-    let doubt = LocalDoubt { process: &process, draws: &few, residuals, rows: &data.x, seed: options.model_seed }
-        .of_variables(&scaling.variables, &importance)?;
+    let doubt = LocalDoubt { process: &process, draws: &few, residuals, rows: &data.x, seed: options.model_seed };
+    let doubt = if options.is_short() { Vec::new() } else { doubt.of_variables(&scaling.variables, &importance)? };
     let component = Component { importance, ..process.component };
-    Ok(Some(Learnt { component, rows: data, left_out: LeftOut { singly, rows: left_out }, doubt }))
+    Ok(Some(Learnt { component, rows: data, left_out, doubt }))
 }
 
 /// The relative Monte Carlo error of the predictions at the probe rows, each left out, over that of the deep fit there.
@@ -194,11 +170,13 @@ fn metric(fitted: &Fitted, importance: &[f64]) -> Result<Option<(Embedding, Coor
     }
     inputs.sort_by(|a, b| b.1.total_cmp(&a.1));
     inputs.truncate(tuning.max_inputs);
+    if let Some(kept) = fitted.kept_local {
+        inputs = kept.inputs.iter().map(|&j| (j, 0.0)).collect();
+    }
     if inputs.is_empty() {
         return Ok(None);
     }
-    // The hidden nodes have seen every fold.
-    let draw = (tuning.hidden && fitted.blocks.is_none()).then(|| at_knots(target.model, &states[0])).transpose()?;
+    let draw = tuning.hidden.then(|| at_knots(target.model, &states[0])).transpose()?;
     let embedding = Embedding { inputs: inputs.iter().map(|&(j, _)| j).collect(), draw };
     let coordinates = embedding.coordinates(&data.x);
     let total = inputs.iter().map(|(_, index)| index).sum::<f64>().max(f64::MIN_POSITIVE);
@@ -236,12 +214,5 @@ fn single_rows(fitted: &Fitted, first: usize, known: &[LooPrediction]) -> Result
     let more = fitted.left_out(first..seen, &fitted.thinned(states.len().min(LEFT_OUT_DRAWS)), false)?;
     let unseen = (seen..end).map(|row| (residuals.means[row], 0.0));
     let left_out = more.iter().map(figures).chain(unseen).chain(known.iter().map(figures)).collect();
-    Ok(Holdout::Rows { residuals, left_out })
-}
-
-fn folds(fitted: &Fitted, blocks: &Blocks, refits: &[Vec<State>]) -> Result<Holdout> {
-    let count = residual_draws(fitted) / refits.len();
-    let refit = |states: &Vec<State>| residuals(fitted, &states.iter().rev().take(count).collect::<Vec<_>>());
-    let residuals = refits.iter().map(refit).collect::<Result<_>>()?;
-    Ok(Holdout::Folds { folds: (0..fitted.data.y.len()).map(|row| blocks.fold(row)).collect(), residuals })
+    Ok(Holdout { residuals, left_out })
 }

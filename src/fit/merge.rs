@@ -1,0 +1,73 @@
+//! Pools several runs of one table: the chains of one model, or the members of ensembles.
+
+use std::sync::Arc;
+
+use super::rounds::weighed;
+use crate::error::{Result, refuse};
+use crate::posterior::figures;
+use crate::posterior::stacking::mixed;
+use crate::store::{Entry, Member, Round, Run, Stack};
+
+impl Run {
+    /// Pools named runs of one table. Ensembles pool their members, which are weighed again on the rows that all of them held out.
+    /// Runs of one model pool their chains: each keeps as many draws as the shortest has, and the local component is the first run's.
+    pub fn merge(runs: &[(&str, &Self)]) -> Result<Self> {
+        let [(first_name, first), _, ..] = runs else { refuse!("a merge needs at least two runs") };
+        if let Some((name, _)) = runs.iter().find(|(_, run)| run.ensemble().is_some() != first.ensemble().is_some()) {
+            refuse!(
+                "one of {first_name} and {name} is an ensemble, and the other is one posterior; fit both with the same --members"
+            );
+        }
+        let Some(stack) = first.ensemble() else {
+            let members: Vec<_> = runs.iter().map(|&(name, run)| (name, run.leader())).collect();
+            return Ok(Self::of(vec![(1.0, Arc::new(Member::pooled(&members)?))], first.stack.clone()));
+        };
+        let stacks: Vec<&Stack> = runs.iter().filter_map(|(_, run)| run.ensemble()).collect();
+        let rows = stacks.iter().map(|own| own.rows.len()).min().unwrap_or(0);
+        for (index, ((name, run), own)) in runs.iter().zip(&stacks).enumerate() {
+            if own.round != Round::Done {
+                refuse!("{name} has not finished; go on with `dhgp resume {name}`");
+            }
+            if run.leader().record.fingerprint != first.leader().record.fingerprint {
+                refuse!("{first_name} and {name} were fitted to different tables");
+            }
+            if own.rows[..rows] != stack.rows[..rows] || own.has_counts != stack.has_counts {
+                refuse!(
+                    "{first_name} and {name} held out different rows, or took the response differently; fit both with the same flags"
+                );
+            }
+            if let Some(other) =
+                stacks[..index].iter().position(|other| other.seeds.iter().any(|seeds| own.seeds.contains(seeds)))
+            {
+                refuse!("{} and {name} both hold the members of one --seed; give each fit its own", runs[other].0);
+            }
+        }
+        let mut entries: Vec<Entry> = Vec::new();
+        for Entry { recipe, .. } in stacks.iter().flat_map(|own| &own.entries) {
+            let alike: Vec<&Entry> =
+                stacks.iter().flat_map(|own| &own.entries).filter(|own| own.recipe == *recipe).collect();
+            let forecast = |row: usize| mixed(alike.iter().map(|own| (1.0 / alike.len() as f64, own.forecasts[row])));
+            if entries.iter().all(|entry| entry.recipe != *recipe) {
+                entries.push(Entry { recipe: *recipe, weight: 0.0, forecasts: (0..rows).map(forecast).collect() });
+            }
+        }
+        let pooled = Stack {
+            rows: stack.rows[..rows].to_vec(),
+            entries,
+            seeds: stacks.iter().flat_map(|own| own.seeds.clone()).collect(),
+            ..stack.clone()
+        };
+        let mut run = weighed(pooled, runs.iter().flat_map(|(_, run)| &run.members).map(|(_, member)| member.clone()));
+        // Only a leading member has an excerpt, main effects and interactions.
+        let (known, own) = (first.leader(), run.leader_mut());
+        own.adopt_excerpt(&known.user_rows().concat());
+        own.record.effects = known.record.effects.clone();
+        own.record.stopped = known.record.stopped;
+        own.record.seconds = runs.iter().map(|(_, run)| run.leader().record.seconds).sum();
+        own.record.merged_seeds = stacks.iter().flat_map(|own| &own.seeds).map(|[seed, _]| *seed).collect();
+        let inputs = stack.figures.inputs.iter().take(rows * known.inputs().len()).copied().collect();
+        let figures = run.stack.as_ref().map(|pooled| figures(&run, pooled, inputs)).transpose()?;
+        run.stack.iter_mut().zip(figures).for_each(|(pooled, figures)| pooled.figures = figures);
+        Ok(run)
+    }
+}

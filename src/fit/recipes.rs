@@ -1,0 +1,132 @@
+//! Which recipes a table gets. The response's type proposes them, and the user's flags narrow them.
+
+use crate::data::Table;
+use crate::model::Family;
+use crate::options::{Likelihood, Local, MemberSize, Noise, Observation, Options, Recipe, Size, Transform};
+use crate::posterior::size_varies;
+use crate::stats::{is_clear, mean, quantile, sd};
+use crate::store::Member;
+
+/// The logarithm is tried on a positive response of more than this skewness.
+const SKEWNESS: f64 = 0.5;
+/// Whole numbers with a larger median than this are amounts, not counts.
+const MAX_MEDIAN_COUNT: f64 = 1000.0;
+/// Student-t noise is tried where a member's left-out errors have more excess kurtosis than this, or one of so many sds.
+const KURTOSIS: f64 = 1.5;
+const FAR_SCORE: f64 = 5.0;
+/// Errors whose mean is this many standard errors from 0 are biased. A few typos on one side stay below it.
+const BIAS_ERRORS: f64 = 2.5;
+
+/// What the flags and a table's response leave open.
+pub struct Menu<'a> {
+    options: &'a Options,
+    /// The likelihood that they ask for, unless that is Gaussian.
+    family: Option<Family>,
+    /// Whether the noise is Gaussian or Student-t, of a size that is not known.
+    has_free_noise: bool,
+    /// The ways to take the response besides the one that is asked for, the likeliest first.
+    others: Vec<Observation>,
+}
+
+impl<'a> Menu<'a> {
+    pub fn new(table: &Table, options: &'a Options, family: Option<Family>) -> Self {
+        let y = table.column(table.variables.len());
+        let is_known = table.auxiliary.noise.is_some() || matches!(options.noise, Noise::Known(_));
+        let has_free_noise = !is_known && !options.is_plain() && !family.is_some_and(Family::has_link);
+        let is_open = options.likelihood == Likelihood::Auto;
+        let may_rescale = has_free_noise && family.is_none() && options.transform != Transform::Log;
+        // Under a link, weights are numbers of repeats.
+        let mut numbers = y.iter().chain(table.auxiliary.weights.iter().flat_map(|(_, weights)| weights));
+        let are_counts = numbers.all(|y| (0.0..1e15).contains(y) && y.fract() == 0.0)
+            && quantile(&mut y.clone(), 0.5) <= MAX_MEDIAN_COUNT;
+        let [centre, sd] = [mean(&y), sd(&y)];
+        let is_skewed = mean(&y.iter().map(|y| ((y - centre) / sd).powi(3)).collect::<Vec<_>>()) > SKEWNESS;
+        let may_link = is_open && options.noise == Noise::Auto && options.local != Local::Yes;
+        let others = [
+            (Observation::Labels, is_open && family == Some(Family::Bernoulli) && !options.is_one_posterior()),
+            (Observation::Counts, may_rescale && may_link && are_counts),
+            (
+                Observation::Logarithm,
+                may_rescale && options.transform == Transform::Auto && is_skewed && y.iter().all(|&y| y > 0.0),
+            ),
+        ];
+        let others = others.into_iter().filter(|&(_, is_open)| is_open).map(|(observation, _)| observation).collect();
+        Self { options, family, has_free_noise, others }
+    }
+
+    /// Whether some recipe takes the response as counts, so that all have to be scored on those.
+    pub fn has_counts(&self) -> bool {
+        self.others.contains(&Observation::Counts)
+    }
+
+    /// The first round's recipes for an ensemble, the most useful first.
+    pub fn for_ensemble(&self) -> Vec<Recipe> {
+        use Observation::{AsAsked, Counts, Labels, Logarithm};
+        // The response, the hidden layers, and whether the inputs are ranked.
+        let table: &[(Observation, usize, bool)] = match self.family {
+            Some(Family::Bernoulli) => {
+                &[(AsAsked, 0, true), (Labels, 1, true), (Labels, 0, false), (AsAsked, 1, false)]
+            }
+            _ => {
+                &[(AsAsked, 1, false), (AsAsked, 0, true), (Counts, 0, true), (Logarithm, 1, false), (AsAsked, 1, true)]
+            }
+        };
+        self.open(table.iter().map(|&(observation, depth, ranks)| (observation, Some(depth), ranks)))
+    }
+
+    /// Those that compete for one posterior. The first stays unless another gains clearly. Its own search chooses its depth
+    /// by leaving out single rows, which says nothing about new blocks.
+    pub fn for_one_posterior(&self, has_blocks: bool) -> Vec<Recipe> {
+        let depths = if has_blocks { vec![Some(0), Some(1)] } else { vec![None] };
+        let observations = [Observation::AsAsked, Observation::Counts, Observation::Logarithm];
+        self.open(observations.into_iter().flat_map(|own| depths.iter().map(move |&depth| (own, depth, false))))
+    }
+
+    fn open(&self, all: impl Iterator<Item = (Observation, Option<usize>, bool)>) -> Vec<Recipe> {
+        let mut recipes = Vec::new();
+        for (observation, depth, ranks) in
+            all.filter(|(own, ..)| *own == Observation::AsAsked || self.others.contains(own))
+        {
+            let depth = depth.filter(|_| self.options.depth == Size::Auto);
+            let recipe = Recipe { observation, depth, ranks, size: Some(MemberSize::Small), local: None };
+            recipes.extend(Some(recipe).filter(|recipe| !recipes.contains(recipe)));
+        }
+        recipes
+    }
+
+    /// The other kinds of noise that the `members`' left-out errors point to, each in a recipe that is otherwise `like` this one.
+    pub fn of_noise<'m>(
+        &self,
+        members: impl Iterator<Item = &'m Member> + Clone,
+        like: Recipe,
+        may_vary: bool,
+    ) -> Vec<Recipe> {
+        let Options { likelihood, transform, noise, .. } = *self.options;
+        let mut continuous = members.filter(|member| !member.record.model.likelihood.has_link());
+        let errors = |member: &Member| {
+            member.excerpt.checks.iter().map(|check| check.observed - check.predicted).collect::<Vec<_>>()
+        };
+        let has_heavy_tails = |member: &Member| {
+            let seen = member.record.validation.as_ref();
+            let median = quantile(&mut errors(member), 0.5);
+            seen.is_some_and(|seen| seen.excess_kurtosis > KURTOSIS || seen.worst_score.abs() > FAR_SCORE)
+                && !are_biased(&errors(member).iter().map(|error| error - median).collect::<Vec<_>>())
+        };
+        let varies = |member: &Member| {
+            let rows = member.some_rows();
+            size_varies(&rows, &errors(member)[..rows.count()])
+        };
+        let is_free = self.has_free_noise && transform != Transform::Log;
+        let heavy = is_free && likelihood == Likelihood::Auto && continuous.clone().any(has_heavy_tails);
+        let varying = is_free && may_vary && noise == Noise::Auto && continuous.next().is_some_and(varies);
+        let wanted =
+            [(Observation::HeavyTails, heavy), (Observation::VaryingNoise, varying)].into_iter().filter(|own| own.1);
+        wanted.map(|(observation, _)| Recipe { observation, local: None, ..like }).collect()
+    }
+}
+
+/// Whether the mean of some errors is clearly not 0. Under a long tail on one side, Student-t noise gives a mode and not the mean.
+pub fn are_biased(errors: &[f64]) -> bool {
+    let unit = sd(errors).copysign(mean(errors));
+    is_clear(&errors.iter().map(|error| error / unit).collect::<Vec<_>>(), 0.., BIAS_ERRORS)
+}

@@ -1,0 +1,336 @@
+//! Spends a fit's work in rounds, as successive halving does. Each round takes the run so far, fits more members, weighs the
+//! recipes again on the held-out rows, and drops those of no weight. docs/ensemble.md gives the rules.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::checkpoint::{Checkpoint, Checkpointer, Reached};
+use super::postprocess::{CHECKED_ROWS, KEPT_VALUES};
+use super::trials::{Trial, Trials};
+use crate::data::Table;
+use crate::error::{Error, Result};
+use crate::options::{Members, Recipe};
+use crate::posterior::figures;
+use crate::posterior::stacking::{gains, mixture, rmse, weights};
+use crate::progress::Deadline;
+use crate::stats::{dealt, quantile, sd};
+use crate::store::{Entry, Forecast, Member, Round, Run, Stack, Stop};
+
+/// The standard errors by which the local component has to gain, since it slows every prediction; and by which another recipe has to
+/// beat the first for one posterior.
+const LOCAL_ERRORS: f64 = 1.0;
+const RIVAL_ERRORS: f64 = 2.0;
+/// A recipe with hidden layers is the one to grow if it has this much weight, since those gain most from more work.
+const DEEP_WEIGHT: f64 = 0.15;
+/// A member is unlucky if the median log density of its fold is this far below that of another member of its recipe.
+const UNLUCKY_NATS: f64 = 0.4;
+/// The shares of the time that is left which a round may take: of an ensemble, and on the way to one posterior.
+const TIME_SHARES: [f64; 2] = [0.6, 0.2];
+/// About the share of an ensemble's work that is done after each round.
+const DONE: [f64; 5] = [0.3, 0.4, 0.65, 0.8, 1.0];
+
+/// Plays the rounds that are left before the members take their folds in. `None` if no recipe could be fitted without a fold.
+pub fn play(trials: &Trials, so_far: Option<Run>, checkpointer: &mut Checkpointer) -> Result<Option<Run>> {
+    if so_far.is_none() {
+        checkpointer.save(Reached::default)?;
+    }
+    let began = trials.clock.began.elapsed().as_secs_f64();
+    let Some(mut run) = so_far.map_or_else(|| first_round(trials), |run| Ok(Some(run)))? else { return Ok(None) };
+    // The seconds for a unit of cost, once there has been a round to tell.
+    let rate = (trials.clock.began.elapsed().as_secs_f64() - began) / stack(&run).fitted as f64;
+    loop {
+        checkpointer.save_rounds_if_due(|| described(run.clone(), trials.table))?;
+        let next = match stack(&run).round {
+            Round::Recipes | Round::Noise => noise_round(trials, &run, rate),
+            Round::Growth => growth_round(trials, &run, rate),
+            Round::Folds => folds_round(trials, &run, rate),
+            Round::TakeIn | Round::Done => {
+                return Ok(Some(if trials.is_ensemble { run } else { described(run, trials.table)? }));
+            }
+        };
+        match next {
+            // The next checkpoint ends the fit, with the run of the round before.
+            Err(Error::Stopped) => {}
+            next => run = next?,
+        }
+    }
+}
+
+fn stack(run: &Run) -> &Stack {
+    run.stack.as_ref().expect("the run of a round has a stack")
+}
+
+fn members(run: &Run) -> impl Iterator<Item = Arc<Member>> + Clone {
+    run.members.iter().map(|(_, member)| member.clone())
+}
+
+/// Tries the recipes that suit the response, on enough folds to tell them apart.
+fn first_round(trials: &Trials) -> Result<Option<Run>> {
+    let Trials { table, options, folds, menu, is_ensemble, .. } = trials;
+    let rules = options.tuning().ensemble;
+    let recipes = match is_ensemble {
+        true => menu.for_ensemble().into_iter().take(rules.recipes).collect(),
+        false => menu.for_one_posterior(table.blocks.is_some()),
+    };
+    // A far response shows what it does to a member only if some member has seen it.
+    let least = if trials.has_far_response { 2 } else { 1 };
+    let holds_enough =
+        |&count: &usize| folds.predicted.iter().take(count).map(Vec::len).sum::<usize>() >= rules.first_rows;
+    let all = folds.predicted.len();
+    // The blocks, and not the rows, are the independent units.
+    let count = (least..all).find(holds_enough).filter(|_| table.blocks.is_none()).unwrap_or(all);
+    let mut stack = Stack {
+        is_ensemble: *is_ensemble,
+        round: Round::Noise,
+        folds: count,
+        has_counts: menu.has_counts(),
+        rows: (0..count).flat_map(|fold| trials.held_out(fold)).collect(),
+        seeds: vec![[options.seed, options.model_seed]],
+        searched_rows: table.rows(),
+        ..Stack::default()
+    };
+    trials.begin_round(recipes.len() * count, DONE[0], None);
+    let (entries, members) = fit(trials, &mut stack, &recipes, 0..count, &[])?;
+    Ok((!entries.is_empty()).then(|| weighed(Stack { entries, ..stack }, members)))
+}
+
+fn noise_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
+    let may_vary = trials.options.tuning().ensemble.grows || !trials.is_ensemble;
+    let like = run.leader().record.recipe.unwrap_or_default();
+    let recipes = trials.menu.of_noise(run.members.iter().map(|(_, member)| &**member), like, may_vary);
+    with_recipes(trials, run, &recipes, &[], rate, if trials.is_ensemble { Round::Growth } else { Round::Done })
+}
+
+/// Tries one recipe at the next size. If that gains clearly, or has some weight on a table of little noise, the next round does so again.
+fn growth_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
+    let rules = trials.options.tuning().ensemble;
+    let before = stack(run);
+    let claim = |entry: &&Entry| (entry.recipe.size, entry.recipe.depth != Some(0) && entry.weight >= DEEP_WEIGHT);
+    // The entries are in falling order of weight, and the first of the best is wanted.
+    let best = before.entries.iter().rev().max_by_key(claim).map(|entry| entry.recipe).unwrap_or_default();
+    let size = best.size.and_then(|size| size.larger()).filter(|_| rules.grows);
+    let larger = size.map(|size| Recipe { size: Some(size), local: None, ..best });
+    let smaller: Vec<_> = members(run).filter(|member| member.record.recipe == Some(best)).collect();
+    let mut run = with_recipes(trials, run, larger.as_slice(), &smaller, rate, Round::Folds)?;
+    let after = stack(&run);
+    let [new, old] = [after, before].map(|stack| mixture(&stack.entries));
+    let error = rmse(&after.rows, &new);
+    let has_gained = error < (1.0 - rules.least_gain) * rmse(&after.rows, &old)
+        && gains(&after.rows, &new, &old, rules.growth_errors);
+    let is_clean = error < rules.clean_error * sd(&after.rows.iter().map(|row| row.y).collect::<Vec<_>>());
+    let goes_on = after.entries.iter().any(|entry| entry.recipe.size == size) && (has_gained || is_clean);
+    run.stack.iter_mut().filter(|_| goes_on).for_each(|stack| stack.round = Round::Growth);
+    Ok(run)
+}
+
+/// The `run` with some more `recipes` on its folds, if there is time for them.
+fn with_recipes(
+    trials: &Trials,
+    run: &Run,
+    recipes: &[Recipe],
+    from: &[Arc<Member>],
+    rate: f64,
+    next: Round,
+) -> Result<Run> {
+    let old = stack(run);
+    let mut stack = Stack { round: next, ..old.clone() };
+    let seconds = rate * old.folds as f64 * recipes.iter().map(|recipe| recipe.cost()).sum::<f64>();
+    let has_time = recipes.is_empty() || seconds <= allowed_seconds(trials);
+    stack.cut_short |= !has_time;
+    trials.begin_round(
+        recipes.len().max(1) * old.folds,
+        DONE[old.round as usize],
+        Some(rmse(&old.rows, &mixture(&old.entries))),
+    );
+    let (entries, new) = fit(trials, &mut stack, if has_time { recipes } else { &[] }, 0..old.folds, from)?;
+    if entries.is_empty() {
+        return Ok(Run { stack: Some(stack), ..run.clone() });
+    }
+    stack.entries.extend(entries);
+    Ok(weighed(stack, members(run).chain(new)))
+}
+
+/// Fits the recipes that are left without further folds, which averages out their searches' luck. Then it picks the members to keep.
+fn folds_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
+    let rules = trials.options.tuning().ensemble;
+    let old = stack(run);
+    let mut stack = Stack { round: Round::TakeIn, ..old.clone() };
+    let recipes: Vec<Recipe> = old.entries.iter().map(|entry| entry.recipe).collect();
+    let cost: f64 = recipes.iter().map(|recipe| recipe.cost()).sum();
+    let (wanted, most) = match trials.options.members {
+        Members::AtMost(most) => (most.div_ceil(recipes.len()).saturating_sub(old.folds), most),
+        Members::Auto => ((rules.fold_work / cost) as usize, rules.members),
+    };
+    let wanted = wanted.min(trials.folds.predicted.len() - old.folds);
+    let more = old.folds..old.folds + wanted.min((allowed_seconds(trials) / (rate * cost)) as usize);
+    stack.cut_short |= more.len() < wanted;
+    trials.begin_round((recipes.len() * more.len()).max(1), DONE[3], Some(rmse(&old.rows, &mixture(&old.entries))));
+    let (entries, mut new) = fit(trials, &mut stack, &recipes, more.clone(), &[])?;
+    if entries.is_empty() {
+        new.clear();
+    } else {
+        let longer = |own: Entry| Entry {
+            forecasts: [&old.entry(Some(own.recipe)).forecasts[..], &own.forecasts].concat(),
+            ..own
+        };
+        stack.entries = entries.into_iter().map(longer).collect();
+        stack.rows.extend(more.clone().flat_map(|fold| trials.held_out(fold)));
+        stack.folds = more.end;
+    }
+    let run = weighed(stack, members(run).chain(new));
+    Ok(thinned(trials, &run, most))
+}
+
+/// The `run` with at `most` so many members, dealt out to its recipes by weight, and without those whose search was unlucky.
+fn thinned(trials: &Trials, run: &Run, most: usize) -> Run {
+    let mut stack = stack(run).clone();
+    let turns = dealt(&stack.entries.iter().map(|entry| entry.weight).collect::<Vec<_>>(), most);
+    let mut kept = Vec::new();
+    for (index, entry) in stack.entries.iter().enumerate() {
+        let mut densities = entry.forecasts.iter().map(|own| own.log_density);
+        let of_fold = |rows: &Vec<_>| quantile(&mut densities.by_ref().take(rows.len()).collect::<Vec<_>>(), 0.5);
+        let medians: Vec<f64> = trials.folds.predicted[..stack.folds].iter().map(of_fold).collect();
+        let best = medians.iter().copied().fold(f64::MIN, f64::max);
+        let own = members(run).filter(|member| member.record.recipe == Some(entry.recipe)).zip(medians);
+        let lucky = own.filter(|(_, median)| *median >= best - UNLUCKY_NATS).map(|(member, _)| member);
+        kept.extend(lucky.take(turns.iter().filter(|&&turn| turn == index).count()));
+    }
+    stack.entries.retain(|entry| kept.iter().any(|member| member.record.recipe == Some(entry.recipe)));
+    weighed(stack, kept)
+}
+
+fn allowed_seconds(trials: &Trials) -> f64 {
+    TIME_SHARES[usize::from(!trials.is_ensemble)] * trials.clock.seconds_until(Deadline::End)
+}
+
+/// Fits each of the `recipes` without each of the `folds`. Returns the entries of those that could be fitted, and their members.
+fn fit(
+    trials: &Trials,
+    stack: &mut Stack,
+    recipes: &[Recipe],
+    folds: Range<usize>,
+    from: &[Arc<Member>],
+) -> Result<(Vec<Entry>, Vec<Arc<Member>>)> {
+    let tasks: Vec<(Recipe, usize)> =
+        recipes.iter().flat_map(|&recipe| folds.clone().map(move |fold| (recipe, fold))).collect();
+    let size = recipes.iter().filter_map(|recipe| recipe.size).max();
+    let trial = |index, &(recipe, fold): &_, seconds| {
+        trials.trial(recipe, fold, from.get(fold).map(|own: &Arc<Member>| &**own), stack.fitted + index, seconds)
+    };
+    let mut results = trials.each(&tasks, size, allowed_seconds(trials), trial).into_iter();
+    stack.fitted += tasks.len();
+    let rows: Vec<_> = folds.clone().flat_map(|fold| trials.held_out(fold)).collect();
+    let (mut entries, mut members) = (Vec::new(), Vec::new());
+    for &recipe in recipes.iter().filter(|_| !folds.is_empty()) {
+        let own: Vec<_> = results.by_ref().take(folds.len()).collect();
+        let by_fold: Vec<Vec<Trial>> = match own.into_iter().collect() {
+            Ok(by_fold) => by_fold,
+            // A recipe may not suit the rows outside a fold, such as those without any event.
+            Err(Error::Input(_) | Error::Numerical(_)) => continue,
+            Err(error) => return Err(error),
+        };
+        let variant = |index: usize| -> Option<(Vec<Arc<Member>>, Vec<Forecast>)> {
+            let own: Vec<&Trial> = by_fold.iter().map(|variants| variants.get(index)).collect::<Option<_>>()?;
+            Some((
+                own.iter().map(|trial| trial.0.clone()).collect(),
+                own.iter().flat_map(|trial| trial.1.clone()).collect(),
+            ))
+        };
+        let Some(first) = variant(0) else { continue };
+        let errors = if trials.is_ensemble { LOCAL_ERRORS } else { RIVAL_ERRORS };
+        let (own, forecasts) = variant(1).filter(|local| gains(&rows, &local.1, &first.1, errors)).unwrap_or(first);
+        let recipe = own[0].record.recipe.unwrap_or(recipe);
+        if std::env::var("DHGP_TRACE").is_ok() {
+            eprintln!(
+                "  {recipe} x{}: {:.4} {:.3} {:.1}s",
+                own.len(),
+                rmse(&rows, &forecasts),
+                crate::posterior::stacking::log_density(&rows, &forecasts),
+                own.iter().map(|m| m.record.seconds).sum::<f64>()
+            );
+        }
+        stack.cut_short |=
+            own.iter().any(|member| member.record.warmup_cut || member.record.stopped == Some(Stop::Time));
+        entries.push(Entry { recipe, weight: 0.0, forecasts });
+        members.extend(own);
+    }
+    Ok((entries, members))
+}
+
+/// The run of a stack's entries under new weights, with those of the `members` whose recipes have any.
+pub fn weighed(mut stack: Stack, members: impl IntoIterator<Item = Arc<Member>>) -> Run {
+    let Stack { rows, entries, is_ensemble, .. } = &mut stack;
+    let shares = if *is_ensemble {
+        weights(rows, entries, |_| true)
+    } else {
+        let beats =
+            |own: usize, other: usize, errors| gains(rows, &entries[own].forecasts, &entries[other].forecasts, errors);
+        let rivals = (1..entries.len()).filter(|&rival| beats(rival, 0, RIVAL_ERRORS));
+        let best = rivals.reduce(|best, rival| if beats(rival, best, 0.0) { rival } else { best }).unwrap_or(0);
+        (0..entries.len()).map(|index| f64::from(index == best)).collect()
+    };
+    entries.iter_mut().zip(shares).for_each(|(entry, weight)| entry.weight = weight);
+    entries.retain(|entry| entry.weight > 0.0);
+    entries.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    let members: Vec<Arc<Member>> = members.into_iter().collect();
+    let of_entry = |entry: &Entry| {
+        let own: Vec<_> = members.iter().filter(|member| member.record.recipe == Some(entry.recipe)).collect();
+        own.iter().map(|&member| (entry.weight / own.len() as f64, member.clone())).collect::<Vec<_>>()
+    };
+    let mut weighted: Vec<_> = entries.iter().flat_map(of_entry).collect();
+    weighted.sort_by(|a, b| b.0.total_cmp(&a.0));
+    Run::of(weighted, Some(stack))
+}
+
+/// The run with the figures of its held-out rows, which are the `table`'s.
+pub fn described(mut run: Run, table: &Table) -> Result<Run> {
+    let (own, d) = (stack(&run), table.variables.len());
+    let rows = own.rows.iter().take((KEPT_VALUES / d).clamp(1, CHECKED_ROWS)).map(|row| row.row.min(table.rows() - 1));
+    let mut inputs = table.inputs_of(rows);
+    // A run holds no identifier.
+    inputs
+        .iter_mut()
+        .zip(run.scaling().variables.iter().cycle())
+        .filter(|(_, own)| own.identifier)
+        .for_each(|(value, _)| *value = 0.0);
+    let figures = figures(&run, own, inputs)?;
+    run.stack.iter_mut().for_each(|stack| stack.figures = figures.clone());
+    Ok(run)
+}
+
+/// Gives each member all the rows. Returns the finished run, and the last checkpoint of its leading member.
+pub fn take_in(trials: &Trials, run: Run, checkpointer: &mut Checkpointer) -> Result<(Run, Checkpoint)> {
+    let old = stack(&run);
+    trials.begin_round(run.members.len(), DONE[4], Some(rmse(&old.rows, &mixture(&old.entries))));
+    let size = run.members.iter().filter_map(|(_, member)| member.record.recipe?.size).max();
+    let seconds = TIME_SHARES[0].sqrt() * trials.clock.seconds_until(Deadline::End);
+    let one = |index, (_, member): &(f64, Arc<Member>), seconds| trials.taken_in(member, old.fitted + index, seconds);
+    let size = size.filter(|_| trials.table.rows() <= super::trials::MAX_TRIAL_ROWS);
+    let (new, mut checkpoints): (Vec<Member>, Vec<Checkpoint>) =
+        match trials.each(&run.members, size, seconds, one).into_iter().collect() {
+            Err(Error::Stopped) => {
+                return checkpointer
+                    .save_rounds_if_due(|| described(run.clone(), trials.table))
+                    .and(Err(Error::Stopped));
+            }
+            result => result?,
+        };
+    if std::env::var("DHGP_TRACE").is_ok() {
+        eprintln!(
+            "  take-in {}: {:.1}s  {}",
+            new.len(),
+            new.iter().map(|m| m.record.seconds).sum::<f64>(),
+            old.entries.iter().map(|e| format!("[{:.2} {}]", e.weight, e.recipe)).collect::<String>()
+        );
+    }
+    let cut_short =
+        old.cut_short || new.iter().any(|member| member.record.warmup_cut || member.record.stopped == Some(Stop::Time));
+    let stack = Stack { round: Round::Done, cut_short, fitted: old.fitted + new.len(), ..old.clone() };
+    let mut run = Run::of(run.weights().into_iter().zip(new.into_iter().map(Arc::new)).collect(), Some(stack));
+    let record = &mut run.leader_mut().record;
+    record.stopped = Some(if cut_short { Stop::Time } else { Stop::Rounds });
+    // As in a saved run, the leading member's excerpt serves the others.
+    let rows = run.leader().user_rows().concat();
+    run.members[1..].iter_mut().for_each(|(_, member)| Arc::make_mut(member).adopt_excerpt(&rows));
+    Ok((described(run, trials.table)?, checkpoints.swap_remove(0)))
+}

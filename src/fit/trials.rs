@@ -1,0 +1,308 @@
+//! Fits members side by side, and has each predict the fold that it has not seen.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rand::RngExt;
+use rayon::prelude::*;
+
+use super::checkpoint::{Checkpoint, Checkpointer};
+use super::device::{Offer, Opener};
+use super::member::{self, View};
+use super::prepare::{constant_noise, prepare};
+use super::recipes::{Menu, are_biased};
+use super::update::rescaled;
+use crate::data::{self, Folds, ResponseModel, Table};
+use crate::error::{Error, Result, refuse};
+use crate::options::{Device, MemberSize, Observation, Options, Recipe};
+use crate::posterior::Predictor;
+use crate::progress::{Clock, Event, Progress, Stage};
+use crate::random::{Purpose, stream};
+use crate::search::{Role, Warm, bulk};
+use crate::store::{Forecast, HeldOut, Member, Run};
+
+/// The most rows that a member is tried on, unless it is large.
+pub const MAX_TRIAL_ROWS: usize = 64_000;
+/// Members that each hold more numbers than this are fitted one after another, and share out their passes instead.
+const MAX_PARALLEL_VALUES: usize = 4 << 20;
+/// The training rows on which a member's bias is measured.
+const BIAS_ROWS: usize = 1000;
+
+/// A member, and its predictions of its fold.
+pub type Trial = (Arc<Member>, Vec<Forecast>);
+
+/// What all the members of a fit share.
+pub struct Trials<'a> {
+    pub table: &'a Table,
+    pub options: &'a Options,
+    /// Whether the members are to be stacked. Otherwise they only choose a recipe, on the CPU and whatever the chains' seed.
+    pub is_ensemble: bool,
+    pub clock: Clock<'a>,
+    pub menu: Menu<'a>,
+    pub folds: Folds,
+    /// Whether a response lies far beyond the others.
+    pub has_far_response: bool,
+    event: Option<data::Event>,
+    fingerprint: u32,
+    device: Device,
+    open: Opener,
+    reporter: Mutex<Reporter<'a>>,
+}
+
+/// Passes on each of the members' messages once, and the ensemble's progress in place of theirs.
+struct Reporter<'a> {
+    observer: &'a mut (dyn FnMut(Event) + Send),
+    told: HashSet<String>,
+    progress: Progress,
+    /// What each member of the current round adds to the share that is done.
+    step: f64,
+}
+
+impl<'a> Trials<'a> {
+    /// It refuses a table or a device that no member could take, and tells what is made of the columns.
+    pub fn new(
+        table: &'a Table,
+        options: &'a Options,
+        is_ensemble: bool,
+        clock: Clock<'a>,
+        open: Opener,
+        observer: &'a mut (dyn FnMut(Event) + Send),
+    ) -> Result<Self> {
+        let sample = prepare([table; 2], options, None, Clock { limit: Some(Duration::ZERO), ..clock })?;
+        sample.announce(table, options, observer)?;
+        let has_card = !matches!(Offer::new(options, observer)?, Offer::Optional(adapters) if adapters.is_empty());
+        let [low, high] = bulk(&sample.responses.y);
+        let stage = if is_ensemble { Stage::Members } else { Stage::Start };
+        Ok(Self {
+            table,
+            options,
+            is_ensemble,
+            clock,
+            menu: Menu::new(table, options, sample.response.family),
+            folds: Folds::new(table),
+            has_far_response: sample.responses.y.iter().any(|y| !(low..=high).contains(y)),
+            event: sample.response.model.event,
+            fingerprint: table.fingerprint(),
+            device: if is_ensemble && has_card { options.device } else { Device::Cpu },
+            open,
+            reporter: Mutex::new(Reporter {
+                observer,
+                told: HashSet::new(),
+                progress: Progress { stage, ..Progress::of_search(0) },
+                step: 0.0,
+            }),
+        })
+    }
+
+    fn report(&self, change: impl FnOnce(&mut Reporter) -> Option<Event>) {
+        let reporter = &mut *self.reporter.lock().unwrap_or_else(PoisonError::into_inner);
+        change(reporter).into_iter().for_each(|event| (reporter.observer)(event));
+    }
+
+    /// Begins a round of so many `members`, after which this share of the fit is `done`. `rmse` is the held-out error so far.
+    pub fn begin_round(&self, members: usize, done: f64, rmse: Option<f64>) {
+        self.report(|reporter| {
+            reporter.step = (done - reporter.progress.fraction).max(0.0) / members as f64 * f64::from(self.is_ensemble);
+            reporter.progress.held_out_rmse = rmse;
+            Some(Event::Progress(reporter.progress))
+        });
+    }
+
+    /// The rows of a fold that are predicted.
+    pub fn held_out(&self, fold: usize) -> impl Iterator<Item = HeldOut> {
+        self.folds.predicted[fold].iter().map(|&(row, cluster)| held_out(self.table, self.event, row, cluster))
+    }
+
+    /// Does the `work` of each task within about so many `seconds` in all, and tells it its own. `size` is the members' largest.
+    pub fn each<T: Sync, U: Send>(
+        &self,
+        tasks: &[T],
+        size: Option<MemberSize>,
+        seconds: f64,
+        work: impl Fn(usize, &T, f64) -> U + Sync,
+    ) -> Vec<U> {
+        let rows = if size.is_some_and(|size| size < MemberSize::Large) { MAX_TRIAL_ROWS } else { usize::MAX };
+        let is_small = self.table.rows().min(rows) * self.table.variables.len() <= MAX_PARALLEL_VALUES;
+        // A thread that waits for a card could not be lent to another member.
+        let at_once = if is_small && self.device_for(size) == Device::Cpu { rayon::current_num_threads() } else { 1 };
+        let own = |(index, task)| work(index, task, seconds / tasks.len().div_ceil(at_once) as f64);
+        // Under a time limit no member may wait behind another that its thread has taken up meanwhile.
+        let wave = if seconds.is_finite() || at_once == 1 { at_once } else { tasks.len().max(1) };
+        let tasks: Vec<_> = tasks.iter().enumerate().collect();
+        tasks
+            .chunks(wave)
+            .flat_map(|wave| wave.par_iter().copied().with_max_len(1).map(own).collect::<Vec<_>>())
+            .collect()
+    }
+
+    /// A small member has too little work for `auto` to try a card.
+    fn device_for(&self, size: Option<MemberSize>) -> Device {
+        if self.device == Device::Auto && size == Some(MemberSize::Small) { Device::Cpu } else { self.device }
+    }
+
+    /// Fits a member of a recipe, with the seeds of this `number`.
+    fn fit(&self, view: View, recipe: Recipe, number: usize, seconds: f64) -> Result<(Vec<Member>, Checkpoint)> {
+        let asked = self.options;
+        let own_seed = stream(if self.is_ensemble { asked.seed } else { 0 }, Purpose::Members, 0).random::<u64>();
+        let seed = stream(asked.model_seed ^ own_seed, Purpose::Members, number).random::<u32>().into();
+        let device = self.device_for(recipe.size);
+        let max_time = Duration::try_from_secs_f64(seconds).ok();
+        let adapter = asked.adapter.clone().filter(|_| device != Device::Cpu);
+        let mut options = Options {
+            seed,
+            model_seed: seed,
+            device,
+            adapter,
+            gpu_search: device == Device::Gpu,
+            max_time,
+            ..recipe.narrow(asked)
+        };
+        if !self.is_ensemble {
+            options.search_warmup = options.warmup.take();
+            (options.chains, options.draws, options.budget) = (None, None, None);
+        }
+        let clock = Clock { began: Instant::now(), limit: max_time, ..self.clock };
+        let checkpoint = Checkpoint {
+            asked: Some(options.clone()),
+            options,
+            fingerprint: self.fingerprint,
+            ..Checkpoint::default()
+        };
+        let fitted = member::fit(view, Checkpointer::new(checkpoint, clock, None), self.open, &mut |event| {
+            self.report(|reporter| match &event {
+                Event::Note(text) => (self.is_ensemble && reporter.told.insert(text.clone())).then_some(event),
+                Event::Warning(warning) => reporter.told.insert(warning.to_string()).then_some(event),
+                Event::Progress(_) => Some(Event::Progress(reporter.progress)),
+            });
+        });
+        self.report(|Reporter { progress, step, .. }| {
+            progress.iteration += 1;
+            progress.fraction = (progress.fraction + *step).min(1.0);
+            Some(Event::Progress(*progress))
+        });
+        fitted
+    }
+
+    /// A member of a recipe without one fold: without the local component and with it, where the recipe leaves that open.
+    /// It may grow `from` a smaller member of that fold, whose structure it then starts with.
+    pub fn trial(
+        &self,
+        recipe: Recipe,
+        fold: usize,
+        from: Option<&Member>,
+        number: usize,
+        seconds: f64,
+    ) -> Result<Vec<Trial>> {
+        let seen =
+            self.folds.others(fold, if recipe.size == Some(MemberSize::Large) { usize::MAX } else { MAX_TRIAL_ROWS });
+        if seen.len() < 2 {
+            refuse!("a fold holds all the rows");
+        }
+        let table = self.table.select(&seen);
+        if constant_noise(&table, self.options)?.is_some() {
+            refuse!("the response is constant without a fold");
+        }
+        let mask: usize = std::env::var("DHGP_WARM").map_or(6, |m| m.parse().unwrap());
+        let from = from.filter(|_| mask >> recipe.size.unwrap() as usize & 1 == 1);
+        let warm = from.map(|own| Warm::new(own, None, own.record.scaling.clone(), own.record.chains, Role::Settles));
+        let view = View { table: Cow::Owned(table), whole: Some(self.table), warm };
+        let predicted: Vec<usize> = self.folds.predicted[fold].iter().map(|&(row, _)| row).collect();
+        let trial = |member: Member| {
+            let member = Arc::new(member);
+            let predict = |rows: &[usize]| forecasts(vec![member.clone()], self.table, rows, self.menu.has_counts());
+            if recipe.observation == Observation::HeavyTails {
+                let rows: Vec<usize> = seen.iter().copied().step_by(seen.len().div_ceil(BIAS_ROWS)).collect();
+                let errors = rows.iter().zip(predict(&rows)?).map(|(&row, own)| self.table.response(row) - own.mean);
+                if are_biased(&errors.collect::<Vec<_>>()) {
+                    return Err(Error::Numerical("Student-t noise misses the mean of the responses".into()));
+                }
+            }
+            let own = predict(&predicted)?;
+            Ok((member, own))
+        };
+        self.fit(view, recipe, number, seconds)?.0.into_iter().map(trial).collect()
+    }
+
+    /// A member with all the rows. It keeps its maps, knots, reach and local parameters, so it stays the one that was judged.
+    pub fn taken_in(&self, member: &Member, number: usize, seconds: f64) -> Result<(Member, Checkpoint)> {
+        let (record, options) = (&member.record, self.options);
+        let scaling = rescaled(&record.scaling, self.table, options).unwrap_or_else(|| record.scaling.clone());
+        let warm = Warm::new(member, None, scaling, record.chains, Role::TakesIn);
+        let view = View { table: Cow::Borrowed(self.table), whole: None, warm: Some(warm) };
+        let (mut members, checkpoint) = self.fit(view, record.recipe.unwrap_or_default(), number, seconds)?;
+        let mut new = members.swap_remove(0);
+        new.record.recipe = record.recipe;
+        Ok((new, checkpoint))
+    }
+}
+
+/// A table's row as a held-out one.
+pub fn held_out(table: &Table, event: Option<data::Event>, row: usize, cluster: usize) -> HeldOut {
+    let y = table.response(row);
+    let weight = table.auxiliary.weights.as_ref().map_or(1.0, |(_, weights)| weights[row]);
+    HeldOut { row, place: table.place(row), y: event.map_or(y, |event| event.observed(y)), weight, cluster }
+}
+
+/// The weights, known noise or exposures of some `rows`, if a model's predictions depend on any.
+pub fn given(model: &ResponseModel, table: &Table, rows: &[usize]) -> Vec<f64> {
+    let column = table.auxiliary.listed().find(|(_, (name, _))| Some(name) == model.given());
+    column.iter().flat_map(|(_, (_, values))| rows.iter().map(|&row| values[row])).collect()
+}
+
+/// How the even mixture of some `members` predicts some `rows`.
+pub fn forecasts(members: Vec<Arc<Member>>, table: &Table, rows: &[usize], has_counts: bool) -> Result<Vec<Forecast>> {
+    let weight = 1.0 / members.len() as f64;
+    let run = Run::of(members.into_iter().map(|member| (weight, member)).collect(), None);
+    let (x, y): (_, Vec<f64>) =
+        (table.inputs_of(rows.iter().copied()), rows.iter().map(|&row| table.response(row)).collect());
+    let all = Predictor::new(&run, 0.95)?.forecasts(
+        &x,
+        &given(&run.scaling().response_model, table, rows),
+        &y,
+        has_counts,
+    )?;
+    let is_sound = |own: &Forecast| {
+        own.mean.is_finite() && !own.log_density.is_nan() && !own.cdfs[0].is_nan() && !own.cdfs[1].is_nan()
+    };
+    match all.iter().all(is_sound) {
+        true => Ok(all.into_iter().map(|own| Forecast { log_density: own.log_density.max(f64::MIN), ..own }).collect()),
+        false => Err(Error::Numerical("a member's prediction of a held-out row is not a number".into())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::{Column, Selection};
+    use crate::testing::{rng, rows};
+
+    /// The table has a skewed input, a cycle and a category of many levels, each of which a fit learns from responses.
+    #[test]
+    fn a_held_out_response_takes_no_part_in_its_prediction() {
+        let data = rows(240, 2, &mut rng(0));
+        let means = |change: f64| {
+            let table = |y: Vec<f64>| {
+                let columns = [
+                    ("size", Column::Numbers(data.x.column(0).iter().map(|x| (4.0 * x).exp()).collect())),
+                    ("hour", Column::Numbers((0..240).map(|row| f64::from(row * 7 % 240)).collect())),
+                    ("site", Column::Text((0..240).map(|row| Some(format!("site {}", row % 60))).collect())),
+                    ("y", Column::Numbers(y)),
+                ];
+                Table::from_columns(columns, &Selection::default()).unwrap()
+            };
+            let mut y: Vec<f64> = (0..240).map(|row| data.y[row] + f64::from(row * 7 % 12 < 6)).collect();
+            Folds::new(&table(y.clone())).predicted[0].iter().for_each(|&(row, _)| y[row] += change * row as f64);
+            let (table, options, observer) =
+                (table(y), Options { device: Device::Cpu, ..Options::default() }, &mut drop);
+            let clock = Clock { began: Instant::now(), limit: None, stop: None };
+            let trials = Trials::new(&table, &options, true, clock, crate::fit::device::open, observer).unwrap();
+            let recipe = Recipe { depth: Some(0), ranks: true, size: Some(MemberSize::Small), ..Recipe::default() };
+            let variants = trials.trial(recipe, 0, None, 0, f64::INFINITY).unwrap();
+            assert!(variants.len() == 2 && !variants[0].0.record.scaling.variables[2].encoding.is_empty());
+            variants.into_iter().flat_map(|(_, forecasts)| forecasts).map(|own| own.mean).collect::<Vec<_>>()
+        };
+        assert_eq!(means(0.0), means(5.0));
+    }
+}

@@ -1,0 +1,141 @@
+//! A recipe: one way to settle what the options leave open about a member. `fit/recipes.rs` says which a table gets.
+//! The serialised forms are part of the run's format.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::tuning::{LengthOptions, LocalOptions, MoveOptions, SearchOptions};
+use super::{Effort, Likelihood, Local, Noise, Options, Size, Transform, Tuning};
+
+/// How a member's response follows from its f.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Observation {
+    /// As the flags and the response's type have it: Bernoulli for two levels, counts with exposures, or else Gaussian noise.
+    #[default]
+    AsAsked,
+    /// Gaussian noise on the logarithm.
+    Logarithm,
+    /// Negative binomial or Poisson counts.
+    Counts,
+    /// Gaussian noise on a yes or no, as 1 or 0. Unlike Bernoulli's likelihood it can have the local component.
+    Labels,
+    /// Student-t noise.
+    HeavyTails,
+    /// Noise whose size varies with the inputs.
+    VaryingNoise,
+}
+
+/// How many knots and rows a member has, and how long its search is. Its chains are short at every size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MemberSize {
+    Small,
+    Medium,
+    /// The model of the fit's own effort.
+    Large,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub observation: Observation,
+    /// The hidden layers, or `None` to leave them to the options.
+    pub depth: Option<usize>,
+    /// Whether the numeric inputs become their ranks.
+    pub ranks: bool,
+    /// `None` for one posterior, whose chains go on until they converge.
+    pub size: Option<MemberSize>,
+    /// Whether it has the local component. `None` until held-out rows have said.
+    pub local: Option<bool>,
+}
+
+impl Recipe {
+    /// The options of a member of this recipe. What the user has set stays.
+    pub fn narrow(self, options: &Options) -> Options {
+        let mut own = Options { recipe: Some(self), ..options.clone() };
+        match self.observation {
+            Observation::Logarithm => own.transform = Transform::Log,
+            Observation::HeavyTails => own.likelihood = Likelihood::Student,
+            Observation::VaryingNoise => own.noise = Noise::Varying,
+            Observation::AsAsked | Observation::Counts | Observation::Labels => {}
+        }
+        own.depth = self.depth.map_or(own.depth, Size::Fixed);
+        own.local = self.local.map_or(own.local, |local| if local { Local::Yes } else { Local::No });
+        own
+    }
+
+    /// About the work of one of its members, in those of a small one with a hidden layer.
+    pub fn cost(self) -> f64 {
+        let of_size = match self.size {
+            Some(MemberSize::Small) => 1.0,
+            Some(MemberSize::Medium) => 3.0,
+            Some(MemberSize::Large) | None => 12.0,
+        };
+        of_size * if self.depth == Some(0) { 0.4 } else { 1.0 }
+    }
+}
+
+impl fmt::Display for Recipe {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let words = [
+            self.size.map(|size| ["small", "medium", "large"][size as usize]),
+            self.depth.map(|depth| if depth == 0 { "shallow" } else { "deep" }),
+            match self.observation {
+                Observation::AsAsked => None,
+                Observation::Logarithm => Some("logarithm"),
+                Observation::Counts => Some("counts"),
+                Observation::Labels => Some("regression on 0 and 1"),
+                Observation::HeavyTails => Some("Student-t noise"),
+                Observation::VaryingNoise => Some("varying noise"),
+            },
+            self.ranks.then_some("ranked inputs"),
+            (self.local == Some(true)).then_some("local component"),
+        ];
+        formatter.write_str(&words.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl MemberSize {
+    pub fn larger(self) -> Option<Self> {
+        [Self::Medium, Self::Large].get(self as usize).copied()
+    }
+
+    /// Its tuning parameters, in a fit whose effort has those of `whole`.
+    pub(super) fn tuning(self, whole: Tuning) -> Tuning {
+        let quick = Effort::Quick.tuning();
+        // Without any work to spend, warm-up and the draws have their least lengths.
+        let length = LengthOptions { work: 0.0, measured_draws: 16, ..quick.length };
+        let small = Tuning { length, moves: quick.moves, search: quick.search, local: quick.local, ..whole };
+        let tuning = match self {
+            Self::Small => small,
+            Self::Medium => Tuning {
+                length: LengthOptions { subset: Some(4000), ..length },
+                search: SearchOptions {
+                    first_rows: 2000,
+                    window: 8,
+                    first_knots: [48, 64],
+                    max_knots: [48, 96],
+                    final_knots: [[48, 96]; 4],
+                    max_width: 8,
+                    ..quick.search
+                },
+                local: LocalOptions { rounds: 4, round_rows: 2000, steps: 40, rate: 0.12, ..quick.local },
+                ..small
+            },
+            Self::Large => Tuning {
+                length: LengthOptions {
+                    min_warmup: 16,
+                    min_warmup_on_all_rows: 8,
+                    min_draws: 8,
+                    subset: None,
+                    ..length
+                },
+                moves: MoveOptions { max_steps: 20.0, ..whole.moves },
+                search: SearchOptions { deep_chains: 2, ..whole.search },
+                ..whole
+            },
+        };
+        super::effort::patched(tuning, &format!("DHGP_{}", self as usize))
+    }
+}

@@ -1,0 +1,115 @@
+//! What the held-out rows say of a run's mixture.
+
+use std::f64::consts::GOLDEN_RATIO;
+
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use super::loo::{CENTRAL, CheckedRow};
+use super::stacking::{mixed, weights};
+use super::{Predictor, median, patterns};
+use crate::error::Result;
+use crate::store::{Figures, Forecast, HeldOut, LooCheck, Run, Stack, Validation};
+
+/// The weights that predict a held-out row come from the rows in the other parts of so many.
+const PARTS: usize = 4;
+/// A probability is taken as no nearer than this to 0 or 1.
+const TAIL: f64 = 1e-15;
+/// The rows at which the members' predictions are compared.
+const COMPARED_ROWS: usize = 64;
+
+impl Forecast {
+    /// The probability integral transform of the held-out row of this index. The rows are shuffled, so its share of a tie is
+    /// as good as a random number.
+    fn pit(&self, row: usize) -> f64 {
+        self.cdfs[0] + (self.cdfs[1] - self.cdfs[0]) * ((row + 1) as f64 * GOLDEN_RATIO).fract()
+    }
+}
+
+/// The figures of a `run` that has this `stack`. `inputs` are those of the first held-out rows.
+pub fn figures(run: &Run, stack: &Stack, inputs: Vec<f64>) -> Result<Figures> {
+    let Stack { rows, entries, .. } = stack;
+    let of_part = |part: usize| weights(rows, entries, |row| row % PARTS != part || rows.len() < PARTS);
+    let by_part: Vec<Vec<f64>> = (0..PARTS).map(of_part).collect();
+    let forecast = |row: usize| {
+        mixed(by_part[row % PARTS].iter().zip(entries).map(move |(&weight, own)| (weight, own.forecasts[row])))
+    };
+    let forecasts: Vec<Forecast> = (0..rows.len()).map(forecast).collect();
+    let checked =
+        |(index, (&HeldOut { place, y, weight, cluster, .. }, own)): (usize, (&HeldOut, &Forecast))| CheckedRow {
+            place,
+            cluster,
+            weight,
+            observed: y,
+            predicted: own.mean,
+            log_density: own.log_density,
+            score: Normal::standard().inverse_cdf(own.pit(index).clamp(TAIL, 1.0 - TAIL)),
+            covered: own.cdfs[1] >= *CENTRAL.start() && own.cdfs[0] <= *CENTRAL.end(),
+        };
+    let checked: Vec<CheckedRow> = rows.iter().zip(&forecasts).enumerate().map(checked).collect();
+    let scaling = run.scaling();
+    let own = Validation::new(&checked, scaling.response_model.event.map(|event| event.predicted[1]));
+    let points = scaling.points(&inputs);
+    let scores: Vec<f64> = checked.iter().take(points.count()).map(|row| row.score).collect();
+    // The errors of a whole block go together, which would pass for signal.
+    let are_independent = run.leader().record.validated_by.is_none();
+    let compared = &inputs[..inputs.len().min(COMPARED_ROWS * scaling.variables.len())];
+    Ok(Figures {
+        validation: Some(own),
+        patterns: patterns(&points, scaling, &scores, &|| are_independent),
+        mc_error: if run.members.len() > 1 { spread_between_members(run, compared)? } else { None },
+        forecasts,
+        inputs,
+    })
+}
+
+/// The median over the rows `x` of the mixture mean's standard error, as a share of its `sd`. The members count as independent
+/// estimates of one mean.
+fn spread_between_members(run: &Run, x: &[f64]) -> Result<Option<f64>> {
+    let concentration: f64 = run.weights().iter().map(|weight| weight * weight).sum();
+    let predictor = Predictor::new(run, 0.95)?;
+    let shares = predictor.map_laws(&predictor.typical(x), &[], |_, law| {
+        let [mean, sd, _] = law.moments;
+        let squares: f64 = law.means().map(|(weight, own)| (weight * (own - mean) / sd).powi(2)).sum();
+        (squares / (1.0 - concentration)).sqrt()
+    })?;
+    Ok(median(shares.into_iter()))
+}
+
+/// Some rows that were predicted without being seen, in the user's units; but an event counts as 1.
+pub struct Checks {
+    pub checks: Vec<LooCheck>,
+    /// The inputs of the first of them.
+    pub rows: Vec<Vec<f64>>,
+}
+
+impl Run {
+    /// Its held-out rows, or without folds its left-out ones.
+    pub(crate) fn checks(&self) -> Checks {
+        const MAX_ROWS: usize = 2000;
+        let record = &self.leader().record;
+        let Some(Stack { rows, figures, .. }) = &self.stack else {
+            let in_units = |value: f64| match record.model.likelihood.has_link() {
+                true => value,
+                false => crate::stats::saturated(record.scaling.response.to_user(value)),
+            };
+            let check = |own: &LooCheck| LooCheck {
+                observed: in_units(own.observed),
+                predicted: in_units(own.predicted),
+                ..*own
+            };
+            return Checks {
+                checks: self.leader().excerpt.checks.iter().map(check).collect(),
+                rows: self.leader().user_rows(),
+            };
+        };
+        let [none, event] = [0.0, 1.0].map(|probability| record.of_probability(probability));
+        let check = |(index, (row, own)): (usize, (&HeldOut, &Forecast))| {
+            let [observed, predicted] = [row.y, own.mean].map(|value| (value - none) / (event - none));
+            LooCheck { observed, predicted, pit: own.pit(index) }
+        };
+        Checks {
+            checks: rows.iter().zip(&figures.forecasts).enumerate().take(MAX_ROWS).map(check).collect(),
+            rows: figures.inputs.chunks(record.scaling.variables.len()).map(Vec::from).collect(),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The predictive distribution at one row: the weighted mixture of the members' laws, in the response's units.
+
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use super::response::ResponseLaw;
+use crate::stats::{log_mean_exp, mixture_moments, quantile_of, saturated};
+
+/// A CRPS without a closed form is integrated in this many steps. They are even in the inverse hyperbolic sine of the distance
+/// from the median, out to `REACH` times half the range between the quartiles.
+const STEPS: usize = 160;
+const REACH: f64 = 1e4;
+/// That of counts is a sum over the whole numbers, if so many hold all but `TAIL` of the probability on each side.
+const MAX_TERMS: f64 = 200.0;
+const TAIL: f64 = 1e-4;
+/// A difference of two cdfs that is smaller than this has lost its digits.
+const LEAST_DIFFERENCE: f64 = 1e-10;
+
+pub struct Predictive<'a> {
+    parts: Vec<(f64, &'a ResponseLaw<'a>)>,
+    /// The mean, the standard deviation of the expected response, and that of a new observation.
+    pub moments: [f64; 3],
+    /// Whether a new observation is a count or an event. A member with continuous noise is then rounded to counts.
+    is_discrete: bool,
+}
+
+impl<'a> Predictive<'a> {
+    pub fn new(parts: Vec<(f64, &'a ResponseLaw<'a>)>) -> Self {
+        let with =
+            |sd: usize| mixture_moments(parts.iter().map(|(weight, law)| (*weight, law.moments[0], law.moments[sd])));
+        let ([mean, sd], [_, y_sd]) = (with(1), with(2));
+        Self { moments: [mean, sd, y_sd], is_discrete: parts.iter().any(|(_, law)| law.is_discrete()), parts }
+    }
+
+    /// The same law, rounded to counts if the response holds those.
+    pub fn rounded(&self, has_counts: bool) -> Self {
+        Self { parts: self.parts.clone(), is_discrete: self.is_discrete || has_counts, ..*self }
+    }
+
+    /// Each member's weight and mean.
+    pub fn means(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.parts.iter().map(|(weight, law)| (*weight, law.moments[0]))
+    }
+
+    fn only(&self) -> Option<&ResponseLaw<'a>> {
+        (self.parts.len() == 1).then(|| self.parts[0].1)
+    }
+
+    /// The response at a count of 0, and what one more adds. Only two levels that are numbers have others than 0 and 1.
+    fn counts(&self) -> [f64; 2] {
+        self.parts[0].1.counts()
+    }
+
+    /// The central interval of the expected response. Among several members, each one's law of it is taken as a Gaussian on
+    /// either side of its mean, which meets its own interval.
+    pub fn interval(&self, level: f64) -> [f64; 2] {
+        let own: Vec<[f64; 2]> = self.parts.iter().map(|(_, law)| law.interval(level)).collect();
+        let normal = Normal::standard();
+        let score = normal.inverse_cdf(0.5 + level / 2.0);
+        let cdf = |at: f64| {
+            let below = |((weight, law), &[low, high]): (&(f64, &ResponseLaw), &[f64; 2])| {
+                let centre = law.moments[0].max(low).min(high);
+                let half = if at < centre { centre - low } else { high - centre };
+                weight * normal.cdf(score * (at - centre) / half.max(f64::MIN_POSITIVE))
+            };
+            self.parts.iter().zip(&own).map(below).sum()
+        };
+        [0, 1].map(|side| {
+            let [low, high] = [f64::min, f64::max].map(|end| own.iter().map(|ends| ends[side]).fold(f64::NAN, end));
+            let probability = 0.5 + (side as f64 - 0.5) * level;
+            let found = || quantile_of(cdf, probability, low / 2.0 + high / 2.0, high - low, false).clamp(low, high);
+            if low < high { found() } else { low }
+        })
+    }
+
+    /// That of a new observation.
+    pub fn y_interval(&self, level: f64, precise: bool) -> [f64; 2] {
+        let tail = (1.0 - level) / 2.0;
+        self.only().map_or_else(|| [tail, 1.0 - tail].map(|at| self.quantile(at)), |law| law.y_interval(level, precise))
+    }
+
+    fn quantile(&self, probability: f64) -> f64 {
+        let [mean, _, sd] = self.moments;
+        let guess = saturated(mean + sd * Normal::standard().inverse_cdf(probability));
+        if !self.is_discrete {
+            // A member that is wide or far off may make most of the mixture's standard deviation.
+            let least = self.parts.iter().map(|(_, law)| law.moments[2]).fold(sd, f64::min);
+            return quantile_of(|y| self.cdf(y), probability, guess, least, false);
+        }
+        let [zero, step] = self.counts();
+        let cdf = |count: f64| self.cdf(zero + step * count);
+        zero + step * quantile_of(cdf, probability, (guess - zero) / step, sd / step, true)
+    }
+
+    /// The probability of a response of at most `y`.
+    fn cdf(&self, y: f64) -> f64 {
+        let of = |law: &ResponseLaw| match self.is_discrete && !law.is_discrete() {
+            true if y < 0.0 => 0.0,
+            true => law.cdf(y.floor() + 0.5),
+            false => law.cdf(y),
+        };
+        self.parts.iter().map(|(weight, law)| weight * of(law)).sum()
+    }
+
+    /// The probabilities of a smaller response than `y`, and of one that is at most `y`.
+    pub fn cdfs(&self, y: f64) -> [f64; 2] {
+        let up_to = self.cdf(y);
+        [if self.is_discrete { self.cdf(y - self.counts()[1]) } else { up_to }, up_to]
+    }
+
+    /// Whether no new observation can be `y`.
+    pub fn rules_out(&self, y: f64) -> bool {
+        self.parts.iter().filter(|(_, law)| law.is_discrete() == self.is_discrete).all(|(_, law)| law.rules_out(y))
+    }
+
+    /// The log density of a response, or its log probability.
+    pub fn log_density(&self, y: f64) -> f64 {
+        let of = |law: &ResponseLaw| {
+            let is_rounded = self.is_discrete && !law.is_discrete();
+            let rounded = is_rounded.then(|| law.cdf(y + 0.5) - if y < 1.0 { 0.0 } else { law.cdf(y - 0.5) });
+            match rounded {
+                Some(probability) if probability > LEAST_DIFFERENCE => probability.ln(),
+                _ if law.rules_out(y) => f64::MIN,
+                _ => law.log_density(y),
+            }
+        };
+        let count = self.parts.len() as f64;
+        log_mean_exp(&self.parts.iter().map(|(weight, law)| (count * weight).ln() + of(law)).collect::<Vec<_>>())
+    }
+
+    /// The continuous ranked probability score of a response: the integral of (F(t) − [y ≤ t])² over t.
+    pub fn crps(&self, y: f64) -> f64 {
+        if let Some(exact) = self.only().and_then(|law| law.crps(y)) {
+            return exact;
+        }
+        let ends = self.is_discrete.then(|| [TAIL, 1.0 - TAIL].map(|probability| self.quantile(probability)));
+        let step = self.counts()[1];
+        let edges: Vec<f64> = match ends.filter(|[low, high]| (high - low) / step < MAX_TERMS) {
+            Some([low, high]) => {
+                (0..=((high - low) / step).round() as usize + 1).map(|at| low + step * at as f64).collect()
+            }
+            None => {
+                let [low, median, high] = [0.25, 0.5, 0.75].map(|probability| self.quantile(probability));
+                let scale = (high / 2.0 - low / 2.0).max(if self.is_discrete { step } else { 0.0 });
+                let edge = |at: usize| (REACH.asinh() * (2.0 * at as f64 / STEPS as f64 - 1.0)).sinh();
+                (0..=STEPS).map(|at| saturated(median + scale * edge(at))).collect()
+            }
+        };
+        let within = edges.windows(2).map(|ends| {
+            let (cdf, split) = (self.cdf(ends[0] / 2.0 + ends[1] / 2.0), y.clamp(ends[0], ends[1]));
+            cdf.powi(2) * (split - ends[0]) + (1.0 - cdf).powi(2) * (ends[1] - split)
+        });
+        saturated(within.sum::<f64>() + (edges[0] - y).max(0.0) + (y - edges[edges.len() - 1]).max(0.0))
+    }
+}
