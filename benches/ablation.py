@@ -113,7 +113,7 @@ def measure(part: Part, name: str, seed: int, threads: int) -> dict[str, Figures
             length = " ".join(re.findall(r"--(?:chains|warmup|draws) \d+", part.flags))
             flags = f"--like model {length} --seed {seed} --threads {threads}"
         for variant, tuning in part.variants.items():
-            dhgp(folder, f"{problems.FIT} --device cpu {flags} --tuning '{json.dumps(tuning)}'")
+            dhgp(folder, f"{problems.FIT} --members 1 --device cpu {flags} --tuning '{json.dumps(tuning)}'")
             found[variant] = figures(*problems.judge(folder, truth))
     print(json.dumps({"problem": name, "seed": seed, "figures": found}), file=sys.stderr)
     return found

@@ -63,7 +63,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the data")
     parser.add_argument("--peer", action="store_true", help="also fit an exact ARD GP and boosted trees")
     parser.add_argument("--plain", action="store_true", help="fit the paper's model alone")
+    parser.add_argument("--members", default="auto", help="as in dhgp fit")
     args = parser.parse_args()
+    flags = f"--members {args.members}" + (" --plain" if args.plain else "")
     print(
         "problem | seed | RMSE | ARD GP | boosting | y covered | f covered | y: left out and test | converged | s"
         " | model | active"
@@ -71,7 +73,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in args.problems:
             for seed in args.seeds:
-                print(measure(Path(folder), name, seed, args.peer, "--plain" if args.plain else ""), flush=True)
+                print(measure(Path(folder), name, seed, args.peer, flags), flush=True)
 
 
 if __name__ == "__main__":

@@ -110,5 +110,5 @@ def judge(folder: Path, truth: Floats) -> tuple[Any, float]:
 
 
 def fit(folder: Path, flags: str, truth: Floats, device: str = "cpu") -> tuple[Any, float]:
-    dhgp(folder, f"{FIT} --device {device} {flags}")
+    dhgp(folder, f"{FIT} --members 1 --device {device} {flags}")
     return judge(folder, truth)

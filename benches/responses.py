@@ -75,7 +75,7 @@ def recovery(folder: Path, names: list[str], seeds: list[int], flags: str) -> No
     print("kind | seed | chosen | seconds | converged | RMSE over the sd | covered | y covered | active as they are")
     for name, seed in ((name, seed) for name in names for seed in seeds):
         truth = written(folder, KINDS[name], 1500, seed)
-        dhgp(folder, f"fit train.csv --overwrite --device cpu {flags}")
+        dhgp(folder, f"fit train.csv --overwrite --members 1 --device cpu {flags}")
         summary = json.loads(dhgp(folder, "summary run --json"))
         got = columns(dhgp(folder, "predict run test.csv"))
         chosen = (
@@ -96,7 +96,7 @@ def speed(folder: Path, names: list[str], rows: int, flags: str) -> None:
     costs = []
     for name in names:
         written(folder, KINDS[name], rows, 0)
-        dhgp(folder, f"fit train.csv --overwrite --device cpu --likelihood {KINDS[name].likelihood} {flags}")
+        dhgp(folder, f"fit train.csv --overwrite --members 1 --device cpu --likelihood {KINDS[name].likelihood} {flags}")
         summary = json.loads(dhgp(folder, "summary run --json"))
         ess = summary["predictions"]["ess_median"]
         costs.append(summary["sampling_seconds"] / ess)

@@ -38,7 +38,7 @@ def stacking_gains(y: Floats, means: Floats, sds: Floats) -> list[float]:
 
 def fit(folder: Path, table: Path, flags: str, y: Floats) -> tuple[Floats, Floats, list[float]]:
     """The means and sds at the test rows; and the reported error with the gains of stacking."""
-    dhgp(folder, f"fit {shlex.quote(str(table))} --overwrite {flags}")
+    dhgp(folder, f"fit {shlex.quote(str(table))} --overwrite --members 1 {flags}")
     summary = json.loads(dhgp(folder, "summary run --json"))
     chains = summary["chains"]
     got = columns(dhgp(folder, f"predict run test.csv --draws-out f.csv --draws {chains * min(summary['draws'], 50)}"))

@@ -27,11 +27,13 @@ SHARED = """
     Parameters
     ----------
     effort : "quick", "normal" or "thorough"
-        An answer in seconds, a stable one in minutes, or several times the work in order to converge.
+        A few small members, as many and as large as held-out rows gain by, or several times that work.
+    members : "auto" or int
+        The most independent fits to stack. 1 gives one posterior, as `chains`, `warmup` and `draws` otherwise do.
     max_time : seconds, a text such as "10m", or a timedelta
         Shortens the fit to end in about this time.
     random_state : int, RandomState or None
-        The seed of the chains.
+        The seed of the chains, and of an ensemble's searches.
     n_jobs : int
         CPU threads; one for each core by default.
     progress : bool
@@ -40,8 +42,8 @@ SHARED = """
         The columns to use, those to leave out, and those that are categories though they hold numbers.
     group : dict
         Names for lists of columns, each of which also gets one importance.
-    validate_by : a column
-        Cross-validation leaves out whole subjects or spans of time of it.
+    validate_by : a column, or several
+        Holds out whole subjects or spans of time of one column, or blocks of space over several numeric ones.
     depth, width : "auto", int, or (low, high)
         The hidden layers, and the nodes in each. A range is sampled.
     plain : bool
@@ -135,7 +137,8 @@ class DHGPClassifier(ClassifierMixin, Designer):
         self.classes_ = np.unique(known)
         if len(self.classes_) < 2:
             raise ValueError(f"y has {len(self.classes_)} class, and needs two")
-        return y, [] if self.like else ["--likelihood=bernoulli"]
+        # An empty event is the usual one. It asks for probabilities, whatever numbers the classes are.
+        return y, ["--event="] if self.event is None and not self.like else []
 
     def _adopt(self, run: _native.Fitted, names: list[str]) -> tuple[dict[str, Any], list[str]]:
         adopted = super()._adopt(run, names)

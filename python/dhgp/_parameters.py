@@ -28,6 +28,7 @@ PREDICTION = {"device", "adapter", "arithmetic", "n_jobs", "na", "dates"}
 @dataclass(repr=False, eq=False, kw_only=True)
 class Parameters(BaseEstimator):
     effort: Literal["quick", "normal", "thorough"] = "normal"
+    members: int | Literal["auto"] = "auto"
     max_time: float | str | timedelta | None = None
     random_state: int | np.random.RandomState | None = 0
     n_jobs: int | None = None
@@ -40,7 +41,7 @@ class Parameters(BaseEstimator):
     na: str | float | Sequence[str | float] | None = None
     dates: Literal["day-first", "month-first"] | None = None
     group: Mapping[str, Names] | None = None
-    validate_by: str | int | None = None
+    validate_by: Names | None = None
     weights: str | int | None = None
 
     depth: int | tuple[int, int] | str = "auto"

@@ -94,7 +94,7 @@ fn chains(out: &mut impl Write, summary: &Summary, label: &str) -> Result<()> {
 /// One line for the members of each recipe.
 fn members(out: &mut impl Write, members: &[MemberSummary]) -> Result<()> {
     writeln!(out, "\nmembers  weight  held-out RMSE  recipe")?;
-    for alike in members.chunk_by(|a, b| a.recipe == b.recipe) {
+    for alike in members.chunk_by(|a, b| (&a.recipe, a.rmse) == (&b.recipe, b.rmse)) {
         let weight: f64 = alike.iter().map(|member| member.weight).sum();
         let rmse = alike[0].rmse.map(significant).unwrap_or_default();
         writeln!(out, "{:>7}  {weight:>6.2}  {rmse:>13}  {}", alike.len(), alike[0].recipe)?;

@@ -18,8 +18,9 @@ const TAIL: f64 = 0.005;
 /// The bounds on the rows that the whole table's mean counts as, within each level.
 const PRIOR_ROWS: [f64; 2] = [0.1, 100.0];
 
-/// The table's variable of this index, with its rare levels pooled or all of them encoded.
-pub fn condensed(table: &Table, index: usize) -> Variable {
+/// The variable of this index, with its rare levels pooled or all of them encoded. The counts are those of the whole `table`, and
+/// the responses those of its `part`.
+pub fn condensed([part, table]: [&Table; 2], index: usize) -> Variable {
     let variable = table.variables[index].clone();
     if !variable.has_indicators() {
         return variable;
@@ -31,7 +32,7 @@ pub fn condensed(table: &Table, index: usize) -> Variable {
     let pooled: Vec<usize> = (0..counts.len()).filter(is_rare).collect();
     let share = pooled.iter().map(|&level| counts[level]).sum::<usize>() as f64 / table.rows() as f64;
     if counts.len() > MAX_INDICATORS && (counts.len() - pooled.len() >= MAX_INDICATORS || share > MAX_POOLED_SHARE) {
-        return Variable { encoding: TargetEncoder::new(table, index).means(None), ..variable };
+        return Variable { encoding: TargetEncoder::new(part, index).means(None), ..variable };
     }
     if pooled.len() > 1 { Variable { pooled, ..variable } } else { variable }
 }

@@ -9,9 +9,11 @@ use super::postprocess::{CHECKED_ROWS, Fitted};
 use crate::data::{Points, Rows, spans};
 use crate::error::Result;
 use crate::linalg::dot;
-use crate::local::{Block, Component, Coordinates, Embedding, Forecast, Holdout, Process, Residuals, Training};
+use crate::local::{
+    Block, Component, Coordinates, Embedding, Forecast, Holdout, Parameters, Process, Residuals, Training,
+};
 use crate::model::{NOISE, State};
-use crate::options::{Local, Options};
+use crate::options::{Local, LocalPart, Options};
 use crate::posterior::{FEW_DRAWS, LocalDoubt, LooPrediction, PROBES, at_knots, local_importance, median};
 use crate::progress::Deadline;
 use crate::random::{Purpose, stream};
@@ -59,44 +61,53 @@ pub fn known_rows(fitted: &Fitted) -> (usize, bool) {
     (rows, rows < most)
 }
 
-/// The component on so many of the last `rows`, unless nothing varies. It takes the deep fit's `left_out` predictions of
-/// the last rows, and each variable's mean Sobol index.
-pub fn fit_local(
-    fitted: &Fitted,
-    left_out: &[LooPrediction],
-    importance: &[f64],
-    rows: usize,
-) -> Result<Option<Learnt>> {
+/// The component on so many of the last `rows`: in each form that the recipe leaves open, the simpler first. It takes the deep
+/// fit's predictions of the last rows when each is left out, and each variable's mean Sobol index.
+pub fn fit_local(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64], rows: usize) -> Result<Vec<Learnt>> {
     let known: Vec<usize> = (fitted.rows - rows..fitted.rows).collect();
-    let data = if known.len() < fitted.rows { Arc::new(fitted.data.select(&known)) } else { fitted.data.clone() };
-    learn(&Fitted { data: &data, ..*fitted }, left_out, importance)
-}
-
-fn learn(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64]) -> Result<Option<Learnt>> {
-    let Fitted { target, data, scaling, options, states, .. } = *fitted;
+    let data = &if rows < fitted.rows { Arc::new(fitted.data.select(&known)) } else { fitted.data.clone() };
+    let fitted @ &Fitted { target, scaling, options, kept_local, .. } = &Fitted { data, ..*fitted };
     let tuning = &target.tuning.local;
-    let n = data.y.len();
-    if scaling.response.is_constant() {
-        return Ok(None);
-    }
-    let Some((embedding, coordinates, scales)) = metric(fitted, importance)? else { return Ok(None) };
-    let checked = n - deep.len()..n;
-    let trained = n.saturating_sub(if fitted.kept_local.is_some() { 0 } else { tuning.max_rows }).min(checked.start)..n;
-    let holdout = single_rows(fitted, trained.start, deep)?;
-    let known_noise = target.model.likelihood.known_sd().map(|sd| sd * sd);
-    let training = Training {
+    let metric = metric(fitted, importance)?.filter(|_| !scaling.response.is_constant());
+    let Some((embedding, coordinates, scales)) = metric else { return Ok(Vec::new()) };
+    let first = rows.saturating_sub(if kept_local.is_some() { 0 } else { tuning.max_rows }).min(rows - deep.len());
+    let whole = Training {
         scales,
         coordinates: &coordinates,
-        holdout: &holdout,
+        holdout: &single_rows(fitted, first, deep)?,
         weights: data.response_weights(),
         options: tuning,
-        known_noise,
+        known_noise: target.model.likelihood.known_sd().map(|sd| sd * sd),
+        noise_only: false,
     };
-    let learnt = || training.fit(trained, &mut stream(options.model_seed, Purpose::Local, 0), &|| fitted.has_time());
-    let parameters = fitted.kept_local.map_or_else(learnt, |kept| kept.parameters.clone());
-    let Some(forecasts) = training.forecasts(&parameters, checked) else { return Ok(None) };
+    let learn = |noise_only: bool| {
+        let rng = &mut stream(options.model_seed, Purpose::Local, 0);
+        Training { noise_only, ..whole.clone() }.fit(first..rows, rng, &|| fitted.has_time())
+    };
+    let forms = match (kept_local, options.recipe.map(|recipe| recipe.local)) {
+        (Some(kept), _) => vec![kept.parameters.clone()],
+        (_, Some(None)) => vec![learn(true), learn(false)],
+        (_, part) => vec![learn(part == Some(Some(LocalPart::Noise)))],
+    };
+    forms
+        .into_iter()
+        .filter_map(|parameters| measured(fitted, &whole, &embedding, parameters, deep).transpose())
+        .collect()
+}
+
+/// The component of these `parameters`, unless they give no predictions.
+fn measured(
+    fitted: &Fitted,
+    training: &Training,
+    embedding: &Embedding,
+    parameters: Parameters,
+    deep: &[LooPrediction],
+) -> Result<Option<Learnt>> {
+    let Fitted { target, data, scaling, options, states, .. } = *fitted;
+    let (tuning, n) = (training.options, data.y.len());
+    let Some(forecasts) = training.forecasts(&parameters, n - deep.len()..n) else { return Ok(None) };
     let left_out: Vec<_> = deep.iter().zip(&forecasts).map(|(row, forecast)| row.with_local(forecast)).collect();
-    let residuals = &holdout.residuals;
+    let residuals = &training.holdout.residuals;
 
     let average =
         |rows: &[LooPrediction], of: fn(&LooPrediction) -> f64| mean(&rows.iter().map(of).collect::<Vec<_>>());
@@ -108,7 +119,7 @@ fn learn(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64]) -> Result<
     let component = Component {
         parameters,
         centre: mean(data.responses()),
-        inputs: embedding.inputs,
+        inputs: embedding.inputs.clone(),
         hidden: embedding.draw.is_some(),
         neighbours: tuning.neighbours.min(n),
         subset: (n < fitted.rows).then_some(n),
@@ -118,7 +129,6 @@ fn learn(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64]) -> Result<
         error_share: error_share(fitted, &forecasts, residuals),
         importance: Vec::new(),
     };
-    drop(coordinates);
     let own = || Rows {
         weights: data.response_weights().map(Vec::from),
         ..Rows::new(data.x.clone(), data.responses().to_vec())
@@ -138,7 +148,7 @@ fn learn(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64]) -> Result<
     let r = |points: &Points| process.means(points, residuals);
     let spans = spans(&scaling.variables);
     // A member's part is measured once it has all the rows, and the spread between members stands for the doubt about it.
-    let added = match options.is_short() && fitted.kept_local.is_none() {
+    let added = match options.is_short() && fitted.kept_local.is_none() || process.component.is_noise_only() {
         true => vec![0.0; spans.len()],
         false => local_importance(&process.component, r, &few, &data.x, &spans, tuning.importance_pairs, rng)?,
     };

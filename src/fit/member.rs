@@ -15,8 +15,9 @@ use super::time_limit;
 use crate::data::{Origin, Table};
 use crate::density::{Pooled, Target};
 use crate::error::{Error, Result};
+use crate::local::Component;
 use crate::model::Span;
-use crate::options::{Compress, Local, Options, Recipe, Size};
+use crate::options::{Compress, Local, LocalPart, Options, Recipe, Size};
 use crate::posterior::{Importance, choose_probes};
 use crate::progress::{Event, ProgressMeter, Stage};
 use crate::sampler::groups::Groups;
@@ -35,7 +36,7 @@ pub struct View<'a> {
 }
 
 /// Takes a member from the checkpointer's checkpoint to its end, and returns that checkpoint too. Where the options leave the
-/// local component open, the member comes first without it and then with it.
+/// local component open, the member comes first without it and then with each of its forms.
 pub fn fit(
     View { table, whole, warm }: View,
     checkpointer: Checkpointer,
@@ -141,6 +142,8 @@ pub fn fit(
     let depth = Span { low: plan.shapes[0].depth(), high: plan.deepest().depth() };
     let member = |variant: Postprocessed| {
         let (local, training) = variant.local.unzip();
+        let form = |local: &Component| if local.is_noise_only() { LocalPart::Noise } else { LocalPart::Whole };
+        let part = local.as_ref().map_or(LocalPart::None, form);
         let resolved = Options { local: if local.is_some() { Local::Yes } else { Local::No }, ..options.clone() };
         let record = Record {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -177,7 +180,7 @@ pub fn fit(
             patterns: variant.patterns,
             outliers: outliers.clone(),
             outlying_responses: variant.outlying_responses,
-            recipe: options.recipe.map(|recipe| Recipe { local: Some(local.is_some()), ..recipe }),
+            recipe: options.recipe.map(|recipe| Recipe { local: Some(part), ..recipe }),
             reach: Some(choice.reach),
             local,
             table: file.clone(),

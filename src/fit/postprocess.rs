@@ -113,7 +113,7 @@ pub struct Postprocessed {
     pub hurried: bool,
 }
 
-/// The results of the deep fit alone, and then those with the local component: both under `auto`, or those that the options ask for.
+/// The results of the deep fit alone, and then those with each form of the local component: all under `auto`, or those that the options ask for.
 pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Responses) -> Result<Vec<Postprocessed>> {
     let OutlyingResponses { count: outliers, listed, winsorised } = outlying_responses(fitted, responses)?;
     let winsorised = winsorised.map(Arc::new);
@@ -136,7 +136,7 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
     let wanted = tries_local(options, data.y.len()) && !has_link;
     let (neighbours, are_fewer) = known_rows(fitted);
     let skipped = wanted && options.local == Local::Auto && !has_time_for_local(fitted, neighbours);
-    let local = if wanted && !skipped { fit_local(fitted, &deep, &importance, neighbours)? } else { None };
+    let local = if wanted && !skipped { fit_local(fitted, &deep, &importance, neighbours)? } else { Vec::new() };
     if fitted.clock.stopped() {
         return Err(Error::Stopped);
     }
@@ -175,9 +175,10 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
             hurried: skipped || (wanted && are_fewer) || taken.min(validated) < count || !fitted.has_time(),
         }
     };
-    let alone = (local.is_none() || options.local == Local::Auto).then(|| results(deep, None, &[]));
-    let local =
-        local.map(|Learnt { component, rows, left_out, doubt }| results(left_out, Some((component, rows)), &doubt));
+    let alone = (local.is_empty() || options.local == Local::Auto).then(|| results(deep, None, &[]));
+    let local = local
+        .into_iter()
+        .map(|Learnt { component, rows, left_out, doubt }| results(left_out, Some((component, rows)), &doubt));
     Ok(alone.into_iter().chain(local).collect())
 }
 

@@ -51,7 +51,7 @@ pub fn prepare(
         } else if options.is_noise_free() {
             table.variables[j].clone()
         } else {
-            condensed(table, j)
+            condensed([table, whole], j)
         }
     };
     let variables: Vec<Variable> = (0..table.variables.len()).map(variable).collect();

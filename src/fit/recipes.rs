@@ -1,11 +1,13 @@
 //! Which recipes a table gets. The response's type proposes them, and the user's flags narrow them.
 
+use std::sync::Arc;
+
 use crate::data::Table;
 use crate::model::Family;
 use crate::options::{Likelihood, Local, MemberSize, Noise, Observation, Options, Recipe, Size, Transform};
-use crate::posterior::size_varies;
+use crate::search::bulk;
 use crate::stats::{is_clear, mean, quantile, sd};
-use crate::store::Member;
+use crate::store::{Member, Run};
 
 /// The logarithm is tried on a positive response of more than this skewness.
 const SKEWNESS: f64 = 0.5;
@@ -16,6 +18,8 @@ const KURTOSIS: f64 = 1.5;
 const FAR_SCORE: f64 = 5.0;
 /// Errors whose mean is this many standard errors from 0 are biased. A few typos on one side stay below it.
 const BIAS_ERRORS: f64 = 2.5;
+/// It must also be this share of their standard deviation, which adds a hundredth to their mean square.
+const LEAST_BIAS: f64 = 0.1;
 
 /// What the flags and a table's response leave open.
 pub struct Menu<'a> {
@@ -24,6 +28,10 @@ pub struct Menu<'a> {
     family: Option<Family>,
     /// Whether the noise is Gaussian or Student-t, of a size that is not known.
     has_free_noise: bool,
+    /// Whether most responses are one number. Student-t noise would shrink onto that.
+    has_atom: bool,
+    /// Whether a response lies far beyond the others.
+    pub has_far_response: bool,
     /// The ways to take the response besides the one that is asked for, the likeliest first.
     others: Vec<Observation>,
 }
@@ -51,7 +59,11 @@ impl<'a> Menu<'a> {
             ),
         ];
         let others = others.into_iter().filter(|&(_, is_open)| is_open).map(|(observation, _)| observation).collect();
-        Self { options, family, has_free_noise, others }
+        let median = quantile(&mut y.clone(), 0.5);
+        let has_atom = 2 * y.iter().filter(|&&y| y == median).count() > y.len();
+        let [low, high] = bulk(&y);
+        let has_far_response = y.iter().any(|y| !(low..=high).contains(y));
+        Self { options, family, has_free_noise, has_atom, has_far_response, others }
     }
 
     /// Whether some recipe takes the response as counts, so that all have to be scored on those.
@@ -94,39 +106,39 @@ impl<'a> Menu<'a> {
         recipes
     }
 
-    /// The other kinds of noise that the `members`' left-out errors point to, each in a recipe that is otherwise `like` this one.
-    pub fn of_noise<'m>(
-        &self,
-        members: impl Iterator<Item = &'m Member> + Clone,
-        like: Recipe,
-        may_vary: bool,
-    ) -> Vec<Recipe> {
+    /// The other kinds of noise that a `run` so far points to, each in a recipe that is otherwise its leading member's. Varying
+    /// noise is among them if its held-out errors' `size_varies`.
+    pub fn of_noise(&self, run: &Run, size_varies: impl FnOnce() -> bool) -> Vec<Recipe> {
         let Options { likelihood, transform, noise, .. } = *self.options;
-        let mut continuous = members.filter(|member| !member.record.model.likelihood.has_link());
-        let errors = |member: &Member| {
-            member.excerpt.checks.iter().map(|check| check.observed - check.predicted).collect::<Vec<_>>()
-        };
-        let has_heavy_tails = |member: &Member| {
-            let seen = member.record.validation.as_ref();
-            let median = quantile(&mut errors(member), 0.5);
+        let has_heavy_tails = |(_, member): &(f64, Arc<Member>)| {
+            let mut errors: Vec<f64> =
+                member.excerpt.checks.iter().map(|check| check.observed - check.predicted).collect();
+            let median = quantile(&mut errors, 0.5);
+            let seen = member.record.validation.as_ref().filter(|_| !member.record.model.likelihood.has_link());
             seen.is_some_and(|seen| seen.excess_kurtosis > KURTOSIS || seen.worst_score.abs() > FAR_SCORE)
-                && !are_biased(&errors(member).iter().map(|error| error - median).collect::<Vec<_>>())
-        };
-        let varies = |member: &Member| {
-            let rows = member.some_rows();
-            size_varies(&rows, &errors(member)[..rows.count()])
+                && !are_biased(&errors.iter().map(|error| error - median).collect::<Vec<_>>())
         };
         let is_free = self.has_free_noise && transform != Transform::Log;
-        let heavy = is_free && likelihood == Likelihood::Auto && continuous.clone().any(has_heavy_tails);
-        let varying = is_free && may_vary && noise == Noise::Auto && continuous.next().is_some_and(varies);
-        let wanted =
-            [(Observation::HeavyTails, heavy), (Observation::VaryingNoise, varying)].into_iter().filter(|own| own.1);
-        wanted.map(|(observation, _)| Recipe { observation, local: None, ..like }).collect()
+        let may_be_heavy = is_free && likelihood == Likelihood::Auto && !self.has_atom;
+        let wanted = [
+            (
+                Observation::HeavyTails,
+                may_be_heavy && (self.has_far_response || run.members.iter().any(has_heavy_tails)),
+            ),
+            (Observation::VaryingNoise, is_free && noise == Noise::Auto && size_varies()),
+        ];
+        let like = run.leader().record.recipe.unwrap_or_default();
+        wanted
+            .into_iter()
+            .filter(|own| own.1)
+            .map(|(observation, _)| Recipe { observation, local: None, ..like })
+            .collect()
     }
 }
 
 /// Whether the mean of some errors is clearly not 0. Under a long tail on one side, Student-t noise gives a mode and not the mean.
 pub fn are_biased(errors: &[f64]) -> bool {
     let unit = sd(errors).copysign(mean(errors));
-    is_clear(&errors.iter().map(|error| error / unit).collect::<Vec<_>>(), 0.., BIAS_ERRORS)
+    let scores: Vec<f64> = errors.iter().map(|error| error / unit).collect();
+    mean(&scores) > LEAST_BIAS && is_clear(&scores, 0.., BIAS_ERRORS)
 }

@@ -6,19 +6,19 @@ use std::sync::Arc;
 
 use super::checkpoint::{Checkpoint, Checkpointer, Reached};
 use super::postprocess::{CHECKED_ROWS, KEPT_VALUES};
-use super::trials::{Trial, Trials};
+use super::trials::{MAX_TRIAL_ROWS, Trial, Trials};
 use crate::data::Table;
 use crate::error::{Error, Result};
-use crate::options::{Members, Recipe};
-use crate::posterior::figures;
-use crate::posterior::stacking::{gains, mixture, rmse, weights};
+use crate::options::{LocalPart, Members, Observation, Recipe};
+use crate::posterior::stacking::{errors, gains, mixture, rmse, weights};
+use crate::posterior::{figures, size_varies};
 use crate::progress::Deadline;
 use crate::stats::{dealt, quantile, sd};
 use crate::store::{Entry, Forecast, Member, Round, Run, Stack, Stop};
 
-/// The standard errors by which the local component has to gain, since it slows every prediction; and by which another recipe has to
+/// The standard errors by which each form of the local component has to gain, since it slows every prediction; and by which another recipe has to
 /// beat the first for one posterior.
-const LOCAL_ERRORS: f64 = 1.0;
+const LOCAL_ERRORS: f64 = 1.3;
 const RIVAL_ERRORS: f64 = 2.0;
 /// A recipe with hidden layers is the one to grow if it has this much weight, since those gain most from more work.
 const DEEP_WEIGHT: f64 = 0.15;
@@ -73,7 +73,7 @@ fn first_round(trials: &Trials) -> Result<Option<Run>> {
         false => menu.for_one_posterior(table.blocks.is_some()),
     };
     // A far response shows what it does to a member only if some member has seen it.
-    let least = if trials.has_far_response { 2 } else { 1 };
+    let least = if menu.has_far_response { 2 } else { 1 };
     let holds_enough =
         |&count: &usize| folds.predicted.iter().take(count).map(Vec::len).sum::<usize>() >= rules.first_rows;
     let all = folds.predicted.len();
@@ -96,8 +96,13 @@ fn first_round(trials: &Trials) -> Result<Option<Run>> {
 
 fn noise_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     let may_vary = trials.options.tuning().ensemble.grows || !trials.is_ensemble;
-    let like = run.leader().record.recipe.unwrap_or_default();
-    let recipes = trials.menu.of_noise(run.members.iter().map(|(_, member)| &**member), like, may_vary);
+    let Stack { rows, entries, .. } = stack(run);
+    let rows = &rows[..rows.len().min(kept_rows(trials.table))];
+    let varies = || {
+        let points = run.scaling().points(&trials.table.inputs_of(rows.iter().map(|row| row.row)));
+        may_vary && size_varies(&points, &errors(rows, &mixture(entries)))
+    };
+    let recipes = trials.menu.of_noise(run, varies);
     with_recipes(trials, run, &recipes, &[], rate, if trials.is_ensemble { Round::Growth } else { Round::Done })
 }
 
@@ -159,7 +164,7 @@ fn folds_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     let cost: f64 = recipes.iter().map(|recipe| recipe.cost()).sum();
     let (wanted, most) = match trials.options.members {
         Members::AtMost(most) => (most.div_ceil(recipes.len()).saturating_sub(old.folds), most),
-        Members::Auto => ((rules.fold_work / cost) as usize, rules.members),
+        Members::Auto => ((rules.fold_work * trials.options.budget.unwrap_or(1) as f64 / cost) as usize, rules.members),
     };
     let wanted = wanted.min(trials.folds.predicted.len() - old.folds);
     let more = old.folds..old.folds + wanted.min((allowed_seconds(trials) / (rate * cost)) as usize);
@@ -236,19 +241,11 @@ fn fit(
                 own.iter().flat_map(|trial| trial.1.clone()).collect(),
             ))
         };
-        let Some(first) = variant(0) else { continue };
         let errors = if trials.is_ensemble { LOCAL_ERRORS } else { RIVAL_ERRORS };
-        let (own, forecasts) = variant(1).filter(|local| gains(&rows, &local.1, &first.1, errors)).unwrap_or(first);
+        let richer =
+            |best: (_, Vec<_>), next: (_, Vec<_>)| if gains(&rows, &next.1, &best.1, errors) { next } else { best };
+        let Some((own, forecasts)) = (0..).map_while(variant).reduce(richer) else { continue };
         let recipe = own[0].record.recipe.unwrap_or(recipe);
-        if std::env::var("DHGP_TRACE").is_ok() {
-            eprintln!(
-                "  {recipe} x{}: {:.4} {:.3} {:.1}s",
-                own.len(),
-                rmse(&rows, &forecasts),
-                crate::posterior::stacking::log_density(&rows, &forecasts),
-                own.iter().map(|m| m.record.seconds).sum::<f64>()
-            );
-        }
         stack.cut_short |=
             own.iter().any(|member| member.record.warmup_cut || member.record.stopped == Some(Stop::Time));
         entries.push(Entry { recipe, weight: 0.0, forecasts });
@@ -265,7 +262,10 @@ pub fn weighed(mut stack: Stack, members: impl IntoIterator<Item = Arc<Member>>)
     } else {
         let beats =
             |own: usize, other: usize, errors| gains(rows, &entries[own].forecasts, &entries[other].forecasts, errors);
-        let rivals = (1..entries.len()).filter(|&rival| beats(rival, 0, RIVAL_ERRORS));
+        // A recipe that has itself displaced the simplest has no claim to stay.
+        let Recipe { observation, local, .. } = entries[0].recipe;
+        let is_simplest = observation == Observation::AsAsked && local == Some(LocalPart::None);
+        let rivals = (1..entries.len()).filter(|&rival| beats(rival, 0, if is_simplest { RIVAL_ERRORS } else { 0.0 }));
         let best = rivals.reduce(|best, rival| if beats(rival, best, 0.0) { rival } else { best }).unwrap_or(0);
         (0..entries.len()).map(|index| f64::from(index == best)).collect()
     };
@@ -282,10 +282,15 @@ pub fn weighed(mut stack: Stack, members: impl IntoIterator<Item = Arc<Member>>)
     Run::of(weighted, Some(stack))
 }
 
+/// The most held-out rows whose inputs are looked at, and kept.
+fn kept_rows(table: &Table) -> usize {
+    (KEPT_VALUES / table.variables.len()).clamp(1, CHECKED_ROWS)
+}
+
 /// The run with the figures of its held-out rows, which are the `table`'s.
 pub fn described(mut run: Run, table: &Table) -> Result<Run> {
-    let (own, d) = (stack(&run), table.variables.len());
-    let rows = own.rows.iter().take((KEPT_VALUES / d).clamp(1, CHECKED_ROWS)).map(|row| row.row.min(table.rows() - 1));
+    let own = stack(&run);
+    let rows = own.rows.iter().take(kept_rows(table)).map(|row| row.row.min(table.rows() - 1));
     let mut inputs = table.inputs_of(rows);
     // A run holds no identifier.
     inputs
@@ -305,7 +310,8 @@ pub fn take_in(trials: &Trials, run: Run, checkpointer: &mut Checkpointer) -> Re
     let size = run.members.iter().filter_map(|(_, member)| member.record.recipe?.size).max();
     let seconds = TIME_SHARES[0].sqrt() * trials.clock.seconds_until(Deadline::End);
     let one = |index, (_, member): &(f64, Arc<Member>), seconds| trials.taken_in(member, old.fitted + index, seconds);
-    let size = size.filter(|_| trials.table.rows() <= super::trials::MAX_TRIAL_ROWS);
+    // Each member now has all the rows, however small it is.
+    let size = size.filter(|_| trials.table.rows() <= MAX_TRIAL_ROWS);
     let (new, mut checkpoints): (Vec<Member>, Vec<Checkpoint>) =
         match trials.each(&run.members, size, seconds, one).into_iter().collect() {
             Err(Error::Stopped) => {
@@ -315,14 +321,6 @@ pub fn take_in(trials: &Trials, run: Run, checkpointer: &mut Checkpointer) -> Re
             }
             result => result?,
         };
-    if std::env::var("DHGP_TRACE").is_ok() {
-        eprintln!(
-            "  take-in {}: {:.1}s  {}",
-            new.len(),
-            new.iter().map(|m| m.record.seconds).sum::<f64>(),
-            old.entries.iter().map(|e| format!("[{:.2} {}]", e.weight, e.recipe)).collect::<String>()
-        );
-    }
     let cut_short =
         old.cut_short || new.iter().any(|member| member.record.warmup_cut || member.record.stopped == Some(Stop::Time));
     let stack = Stack { round: Round::Done, cut_short, fitted: old.fitted + new.len(), ..old.clone() };

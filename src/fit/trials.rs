@@ -14,13 +14,13 @@ use super::member::{self, View};
 use super::prepare::{constant_noise, prepare};
 use super::recipes::{Menu, are_biased};
 use super::update::rescaled;
-use crate::data::{self, Folds, ResponseModel, Table};
+use crate::data::{self, Folds, ResponseModel, Table, Variable};
 use crate::error::{Error, Result, refuse};
-use crate::options::{Device, MemberSize, Observation, Options, Recipe};
+use crate::options::{Device, MemberSize, Observation, Options, Recipe, Size};
 use crate::posterior::Predictor;
 use crate::progress::{Clock, Event, Progress, Stage};
 use crate::random::{Purpose, stream};
-use crate::search::{Role, Warm, bulk};
+use crate::search::{Role, Warm};
 use crate::store::{Forecast, HeldOut, Member, Run};
 
 /// The most rows that a member is tried on, unless it is large.
@@ -42,8 +42,6 @@ pub struct Trials<'a> {
     pub clock: Clock<'a>,
     pub menu: Menu<'a>,
     pub folds: Folds,
-    /// Whether a response lies far beyond the others.
-    pub has_far_response: bool,
     event: Option<data::Event>,
     fingerprint: u32,
     device: Device,
@@ -73,7 +71,6 @@ impl<'a> Trials<'a> {
         let sample = prepare([table; 2], options, None, Clock { limit: Some(Duration::ZERO), ..clock })?;
         sample.announce(table, options, observer)?;
         let has_card = !matches!(Offer::new(options, observer)?, Offer::Optional(adapters) if adapters.is_empty());
-        let [low, high] = bulk(&sample.responses.y);
         let stage = if is_ensemble { Stage::Members } else { Stage::Start };
         Ok(Self {
             table,
@@ -82,7 +79,6 @@ impl<'a> Trials<'a> {
             clock,
             menu: Menu::new(table, options, sample.response.family),
             folds: Folds::new(table),
-            has_far_response: sample.responses.y.iter().any(|y| !(low..=high).contains(y)),
             event: sample.response.model.event,
             fingerprint: table.fingerprint(),
             device: if is_ensemble && has_card { options.device } else { Device::Cpu },
@@ -162,6 +158,9 @@ impl<'a> Trials<'a> {
         if !self.is_ensemble {
             options.search_warmup = options.warmup.take();
             (options.chains, options.draws, options.budget) = (None, None, None);
+            // Weighing a range would take longer than all else that a trial does.
+            let single = |size: Size| if matches!(size, Size::Range(..)) { Size::Auto } else { size };
+            (options.depth, options.width) = (single(options.depth), single(options.width));
         }
         let clock = Clock { began: Instant::now(), limit: max_time, ..self.clock };
         let checkpoint = Checkpoint {
@@ -204,25 +203,25 @@ impl<'a> Trials<'a> {
         if constant_noise(&table, self.options)?.is_some() {
             refuse!("the response is constant without a fold");
         }
-        let mask: usize = std::env::var("DHGP_WARM").map_or(6, |m| m.parse().unwrap());
-        let from = from.filter(|_| mask >> recipe.size.unwrap() as usize & 1 == 1);
         let warm = from.map(|own| Warm::new(own, None, own.record.scaling.clone(), own.record.chains, Role::Settles));
         let view = View { table: Cow::Owned(table), whole: Some(self.table), warm };
         let predicted: Vec<usize> = self.folds.predicted[fold].iter().map(|&(row, _)| row).collect();
-        let trial = |member: Member| {
-            let member = Arc::new(member);
-            let predict = |rows: &[usize]| forecasts(vec![member.clone()], self.table, rows, self.menu.has_counts());
-            if recipe.observation == Observation::HeavyTails {
-                let rows: Vec<usize> = seen.iter().copied().step_by(seen.len().div_ceil(BIAS_ROWS)).collect();
-                let errors = rows.iter().zip(predict(&rows)?).map(|(&row, own)| self.table.response(row) - own.mean);
-                if are_biased(&errors.collect::<Vec<_>>()) {
-                    return Err(Error::Numerical("Student-t noise misses the mean of the responses".into()));
-                }
-            }
-            let own = predict(&predicted)?;
-            Ok((member, own))
+        let members: Vec<Arc<Member>> = self.fit(view, recipe, number, seconds)?.0.into_iter().map(Arc::new).collect();
+        let predict = |member: &Arc<Member>, rows: &[usize]| {
+            let x = as_new_rows(self.table, rows, &seen, &member.record.scaling.variables);
+            forecasts(vec![member.clone()], self.table, rows, &x, self.menu.has_counts())
         };
-        self.fit(view, recipe, number, seconds)?.0.into_iter().map(trial).collect()
+        // These give far responses little weight. The training rows show what that does to the mean long before one fold would.
+        let is_robust = matches!(recipe.observation, Observation::HeavyTails | Observation::VaryingNoise);
+        if is_robust && recipe.local.is_none() && from.is_none() {
+            let rows: Vec<usize> = seen.iter().copied().step_by(seen.len().div_ceil(BIAS_ROWS)).collect();
+            let errors =
+                rows.iter().zip(predict(&members[0], &rows)?).map(|(&row, own)| self.table.response(row) - own.mean);
+            if are_biased(&errors.collect::<Vec<_>>()) {
+                return Err(Error::Numerical("the member misses the mean of the responses".into()));
+            }
+        }
+        members.into_iter().map(|member| predict(&member, &predicted).map(|own| (member, own))).collect()
     }
 
     /// A member with all the rows. It keeps its maps, knots, reach and local parameters, so it stays the one that was judged.
@@ -238,6 +237,19 @@ impl<'a> Trials<'a> {
     }
 }
 
+/// The inputs of some `rows` as `predict` would read them for a fit to those `seen`. A level that the fit has not seen counts as
+/// a rare one if its `variables` have those, and otherwise as not known.
+fn as_new_rows(table: &Table, rows: &[usize], seen: &[usize], variables: &[Variable]) -> Vec<f64> {
+    let mut x = table.inputs_of(rows.iter().copied());
+    for (j, variable) in variables.iter().enumerate().filter(|(_, variable)| !variable.levels.is_empty()) {
+        let mut is_seen = vec![false; variable.levels.len()];
+        seen.iter().for_each(|&row| is_seen[table.row(row)[j] as usize] = true);
+        let unseen = x.iter_mut().skip(j).step_by(variables.len()).filter(|level| !is_seen[**level as usize]);
+        unseen.for_each(|level| *level = variable.pooled.first().map_or(f64::NAN, |&rare| rare as f64));
+    }
+    x
+}
+
 /// A table's row as a held-out one.
 pub fn held_out(table: &Table, event: Option<data::Event>, row: usize, cluster: usize) -> HeldOut {
     let y = table.response(row);
@@ -251,18 +263,19 @@ pub fn given(model: &ResponseModel, table: &Table, rows: &[usize]) -> Vec<f64> {
     column.iter().flat_map(|(_, (_, values))| rows.iter().map(|&row| values[row])).collect()
 }
 
-/// How the even mixture of some `members` predicts some `rows`.
-pub fn forecasts(members: Vec<Arc<Member>>, table: &Table, rows: &[usize], has_counts: bool) -> Result<Vec<Forecast>> {
+/// How the even mixture of some `members` predicts some `rows`, whose inputs are `x`.
+pub fn forecasts(
+    members: Vec<Arc<Member>>,
+    table: &Table,
+    rows: &[usize],
+    x: &[f64],
+    has_counts: bool,
+) -> Result<Vec<Forecast>> {
     let weight = 1.0 / members.len() as f64;
     let run = Run::of(members.into_iter().map(|member| (weight, member)).collect(), None);
-    let (x, y): (_, Vec<f64>) =
-        (table.inputs_of(rows.iter().copied()), rows.iter().map(|&row| table.response(row)).collect());
-    let all = Predictor::new(&run, 0.95)?.forecasts(
-        &x,
-        &given(&run.scaling().response_model, table, rows),
-        &y,
-        has_counts,
-    )?;
+    let y: Vec<f64> = rows.iter().map(|&row| table.response(row)).collect();
+    let all =
+        Predictor::new(&run, 0.95)?.forecasts(x, &given(&run.scaling().response_model, table, rows), &y, has_counts)?;
     let is_sound = |own: &Forecast| {
         own.mean.is_finite() && !own.log_density.is_nan() && !own.cdfs[0].is_nan() && !own.cdfs[1].is_nan()
     };
@@ -300,7 +313,7 @@ mod tests {
             let trials = Trials::new(&table, &options, true, clock, crate::fit::device::open, observer).unwrap();
             let recipe = Recipe { depth: Some(0), ranks: true, size: Some(MemberSize::Small), ..Recipe::default() };
             let variants = trials.trial(recipe, 0, None, 0, f64::INFINITY).unwrap();
-            assert!(variants.len() == 2 && !variants[0].0.record.scaling.variables[2].encoding.is_empty());
+            assert!(variants.len() == 3 && !variants[0].0.record.scaling.variables[2].encoding.is_empty());
             variants.into_iter().flat_map(|(_, forecasts)| forecasts).map(|own| own.mean).collect::<Vec<_>>()
         };
         assert_eq!(means(0.0), means(5.0));

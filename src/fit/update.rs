@@ -199,11 +199,12 @@ fn with_new_rows(run: &Run, stack: &Stack, table: &Table) -> Result<Stack> {
     let new = (run.leader().record.rows..table.rows()).take(CHECKED_ROWS).filter(|_| table.blocks.is_none());
     let rows: Vec<usize> = new.collect();
     let mut stack = stack.clone();
-    let has_counts = stack.has_counts;
     for entry in &mut stack.entries {
         let is_own = |member: &Arc<Member>| !stack.is_ensemble || member.record.recipe == Some(entry.recipe);
         let own = run.members.iter().map(|(_, member)| member.clone()).filter(is_own).collect();
-        entry.forecasts.splice(..0, forecasts(own, table, &rows, has_counts)?);
+        entry
+            .forecasts
+            .splice(..0, forecasts(own, table, &rows, &table.inputs_of(rows.iter().copied()), stack.has_counts)?);
     }
     let event = run.scaling().response_model.event;
     stack.rows.splice(..0, rows.iter().map(|&row| held_out(table, event, row, row)));

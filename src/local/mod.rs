@@ -47,6 +47,11 @@ pub struct Component {
 }
 
 impl Component {
+    /// Whether r is 0, which leaves the noise with its local scale and its tails.
+    pub fn is_noise_only(&self) -> bool {
+        self.parameters.covariance.variances == [0.0; 3]
+    }
+
     /// The part of a value of the deep fit that stays beside r.
     pub fn shrunk(&self, f: f64) -> f64 {
         self.centre + self.parameters.deep_weight * (f - self.centre)

@@ -132,6 +132,7 @@ fn learning_finds_the_input_that_matters_and_the_noise() {
         options: &LocalOptions::DEFAULT,
         scales: vec![3.0; 3],
         known_noise: None,
+        noise_only: false,
     };
     let parameters = training.fit(0..300, rng, &|| true);
     let scales = &parameters.covariance.scales;

@@ -53,6 +53,7 @@ pub struct Forecast {
     pub deviations: Vec<f64>,
 }
 
+#[derive(Clone)]
 pub struct Training<'a> {
     pub coordinates: &'a Coordinates,
     pub holdout: &'a Holdout,
@@ -63,6 +64,8 @@ pub struct Training<'a> {
     pub scales: Vec<f64>,
     /// The variance of the noise, if the user gave it. The errors are then Gaussian, of one size.
     pub known_noise: Option<f64>,
+    /// Whether r is 0 and ρ is 1, which leaves the noise with its local scale and its tails. The metric then stays as it is.
+    pub noise_only: bool,
 }
 
 /// A left-out row and its neighbours, under some parameters.
@@ -75,7 +78,8 @@ struct Case<'a> {
 impl Training<'_> {
     /// The parameters that predict the `rows` best, or the best so far once `go_on` says no.
     pub fn fit(&self, rows: Range<usize>, rng: &mut Stream, go_on: &dyn Fn() -> bool) -> Parameters {
-        let LocalOptions { rounds, round_rows, steps, neighbours, .. } = *self.options;
+        let LocalOptions { round_rows, steps, neighbours, .. } = *self.options;
+        let rounds = if self.noise_only { self.options.noise_rounds } else { self.options.rounds };
         let rows: Vec<usize> = rows.collect();
         let batch = self.options.batch.min(rows.len().div_ceil(self.options.min_batches));
         let mut logs = self.start(&rows);
@@ -107,7 +111,8 @@ impl Training<'_> {
             (rows.iter().map(|&row| of(row).powi(2)).sum::<f64>() / rows.len() as f64).max(MIN_VARIANCE)
         };
         let square = mean_square(&|row| self.holdout.without(row).0);
-        let [shrinkage, variances @ ..] = FIRST_SHARES.map(|share| share * square);
+        let shares = if self.noise_only { [0.0, 0.0, 0.0, 0.0, 1.0] } else { FIRST_SHARES };
+        let [shrinkage, variances @ ..] = shares.map(|share| share * square);
         let odds = (shrinkage / mean_square(&|row| self.holdout.residuals.centred[row])).sqrt().min(1.0);
         [&[odds][..], &FIRST_SPREAD, &variances, &self.scales].concat().into_iter().map(f64::ln).collect()
     }
@@ -238,6 +243,7 @@ mod tests {
                 options: &LocalOptions::DEFAULT,
                 scales: Vec::new(),
                 known_noise,
+                noise_only: false,
             };
             let loss = |index: usize, step: f64| {
                 let mut logs = logs;

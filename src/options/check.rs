@@ -171,7 +171,7 @@ impl Options {
         if matches!(self.members, Members::AtMost(2..)) && self.is_one_posterior() {
             return conflict(
                 ["members", if self.like.is_some() { "like" } else { "plain" }],
-                "--like, --plain and the flags that imply --plain give one posterior, so --members must be 1 or auto",
+                "--like, a range of depths or widths, --plain and the flags that imply it give one posterior, so --members must be 1 or auto",
             );
         }
         if self.adapter.is_some() && self.device == Device::Cpu {

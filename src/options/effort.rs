@@ -39,7 +39,7 @@ impl Effort {
                     measured_draws: 24,
                 },
                 ensemble: EnsembleOptions {
-                    first_rows: 40,
+                    first_rows: 80,
                     recipes: 3,
                     grows: false,
                     fold_work: 0.0,
@@ -55,6 +55,7 @@ impl Effort {
                     pilot_iterations: 12,
                     shallow_chains: 1,
                     deep_chains: 2,
+                    plain_searches: 1,
                     epochs: 2,
                     window: 6,
                     first_knots: [32, 48],
@@ -69,6 +70,7 @@ impl Effort {
                     rounds: 3,
                     round_rows: 1000,
                     steps: 30,
+                    noise_rounds: 1,
                     batch: 64,
                     rate: 0.15,
                     importance_pairs: 2048,
@@ -120,13 +122,6 @@ impl Effort {
         replace(&mut all, serde_json::from_str(json)?);
         serde_json::from_value(all)
     }
-}
-
-pub fn patched(tuning: Tuning, key: &str) -> Tuning {
-    let Ok(json) = std::env::var(key) else { return tuning };
-    let mut all = serde_json::to_value(tuning).unwrap();
-    replace(&mut all, serde_json::from_str(&json).unwrap());
-    serde_json::from_value(all).unwrap()
 }
 
 fn replace(old: &mut Value, new: Value) {

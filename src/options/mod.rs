@@ -19,7 +19,7 @@ use crate::sampler::warmup::schedule::USUAL_WARMUP;
 use crate::store::Run;
 pub use check::OptionError;
 pub use effort::Effort;
-pub use recipe::{MemberSize, Observation, Recipe};
+pub use recipe::{LocalPart, MemberSize, Observation, Recipe};
 pub use tuning::Tuning;
 
 pub const MAX_DEPTH: usize = 16;
@@ -175,7 +175,7 @@ pub enum Compress {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Members {
-    /// As many as held-out rows gain by. One if the fit is [plain](Options::plain), or is given
+    /// As many as held-out rows gain by. One if the fit is [plain](Options::plain), has a range of depths or widths, or is given
     /// [`like`](Options::like), [`chains`](Options::chains), [`warmup`](Options::warmup) or [`draws`](Options::draws).
     #[default]
     Auto,
@@ -238,7 +238,7 @@ pub struct Options {
     pub likelihood: Likelihood,
     /// The response's transform.
     pub transform: Transform,
-    /// Of a response's two levels, the one whose probability is predicted. If `None`: true, or the later in sorted order.
+    /// Of a response's two levels, the one whose probability is predicted. If `None` or empty: true, or the later in sorted order.
     pub event: Option<String>,
     /// Names for sets of inputs, each of which also gets one importance.
     pub groups: Vec<(String, Vec<String>)>,
@@ -404,7 +404,8 @@ impl Options {
     pub(crate) fn is_one_posterior(&self) -> bool {
         let has_length = self.chains.or(self.warmup).or(self.draws).is_some();
         let is_lone = self.members == Members::AtMost(1) || self.members == Members::Auto && has_length;
-        is_lone || self.is_plain() || self.like.is_some()
+        let has_range = [self.depth, self.width].iter().any(|size| matches!(size, Size::Range(..)));
+        is_lone || has_range || self.is_plain() || self.like.is_some()
     }
 
     /// Whether they are those of an ensemble's member, or of a trial of a recipe.

@@ -37,6 +37,16 @@ pub enum MemberSize {
     Large,
 }
 
+/// How much of the local component a member has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LocalPart {
+    None,
+    /// Only the noise's local scale and its tails. Without near neighbours, r could not be told from noise.
+    Noise,
+    Whole,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {
     pub observation: Observation,
@@ -46,8 +56,8 @@ pub struct Recipe {
     pub ranks: bool,
     /// `None` for one posterior, whose chains go on until they converge.
     pub size: Option<MemberSize>,
-    /// Whether it has the local component. `None` until held-out rows have said.
-    pub local: Option<bool>,
+    /// `None` until held-out rows have said.
+    pub local: Option<LocalPart>,
 }
 
 impl Recipe {
@@ -61,7 +71,7 @@ impl Recipe {
             Observation::AsAsked | Observation::Counts | Observation::Labels => {}
         }
         own.depth = self.depth.map_or(own.depth, Size::Fixed);
-        own.local = self.local.map_or(own.local, |local| if local { Local::Yes } else { Local::No });
+        own.local = self.local.map_or(own.local, |local| if local == LocalPart::None { Local::No } else { Local::Yes });
         own
     }
 
@@ -90,7 +100,7 @@ impl fmt::Display for Recipe {
                 Observation::VaryingNoise => Some("varying noise"),
             },
             self.ranks.then_some("ranked inputs"),
-            (self.local == Some(true)).then_some("local component"),
+            self.local.and_then(|part| [None, Some("local noise"), Some("local component")][part as usize]),
         ];
         formatter.write_str(&words.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
@@ -106,8 +116,10 @@ impl MemberSize {
         let quick = Effort::Quick.tuning();
         // Without any work to spend, warm-up and the draws have their least lengths.
         let length = LengthOptions { work: 0.0, measured_draws: 16, ..quick.length };
-        let small = Tuning { length, moves: quick.moves, search: quick.search, local: quick.local, ..whole };
-        let tuning = match self {
+        // A member that grows keeps its width, so a small one needs the whole of it.
+        let search = SearchOptions { max_width: whole.search.max_width, ..quick.search };
+        let small = Tuning { length, moves: quick.moves, search, local: quick.local, ..whole };
+        match self {
             Self::Small => small,
             Self::Medium => Tuning {
                 length: LengthOptions { subset: Some(4000), ..length },
@@ -117,17 +129,16 @@ impl MemberSize {
                     first_knots: [48, 64],
                     max_knots: [48, 96],
                     final_knots: [[48, 96]; 4],
-                    max_width: 8,
-                    ..quick.search
+                    ..search
                 },
                 local: LocalOptions { rounds: 4, round_rows: 2000, steps: 40, rate: 0.12, ..quick.local },
                 ..small
             },
             Self::Large => Tuning {
                 length: LengthOptions {
-                    min_warmup: 16,
-                    min_warmup_on_all_rows: 8,
-                    min_draws: 8,
+                    min_warmup: 30,
+                    min_warmup_on_all_rows: 12,
+                    min_draws: 12,
                     subset: None,
                     ..length
                 },
@@ -135,7 +146,6 @@ impl MemberSize {
                 search: SearchOptions { deep_chains: 2, ..whole.search },
                 ..whole
             },
-        };
-        super::effort::patched(tuning, &format!("DHGP_{}", self as usize))
+        }
     }
 }

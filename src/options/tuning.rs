@@ -253,6 +253,8 @@ options! {
         shallow_chains: usize = 2,
         /// The chains of a deeper candidate.
         deep_chains: usize = 4,
+        /// The independent searches for a hidden layer in a plain fit whose depth is open.
+        plain_searches: usize = 3,
         /// A candidate's epochs. Each ends in a revision of its width and its knots.
         epochs: usize = 3,
         /// The further epochs of a narrow layer.
@@ -335,6 +337,8 @@ options! {
         rounds: usize = 6,
         round_rows: usize = 3000,
         steps: usize = 50,
+        /// The rounds where only the noise is learnt.
+        noise_rounds: usize = 2,
         /// The weight of the logarithm of the root mean square error, beside the mean log density.
         error_weight: f64 = 3.0,
         /// The rows of a step, unless they would make fewer than `min_batches` batches.

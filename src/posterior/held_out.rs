@@ -7,7 +7,9 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use super::loo::{CENTRAL, CheckedRow};
 use super::stacking::{mixed, weights};
 use super::{Predictor, median, patterns};
+use crate::data::Transform;
 use crate::error::Result;
+use crate::stats::{saturated, sd};
 use crate::store::{Figures, Forecast, HeldOut, LooCheck, Run, Stack, Validation};
 
 /// The weights that predict a held-out row come from the rows in the other parts of so many.
@@ -41,6 +43,7 @@ pub fn figures(run: &Run, stack: &Stack, inputs: Vec<f64>) -> Result<Figures> {
             weight,
             observed: y,
             predicted: own.mean,
+            error: y - own.mean,
             log_density: own.log_density,
             score: Normal::standard().inverse_cdf(own.pit(index).clamp(TAIL, 1.0 - TAIL)),
             covered: own.cdfs[1] >= *CENTRAL.start() && own.cdfs[0] <= *CENTRAL.end(),
@@ -48,18 +51,26 @@ pub fn figures(run: &Run, stack: &Stack, inputs: Vec<f64>) -> Result<Figures> {
     let checked: Vec<CheckedRow> = rows.iter().zip(&forecasts).enumerate().map(checked).collect();
     let scaling = run.scaling();
     let own = Validation::new(&checked, scaling.response_model.event.map(|event| event.predicted[1]));
+    let is_lognormal = scaling.response.transform == Transform::Log && !run.leader().record.model.likelihood.has_link();
     let points = scaling.points(&inputs);
     let scores: Vec<f64> = checked.iter().take(points.count()).map(|row| row.score).collect();
     // The errors of a whole block go together, which would pass for signal.
     let are_independent = run.leader().record.validated_by.is_none();
     let compared = &inputs[..inputs.len().min(COMPARED_ROWS * scaling.variables.len())];
     Ok(Figures {
-        validation: Some(own),
+        validation: Some(Validation { link_scale: of_logarithms(&checked).filter(|_| is_lognormal), ..own }),
         patterns: patterns(&points, scaling, &scores, &|| are_independent),
         mc_error: if run.members.len() > 1 { spread_between_members(run, compared)? } else { None },
         forecasts,
         inputs,
     })
+}
+
+/// The standard deviations of the errors and of the responses, in logarithms, if those exist.
+fn of_logarithms(rows: &[CheckedRow]) -> Option<[f64; 2]> {
+    let logs = |row: &CheckedRow| (row.observed.ln() - row.predicted.ln(), row.observed.ln());
+    let (errors, responses): (Vec<f64>, Vec<f64>) = rows.iter().map(logs).unzip();
+    Some([sd(&errors), sd(&responses)]).filter(|sds| sds.iter().all(|sd| sd.is_finite()))
 }
 
 /// The median over the rows `x` of the mixture mean's standard error, as a share of its `sd`. The members count as independent
@@ -90,7 +101,7 @@ impl Run {
         let Some(Stack { rows, figures, .. }) = &self.stack else {
             let in_units = |value: f64| match record.model.likelihood.has_link() {
                 true => value,
-                false => crate::stats::saturated(record.scaling.response.to_user(value)),
+                false => saturated(record.scaling.response.to_user(value)),
             };
             let check = |own: &LooCheck| LooCheck {
                 observed: in_units(own.observed),

@@ -18,14 +18,14 @@ const BOOTSTRAPS: usize = 12;
 const PICKS: usize = 10;
 /// A smaller weight is not worth a member's time in every prediction.
 const LEAST_WEIGHT: f64 = 0.06;
-/// A recipe is dropped if its mean log density is this far below another's whose error is not this many times as large.
-const POOR_NATS: f64 = 1.0;
+/// A recipe is dropped if its mean log density is this far below another's: one whose error is not `ERROR_RATIO` times as large, or any.
+const POOR_NATS: [f64; 2] = [1.0, 5.0];
 const ERROR_RATIO: f64 = 1.05;
 /// A row's log density counts as at most this much lower than under another recipe, so that no single row decides.
 const MAX_NATS: f64 = 12.0;
 
 /// Each row's error, times the root of its weight over the rows' mean weight.
-fn errors(rows: &[HeldOut], forecasts: &[Forecast]) -> Vec<f64> {
+pub fn errors(rows: &[HeldOut], forecasts: &[Forecast]) -> Vec<f64> {
     let error = |((row, forecast), share): ((&HeldOut, &Forecast), f64)| {
         saturated(share.sqrt() * saturated(row.y - forecast.mean))
     };
@@ -91,7 +91,7 @@ pub fn weights(rows: &[HeldOut], entries: &[Entry], counted: impl Fn(usize) -> b
     };
     let scores: Vec<[f64; 2]> = all.iter().map(|own| [rmse(rows, own), nats(own)]).collect();
     let is_poor = |[error, nats]: [f64; 2]| {
-        scores.iter().any(|other| other[1] > nats + POOR_NATS && other[0] < ERROR_RATIO * error)
+        scores.iter().any(|other| other[1] > nats + POOR_NATS[usize::from(other[0] >= ERROR_RATIO * error)])
     };
     let unit = scores.iter().fold(f64::MAX, |least, [error, _]| least.min(*error)).max(f64::MIN_POSITIVE);
     // By recipe and row: the error, and the density over the best one.

@@ -14,7 +14,7 @@ use super::warnings::warnings;
 use super::{DepthEvidence, Mixing, NoiseMixing, architecture, chains_move, importance_is_steady};
 use crate::data::{ColumnMap, Transform, spans};
 use crate::error::{Result, refuse};
-use crate::options::{self, Effort, Likelihood};
+use crate::options::{self, Effort, Likelihood, Recipe};
 use crate::sampler::sweep::MoveCounts;
 use crate::stats::{mean, quantile};
 use crate::store::{Interaction, Member, Outlier, Run, Stop, Structure, Validation};
@@ -293,7 +293,8 @@ impl Summary {
                 [rmse(&stack.rows, forecasts), log_density(&stack.rows, forecasts)]
             });
             let (rmse, log_density) = scores.or(own).map(Into::into).unzip();
-            let recipe = member.record.recipe.unwrap_or_default().to_string();
+            let ranks = member.record.scaling.inputs.iter().any(|map| !map.ranks.is_empty());
+            let recipe = Recipe { ranks, ..member.record.recipe.unwrap_or_default() }.to_string();
             MemberSummary { weight: *weight, recipe, flags: member.record.flags.clone(), rmse, log_density }
         };
         let mut records = run.members.iter().map(|(_, member)| &member.record);

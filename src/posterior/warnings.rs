@@ -36,7 +36,13 @@ pub fn warnings(summary: &Summary, run: &Run, leaks: &[(usize, f64)]) -> Vec<War
         all.push(member.record.validation.as_ref().and_then(|own| knots(summary, own, member)));
     }
     if let Some(validation) = &summary.validation {
-        let shape = if summary.held_out { far_row(validation, summary) } else { errors(validation, member) };
+        // A member's own left-out rows are all of a small table, and say more about single rows than a fold does.
+        let of_own = |member: &Member| errors(member.record.validation.as_ref()?, member);
+        let mut robust = run.members.iter().map(|(_, own)| &**own).filter(|own| own.record.local.is_some());
+        let shape = match summary.stacked {
+            true => far_row(validation, summary).or(robust.find_map(of_own).filter(|_| summary.outliers.is_empty())),
+            false => of_own(member),
+        };
         all.extend([skill(validation, summary), shape, coverage(validation, summary, member)]);
         let patterns = run.stack.as_ref().map_or(&member.record.patterns, |stack| &stack.figures.patterns);
         let count = matters(validation) && !summary.noise_free;
@@ -150,7 +156,7 @@ fn far_row(validation: &Validation, summary: &Summary) -> Option<Warning> {
 
 fn errors(validation: &Validation, member: &Member) -> Option<Warning> {
     match member.record.model.likelihood.family() {
-        None if member.record.scaling.response_model.noise_free => return None,
+        None if member.record.scaling.response_model.noise_free || member.record.regresses_labels() => return None,
         None => {}
         Some(Family::Student | Family::Bernoulli) => return None,
         Some(_) => {

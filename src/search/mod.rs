@@ -32,7 +32,7 @@ use crate::error::{Error, Result};
 use crate::knots;
 use crate::model::{self, Jitter, Model, Prior, Shape, State};
 use crate::options::tuning::SearchOptions;
-use crate::options::{Effort, Options, Scale, Size, Tuning};
+use crate::options::{Effort, MAX_DEPTH, Options, Scale, Size, Tuning};
 use crate::posterior::LooPrediction;
 use crate::progress::{Clock, Deadline, Event, Progress};
 use crate::random::{Purpose, stream};
@@ -247,7 +247,17 @@ impl<'a> Search<'a> {
         let mut all: Vec<Validated> = Vec::new();
         for shape in &self.context.space.shapes {
             let shallower = all.last().filter(|_| self.context.options.depth == Size::Auto);
-            all.push(self.candidate(shape, shallower.map(Validated::densities).as_deref())?);
+            let shallower = shallower.map(Validated::densities);
+            let mut best = self.candidate(shape, shallower.as_deref(), 0)?;
+            // No ensemble averages out the luck of a plain fit's search for a hidden layer, so the best of several goes on.
+            let repeats = self.context.options.is_plain() && shallower.is_some() && !self.interpolates();
+            for search in (1..self.tuning.plain_searches).filter(|_| repeats) {
+                let other = self.candidate(shape, shallower.as_deref(), search)?;
+                if self.beats(&other.densities(), &best.densities(), self.tuning.width_errors) && !self.late() {
+                    best = other;
+                }
+            }
+            all.push(best);
         }
         if let Some(warm) = self.context.rival {
             let rival = self.settled(warm, self.context.space.model.likelihood, 1.0)?;
@@ -272,14 +282,15 @@ impl<'a> Search<'a> {
     }
 
     /// A candidate of the given shape's depth, after its epochs. `shallower` has the densities that it must beat.
-    fn candidate(&mut self, widest: &Shape, shallower: Option<&[f64]>) -> Result<Validated> {
+    /// Each `search` has its own starts, and any after the first has half of the chains.
+    fn candidate(&mut self, widest: &Shape, shallower: Option<&[f64]>, search: usize) -> Result<Validated> {
         let space = self.context.space;
         let depth = widest.depth();
         self.deadline = if depth == 0 && space.shapes.len() > 1 { Deadline::Shallow } else { Deadline::Search };
         let pruning = space.chooses_width && depth == 1;
         let given_width = widest.widths.first().filter(|_| depth == 1 && !pruning && space.model.width.is_none());
         // Spare nodes help to find the structure, so a layer of a given width starts wide too.
-        let mut candidate = self.start(widest, pruning || given_width.is_some())?;
+        let mut candidate = self.start(widest, pruning || given_width.is_some(), search)?;
         if self.interpolates() && depth == 0 {
             self.climb(&mut candidate)?;
         }
@@ -315,12 +326,12 @@ impl<'a> Search<'a> {
     }
 
     /// A candidate at its first states.
-    fn start(&self, widest: &Shape, with_spare_nodes: bool) -> Result<Candidate> {
+    fn start(&self, widest: &Shape, with_spare_nodes: bool, search: usize) -> Result<Candidate> {
         let Context { options, space, card, .. } = self.context;
         let depth = widest.depth();
         let (chains, knots) = match depth {
             0 => (self.tuning.shallow_chains, self.tuning.max_knots),
-            _ => (self.tuning.deep_chains, self.tuning.first_knots),
+            _ => (self.tuning.deep_chains.div_ceil(1 + search.min(1)), self.tuning.first_knots),
         };
         let [hidden_knots, last_knots] = self.knot_bounds(depth, knots).map(|bounds| bounds.max);
         let mut shape = Shape { inputs: self.data.x.dim(), hidden_knots, last_knots, ..widest.clone() };
@@ -333,7 +344,9 @@ impl<'a> Search<'a> {
         let data = Expansion::revised(&mut of_pilot, &[&self.pilot.state], &first).unwrap_or(first);
         let model = Model { knots, likelihood: of_pilot.likelihood, ..space.model.clone() };
         let streams = self.tuning.deep_chains + 1;
-        let rng = |index: usize| stream(options.model_seed, Purpose::Search, depth * streams + index);
+        let rng = |index: usize| {
+            stream(options.model_seed, Purpose::Search, (search * (MAX_DEPTH + 1) + depth) * streams + index)
+        };
         let pilot = &self.pilot;
         let states =
             (0..chains).into_par_iter().map(|chain| init::start(&model, &shape, pilot, &mut rng(chain))).collect();

@@ -91,6 +91,8 @@ fn an_outlier_is_named_by_its_row() {
     let (_, summary) = fitted(&lines.join("\n"), "--depth 0");
     assert!(warning(&summary, "the fit gives little weight").is_some_and(|text| text.contains("row 37 ")), "{summary}");
     let (_, summary) = fitted(&lines.join("\n"), "--depth 0 --likelihood gaussian");
+    assert!(warning(&summary, "row 37 is").is_some(), "{summary}");
+    let (_, summary) = fitted(&lines.join("\n"), "--depth 0 --likelihood gaussian --local no");
     assert!(warning(&summary, "the errors are far").is_some_and(|text| text.contains("row 37 ")), "{summary}");
 }
 
@@ -116,6 +118,10 @@ fn output_without_noise_is_nearly_interpolated_and_covered() {
 fn a_time_limit_gives_a_usable_run_that_says_so() {
     let sandbox = Sandbox::with_table();
     // No machine is this fast, so every stage is cut to its least.
+    let output = sandbox.ok("fit train.csv --max-time 1ns --device cpu --out stacked");
+    assert!(
+        output.stderr.contains("--max-time cut the rounds short") && sandbox.summary("stacked")["stopped"] == "time"
+    );
     let output = sandbox.ok("fit train.csv --max-time 1ns --depth 0..1 --device cpu");
     assert!(output.stderr.contains("--max-time cut warm-up and the draws short"), "{}", output.stderr);
     let summary = sandbox.summary("run");

@@ -42,7 +42,7 @@ fn an_ensemble_is_the_same_on_any_threads_and_every_result_is_that_of_its_mixtur
     let printed = sandbox.ok("fit train.csv --knots 12,16 --device cpu --threads 1").stdout;
     assert!(printed.contains("stacked members") && printed.contains("held out   RMSE"), "{printed}");
     sandbox.ok("fit train.csv --knots 12,16 --device cpu --threads 3 --out again");
-    let rows = sandbox.predict("run test.csv --draws 400 --draws-out draws.csv --gradient-out slopes.csv");
+    let rows = sandbox.predict("run test.csv --draws 400 --draws-out draws.csv --gradients-out slopes.csv");
     assert!(rows == sandbox.predict("again test.csv") && rmse(&rows, &truth) < 0.1);
 
     let summary = sandbox.summary("run");
@@ -166,7 +166,7 @@ fn the_reported_error_caps_no_outlier_and_counts_the_rows_weights() {
         format!("{},{}", x[0], x[0] + 0.1 * x[3] + if row % 20 == 0 { 3.0 * x[1].signum() } else { 0.0 })
     });
     for flags in ["", "--plain --likelihood student"] {
-        sandbox.ok(&format!("fit train.csv {SHORT} --overwrite {flags}"));
+        sandbox.ok(&format!("fit train.csv --depth 0 --knots 12 --device cpu --overwrite {flags}"));
         // The root of 0.1² + 3²/20. The fit's own error adds a little.
         let reported = figure(&sandbox.summary("run")["validation"]["rmse"]);
         assert!((0.62..0.8).contains(&reported), "{flags}: {reported}");

@@ -88,7 +88,7 @@ fn chains_keep_moving_on_data_without_noise() {
 #[test]
 fn without_draws_a_fit_stops_once_it_has_converged() {
     let sandbox = Sandbox::with_table();
-    let output = sandbox.ok("fit train.csv --depth 0 --device cpu");
+    let output = sandbox.ok("fit train.csv --depth 0 --members 1 --device cpu");
     let summary = sandbox.summary("run");
     assert!(summary["converged"] == true && summary["draws"].as_u64().unwrap() < 2000, "{summary}");
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);

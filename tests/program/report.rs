@@ -39,7 +39,7 @@ fn it_opens_with_the_verdict_and_has_every_plot() {
 
 #[test]
 fn one_input_gets_the_fit_over_the_data_in_a_page_that_does_not_grow_with_it() {
-    let pages = [2000, 8000]
+    let pages = [8000, 16_000]
         .map(|rows| page(&Sandbox::new(), &table(rows, 1, 0.3, 0, |x| x[0]).0, &format!("{QUICK} --depth 0")));
     assert!(pages[0].contains("the fit over the data") && pages[1].len() < pages[0].len() * 21 / 20);
 }

@@ -183,10 +183,9 @@ fn a_gross_error_is_named_and_spoils_nothing() {
             summary["outliers"].as_array().unwrap().iter().map(|each| each["row"].as_u64().unwrap() as usize).collect();
         named.sort_unstable();
         assert_eq!((&summary["likelihood"], &named[..]), (&Value::from("student"), rows));
-        assert!(
-            rmse(&predictions, &of(&a, |a| 2.0 + (3.0 * a).sin())) < 0.025
-                && summary["validation"]["r2"].as_f64().unwrap() > 0.95
-        );
+        assert!(rmse(&predictions, &of(&a, |a| 2.0 + (3.0 * a).sin())) < 0.025);
+        // The reported error holds the gross one too.
+        assert!(summary["validation"]["rmse"].as_f64().unwrap() > 1.0, "{summary}");
         assert!(summary["warnings"].to_string().contains("little weight to outliers: row"));
     }
 }

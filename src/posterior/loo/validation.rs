@@ -16,6 +16,8 @@ pub struct CheckedRow {
     pub weight: f64,
     pub observed: f64,
     pub predicted: f64,
+    /// Their difference, which a member knows to more digits than those have.
+    pub error: f64,
     pub log_density: f64,
     /// The error in standard deviations, or the normal quantile of the probability of a smaller response.
     pub score: f64,
@@ -85,7 +87,7 @@ impl Validation {
             rows.iter().map(|row| saturated((row.weight / usual).sqrt() * of(row))).collect()
         };
         let centre = average(&|row| row.observed);
-        let own = errors(&|row| row.observed - row.predicted);
+        let own = errors(&|row| row.error);
         // A constant, too, is fitted without the row.
         let constant = errors(&|row| (row.observed - centre) * (n / (n - 1.0)));
         // Rows that are all alike show no skill.
@@ -128,22 +130,25 @@ impl Validation {
         let map = &scaling.response;
         let event = scaling.response_model.event;
         let in_units = |value: f64| event.map_or(value, |event| event.of_probability(value));
+        // Under Student-t noise the far responses are moved in, which suits the checks of the knots but not the reported error.
+        let has_own_scale = map.transform != Transform::Identity || likelihood.family() == Some(Family::Student);
         let checked = |(index, row): (usize, &LooPrediction)| {
             let y = responses.y[index];
+            let observed = event.map_or(y, |event| event.observed(y));
+            let predicted = in_units(row.expected(scaling, likelihood.has_link()));
             CheckedRow {
                 place: responses.places[index] as usize,
                 cluster: index,
                 weight: responses.auxiliary.weights.as_ref().map_or(1.0, |weights| weights[index]),
-                observed: event.map_or(y, |event| event.observed(y)),
-                predicted: in_units(row.expected(scaling, likelihood.has_link())),
+                observed,
+                predicted,
+                error: if has_own_scale || event.is_some() { observed - predicted } else { map.unit * row.error },
                 log_density: row.log_density + if likelihood.has_link() { 0.0 } else { map.log_slope(y) },
                 score: row.score,
                 covered: row.covered,
             }
         };
         let average = |of: fn(&LooPrediction) -> f64| mean(&rows.iter().map(of).collect::<Vec<_>>());
-        // Under Student-t noise the far responses are moved in, which suits the checks of the knots but not the reported error.
-        let has_own_scale = map.transform != Transform::Identity || likelihood.family() == Some(Family::Student);
         Self {
             unreliable: average(|row| (!row.reliable).into()),
             left_over_sd: map.unit * average(|row| row.nystrom).sqrt(),

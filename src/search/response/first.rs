@@ -199,7 +199,7 @@ impl Checks<'_> {
             true => truth(name).map(|truth| f64::from(u8::from(truth))).or(name.trim().parse().ok()),
             false => texts.iter().position(|text| text == name.trim()).map(|index| index as f64),
         };
-        let codes = match options.event.as_ref().map(|name| (name, code(name))) {
+        let codes = match options.event.as_ref().filter(|name| !name.is_empty()).map(|name| (name, code(name))) {
             None => [low, high],
             Some((_, Some(code))) if code == high => [low, high],
             Some((_, Some(code))) if code == low => [high, low],

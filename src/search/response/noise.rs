@@ -26,6 +26,9 @@ const FLOOR_SHARE: f64 = 0.05;
 const PILOT_UNIT: f64 = 8.0;
 /// The errors count as Student-t with these degrees of freedom, so that no single one raises the variance around it.
 const FREEDOM: f64 = 10.0;
+/// The largest ratio between two rows' variances. Where the response has no noise in some part, as at a floor of 0, the variance
+/// would fall without end. Those rows would then pin f so tightly that no chain could move.
+const MAX_RATIO: f64 = 1e4;
 const STEPS: usize = 20;
 const JITTER: f64 = 1e-6;
 /// The prior variance of the constant, beside the rest's.
@@ -94,6 +97,8 @@ fn fit(noise: VaryingNoise, x: &Points, squares: &[f64], amplitude: f64) -> Opti
         |(square, log): (&f64, &f64)| -0.5 * (log + (FREEDOM + 1.0) * (square / (FREEDOM * log.exp())).ln_1p());
     let evidence =
         squares.iter().zip(&logs).map(density).sum::<f64>() - 0.5 * dot(&v, &v) - precision.half_log_determinant();
+    let [_, largest] = super::range_of(logs.iter().copied());
+    logs.iter_mut().for_each(|log| *log = log.max(largest - MAX_RATIO.ln()));
     let average = |sign: f64| mean(&logs.iter().map(|log| (sign * log).exp()).collect::<Vec<_>>());
     let shift = average(-1.0).ln();
     let fitted = VaryingNoise {
