@@ -76,10 +76,11 @@ pub fn dealt(weights: &[f64], count: usize) -> Vec<usize> {
     (0..count).map(turn).collect()
 }
 
-/// The least value whose `cdf` is at least `probability`: a `whole` number from 0, or else to a ten-thousandth of `scale`.
-/// A bracket grows from a `guess`, and shrinks by the Illinois method on the probits.
+/// The least value whose `cdf` is at least `probability`: a `whole` number from 0, or else to a ten-thousandth of a probit.
+/// A bracket grows from a `guess` in steps of about `scale`, and shrinks by the Illinois method on the probits.
 pub fn quantile_of(cdf: impl Fn(f64) -> f64, probability: f64, guess: f64, scale: f64, whole: bool) -> f64 {
     const TOLERANCE: f64 = 1e-4;
+    const MAX_STEPS: usize = 400;
     let probit =
         |share: f64| Normal::standard().inverse_cdf(if share > 1e-300 { share.min(1.0 - 1e-16) } else { 1e-300 });
     let aim = probit(probability);
@@ -97,12 +98,12 @@ pub fn quantile_of(cdf: impl Fn(f64) -> f64, probability: f64, guess: f64, scale
     }
     let mut last_side = None;
     let mut ends = if near.0 < far.0 { [near, far] } else { [far, near] };
-    loop {
+    for _ in 0..MAX_STEPS {
         let [(low, below), (high, above)] = ends;
         let share = (below / (below - above)).clamp(0.01, 0.99);
         let new = at((low * (1.0 - share) + high * share).max(if whole { low + 1.0 } else { low }));
-        if !(high - low > least && low < new.0 && new.0 < high) {
-            return high;
+        if !(low < new.0 && new.0 < high) {
+            break;
         }
         if !whole && new.1.abs() < TOLERANCE {
             return new.0;
@@ -111,6 +112,7 @@ pub fn quantile_of(cdf: impl Fn(f64) -> f64, probability: f64, guess: f64, scale
         ends[1 - side].1 /= if last_side.replace(side) == Some(side) { 2.0 } else { 1.0 };
         ends[side] = new;
     }
+    ends[1].0
 }
 
 /// Whether the mean of some `gains` is above 0 by so many standard `errors`. Gains of one cluster are not independent.
@@ -175,5 +177,20 @@ mod tests {
                 assert!((got / unit / expected - 1.0).abs() < 1e-14, "{got} at {unit}");
             }
         }
+    }
+
+    #[test]
+    fn quantiles_are_found_far_below_the_scale_and_among_whole_numbers() {
+        let normal = Normal::standard();
+        for (log_sd, probability) in [(0.1, 0.3), (3.0, 0.025), (3.0, 0.0005), (6.0, 0.025), (3.0, 0.999)] {
+            let cdf = |y: f64| if y > 0.0 { normal.cdf(y.ln() / log_sd) } else { 0.0 };
+            let found = quantile_of(cdf, probability, -1e3, (log_sd * log_sd).exp(), false);
+            assert!((found.ln() / log_sd - normal.inverse_cdf(probability)).abs() < 2e-4, "{log_sd}: {found}");
+        }
+        let geometric = |count: f64| 1.0 - 0.5f64.powf(count + 1.0);
+        assert_eq!(
+            [0.2, 0.6, 0.99].map(|probability| quantile_of(geometric, probability, 3.3, 1.4, true)),
+            [0.0, 1.0, 6.0]
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hasher};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
-use super::Table;
+use super::{Table, bulk};
 use crate::random::{Purpose, stream};
 use crate::stats::distinct;
 
@@ -32,10 +32,11 @@ impl Folds {
             None => {
                 let originals = order.iter().copied().filter(|&row| first[row] == row);
                 let mut dealt: Vec<usize> = originals.take(FOLDS * MAX_ROWS).collect();
-                // Every fold gets its share of a rare event.
-                if distinct(&dealt.iter().map(|&row| table.response(row)).collect::<Vec<_>>()).len() == 2 {
-                    dealt.sort_by(|&a, &b| table.response(a).total_cmp(&table.response(b)));
-                }
+                // Every fold gets its share of a rare event, and of the far responses.
+                let y: Vec<f64> = dealt.iter().map(|&row| table.response(row)).collect();
+                let [low, high] = bulk(&y);
+                let last = if let [_, event] = distinct(&y)[..] { event..=event } else { low..=high };
+                dealt.sort_by_key(|&row| last.contains(&table.response(row)));
                 let mut of_first = vec![IN_NO_FOLD; table.rows()];
                 dealt.iter().enumerate().for_each(|(turn, &row)| of_first[row] = (turn % FOLDS) as u8);
                 (first.iter().map(|&first| of_first[first]).collect(), FOLDS.min(dealt.len()))

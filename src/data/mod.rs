@@ -1,6 +1,7 @@
 //! Tables in, and their scaling.
 
 mod blocks;
+mod bulk;
 mod column_map;
 mod folds;
 mod levels;
@@ -18,6 +19,7 @@ mod variable;
 mod zone;
 
 pub use blocks::{Blocks, subject_note};
+pub use bulk::bulk;
 pub use column_map::{ColumnMap, Transform};
 pub use folds::{Folds, first_copies};
 pub use levels::{TargetEncoder, condensed};

@@ -24,6 +24,11 @@ impl Run {
         };
         let stacks: Vec<&Stack> = runs.iter().filter_map(|(_, run)| run.ensemble()).collect();
         let rows = stacks.iter().map(|own| own.rows.len()).min().unwrap_or(0);
+        // Probabilities cannot be weighed against densities.
+        let scored = |run: &Run, own: &Stack| {
+            let event = run.scaling().response_model.event;
+            (event, event.is_some() || own.has_counts || run.leader().record.model.likelihood.has_link())
+        };
         for (index, ((name, run), own)) in runs.iter().zip(&stacks).enumerate() {
             if own.round != Round::Done {
                 refuse!("{name} has not finished; go on with `dhgp resume {name}`");
@@ -31,7 +36,7 @@ impl Run {
             if run.leader().record.fingerprint != first.leader().record.fingerprint {
                 refuse!("{first_name} and {name} were fitted to different tables");
             }
-            if own.rows[..rows] != stack.rows[..rows] || own.has_counts != stack.has_counts {
+            if own.rows[..rows] != stack.rows[..rows] || scored(run, own) != scored(first, stack) {
                 refuse!(
                     "{first_name} and {name} held out different rows, or took the response differently; fit both with the same flags"
                 );

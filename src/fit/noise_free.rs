@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use rand::seq::SliceRandom;
 
-use crate::data::{RESPONSE_REACH, Scaling, Table, first_copies, row_key};
+use crate::data::{RESPONSE_REACH, Scaling, Table, bulk, first_copies, row_key};
 use crate::error::{Result, refuse};
 use crate::options::{Compress, Device, Knots, Local, Noise, Options, Transform};
 use crate::progress::Event;
 use crate::random::{Purpose, stream};
-use crate::search::{bulk, shows_no_noise};
+use crate::search::shows_no_noise;
 use crate::stats::distinct;
 
 /// `auto` looks for it in no fewer rows than this, and among no more inputs.

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::data::Table;
+use crate::data::{Table, bulk};
 use crate::model::Family;
 use crate::options::{Likelihood, Local, MemberSize, Noise, Observation, Options, Recipe, Size, Transform};
-use crate::search::bulk;
 use crate::stats::{is_clear, mean, quantile, sd};
 use crate::store::{Member, Run};
 
@@ -30,7 +29,8 @@ pub struct Menu<'a> {
     has_free_noise: bool,
     /// Whether most responses are one number. Student-t noise would shrink onto that.
     has_atom: bool,
-    /// Whether a response lies far beyond the others.
+    /// The range of the responses that are not far beyond the others, and whether any is.
+    pub bulk: [f64; 2],
     pub has_far_response: bool,
     /// The ways to take the response besides the one that is asked for, the likeliest first.
     others: Vec<Observation>,
@@ -63,7 +63,7 @@ impl<'a> Menu<'a> {
         let has_atom = 2 * y.iter().filter(|&&y| y == median).count() > y.len();
         let [low, high] = bulk(&y);
         let has_far_response = y.iter().any(|y| !(low..=high).contains(y));
-        Self { options, family, has_free_noise, has_atom, has_far_response, others }
+        Self { options, family, has_free_noise, has_atom, bulk: [low, high], has_far_response, others }
     }
 
     /// Whether some recipe takes the response as counts, so that all have to be scored on those.

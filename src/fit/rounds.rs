@@ -171,7 +171,8 @@ fn folds_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     stack.cut_short |= more.len() < wanted;
     trials.begin_round((recipes.len() * more.len()).max(1), DONE[3], Some(rmse(&old.rows, &mixture(&old.entries))));
     let (entries, mut new) = fit(trials, &mut stack, &recipes, more.clone(), &[])?;
-    if entries.is_empty() {
+    // No recipe is to lose its members because one more fold did not suit it.
+    if !entries.iter().map(|entry| &entry.recipe).eq(&recipes) {
         new.clear();
     } else {
         let longer = |own: Entry| Entry {

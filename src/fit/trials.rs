@@ -16,7 +16,7 @@ use super::recipes::{Menu, are_biased};
 use super::update::rescaled;
 use crate::data::{self, Folds, ResponseModel, Table, Variable};
 use crate::error::{Error, Result, refuse};
-use crate::options::{Device, MemberSize, Observation, Options, Recipe, Size};
+use crate::options::{Device, Likelihood, MemberSize, Observation, Options, Recipe, Size};
 use crate::posterior::Predictor;
 use crate::progress::{Clock, Event, Progress, Stage};
 use crate::random::{Purpose, stream};
@@ -155,6 +155,10 @@ impl<'a> Trials<'a> {
             max_time,
             ..recipe.narrow(asked)
         };
+        // The rows outside a fold may have two levels where the table has three.
+        if self.event.is_none() && recipe.observation != Observation::Counts && self.table.auxiliary.offset.is_none() {
+            options.likelihood = Likelihood::of(options.likelihood.family());
+        }
         if !self.is_ensemble {
             options.search_warmup = options.warmup.take();
             (options.chains, options.draws, options.budget) = (None, None, None);
@@ -214,7 +218,13 @@ impl<'a> Trials<'a> {
         // These give far responses little weight. The training rows show what that does to the mean long before one fold would.
         let is_robust = matches!(recipe.observation, Observation::HeavyTails | Observation::VaryingNoise);
         if is_robust && recipe.local.is_none() && from.is_none() {
-            let rows: Vec<usize> = seen.iter().copied().step_by(seen.len().div_ceil(BIAS_ROWS)).collect();
+            let [low, high] = self.menu.bulk;
+            // Student-t noise is there to set far responses aside, and a warning names them.
+            let counts = |&row: &usize| {
+                recipe.observation != Observation::HeavyTails || (low..=high).contains(&self.table.response(row))
+            };
+            let rows: Vec<usize> =
+                seen.iter().copied().filter(counts).step_by(seen.len().div_ceil(BIAS_ROWS)).collect();
             let errors =
                 rows.iter().zip(predict(&members[0], &rows)?).map(|(&row, own)| self.table.response(row) - own.mean);
             if are_biased(&errors.collect::<Vec<_>>()) {

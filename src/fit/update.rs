@@ -66,6 +66,9 @@ impl Run {
     }
 
     fn updated(&self, more: Source, format: &Format, train: Option<Source>) -> Result<Update> {
+        if self.ensemble().is_some_and(|stack| stack.round != Round::Done) {
+            refuse!("the run has not finished; go on with `dhgp resume` first");
+        }
         let checkpoint = Checkpoint::of(self, "the run")?;
         let old = self.own_table(&checkpoint, train, &more, format)?;
         let asked = checkpoint.asked.unwrap_or(checkpoint.options);

@@ -1,16 +1,19 @@
 //! What the held-out rows say of a run's mixture.
 
 use std::f64::consts::GOLDEN_RATIO;
+use std::sync::Arc;
 
+use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, Normal};
 
 use super::loo::{CENTRAL, CheckedRow};
-use super::stacking::{mixed, weights};
+use super::stacking::{log_density, mixed, rmse, weights};
 use super::{Predictor, median, patterns};
 use crate::data::Transform;
 use crate::error::Result;
+use crate::options::Recipe;
 use crate::stats::{saturated, sd};
-use crate::store::{Figures, Forecast, HeldOut, LooCheck, Run, Stack, Validation};
+use crate::store::{Figures, Forecast, HeldOut, LooCheck, Member, Record, Run, Stack, Validation};
 
 /// The weights that predict a held-out row come from the rows in the other parts of so many.
 const PARTS: usize = 4;
@@ -86,6 +89,40 @@ fn spread_between_members(run: &Run, x: &[f64]) -> Result<Option<f64>> {
     Ok(median(shares.into_iter()))
 }
 
+/// One of the independent fits that a run stacks.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MemberSummary {
+    /// Its share of the mixture. That comes from held-out rows, and is no posterior probability.
+    pub weight: f64,
+    /// Its kind, in a few words.
+    pub recipe: String,
+    /// The flags of `dhgp fit` that come nearest to its model.
+    pub flags: String,
+    /// The root mean square error of its recipe's members on the rows that they had not seen.
+    pub rmse: Option<f64>,
+    /// Their mean log density there.
+    pub log_density: Option<f64>,
+}
+
+impl MemberSummary {
+    pub(super) fn of(run: &Run) -> Vec<Self> {
+        let member = |(weight, member): &(f64, Arc<Member>)| {
+            let Record { validation, recipe, scaling, flags, .. } = &member.record;
+            let of_stack = |stack: &Stack| {
+                let forecasts = &stack.entry(*recipe).forecasts;
+                (rmse(&stack.rows, forecasts), log_density(&stack.rows, forecasts))
+            };
+            let (rmse, log_density) =
+                run.stack.as_ref().map(of_stack).or(validation.as_ref().map(|own| (own.rmse, own.log_density))).unzip();
+            let ranks = scaling.inputs.iter().any(|map| !map.ranks.is_empty());
+            let recipe = Recipe { ranks, ..recipe.unwrap_or_default() }.to_string();
+            Self { weight: *weight, recipe, flags: flags.clone(), rmse, log_density }
+        };
+        run.members.iter().map(member).collect()
+    }
+}
+
 /// Some rows that were predicted without being seen, in the user's units; but an event counts as 1.
 pub struct Checks {
     pub checks: Vec<LooCheck>,
@@ -94,6 +131,14 @@ pub struct Checks {
 }
 
 impl Run {
+    /// The figures of its held-out rows, or without folds of its left-out ones. Those of the knots are the leading member's.
+    pub(super) fn validation(&self) -> Option<Validation> {
+        let own = self.leader().record.validation.clone();
+        let Some(stack) = &self.stack else { return own };
+        let Validation { left_over_sd, jitter_sd, discounted, .. } = own.unwrap_or_default();
+        Some(Validation { left_over_sd, jitter_sd, discounted, ..stack.figures.validation.clone()? })
+    }
+
     /// Its held-out rows, or without folds its left-out ones.
     pub(crate) fn checks(&self) -> Checks {
         const MAX_ROWS: usize = 2000;

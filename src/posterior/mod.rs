@@ -24,7 +24,7 @@ pub use architecture::DepthEvidence;
 pub use convergence::{Mixing, NoiseMixing, PROBES, choose_probes};
 pub use convergence::{diagnose, series};
 pub use correlations::StandIn;
-pub use held_out::{Checks, figures};
+pub use held_out::{Checks, MemberSummary, figures};
 pub use importance::{Importance, local_importance};
 pub use interactions::{check_groups, measure_effects};
 pub use local_doubt::{LocalDoubt, spread_all};
@@ -34,7 +34,7 @@ pub use predict::effects::{Grid, effects, local_effect_sds, local_effects};
 pub use predict::{Gaussian, Prediction, Predictor, Score, Slope};
 pub use stability::{ACTIVE_ERROR, chains_move, importance_is_steady, median};
 pub use structure::{DrawStructure, structures};
-pub use summary::{Compression, GroupSummary, InputSummary, MemberSummary, Summary};
+pub use summary::{Compression, GroupSummary, InputSummary, Summary};
 
 use crate::density::Factored;
 use crate::error::{Error, Result};

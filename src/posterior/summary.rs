@@ -9,12 +9,11 @@ use super::caveats::caveats;
 use super::correlations::{Correlations, StandIn};
 use super::predict::Thinning;
 use super::stability::members_agree_on_importance;
-use super::stacking::{log_density, rmse};
 use super::warnings::warnings;
-use super::{DepthEvidence, Mixing, NoiseMixing, architecture, chains_move, importance_is_steady};
+use super::{DepthEvidence, MemberSummary, Mixing, NoiseMixing, architecture, chains_move, importance_is_steady};
 use crate::data::{ColumnMap, Transform, spans};
 use crate::error::{Result, refuse};
-use crate::options::{self, Effort, Likelihood, Recipe};
+use crate::options::{self, Effort, Likelihood};
 use crate::sampler::sweep::MoveCounts;
 use crate::stats::{mean, quantile};
 use crate::store::{Interaction, Member, Outlier, Run, Stop, Structure, Validation};
@@ -63,22 +62,6 @@ pub struct GroupSummary {
     pub importance_interval: [f64; 2],
     /// The posterior probability that this index exceeds the threshold.
     pub active: f64,
-}
-
-/// One of the independent fits that a run stacks.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct MemberSummary {
-    /// Its share of the mixture. That comes from held-out rows, and is no posterior probability.
-    pub weight: f64,
-    /// Its kind, in a few words.
-    pub recipe: String,
-    /// The flags of `dhgp fit` that come nearest to its model.
-    pub flags: String,
-    /// The root mean square error of its recipe's members on the rows that they had not seen.
-    pub rmse: Option<f64>,
-    /// Their mean log density there.
-    pub log_density: Option<f64>,
 }
 
 /// How the compressed likelihood served a run.
@@ -281,22 +264,6 @@ impl Summary {
                         && chains_move(&record.model, sampled_rows, &leader.states, &record.counts, groups)
                 }
             };
-        // The figures of the knots are the leading member's.
-        let validation = figures.and_then(|figures| figures.validation.clone()).map(|held_out| {
-            let Validation { left_over_sd, jitter_sd, discounted, .. } = record.validation.clone().unwrap_or_default();
-            Validation { left_over_sd, jitter_sd, discounted, ..held_out }
-        });
-        let member = |(weight, member): &(f64, Arc<Member>)| {
-            let own = member.record.validation.as_ref().map(|own| [own.rmse, own.log_density]);
-            let scores = run.stack.as_ref().map(|stack| {
-                let forecasts = &stack.entry(member.record.recipe).forecasts;
-                [rmse(&stack.rows, forecasts), log_density(&stack.rows, forecasts)]
-            });
-            let (rmse, log_density) = scores.or(own).map(Into::into).unzip();
-            let ranks = member.record.scaling.inputs.iter().any(|map| !map.ranks.is_empty());
-            let recipe = Recipe { ranks, ..member.record.recipe.unwrap_or_default() }.to_string();
-            MemberSummary { weight: *weight, recipe, flags: member.record.flags.clone(), rmse, log_density }
-        };
         let mut records = run.members.iter().map(|(_, member)| &member.record);
         let (outlier_count, outliers) =
             records.clone().map(|own| own.outlying_responses.clone()).find(|own| own.0 > 0).unwrap_or_default();
@@ -305,7 +272,7 @@ impl Summary {
             verdict: String::new(),
             effort: record.effort,
             stacked: run.ensemble().is_some(),
-            members: run.members.iter().map(member).collect(),
+            members: MemberSummary::of(run),
             stable,
             rows: record.rows,
             sampled_rows,
@@ -332,8 +299,8 @@ impl Summary {
             noise_interval: interval(&mut noise),
             local: records.any(|own| own.local.is_some()),
             local_share: run.members.iter().filter_map(local_share).reduce(|sum, share| sum + share),
-            held_out: validation.is_some(),
-            validation: validation.or(record.validation.clone()),
+            held_out: run.stack.is_some(),
+            validation: run.validation(),
             validated_by: record.validated_by.clone(),
             stopped: record.stopped,
             restarts: record.restarts,

@@ -38,9 +38,10 @@ pub fn warnings(summary: &Summary, run: &Run, leaks: &[(usize, f64)]) -> Vec<War
     if let Some(validation) = &summary.validation {
         // A member's own left-out rows are all of a small table, and say more about single rows than a fold does.
         let of_own = |member: &Member| errors(member.record.validation.as_ref()?, member);
-        let mut robust = run.members.iter().map(|(_, own)| &**own).filter(|own| own.record.local.is_some());
+        let worst = |member: &Member| member.record.validation.as_ref().map(|own| own.worst_row);
+        let agree = run.members.iter().all(|(_, own)| worst(own) == worst(member) && of_own(own).is_some());
         let shape = match summary.stacked {
-            true => far_row(validation, summary).or(robust.find_map(of_own).filter(|_| summary.outliers.is_empty())),
+            true => far_row(validation, summary).or(of_own(member).filter(|_| agree && member.record.local.is_some())),
             false => of_own(member),
         };
         all.extend([skill(validation, summary), shape, coverage(validation, summary, member)]);
@@ -148,7 +149,7 @@ fn matters(validation: &Validation) -> bool {
 fn far_row(validation: &Validation, summary: &Summary) -> Option<Warning> {
     let Validation { worst_row, worst_score, .. } = *validation;
     let is_named = summary.outliers.iter().any(|outlier| outlier.row == worst_row);
-    (worst_score.abs() > OUTLIER && matters(validation) && !is_named).then(|| {
+    (worst_score.abs() > OUTLIER && matters(validation) && !is_named && summary.validated_by.is_none()).then(|| {
         WarningKind::OutlyingResponse
             .with(format!("row {worst_row} has a response that a fit without it all but rules out. Check that row"))
     })

@@ -22,7 +22,7 @@ use rayon::prelude::*;
 pub use choice::{Choice, SearchSpace};
 pub use inputs::choose_maps;
 pub use noise_free::{centred, shows_no_noise};
-pub use response::{Response, bulk, first_response, search_with};
+pub use response::{Response, first_response, search_with};
 pub use warm::{Role, Warm};
 
 use crate::compute::gpu::Card;

@@ -166,7 +166,9 @@ fn with_stack(leader: Member, bytes: &[u8]) -> Checked<Run> {
         if member.inputs() != members[0].inputs() {
             return Err("a member has other inputs than the leading one".into());
         }
-        member.adopt_excerpt(&rows);
+        if member.excerpt.rows.is_empty() {
+            member.adopt_excerpt(&rows);
+        }
         members.push(member);
     }
     let are_shares = weights.iter().all(|&weight| weight > 0.0) && (weights.iter().sum::<f64>() - 1.0).abs() < 1e-9;

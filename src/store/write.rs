@@ -13,8 +13,8 @@ use super::read::read;
 use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
 use super::{
-    CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, MANIFEST, Member, PROBES, ROWS, Run, SHAPES, STACK, STATES, STATS,
-    TRAINING,
+    CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, MANIFEST, Member, PROBES, ROWS, Round, Run, SHAPES, STACK, STATES,
+    STATS, TRAINING,
 };
 use crate::error::{Error, Result};
 
@@ -64,7 +64,9 @@ impl Run {
     fn encode(&self) -> std::io::Result<Files> {
         let mut more = Vec::from_iter(self.last_checkpoint.clone().map(|bytes| (CHAINS, bytes)));
         if let Some(stack) = self.stack.clone() {
-            let others = self.members[1..].iter().map(|(_, member)| member.encode(Vec::new(), false).map(by_name));
+            let others = self.members[1..]
+                .iter()
+                .map(|(_, member)| member.encode(Vec::new(), stack.round != Round::Done).map(by_name));
             let others = others.collect::<std::io::Result<_>>()?;
             let mut plain = Vec::new();
             ciborium::into_writer(&schema::Ensemble { stack, weights: self.weights(), others }, &mut plain)
@@ -82,8 +84,8 @@ fn by_name(files: Files) -> BTreeMap<String, ByteBuf> {
 }
 
 impl Member {
-    /// Its files and some `more`. Only the member that `leads` stores its excerpt, whose rows serve the others too.
-    fn encode(&self, more: Files, leads: bool) -> std::io::Result<Files> {
+    /// Its files and some `more`. In a finished ensemble the leading member's excerpt serves the others too.
+    fn encode(&self, more: Files, with_excerpt: bool) -> std::io::Result<Files> {
         let mut shapes = Vec::new();
         let mut indices = Vec::new();
         for state in &self.states {
@@ -93,7 +95,7 @@ impl Member {
             }
             indices.extend((index as u32).to_le_bytes());
         }
-        let Excerpt { rows, checks } = if leads { &self.excerpt } else { &Excerpt::default() };
+        let Excerpt { rows, checks } = if with_excerpt { &self.excerpt } else { &Excerpt::default() };
         let mut files = vec![
             (SHAPES, indices),
             (STATES, bytes(self.states.iter().flat_map(|state| &state.values).copied())),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use dhgp::{Effort, Error, Event, Format, Options, Predictor, Resume, Run, RunFolder, Selection, Summary, Table};
+use dhgp::{Error, Event, Format, Knots, Options, Predictor, Resume, Run, RunFolder, Selection, Summary, Table};
 use serde_json::Value;
 
 use crate::sandbox::{Sandbox, numbers, rmse, table};
@@ -112,7 +112,7 @@ fn a_fit_that_stops_after_its_first_round_leaves_a_usable_run_and_goes_on_to_the
     let sandbox = with_rows("a,b,y", [80, 20], |_, x| format!("{},{},{}", x[0], x[1], wave(x) + 0.2 * x[3]));
     let table = Table::read(sandbox.path("train.csv"), &Format::default(), &Selection::default()).unwrap();
     let (stop, mut options) = (Arc::new(AtomicBool::new(false)), Options::default());
-    (options.effort, options.device) = (Effort::Quick, dhgp::Device::Cpu);
+    (options.knots, options.device) = (Knots::Fixed(8, 12), dhgp::Device::Cpu);
     let whole = dhgp::fit(&table, &options, drop).unwrap();
     options.stop = Some(stop.clone());
     let stopped = RunFolder::create(sandbox.path("run"), false).unwrap().fit(&table, &options, |event| {
@@ -229,6 +229,17 @@ fn mixtures_for_events_and_counts_keep_to_their_values() {
     );
     assert!(
         figure(&score(&sandbox, "run")["auc"]) > 0.85 && figure(&sandbox.summary("run")["validation"]["auc"]) > 0.8
+    );
+
+    sandbox.ok(&format!("fit train.csv {SHORT} --likelihood gaussian --seed 1 --out densities"));
+    sandbox.refuses("merge run densities --out both", &["took the response differently"]);
+
+    let sandbox =
+        with_rows("a,y", [60, 0], |row, x| format!("{},{}", x[0], if row == 7 { 99 } else { u8::from(x[0] > x[3]) }));
+    sandbox.ok(&format!("fit train.csv {SHORT}"));
+    let summary = sandbox.summary("run");
+    assert!(
+        !summary["members"].to_string().contains("bernoulli") && figure(&summary["validation"]["log_density"]) > -1e4
     );
 
     let sandbox = with_rows("a,y", [150, 100], |_, x| format!("{},{}", x[0], (x[0] + 0.8 * x[3]).exp().floor()));

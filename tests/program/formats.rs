@@ -62,6 +62,20 @@ fn assert_gives_what_it_gave(sandbox: &Sandbox, run: &str, summary: &str, predic
 }
 
 #[test]
+fn an_ensemble_gives_what_it_gave_and_a_stopped_one_goes_on() {
+    let sandbox = with_fixtures("format-3");
+    assert_gives_what_it_gave(&sandbox, "stacked", "stacked.json", "stacked.csv");
+    assert_eq!(sandbox.predict("stopped new.csv").len(), 4);
+    sandbox.refuses("update stopped train.csv --out more", &["dhgp resume"]);
+    sandbox.ok("resume stopped");
+    assert!(sandbox.summary("stopped")["stopped"] == "rounds" && !sandbox.path("stopped/checkpoint.bin").exists());
+    let mut bytes = sandbox.read("stacked/stack.bin");
+    bytes[100] ^= 1;
+    sandbox.write("stacked/stack.bin", bytes);
+    sandbox.refuses("summary stacked", &["stack.bin", "checksum"]);
+}
+
+#[test]
 fn finished_runs_give_what_they_gave_also_after_a_way_through_bytes() {
     assert_gives_what_it_gave(&with_fixtures("format-1"), "run", "summary.json", "predictions.csv");
     for sandbox in TUNED.map(with_fixtures) {

@@ -13,6 +13,8 @@ use crate::store::Member;
 const DONORS: usize = 64;
 const MAX_POOL: usize = 256;
 const POOL_RATIO: usize = 8;
+/// The members of an ensemble share out the completions by their weights, down to this many each.
+const MIN_DONORS: usize = 12;
 /// The model's inputs that tell which rows are near: those that are most correlated with the missing one.
 const PREDICTORS: usize = 8;
 /// A variable of less importance gets one typical value.
@@ -27,6 +29,8 @@ pub struct HotDeck {
     rows: Vec<Vec<f64>>,
     points: Points,
     importance: Vec<f64>,
+    /// The completions of a row.
+    donors: usize,
     /// By variable, once it has been missing.
     columns: Vec<OnceLock<Column>>,
 }
@@ -55,13 +59,14 @@ pub struct CompletedRow {
 }
 
 impl HotDeck {
-    pub fn new(member: &Member) -> Self {
+    pub fn new(member: &Member, weight: f64) -> Self {
         let importance = member.mean_importance();
         Self {
             rows: member.user_rows(),
             points: member.some_rows(),
             columns: importance.iter().map(|_| OnceLock::new()).collect(),
             importance,
+            donors: ((weight * DONORS as f64) as usize).max(MIN_DONORS),
         }
     }
 
@@ -109,7 +114,7 @@ impl HotDeck {
             pool.retain(|other| other.0 <= farthest);
             pool.sort_unstable_by_key(|other| other.1);
         }
-        let count = pool.len().min(DONORS);
+        let count = pool.len().min(self.donors);
         (0..count).map(|index| known[pool[(2 * index + 1) * pool.len() / (2 * count)].1]).collect()
     }
 

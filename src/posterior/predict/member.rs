@@ -33,6 +33,8 @@ const NYSTROM_THINNING: usize = 12;
 
 pub struct MemberPredictor {
     pub member: Arc<Member>,
+    /// Its weight, which is also its share of the caches and of the work.
+    share: f64,
     /// The draws that it uses, and those for rows far from the data.
     pub draws: Draws,
     pub far: Draws,
@@ -63,7 +65,7 @@ impl Draws {
 }
 
 impl MemberPredictor {
-    /// It thins the draws unless `all_draws` is set. Its caches take a `share` of a predictor's.
+    /// It thins the draws unless `all_draws` is set.
     pub fn new(member: Arc<Member>, share: f64, all_draws: bool) -> Result<Self> {
         let Record { chains, validation, model, .. } = &member.record;
         let draws = if all_draws { (0..member.states.len()).collect() } else { Thinning::of(&member).draws };
@@ -87,6 +89,7 @@ impl MemberPredictor {
                 }),
             },
             card: None,
+            share,
             member,
         })
     }
@@ -161,7 +164,7 @@ impl MemberPredictor {
         let scaling = &self.member.record.scaling;
         let has_gaps =
             x.iter().zip(scaling.ignored().iter().cycle()).any(|(value, ignored)| value.is_nan() && !ignored);
-        let hot_deck = has_gaps.then(|| self.hot_deck.get_or_init(|| HotDeck::new(&self.member)))?;
+        let hot_deck = has_gaps.then(|| self.hot_deck.get_or_init(|| HotDeck::new(&self.member, self.share)))?;
         Some(x.chunks(COMPLETED_ROWS * scaling.variables.len()).map(|x| hot_deck.complete(scaling, x)))
     }
 

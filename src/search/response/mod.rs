@@ -7,7 +7,7 @@ mod search;
 pub use first::first_response;
 pub use search::search_with;
 
-use crate::data::{ColumnMap, Link, Observed, Points, RESPONSE_REACH, ResponseModel, Responses, Rows, Transform};
+use crate::data::{ColumnMap, Link, Observed, Points, RESPONSE_REACH, ResponseModel, Responses, Rows, Transform, bulk};
 use crate::density::Expansion;
 use crate::model::{Family, Likelihood};
 use crate::options::{Options, Scale};
@@ -17,10 +17,6 @@ use crate::stats::{quantile, variance};
 const LOG_ODDS: f64 = 5.0;
 /// Where some counts are 0, a rate may be lower than the whole table's by this power of e.
 const LOG_RATES: f64 = 4.0;
-/// A response is far out if it lies beyond the nearer ones by more than this many times their range.
-const GAP: f64 = 3.0;
-/// The share of the responses at each end that may be far out.
-const MAX_FAR_SHARE: f64 = 0.1;
 /// Student-t noise takes a response as no farther out than this on the model's scale, which keeps its square within float32.
 const FARTHEST: f64 = 1e6;
 /// The least σ that it starts with.
@@ -38,27 +34,6 @@ pub struct Response {
 
 fn range_of(values: impl Iterator<Item = f64>) -> [f64; 2] {
     values.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], value| [low.min(value), high.max(value)])
-}
-
-/// The range of the responses that are not far out.
-pub fn bulk(y: &[f64]) -> [f64; 2] {
-    let mut sorted = y.to_vec();
-    sorted.sort_unstable_by(f64::total_cmp);
-    let mut low = (MAX_FAR_SHARE * y.len() as f64) as usize;
-    let mut high = y.len() - 1 - low;
-    if sorted[low] == sorted[high] {
-        return [sorted[0], sorted[y.len() - 1]];
-    }
-    loop {
-        let gap = GAP * (sorted[high] - sorted[low]);
-        if low > 0 && sorted[low] - sorted[low - 1] <= gap {
-            low -= 1;
-        } else if high + 1 < y.len() && sorted[high + 1] - sorted[high] <= gap {
-            high += 1;
-        } else {
-            return [sorted[low], sorted[high]];
-        }
-    }
 }
 
 impl Response {
