@@ -56,6 +56,7 @@ mod bench;
 #[cfg(feature = "python")]
 #[allow(unreachable_patterns, clippy::field_reassign_with_default, reason = "it is written for non-exhaustive types")]
 mod cli;
+mod clock;
 mod compute;
 mod data;
 mod density;

@@ -3,7 +3,7 @@
 use crate::data::RESPONSE_REACH;
 use crate::error::{Result, refuse};
 use crate::model::{Jitter, Likelihood, Model, Prior, Shape, Span, oracle_bandwidths};
-use crate::options::{Noise, Options, Tau};
+use crate::options::{Noise, Spec, Tau};
 
 /// A model, and the architectures that it may have.
 #[derive(Debug)]
@@ -17,20 +17,20 @@ pub struct Setting {
 
 impl Setting {
     /// `unit` is the response's unit on the model's scale.
-    pub fn new(options: &Options, inputs: &[String], rows: usize, unit: f64) -> Result<Self> {
+    pub fn new(spec: &Spec, inputs: &[String], rows: usize, unit: f64) -> Result<Self> {
         let d = inputs.len() as f64;
         let root = (rows as f64).sqrt();
-        let tau = match options.tau {
+        let tau = match spec.tau {
             Tau::Auto => [1.0 / (d * root), 1.0],
             Tau::Vanishing => [1.0 / (d * d * root), 1.0],
             Tau::Fixed(first, later) => [first, later],
         };
-        let interpolates = options.interpolates(rows);
-        let rules = options.tuning().interpolation;
+        let interpolates = spec.interpolates(rows);
+        let rules = spec.tuning.interpolation;
         let jitter = if interpolates { Jitter { full: rules.jitter, floor: rules.jitter } } else { Jitter::USUAL };
-        let known_sd = match options.noise {
+        let known_sd = match spec.noise {
             Noise::Auto | Noise::Constant | Noise::Varying => None,
-            Noise::Known(0.0) => interpolates.then(|| rules.nuggets[0] * options.reach.unwrap_or(RESPONSE_REACH)),
+            Noise::Known(0.0) => interpolates.then(|| rules.nuggets[0] * spec.reach.unwrap_or(RESPONSE_REACH)),
             Noise::Known(sd) if !(1e-9..1e9).contains(&(sd / unit)) => {
                 refuse!(
                     "--noise {sd:e} is out of all proportion to the response's range; give it in the response's units"
@@ -38,18 +38,18 @@ impl Setting {
             }
             Noise::Known(sd) => Some(sd / unit),
         };
-        let may_be_deep = options.prior != Prior::Oracle
-            && (!interpolates || (rules.deep_rows[0]..=rules.deep_rows[1]).contains(&rows));
-        let depth = options.depth.or(usize::from(may_be_deep));
-        let width = options.width.or(inputs.len().clamp(2, 4));
+        let may_be_deep =
+            spec.prior != Prior::Oracle && (!interpolates || (rules.deep_rows[0]..=rules.deep_rows[1]).contains(&rows));
+        let depth = spec.depth.or(usize::from(may_be_deep));
+        let width = spec.width.or(inputs.len().clamp(2, 4));
         let model = Model {
-            alpha: options.alpha,
+            alpha: spec.alpha,
             likelihood: Likelihood::Gaussian { known_sd },
-            prior: options.prior,
+            prior: spec.prior,
             tau,
-            oracle: oracle(options, inputs, rows)?,
+            oracle: oracle(spec, inputs, rows)?,
             width: (width.low < width.high && depth.high > 0).then_some(width),
-            jitter: Jitter { full: options.jitter.unwrap_or(jitter.full), ..jitter },
+            jitter: Jitter { full: spec.jitter.unwrap_or(jitter.full), ..jitter },
             knots: Vec::new(),
         };
         Ok(Self { model, inputs: inputs.len(), depth, width })
@@ -63,15 +63,15 @@ impl Setting {
     }
 }
 
-fn oracle(options: &Options, inputs: &[String], rows: usize) -> Result<Vec<f64>> {
+fn oracle(spec: &Spec, inputs: &[String], rows: usize) -> Result<Vec<f64>> {
     const SHOWN: usize = 8;
-    if let Some(name) = options.active.iter().find(|name| !inputs.contains(name)) {
+    if let Some(name) = spec.active.iter().find(|name| !inputs.contains(name)) {
         let more = if inputs.len() > SHOWN { ", …" } else { "" };
         refuse!(
             "--active: no input is called {name:?}; the inputs are {}{more}",
             inputs[..inputs.len().min(SHOWN)].join(", ")
         );
     }
-    let active: Vec<bool> = inputs.iter().map(|name| options.active.contains(name)).collect();
-    Ok(options.smoothness.map_or(Vec::new(), |smoothness| oracle_bandwidths(rows, &active, smoothness)))
+    let active: Vec<bool> = inputs.iter().map(|name| spec.active.contains(name)).collect();
+    Ok(spec.smoothness.map_or(Vec::new(), |smoothness| oracle_bandwidths(rows, &active, smoothness)))
 }

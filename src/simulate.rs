@@ -12,7 +12,7 @@ use crate::error::{Error, Result, refuse};
 use crate::knots;
 use crate::memory;
 use crate::model::{Shape, normal};
-use crate::options::{Knots, Noise, Options, Transform};
+use crate::options::{Knots, Noise, Options, Spec, Transform};
 use crate::random::{Purpose, stream};
 use crate::setting::Setting;
 
@@ -109,7 +109,7 @@ impl Simulator {
         if options.is_noise_free() {
             refuse!("--noise must be above 0 in a simulation; --paths draws functions without noise");
         }
-        let mut setting = Setting::new(options, &inputs, x.count(), 1.0)?;
+        let mut setting = Setting::new(&Spec::new(options.clone(), None), &inputs, x.count(), 1.0)?;
         let (hidden, last) = match options.knots {
             Knots::Auto => (AUTO_KNOTS, AUTO_KNOTS),
             Knots::All => (x.count(), x.count()),

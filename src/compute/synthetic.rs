@@ -6,7 +6,7 @@ use super::cpu::Kernel;
 use super::{Cotangent, Layer, Network, Node, Sums};
 use crate::data::{Link, Observed, Points, Rows};
 use crate::linalg::Cholesky;
-use crate::model::{Family, Shape};
+use crate::model::{Family, Shape, Support};
 
 /// A sequence that fills [-1, 1] with no pattern that matters here.
 fn wave(index: usize) -> f64 {
@@ -24,9 +24,9 @@ pub fn rows(count: usize, inputs: usize) -> Rows {
 /// Weighted responses of a family, of which every eleventh is far out.
 pub fn observed(count: usize, family: Family) -> Observed {
     let column = |value: &dyn Fn(usize) -> f64| (0..count).map(value).collect::<Vec<f64>>();
-    let response = |i: usize| match (family, if i % 11 == 10 { 40.0 } else { 1.0 }) {
-        (Family::Student, size) => size * wave(3 * i),
-        (Family::Bernoulli, _) => wave(3 * i).ceil().abs(),
+    let response = |i: usize| match (family.support(), if i % 11 == 10 { 40.0 } else { 1.0 }) {
+        (Support::Real, size) => size * wave(3 * i),
+        (Support::Binary, _) => wave(3 * i).ceil().abs(),
         (_, size) => (4.0 * size * wave(3 * i).abs()).floor(),
     };
     let link = family.has_link().then(|| Link { unit: 3.7, offsets: column(&|i| wave(5 * i)) });

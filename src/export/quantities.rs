@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use crate::data::{Points, spans};
 use crate::error::Result;
 use crate::local::{Block, Process};
-use crate::model::{Family, NOISE, State};
+use crate::model::{NOISE, State};
 use crate::posterior::{FEW_DRAWS, Importance, LocalDoubt, factored, few_draws, local_process, spread_all};
 use crate::random::{Purpose, stream};
 use crate::store::{DrawStats, Member};
@@ -87,7 +87,7 @@ pub fn posterior(member: &Member) -> Result<Vec<Quantity<'_>>> {
     ];
     quantities.extend(later_bandwidths(member));
     quantities.push(hidden_layers(member));
-    if member.record.model.likelihood.family() == Some(Family::NegativeBinomial) {
+    if member.record.model.likelihood.family().is_some_and(|family| family.has_link() && family.has_parameter()) {
         quantities.push(scalar("dispersion", Kind::Real, |draw| member.states[draw].values[NOISE].exp()));
     }
     if let Some(process) = process {

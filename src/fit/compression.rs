@@ -1,14 +1,17 @@
 //! Keeps the compressed likelihood up to date in warm-up, and decides whether the draws take it.
 
+use std::sync::Arc;
+
 use super::plan::Plan;
 use super::time_limit::cpu_rate;
+use crate::clock::{Clock, Deadline};
 use crate::compute::gpu::Card;
 use crate::data::Rows;
 use crate::density::Target;
 use crate::error::{Error, Result};
 use crate::model::State;
 use crate::options::Compress;
-use crate::progress::{Clock, Deadline, ProgressMeter};
+use crate::progress::ProgressMeter;
 use crate::sampler::coreset::{Coreset, LoadedCoreset, spaced};
 use crate::sampler::depth_mixture::DepthMixture;
 use crate::sampler::partners::Partners;
@@ -33,7 +36,7 @@ pub struct Compression {
 #[derive(Clone, Copy)]
 pub struct Setup<'a> {
     pub whole: Target<'a>,
-    pub data: &'a Rows,
+    pub data: &'a Arc<Rows>,
     pub partners: &'a Partners<'a>,
     pub card: Option<&'a Card>,
     pub plan: &'a Plan,

@@ -9,7 +9,7 @@ use crate::compute::{Device, Fallback, Routed};
 use crate::data::Rows;
 use crate::density::likely_precision;
 use crate::error::{Error, Result};
-use crate::options::{self, Arithmetic, Knots, Options};
+use crate::options::{self, Arithmetic, Knots, Spec};
 use crate::progress::{Event, warn};
 use crate::warning::WarningKind;
 
@@ -17,7 +17,7 @@ use crate::warning::WarningKind;
 const ROUND_TRIPS: f64 = 0.014;
 
 /// Opens the device for a fit. Tests put one of their own in the place of `open`.
-pub type Opener = fn(&Options, Offer, &Arc<Rows>, &Plan, &mut dyn FnMut(Event)) -> Result<Opened>;
+pub type Opener = fn(&Spec, Offer, &Arc<Rows>, &Plan, &mut dyn FnMut(Event)) -> Result<Opened>;
 
 /// The GPUs that the options allow.
 pub enum Offer {
@@ -34,12 +34,12 @@ pub struct Opened {
 }
 
 impl Offer {
-    pub fn new(options: &Options, observer: &mut dyn FnMut(Event)) -> Result<Self> {
-        let adapters = Adapter::candidates(options.device, options.adapter.as_deref())?;
-        if options.device != options::Device::Gpu {
+    pub fn new(spec: &Spec, observer: &mut dyn FnMut(Event)) -> Result<Self> {
+        let adapters = Adapter::candidates(spec.device, spec.adapter.as_deref())?;
+        if spec.device != options::Device::Gpu {
             return Ok(Self::Optional(adapters));
         }
-        Card::first(&adapters, options.arithmetic, &mut |cause| warn(observer, WarningKind::Device, cause))
+        Card::first(&adapters, spec.arithmetic, &mut |cause| warn(observer, WarningKind::Device, cause))
             .map(Self::Required)
     }
 
@@ -52,25 +52,25 @@ impl Offer {
 }
 
 pub fn open(
-    options: &Options,
+    spec: &Spec,
     offer: Offer,
     data: &Arc<Rows>,
     plan: &Plan,
     observer: &mut dyn FnMut(Event),
 ) -> Result<Opened> {
     let cpu = Routed::cpu(data);
-    let race = || Race::new(plan.rows, plan.deepest(), plan.length.chains, work(options, plan));
+    let race = || Race::new(plan.rows, plan.deepest(), plan.length.chains, work(spec, plan));
     let verdict = match offer {
         Offer::Required(card) => {
             let loaded = card.load(data).and_then(|device| race().dry_run(&device).map(|()| device));
             let refusal = |error| Error::Device(format!("{} cannot take this fit: {error}", card.adapter.name));
             Verdict::Gpu(loaded.map_err(refusal)?, Box::new(card))
         }
-        Offer::Optional(_) if options.device == options::Device::Cpu => Verdict::Cpu(String::new()),
+        Offer::Optional(_) if spec.device == options::Device::Cpu => Verdict::Cpu(String::new()),
         Offer::Optional(adapters) if adapters.is_empty() => Verdict::Cpu("no GPU found: ".to_owned()),
         Offer::Optional(adapters) => {
             let report = &mut |cause| warn(observer, WarningKind::Device, cause);
-            contest(&adapters, options.arithmetic, data, |device| race().seconds(device), &cpu, report).unwrap_or_else(
+            contest(&adapters, spec.arithmetic, data, |device| race().seconds(device), &cpu, report).unwrap_or_else(
                 |error| {
                     report(error.to_string());
                     Verdict::Cpu(String::new())
@@ -92,8 +92,8 @@ pub fn open(
     }
 }
 
-fn work(options: &Options, plan: &Plan) -> Work {
-    match options.knots {
+fn work(spec: &Spec, plan: &Plan) -> Work {
+    match spec.knots {
         Knots::All => Work::PreciseKernels,
         _ => Work::Gradients(likely_precision(plan.rows, plan.noise_sd)),
     }

@@ -4,7 +4,7 @@ use crate::data::{TILE, Table};
 use crate::error::Result;
 use crate::memory;
 use crate::model::{Shape, Slot};
-use crate::options::{Knots, Options};
+use crate::options::{Knots, Spec};
 use crate::sampler::adapt::curvature::DENSE_BANDWIDTHS;
 use crate::sampler::adapt::gauss_newton::JACOBIAN_ROWS;
 use crate::sampler::evidence::min_particles;
@@ -19,7 +19,7 @@ const MANY_INPUTS: usize = 1000;
 const WIDE_REMEDY: &str = "use fewer columns, or lower --knots, --width, --chains or --threads";
 
 /// The threads to fit a table with: those that were asked for, or else as many as the memory allows. Only a very wide table is short of it.
-pub fn threads(table: &Table, options: &Options) -> Option<usize> {
+pub fn threads(table: &Table, spec: &Spec) -> Option<usize> {
     let tiles = |threads: usize| (TILES_A_FIT + TILES_OF_CHAINS + TILES_A_THREAD * threads) as f64;
     let fits =
         |threads: usize| memory::check_peak("", tiles(threads) * (TILE * table.variables.len()) as f64, "").is_ok();
@@ -27,11 +27,11 @@ pub fn threads(table: &Table, options: &Options) -> Option<usize> {
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let all = rayon::current_thread_index().map_or_else(cores, |_| rayon::current_num_threads());
     let mut halves = std::iter::successors(Some(all), |threads| Some(threads / 2));
-    options.threads.or_else(|| halves.find(|&threads| threads <= 1 || fits(threads)).filter(|&threads| threads < all))
+    spec.threads.or_else(|| halves.find(|&threads| threads <= 1 || fits(threads)).filter(|&threads| threads < all))
 }
 
 /// Refuses a fit of these shapes that the machine could not hold.
-pub fn check_memory(options: &Options, rows: usize, chains: usize, shapes: &[Shape], draws: usize) -> Result<()> {
+pub fn check_memory(spec: &Spec, rows: usize, chains: usize, shapes: &[Shape], draws: usize) -> Result<()> {
     // Gram matrices and factors of three states, the mass matrices, and the Jacobians.
     let chain = |shape: &Shape| {
         let total = |size: fn(Slot) -> f64| shape.slots().map(size).sum::<f64>();
@@ -44,7 +44,7 @@ pub fn check_memory(options: &Options, rows: usize, chains: usize, shapes: &[Sha
     check_inputs(held, shapes)?;
     let working = held as f64 * shapes.iter().map(chain).sum::<f64>();
     let kept = 2.0 * chains as f64 * draws as f64 * (shapes[shapes.len() - 1].parameters() + 64) as f64;
-    let remedy = match options.knots {
+    let remedy = match spec.knots {
         _ if kept > working => "lower --draws or --chains",
         Knots::All => "replace --knots all by --knots auto or a number, or lower --chains",
         _ => "lower --knots, --width or --chains",
@@ -67,8 +67,8 @@ fn check_inputs(chains: usize, shapes: &[Shape]) -> Result<()> {
 }
 
 /// Whether the search could not hold its widest hidden layer on so many `inputs`.
-pub fn rules_out_hidden_layer(options: &Options, rows: usize, chains: usize, inputs: usize) -> bool {
-    let search = options.tuning().search;
+pub fn rules_out_hidden_layer(spec: &Spec, rows: usize, chains: usize, inputs: usize) -> bool {
+    let search = spec.tuning.search;
     let [hidden_knots, last_knots] = search.first_knots.map(|knots| knots.min(rows));
     let deep = Shape { inputs, widths: vec![search.max_width], hidden_knots, last_knots };
     check_inputs(chains.max(search.deep_chains), &[deep]).is_err()

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::budget::ONE_CORE;
-use super::postprocess::{CHECKED_ROWS, Fitted};
+use super::fitted::{CHECKED_ROWS, Fitted};
+use super::work::ONE_CORE;
+use crate::clock::Deadline;
 use crate::data::{Points, Rows, spans};
 use crate::error::Result;
 use crate::linalg::dot;
@@ -13,9 +14,8 @@ use crate::local::{
     Block, Component, Coordinates, Embedding, Forecast, Holdout, Parameters, Process, Residuals, Training,
 };
 use crate::model::{NOISE, State};
-use crate::options::{Local, LocalPart, Options};
+use crate::options::LocalPart;
 use crate::posterior::{FEW_DRAWS, LocalDoubt, LooPrediction, PROBES, at_knots, local_importance, median};
-use crate::progress::Deadline;
 use crate::random::{Purpose, stream};
 use crate::sampler::groups::Groups;
 use crate::stats::{mean, quantile, variance};
@@ -25,8 +25,6 @@ const RESIDUAL_VALUES: usize = 4 << 20;
 const RESIDUAL_DRAWS: [usize; 2] = [8, 128];
 /// The draws that leave out the rows which are only learnt on.
 const LEFT_OUT_DRAWS: usize = 24;
-/// With fewer rows, `auto` does not try the component.
-const MIN_ROWS: usize = 50;
 /// About the work of the component for each row, which is mostly that of its k-d trees; and the least, if it is hardly learnt.
 const ROW_WORK: f64 = 1.5e6;
 const LEAST_ROW_WORK: f64 = 3e5;
@@ -41,11 +39,6 @@ pub struct Learnt {
     pub left_out: Vec<LooPrediction>,
     /// The standard deviation of its part in each variable's index.
     pub doubt: Vec<f64>,
-}
-
-/// Whether a fit of so many rows tries the component.
-pub fn tries_local(options: &Options, rows: usize) -> bool {
-    options.local == Local::Yes || (options.local == Local::Auto && !options.is_plain() && rows >= MIN_ROWS)
 }
 
 pub fn has_time_for_local(fitted: &Fitted, rows: usize) -> bool {
@@ -66,7 +59,7 @@ pub fn known_rows(fitted: &Fitted) -> (usize, bool) {
 pub fn fit_local(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64], rows: usize) -> Result<Vec<Learnt>> {
     let known: Vec<usize> = (fitted.rows - rows..fitted.rows).collect();
     let data = &if rows < fitted.rows { Arc::new(fitted.data.select(&known)) } else { fitted.data.clone() };
-    let fitted @ &Fitted { target, scaling, options, kept_local, .. } = &Fitted { data, ..*fitted };
+    let fitted @ &Fitted { target, scaling, spec, kept_local, .. } = &Fitted { data, ..*fitted };
     let tuning = &target.tuning.local;
     let metric = metric(fitted, importance)?.filter(|_| !scaling.response.is_constant());
     let Some((embedding, coordinates, scales)) = metric else { return Ok(Vec::new()) };
@@ -81,10 +74,10 @@ pub fn fit_local(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64], ro
         noise_only: false,
     };
     let learn = |noise_only: bool| {
-        let rng = &mut stream(options.model_seed, Purpose::Local, 0);
+        let rng = &mut stream(spec.model_seed, Purpose::Local, 0);
         Training { noise_only, ..whole.clone() }.fit(first..rows, rng, &|| fitted.has_time())
     };
-    let forms = match (kept_local, options.recipe.map(|recipe| recipe.local)) {
+    let forms = match (kept_local, spec.recipe.map(|recipe| recipe.local)) {
         (Some(kept), _) => vec![kept.parameters.clone()],
         (_, Some(None)) => vec![learn(true), learn(false)],
         (_, part) => vec![learn(part == Some(Some(LocalPart::Noise)))],
@@ -103,7 +96,7 @@ fn measured(
     parameters: Parameters,
     deep: &[LooPrediction],
 ) -> Result<Option<Learnt>> {
-    let Fitted { target, data, scaling, options, states, .. } = *fitted;
+    let Fitted { target, data, scaling, spec, states, .. } = *fitted;
     let (tuning, n) = (training.options, data.y.len());
     let Some(forecasts) = training.forecasts(&parameters, n - deep.len()..n) else { return Ok(None) };
     let left_out: Vec<_> = deep.iter().zip(&forecasts).map(|(row, forecast)| row.with_local(forecast)).collect();
@@ -141,20 +134,20 @@ fn measured(
         .take(FEW_DRAWS)
         .map(|state| at_knots(target.model, state))
         .collect::<Result<_>>()?;
-    let rng = &mut stream(options.model_seed, Purpose::Local, 1);
+    let rng = &mut stream(spec.model_seed, Purpose::Local, 1);
     let shrunk: Vec<f64> =
         data.y.iter().zip(&residuals.means).map(|(y, residual)| y - process.component.shrunk(y - residual)).collect();
     let residuals = &|block: &Block| block.indices.iter().map(|&row| shrunk[row]).collect();
     let r = |points: &Points| process.means(points, residuals);
     let spans = spans(&scaling.variables);
     // A member's part is measured once it has all the rows, and the spread between members stands for the doubt about it.
-    let added = match options.is_short() && fitted.kept_local.is_none() || process.component.is_noise_only() {
+    let added = match spec.is_short() && fitted.kept_local.is_none() || process.component.is_noise_only() {
         true => vec![0.0; spans.len()],
         false => local_importance(&process.component, r, &few, &data.x, &spans, tuning.importance_pairs, rng)?,
     };
     let importance: Vec<f64> = added.into_iter().map(|effect| effect / total).collect();
-    let doubt = LocalDoubt { process: &process, draws: &few, residuals, rows: &data.x, seed: options.model_seed };
-    let doubt = if options.is_short() { Vec::new() } else { doubt.of_variables(&scaling.variables, &importance)? };
+    let doubt = LocalDoubt { process: &process, draws: &few, residuals, rows: &data.x, seed: spec.model_seed };
+    let doubt = if spec.is_short() { Vec::new() } else { doubt.of_variables(&scaling.variables, &importance)? };
     let component = Component { importance, ..process.component };
     Ok(Some(Learnt { component, rows: data, left_out, doubt }))
 }

@@ -3,27 +3,27 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Warming};
+use super::checkpoint::{Checkpoint, Checkpointer, Draws, Reached, Tuned, Warming};
 use super::compression::Setup;
 use super::device::{Offer, Opened, Opener};
+use super::fitted::Fitted;
 use super::footprint::{check_memory, rules_out_hidden_layer};
 use super::plan::{Plan, sampled_rows};
-use super::postprocess::{Fitted, Postprocessed, postprocess};
+use super::postprocess::postprocess;
 use super::prepare::{Prepared, prepare};
+use super::record::{Sampled, Source};
 use super::stopping::Stopping;
 use super::time_limit;
 use crate::data::{Origin, Table};
 use crate::density::{Pooled, Target};
 use crate::error::{Error, Result};
-use crate::local::Component;
-use crate::model::Span;
-use crate::options::{Compress, Local, LocalPart, Options, Recipe, Size};
+use crate::options::{Compress, Size, Spec};
 use crate::posterior::{Importance, choose_probes};
 use crate::progress::{Event, ProgressMeter, Stage};
 use crate::sampler::groups::Groups;
 use crate::sampler::partners::Partners;
 use crate::search::{Choice, Context, Role, SearchSpace, Warm, centred, finish, search_with};
-use crate::store::{Effects, Member, Record, Stop};
+use crate::store::Member;
 
 /// What a member is fitted to.
 pub struct View<'a> {
@@ -45,70 +45,54 @@ pub fn fit(
 ) -> Result<(Vec<Member>, Checkpoint)> {
     let mut checkpointer = checkpointer;
     let clock = checkpointer.clock;
-    let mut reached = std::mem::take(&mut checkpointer.checkpoint.reached);
-    let Checkpoint { options, scaling, .. } = &checkpointer.checkpoint;
+    let reached = std::mem::take(&mut checkpointer.checkpoint.reached);
+    let Checkpoint { spec, scaling, .. } = &checkpointer.checkpoint;
     let chosen = warm.as_ref().map(|warm| &warm.scaling).or(scaling.as_ref());
-    let mut prepared = prepare([&table, whole.unwrap_or(&table)], options, chosen, clock)?;
-    if !options.is_short() && (options.recipe.is_none() || chosen.is_some()) {
-        prepared.announce(&table, options, observer)?;
+    let mut prepared = prepare([&table, whole.unwrap_or(&table)], spec, chosen, clock)?;
+    if !spec.is_short() && (spec.recipe.is_none() || chosen.is_some()) {
+        prepared.announce(&table, spec, observer)?;
     }
     let rows = table.rows();
-    let file = table.origin.as_ref().and_then(Origin::file_name);
-    let validated_by = whole.unwrap_or(&table).blocks.as_ref().map(|blocks| blocks.name.clone());
+    let source = Source {
+        rows,
+        file: table.origin.as_ref().and_then(Origin::file_name),
+        validated_by: whole.unwrap_or(&table).blocks.as_ref().map(|blocks| blocks.name.clone()),
+        outliers: prepared.outliers.clone(),
+    };
     drop(table);
-    checkpointer.checkpoint.scaling = (!options.is_plain()).then(|| prepared.scaling.clone());
-    let options = &within_limits(&prepared, warm.is_none(), &mut checkpointer, observer);
-    let (choice, offer) = choose_model(&mut prepared, options, warm.as_ref(), &mut checkpointer, observer)?;
-    prepared.follow(&choice, options);
-    let Prepared { scaling, data, responses, outliers, .. } = prepared;
+    checkpointer.checkpoint.scaling = (!spec.is_plain()).then(|| prepared.scaling.clone());
+    let spec = &within_limits(&prepared, warm.is_none(), &mut checkpointer, observer);
+    let (choice, offer) = choose_model(&mut prepared, spec, warm.as_ref(), &mut checkpointer, observer)?;
+    prepared.follow(&choice, spec);
+    let Prepared { scaling, data, responses, .. } = prepared;
     let data = Arc::new(data);
 
     let resumed_length = checkpointer.checkpoint.length;
-    let mut plan = Plan::new(options, rows, sampled_rows(options, rows), &choice, resumed_length)?;
-    let Opened { device, name, card } = open(options, offer, &data, &plan, observer)?;
+    let mut plan = Plan::new(spec, rows, sampled_rows(spec, rows), &choice, resumed_length)?;
+    let Opened { device, name, card } = open(spec, offer, &data, &plan, observer)?;
     let rates = card.as_ref().and_then(|card| card.rates).filter(|_| resumed_length.is_none());
     let earned = rates
-        .filter(|_| options.budget.is_none())
-        .and_then(|rates| plan.earned_budget(options, rows, &choice, rates, observer));
-    let options = &Options { budget: options.budget.or(earned), ..options.clone() };
+        .filter(|_| spec.budget.is_none())
+        .and_then(|rates| plan.earned_budget(spec, rows, &choice, rates, observer));
+    let spec = &spec.with(|own| own.budget = own.budget.or(earned));
     if resumed_length.is_none() {
-        plan = Plan::new(options, rows, time_limit::rows(options, &plan, rates, clock), &choice, None)?;
+        plan = Plan::new(spec, rows, time_limit::rows(spec, &plan, rates, clock), &choice, None)?;
     }
-    checkpointer.checkpoint.options.budget = options.budget;
+    checkpointer.checkpoint.spec = checkpointer.checkpoint.spec.with(|own| own.budget = spec.budget);
     checkpointer.checkpoint.length = Some(plan.length);
     checkpointer.watch(&*device, name, card.as_ref());
 
     let pooled = Pooled::new(&choice.model.knots, &data).filter(|_| plan.rows == rows);
-    let tuning = &options.tuning();
+    let tuning = &spec.tuning;
     let target =
         Target { exact: pooled.as_ref(), tuning, ..Target::of(&choice.model, &*device, &data).subset(plan.rows) };
     let partners = &Partners::new(&data.x);
-    let meter = &mut ProgressMeter::new(observer, &*device, plan.stages(options), clock);
-    let (mut tuned, mut draws) = loop {
-        let warming = match std::mem::take(&mut reached) {
-            Reached::Start => {
-                checkpointer.save(Reached::default)?;
-                Warming::new(target, &data, &plan, &choice)?
-            }
-            Reached::Warmup(warming) => warming.restore(target, &data, card.as_ref())?,
-            Reached::Sampling(tuned, draws) => break (tuned.restore(target)?, draws),
-        };
-        let setup = Setup { whole: target, data: &data, partners, card: card.as_ref(), plan: &plan, clock };
-        match warming.finish(setup, &mut checkpointer, meter) {
-            Ok(Some(tuned)) => break (tuned, Draws::default()),
-            Ok(None) => {}
-            Err(Error::Numerical(_)) if plan.length.coreset.is_some() && options.compress == Compress::Auto => {
-                meter.note("the compressed likelihood cannot be fitted here; warm-up starts again without it".into());
-            }
-            Err(error) => return Err(error),
-        }
-        plan = Plan::new(&Options { compress: Compress::No, ..options.clone() }, rows, plan.rows, &choice, None)?;
-        checkpointer.checkpoint.length = Some(plan.length);
-        meter.plan_again(plan.stages(options));
-    };
+    let meter = &mut ProgressMeter::new(observer, &*device, plan.stages(spec), clock);
+    let setup = Setup { whole: target, data: &data, partners, card: card.as_ref(), plan: &plan, clock };
+    let (mut tuned, mut draws, mut plan) = warm_up(setup, spec, rows, &choice, reached, &mut checkpointer, meter)?;
     plan.sweeps = tuned.compressed.as_ref().map(|&(_, sweeps)| sweeps);
     let probes =
-        choose_probes(&data.x, draws.at_probes.first().map(Vec::len), choice.model.interpolates(), options.model_seed);
+        choose_probes(&data.x, draws.at_probes.first().map(Vec::len), choice.model.interpolates(), spec.model_seed);
     let estimator = &Importance::new(&data.x, &scaling);
     // Format 1 had no superchains, and does not say what was asked for.
     let groups = match checkpointer.checkpoint.asked {
@@ -118,7 +102,6 @@ pub fn fit(
     let stopping = Stopping { target, plan: &plan, groups, importance: estimator };
     let setup = Setup { whole: target, data: &data, partners, card: card.as_ref(), plan: &plan, clock };
     let stop = tuned.sample(setup, &stopping, &mut draws, &probes, &mut checkpointer, meter)?;
-    let Draws { states, at_probes, stats, seconds } = draws;
 
     meter.begin(Stage::Importance, 0, 0.0);
     let kept_local = warm.and_then(|warm| warm.local(scaling.response.unit));
@@ -126,150 +109,131 @@ pub fn fit(
     let (data, scaling) = (&data, &scaling);
     let fitted = Fitted {
         target,
-        options,
+        spec,
         rows,
         data,
         scaling,
         kept_local: kept_local.as_ref(),
-        states: &states,
+        states: &draws.states,
         chains,
         clock,
     };
     let variants = postprocess(&fitted, estimator, &responses)?;
     // Only one posterior goes on from its tuned chains, which are larger than a short member's draws.
-    let last = || Reached::Sampling(tuned.snapshot(target), Draws { seconds, ..Draws::default() });
-    let checkpoint = checkpointer.into_last(if options.is_short() { Reached::Start } else { last() });
-    let depth = Span { low: plan.shapes[0].depth(), high: plan.deepest().depth() };
-    let member = |variant: Postprocessed| {
-        let (local, training) = variant.local.unzip();
-        let form = |local: &Component| if local.is_noise_only() { LocalPart::Noise } else { LocalPart::Whole };
-        let part = local.as_ref().map_or(LocalPart::None, form);
-        let resolved = Options { local: if local.is_some() { Local::Yes } else { Local::No }, ..options.clone() };
-        let record = Record {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            seed: options.seed,
-            merged_seeds: Vec::new(),
-            fingerprint: Some(checkpoint.fingerprint),
-            device: checkpoint.devices.join(", then "),
-            arithmetic: card.as_ref().map(|card| card.arithmetic.to_string()),
-            budget: options.budget,
-            flags: resolved.resolved_flags(&choice.model, scaling, depth, plan.deepest(), choice.reach),
-            effort: Some(options.effort),
-            rows,
-            subset: plan.length.subset,
-            coreset: tuned.compressed.as_ref().map(|(coreset, _)| coreset.rows.y.len()),
-            chains,
-            superchains: groups.list(),
-            warmup: tuned.iterations,
-            seconds: checkpoint.seconds,
-            sampling_seconds: seconds,
-            counts: tuned.mixture.counts.clone(),
-            scaling: scaling.clone(),
-            model: choice.model.clone(),
-            probe_rows: probes.rows(probes.count()),
-            importance_draws: variant.importance_draws,
-            depths: tuned.depths.clone(),
-            stopped: Some(if variant.hurried { Stop::Time } else { stop }),
-            warmup_cut: choice.cut_short
-                || tuned.iterations < plan.length.warmup
-                || plan.rows < sampled_rows(options, rows),
-            restarts: tuned.restarts,
-            structures: variant.structures,
-            validation: Some(variant.validation),
-            validated_by: validated_by.clone(),
-            patterns: variant.patterns,
-            outliers: outliers.clone(),
-            outlying_responses: variant.outlying_responses,
-            recipe: options.recipe.map(|recipe| Recipe { local: Some(part), ..recipe }),
-            reach: Some(choice.reach),
-            local,
-            table: file.clone(),
-            effects: Effects::default(),
-        };
-        let (importance, excerpt) = (variant.importance, variant.excerpt);
-        Member {
-            record,
-            states: states.clone(),
-            probes: at_probes.clone(),
-            importance,
-            stats: stats.clone(),
-            excerpt,
-            training,
-        }
+    let last = || Reached::Sampling(tuned.snapshot(target), Draws { seconds: draws.seconds, ..Draws::default() });
+    let checkpoint = checkpointer.into_last(if spec.is_short() { Reached::Start } else { last() });
+    let sampled = Sampled {
+        spec,
+        checkpoint: &checkpoint,
+        choice: &choice,
+        plan: &plan,
+        tuned: &tuned,
+        draws: &draws,
+        stop,
+        groups,
+        card: card.as_ref(),
+        scaling,
+        probes: &probes,
+        source: &source,
     };
-    Ok((variants.into_iter().map(member).collect(), checkpoint))
+    Ok((variants.into_iter().map(|variant| sampled.member(variant)).collect(), checkpoint))
 }
 
-/// The checkpoint's options, with a simpler model where the time limit or the memory rule out the search of one that `is_new`.
+/// Takes the chains from the stage that they have `reached` to the end of warm-up. Where the compressed likelihood fails them
+/// they start again without it, so it returns the plan that they have followed too. The `table` has so many rows.
+fn warm_up(
+    setup: Setup,
+    spec: &Spec,
+    table: usize,
+    choice: &Choice,
+    reached: Reached,
+    checkpointer: &mut Checkpointer,
+    meter: &mut ProgressMeter,
+) -> Result<(Tuned, Draws, Plan)> {
+    let Setup { whole: target, data, card, plan, .. } = setup;
+    let warming = match reached {
+        Reached::Start => {
+            checkpointer.save(Reached::default)?;
+            Warming::new(target, data, plan, choice)?
+        }
+        Reached::Warmup(warming) => warming.restore(target, data, card)?,
+        Reached::Sampling(tuned, draws) => return Ok((tuned.restore(target)?, draws, plan.clone())),
+    };
+    match warming.finish(setup, checkpointer, meter) {
+        Ok(Some(tuned)) => return Ok((tuned, Draws::default(), plan.clone())),
+        Ok(None) => {}
+        Err(Error::Numerical(_)) if plan.length.coreset.is_some() && spec.compress == Compress::Auto => {
+            meter.note("the compressed likelihood cannot be fitted here; warm-up starts again without it".into());
+        }
+        Err(error) => return Err(error),
+    }
+    let plan = &Plan::new(&spec.with(|own| own.compress = Compress::No), table, plan.rows, choice, None)?;
+    checkpointer.checkpoint.length = Some(plan.length);
+    meter.plan_again(plan.stages(spec));
+    warm_up(Setup { plan, ..setup }, spec, table, choice, Reached::Start, checkpointer, meter)
+}
+
+/// The checkpoint's spec, with a simpler model where the time limit or the memory rule out the search of one that `is_new`.
 fn within_limits(
     prepared: &Prepared,
     is_new: bool,
     checkpointer: &mut Checkpointer,
     observer: &mut dyn FnMut(Event),
-) -> Options {
-    let Checkpoint { options, choice, simplified, .. } = &mut checkpointer.checkpoint;
+) -> Spec {
+    let Checkpoint { spec, choice, simplified, .. } = &mut checkpointer.checkpoint;
     let data = &prepared.data;
     if choice.is_none() && is_new {
-        *simplified = time_limit::rules_out_search(options, data, checkpointer.clock);
+        *simplified = time_limit::rules_out_search(spec, data, checkpointer.clock);
     }
-    let limited = if *simplified { time_limit::simplified(options) } else { options.clone() };
-    let chains = limited.chains.unwrap_or(limited.tuning().length.chains);
-    if options.depth == Size::Auto
-        && choice.is_none()
-        && rules_out_hidden_layer(&limited, data.y.len(), chains, data.x.dim())
-    {
+    let limited = |spec: &Spec| if *simplified { spec.simplified() } else { spec.clone() };
+    let own = limited(spec);
+    let chains = own.chains.unwrap_or(own.tuning.length.chains);
+    if own.depth == Size::Auto && choice.is_none() && rules_out_hidden_layer(&own, data.y.len(), chains, data.x.dim()) {
         observer(Event::Note("there is too little memory for a hidden layer, so the fit has none".into()));
-        options.depth = Size::Fixed(0);
+        *spec = spec.with(|own| own.depth = Size::Fixed(0));
     }
-    Options { depth: options.depth, ..limited }
+    limited(spec)
 }
 
 /// Searches for the model, unless the checkpoint has it. First it refuses a fit that the memory or the GPU rule out.
 fn choose_model(
     prepared: &mut Prepared,
-    options: &Options,
+    spec: &Spec,
     warm: Option<&Warm>,
     checkpointer: &mut Checkpointer,
     observer: &mut dyn FnMut(Event),
 ) -> Result<(Choice, Offer)> {
     let Prepared { scaling, data, .. } = &*prepared;
-    let tuning = &options.tuning();
-    let chains = options.chains.unwrap_or(tuning.length.chains);
-    let space = SearchSpace::new(options, scaling, data, prepared.likelihood)?;
+    let tuning = &spec.tuning;
+    let chains = spec.chains.unwrap_or(tuning.length.chains);
+    let space = SearchSpace::new(spec, scaling, data, prepared.likelihood)?;
     // The search may choose depth 0, so the memory for a hidden layer is checked only after it.
-    let certain = if options.depth == Size::Auto { &space.shapes[..1] } else { &space.shapes };
-    check_memory(options, data.y.len(), chains, certain, options.draws.unwrap_or(tuning.length.min_draws))?;
-    let offer = Offer::new(options, observer)?;
+    let certain = if spec.depth == Size::Auto { &space.shapes[..1] } else { &space.shapes };
+    check_memory(spec, data.y.len(), chains, certain, spec.draws.unwrap_or(tuning.length.min_draws))?;
+    let offer = Offer::new(spec, observer)?;
     if let Some(choice) = &checkpointer.checkpoint.choice {
         choice.response.clone().into_iter().for_each(|response| prepared.adopt(response));
         return Ok((choice.clone(), offer));
     }
     checkpointer.save(Reached::default)?;
-    let card = offer.required().filter(|_| options.gpu_search);
-    let rows = sampled_rows(options, data.y.len());
-    let context = Context {
-        options,
-        tuning,
-        space: &space,
-        rows,
-        card,
-        clock: checkpointer.clock,
-        rival: warm.filter(|warm| warm.role == Role::Competes),
-    };
+    let card = offer.required().filter(|_| spec.gpu_search);
+    let rows = sampled_rows(spec, data.y.len());
+    let context = Context { spec, space: &space, rows, card, clock: checkpointer.clock };
     if space.model.interpolates() {
         prepared.adopt(centred(context, data, &prepared.responses, prepared.response.clone()));
     }
     let response = |warm: &Warm| match space.model.interpolates() {
         true => Some(prepared.response.clone()),
-        false => warm.response(&prepared.response, &prepared.responses, options),
+        false => warm.response(&prepared.response, &prepared.responses, spec),
     };
     let kept = warm.filter(|warm| warm.role != Role::Competes).and_then(|warm| Some((response(warm)?, warm)));
     let mut choice = if let Some((response, warm)) = kept {
         prepared.adopt(response.clone());
         warm.carry_on(context, &prepared.data, response, prepared.likelihood, observer)?
     } else {
+        let rival = warm.filter(|warm| warm.role == Role::Competes);
         let (response, found) =
-            search_with(context, &prepared.data, &prepared.responses, &prepared.response, observer)?;
+            search_with(context, &prepared.data, &prepared.responses, &prepared.response, rival, observer)?;
         prepared.adopt(response.clone());
         finish(context, &prepared.data, response, found, observer)?
     };

@@ -1,9 +1,9 @@
-//! A whole fit: from a table to a run.
+//! From a table to a run. `whole.rs` has the steps.
 
-mod budget;
 mod checkpoint;
 mod compression;
 mod device;
+mod fitted;
 mod footprint;
 mod local;
 mod member;
@@ -14,6 +14,7 @@ mod plan;
 mod postprocess;
 mod prepare;
 mod recipes;
+mod record;
 mod resume;
 mod rounds;
 mod sampling;
@@ -22,223 +23,13 @@ mod time_limit;
 mod trials;
 mod update;
 mod warmup;
-
-use std::borrow::Cow;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+mod whole;
+mod work;
 
 pub use resume::{Resume, RunFolder};
 pub use update::Update;
-
-use crate::data::Table;
-use crate::error::Result;
-use crate::options::{Effort, Local, Noise, Options, Recipe, Scale, Size, Transform};
-use crate::posterior::{check_groups, measure_effects};
-use crate::progress::{Clock, Deadline, Event, warn};
-use crate::search::Warm;
-use crate::store::{Folder, Member, Run, Stop};
-use crate::threads::with_threads;
-use crate::warning::WarningKind;
-use checkpoint::{Checkpoint, Checkpointer};
-use member::View;
-use trials::Trials;
-use update::Carried;
-
-/// Below this many rows a run is one posterior, which reports leave-one-out. Folds only choose its recipe, and below
-/// `MIN_FOLDED_ROWS` there are none.
-const MIN_ENSEMBLE_ROWS: usize = 30;
-const MIN_FOLDED_ROWS: usize = 10;
-
-/// Fits `table`: an ensemble, or one posterior if the [options](Options::members) ask for that. `observer` hears of the progress.
-///
-/// The same table, options and device give the same draws, unless a time limit shortens the fit.
-pub fn fit(table: &Table, options: &Options, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
-    start(Cow::Borrowed(table), options, &mut observer)
-}
-
-/// The same, but an owned table is freed as soon as it can be.
-pub(crate) fn start(table: Cow<Table>, options: &Options, observer: &mut (dyn FnMut(Event) + Send)) -> Result<Run> {
-    options.validate()?;
-    let checkpoint = Checkpoint::new(&table, options)?;
-    with_threads(footprint::threads(&table, options), || run(table, checkpoint, None, device::open, observer))
-}
-
-/// Takes a fit from its checkpoint to its end. With a `folder` it writes further checkpoints there.
-fn run(
-    table: Cow<Table>,
-    mut checkpoint: Checkpoint,
-    folder: Option<&Folder>,
-    open: device::Opener,
-    observer: &mut (dyn FnMut(Event) + Send),
-) -> Result<Run> {
-    check_groups(&checkpoint.options.groups, &table.variables)?;
-    let taken = Duration::try_from_secs_f64(checkpoint.seconds - checkpoint.limit_from).unwrap_or_default();
-    let stop = checkpoint.options.stop.clone();
-    let began = Instant::now().checked_sub(taken).unwrap_or_else(Instant::now);
-    let clock = Clock { began, limit: checkpoint.options.max_time, stop: stop.as_deref() };
-
-    let (mut so_far, warm) = begin(&table, &mut checkpoint, observer)?;
-    let is_open = checkpoint.choice.is_none() && checkpoint.options.recipe.is_none() && warm.is_none();
-    let mut checkpointer = Checkpointer::new(checkpoint, clock, folder);
-    let options = &checkpointer.checkpoint.options.clone();
-    if so_far.is_some() || (is_open && has_folds(&table, options)) {
-        let is_ensemble = !options.is_one_posterior() && table.rows() >= MIN_ENSEMBLE_ROWS;
-        let trials = Trials::new(&table, options, is_ensemble, clock, open, observer)?;
-        so_far = rounds::play(&trials, so_far, &mut checkpointer)?;
-        if let Some(judged) = so_far.take_if(|_| is_ensemble) {
-            let (run, leader) = rounds::take_in(&trials, judged, &mut checkpointer)?;
-            return conclude(run, checkpointer.into_last_of(leader), folder, clock);
-        }
-    }
-    if let Some(stack) = so_far.and_then(|run| run.stack) {
-        let checkpoint = &mut checkpointer.checkpoint;
-        checkpoint.options = Recipe { size: None, ..stack.entries[0].recipe }.narrow(options);
-        checkpoint.stack = (table.rows() >= MIN_ENSEMBLE_ROWS || table.blocks.is_some()).then_some(stack);
-        checkpoint.rounds = None;
-    }
-    let (variants, mut checkpoint) = member::fit(View { table, whole: None, warm }, checkpointer, open, observer)?;
-    // Without folds, leave-one-out decides on the local component. An extension of the run keeps that choice.
-    let density = |member: &Member| member.record.validation.as_ref().map_or(0.0, |seen| seen.log_density);
-    let best = variants.into_iter().rev().max_by(|a, b| density(a).total_cmp(&density(b)));
-    let run = Run::of(best.into_iter().map(|member| (1.0, Arc::new(member))).collect(), checkpoint.stack.take());
-    if run.leader().record.stopped != Some(Stop::Time) {
-        checkpoint.options.local = if run.leader().record.local.is_some() { Local::Yes } else { Local::No };
-    }
-    conclude(run, checkpoint, folder, clock)
-}
-
-/// Settles in a checkpoint what the table alone decides. Returns the ensemble that its fit goes on from, or the chains.
-fn begin(
-    table: &Table,
-    checkpoint: &mut Checkpoint,
-    observer: &mut dyn FnMut(Event),
-) -> Result<(Option<Run>, Option<Warm>)> {
-    let mut so_far = checkpoint.rounds.as_ref().map(|bytes| Run::from_bytes(bytes)).transpose()?;
-    let mut options = checkpoint.options.clone();
-    let mut warm = None;
-    match options
-        .previous
-        .take()
-        .map(|previous| update::carry(&previous, table, &options, observer))
-        .transpose()?
-        .flatten()
-    {
-        Some(Carried::Ensemble(run)) => so_far = Some(run),
-        Some(Carried::Chains { chains, options: kept, stack }) => {
-            (warm, options, checkpoint.stack) = (Some(*chains), *kept, stack)
-        }
-        None if checkpoint.choice.is_none() && so_far.is_none() && noise_free::is_noticed(table, &options) => {
-            let note = "the response shows no noise, so the fit interpolates it; --noise constant allows for some";
-            observer(Event::Note(note.into()));
-            options.noise = Noise::Known(0.0);
-        }
-        None => {}
-    }
-    let interpolates =
-        checkpoint.choice.as_ref().map_or(options.interpolates(table.rows()), |choice| choice.model.interpolates());
-    options = noise_free::settled(table, options, interpolates, observer)?;
-    if let Some(sd) = prepare::constant_noise(table, &options)? {
-        let fact = format!("the response {:?} is {} in every row", table.target, table.response(0));
-        warn(observer, WarningKind::ConstantResponse, format!("{fact}, and so is every prediction"));
-        options.noise = if table.auxiliary.noise.is_some() { options.noise } else { Noise::Known(sd) };
-        (options.transform, options.depth) = (Transform::None, Size::Fixed(0));
-        options.reach = (options.scale == Scale::Auto).then_some(crate::data::RESPONSE_REACH);
-    }
-    checkpoint.options = options;
-    Ok((so_far, warm))
-}
-
-/// The paper's model has folds only for the figures of `--validate-by`. Without noise they would say little, and cost knots.
-fn has_folds(table: &Table, options: &Options) -> bool {
-    let varies = (0..table.rows()).any(|row| table.response(row) != table.response(0));
-    let is_wanted = !options.is_plain() && !options.is_noise_free() && table.rows() >= MIN_FOLDED_ROWS;
-    varies && (is_wanted || table.blocks.is_some())
-}
-
-/// Measures the leading member's main effects and interactions, and gives the run its fit's last `checkpoint`.
-fn conclude(mut run: Run, mut checkpoint: Checkpoint, folder: Option<&Folder>, clock: Clock) -> Result<Run> {
-    let (options, began) = (&checkpoint.options, Instant::now());
-    if !clock.past(Deadline::End) || !options.groups.is_empty() {
-        let brief = options.effort == Effort::Quick || options.max_time.is_some() || run.ensemble().is_some();
-        run.leader_mut().record.effects = measure_effects(run.leader(), &options.groups, brief)?;
-    }
-    run.leader_mut().record.seconds = checkpoint.seconds + began.elapsed().as_secs_f64();
-    run.last_checkpoint = Some(checkpoint.encode(folder.map(|folder| folder.path.as_path()), true)?);
-    run.unsaved = checkpoint.unsaved(folder);
-    Ok(run)
-}
-
-/// A finished run's rows, read again, and its tuned chains.
+pub use whole::fit;
 #[cfg(test)]
-pub fn reopened(
-    run: &Run,
-) -> Result<(crate::data::Rows, crate::sampler::depth_mixture::DepthMixture<crate::sampler::snapshot::ChainSnapshot>)> {
-    let Checkpoint { origin: Some(origin), reached: checkpoint::Reached::Sampling(tuned, _), .. } =
-        Checkpoint::of(run, "the run")?
-    else {
-        crate::error::refuse!("the run is not a finished fit of a file")
-    };
-    let order: Vec<usize> = (0..run.leader().record.rows).collect();
-    Ok((run.leader().record.scaling.rows(&origin.read_again()?, &order), tuned.mixture))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering};
-
-    use super::device::Opened;
-    use super::*;
-    use crate::compute::gpu::testing::breakable;
-    use crate::compute::{Fallback, Routed};
-    use crate::options::Knots;
-    use crate::progress::{Progress, Stage};
-    use crate::testing::{Watched, rng, rows};
-    use crate::warning::WarningKind;
-
-    #[test]
-    fn a_gpu_that_is_lost_among_the_draws_costs_a_warning_and_no_draw() {
-        static PASSES: AtomicUsize = AtomicUsize::new(0);
-        static FUSE: AtomicUsize = AtomicUsize::new(usize::MAX);
-        let open: device::Opener = |_, _, data, _, _| {
-            let (gpu, lose) = breakable(data);
-            let fuse = move |_: &mut _| {
-                if PASSES.fetch_add(1, Ordering::Relaxed) == FUSE.load(Ordering::Relaxed) {
-                    lose();
-                }
-            };
-            let device = Box::new(Fallback::new(Watched::new(gpu, fuse), Routed::cpu(data)));
-            Ok(Opened { device, name: "GPU".into(), card: None })
-        };
-        let data = rows(60, 2, &mut rng(0));
-        let table = Table::new(&["a", "b"], &data.x.rows(60), "y", &data.y).unwrap();
-        let options = Options {
-            knots: Knots::Fixed(4, 6),
-            plain: true,
-            chains: Some(2),
-            warmup: Some(4),
-            draws: Some(8),
-            ..Options::default()
-        };
-        let whole =
-            run(Cow::Borrowed(&table), Checkpoint::new(&table, &options).unwrap(), None, open, &mut |_| {}).unwrap();
-
-        let mut warnings = Vec::new();
-        let mut observer = |event| match event {
-            Event::Progress(Progress { stage: Stage::Sampling, iteration: 3, .. }) => {
-                FUSE.store(PASSES.load(Ordering::Relaxed) + 5, Ordering::Relaxed);
-            }
-            Event::Warning(warning) => warnings.push(warning),
-            _ => {}
-        };
-        let broken =
-            run(Cow::Borrowed(&table), Checkpoint::new(&table, &options).unwrap(), None, open, &mut observer).unwrap();
-        assert!(matches!(&warnings[..], [warning] if warning.to_string().contains("on the CPU")), "{warnings:?}");
-        assert_eq!(warnings[0].kind, WarningKind::Device);
-        assert_eq!((broken.leader().record.device.as_str(), broken.leader().states.len()), ("GPU, then cpu", 16));
-        assert!(
-            broken.leader().states[..6] == whole.leader().states[..6]
-                && broken.leader().states[14..] != broken.leader().states[4..6]
-        );
-        assert!(broken.leader().record.counts.iter().all(|counts| counts.trajectories == 8 && counts.failed == 0));
-    }
-}
+pub use whole::reopened;
+#[cfg(feature = "python")]
+pub use whole::start;

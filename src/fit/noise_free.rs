@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 
 use crate::data::{RESPONSE_REACH, Scaling, Table, bulk, first_copies, row_key};
 use crate::error::{Result, refuse};
-use crate::options::{Compress, Device, Knots, Local, Noise, Options, Transform};
+use crate::options::{Compress, Device, Knots, Local, Noise, Spec, Transform};
 use crate::progress::Event;
 use crate::random::{Purpose, stream};
 use crate::search::shows_no_noise;
@@ -19,11 +19,11 @@ const MAX_INPUTS: usize = 100;
 const NUGGETS: f64 = 10.0;
 
 /// Why the table cannot be that of a function of its inputs, if it cannot.
-pub fn contradiction(table: &Table, options: &Options) -> Option<String> {
+pub fn contradiction(table: &Table, spec: &Spec) -> Option<String> {
     let d = table.variables.len();
     let y = table.column(d);
     let [low, high] = [f64::min, f64::max].map(|end| y.iter().copied().fold(f64::NAN, end));
-    let tolerance = NUGGETS * options.tuning().interpolation.nuggets[0] * (high / 2.0 - low / 2.0);
+    let tolerance = NUGGETS * spec.tuning.interpolation.nuggets[0] * (high / 2.0 - low / 2.0);
     let mut seen = HashMap::new();
     let name = |row: usize| table.place(row) + 1;
     (0..table.rows()).find_map(|row| {
@@ -44,22 +44,32 @@ pub fn contradiction(table: &Table, options: &Options) -> Option<String> {
     })
 }
 
-/// Whether `--noise auto` finds none. Whole numbers are rounded or counted, which is noise; and beside a far response,
+/// The `spec` without noise, if `--noise auto` finds none.
+pub fn noticed(table: &Table, spec: &Spec, observer: &mut dyn FnMut(Event)) -> Spec {
+    if !is_noticed(table, spec) {
+        return spec.clone();
+    }
+    let note = "the response shows no noise, so the fit interpolates it; --noise constant allows for some";
+    observer(Event::Note(note.into()));
+    spec.with(|own| own.noise = Noise::Known(0.0))
+}
+
+/// Whole numbers are rounded or counted, which is noise; and beside a far response,
 /// any noise looks like none.
-pub fn is_noticed(table: &Table, options: &Options) -> bool {
+fn is_noticed(table: &Table, spec: &Spec) -> bool {
     let d = table.variables.len();
-    let is_open = options.noise == Noise::Auto
-        && !options.is_plain()
-        && options.likelihood.family().is_none()
-        && options.event.is_none()
-        && options.transform != Transform::Log
-        && options.local != Local::Yes
-        && options.compress != Compress::Yes
-        && options.knots == Knots::Auto
-        && options.jitter.is_none();
+    let is_open = spec.noise == Noise::Auto
+        && !spec.is_plain()
+        && spec.likelihood.family().is_none()
+        && spec.event.is_none()
+        && spec.transform != Transform::Log
+        && spec.local != Local::Yes
+        && spec.compress != Compress::Yes
+        && spec.knots == Knots::Auto
+        && spec.jitter.is_none();
     let is_bare = table.blocks.is_none() && table.auxiliary.listed().next().is_none();
     let is_small = table.rows() >= MIN_ROWS
-        && options.has_knots_for(table.rows())
+        && spec.has_knots_for(table.rows())
         && table.variables.iter().map(|variable| variable.width()).sum::<usize>() <= MAX_INPUTS;
     if !(is_open && is_bare && is_small) {
         return false;
@@ -69,66 +79,57 @@ pub fn is_noticed(table: &Table, options: &Options) -> bool {
     // Past 2^53 every float is whole, which says nothing of counts.
     if y.iter().all(|y| y.fract() == 0.0 && y.abs() < 2f64.powi(53))
         || y.iter().any(|y| !(low..=high).contains(y))
-        || !nugget_resolves(&y, options)
-        || contradiction(table, options).is_some()
+        || !nugget_resolves(&y, spec)
+        || contradiction(table, spec).is_some()
     {
         return false;
     }
-    let scaling = Scaling::identity(table, table.variables.clone()).onto(options.reach.unwrap_or(RESPONSE_REACH));
+    let scaling = Scaling::identity(table, table.variables.clone()).onto(spec.reach.unwrap_or(RESPONSE_REACH));
     // A copy of a row repeats its noise too, so it is no evidence that there is none.
     let first = first_copies(table);
     let mut order: Vec<usize> = (0..table.rows()).filter(|&row| first[row] == row).collect();
-    order.shuffle(&mut stream(options.model_seed, Purpose::RowOrder, 0));
-    shows_no_noise(options, &scaling.rows(table, &order))
+    order.shuffle(&mut stream(spec.model_seed, Purpose::RowOrder, 0));
+    shows_no_noise(spec, &scaling.rows(table, &order))
 }
 
 /// Whether the responses have enough different values, and those span many nuggets without their few widest gaps. Groups that
 /// lie far apart make the nugget larger than any noise within them.
-fn nugget_resolves(y: &[f64], options: &Options) -> bool {
+fn nugget_resolves(y: &[f64], spec: &Spec) -> bool {
     let values = distinct(y);
     let mut gaps: Vec<f64> = values.windows(2).map(|pair| pair[1] / 2.0 - pair[0] / 2.0).collect();
     gaps.sort_unstable_by(f64::total_cmp);
-    let nugget = options.tuning().interpolation.nuggets[0] * gaps.iter().sum::<f64>();
+    let nugget = spec.tuning.interpolation.nuggets[0] * gaps.iter().sum::<f64>();
     values.len() >= MIN_ROWS && gaps[..gaps.len() * 9 / 10].iter().sum::<f64>() > NUGGETS * nugget
 }
 
 /// Under `--noise 0`, refuses a table that rules it out, and turns off what a fit that `interpolates` has no use for.
-pub fn settled(
-    table: &Table,
-    options: Options,
-    interpolates: bool,
-    observer: &mut dyn FnMut(Event),
-) -> Result<Options> {
-    if !options.is_noise_free() {
-        return Ok(options);
+pub fn settled(table: &Table, spec: &Spec, interpolates: bool, observer: &mut dyn FnMut(Event)) -> Result<Spec> {
+    if !spec.is_noise_free() {
+        return Ok(spec.clone());
     }
-    if let Some(cause) = contradiction(table, &options) {
+    if let Some(cause) = contradiction(table, spec) {
         refuse!("--noise 0 needs one response for each row of inputs, but {cause}");
     }
     if !interpolates {
-        if options.reach.is_some_and(|reach| reach > 1.0) {
+        if spec.reach.is_some_and(|reach| reach > 1.0) {
             refuse!("--reach must be at most 1 where there are more rows than knots");
         }
         observer(Event::Note(
             "there are more rows than knots, so what those miss counts as noise; --knots all interpolates up to 4000"
                 .into(),
         ));
-        return Ok(options);
+        return Ok(spec.clone());
     }
-    if options.local == Local::Yes || options.compress == Compress::Yes || table.blocks.is_some() {
+    if spec.local == Local::Yes || spec.compress == Compress::Yes || table.blocks.is_some() {
         refuse!(
             "--noise 0 interpolates this table, so it does not go with --local yes, --compress yes or --validate-by"
         );
     }
-    if options.device == Device::Gpu || options.adapter.is_some() {
+    if spec.device == Device::Gpu || spec.adapter.is_some() {
         observer(Event::Note("a fit that interpolates needs all the digits of float64, and runs on the CPU".into()));
     }
-    Ok(Options {
-        local: Local::No,
-        compress: Compress::No,
-        device: Device::Cpu,
-        adapter: None,
-        gpu_search: false,
-        ..options
-    })
+    Ok(spec.with(|own| {
+        (own.local, own.compress) = (Local::No, Compress::No);
+        (own.device, own.adapter, own.gpu_search) = (Device::Cpu, None, false);
+    }))
 }

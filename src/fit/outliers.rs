@@ -2,10 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::postprocess::Fitted;
+use super::fitted::Fitted;
 use crate::data::{Observed, Responses, Rows};
 use crate::error::Result;
-use crate::model::{Family, NOISE};
+use crate::model::NOISE;
 use crate::posterior::{FEW_DRAWS, at_knots};
 use crate::stats::saturated;
 use crate::store::Outlier;
@@ -28,8 +28,8 @@ pub struct OutlyingResponses {
 
 pub fn outlying_responses(fitted: &Fitted, responses: &Responses) -> Result<OutlyingResponses> {
     let Fitted { target, data, scaling, .. } = *fitted;
-    let Some(observed) = data.observed.as_ref().filter(|_| target.model.likelihood.family() == Some(Family::Student))
-    else {
+    let is_robust = target.model.likelihood.family().is_some_and(|family| !family.has_link());
+    let Some(observed) = data.observed.as_ref().filter(|_| is_robust) else {
         return Ok(OutlyingResponses::default());
     };
     let states = fitted.thinned(FEW_DRAWS);

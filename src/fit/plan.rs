@@ -1,21 +1,20 @@
 //! A fit's length: its chains, its warm-up and the work that its draws may take.
 
-use super::budget::{
+use super::fitted::CHECKED_ROWS;
+use super::footprint::check_memory;
+use super::work::{
     UNCOUNTED_GRADIENTS, all_knots, allowed_work, anchor_work, gpu_budget, gradient_work, herding_work,
     iteration_gradients, precise_pass_work, search_work,
 };
-use super::footprint::check_memory;
-use super::local::tries_local;
-use super::postprocess::CHECKED_ROWS;
 use crate::compute::gpu::Rates;
 use crate::error::Result;
 use crate::model::Shape;
-use crate::options::{Compress, Knots, MIN_DRAWS, Options, Tuning};
+use crate::options::{Compress, Knots, MIN_DRAWS, Spec, Tuning, USUAL_WARMUP};
 use crate::progress::{Event, Stage};
 use crate::sampler::evidence::AisBudget;
 use crate::sampler::groups::Groups;
 use crate::sampler::sweep::MoveCounts;
-use crate::sampler::warmup::schedule::{IterationPlan, USUAL_WARMUP, schedule};
+use crate::sampler::warmup::schedule::{IterationPlan, schedule};
 use crate::search::Choice;
 
 /// The chains of a fit whose warm-up would otherwise take all its work.
@@ -51,6 +50,7 @@ pub struct Length {
     pub coreset: Option<usize>,
 }
 
+#[derive(Clone)]
 pub struct Plan {
     /// The widest shape of each depth.
     pub shapes: Vec<Shape>,
@@ -75,14 +75,14 @@ pub struct Plan {
 }
 
 /// The rows of a table that the effort lets the deep fit see.
-pub fn sampled_rows(options: &Options, rows: usize) -> usize {
-    let subset = options.tuning().length.subset.filter(|_| options.knots != Knots::All && !options.interpolates(rows));
+pub fn sampled_rows(spec: &Spec, rows: usize) -> usize {
+    let subset = spec.tuning.length.subset.filter(|_| spec.knots != Knots::All && !spec.interpolates(rows));
     subset.map_or(rows, |subset| rows.min(subset.saturating_mul(rows).isqrt()))
 }
 
 impl Plan {
     /// The plan for the model that the search chose, on so many of a `table`'s rows. A resumed fit gives its `length`.
-    pub fn new(options: &Options, table: usize, rows: usize, choice: &Choice, length: Option<Length>) -> Result<Self> {
+    pub fn new(spec: &Spec, table: usize, rows: usize, choice: &Choice, length: Option<Length>) -> Result<Self> {
         let rows = length.map_or(rows.max(choice.rows), |length| length.subset.unwrap_or(table));
         let subset = (rows < table).then_some(rows);
         let mut plan = Self {
@@ -91,23 +91,23 @@ impl Plan {
             start_rows: choice.rows,
             noise_sd: choice.noise_sd,
             gradient_share: if choice.model.likelihood.family().is_some() { NON_GAUSSIAN_WORK } else { 1.0 },
-            tuning: options.tuning(),
-            seed: options.seed,
+            tuning: spec.tuning,
+            seed: spec.seed,
             length: length.unwrap_or(Length { chains: 0, warmup: 0, sampling_work: 0.0, subset, coreset: None }),
-            draws: options.draws.unwrap_or(MAX_DRAWS),
-            until_converged: options.draws.is_none(),
+            draws: spec.draws.unwrap_or(MAX_DRAWS),
+            until_converged: spec.draws.is_none(),
             is_warm: choice.searched_rows.is_some(),
             sweeps: length.and_then(|length| length.coreset).map(|_| 1),
         };
         if length.is_none() {
-            let is_short = options.warmup.unwrap_or(plan.tuning.length.min_warmup) < plan.tuning.compress.min_warmup;
-            let may_try = options.compress == Compress::Yes || !(is_short || options.knots == Knots::All);
-            plan.length.coreset = plan.coreset(options.compress, rows).filter(|_| may_try);
+            let is_short = spec.warmup.unwrap_or(plan.tuning.length.min_warmup) < plan.tuning.compress.min_warmup;
+            let may_try = spec.compress == Compress::Yes || !(is_short || spec.knots == Knots::All);
+            plan.length.coreset = plan.coreset(spec.compress, rows).filter(|_| may_try);
             plan.sweeps = plan.length.coreset.map(|_| 1);
-            plan.choose_length(options);
+            plan.choose_length(spec);
         }
         let draws = plan.sampling_work() / plan.work_of_draws(1);
-        check_memory(options, rows, plan.length.chains, &plan.shapes, draws as usize).map(|()| plan)
+        check_memory(spec, rows, plan.length.chains, &plan.shapes, draws as usize).map(|()| plan)
     }
 
     /// The size of a coreset that is worth its cost beside so many rows.
@@ -132,15 +132,15 @@ impl Plan {
         }
     }
 
-    fn choose_length(&mut self, options: &Options) {
+    fn choose_length(&mut self, spec: &Spec) {
         let rules = self.tuning.length;
         // A budget of 4 doubles the chains and each one's work, and one of 16 does so again.
-        let budget = options.budget.unwrap_or(1);
-        let more_chains = if options.chains.or(options.draws).is_none() { 1 << budget.ilog(4).min(2) } else { 1 };
+        let budget = spec.budget.unwrap_or(1);
+        let more_chains = if spec.chains.or(spec.draws).is_none() { 1 << budget.ilog(4).min(2) } else { 1 };
         let part = if self.is_warm { self.tuning.update.share } else { 1.0 };
         let likely = |plan: &Self| match plan.is_warm {
             true => {
-                search_work(options, plan.rows, plan.deepest().inputs)
+                search_work(spec, plan.rows, plan.deepest().inputs)
                     + plan.iteration_work(plan.rows) * (USUAL_WARMUP + LIKELY_DRAWS) as f64
             }
             false => f64::INFINITY,
@@ -154,7 +154,7 @@ impl Plan {
                 * plan.shapes.len() as f64
                 * chains
         };
-        self.length.chains = options.chains.unwrap_or(rules.chains * more_chains);
+        self.length.chains = spec.chains.unwrap_or(rules.chains * more_chains);
         let narrow = self.tuning.search.is_narrow(self.deepest());
         let share = if narrow { rules.narrow_warmup_share } else { rules.warmup_share };
         let short_enough = |&iterations: &usize| {
@@ -167,10 +167,10 @@ impl Plan {
             .step_by(2)
             .find(short_enough)
             .unwrap_or(rules.min_warmup);
-        if options.chains.is_none() && !self.is_warm && self.work(&self.phases(usual)) > allowed(self) {
+        if spec.chains.is_none() && !self.is_warm && self.work(&self.phases(usual)) > allowed(self) {
             self.length.chains = MIN_CHAINS * more_chains;
         }
-        self.length.warmup = options.warmup.unwrap_or(usual);
+        self.length.warmup = spec.warmup.unwrap_or(usual);
         // A longer warm-up than usual takes nothing from the draws.
         self.length.sampling_work = allowed(self) - self.work(&self.phases(usual)) - self.settling_work();
     }
@@ -178,16 +178,15 @@ impl Plan {
     /// The budget that a GPU of these rates earns, if the memory allows it.
     pub fn earned_budget(
         &self,
-        options: &Options,
+        spec: &Spec,
         table: usize,
         choice: &Choice,
         rates: Rates,
         observer: &mut dyn FnMut(Event),
     ) -> Option<usize> {
         let budget = gpu_budget(self.deepest(), self.rows, self.noise_sd, rates);
-        let plan =
-            Self::new(&Options { budget: Some(budget), ..options.clone() }, table, self.rows, choice, None).ok()?;
-        (budget > 1 && self.until_converged && options.knots != Knots::All).then(|| {
+        let plan = Self::new(&spec.with(|own| own.budget = Some(budget)), table, self.rows, choice, None).ok()?;
+        (budget > 1 && self.until_converged && spec.knots != Knots::All).then(|| {
             observer(Event::Note(format!(
                 "the GPU's speed buys --budget {budget}, with {} chains",
                 plan.length.chains
@@ -322,14 +321,14 @@ impl Plan {
     }
 
     /// The expected work of each stage, for the progress bar. That of annealing is a guess.
-    pub fn stages(&self, options: &Options) -> Vec<(Stage, f64)> {
+    pub fn stages(&self, spec: &Spec) -> Vec<(Stage, f64)> {
         let budget = self.annealing();
         let temperatures = (3 * budget.longest).max(budget.temperatures / self.length.chains);
         let annealing = if self.shapes.len() > 1 { TEMPERATURE_WORK * temperatures as f64 } else { 0.0 };
         let Tuning { length, local, .. } = self.tuning;
         let draws = self.length.chains as f64 * self.likely_sampling_work() / self.work_of_draws(1);
         let gradient = gradient_work(self.deepest(), self.rows.min(CHECKED_ROWS), self.noise_sd);
-        let krigings = if tries_local(options, self.rows) { local.rounds * local.steps * local.batch } else { 0 };
+        let krigings = if spec.tries_local(self.rows) { local.rounds * local.steps * local.batch } else { 0 };
         let measuring = MEASURING_GRADIENTS * gradient * draws.min(length.measured_draws as f64);
         vec![
             (Stage::Warmup, self.work(&self.phases(self.length.warmup)) + self.settling_work()),

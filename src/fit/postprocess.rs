@@ -1,26 +1,23 @@
 //! Works out from the kept draws what takes the training rows: importance, structure, cross-validation and its checks.
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
 
 use half::f16;
 use rayon::prelude::*;
 
-use super::local::{Learnt, fit_local, has_time_for_local, known_rows, tries_local};
+use super::fitted::{CHECKED_ROWS, Fitted, KEPT_VALUES};
+use super::local::{Learnt, fit_local, has_time_for_local, known_rows};
 use super::outliers::{OutlyingResponses, outlying_responses};
+use crate::clock::Deadline;
 use crate::compute::Network;
-use crate::data::{Responses, Rows, Scaling, spans};
-use crate::density::Target;
+use crate::data::{Responses, Rows, spans};
 use crate::error::{Error, Result};
 use crate::local::Component;
-use crate::model::{ACTIVE_BANDWIDTH, State};
-use crate::options::{Local, Options};
+use crate::model::ACTIVE_BANDWIDTH;
+use crate::options::Local;
 use crate::posterior::{
-    DrawStructure, Importance, LooPrediction, at_knots, calibrate, held_out, leave_one_out, patterns, spread_all,
-    structures, thinned,
+    DrawStructure, Importance, LooPrediction, at_knots, calibrate, patterns, spread_all, structures, thinned,
 };
-use crate::progress::{Clock, Deadline};
 use crate::random::{Purpose, stream};
 use crate::stats::mean;
 use crate::store::{Excerpt, LooCheck, Outlier, Pattern, Structure, Validation};
@@ -28,75 +25,10 @@ use crate::store::{Excerpt, LooCheck, Outlier, Pattern, Structure, Validation};
 /// Under a time limit, importance and cross-validation each stop taking further draws once they have had this share of the
 /// time that the draws left.
 const MEASURING_SHARE: f64 = 0.25;
-/// They first take this many, or one of each chain.
-const FIRST_DRAWS: usize = 2;
-/// Cross-validation is on the last of the shuffled rows, this many at most. The search leaned on the first.
-pub const CHECKED_ROWS: usize = 2000;
-/// The run keeps the inputs of as many of those rows as make this many values, but of `MIN_KEPT_ROWS` at least.
-pub const KEPT_VALUES: usize = 500_000;
+/// The run keeps the inputs of at least this many cross-validated rows.
 const MIN_KEPT_ROWS: usize = 64;
 /// The draws that share a pass over the rows.
 const BATCH: usize = 64;
-
-/// A fit whose draws are complete.
-#[derive(Clone, Copy)]
-pub struct Fitted<'a> {
-    pub target: Target<'a>,
-    pub options: &'a Options,
-    /// The number of the table's rows.
-    pub rows: usize,
-    /// Those that are worked on: all, or the last. Rows are counted from the first of these.
-    pub data: &'a Arc<Rows>,
-    pub scaling: &'a Scaling,
-    /// A local component whose parameters stay as they are.
-    pub kept_local: Option<&'a Component>,
-    /// The draws: iteration after iteration, with the chains innermost.
-    pub states: &'a [State],
-    pub chains: usize,
-    pub clock: Clock<'a>,
-}
-
-impl Fitted<'_> {
-    pub fn thinned(&self, count: usize) -> Vec<&State> {
-        thinned(self.states.len(), self.chains, count).into_iter().map(|draw| &self.states[draw]).collect()
-    }
-
-    /// How many of the rows the fit has seen. They come first.
-    pub fn seen(&self) -> usize {
-        (self.target.rows + self.data.y.len()).saturating_sub(self.rows)
-    }
-
-    /// Predicts some training rows as if the fit had not seen them.
-    pub fn left_out(&self, rows: Range<usize>, states: &[&State], capped: bool) -> Result<Vec<LooPrediction>> {
-        let Self { target, data, .. } = *self;
-        let (seen, unseen): (Vec<usize>, Vec<usize>) = rows.clone().partition(|&row| row < self.seen());
-        let mut all = Vec::new();
-        if !seen.is_empty() {
-            all = leave_one_out(target, data, rows.start..rows.start + seen.len(), states, capped)?;
-        }
-        if !unseen.is_empty() {
-            all.extend(held_out(target.model, &data.select(&unseen), states, capped)?);
-        }
-        Ok(all)
-    }
-
-    /// Does some work on about `count` draws. Under a time limit it tries a few first, and takes as many as there is
-    /// time for. It returns the number that it took.
-    fn on_draws<T>(&self, count: usize, seconds: f64, work: impl Fn(usize) -> Result<T>) -> Result<(T, usize)> {
-        let first = FIRST_DRAWS.max(self.chains);
-        if seconds.is_infinite() || count <= first {
-            return Ok((work(count)?, count));
-        }
-        let began = Instant::now();
-        let trial = work(first)?;
-        let affordable = (first as f64 * (seconds / began.elapsed().as_secs_f64() - 1.0)) as usize;
-        if affordable <= first { Ok((trial, first)) } else { Ok((work(count.min(affordable))?, count.min(affordable))) }
-    }
-
-    pub fn has_time(&self) -> bool {
-        !self.clock.past(Deadline::End) && !self.clock.stopped()
-    }
-}
 
 pub struct Postprocessed {
     /// The indices of the draws that were measured.
@@ -118,11 +50,14 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
     let OutlyingResponses { count: outliers, listed, winsorised } = outlying_responses(fitted, responses)?;
     let winsorised = winsorised.map(Arc::new);
     let fitted = &Fitted { data: winsorised.as_ref().unwrap_or(fitted.data), ..*fitted };
-    let Fitted { target, data, scaling, options, clock, .. } = *fitted;
-    let count = target.tuning.length.measured_draws.min(fitted.states.len());
+    let Fitted { target, data, scaling, spec, clock, .. } = *fitted;
+    let length = target.tuning.length;
+    let [wanted_draws, count] =
+        [length.importance_draws, length.measured_draws].map(|count| count.min(fitted.states.len()));
     let seconds = MEASURING_SHARE * clock.seconds_until(Deadline::End);
     let of_count = |count: usize| thinned(fitted.states.len(), fitted.chains, count);
-    let (measured, taken) = fitted.on_draws(count, seconds, |count| measure(fitted, estimator, &of_count(count)))?;
+    let (measured, taken) =
+        fitted.on_draws(wanted_draws, seconds, |count| measure(fitted, estimator, &of_count(count)))?;
     let (indices, of_draws): (Vec<_>, Vec<_>) = measured.into_iter().unzip();
     let names: Vec<String> = scaling.variables.iter().map(|variable| variable.name.clone()).collect();
     let importance: Vec<f64> =
@@ -133,9 +68,9 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
     let (deep, validated) =
         fitted.on_draws(count, seconds, |count| fitted.left_out(checked.clone(), &fitted.thinned(count), capped))?;
     let has_link = target.model.likelihood.has_link();
-    let wanted = tries_local(options, data.y.len()) && !has_link;
+    let wanted = spec.tries_local(data.y.len()) && !has_link;
     let (neighbours, are_fewer) = known_rows(fitted);
-    let skipped = wanted && options.local == Local::Auto && !has_time_for_local(fitted, neighbours);
+    let skipped = wanted && spec.local == Local::Auto && !has_time_for_local(fitted, neighbours);
     let local = if wanted && !skipped { fit_local(fitted, &deep, &importance, neighbours)? } else { Vec::new() };
     if fitted.clock.stopped() {
         return Err(Error::Stopped);
@@ -162,7 +97,7 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
         let inflation = target.model.interpolates().then(|| calibrate(&mut left_out, active + 2));
         let validation = Validation::of_left_out(&left_out, scaling, target.model.likelihood, responses, checked.start);
         // Held-out rows show the patterns of a fit with folds.
-        let seeks_patterns = || options.recipe.is_none() && fitted.has_time();
+        let seeks_patterns = || spec.recipe.is_none() && fitted.has_time();
         Postprocessed {
             importance_draws: of_count(taken),
             importance: indices.into_iter().map(|draw| draw.into_iter().map(narrowed).collect()).collect(),
@@ -172,10 +107,14 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
             excerpt: Excerpt { rows: rows.x.rows(kept), checks: left_out.iter().map(check).collect() },
             local,
             outlying_responses: (outliers, listed.clone()),
-            hurried: skipped || (wanted && are_fewer) || taken.min(validated) < count || !fitted.has_time(),
+            hurried: skipped
+                || (wanted && are_fewer)
+                || taken < wanted_draws
+                || validated < count
+                || !fitted.has_time(),
         }
     };
-    let alone = (local.is_empty() || options.local == Local::Auto).then(|| results(deep, None, &[]));
+    let alone = (local.is_empty() || spec.local == Local::Auto).then(|| results(deep, None, &[]));
     let local = local
         .into_iter()
         .map(|Learnt { component, rows, left_out, doubt }| results(left_out, Some((component, rows)), &doubt));
@@ -194,7 +133,7 @@ fn measure(fitted: &Fitted, estimator: &Importance, draws: &[usize]) -> Result<V
         let measure = |(&draw, values): (&usize, Vec<f64>)| {
             let factored = at_knots(target.model, &states[draw])?;
             let noise_sd = target.model.noise_sd(&states[draw]);
-            let rng = &mut stream(fitted.options.seed, Purpose::Importance, draw);
+            let rng = &mut stream(fitted.spec.seed, Purpose::Importance, draw);
             let f: Vec<f64> = values.into_iter().map(|value| factored.network.last().clip(value)).collect();
             let indices = estimator.given(&factored, noise_sd, &f, rng);
             let structure = DrawStructure::of(&factored, noise_sd, &data.x, &spans, &indices, rng);

@@ -4,16 +4,17 @@ use std::ops::Range;
 
 use rand::seq::SliceRandom;
 
+use crate::clock::{Clock, Deadline};
 use crate::data::{
-    FIT_COPIES, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table, Variable, condensed, listed, spans,
-    subject_note,
+    ColumnMap, FIT_COPIES, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table, TargetEncoder, Variable, condensed,
+    listed, spans, subject_note,
 };
 use crate::density::Expansion;
 use crate::error::{Result, refuse};
 use crate::memory;
 use crate::model::Likelihood;
-use crate::options::{Noise, Options, Scale};
-use crate::progress::{Clock, Deadline, Event, warn};
+use crate::options::{Noise, Scale, Spec};
+use crate::progress::{Event, warn};
 use crate::random::{Purpose, stream};
 use crate::search::{Choice, Response, choose_maps, first_response};
 use crate::store::Outliers;
@@ -39,16 +40,11 @@ pub struct Prepared {
 
 /// Scales and shuffles a table. The inputs' ranges are those of the `whole` table that it is part of. Their maps are chosen
 /// unless the fit is plain, or has `chosen` them before.
-pub fn prepare(
-    [table, whole]: [&Table; 2],
-    options: &Options,
-    chosen: Option<&Scaling>,
-    clock: Clock,
-) -> Result<Prepared> {
+pub fn prepare([table, whole]: [&Table; 2], spec: &Spec, chosen: Option<&Scaling>, clock: Clock) -> Result<Prepared> {
     let variable = |j: usize| {
-        if options.is_plain() {
+        if spec.is_plain() {
             Variable { identifier: false, ..table.variables[j].clone() }
-        } else if options.is_noise_free() {
+        } else if spec.is_noise_free() {
             table.variables[j].clone()
         } else {
             condensed([table, whole], j)
@@ -63,18 +59,18 @@ pub fn prepare(
             "--ignore the categories of most levels",
         )?;
     }
-    let [identity, ranges] = linear_maps([table, whole], variables, options)?;
+    let [identity, ranges] = linear_maps([table, whole], variables, spec)?;
     let mut order: Vec<usize> = (0..table.rows()).collect();
-    order.shuffle(&mut stream(options.model_seed, Purpose::RowOrder, 0));
+    order.shuffle(&mut stream(spec.model_seed, Purpose::RowOrder, 0));
     let responses = table.responses(&order);
-    let linear = if options.scale == Scale::None { &identity } else { &ranges }.response.clone();
-    let response = first_response(table, &responses, linear, options)?;
-    let ranks = options.recipe.is_some_and(|recipe| recipe.ranks);
-    let scaling = match (options.scale, chosen) {
+    let linear = if spec.scale == Scale::None { &identity } else { &ranges }.response.clone();
+    let response = first_response(table, &responses, linear, spec)?;
+    let ranks = spec.recipe.is_some_and(|recipe| recipe.ranks);
+    let scaling = match (spec.scale, chosen) {
         (Scale::None, _) => identity,
         (_, Some(chosen)) => Scaling { header: ranges.header, schema: ranges.schema, ..chosen.clone() },
         // Runs that gather at an optimum would make outliers of the others.
-        _ if options.is_plain() || options.is_noise_free() => ranges,
+        _ if spec.is_plain() || spec.is_noise_free() => ranges,
         _ => choose_maps(ranges, [table, whole], ranks, &order, &|| !clock.past(Deadline::Maps)),
     };
     let data = scaling.rows(table, &order);
@@ -85,12 +81,12 @@ pub fn prepare(
 }
 
 /// The maps that take the numbers as they are, and those that take their ranges onto the model's.
-fn linear_maps([table, whole]: [&Table; 2], variables: Vec<Variable>, options: &Options) -> Result<[Scaling; 2]> {
+fn linear_maps([table, whole]: [&Table; 2], variables: Vec<Variable>, spec: &Spec) -> Result<[Scaling; 2]> {
     let y = table.column(variables.len());
     let mut identity = Scaling::identity(whole, variables);
     identity.response.range = Some([f64::min, f64::max].map(|end| y.iter().copied().fold(f64::NAN, end)));
-    let mut ranges = identity.clone().onto(options.reach.unwrap_or(RESPONSE_REACH));
-    if let Some(sd) = constant_noise(table, options)? {
+    let mut ranges = identity.clone().onto(spec.reach.unwrap_or(RESPONSE_REACH));
+    if let Some(sd) = constant_noise(table, spec)? {
         ranges.response.unit = sd / CONSTANT_NOISE;
     }
     if !(10.0 * ranges.response.unit).is_finite() {
@@ -100,11 +96,10 @@ fn linear_maps([table, whole]: [&Table; 2], variables: Vec<Variable>, options: &
 }
 
 /// The noise of a Gaussian response that is the same in every row. It has no scale, and σ's posterior would pile up at 0.
-pub fn constant_noise(table: &Table, options: &Options) -> Result<Option<f64>> {
+pub fn constant_noise(table: &Table, spec: &Spec) -> Result<Option<f64>> {
     let value = table.response(0);
-    let is_gaussian =
-        options.likelihood.family().is_none() && options.event.is_none() && table.auxiliary.offset.is_none();
-    Ok(Some(match (options.noise, options.scale) {
+    let is_gaussian = spec.likelihood.family().is_none() && spec.event.is_none() && table.auxiliary.offset.is_none();
+    Ok(Some(match (spec.noise, spec.scale) {
         _ if !is_gaussian || (0..table.rows()).any(|row| table.response(row) != value) => return Ok(None),
         (Noise::Known(sd), _) if sd > 0.0 => sd,
         _ if let Some((_, sds)) = &table.auxiliary.noise => sds[0],
@@ -114,6 +109,34 @@ pub fn constant_noise(table: &Table, options: &Options) -> Result<Option<f64>> {
             table.target
         ),
     }))
+}
+
+/// The `old` maps stretched to the table's ranges, unless its columns need other inputs.
+pub fn rescaled(old: &Scaling, table: &Table, spec: &Spec) -> Option<Scaling> {
+    let variable = |(j, (old, new)): (usize, (&Variable, &Variable))| {
+        let is_alike =
+            old.name == new.name && old.levels == new.levels && old.imputed.is_some() == new.imputed.is_some();
+        let encoding = || if old.encoding.is_empty() { Vec::new() } else { TargetEncoder::new(table, j).means(None) };
+        is_alike.then(|| Variable { encoding: encoding(), ..old.clone() })
+    };
+    let variables = old.variables.iter().zip(&table.variables).enumerate().map(variable).collect::<Option<Vec<_>>>()?;
+    if old.variables.len() != table.variables.len() || old.response.is_constant() {
+        return None;
+    }
+    let mut new = Scaling { holds_far_inputs: old.holds_far_inputs, ..Scaling::identity(table, variables) };
+    new.inputs
+        .iter_mut()
+        .zip(&old.inputs)
+        .for_each(|(new, old)| *new = ColumnMap { transform: old.transform, bulk: old.bulk, ..new.clone() });
+    if spec.scale == Scale::Auto {
+        new = new.onto(spec.reach.unwrap_or(RESPONSE_REACH));
+    }
+    new.inputs
+        .iter_mut()
+        .zip(&old.inputs)
+        .filter(|(_, old)| old.period().is_some() || !old.ranks.is_empty())
+        .for_each(|(new, old)| *new = ColumnMap { range: old.range.and(new.range), ..old.clone() });
+    new.inputs.iter().zip(&old.inputs).all(|(new, old)| (new.unit == 0.0) == (old.unit == 0.0)).then_some(new)
 }
 
 /// What the model makes of the variables that it does not take as they are.
@@ -173,13 +196,13 @@ fn check_unscaled(
 
 impl Prepared {
     /// Tells the user what was made of the `table`'s columns.
-    pub fn announce(&self, table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) -> Result<()> {
+    pub fn announce(&self, table: &Table, spec: &Spec, observer: &mut dyn FnMut(Event)) -> Result<()> {
         for Outliers { name, row, value, .. } in self.outliers.iter().take(NOTED_COLUMNS) {
             let value = self.scaling.shown(name, *value);
             observer(Event::Note(format!("row {row} has the far value {value} in column {name:?}")));
         }
         notes(&self.scaling).chain(subject_note(table)).for_each(|note| observer(Event::Note(note)));
-        if options.scale == Scale::None { check_unscaled(table, self, observer) } else { Ok(()) }
+        if spec.scale == Scale::None { check_unscaled(table, self, observer) } else { Ok(()) }
     }
 
     /// Takes the responses in another way.
@@ -193,8 +216,8 @@ impl Prepared {
 
     /// Goes over to the chosen reach, from that of the `options`. Any pseudo-observations are taken at the chains' starts,
     /// and stay for the rest of the fit.
-    pub fn follow(&mut self, choice: &Choice, options: &Options) {
-        let factor = choice.reach / options.reach.unwrap_or(RESPONSE_REACH);
+    pub fn follow(&mut self, choice: &Choice, spec: &Spec) {
+        let factor = choice.reach / spec.reach.unwrap_or(RESPONSE_REACH);
         self.data.rescale(factor);
         self.scaling.response.unit /= factor;
         if let Some(expansion) =

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::data::{Table, bulk};
-use crate::model::Family;
-use crate::options::{Likelihood, Local, MemberSize, Noise, Observation, Options, Recipe, Size, Transform};
+use crate::model::{Family, Support};
+use crate::options::{Likelihood, Local, MemberSize, Noise, Options, Recipe, ResponseKind, Size, Spec, Transform};
 use crate::stats::{is_clear, mean, quantile, sd};
 use crate::store::{Member, Run};
 
@@ -22,7 +22,7 @@ const LEAST_BIAS: f64 = 0.1;
 
 /// What the flags and a table's response leave open.
 pub struct Menu<'a> {
-    options: &'a Options,
+    spec: &'a Spec,
     /// The likelihood that they ask for, unless that is Gaussian.
     family: Option<Family>,
     /// Whether the noise is Gaussian or Student-t, of a size that is not known.
@@ -33,83 +33,81 @@ pub struct Menu<'a> {
     pub bulk: [f64; 2],
     pub has_far_response: bool,
     /// The ways to take the response besides the one that is asked for, the likeliest first.
-    others: Vec<Observation>,
+    others: Vec<ResponseKind>,
 }
 
 impl<'a> Menu<'a> {
-    pub fn new(table: &Table, options: &'a Options, family: Option<Family>) -> Self {
+    pub fn new(table: &Table, spec: &'a Spec, family: Option<Family>) -> Self {
         let y = table.column(table.variables.len());
-        let is_known = table.auxiliary.noise.is_some() || matches!(options.noise, Noise::Known(_));
-        let has_free_noise = !is_known && !options.is_plain() && !family.is_some_and(Family::has_link);
-        let is_open = options.likelihood == Likelihood::Auto;
-        let may_rescale = has_free_noise && family.is_none() && options.transform != Transform::Log;
+        let is_known = table.auxiliary.noise.is_some() || matches!(spec.noise, Noise::Known(_));
+        let has_free_noise = !is_known && !spec.is_plain() && !family.is_some_and(Family::has_link);
+        let is_open = spec.likelihood == Likelihood::Auto;
+        let may_rescale = has_free_noise && family.is_none() && spec.transform != Transform::Log;
         // Under a link, weights are numbers of repeats.
         let mut numbers = y.iter().chain(table.auxiliary.weights.iter().flat_map(|(_, weights)| weights));
         let are_counts = numbers.all(|y| (0.0..1e15).contains(y) && y.fract() == 0.0)
             && quantile(&mut y.clone(), 0.5) <= MAX_MEDIAN_COUNT;
         let [centre, sd] = [mean(&y), sd(&y)];
         let is_skewed = mean(&y.iter().map(|y| ((y - centre) / sd).powi(3)).collect::<Vec<_>>()) > SKEWNESS;
-        let may_link = is_open && options.noise == Noise::Auto && options.local != Local::Yes;
+        let may_link = is_open && spec.noise == Noise::Auto && spec.local != Local::Yes;
         let others = [
-            (Observation::Labels, is_open && family == Some(Family::Bernoulli) && !options.is_one_posterior()),
-            (Observation::Counts, may_rescale && may_link && are_counts),
+            (ResponseKind::Labels, is_open && family == Some(Family::Bernoulli) && !spec.is_one_posterior()),
+            (ResponseKind::Counts, may_rescale && may_link && are_counts),
             (
-                Observation::Logarithm,
-                may_rescale && options.transform == Transform::Auto && is_skewed && y.iter().all(|&y| y > 0.0),
+                ResponseKind::Logarithm,
+                may_rescale && spec.transform == Transform::Auto && is_skewed && y.iter().all(|&y| y > 0.0),
             ),
         ];
-        let others = others.into_iter().filter(|&(_, is_open)| is_open).map(|(observation, _)| observation).collect();
+        let others = others.into_iter().filter(|&(_, is_open)| is_open).map(|(response, _)| response).collect();
         let median = quantile(&mut y.clone(), 0.5);
         let has_atom = 2 * y.iter().filter(|&&y| y == median).count() > y.len();
         let [low, high] = bulk(&y);
         let has_far_response = y.iter().any(|y| !(low..=high).contains(y));
-        Self { options, family, has_free_noise, has_atom, bulk: [low, high], has_far_response, others }
+        Self { spec, family, has_free_noise, has_atom, bulk: [low, high], has_far_response, others }
     }
 
     /// Whether some recipe takes the response as counts, so that all have to be scored on those.
     pub fn has_counts(&self) -> bool {
-        self.others.contains(&Observation::Counts)
+        self.others.contains(&ResponseKind::Counts)
     }
 
     /// The first round's recipes for an ensemble, the most useful first.
     pub fn for_ensemble(&self) -> Vec<Recipe> {
-        use Observation::{AsAsked, Counts, Labels, Logarithm};
+        use ResponseKind::{AsAsked, Counts, Labels, Logarithm};
         // The response, the hidden layers, and whether the inputs are ranked.
-        let table: &[(Observation, usize, bool)] = match self.family {
-            Some(Family::Bernoulli) => {
-                &[(AsAsked, 0, true), (Labels, 1, true), (Labels, 0, false), (AsAsked, 1, false)]
-            }
+        let table: &[(ResponseKind, usize, bool)] = match self.family.map(Family::support) {
+            Some(Support::Binary) => &[(AsAsked, 0, true), (Labels, 1, true), (Labels, 0, false), (AsAsked, 1, false)],
             _ => {
                 &[(AsAsked, 1, false), (AsAsked, 0, true), (Counts, 0, true), (Logarithm, 1, false), (AsAsked, 1, true)]
             }
         };
-        self.open(table.iter().map(|&(observation, depth, ranks)| (observation, Some(depth), ranks)))
+        self.open(table.iter().map(|&(response, depth, ranks)| (response, Some(depth), ranks)))
     }
 
     /// Those that compete for one posterior. The first stays unless another gains clearly. Its own search chooses its depth
     /// by leaving out single rows, which says nothing about new blocks.
     pub fn for_one_posterior(&self, has_blocks: bool) -> Vec<Recipe> {
         let depths = if has_blocks { vec![Some(0), Some(1)] } else { vec![None] };
-        let observations = [Observation::AsAsked, Observation::Counts, Observation::Logarithm];
-        self.open(observations.into_iter().flat_map(|own| depths.iter().map(move |&depth| (own, depth, false))))
+        let responses = [ResponseKind::AsAsked, ResponseKind::Counts, ResponseKind::Logarithm];
+        self.open(responses.into_iter().flat_map(|own| depths.iter().map(move |&depth| (own, depth, false))))
     }
 
-    fn open(&self, all: impl Iterator<Item = (Observation, Option<usize>, bool)>) -> Vec<Recipe> {
+    fn open(&self, all: impl Iterator<Item = (ResponseKind, Option<usize>, bool)>) -> Vec<Recipe> {
         let mut recipes = Vec::new();
-        for (observation, depth, ranks) in
-            all.filter(|(own, ..)| *own == Observation::AsAsked || self.others.contains(own))
+        for (response, depth, ranks) in
+            all.filter(|(own, ..)| *own == ResponseKind::AsAsked || self.others.contains(own))
         {
-            let depth = depth.filter(|_| self.options.depth == Size::Auto);
-            let recipe = Recipe { observation, depth, ranks, size: Some(MemberSize::Small), local: None };
+            let depth = depth.filter(|_| self.spec.depth == Size::Auto);
+            let recipe = Recipe { response, depth, ranks, size: Some(MemberSize::Small), local: None };
             recipes.extend(Some(recipe).filter(|recipe| !recipes.contains(recipe)));
         }
         recipes
     }
 
     /// The other kinds of noise that a `run` so far points to, each in a recipe that is otherwise its leading member's. Varying
-    /// noise is among them if its held-out errors' `size_varies`.
-    pub fn of_noise(&self, run: &Run, size_varies: impl FnOnce() -> bool) -> Vec<Recipe> {
-        let Options { likelihood, transform, noise, .. } = *self.options;
+    /// noise is among them if its held-out errors' `size_varies`. Unless it `asks_errors`, only a far response counts.
+    pub fn of_noise(&self, run: &Run, asks_errors: bool, size_varies: impl FnOnce() -> bool) -> Vec<Recipe> {
+        let Options { likelihood, transform, noise, .. } = **self.spec;
         let has_heavy_tails = |(_, member): &(f64, Arc<Member>)| {
             let mut errors: Vec<f64> =
                 member.excerpt.checks.iter().map(|check| check.observed - check.predicted).collect();
@@ -122,17 +120,13 @@ impl<'a> Menu<'a> {
         let may_be_heavy = is_free && likelihood == Likelihood::Auto && !self.has_atom;
         let wanted = [
             (
-                Observation::HeavyTails,
-                may_be_heavy && (self.has_far_response || run.members.iter().any(has_heavy_tails)),
+                ResponseKind::HeavyTails,
+                may_be_heavy && (self.has_far_response || asks_errors && run.members.iter().any(has_heavy_tails)),
             ),
-            (Observation::VaryingNoise, is_free && noise == Noise::Auto && size_varies()),
+            (ResponseKind::VaryingNoise, is_free && noise == Noise::Auto && asks_errors && size_varies()),
         ];
         let like = run.leader().record.recipe.unwrap_or_default();
-        wanted
-            .into_iter()
-            .filter(|own| own.1)
-            .map(|(observation, _)| Recipe { observation, local: None, ..like })
-            .collect()
+        wanted.into_iter().filter(|own| own.1).map(|(response, _)| Recipe { response, local: None, ..like }).collect()
     }
 }
 

@@ -7,10 +7,11 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::checkpoint::{Checkpoint, Reached};
-use super::{device, footprint, run};
+use super::whole::run;
+use super::{device, footprint};
 use crate::data::{Source, Table};
 use crate::error::{Error, Result, refuse};
-use crate::options::{Arithmetic, Device, Effort, Members, Options};
+use crate::options::{Arithmetic, Device, Effort, Members, Options, Spec};
 use crate::progress::Event;
 use crate::store::integrity::{Identity, unseal};
 use crate::store::{Folder, Record, Round, Run, Stop};
@@ -37,6 +38,30 @@ pub struct Resume {
     pub table: Option<Table>,
     /// As [`Options::stop`].
     pub stop: Option<Arc<AtomicBool>>,
+}
+
+impl Resume {
+    fn applied_to(&self, spec: &Spec) -> Spec {
+        spec.with(|own| {
+            if self.draws.is_some() && !own.is_one_posterior() && own.members == Members::Auto {
+                // The draws would otherwise ask for one posterior.
+                own.members = Members::AtMost(spec.tuning.ensemble.members);
+            }
+            own.max_time = self.max_time.or(own.max_time);
+            own.draws = self.draws.or(own.draws);
+            own.threads = self.threads;
+            own.stop = self.stop.clone();
+            if let Some(device) = self.device {
+                own.device = device;
+                own.adapter = None;
+                own.gpu_search &= device == Device::Gpu;
+                // This may be another card, without float64.
+                if own.arithmetic == Arithmetic::F64 {
+                    own.arithmetic = Arithmetic::Auto;
+                }
+            }
+        })
+    }
 }
 
 /// A folder in which a fit survives a kill. No other process can change it while this value lives.
@@ -103,13 +128,13 @@ impl RunFolder {
                 };
                 // An ensemble that the time limit cut short starts again, unless it is only to have more draws.
                 checkpoint.rounds.take_if(|_| is_whole && stopped == Some(Stop::Time) && resume.draws.is_none());
-                checkpoint.options.max_time = None;
+                checkpoint.spec = checkpoint.spec.with(|own| own.max_time = None);
                 checkpoint
             }
         };
         match resume.effort {
-            Some(effort) if effort < checkpoint.options.effort => {
-                refuse!("--effort cannot fall, and that of {name} is {}", checkpoint.options.effort)
+            Some(effort) if effort < checkpoint.spec.effort => {
+                refuse!("--effort cannot fall, and that of {name} is {}", checkpoint.spec.effort)
             }
             Some(effort) => checkpoint.raise_effort(effort),
             None => {}
@@ -123,29 +148,11 @@ impl RunFolder {
                 kept.states.len() / length.chains
             );
         }
-        let options = &mut checkpoint.options;
         if resume.max_time.is_some() {
-            options.max_time = resume.max_time;
             checkpoint.limit_from = checkpoint.seconds;
         }
-        if resume.draws.is_some() && !options.is_one_posterior() && options.members == Members::Auto {
-            // The draws would otherwise ask for one posterior.
-            options.members = Members::AtMost(options.tuning().ensemble.members);
-        }
-        options.draws = resume.draws.or(options.draws);
-        options.threads = resume.threads;
-        options.stop = resume.stop;
-        if let Some(device) = resume.device {
-            options.device = device;
-            options.adapter = None;
-            options.gpu_search &= device == Device::Gpu;
-            // This may be another card, without float64.
-            if options.arithmetic == Arithmetic::F64 {
-                options.arithmetic = Arithmetic::Auto;
-            }
-        }
-        options.validate()?;
-
+        checkpoint.spec = resume.applied_to(&checkpoint.spec);
+        checkpoint.spec.validate()?;
         let origin = checkpoint.origin.clone().unwrap_or_default();
         // A file that is still in its place is read again, so that a change to it does not go unnoticed.
         let is_there = origin.added.is_empty() && origin.path.as_ref().is_some_and(|path| path.exists());
@@ -182,7 +189,7 @@ impl RunFolder {
     }
 
     fn finish(&self, table: Cow<Table>, checkpoint: Checkpoint, mut observer: impl FnMut(Event) + Send) -> Result<Run> {
-        let count = footprint::threads(&table, &checkpoint.options);
+        let count = footprint::threads(&table, &checkpoint.spec);
         let run = with_threads(count, || run(table, checkpoint, Some(&self.0), device::open, &mut observer))?;
         self.0.put(&run)?;
         Ok(run)

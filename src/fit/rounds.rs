@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::checkpoint::{Checkpoint, Checkpointer, Reached};
-use super::postprocess::{CHECKED_ROWS, KEPT_VALUES};
+use super::fitted::{CHECKED_ROWS, KEPT_VALUES};
 use super::trials::{MAX_TRIAL_ROWS, Trial, Trials};
+use crate::clock::{Clock, Deadline};
 use crate::data::Table;
 use crate::error::{Error, Result};
-use crate::options::{LocalPart, Members, Observation, Recipe};
+use crate::options::{LocalPart, Members, Recipe, ResponseKind};
 use crate::posterior::stacking::{errors, gains, mixture, rmse, weights};
 use crate::posterior::{figures, size_varies};
-use crate::progress::Deadline;
 use crate::stats::{dealt, quantile, sd};
 use crate::store::{Entry, Forecast, Member, Round, Run, Stack, Stop};
 
@@ -66,8 +66,8 @@ fn members(run: &Run) -> impl Iterator<Item = Arc<Member>> + Clone {
 
 /// Tries the recipes that suit the response, on enough folds to tell them apart.
 fn first_round(trials: &Trials) -> Result<Option<Run>> {
-    let Trials { table, options, folds, menu, is_ensemble, .. } = trials;
-    let rules = options.tuning().ensemble;
+    let Trials { table, spec, folds, menu, is_ensemble, .. } = trials;
+    let rules = spec.tuning.ensemble;
     let recipes = match is_ensemble {
         true => menu.for_ensemble().into_iter().take(rules.recipes).collect(),
         false => menu.for_one_posterior(table.blocks.is_some()),
@@ -85,7 +85,7 @@ fn first_round(trials: &Trials) -> Result<Option<Run>> {
         folds: count,
         has_counts: menu.has_counts(),
         rows: (0..count).flat_map(|fold| trials.held_out(fold)).collect(),
-        seeds: vec![[options.seed, options.model_seed]],
+        seeds: vec![[spec.seed, spec.model_seed]],
         searched_rows: table.rows(),
         ..Stack::default()
     };
@@ -95,20 +95,20 @@ fn first_round(trials: &Trials) -> Result<Option<Run>> {
 }
 
 fn noise_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
-    let may_vary = trials.options.tuning().ensemble.grows || !trials.is_ensemble;
+    let asks_errors = trials.spec.tuning.ensemble.tries_noises || !trials.is_ensemble;
     let Stack { rows, entries, .. } = stack(run);
     let rows = &rows[..rows.len().min(kept_rows(trials.table))];
     let varies = || {
         let points = run.scaling().points(&trials.table.inputs_of(rows.iter().map(|row| row.row)));
-        may_vary && size_varies(&points, &errors(rows, &mixture(entries)))
+        size_varies(&points, &errors(rows, &mixture(entries)))
     };
-    let recipes = trials.menu.of_noise(run, varies);
+    let recipes = trials.menu.of_noise(run, asks_errors, varies);
     with_recipes(trials, run, &recipes, &[], rate, if trials.is_ensemble { Round::Growth } else { Round::Done })
 }
 
 /// Tries one recipe at the next size. If that gains clearly, or has some weight on a table of little noise, the next round does so again.
 fn growth_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
-    let rules = trials.options.tuning().ensemble;
+    let rules = trials.spec.tuning.ensemble;
     let before = stack(run);
     let claim = |entry: &&Entry| (entry.recipe.size, entry.recipe.depth != Some(0) && entry.weight >= DEEP_WEIGHT);
     // The entries are in falling order of weight, and the first of the best is wanted.
@@ -157,14 +157,14 @@ fn with_recipes(
 
 /// Fits the recipes that are left without further folds, which averages out their searches' luck. Then it picks the members to keep.
 fn folds_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
-    let rules = trials.options.tuning().ensemble;
+    let rules = trials.spec.tuning.ensemble;
     let old = stack(run);
     let mut stack = Stack { round: Round::TakeIn, ..old.clone() };
     let recipes: Vec<Recipe> = old.entries.iter().map(|entry| entry.recipe).collect();
     let cost: f64 = recipes.iter().map(|recipe| recipe.cost()).sum();
-    let (wanted, most) = match trials.options.members {
+    let (wanted, most) = match trials.spec.members {
         Members::AtMost(most) => (most.div_ceil(recipes.len()).saturating_sub(old.folds), most),
-        Members::Auto => ((rules.fold_work * trials.options.budget.unwrap_or(1) as f64 / cost) as usize, rules.members),
+        Members::Auto => ((rules.fold_work * trials.spec.budget.unwrap_or(1) as f64 / cost) as usize, rules.members),
     };
     let wanted = wanted.min(trials.folds.predicted.len() - old.folds);
     let more = old.folds..old.folds + wanted.min((allowed_seconds(trials) / (rate * cost)) as usize);
@@ -205,8 +205,12 @@ fn thinned(trials: &Trials, run: &Run, most: usize) -> Run {
     weighed(stack, kept)
 }
 
+fn time_share(trials: &Trials) -> f64 {
+    TIME_SHARES[usize::from(!trials.is_ensemble)]
+}
+
 fn allowed_seconds(trials: &Trials) -> f64 {
-    TIME_SHARES[usize::from(!trials.is_ensemble)] * trials.clock.seconds_until(Deadline::End)
+    time_share(trials) * trials.clock.seconds_until(Deadline::End)
 }
 
 /// Fits each of the `recipes` without each of the `folds`. Returns the entries of those that could be fitted, and their members.
@@ -220,10 +224,10 @@ fn fit(
     let tasks: Vec<(Recipe, usize)> =
         recipes.iter().flat_map(|&recipe| folds.clone().map(move |fold| (recipe, fold))).collect();
     let size = recipes.iter().filter_map(|recipe| recipe.size).max();
-    let trial = |index, &(recipe, fold): &_, seconds| {
-        trials.trial(recipe, fold, from.get(fold).map(|own: &Arc<Member>| &**own), stack.fitted + index, seconds)
+    let trial = |index, &(recipe, fold): &_, clock: Clock| {
+        trials.trial(recipe, fold, from.get(fold).map(|own: &Arc<Member>| &**own), stack.fitted + index, clock)
     };
-    let mut results = trials.each(&tasks, size, allowed_seconds(trials), trial).into_iter();
+    let mut results = trials.each(&tasks, size, time_share(trials), trial).into_iter();
     stack.fitted += tasks.len();
     let rows: Vec<_> = folds.clone().flat_map(|fold| trials.held_out(fold)).collect();
     let (mut entries, mut members) = (Vec::new(), Vec::new());
@@ -264,8 +268,8 @@ pub fn weighed(mut stack: Stack, members: impl IntoIterator<Item = Arc<Member>>)
         let beats =
             |own: usize, other: usize, errors| gains(rows, &entries[own].forecasts, &entries[other].forecasts, errors);
         // A recipe that has itself displaced the simplest has no claim to stay.
-        let Recipe { observation, local, .. } = entries[0].recipe;
-        let is_simplest = observation == Observation::AsAsked && local == Some(LocalPart::None);
+        let Recipe { response, local, .. } = entries[0].recipe;
+        let is_simplest = response == ResponseKind::AsAsked && local == Some(LocalPart::None);
         let rivals = (1..entries.len()).filter(|&rival| beats(rival, 0, if is_simplest { RIVAL_ERRORS } else { 0.0 }));
         let best = rivals.reduce(|best, rival| if beats(rival, best, 0.0) { rival } else { best }).unwrap_or(0);
         (0..entries.len()).map(|index| f64::from(index == best)).collect()
@@ -309,12 +313,13 @@ pub fn take_in(trials: &Trials, run: Run, checkpointer: &mut Checkpointer) -> Re
     let old = stack(&run);
     trials.begin_round(run.members.len(), DONE[4], Some(rmse(&old.rows, &mixture(&old.entries))));
     let size = run.members.iter().filter_map(|(_, member)| member.record.recipe?.size).max();
-    let seconds = TIME_SHARES[0].sqrt() * trials.clock.seconds_until(Deadline::End);
-    let one = |index, (_, member): &(f64, Arc<Member>), seconds| trials.taken_in(member, old.fitted + index, seconds);
+
+    let one =
+        |index, (_, member): &(f64, Arc<Member>), clock: Clock| trials.taken_in(member, old.fitted + index, clock);
     // Each member now has all the rows, however small it is.
     let size = size.filter(|_| trials.table.rows() <= MAX_TRIAL_ROWS);
     let (new, mut checkpoints): (Vec<Member>, Vec<Checkpoint>) =
-        match trials.each(&run.members, size, seconds, one).into_iter().collect() {
+        match trials.each(&run.members, size, TIME_SHARES[0].sqrt(), one).into_iter().collect() {
             Err(Error::Stopped) => {
                 return checkpointer
                     .save_rounds_if_due(|| described(run.clone(), trials.table))

@@ -108,7 +108,7 @@ impl Stopping<'_> {
         if counts.iter().all(|counts| counts.accepted_exchanges == 0) {
             return Ok(false);
         }
-        let (indices, draws) = self.measure(kept, self.target.tuning.length.measured_draws)?;
+        let (indices, draws) = self.measure(kept, self.target.tuning.length.importance_draws)?;
         let error = |input: usize| self.groups.active_error(indices.iter().map(|draw| draw[input]), &draws);
         Ok((0..indices[0].len()).any(|input| error(input) > ACTIVE_ERROR))
     }

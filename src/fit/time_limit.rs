@@ -1,13 +1,12 @@
 //! Fits a model and its rows into a time limit beforehand, where cutting the stages short would leave nothing usable.
 
-use super::budget::{ONE_CORE, likely_iteration_work, search_work};
 use super::plan::{Plan, TIMED_ITERATIONS};
+use super::work::{ONE_CORE, likely_iteration_work, search_work};
+use crate::clock::{Clock, Deadline};
 use crate::compute::gpu::Rates;
 use crate::data::Rows;
 use crate::density::likely_precision;
-use crate::options::tuning::LengthOptions;
-use crate::options::{Effort, Knots, Options, Tuning};
-use crate::progress::{Clock, Deadline};
+use crate::options::{Effort, Knots, Spec};
 
 /// On less than this share of the rows, the effort's model predicts worse than a quick one does on more of them.
 const LEAST_SHARE: f64 = 0.25;
@@ -19,38 +18,22 @@ pub fn cpu_rate() -> f64 {
 }
 
 /// Whether the effort's own search would not fit into the time, or its model would then see too few of the rows.
-pub fn rules_out_search(options: &Options, data: &Rows, clock: Clock) -> bool {
-    let search = &options.tuning().search;
+pub fn rules_out_search(spec: &Spec, data: &Rows, clock: Clock) -> bool {
+    let search = &spec.tuning.search;
     let (table, inputs) = (data.y.len(), data.x.dim());
     let rate = cpu_rate().min(ONE_CORE * search.deep_chains as f64);
     let [searching, all] = [Deadline::Search, Deadline::Draws].map(|deadline| clock.seconds_until(deadline));
     let rows = ((LEAST_SHARE * table as f64) as usize).min(COMPRESSED_ROWS);
-    let sampling = TIMED_ITERATIONS * likely_iteration_work(options, table, rows, inputs) / cpu_rate();
-    let is_tight = search_work(options, table, inputs) / rate > searching || searching + sampling > all;
-    options.effort != Effort::Quick && !options.is_short() && is_tight
-}
-
-/// The options with a quick fit's model, chains and checks. The fit still goes on for as long as its own effort would, and
-/// interpolates as many rows.
-pub fn simplified(options: &Options) -> Options {
-    let (own, mut quick) = (options.tuning(), Effort::Quick.tuning());
-    let LengthOptions { chains, measured_draws, .. } = quick.length;
-    quick.interpolation.max_rows = own.interpolation.max_rows;
-    Options {
-        tuning: Some(Tuning { length: LengthOptions { chains, measured_draws, ..own.length }, ..quick }),
-        ..options.clone()
-    }
+    let sampling = TIMED_ITERATIONS * likely_iteration_work(spec, table, rows, inputs) / cpu_rate();
+    let is_tight = search_work(spec, table, inputs) / rate > searching || searching + sampling > all;
+    spec.effort != Effort::Quick && !spec.is_short() && is_tight
 }
 
 /// The rows of a plan that there is time for, on the CPU or on a GPU of these `rates`.
-pub fn rows(options: &Options, plan: &Plan, rates: Option<Rates>, clock: Clock) -> usize {
+pub fn rows(spec: &Spec, plan: &Plan, rates: Option<Rates>, clock: Clock) -> usize {
     let precise = likely_precision(plan.rows, plan.noise_sd).exceeds_f32();
     let rate = rates.map_or(cpu_rate(), |rates| if precise { rates.wide } else { rates.single });
-    if options.knots == Knots::All {
-        plan.rows
-    } else {
-        plan.affordable_rows(rate * clock.seconds_until(Deadline::Draws))
-    }
+    if spec.knots == Knots::All { plan.rows } else { plan.affordable_rows(rate * clock.seconds_until(Deadline::Draws)) }
 }
 
 #[cfg(test)]
@@ -66,7 +49,7 @@ mod tests {
             let data = Rows::new(Points::zeros(rows, 8), vec![0.0; rows]);
             let clock = Clock { began: Instant::now(), limit: seconds.map(Duration::from_secs), stop: None };
             let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
-            pool.install(|| rules_out_search(&Options::default(), &data, clock))
+            pool.install(|| rules_out_search(&Spec::default(), &data, clock))
         };
         let cases = [(2000, Some(60)), (200_000, Some(60)), (200_000, Some(900)), (200_000, None)];
         assert_eq!(cases.map(|(rows, seconds)| simplified(rows, seconds)), [false, true, false, false]);

@@ -11,14 +11,14 @@ use rayon::prelude::*;
 use super::checkpoint::{Checkpoint, Checkpointer};
 use super::device::{Offer, Opener};
 use super::member::{self, View};
-use super::prepare::{constant_noise, prepare};
+use super::prepare::{constant_noise, prepare, rescaled};
 use super::recipes::{Menu, are_biased};
-use super::update::rescaled;
+use crate::clock::Clock;
 use crate::data::{self, Folds, ResponseModel, Table, Variable};
 use crate::error::{Error, Result, refuse};
-use crate::options::{Device, Likelihood, MemberSize, Observation, Options, Recipe, Size};
+use crate::options::{Device, Likelihood, MemberSize, Options, Recipe, ResponseKind, Spec};
 use crate::posterior::Predictor;
-use crate::progress::{Clock, Event, Progress, Stage};
+use crate::progress::{Event, Progress, Stage};
 use crate::random::{Purpose, stream};
 use crate::search::{Role, Warm};
 use crate::store::{Forecast, HeldOut, Member, Run};
@@ -36,7 +36,7 @@ pub type Trial = (Arc<Member>, Vec<Forecast>);
 /// What all the members of a fit share.
 pub struct Trials<'a> {
     pub table: &'a Table,
-    pub options: &'a Options,
+    pub spec: &'a Spec,
     /// Whether the members are to be stacked. Otherwise they only choose a recipe, on the CPU and whatever the chains' seed.
     pub is_ensemble: bool,
     pub clock: Clock<'a>,
@@ -62,26 +62,26 @@ impl<'a> Trials<'a> {
     /// It refuses a table or a device that no member could take, and tells what is made of the columns.
     pub fn new(
         table: &'a Table,
-        options: &'a Options,
+        spec: &'a Spec,
         is_ensemble: bool,
         clock: Clock<'a>,
         open: Opener,
         observer: &'a mut (dyn FnMut(Event) + Send),
     ) -> Result<Self> {
-        let sample = prepare([table; 2], options, None, Clock { limit: Some(Duration::ZERO), ..clock })?;
-        sample.announce(table, options, observer)?;
-        let has_card = !matches!(Offer::new(options, observer)?, Offer::Optional(adapters) if adapters.is_empty());
+        let sample = prepare([table; 2], spec, None, Clock { limit: Some(Duration::ZERO), ..clock })?;
+        sample.announce(table, spec, observer)?;
+        let has_card = !matches!(Offer::new(spec, observer)?, Offer::Optional(adapters) if adapters.is_empty());
         let stage = if is_ensemble { Stage::Members } else { Stage::Start };
         Ok(Self {
             table,
-            options,
+            spec,
             is_ensemble,
             clock,
-            menu: Menu::new(table, options, sample.response.family),
+            menu: Menu::new(table, spec, sample.response.family),
             folds: Folds::new(table),
             event: sample.response.model.event,
             fingerprint: table.fingerprint(),
-            device: if is_ensemble && has_card { options.device } else { Device::Cpu },
+            device: if is_ensemble && has_card { spec.device } else { Device::Cpu },
             open,
             reporter: Mutex::new(Reporter {
                 observer,
@@ -111,21 +111,22 @@ impl<'a> Trials<'a> {
         self.folds.predicted[fold].iter().map(|&(row, cluster)| held_out(self.table, self.event, row, cluster))
     }
 
-    /// Does the `work` of each task within about so many `seconds` in all, and tells it its own. `size` is the members' largest.
+    /// Does the `work` of each task within this `share` of the time that is left, and gives each its own clock. `size` is the members' largest.
     pub fn each<T: Sync, U: Send>(
         &self,
         tasks: &[T],
         size: Option<MemberSize>,
-        seconds: f64,
-        work: impl Fn(usize, &T, f64) -> U + Sync,
+        share: f64,
+        work: impl Fn(usize, &T, Clock) -> U + Sync,
     ) -> Vec<U> {
         let rows = if size.is_some_and(|size| size < MemberSize::Large) { MAX_TRIAL_ROWS } else { usize::MAX };
         let is_small = self.table.rows().min(rows) * self.table.variables.len() <= MAX_PARALLEL_VALUES;
         // A thread that waits for a card could not be lent to another member.
         let at_once = if is_small && self.device_for(size) == Device::Cpu { rayon::current_num_threads() } else { 1 };
-        let own = |(index, task)| work(index, task, seconds / tasks.len().div_ceil(at_once) as f64);
+        let part = self.clock.part(share / tasks.len().div_ceil(at_once).max(1) as f64);
+        let own = |(index, task)| work(index, task, Clock { began: Instant::now(), ..part });
         // Under a time limit no member may wait behind another that its thread has taken up meanwhile.
-        let wave = if seconds.is_finite() || at_once == 1 { at_once } else { tasks.len().max(1) };
+        let wave = if part.limit.is_some() || at_once == 1 { at_once } else { tasks.len().max(1) };
         let tasks: Vec<_> = tasks.iter().enumerate().collect();
         tasks
             .chunks(wave)
@@ -139,37 +140,24 @@ impl<'a> Trials<'a> {
     }
 
     /// Fits a member of a recipe, with the seeds of this `number`.
-    fn fit(&self, view: View, recipe: Recipe, number: usize, seconds: f64) -> Result<(Vec<Member>, Checkpoint)> {
-        let asked = self.options;
+    fn fit(&self, view: View, recipe: Recipe, number: usize, clock: Clock) -> Result<(Vec<Member>, Checkpoint)> {
+        let asked = self.spec;
         let own_seed = stream(if self.is_ensemble { asked.seed } else { 0 }, Purpose::Members, 0).random::<u64>();
         let seed = stream(asked.model_seed ^ own_seed, Purpose::Members, number).random::<u32>().into();
         let device = self.device_for(recipe.size);
-        let max_time = Duration::try_from_secs_f64(seconds).ok();
-        let adapter = asked.adapter.clone().filter(|_| device != Device::Cpu);
-        let mut options = Options {
-            seed,
-            model_seed: seed,
-            device,
-            adapter,
-            gpu_search: device == Device::Gpu,
-            max_time,
-            ..recipe.narrow(asked)
-        };
-        // The rows outside a fold may have two levels where the table has three.
-        if self.event.is_none() && recipe.observation != Observation::Counts && self.table.auxiliary.offset.is_none() {
-            options.likelihood = Likelihood::of(options.likelihood.family());
-        }
-        if !self.is_ensemble {
-            options.search_warmup = options.warmup.take();
-            (options.chains, options.draws, options.budget) = (None, None, None);
-            // Weighing a range would take longer than all else that a trial does.
-            let single = |size: Size| if matches!(size, Size::Range(..)) { Size::Auto } else { size };
-            (options.depth, options.width) = (single(options.depth), single(options.width));
-        }
-        let clock = Clock { began: Instant::now(), limit: max_time, ..self.clock };
+        let is_free =
+            self.event.is_none() && recipe.response != ResponseKind::Counts && self.table.auxiliary.offset.is_none();
+        let spec = asked.of_recipe(recipe).with(|own| {
+            (own.seed, own.model_seed, own.max_time) = (seed, seed, clock.limit);
+            (own.device, own.gpu_search) = (device, device == Device::Gpu);
+            own.adapter.take_if(|_| device == Device::Cpu);
+            // The rows outside a fold may have two levels where the table has three.
+            own.likelihood = if is_free { Likelihood::of(own.likelihood.family()) } else { own.likelihood };
+        });
+        let spec = if view.whole.is_some() { spec.as_trial(self.is_ensemble) } else { spec };
         let checkpoint = Checkpoint {
-            asked: Some(options.clone()),
-            options,
+            asked: Some(Options::clone(&spec)),
+            spec,
             fingerprint: self.fingerprint,
             ..Checkpoint::default()
         };
@@ -196,7 +184,7 @@ impl<'a> Trials<'a> {
         fold: usize,
         from: Option<&Member>,
         number: usize,
-        seconds: f64,
+        clock: Clock,
     ) -> Result<Vec<Trial>> {
         let seen =
             self.folds.others(fold, if recipe.size == Some(MemberSize::Large) { usize::MAX } else { MAX_TRIAL_ROWS });
@@ -204,24 +192,24 @@ impl<'a> Trials<'a> {
             refuse!("a fold holds all the rows");
         }
         let table = self.table.select(&seen);
-        if constant_noise(&table, self.options)?.is_some() {
+        if constant_noise(&table, self.spec)?.is_some() {
             refuse!("the response is constant without a fold");
         }
         let warm = from.map(|own| Warm::new(own, None, own.record.scaling.clone(), own.record.chains, Role::Settles));
         let view = View { table: Cow::Owned(table), whole: Some(self.table), warm };
         let predicted: Vec<usize> = self.folds.predicted[fold].iter().map(|&(row, _)| row).collect();
-        let members: Vec<Arc<Member>> = self.fit(view, recipe, number, seconds)?.0.into_iter().map(Arc::new).collect();
+        let members: Vec<Arc<Member>> = self.fit(view, recipe, number, clock)?.0.into_iter().map(Arc::new).collect();
         let predict = |member: &Arc<Member>, rows: &[usize]| {
             let x = as_new_rows(self.table, rows, &seen, &member.record.scaling.variables);
             forecasts(vec![member.clone()], self.table, rows, &x, self.menu.has_counts())
         };
         // These give far responses little weight. The training rows show what that does to the mean long before one fold would.
-        let is_robust = matches!(recipe.observation, Observation::HeavyTails | Observation::VaryingNoise);
+        let is_robust = matches!(recipe.response, ResponseKind::HeavyTails | ResponseKind::VaryingNoise);
         if is_robust && recipe.local.is_none() && from.is_none() {
             let [low, high] = self.menu.bulk;
             // Student-t noise is there to set far responses aside, and a warning names them.
             let counts = |&row: &usize| {
-                recipe.observation != Observation::HeavyTails || (low..=high).contains(&self.table.response(row))
+                recipe.response != ResponseKind::HeavyTails || (low..=high).contains(&self.table.response(row))
             };
             let rows: Vec<usize> =
                 seen.iter().copied().filter(counts).step_by(seen.len().div_ceil(BIAS_ROWS)).collect();
@@ -235,12 +223,12 @@ impl<'a> Trials<'a> {
     }
 
     /// A member with all the rows. It keeps its maps, knots, reach and local parameters, so it stays the one that was judged.
-    pub fn taken_in(&self, member: &Member, number: usize, seconds: f64) -> Result<(Member, Checkpoint)> {
-        let (record, options) = (&member.record, self.options);
-        let scaling = rescaled(&record.scaling, self.table, options).unwrap_or_else(|| record.scaling.clone());
+    pub fn taken_in(&self, member: &Member, number: usize, clock: Clock) -> Result<(Member, Checkpoint)> {
+        let (record, spec) = (&member.record, self.spec);
+        let scaling = rescaled(&record.scaling, self.table, spec).unwrap_or_else(|| record.scaling.clone());
         let warm = Warm::new(member, None, scaling, record.chains, Role::TakesIn);
         let view = View { table: Cow::Borrowed(self.table), whole: None, warm: Some(warm) };
-        let (mut members, checkpoint) = self.fit(view, record.recipe.unwrap_or_default(), number, seconds)?;
+        let (mut members, checkpoint) = self.fit(view, record.recipe.unwrap_or_default(), number, clock)?;
         let mut new = members.swap_remove(0);
         new.record.recipe = record.recipe;
         Ok((new, checkpoint))
@@ -317,12 +305,11 @@ mod tests {
             };
             let mut y: Vec<f64> = (0..240).map(|row| data.y[row] + f64::from(row * 7 % 12 < 6)).collect();
             Folds::new(&table(y.clone())).predicted[0].iter().for_each(|&(row, _)| y[row] += change * row as f64);
-            let (table, options, observer) =
-                (table(y), Options { device: Device::Cpu, ..Options::default() }, &mut drop);
+            let (table, spec, observer) = (table(y), Spec::default().with(|own| own.device = Device::Cpu), &mut drop);
             let clock = Clock { began: Instant::now(), limit: None, stop: None };
-            let trials = Trials::new(&table, &options, true, clock, crate::fit::device::open, observer).unwrap();
+            let trials = Trials::new(&table, &spec, true, clock, crate::fit::device::open, observer).unwrap();
             let recipe = Recipe { depth: Some(0), ranks: true, size: Some(MemberSize::Small), ..Recipe::default() };
-            let variants = trials.trial(recipe, 0, None, 0, f64::INFINITY).unwrap();
+            let variants = trials.trial(recipe, 0, None, 0, clock).unwrap();
             assert!(variants.len() == 3 && !variants[0].0.record.scaling.variables[2].encoding.is_empty());
             variants.into_iter().flat_map(|(_, forecasts)| forecasts).map(|own| own.mean).collect::<Vec<_>>()
         };

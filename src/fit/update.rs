@@ -7,14 +7,13 @@ use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 use super::checkpoint::Checkpoint;
 use super::noise_free::contradiction;
+use super::prepare::rescaled;
 use super::rounds::{described, weighed};
 use super::trials::{forecasts, given, held_out};
-use crate::data::{
-    Column, ColumnMap, Format, Origin, RESPONSE_REACH, Scaling, Source, Table, TargetEncoder, Transform, Variable,
-};
+use crate::data::{Column, Format, Origin, Source, Table};
 use crate::error::{Result, refuse};
 use crate::model::Prior;
-use crate::options::{Local, Noise, Options, Scale, Size};
+use crate::options::{Noise, Options, Size, Spec};
 use crate::posterior::Predictor;
 use crate::progress::Event;
 use crate::search::{Role, Warm};
@@ -71,8 +70,7 @@ impl Run {
         }
         let checkpoint = Checkpoint::of(self, "the run")?;
         let old = self.own_table(&checkpoint, train, &more, format)?;
-        let asked = checkpoint.asked.unwrap_or(checkpoint.options);
-        let options = Options { threads: None, previous: Some(Arc::new(self.clone())), ..asked };
+        let options = Options { threads: None, previous: Some(self.to_bytes()?.into()), ..checkpoint.request() };
         Ok(Update { table: old.followed_by(more, format)?, options })
     }
 
@@ -128,72 +126,73 @@ impl Run {
     }
 }
 
-/// What an update keeps of the previous run.
-pub enum Carried {
-    /// Its members, weighed again. They have yet to take the new rows in.
-    Ensemble(Run),
-    /// One posterior's chains, the options that keep its choices, and its held-out rows with the new ones.
-    Chains { chains: Box<Warm>, options: Box<Options>, stack: Option<Stack> },
+/// What a fit starts from.
+pub struct Start {
+    pub spec: Spec,
+    /// The run that some rounds have made.
+    pub so_far: Option<Run>,
+    /// An earlier posterior's chains.
+    pub warm: Option<Warm>,
+    /// For one posterior, the held-out rows' record of its recipe.
+    pub stack: Option<Stack>,
 }
 
 /// What is kept of the `run` for the `table`. If it is searched again, a note says why.
-pub fn carry(run: &Run, table: &Table, options: &Options, observer: &mut dyn FnMut(Event)) -> Result<Option<Carried>> {
+pub fn carry(run: &Run, table: &Table, spec: &Spec, observer: &mut dyn FnMut(Event)) -> Result<Option<Start>> {
     let checkpoint = Checkpoint::of(run, "the run")?;
     let record = &run.leader().record;
-    let noise = if record.scaling.response_model.noise_free { Noise::Known(0.0) } else { options.noise };
-    let kept = Options { noise, local: if record.local.is_some() { Local::Yes } else { Local::No }, ..options.clone() };
+    let noise = if record.scaling.response_model.noise_free { Noise::Known(0.0) } else { spec.noise };
+    let kept = spec.with_local(record.local.is_some()).with(|own| own.noise = noise);
     let is_range = |size: Size| matches!(size, Size::Range(..));
     let choice = checkpoint.choice.as_ref();
     let warm = |role: Role| {
-        let scaling = rescaled(&record.scaling, table, options).filter(|_| choice.is_some())?;
-        Some(Box::new(Warm::new(run.leader(), choice, scaling, options.tuning().search.deep_chains, role)))
+        let scaling = rescaled(&record.scaling, table, spec).filter(|_| choice.is_some())?;
+        Some(Warm::new(run.leader(), choice, scaling, spec.tuning.search.deep_chains, role))
     };
     let searched = run.ensemble().map(|stack| stack.searched_rows).or(choice.and_then(|choice| choice.searched_rows));
     let is_cut = run
         .ensemble()
         .map_or(choice.is_some_and(|choice| choice.cut_short), |stack| stack.cut_short || choice.is_none());
     let mut may_compete = false;
-    let cause = if is_range(options.depth) || is_range(options.width) || options.prior == Prior::Oracle {
+    let cause = if is_range(spec.depth) || is_range(spec.width) || spec.prior == Prior::Oracle {
         "its prior asks for that"
-    } else if run.members.iter().any(|(_, member)| rescaled(&member.record.scaling, table, options).is_none()) {
+    } else if run.members.iter().any(|(_, member)| rescaled(&member.record.scaling, table, spec).is_none()) {
         "the new rows have other levels, gaps or values where the old had one"
     } else if kept.interpolates(table.rows()) != record.model.interpolates() {
         "the rows are now more than the knots"
-    } else if kept.is_noise_free() && contradiction(table, options).is_some() {
+    } else if kept.is_noise_free() && contradiction(table, spec).is_some() {
         "the new rows show noise"
     } else if !run.members.iter().all(|(_, member)| admits(&member.record, table)) {
         "the new responses do not suit the likelihood"
     } else {
-        may_compete =
-            record.model.interpolates() && run.leader().states[0].shape.depth() > 0 && options.is_noise_free();
-        if is_cut || options.effort > checkpoint.options.effort {
+        may_compete = record.model.interpolates() && run.leader().states[0].shape.depth() > 0 && spec.is_noise_free();
+        if is_cut || spec.effort > checkpoint.spec.effort {
             "the last search was shorter"
-        } else if table.rows() as f64 >= options.tuning().update.growth * searched.unwrap_or(record.rows) as f64 {
+        } else if table.rows() as f64 >= spec.tuning.update.growth * searched.unwrap_or(record.rows) as f64 {
             "the rows have grown by half"
         } else if let Some(stack) = run.ensemble() {
             let stack = Stack { round: Round::TakeIn, ..with_new_rows(run, stack, table)? };
-            return Ok(Some(Carried::Ensemble(weighed(stack, run.members.iter().map(|(_, member)| member.clone())))));
-        } else if are_surprising(run, table, options)? {
+            let so_far = Some(weighed(stack, run.members.iter().map(|(_, member)| member.clone())));
+            return Ok(Some(Start { spec: spec.clone(), so_far, warm: None, stack: None }));
+        } else if are_surprising(run, table, spec)? {
             "the run predicts the new rows poorly"
         } else {
             let stack = run.stack.as_ref().map(|stack| with_new_rows(run, stack, table)).transpose()?;
             let stack = stack.map(|stack| described(Run { stack: Some(stack), ..run.clone() }, table)).transpose()?;
             let stack = stack.and_then(|run| run.stack);
-            return Ok(warm(Role::Settles).map(|chains| Carried::Chains { chains, options: Box::new(kept), stack }));
+            return Ok(warm(Role::Settles).map(|warm| Start { spec: kept, so_far: None, warm: Some(warm), stack }));
         }
     };
     observer(Event::Note(format!("the model is searched for again, because {cause}")));
-    let options = Box::new(options.clone());
-    Ok(warm(Role::Competes).filter(|_| may_compete).map(|chains| Carried::Chains { chains, options, stack: None }))
+    let rival = warm(Role::Competes).filter(|_| may_compete);
+    Ok(rival.map(|warm| Start { spec: spec.clone(), so_far: None, warm: Some(warm), stack: None }))
 }
 
 /// Whether a member's likelihood can take all of the table's responses.
 fn admits(record: &Record, table: &Table) -> bool {
-    (0..table.rows()).map(|row| table.response(row)).all(|y| match record.scaling.response_model.event {
-        Some(event) => event.codes.contains(&y),
-        None if record.model.likelihood.has_link() => y >= 0.0 && y.fract() == 0.0,
-        None => y > 0.0 || record.scaling.response.transform == Transform::Identity,
-    })
+    let event = record.scaling.response_model.event;
+    let admits = |y: f64| event.map_or(record.observation().admits(y), |event| event.codes.contains(&y));
+    (0..table.rows()).map(|row| table.response(row)).all(admits)
 }
 
 /// The `stack` with the table's new rows first among its held-out ones. No member has seen those, but with blocks they may be
@@ -214,36 +213,8 @@ fn with_new_rows(run: &Run, stack: &Stack, table: &Table) -> Result<Stack> {
     Ok(stack)
 }
 
-/// The `old` maps stretched to the table's ranges, unless its columns need other inputs.
-pub fn rescaled(old: &Scaling, table: &Table, options: &Options) -> Option<Scaling> {
-    let variable = |(j, (old, new)): (usize, (&Variable, &Variable))| {
-        let is_alike =
-            old.name == new.name && old.levels == new.levels && old.imputed.is_some() == new.imputed.is_some();
-        let encoding = || if old.encoding.is_empty() { Vec::new() } else { TargetEncoder::new(table, j).means(None) };
-        is_alike.then(|| Variable { encoding: encoding(), ..old.clone() })
-    };
-    let variables = old.variables.iter().zip(&table.variables).enumerate().map(variable).collect::<Option<Vec<_>>>()?;
-    if old.variables.len() != table.variables.len() || old.response.is_constant() {
-        return None;
-    }
-    let mut new = Scaling { holds_far_inputs: old.holds_far_inputs, ..Scaling::identity(table, variables) };
-    new.inputs
-        .iter_mut()
-        .zip(&old.inputs)
-        .for_each(|(new, old)| *new = ColumnMap { transform: old.transform, bulk: old.bulk, ..new.clone() });
-    if options.scale == Scale::Auto {
-        new = new.onto(options.reach.unwrap_or(RESPONSE_REACH));
-    }
-    new.inputs
-        .iter_mut()
-        .zip(&old.inputs)
-        .filter(|(_, old)| old.period().is_some() || !old.ranks.is_empty())
-        .for_each(|(new, old)| *new = ColumnMap { range: old.range.and(new.range), ..old.clone() });
-    new.inputs.iter().zip(&old.inputs).all(|(new, old)| (new.unit == 0.0) == (old.unit == 0.0)).then_some(new)
-}
-
 /// Whether the table's new rows lie further from the run's predictions than chance explains.
-fn are_surprising(run: &Run, table: &Table, options: &Options) -> Result<bool> {
+fn are_surprising(run: &Run, table: &Table, spec: &Spec) -> Result<bool> {
     let rows: Vec<usize> = (run.leader().record.rows..table.rows()).take(CHECKED_ROWS).collect();
     let model = &run.scaling().response_model;
     let observed = |y: f64| model.event.map_or(y, |event| event.observed(y));
@@ -254,7 +225,7 @@ fn are_surprising(run: &Run, table: &Table, options: &Options) -> Result<bool> {
         .zip(predictions)
         .map(|(&row, at)| ((observed(table.response(row)) - at.mean) / at.y_sd).powi(2))
         .sum();
-    let rules = options.tuning().update;
+    let rules = spec.tuning.update;
     let count = rows.len() as f64;
     Ok(ChiSquared::new(count)
         .is_ok_and(|law| squares > rules.mean_square * count && law.sf(squares) < rules.probability))

@@ -6,12 +6,13 @@ use std::time::Instant;
 use super::checkpoint::{Checkpointer, Reached, Tuned, Warming};
 use super::compression::{Compression, Setup};
 use super::plan::{Plan, TEMPERATURE_WORK};
+use crate::clock::Deadline;
 use crate::compute::gpu::Card;
 use crate::data::Rows;
 use crate::density::Target;
 use crate::error::{Error, Result};
 use crate::model::State;
-use crate::progress::{Deadline, ProgressMeter, Stage};
+use crate::progress::{ProgressMeter, Stage};
 use crate::random::{Purpose, stream};
 use crate::sampler::depth_mixture::DepthMixture;
 use crate::sampler::evidence::{AisBudget, weigh_depths};
@@ -76,7 +77,7 @@ impl Warming {
         }
         let mut mixture = DepthMixture::new(chains, probabilities, lengths, stream(plan.seed, Purpose::Depths, 0));
         let compressed = match plan.length.coreset {
-            Some(_) => compression.settle(setup, checkpointer.checkpoint.options.compress, &mut mixture, meter)?,
+            Some(_) => compression.settle(setup, checkpointer.checkpoint.spec.compress, &mut mixture, meter)?,
             None => None,
         };
         let as_planned = compressed.is_some() == plan.length.coreset.is_some();

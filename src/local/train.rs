@@ -78,7 +78,7 @@ struct Case<'a> {
 impl Training<'_> {
     /// The parameters that predict the `rows` best, or the best so far once `go_on` says no.
     pub fn fit(&self, rows: Range<usize>, rng: &mut Stream, go_on: &dyn Fn() -> bool) -> Parameters {
-        let LocalOptions { round_rows, steps, neighbours, .. } = *self.options;
+        let LocalOptions { round_rows, steps, training_neighbours: neighbours, .. } = *self.options;
         let rounds = if self.noise_only { self.options.noise_rounds } else { self.options.rounds };
         let rows: Vec<usize> = rows.collect();
         let batch = self.options.batch.min(rows.len().div_ceil(self.options.min_batches));

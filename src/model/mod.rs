@@ -3,6 +3,7 @@
 mod horseshoe;
 mod jitter;
 mod likelihood;
+mod observation;
 mod prior;
 mod span;
 mod state;
@@ -11,7 +12,9 @@ use std::f64::consts::TAU;
 
 use crate::data::Points;
 pub use jitter::Jitter;
-pub use likelihood::{Conditioned, Family, Likelihood, Mixture, NOISE, Observations};
+pub(crate) use likelihood::families;
+pub use likelihood::{Conditioned, Family, Likelihood, Mixture, NOISE, Observations, Support};
+pub use observation::Observation;
 pub use prior::{BandwidthPrior, Prior, normal, oracle_bandwidths};
 pub use span::Span;
 pub use state::{Shape, Slot, State};

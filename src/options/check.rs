@@ -8,7 +8,7 @@ use super::{
     Transform,
 };
 use crate::error::Error;
-use crate::model::{Family, Prior, Span};
+use crate::model::{Family, Prior, Span, Support};
 
 const MAX_WIDTH: usize = 256;
 const MAX_CHAINS: usize = 4096;
@@ -101,7 +101,7 @@ impl Options {
         within(
             "reach",
             self.reach,
-            0.001..=if self.is_noise_free() { self.tuning().interpolation.max_reach } else { 1.0 },
+            0.001..=if self.is_noise_free() { self.effort.tuning().interpolation.max_reach } else { 1.0 },
         )?;
         require(self.max_time.is_none_or(|time| !time.is_zero()), "max_time", "above 0", 0)?;
         if let Knots::Fixed(hidden, last) = self.knots {
@@ -129,7 +129,8 @@ impl Options {
     fn check_response(&self) -> Checked {
         let Self { likelihood, noise, transform, .. } = *self;
         let has_event = self.event.is_some();
-        if has_event && ![Likelihood::Auto, Likelihood::Bernoulli].contains(&likelihood) {
+        let is_binary = likelihood.family().is_some_and(|family| family.support() == Support::Binary);
+        if has_event && likelihood != Likelihood::Auto && !is_binary {
             return conflict(
                 ["event", "likelihood"],
                 format!("--event is for a response of two levels, not for --likelihood {likelihood}"),

@@ -36,11 +36,16 @@ impl Effort {
                     min_draws: 8,
                     unconverged_share: Some(1.0),
                     subset: Some(1000),
+                    importance_draws: 24,
                     measured_draws: 24,
                 },
                 ensemble: EnsembleOptions {
-                    first_rows: 80,
+                    first_rows: 50,
                     recipes: 3,
+                    chains: 1,
+                    epochs: 3,
+                    subset: 1000,
+                    tries_noises: false,
                     grows: false,
                     fold_work: 0.0,
                     members: 4,
@@ -66,6 +71,7 @@ impl Effort {
                     ..search
                 },
                 local: LocalOptions {
+                    training_neighbours: 16,
                     max_rows: 6000,
                     rounds: 3,
                     round_rows: 1000,
@@ -87,6 +93,7 @@ impl Effort {
                     narrow_warmup_share: 0.15,
                     min_warmup: 60,
                     min_draws: 60,
+                    importance_draws: 400,
                     measured_draws: 400,
                     unconverged_share: None,
                     ..length

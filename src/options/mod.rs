@@ -2,7 +2,9 @@
 
 mod check;
 mod effort;
+mod likelihood;
 mod recipe;
+mod spec;
 mod spelling;
 pub mod tuning;
 
@@ -14,16 +16,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::model::{Family, Prior, Span};
-use crate::sampler::warmup::schedule::USUAL_WARMUP;
-use crate::store::Run;
+use crate::model::{Prior, Span};
 pub use check::OptionError;
 pub use effort::Effort;
-pub use recipe::{LocalPart, MemberSize, Observation, Recipe};
+pub use likelihood::Likelihood;
+pub use recipe::{LocalPart, MemberSize, Recipe, ResponseKind};
+pub use spec::Spec;
 pub use tuning::Tuning;
 
 pub const MAX_DEPTH: usize = 16;
 pub const MAX_KNOTS: usize = 4000;
+/// The iterations of warm-up, unless they are given or too expensive.
+pub const USUAL_WARMUP: usize = 250;
 /// R-hat needs two draws in each half of a chain.
 pub const MIN_DRAWS: usize = 4;
 
@@ -82,26 +86,6 @@ pub enum Noise {
     Varying,
 }
 
-/// The distribution of a response given f.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Likelihood {
-    /// Chosen by the response's type and by held-out rows. Gaussian if the fit is [plain](Options::plain).
-    #[default]
-    Auto,
-    /// Gaussian noise.
-    Gaussian,
-    /// Student-t noise with four degrees of freedom, which gives outliers little say.
-    Student,
-    /// A response of two levels, with the logit link.
-    Bernoulli,
-    /// Counts, with the log link.
-    Poisson,
-    /// Counts that vary more than Poisson's do, with the log link.
-    NegativeBinomial,
-}
-
 /// What the response goes through before the fit. Results are in its own units either way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -114,23 +98,6 @@ pub enum Transform {
     None,
     /// Its logarithm.
     Log,
-}
-
-impl Likelihood {
-    pub(crate) fn of(family: Option<Family>) -> Self {
-        match family {
-            None => Self::Gaussian,
-            Some(Family::Student) => Self::Student,
-            Some(Family::Bernoulli) => Self::Bernoulli,
-            Some(Family::Poisson) => Self::Poisson,
-            Some(Family::NegativeBinomial) => Self::NegativeBinomial,
-        }
-    }
-
-    /// `None` for the Gaussian, and for `Auto`.
-    pub(crate) fn family(self) -> Option<Family> {
-        Family::ALL.into_iter().find(|&family| Self::of(Some(family)) == self)
-    }
 }
 
 /// How the table's numbers reach the model's range of [-1, 1].
@@ -294,16 +261,10 @@ pub struct Options {
     pub gpu_search: bool,
     /// What takes the place of the effort's tuning parameters.
     #[serde(skip)]
-    pub(crate) tuning: Option<Tuning>,
-    /// The recipe that has narrowed these options, if they are a member's.
+    pub(crate) other_tuning: Option<Tuning>,
+    /// The run that an update starts from, as bytes.
     #[serde(skip)]
-    pub(crate) recipe: Option<Recipe>,
-    /// The warm-up that sets the length of the search, where that is not `warmup`.
-    #[serde(skip)]
-    pub(crate) search_warmup: Option<usize>,
-    /// The run whose chains an update starts from.
-    #[serde(skip)]
-    pub(crate) previous: Option<Arc<Run>>,
+    pub(crate) previous: Option<Arc<[u8]>>,
 }
 
 impl Default for Options {
@@ -345,9 +306,7 @@ impl Default for Options {
             adapter: None,
             arithmetic: Arithmetic::Auto,
             gpu_search: false,
-            tuning: None,
-            recipe: None,
-            search_warmup: None,
+            other_tuning: None,
             previous: None,
         }
     }
@@ -357,43 +316,13 @@ impl Options {
     /// Overrides the effort's tuning parameters by a JSON object. It is for the benchmarks, and no part of the stable API.
     #[doc(hidden)]
     pub fn set_tuning(&mut self, json: &str) -> Result<()> {
-        self.tuning = Some(self.effort.tuning_with(json).map_err(|error| Error::Input(format!("--tuning: {error}")))?);
+        self.other_tuning =
+            Some(self.effort.tuning_with(json).map_err(|error| Error::Input(format!("--tuning: {error}")))?);
         Ok(())
-    }
-
-    pub(crate) fn tuning(&self) -> Tuning {
-        let mut tuning = self.tuning.unwrap_or(self.effort.tuning());
-        if let Some(size) = self.recipe.and_then(|recipe| recipe.size) {
-            tuning = size.tuning(tuning);
-        }
-        if self.is_noise_free() {
-            // f is held at every row, far from its clip.
-            tuning.adapt.joint_rows = 0;
-        }
-        tuning
     }
 
     pub(crate) fn is_noise_free(&self) -> bool {
         self.noise == Noise::Known(0.0)
-    }
-
-    /// Whether each of so many rows can be a knot of the last node.
-    pub(crate) fn has_knots_for(&self, rows: usize) -> bool {
-        match self.knots {
-            Knots::Auto => rows <= self.tuning().interpolation.max_rows,
-            Knots::Fixed(_, last) => rows <= last,
-            Knots::All => rows <= MAX_KNOTS,
-        }
-    }
-
-    pub(crate) fn interpolates(&self, rows: usize) -> bool {
-        self.is_noise_free() && self.has_knots_for(rows)
-    }
-
-    /// The iterations in a window of the search. A longer warm-up than usual leaves it as it is, and so the model too.
-    pub(crate) fn search_window(&self) -> usize {
-        let warmup = self.search_warmup.or(self.warmup).unwrap_or(USUAL_WARMUP).min(USUAL_WARMUP);
-        (self.tuning().search.window * warmup).div_ceil(USUAL_WARMUP)
     }
 
     pub(crate) fn is_plain(&self) -> bool {
@@ -406,41 +335,6 @@ impl Options {
         let is_lone = self.members == Members::AtMost(1) || self.members == Members::Auto && has_length;
         let has_range = [self.depth, self.width].iter().any(|size| matches!(size, Size::Range(..)));
         is_lone || has_range || self.is_plain() || self.like.is_some()
-    }
-
-    /// Whether they are those of an ensemble's member, or of a trial of a recipe.
-    pub(crate) fn is_short(&self) -> bool {
-        self.recipe.is_some_and(|recipe| recipe.size.is_some())
-    }
-
-    pub(crate) fn observation(&self) -> Observation {
-        self.recipe.map_or(Observation::AsAsked, |recipe| recipe.observation)
-    }
-
-    /// These choices of how to sample, for another fit's model.
-    pub(crate) fn with_model_of(&self, other: Self) -> Self {
-        Self {
-            effort: self.effort,
-            members: Members::AtMost(1),
-            recipe: other.recipe.map(|recipe| Recipe { size: None, ..recipe }),
-            compress: self.compress,
-            chains: self.chains,
-            warmup: self.warmup,
-            draws: self.draws,
-            budget: self.budget,
-            max_time: self.max_time,
-            seed: self.seed,
-            checkpoint_every: self.checkpoint_every,
-            stop: self.stop.clone(),
-            threads: self.threads,
-            device: self.device,
-            adapter: self.adapter.clone(),
-            arithmetic: self.arithmetic,
-            gpu_search: false,
-            tuning: self.tuning,
-            groups: if self.groups.is_empty() { other.groups } else { self.groups.clone() },
-            ..other
-        }
     }
 }
 

@@ -5,13 +5,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::tuning::{LengthOptions, LocalOptions, MoveOptions, SearchOptions};
-use super::{Effort, Likelihood, Local, Noise, Options, Size, Transform, Tuning};
+use super::tuning::{EnsembleOptions, LengthOptions, LocalOptions, MoveOptions, SearchOptions};
+use super::{Effort, Tuning};
 
-/// How a member's response follows from its f.
+/// How a member is to take the response.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Observation {
+pub enum ResponseKind {
     /// As the flags and the response's type have it: Bernoulli for two levels, counts with exposures, or else Gaussian noise.
     #[default]
     AsAsked,
@@ -49,7 +49,7 @@ pub enum LocalPart {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {
-    pub observation: Observation,
+    pub response: ResponseKind,
     /// The hidden layers, or `None` to leave them to the options.
     pub depth: Option<usize>,
     /// Whether the numeric inputs become their ranks.
@@ -61,20 +61,6 @@ pub struct Recipe {
 }
 
 impl Recipe {
-    /// The options of a member of this recipe. What the user has set stays.
-    pub fn narrow(self, options: &Options) -> Options {
-        let mut own = Options { recipe: Some(self), ..options.clone() };
-        match self.observation {
-            Observation::Logarithm => own.transform = Transform::Log,
-            Observation::HeavyTails => own.likelihood = Likelihood::Student,
-            Observation::VaryingNoise => own.noise = Noise::Varying,
-            Observation::AsAsked | Observation::Counts | Observation::Labels => {}
-        }
-        own.depth = self.depth.map_or(own.depth, Size::Fixed);
-        own.local = self.local.map_or(own.local, |local| if local == LocalPart::None { Local::No } else { Local::Yes });
-        own
-    }
-
     /// About the work of one of its members, in those of a small one with a hidden layer.
     pub fn cost(self) -> f64 {
         let of_size = match self.size {
@@ -91,13 +77,13 @@ impl fmt::Display for Recipe {
         let words = [
             self.size.map(|size| ["small", "medium", "large"][size as usize]),
             self.depth.map(|depth| if depth == 0 { "shallow" } else { "deep" }),
-            match self.observation {
-                Observation::AsAsked => None,
-                Observation::Logarithm => Some("logarithm"),
-                Observation::Counts => Some("counts"),
-                Observation::Labels => Some("regression on 0 and 1"),
-                Observation::HeavyTails => Some("Student-t noise"),
-                Observation::VaryingNoise => Some("varying noise"),
+            match self.response {
+                ResponseKind::AsAsked => None,
+                ResponseKind::Logarithm => Some("logarithm"),
+                ResponseKind::Counts => Some("counts"),
+                ResponseKind::Labels => Some("regression on 0 and 1"),
+                ResponseKind::HeavyTails => Some("Student-t noise"),
+                ResponseKind::VaryingNoise => Some("varying noise"),
             },
             self.ranks.then_some("ranked inputs"),
             self.local.and_then(|part| [None, Some("local noise"), Some("local component")][part as usize]),
@@ -111,18 +97,30 @@ impl MemberSize {
         [Self::Medium, Self::Large].get(self as usize).copied()
     }
 
-    /// Its tuning parameters, in a fit whose effort has those of `whole`.
-    pub(super) fn tuning(self, whole: Tuning) -> Tuning {
+    /// Its tuning parameters, in a fit whose effort has those of `whole`. A member that `is_trial` needs only enough draws to be judged.
+    pub(super) fn tuning(self, whole: Tuning, is_trial: bool) -> Tuning {
         let quick = Effort::Quick.tuning();
+        let EnsembleOptions { chains, epochs, subset, .. } = whole.ensemble;
         // Without any work to spend, warm-up and the draws have their least lengths.
-        let length = LengthOptions { work: 0.0, measured_draws: 16, ..quick.length };
+        let short = LengthOptions { work: 0.0, importance_draws: 16, measured_draws: 16, ..quick.length };
+        let length = |tried_on: usize| match is_trial {
+            true => LengthOptions {
+                chains,
+                min_warmup: 6,
+                min_draws: 8 / chains,
+                subset: Some(tried_on),
+                importance_draws: 2,
+                ..short
+            },
+            false => LengthOptions { subset: Some(subset), ..short },
+        };
         // A member that grows keeps its width, so a small one needs the whole of it.
-        let search = SearchOptions { max_width: whole.search.max_width, ..quick.search };
-        let small = Tuning { length, moves: quick.moves, search, local: quick.local, ..whole };
+        let search = SearchOptions { max_width: whole.search.max_width, deep_chains: chains, epochs, ..quick.search };
+        let small = Tuning { length: length(1000), moves: quick.moves, search, local: quick.local, ..whole };
         match self {
             Self::Small => small,
             Self::Medium => Tuning {
-                length: LengthOptions { subset: Some(4000), ..length },
+                length: length(4000),
                 search: SearchOptions {
                     first_rows: 2000,
                     window: 8,
@@ -140,7 +138,7 @@ impl MemberSize {
                     min_warmup_on_all_rows: 12,
                     min_draws: 12,
                     subset: None,
-                    ..length
+                    ..short
                 },
                 moves: MoveOptions { max_steps: 20.0, ..whole.moves },
                 search: SearchOptions { deep_chains: 2, ..whole.search },

@@ -4,12 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{
-    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Members, Noise, Options, Scale, Size, Tau,
-    Transform,
+    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Members, Noise, Scale, Size, Spec, Tau, Transform,
 };
 use crate::data::{DateOrder, Decimal, Missing, Scaling, Separator};
 use crate::error::{Error, Result, refuse};
-use crate::model::{Jitter, Model, Prior, Shape, Span};
+use crate::model::{Jitter, Model, Observation, Prior, Shape, Span, families};
 
 fn expected<T>(forms: &str) -> Result<T> {
     refuse!("expected {forms}")
@@ -114,14 +113,12 @@ words!(DateOrder: "day-first" => DayFirst, "month-first" => MonthFirst);
 words!(Missing: "auto" => Auto, "error" => Error, "drop" => Drop);
 words!(Separator: "comma" => Comma, "semicolon" => Semicolon, "tab" => Tab, "space" => Space, "pipe" => Pipe);
 words!(Scale: "auto" => Auto, "none" => None);
-words!(
-    Likelihood: "auto" => Auto,
-    "gaussian" => Gaussian,
-    "student" => Student,
-    "bernoulli" => Bernoulli,
-    "poisson" => Poisson,
-    "negative-binomial" => NegativeBinomial
-);
+macro_rules! likelihood_words {
+    ($($(#[$doc:meta])* $variant:ident = $number:literal, $word:literal, $file:ident;)*) => {
+        words!(Likelihood: "auto" => Auto, "gaussian" => Gaussian $(, $word => $variant)*);
+    };
+}
+families!(likelihood_words);
 words!(Transform: "auto" => Auto, "none" => None, "log" => Log);
 words!(Compress: "auto" => Auto, "yes" => Yes, "no" => No);
 words!(Local: "auto" => Auto, "yes" => Yes, "no" => No);
@@ -132,13 +129,13 @@ words!(Arithmetic: "auto" => Auto, "f64" => F64, "f32" => F32);
 impl Transform {
     /// The one that a fit took.
     pub(crate) fn of(scaling: &Scaling, model: &Model) -> Self {
-        let is_log = scaling.response.transform == crate::data::Transform::Log && !model.likelihood.has_link();
-        if is_log { Self::Log } else { Self::None }
+        let observation = Observation::of(model.likelihood.family(), &scaling.response, &scaling.response_model);
+        if observation == Observation::Lognormal { Self::Log } else { Self::None }
     }
 }
 
-impl Options {
-    /// The flags that repeat every choice of a fit under these options. `deepest` is its largest shape.
+impl Spec {
+    /// The flags that repeat every choice of its fit. `deepest` is its largest shape.
     pub(crate) fn resolved_flags(
         &self,
         model: &Model,
@@ -180,7 +177,7 @@ impl Options {
         if self.local == Local::Yes || !self.is_plain() {
             flags.push(format!("--local {}", self.local));
         }
-        let is_labels = self.observation() == super::Observation::Labels;
+        let is_labels = self.response_kind() == super::ResponseKind::Labels;
         let likelihood = Likelihood::of(model.likelihood.family());
         let transform = Transform::of(scaling, model);
         // Naming the likelihood would turn predictions in the response's units into probabilities.

@@ -60,7 +60,8 @@ options! {
         unconverged_share: Option<f64> = Some(0.1),
         /// If set, the deep fit sees this many rows, times the root of how many times as many the table has.
         subset: Option<usize> = None,
-        /// Importance and cross-validation use about this many draws, evenly spaced.
+        /// Importance and cross-validation use about so many draws, evenly spaced.
+        importance_draws: usize = 200,
         measured_draws: usize = 200,
     }
 
@@ -221,6 +222,13 @@ options! {
         /// The first round takes as many folds as hold this many rows, and at most this many recipes.
         first_rows: usize = 250,
         recipes: usize = 4,
+        /// The chains of a small member while it is tried, and the epochs of their search.
+        chains: usize = 2,
+        epochs: usize = 2,
+        /// The `subset` of a small or a medium member that has taken its fold in.
+        subset: usize = 8000,
+        /// Whether the errors' tails and sizes may call for other kinds of noise. A far response always does.
+        tries_noises: bool = true,
         /// Whether the best recipe is tried at larger sizes, and the standard errors by which each has to gain.
         grows: bool = true,
         growth_errors: f64 = 1.5,
@@ -318,7 +326,9 @@ options! {
 
     /// The local component.
     struct LocalOptions {
+        /// The rows that a prediction is kriged from, and those while the parameters are learnt.
         neighbours: usize = 32,
+        training_neighbours: usize = 32,
         /// The most rows that may be neighbours. Each takes some hundred bytes, in the fit and in the run.
         max_known_rows: usize = 1_000_000,
         /// The most inputs that are coordinates. The most important ones are taken.

@@ -1,7 +1,6 @@
 //! The changes to a fit that are open: those that its run does not have already, and that `fit` would not refuse.
 
-use crate::data::Transform;
-use crate::model::Family;
+use crate::model::{Family, Observation};
 use crate::options::MAX_KNOTS;
 use crate::store::Member;
 
@@ -27,7 +26,7 @@ impl Member {
         let (map, model) = (&record.scaling.response, &record.scaling.response_model);
         let family = record.model.likelihood.family();
         let has_link = record.model.likelihood.has_link();
-        let is_log = map.transform == Transform::Log;
+        let is_log = record.observation() == Observation::Lognormal;
         let is_known = record.model.likelihood.known_sd().is_some() || model.noise_free;
         let is_usual = family.is_none() && !is_known;
         let (is_open, flags) = match change {

@@ -9,8 +9,8 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use super::loo::{CENTRAL, CheckedRow};
 use super::stacking::{log_density, mixed, rmse, weights};
 use super::{Predictor, median, patterns};
-use crate::data::Transform;
 use crate::error::Result;
+use crate::model::Observation;
 use crate::options::Recipe;
 use crate::stats::{saturated, sd};
 use crate::store::{Figures, Forecast, HeldOut, LooCheck, Member, Record, Run, Stack, Validation};
@@ -54,7 +54,7 @@ pub fn figures(run: &Run, stack: &Stack, inputs: Vec<f64>) -> Result<Figures> {
     let checked: Vec<CheckedRow> = rows.iter().zip(&forecasts).enumerate().map(checked).collect();
     let scaling = run.scaling();
     let own = Validation::new(&checked, scaling.response_model.event.map(|event| event.predicted[1]));
-    let is_lognormal = scaling.response.transform == Transform::Log && !run.leader().record.model.likelihood.has_link();
+    let is_lognormal = run.leader().record.observation() == Observation::Lognormal;
     let points = scaling.points(&inputs);
     let scores: Vec<f64> = checked.iter().take(points.count()).map(|row| row.score).collect();
     // The errors of a whole block go together, which would pass for signal.

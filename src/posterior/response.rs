@@ -1,7 +1,7 @@
 //! A run's response in the user's terms: from f to the expected response, and what was chosen for it.
 
 use crate::data::{ResponseModel, Transform};
-use crate::model::{Family, NOISE, State};
+use crate::model::{NOISE, Observation, State};
 use crate::stats::{log_mean_exp, rms, saturated};
 use crate::store::{Member, Record};
 use crate::text::shown;
@@ -12,12 +12,11 @@ pub fn log_variance(log_mean: f64, variance: f64) -> f64 {
 }
 
 impl Record {
-    /// Whether it has Gaussian noise on a response's two levels, and takes f for the event's probability.
-    pub fn regresses_labels(&self) -> bool {
-        self.scaling.response_model.event.is_some() && !self.model.likelihood.has_link()
+    pub fn observation(&self) -> Observation {
+        Observation::of(self.model.likelihood.family(), &self.scaling.response, &self.scaling.response_model)
     }
 
-    /// That probability. It stays as far from 0 and 1 as Laplace's rule would put it after all the rows.
+    /// The event's probability under [`Observation::Labels`]. It stays as far from 0 and 1 as Laplace's rule would put it after all the rows.
     pub fn label_probability(&self, f: f64) -> f64 {
         let least = 1.0 / (self.rows + 2) as f64;
         self.scaling.response.to_user(f).clamp(least, 1.0 - least)
@@ -36,13 +35,12 @@ impl Record {
 
     /// The expected response at an exposure of 1. `noise` is the variance of a logarithm's noise, on the model's scale.
     pub fn expected(&self, f: f64, noise: f64) -> f64 {
-        let map = &self.scaling.response;
-        let value = map.to_user(self.held(f));
-        saturated(match map.transform {
-            _ if self.regresses_labels() => self.of_probability(self.label_probability(f)),
-            Transform::Logit => self.of_probability(value),
-            Transform::Log if !self.model.likelihood.has_link() => self.log_expected(f, noise).exp(),
-            _ => value,
+        saturated(match self.observation() {
+            Observation::Labels => self.of_probability(self.label_probability(f)),
+            Observation::Lognormal => self.log_expected(f, noise).exp(),
+            Observation::Gaussian | Observation::Family(_) => {
+                self.of_probability(self.scaling.response.to_user(self.held(f)))
+            }
         })
     }
 
@@ -57,7 +55,7 @@ impl Record {
         let value = self.scaling.response.to_user(f);
         let span = self.of_probability(1.0) - self.of_probability(0.0);
         match self.scaling.response.transform {
-            _ if self.regresses_labels() => span * f64::from(self.label_probability(f) == value),
+            _ if self.observation() == Observation::Labels => span * f64::from(self.label_probability(f) == value),
             Transform::Logit => value * (1.0 - value) * span,
             Transform::Log if self.held(f) < f => 0.0,
             Transform::Log => self.expected(f, noise),
@@ -82,22 +80,12 @@ impl Record {
     /// What was chosen for the response, and why.
     pub fn response_line(&self) -> String {
         let ResponseModel { columns, varying, reason, logarithmic_offset, .. } = &self.scaling.response_model;
-        let mut line = match self.model.likelihood.family() {
-            None if self.scaling.response_model.noise_free => format!(
-                "no noise{}, but for {}",
-                if self.scaling.response.transform == Transform::Log { " on the logarithm" } else { "" },
-                if self.model.interpolates() { "a nugget" } else { "what the knots miss" }
-            ),
-            None if self.regresses_labels() => {
-                format!("Gaussian noise on 0 and 1, with the event {:?}", self.event().unwrap_or_default())
-            }
-            None if self.scaling.response.transform == Transform::Log => "Gaussian noise on the logarithm".to_owned(),
-            None => "Gaussian noise".to_owned(),
-            Some(Family::Student) => "Student-t noise".to_owned(),
-            Some(Family::Bernoulli) => format!("Bernoulli, with the event {:?}", self.event().unwrap_or_default()),
-            Some(Family::Poisson) => "Poisson counts".to_owned(),
-            Some(Family::NegativeBinomial) => "negative binomial counts".to_owned(),
-        };
+        let mut line = self.observation().description().to_owned();
+        if self.scaling.response_model.noise_free {
+            let rest = if self.model.interpolates() { "a nugget" } else { "what the knots miss" };
+            line = format!("{}, but for {rest}", line.replace("Gaussian", "no"));
+        }
+        line.extend(self.event().map(|event| format!(", with the event {event:?}")));
         if let Some(noise) = varying {
             let mut names: Vec<_> =
                 noise.inputs.iter().map(|&(j, _)| format!("{:?}", self.scaling.inputs[j].name)).collect();

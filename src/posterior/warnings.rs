@@ -3,7 +3,7 @@
 use super::Summary;
 use super::advice::Change;
 use super::chain_warnings::{of_chains, parts};
-use crate::model::Family;
+use crate::model::Support;
 use crate::options::Effort;
 use crate::store::{Member, Outlier, Outliers, Pattern, PatternKind, Round, Run, Stop, Validation};
 use crate::text::{decimals, shown};
@@ -156,11 +156,12 @@ fn far_row(validation: &Validation, summary: &Summary) -> Option<Warning> {
 }
 
 fn errors(validation: &Validation, member: &Member) -> Option<Warning> {
-    match member.record.model.likelihood.family() {
-        None if member.record.scaling.response_model.noise_free || member.record.regresses_labels() => return None,
-        None => {}
-        Some(Family::Student | Family::Bernoulli) => return None,
-        Some(_) => {
+    let observation = member.record.observation();
+    match observation.support() {
+        Support::Real if observation.is_robust() || member.record.scaling.response_model.noise_free => return None,
+        Support::Real => {}
+        Support::Binary => return None,
+        Support::Counts => {
             let other = member.advice(", or try", &[Change::NegativeBinomial]);
             return (validation.worst_score.abs() > OUTLIER).then(|| {
                 WarningKind::OutlyingResponse.with(format!(

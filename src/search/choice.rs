@@ -1,11 +1,11 @@
 //! What the search may choose from, and what it chose.
 
-use super::Response;
+use super::response::Response;
 use crate::data::{Rows, Scaling};
 use crate::error::Result;
 use crate::knots::{self, Bounds};
 use crate::model::{Likelihood, Model, Shape, Span, State};
-use crate::options::{Knots, Options, Size};
+use crate::options::{Knots, Size, Spec};
 use crate::setting::Setting;
 
 /// The fewest automatic knots, for the hidden nodes and for the last.
@@ -29,23 +29,23 @@ pub struct SearchSpace {
 
 impl SearchSpace {
     /// A `likelihood` takes the place of the Gaussian that the options mean.
-    pub fn new(options: &Options, scaling: &Scaling, data: &Rows, likelihood: Option<Likelihood>) -> Result<Self> {
+    pub fn new(spec: &Spec, scaling: &Scaling, data: &Rows, likelihood: Option<Likelihood>) -> Result<Self> {
         let rows = data.y.len();
         let names: Vec<String> = scaling.inputs.iter().map(|input| input.name.clone()).collect();
         // A known noise is that of a row without a weight.
         let unit = scaling.response.unit * scaling.response_model.given_variance(None).sqrt();
-        let mut setting = Setting::new(options, &names, rows, unit)?;
+        let mut setting = Setting::new(spec, &names, rows, unit)?;
         setting.model.likelihood = likelihood.unwrap_or(setting.model.likelihood);
-        if options.depth == Size::Auto {
+        if spec.depth == Size::Auto {
             setting.depth.low = 0;
         }
-        let one_layer = options.depth == Size::Auto || setting.depth == Span { low: 1, high: 1 };
-        let chooses_width = options.width == Size::Auto && one_layer;
+        let one_layer = spec.depth == Size::Auto || setting.depth == Span { low: 1, high: 1 };
+        let chooses_width = spec.width == Size::Auto && one_layer;
         if chooses_width {
             setting.width = Span { low: 1, high: 1 };
         }
-        let max_knots = options.tuning().search.most_knots(rows);
-        let max = match options.knots {
+        let max_knots = spec.tuning.search.most_knots(rows);
+        let max = match spec.knots {
             _ if setting.model.interpolates() => rows,
             Knots::Fixed(hidden, last) => hidden.max(last),
             Knots::All => rows,
@@ -56,7 +56,7 @@ impl SearchSpace {
             model: setting.model.clone(),
             shapes: Vec::new(),
             chooses_width,
-            knots: options.knots,
+            knots: spec.knots,
             max_knots,
             rows,
             distinct,

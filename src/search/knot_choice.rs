@@ -2,8 +2,8 @@
 
 use rand::SeedableRng;
 
+use super::architecture::{POOL, Search, least_noise_sd};
 use super::candidate::Candidate;
-use super::{POOL, Search, least_noise_sd};
 use crate::error::Result;
 use crate::knots::{self, Bounds, Goal, Picked};
 use crate::model::{Jitter, Model};
@@ -52,7 +52,7 @@ impl Search<'_> {
             knots::pivoted(&states.collect::<Vec<_>>(), &self.pool, goal, &mut rng).ok_or_else(no_start)?
         };
         let mut model = Model { knots, ..candidates[0].model.clone() };
-        if self.context.options.jitter.is_none() && self.context.options.knots != Knots::All && !self.interpolates() {
+        if self.context.spec.jitter.is_none() && self.context.spec.knots != Knots::All && !self.interpolates() {
             // Under more jitter than the fit's, the chains would settle in a mode that lacks its finer features.
             let [own, fits] = [rows, self.context.rows].map(|rows| Jitter::for_rows(rows, least_noise_sd(candidates)));
             model.jitter = if own.full < fits.full { own } else { fits };

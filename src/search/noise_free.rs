@@ -2,14 +2,16 @@
 
 use rayon::prelude::*;
 
+use super::architecture::Search;
 use super::candidate::Candidate;
+use super::context::Context;
 use super::marginal::{GRID_ROWS, Marginal, Mode};
-use super::{Context, Response, Search};
-use crate::data::{RESPONSE_REACH, Responses, Rows, Transform};
+use super::response::Response;
+use crate::data::{RESPONSE_REACH, Responses, Rows};
 
 use crate::error::Result;
-use crate::model::{BandwidthPrior, Model};
-use crate::options::{self, Options, Scale, Tau};
+use crate::model::{BandwidthPrior, Model, Observation};
+use crate::options::{self, Scale, Spec, Tau};
 
 use crate::sampler::warmup::schedule::Window;
 
@@ -17,25 +19,21 @@ use crate::sampler::warmup::schedule::Window;
 const HOPELESS_NATS: f64 = 10.0;
 
 /// The bounds on a factor of responses that have this `reach`.
-fn factors(options: &Options, reach: f64) -> [f64; 2] {
-    let is_open = options.scale == Scale::Auto && options.reach.is_none();
-    if is_open {
-        [options.tuning().search.min_reach / reach, options.tuning().interpolation.max_reach / reach]
-    } else {
-        [1.0; 2]
-    }
+fn factors(spec: &Spec, reach: f64) -> [f64; 2] {
+    let is_open = spec.scale == Scale::Auto && spec.reach.is_none();
+    if is_open { [spec.tuning.search.min_reach / reach, spec.tuning.interpolation.max_reach / reach] } else { [1.0; 2] }
 }
 
 /// The shallow model of the first `rows` without noise, with a constant mean within the responses' range.
-fn shallow<'a>(options: &Options, data: &'a Rows, rows: usize) -> Marginal<'a> {
-    let reach = options.reach.unwrap_or(RESPONSE_REACH);
+fn shallow<'a>(spec: &Spec, data: &'a Rows, rows: usize) -> Marginal<'a> {
+    let reach = spec.reach.unwrap_or(RESPONSE_REACH);
     Marginal {
         x: &data.x,
         y: &data.y[..rows],
         prior: BandwidthPrior::Horseshoe(1.0 / (data.x.dim() as f64 * (rows as f64).sqrt())),
-        factors: factors(options, reach),
+        factors: factors(spec, reach),
         centres: [-reach, reach],
-        nugget: options.tuning().interpolation.nuggets[0] * reach / 2.0,
+        nugget: spec.tuning.interpolation.nuggets[0] * reach / 2.0,
         is_noisy: false,
     }
 }
@@ -43,20 +41,21 @@ fn shallow<'a>(options: &Options, data: &'a Rows, rows: usize) -> Marginal<'a> {
 /// For a model that interpolates: the `response` centred on the shallow model's constant mean. A positive
 /// response may go over to its logarithm.
 pub fn centred(context: Context, data: &Rows, responses: &Responses, response: Response) -> Response {
-    let Context { options, tuning, .. } = context;
-    if options.scale != Scale::Auto || options.plain {
+    let Context { spec, .. } = context;
+    let tuning = &spec.tuning;
+    if spec.scale != Scale::Auto || spec.plain {
         return response;
     }
     let fit = |mut response: Response| {
         let (rows, _) = response.rows(data.x.clone(), responses);
-        let marginal = shallow(options, &rows, rows.y.len());
+        let marginal = shallow(spec, &rows, rows.y.len());
         let mode = marginal.climb(&marginal.dense());
         let jacobian: f64 = responses.y.iter().map(|&y| response.map.slope(y).ln()).sum();
         response.map.centre += response.map.unit * mode.centre;
         (response, mode.log_density + jacobian)
     };
-    let may_log = options.transform == options::Transform::Auto && responses.y.iter().all(|&y| y > 0.0);
-    let log = may_log.then(|| response.under(None, Transform::Log, responses, options));
+    let may_log = spec.transform == options::Transform::Auto && responses.y.iter().all(|&y| y > 0.0);
+    let log = may_log.then(|| response.under(Observation::Lognormal, responses, spec));
     match rayon::join(|| fit(response), || log.map(fit)) {
         ((_, own), Some((log, better))) if better > own + tuning.interpolation.nats => log,
         ((response, _), _) => response,
@@ -65,9 +64,9 @@ pub fn centred(context: Context, data: &Rows, responses: &Responses, response: R
 
 /// Whether the shallow model is clearly more probable without noise than with it. The two are compared at their modes, and
 /// without tempering, which keeps σ away from 0.
-pub fn shows_no_noise(options: &Options, data: &Rows) -> bool {
+pub fn shows_no_noise(spec: &Spec, data: &Rows) -> bool {
     let holds = |rows: usize| {
-        let exact = shallow(options, data, rows);
+        let exact = shallow(spec, data, rows);
         let noisy = Marginal { is_noisy: true, ..exact };
         let (without, with) = rayon::join(|| exact.climb(&exact.dense()), || noisy.climb(&noisy.dense()));
         if without.log_density < with.log_density - HOPELESS_NATS {
@@ -80,7 +79,7 @@ pub fn shows_no_noise(options: &Options, data: &Rows) -> bool {
             })
         };
         let (without, with) = rayon::join(|| again(exact, &without, &with), || again(noisy, &with, &without));
-        let rules = options.tuning().interpolation;
+        let rules = spec.tuning.interpolation;
         without.log_density > with.log_density + rules.nats && rows >= rules.rows_per_input * (without.active() + 1)
     };
     let rows = data.y.len();
@@ -91,14 +90,14 @@ impl Search<'_> {
     /// Lowers a deep candidate's σ to the nugget in even steps of its logarithm, so that its hidden layer takes up the misfit. The
     /// layer finds its structure before that, with σ sampled.
     pub(super) fn anneal(&mut self, candidate: &mut Candidate) -> Result<()> {
-        let rules = self.context.tuning.interpolation;
+        let rules = self.context.spec.tuning.interpolation;
         let nugget = rules.nuggets[1] * candidate.reach;
         let ratio = (candidate.noise_sd() / nugget).max(1.0);
         for step in (1..rules.annealing_windows).rev() {
             candidate.set_noise(nugget * ratio.powf(step as f64 / rules.annealing_windows as f64), true);
             self.window(
                 candidate,
-                Window { iterations: self.context.options.search_window(), inflated_tau: false, restart: false },
+                Window { iterations: self.context.spec.search_window(), inflated_tau: false, restart: false },
             )?;
         }
         candidate.set_noise(nugget, true);
@@ -107,12 +106,13 @@ impl Search<'_> {
 
     /// Makes a shallow candidate's σ the nugget, and takes each chain to a mode of its bandwidths. That also chooses τ and the reach.
     pub(super) fn climb(&self, candidate: &mut Candidate) -> Result<()> {
-        let Context { options, tuning, .. } = self.context;
+        let Context { spec, .. } = self.context;
+        let tuning = &spec.tuning;
         let nugget = tuning.interpolation.nuggets[0] * candidate.reach;
         candidate.set_noise(nugget, true);
         let Rows { x, y, .. } = candidate.data();
         let tau = |power: f64| (x.dim() as f64).powf(-power) / (y.len() as f64).sqrt();
-        let mut taus = if options.tau == Tau::Auto {
+        let mut taus = if spec.tau == Tau::Auto {
             tuning.interpolation.tau_powers.map(tau).to_vec()
         } else {
             vec![candidate.model.tau[0]]
@@ -124,7 +124,7 @@ impl Search<'_> {
                 x,
                 y,
                 prior,
-                factors: factors(options, candidate.reach),
+                factors: factors(spec, candidate.reach),
                 centres: [0.0; 2],
                 nugget,
                 is_noisy: false,

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use nalgebra::DMatrix;
 
+use super::context::{Context, first_rows};
 use super::screen::screen;
+use crate::clock::Deadline;
 use crate::compute::Routed;
 use crate::data::{Points, Rows};
 use crate::density::{DIFFERENCE_STEP, Expansion, Factored, Target};
 use crate::error::Result;
 use crate::knots;
-use crate::model::{ACTIVE_BANDWIDTH, Model, Prior, Shape, State};
+use crate::model::{ACTIVE_BANDWIDTH, Jitter, Likelihood, Model, Prior, Shape, State};
 use crate::options::Tuning;
 use crate::random::{Purpose, stream};
 use crate::sampler::chain::no_start;
@@ -106,6 +108,17 @@ impl Pilot {
         let pilot = Self { fit, model, state, bandwidths, noise_sd, directions: Vec::new() };
         Ok(Self { directions: directions(&pilot, &data.x).unwrap_or_default(), ..pilot })
     }
+}
+
+/// The pilot of a search, on its first rows.
+pub fn pilot(Context { spec, space, clock, .. }: Context, data: &Rows) -> Result<Pilot> {
+    let tuning = &spec.tuning;
+    let first = Arc::new(data.prefix(first_rows(&tuning.search, &data.y), 1.0));
+    let in_time = || !clock.past(Deadline::Shallow) && !clock.stopped();
+    // Without noise, a chain that starts far from the posterior could hardly move.
+    let noisy =
+        Model { likelihood: Likelihood::Gaussian { known_sd: None }, jitter: Jitter::USUAL, ..space.model.clone() };
+    Pilot::fit(if space.model.interpolates() { &noisy } else { &space.model }, &first, tuning, spec.model_seed, in_time)
 }
 
 /// The active subspace: the eigenvectors of the mean of ∇f ∇fᵀ over the points.

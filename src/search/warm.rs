@@ -1,19 +1,16 @@
 //! An earlier fit's model and chains, carried over to a table that has more rows.
 
 use super::candidate::Candidate;
-use super::pilot::Pilot;
-use super::{Choice, Context, Found, Response, Search, finish, first_rows};
+use super::choice::Choice;
+use super::context::{Context, first_rows};
+use super::response::Response;
 use crate::data::{ColumnMap, RESPONSE_REACH, Responses, Rows, Scaling};
 use crate::error::Result;
 use crate::local::Component;
 use crate::model::{Likelihood, Model, NOISE, State};
-use crate::options::Options;
-use crate::progress::Event;
+use crate::options::Spec;
 use crate::random::{Purpose, stream};
 use crate::store::Member;
-
-/// A deep fit that interpolates meets its new rows with this σ, as a share of half the response's range.
-const LOOSE_NOISE: f64 = 0.03;
 
 /// What the old chains are for.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,11 +33,11 @@ pub struct Warm {
     states: Vec<State>,
     response: Response,
     /// The old fit's unit of the response, and its reach.
-    unit: f64,
+    pub(super) unit: f64,
     reach: f64,
     /// The rows that its search ended on, and those that its table had then.
     rows: usize,
-    searched_rows: usize,
+    pub(super) searched_rows: usize,
 }
 
 impl Warm {
@@ -102,55 +99,21 @@ impl Warm {
     }
 
     /// The old way to take the response, unless the new `responses` or their `first` choice rule it out.
-    pub fn response(&self, first: &Response, responses: &Responses, options: &Options) -> Option<Response> {
-        first.like(&self.response, responses, options)
-    }
-
-    /// The choice that the chains lead to on the `data`, which are under that `response` and its `likelihood`.
-    pub fn carry_on(
-        &self,
-        context: Context,
-        data: &Rows,
-        response: Response,
-        likelihood: Option<Likelihood>,
-        observer: &mut dyn FnMut(Event),
-    ) -> Result<Choice> {
-        let Context { options, tuning, space, .. } = context;
-        let model = Model { likelihood: likelihood.unwrap_or(space.model.likelihood), ..space.model.clone() };
-        if self.role == Role::TakesIn {
-            let candidate = self.candidate(context, data, model.likelihood, self.unit / response.map.unit)?;
-            return Ok(Choice {
-                reach: candidate.reach,
-                rows: candidate.rows(),
-                noise_sd: candidate.noise_sd(),
-                model: candidate.model,
-                starts: vec![candidate.states],
-                cut_short: false,
-                provisional: false,
-                response: Some(response),
-                searched_rows: Some(self.searched_rows),
-            });
-        }
-        let first = data.prefix(first_rows(&tuning.search, &data.y), 1.0);
-        let screened = Pilot::fit(&model, &first.into(), tuning, options.model_seed, || false)?;
-        let mut search = Search::new(context, data, screened, 0, observer);
-        let candidate = search.settled(self, model.likelihood, self.unit / response.map.unit)?;
-        let Search { pilot, cut_short, iterations, .. } = search;
-        let found = Found {
-            reach: candidate.reach,
-            candidates: vec![candidate],
-            left_out: Vec::new(),
-            pilot,
-            cut_short,
-            iterations,
-        };
-        Ok(Choice { searched_rows: Some(self.searched_rows), ..finish(context, data, response, found, observer)? })
+    pub fn response(&self, first: &Response, responses: &Responses, spec: &Spec) -> Option<Response> {
+        first.like(&self.response, responses, spec)
     }
 
     /// Its chains on the new rows. Their f is on the scale of those once it is multiplied by `ratio`.
-    fn candidate(&self, context: Context, data: &Rows, mut likelihood: Likelihood, ratio: f64) -> Result<Candidate> {
-        let Context { options, tuning, space, .. } = context;
-        let share = self.reach / options.reach.unwrap_or(RESPONSE_REACH);
+    pub(super) fn candidate(
+        &self,
+        context: Context,
+        data: &Rows,
+        mut likelihood: Likelihood,
+        ratio: f64,
+    ) -> Result<Candidate> {
+        let Context { spec, space, .. } = context;
+        let tuning = &spec.tuning;
+        let share = self.reach / spec.reach.unwrap_or(RESPONSE_REACH);
         likelihood.rescale(&mut [], share);
         let mut states = self.states.clone();
         for state in &mut states {
@@ -162,33 +125,9 @@ impl Warm {
             Model { likelihood, knots: self.model.knots.clone(), jitter: self.model.jitter, ..space.model.clone() };
         let count = if self.role == Role::TakesIn { context.rows.min(tuning.search.max_rows) } else { self.rows };
         let rows = || data.prefix(count.max(first_rows(&tuning.search, &data.y)), share);
-        let rng = stream(options.model_seed, Purpose::Update, 0);
+        let rng = stream(spec.model_seed, Purpose::Update, 0);
         let mut candidate = Candidate::new(model, self.reach, rows(), states, None, *tuning, rng)?;
         candidate.replace_rows(rows())?;
-        Ok(candidate)
-    }
-}
-
-impl Search<'_> {
-    /// The `warm` chains after an epoch on the new rows. `ratio` is as in [`Warm::candidate`].
-    pub(super) fn settled(&mut self, warm: &Warm, likelihood: Likelihood, ratio: f64) -> Result<Candidate> {
-        let mut candidate = warm.candidate(self.context, self.data, likelihood, ratio)?;
-        self.revise_knots(&mut candidate, None)?;
-        let is_deep = candidate.shape().depth() > 0;
-        match self.interpolates() {
-            true if is_deep => candidate.set_noise(LOOSE_NOISE * candidate.reach, false),
-            true => self.climb(&mut candidate)?,
-            false => {}
-        }
-        self.epoch(&mut candidate, false)?;
-        // A member that grows has not finished its search.
-        for _ in (1..self.tuning.epochs).filter(|_| self.context.options.is_short()) {
-            self.revise_knots(&mut candidate, None)?;
-            self.epoch(&mut candidate, false)?;
-        }
-        if self.interpolates() && is_deep {
-            self.anneal(&mut candidate)?;
-        }
         Ok(candidate)
     }
 }

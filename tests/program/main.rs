@@ -14,6 +14,7 @@ mod export;
 mod fit;
 mod formats;
 mod input;
+mod layers;
 mod library;
 mod local;
 mod magnitudes;

@@ -28,7 +28,7 @@ pub struct Fit {
     /// The response's distribution; `auto` goes by its type and by held-out rows
     #[arg(
         long,
-        value_name = "auto|gaussian|student|bernoulli|poisson|negative-binomial",
+        value_name = Likelihood::NAMES,
         default_value_t,
         help_heading = "Response"
     )]

@@ -12,12 +12,12 @@ use serde_bytes::ByteBuf;
 pub use writer::Checkpointer;
 
 use super::compression::Compression;
+use super::fitted::{CHECKED_ROWS, KEPT_VALUES};
 use super::plan::Length;
-use super::postprocess::{CHECKED_ROWS, KEPT_VALUES};
 use crate::data::{Origin, Scaling, Table};
 use crate::error::{Error, OpenError, Result, refuse};
 use crate::model::State;
-use crate::options::{Effort, Local, Options};
+use crate::options::{Effort, Options, Spec};
 use crate::random::Stream;
 use crate::sampler::coreset::Coreset;
 use crate::sampler::depth_mixture::DepthMixture;
@@ -32,8 +32,8 @@ use crate::store::{DrawStats, Folder, Run, Stack, Unsaved};
 
 #[derive(Default)]
 pub struct Checkpoint {
-    /// The fit's options, with the device that `auto` chose once it has.
-    pub options: Options,
+    /// What is settled so far, such as the device that `auto` chose.
+    pub spec: Spec,
     /// The options as they were given, for a fit that starts again. Format 1 does not say.
     pub asked: Option<Options>,
     /// Whether the time limit gave the fit a quick one's model.
@@ -112,8 +112,8 @@ impl Checkpoint {
     pub fn new(table: &Table, options: &Options) -> Result<Self> {
         let is_small = table.rows() <= CHECKED_ROWS && table.rows() * table.variables.len() <= KEPT_VALUES;
         let fresh = Self {
-            options: options.clone(),
-            asked: Some(Options { previous: None, ..options.clone() }),
+            spec: Spec::new(options.clone(), None),
+            asked: Some(options.clone()),
             origin: table.origin.clone(),
             table: (is_small || options.previous.is_some()).then(|| held(table, options)),
             fingerprint: table.fingerprint(),
@@ -125,17 +125,17 @@ impl Checkpoint {
         if like.choice.is_none() {
             refuse!("--like {} has not finished; go on with `dhgp resume` first", path.display());
         }
-        like.options.local = if run.leader().record.local.is_some() { Local::Yes } else { Local::No };
+
         like.choice.iter_mut().for_each(|choice| (choice.provisional, choice.searched_rows) = (false, None));
         if like.fingerprint != fresh.fingerprint {
             refuse!("--like {} was fitted to another table, or to other columns of it", path.display());
         }
-        let options = options.with_model_of(like.options.clone());
-        options.validate()?;
-        let table = fresh.table.as_ref().map(|_| held(table, &options));
+        let spec = like.spec.with_local(run.leader().record.local.is_some()).sampled_as(options);
+        spec.validate()?;
+        let table = fresh.table.as_ref().map(|_| held(table, &spec));
         let stack = run.stack.as_ref().map(|stack| stack.only(run.leader().record.recipe));
         let Self { scaling, choice, .. } = like;
-        Ok(Self { asked: Some(options.clone()), options, table, scaling, choice, stack, ..fresh })
+        Ok(Self { asked: Some(Options::clone(&spec)), spec, table, scaling, choice, stack, ..fresh })
     }
 
     /// The last checkpoint of a finished run, with its draws.
@@ -154,10 +154,15 @@ impl Checkpoint {
         Ok(checkpoint)
     }
 
+    /// The options as they were given, as far as it knows those.
+    pub fn request(&self) -> Options {
+        self.asked.as_ref().unwrap_or(&self.spec).clone()
+    }
+
     /// Makes the fit go on with this effort, which is no less than its own. A quick fit that gets more starts again, as it
     /// was asked for but without a time limit, and so does one whose search or rows that limit cut.
     pub fn raise_effort(&mut self, effort: Effort) {
-        let before = self.options.effort;
+        let before = self.spec.effort;
         let provisional = self.choice.as_ref().is_some_and(|choice| choice.provisional);
         let cut = provisional || self.length.is_some_and(|length| length.subset.is_some());
         let is_ensemble = self.rounds.is_some();
@@ -166,18 +171,18 @@ impl Checkpoint {
             if provisional || self.choice.is_none() {
                 (self.choice, self.scaling, self.stack, self.rounds) = (None, None, None, None);
             }
-            let asked = Options { max_time: None, ..self.asked.clone().unwrap_or(self.options.clone()) };
-            let recipe = self.options.recipe.filter(|_| self.choice.is_some());
-            self.options = recipe.map_or(asked.clone(), |recipe| recipe.narrow(&asked));
+            let asked = Spec::new(Options { max_time: None, ..self.request() }, None);
+            let recipe = self.spec.recipe.filter(|_| self.choice.is_some());
+            self.spec = recipe.map_or(asked.clone(), |recipe| asked.of_recipe(recipe));
             self.simplified = false;
             self.length = None;
             self.reached = Reached::Start;
         } else if effort > before {
-            self.options.draws = None;
+            self.spec = self.spec.with(|own| own.draws = None);
             let factor = effort.tuning().length.work / before.tuning().length.work;
             self.length.iter_mut().for_each(|length| length.sampling_work = factor * length.sampling_work.max(0.0));
         }
-        self.options.effort = effort;
+        self.spec = self.spec.with(|own| own.effort = effort);
         self.asked.iter_mut().for_each(|asked| asked.effort = effort);
     }
 
@@ -191,8 +196,8 @@ impl Checkpoint {
     /// The checkpoint from which a `run`'s ensemble goes on: with its next round, or else with further draws of each member.
     pub fn of_ensemble(run: &Run, name: &str) -> Result<Self> {
         let own = Self::of(run, name)?;
-        let options = if own.choice.is_some() { own.asked.clone().unwrap_or(own.options) } else { own.options };
-        Ok(Self { options, scaling: None, choice: None, rounds: Some(run.to_bytes()?.into()), ..own })
+        let spec = if own.choice.is_some() { Spec::new(own.request(), None) } else { own.spec.clone() };
+        Ok(Self { spec, scaling: None, choice: None, rounds: Some(run.to_bytes()?.into()), ..own })
     }
 
     /// For a run in `folder`. One that is finished `may_be_shared`.
@@ -222,7 +227,7 @@ impl Checkpoint {
         if let Some(table) = checkpoint.table.as_mut().map(Arc::make_mut) {
             table.origin = checkpoint.origin.clone();
             table.logarithmic_offset |= is_logarithmic;
-            table.count_identifiers(checkpoint.options.is_plain());
+            table.count_identifiers(checkpoint.spec.is_plain());
         }
         Ok(checkpoint)
     }

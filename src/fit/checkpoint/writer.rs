@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::{Checkpoint, Reached};
+use crate::clock::Clock;
 use crate::compute::Device;
 use crate::compute::gpu::Card;
 use crate::error::{Error, Result};
-use crate::options;
-use crate::progress::Clock;
+use crate::options::{self, Options};
 use crate::store::{Folder, Round, Run};
 
 /// The usual time between two checkpoints.
@@ -56,16 +56,13 @@ impl<'a> Checkpointer<'a> {
     }
 
     fn note_device(&mut self, name: String, card: Option<&Card>) {
-        let Checkpoint { options, devices, .. } = &mut self.checkpoint;
-        options.gpu_search = false;
-        if let Some(card) = card {
-            options.device = options::Device::Gpu;
-            options.arithmetic = card.arithmetic;
-            options.adapter.get_or_insert_with(|| card.adapter.name.clone());
-        } else {
-            options.device = options::Device::Cpu;
-            options.adapter = None;
-        }
+        let Checkpoint { spec, devices, .. } = &mut self.checkpoint;
+        *spec = spec.with(|own| {
+            own.gpu_search = false;
+            own.device = if card.is_some() { options::Device::Gpu } else { options::Device::Cpu };
+            own.arithmetic = card.map_or(own.arithmetic, |card| card.arithmetic);
+            own.adapter = card.map(|card| own.adapter.take().unwrap_or_else(|| card.adapter.name.clone()));
+        });
         devices.push(name);
         devices.dedup();
     }
@@ -76,8 +73,7 @@ impl<'a> Checkpointer<'a> {
     }
 
     fn is_due(&self) -> bool {
-        let interval =
-            self.checkpoint.options.checkpoint_every.unwrap_or(INTERVAL.max(self.writing.div_f64(MAX_SHARE)));
+        let interval = self.checkpoint.spec.checkpoint_every.unwrap_or(INTERVAL.max(self.writing.div_f64(MAX_SHARE)));
         self.clock.stopped() || self.written.elapsed() >= interval
     }
 
@@ -127,9 +123,9 @@ impl<'a> Checkpointer<'a> {
 
     /// That of an ensemble: its own request and table, and the model of its `leader`, for `--like`.
     pub fn into_last_of(self, leader: Checkpoint) -> Checkpoint {
-        let Checkpoint { options, scaling, choice, .. } = leader;
+        let Checkpoint { spec, scaling, choice, .. } = leader;
         let own = self.into_last(Reached::Start);
-        Checkpoint { asked: Some(own.options), options, scaling, choice, rounds: None, ..own }
+        Checkpoint { asked: Some(Options::clone(&own.spec)), spec, scaling, choice, rounds: None, ..own }
     }
 
     fn update(&mut self, reached: Reached) {

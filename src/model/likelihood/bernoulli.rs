@@ -1,6 +1,8 @@
 //! Yes or no, with the log odds η.
 
-use super::family::{Constants, Terms};
+use super::family::{Constants, Facts, Support, Terms};
+
+pub const FACTS: Facts = Facts { support: Support::Binary, description: "Bernoulli", constants: None };
 
 /// log(1 + eˣ), and the probabilities of an event and of none at the log odds x.
 #[inline]

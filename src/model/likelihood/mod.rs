@@ -14,11 +14,28 @@ use std::ops::Range;
 
 use rand::Rng;
 
-pub use family::{Conditioned, Family};
+pub use family::{Conditioned, Family, Support};
 pub use mixture::Mixture;
 
 use super::State;
 use super::prior::half_cauchy;
+
+/// Hands the list of the families to another macro. Each has its number in shaders/deviance.wgsl, its name as an option, and its file.
+macro_rules! families {
+    ($then:ident) => {
+        $then! {
+            /// Student-t noise with four degrees of freedom, which gives outliers little say.
+            Student = 1, "student", student;
+            /// A response of two levels, with the logit link.
+            Bernoulli = 2, "bernoulli", bernoulli;
+            /// Counts, with the log link.
+            Poisson = 3, "poisson", poisson;
+            /// Counts that vary more than Poisson's do, with the log link.
+            NegativeBinomial = 4, "negative-binomial", negative_binomial;
+        }
+    };
+}
+pub(crate) use families;
 
 /// Where the likelihood's parameter lies in a state: log σ, or the logarithm of the negative binomial's dispersion.
 pub const NOISE: usize = 0;

@@ -4,14 +4,17 @@ use statrs::function::beta::checked_beta_reg;
 use statrs::function::gamma::{checked_gamma_lr, digamma, ln_gamma};
 
 use super::bernoulli::logistic;
-use super::family::{Constants, Terms};
+use super::family::{Constants, Facts, Support, Terms};
 use super::poisson::{LARGE, rounded_gaussian_cdf};
+
+pub const FACTS: Facts =
+    Facts { support: Support::Counts, description: "negative binomial counts", constants: Some(constants) };
 
 /// With a larger k, rounding would swamp the difference of the log gamma functions.
 const MAX_SIZE: f64 = 1e6;
 
 /// k, log k, and the derivative of that in the parameter.
-pub fn constants(parameter: f64) -> Constants {
+fn constants(parameter: f64) -> Constants {
     let square = (2.0 * parameter).exp();
     let size = 1.0 / (square + 1.0 / MAX_SIZE);
     [size, size.ln(), -2.0 * square * size]

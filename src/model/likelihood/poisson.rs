@@ -3,7 +3,9 @@
 use statrs::distribution::{ContinuousCDF, Normal};
 use statrs::function::gamma::{checked_gamma_ur, ln_gamma};
 
-use super::family::{Constants, Terms};
+use super::family::{Constants, Facts, Support, Terms};
+
+pub const FACTS: Facts = Facts { support: Support::Counts, description: "Poisson counts", constants: None };
 
 /// Past this, the series for the incomplete gamma and beta functions are slow, and counts are nearly Gaussian.
 pub const LARGE: f64 = 1e4;

@@ -1,6 +1,8 @@
 //! Student-t noise around f, of scale σ/√w. The parameter is log σ.
 
-use super::family::{Constants, Terms};
+use super::family::{Constants, Facts, Support, Terms};
+
+pub const FACTS: Facts = Facts { support: Support::Real, description: "Student-t noise", constants: Some(constants) };
 
 /// ν, as Lange, Little and Taylor (1989) suggest. `normaliser` and `cdf` are the closed forms for it.
 const FREEDOM: f64 = 4.0;
@@ -8,7 +10,7 @@ const FREEDOM: f64 = 4.0;
 const MIN_CURVATURE: f64 = 0.02;
 
 /// 1/σ², log σ and ν.
-pub fn constants(parameter: f64) -> Constants {
+fn constants(parameter: f64) -> Constants {
     [(-2.0 * parameter).exp(), parameter, FREEDOM]
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{LooPrediction, discounted_share};
 use crate::data::{Responses, Scaling, Transform};
-use crate::model::{Family, Likelihood};
+use crate::model::Likelihood;
 use crate::stats::{mean, ranks, rms, saturated, sd, variance};
 use crate::store::Validation;
 
@@ -131,7 +131,7 @@ impl Validation {
         let event = scaling.response_model.event;
         let in_units = |value: f64| event.map_or(value, |event| event.of_probability(value));
         // Under Student-t noise the far responses are moved in, which suits the checks of the knots but not the reported error.
-        let has_own_scale = map.transform != Transform::Identity || likelihood.family() == Some(Family::Student);
+        let has_own_scale = map.transform != Transform::Identity || likelihood.family().is_some();
         let checked = |(index, row): (usize, &LooPrediction)| {
             let y = responses.y[index];
             let observed = event.map_or(y, |event| event.observed(y));

@@ -1,30 +1,19 @@
 //! Predictions with the local component: under each draw, f plus the kriged residuals of the neighbours.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
 use super::HELD;
 use super::law::Law;
-use super::member::MemberPredictor;
+use super::member::{LocalPredictor, MemberPredictor, RowResiduals};
 use crate::data::Points;
 use crate::density::Factored;
 use crate::error::Result;
-use crate::local::{Block, Process};
+use crate::local::Block;
 use crate::model::normal;
-use crate::posterior::local_process;
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, variance};
-use crate::store::Member;
-
-/// A training row's residual under each of some draws.
-type RowResiduals = Arc<[f32]>;
-
-pub struct LocalPredictor {
-    pub process: Process,
-    /// Room for the first training rows' residuals under the predictor's draws.
-    cache: Vec<OnceLock<RowResiduals>>,
-}
 
 /// f + r at some points.
 struct Kriged<'a> {
@@ -38,12 +27,6 @@ struct Kriged<'a> {
 }
 
 impl LocalPredictor {
-    /// It keeps the residuals of up to `cached` training rows.
-    pub fn new(member: &Member, cached: usize) -> Result<Option<Self>> {
-        let cached = member.record.rows.min(cached);
-        Ok(local_process(member)?.map(|process| Self { process, cache: vec![OnceLock::new(); cached] }))
-    }
-
     pub fn laws(&self, predictor: &MemberPredictor, points: &Points) -> Result<Vec<Law<'static>>> {
         let Kriged { block, values, factors, extrapolation } =
             self.krige(predictor, &predictor.draws.indices, points)?;

@@ -9,7 +9,6 @@ use rayon::prelude::*;
 use super::draw::PreparedDraw;
 use super::gaps::{Completed, HotDeck};
 use super::law::Law;
-use super::local::LocalPredictor;
 use super::path::Residual;
 use super::response::ResponseLaw;
 use super::thinning::{Thinning, least_draws};
@@ -22,7 +21,7 @@ use crate::error::Result;
 use crate::local::Process;
 use crate::model::NOISE;
 use crate::posterior::loo::nystrom_share;
-use crate::posterior::{factored, few_draws, thinned};
+use crate::posterior::{factored, few_draws, local_process, thinned};
 use crate::stats::{mean, variance};
 use crate::store::{Member, Record};
 
@@ -50,6 +49,23 @@ pub struct MemberPredictor {
     hot_deck: OnceLock<HotDeck>,
     /// Where the draws are evaluated, and whether the CPU may take over if it fails.
     pub card: Option<(AssertUnwindSafe<Card>, bool)>,
+}
+
+/// A training row's residual under each of some draws.
+pub type RowResiduals = Arc<[f32]>;
+
+pub struct LocalPredictor {
+    pub process: Process,
+    /// Room for the first training rows' residuals under the predictor's draws.
+    pub cache: Vec<OnceLock<RowResiduals>>,
+}
+
+impl LocalPredictor {
+    /// It keeps the residuals of up to `cached` training rows.
+    pub fn new(member: &Member, cached: usize) -> Result<Option<Self>> {
+        let cached = member.record.rows.min(cached);
+        Ok(local_process(member)?.map(|process| Self { process, cache: vec![OnceLock::new(); cached] }))
+    }
 }
 
 /// Some of a member's draws, and σ or the dispersion in each.

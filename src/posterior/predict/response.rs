@@ -2,7 +2,7 @@
 
 use super::law::Law;
 use crate::data::Transform;
-use crate::model::{Family, Mixture};
+use crate::model::{Family, Mixture, Observation};
 use crate::posterior::response::log_variance;
 use crate::stats::{log_mean_exp, saturated, sd};
 use crate::store::Record;
@@ -25,7 +25,7 @@ impl<'a> ResponseLaw<'a> {
         let map = &record.scaling.response;
         law.hold_below(record.held(f64::INFINITY));
         let family = record.model.likelihood.family().filter(|_| record.local.is_none());
-        let mixture = if record.regresses_labels() {
+        let mixture = if record.observation() == Observation::Labels {
             let log_odds = Transform::Logit.apply(record.label_probability(law.moments()[0]));
             Some(Mixture::even([(log_odds, Family::Bernoulli.given(0.0))].into_iter()))
         } else {
@@ -71,7 +71,8 @@ impl<'a> ResponseLaw<'a> {
             let span = self.counts()[1];
             // A regression on labels has one probability, and the doubt about it is in f.
             let of_labels = || span * (map.unit * spread.sqrt()).min(noise.sqrt());
-            let sd = if self.record.regresses_labels() { of_labels() } else { span * variance.sqrt() };
+            let sd =
+                if self.record.observation() == Observation::Labels { of_labels() } else { span * variance.sqrt() };
             return [self.in_units(mean), sd, span * (variance + noise).sqrt()];
         }
         if map.transform != Transform::Log {
@@ -130,11 +131,8 @@ impl<'a> ResponseLaw<'a> {
     }
 
     pub fn rules_out(&self, y: f64) -> bool {
-        match self.record.scaling.response_model.event {
-            Some(event) => !event.predicted.contains(&y),
-            None if self.is_discrete() => y < 0.0 || y.fract() != 0.0,
-            None => self.record.scaling.response.transform == Transform::Log && y <= 0.0,
-        }
+        let event = self.record.scaling.response_model.event;
+        !event.map_or(self.record.observation().admits(y), |event| event.predicted.contains(&y))
     }
 
     /// The continuous ranked probability score of a response, if that has a closed form.

@@ -14,7 +14,7 @@ use crate::data::{Points, Transform, spans};
 use crate::density::Sensitivity;
 use crate::error::Result;
 use crate::linalg::add_scaled;
-use crate::model::State;
+use crate::model::{Observation, State};
 use crate::stats::{mixture_moments, saturated};
 
 /// The slopes of this many variables, the most important ones, get their Nyström variance. It is next to nothing along an
@@ -146,7 +146,7 @@ impl MemberPredictor {
     fn link_slopes(&self, draw: &PreparedDraw, state: &State, points: &Points, local: Option<Vec<f64>>) -> Vec<f64> {
         let record = &self.member.record;
         let model = &record.scaling.response_model;
-        if record.scaling.response.transform == Transform::Identity && !record.regresses_labels() {
+        if record.scaling.response.transform == Transform::Identity && record.observation() != Observation::Labels {
             return vec![1.0; points.count()];
         }
         let slope = |(i, f): (usize, f64)| {

@@ -5,9 +5,6 @@
 
 use crate::options::tuning::ScheduleOptions;
 
-/// The iterations of warm-up, unless they are given or too expensive.
-pub const USUAL_WARMUP: usize = 250;
-
 /// What one iteration of warm-up does.
 #[derive(Clone, Copy, Debug)]
 pub struct IterationPlan {

@@ -1,10 +1,10 @@
 //! The response as the flags and its own type have it, and the refusal of one that does not suit the flags.
 
 use super::Response;
-use crate::data::{ColumnMap, Event, ResponseModel, Responses, Table, Transform, truth};
+use crate::data::{ColumnMap, Event, ResponseModel, Responses, Table, truth};
 use crate::error::{Result, refuse};
-use crate::model::Family;
-use crate::options::{self, Likelihood, Local, Noise, Observation, Options};
+use crate::model::{Family, Observation, Support};
+use crate::options::{self, Likelihood, Local, Noise, ResponseKind, Spec};
 use crate::stats::mean;
 
 /// In fewer rows, two different numbers other than 0 and 1 are no sign of a yes or no.
@@ -23,13 +23,13 @@ struct Checks<'a> {
 }
 
 /// `linear` is the map of Gaussian noise.
-pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, options: &Options) -> Result<Response> {
+pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, spec: &Spec) -> Result<Response> {
     let checks = Checks { table, responses };
     let columns = table.auxiliary.map(|(name, _)| name.clone());
     let model = ResponseModel {
         levels: table.levels.clone(),
         truths: table.truths.clone(),
-        noise_free: options.is_noise_free(),
+        noise_free: spec.is_noise_free(),
         precision_from: checks.precision_from()?,
         columns,
         ..ResponseModel::default()
@@ -41,22 +41,23 @@ pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, o
             "--noise-column {name:?} is out of all proportion to the response's range; give it in the response's units"
         );
     }
-    let (family, reason) = checks.family(options);
-    checks.check_flags(family, options)?;
-    let is_labels = options.observation() == Observation::Labels;
+    let (family, reason) = checks.family(spec);
+    checks.check_flags(family, spec)?;
+    let observation = match family {
+        None if spec.transform == options::Transform::Log => Observation::Lognormal,
+        None => Observation::Gaussian,
+        Some(_) if spec.response_kind() == ResponseKind::Labels => Observation::Labels,
+        Some(family) => Observation::Family(family),
+    };
     let mut response = Response { family: None, map: linear, model: ResponseModel { reason, ..model } };
-    let transform = match family {
-        None if options.transform == options::Transform::Log => {
-            checks.all(&table.target, &responses.y, |y| y > 0.0, "is not above 0, which --transform log needs")?;
-            Transform::Log
+    match observation.support() {
+        Support::Real if observation == Observation::Gaussian => return Ok(response),
+        Support::Real => {
+            let fault = "is not above 0, which --transform log needs";
+            checks.all(&table.target, &responses.y, |y| observation.admits(y), fault)?;
         }
-        None => return Ok(response),
-        Some(Family::Student) => Transform::Identity,
-        Some(Family::Bernoulli) => {
-            response.model.event = Some(checks.event(options)?);
-            if is_labels { Transform::Identity } else { Transform::Logit }
-        }
-        Some(Family::Poisson | Family::NegativeBinomial) => {
+        Support::Binary => response.model.event = Some(checks.event(spec)?),
+        Support::Counts => {
             checks.all(&table.target, &responses.y, |y| y >= 0.0, "is negative, which a count cannot be")?;
             checks.all(
                 &table.target,
@@ -67,13 +68,12 @@ pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, o
             checks.all(&table.target, &responses.y, |y| y <= MAX_COUNT, "is too large for a count")?;
             checks.check_offsets()?;
             response.model.logarithmic_offset = table.logarithmic_offset;
-            Transform::Log
         }
-    };
+    }
     if response.map.is_constant() {
         refuse!("the response {:?} is {} in every row, so there is nothing to predict", table.target, responses.y[0]);
     }
-    Ok(response.under(family.filter(|_| !is_labels), transform, responses, options))
+    Ok(response.under(observation, responses, spec))
 }
 
 impl Checks<'_> {
@@ -105,22 +105,22 @@ impl Checks<'_> {
     }
 
     /// The family, and why if the flags do not say.
-    fn family(&self, options: &Options) -> (Option<Family>, String) {
+    fn family(&self, spec: &Spec) -> (Option<Family>, String) {
         let Responses { y, auxiliary, .. } = self.responses;
         let levels = self.levels();
-        let is_open = options.likelihood == Likelihood::Auto;
+        let is_open = spec.likelihood == Likelihood::Auto;
         let is_gaussian = auxiliary.noise.is_some()
-            || matches!(options.noise, Noise::Known(_))
-            || options.transform == options::Transform::Log;
-        let may_link = options.noise == Noise::Auto && options.local != Local::Yes;
-        let (family, reason) = match options.likelihood.family() {
-            _ if options.observation() == Observation::Labels => (Some(Family::Bernoulli), ""),
-            _ if options.observation() == Observation::Counts => (Some(Family::NegativeBinomial), ""),
-            _ if options.event.is_some() => (Some(Family::Bernoulli), ""),
+            || matches!(spec.noise, Noise::Known(_))
+            || spec.transform == options::Transform::Log;
+        let may_link = spec.noise == Noise::Auto && spec.local != Local::Yes;
+        let (family, reason) = match spec.likelihood.family() {
+            _ if spec.response_kind() == ResponseKind::Labels => (Some(Family::Bernoulli), ""),
+            _ if spec.response_kind() == ResponseKind::Counts => (Some(Family::NegativeBinomial), ""),
+            _ if spec.event.is_some() => (Some(Family::Bernoulli), ""),
             None if is_open && auxiliary.offset.is_some() => {
                 (Some(Family::NegativeBinomial), "the response has exposures")
             }
-            family if !is_open || is_gaussian || options.is_plain() => (family, ""),
+            family if !is_open || is_gaussian || spec.is_plain() => (family, ""),
             _ if may_link && levels.len() == 2 && (levels == [0.0, 1.0] || y.len() >= MIN_ROWS) => {
                 (Some(Family::Bernoulli), "the response has two levels")
             }
@@ -128,18 +128,18 @@ impl Checks<'_> {
         };
         (
             family,
-            if options.observation() == Observation::AsAsked { reason } else { "held-out rows gain by that" }
+            if spec.response_kind() == ResponseKind::AsAsked { reason } else { "held-out rows gain by that" }
                 .to_owned(),
         )
     }
 
     /// Refuses the flags that the table's columns rule out.
-    fn check_flags(&self, family: Option<Family>, options: &Options) -> Result<()> {
+    fn check_flags(&self, family: Option<Family>, spec: &Spec) -> Result<()> {
         let auxiliary = &self.responses.auxiliary;
-        let is_log = options.transform == options::Transform::Log;
-        let sets_noise = matches!(options.noise, Noise::Known(_) | Noise::Varying);
-        let is_count = matches!(family, Some(Family::Poisson | Family::NegativeBinomial));
-        if auxiliary.offset.is_some() && (!is_count || is_log || sets_noise || options.local == Local::Yes) {
+        let is_log = spec.transform == options::Transform::Log;
+        let sets_noise = matches!(spec.noise, Noise::Known(_) | Noise::Varying);
+        let is_count = family.map(Family::support) == Some(Support::Counts);
+        if auxiliary.offset.is_some() && (!is_count || is_log || sets_noise || spec.local == Local::Yes) {
             refuse!(
                 "--offset is for counts, as is --log-offset: under --likelihood poisson or negative-binomial and without --event, --noise, --transform log or --local yes"
             );
@@ -149,7 +149,8 @@ impl Checks<'_> {
                 "--noise-column gives Gaussian noise in the response's units, so it does not go with another --likelihood, --noise or --transform"
             );
         }
-        if !self.table.levels.is_empty() && (is_log || family.is_some_and(|family| family != Family::Bernoulli)) {
+        if !self.table.levels.is_empty() && (is_log || family.is_some_and(|family| family.support() != Support::Binary))
+        {
             refuse!(
                 "the response {:?} holds two texts, so it takes --likelihood bernoulli and no --transform",
                 self.table.target
@@ -186,7 +187,7 @@ impl Checks<'_> {
         }))
     }
 
-    fn event(&self, options: &Options) -> Result<Event> {
+    fn event(&self, spec: &Spec) -> Result<Event> {
         let Table { target, levels: texts, .. } = self.table;
         let [low, high] = match self.levels()[..] {
             [low, high] => [low, high],
@@ -199,7 +200,7 @@ impl Checks<'_> {
             true => truth(name).map(|truth| f64::from(u8::from(truth))).or(name.trim().parse().ok()),
             false => texts.iter().position(|text| text == name.trim()).map(|index| index as f64),
         };
-        let codes = match options.event.as_ref().filter(|name| !name.is_empty()).map(|name| (name, code(name))) {
+        let codes = match spec.event.as_ref().filter(|name| !name.is_empty()).map(|name| (name, code(name))) {
             None => [low, high],
             Some((_, Some(code))) if code == high => [low, high],
             Some((_, Some(code))) if code == low => [high, low],
@@ -213,7 +214,7 @@ impl Checks<'_> {
             }
         };
         // Unasked, two numbers are predicted in their own units, as under any other likelihood.
-        let is_asked = options.event.is_some() || options.likelihood == Likelihood::Bernoulli;
+        let is_asked = spec.event.is_some() || spec.likelihood != Likelihood::Auto;
         Ok(Event { codes, predicted: if is_asked { [0.0, 1.0] } else { codes } })
     }
 

@@ -9,8 +9,8 @@ pub use search::search_with;
 
 use crate::data::{ColumnMap, Link, Observed, Points, RESPONSE_REACH, ResponseModel, Responses, Rows, Transform, bulk};
 use crate::density::Expansion;
-use crate::model::{Family, Likelihood};
-use crate::options::{Options, Scale};
+use crate::model::{Family, Likelihood, Observation, Support};
+use crate::options::{Scale, Spec};
 use crate::stats::{quantile, variance};
 
 /// The log odds may differ from the whole table's by this much more than those differ from even odds.
@@ -37,35 +37,32 @@ fn range_of(values: impl Iterator<Item = f64>) -> [f64; 2] {
 }
 
 impl Response {
-    /// The same response under another family and transform, with a map that suits those.
-    pub fn under(
-        &self,
-        family: Option<Family>,
-        transform: Transform,
-        responses: &Responses,
-        options: &Options,
-    ) -> Self {
-        let y = &responses.y;
-        let range = match family {
-            None if self.model.event.is_some() => [0.0, 1.0],
-            None => range_of(y.iter().copied()),
-            Some(Family::Student) => bulk(y),
-            Some(Family::Bernoulli) => [0.0, 1.0],
-            Some(Family::Poisson | Family::NegativeBinomial) => {
+    pub fn observation(&self) -> Observation {
+        Observation::of(self.family, &self.map, &self.model)
+    }
+
+    /// The same response under another `observation`, with a map that suits that.
+    pub fn under(&self, observation: Observation, responses: &Responses, spec: &Spec) -> Self {
+        let (family, transform, y) = (observation.family(), observation.transform(), &responses.y);
+        let range = match observation.support() {
+            Support::Real if observation.is_robust() => bulk(y),
+            Support::Real => range_of(y.iter().copied()),
+            Support::Binary => [0.0, 1.0],
+            Support::Counts => {
                 let [low, high] = range_of((0..y.len()).map(|row| (y[row] + 0.5) / self.exposure(responses, row)));
                 let least = self.mean_rate(responses) * (-LOG_RATES).exp();
                 [if y.contains(&0.0) { low.min(least) } else { low }, high]
             }
         };
         let mut map = ColumnMap { transform, ..ColumnMap::identity(&self.map.name, range) };
-        if options.scale == Scale::Auto {
+        if spec.scale == Scale::Auto {
             if transform == Transform::Logit {
                 map.centre = transform.apply(self.mean_rate(responses));
                 map.unit = LOG_ODDS + map.centre.abs();
             } else {
                 map.normalise();
             }
-            map.unit /= options.reach.unwrap_or(RESPONSE_REACH);
+            map.unit /= spec.reach.unwrap_or(RESPONSE_REACH);
         }
         let mut model = self.model.clone();
         if family.is_some_and(Family::has_link) {
@@ -79,22 +76,15 @@ impl Response {
     }
 
     /// This first choice taken as an `earlier` fit took its own responses, unless it or these rule that out.
-    pub fn like(&self, earlier: &Self, responses: &Responses, options: &Options) -> Option<Self> {
-        let counts = |family| matches!(family, Some(Family::Poisson | Family::NegativeBinomial));
-        let admits = |&y: &f64| match earlier.family {
-            family if counts(family) => y >= 0.0 && y.fract() == 0.0,
-            None => y > 0.0 || earlier.map.transform == Transform::Identity,
-            Some(family) => family == Family::Student || self.family == Some(family),
+    pub fn like(&self, earlier: &Self, responses: &Responses, spec: &Spec) -> Option<Self> {
+        let (own, kept) = (self.observation(), earlier.observation());
+        let agrees = match kept.support() {
+            Support::Real => own == kept || own.family().is_none(),
+            Support::Binary => own == kept,
+            Support::Counts => own.support() == Support::Counts || own.family().is_none(),
         };
-        let agrees =
-            self.family.is_none() || self.family == earlier.family || counts(self.family) && counts(earlier.family);
-        (agrees && responses.y.iter().all(admits)).then(|| {
-            let is_same = self.family == earlier.family && self.map.transform == earlier.map.transform;
-            let mut response = if is_same {
-                self.clone()
-            } else {
-                self.under(earlier.family, earlier.map.transform, responses, options)
-            };
+        (agrees && responses.y.iter().all(|&y| kept.admits(y))).then(|| {
+            let mut response = if own == kept { self.clone() } else { self.under(kept, responses, spec) };
             response.model.varying = earlier.model.varying.clone();
             response.model.reason = earlier.model.reason.clone();
             response

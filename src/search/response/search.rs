@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Response;
 use super::noise::varying_noise;
+use crate::clock::Deadline;
 use crate::compute::Routed;
 use crate::data::{Responses, Rows};
 use crate::density::Target;
@@ -11,8 +12,12 @@ use crate::error::Result;
 use crate::model::{Family, Likelihood};
 use crate::options::{self, Noise};
 use crate::posterior::{LooPrediction, leave_one_out};
-use crate::progress::{Deadline, Event, Progress};
-use crate::search::{Context, Found, SearchSpace, begin, first_rows, pilot};
+use crate::progress::{Event, Progress};
+use crate::search::architecture::{Found, begin};
+use crate::search::choice::SearchSpace;
+use crate::search::context::{Context, first_rows};
+use crate::search::pilot::pilot;
+use crate::search::warm::Warm;
 
 /// `data` holds the rows under the `first` response. The result has the shape of any varying noise, and says whether
 /// counts are Poisson's.
@@ -21,16 +26,17 @@ pub fn search_with(
     data: &Rows,
     responses: &Responses,
     first: &Response,
+    rival: Option<&Warm>,
     observer: &mut dyn FnMut(Event),
 ) -> Result<(Response, Found)> {
     observer(Event::Progress(Progress::of_search(0)));
     let maps_cut_short = context.clock.past(Deadline::Maps);
     let mut response = first.clone();
     let may_be_poisson =
-        first.family == Some(Family::NegativeBinomial) && context.options.likelihood == options::Likelihood::Auto;
-    let mut found = match context.options.noise {
+        first.family == Some(Family::NegativeBinomial) && context.spec.likelihood == options::Likelihood::Auto;
+    let mut found = match context.spec.noise {
         Noise::Varying => with_varying_noise(context, data, responses, &mut response, observer)?,
-        _ => begin(context, data, pilot(context, data)?, may_be_poisson, observer)?,
+        _ => begin(context, data, pilot(context, data)?, may_be_poisson, rival, observer)?,
     };
     if may_be_poisson {
         try_poisson(context, &mut response, &mut found);
@@ -55,16 +61,17 @@ fn with_varying_noise(
         varying_noise(context, &data.x.prefix(errors.len()), &errors).map(|noise| response.model.varying = Some(noise))
     };
     let even = pilot(context, data)?;
-    let first = Arc::new(data.prefix(first_rows(&context.tuning.search, &data.y), 1.0));
+    let first = Arc::new(data.prefix(first_rows(&context.spec.tuning.search, &data.y), 1.0));
     let device = Routed::cpu(&first);
-    let target = Target { tuning: context.tuning, ..Target::of(&even.model, &device, &first) };
+    let target = Target { tuning: &context.spec.tuning, ..Target::of(&even.model, &device, &first) };
     reshape(response, &leave_one_out(target, &first, 0..first.y.len(), &[&even.state], false)?)?;
 
-    let (data, likelihood) = response.rows(data.x.prefix(data.y.len().min(context.tuning.search.max_rows)), responses);
+    let (data, likelihood) =
+        response.rows(data.x.prefix(data.y.len().min(context.spec.tuning.search.max_rows)), responses);
     let mut space: SearchSpace = context.space.clone();
     space.model.likelihood = likelihood.unwrap_or(Likelihood::Gaussian { known_sd: None });
     let context = Context { space: &space, ..context };
-    let found = begin(context, &data, pilot(context, &data)?, true, observer)?;
+    let found = begin(context, &data, pilot(context, &data)?, true, None, observer)?;
     reshape(response, &found.left_out)?;
     Ok(found)
 }
@@ -73,7 +80,7 @@ fn with_varying_noise(
 fn try_poisson(context: Context, response: &mut Response, found: &mut Found) {
     let poisson = Family::Poisson.given(0.0);
     let loss = |row: &LooPrediction| Some(row.log_density - row.predictor?.law(poisson).log_density(row.observed));
-    let is_poisson = found.left_out.iter().filter_map(loss).sum::<f64>() < context.tuning.search.dispersion_nats;
+    let is_poisson = found.left_out.iter().filter_map(loss).sum::<f64>() < context.spec.tuning.search.dispersion_nats;
     let verb = if is_poisson { "vary no more" } else { "vary more" };
     response.model.reason += &format!(", and the counts {verb} than Poisson's do");
     if is_poisson {

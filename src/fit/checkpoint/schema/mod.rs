@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Draws, Reached, Tuned, Warming};
 use crate::data::{Points, Rows};
+use crate::options;
 use crate::random::Stream;
 use crate::sampler::coreset;
 use crate::sampler::depth_mixture::DepthMixture;
@@ -25,7 +26,7 @@ use table::{HeldTable, Origin};
 
 stored! {
     struct Checkpoint for super::Checkpoint {
-        options: Options => options,
+        options: Spec => spec,
         asked: Option<Options> => asked,
         #[serde(default)]
         simplified: bool => simplified,
@@ -72,7 +73,6 @@ stored! {
         effort: Effort => effort,
         #[serde(default = "before_ensembles")]
         members: Members => members,
-        recipe: Option<crate::options::Recipe> => recipe,
         #[serde(default)]
         compress: Compress => compress,
         chains: Option<usize> => chains,
@@ -188,6 +188,25 @@ stored! {
         at_probes: Vec<Vec<f64>> => at_probes,
         stats: Vec<Stats> => stats,
         seconds: f64 => seconds,
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Spec {
+    #[serde(flatten)]
+    options: Options,
+    recipe: Option<options::Recipe>,
+}
+
+impl Stored for Spec {
+    type Live = options::Spec;
+
+    fn store(live: &Self::Live) -> Self {
+        Self { options: Options::store(live), recipe: live.recipe }
+    }
+
+    fn restore(self) -> Self::Live {
+        options::Spec::new(self.options.restore(), self.recipe)
     }
 }
 

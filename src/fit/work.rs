@@ -5,7 +5,7 @@
 use crate::compute::gpu::Rates;
 use crate::density::likely_precision;
 use crate::model::Shape;
-use crate::options::{Knots, Options, Tuning};
+use crate::options::{Knots, Spec, Tuning};
 
 /// The most work that a normal fit's warm-up and draws get on 1,000 rows, which two cores do in about two minutes.
 const BASE_WORK: f64 = 1.3e13;
@@ -42,27 +42,27 @@ pub fn iteration_gradients(max_steps: f64) -> f64 {
 }
 
 /// A shape before the search: a hidden layer of half the greatest width unless the options rule one out, and at `most` so many knots.
-fn likely_shape(options: &Options, rows: usize, inputs: usize, most: [usize; 2]) -> Shape {
-    let knots = if let Knots::Fixed(hidden, last) = options.knots { [hidden, last] } else { most };
+fn likely_shape(spec: &Spec, rows: usize, inputs: usize, most: [usize; 2]) -> Shape {
+    let knots = if let Knots::Fixed(hidden, last) = spec.knots { [hidden, last] } else { most };
     let [hidden_knots, last_knots] = knots.map(|knots| knots.min(rows));
-    let widths = vec![options.tuning().search.max_width / 2; options.depth.or(1).high.min(1)];
+    let widths = vec![spec.tuning.search.max_width / 2; spec.depth.or(1).high.min(1)];
     Shape { inputs, widths, hidden_knots, last_knots }
 }
 
 /// About the work of a search's epochs.
-pub fn search_work(options: &Options, rows: usize, inputs: usize) -> f64 {
-    let search = &options.tuning().search;
+pub fn search_work(spec: &Spec, rows: usize, inputs: usize) -> f64 {
+    let search = &spec.tuning.search;
     let rows = rows.min(search.first_rows);
-    let shape = likely_shape(options, rows, inputs, search.max_knots);
-    let iterations = search.deep_chains * search.epochs * search.windows * options.search_window();
+    let shape = likely_shape(spec, rows, inputs, search.max_knots);
+    let iterations = search.deep_chains * search.epochs * search.windows * spec.search_window();
     iterations as f64 * iteration_gradients(search.wide_max_steps) * gradient_work(&shape, rows, 1.0)
 }
 
 /// About the work of an iteration of all the chains on so many of a `table`'s rows, before the search.
-pub fn likely_iteration_work(options: &Options, table: usize, rows: usize, inputs: usize) -> f64 {
-    let Tuning { search, moves, length, .. } = options.tuning();
-    let shape = likely_shape(options, table, inputs, search.most_knots(table));
-    let chains = options.chains.unwrap_or(length.chains);
+pub fn likely_iteration_work(spec: &Spec, table: usize, rows: usize, inputs: usize) -> f64 {
+    let Tuning { search, moves, length, .. } = spec.tuning;
+    let shape = likely_shape(spec, table, inputs, search.most_knots(table));
+    let chains = spec.chains.unwrap_or(length.chains);
     chains as f64 * iteration_gradients(moves.max_steps) * gradient_work(&shape, rows, 1.0)
 }
 
