@@ -24,7 +24,7 @@ def written(folder: Path, name: str, rows: int) -> Floats:
 
 def fitted(folder: Path, flags: str, out: str = "run") -> tuple[Any, dict[str, Floats], float]:
     """The summary, the predictions of the test rows, and the fit's peak MiB."""
-    command = [PROGRAM, *f"fit train.csv --out {out} --overwrite --members 1 --device cpu {flags}".split()]
+    command = [PROGRAM, *f"fit train.csv --out {out} --overwrite --device cpu {flags}".split()]
     _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, stdout=sys.stderr).pid, 0)
     if status != 0:
         raise RuntimeError("the fit failed")

@@ -74,7 +74,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
             case 1u: { terms = student(y, predictor, weight, constants.a, constants.c); }
             case 2u: { terms = counted(bernoulli(y, predictor), weight); }
             case 3u: { terms = counted(poisson(y, predictor), weight); }
-            default: { terms = counted(negative_binomial(y, predictor, constants.a, constants.b, constants.c), weight); }
+            case 4u: { terms = counted(negative_binomial(y, predictor, constants.a, constants.b, constants.c), weight); }
+            default: {}
         }
         let deviance = times(rounded(terms.value), exactly(vec4f(-2.0)));
         sums = Block(only(deviance, present(quad)), only(terms.parameter, present(quad)), zero(), zero());

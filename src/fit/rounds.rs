@@ -31,6 +31,13 @@ const DONE: [f64; 5] = [0.3, 0.4, 0.65, 0.8, 1.0];
 
 /// Plays the rounds that are left before the members take their folds in. `None` if no recipe could be fitted without a fold.
 pub fn play(trials: &Trials, so_far: Option<Run>, checkpointer: &mut Checkpointer) -> Result<Option<Run>> {
+    // Another version may have dealt other folds, whose rows the members so far have seen.
+    let has_these_folds = |own: &Stack| {
+        let folds = 0..own.folds.min(trials.folds.predicted.len());
+        own.rows.iter().copied().eq(folds.flat_map(|fold| trials.held_out(fold)))
+    };
+    let so_far =
+        so_far.filter(|run| matches!(stack(run).round, Round::TakeIn | Round::Done) || has_these_folds(stack(run)));
     if so_far.is_none() {
         checkpointer.save(Reached::default)?;
     }

@@ -16,7 +16,7 @@ use super::recipes::{Menu, are_biased};
 use crate::clock::Clock;
 use crate::data::{self, Folds, ResponseModel, Table, Variable};
 use crate::error::{Error, Result, refuse};
-use crate::options::{Device, Likelihood, MemberSize, Options, Recipe, ResponseKind, Spec};
+use crate::options::{Device, Likelihood, MemberSize, Recipe, ResponseKind, Spec};
 use crate::posterior::Predictor;
 use crate::progress::{Event, Progress, Stage};
 use crate::random::{Purpose, stream};
@@ -155,12 +155,8 @@ impl<'a> Trials<'a> {
             own.likelihood = if is_free { Likelihood::of(own.likelihood.family()) } else { own.likelihood };
         });
         let spec = if view.whole.is_some() { spec.as_trial(self.is_ensemble) } else { spec };
-        let checkpoint = Checkpoint {
-            asked: Some(Options::clone(&spec)),
-            spec,
-            fingerprint: self.fingerprint,
-            ..Checkpoint::default()
-        };
+        let checkpoint =
+            Checkpoint { asked: Some(spec.clone()), spec, fingerprint: self.fingerprint, ..Checkpoint::default() };
         let fitted = member::fit(view, Checkpointer::new(checkpoint, clock, None), self.open, &mut |event| {
             self.report(|reporter| match &event {
                 Event::Note(text) => (self.is_ensemble && reporter.told.insert(text.clone())).then_some(event),

@@ -70,7 +70,8 @@ impl Run {
         }
         let checkpoint = Checkpoint::of(self, "the run")?;
         let old = self.own_table(&checkpoint, train, &more, format)?;
-        let options = Options { threads: None, previous: Some(self.to_bytes()?.into()), ..checkpoint.request() };
+        let options =
+            Options { threads: None, previous: Some(self.to_bytes()?.into()), ..Options::clone(&checkpoint.request()) };
         Ok(Update { table: old.followed_by(more, format)?, options })
     }
 
@@ -138,8 +139,9 @@ pub struct Start {
 }
 
 /// What is kept of the `run` for the `table`. If it is searched again, a note says why.
-pub fn carry(run: &Run, table: &Table, spec: &Spec, observer: &mut dyn FnMut(Event)) -> Result<Option<Start>> {
+pub fn carry(run: &Run, table: &Table, spec: &Spec, observer: &mut dyn FnMut(Event)) -> Result<Start> {
     let checkpoint = Checkpoint::of(run, "the run")?;
+    let spec = &Spec::new(Options::clone(spec), checkpoint.asked.as_ref().and_then(|asked| asked.recipe));
     let record = &run.leader().record;
     let noise = if record.scaling.response_model.noise_free { Noise::Known(0.0) } else { spec.noise };
     let kept = spec.with_local(record.local.is_some()).with(|own| own.noise = noise);
@@ -173,19 +175,19 @@ pub fn carry(run: &Run, table: &Table, spec: &Spec, observer: &mut dyn FnMut(Eve
         } else if let Some(stack) = run.ensemble() {
             let stack = Stack { round: Round::TakeIn, ..with_new_rows(run, stack, table)? };
             let so_far = Some(weighed(stack, run.members.iter().map(|(_, member)| member.clone())));
-            return Ok(Some(Start { spec: spec.clone(), so_far, warm: None, stack: None }));
+            return Ok(Start { spec: spec.clone(), so_far, warm: None, stack: None });
         } else if are_surprising(run, table, spec)? {
             "the run predicts the new rows poorly"
         } else {
             let stack = run.stack.as_ref().map(|stack| with_new_rows(run, stack, table)).transpose()?;
             let stack = stack.map(|stack| described(Run { stack: Some(stack), ..run.clone() }, table)).transpose()?;
             let stack = stack.and_then(|run| run.stack);
-            return Ok(warm(Role::Settles).map(|warm| Start { spec: kept, so_far: None, warm: Some(warm), stack }));
+            return Ok(Start { spec: kept, so_far: None, warm: warm(Role::Settles), stack });
         }
     };
     observer(Event::Note(format!("the model is searched for again, because {cause}")));
     let rival = warm(Role::Competes).filter(|_| may_compete);
-    Ok(rival.map(|warm| Start { spec: spec.clone(), so_far: None, warm: Some(warm), stack: None }))
+    Ok(Start { spec: spec.clone(), so_far: None, warm: rival, stack: None })
 }
 
 /// Whether a member's likelihood can take all of the table's responses.

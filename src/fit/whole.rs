@@ -81,19 +81,17 @@ pub fn run(
 /// What a fit goes on from, with all settled that the table alone decides.
 fn begin(table: &Table, checkpoint: &Checkpoint, observer: &mut dyn FnMut(Event)) -> Result<Start> {
     let Checkpoint { spec, rounds, stack, choice, .. } = checkpoint;
-    let carried = spec.previous.as_ref().map(|bytes| carry(&Run::from_bytes(bytes)?, table, spec, observer));
-    let start = match carried.transpose()?.flatten() {
-        Some(carried) => carried,
+    let start = match &spec.previous {
+        Some(bytes) => carry(&Run::from_bytes(bytes)?, table, spec, observer)?,
         None => {
             let so_far = rounds.as_ref().map(|bytes| Run::from_bytes(bytes)).transpose()?;
-            let is_new = choice.is_none() && so_far.is_none();
-            let spec = if is_new { noise_free::noticed(table, spec, observer) } else { spec.clone() };
-            Start { spec, so_far, warm: None, stack: stack.clone() }
+            Start { spec: spec.clone(), so_far, warm: None, stack: stack.clone() }
         }
     };
-    let interpolates =
-        choice.as_ref().map_or(start.spec.interpolates(table.rows()), |choice| choice.model.interpolates());
-    let spec = noise_free::settled(table, &start.spec, interpolates, observer)?;
+    let is_new = choice.is_none() && start.so_far.is_none() && start.warm.is_none();
+    let spec = if is_new { noise_free::noticed(table, &start.spec, observer) } else { start.spec.clone() };
+    let interpolates = choice.as_ref().map_or(spec.interpolates(table.rows()), |choice| choice.model.interpolates());
+    let spec = noise_free::settled(table, &spec, interpolates, observer)?;
     let Some(sd) = constant_noise(table, &spec)? else { return Ok(Start { spec, ..start }) };
     let fact = format!("the response {:?} is {} in every row", table.target, table.response(0));
     warn(observer, WarningKind::ConstantResponse, format!("{fact}, and so is every prediction"));

@@ -157,7 +157,7 @@ impl Options {
                 ["transform", cause],
                 format!("--transform log takes Gaussian noise, so it does not go with {flag}"),
             ),
-            _ if has_link && self.local == Local::Yes => conflict(
+            _ if likelihood.family().is_some_and(Family::has_link) && self.local == Local::Yes => conflict(
                 ["local", cause],
                 format!("--local yes is for a continuous response, so it does not go with {flag}"),
             ),

@@ -16,7 +16,7 @@ macro_rules! declare {
             Auto,
             /// Gaussian noise.
             Gaussian,
-            $($(#[$doc])* $variant,)*
+            $($(#[$doc])* #[serde(rename = $word)] $variant,)*
         }
 
         impl Likelihood {

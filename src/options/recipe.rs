@@ -49,6 +49,7 @@ pub enum LocalPart {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {
+    #[serde(rename = "observation")]
     pub response: ResponseKind,
     /// The hidden layers, or `None` to leave them to the options.
     pub depth: Option<usize>,
@@ -100,7 +101,7 @@ impl MemberSize {
     /// Its tuning parameters, in a fit whose effort has those of `whole`. A member that `is_trial` needs only enough draws to be judged.
     pub(super) fn tuning(self, whole: Tuning, is_trial: bool) -> Tuning {
         let quick = Effort::Quick.tuning();
-        let EnsembleOptions { chains, epochs, subset, .. } = whole.ensemble;
+        let EnsembleOptions { chains, epochs, more_rows, .. } = whole.ensemble;
         // Without any work to spend, warm-up and the draws have their least lengths.
         let short = LengthOptions { work: 0.0, importance_draws: 16, measured_draws: 16, ..quick.length };
         let length = |tried_on: usize| match is_trial {
@@ -112,7 +113,7 @@ impl MemberSize {
                 importance_draws: 2,
                 ..short
             },
-            false => LengthOptions { subset: Some(subset), ..short },
+            false => LengthOptions { subset: Some(more_rows * tried_on), ..short },
         };
         // A member that grows keeps its width, so a small one needs the whole of it.
         let search = SearchOptions { max_width: whole.search.max_width, deep_chains: chains, epochs, ..quick.search };

@@ -225,8 +225,8 @@ options! {
         /// The chains of a small member while it is tried, and the epochs of their search.
         chains: usize = 2,
         epochs: usize = 2,
-        /// The `subset` of a small or a medium member that has taken its fold in.
-        subset: usize = 8000,
+        /// A small or a medium member that takes its fold in has a `subset` of this many times the rows that it was tried with.
+        more_rows: usize = 8,
         /// Whether the errors' tails and sizes may call for other kinds of noise. A far response always does.
         tries_noises: bool = true,
         /// Whether the best recipe is tried at larger sizes, and the standard errors by which each has to gain.

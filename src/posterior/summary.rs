@@ -196,6 +196,14 @@ fn interval(values: &mut [f64]) -> [f64; 2] {
     [0.025, 0.975].map(|probability| quantile(values, probability))
 }
 
+/// Those of the first member that has any, unless such members have too little weight to speak for the run.
+fn outlying_responses(run: &Run) -> (usize, Vec<Outlier>) {
+    const LEAST_WEIGHT: f64 = 0.25;
+    let mut robust = run.members.iter().filter(|(_, member)| member.record.outlying_responses.0 > 0);
+    let counts = robust.clone().map(|(weight, _)| weight).sum::<f64>() >= LEAST_WEIGHT;
+    robust.next().filter(|_| counts).map(|(_, member)| member.record.outlying_responses.clone()).unwrap_or_default()
+}
+
 impl Summary {
     /// The usual threshold above which a Sobol index counts as active.
     pub const ACTIVE_THRESHOLD: f64 = 0.005;
@@ -264,9 +272,7 @@ impl Summary {
                         && chains_move(&record.model, sampled_rows, &leader.states, &record.counts, groups)
                 }
             };
-        let mut records = run.members.iter().map(|(_, member)| &member.record);
-        let (outlier_count, outliers) =
-            records.clone().map(|own| own.outlying_responses.clone()).find(|own| own.0 > 0).unwrap_or_default();
+        let (outlier_count, outliers) = outlying_responses(run);
         let local_share = |(weight, member): &(f64, Arc<Member>)| Some(weight * member.record.local.as_ref()?.share);
         let mut summary = Self {
             verdict: String::new(),
@@ -297,7 +303,7 @@ impl Summary {
                 .filter(|_| !record.model.likelihood.sampled().is_empty()),
             noise_sd: mean(&noise),
             noise_interval: interval(&mut noise),
-            local: records.any(|own| own.local.is_some()),
+            local: run.members.iter().any(|(_, member)| member.record.local.is_some()),
             local_share: run.members.iter().filter_map(local_share).reduce(|sum, share| sum + share),
             held_out: run.stack.is_some(),
             validation: run.validation(),

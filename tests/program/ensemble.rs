@@ -246,3 +246,22 @@ fn mixtures_for_events_and_counts_keep_to_their_values() {
     sandbox.ok(&format!("fit train.csv {SHORT}"));
     assert!(sandbox.predict("run test.csv").iter().all(|row| row.y_lower >= 0.0 && row.y_upper.fract() == 0.0));
 }
+
+/// So few knots cannot draw the squares of a chessboard, and only a regression on 0 and 1 has the local component.
+#[test]
+fn a_regression_on_0_and_1_stays_one_through_like_and_update() {
+    let sandbox = with_rows("a,b,y", [500, 20], |_, x| {
+        let square = (2.0 * x[0]).floor() + (2.0 * x[1]).floor();
+        format!("{},{},{}", x[0], x[1], if square % 2.0 == 0.0 { "dark" } else { "light" })
+    });
+    sandbox.ok("fit train.csv --effort quick --knots 3,4 --device cpu --event dark");
+    sandbox.ok("fit train.csv --effort quick --device cpu --like run --out alike");
+    sandbox.ok("update alike test.csv --out updated");
+    for run in ["run", "alike", "updated"] {
+        let summary = sandbox.summary(run);
+        let line = summary["response_model"].as_str().unwrap();
+        assert!(line.contains("on 0 and 1, with the event \"dark\"") && summary["local"] == true, "{run}: {line}");
+        assert!(sandbox.predict(&format!("{run} test.csv")).iter().all(|row| (0.0..=1.0).contains(&row.mean)));
+    }
+    sandbox.refuses("fit train.csv --event dark --local yes --out other", &["does not go with --event"]);
+}

@@ -34,8 +34,8 @@ use crate::store::{DrawStats, Folder, Run, Stack, Unsaved};
 pub struct Checkpoint {
     /// What is settled so far, such as the device that `auto` chose.
     pub spec: Spec,
-    /// The options as they were given, for a fit that starts again. Format 1 does not say.
-    pub asked: Option<Options>,
+    /// The options as they were given, with any recipe of `--like`, for a fit that starts again. Format 1 does not say.
+    pub asked: Option<Spec>,
     /// Whether the time limit gave the fit a quick one's model.
     pub simplified: bool,
     pub origin: Option<Origin>,
@@ -111,9 +111,10 @@ impl Checkpoint {
     /// The checkpoint of a fit that has not begun.
     pub fn new(table: &Table, options: &Options) -> Result<Self> {
         let is_small = table.rows() <= CHECKED_ROWS && table.rows() * table.variables.len() <= KEPT_VALUES;
+        let spec = Spec::new(options.clone(), None);
         let fresh = Self {
-            spec: Spec::new(options.clone(), None),
-            asked: Some(options.clone()),
+            asked: Some(spec.clone()),
+            spec,
             origin: table.origin.clone(),
             table: (is_small || options.previous.is_some()).then(|| held(table, options)),
             fingerprint: table.fingerprint(),
@@ -135,7 +136,7 @@ impl Checkpoint {
         let table = fresh.table.as_ref().map(|_| held(table, &spec));
         let stack = run.stack.as_ref().map(|stack| stack.only(run.leader().record.recipe));
         let Self { scaling, choice, .. } = like;
-        Ok(Self { asked: Some(Options::clone(&spec)), spec, table, scaling, choice, stack, ..fresh })
+        Ok(Self { asked: Some(spec.clone()), spec, table, scaling, choice, stack, ..fresh })
     }
 
     /// The last checkpoint of a finished run, with its draws.
@@ -155,7 +156,7 @@ impl Checkpoint {
     }
 
     /// The options as they were given, as far as it knows those.
-    pub fn request(&self) -> Options {
+    pub fn request(&self) -> Spec {
         self.asked.as_ref().unwrap_or(&self.spec).clone()
     }
 
@@ -171,7 +172,7 @@ impl Checkpoint {
             if provisional || self.choice.is_none() {
                 (self.choice, self.scaling, self.stack, self.rounds) = (None, None, None, None);
             }
-            let asked = Spec::new(Options { max_time: None, ..self.request() }, None);
+            let asked = self.request().with(|own| own.max_time = None);
             let recipe = self.spec.recipe.filter(|_| self.choice.is_some());
             self.spec = recipe.map_or(asked.clone(), |recipe| asked.of_recipe(recipe));
             self.simplified = false;
@@ -183,7 +184,7 @@ impl Checkpoint {
             self.length.iter_mut().for_each(|length| length.sampling_work = factor * length.sampling_work.max(0.0));
         }
         self.spec = self.spec.with(|own| own.effort = effort);
-        self.asked.iter_mut().for_each(|asked| asked.effort = effort);
+        self.asked = self.asked.as_ref().map(|asked| asked.with(|own| own.effort = effort));
     }
 
     /// What a finished run in `folder` knows of its table besides.
@@ -196,7 +197,7 @@ impl Checkpoint {
     /// The checkpoint from which a `run`'s ensemble goes on: with its next round, or else with further draws of each member.
     pub fn of_ensemble(run: &Run, name: &str) -> Result<Self> {
         let own = Self::of(run, name)?;
-        let spec = if own.choice.is_some() { Spec::new(own.request(), None) } else { own.spec.clone() };
+        let spec = if own.choice.is_some() { own.request() } else { own.spec.clone() };
         Ok(Self { spec, scaling: None, choice: None, rounds: Some(run.to_bytes()?.into()), ..own })
     }
 

@@ -7,7 +7,7 @@ use crate::clock::Clock;
 use crate::compute::Device;
 use crate::compute::gpu::Card;
 use crate::error::{Error, Result};
-use crate::options::{self, Options};
+use crate::options;
 use crate::store::{Folder, Round, Run};
 
 /// The usual time between two checkpoints.
@@ -125,7 +125,7 @@ impl<'a> Checkpointer<'a> {
     pub fn into_last_of(self, leader: Checkpoint) -> Checkpoint {
         let Checkpoint { spec, scaling, choice, .. } = leader;
         let own = self.into_last(Reached::Start);
-        Checkpoint { asked: Some(Options::clone(&own.spec)), spec, scaling, choice, rounds: None, ..own }
+        Checkpoint { asked: Some(own.spec), spec, scaling, choice, rounds: None, ..own }
     }
 
     fn update(&mut self, reached: Reached) {

@@ -144,6 +144,10 @@ impl Checks<'_> {
                 "--offset is for counts, as is --log-offset: under --likelihood poisson or negative-binomial and without --event, --noise, --transform log or --local yes"
             );
         }
+        // Only a regression on 0 and 1, which no flag asks for, has an event and the local component.
+        if spec.event.is_some() && spec.local == Local::Yes && spec.response_kind() != ResponseKind::Labels {
+            refuse!("--local yes is for a continuous response, so it does not go with --event");
+        }
         if auxiliary.noise.is_some() && (family.is_some() || is_log || sets_noise) {
             refuse!(
                 "--noise-column gives Gaussian noise in the response's units, so it does not go with another --likelihood, --noise or --transform"

@@ -27,7 +27,7 @@ use table::{HeldTable, Origin};
 stored! {
     struct Checkpoint for super::Checkpoint {
         options: Spec => spec,
-        asked: Option<Options> => asked,
+        asked: Option<Spec> => asked,
         #[serde(default)]
         simplified: bool => simplified,
         origin: Option<Origin> => origin,
