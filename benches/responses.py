@@ -96,7 +96,8 @@ def speed(folder: Path, names: list[str], rows: int, flags: str) -> None:
     costs = []
     for name in names:
         written(folder, KINDS[name], rows, 0)
-        dhgp(folder, f"fit train.csv --overwrite --members 1 --device cpu --likelihood {KINDS[name].likelihood} {flags}")
+        own = f"--likelihood {KINDS[name].likelihood} {flags}"
+        dhgp(folder, f"fit train.csv --overwrite --members 1 --device cpu {own}")
         summary = json.loads(dhgp(folder, "summary run --json"))
         ess = summary["predictions"]["ess_median"]
         costs.append(summary["sampling_seconds"] / ess)

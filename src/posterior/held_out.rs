@@ -63,7 +63,11 @@ pub fn figures(run: &Run, stack: &Stack, inputs: Vec<f64>) -> Result<Figures> {
     Ok(Figures {
         validation: Some(Validation { link_scale: of_logarithms(&checked).filter(|_| is_lognormal), ..own }),
         patterns: patterns(&points, scaling, &scores, &|| are_independent),
-        mc_error: if run.members.len() > 1 { spread_between_members(run, compared)? } else { None },
+        mc_error: if stack.is_ensemble && run.members.len() > 1 {
+            spread_between_members(run, compared)?
+        } else {
+            None
+        },
         forecasts,
         inputs,
     })

@@ -261,8 +261,7 @@ impl Summary {
         let sampled_rows = record.subset.unwrap_or(record.rows);
         let indices: Vec<Vec<f64>> =
             leader.importance.iter().map(|draw| draw.iter().map(|index| index.to_f64()).collect()).collect();
-        let figures = run.stack.as_ref().map(|stack| &stack.figures);
-        let between = figures.and_then(|figures| figures.mc_error);
+        let between = run.ensemble().and_then(|stack| stack.figures.mc_error);
         predictions.mc_error = between.unwrap_or(predictions.mc_error);
         let stable = predictions.mc_error <= Mixing::MC_ERROR
             && match run.ensemble() {

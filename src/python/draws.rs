@@ -26,7 +26,7 @@ fn coordinates(dimensions: &[Dimension]) -> Vec<(&'static str, Coordinates)> {
 }
 
 pub fn variables(member: &Member) -> Result<Vec<Variable>> {
-    let (chains, draws) = (member.chains(), member.draws());
+    let (chains, draws) = (member.record.chains, member.draws());
     let leading = [Dimension::counted("chain", chains), Dimension::counted("draw", draws)];
     let variable = |group, Quantity { name, kind, dimensions, of }: Quantity| {
         let values = (0..chains * draws).flat_map(|at| of(at % draws * chains + at / draws)).collect();

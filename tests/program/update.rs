@@ -101,13 +101,21 @@ fn every_kind_of_fit_goes_on_from_its_chains() {
         "--noise 3",
     ] {
         let depth = if flags.contains("depth") { "" } else { "--depth 0" };
-        sandbox.ok(&format!("fit train.csv --effort quick --knots 16 --device cpu --overwrite {depth} {flags}"));
-        assert!(!sandbox.ok("update run more.csv --out new --overwrite").stderr.contains(AGAIN), "{flags}");
-        let [old, new] = ["run", "new"].map(|run| sandbox.summary(run));
-        assert!(
-            ["likelihood", "transform", "varying_noise", "local", "depth"].iter().all(|key| old[key] == new[key]),
-            "{flags}"
-        );
+        let updated = |members: &str| {
+            let fit = "fit train.csv --effort quick --knots 16 --device cpu --overwrite";
+            sandbox.ok(&format!("{fit} --members {members} {depth} {flags}"));
+            assert!(!sandbox.ok("update run more.csv --out new --overwrite").stderr.contains(AGAIN), "{flags}");
+            ["run", "new"].map(|run| sandbox.summary(run))
+        };
+        let [old, new] = updated("1");
+        let keys = ["likelihood", "transform", "varying_noise", "local", "depth"];
+        assert!(keys.iter().all(|key| old[key] == new[key]), "{flags}");
+        // The new rows weigh an ensemble's members again, so another may lead.
+        let [old, new] = updated("auto");
+        let is_old = |own: &serde_json::Value| {
+            old["members"].as_array().unwrap().iter().any(|old| old["recipe"] == own["recipe"])
+        };
+        assert!(new["members"].as_array().unwrap().iter().all(is_old), "{flags}");
         let [old, new] = [old, new].map(|summary| summary["validation"]["rmse"].as_f64().unwrap());
         assert!((new / old - 1.0).abs() < 0.15, "{flags}: {old}, {new}");
     }
