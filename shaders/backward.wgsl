@@ -18,12 +18,16 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     var adjoint = zero();
     for (var node = 0u; node < layer.nodes; node++) {
         let input = listed_input(layer, node, j);
-        let x = positions(layer, input, quad);
+        let x = positions(layer, input, quad, false);
         let output = repeated(load(plane(layer.adjoints, node, quad)));
         var sum = zero();
         for (var first = 0u; first < layer.knot_quads; first += 4u) {
             let k = min(first + local.x, layer.knot_quads - 1u);
-            let terms = weighted(load_block(block_at(layer, layer.gram, node, quad, k), layer.knot_quads), output);
+            var terms = load_block(block_at(layer, layer.gram, node, quad, k), layer.knot_quads);
+            // `gram_adjoint` has already made k times its adjoint of a collapsed node's block.
+            if !is_collapsed() {
+                terms = times_kernel(output, terms);
+            }
             let weights = lanes(parameter(layer.weights + node * layer.knot_quads + k));
             workgroupBarrier();
             shared_terms[4u * local.y + local.x] = block_times(terms, weights);

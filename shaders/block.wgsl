@@ -28,8 +28,15 @@ fn block_rounded(x: Block) -> Block {
     return Block(rounded(x.a), rounded(x.b), rounded(x.c), rounded(x.d));
 }
 
+fn block_only(x: Block, kept: vec4<bool>) -> Block {
+    return Block(only(x.a, kept), only(x.b, kept), only(x.c, kept), only(x.d, kept));
+}
+
 fn block_scaled(x: Block, quad: u32) -> Block {
-    return Block(scaled(x.a, quad), scaled(x.b, quad), scaled(x.c, quad), scaled(x.d, quad));
+    if call.weighted == 0u {
+        return x;
+    }
+    return block_times(block_rounded(x), repeated(row_column(call.inputs + 1u, quad)));
 }
 
 // The product entry by entry.
@@ -59,7 +66,7 @@ fn add_grid_columns(sum: Real, x: Block, y: Block) -> Real {
     return grid_mad(x.d, y.d, grid_mad(x.c, y.c, grid_mad(x.b, y.b, grid_mad(x.a, y.a, sum))));
 }
 
-fn block_on_grid(x: Block, grid: f32) -> Block {
+fn block_on_grid(x: Block, grid: vec4f) -> Block {
     return Block(on_grid(x.a, grid), on_grid(x.b, grid), on_grid(x.c, grid), on_grid(x.d, grid));
 }
 
@@ -67,7 +74,8 @@ fn block_on_grid(x: Block, grid: f32) -> Block {
 // multiply it.
 fn times_kernel(x: Block, deficits: Block) -> Block {
     if EXCEEDS_F32 {
-        return block_times(x, block_plus(deficits, repeated(exactly(vec4f(1.0)))));
+        let near = block_on_grid(deficits, vec4f(1.0 / 2048.0));
+        return Block(times_one_plus(x.a, near.a), times_one_plus(x.b, near.b), times_one_plus(x.c, near.c), times_one_plus(x.d, near.d));
     }
     return block_mad(x, deficits, x);
 }

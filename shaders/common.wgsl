@@ -14,6 +14,9 @@
 //
 // Every pass is written for `Real`, four numbers in one of the arithmetics of real/. In every dispatch z is the chain.
 // Offsets count vectors. The host puts its constants in front of this file, and real/pair.wgsl behind it.
+//
+// No compiler promises to unroll a loop, so the host does. It repeats a line that has a dollar sign and r, c, i or j, with
+// each index in place of those two: r up to ROWS, c up to COLUMNS, i up to INNER, and j up to 4.
 
 // One call of a shader, which is the same for all its dispatches.
 struct CallConfig {
@@ -61,14 +64,13 @@ struct LayerConfig {
     nodes: u32,
     inputs: u32,
     knot_quads: u32,
-    // 1 where the inputs are the rows' own, and 1 where their float16 copy will do.
+    // 1 where the inputs are the rows' own.
     reads_rows: u32,
-    half_rows: u32,
 
     // In `parameters`. A node lists only the inputs that it looks at, but has room for all.
     // [node][listed input][knot quad], scaled already.
     centres: u32,
-    // [node][listed input]: the scale, and which input it is.
+    // [node][listed input]: the scale, which input it is, and the grid of its squared differences.
     scales: u32,
     // [node][knot quad]
     weights: u32,
@@ -113,12 +115,10 @@ struct LayerConfig {
 // have y times the root of the weight there, and then that root, which is at most 1. Any observed responses come last, with
 // their own weights and the link's offsets.
 @group(0) @binding(2) var<storage, read> page: array<vec4f>;
-// The page's inputs in float16.
-@group(0) @binding(3) var<storage, read> half_page: array<vec2u>;
-@group(0) @binding(4) var<storage, read> layers: array<LayerConfig>;
-@group(0) @binding(5) var<storage, read> parameters: array<vec4f>;
-@group(0) @binding(6) var<storage, read_write> scratch: array<vec4f>;
-@group(0) @binding(7) var<storage, read_write> totals: array<vec4f>;
+@group(0) @binding(3) var<storage, read> layers: array<LayerConfig>;
+@group(0) @binding(4) var<storage, read> parameters: array<vec4f>;
+@group(0) @binding(5) var<storage, read_write> scratch: array<vec4f>;
+@group(0) @binding(6) var<storage, read_write> totals: array<vec4f>;
 
 fn layer_of(chain: u32) -> LayerConfig {
     return layers[chain * call.slots + call.slot];

@@ -1,22 +1,27 @@
-// #import common block real kernel
+// #import common block real kernel distances
 
-// One block (x) of a node's (y) multibandwidth Gram matrix between the slab's rows and the knots.
+// ROWS × COLUMNS blocks (x) of a node's (y) multibandwidth Gram matrix between the slab's rows and the knots. The columns
+// lie apart, so that neighbouring invocations write neighbouring blocks.
+
+fn store_deficits(layer: LayerConfig, node: u32, quad: u32, knot_quad: u32, squares: Block) {
+    if quad < quads() && knot_quad < layer.knot_quads {
+        let entries = block_on_grid(deficits(squares), vec4f(parameters[layer.headers + node].w));
+        store_block(block_at(layer, layer.gram, node, quad, knot_quad), layer.knot_quads, entries);
+    }
+}
 
 @compute @workgroup_size(WORKGROUP)
 fn main(@builtin(global_invocation_id) id: vec3u) {
     let layer = layer_of(id.z);
     let node = id.y;
-    if node >= layer.nodes || id.x >= quads() * layer.knot_quads {
+    let apart = max((layer.knot_quads + COLUMNS - 1u) / COLUMNS, 1u);
+    let corner = vec2u(id.x % apart, id.x / apart * ROWS);
+    if node >= layer.nodes || corner.y >= quads() {
         return;
     }
-    let quad = id.x / layer.knot_quads;
-    let k = id.x % layer.knot_quads;
-    var squares = Block();
-    let inputs = listed_inputs(layer, node);
-    for (var j = 0u; j < inputs; j++) {
-        let input = listed_input(layer, node, j);
-        squares = add_squares(squares, gaps(positions(layer, input, quad), parameter(input.centres + k)));
-    }
-    let entries = block_on_grid(deficits(squares), parameters[layer.headers + node].w);
-    store_block(block_at(layer, layer.gram, node, quad, k), layer.knot_quads, entries);
+    var places: Places;
+    places.quad$r = min(corner.y + $ru, quads() - 1u);
+    places.knot_quad$c = min(corner.x + $cu * apart, layer.knot_quads - 1u);
+    let squares = squared_distances(layer, node, places);
+    store_deficits(layer, node, corner.y + $ru, corner.x + $cu * apart, squares.at$r$c);
 }

@@ -6,8 +6,9 @@ struct Input {
     scale: Real,
     // Where its knots start in `parameters`.
     centres: u32,
-    // The grid of the node's scaled positions.
+    // The grid of the node's scaled positions, and that of the squared differences along this input.
     grid: f32,
+    square_grid: f32,
 }
 
 fn listed_inputs(layer: LayerConfig, node: u32) -> u32 {
@@ -16,25 +17,22 @@ fn listed_inputs(layer: LayerConfig, node: u32) -> u32 {
 
 fn listed_input(layer: LayerConfig, node: u32, place: u32) -> Input {
     let at = node * layer.inputs + place;
-    let column = u32(parameters[layer.scales + at].y);
+    let entry = parameters[layer.scales + at];
     let scale = lanes(parameter(layer.scales + at)).a;
-    return Input(column, scale, layer.centres + at * layer.knot_quads, parameters[layer.headers + node].z);
+    return Input(u32(entry.y), scale, layer.centres + at * layer.knot_quads, parameters[layer.headers + node].z, entry.z);
 }
 
 // A quad of rows along one input, scaled as its knots are. In float32 the product is rounded as the host rounds theirs,
 // so a row that is a knot lies at distance zero under any bandwidth.
-fn positions(layer: LayerConfig, input: Input, quad: u32) -> Real {
+fn positions(layer: LayerConfig, input: Input, quad: u32, reads_rows: bool) -> Real {
     var x: Real;
-    if layer.reads_rows == 0u {
-        x = clipped(stored(plane(layer.source, input.column, quad)));
-    } else if !EXCEEDS_F32 && layer.half_rows == 1u {
-        let packed = half_page[page_at(input.column, quad)];
-        x = exactly(vec4f(unpack2x16float(packed.x), unpack2x16float(packed.y)));
-    } else {
+    if reads_rows {
         x = row_column(input.column, quad);
+    } else {
+        x = clipped(stored(plane(layer.source, input.column, quad)));
     }
     if EXCEEDS_F32 {
-        return on_grid(times(x, input.scale), input.grid);
+        return on_grid(times(x, input.scale), vec4f(input.grid));
     }
     return rounded(times(x, input.scale));
 }
@@ -57,13 +55,4 @@ fn add_squares(squares: Block, gap: Block) -> Block {
 
 fn deficits(squares: Block) -> Block {
     return Block(deficit(squares.a), deficit(squares.b), deficit(squares.c), deficit(squares.d));
-}
-
-// In the backward pass, from a block of `gram`: k times its adjoint, but for the knots' weights.
-// `gram_adjoint` has already made that of a collapsed node's block.
-fn weighted(block: Block, adjoint: Block) -> Block {
-    if is_collapsed() {
-        return block;
-    }
-    return times_kernel(adjoint, block);
 }

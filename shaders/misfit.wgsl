@@ -12,11 +12,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) local
     if quad < quads() {
         let y = response(quad);
         let value = stored(plane(layer.values, 0u, quad));
-        var fit = real(value.high, value.low);
-        // A collapsed node's value comes from features that are scaled already, and its clip is never read.
-        if call.collapsed == 0u {
-            fit = scaled(fit, quad);
-        }
+        let fit = scaled(real(value.high, value.low), quad);
         let with_clip = only(rounded(minus(y, scaled(clipped(value), quad))), present(quad));
         let without_clip = only(rounded(minus(y, fit)), present(quad));
         squares = Block(times(with_clip, with_clip), times(without_clip, without_clip), zero(), zero());

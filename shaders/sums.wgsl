@@ -29,24 +29,25 @@ fn add_partial(sums: Sums, chunk: u32, index: u32, value: Real) {
     set_total(at, sum);
 }
 
-var<workgroup> summands: array<Real, 256>;
+var<workgroup> summands: array<array<Real, 64>, 4>;
 
 // For a workgroup of 4 × 16 invocations: column y % 4 of the sum of the blocks of the 16 that have this one's x.
 fn workgroup_sum(block: Block, local: vec3u) -> Real {
     let own = 4u * local.y + local.x;
     workgroupBarrier();
-    summands[own] = block.a;
-    summands[own + 64u] = block.b;
-    summands[own + 128u] = block.c;
-    summands[own + 192u] = block.d;
+    summands[0][own] = block.a;
+    summands[1][own] = block.b;
+    summands[2][own] = block.c;
+    summands[3][own] = block.d;
     workgroupBarrier();
-    let quarter = four_summands(64u * (local.y % 4u) + 16u * (local.y / 4u) + local.x, 4u);
+    let quarter = four_summands(local.y % 4u, 16u * (local.y / 4u) + local.x, 4u);
     workgroupBarrier();
-    summands[own] = quarter;
+    summands[0][own] = quarter;
     workgroupBarrier();
-    return four_summands(own % 16u, 16u);
+    return four_summands(0u, own % 16u, 16u);
 }
 
-fn four_summands(at: u32, stride: u32) -> Real {
-    return column_sum(Block(summands[at], summands[at + stride], summands[at + 2u * stride], summands[at + 3u * stride]));
+fn four_summands(column: u32, at: u32, stride: u32) -> Real {
+    let all = &summands[column];
+    return column_sum(Block(all[at], all[at + stride], all[at + 2u * stride], all[at + 3u * stride]));
 }

@@ -1,62 +1,69 @@
-// Matrix products by workgroups of TILE × TILE invocations, each of which keeps one block of the result in registers.
-// The factors pass through workgroup memory INNER quads of the inner index at a time, so a workgroup reads each entry
-// once. The inner index always runs in order, so TILE and INNER change no bit.
+// Matrix products by workgroups of ACROSS × DOWN invocations, each of which keeps ROWS × COLUMNS blocks of the result in
+// registers. A tile is TILE quads wide and ROW_TILE quads high. The factors pass through workgroup memory INNER quads of
+// the inner index at a time, so a workgroup reads each entry once. The inner index always runs in order, so none of
+// these sizes changes a bit.
 
-// One more than a tile, which spreads a column over the memory banks.
-const PITCH = TILE + 1u;
+const ACROSS = TILE / COLUMNS;
+const DOWN = TILE * COLUMNS;
+const ROW_TILE = DOWN * ROWS;
 
-// [inner index][place in the tile]
-var<workgroup> left_tile: array<Real, 4u * INNER * PITCH>;
-var<workgroup> right_tile: array<Real, 4u * INNER * PITCH>;
+// [inner quad][inner index][place in the tile]. The spare place spreads a column over the memory banks.
+var<workgroup> left_tile: array<array<array<Real, ROW_TILE + 1u>, 4u>, INNER>;
+var<workgroup> right_tile: array<array<array<Real, TILE + 1u>, 4u>, INNER>;
+
+// An invocation's blocks. They lie DOWN and ACROSS apart.
+struct Product {
+    at$r$c: Block,
+}
 
 // A block's columns are four values of the inner index.
-fn put_left(inner_quad: u32, place: u32, block: Block) {
-    let at = 4u * inner_quad * PITCH + place;
-    left_tile[at] = block.a;
-    left_tile[at + PITCH] = block.b;
-    left_tile[at + 2u * PITCH] = block.c;
-    left_tile[at + 3u * PITCH] = block.d;
+fn put_left(inner: u32, place: u32, block: Block) {
+    left_tile[inner][0][place] = block.a;
+    left_tile[inner][1][place] = block.b;
+    left_tile[inner][2][place] = block.c;
+    left_tile[inner][3][place] = block.d;
 }
 
-fn put_right(inner_quad: u32, place: u32, block: Block) {
-    let at = 4u * inner_quad * PITCH + place;
-    right_tile[at] = block.a;
-    right_tile[at + PITCH] = block.b;
-    right_tile[at + 2u * PITCH] = block.c;
-    right_tile[at + 3u * PITCH] = block.d;
+fn put_right(inner: u32, place: u32, block: Block) {
+    right_tile[inner][0][place] = block.a;
+    right_tile[inner][1][place] = block.b;
+    right_tile[inner][2][place] = block.c;
+    right_tile[inner][3][place] = block.d;
 }
 
-fn left_block(inner_quad: u32, place: u32) -> Block {
-    let at = 4u * inner_quad * PITCH + place;
-    return Block(left_tile[at], left_tile[at + PITCH], left_tile[at + 2u * PITCH], left_tile[at + 3u * PITCH]);
+fn left_block(inner: u32, place: u32) -> Block {
+    return Block(left_tile[inner][0][place], left_tile[inner][1][place], left_tile[inner][2][place], left_tile[inner][3][place]);
 }
 
-// Adds the first `count` staged quads to this invocation's block.
-fn multiply(block: Block, local: vec3u, count: u32) -> Block {
-    var sum = block;
-    for (var inner = 0u; inner < count; inner++) {
-        let left = left_block(inner, local.y);
-        let at = 4u * inner * PITCH + local.x;
-        sum = block_grid_mad(lanes(right_tile[at]), repeated(left.a), sum);
-        sum = block_grid_mad(lanes(right_tile[at + PITCH]), repeated(left.b), sum);
-        sum = block_grid_mad(lanes(right_tile[at + 2u * PITCH]), repeated(left.c), sum);
-        sum = block_grid_mad(lanes(right_tile[at + 3u * PITCH]), repeated(left.d), sum);
-    }
+fn add_outer(before: Product, local: vec3u, inner: u32, index: u32) -> Product {
+    var sum = before;
+    let left$r = repeated(left_tile[inner][index][local.y + $ru * DOWN]);
+    let right$c = lanes(right_tile[inner][index][local.x + $cu * ACROSS]);
+    sum.at$r$c = block_grid_mad(right$c, left$r, sum.at$r$c);
     return sum;
 }
 
+// Adds one staged quad to this invocation's blocks.
+fn multiply(before: Product, local: vec3u, inner: u32) -> Product {
+    let two = add_outer(add_outer(before, local, inner, 0u), local, inner, 1u);
+    return add_outer(add_outer(two, local, inner, 2u), local, inner, 3u);
+}
+
 // Stages `count` knot quads from `first` on, of the rows × knots matrix at `left` in `scratch` and the knots × knots one
-// at `right` in `parameters`. `place` holds this invocation's knot quad and its quad of rows.
-fn stage(layer: LayerConfig, left: u32, right: u32, first: u32, count: u32, local: vec3u, place: vec2u) {
+// at `right` in `parameters`. `corner` holds the tile's first knot quad and its first quad of rows. Where the tile
+// overhangs, it repeats the last.
+fn stage(layer: LayerConfig, left: u32, right: u32, first: u32, count: u32, local: vec3u, corner: vec2u) {
+    let stride = layer.knot_quads;
     workgroupBarrier();
-    if local.x < count && place.y < quads() {
-        put_left(local.x, local.y, load_block(block_at(layer, left, 0u, place.y, first + local.x), layer.knot_quads));
+    if local.x < count {
+        let at$r = block_at(layer, left, 0u, min(corner.y + local.y + $ru * DOWN, quads() - 1u), first + local.x);
+        put_left(local.x, local.y + $ru * DOWN, load_block(at$r, stride));
     }
-    if local.y < count && place.x < layer.knot_quads {
-        let stride = layer.knot_quads;
-        let at = right + 4u * (first + local.y) * stride + place.x;
-        let block = Block(parameter(at), parameter(at + stride), parameter(at + 2u * stride), parameter(at + 3u * stride));
-        put_right(local.y, local.x, block);
+    let inner = local.y / COLUMNS;
+    if inner < count {
+        let place = local.y % COLUMNS * ACROSS + local.x;
+        let at = right + 4u * (first + inner) * stride + min(corner.x + place, stride - 1u);
+        put_right(inner, place, Block(parameter(at), parameter(at + stride), parameter(at + 2u * stride), parameter(at + 3u * stride)));
     }
     workgroupBarrier();
 }

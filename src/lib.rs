@@ -92,7 +92,7 @@ mod text;
 mod threads;
 mod warning;
 
-pub use bench::{Bench, FitTiming, Speed, StageSeconds, Timing, bench, bench_fits};
+pub use bench::{Bench, FitTiming, Speed, StageSeconds, StageShares, Timing, bench, bench_fits};
 pub use compute::gpu::{Adapter, Check, adapters, unusable_adapters};
 pub use data::{Column, DateOrder, Decimal, Format, Missing, RowReader, Selection, Separator, Table};
 pub use error::{Error, OpenError, Result};

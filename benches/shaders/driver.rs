@@ -84,7 +84,7 @@ impl Driver {
                 let entry = vk::DescriptorSetLayoutBinding::default().binding(binding).descriptor_count(1);
                 entry.descriptor_type(kind).stage_flags(vk::ShaderStageFlags::COMPUTE)
             };
-            let bindings: Vec<_> = (0..8).map(binding).collect();
+            let bindings: Vec<_> = (0..7).map(binding).collect();
             let sets = [device.create_descriptor_set_layout(
                 &vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings),
                 None,

@@ -17,5 +17,5 @@ fn deficit(t: Real) -> Real {
     var slope = fma(vec4f(SINGLE[0]), -t, vec4f(SINGLE[1]));
     slope = fma(fma(slope, -t, vec4f(SINGLE[2])), -t, vec4f(SINGLE[3]));
     slope = fma(fma(slope, -t, vec4f(SINGLE[4])), -t, vec4f(SINGLE[5]));
-    return select(exp2(-min(t, vec4f(40.0))) - 1.0, slope * -t, t < vec4f(0.5));
+    return select(exp2(-t) - 1.0, slope * -t, t < vec4f(0.5));
 }

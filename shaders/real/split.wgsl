@@ -21,7 +21,7 @@ fn product(a: Real, b: Real) -> Real {
 fn times(a: Real, b: Real) -> Real { return product(shortened(a), shortened(b)); }
 
 // The same number with a multiple of `grid`, a power of two, as its high part.
-fn on_grid(a: Real, grid: f32) -> Real {
+fn on_grid(a: Real, grid: vec4f) -> Real {
     let top = round((a.high + a.low) * (1.0 / grid)) * grid;
     return Pair(top, opaque(a.high - top) + a.low);
 }
@@ -40,5 +40,16 @@ fn add_square(sum: Real, gap: Real) -> Real {
     return Pair(fma(gap.high, gap.high, sum.high), fma(gap.low, fma(vec4f(2.0), gap.high, gap.low), sum.low));
 }
 
-fn times_gap(a: Real, gap: Real) -> Real { return product(shortened(a), gap); }
-fn mad_gap(a: Real, gap: Real, c: Real) -> Real { return plus(times_gap(a, gap), c); }
+// A gap's square, on a grid. Adding `shift` rounds it there, and cannot overflow as a quotient could.
+fn square(gap: Real, grid: f32) -> Real {
+    let shift = vec4f(0x1p23 * grid);
+    let top = opaque(opaque(fma(gap.high, gap.high, shift)) - shift);
+    return Pair(top, fma(gap.low, fma(vec4f(2.0), gap.high, gap.low), opaque(fma(gap.high, gap.high, -top))));
+}
+
+// A sum that lies on no grid grows by parts that do: what such a part starts from, and the sum with it.
+fn part_of(sum: Real) -> Real { return zero(); }
+fn with_part(sum: Real, part: Real) -> Real { return plus(sum, part); }
+
+// a (1 + b), where the high part of 1 + b is short.
+fn times_one_plus(a: Real, b: Real) -> Real { return product(shortened(a), Pair(b.high + 1.0, b.low)); }

@@ -5,10 +5,11 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use super::fixture::Fixture;
+use super::machine::{is_busy, processor};
 use super::problem::{Case, Problem};
 use super::rig::Rig;
 use super::{Speed, Timing};
-use crate::compute::operations::{Pass, operations};
+use crate::compute::operations::Pass;
 use crate::compute::{Device, Network};
 use crate::density::{Job, Scheme, Target};
 use crate::error::Result;
@@ -28,8 +29,8 @@ const COMPOSITIONS_PER_GRADIENT: f64 = 4.0;
 /// An iteration takes about as long as this many gradients.
 const GRADIENTS_PER_ITERATION: f64 = 20.0;
 
-/// The median time of `work`. The first call may compile shaders and make buffers, so it counts only where it is long.
-fn seconds(enough: f64, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+/// The times of `work`. The first call may compile shaders and make buffers, so it counts only where it is long.
+fn times(enough: f64, mut work: impl FnMut() -> Result<()>) -> Result<Vec<f64>> {
     let mut once = || {
         let began = Instant::now();
         work().map(|()| began.elapsed().as_secs_f64())
@@ -39,7 +40,7 @@ fn seconds(enough: f64, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
     while first < 4.0 * enough && times.len() < MAX_REPEATS && times.iter().sum::<f64>() < enough {
         times.push(once()?);
     }
-    Ok(if times.is_empty() { first } else { quantile(&mut times, 0.5) })
+    Ok(if times.is_empty() { vec![first] } else { times })
 }
 
 /// A state's network, ready for every pass.
@@ -74,13 +75,15 @@ struct Timer<'a> {
 }
 
 impl Timer<'_> {
-    fn seconds(&self, work: impl FnMut() -> Result<()>) -> Result<f64> {
-        seconds((self.time_limit * SHARE_OF_LIMIT).clamp(MIN_SECONDS, MAX_SECONDS), work)
+    fn times(&self, work: impl FnMut() -> Result<()>) -> Result<Vec<f64>> {
+        times((self.time_limit * SHARE_OF_LIMIT).clamp(MIN_SECONDS, MAX_SECONDS), work)
     }
 
-    fn speed(&self, row_operations: u64, seconds: f64) -> Speed {
+    fn speed(&self, row_operations: u64, mut times: Vec<f64>) -> Speed {
+        let [low, seconds, high] = [0.25, 0.5, 0.75].map(|share| quantile(&mut times, share));
         let rate = row_operations as f64 * (self.case.rows * self.case.chains) as f64 / seconds;
-        Speed { seconds, gflops: rate / 1e9, share: rate / self.rig.ceiling }
+        let (repeats, spread) = (times.len(), (times.len() > 1).then(|| (high - low) / seconds));
+        Speed { seconds, gflops: rate / 1e9, share: rate / self.rig.ceiling, repeats, spread, speedup: None }
     }
 
     fn sampling(&self, problem: &Problem, device: &dyn Device) -> Result<Sampling> {
@@ -89,7 +92,7 @@ impl Timer<'_> {
         let (mut gap, energy) = problem.answers(target)?;
         add_scaled(&mut gap, -1.0, &problem.gradient);
         let deep = network(target, &problem.state)?;
-        let count = |pass: Pass| operations(pass, &deep);
+        let count = |pass: Pass| deep.operations(pass);
 
         let starts = (0..chains).map(|chain| (problem.state.clone(), stream(0, Purpose::Bench, 1 + chain))).collect();
         let fixture = Fixture::new(target, &problem.data.x, starts)?;
@@ -97,17 +100,18 @@ impl Timer<'_> {
         // As along a trajectory, where the groups of chains run free of each other.
         let groups = jobs.par_chunks(device.group_size(chains));
         let gradient =
-            self.seconds(|| groups.clone().try_for_each(|jobs| target.gradients(Scheme::Collapsed, jobs).map(drop)))?;
+            self.times(|| groups.clone().try_for_each(|jobs| target.gradients(Scheme::Collapsed, jobs).map(drop)))?;
+        let gradient = self.speed(count(Pass::CollapsedBackward), gradient);
 
         let mut gradients = 0;
         let iterate = || fixture.iterate(target).map(|taken| gradients = taken);
         let iteration =
-            (GRADIENTS_PER_ITERATION * gradient < self.time_limit).then(|| self.seconds(iterate)).transpose()?;
+            (GRADIENTS_PER_ITERATION * gradient.seconds < self.time_limit).then(|| self.times(iterate)).transpose()?;
         // Two bandwidth moves each take the sums, and every move ends in the precise pass.
         let work = gradients as u64 * count(Pass::CollapsedBackward) + 2 * count(Pass::Sums) + 3 * count(Pass::Misfit);
         Ok(Sampling {
-            gradient: self.speed(count(Pass::CollapsedBackward), gradient),
-            iteration: iteration.map(|seconds| (self.speed(work, seconds), gradients)),
+            gradient,
+            iteration: iteration.map(|times| (self.speed(work, times), gradients)),
             gradient_error: (dot(&gap, &gap) / dot(&problem.gradient, &problem.gradient)).sqrt(),
             energy_error: (energy - problem.energy).abs(),
         })
@@ -118,20 +122,24 @@ impl Timer<'_> {
 pub fn all(rig: &Rig, quiet: &Problem, noisy: &Problem, time_limit: f64) -> Result<Timing> {
     let Case { rows, inputs, width, hidden_knots, last_knots, chains } = noisy.case;
     let timer = Timer { rig, case: noisy.case, time_limit };
+    let was_busy = rig.was_busy || is_busy();
     let device = rig.load(&noisy.data)?;
-    let target = Target::new(&noisy.model, &device, rows);
+    let target = Target::new(&noisy.model, &*device, rows);
     let deep = network(target, &noisy.state)?;
     let shallow = network(target, &shallow(&noisy.state))?;
-    let gram = timer.seconds(|| device.sums(rows, &vec![&shallow; chains]).map(drop))?;
-    let composition = timer.seconds(|| device.misfit(rows, &vec![&deep; chains]).map(drop))?;
-    let single = timer.sampling(noisy, &device)?;
+    let gram = timer.times(|| device.sums(rows, &vec![&shallow; chains]).map(drop))?;
+    let composition = timer.times(|| device.misfit(rows, &vec![&deep; chains]).map(drop))?;
+    let composition = timer.speed(deep.operations(Pass::Misfit), composition);
+    let single = timer.sampling(noisy, &*device)?;
     drop(device);
-    let extended = (COMPOSITIONS_PER_GRADIENT * composition < time_limit)
-        .then(|| timer.sampling(quiet, &rig.load(&quiet.data)?))
+    let extended = (COMPOSITIONS_PER_GRADIENT * composition.seconds < time_limit)
+        .then(|| timer.sampling(quiet, &*rig.load(&quiet.data)?))
         .transpose()?;
     Ok(Timing {
         device: rig.kind().to_owned(),
         name: rig.name.clone(),
+        processor: processor(),
+        busy: was_busy || is_busy(),
         software: rig.software,
         n: rows,
         d: inputs,
@@ -141,8 +149,8 @@ pub fn all(rig: &Rig, quiet: &Problem, noisy: &Problem, time_limit: f64) -> Resu
         arithmetic: rig.arithmetic(),
         gradients_per_second: chains as f64 / single.gradient.seconds,
         ceiling_gflops: rig.ceiling / 1e9,
-        gram: timer.speed(operations(Pass::Sums, &shallow), gram),
-        composition: timer.speed(operations(Pass::Misfit, &deep), composition),
+        gram: timer.speed(shallow.operations(Pass::Sums), gram),
+        composition,
         gradient: single.gradient,
         wide_gradient: extended.as_ref().map(|extended| extended.gradient),
         iteration: single.iteration.map(|(speed, _)| speed),

@@ -2,9 +2,13 @@
 
 mod fits;
 mod fixture;
+mod machine;
 mod measure;
 mod problem;
 mod rig;
+mod table;
+
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -14,7 +18,7 @@ use crate::memory;
 use crate::options::{Arithmetic, Device, Knots, Options, Size};
 use crate::sampler::adapt::curvature::DENSE_BANDWIDTHS;
 use crate::threads::with_threads;
-pub use fits::{FitTiming, StageSeconds, bench_fits};
+pub use fits::{FitTiming, StageSeconds, StageShares, bench_fits};
 use problem::{Case, NOISY, Problem, QUIET};
 use rig::Rig;
 
@@ -32,6 +36,8 @@ const TIME_LIMIT: f64 = 150.0;
 pub struct Bench {
     /// Training rows.
     pub rows: Option<usize>,
+    /// Further numbers of rows, which are timed after `rows`.
+    pub more_rows: Vec<usize>,
     /// Inputs; 20 if `None`.
     pub inputs: Option<usize>,
     /// Hidden nodes; 4 if `None`.
@@ -54,6 +60,13 @@ pub struct Bench {
     pub draws: Option<usize>,
     /// For [`bench_fits`], as in [`Options`].
     pub gpu_search: bool,
+    /// For [`bench_fits`]: a file to fit in place of the made-up tables. Its fit is the default ensemble, unless `plain`,
+    /// `chains`, `warmup` or `draws` is set.
+    pub table: Option<PathBuf>,
+    /// That file's response; its last column if `None`.
+    pub target: Option<String>,
+    /// Whether that file gets one posterior of the paper's model, as the made-up tables always do.
+    pub plain: bool,
 }
 
 /// One kind of work, for all the chains.
@@ -66,6 +79,12 @@ pub struct Speed {
     pub gflops: f64,
     /// `gflops` over the device's ceiling.
     pub share: f64,
+    /// The times that `seconds` is the median of.
+    pub repeats: usize,
+    /// Their interquartile range over their median, if there are several.
+    pub spread: Option<f64>,
+    /// On a GPU: how many times as fast it is as the CPU, if that did the same work.
+    pub speedup: Option<f64>,
 }
 
 /// The figures of one device at one size.
@@ -76,6 +95,10 @@ pub struct Timing {
     pub device: String,
     /// The CPU's threads, or the adapter's kind and name.
     pub name: String,
+    /// The processor's name.
+    pub processor: String,
+    /// Whether the machine was too busy for the times to be trusted.
+    pub busy: bool,
     /// A software adapter's times say nothing about a GPU's.
     pub software: bool,
     /// A GPU's arithmetic: `f64` or `f32`.
@@ -116,7 +139,38 @@ pub struct Timing {
     pub energy_error: f64,
 }
 
+impl Timing {
+    /// Each kind of work that was timed, with the name of its field.
+    pub fn speeds(&self) -> impl Iterator<Item = (&'static str, Speed)> + use<> {
+        let mut copy = self.clone();
+        copy.speeds_mut().map(|(name, speed)| Some((name, *speed?))).into_iter().flatten()
+    }
+
+    fn speeds_mut(&mut self) -> [(&'static str, Option<&mut Speed>); 6] {
+        [
+            ("wide_iteration", self.wide_iteration.as_mut()),
+            ("wide_gradient", self.wide_gradient.as_mut()),
+            ("iteration", self.iteration.as_mut()),
+            ("gradient", Some(&mut self.gradient)),
+            ("composition", Some(&mut self.composition)),
+            ("gram", Some(&mut self.gram)),
+        ]
+    }
+
+    fn compare_with(&mut self, cpu: &Self) {
+        for (name, speed) in self.speeds_mut() {
+            let on_cpu = cpu.speeds().find(|(other, _)| *other == name);
+            speed.into_iter().for_each(|own| own.speedup = on_cpu.map(|(_, cpu)| cpu.seconds / own.seconds));
+        }
+    }
+}
+
 impl Bench {
+    /// The numbers of rows that are given.
+    fn sizes(&self) -> Vec<usize> {
+        self.rows.iter().chain(&self.more_rows).copied().collect()
+    }
+
     fn check(&self) -> Result<()> {
         let Self { knots, chains, threads, device, warmup, draws, .. } = *self;
         let width = self.width.map_or(Size::Auto, Size::Fixed);
@@ -143,11 +197,12 @@ impl Bench {
             Case { inputs, width, hidden_knots, last_knots, chains: self.chains.unwrap_or(USUAL.chains), ..USUAL };
         self.check()?;
         let max_knots = hidden_knots.max(last_knots);
-        let rows = self.rows.unwrap_or(ROWS[ROWS.len() - 1]);
+        let sizes = self.sizes();
+        let rows = sizes.iter().copied().max().unwrap_or(ROWS[ROWS.len() - 1]);
         if inputs == 0 {
             refuse!("--d must be at least 1");
         }
-        if rows < max_knots {
+        if let Some(rows) = sizes.iter().chain([&rows]).find(|&&rows| rows < max_knots) {
             refuse!("--n must be at least the number of knots, {max_knots}, not {rows}");
         }
         // The rows, twice; then each chain's mass matrix and Gram matrices, and the copies that an iteration starts from.
@@ -155,8 +210,8 @@ impl Bench {
         let chain = 10.0 * dense * dense + 6.0 * (given.width + 1) as f64 * (max_knots as f64).powi(2);
         let numbers = 2.5 * rows as f64 * (inputs as f64 + 1.0) + given.chains as f64 * chain;
         memory::check("this benchmark", numbers, "lower --n, --d, --width, --knots or --chains")?;
-        if self.rows.is_some() {
-            return Ok(vec![Case { rows, ..given }]);
+        if !sizes.is_empty() {
+            return Ok(sizes.into_iter().map(|rows| Case { rows, ..given }).collect());
         }
         let mut cases: Vec<Case> =
             ROWS.iter().filter(|&&rows| rows >= max_knots).map(|&rows| Case { rows, ..given }).collect();
@@ -171,7 +226,8 @@ impl Bench {
     fn rigs(&self) -> Result<Vec<Rig>> {
         let adapters = self.adapters()?;
         let cpu = (self.device != Device::Gpu).then(|| Ok(Rig::cpu()));
-        let gpu = (!adapters.is_empty()).then(|| Rig::gpu(Card::first(&adapters, self.arithmetic, &mut drop)?));
+        let gpu =
+            (!adapters.is_empty()).then(|| Rig::gpu(Card::first(&adapters, self.arithmetic, &|| false, &mut drop)?));
         cpu.into_iter().chain(gpu).collect()
     }
 
@@ -184,23 +240,29 @@ impl Bench {
     }
 }
 
-/// Runs the benchmark. `observer` sees each result as it comes. A scan leaves out what a device is too slow for.
+/// Runs the benchmark. `observer` sees each result as it comes. A scan leaves out the sizes that every device is too
+/// slow for, and a software adapter those that it is.
 pub fn bench(settings: &Bench, mut observer: impl FnMut(&Timing) + Send) -> Result<Vec<Timing>> {
     let cases = settings.cases()?;
     with_threads(settings.threads, || {
         let mut rigs = settings.rigs()?;
         let mut timings = Vec::new();
         for case in cases {
-            let time_limit =
-                |rig: &Rig| if settings.rows.is_some() && !rig.software { TIME_LIMIT } else { SCAN_TIME_LIMIT };
-            let mut able: Vec<_> = rigs.iter_mut().filter(|rig| rig.expected(case) < time_limit(rig) / 2.0).collect();
+            let is_given = !settings.sizes().is_empty();
+            let time_limit = |rig: &Rig| if is_given && !rig.software { TIME_LIMIT } else { SCAN_TIME_LIMIT };
+            let is_able = |rig: &Rig| rig.expected(case) < time_limit(rig) / 2.0;
+            let is_due = rigs.iter().any(|rig| !rig.software && (is_given || is_able(rig)));
+            let mut able: Vec<_> =
+                rigs.iter_mut().filter(|rig| if rig.software { is_able(rig) } else { is_due }).collect();
             if able.is_empty() {
                 continue;
             }
             let quiet = Problem::new(case, QUIET)?;
             let noisy = Problem::new(case, NOISY)?;
+            let first = timings.len();
             for rig in &mut able {
-                let timing = measure::all(rig, &quiet, &noisy, time_limit(rig))?;
+                let mut timing = measure::all(rig, &quiet, &noisy, time_limit(rig))?;
+                timings[first..].iter().for_each(|cpu| timing.compare_with(cpu));
                 rig.note(case, timing.gradient.seconds);
                 observer(&timing);
                 timings.push(timing);

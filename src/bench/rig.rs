@@ -6,9 +6,10 @@ use std::time::Instant;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, Par};
 
+use super::machine::is_busy;
 use super::problem::Case;
-use crate::compute::Routed;
 use crate::compute::gpu::Card;
+use crate::compute::{Device, load};
 use crate::data::Rows;
 use crate::error::Result;
 
@@ -18,6 +19,8 @@ pub struct Rig {
     pub software: bool,
     /// The peak rate, in operations a second.
     pub ceiling: f64,
+    /// Whether the machine was busy while that was measured.
+    pub was_busy: bool,
     /// The least seconds that a gradient has taken for each unit of a case's size.
     rate: Option<f64>,
 }
@@ -26,7 +29,8 @@ impl Rig {
     pub fn cpu() -> Self {
         let threads = rayon::current_num_threads();
         let name = format!("CPU with {threads} thread{}", if threads == 1 { "" } else { "s" });
-        Self { card: None, name, software: false, ceiling: matrix_product_rate(), rate: None }
+        let (was_busy, ceiling) = (is_busy(), matrix_product_rate());
+        Self { card: None, name, software: false, ceiling, was_busy: was_busy || is_busy(), rate: None }
     }
 
     pub fn gpu(card: Card) -> Result<Self> {
@@ -34,6 +38,7 @@ impl Rig {
             ceiling: card.ceiling()?,
             name: card.adapter.label(),
             software: card.adapter.software,
+            was_busy: false,
             card: Some(card),
             rate: None,
         })
@@ -47,8 +52,8 @@ impl Rig {
         self.card.as_ref().map(|card| card.arithmetic.to_string())
     }
 
-    pub fn load(&self, data: &Arc<Rows>) -> Result<Routed> {
-        self.card.as_ref().map_or_else(|| Ok(Routed::cpu(data)), |card| card.load(data))
+    pub fn load(&self, data: &Arc<Rows>) -> Result<Box<dyn Device>> {
+        self.card.as_ref().map_or_else(|| Ok(load(None, data)), |card| card.device(data))
     }
 
     /// About the seconds of a gradient, going by the cases so far.

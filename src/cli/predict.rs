@@ -106,17 +106,13 @@ impl<'a> Predictions<'a> {
         let block = self.predictor.block_rows().min(HELD_DRAWS.div_ceil(self.draws));
         let mut rows = self.reader.read(block)?;
         let Predict { device, ref adapter, arithmetic, .. } = *self.args;
-        self.predictor.choose_device(
-            device,
-            adapter.as_deref(),
-            arithmetic,
-            &Complete::new(&rows, d, d, self.reader.given()).values,
-            |event| match event {
-                Event::Note(note) => tell(&note),
-                Event::Warning(warning) => tell(&format!("warning: {warning}")),
-                _ => {}
-            },
-        )?;
+        let observer = |event| match event {
+            Event::Note(note) => tell(&note),
+            Event::Warning(warning) => tell(&format!("warning: {warning}")),
+            _ => {}
+        };
+        let first = Complete::new(&rows, d, d, self.reader.given()).values;
+        self.predictor.choose_device(device, adapter.as_deref(), arithmetic, &first, observer)?;
         output::texts(out, self.keep.iter().cloned().chain(COLUMNS.map(String::from)))?;
         if let Some(out) = &mut draws {
             output::texts(out, numbered("f", self.draws))?;
@@ -141,6 +137,9 @@ impl<'a> Predictions<'a> {
                 write(out, &whole, &[], 2 * self.sloped.len(), self.predictor.gradients(&known)?.iter().map(cells))?;
             }
             rows = self.reader.read(block)?;
+            if !rows.is_empty() {
+                self.predictor.reconsider_device(&Complete::new(&rows, d, d, self.reader.given()).values, observer)?;
+            }
         }
         Ok(())
     }

@@ -60,7 +60,7 @@ pub fn of_precise(misfit: Misfit, values: Vec<f64>) -> [PassOutput; 2] {
 pub fn gradients(device: &dyn Device, data: &Rows, networks: &[&Network]) -> Result<Vec<PassOutput>> {
     let rows = data.y.len();
     let sums = device.sums(rows, networks)?;
-    let collapsed = device.collapsed_backward(rows, networks, &|_, sums| Some(synthetic::cotangent(sums, rows)))?;
+    let collapsed = device.collapsed_backward(rows, networks, &synthetic::cotangents(rows))?;
     let joint = device.joint_backward(rows, networks)?;
     let chains = sums.iter().zip(collapsed.iter().flatten()).zip(&joint);
     Ok(chains.flat_map(|((sums, collapsed), joint)| of_gradients(sums, collapsed, joint)).collect())

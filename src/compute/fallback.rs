@@ -6,20 +6,20 @@ use super::cpu::Gram;
 use super::{Adjoint, CotangentFn, Device, GramRequest, Misfit, Network, Sums};
 use crate::error::{Error, Result};
 
-pub struct Fallback<D, S> {
-    first: D,
+pub struct Fallback<'a, S> {
+    first: Box<dyn Device + 'a>,
     spare: S,
     failure: OnceLock<String>,
 }
 
-impl<D: Device, S: Device> Fallback<D, S> {
-    pub fn new(first: D, spare: S) -> Self {
+impl<'a, S: Device> Fallback<'a, S> {
+    pub fn new(first: Box<dyn Device + 'a>, spare: S) -> Self {
         Self { first, spare, failure: OnceLock::new() }
     }
 
     fn either<T>(&self, pass: impl Fn(&dyn Device) -> Result<T>) -> Result<T> {
         if self.failure.get().is_none() {
-            match pass(&self.first) {
+            match pass(&*self.first) {
                 Err(Error::Device(cause)) => drop(self.failure.set(cause)),
                 result => return result,
             }
@@ -28,9 +28,9 @@ impl<D: Device, S: Device> Fallback<D, S> {
     }
 }
 
-impl<D: Device, S: Device> Device for Fallback<D, S> {
-    fn groups(&self) -> usize {
-        if self.failure().is_none() { self.first.groups() } else { self.spare.groups() }
+impl<S: Device> Device for Fallback<'_, S> {
+    fn group_size(&self, chains: usize) -> usize {
+        if self.failure().is_none() { self.first.group_size(chains) } else { self.spare.group_size(chains) }
     }
 
     fn failure(&self) -> Option<&str> {
@@ -49,9 +49,9 @@ impl<D: Device, S: Device> Device for Fallback<D, S> {
         &self,
         rows: usize,
         networks: &[&Network],
-        cotangent_of: &CotangentFn,
+        cotangents_of: &CotangentFn,
     ) -> Result<Vec<Option<Adjoint>>> {
-        self.either(|device| device.collapsed_backward(rows, networks, cotangent_of))
+        self.either(|device| device.collapsed_backward(rows, networks, cotangents_of))
     }
 
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {

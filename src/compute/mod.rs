@@ -12,6 +12,7 @@ pub mod cpu;
 mod exponential;
 mod fallback;
 pub mod gpu;
+pub mod meter;
 mod network;
 pub mod operations;
 pub mod race;
@@ -20,6 +21,8 @@ pub mod synthetic;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use faer::Mat;
 
 use exponential::{DOUBLE_POLYNOMIAL, KERNEL_SLOPE, SINGLE_POLYNOMIAL};
@@ -27,7 +30,7 @@ pub use fallback::Fallback;
 pub use network::{Discount, Layer, Network, Node, Nystrom, Precision, Shortcuts};
 pub use routed::Routed;
 
-use crate::data::Points;
+use crate::data::{Points, Rows};
 use crate::error::Result;
 
 /// Asks for k_A(points, Z), where the knots Z are the first points.
@@ -58,8 +61,8 @@ pub struct Cotangent {
     pub spread: Mat<f64>,
 }
 
-/// Turns the sums of the batch's `n`th chain into its cotangent, or gives that chain up.
-pub type CotangentFn<'a> = dyn Fn(usize, &Sums) -> Option<Cotangent> + Sync + 'a;
+/// Turns the sums of the chains at some places of the batch into their cotangents, or gives some of those chains up.
+pub type CotangentFn<'a> = dyn Fn(&[usize], &[Sums]) -> Vec<Option<Cotangent>> + Sync + 'a;
 
 /// What a backward pass sums over the rows.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,14 +94,9 @@ pub struct Misfit {
 
 /// Holds the training rows. Each pass covers the first `rows` of them, and each of its sums has the rows' weights.
 pub trait Device: Sync {
-    /// How many groups of chains should be in flight, so that one's Cholesky work overlaps another's passes.
-    fn groups(&self) -> usize {
-        1
-    }
-
-    /// How many of so many chains should share their batches.
+    /// How many of so many chains should share their batches. Groups run free of each other.
     fn group_size(&self, chains: usize) -> usize {
-        chains.div_ceil(self.groups().min(rayon::current_num_threads()))
+        chains
     }
 
     /// Why the passes have moved to another device, which rounds differently. They move at most once.
@@ -116,7 +114,7 @@ pub trait Device: Sync {
         &self,
         rows: usize,
         networks: &[&Network],
-        cotangent_of: &CotangentFn,
+        cotangents_of: &CotangentFn,
     ) -> Result<Vec<Option<Adjoint>>>;
 
     /// The derivatives of −½ Σ (yᵢ − f(xᵢ))², or of −½ the deviance, with every clip.
@@ -126,6 +124,14 @@ pub trait Device: Sync {
 
     /// The last node's value at each row, before its clip.
     fn values(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Vec<f64>>>;
+}
+
+/// Puts the rows on the `card`. The CPU stands in if there is none, and from the moment that the card fails.
+pub fn load(card: Option<&gpu::Card>, data: &Arc<Rows>) -> Box<dyn Device> {
+    match card.and_then(|card| card.device(data).ok()) {
+        Some(gpu) => Box::new(Fallback::new(gpu, Routed::cpu(data))),
+        None => Box::new(Routed::cpu(data)),
+    }
 }
 
 /// Both devices evaluate the kernel as 2^(−Σ δⱼ²), with δⱼ the difference along input j times this scale.

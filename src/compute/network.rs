@@ -4,6 +4,7 @@ use faer::Mat;
 
 use super::Adjoint;
 use super::cpu::Kernel;
+use super::operations::{Pass, of_nodes};
 use crate::data::Points;
 use crate::linalg::add_scaled;
 use crate::model::{Conditioned, Jitter};
@@ -71,8 +72,6 @@ pub struct Network {
 /// The arithmetic of the passes that only shape proposals.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Precision {
-    /// float32. A GPU reads the inputs as float16, which halves their traffic.
-    HalfRows,
     #[default]
     Single,
     /// Ten more bits, where float32 gradients would get no proposal accepted. A device may give more.
@@ -136,6 +135,15 @@ impl Network {
 
     pub fn last(&self) -> &Layer {
         &self.layers[self.layers.len() - 1]
+    }
+
+    /// The operations of a pass for one row. An input whose bandwidth is zero counts for nothing.
+    pub fn operations(&self, pass: Pass) -> u64 {
+        let nodes = self.layers.iter().enumerate().flat_map(|(index, layer)| {
+            let inputs = |node: &Node| node.bandwidths.iter().filter(|&&a| a != 0.0).count() as u64;
+            layer.nodes.iter().map(move |node| (index, inputs(node), layer.knots() as u64))
+        });
+        of_nodes(pass, nodes)
     }
 
     /// Zeros to sum this network's adjoint in. The first layer's centres are data, so it has none.

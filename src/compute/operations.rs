@@ -3,8 +3,6 @@
 //! The count follows the plain formulas, with a multiply-add as two. It is the same for every device, whatever that
 //! saves by rearranging them.
 
-use super::Network;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pass {
     Sums,
@@ -22,6 +20,11 @@ impl Pass {
         matches!(self, Self::Sums | Self::CollapsedBackward)
     }
 
+    /// Whether its results count for more than a proposal.
+    pub fn is_precise(self) -> bool {
+        !self.collapsed() && !self.backward()
+    }
+
     pub fn backward(self) -> bool {
         matches!(self, Self::CollapsedBackward | Self::JointBackward)
     }
@@ -30,25 +33,19 @@ impl Pass {
 /// The operations of an exponential, as a polynomial of degree six.
 pub const EXPONENTIAL: u64 = 12;
 
-/// The operations of a pass for one row. An input whose bandwidth is zero counts for nothing. The forward pass counts
-/// once, though on a large table it is worked out again for the backward one.
-pub fn operations(pass: Pass, network: &Network) -> u64 {
-    let mut forward = 0;
-    let mut backward = 0;
-    let mut whitening = 0;
-    for (index, layer) in network.layers.iter().enumerate() {
-        for node in &layer.nodes {
-            let m = layer.knots() as u64;
-            let d = node.bandwidths.iter().filter(|&&a| a != 0.0).count() as u64;
-            // A difference and a multiply-add for each input, and a multiply-add for the node's value.
-            forward += m * (3 * d + EXPONENTIAL + 2);
-            // The adjoint of u and of the entry; a difference, a product and a multiply-add for log A; and past the
-            // first layer two sums for the positions.
-            backward += m * (4 + d * if index == 0 { 4 } else { 6 });
-            whitening += m * (m + 3);
-        }
+/// The operations of a pass for one row, from each node's layer, inputs and knots. The forward pass counts once, though on
+/// a large table it is worked out again for the backward one.
+pub fn of_nodes(pass: Pass, nodes: impl Iterator<Item = (usize, u64, u64)>) -> u64 {
+    let [mut forward, mut backward, mut whitening, mut m] = [0; 4];
+    for (layer, d, knots) in nodes {
+        m = knots;
+        // A difference and a multiply-add for each input, and a multiply-add for the node's value.
+        forward += m * (3 * d + EXPONENTIAL + 2);
+        // The adjoint of u and of the entry; a difference, a product and a multiply-add for log A; and past the
+        // first layer two sums for the positions.
+        backward += m * (4 + d * if layer == 0 { 4 } else { 6 });
+        whitening += m * (m + 3);
     }
-    let m = network.last().knots() as u64;
     let triangle = m * (m + 1);
     let square = 2 * m * m;
     match pass {

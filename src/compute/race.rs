@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use super::operations::{Pass, operations};
+use super::operations::Pass;
 use super::{Device, Network, Precision, synthetic};
 use crate::error::Result;
 use crate::model::Shape;
@@ -30,6 +30,8 @@ pub struct Race {
     network: Network,
     chains: usize,
     rows: usize,
+    /// The rows of the coreset that the moves follow, if they do.
+    coreset: Option<usize>,
 }
 
 impl Race {
@@ -39,30 +41,23 @@ impl Race {
             network.shortcuts.precision = precision;
             network.shortcuts.unwhitened = true;
         }
-        Self { work, network, chains, rows }
+        Self { work, network, chains, rows, coreset: None }
     }
 
-    /// The time of every chain's iteration on all the rows, extended along a line from two smaller ones.
+    pub fn compressed(self, coreset: Option<usize>) -> Self {
+        Self { coreset, ..self }
+    }
+
+    /// The time of every chain's iteration.
     pub fn seconds(&self, device: &dyn Device) -> Result<f64> {
-        let mut rows_before = 0;
-        let mut seconds_before = 0.0;
-        let mut rows = self.rows.min(FIRST_ROWS);
-        loop {
-            // The first pass of a size may compile shaders and make buffers.
-            let seconds = self.iteration(device, rows)?.min(self.iteration(device, rows)?);
-            if rows == self.rows || seconds > MAX_SECONDS {
-                let slope = (seconds - seconds_before).max(0.0) / (rows - rows_before) as f64;
-                return Ok(seconds + slope * (self.rows - rows) as f64);
-            }
-            rows_before = rows;
-            seconds_before = seconds;
-            rows = self.rows.min(GROWTH * rows);
-        }
+        let moves = extended(self.coreset.unwrap_or(self.rows), |rows| self.iteration(device, rows))?;
+        let correction = self.coreset.map(|_| extended(self.rows, |rows| self.accept_step(device, rows)));
+        Ok(moves + correction.transpose()?.unwrap_or(0.0))
     }
 
     /// The gradients' operations for each second of a whole iteration.
     pub fn rate(&self, device: &dyn Device) -> Result<f64> {
-        let row = GRADIENTS * operations(Pass::CollapsedBackward, &self.network) as f64;
+        let row = GRADIENTS * self.network.operations(Pass::CollapsedBackward) as f64;
         Ok(row * (self.rows * self.chains) as f64 / self.seconds(device)?)
     }
 
@@ -76,18 +71,35 @@ impl Race {
         let networks = vec![&self.network; self.chains];
         let began = Instant::now();
         networks.par_chunks(device.group_size(self.chains)).try_for_each(|group| self.gradient(device, rows, group))?;
-        let gradient = began.elapsed();
-        device.misfit(rows, &networks)?;
-        Ok(GRADIENTS * gradient.as_secs_f64() + ACCEPT_STEPS * (began.elapsed() - gradient).as_secs_f64())
+        Ok(GRADIENTS * began.elapsed().as_secs_f64() + ACCEPT_STEPS * self.accept_step(device, rows)?)
+    }
+
+    fn accept_step(&self, device: &dyn Device, rows: usize) -> Result<f64> {
+        let began = Instant::now();
+        device.misfit(rows, &vec![&self.network; self.chains]).map(|_| began.elapsed().as_secs_f64())
     }
 
     fn gradient(&self, device: &dyn Device, rows: usize, networks: &[&Network]) -> Result<()> {
         match self.work {
-            Work::Gradients(_) => {
-                device.collapsed_backward(rows, networks, &|_, sums| Some(synthetic::cotangent(sums, rows))).map(drop)
-            }
+            Work::Gradients(_) => device.collapsed_backward(rows, networks, &synthetic::cotangents(rows)).map(drop),
             Work::PreciseKernels => device.misfit(rows, networks).map(drop),
         }
+    }
+}
+
+/// The seconds for `all` the rows, extended along a line from those that `time` gives for two smaller numbers.
+fn extended(all: usize, time: impl Fn(usize) -> Result<f64>) -> Result<f64> {
+    let (mut rows_before, mut seconds_before) = (0, 0.0);
+    let mut rows = all.min(FIRST_ROWS);
+    loop {
+        // The first pass of a size may compile shaders and make buffers.
+        let seconds = time(rows)?.min(time(rows)?);
+        if rows == all || seconds > MAX_SECONDS {
+            let slope = (seconds - seconds_before).max(0.0) / (rows - rows_before) as f64;
+            return Ok(seconds + slope * (all - rows) as f64);
+        }
+        (rows_before, seconds_before) = (rows, seconds);
+        rows = all.min(GROWTH * rows);
     }
 }
 

@@ -1,26 +1,20 @@
-//! Joins a device for each precision of the gradients. The most precise also takes the precise passes.
+//! Joins a device for gradients in float32 and one for all the other passes.
 
 use std::sync::Arc;
 
 use super::cpu::{Cpu, Gram};
-use super::{Adjoint, CotangentFn, Device, GramRequest, Misfit, Network, Precision, Sums};
+use super::{Adjoint, CotangentFn, Device, GramRequest, Misfit, Network, Sums};
 use crate::data::Rows;
 use crate::error::Result;
 
 pub struct Routed {
     usual: Box<dyn Device>,
-    /// The device for split floats. Where there is none, `extended` takes its share.
-    split: Option<Box<dyn Device>>,
     extended: Box<dyn Device>,
 }
 
 impl Routed {
     pub fn new(usual: impl Device + 'static, extended: impl Device + 'static) -> Self {
-        Self { usual: Box::new(usual), split: None, extended: Box::new(extended) }
-    }
-
-    pub fn with_split(self, split: impl Device + 'static) -> Self {
-        Self { split: Some(Box::new(split)), ..self }
+        Self { usual: Box::new(usual), extended: Box::new(extended) }
     }
 
     pub fn cpu(data: &Arc<Rows>) -> Self {
@@ -34,15 +28,10 @@ impl Routed {
         pass: impl Fn(&dyn Device, &[&Network], &[usize]) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
         let mut results = Vec::with_capacity(networks.len());
-        let devices = [&self.usual, &self.extended].into_iter().chain(&self.split);
-        let index_for = |network: &Network| match network.shortcuts.precision {
-            Precision::HalfRows | Precision::Single => 0,
-            Precision::Split if self.split.is_some() => 2,
-            Precision::Split | Precision::Extended => 1,
-        };
-        for (index, device) in devices.enumerate() {
+        for (device, is_extended) in [(&self.usual, false), (&self.extended, true)] {
+            let is_own = |(_, network): &(usize, &Network)| network.shortcuts.precision.exceeds_f32() == is_extended;
             let (places, share): (Vec<usize>, Vec<&Network>) =
-                networks.iter().copied().enumerate().filter(|(_, network)| index_for(network) == index).unzip();
+                networks.iter().copied().enumerate().filter(is_own).unzip();
             if !share.is_empty() {
                 results.extend(places.iter().copied().zip(pass(&**device, &share, &places)?));
             }
@@ -53,8 +42,8 @@ impl Routed {
 }
 
 impl Device for Routed {
-    fn groups(&self) -> usize {
-        self.usual.groups()
+    fn group_size(&self, chains: usize) -> usize {
+        self.usual.group_size(chains)
     }
 
     fn grams(&self, orders: &[GramRequest]) -> Result<Vec<Gram>> {
@@ -69,10 +58,11 @@ impl Device for Routed {
         &self,
         rows: usize,
         networks: &[&Network],
-        cotangent_of: &CotangentFn,
+        cotangents_of: &CotangentFn,
     ) -> Result<Vec<Option<Adjoint>>> {
         self.route(networks, |device, share, places| {
-            device.collapsed_backward(rows, share, &|index, sums| cotangent_of(places[index], sums))
+            let in_batch = |own: &[usize]| own.iter().map(|&index| places[index]).collect::<Vec<_>>();
+            device.collapsed_backward(rows, share, &|own, sums| cotangents_of(&in_batch(own), sums))
         })
     }
 

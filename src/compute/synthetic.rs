@@ -60,8 +60,12 @@ pub fn whitener(last: &Layer) -> Mat<f64> {
     Cholesky::new(square, JITTER).expect("a Gram matrix with such a jitter is positive definite").inverse_lower()
 }
 
-/// A cotangent that every one of the sums goes into.
-pub fn cotangent(sums: &Sums, rows: usize) -> Cotangent {
+/// For sums over so many rows: cotangents that every one of the sums goes into.
+pub fn cotangents(rows: usize) -> impl Fn(&[usize], &[Sums]) -> Vec<Option<Cotangent>> + Sync {
+    move |_, sums| sums.iter().map(|sums| Some(cotangent(sums, rows))).collect()
+}
+
+fn cotangent(sums: &Sums, rows: usize) -> Cotangent {
     let m = sums.response.len();
     let mean: Vec<f64> = sums.response.iter().map(|sum| sum / rows as f64).collect();
     Cotangent {

@@ -10,7 +10,7 @@ use super::cpu::Cpu;
 use super::gpu::testing::{self as gpu, Variant};
 use super::operations::Pass;
 use super::{Adjoint, Cotangent, Device, GramRequest, Misfit, Network, Precision, Sums, synthetic};
-use crate::data::{Points, Rows};
+use crate::data::Rows;
 use crate::model::{Shape, normal};
 use crate::testing::{assert_close, moderate, network, plain, rng, rows, shape};
 
@@ -46,12 +46,14 @@ fn listed(sums: &Sums, collapsed: &Adjoint, joint: &Adjoint, misfit: Misfit, val
 fn on_device(device: &dyn Device, rows: usize, networks: &[Network]) -> Vec<Results> {
     let batch: Vec<&Network> = networks.iter().collect();
     let sums = device.sums(rows, &batch).unwrap();
-    let cotangent_of = |chain: usize, seen: &Sums| {
+    let cotangent_of = |(&chain, seen): (&usize, &Sums)| {
         // The accept step relies on both passes giving the very same sums.
         assert!(seen.cross == sums[chain].cross && seen.response == sums[chain].response);
         Some(cotangent(batch[chain]))
     };
-    let collapsed = device.collapsed_backward(rows, &batch, &cotangent_of).unwrap();
+    let collapsed = device
+        .collapsed_backward(rows, &batch, &|chains, sums| chains.iter().zip(sums).map(cotangent_of).collect())
+        .unwrap();
     let (joint, misfits) = (device.joint_backward(rows, &batch).unwrap(), device.misfit(rows, &batch).unwrap());
     let values = device.values(rows, &batch).unwrap();
     (0..batch.len())
@@ -189,20 +191,6 @@ fn passes_agree_where_bandwidths_are_zero() {
 }
 
 #[test]
-fn float16_rows_give_the_gradients_of_rounded_rows_and_leave_the_precise_pass_alone() {
-    let (data, mut networks) = problem(301, &mixed_shapes(6), 15);
-    networks.iter_mut().for_each(|network| network.shortcuts.precision = Precision::HalfRows);
-    let x = Points::from_fn(301, 6, |i, j| half::f16::from_f32(data.x.at(i, j) as f32).to_f64());
-    let rounded = Rows::new(x, data.y.clone());
-    for (got, network) in on_device(&gpu::open(&data, Variant::NoFeatures), 301, &networks).iter().zip(&networks) {
-        let both = plainly(&data, 301, network).into_iter().zip(plainly(&rounded, 301, network));
-        let expected = both.map(|(exact, rounded)| if is_precise(&exact) { exact } else { rounded }).collect();
-        // The rounding itself is worth more than this.
-        compare("float16 rows", got, &expected, SINGLE / 10.0);
-    }
-}
-
-#[test]
 fn gram_matrices_are_precise_however_they_are_batched_and_cut() {
     let rng = &mut rng(0);
     let sizes = [(1, 1, 1), (7, 2, 7), (130, 5, 3), (67, 9, 66), (301, 3, 301), (5, 70, 5)];
@@ -335,8 +323,8 @@ fn a_chain_without_a_cotangent_drops_out_alone() {
     let devices: [&dyn Device; 2] = [&Cpu::<f32>::new(data.clone()), &gpu::open(&data, Variant::Best)];
     for device in devices {
         let squares = |dropped: usize| -> Vec<Option<f64>> {
-            let adjoints =
-                device.collapsed_backward(100, &batch, &|chain, _| (chain != dropped).then(|| cotangent(batch[chain])));
+            let of_chain = |&chain: &usize| (chain != dropped).then(|| cotangent(batch[chain]));
+            let adjoints = device.collapsed_backward(100, &batch, &|chains, _| chains.iter().map(of_chain).collect());
             adjoints.unwrap().into_iter().map(|adjoint| Some(adjoint?.squares)).collect()
         };
         let mut expected = squares(usize::MAX);

@@ -9,9 +9,8 @@ use faer::Mat;
 
 use super::backward::through_non_centred_factor;
 use super::conditional::Direct;
-use super::{Conditional, Factored, Job, Target};
+use super::{Conditional, Factored, Job};
 use crate::compute::{Adjoint, Cotangent, Network};
-use crate::error::Result;
 use crate::linalg::{add_scaled, by_columns, product, times};
 
 /// The parts of that density's gradient which the collapsed backward pass does not give.
@@ -22,27 +21,40 @@ pub struct LastNode {
     pub scores: Vec<f64>,
 }
 
-/// Runs the joint backward pass, and carries its derivative in v on to the sums that the `conditional` came from.
+/// The last node at a job's standard scores.
+pub struct Scored {
+    z: Vec<f64>,
+    whitened: Vec<f64>,
+    /// What the joint backward pass takes.
+    pub network: Network,
+}
+
+impl Scored {
+    pub fn new(job: &Job, factored: &Factored, conditional: &Conditional) -> Self {
+        let own = job.state.whitened(&job.state.shape.last());
+        let z = if job.scored { own.to_vec() } else { conditional.scores(own) };
+        let whitened = conditional.at_scores(&z);
+        let mut network = Network { whitener: Mat::new(), layers: factored.network.layers.clone(), ..factored.network };
+        network.layers[job.state.shape.depth()].nodes[0].weights = factored.last().factor.solve_upper(&whitened);
+        Self { z, whitened, network }
+    }
+}
+
+/// Carries the `joint` backward pass's derivative in v on to the sums that the `conditional` came from.
 ///
 /// With z̄ = R⁻¹v̄ and c = R⁻ᵀz̄, the derivative in Φᵀy/s² is c, and that in ΦᵀΦ/s² is −½M, where M = cμᵀ + μcᵀ + R⁻ᵀN R⁻¹
 /// and N is the identity plus the symmetric matrix whose lower triangle is that of z z̄ᵀ.
 pub fn derivatives(
-    target: Target,
-    job: &Job,
+    alpha: f64,
+    Scored { z, whitened, .. }: Scored,
+    joint: Adjoint,
     factored: &Factored,
     conditional: &Conditional,
-) -> Result<(Cotangent, Direct, LastNode)> {
-    let own = job.state.whitened(&job.state.shape.last());
-    let z = if job.scored { own.to_vec() } else { conditional.scores(own) };
-    let whitened = conditional.at_scores(&z);
-    let mut network = Network { whitener: Mat::new(), layers: factored.network.layers.clone(), ..factored.network };
-    network.layers[job.state.shape.depth()].nodes[0].weights = factored.last().factor.solve_upper(&whitened);
-    let joint = target.device.joint_backward(target.rows, &[&network])?.remove(0);
-
+) -> (Cotangent, Direct, LastNode) {
     let whitener = factored.network.whitener.as_ref();
-    let of_likelihood: Vec<f64> = times(whitener, &joint.layers[job.state.shape.depth()].nodes[0].weights)
+    let of_likelihood: Vec<f64> = times(whitener, &joint.layers[joint.layers.len() - 1].nodes[0].weights)
         .into_iter()
-        .map(|slope| target.model.alpha * slope)
+        .map(|slope| alpha * slope)
         .collect();
     let mut slope = of_likelihood.clone();
     add_scaled(&mut slope, -1.0, &whitened);
@@ -70,5 +82,5 @@ pub fn derivatives(
         weights: times(whitener.transpose(), &c),
         spread: product(whitener.transpose(), spread.as_ref()),
     };
-    Ok((cotangent, Direct { gram, effective_parameters: 0.0 }, LastNode { joint, scores }))
+    (cotangent, Direct { gram, effective_parameters: 0.0 }, LastNode { joint, scores })
 }

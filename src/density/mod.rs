@@ -20,13 +20,13 @@ pub use all_knots::Pooled;
 pub use conditional::Conditional;
 use conditional::Direct;
 pub use factored::{Factored, FactoredNode, Job};
-use last_node::LastNode;
+use last_node::{LastNode, Scored};
 pub use non_centred::GaussianSite;
 pub use nystrom::Sensitivity;
 pub use pseudo_observations::Expansion;
 pub use shortcuts::{likely_precision, node_slopes, without_inactive};
 
-use crate::compute::{Adjoint, Device, Network, Precision, Shortcuts};
+use crate::compute::{Adjoint, Cotangent, Device, Network, Precision, Shortcuts, Sums};
 use crate::data::{Observed, Rows};
 use crate::error::Result;
 use crate::model::{Model, NOISE, Observations, State};
@@ -94,6 +94,9 @@ impl Density {
         self.prior + self.likelihood
     }
 }
+
+/// The last node's conditional, and the parts of a collapsed gradient that no pass gives.
+type Collapsed = (Conditional, (Direct, Option<LastNode>));
 
 /// In every batch, `None` stands for a state that could not be evaluated.
 pub type Batch<T> = Vec<Option<T>>;
@@ -249,20 +252,15 @@ impl<'a> Target<'a> {
         let networks = networks(&factored, |index| !jobs[index].gram_only);
         let adjoints = on_present(networks, |networks, places| match scheme {
             Scheme::Joint => Ok(self.device.joint_backward(self.rows, networks)?.into_iter().map(Some).collect()),
-            Scheme::Collapsed => self.device.collapsed_backward(self.rows, networks, &|index, sums| {
-                let place = places[index];
-                let conditional = Conditional::for_proposal(sums, self.model.tempered_variance(jobs[place].state))?;
-                let (cotangent, direct, last) = if self.keeps_scores(scheme) {
-                    // A device that fails here fails again in the accept step, which reports it.
-                    let (cotangent, direct, last) =
-                        last_node::derivatives(*self, &jobs[place], factored[place].as_ref()?, &conditional).ok()?;
-                    (cotangent, direct, Some(last))
-                } else {
-                    let (cotangent, direct) = conditional.derivatives(networks[index].whitener.as_ref());
-                    (cotangent, direct, None)
+            Scheme::Collapsed => self.device.collapsed_backward(self.rows, networks, &|own, sums| {
+                let chains: Vec<_> =
+                    own.iter().map(|&index| (&jobs[places[index]], factored[places[index]].as_ref())).collect();
+                let note = |(&index, parts): (&usize, Option<(Cotangent, Collapsed)>)| {
+                    let (cotangent, rest) = parts?;
+                    *collapsed[places[index]].lock().ok()? = Some(rest);
+                    Some(cotangent)
                 };
-                *collapsed[place].lock().ok()? = Some((conditional, (direct, last)));
-                Some(cotangent)
+                own.iter().zip(self.collapse(&chains, sums)).map(note).collect()
             }),
         })?;
         let results = (factored, adjoints, collapsed, &jobs, &sparse).into_par_iter().map(
@@ -283,6 +281,35 @@ impl<'a> Target<'a> {
             },
         );
         Ok(results.collect())
+    }
+
+    /// What some chains' `sums` give: the cotangent of each one's backward pass, and the rest of its gradient. With
+    /// observed responses that takes a joint backward pass, which they share.
+    fn collapse(&self, chains: &[(&Job, Option<&Factored>)], sums: &[Sums]) -> Batch<(Cotangent, Collapsed)> {
+        let begin = |(&(job, factored), sums): (&(&Job, Option<&Factored>), _)| {
+            let conditional = Conditional::for_proposal(sums, self.model.tempered_variance(job.state))?;
+            let factored = factored?;
+            Some((self.observed().map(|_| Scored::new(job, factored, &conditional)), conditional))
+        };
+        let begun: Batch<_> = (chains, sums).into_par_iter().map(begin).collect();
+        let networks = begun.iter().map(|own| Some(&own.as_ref()?.0.as_ref()?.network)).collect();
+        // A device that fails here fails again in the accept step, which reports it.
+        let joints = on_present(networks, |networks, _| self.device.joint_backward(self.rows, networks));
+        let joints = joints.unwrap_or_else(|_| vec![None; chains.len()]);
+        let finish =
+            |(&(_, factored), begun, joint): (&(&Job, Option<&Factored>), Option<(_, Conditional)>, Option<_>)| {
+                let (factored, (scored, conditional)) = (factored?, begun?);
+                let (cotangent, direct, last) = if let Some(scored) = scored {
+                    let (cotangent, direct, last) =
+                        last_node::derivatives(self.model.alpha, scored, joint?, factored, &conditional);
+                    (cotangent, direct, Some(last))
+                } else {
+                    let (cotangent, direct) = conditional.derivatives(factored.network.whitener.as_ref());
+                    (cotangent, direct, None)
+                };
+                Some((cotangent, (conditional, (direct, last))))
+            };
+        (chains, begun, joints).into_par_iter().map(finish).collect()
     }
 
     /// One state's gradient, from the sums of its backward pass.

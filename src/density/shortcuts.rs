@@ -4,8 +4,6 @@
 //! The rules weigh a shortcut's change in f, over all the rows, against the noise. A change whose sum of squares is
 //! e · σ²/α costs a trajectory about e nats.
 
-use std::f64::consts::SQRT_2;
-
 use super::Target;
 use crate::compute::{Network, Precision, Shortcuts};
 use crate::linalg::dot;
@@ -22,8 +20,6 @@ const SPLIT_ERROR_RATIO: f64 = 300.0;
 /// Unwhitened sums put an error of about 1e-15 times the last node's amplification into its precision matrix, whose
 /// prior part is 1.
 const UNWHITENED_AMPLIFICATION: f64 = 5e13;
-/// The root mean square of float16's rounding error, relative to an input's extent.
-const HALF_ROUNDING: f64 = 1e-4;
 /// With fewer inputs than this, skipping some saves less than the accept step then has to make up.
 const MANY_INPUTS: usize = 32;
 /// The log bandwidth of a skipped input. Its exponential is exactly zero.
@@ -87,20 +83,9 @@ fn needed(noise_sd: f64, amplification: f64) -> Precision {
 
 /// What the passes may do with a state's network.
 pub fn allowed(target: Target, state: &State, network: &Network) -> Shortcuts {
-    let first = &network.layers[0];
-    let slopes = node_slopes(state, 0);
-    let extents = extents(&first.centres, first.inputs());
-    let spread = |bandwidths: &[f64]| bandwidths.iter().zip(&extents).map(|(a, extent)| (a * extent).powi(2)).sum();
-    let spreads: Vec<f64> = first.nodes.iter().map(|node| spread(&node.bandwidths)).collect();
-    let steepness = SQRT_2 * dot(&spreads, &slopes.iter().map(|slope| slope * slope).collect::<Vec<_>>()).sqrt();
     // A row that stands for many has less noise to hide its rounding.
     let row_noise = target.model.noise_sd(state) * (target.rows as f64 / target.n()).sqrt();
-    let halves_do = steepness * HALF_ROUNDING < target.tuning.shortcuts.float16_noise * row_noise
-        && extents.iter().all(|&extent| extent <= 1.0);
-    let precision = match needed(row_noise, amplification(target, state)) {
-        Precision::Single if halves_do => Precision::HalfRows,
-        precision => precision,
-    };
+    let precision = needed(row_noise, amplification(target, state));
     // A smooth node has less than the full jitter.
     let own = Jitter { full: target.model.jitter.at(&network.last().nodes[0].bandwidths), ..target.model.jitter };
     let unwhitened = precision.exceeds_f32()

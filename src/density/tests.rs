@@ -294,7 +294,7 @@ fn shortcuts_are_taken_where_they_change_the_likelihood_by_little() {
     let network = seen.lock().unwrap().remove(0);
     let active = network.layers[0].nodes.iter().flat_map(|node| &node.bandwidths).filter(|&&a| a > 0.0).count();
     assert!((6..100).contains(&active) && gradient.evaluated.is_none(), "{active} of 400");
-    assert_eq!(network.shortcuts.precision, Precision::HalfRows);
+    assert_eq!(network.shortcuts.precision, Precision::Single);
     // The rule aims at 0.03 nats on average, which is a standard deviation of 0.17.
     let thinned = super::shortcuts::without_inactive(target, &state).unwrap();
     let [exact, rough] = [&state, &thinned].map(|state| plain::collapsed_log_likelihood(&model, state, &data));

@@ -1,8 +1,9 @@
 //! Chooses the device, and says which it is.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::plan::Plan;
+use crate::clock::{Clock, Deadline};
 use crate::compute::gpu::{Adapter, Card};
 use crate::compute::race::{Race, Work};
 use crate::compute::{Device, Fallback, Routed};
@@ -17,13 +18,26 @@ use crate::warning::WarningKind;
 const ROUND_TRIPS: f64 = 0.014;
 
 /// Opens the device for a fit. Tests put one of their own in the place of `open`.
-pub type Opener = fn(&Spec, Offer, &Arc<Rows>, &Plan, &mut dyn FnMut(Event)) -> Result<Opened>;
+pub type Opener = fn(&Spec, Offer, &Arc<Rows>, &Plan, Clock, &mut dyn FnMut(Event)) -> Result<Opened>;
 
-/// The GPUs that the options allow.
+/// The GPU that a member may have. All the members of a fit share one.
+#[derive(Clone)]
 pub enum Offer {
     /// The user has asked for one, so it is open before any time is spent.
     Required(Card),
-    Optional(Vec<Adapter>),
+    /// It has won a trial at about the member's size.
+    Chosen(Card),
+    /// It would have to win one.
+    Optional(Arc<Candidates>),
+    /// There is none to be had, for a reason that may be worth telling.
+    None(&'static str),
+}
+
+/// Adapters, of which one is opened when it is first wanted.
+pub struct Candidates {
+    adapters: Vec<Adapter>,
+    arithmetic: Arithmetic,
+    card: OnceLock<Option<Card>>,
 }
 
 /// A device that holds the rows.
@@ -34,20 +48,74 @@ pub struct Opened {
 }
 
 impl Offer {
-    pub fn new(spec: &Spec, observer: &mut dyn FnMut(Event)) -> Result<Self> {
+    pub fn new(spec: &Spec, clock: Clock, observer: &mut dyn FnMut(Event)) -> Result<Self> {
         let adapters = Adapter::candidates(spec.device, spec.adapter.as_deref())?;
-        if spec.device != options::Device::Gpu {
-            return Ok(Self::Optional(adapters));
-        }
-        Card::first(&adapters, spec.arithmetic, &mut |cause| warn(observer, WarningKind::Device, cause))
-            .map(Self::Required)
+        let candidates = Candidates { adapters, arithmetic: spec.arithmetic, card: OnceLock::new() };
+        Ok(match spec.device {
+            options::Device::Gpu => Self::Required(candidates.first(clock, observer)?),
+            options::Device::Cpu => Self::None(""),
+            _ if candidates.adapters.is_empty() => Self::None("no GPU found: "),
+            _ => Self::Optional(Arc::new(candidates)),
+        })
     }
 
-    pub fn required(&self) -> Option<&Card> {
+    /// The card, if the member is to have it.
+    pub fn card(&self) -> Option<&Card> {
         match self {
-            Self::Required(card) => Some(card),
-            Self::Optional(_) => None,
+            Self::Required(card) | Self::Chosen(card) => Some(card),
+            Self::Optional(_) | Self::None(_) => None,
         }
+    }
+}
+
+impl Candidates {
+    /// The trials of a card's first use may take as long as the first part of a search.
+    fn first(&self, clock: Clock, observer: &mut dyn FnMut(Event)) -> Result<Card> {
+        let hurry = || clock.stopped() || clock.past(Deadline::Shallow);
+        Card::first(&self.adapters, self.arithmetic, &hurry, &mut |cause| warn(observer, WarningKind::Device, cause))
+    }
+
+    pub fn card(&self, clock: Clock, observer: &mut dyn FnMut(Event)) -> Option<&Card> {
+        let first = || {
+            let card = self.first(clock, observer);
+            card.map_err(|error| warn(observer, WarningKind::Device, error.to_string())).ok()
+        };
+        self.card.get_or_init(first).as_ref()
+    }
+
+    /// Races the card against the CPU, by the `time` that each takes on the `data`.
+    pub fn contest(
+        &self,
+        data: &Arc<Rows>,
+        time: impl Fn(&dyn Device) -> Result<f64>,
+        clock: Clock,
+        observer: &mut dyn FnMut(Event),
+    ) -> Result<Verdict> {
+        let seconds = time(&Routed::cpu(data))?;
+        if seconds < ROUND_TRIPS {
+            return Ok(Verdict::Cpu("too little work for the GPU to help: ".to_owned()));
+        }
+        let Some(card) = self.card(clock, observer) else { return Ok(Verdict::Cpu(String::new())) };
+        Ok(match card.device(data).and_then(|device| Ok((time(&*device)? / seconds, device))) {
+            Ok((ratio, _)) if ratio > 1.0 => {
+                Verdict::Cpu(format!("{} takes {ratio:.1} times as long on this table: ", card.adapter.name))
+            }
+            Ok((_, device)) => Verdict::Gpu(device, Box::new(card.clone())),
+            Err(error) => Verdict::failed(&error, observer),
+        })
+    }
+}
+
+pub enum Verdict {
+    Gpu(Box<dyn Device>, Box<Card>),
+    /// With what the note on the device starts with.
+    Cpu(String),
+}
+
+impl Verdict {
+    fn failed(error: &Error, observer: &mut dyn FnMut(Event)) -> Self {
+        warn(observer, WarningKind::Device, error.to_string());
+        Self::Cpu(String::new())
     }
 }
 
@@ -56,28 +124,22 @@ pub fn open(
     offer: Offer,
     data: &Arc<Rows>,
     plan: &Plan,
+    clock: Clock,
     observer: &mut dyn FnMut(Event),
 ) -> Result<Opened> {
-    let cpu = Routed::cpu(data);
-    let race = || Race::new(plan.rows, plan.deepest(), plan.length.chains, work(spec, plan));
-    let verdict = match offer {
-        Offer::Required(card) => {
-            let loaded = card.load(data).and_then(|device| race().dry_run(&device).map(|()| device));
-            let refusal = |error| Error::Device(format!("{} cannot take this fit: {error}", card.adapter.name));
-            Verdict::Gpu(loaded.map_err(refusal)?, Box::new(card))
-        }
-        Offer::Optional(_) if spec.device == options::Device::Cpu => Verdict::Cpu(String::new()),
-        Offer::Optional(adapters) if adapters.is_empty() => Verdict::Cpu("no GPU found: ".to_owned()),
-        Offer::Optional(adapters) => {
-            let report = &mut |cause| warn(observer, WarningKind::Device, cause);
-            contest(&adapters, spec.arithmetic, data, |device| race().seconds(device), &cpu, report).unwrap_or_else(
-                |error| {
-                    report(error.to_string());
-                    Verdict::Cpu(String::new())
-                },
-            )
-        }
+    let race =
+        || Race::new(plan.rows, plan.deepest(), plan.length.chains, work(spec, plan)).compressed(plan.length.coreset);
+    let loaded = |card: Card| match card.device(data).and_then(|device| race().dry_run(&*device).map(|()| device)) {
+        Ok(device) => Ok(Verdict::Gpu(device, Box::new(card))),
+        Err(error) => Err(Error::Device(format!("{} cannot take this fit: {error}", card.adapter.name))),
     };
+    let verdict = match offer {
+        Offer::Required(card) => loaded(card)?,
+        Offer::Chosen(card) => loaded(card).unwrap_or_else(|error| Verdict::failed(&error, observer)),
+        Offer::Optional(candidates) => candidates.contest(data, |device| race().seconds(device), clock, observer)?,
+        Offer::None(reason) => Verdict::Cpu(reason.to_owned()),
+    };
+    let cpu = Routed::cpu(data);
     match verdict {
         Verdict::Gpu(device, card) => {
             card.notes().into_iter().for_each(|note| observer(Event::Note(note)));
@@ -99,33 +161,6 @@ fn work(spec: &Spec, plan: &Plan) -> Work {
     }
 }
 
-enum Verdict {
-    Gpu(Routed, Box<Card>),
-    Cpu(String),
-}
-
-/// Races the first adapter that opens against the CPU.
-fn contest(
-    adapters: &[Adapter],
-    arithmetic: Arithmetic,
-    data: &Arc<Rows>,
-    time: impl Fn(&Routed) -> Result<f64>,
-    cpu: &Routed,
-    warn: &mut dyn FnMut(String),
-) -> Result<Verdict> {
-    let seconds = time(cpu)?;
-    if seconds < ROUND_TRIPS {
-        return Ok(Verdict::Cpu("too little work for the GPU to help: ".to_owned()));
-    }
-    let card = Card::first(adapters, arithmetic, warn)?;
-    let device = card.load(data)?;
-    let ratio = time(&device)? / seconds;
-    if ratio > 1.0 {
-        return Ok(Verdict::Cpu(format!("{} takes {ratio:.1} times as long on this table: ", card.adapter.name)));
-    }
-    Ok(Verdict::Gpu(device, Box::new(card)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -135,10 +170,12 @@ mod tests {
     #[test]
     fn the_faster_device_wins() {
         let data = rows(300, 2, &mut rng(0));
-        let cpu = Routed::cpu(&data);
+        let candidates = Candidates { adapters: adapters(), arithmetic: Arithmetic::Auto, card: OnceLock::new() };
+        let clock = Clock { began: std::time::Instant::now(), limit: None, stop: None };
         let verdict = |on_cpu: f64, on_gpu: f64| {
-            let time = |device: &Routed| Ok(if std::ptr::eq(device, &cpu) { on_cpu } else { on_gpu });
-            contest(&adapters(), Arithmetic::Auto, &data, time, &cpu, &mut drop).unwrap()
+            // The CPU is timed first.
+            let next = std::cell::Cell::new(on_cpu);
+            candidates.contest(&data, |_| Ok(next.replace(on_gpu)), clock, &mut drop).unwrap()
         };
         assert!(matches!(verdict(1.0, 0.5), Verdict::Gpu(_, card) if card.fault.is_none()));
         assert!(matches!(verdict(1.0, 2.0), Verdict::Cpu(reason) if reason.contains("2.0 times as long")));

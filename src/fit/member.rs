@@ -35,12 +35,19 @@ pub struct View<'a> {
     pub warm: Option<Warm>,
 }
 
+/// How a member comes by its device.
+pub struct Devices {
+    pub open: Opener,
+    /// What the fit has made of the options, if it has looked at them yet.
+    pub offer: Option<Offer>,
+}
+
 /// Takes a member from the checkpointer's checkpoint to its end, and returns that checkpoint too. Where the options leave the
 /// local component open, the member comes first without it and then with each of its forms.
 pub fn fit(
     View { table, whole, warm }: View,
     checkpointer: Checkpointer,
-    open: Opener,
+    Devices { open, offer }: Devices,
     observer: &mut (dyn FnMut(Event) + Send),
 ) -> Result<(Vec<Member>, Checkpoint)> {
     let mut checkpointer = checkpointer;
@@ -62,17 +69,17 @@ pub fn fit(
     drop(table);
     checkpointer.checkpoint.scaling = (!spec.is_plain()).then(|| prepared.scaling.clone());
     let spec = &within_limits(&prepared, warm.is_none(), &mut checkpointer, observer);
-    let (choice, offer) = choose_model(&mut prepared, spec, warm.as_ref(), &mut checkpointer, observer)?;
+    let (choice, offer) = choose_model(&mut prepared, spec, warm.as_ref(), offer, &mut checkpointer, observer)?;
     prepared.follow(&choice, spec);
     let Prepared { scaling, data, responses, .. } = prepared;
     let data = Arc::new(data);
 
     let resumed_length = checkpointer.checkpoint.length;
     let mut plan = Plan::new(spec, rows, sampled_rows(spec, rows), &choice, resumed_length)?;
-    let Opened { device, name, card } = open(spec, offer, &data, &plan, observer)?;
+    let Opened { device, name, card } = open(spec, offer, &data, &plan, clock, observer)?;
     let rates = card.as_ref().and_then(|card| card.rates).filter(|_| resumed_length.is_none());
     let earned = rates
-        .filter(|_| spec.budget.is_none())
+        .filter(|_| spec.budget.is_none() && !spec.is_short())
         .and_then(|rates| plan.earned_budget(spec, rows, &choice, rates, observer));
     let spec = &spec.with(|own| own.budget = own.budget.or(earned));
     if resumed_length.is_none() {
@@ -200,6 +207,7 @@ fn choose_model(
     prepared: &mut Prepared,
     spec: &Spec,
     warm: Option<&Warm>,
+    offer: Option<Offer>,
     checkpointer: &mut Checkpointer,
     observer: &mut dyn FnMut(Event),
 ) -> Result<(Choice, Offer)> {
@@ -210,13 +218,13 @@ fn choose_model(
     // The search may choose depth 0, so the memory for a hidden layer is checked only after it.
     let certain = if spec.depth == Size::Auto { &space.shapes[..1] } else { &space.shapes };
     check_memory(spec, data.y.len(), chains, certain, spec.draws.unwrap_or(tuning.length.min_draws))?;
-    let offer = Offer::new(spec, observer)?;
+    let offer = offer.map_or_else(|| Offer::new(spec, checkpointer.clock, observer), Ok)?;
     if let Some(choice) = &checkpointer.checkpoint.choice {
         choice.response.clone().into_iter().for_each(|response| prepared.adopt(response));
         return Ok((choice.clone(), offer));
     }
     checkpointer.save(Reached::default)?;
-    let card = offer.required().filter(|_| spec.gpu_search);
+    let card = offer.card().filter(|_| spec.gpu_search);
     let rows = sampled_rows(spec, data.y.len());
     let context = Context { spec, space: &space, rows, card, clock: checkpointer.clock };
     if space.model.interpolates() {

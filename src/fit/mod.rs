@@ -10,6 +10,7 @@ mod member;
 mod merge;
 mod noise_free;
 mod outliers;
+mod placement;
 mod plan;
 mod postprocess;
 mod prepare;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::checkpoint::{Checkpoint, Checkpointer, Reached};
 use super::fitted::{CHECKED_ROWS, KEPT_VALUES};
-use super::trials::{MAX_TRIAL_ROWS, Trial, Trials};
-use crate::clock::{Clock, Deadline};
+use super::placement::Place;
+use super::trials::{Trial, Trials};
+use crate::clock::Deadline;
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::options::{LocalPart, Members, Recipe, ResponseKind};
@@ -101,8 +102,16 @@ fn first_round(trials: &Trials) -> Result<Option<Run>> {
     Ok((!entries.is_empty()).then(|| weighed(Stack { entries, ..stack }, members)))
 }
 
+/// Whether the held-out error is small beside the response's spread.
+fn is_clean(trials: &Trials, Stack { rows, entries, .. }: &Stack) -> bool {
+    let spread = sd(&rows.iter().map(|row| row.y).collect::<Vec<_>>());
+    rmse(rows, &mixture(entries)) < trials.spec.tuning.ensemble.clean_error * spread
+}
+
 fn noise_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
-    let asks_errors = trials.spec.tuning.ensemble.tries_noises || !trials.is_ensemble;
+    let rules = trials.spec.tuning.ensemble;
+    // On a clean table a small member's errors are its own misfit. Another kind of noise would hide that from the larger ones.
+    let asks_errors = !trials.is_ensemble || (rules.tries_noises && !is_clean(trials, stack(run)));
     let Stack { rows, entries, .. } = stack(run);
     let rows = &rows[..rows.len().min(kept_rows(trials.table))];
     let varies = || {
@@ -129,8 +138,8 @@ fn growth_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     let error = rmse(&after.rows, &new);
     let has_gained = error < (1.0 - rules.least_gain) * rmse(&after.rows, &old)
         && gains(&after.rows, &new, &old, rules.growth_errors);
-    let is_clean = error < rules.clean_error * sd(&after.rows.iter().map(|row| row.y).collect::<Vec<_>>());
-    let goes_on = after.entries.iter().any(|entry| entry.recipe.size == size) && (has_gained || is_clean);
+    let goes_on =
+        after.entries.iter().any(|entry| entry.recipe.size == size) && (has_gained || is_clean(trials, after));
     run.stack.iter_mut().filter(|_| goes_on).for_each(|stack| stack.round = Round::Growth);
     Ok(run)
 }
@@ -231,10 +240,10 @@ fn fit(
     let tasks: Vec<(Recipe, usize)> =
         recipes.iter().flat_map(|&recipe| folds.clone().map(move |fold| (recipe, fold))).collect();
     let size = recipes.iter().filter_map(|recipe| recipe.size).max();
-    let trial = |index, &(recipe, fold): &_, clock: Clock| {
-        trials.trial(recipe, fold, from.get(fold).map(|own: &Arc<Member>| &**own), stack.fitted + index, clock)
+    let trial = |index, &(recipe, fold): &_, place: Place| {
+        trials.trial(recipe, fold, from.get(fold).map(|own: &Arc<Member>| &**own), stack.fitted + index, place)
     };
-    let mut results = trials.each(&tasks, size, time_share(trials), trial).into_iter();
+    let mut results = trials.each(&tasks, (size, true), time_share(trials), trial)?.into_iter();
     stack.fitted += tasks.len();
     let rows: Vec<_> = folds.clone().flat_map(|fold| trials.held_out(fold)).collect();
     let (mut entries, mut members) = (Vec::new(), Vec::new());
@@ -322,11 +331,9 @@ pub fn take_in(trials: &Trials, run: Run, checkpointer: &mut Checkpointer) -> Re
     let size = run.members.iter().filter_map(|(_, member)| member.record.recipe?.size).max();
 
     let one =
-        |index, (_, member): &(f64, Arc<Member>), clock: Clock| trials.taken_in(member, old.fitted + index, clock);
-    // Each member now has all the rows, however small it is.
-    let size = size.filter(|_| trials.table.rows() <= MAX_TRIAL_ROWS);
+        |index, (_, member): &(f64, Arc<Member>), place: Place| trials.taken_in(member, old.fitted + index, place);
     let (new, mut checkpoints): (Vec<Member>, Vec<Checkpoint>) =
-        match trials.each(&run.members, size, TIME_SHARES[0].sqrt(), one).into_iter().collect() {
+        match trials.each(&run.members, (size, false), TIME_SHARES[0].sqrt(), one)?.into_iter().collect() {
             Err(Error::Stopped) => {
                 return checkpointer
                     .save_rounds_if_due(|| described(run.clone(), trials.table))

@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rand::RngExt;
-use rayon::prelude::*;
 
 use super::checkpoint::{Checkpoint, Checkpointer};
 use super::device::{Offer, Opener};
-use super::member::{self, View};
+use super::member::{self, Devices, View};
+use super::placement::{Crowd, Place};
 use super::prepare::{constant_noise, prepare, rescaled};
 use super::recipes::{Menu, are_biased};
 use crate::clock::Clock;
@@ -24,9 +24,7 @@ use crate::search::{Role, Warm};
 use crate::store::{Forecast, HeldOut, Member, Run};
 
 /// The most rows that a member is tried on, unless it is large.
-pub const MAX_TRIAL_ROWS: usize = 64_000;
-/// Members that each hold more numbers than this are fitted one after another, and share out their passes instead.
-const MAX_PARALLEL_VALUES: usize = 4 << 20;
+const MAX_TRIAL_ROWS: usize = 64_000;
 /// The training rows on which a member's bias is measured.
 const BIAS_ROWS: usize = 1000;
 
@@ -44,7 +42,9 @@ pub struct Trials<'a> {
     pub folds: Folds,
     event: Option<data::Event>,
     fingerprint: u32,
-    device: Device,
+    /// The model's inputs.
+    inputs: usize,
+    pub offer: Offer,
     open: Opener,
     reporter: Mutex<Reporter<'a>>,
 }
@@ -70,7 +70,7 @@ impl<'a> Trials<'a> {
     ) -> Result<Self> {
         let sample = prepare([table; 2], spec, None, Clock { limit: Some(Duration::ZERO), ..clock })?;
         sample.announce(table, spec, observer)?;
-        let has_card = !matches!(Offer::new(spec, observer)?, Offer::Optional(adapters) if adapters.is_empty());
+        let offer = Offer::new(spec, clock, observer)?;
         let stage = if is_ensemble { Stage::Members } else { Stage::Start };
         Ok(Self {
             table,
@@ -81,7 +81,8 @@ impl<'a> Trials<'a> {
             folds: Folds::new(table),
             event: sample.response.model.event,
             fingerprint: table.fingerprint(),
-            device: if is_ensemble && has_card { spec.device } else { Device::Cpu },
+            inputs: sample.scaling.inputs.len(),
+            offer,
             open,
             reporter: Mutex::new(Reporter {
                 observer,
@@ -111,45 +112,44 @@ impl<'a> Trials<'a> {
         self.folds.predicted[fold].iter().map(|&(row, cluster)| held_out(self.table, self.event, row, cluster))
     }
 
-    /// Does the `work` of each task within this `share` of the time that is left, and gives each its own clock. `size` is the members' largest.
+    /// Does the `work` of each task within this `share` of the time that is left. `size` is the members' largest, and they
+    /// `are_trials` unless they have all the rows.
     pub fn each<T: Sync, U: Send>(
         &self,
         tasks: &[T],
-        size: Option<MemberSize>,
+        (size, are_trials): (Option<MemberSize>, bool),
         share: f64,
-        work: impl Fn(usize, &T, Clock) -> U + Sync,
-    ) -> Vec<U> {
-        let rows = if size.is_some_and(|size| size < MemberSize::Large) { MAX_TRIAL_ROWS } else { usize::MAX };
-        let is_small = self.table.rows().min(rows) * self.table.variables.len() <= MAX_PARALLEL_VALUES;
-        // A thread that waits for a card could not be lent to another member.
-        let at_once = if is_small && self.device_for(size) == Device::Cpu { rayon::current_num_threads() } else { 1 };
-        let part = self.clock.part(share / tasks.len().div_ceil(at_once).max(1) as f64);
-        let own = |(index, task)| work(index, task, Clock { began: Instant::now(), ..part });
-        // Under a time limit no member may wait behind another that its thread has taken up meanwhile.
-        let wave = if part.limit.is_some() || at_once == 1 { at_once } else { tasks.len().max(1) };
-        let tasks: Vec<_> = tasks.iter().enumerate().collect();
-        tasks
-            .chunks(wave)
-            .flat_map(|wave| wave.par_iter().copied().with_max_len(1).map(own).collect::<Vec<_>>())
-            .collect()
+        work: impl Fn(usize, &T, Place) -> Result<U> + Sync,
+    ) -> Result<Vec<Result<U>>> {
+        let spec = self.spec.of_recipe(Recipe { size, ..Recipe::default() });
+        let spec = &if are_trials { spec.as_trial(self.is_ensemble) } else { spec };
+        let most = if are_trials && size < Some(MemberSize::Large) { MAX_TRIAL_ROWS } else { usize::MAX };
+        let crowd = Crowd { members: tasks.len(), spec, rows: self.table.rows().min(most), inputs: self.inputs };
+        let offer = if self.is_ensemble && !tasks.is_empty() { &self.offer } else { &Offer::None("") };
+        let place = Place::new(offer, &crowd, self.clock, &mut |event| self.pass_on(event))?;
+        Ok(place.each(&crowd, share, |index, place| work(index, &tasks[index], place)))
     }
 
-    /// A small member has too little work for `auto` to try a card.
-    fn device_for(&self, size: Option<MemberSize>) -> Device {
-        if self.device == Device::Auto && size == Some(MemberSize::Small) { Device::Cpu } else { self.device }
+    fn pass_on(&self, event: Event) {
+        self.report(|reporter| match &event {
+            Event::Note(text) => (self.is_ensemble && reporter.told.insert(text.clone())).then_some(event),
+            Event::Warning(warning) => reporter.told.insert(warning.to_string()).then_some(event),
+            Event::Progress(_) => Some(Event::Progress(reporter.progress)),
+        });
     }
 
     /// Fits a member of a recipe, with the seeds of this `number`.
-    fn fit(&self, view: View, recipe: Recipe, number: usize, clock: Clock) -> Result<(Vec<Member>, Checkpoint)> {
+    fn fit(&self, view: View, recipe: Recipe, number: usize, place: Place) -> Result<(Vec<Member>, Checkpoint)> {
+        let Place { clock, offer, searches_on_card } = place;
         let asked = self.spec;
         let own_seed = stream(if self.is_ensemble { asked.seed } else { 0 }, Purpose::Members, 0).random::<u64>();
         let seed = stream(asked.model_seed ^ own_seed, Purpose::Members, number).random::<u32>().into();
-        let device = self.device_for(recipe.size);
+        let device = if offer.card().is_some() { Device::Gpu } else { Device::Cpu };
         let is_free =
             self.event.is_none() && recipe.response != ResponseKind::Counts && self.table.auxiliary.offset.is_none();
         let spec = asked.of_recipe(recipe).with(|own| {
             (own.seed, own.model_seed, own.max_time) = (seed, seed, clock.limit);
-            (own.device, own.gpu_search) = (device, device == Device::Gpu);
+            (own.device, own.gpu_search) = (device, device == Device::Gpu && searches_on_card);
             own.adapter.take_if(|_| device == Device::Cpu);
             // The rows outside a fold may have two levels where the table has three.
             own.likelihood = if is_free { Likelihood::of(own.likelihood.family()) } else { own.likelihood };
@@ -157,13 +157,9 @@ impl<'a> Trials<'a> {
         let spec = if view.whole.is_some() { spec.as_trial(self.is_ensemble) } else { spec };
         let checkpoint =
             Checkpoint { asked: Some(spec.clone()), spec, fingerprint: self.fingerprint, ..Checkpoint::default() };
-        let fitted = member::fit(view, Checkpointer::new(checkpoint, clock, None), self.open, &mut |event| {
-            self.report(|reporter| match &event {
-                Event::Note(text) => (self.is_ensemble && reporter.told.insert(text.clone())).then_some(event),
-                Event::Warning(warning) => reporter.told.insert(warning.to_string()).then_some(event),
-                Event::Progress(_) => Some(Event::Progress(reporter.progress)),
-            });
-        });
+        let devices = Devices { open: self.open, offer: Some(offer) };
+        let fitted =
+            member::fit(view, Checkpointer::new(checkpoint, clock, None), devices, &mut |event| self.pass_on(event));
         self.report(|Reporter { progress, step, .. }| {
             progress.iteration += 1;
             progress.fraction = (progress.fraction + *step).min(1.0);
@@ -180,7 +176,7 @@ impl<'a> Trials<'a> {
         fold: usize,
         from: Option<&Member>,
         number: usize,
-        clock: Clock,
+        place: Place,
     ) -> Result<Vec<Trial>> {
         let seen =
             self.folds.others(fold, if recipe.size == Some(MemberSize::Large) { usize::MAX } else { MAX_TRIAL_ROWS });
@@ -194,7 +190,7 @@ impl<'a> Trials<'a> {
         let warm = from.map(|own| Warm::new(own, None, own.record.scaling.clone(), own.record.chains, Role::Settles));
         let view = View { table: Cow::Owned(table), whole: Some(self.table), warm };
         let predicted: Vec<usize> = self.folds.predicted[fold].iter().map(|&(row, _)| row).collect();
-        let members: Vec<Arc<Member>> = self.fit(view, recipe, number, clock)?.0.into_iter().map(Arc::new).collect();
+        let members: Vec<Arc<Member>> = self.fit(view, recipe, number, place)?.0.into_iter().map(Arc::new).collect();
         let predict = |member: &Arc<Member>, rows: &[usize]| {
             let x = as_new_rows(self.table, rows, &seen, &member.record.scaling.variables);
             forecasts(vec![member.clone()], self.table, rows, &x, self.menu.has_counts())
@@ -219,12 +215,12 @@ impl<'a> Trials<'a> {
     }
 
     /// A member with all the rows. It keeps its maps, knots, reach and local parameters, so it stays the one that was judged.
-    pub fn taken_in(&self, member: &Member, number: usize, clock: Clock) -> Result<(Member, Checkpoint)> {
+    pub fn taken_in(&self, member: &Member, number: usize, place: Place) -> Result<(Member, Checkpoint)> {
         let (record, spec) = (&member.record, self.spec);
         let scaling = rescaled(&record.scaling, self.table, spec).unwrap_or_else(|| record.scaling.clone());
         let warm = Warm::new(member, None, scaling, record.chains, Role::TakesIn);
         let view = View { table: Cow::Borrowed(self.table), whole: None, warm: Some(warm) };
-        let (mut members, checkpoint) = self.fit(view, record.recipe.unwrap_or_default(), number, clock)?;
+        let (mut members, checkpoint) = self.fit(view, record.recipe.unwrap_or_default(), number, place)?;
         let mut new = members.swap_remove(0);
         new.record.recipe = record.recipe;
         Ok((new, checkpoint))
@@ -302,10 +298,12 @@ mod tests {
             let mut y: Vec<f64> = (0..240).map(|row| data.y[row] + f64::from(row * 7 % 12 < 6)).collect();
             Folds::new(&table(y.clone())).predicted[0].iter().for_each(|&(row, _)| y[row] += change * row as f64);
             let (table, spec, observer) = (table(y), Spec::default().with(|own| own.device = Device::Cpu), &mut drop);
-            let clock = Clock { began: Instant::now(), limit: None, stop: None };
+            let clock = Clock { began: std::time::Instant::now(), limit: None, stop: None };
             let trials = Trials::new(&table, &spec, true, clock, crate::fit::device::open, observer).unwrap();
             let recipe = Recipe { depth: Some(0), ranks: true, size: Some(MemberSize::Small), ..Recipe::default() };
-            let variants = trials.trial(recipe, 0, None, 0, clock).unwrap();
+            let variants = trials
+                .trial(recipe, 0, None, 0, Place { clock, offer: Offer::None(""), searches_on_card: false })
+                .unwrap();
             assert!(variants.len() == 3 && !variants[0].0.record.scaling.variables[2].encoding.is_empty());
             variants.into_iter().flat_map(|(_, forecasts)| forecasts).map(|own| own.mean).collect::<Vec<_>>()
         };

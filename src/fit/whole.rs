@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::checkpoint::{Checkpoint, Checkpointer};
-use super::member::{self, View};
+use super::member::{self, Devices, View};
 use super::prepare::constant_noise;
 use super::trials::Trials;
 use super::update::{Start, carry};
@@ -57,9 +57,11 @@ pub fn run(
     let Start { spec, so_far, warm, stack } = begin(&table, &checkpoint, observer)?;
     let is_open = checkpoint.choice.is_none() && spec.recipe.is_none() && warm.is_none();
     let mut checkpointer = Checkpointer::new(Checkpoint { spec: spec.clone(), stack, ..checkpoint }, clock, folder);
+    let mut devices = Devices { open, offer: None };
     if so_far.is_some() || (is_open && has_folds(&table, &spec)) {
         let is_ensemble = !spec.is_one_posterior() && table.rows() >= MIN_ENSEMBLE_ROWS;
         let trials = Trials::new(&table, &spec, is_ensemble, clock, open, observer)?;
+        devices.offer = Some(trials.offer.clone());
         match rounds::play(&trials, so_far, &mut checkpointer)? {
             Some(judged) if is_ensemble => {
                 let (run, leader) = rounds::take_in(&trials, judged, &mut checkpointer)?;
@@ -74,7 +76,7 @@ pub fn run(
             _ => {}
         }
     }
-    let (run, checkpoint) = one_posterior(table, warm, checkpointer, open, observer)?;
+    let (run, checkpoint) = one_posterior(table, warm, checkpointer, devices, observer)?;
     conclude(run, checkpoint, folder, clock)
 }
 
@@ -115,10 +117,10 @@ fn one_posterior(
     table: Cow<Table>,
     warm: Option<Warm>,
     checkpointer: Checkpointer,
-    open: device::Opener,
+    devices: Devices,
     observer: &mut (dyn FnMut(Event) + Send),
 ) -> Result<(Run, Checkpoint)> {
-    let (variants, mut checkpoint) = member::fit(View { table, whole: None, warm }, checkpointer, open, observer)?;
+    let (variants, mut checkpoint) = member::fit(View { table, whole: None, warm }, checkpointer, devices, observer)?;
     // Without folds, leave-one-out decides on the local component. An extension of the run keeps that choice.
     let density = |member: &Member| member.record.validation.as_ref().map_or(0.0, |seen| seen.log_density);
     let best = variants.into_iter().rev().max_by(|a, b| density(a).total_cmp(&density(b)));
@@ -173,14 +175,14 @@ mod tests {
     fn a_gpu_that_is_lost_among_the_draws_costs_a_warning_and_no_draw() {
         static PASSES: AtomicUsize = AtomicUsize::new(0);
         static FUSE: AtomicUsize = AtomicUsize::new(usize::MAX);
-        let open: device::Opener = |_, _, data, _, _| {
+        let open: device::Opener = |_, _, data, _, _, _| {
             let (gpu, lose) = breakable(data);
             let fuse = move |_: &mut _| {
                 if PASSES.fetch_add(1, Ordering::Relaxed) == FUSE.load(Ordering::Relaxed) {
                     lose();
                 }
             };
-            let device = Box::new(Fallback::new(Watched::new(gpu, fuse), Routed::cpu(data)));
+            let device = Box::new(Fallback::new(Box::new(Watched::new(gpu, fuse)), Routed::cpu(data)));
             Ok(Opened { device, name: "GPU".into(), card: None })
         };
         let data = rows(60, 2, &mut rng(0));

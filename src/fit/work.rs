@@ -42,7 +42,7 @@ pub fn iteration_gradients(max_steps: f64) -> f64 {
 }
 
 /// A shape before the search: a hidden layer of half the greatest width unless the options rule one out, and at `most` so many knots.
-fn likely_shape(spec: &Spec, rows: usize, inputs: usize, most: [usize; 2]) -> Shape {
+pub fn likely_shape(spec: &Spec, rows: usize, inputs: usize, most: [usize; 2]) -> Shape {
     let knots = if let Knots::Fixed(hidden, last) = spec.knots { [hidden, last] } else { most };
     let [hidden_knots, last_knots] = knots.map(|knots| knots.min(rows));
     let widths = vec![spec.tuning.search.max_width / 2; spec.depth.or(1).high.min(1)];

@@ -396,8 +396,6 @@ options! {
     struct ShortcutOptions {
         /// The nats that all the skipped inputs may cost together.
         skipped_nats: f64 = 0.03,
-        /// Rounding a GPU's inputs to float16 acts like more noise in y. Its sd may be this share of σ.
-        float16_noise: f64 = 0.02,
     }
 }
 

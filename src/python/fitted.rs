@@ -72,6 +72,8 @@ impl Fitted {
                         &block.values,
                         &mut *observer,
                     )?;
+                } else {
+                    predictor.reconsider_device(&block.values, &mut *observer)?;
                 }
                 let mut values = results(&predictor, &block, &mut unusual)?.into_iter();
                 let row = |&whole: &bool| std::iter::repeat_n(whole, width);

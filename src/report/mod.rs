@@ -1,5 +1,6 @@
 //! One HTML page about a run, with no script and nothing to fetch. Each section has a file.
 
+mod bench;
 mod chains;
 mod checks;
 mod effects;

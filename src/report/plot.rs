@@ -45,6 +45,8 @@ pub struct Axis {
     pub hidden: bool,
     /// Whether it counts days since 1970.
     pub dates: bool,
+    /// Whether it holds logarithms to the base 10.
+    pub logarithms: bool,
 }
 
 impl Axis {
@@ -70,6 +72,15 @@ impl Axis {
         Self::exactly(title, [low - margin, high + margin])
     }
 
+    /// An axis of whole powers of ten around the values, which are logarithms.
+    pub fn decades(title: &str, values: impl IntoIterator<Item = f64>) -> Self {
+        let [low, high] = extent(values);
+        Self {
+            logarithms: true,
+            ..Self::exactly(title, [low.floor() - 0.05, high.ceil().max(low.floor() + 1.0) + 0.05])
+        }
+    }
+
     pub fn named(title: &str, names: Vec<String>) -> Self {
         let range = [-0.5, names.len() as f64 - 0.5];
         Self { names: names.iter().map(|name| shortened(name, MAX_LABEL)).collect(), ..Self::exactly(title, range) }
@@ -89,6 +100,14 @@ impl Axis {
         if self.dates {
             return date_text(value, None);
         }
+        if self.logarithms {
+            let power = value.round();
+            return if (value - power).abs() < 1e-6 {
+                format!("{:.*}", -power.min(0.0) as usize, 10f64.powf(power))
+            } else {
+                String::new()
+            };
+        }
         if self.names.is_empty() {
             return tick(value, self.range[1] - self.range[0]);
         }
@@ -98,6 +117,9 @@ impl Axis {
 
     /// The most labels in so many pixels.
     fn labels(&self, pixels: u32, each: u32) -> usize {
+        if self.logarithms {
+            return (self.range[1] - self.range[0]) as usize + 1;
+        }
         if self.names.is_empty() { (pixels / each).max(3) as usize } else { self.names.len() + 1 }
     }
 
@@ -135,11 +157,21 @@ pub struct Plot {
 type Drawn = std::result::Result<(), DrawingAreaErrorKind<std::io::Error>>;
 
 impl Plot {
-    pub fn html(self) -> Result<Markup> {
+    fn svg(&self) -> Result<String> {
         let mut svg = String::new();
         self.draw(&mut svg).map_err(|error| Error::Numerical(format!("cannot draw {}: {error}", self.description)))?;
+        Ok(svg)
+    }
+
+    /// As a file of its own.
+    pub fn file(self) -> Result<String> {
+        let size = |unit: u32| format!("width=\"{}\" height=\"{}\"", unit * self.size.0, unit * self.size.1);
+        Ok(self.svg()?.replacen(&size(FINE), &format!("{} style=\"background:white\"", size(1)), 1))
+    }
+
+    pub fn html(self) -> Result<Markup> {
         // Inside HTML an image needs no namespace, and the page then holds no address at all.
-        let svg = svg.replacen(" xmlns=\"http://www.w3.org/2000/svg\"", "", 1);
+        let svg = self.svg()?.replacen(" xmlns=\"http://www.w3.org/2000/svg\"", "", 1);
         Ok(
             html! { div.plot role="img" aria-label=(self.description) style={ "width:" (self.size.0) "px" } { (PreEscaped(svg)) } },
         )

@@ -239,7 +239,7 @@ impl<'a> Search<'a> {
         let pruning = space.chooses_width && depth == 1;
         let given_width = widest.widths.first().filter(|_| depth == 1 && !pruning && space.model.width.is_none());
         // Spare nodes help to find the structure, so a layer of a given width starts wide too.
-        let mut candidate = self.start(widest, pruning || given_width.is_some(), search)?;
+        let mut candidate = self.start(widest, pruning || given_width.is_some(), search);
         if self.interpolates() && depth == 0 {
             self.climb(&mut candidate)?;
         }
@@ -275,7 +275,7 @@ impl<'a> Search<'a> {
     }
 
     /// A candidate at its first states.
-    fn start(&self, widest: &Shape, with_spare_nodes: bool, search: usize) -> Result<Candidate> {
+    fn start(&self, widest: &Shape, with_spare_nodes: bool, search: usize) -> Candidate {
         let Context { spec, space, card, .. } = self.context;
         let depth = widest.depth();
         let (chains, knots) = match depth {

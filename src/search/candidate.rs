@@ -8,8 +8,8 @@ use rand::SeedableRng;
 
 use super::desaturate::desaturated;
 use super::prune::pruned;
-use crate::compute::Routed;
 use crate::compute::gpu::Card;
+use crate::compute::{Device, load};
 use crate::data::Rows;
 use crate::density::{Conditional, Expansion, Job, Pooled, Scheme, Target};
 use crate::error::Result;
@@ -39,17 +39,13 @@ pub struct Candidate {
     /// The responses by knot, if the model interpolates them.
     pooled: Option<Pooled>,
     card: Option<Card>,
-    device: Routed,
+    device: Box<dyn Device>,
     tuning: Tuning,
     /// The chains with their adaptation. A revision that changes what the states' values mean drops it.
     warmup: Option<Warmup>,
     /// The last window's log step size, which outlasts such a revision.
     log_step: Option<f64>,
     pub rng: Stream,
-}
-
-fn load(card: Option<&Card>, data: &Arc<Rows>) -> Result<Routed> {
-    card.map_or_else(|| Ok(Routed::cpu(data)), |card| card.load(data))
 }
 
 fn pooled(model: &Model, data: &Rows) -> Option<Pooled> {
@@ -65,10 +61,10 @@ impl Candidate {
         card: Option<Card>,
         tuning: Tuning,
         rng: Stream,
-    ) -> Result<Self> {
+    ) -> Self {
         let data = Arc::new(data);
-        let device = load(card.as_ref(), &data)?;
-        Ok(Self {
+        let device = load(card.as_ref(), &data);
+        Self {
             pooled: pooled(&model, &data),
             model,
             reach,
@@ -80,7 +76,7 @@ impl Candidate {
             warmup: None,
             log_step: None,
             rng,
-        })
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -110,7 +106,7 @@ impl Candidate {
         Target {
             tuning: &self.tuning,
             exact: self.pooled.as_ref(),
-            ..Target::of(&self.model, &self.device, &self.data)
+            ..Target::of(&self.model, &*self.device, &self.data)
         }
     }
 
@@ -158,7 +154,7 @@ impl Candidate {
     fn change_responses(&mut self, data: Rows) -> Result<()> {
         self.data = Arc::new(data);
         self.pooled = pooled(&self.model, &self.data);
-        self.device = load(self.card.as_ref(), &self.data)?;
+        self.device = load(self.card.as_ref(), &self.data);
         if let Some(mut warmup) = self.warmup.take() {
             warmup.replace_data(self.target(), &self.data, &self.states)?;
             self.warmup = Some(warmup);
@@ -267,8 +263,7 @@ impl Candidate {
         let states: Vec<State> = fewer.into_iter().cycle().take(self.states.len()).collect();
         let data = self.data.prefix(self.rows(), 1.0);
         let rng = Stream::from_rng(&mut self.rng);
-        (!states.is_empty())
-            .then(|| Self::new(self.model.clone(), self.reach, data, states, self.card.clone(), self.tuning, rng))
-            .transpose()
+        Ok((!states.is_empty())
+            .then(|| Self::new(self.model.clone(), self.reach, data, states, self.card.clone(), self.tuning, rng)))
     }
 }

@@ -7,13 +7,12 @@ use nalgebra::DMatrix;
 use super::context::{Context, first_rows};
 use super::screen::screen;
 use crate::clock::Deadline;
-use crate::compute::Routed;
+use crate::compute::load;
 use crate::data::{Points, Rows};
 use crate::density::{DIFFERENCE_STEP, Expansion, Factored, Target};
 use crate::error::Result;
 use crate::knots;
 use crate::model::{ACTIVE_BANDWIDTH, Jitter, Likelihood, Model, Prior, Shape, State};
-use crate::options::Tuning;
 use crate::random::{Purpose, stream};
 use crate::sampler::chain::no_start;
 use crate::sampler::warmup::Warmup;
@@ -59,16 +58,14 @@ impl Pilot {
         self.bandwidths.iter().map(|bandwidth| bandwidth.clamp(floor, 1.0)).collect()
     }
 
-    /// Fits the pilot under `model`'s priors. One chain on so few rows is too little work for a GPU, and running it on
-    /// the CPU gives a seed the same knots, and so the same model, on every device.
+    /// Fits the pilot under `model`'s priors.
     pub fn fit(
         model: &Model,
         data: &Arc<Rows>,
-        tuning: &Tuning,
-        seed: u64,
+        Context { spec, card, .. }: Context,
         in_time: impl Fn() -> bool,
     ) -> Result<Self> {
-        let d = data.x.dim();
+        let (d, tuning, seed) = (data.x.dim(), &spec.tuning, spec.model_seed);
         let start = |(j, found): (usize, bool)| match found {
             true => SCREENED_BANDWIDTH / variance(&data.x.column(j)).sqrt().max(MIN_INPUT_SD),
             false => UNSCREENED_BANDWIDTH / d as f64,
@@ -85,21 +82,21 @@ impl Pilot {
         model.likelihood.start(&mut state, (NOISE_SHARE * variance(&data.y).sqrt()).max(MIN_NOISE_SD));
         state.values[last.bandwidths.clone()].iter_mut().zip(&bandwidths).for_each(|(t, a)| *t = a.ln());
         let mut data = data.clone();
-        let mut device = Routed::cpu(&data);
+        let mut device = load(card, &data);
         let window = Window { iterations: tuning.search.pilot_iterations, inflated_tau: true, restart: false };
         let phases = window.phases(&tuning.schedule, data.y.len());
         let starts = vec![(state, stream(seed, Purpose::Pilot, 0))];
         let mut warmup =
-            Warmup::new(Target { tuning, ..Target::of(&model, &device, &data) }, &data, starts, &phases, None)?;
+            Warmup::new(Target { tuning, ..Target::of(&model, &*device, &data) }, &data, starts, &phases, None)?;
         let mut lengths = stream(seed, Purpose::Pilot, 1);
         for phase in phases.into_iter().take_while(|_| in_time()) {
             let states = warmup.states();
             if let Some(rows) = phase.update.and_then(|_| Expansion::revised(&mut model, &[&states[0]], &data)) {
                 data = Arc::new(rows);
-                device = Routed::cpu(&data);
-                warmup.replace_data(Target { tuning, ..Target::of(&model, &device, &data) }, &data, &states)?;
+                device = load(card, &data);
+                warmup.replace_data(Target { tuning, ..Target::of(&model, &*device, &data) }, &data, &states)?;
             }
-            warmup.step(Target { tuning, ..Target::of(&model, &device, &data) }, phase, None, &mut lengths)?;
+            warmup.step(Target { tuning, ..Target::of(&model, &*device, &data) }, phase, None, &mut lengths)?;
         }
         let state = warmup.states().remove(0);
         let fit = Factored::at_knots(&model, &state).ok_or_else(no_start)?;
@@ -111,14 +108,14 @@ impl Pilot {
 }
 
 /// The pilot of a search, on its first rows.
-pub fn pilot(Context { spec, space, clock, .. }: Context, data: &Rows) -> Result<Pilot> {
+pub fn pilot(context @ Context { spec, space, clock, .. }: Context, data: &Rows) -> Result<Pilot> {
     let tuning = &spec.tuning;
     let first = Arc::new(data.prefix(first_rows(&tuning.search, &data.y), 1.0));
     let in_time = || !clock.past(Deadline::Shallow) && !clock.stopped();
     // Without noise, a chain that starts far from the posterior could hardly move.
     let noisy =
         Model { likelihood: Likelihood::Gaussian { known_sd: None }, jitter: Jitter::USUAL, ..space.model.clone() };
-    Pilot::fit(if space.model.interpolates() { &noisy } else { &space.model }, &first, tuning, spec.model_seed, in_time)
+    Pilot::fit(if space.model.interpolates() { &noisy } else { &space.model }, &first, context, in_time)
 }
 
 /// The active subspace: the eigenvectors of the mean of ∇f ∇fᵀ over the points.

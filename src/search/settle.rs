@@ -43,7 +43,7 @@ impl Warm {
             });
         }
         let first = data.prefix(first_rows(&tuning.search, &data.y), 1.0);
-        let screened = Pilot::fit(&model, &first.into(), tuning, spec.model_seed, || false)?;
+        let screened = Pilot::fit(&model, &first.into(), context, || false)?;
         let mut search = Search::new(context, data, screened, 0, observer);
         let candidate = search.settled(self, model.likelihood, self.unit / response.map.unit)?;
         let Search { pilot, cut_short, iterations, .. } = search;

@@ -126,7 +126,7 @@ impl Warm {
         let count = if self.role == Role::TakesIn { context.rows.min(tuning.search.max_rows) } else { self.rows };
         let rows = || data.prefix(count.max(first_rows(&tuning.search, &data.y)), share);
         let rng = stream(spec.model_seed, Purpose::Update, 0);
-        let mut candidate = Candidate::new(model, self.reach, rows(), states, None, *tuning, rng)?;
+        let mut candidate = Candidate::new(model, self.reach, rows(), states, context.card.cloned(), *tuning, rng);
         candidate.replace_rows(rows())?;
         Ok(candidate)
     }

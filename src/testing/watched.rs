@@ -23,8 +23,8 @@ impl<D: Device, H: Fn(&mut Network) + Sync> Watched<D, H> {
 }
 
 impl<D: Device, H: Fn(&mut Network) + Sync> Device for Watched<D, H> {
-    fn groups(&self) -> usize {
-        self.device.groups()
+    fn group_size(&self, chains: usize) -> usize {
+        self.device.group_size(chains)
     }
 
     fn grams(&self, requests: &[GramRequest]) -> Result<Vec<Gram>> {
@@ -39,9 +39,9 @@ impl<D: Device, H: Fn(&mut Network) + Sync> Device for Watched<D, H> {
         &self,
         rows: usize,
         networks: &[&Network],
-        cotangent_of: &CotangentFn,
+        cotangents_of: &CotangentFn,
     ) -> Result<Vec<Option<Adjoint>>> {
-        self.seen(networks, |networks| self.device.collapsed_backward(rows, networks, cotangent_of))
+        self.seen(networks, |networks| self.device.collapsed_backward(rows, networks, cotangents_of))
     }
 
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {

@@ -1,5 +1,7 @@
 //! `dhgp bench`. These tests look at what it reports, never at how fast anything is.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use crate::sandbox::{Sandbox, finish};
@@ -42,7 +44,61 @@ fn whole_fits_are_timed_by_stage_with_the_quiet_table_first() {
         let total = timing["total_seconds"].as_f64().unwrap();
         assert!(seconds.iter().all(|&stage| stage > 0.0) && (seconds.iter().sum::<f64>() - total).abs() < 1e-9);
         assert_eq!(timing["arithmetic"] == "f32", timing["device"] == "gpu", "{timing}");
+        let share = |stage: &str| timing["device_share"][stage].as_f64().unwrap();
+        // Without --gpu-search a card takes nothing of the search.
+        assert!(
+            share("reading") + share("search") == 0.0 && share("total") > 0.0 && share("draws") > share("total"),
+            "{timing}"
+        );
+        let counts = timing["round_trips"].as_u64().zip(timing["dispatches"].as_u64());
+        assert_eq!(
+            counts.map(|(trips, dispatches)| trips > 16 && dispatches > 2 * trips),
+            (timing["device"] == "gpu").then_some(true)
+        );
     }
+}
+
+#[test]
+fn a_list_of_sizes_gives_csv_with_the_same_sizes_on_both_devices_and_a_plot() {
+    let sandbox = Sandbox::new();
+    let output = sandbox.ok(&format!("{} --csv --plot times.svg", SMALL.replace("100", "60,200")));
+    let lines: Vec<HashMap<String, String>> =
+        csv::Reader::from_reader(output.stdout.as_bytes()).deserialize().map(Result::unwrap).collect();
+    let gradients: Vec<_> = lines.iter().filter(|line| line["work"] == "gradient").collect();
+    let cases: Vec<_> = gradients.iter().map(|line| [&line["n"], &line["device"]]).collect();
+    assert_eq!(cases, [["60", "cpu"], ["60", "gpu"], ["200", "cpu"], ["200", "gpu"]]);
+    for pair in gradients.chunks(2) {
+        let [cpu, gpu, speedup] =
+            [&pair[0]["seconds"], &pair[1]["seconds"], &pair[1]["speedup"]].map(|cell| cell.parse::<f64>().unwrap());
+        assert!(
+            (speedup * gpu / cpu - 1.0).abs() < 1e-9
+                && pair[0]["speedup"].is_empty()
+                && !pair[0]["processor"].is_empty()
+        );
+        assert_eq!(pair[0]["spread"].is_empty(), pair[0]["repeats"] == "1");
+    }
+    let plot = String::from_utf8(sandbox.read("times.svg")).unwrap();
+    assert!(
+        plot.starts_with("<svg width=\"720\"") && plot.contains("CPU, quiet") && plot.matches("<circle").count() == 8,
+        "{plot}"
+    );
+}
+
+#[test]
+fn a_users_table_gets_the_default_fit_and_a_busy_machine_a_warning() {
+    let sandbox = Sandbox::new();
+    let rows: String =
+        (0..40).map(|row| format!("{},{}\n", f64::from(row % 7) + 0.1 * f64::from(row * row % 5), row % 7)).collect();
+    sandbox.write("=table.csv", format!("y,x\n{rows}"));
+    let threads = 3 * std::thread::available_parallelism().unwrap().get();
+    let output = sandbox
+        .ok(&format!("bench --fit --table =table.csv --target y --knots 4,5 --device cpu --threads {threads} --csv"));
+    let lines: Vec<HashMap<String, String>> =
+        csv::Reader::from_reader(output.stdout.as_bytes()).deserialize().map(Result::unwrap).collect();
+    let search = lines.iter().find(|line| line["stage"] == "search").unwrap();
+    assert_eq!(["table", "n", "d", "busy"].map(|column| &search[column]), ["'=table.csv", "40", "1", "true"]);
+    assert!(search["device_share"].parse::<f64>().unwrap() > 0.0 && search["rmse"].parse::<f64>().unwrap() < 0.5);
+    assert!(lines.len() == 7 && output.stderr.contains("too busy"), "{}", output.stderr);
 }
 
 #[test]
@@ -66,6 +122,9 @@ fn sizes_that_make_no_sense_are_refused() {
     let sandbox = Sandbox::new();
     for (flags, cause) in [
         ("--n 10", "--n"),
+        ("--n 100,10", "not 10"),
+        ("--fit --table t.csv --n 100", "--table"),
+        ("--fit --table t.csv --plot t.csv", "t.csv"),
         ("--d 0", "--d"),
         ("--knots all", "--knots"),
         ("--chains 0", "--chains"),

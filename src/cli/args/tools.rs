@@ -58,9 +58,18 @@ pub struct Bench {
     /// Time whole fits of a quiet and a noisy table, stage by stage. The search picks the width and knots unless given
     #[arg(long, conflicts_with = "write_problem")]
     pub fit: bool,
-    /// Rows [default: from 1,000 to 1,000,000; with --fit, 20,000]
-    #[arg(long, value_name = "N")]
-    n: Option<usize>,
+    /// Time the default fit of this file in place of those tables
+    #[arg(long, value_name = "FILE", requires = "fit")]
+    pub table: Option<PathBuf>,
+    /// That file's response [default: its last column]
+    #[arg(long, value_name = "COLUMN", requires = "table")]
+    target: Option<String>,
+    /// Fit the paper's model to that file, as to the made-up tables; --chains, --warmup and --draws do so too
+    #[arg(long, requires = "fit")]
+    plain: bool,
+    /// Rows, or a list of them [default: from 1,000 to 1,000,000; with --fit, 20,000]
+    #[arg(long, value_name = "N,…", value_delimiter = ',')]
+    n: Vec<usize>,
     /// Inputs [default: 20]
     #[arg(long, value_name = "D")]
     d: Option<usize>,
@@ -97,6 +106,12 @@ pub struct Bench {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    /// Print CSV, with a line for each time
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+    /// Also draw the times against the rows, in this SVG file
+    #[arg(long, value_name = "FILE", conflicts_with = "write_problem")]
+    pub plot: Option<PathBuf>,
     /// Time nothing, but write the rows, the state and its gradient to this JSON file, for another program to match
     #[arg(long, value_name = "FILE", requires = "n")]
     pub write_problem: Option<PathBuf>,
@@ -105,7 +120,11 @@ pub struct Bench {
 impl Bench {
     pub fn settings(&self) -> dhgp::Bench {
         let mut settings = dhgp::Bench::default();
-        settings.rows = self.n;
+        settings.rows = self.n.first().copied();
+        settings.more_rows = self.n.iter().skip(1).copied().collect();
+        settings.table = self.table.clone();
+        settings.target = self.target.clone();
+        settings.plain = self.plain;
         settings.inputs = self.d;
         settings.width = self.width;
         settings.chains = self.chains;

@@ -19,6 +19,7 @@ use real::Real;
 use tile::{PreparedCotangent, PreparedNetwork};
 use workspace::{Lease, Pool, Workspace};
 
+use super::meter::InPass;
 use super::{Adjoint, Cotangent, CotangentFn, Device, GramRequest, Misfit, Network, Sums};
 use crate::data::{Line, Rows, TILE};
 use crate::error::Result;
@@ -75,6 +76,7 @@ impl<T: Real> Cpu<T> {
     ) -> (Sums, Vec<Option<Lease<'_, T>>>) {
         let m = network.last().knots();
         let segment = |tiles: Range<usize>| {
+            let _timed = InPass::begin();
             let mut lease = self.gradients.lease(if keep { tiles.len() } else { TILES_PER_SUM });
             let Workspace { traces, scratch } = &mut lease.workspace;
             let mut sums = vec![0.0; (m + 1) * (m + 1)];
@@ -110,6 +112,7 @@ impl<T: Real> Cpu<T> {
         mut kept: Vec<Option<Lease<'_, T>>>,
     ) -> Adjoint {
         let segment = |(tiles, kept): (Range<usize>, Option<Lease<T>>)| {
+            let _timed = InPass::begin();
             let mut adjoint = network.zero_adjoint();
             let traced = kept.is_some();
             let mut lease = kept.unwrap_or_else(|| self.gradients.lease(1));
@@ -133,6 +136,7 @@ impl<T: Real> Cpu<T> {
     fn chain_misfit(&self, rows: usize, network: &Network) -> Misfit {
         let prepared = PreparedNetwork::<f64>::exact(network);
         let segment = |tiles: Range<usize>| {
+            let _timed = InPass::begin();
             let mut lease = self.precise.lease(1);
             let Workspace { traces, scratch } = &mut lease.workspace;
             let mut misfit = Misfit::default();
@@ -150,6 +154,7 @@ impl<T: Real> Cpu<T> {
     }
 
     fn chain_values(&self, rows: usize, network: &Network) -> Vec<f64> {
+        let _timed = InPass::begin();
         let prepared = PreparedNetwork::<f64>::exact(network);
         let mut lease = self.precise.lease(1);
         let Workspace { traces, scratch } = &mut lease.workspace;
@@ -164,8 +169,8 @@ impl<T: Real> Cpu<T> {
 
 impl<T: Real> Device for Cpu<T> {
     /// A group for each thread, which then seldom waits for another.
-    fn groups(&self) -> usize {
-        usize::MAX
+    fn group_size(&self, chains: usize) -> usize {
+        chains.div_ceil(rayon::current_num_threads())
     }
 
     fn grams(&self, orders: &[GramRequest]) -> Result<Vec<Gram>> {
@@ -185,13 +190,13 @@ impl<T: Real> Device for Cpu<T> {
         &self,
         rows: usize,
         networks: &[&Network],
-        cotangent_of: &CotangentFn,
+        cotangents_of: &CotangentFn,
     ) -> Result<Vec<Option<Adjoint>>> {
         let chain = |(index, network): (usize, &&Network)| {
             let prepared = PreparedNetwork::rough(network, true);
             let keep = prepared.trace_bytes(self.data.x.dim()) * rows.div_ceil(TILE) <= KEPT_TRACE_BYTES;
             let (sums, kept) = self.chain_sums(rows, network, &prepared, keep);
-            let cotangent = cotangent_of(index, &sums)?;
+            let cotangent = cotangents_of(&[index], &[sums]).pop()??;
             let cotangent = PreparedCotangent::new(&if prepared.is_unwhitened() {
                 folded(cotangent, network.whitener.as_ref())
             } else {

@@ -1,5 +1,7 @@
 //! Finds the graphics adapters.
 
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
 use wgpu::{DeviceType, Limits};
 
 use crate::error::{Error, Result, refuse};
@@ -22,6 +24,8 @@ pub struct Adapter {
     /// Whether the adapter's shaders have float64.
     pub float64: bool,
     pub(super) handle: wgpu::Adapter,
+    /// While any adapter is in use, other fits find the same ones.
+    _found: Arc<Vec<wgpu::Adapter>>,
 }
 
 impl Adapter {
@@ -80,10 +84,10 @@ pub(super) fn needed(offered: &Limits) -> Limits {
     let usual = Limits::default();
     Limits {
         max_bind_groups: 1,
-        max_bindings_per_bind_group: 8,
+        max_bindings_per_bind_group: 7,
         max_dynamic_uniform_buffers_per_pipeline_layout: 2,
         max_uniform_buffers_per_shader_stage: 2,
-        max_storage_buffers_per_shader_stage: 6,
+        max_storage_buffers_per_shader_stage: 5,
         max_storage_buffer_binding_size: usual
             .max_storage_buffer_binding_size
             .max(offered.max_storage_buffer_binding_size),
@@ -107,12 +111,29 @@ fn shortfall(offered: &Limits) -> Option<String> {
     shortfall
 }
 
-fn handles() -> Vec<wgpu::Adapter> {
-    if wgpu::Instance::enabled_backend_features().is_empty() {
-        return Vec::new();
+/// The process that last looked for adapters, and those that it found.
+static FOUND: Mutex<Option<(u32, Weak<Vec<wgpu::Adapter>>)>> = Mutex::new(None);
+
+/// Some drivers cannot be loaded or opened by two threads at once.
+pub(super) fn one_at_a_time<T>(work: impl FnOnce() -> T) -> T {
+    let _turn = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    work()
+}
+
+fn handles() -> Arc<Vec<wgpu::Adapter>> {
+    let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_forked = found.as_ref().is_some_and(|(process, _)| *process != std::process::id());
+    // Metal cannot be used in a process that was forked after it was loaded.
+    if wgpu::Instance::enabled_backend_features().is_empty() || (is_forked && cfg!(target_vendor = "apple")) {
+        return Arc::default();
     }
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
-    pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all()))
+    let known = found.as_ref().and_then(|(_, handles)| handles.upgrade()).filter(|_| !is_forked);
+    let handles = known.unwrap_or_else(|| {
+        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+        Arc::new(pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all())))
+    });
+    *found = Some((std::process::id(), Arc::downgrade(&handles)));
+    handles
 }
 
 /// A line for each adapter that cannot run the shaders, with its name and the reason.
@@ -126,8 +147,8 @@ pub fn unusable_adapters() -> Vec<String> {
 
 /// The adapters that can run the shaders, best first.
 pub fn adapters() -> Vec<Adapter> {
-    let mut handles = handles();
-    handles.retain(|handle| shortfall(&handle.limits()).is_none());
+    let found = handles();
+    let mut handles: Vec<_> = found.iter().filter(|handle| shortfall(&handle.limits()).is_none()).cloned().collect();
     handles.sort_by_key(|handle| match handle.get_info().device_type {
         DeviceType::DiscreteGpu => 0,
         DeviceType::IntegratedGpu => 1,
@@ -142,6 +163,7 @@ pub fn adapters() -> Vec<Adapter> {
             software: info.device_type == DeviceType::Cpu,
             float64: handle.features().contains(wgpu::Features::SHADER_F64),
             handle,
+            _found: found.clone(),
         }
     };
     handles.into_iter().map(describe).collect()

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::checks::{Check, TestCase, check};
+use super::checks::{Check, TestCase, Tested, Use, check};
 use super::context::GpuContext;
 use super::pipelines::Pipelines;
 use super::shaders::RealKind;
-use super::tuning::{self, Rates};
+use super::tuning::{self, Hurry, Rates};
 use super::{Adapter, Gpu};
-use crate::compute::Routed;
 use crate::compute::cpu::Cpu;
+use crate::compute::{Device, Routed};
 use crate::data::Rows;
 use crate::error::{Error, Result};
 use crate::options::Arithmetic;
@@ -21,8 +21,8 @@ pub struct Card {
     pub(super) pipelines: Arc<Pipelines>,
     /// The arithmetic that was chosen, so never `Auto`.
     pub arithmetic: Arithmetic,
-    /// The check that extended precision failed at start-up. The CPU then takes the passes that need it.
-    pub fault: Option<Check>,
+    /// How extended precision failed at start-up. The CPU then takes the passes that need it.
+    pub fault: Option<String>,
     /// The measured speed, if the card was timed.
     pub rates: Option<Rates>,
 }
@@ -33,9 +33,9 @@ impl std::fmt::Debug for Card {
     }
 }
 
-/// The shaders' extended precisions: the precise passes', and then any cheaper one for the gradients.
-fn reals(arithmetic: Arithmetic) -> &'static [RealKind] {
-    if arithmetic == Arithmetic::F64 { &[RealKind::Double] } else { &[RealKind::Paired, RealKind::Split] }
+/// The shaders' extended precisions: that of most gradients, and that of the precise passes.
+fn reals(arithmetic: Arithmetic) -> [RealKind; 2] {
+    if arithmetic == Arithmetic::F64 { [RealKind::Double; 2] } else { [RealKind::Split, RealKind::Paired] }
 }
 
 /// The arithmetics that `asked` allows on this adapter. Where nothing is timed, the first is taken.
@@ -48,18 +48,18 @@ fn choices(adapter: &Adapter, asked: Arithmetic) -> Result<&'static [Arithmetic]
     }
 }
 
-fn first_fault(pipelines: &Arc<Pipelines>, reals: &[RealKind], cases: &[TestCase]) -> Result<Option<Check>> {
-    let checks = reals.iter().map(|&real| check(pipelines, real, cases)).collect::<Result<Vec<_>>>()?;
-    Ok(checks.into_iter().flatten().find(|check| !check.passed))
-}
-
 impl Card {
     /// The first of the adapters that opens. `failed` hears why each one before it did not.
-    pub fn first(adapters: &[Adapter], asked: Arithmetic, failed: &mut dyn FnMut(String)) -> Result<Self> {
+    pub fn first(
+        adapters: &[Adapter],
+        asked: Arithmetic,
+        hurry: Hurry,
+        failed: &mut dyn FnMut(String),
+    ) -> Result<Self> {
         let mut cause = None;
         for adapter in adapters {
             cause.take().into_iter().for_each(&mut *failed);
-            match Self::open(adapter, asked) {
+            match Self::open(adapter, asked, hurry) {
                 Ok(card) => return Ok(card),
                 Err(error) => cause = Some(format!("{} ({}) cannot be used: {error}", adapter.name, adapter.backend)),
             }
@@ -68,40 +68,49 @@ impl Card {
     }
 
     /// Opens an adapter with the fastest arithmetic that is allowed and passes the test.
-    pub fn open(adapter: &Adapter, asked: Arithmetic) -> Result<Self> {
+    pub fn open(adapter: &Adapter, asked: Arithmetic, hurry: Hurry) -> Result<Self> {
         let choices = choices(adapter, asked)?;
-        let opened = |choices: &[Arithmetic], timed: bool| {
+        let opened = |choices: &[Arithmetic], trials: Option<Hurry>| {
             let context = GpuContext::new(adapter, choices.contains(&Arithmetic::F64))?;
-            Self::tested(adapter, Pipelines::new(Arc::new(context)), choices, timed)
+            Self::tested(adapter, Pipelines::new(Arc::new(context)), choices, trials)
         };
         // What is fast on a software adapter says nothing, and the trials would take it minutes.
-        let card = opened(choices, !adapter.software);
+        let card = opened(choices, (!adapter.software).then_some(hurry));
         if adapter.software && choices.len() == 1 {
             return card;
         }
         // Tiles or float64 that the driver could not take have spoilt the device, but it may work without them.
-        card.or_else(|_| opened(&choices[choices.len() - 1..], false))
+        card.or_else(|_| opened(&choices[choices.len() - 1..], None))
     }
 
     pub(super) fn tested(
         adapter: &Adapter,
         mut pipelines: Arc<Pipelines>,
         choices: &[Arithmetic],
-        timed: bool,
+        trials: Option<Hurry>,
     ) -> Result<Self> {
-        if timed {
-            pipelines = tuning::tuned(adapter, &pipelines)?;
+        if let Some(hurry) = trials {
+            pipelines = tuning::tuned(adapter, &pipelines, RealKind::Single, hurry)?;
         }
-        if let Some(fault) = first_fault(&pipelines, &[RealKind::Single], &TestCase::small())? {
-            return Err(Error::Device(format!("{fault}; `dhgp selftest` tells more")));
-        }
-        let mut cards = Vec::new();
-        for &arithmetic in choices {
-            let card =
+        Tested { real: RealKind::Single, used: Use::Gradients, observed: false }.on(&pipelines)?;
+        let card = |&arithmetic: &Arithmetic| {
+            let usual =
                 Self { adapter: adapter.clone(), pipelines: pipelines.clone(), arithmetic, fault: None, rates: None };
-            cards.push(Self { rates: timed.then(|| tuning::rates(&card)).transpose()?, ..card });
+            // An arithmetic that cannot be timed will fail its test too.
+            trials.and_then(|hurry| usual.timed(hurry).ok()).unwrap_or(usual)
+        };
+        Self::fastest_passing(choices.iter().map(card).collect())
+    }
+
+    /// With the tiles that suit its extended precision, and with its rates.
+    fn timed(&self, hurry: Hurry) -> Result<Self> {
+        let [gradients, _] = reals(self.arithmetic);
+        let card = Self { pipelines: tuning::tuned(&self.adapter, &self.pipelines, gradients, hurry)?, ..self.clone() };
+        let rates = tuning::rates(&card, hurry)?;
+        for (real, rate) in rates.iter().flat_map(|rates| [(RealKind::Single, rates.single), (gradients, rates.wide)]) {
+            card.pipelines.context.submission_sizes[real as usize].raise(rate);
         }
-        Self::fastest_passing(cards)
+        Ok(Self { rates, ..card })
     }
 
     /// The fastest of the cards that pass the start-up test; if none does, the fastest, with its fault.
@@ -109,7 +118,10 @@ impl Card {
         let rate = |card: &Self| card.rates.map_or(0.0, |rates| rates.wide);
         cards.sort_by(|one, other| rate(other).total_cmp(&rate(one)));
         for card in &mut cards {
-            card.fault = first_fault(&card.pipelines, reals(card.arithmetic), &TestCase::small())?;
+            let mut tests = reals(card.arithmetic).into_iter().zip([Use::Gradients, Use::Precise]);
+            let passed = tests.try_for_each(|(real, used)| Tested { real, used, observed: false }.on(&card.pipelines));
+            card.pipelines.context.check()?;
+            card.fault = passed.err().map(|fault| fault.to_string());
             if card.fault.is_none() {
                 return Ok(card.clone());
             }
@@ -131,30 +143,19 @@ impl Card {
         let pipelines = Pipelines::new(Arc::new(GpuContext::new(adapter, adapter.float64)?));
         let cases = TestCase::awkward();
         let reals = RealKind::ALL.into_iter().filter(|&real| adapter.float64 || real != RealKind::Double);
-        Ok(reals.map(|real| check(&pipelines, real, &cases)).collect::<Result<Vec<_>>>()?.concat())
+        Ok(reals.map(|real| check(&pipelines, real, Use::of(real), &cases)).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Uploads the rows, for gradients in float32 and for the precise passes.
-    pub fn gpu(&self, data: &Rows) -> Result<Gpu> {
-        Gpu::new(self.pipelines.clone(), reals(self.arithmetic)[0], data, self.pipelines.context.budget)
+    /// Uploads the rows.
+    pub fn load(&self, data: &Rows) -> Result<Gpu> {
+        let [split, precise] = reals(self.arithmetic);
+        let gpu = Gpu::new(self.pipelines.clone(), precise, data, self.pipelines.context.budget)?;
+        Ok(Gpu { gradients: [RealKind::Single, split, precise], tests_first: true, ..gpu })
     }
 
-    /// Uploads the rows, for gradients of every precision. The shader for observed responses is tested only now, since
-    /// most fits never compile it.
-    pub fn load(&self, data: &Arc<Rows>) -> Result<Routed> {
-        if data.observed.is_some() {
-            let extended = if self.fault.is_none() { reals(self.arithmetic) } else { &[] };
-            let used = [&[RealKind::Single], extended].concat();
-            if let Some(fault) = first_fault(&self.pipelines, &used, &TestCase::families())? {
-                return Err(Error::Device(format!("{fault}; `dhgp selftest` tells more")));
-            }
-        }
-        let gpu = self.gpu(data)?;
-        let with = |gradients: RealKind| Gpu { gradients, ..gpu.clone() };
-        Ok(match (&self.fault, self.arithmetic) {
-            (Some(_), _) => Routed::new(with(RealKind::Single), Cpu::<f64>::new(data.clone())),
-            (None, Arithmetic::F64) => Routed::new(with(RealKind::Single), with(RealKind::Double)),
-            (None, _) => Routed::new(with(RealKind::Single), with(RealKind::Paired)).with_split(with(RealKind::Split)),
-        })
+    /// The same, but the CPU takes the passes that the card has failed at.
+    pub fn device(&self, data: &Arc<Rows>) -> Result<Box<dyn Device>> {
+        let gpu = self.load(data)?;
+        Ok(if self.fault.is_some() { Box::new(Routed::new(gpu, Cpu::<f64>::new(data.clone()))) } else { Box::new(gpu) })
     }
 }

@@ -1,7 +1,7 @@
 //! Compares a device's passes with the CPU's float64. A driver may miscompile a shader, or reorder floats in a way that
 //! undoes extended precision.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use serde::Serialize;
 
@@ -13,7 +13,7 @@ use crate::compute::cpu::Cpu;
 use crate::compute::operations::Pass;
 use crate::compute::{Device, Network, synthetic};
 use crate::data::Rows;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Family, Shape};
 
 /// How one pass, in one arithmetic, compares with the CPU's float64.
@@ -111,19 +111,70 @@ impl TestCase {
     }
 }
 
-/// Checks the gradients in one arithmetic, and the precise passes too if it can serve them. Returns each pass's worst.
-pub fn check(pipelines: &Arc<Pipelines>, real: RealKind, cases: &[TestCase]) -> Result<Vec<Check>> {
+/// What an arithmetic serves for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Use {
+    Gradients,
+    Precise,
+}
+
+impl Use {
+    /// All that an arithmetic can serve for.
+    pub fn of(real: RealKind) -> &'static [Self] {
+        if matches!(real, RealKind::Paired | RealKind::Double) {
+            &[Self::Gradients, Self::Precise]
+        } else {
+            &[Self::Gradients]
+        }
+    }
+}
+
+/// A short test: of one use of one arithmetic, with Gaussian noise or with observed responses.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Tested {
+    pub real: RealKind,
+    pub used: Use,
+    pub observed: bool,
+}
+
+impl Tested {
+    /// Runs it, unless the pipelines have passed it before. Two threads may both run it, since neither can wait for the
+    /// other: the test's own work on the CPU may be what the waiting thread was taken from.
+    pub fn on(self, pipelines: &Arc<Pipelines>) -> Result<()> {
+        let passed = || pipelines.passed.lock().unwrap_or_else(PoisonError::into_inner);
+        if passed().contains(&self) {
+            return Ok(());
+        }
+        let cases: Vec<_> = if self.observed { TestCase::families().into() } else { TestCase::small().into() };
+        if let Some(fault) = check(pipelines, self.real, &[self.used], &cases)?.iter().find(|check| !check.passed) {
+            return Err(Error::Device(format!("{fault}; `dhgp selftest` tells more")));
+        }
+        passed().insert(self);
+        Ok(())
+    }
+}
+
+impl Gpu {
+    /// Tests what it is about to use. Most fits then never compile the shaders for paired gradients or observed responses.
+    pub(super) fn test(&self, real: RealKind, used: Use) -> Result<()> {
+        let mut kinds = [false].into_iter().chain(self.link_unit.map(|_| true)).filter(|_| self.tests_first);
+        kinds.try_for_each(|observed| Tested { real, used, observed }.on(&self.pipelines))
+    }
+}
+
+/// Checks some `uses` of one arithmetic. Returns each pass's worst.
+pub fn check(pipelines: &Arc<Pipelines>, real: RealKind, uses: &[Use], cases: &[TestCase]) -> Result<Vec<Check>> {
     let mut checks: Vec<Check> = Vec::new();
     for TestCase { data, networks } in cases {
         let networks: Vec<&Network> = networks.iter().collect();
         let results = |device: &dyn Device| -> Result<Vec<PassOutput>> {
-            let mut all = compare::gradients(device, data, &networks)?;
-            if matches!(real, RealKind::Paired | RealKind::Double) {
-                all.extend(compare::precise(device, data, &networks)?);
-            }
-            Ok(all)
+            let of_use = |used: &Use| match used {
+                Use::Gradients => compare::gradients(device, data, &networks),
+                Use::Precise => compare::precise(device, data, &networks),
+            };
+            Ok(uses.iter().map(of_use).collect::<Result<Vec<_>>>()?.concat())
         };
-        let gpu = Gpu { gradients: real, ..Gpu::new(pipelines.clone(), real, data, pipelines.context.budget)? };
+        let gpu = Gpu { gradients: [real; 3], ..Gpu::new(pipelines.clone(), real, data, pipelines.context.budget)? };
         for (got, expected) in results(&gpu)?.iter().zip(results(&Cpu::<f64>::new(data.clone()))?) {
             let place = format!("{}, {} × {}", got.name, data.y.len(), data.x.dim());
             let check = Check::new(name(got.pass), real.name(), got.error(&expected), tolerance(real), place);

@@ -1,16 +1,20 @@
 //! An open device, and a count of what it has been asked to do.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use super::adapter::{Adapter, needed};
-use super::layout::{Budget, MAX_BINDING_BYTES};
+use super::adapter::{Adapter, needed, one_at_a_time};
+use super::layout::{Budget, MAX_BINDING_BYTES, cost};
+use super::shaders::RealKind;
+use super::submission::{Load, Queue, SubmissionSize, Submitter};
+use super::workspace::GpuWorkspace;
 use crate::error::{Error, Result};
 
 /// A device that finishes no submission in this time has hung. Submissions are sized to take a small part of a second.
-const TIMEOUT: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
+/// The rate that is assumed until one is measured, in float32 operations a second: below any integrated GPU's.
+const MIN_RATE: f64 = 2e10;
 
 pub struct GpuContext {
     pub device: wgpu::Device,
@@ -18,8 +22,11 @@ pub struct GpuContext {
     pub bindings: wgpu::BindGroupLayout,
     pub layout: wgpu::PipelineLayout,
     pub budget: Budget,
-    /// The waits that have ended, on any thread.
-    finished: AtomicUsize,
+    /// The size of a submission in each arithmetic.
+    pub submission_sizes: [Arc<SubmissionSize>; RealKind::ALL.len()],
+    /// The idle workspaces.
+    pub workspaces: Mutex<Vec<GpuWorkspace>>,
+    submitter: Submitter<Self>,
     /// The first error that the device reported.
     failure: Arc<OnceLock<String>>,
     counts: Mutex<Counts>,
@@ -27,10 +34,10 @@ pub struct GpuContext {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// The dispatches, besides the one that ends each submission.
     pub dispatches: usize,
     pub submissions: usize,
     pub round_trips: usize,
+    pub bytes_written: usize,
     pub bytes_read: usize,
     pub buffers: usize,
     pub pipelines: usize,
@@ -48,7 +55,8 @@ impl GpuContext {
         let binding_bytes = required_limits.max_storage_buffer_binding_size.min(required_limits.max_buffer_size / 2);
         let budget = Budget::new(binding_bytes.min(MAX_BINDING_BYTES as u64) as usize);
         let descriptor = wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
-        let (device, queue) = pollster::block_on(adapter.handle.request_device(&descriptor)).map_err(failed)?;
+        let opened = one_at_a_time(|| pollster::block_on(adapter.handle.request_device(&descriptor)));
+        let (device, queue) = opened.map_err(failed)?;
         let failure = Arc::new(OnceLock::new());
         let on_error = failure.clone();
         let on_loss = failure.clone();
@@ -67,7 +75,9 @@ impl GpuContext {
             bindings,
             layout,
             budget,
-            finished: AtomicUsize::new(0),
+            submission_sizes: RealKind::ALL.map(|real| SubmissionSize::new(MIN_RATE / cost(real) as f64)),
+            workspaces: Mutex::default(),
+            submitter: Submitter::new(),
             failure,
             counts: Mutex::default(),
         })
@@ -96,36 +106,47 @@ impl GpuContext {
         })
     }
 
-    pub fn submit(&self, commands: Option<wgpu::CommandEncoder>) -> Result<wgpu::SubmissionIndex> {
-        let submission = self.queue.submit(commands.map(wgpu::CommandEncoder::finish));
-        self.check()?;
-        submission.ok_or_else(|| failed("it refused a submission"))
+    /// Has the device do the `commands` in their order, beside those of other threads, and waits for that.
+    pub fn run(&self, commands: Vec<(wgpu::CommandBuffer, Load)>) -> Result<()> {
+        self.submitter.run(self, commands)
     }
 
-    /// Waits until a submission is done.
-    pub fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
-        self.check()?;
-        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(TIMEOUT) };
-        // wgpu panics if it is the wait that finds the device lost.
-        let poll = || catch_unwind(AssertUnwindSafe(|| self.device.poll(wait.clone())));
-        wait_while_busy(&self.finished, || match poll().map_err(|_| failed("the device was lost"))? {
-            Err(wgpu::PollError::Timeout) => Ok(false),
-            result => result.map(|_| true).map_err(failed),
-        })?;
-        self.check()
+    /// Waits until all that has been written to the queue is on the device.
+    pub fn flush(&self) -> Result<()> {
+        let nothing = self.device.create_command_encoder(&Default::default()).finish();
+        self.run(vec![(nothing, Load::new(&self.submission_sizes[0], 0))])
+    }
+
+    /// Notes a failure, so that every other thread meets it too.
+    fn fail(&self, cause: impl ToString) -> Error {
+        failed(self.failure.get_or_init(|| cause.to_string()))
     }
 }
 
-/// Waits again for as long as other waits have `finished` meanwhile: their submissions may be ahead in the queue.
-fn wait_while_busy(finished: &AtomicUsize, mut wait: impl FnMut() -> Result<bool>) -> Result<()> {
-    loop {
-        let before = finished.load(Ordering::Relaxed);
-        if wait()? {
-            finished.fetch_add(1, Ordering::Relaxed);
-            return Ok(());
-        }
-        if finished.load(Ordering::Relaxed) == before {
-            return Err(failed(format!("it has finished nothing for {} seconds", TIMEOUT.as_secs())));
+impl Queue for GpuContext {
+    type Commands = wgpu::CommandBuffer;
+    type Submission = wgpu::SubmissionIndex;
+
+    fn submit(&self, commands: Vec<Self::Commands>) -> Result<Self::Submission> {
+        self.check()?;
+        self.count(|counts| counts.submissions += 1);
+        // wgpu panics if it is to map a buffer that a lost device has destroyed.
+        let submission = catch_unwind(AssertUnwindSafe(|| self.queue.submit(commands)));
+        self.check()?;
+        submission.ok().flatten().ok_or_else(|| self.fail("it refused a submission"))
+    }
+
+    fn wait(&self, submission: Self::Submission) -> Result<()> {
+        self.check()?;
+        let wait = wgpu::PollType::Wait { submission_index: Some(submission), timeout: Some(TIMEOUT) };
+        // wgpu panics if it is the wait that finds the device lost.
+        match catch_unwind(AssertUnwindSafe(|| self.device.poll(wait))) {
+            Ok(Ok(_)) => self.check(),
+            Ok(Err(wgpu::PollError::Timeout)) => {
+                Err(self.fail(format!("it has finished nothing for {} seconds", TIMEOUT.as_secs())))
+            }
+            Ok(Err(error)) => Err(self.fail(error)),
+            Err(_) => Err(self.fail("the device was lost")),
         }
     }
 }
@@ -138,7 +159,7 @@ fn bindings(device: &wgpu::Device) -> wgpu::BindGroupLayout {
         ty: wgpu::BindingType::Buffer {
             ty: match binding {
                 0 | 1 => wgpu::BufferBindingType::Uniform,
-                _ => wgpu::BufferBindingType::Storage { read_only: binding < 6 },
+                _ => wgpu::BufferBindingType::Storage { read_only: binding < 5 },
             },
             has_dynamic_offset: binding < 2,
             min_binding_size: None,
@@ -147,23 +168,6 @@ fn bindings(device: &wgpu::Device) -> wgpu::BindGroupLayout {
     };
     device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
         label: None,
-        entries: &[0, 1, 2, 3, 4, 5, 6, 7].map(entry),
+        entries: &[0, 1, 2, 3, 4, 5, 6].map(entry),
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wait_ends_once_the_whole_device_stands_still() {
-        let (finished, mut waits) = (AtomicUsize::new(0), 0);
-        let busy_twice = || {
-            waits += 1;
-            finished.fetch_add(usize::from(waits < 3), Ordering::Relaxed);
-            Ok(false)
-        };
-        assert!(wait_while_busy(&finished, busy_twice).unwrap_err().to_string().contains("finished nothing"));
-        assert_eq!(waits, 3);
-    }
 }

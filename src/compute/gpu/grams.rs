@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Gpu;
 use super::layout::{Budget, VECTOR, cost, halving};
 use super::pack::powers;
-use super::shaders::{CallConfig, LayerConfig, POWERS, RealKind, Shader, Slab, Tiles, high, low};
+use super::shaders::{CallConfig, LayerConfig, POWERS, RealKind, Shader, Slab, WORKGROUP, high, low};
 use super::workspace::{Dispatch, Reserved, RoundTrip};
 use crate::compute::cpu::Gram;
 use crate::compute::operations::EXPONENTIAL;
@@ -127,11 +127,11 @@ impl Gpu {
         let work = configs.iter().map(|config| {
             16 * u64::from(config.length * config.knot_quads) * entry_work(config.inputs as usize) as u64
         });
-        let workgroups = [max_blocks.div_ceil(Tiles::USUAL.workgroup), 1, configs.len()].map(|count| count as u32);
+        let workgroups = [max_blocks.div_ceil(WORKGROUP), 1, configs.len()].map(|count| count as u32);
         let round_trip = RoundTrip {
             real: self.precise,
             configs: configs.to_vec(),
-            parameters: numbers.iter().copied().map(high).chain(numbers.iter().copied().map(low)).collect(),
+            parameters: Some(numbers.iter().copied().map(high).chain(numbers.iter().copied().map(low)).collect()),
             calls: vec![CallConfig { low_parameters: (numbers.len() / 4) as u32, ..CallConfig::default() }],
             dispatches: vec![Dispatch {
                 shader: Shader::KnotGram,
@@ -144,6 +144,6 @@ impl Gpu {
             results,
             reserved: Reserved::default(),
         };
-        self.with_workspace(|workspace| workspace.run(self, &round_trip))
+        self.run_alone(round_trip)
     }
 }

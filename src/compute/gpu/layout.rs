@@ -1,8 +1,8 @@
 //! Where a group of chains lies in the buffers, and how many rows a slab and a band can then hold. Sizes count vectors.
 
-use super::shaders::{CHUNK_QUADS, LayerConfig, POWERS, RealKind, SQUARE_BINS, SQUARES, Tiles};
-use crate::compute::operations::{Pass, operations};
-use crate::compute::{Network, Precision};
+use super::shaders::{CHUNK_QUADS, LayerConfig, MOMENT_SPANS, POWERS, RealKind, SQUARE_BINS, SQUARES, Tiles};
+use crate::compute::Network;
+use crate::compute::operations::Pass;
 
 /// The bytes of one vector.
 pub const VECTOR: usize = 16;
@@ -93,9 +93,20 @@ impl Cursor {
     }
 }
 
-/// The planes of [knot quad] in one node's moments.
-pub fn moment_planes(config: &LayerConfig) -> usize {
-    (2 + config.inputs.div_ceil(4) * if config.reads_rows == 1 { 1 } else { 5 }) as usize
+/// The spans of a layer's knots in shaders/moments.wgsl.
+pub fn moment_spans(config: &LayerConfig) -> usize {
+    (config.knot_quads as usize).div_ceil(MOMENT_SPANS[1 - config.reads_rows as usize])
+}
+
+/// The workgroups of `moments` for one chunk of one node.
+pub fn moment_workgroups(config: &LayerConfig) -> usize {
+    moment_spans(config) * (1 + config.inputs.div_ceil(4) as usize)
+}
+
+/// The lengths of the four parts of one node's moments.
+pub fn moment_parts(config: &LayerConfig) -> [usize; 4] {
+    let [knot_quads, inputs] = [config.knot_quads, config.inputs.next_multiple_of(4)].map(|count| count as usize);
+    [4, knot_quads, inputs * moment_spans(config), if config.reads_rows == 1 { 0 } else { inputs * knot_quads }]
 }
 
 /// The bins for sums of this length. They set the order of a sum, so they depend on nothing else.
@@ -115,7 +126,7 @@ impl BufferLayout {
             Some(Self::new(task, &networks[..chains], slab, band)).filter(|layout| layout.fits(budget))
         };
         let brief = |&chains: &usize| {
-            let work: u64 = networks[..chains].iter().map(|network| operations(task.pass, network)).sum();
+            let work: u64 = networks[..chains].iter().map(|network| network.operations(task.pass)).sum();
             chains == 1 || work * task.rows.min(4 * CHUNK_QUADS) as u64 * cost(task.real) <= budget.chunk_work
         };
         let full = networks.iter().map(|network| full_slab(task, network, tiles)).min()?;
@@ -129,12 +140,9 @@ impl BufferLayout {
 
     fn fits(&self, budget: Budget) -> bool {
         let workgroups = wgpu::Limits::default().max_compute_workgroups_per_dimension as usize;
-        // Along x, `reduce` has a workgroup for 16 results, `moments` for 4 pieces, and `gram` for 64 blocks or more.
+        // Along x, `reduce` has a workgroup for 16 results, and `gram` for 64 blocks or more.
         let workgroups_along_x = |config: &LayerConfig| {
-            let knot_quads = config.knot_quads as usize;
-            (knot_quads * config.inputs.div_ceil(4) as usize)
-                .div_ceil(4)
-                .max(knot_quads * self.matrix_quads.div_ceil(64))
+            moment_workgroups(config).max(config.knot_quads as usize * self.matrix_quads.div_ceil(64))
         };
         let results = self.lengths.iter().flatten().map(|length| length.div_ceil(16));
         let vectors = (self.task.halves() * self.parameters).max(self.scratch_vectors()).max(2 * self.max_totals() + 2);
@@ -189,7 +197,6 @@ impl BufferLayout {
                 inputs: inputs as u32,
                 knot_quads: knot_quads as u32,
                 reads_rows: u32::from(index == 0),
-                half_rows: u32::from(network.shortcuts.precision == Precision::HalfRows),
                 centres: parameters.take(nodes * inputs * knot_quads),
                 scales: parameters.take(nodes * inputs),
                 weights: parameters.take(nodes * knot_quads),
@@ -203,7 +210,7 @@ impl BufferLayout {
                 source_adjoints: config.adjoints,
                 ..config
             };
-            config.moments = moments.take(backward_nodes * moment_planes(&config) * knot_quads);
+            config.moments = moments.take(backward_nodes * moment_parts(&config).iter().sum::<usize>());
             configs[if index == depth { self.slots - 1 } else { index }] = config;
         }
         self.lengths.push(match pass {

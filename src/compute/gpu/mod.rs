@@ -26,28 +26,26 @@ mod tuning;
 mod unpack;
 mod workspace;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 pub use adapter::{Adapter, adapters, unusable_adapters};
 pub use card::Card;
 pub use checks::Check;
-use layout::{Budget, cost};
+use layout::Budget;
 use pages::Page;
 use pipelines::Pipelines;
 use shaders::RealKind;
 use submission::SubmissionSize;
 pub use tuning::Rates;
-use workspace::GpuWorkspace;
 
+use crate::compute::Network;
 use crate::data::{Observed, Rows};
 use crate::error::{Error, Result};
 
 /// Each invocation loops over all inputs at least once, within the iterations that every driver allows.
 const MAX_INPUTS: usize = 60_000;
-/// The rate that is assumed until one is measured, in float32 operations a second: below any integrated GPU's.
-const MIN_RATE: f64 = 2e10;
 
-/// A card with rows on it. Clones share the rows and the buffers.
+/// A card with rows on it. Clones share the rows.
 #[derive(Clone)]
 pub struct Gpu {
     pipelines: Arc<Pipelines>,
@@ -60,44 +58,37 @@ pub struct Gpu {
     max_weight: Option<f64>,
     /// The unit of the observed responses' link, if the rows have such responses.
     link_unit: Option<f64>,
-    /// The idle workspaces. There are as many as there have been groups in flight at once.
-    workspaces: Arc<Mutex<Vec<GpuWorkspace>>>,
     /// The size of a submission in each arithmetic.
-    submission_sizes: Arc<[SubmissionSize; RealKind::ALL.len()]>,
-    /// The arithmetic of the passes that shape proposals, and that of the precise ones.
-    gradients: RealKind,
+    submission_sizes: [Arc<SubmissionSize>; RealKind::ALL.len()],
+    /// The arithmetic of the passes that shape proposals, for each precision; and that of the precise passes.
+    gradients: [RealKind; 3],
     precise: RealKind,
+    /// Whether it compares an arithmetic's passes with the CPU's before their first use.
+    tests_first: bool,
+    /// The networks of its pass, if those stay on the card.
+    resident: Option<Arc<Vec<Network>>>,
 }
 
 impl Gpu {
+    /// Its gradients are all in float32.
     fn new(pipelines: Arc<Pipelines>, precise: RealKind, data: &Rows, budget: Budget) -> Result<Self> {
         let inputs = data.x.dim();
         if inputs > MAX_INPUTS {
             return Err(Error::Device(format!("the GPU takes at most {MAX_INPUTS} inputs")));
         }
-        let pages = Arc::new(pages::upload(&pipelines.context, data, budget.binding_bytes)?);
-        let submission_sizes = Arc::new(RealKind::ALL.map(|real| SubmissionSize::new(MIN_RATE / cost(real) as f64)));
         Ok(Self {
+            pages: Arc::new(pages::upload(&pipelines.context, data, budget.binding_bytes)?),
+            submission_sizes: pipelines.context.submission_sizes.clone(),
             pipelines,
             budget,
             inputs,
-            pages,
             max_weight: pages::max_weight(data),
             columns: pages::columns(data),
             link_unit: data.observed.as_ref().map(Observed::unit),
-            workspaces: Arc::default(),
-            submission_sizes,
-            gradients: RealKind::Single,
+            gradients: [RealKind::Single; 3],
             precise,
+            tests_first: false,
+            resident: None,
         })
-    }
-
-    /// Lends out an idle workspace. One that failed is not taken back.
-    fn with_workspace<T>(&self, work: impl FnOnce(&mut GpuWorkspace) -> Result<T>) -> Result<T> {
-        let idle = || self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut workspace = idle().pop().unwrap_or_default();
-        let result = work(&mut workspace)?;
-        idle().push(workspace);
-        Ok(result)
     }
 }

@@ -14,6 +14,8 @@ use crate::linalg::{dot, row_sums};
 const EXACT: f64 = (1 << 24) as f64;
 /// The steps of its grid that the largest deficit has. The whitener gets the other bits.
 const DEFICIT_STEPS: f64 = 2048.0;
+/// The steps of its grid that the largest squared difference along an input has.
+const SQUARE_STEPS: f64 = 2048.0;
 /// The least scaled distance that a node's grids provide for. It keeps them clear of underflow.
 const MIN_DISTANCE: f64 = 1e-7;
 /// The largest scaled distance that the grids provide for. Beyond it the kernel is so small that float32 will do.
@@ -21,7 +23,7 @@ const MAX_DISTANCE: f64 = 4.0;
 /// So many knots stretch about as far as the rows do. With fewer, the rows may be anywhere from -1 to 1.
 const SPANNING_KNOTS: usize = 16;
 
-/// What a phase needs besides the networks, by chain.
+/// What a phase needs besides the networks. A list has an entry for each of the batch's chains.
 #[derive(Clone, Copy)]
 pub enum Extra<'a> {
     Nothing,
@@ -75,7 +77,8 @@ impl Buffer {
         let deficit_grid = power_of_two((LN_2 * distance * distance).min(1.0)) / DEFICIT_STEPS;
         let extended = self.real.exceeds_f32();
         for (entry, (j, scale)) in (place * d..).zip(listed(index, node)) {
-            self.put(config.scales as usize + entry, [scale, j as f64]);
+            let gap = (scale * extents[j]).clamp(MIN_DISTANCE, MAX_DISTANCE);
+            self.put(config.scales as usize + entry, [scale, j as f64, power_of_two(gap * gap) / SQUARE_STEPS]);
             let scaled = |&z: &f64| if extended { z * scale } else { f64::from(high(z) * high(scale)) };
             let centres = layer.centres[j..].iter().step_by(d).map(scaled);
             self.put_on_grid(config.centres as usize + entry * knot_quads, Some(grid), centres);
@@ -137,15 +140,16 @@ pub fn powers() -> impl Iterator<Item = f64> {
     (0..POWERS).map(deficit).flat_map(|deficit| [high(deficit), low(deficit), 0.0, 0.0].map(f64::from))
 }
 
-pub fn pack(layout: &BufferLayout, phase: Pass, networks: &[&Network], extra: Extra) -> Vec<f32> {
+/// Each of the `chains` is a network with its place in the batch.
+pub fn pack(layout: &BufferLayout, phase: Pass, chains: &[(usize, &Network)], extra: Extra) -> Vec<f32> {
     let real = layout.task.real;
     let lows = 4 * layout.parameters;
     let mut buffer = Buffer { real, halves: vec![0.0; if real.exceeds_f32() { 2 * lows } else { lows }], lows };
     if real.exceeds_f32() {
         buffer.put(0, powers());
     }
-    for (chain, network) in networks.iter().enumerate() {
-        for (index, (layer, config)) in network.layers.iter().zip(layout.layers(chain)).enumerate() {
+    for (in_layout, &(chain, network)) in chains.iter().enumerate() {
+        for (index, (layer, config)) in network.layers.iter().zip(layout.layers(in_layout)).enumerate() {
             let extents = extents(layer);
             if let (Extra::Observed(unit), Some(likelihood)) = (extra, network.likelihood) {
                 buffer.put(config.likelihood as usize, likelihood.constants.into_iter().chain([unit]));

@@ -1,6 +1,5 @@
 //! The rows on the device, uploaded once.
 
-use half::f16;
 use wgpu::BufferUsages;
 
 use super::context::GpuContext;
@@ -15,8 +14,6 @@ const MAX_PAGE_BYTES: usize = 128 << 20;
 /// Rows that fit in one binding.
 pub struct Page {
     pub buffer: wgpu::Buffer,
-    /// The inputs again, in float16.
-    pub halves: wgpu::Buffer,
     pub quads: usize,
 }
 
@@ -44,8 +41,10 @@ pub fn upload(context: &GpuContext, data: &Rows, binding_bytes: usize) -> Result
         let buffer = context.buffer(bytes.len(), BufferUsages::STORAGE);
         context.check()?;
         context.queue.write_buffer(&buffer, 0, bytes);
-        // One at a time, or the staging copies would double the memory.
-        context.wait(context.submit(None)?)?;
+        if n > page_rows {
+            // One at a time, or the staging copies would double the memory.
+            context.flush()?;
+        }
         Ok(buffer)
     };
     let page = |first: usize| {
@@ -66,12 +65,7 @@ pub fn upload(context: &GpuContext, data: &Rows, binding_bytes: usize) -> Result
                 *lower = low(value);
             }
         }
-        let halves: Vec<f16> = highs[..d * 4 * quads].iter().map(|&value| f16::from_f32(value)).collect();
-        Ok(Page {
-            buffer: filled(bytemuck::cast_slice(&numbers))?,
-            halves: filled(bytemuck::cast_slice(&halves))?,
-            quads,
-        })
+        Ok(Page { buffer: filled(bytemuck::cast_slice(&numbers))?, quads })
     };
     (0..n).step_by(page_rows).map(page).collect()
 }

@@ -1,39 +1,59 @@
 //! A pass as round trips: the batch in groups that fit the buffers, and the rows in bands and slabs.
 
-use rayon::prelude::*;
+use std::sync::Arc;
 
+use super::checks::Use;
 use super::layout::{BufferLayout, Task};
 use super::pack::{Extra, pack};
 use super::program::{Band, Kept, ShaderCall, bands, dispatches, program};
-use super::shaders::{CHUNK_QUADS, CallConfig, SQUARES};
-use super::workspace::{GpuWorkspace, Reserved, RoundTrip};
+use super::shaders::{CHUNK_QUADS, CallConfig, RealKind, SQUARES};
+use super::workspace::{GpuWorkspace, Reserved, Resident, RoundTrip};
 use super::{Gpu, unpack};
 use crate::compute::cpu::Gram;
-use crate::compute::operations::{Pass, operations};
+use crate::compute::operations::Pass;
 use crate::compute::{Adjoint, CotangentFn, Device, GramRequest, Misfit, Network, Nystrom, Sums};
 use crate::error::{Error, Result};
 
+/// From this many chains on they move in two groups, so that one's Cholesky work overlaps the other's passes. Fewer have
+/// too little of either to make up for twice the round trips.
+const MANY_CHAINS: usize = 8;
 /// More chunks than any band has. It keeps their count within a `usize`.
 const MAX_BAND_CHUNKS: u64 = 1 << 20;
 
-/// Some of a batch's chains, laid out together.
+/// Some of a batch's chains, of one arithmetic, laid out together.
 struct Group<'a> {
     layout: BufferLayout,
-    networks: &'a [&'a Network],
-    /// The first chain's place in the batch.
-    first: usize,
+    /// Each network, with its place in the batch.
+    chains: Vec<(usize, &'a Network)>,
     bands: Vec<Band>,
+    /// Their name, if their parameters are to stay on the device.
+    resident: Option<Resident>,
 }
 
-fn row_work(pass: Pass, networks: &[&Network]) -> u64 {
-    networks.iter().map(|network| operations(pass, network)).sum()
+/// One chain's results of a phase.
+struct Answer<'a> {
+    layout: &'a BufferLayout,
+    in_layout: usize,
+    place: usize,
+    network: &'a Network,
+    results: Vec<[f64; 4]>,
+}
+
+impl Answer<'_> {
+    fn sums(&self) -> Sums {
+        unpack::sums(self.network, &self.results)
+    }
+
+    fn adjoint(&self) -> Adjoint {
+        unpack::adjoint(self.layout, self.in_layout, self.network, &self.results)
+    }
+}
+
+fn row_work(pass: Pass, chains: &[(usize, &Network)]) -> u64 {
+    chains.iter().map(|(_, network)| network.operations(pass)).sum()
 }
 
 impl Group<'_> {
-    fn adjoint(&self, chain: usize, results: &[[f64; 4]]) -> Adjoint {
-        unpack::adjoint(&self.layout, chain, self.networks[chain], results)
-    }
-
     fn kept(&self, phase: Pass) -> Kept {
         match &self.bands[..] {
             _ if phase != Pass::CollapsedBackward || !self.layout.keeps_planes() => Kept::Nothing,
@@ -44,43 +64,90 @@ impl Group<'_> {
 }
 
 impl Gpu {
-    /// Splits a batch into groups that fit the buffers, and joins their results.
+    /// Takes from the `waiting` chains as many as fit the buffers together.
+    fn group<'a>(&self, task: Task, waiting: &mut Vec<(usize, &'a Network)>) -> Result<Group<'a>> {
+        let Task { pass, real, .. } = task;
+        self.test(real, if pass.is_precise() { Use::Precise } else { Use::Gradients })?;
+        let networks: Vec<&Network> = waiting.iter().map(|&(_, network)| network).collect();
+        let layout =
+            BufferLayout::fitted(task, &networks, self.budget, self.pipelines.tiles(real)).ok_or_else(|| {
+                Error::Device("one chain does not fit the GPU's buffers with so many --knots and such a --width".into())
+            })?;
+        let chains: Vec<_> = waiting.drain(..layout.chains()).collect();
+        let chunks =
+            self.submission_sizes[real as usize].allowed() / (4 * CHUNK_QUADS as u64 * row_work(pass, &chains));
+        let bands = bands(&layout, self.pages.iter().map(|page| page.quads), chunks.clamp(1, MAX_BAND_CHUNKS) as usize);
+        let resident = self.resident.as_ref().map(|list| Resident(Arc::downgrade(list), [chains[0].0, chains.len()]));
+        Ok(Group { layout, chains, bands, resident })
+    }
+
+    /// Splits a batch into groups that fit the buffers, and joins their results. A group of each arithmetic shares each `run`.
     fn grouped<T>(
         &self,
         pass: Pass,
         rows: usize,
         networks: &[&Network],
-        run: impl Fn(&Group, &mut GpuWorkspace) -> Result<Vec<T>>,
+        run: impl Fn(&[Group], &mut [GpuWorkspace]) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
-        let real = if pass.collapsed() || pass.backward() { self.gradients } else { self.precise };
+        let mut waiting = RealKind::ALL.map(|_| Vec::new());
+        for (place, &network) in networks.iter().enumerate() {
+            let real =
+                if pass.is_precise() { self.precise } else { self.gradients[network.shortcuts.precision as usize] };
+            waiting[real as usize].push((place, network));
+        }
         let mut results = Vec::with_capacity(networks.len());
         while results.len() < networks.len() {
-            let first = results.len();
-            let rest = &networks[results.len()..];
-            let layout = BufferLayout::fitted(Task { pass, real, rows }, rest, self.budget, self.pipelines.tiles);
-            let layout = layout.ok_or_else(|| {
-                Error::Device("one chain does not fit the GPU's buffers with so many --knots and such a --width".into())
-            })?;
-            let networks = &rest[..layout.chains()];
-            let chunks =
-                self.submission_sizes[real as usize].allowed() / (4 * CHUNK_QUADS as u64 * row_work(pass, networks));
-            let bands =
-                bands(&layout, self.pages.iter().map(|page| page.quads), chunks.clamp(1, MAX_BAND_CHUNKS) as usize);
-            let group = Group { layout, networks, first, bands };
-            results.extend(self.with_workspace(|workspace| run(&group, workspace))?);
+            let shares = RealKind::ALL.into_iter().zip(&mut waiting).filter(|(_, waiting)| !waiting.is_empty());
+            let groups = shares.map(|(real, waiting)| self.group(Task { pass, real, rows }, waiting));
+            let groups = groups.collect::<Result<Vec<_>>>()?;
+            let residents: Vec<_> = groups.iter().map(|group| group.resident.clone()).collect();
+            let places = groups.iter().flat_map(|group| &group.chains).map(|&(place, _)| place);
+            results.extend(places.zip(self.with_workspaces(&residents, |workspaces| run(&groups, workspaces))?));
         }
-        Ok(results)
+        results.sort_by_key(|&(place, _)| place);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
-    /// One round trip: every row through a phase. Returns each chain's results.
-    fn phase(
+    /// A pass of one phase, with what is to be `read` of each chain's results.
+    fn simple<T>(
         &self,
-        group: &Group,
+        pass: Pass,
+        rows: usize,
+        networks: &[&Network],
+        extra: Extra,
+        read: impl Fn(&Answer) -> T,
+    ) -> Result<Vec<T>> {
+        self.grouped(pass, rows, networks, |groups, workspaces| {
+            Ok(self.phase(groups, pass, extra, workspaces)?.iter().map(&read).collect())
+        })
+    }
+
+    /// One round trip: every row through a phase, for all the `groups`.
+    fn phase<'a>(
+        &self,
+        groups: &'a [Group],
         phase: Pass,
         extra: Extra,
-        workspace: &mut GpuWorkspace,
-    ) -> Result<Vec<Vec<[f64; 4]>>> {
-        let Group { layout, bands, networks, .. } = group;
+        workspaces: &mut [GpuWorkspace],
+    ) -> Result<Vec<Answer<'a>>> {
+        let own = groups.iter().zip(&*workspaces);
+        let round_trips: Vec<_> =
+            own.map(|(group, workspace)| self.round_trip(group, phase, extra, workspace)).collect();
+        let is_weighted = !(matches!(extra, Extra::Observed(_)) || matches!(phase, Pass::Values | Pass::Paths));
+        let unit = self.max_weight.filter(|_| is_weighted).unwrap_or(1.0);
+        let mut answers = Vec::new();
+        for (Group { layout, chains, .. }, results) in groups.iter().zip(self.run(&round_trips, workspaces)?) {
+            let mut results = results.into_iter().map(|quad| quad.map(|sum| unit * sum));
+            for (in_layout, (&(place, network), length)) in chains.iter().zip(layout.lengths(phase)).enumerate() {
+                let results = results.by_ref().take(SQUARES + length).collect();
+                answers.push(Answer { layout, in_layout, place, network, results });
+            }
+        }
+        Ok(answers)
+    }
+
+    fn round_trip(&self, group: &Group, phase: Pass, extra: Extra, workspace: &GpuWorkspace) -> RoundTrip {
+        let Group { layout, bands, chains, resident } = group;
         let Task { pass, real, .. } = layout.task;
         let observed = matches!(extra, Extra::Observed(_));
         let calls = program(layout, phase, group.kept(phase), observed, self.budget);
@@ -99,15 +166,15 @@ impl Gpu {
             inputs: self.inputs as u32,
             weighted: u32::from(self.max_weight.is_some()),
             columns: self.columns as u32,
-            family: networks[0].likelihood.map_or(0, |likelihood| likelihood.family as u32),
+            family: chains[0].1.likelihood.map_or(0, |likelihood| likelihood.family as u32),
             zero: 0,
         };
-        let round_trip = RoundTrip {
+        RoundTrip {
             real,
             calls: calls.iter().map(config).collect(),
             configs: layout.configs(phase).0,
-            parameters: pack(layout, phase, networks, extra),
-            dispatches: dispatches(layout, phase, &calls, bands, self.pipelines.tiles(real), row_work(phase, networks)),
+            parameters: (resident.is_none() || workspace.kept != *resident).then(|| pack(layout, phase, chains, extra)),
+            dispatches: dispatches(layout, phase, &calls, bands, self.pipelines.tiles(real), row_work(phase, chains)),
             results: layout.results(phase),
             reserved: Reserved {
                 // However slow the device, each chunk starts at most one slab and one band.
@@ -118,30 +185,31 @@ impl Gpu {
                 results: layout.max_results(),
                 totals: layout.max_totals(),
             },
-        };
-        let unit =
-            self.max_weight.filter(|_| !(observed || matches!(phase, Pass::Values | Pass::Paths))).unwrap_or(1.0);
-        let mut results = workspace.run(self, &round_trip)?.into_iter().map(|quad| quad.map(|sum| unit * sum));
-        Ok(layout.lengths(phase).map(|length| results.by_ref().take(SQUARES + length).collect()).collect())
+        }
     }
 
     /// What a pass needs for the observed responses, if it is to take those.
-    fn observed(&self, group: &Group) -> Extra<'static> {
-        self.link_unit.filter(|_| group.networks[0].likelihood.is_some()).map_or(Extra::Nothing, Extra::Observed)
+    fn observed(&self, networks: &[&Network]) -> Extra<'static> {
+        let has_likelihood = networks.first().is_some_and(|network| network.likelihood.is_some());
+        self.link_unit.filter(|_| has_likelihood).map_or(Extra::Nothing, Extra::Observed)
     }
 
     /// f at each row under each network, with a draw for each node's Nyström variance.
     pub fn paths(&self, rows: usize, networks: &[&Network], nystrom: &[Nystrom]) -> Result<Vec<Vec<f64>>> {
-        self.grouped(Pass::Paths, rows, networks, |group, workspace| {
-            let results = self.phase(group, Pass::Paths, Extra::Nystrom(&nystrom[group.first..]), workspace)?;
-            Ok(results.iter().map(|results| unpack::values(results, rows)).collect())
+        self.simple(Pass::Paths, rows, networks, Extra::Nystrom(nystrom), |answer| {
+            unpack::values(&answer.results, rows)
         })
+    }
+
+    /// [`Device::values`] of networks that stay on the card for as long as they exist, whichever rows come next.
+    pub fn values_of_resident(&self, rows: usize, networks: &Arc<Vec<Network>>) -> Result<Vec<Vec<f64>>> {
+        Self { resident: Some(networks.clone()), ..self.clone() }.values(rows, &networks.iter().collect::<Vec<_>>())
     }
 }
 
 impl Device for Gpu {
-    fn groups(&self) -> usize {
-        2
+    fn group_size(&self, chains: usize) -> usize {
+        if chains < MANY_CHAINS { chains } else { chains.div_ceil(rayon::current_num_threads().min(2)) }
     }
 
     fn grams(&self, orders: &[GramRequest]) -> Result<Vec<Gram>> {
@@ -149,54 +217,39 @@ impl Device for Gpu {
     }
 
     fn sums(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Sums>> {
-        self.grouped(Pass::Sums, rows, networks, |group, workspace| {
-            let results = self.phase(group, Pass::Sums, Extra::Nothing, workspace)?;
-            Ok(group.networks.iter().zip(results).map(|(network, results)| unpack::sums(network, &results)).collect())
-        })
+        self.simple(Pass::Sums, rows, networks, Extra::Nothing, |answer| answer.sums())
     }
 
     fn collapsed_backward(
         &self,
         rows: usize,
         networks: &[&Network],
-        cotangent_of: &CotangentFn,
+        cotangents_of: &CotangentFn,
     ) -> Result<Vec<Option<Adjoint>>> {
-        self.grouped(Pass::CollapsedBackward, rows, networks, |group, workspace| {
-            let results = self.phase(group, Pass::Sums, Extra::Nothing, workspace)?;
-            let cotangent = |(chain, results): (usize, &Vec<_>)| {
-                cotangent_of(group.first + chain, &unpack::sums(group.networks[chain], results))
-            };
-            let cotangents: Vec<_> = results.par_iter().enumerate().map(cotangent).collect();
-            let results = self.phase(group, Pass::CollapsedBackward, Extra::Cotangents(&cotangents), workspace)?;
-            let adjoint = |chain: usize| cotangents[chain].as_ref().map(|_| group.adjoint(chain, &results[chain]));
-            Ok((0..cotangents.len()).map(adjoint).collect())
+        self.grouped(Pass::CollapsedBackward, rows, networks, |groups, workspaces| {
+            let answers = self.phase(groups, Pass::Sums, Extra::Nothing, workspaces)?;
+            let (places, sums): (Vec<_>, Vec<_>) = answers.iter().map(|answer| (answer.place, answer.sums())).unzip();
+            let mut cotangents = vec![None; networks.len()];
+            places.iter().zip(cotangents_of(&places, &sums)).for_each(|(&place, own)| cotangents[place] = own);
+            let answers = self.phase(groups, Pass::CollapsedBackward, Extra::Cotangents(&cotangents), workspaces)?;
+            Ok(answers.iter().map(|answer| cotangents[answer.place].as_ref().map(|_| answer.adjoint())).collect())
         })
     }
 
     fn joint_backward(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Adjoint>> {
-        self.grouped(Pass::JointBackward, rows, networks, |group, workspace| {
-            let extra = self.observed(group);
-            let results = self.phase(group, Pass::JointBackward, extra, workspace)?;
-            let adjoint = |(chain, results): (usize, &Vec<_>)| Adjoint {
-                parameter: unpack::parameter(results, extra),
-                ..group.adjoint(chain, results)
-            };
-            Ok(results.iter().enumerate().map(adjoint).collect())
+        let extra = self.observed(networks);
+        self.simple(Pass::JointBackward, rows, networks, extra, |answer| Adjoint {
+            parameter: unpack::parameter(&answer.results, extra),
+            ..answer.adjoint()
         })
     }
 
     fn misfit(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Misfit>> {
-        self.grouped(Pass::Misfit, rows, networks, |group, workspace| {
-            let extra = self.observed(group);
-            let results = self.phase(group, Pass::Misfit, extra, workspace)?;
-            Ok(results.iter().map(|results| unpack::misfit(results, extra)).collect())
-        })
+        let extra = self.observed(networks);
+        self.simple(Pass::Misfit, rows, networks, extra, |answer| unpack::misfit(&answer.results, extra))
     }
 
     fn values(&self, rows: usize, networks: &[&Network]) -> Result<Vec<Vec<f64>>> {
-        self.grouped(Pass::Values, rows, networks, |group, workspace| {
-            let results = self.phase(group, Pass::Values, Extra::Nothing, workspace)?;
-            Ok(results.iter().map(|results| unpack::values(results, rows)).collect())
-        })
+        self.simple(Pass::Values, rows, networks, Extra::Nothing, |answer| unpack::values(&answer.results, rows))
     }
 }

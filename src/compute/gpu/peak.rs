@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
-use super::Card;
-use super::shaders::{CallConfig, RealKind, Shader, Slab};
+use super::shaders::{CallConfig, RealKind, Shader, Slab, WORKGROUP};
+use super::submission::SubmissionSize;
 use super::workspace::{Dispatch, Reserved, RoundTrip};
+use super::{Card, Gpu};
 use crate::compute::synthetic;
 use crate::error::Result;
 
@@ -21,15 +22,17 @@ const MAX_X: u32 = 1 << 15;
 impl Card {
     /// The card's peak rate, in operations a second.
     pub fn ceiling(&self) -> Result<f64> {
-        let gpu = self.gpu(&synthetic::rows(1, 1))?;
+        // No pass comes near this rate, so it must not size their submissions.
+        let submission_sizes = RealKind::ALL.map(|_| SubmissionSize::new(0.0));
+        let gpu = Gpu { submission_sizes, ..self.load(&synthetic::rows(1, 1))? };
         let time = |workgroups: u32| -> Result<(f64, f64)> {
-            let work = u64::from(workgroups * ROUNDS) * self.pipelines.tiles.workgroup as u64 * OPERATIONS;
+            let work = u64::from(workgroups * ROUNDS) * WORKGROUP as u64 * OPERATIONS;
             let workgroups = [workgroups.min(MAX_X), 1, (workgroups / MAX_X).max(1)];
             let round_trip = RoundTrip {
                 calls: vec![CallConfig { span_end: ROUNDS, ..CallConfig::default() }],
                 real: RealKind::Single,
                 configs: Vec::new(),
-                parameters: vec![0.5, 0.6, 0.7, 0.8, 0.1, 0.2, 0.3, 0.4],
+                parameters: Some(vec![0.5, 0.6, 0.7, 0.8, 0.1, 0.2, 0.3, 0.4]),
                 dispatches: vec![Dispatch {
                     shader: Shader::Peak,
                     call: 0,
@@ -42,7 +45,7 @@ impl Card {
                 reserved: Reserved::default(),
             };
             let began = Instant::now();
-            gpu.with_workspace(|workspace| workspace.run(&gpu, &round_trip))?;
+            gpu.run_alone(round_trip)?;
             Ok((work as f64, began.elapsed().as_secs_f64()))
         };
         // The first round trip compiles the shader.

@@ -1,7 +1,7 @@
 //! The shader calls of a phase, and their dispatches over the rows.
 
-use super::layout::{Budget, BufferLayout};
-use super::shaders::{BACKWARD_QUADS, CHUNK_QUADS, LayerConfig, Shader, Slab, Tiles};
+use super::layout::{Budget, BufferLayout, moment_workgroups};
+use super::shaders::{BACKWARD_QUADS, CHUNK_QUADS, LayerConfig, Shader, Slab, Tiles, WORKGROUP};
 use super::workspace::Dispatch;
 use crate::compute::operations::Pass;
 
@@ -70,6 +70,8 @@ fn pieces(whole: Slab, max_chunks: usize) -> impl Iterator<Item = Slab> {
 
 /// Loop iterations of `compose` for each knot quad, besides those over the inputs.
 const OTHER_ITERATIONS: usize = 8;
+/// The most knot quads that it takes at once.
+const MAX_COLUMNS: usize = 4;
 
 /// With `observed` the pass takes the deviance of the observed responses.
 pub fn program(layout: &BufferLayout, phase: Pass, kept: Kept, observed: bool, budget: Budget) -> Vec<ShaderCall> {
@@ -77,8 +79,7 @@ pub fn program(layout: &BufferLayout, phase: Pass, kept: Kept, observed: bool, b
     let on = |shader: Shader, slot: usize| ShaderCall { shader, slot, node: 0, span: [0, 0] };
     let compose = |slot: usize| {
         let span = (budget.iterations / (max_in_slot(layout, slot, |config| config.inputs) + OTHER_ITERATIONS)).max(1);
-        // It takes knot quads in pairs.
-        let span = span.next_multiple_of(2);
+        let span = span.next_multiple_of(MAX_COLUMNS);
         let starts = (0..max_in_slot(layout, slot, |config| config.knot_quads)).step_by(span);
         starts.map(move |start| ShaderCall { span: [start as u32, (start + span) as u32], ..on(Shader::Compose, slot) })
     };
@@ -103,7 +104,7 @@ pub fn program(layout: &BufferLayout, phase: Pass, kept: Kept, observed: bool, b
         if phase.collapsed() && kept != Kept::Everything { &[Shader::Gram, Shader::Whiten] } else { &[] };
     let (at_last, at_end): (&[Shader], &[Shader]) = match phase {
         Pass::Sums => (&[Shader::Cross], &[Shader::Reduce]),
-        Pass::CollapsedBackward => (&[Shader::GramAdjoint], &[Shader::Misfit, Shader::Reduce]),
+        Pass::CollapsedBackward => (&[Shader::GramAdjoint], &[Shader::Reduce]),
         Pass::JointBackward if observed => (&[Shader::Deviance, Shader::Gram], &[Shader::Reduce]),
         Pass::Misfit if observed => (&[Shader::Deviance], &[Shader::Reduce]),
         Pass::JointBackward => (&[Shader::Misfit, Shader::Gram], &[Shader::Reduce]),
@@ -172,17 +173,19 @@ impl ShaderCall {
         let max = |count: fn(&LayerConfig) -> u32| max_in_slot(layout, self.slot, count);
         let nodes = max(|config| config.nodes);
         let groups = |count: usize| count.div_ceil(tiles.workgroup);
-        let knot_tiles = max(|config| config.knot_quads).div_ceil(tiles.tile);
+        let knot_quads = max(|config| config.knot_quads);
+        let ([row_quads, columns], tile) = (tiles.kernel, tiles.product.tile);
+        let knot_tiles = knot_quads.div_ceil(tile);
         let (x, y) = match self.shader {
-            Shader::Compose => (groups(quads), nodes),
-            Shader::Nystrom | Shader::Values => (groups(quads), 1),
-            Shader::Tick | Shader::Peak => (1, 1),
+            Shader::Compose => (groups(quads.div_ceil(row_quads)), nodes),
+            Shader::Gram => (groups(quads.div_ceil(row_quads) * knot_quads.div_ceil(columns)), nodes),
+            Shader::Nystrom | Shader::Values => (quads.div_ceil(WORKGROUP), 1),
+            Shader::KnotGram | Shader::Tick | Shader::Peak => unreachable!("no pass over the rows calls it"),
             Shader::Misfit | Shader::Deviance => (chunks, 1),
-            Shader::Gram | Shader::KnotGram => (groups(quads * max(|config| config.knot_quads)), nodes),
-            Shader::Whiten | Shader::GramAdjoint => (quads.div_ceil(tiles.tile), knot_tiles),
-            Shader::Cross => (chunks, knot_tiles * (knot_tiles + 1) / 2),
+            Shader::Whiten | Shader::GramAdjoint => (quads.div_ceil(tiles.product.row_tile()), knot_tiles),
+            Shader::Cross => (chunks, knot_tiles * (knot_tiles + 1) / 2 + knot_quads.div_ceil(tile * tile)),
             Shader::FirstLayerMoments | Shader::LaterMoments => {
-                (max(|config| config.inputs.div_ceil(4) * config.knot_quads).div_ceil(4), chunks * nodes)
+                (max(|config| moment_workgroups(config) as u32), chunks * nodes)
             }
             Shader::Backward => {
                 (quads.div_ceil(BACKWARD_QUADS), max(|config| config.inputs * (1 - config.reads_rows)).div_ceil(4))

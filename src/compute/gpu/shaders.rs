@@ -32,10 +32,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::compute::exponential::{KERNEL_SLOPE, SINGLE_POLYNOMIAL};
 
+/// The invocations in a workgroup of the shaders that no trial times.
+pub const WORKGROUP: usize = 64;
 /// The quads of rows that one workgroup sums over. It fixes the order of every sum.
 pub const CHUNK_QUADS: usize = 64;
 /// The quads of rows in a workgroup of `backward`.
 pub const BACKWARD_QUADS: usize = 16;
+/// The knot quads in a workgroup of `moments`: in the first layer, and in a later one.
+pub const MOMENT_SPANS: [usize; 2] = [16, 4];
 /// The vectors that hold a chain's misfit.
 pub const SQUARES: usize = 8;
 /// The bins of the misfit's partial sums, and so the most chunks in a band.
@@ -49,7 +53,7 @@ pub const FEATURE_GRID: f64 = 1.0 / 256.0;
 pub const TICKS: usize = 1 << 20;
 
 /// The arithmetic of a shader: one of the files in shaders/real.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RealKind {
     Single,
     Split,
@@ -80,16 +84,39 @@ impl RealKind {
 pub struct Tiles {
     /// Invocations in a workgroup of the passes that share no memory.
     pub workgroup: usize,
-    /// `TILE` and `INNER` of shaders/tiles.wgsl.
-    pub tile: usize,
-    pub inner: usize,
+    /// The quads of rows and of knots that an invocation of `compose` or `gram` has in registers.
+    pub kernel: [usize; 2],
+    pub product: Product,
     /// What one chain's matrices take for a slab. A large one fills a card, and a small one may stay in its cache.
     pub slab_bytes: usize,
 }
 
+/// The sizes of shaders/tiles.wgsl.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Product {
+    pub tile: usize,
+    pub inner: usize,
+    /// The quads along each side of what an invocation has in registers.
+    pub side: usize,
+}
+
+impl Product {
+    /// The quads of rows in a tile of `whiten` or `gram_adjoint`.
+    pub fn row_tile(self) -> usize {
+        self.tile * self.side * self.side
+    }
+}
+
 impl Tiles {
-    /// The default tiles, which extended precision always gets. They fill the workgroup memory that every device has.
-    pub const USUAL: Self = Self { workgroup: 64, tile: 8, inner: 4, slab_bytes: 64 << 20 };
+    /// The tiles that take the fewest instructions without a spill, within the workgroup memory that every device has.
+    pub const fn usual(real: RealKind) -> Self {
+        let (kernel, inner, side) = match real {
+            RealKind::Single => ([2, 4], 4, 2),
+            RealKind::Split => ([1, 4], 2, 2),
+            RealKind::Paired | RealKind::Double => ([1, 2], 4, 1),
+        };
+        Self { workgroup: 64, kernel, product: Product { tile: 8, inner, side }, slab_bytes: 64 << 20 }
+    }
 }
 
 macro_rules! wgsl {
@@ -156,6 +183,7 @@ impl Shader {
             "block" => wgsl!("block"),
             "real" => real,
             "kernel" => wgsl!("kernel"),
+            "distances" => wgsl!("distances"),
             "sums" => wgsl!("sums"),
             "elementary" => wgsl!("elementary"),
             "tiles" => wgsl!("tiles"),
@@ -164,17 +192,37 @@ impl Shader {
         let own = Self::FILES[self as usize];
         let names = own.lines().next().and_then(|line| line.strip_prefix("// #import "));
         let imports: String = names.expect("a shader starts with its imports").split(' ').map(import).collect();
+        // Only the constants that a shader reads are in its source, so that it is compiled again only if those change.
+        let Product { tile, inner, side } = tiles.product;
+        // `cross` has narrow tiles, which leave room for more of the inner index.
+        let inner = if self == Self::Cross { (inner * side).min(tile) } else { inner };
+        let (sizes, [rows, columns]) = match self {
+            Self::Whiten | Self::GramAdjoint => (vec![("TILE", tile), ("INNER", inner)], [side, side]),
+            Self::Cross => (vec![("TILE", tile), ("INNER", inner)], [1, 1]),
+            Self::Compose | Self::Gram => (vec![("WORKGROUP", tiles.workgroup)], tiles.kernel),
+            Self::KnotGram | Self::Nystrom | Self::Values | Self::Peak => (vec![("WORKGROUP", WORKGROUP)], [1, 1]),
+            _ => (Vec::new(), [1, 1]),
+        };
+        let constants = constants(&[sizes, vec![("ROWS", rows), ("COLUMNS", columns)]].concat());
         let first_layer = format!("const FIRST_LAYER = {};\n", self == Self::FirstLayerMoments);
-        [directive, &constants(tiles), &first_layer, &imports, own].concat()
+        let source = [directive, &constants, &first_layer, &imports, own].concat();
+        [("$r", rows), ("$c", columns), ("$i", inner), ("$j", 4)].into_iter().fold(source, unrolled)
     }
 }
 
-fn constants(Tiles { workgroup, tile, inner, .. }: Tiles) -> String {
+/// Repeats each line that has the `mark`, with each index up to `count` in its place.
+fn unrolled(source: String, (mark, count): (&str, usize)) -> String {
+    let copies = |line: &str| -> String {
+        (0..if line.contains(mark) { count } else { 1 }).map(|index| line.replace(mark, &index.to_string())).collect()
+    };
+    source.split_inclusive('\n').map(copies).collect()
+}
+
+fn constants(sizes: &[(&str, usize)]) -> String {
     let pair = |value: f64| format!("vec2f({:e}, {:e})", f64::from(high(value)), f64::from(low(value)));
     let counts = [
-        ("WORKGROUP", workgroup),
-        ("TILE", tile),
-        ("INNER", inner),
+        ("FIRST_SPAN", MOMENT_SPANS[0]),
+        ("LATER_SPAN", MOMENT_SPANS[1]),
         ("CHUNK_QUADS", CHUNK_QUADS),
         ("BACKWARD_QUADS", BACKWARD_QUADS),
         ("SQUARES", SQUARES),
@@ -192,8 +240,8 @@ fn constants(Tiles { workgroup, tile, inner, .. }: Tiles) -> String {
         ("SINGLE", format!("array({})", SINGLE_POLYNOMIAL.map(|term| format!("{term:e}f")).join(", "))),
         ("SERIES", format!("array({})", [1, 2, 3, 4, 5].map(term).map(pair).join(", "))),
     ];
-    let counts = counts.map(|(name, count)| (name, format!("{count}u")));
-    counts.into_iter().chain(others).map(|(name, value)| format!("const {name} = {value};\n")).collect()
+    let counts = sizes.iter().chain(&counts).map(|&(name, count)| (name, format!("{count}u")));
+    counts.chain(others).map(|(name, value)| format!("const {name} = {value};\n")).collect()
 }
 
 /// The float32 nearest to a value.
@@ -248,7 +296,6 @@ mirror!(LayerConfig {
     inputs,
     knot_quads,
     reads_rows,
-    half_rows,
     centres,
     scales,
     weights,

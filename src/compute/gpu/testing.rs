@@ -47,7 +47,7 @@ pub fn open(data: &Rows, variant: Variant) -> Gpu {
         Variant::Paged => on(pipelines, data, Budget::new(800_000)),
         Variant::Cramped => {
             let gpu = on(pipelines, data, Budget { binding_bytes: 200_000, chunk_work: 3_000_000, iterations: 30 });
-            Gpu { submission_sizes: Arc::new(RealKind::ALL.map(|_| SubmissionSize::new(1.0))), ..gpu }
+            Gpu { submission_sizes: RealKind::ALL.map(|_| SubmissionSize::new(1.0)), ..gpu }
         }
     }
 }
@@ -55,12 +55,12 @@ pub fn open(data: &Rows, variant: Variant) -> Gpu {
 /// A GPU with gradients as precise as the accept step.
 pub fn open_extended(data: &Rows, variant: Variant) -> Gpu {
     let gpu = open(data, variant);
-    Gpu { gradients: gpu.precise, ..gpu }
+    Gpu { gradients: [gpu.precise; 3], ..gpu }
 }
 
 /// A GPU with gradients in split floats.
 pub fn open_split(data: &Rows, variant: Variant) -> Gpu {
-    Gpu { gradients: RealKind::Split, ..open(data, variant) }
+    Gpu { gradients: [RealKind::Split; 3], ..open(data, variant) }
 }
 
 /// A GPU, and a function that destroys its device.

@@ -7,7 +7,7 @@ use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 
 use super::shaders::{CallConfig, LayerConfig, RealKind, Shader, Slab, Tiles};
-use super::tuning::{PRODUCTS, WORKGROUPS};
+use super::tuning::{Part, choices};
 
 /// The starts of the names of the helpers that naga adds.
 const HELPERS: [&str; 4] = ["ZeroValue", "Construct", "Naga", "naga_"];
@@ -80,16 +80,21 @@ fn faults(text: &str) -> Vec<String> {
     faults
 }
 
-/// Only float32 takes other tiles than the usual.
 #[test]
 fn every_variant_of_every_shader_translates_to_spirv_and_to_sound_hlsl_and_msl() {
-    let tried = WORKGROUPS.into_iter().cycle().zip(PRODUCTS);
-    let tried =
-        tried.map(|(workgroup, (tile, inner))| (RealKind::Single, Tiles { workgroup, tile, inner, ..Tiles::USUAL }));
-    for (real, tiles) in RealKind::ALL.map(|real| (real, Tiles::USUAL)).into_iter().chain(tried) {
-        for (shader, real) in Shader::ALL.map(|shader| (shader, shader.real(real))) {
+    let mut seen = BTreeSet::new();
+    let tiled = |real| Part::ALL.into_iter().flat_map(move |part| choices(real, part, Tiles::usual(real)));
+    for (real, tiles) in RealKind::ALL.into_iter().flat_map(|real| tiled(real).map(move |tiles| (real, tiles))) {
+        let shaders = Shader::ALL.into_iter().map(|shader| (shader, shader.real(real)));
+        for (shader, real) in shaders.filter(|(shader, real)| seen.insert(shader.source(*real, tiles))) {
             println!("{shader:?} in {real:?} with {tiles:?}");
             let shader = validated(&shader.source(real, tiles), real);
+            let mut layouts = naga::proc::Layouter::default();
+            layouts.update(shader.0.to_ctx()).unwrap();
+            let shared = shader.0.global_variables.iter().filter(|(_, own)| own.space == naga::AddressSpace::WorkGroup);
+            let used = shared.filter(|(handle, _)| !shader.1.get_entry_point(0)[*handle].is_empty());
+            let bytes: u32 = used.map(|(_, own)| layouts[own.ty].size).sum();
+            assert!(bytes <= wgpu::Limits::default().max_compute_workgroup_storage_size, "{bytes} bytes");
             spv::write_vec(&shader.0, &shader.1, &spv::Options::default(), None).unwrap();
             if real != RealKind::Double {
                 hlsl_and_msl(&shader).iter().for_each(|text| assert_eq!(faults(text), [""; 0], "{text}"));
@@ -100,7 +105,7 @@ fn every_variant_of_every_shader_translates_to_spirv_and_to_sound_hlsl_and_msl()
 
 #[test]
 fn a_definition_that_is_repeated_or_missing_is_found() {
-    let source = Shader::Backward.source(RealKind::Single, Tiles::USUAL);
+    let source = Shader::Backward.source(RealKind::Single, Tiles::usual(RealKind::Single));
     let [hlsl, _] = hlsl_and_msl(&validated(&source.replace("= zero()", "= Real()"), RealKind::Single));
     assert_eq!(faults(&hlsl), ["ZeroValuefloat4 is defined twice"]);
 
@@ -118,7 +123,7 @@ fn a_definition_that_is_repeated_or_missing_is_found() {
 
 #[test]
 fn the_host_lays_structures_out_as_the_shaders_do() {
-    let module = parse(&Shader::Reduce.source(RealKind::Paired, Tiles::USUAL));
+    let module = parse(&Shader::Reduce.source(RealKind::Paired, Tiles::usual(RealKind::Paired)));
     for (name, offsets, size) in [
         ("CallConfig", CallConfig::OFFSETS, size_of::<CallConfig>()),
         ("Slab", Slab::OFFSETS, size_of::<Slab>()),

@@ -2,11 +2,10 @@
 
 use faer::Mat;
 
-use super::layout::{BufferLayout, moment_planes};
+use super::layout::{BufferLayout, moment_parts, moment_spans};
 use super::pack::{Extra, listed};
 use super::shaders::SQUARES;
 use crate::compute::{Adjoint, KERNEL_SLOPE, Misfit, Network, Sums, kernel_scale};
-use crate::linalg::add_scaled;
 
 type Quad = [f64; 4];
 
@@ -43,25 +42,26 @@ pub fn adjoint(layout: &BufferLayout, chain: usize, network: &Network, results: 
     for (index, ((into, layer), config)) in layers.iter_mut().zip(&network.layers).zip(layout.layers(chain)).enumerate()
     {
         let d = layer.inputs();
-        let quads = config.knot_quads as usize;
+        let (quads, spans) = (config.knot_quads as usize, moment_spans(config));
         let collapsed = layout.task.pass.collapsed() && index + 1 == network.layers.len();
-        let moments = results[SQUARES + config.moments as usize..].chunks(moment_planes(config) * quads);
-        for ((adjoint, node), moments) in into.nodes.iter_mut().zip(&layer.nodes).zip(moments) {
-            let plane = |plane: usize| &moments[plane * quads..][..quads];
+        let parts = moment_parts(config);
+        let moments = results[SQUARES + config.moments as usize..].chunks(parts.iter().sum());
+        for ((adjoint, node), mut moments) in into.nodes.iter_mut().zip(&layer.nodes).zip(moments) {
+            let [of_adjoints, zeroth, second, first] =
+                parts.map(|length| moments.split_off(..length).unwrap_or_default());
             if !collapsed {
-                adjoint.weights.copy_from_slice(&plane(0).as_flattened()[..layer.knots()]);
-                add_scaled(&mut adjoint.weights, 1.0, plane(1).as_flattened());
+                let sum: f64 = of_adjoints.as_flattened().iter().sum();
+                adjoint.weights.iter_mut().zip(zeroth.as_flattened()).for_each(|(weight, own)| *weight = own + sum);
             }
             for (entry, (j, _)) in listed(index, node).enumerate() {
-                adjoint.bandwidths[j] =
-                    KERNEL_SLOPE * plane(2 + entry / 4).iter().map(|inputs| inputs[entry % 4]).sum::<f64>();
+                let shares = &second[entry / 4 * 4 * spans..][..4 * spans];
+                adjoint.bandwidths[j] = KERNEL_SLOPE * shares.iter().map(|inputs| inputs[entry % 4]).sum::<f64>();
             }
             for (place, centre) in into.centres.iter_mut().enumerate() {
                 let k = place / d;
                 let j = place % d;
                 let weight = if collapsed { 1.0 } else { node.weights[k] };
-                let first = plane(2 + d.div_ceil(4) + j);
-                *centre += KERNEL_SLOPE * kernel_scale(node.bandwidths[j]) * weight * first.as_flattened()[k];
+                *centre += KERNEL_SLOPE * kernel_scale(node.bandwidths[j]) * weight * first[j * quads + k / 4][k % 4];
             }
         }
     }

@@ -1,17 +1,19 @@
-//! The working buffers of one group of chains, and a round trip through them. They only ever grow, so that a run soon
-//! stops making any.
+//! The working buffers of one group of chains, and a round trip through them. They only ever grow, and outlast the rows
+//! that they were made for, so that a run soon stops making any.
 
 use std::collections::HashMap;
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::{Duration, Instant};
+use std::sync::mpsc::{Receiver, channel};
+use std::sync::{Arc, PoisonError, Weak};
 
 use wgpu::{Buffer, BufferUsages, MapMode};
 
 use super::Gpu;
-use super::context::{GpuContext, failed};
+use super::context::{GpuContext, TIMEOUT, failed};
 use super::layout::VECTOR;
 use super::pages::Page;
 use super::shaders::{CallConfig, LayerConfig, RealKind, Shader, Slab, TICKS};
+use super::submission::Load;
+use crate::compute::{Network, meter};
 use crate::error::Result;
 
 /// The default alignment of a uniform's dynamic offset.
@@ -37,7 +39,8 @@ pub struct RoundTrip {
     pub real: RealKind,
     pub calls: Vec<CallConfig>,
     pub configs: Vec<LayerConfig>,
-    pub parameters: Vec<f32>,
+    /// `None` if the workspace holds them from its last round trip.
+    pub parameters: Option<Vec<f32>>,
     pub dispatches: Vec<Dispatch>,
     /// The pairs of vectors to read back.
     pub results: usize,
@@ -61,11 +64,29 @@ type Sizes = [usize; 6];
 /// How many of the [`Sizes`] are uploaded.
 const UPLOADED: usize = 3;
 /// Indices into [`Sizes`].
+const PARAMETERS: usize = 2;
 const TOTALS: usize = 4;
 const READBACK: usize = 5;
 
 #[derive(Default)]
-pub struct GpuWorkspace(Option<Buffers>);
+pub struct GpuWorkspace {
+    buffers: Option<Buffers>,
+    /// The rows that it last worked on, and a bind group for each page of them.
+    pages: Weak<Vec<Page>>,
+    bind_groups: Vec<wgpu::BindGroup>,
+    /// What it keeps the parameters of, for as long as those networks exist.
+    pub kept: Option<Resident>,
+}
+
+/// Some networks of a list: the first one's place, and their number.
+#[derive(Clone)]
+pub struct Resident(pub Weak<Vec<Network>>, pub [usize; 2]);
+
+impl PartialEq for Resident {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0) && self.1 == other.1
+    }
+}
 
 struct Buffers {
     sizes: Sizes,
@@ -73,32 +94,41 @@ struct Buffers {
     /// Mapped between round trips. Writing through the queue would make a staging buffer each time.
     upload: Buffer,
     readback: Buffer,
-    /// A bind group for each page of rows.
-    bind_groups: Vec<wgpu::BindGroup>,
     /// What shaders/tick.wgsl should have counted.
     ticks: usize,
 }
 
+/// Tells when a round trip's buffers are mapped.
+type Mapping = Receiver<std::result::Result<(), wgpu::BufferAsyncError>>;
+
 impl Buffers {
-    fn new(sizes: Sizes, context: &GpuContext, pages: &[Page]) -> Result<Self> {
+    /// It takes over the `old` parameters if their size stays.
+    fn new(sizes: Sizes, old: Option<Self>, context: &GpuContext) -> Result<Self> {
         let storage = BufferUsages::STORAGE;
         let usages = [BufferUsages::UNIFORM, storage, storage, storage, storage | BufferUsages::COPY_SRC];
-        let bound: [Buffer; 5] = std::array::from_fn(|index| context.buffer(sizes[index], usages[index]));
+        let mut kept =
+            old.filter(|old| old.sizes[PARAMETERS] == sizes[PARAMETERS]).map(|old| old.bound[PARAMETERS].clone());
+        let buffer = |index| {
+            kept.take_if(|_| index == PARAMETERS).unwrap_or_else(|| context.buffer(sizes[index], usages[index]))
+        };
+        let bound = std::array::from_fn(buffer);
         let upload = context.buffer(sizes[..UPLOADED].iter().sum(), BufferUsages::MAP_WRITE);
         let readback = context.buffer(sizes[READBACK], BufferUsages::MAP_READ);
-        context.check()?;
-        let bind = |page: &Page| {
-            let uniform =
-                wgpu::BufferBinding { buffer: &bound[0], offset: 0, size: wgpu::BufferSize::new(STRIDE as u64) };
-            let uniforms = [uniform.clone(), uniform].map(wgpu::BindingResource::Buffer);
-            let storage = [&page.buffer, &page.halves].into_iter().chain(&bound[1..]).map(Buffer::as_entire_binding);
-            let resources = (0..).zip(uniforms.into_iter().chain(storage));
-            let entries: Vec<_> =
-                resources.map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
-            let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &context.bindings, entries: &entries };
-            context.device.create_bind_group(&descriptor)
-        };
-        Ok(Self { bind_groups: pages.iter().map(bind).collect(), sizes, bound, upload, readback, ticks: 0 })
+        context.check().map(|()| Self { sizes, bound, upload, readback, ticks: 0 })
+    }
+
+    fn bind(&self, context: &GpuContext, page: &Page) -> wgpu::BindGroup {
+        let uniform =
+            wgpu::BufferBinding { buffer: &self.bound[0], offset: 0, size: wgpu::BufferSize::new(STRIDE as u64) };
+        let uniforms = [uniform.clone(), uniform].map(wgpu::BindingResource::Buffer);
+        let storage = [&page.buffer].into_iter().chain(&self.bound[1..]).map(Buffer::as_entire_binding);
+        let resources = (0..).zip(uniforms.into_iter().chain(storage));
+        let entries: Vec<_> = resources.map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
+        context.device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout: &context.bindings,
+            entries: &entries,
+        })
     }
 
     /// Writes the parts to the upload buffer, and has the device copy them to their own.
@@ -115,30 +145,37 @@ impl Buffers {
         Ok(())
     }
 
-    /// Waits for the device, and joins the pairs in the first `bytes` of `readback`.
-    fn receive(&self, context: &GpuContext, submission: wgpu::SubmissionIndex, bytes: u64) -> Result<Vec<[f64; 4]>> {
-        let (sender, receiver) = channel();
-        for (slice, mode) in [(self.readback.slice(..bytes), MapMode::Read), (self.upload.slice(..), MapMode::Write)] {
+    /// Has the device copy so many `results` and its count of submissions to `readback`, and then hand both buffers back.
+    fn ask_for(&self, results: usize, encoder: &mut wgpu::CommandEncoder) -> Mapping {
+        let [bytes, last, pair] = [results * PAIR, self.sizes[TOTALS] - PAIR, PAIR].map(|bytes| bytes as u64);
+        encoder.copy_buffer_to_buffer(&self.bound[TOTALS], 0, &self.readback, 0, bytes);
+        encoder.copy_buffer_to_buffer(&self.bound[TOTALS], last, &self.readback, bytes, pair);
+        let (sender, mapping) = channel();
+        for (buffer, mode, end) in
+            [(&self.readback, MapMode::Read, bytes + pair), (&self.upload, MapMode::Write, self.upload.size())]
+        {
             let sender = sender.clone();
-            slice.map_async(mode, move |result| drop(sender.send(result)));
+            encoder.map_buffer_on_submit(buffer, mode, ..end, move |result| drop(sender.send(result)));
         }
-        drop(sender);
-        context.wait(submission.clone())?;
-        // Another workspace's wait may be the one that calls back.
-        loop {
-            match receiver.recv_timeout(Duration::from_millis(1)) {
-                Ok(mapped) => mapped.map_err(failed)?,
-                Err(RecvTimeoutError::Timeout) => context.wait(submission.clone())?,
-                Err(RecvTimeoutError::Disconnected) => break,
-            }
-        }
+        mapping
+    }
+
+    /// Joins the pairs of those results, once the device is done.
+    fn receive(&self, results: usize, mapping: &Mapping) -> Result<Vec<[f64; 4]>> {
+        // Another thread's submission may be what calls back.
+        (0..2).try_for_each(|_| mapping.recv_timeout(TIMEOUT).map_err(failed)?.map_err(failed))?;
         let join = |bytes: &[u8]| {
             let [high, low]: [[f32; 4]; 2] = bytemuck::pod_read_unaligned(bytes);
             std::array::from_fn(|lane| f64::from(high[lane]) + f64::from(low[lane]))
         };
-        let totals = self.readback.get_mapped_range(..bytes).map_err(failed)?.chunks_exact(PAIR).map(join).collect();
+        let view = self.readback.get_mapped_range(..((results + 1) * PAIR) as u64).map_err(failed)?;
+        let mut totals: Vec<[f64; 4]> = view.chunks_exact(PAIR).map(join).collect();
+        drop(view);
         self.readback.unmap();
-        Ok(totals)
+        match totals.pop() {
+            Some([ticks, ..]) if ticks == self.ticks as f64 => Ok(totals),
+            _ => Err(failed("it dropped some of its work")),
+        }
     }
 }
 
@@ -175,79 +212,127 @@ impl GpuWorkspace {
     /// Acts as if a submission had been made and never run.
     #[cfg(test)]
     pub fn drop_a_submission(&mut self) {
-        self.0.iter_mut().for_each(|buffers| buffers.ticks += 1);
+        self.buffers.iter_mut().for_each(|buffers| buffers.ticks += 1);
     }
 
-    /// The buffers, made anew if they are smaller than `needed`.
-    fn at_least(&mut self, needed: Sizes, gpu: &Gpu) -> Result<&mut Buffers> {
-        let present = self.0.as_ref().map_or([PAIR * size_of::<LayerConfig>(); 6], |buffers| buffers.sizes);
+    /// How well it suits a group of chains on the `gpu`, if it is not another's to keep.
+    fn suitability(&self, gpu: &Gpu, wanted: Option<&Resident>) -> Option<u8> {
+        match self.kept.as_ref().filter(|kept| kept.0.strong_count() > 0) {
+            Some(kept) => (Some(kept) == wanted).then_some(2),
+            None if self.pages.ptr_eq(&Arc::downgrade(&gpu.pages)) => Some(1),
+            None => (self.pages.strong_count() == 0).then_some(0),
+        }
+    }
+
+    /// Makes the buffers anew if they are smaller than `needed`, and binds them to the `gpu`'s rows.
+    fn prepare(&mut self, needed: Sizes, gpu: &Gpu) -> Result<(&mut Buffers, &[wgpu::BindGroup])> {
+        let (context, pages) = (&gpu.pipelines.context, Arc::downgrade(&gpu.pages));
+        let present = self.buffers.as_ref().map_or([PAIR * size_of::<LayerConfig>(); 6], |buffers| buffers.sizes);
         let sizes = std::array::from_fn(|index| present[index].max(needed[index]));
-        let kept = self.0.take().filter(|buffers| buffers.sizes == sizes);
-        Ok(self.0.insert(kept.map_or_else(|| Buffers::new(sizes, &gpu.pipelines.context, &gpu.pages), Ok)?))
+        let (buffers, is_bound) = match self.buffers.take() {
+            Some(buffers) if buffers.sizes == sizes => (buffers, self.pages.ptr_eq(&pages)),
+            old => (Buffers::new(sizes, old, context)?, false),
+        };
+        if !is_bound {
+            (self.bind_groups, self.pages) =
+                (gpu.pages.iter().map(|page| buffers.bind(context, page)).collect(), pages);
+        }
+        Ok((self.buffers.insert(buffers), &self.bind_groups))
     }
 
-    pub fn run(&mut self, gpu: &Gpu, round_trip: &RoundTrip) -> Result<Vec<[f64; 4]>> {
+    /// Adds a round trip's commands to the others, in pieces that each fit a submission.
+    fn encode(
+        &mut self,
+        gpu: &Gpu,
+        round_trip: &RoundTrip,
+        commands: &mut Vec<(wgpu::CommandBuffer, Load)>,
+    ) -> Result<(&Buffers, Mapping)> {
         let context = &*gpu.pipelines.context;
-        let size = &gpu.submission_sizes[round_trip.real as usize];
-        let reserved = round_trip.reserved;
-        context.check()?;
+        let &RoundTrip { real, reserved, results, .. } = round_trip;
         let (uniforms, slabs) = round_trip.uniforms();
-        let bytes = round_trip.results * PAIR;
-        let parts =
-            [&uniforms[..], bytemuck::cast_slice(&round_trip.configs), bytemuck::cast_slice(&round_trip.parameters)];
+        let parameters = round_trip.parameters.as_deref().unwrap_or_default();
+        let parts = [&uniforms[..], bytemuck::cast_slice(&round_trip.configs), bytemuck::cast_slice(parameters)];
         let needed = [
             uniforms.len().max(reserved.uniforms * STRIDE),
             parts[1].len(),
             parts[2].len(),
             reserved.scratch * VECTOR,
-            (round_trip.results.max(reserved.totals) + 1) * PAIR,
-            (round_trip.results.max(reserved.results) + 1) * PAIR,
+            (results.max(reserved.totals) + 1) * PAIR,
+            (results.max(reserved.results) + 1) * PAIR,
         ];
-        let buffers = self.at_least(needed, gpu)?;
-        let pipelines: Vec<_> =
-            round_trip.dispatches.iter().map(|dispatch| gpu.pipelines.get(dispatch.shader, round_trip.real)).collect();
-        let mut bound = pipelines.into_iter().zip(slabs);
-        let tick = gpu.pipelines.get(Shader::Tick, round_trip.real);
-
-        let began = Instant::now();
-        let submissions = round_trip.submissions(size.allowed());
-        let mut encoder = context.device.create_command_encoder(&Default::default());
-        let mut earlier = Vec::new();
-        buffers.send(parts, &mut encoder)?;
-        for (index, dispatches) in submissions.iter().enumerate() {
-            if index > 0 {
-                let next = context.device.create_command_encoder(&Default::default());
-                earlier.push(context.submit(Some(std::mem::replace(&mut encoder, next)))?);
-            }
+        let (buffers, bind_groups) = self.prepare(needed, gpu)?;
+        let size = &gpu.submission_sizes[real as usize];
+        let pieces = round_trip.submissions(size.allowed());
+        let mut encoders: Vec<_> =
+            pieces.iter().map(|_| context.device.create_command_encoder(&Default::default())).collect();
+        buffers.send(parts, &mut encoders[0])?;
+        let mut slabs = slabs.into_iter();
+        for (dispatches, encoder) in pieces.iter().zip(&mut encoders) {
             let mut pass = encoder.begin_compute_pass(&Default::default());
-            for (&Dispatch { call, page, workgroups: [x, y, z], .. }, (pipeline, slab)) in
-                dispatches.iter().zip(&mut bound)
+            for (&Dispatch { shader, call, page, workgroups: [x, y, z], .. }, slab) in dispatches.iter().zip(&mut slabs)
             {
-                let offsets = [call, slab].map(|place| (place * STRIDE) as u32);
-                pass.set_pipeline(pipeline);
-                pass.set_bind_group(0, &buffers.bind_groups[page], &offsets);
+                pass.set_pipeline(gpu.pipelines.get(shader, real)?);
+                pass.set_bind_group(0, &bind_groups[page], &[call, slab].map(|place| (place * STRIDE) as u32));
                 pass.dispatch_workgroups(x, y, z);
             }
-            pass.set_pipeline(tick);
+            pass.set_pipeline(gpu.pipelines.get(Shader::Tick, real)?);
             pass.dispatch_workgroups(1, 1, 1);
         }
-        encoder.copy_buffer_to_buffer(&buffers.bound[TOTALS], 0, &buffers.readback, 0, bytes as u64);
-        let last = (buffers.sizes[TOTALS] - PAIR) as u64;
-        encoder.copy_buffer_to_buffer(&buffers.bound[TOTALS], last, &buffers.readback, bytes as u64, PAIR as u64);
-        let submission = context.submit(Some(encoder))?;
-        earlier.into_iter().try_for_each(|submission| context.wait(submission))?;
-        let mut totals = buffers.receive(context, submission, (bytes + PAIR) as u64)?;
-        buffers.ticks = (buffers.ticks + submissions.len()) % TICKS;
-        if totals.pop().is_none_or(|ticks| ticks[0] != buffers.ticks as f64) {
-            return Err(failed("it dropped some of its work"));
-        }
-        size.observe(round_trip.dispatches.iter().map(|dispatch| dispatch.work).sum(), began.elapsed());
+        let mapping = buffers.ask_for(results, &mut encoders[pieces.len() - 1]);
+        buffers.ticks = (buffers.ticks + pieces.len()) % TICKS;
+        let loads = pieces.iter().map(|piece| Load::new(size, piece.iter().map(|dispatch| dispatch.work).sum()));
+        commands.extend(encoders.into_iter().map(wgpu::CommandEncoder::finish).zip(loads));
         context.count(|counts| {
-            counts.dispatches += round_trip.dispatches.len();
-            counts.submissions += submissions.len();
-            counts.round_trips += 1;
-            counts.bytes_read += bytes + PAIR;
+            counts.bytes_written += parts.iter().map(|part| part.len()).sum::<usize>();
+            counts.bytes_read += (results + 1) * PAIR;
         });
-        Ok(totals)
+        Ok((buffers, mapping))
+    }
+}
+
+impl Gpu {
+    /// Lends out a workspace for each group of chains: the one that has `kept` its parameters, if any has.
+    /// Those of work that failed are not taken back.
+    pub(super) fn with_workspaces<T>(
+        &self,
+        kept: &[Option<Resident>],
+        work: impl FnOnce(&mut [GpuWorkspace]) -> Result<T>,
+    ) -> Result<T> {
+        let idle = || self.pipelines.context.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let lend = |wanted: &Option<Resident>| {
+            let mut idle = idle();
+            let ranks = idle.iter().map(|workspace| workspace.suitability(self, wanted.as_ref()));
+            let best = ranks.zip(0..).filter(|(rank, _)| rank.is_some()).max();
+            best.map_or_else(GpuWorkspace::default, |(_, index)| idle.swap_remove(index))
+        };
+        let mut workspaces: Vec<_> = kept.iter().map(lend).collect();
+        let result = work(&mut workspaces)?;
+        idle().extend(workspaces.into_iter().zip(kept).map(|(own, kept)| GpuWorkspace { kept: kept.clone(), ..own }));
+        Ok(result)
+    }
+
+    /// Makes the round trips as one, each through its workspace. Returns each one's results.
+    pub(super) fn run(&self, round_trips: &[RoundTrip], workspaces: &mut [GpuWorkspace]) -> Result<Vec<Vec<[f64; 4]>>> {
+        let context = &self.pipelines.context;
+        context.check()?;
+        let mut commands = Vec::new();
+        let encoded = workspaces.iter_mut().zip(round_trips).map(|(own, trip)| own.encode(self, trip, &mut commands));
+        let encoded = encoded.collect::<Result<Vec<_>>>()?;
+        // Each piece ends in a tick.
+        let dispatches = commands.len() + round_trips.iter().map(|trip| trip.dispatches.len()).sum::<usize>();
+        context.run(commands)?;
+        context.count(|counts| {
+            (counts.round_trips, counts.dispatches) = (counts.round_trips + 1, counts.dispatches + dispatches)
+        });
+        meter::count_round_trip(dispatches);
+        encoded
+            .iter()
+            .zip(round_trips)
+            .map(|((buffers, mapping), trip)| buffers.receive(trip.results, mapping))
+            .collect()
+    }
+
+    pub(super) fn run_alone(&self, round_trip: RoundTrip) -> Result<Vec<[f64; 4]>> {
+        Ok(self.with_workspaces(&[None], |workspaces| self.run(&[round_trip], workspaces))?.remove(0))
     }
 }

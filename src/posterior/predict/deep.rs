@@ -5,10 +5,12 @@
 
 use rayon::prelude::*;
 
+use super::draw::PreparedDraw;
 use super::law::Law;
 use super::member::{Draws, MemberPredictor};
 use super::path::{Residual, path};
 use crate::compute::Discount;
+use crate::compute::meter::InPass;
 use crate::data::Points;
 use crate::density::Sensitivity;
 use crate::error::Result;
@@ -108,9 +110,13 @@ impl MemberPredictor {
 
     /// What [`Self::on_device`] gives, of some draws and on the CPU.
     pub(super) fn on_cpu(&self, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
+        let compose = |draw: &PreparedDraw| {
+            let _timed = InPass::begin();
+            draw.compose(points)
+        };
         match self.all_draws {
             true => self.paths(draws, points, Residual::Shared),
-            false => draws.par_iter().map(|&draw| Ok(self.prepared(draw)?.compose(points))).collect(),
+            false => draws.par_iter().map(|&draw| self.prepared(draw).map(|draw| compose(&draw))).collect(),
         }
     }
 

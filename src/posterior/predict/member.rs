@@ -1,20 +1,19 @@
 //! Predictions from one member's draws.
 
 use std::collections::BTreeMap;
-use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
 use super::draw::PreparedDraw;
 use super::gaps::{Completed, HotDeck};
+use super::gpu::OnCard;
 use super::law::Law;
 use super::path::Residual;
 use super::response::ResponseLaw;
 use super::thinning::{Thinning, least_draws};
 use super::{CACHED_NUMBERS, FAR_DRAWS, HELD};
 use crate::compute::Discount;
-use crate::compute::gpu::Card;
 use crate::data::TILE;
 use crate::density::Factored;
 use crate::error::Result;
@@ -47,8 +46,8 @@ pub struct MemberPredictor {
     pub local: Option<LocalPredictor>,
     /// Made when a row first lacks an input.
     hot_deck: OnceLock<HotDeck>,
-    /// Where the draws are evaluated, and whether the CPU may take over if it fails.
-    pub card: Option<(AssertUnwindSafe<Card>, bool)>,
+    /// Where the draws are evaluated, if not on the CPU.
+    pub card: Option<OnCard>,
 }
 
 /// A training row's residual under each of some draws.

@@ -31,6 +31,7 @@ use crate::error::{Result, refuse};
 use crate::memory;
 use crate::stats::dealt;
 use crate::store::Run;
+use gpu::{OnCard, Undecided};
 use member::MemberPredictor;
 use predictive::Predictive;
 
@@ -79,6 +80,7 @@ pub struct Predictor<'a> {
     level: f64,
     /// Each with its weight. The leading member is first.
     members: Vec<(f64, MemberPredictor)>,
+    undecided: Option<Undecided>,
 }
 
 enum RunRef<'a> {
@@ -128,8 +130,11 @@ impl<'a> Predictor<'a> {
     /// It is many times slower.
     pub fn with_all_draws(self) -> Result<Self> {
         let mut all = Self::of(self.run, self.level, true)?;
-        all.members.iter_mut().zip(self.members).for_each(|((_, new), (_, old))| new.card = old.card);
-        Ok(all)
+        all.members
+            .iter_mut()
+            .zip(self.members)
+            .for_each(|((_, new), (_, old))| new.card = old.card.map(OnCard::emptied));
+        Ok(Self { undecided: self.undecided, ..all })
     }
 
     fn of(run: RunRef<'a>, level: f64, all_draws: bool) -> Result<Self> {
@@ -139,7 +144,7 @@ impl<'a> Predictor<'a> {
         let members = run.get().members.par_iter();
         let members =
             members.map(|(weight, member)| Ok((*weight, MemberPredictor::new(member.clone(), *weight, all_draws)?)));
-        Ok(Self { members: members.collect::<Result<_>>()?, level, run })
+        Ok(Self { members: members.collect::<Result<_>>()?, level, run, undecided: None })
     }
 
     /// The run that it predicts from.

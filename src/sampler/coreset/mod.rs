@@ -10,7 +10,7 @@ mod tests;
 use std::sync::Arc;
 
 use crate::compute::gpu::Card;
-use crate::compute::{Device, Fallback, Routed};
+use crate::compute::{self, Device};
 use crate::data::Rows;
 use crate::density::{Expansion, Target};
 use crate::error::Result;
@@ -46,12 +46,7 @@ impl Coreset {
 
     /// Puts it on the card, or on the CPU if there is none or the card has been lost.
     pub fn load(&self, card: Option<&Card>) -> LoadedCoreset {
-        let cpu = Routed::cpu(&self.rows);
-        let device: Box<dyn Device> = match card.and_then(|card| card.load(&self.rows).ok()) {
-            Some(gpu) => Box::new(Fallback::new(gpu, cpu)),
-            None => Box::new(cpu),
-        };
-        LoadedCoreset { coreset: self.clone(), device }
+        LoadedCoreset { coreset: self.clone(), device: compute::load(card, &self.rows) }
     }
 }
 

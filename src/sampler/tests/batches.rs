@@ -131,7 +131,7 @@ fn an_iteration_in_which_the_gpu_is_lost_is_made_again_on_the_cpu() {
     let (model, cpu) = (model(&data, &shape(2, &[2], 3, 4)), Cpu::<f32>::new(data.clone()));
     let ((gpu, lose), passes) = (gpu::breakable(&data), AtomicUsize::new(0));
     let fuse = |_: &mut _| (passes.fetch_add(1, Ordering::Relaxed) == 10).then(&lose).unwrap_or(());
-    let device = Fallback::new(Watched::new(gpu, fuse), Cpu::<f32>::new(data.clone()));
+    let device = Fallback::new(Box::new(Watched::new(gpu, fuse)), Cpu::<f32>::new(data.clone()));
     let start = chains(Target::new(&model, &cpu, 20), &data.x);
     let survived = iterated(Target::new(&model, &device, 20), start.clone(), &mut rng(5));
     assert!(device.failure().is_some());

@@ -72,7 +72,7 @@ fn trajectories_without_float64_end_as_those_with_it() {
     let cpu = Routed::cpu(&data);
     let precise = Target::new(&run.leader().record.model, &cpu, data.y.len());
     let mut mixture = snapshot.restore(precise).unwrap();
-    let shaders = Card::open(&adapters()[0], Arithmetic::F32).unwrap();
+    let shaders = Card::open(&adapters()[0], Arithmetic::F32, &|| false).unwrap();
     assert!(shaders.fault.is_none());
     let devices: [&dyn Device; 2] = [&shaders.load(&data).unwrap(), &Cpu::<f32>::new(data.clone())];
     let targets = devices.map(|device| Target { device, ..precise });

@@ -46,13 +46,7 @@ pub fn varying_noise(context: Context, x: &Points, errors: &[f64]) -> Result<Var
         ..context.space.model.clone()
     };
     let in_time = || !context.clock.stopped();
-    let pilot = Pilot::fit(
-        &model,
-        &Arc::new(Rows::new(x.clone(), logs)),
-        &context.spec.tuning,
-        context.spec.model_seed,
-        in_time,
-    )?;
+    let pilot = Pilot::fit(&model, &Arc::new(Rows::new(x.clone(), logs)), context, in_time)?;
     let mut inputs: Vec<(usize, f64)> = pilot.bandwidths.iter().copied().enumerate().collect();
     // A constant input's bandwidth is a draw from its prior.
     inputs.iter_mut().filter(|input| variance(&x.column(input.0)) == 0.0).for_each(|input| input.1 = 0.0);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Response;
 use super::noise::varying_noise;
 use crate::clock::Deadline;
-use crate::compute::Routed;
+use crate::compute::load;
 use crate::data::{Responses, Rows};
 use crate::density::Target;
 use crate::error::Result;
@@ -62,8 +62,8 @@ fn with_varying_noise(
     };
     let even = pilot(context, data)?;
     let first = Arc::new(data.prefix(first_rows(&context.spec.tuning.search, &data.y), 1.0));
-    let device = Routed::cpu(&first);
-    let target = Target { tuning: &context.spec.tuning, ..Target::of(&even.model, &device, &first) };
+    let device = load(context.card, &first);
+    let target = Target { tuning: &context.spec.tuning, ..Target::of(&even.model, &*device, &first) };
     reshape(response, &leave_one_out(target, &first, 0..first.y.len(), &[&even.state], false)?)?;
 
     let (data, likelihood) =
