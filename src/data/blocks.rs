@@ -8,8 +8,9 @@ use crate::stats::{distinct, quantile};
 
 /// The column's sorted values are cut into about this many equally full blocks, which are dealt out to the folds in turn.
 const BLOCKS: usize = 20;
-/// The cells that space is cut into.
-const CELLS: usize = 16;
+/// The cells that space is cut into: the second number if each of those still has `CELL_ROWS`.
+const CELLS: [usize; 2] = [16, 64];
+const CELL_ROWS: usize = 100;
 const FOLDS: usize = 5;
 /// The least share of the rows that a fit without any one fold has.
 const MIN_LEFT: f64 = 0.1;
@@ -37,8 +38,12 @@ impl Blocks {
     /// From each row's value in one column or, for blocks of space, in several. Equal values share a block.
     fn new(name: &str, columns: &[&[f64]]) -> Result<Self> {
         let mut cells = columns[0].to_vec();
+        let mut count = BLOCKS;
         if columns.len() > 1 {
-            cut_into_cells(columns, (0..cells.len()).collect(), 1, &mut cells);
+            let all = CELLS[usize::from(cells.len() >= CELLS[1] * CELL_ROWS)];
+            cut_into_cells(columns, (0..cells.len()).collect(), [1, all], &mut cells);
+            // Each cell is to be a block, unless it is nearly empty.
+            count = all + all / 4;
         }
         let values = &cells;
         let mut order: Vec<usize> = (0..values.len()).collect();
@@ -48,7 +53,7 @@ impl Blocks {
         let mut before = 0;
         for equal in order.chunk_by(|&a, &b| values[a] == values[b]) {
             equal.iter().for_each(|&row| of_rows[row] = block);
-            let passed = |rows: usize| rows * BLOCKS / values.len();
+            let passed = |rows: usize| rows * count / values.len();
             block += u8::from(passed(before + equal.len()) > passed(before));
             before += equal.len();
         }
@@ -102,16 +107,16 @@ pub fn subject_note(table: &Table) -> Option<String> {
     ))
 }
 
-/// Numbers the `cells` of a k-d tree, which halves the `rows` of the cell `number` along each column in turn.
-fn cut_into_cells(columns: &[&[f64]], rows: Vec<usize>, number: usize, cells: &mut [f64]) {
-    if number >= CELLS || rows.is_empty() {
+/// Numbers `all` the `cells` of a k-d tree, which halves the `rows` of the cell `number` along each column in turn.
+fn cut_into_cells(columns: &[&[f64]], rows: Vec<usize>, [number, all]: [usize; 2], cells: &mut [f64]) {
+    if number >= all || rows.is_empty() {
         return rows.into_iter().for_each(|row| cells[row] = number as f64);
     }
     let column = columns[number.ilog2() as usize % columns.len()];
     let median = quantile(&mut rows.iter().map(|&row| column[row]).collect::<Vec<_>>(), 0.5);
     let (low, high) = rows.into_iter().partition(|&row| column[row] <= median);
-    cut_into_cells(columns, low, 2 * number, cells);
-    cut_into_cells(columns, high, 2 * number + 1, cells);
+    cut_into_cells(columns, low, [2 * number, all], cells);
+    cut_into_cells(columns, high, [2 * number + 1, all], cells);
 }
 
 #[cfg(test)]

@@ -23,6 +23,8 @@ use crate::sampler::warmup::schedule::IterationPlan;
 const NOTED_CHAINS: usize = 4;
 /// Anchors come from this share of the noted states, the latest.
 const RECENT_SHARE: f64 = 0.6;
+/// A chain is stuck if it has had this many corrections, and none was accepted.
+const STUCK_CORRECTIONS: usize = 8;
 
 /// What warm-up remembers for the compressed likelihood.
 #[derive(Clone, Default)]
@@ -119,10 +121,13 @@ impl Compression {
         let acceptance = accepted as f64 / tried.max(1) as f64;
         let saving = plan.iteration_work(whole.rows) / plan.corrected_iteration_work(1);
         let has_time = plan.least_work(whole.rows) < cpu_rate() * clock.seconds_until(Deadline::Warmup);
-        if choice == Compress::Yes || !has_time || (acceptance >= options.min_acceptance && acceptance * saving > 1.0) {
+        let is_stuck = |own: &MoveCounts| own.corrections >= STUCK_CORRECTIONS && own.accepted_corrections == 0;
+        let is_good = acceptance >= options.min_acceptance && acceptance * saving > 1.0 && !counts.iter().any(is_stuck);
+        if choice == Compress::Yes || !has_time || is_good {
             let sweep = plan.work_taken(iterations, &counts) / iterations as f64 - plan.correction_work();
             let sweeps = (options.sweep_work * plan.correction_work() / sweep).round() as usize;
-            return Ok(Some((loaded.coreset, sweeps.clamp(1, options.max_sweeps))));
+            let most = if acceptance >= options.sweeps_acceptance { options.max_sweeps } else { 1 };
+            return Ok(Some((loaded.coreset, sweeps.clamp(1, most))));
         }
         meter.note(format!(
             "the compressed likelihood is too poor here, with {accepted} of {tried} iterations accepted; warm-up starts again without it"

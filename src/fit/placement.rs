@@ -8,8 +8,9 @@ use rayon::prelude::*;
 
 use super::device::{Offer, Verdict};
 use super::plan::sampled_rows;
-use super::work::likely_shape;
+use super::work::{gpu_budget, likely_shape};
 use crate::clock::Clock;
+use crate::compute::gpu::Rates;
 use crate::compute::race::{Race, Work};
 use crate::compute::{Precision, synthetic};
 use crate::error::Result;
@@ -26,6 +27,8 @@ const MEMBERS_FOR_A_THREAD: usize = 2;
 const MAX_ON_A_CARD: usize = 16;
 /// The most numbers in the rows that the devices are raced on.
 const RACED_VALUES: usize = 1 << 20;
+/// σ on the model's scale, for a table that is fitted closely.
+const LITTLE_NOISE: f64 = 0.02;
 
 /// What a member is given.
 #[derive(Clone)]
@@ -44,6 +47,15 @@ pub struct Crowd<'a> {
     /// The size of each one's table.
     pub rows: usize,
     pub inputs: usize,
+}
+
+impl Crowd<'_> {
+    /// The budget that a card of these `rates` earns. The noise is not known yet, so it reckons with little.
+    pub fn budget(&self, rates: Rates) -> usize {
+        let &Self { spec, rows, inputs, .. } = self;
+        let shape = likely_shape(spec, rows, inputs, spec.tuning.search.most_knots(rows));
+        gpu_budget(&shape, sampled_rows(spec, rows), LITTLE_NOISE, rates)
+    }
 }
 
 impl<'a> Place<'a> {
@@ -118,4 +130,21 @@ fn on_threads_of_their_own<T: Send>(
     let mut results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
     results.sort_by_key(|&(index, _)| index);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::options::{MemberSize, Recipe};
+
+    #[test]
+    fn a_fast_card_earns_rows_for_the_members_of_a_large_table() {
+        let medium = Spec::default().of_recipe(Recipe { size: Some(MemberSize::Medium), ..Recipe::default() });
+        let earned = |rows: usize, rate: f64| {
+            Crowd { members: 8, spec: &medium, rows, inputs: 20 }.budget(Rates { single: rate, wide: rate })
+        };
+        assert_eq!([earned(200, 1e14), earned(10_000_000, 1e11), earned(10_000_000, 1e14)], [1, 1, 16]);
+        let rows = |budget: usize| sampled_rows(&medium.with(|own| own.budget = Some(budget)), 8_000_000) / 1000;
+        assert_eq!([1, 4, 16].map(rows), [505, 2023, 8000]);
+    }
 }

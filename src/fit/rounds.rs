@@ -110,15 +110,16 @@ fn is_clean(trials: &Trials, Stack { rows, entries, .. }: &Stack) -> bool {
 
 fn noise_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     let rules = trials.spec.tuning.ensemble;
-    // On a clean table a small member's errors are its own misfit. Another kind of noise would hide that from the larger ones.
-    let asks_errors = !trials.is_ensemble || (rules.tries_noises && !is_clean(trials, stack(run)));
+    let asks_errors = !trials.is_ensemble || rules.tries_noises;
+    // On a clean table a small member's errors are its own misfit, which varying noise would hide from the larger ones.
+    let may_grow_out = trials.is_ensemble && is_clean(trials, stack(run));
     let Stack { rows, entries, .. } = stack(run);
     let rows = &rows[..rows.len().min(kept_rows(trials.table))];
     let varies = || {
         let points = run.scaling().points(&trials.table.inputs_of(rows.iter().map(|row| row.row)));
         size_varies(&points, &errors(rows, &mixture(entries)))
     };
-    let recipes = trials.menu.of_noise(run, asks_errors, varies);
+    let recipes = trials.menu.of_noise(run, asks_errors, || !may_grow_out && varies());
     with_recipes(trials, run, &recipes, &[], rate, if trials.is_ensemble { Round::Growth } else { Round::Done })
 }
 
@@ -180,7 +181,7 @@ fn folds_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     let cost: f64 = recipes.iter().map(|recipe| recipe.cost()).sum();
     let (wanted, most) = match trials.spec.members {
         Members::AtMost(most) => (most.div_ceil(recipes.len()).saturating_sub(old.folds), most),
-        Members::Auto => ((rules.fold_work * trials.spec.budget.unwrap_or(1) as f64 / cost) as usize, rules.members),
+        Members::Auto => ((rules.fold_work / cost) as usize, rules.members),
     };
     let wanted = wanted.min(trials.folds.predicted.len() - old.folds);
     let more = old.folds..old.folds + wanted.min((allowed_seconds(trials) / (rate * cost)) as usize);

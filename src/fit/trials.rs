@@ -34,7 +34,7 @@ pub type Trial = (Arc<Member>, Vec<Forecast>);
 /// What all the members of a fit share.
 pub struct Trials<'a> {
     pub table: &'a Table,
-    pub spec: &'a Spec,
+    pub spec: Spec,
     /// Whether the members are to be stacked. Otherwise they only choose a recipe, on the CPU and whatever the chains' seed.
     pub is_ensemble: bool,
     pub clock: Clock<'a>,
@@ -74,7 +74,7 @@ impl<'a> Trials<'a> {
         let stage = if is_ensemble { Stage::Members } else { Stage::Start };
         Ok(Self {
             table,
-            spec,
+            spec: spec.clone(),
             is_ensemble,
             clock,
             menu: Menu::new(table, spec, sample.response.family),
@@ -91,6 +91,23 @@ impl<'a> Trials<'a> {
                 step: 0.0,
             }),
         })
+    }
+
+    /// Takes the budget that the card earns, if medium members would run there. A quick fit is to stay quick.
+    pub fn earn_budget(&mut self) -> Result<()> {
+        let rules = self.spec.tuning.ensemble;
+        if self.spec.budget.is_some() || !rules.grows {
+            return Ok(());
+        }
+        let spec = &self.spec.of_recipe(Recipe { size: Some(MemberSize::Medium), ..Recipe::default() });
+        let crowd = Crowd { members: rules.members, spec, rows: self.table.rows(), inputs: self.inputs };
+        let place = Place::new(&self.offer, &crowd, self.clock, &mut |event| self.pass_on(event))?;
+        let budget = place.offer.card().and_then(|card| card.rates).map_or(1, |rates| crowd.budget(rates));
+        if budget > 1 {
+            self.pass_on(Event::Note(format!("the GPU's speed buys --budget {budget}, for larger members and more")));
+            self.spec = self.spec.with(|own| own.budget = Some(budget));
+        }
+        Ok(())
     }
 
     fn report(&self, change: impl FnOnce(&mut Reporter) -> Option<Event>) {
@@ -141,7 +158,7 @@ impl<'a> Trials<'a> {
     /// Fits a member of a recipe, with the seeds of this `number`.
     fn fit(&self, view: View, recipe: Recipe, number: usize, place: Place) -> Result<(Vec<Member>, Checkpoint)> {
         let Place { clock, offer, searches_on_card } = place;
-        let asked = self.spec;
+        let asked = &self.spec;
         let own_seed = stream(if self.is_ensemble { asked.seed } else { 0 }, Purpose::Members, 0).random::<u64>();
         let seed = stream(asked.model_seed ^ own_seed, Purpose::Members, number).random::<u32>().into();
         let device = if offer.card().is_some() { Device::Gpu } else { Device::Cpu };
@@ -184,7 +201,7 @@ impl<'a> Trials<'a> {
             refuse!("a fold holds all the rows");
         }
         let table = self.table.select(&seen);
-        if constant_noise(&table, self.spec)?.is_some() {
+        if constant_noise(&table, &self.spec)?.is_some() {
             refuse!("the response is constant without a fold");
         }
         let warm = from.map(|own| Warm::new(own, None, own.record.scaling.clone(), own.record.chains, Role::Settles));
@@ -216,7 +233,7 @@ impl<'a> Trials<'a> {
 
     /// A member with all the rows. It keeps its maps, knots, reach and local parameters, so it stays the one that was judged.
     pub fn taken_in(&self, member: &Member, number: usize, place: Place) -> Result<(Member, Checkpoint)> {
-        let (record, spec) = (&member.record, self.spec);
+        let (record, spec) = (&member.record, &self.spec);
         let scaling = rescaled(&record.scaling, self.table, spec).unwrap_or_else(|| record.scaling.clone());
         let warm = Warm::new(member, None, scaling, record.chains, Role::TakesIn);
         let view = View { table: Cow::Borrowed(self.table), whole: None, warm: Some(warm) };

@@ -60,7 +60,11 @@ pub fn run(
     let mut devices = Devices { open, offer: None };
     if so_far.is_some() || (is_open && has_folds(&table, &spec)) {
         let is_ensemble = !spec.is_one_posterior() && table.rows() >= MIN_ENSEMBLE_ROWS;
-        let trials = Trials::new(&table, &spec, is_ensemble, clock, open, observer)?;
+        let mut trials = Trials::new(&table, &spec, is_ensemble, clock, open, observer)?;
+        if is_ensemble && so_far.is_none() {
+            trials.earn_budget()?;
+            checkpointer.checkpoint.spec = trials.spec.clone();
+        }
         devices.offer = Some(trials.offer.clone());
         match rounds::play(&trials, so_far, &mut checkpointer)? {
             Some(judged) if is_ensemble => {

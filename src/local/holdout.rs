@@ -29,7 +29,7 @@ impl Holdout {
         rows: &[usize],
         count: usize,
     ) -> Vec<Neighbourhood> {
-        let index = Index::new(coordinates, scales, 0..coordinates.count());
+        let index = Index::new(coordinates, scales);
         let search = |&row: &usize| -> Neighbourhood {
             let point = coordinates.row(row);
             let nearest = |count: usize| index.nearest(point, count + 1).into_iter().filter(|&other| other != row);

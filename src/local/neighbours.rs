@@ -1,13 +1,20 @@
 //! The training rows that are nearest to a point, from a k-d tree.
+//!
+//! The crates for that either fix the dimension at compile time, or insert one boxed point after another, which took a
+//! seventh of a large fit. This tree is built in bulk, and keeps each leaf's points together.
 
-use std::cell::Cell;
-
-use kdtree::KdTree;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use super::kriging::squared_distance;
+use crate::stats::{mean, variance};
 
 /// The rows in a leaf, at most.
-const LEAF: usize = 32;
+const LEAF: usize = 48;
+/// The rows of a cell that choose its cut, at most.
+const SAMPLE: usize = 32;
+/// The halves of a cell of more rows than this are built side by side.
+const PARALLEL_ROWS: usize = 4096;
 /// A search goes through the leaves nearest first, and ends after this many distances (best bin first). So its cost
 /// does not grow with the rows, even among many coordinates; it may then miss some of the nearest.
 const MAX_DISTANCES: usize = 3000;
@@ -31,34 +38,144 @@ impl Coordinates {
 }
 
 pub struct Index {
-    tree: KdTree<f32, usize, Box<[f32]>>,
+    root: Cell,
     scales: Vec<f64>,
 }
 
-impl Index {
-    /// An index of some `rows` under the metric of these `scales`.
-    pub fn new(coordinates: &Coordinates, scales: &[f64], rows: impl Iterator<Item = usize>) -> Self {
-        let mut index = Self { tree: KdTree::with_capacity(coordinates.dim, LEAF), scales: scales.to_vec() };
-        for row in rows {
-            let point = index.scaled(coordinates.row(row));
-            index.tree.add(point, row).expect("a scaled point is finite, and has the tree's dimension");
+/// The least and the greatest value along an axis.
+type Extent = [f32; 2];
+
+enum Cell {
+    /// Its rows, and their scaled points one after another.
+    Leaf(Vec<usize>, Vec<f32>),
+    /// `whole` is what the cuts above have shown of its extent along the `axis`.
+    Cut { axis: usize, whole: Extent, halves: Box<[(Extent, Cell); 2]> },
+}
+
+fn scaled(value: f64, scale: f64) -> f32 {
+    let value = value * scale;
+    if value.is_nan() { 0.0 } else { value.clamp(-FARTHEST, FARTHEST) as f32 }
+}
+
+impl Cell {
+    /// It cuts at the mean of the axis of most variance, which keeps equal values on one side.
+    fn new(coordinates: &Coordinates, scales: &[f64], mut rows: Vec<usize>, extents: Vec<Extent>) -> Self {
+        let at = |row: usize, axis: usize| scaled(coordinates.row(row)[axis], scales[axis]);
+        if rows.len() <= LEAF {
+            let mut points = Vec::with_capacity(rows.len() * scales.len());
+            rows.iter().for_each(|&row| points.extend((0..scales.len()).map(|axis| at(row, axis))));
+            return Self::Leaf(rows, points);
         }
-        index
-    }
-
-    fn scaled(&self, point: &[f64]) -> Box<[f32]> {
-        let scaled = point.iter().zip(&self.scales).map(|(value, scale)| value * scale);
-        scaled.map(|value| if value.is_nan() { 0.0 } else { value.clamp(-FARTHEST, FARTHEST) as f32 }).collect()
-    }
-
-    /// So many rows, or all, nearest first.
-    pub fn nearest(&self, point: &[f64], count: usize) -> Vec<usize> {
-        let left = Cell::new(MAX_DISTANCES);
-        let distance = |a: &[f32], b: &[f32]| match left.replace(left.get().saturating_sub(1)) {
-            0 => f32::INFINITY,
-            _ => squared_distance(a, b),
+        let sample = |axis: usize| -> [f64; SAMPLE] {
+            std::array::from_fn(|pick| at(rows[pick * rows.len() / SAMPLE], axis).into())
         };
-        let found = self.tree.nearest(&self.scaled(point), count, &distance);
-        found.unwrap_or_default().into_iter().map(|(_, &row)| row).collect()
+        let spreads = (0..scales.len()).map(|axis| variance(&sample(axis))).enumerate();
+        let axis = spreads.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(axis, _)| axis);
+        let cut = mean(&sample(axis)) as f32;
+        let is_large = rows.len() > PARALLEL_ROWS;
+
+        let mut halves = [(); 2].map(|()| ([f32::MAX, f32::MIN], Vec::with_capacity(rows.len())));
+        for &row in &rows {
+            let value = at(row, axis);
+            let ([low, high], own) = &mut halves[usize::from(value > cut)];
+            (*low, *high) = (low.min(value), high.max(value));
+            own.push(row);
+        }
+        if halves.iter().any(|(_, own)| own.is_empty()) {
+            let extent = halves[usize::from(halves[0].1.is_empty())].0;
+            halves = [(extent, rows.split_off(rows.len() / 2)), (extent, std::mem::take(&mut rows))];
+        }
+        drop(rows);
+        let build = |(extent, mut rows): (Extent, Vec<usize>)| {
+            rows.shrink_to_fit();
+            let mut extents = extents.clone();
+            extents[axis] = extent;
+            (extent, Self::new(coordinates, scales, rows, extents))
+        };
+        let [low, high] = halves;
+        let halves = if is_large { rayon::join(|| build(low), || build(high)) } else { (build(low), build(high)) };
+        Self::Cut { axis, whole: extents[axis], halves: Box::new(halves.into()) }
+    }
+}
+
+impl Index {
+    /// An index of all the rows under the metric of these `scales`.
+    pub fn new(coordinates: &Coordinates, scales: &[f64]) -> Self {
+        let (rows, extents) = ((0..coordinates.count()).collect(), vec![[f32::MIN, f32::MAX]; scales.len()]);
+        Self { root: Cell::new(coordinates, scales, rows, extents), scales: scales.to_vec() }
+    }
+
+    /// So many rows, or all, nearest first. A cell's distance follows from its parent's (Arya and Mount, 1993).
+    pub fn nearest(&self, point: &[f64], count: usize) -> Vec<usize> {
+        let point: Vec<f32> = point.iter().zip(&self.scales).map(|(&value, &scale)| scaled(value, scale)).collect();
+        // Squared distances are held as their bits, which have the same order.
+        let mut found: BinaryHeap<(u32, usize)> = BinaryHeap::with_capacity(count + 1);
+        let (mut cells, mut queue) = (vec![&self.root], BinaryHeap::from([Reverse((0.0f64.to_bits(), 0))]));
+        let (mut farthest, mut measured) = (f32::INFINITY, 0);
+        while let Some(Reverse((bound, cell))) = queue.pop() {
+            let bound = f64::from_bits(bound);
+            if bound >= farthest.into() || measured >= MAX_DISTANCES.max(count) {
+                break;
+            }
+            match cells[cell] {
+                Cell::Cut { axis, whole, halves } => {
+                    let gap = |[low, high]: Extent| f64::from(point[*axis] - point[*axis].clamp(low, high)).powi(2);
+                    for (extent, half) in &**halves {
+                        queue.push(Reverse(((bound + (gap(*extent) - gap(*whole))).to_bits(), cells.len())));
+                        cells.push(half);
+                    }
+                }
+                Cell::Leaf(rows, points) => {
+                    measured += rows.len();
+                    for (&row, other) in rows.iter().zip(points.chunks_exact(point.len())) {
+                        let distance = squared_distance(&point, other);
+                        if distance < farthest {
+                            found.push((distance.to_bits(), row));
+                            if found.len() > count {
+                                found.pop();
+                            }
+                            let last = found.peek().filter(|_| found.len() == count);
+                            farthest = last.map_or(farthest, |&(distance, _)| f32::from_bits(distance));
+                        }
+                    }
+                }
+            }
+        }
+        found.into_sorted_vec().into_iter().map(|(_, row)| row).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::testing::rng;
+
+    #[test]
+    fn it_finds_the_distances_that_sorting_all_the_rows_does() {
+        for seed in 0..40 {
+            let rng = &mut rng(seed);
+            let (dim, rows, count) = (rng.random_range(1..7), rng.random_range(1..2500), rng.random_range(1..70));
+            // Few levels make ties and copies, and a high power makes outliers.
+            let (levels, power) = ([1, 2, 5, 4096][seed as usize % 4], [1, 9][seed as usize / 4 % 2]);
+            let mut value = || (f64::from(rng.random_range(0..levels)) / f64::from(levels)).powi(power);
+            let coordinates = Coordinates { dim, values: (0..rows * dim).map(|_| value()).collect() };
+            let scales: Vec<f64> = (0..dim).map(|axis| 0.5f64.powi(axis as i32)).collect();
+            let index = Index::new(&coordinates, &scales);
+            for stretch in [1.0, 1.0, 1.0, -3.0, 40.0] {
+                let point: Vec<f64> = (0..dim).map(|_| stretch * value()).collect();
+                let distance = |row: usize| -> f64 {
+                    (0..dim).map(|j| (scales[j] * (point[j] - coordinates.row(row)[j])).powi(2)).sum()
+                };
+                let mut all: Vec<f64> = (0..rows).map(distance).collect();
+                all.sort_by(f64::total_cmp);
+                let found = index.nearest(&point, count);
+                assert_eq!(found.iter().collect::<std::collections::HashSet<_>>().len(), count.min(rows));
+                let agree =
+                    |(&row, &expected): (&usize, &f64)| (distance(row) - expected).abs() <= 1e-5 * expected + 1e-12;
+                assert!(found.iter().zip(&all).all(agree), "seed {seed}");
+            }
+        }
     }
 }

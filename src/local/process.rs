@@ -54,7 +54,7 @@ impl Process {
     pub fn new(component: Component, rows: Arc<Rows>, first: Factored) -> Self {
         let embedding = Embedding { inputs: component.inputs.clone(), draw: component.hidden.then_some(first) };
         let coordinates = embedding.coordinates(&rows.x);
-        let index = Index::new(&coordinates, &component.parameters.covariance.scales, 0..rows.y.len());
+        let index = Index::new(&coordinates, &component.parameters.covariance.scales);
         Self { component, rows, embedding, coordinates, index }
     }
 

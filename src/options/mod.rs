@@ -231,7 +231,8 @@ pub struct Options {
     /// Kept draws of each chain. With `None` the [`effort`](Self::effort) decides.
     pub draws: Option<usize>,
     /// How many times the usual cap on work the fit may take. If `None`, 1, or up to 16 on a card that is so much faster
-    /// than eight cores. From 4 on, part of it buys more chains unless `chains` or `draws` is set.
+    /// than eight cores. An ensemble spends it on larger members and more. One posterior spends it on draws, and from 4
+    /// on also on chains unless `chains` or `draws` is set.
     pub budget: Option<usize>,
     /// About how long the fit may take. It is shortened to suit, so its draws then depend on the machine.
     pub max_time: Option<Duration>,

@@ -101,7 +101,7 @@ impl MemberSize {
     /// Its tuning parameters, in a fit whose effort has those of `whole`. A member that `is_trial` needs only enough draws to be judged.
     pub(super) fn tuning(self, whole: Tuning, is_trial: bool) -> Tuning {
         let quick = Effort::Quick.tuning();
-        let EnsembleOptions { chains, epochs, more_rows, .. } = whole.ensemble;
+        let EnsembleOptions { chains, epochs, rows, more_rows, .. } = whole.ensemble;
         // Without any work to spend, warm-up and the draws have their least lengths.
         let short = LengthOptions { work: 0.0, importance_draws: 16, measured_draws: 16, ..quick.length };
         let length = |tried_on: usize| match is_trial {
@@ -117,11 +117,11 @@ impl MemberSize {
         };
         // A member that grows keeps its width, so a small one needs the whole of it.
         let search = SearchOptions { max_width: whole.search.max_width, deep_chains: chains, epochs, ..quick.search };
-        let small = Tuning { length: length(1000), moves: quick.moves, search, local: quick.local, ..whole };
+        let small = Tuning { length: length(rows), moves: quick.moves, search, local: quick.local, ..whole };
         match self {
             Self::Small => small,
             Self::Medium => Tuning {
-                length: length(4000),
+                length: length(4 * rows),
                 search: SearchOptions {
                     first_rows: 2000,
                     window: 8,

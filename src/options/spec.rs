@@ -42,7 +42,8 @@ impl Spec {
     }
 
     fn tuned(self) -> Self {
-        let whole = self.other_tuning.unwrap_or(self.effort.tuning());
+        let usual = self.other_tuning.unwrap_or(self.effort.tuning());
+        let whole = Tuning { ensemble: usual.ensemble.with_budget(self.budget.unwrap_or(1)), ..usual };
         let size = self.recipe.and_then(|recipe| recipe.size);
         let mut tuning = size.map_or(whole, |size| size.tuning(whole, self.is_trial));
         if self.is_noise_free() {

@@ -186,6 +186,9 @@ options! {
         forgetting: f64 = 0.8,
         /// The Robbins–Monro gain of the log step size: with forgetting, while averaging, and at the end.
         gains: [f64; 3] = [0.5, 0.3, 0.15],
+        /// A step that has had few iterations on more than `cheap_rows` is mostly that of a subset, and too long. So its
+        /// logarithm is lowered by this, over their number.
+        brief_margin: f64 = 2.0,
     }
 
     /// The compressed likelihood.
@@ -213,8 +216,10 @@ options! {
         /// A draw has as many sweeps as take this many times the work of their correction, but `max_sweeps` at most.
         sweep_work: f64 = 3.0,
         max_sweeps: usize = 4,
-        /// `auto` goes without it if fewer of those are accepted, however cheap they are: such chains stick for long.
-        min_acceptance: f64 = 0.1,
+        /// Further sweeps stray further, so there is only one unless this share of the corrected iterations are accepted.
+        sweeps_acceptance: f64 = 0.6,
+        /// `auto` goes without it if fewer than this are, however cheap they are: such chains stick for long.
+        min_acceptance: f64 = 0.3,
     }
 
     /// The rounds of a fit with folds.
@@ -225,7 +230,9 @@ options! {
         /// The chains of a small member while it is tried, and the epochs of their search.
         chains: usize = 2,
         epochs: usize = 2,
-        /// A small or a medium member that takes its fold in has a `subset` of this many times the rows that it was tried with.
+        /// The `subset` of a small member while it is tried. A medium one's is four times that.
+        rows: usize = 1000,
+        /// Once either has taken its fold in, its `subset` is this many times as large.
         more_rows: usize = 8,
         /// Whether the errors' tails and sizes may call for other kinds of noise. A far response always does.
         tries_noises: bool = true,
@@ -396,6 +403,16 @@ options! {
     struct ShortcutOptions {
         /// The nats that all the skipped inputs may cost together.
         skipped_nats: f64 = 0.03,
+    }
+}
+
+impl EnsembleOptions {
+    /// Those under a `budget`. It buys each member so many times the rows; and from 4 on a larger size for any gain, and
+    /// twice the members.
+    pub fn with_budget(self, budget: usize) -> Self {
+        // A member's rows grow with the root of its `subset`.
+        let more = Self { rows: self.rows * budget * budget, fold_work: self.fold_work * budget as f64, ..self };
+        if budget < 4 { more } else { Self { growth_errors: 0.0, least_gain: 0.0, members: 2 * self.members, ..more } }
     }
 }
 

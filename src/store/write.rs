@@ -1,7 +1,7 @@
 //! A run as the bytes of its files.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use flate2::Compression;
@@ -68,12 +68,10 @@ impl Run {
                 .iter()
                 .map(|(_, member)| member.encode(Vec::new(), stack.round != Round::Done).map(by_name));
             let others = others.collect::<std::io::Result<_>>()?;
-            let mut plain = Vec::new();
-            ciborium::into_writer(&schema::Ensemble { stack, weights: self.weights(), others }, &mut plain)
+            let mut deflated = BufWriter::new(DeflateEncoder::new(Vec::new(), Compression::new(DEFLATE_LEVEL)));
+            ciborium::into_writer(&schema::Ensemble { stack, weights: self.weights(), others }, &mut deflated)
                 .map_err(std::io::Error::other)?;
-            let mut deflated = DeflateEncoder::new(Vec::new(), Compression::new(DEFLATE_LEVEL));
-            deflated.write_all(&plain)?;
-            more.push((STACK, deflated.finish()?));
+            more.push((STACK, deflated.into_inner()?.finish()?));
         }
         self.leader().encode(more, true)
     }

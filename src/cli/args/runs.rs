@@ -83,7 +83,7 @@ pub struct Fit {
     /// Kept draws of each chain [default: until converged or stable, or to a cap on the work]
     #[arg(long, value_name = "N", help_heading = "Sampling")]
     draws: Option<usize>,
-    /// Allow B times the usual work, for more chains and draws [default: 1, or up to 16 on a fast GPU]
+    /// Allow B times the usual work, for larger members or more draws [default: 1, or up to 16 on a fast GPU]
     #[arg(long, value_name = "B", help_heading = "Sampling")]
     budget: Option<usize>,
     /// Shorten the fit to end in about this time, such as 90s, 10m or 2h

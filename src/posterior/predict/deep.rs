@@ -110,14 +110,16 @@ impl MemberPredictor {
 
     /// What [`Self::on_device`] gives, of some draws and on the CPU.
     pub(super) fn on_cpu(&self, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
+        if self.all_draws { self.paths(draws, points, Residual::Shared) } else { self.composed(draws, points) }
+    }
+
+    /// f by draw and point, as the knots carry it.
+    pub(super) fn composed(&self, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
         let compose = |draw: &PreparedDraw| {
             let _timed = InPass::begin();
             draw.compose(points)
         };
-        match self.all_draws {
-            true => self.paths(draws, points, Residual::Shared),
-            false => draws.par_iter().map(|&draw| self.prepared(draw).map(|draw| compose(&draw))).collect(),
-        }
+        draws.par_iter().map(|&draw| self.prepared(draw).map(|draw| compose(&draw))).collect()
     }
 
     /// f by draw and point. The second halves of antithetic pairs follow all the first.

@@ -83,7 +83,8 @@ impl Predictor<'_> {
         self.members.iter_mut().for_each(|(_, member)| member.card = None);
         let Some((_, first)) = self.members.iter().find(|(_, member)| member.takes_a_card()) else {
             if device == Device::Gpu || adapter.is_some() {
-                observer(Event::Note("a run that interpolates or has the local component predicts on the CPU".into()));
+                let cause = "a run that interpolates predicts on the CPU, as does the local component with all draws";
+                observer(Event::Note(cause.into()));
             }
             return Ok(());
         };
@@ -124,7 +125,7 @@ impl Predictor<'_> {
 
 impl MemberPredictor {
     fn takes_a_card(&self) -> bool {
-        self.local.is_none() && !self.member.record.model.interpolates()
+        !(self.local.is_some() && self.all_draws) && !self.member.record.model.interpolates()
     }
 
     /// About the operations that a card would take over for each row.

@@ -78,9 +78,12 @@ impl LocalPredictor {
 
     /// The part of f that stays beside r, by draw and point.
     fn shrunk(&self, predictor: &MemberPredictor, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
-        let shrunk = |f: f64| self.process.component.shrunk(f);
-        let of_draw = |&draw: &usize| Ok(predictor.prepared(draw)?.compose(points).into_iter().map(shrunk).collect());
-        draws.par_iter().map(of_draw).collect()
+        let mut f = match draws == predictor.draws.indices && !predictor.all_draws {
+            true => predictor.on_device(points)?,
+            false => predictor.composed(draws, points)?,
+        };
+        f.iter_mut().flatten().for_each(|f| *f = self.process.component.shrunk(*f));
+        Ok(f)
     }
 
     /// The residuals of each of a block's rows.

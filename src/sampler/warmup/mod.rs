@@ -296,13 +296,19 @@ impl Warmup {
     /// may have been in an unusually stiff or easy place.
     pub fn finish(mut self, target: Target) -> Result<Vec<TunedChain>> {
         self.retarget(target)?;
+        let options = &target.tuning.schedule;
+        let iterations = self.history.likelihoods[0].len().max(1) as f64;
+        let margin = if target.rows > options.cheap_rows { options.brief_margin / iterations } else { 0.0 };
         for (scheme, late) in self.history.late_steps.iter().enumerate() {
             let pairs = self.chains.iter().zip(late);
             let own: Vec<f64> = pairs
                 .map(|(tuned, late)| if late.is_empty() { tuned.hmc[scheme].log_step } else { mean(late) })
                 .collect();
             let median = quantile(&mut own.clone(), 0.5);
-            self.chains.iter_mut().zip(own).for_each(|(tuned, own)| tuned.hmc[scheme].log_step = (own + median) / 2.0);
+            self.chains
+                .iter_mut()
+                .zip(own)
+                .for_each(|(tuned, own)| tuned.hmc[scheme].log_step = (own + median) / 2.0 - margin);
         }
         Ok(self.chains)
     }
