@@ -1,7 +1,8 @@
-"""Everything that a graphics card should be put through, in parts of under ten minutes, with one file of results.
+"""Everything that a graphics card should be put through, in under twenty minutes, with one file of results.
 
 It needs only Python's own library, and finds the program in $DHGP, so both can be copied to the card's machine. The
-peers' parts also need the packages of peers-gpu.txt. A part that runs again replaces its result, and keeps the others.
+peers' parts also need the packages of peers-gpu.txt. The most telling parts come first, and those that find no time are
+left out. A part that runs again replaces its result, and keeps the others.
 """
 
 import argparse
@@ -15,38 +16,45 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 PROGRAM = os.environ.get("DHGP", str(HERE.parent / "target" / "release" / "dhgp"))
-LIMIT_SECONDS = 570
+PART_SECONDS = 570
+ALL_SECONDS = 1170
+LEAST_SECONDS = 60
 
-OURS = {
+# Each part's command, or None for a peer.
+PARTS = {
     "selftest": "selftest",
-    "passes-f32": "bench --arithmetic f32",
-    "passes-f64": "bench --arithmetic f64",
+    "whole-f32": "bench --fit --n 1000000 --plain --chains 16 --gpu-search --draws 20 --arithmetic f32",
+    "table-f32": "bench --fit --arithmetic f32",
     "million-f32": "bench --n 1000000 --knots 48,96 --chains 16 --arithmetic f32",
+    "gpytorch": None,
+    "passes-f32": "bench --arithmetic f32",
     "million-f64": "bench --n 1000000 --knots 48,96 --chains 16 --arithmetic f64 --device gpu",
+    "passes-f64": "bench --arithmetic f64",
     "fits-f32": "bench --fit --arithmetic f32",
     "fits-f64": "bench --fit --arithmetic f64 --device gpu",
+    "jax": None,
 }
-PEERS = ["jax", "gpytorch"]
 
 
-def command(part: str, adapter: str | None) -> list[str]:
-    chosen = ["--adapter", adapter] if adapter else []
-    if part in OURS:
-        return [PROGRAM, *OURS[part].split(), "--json", *chosen]
+def command(part: str, args: argparse.Namespace) -> list[str]:
+    chosen = ["--adapter", args.adapter] if args.adapter else []
+    if ours := PARTS[part]:
+        table = ["--table", str(args.table)] if part == "table-f32" else []
+        return [PROGRAM, *ours.split(), *table, "--json", *chosen]
     return [sys.executable, "-B", str(HERE / "peers.py"), "--only", part, "--device", "gpu", *chosen]
 
 
-def measure(part: str, adapter: str | None) -> dict[str, Any]:
+def measure(part: str, args: argparse.Namespace, seconds: float) -> dict[str, Any]:
     """The exit status is null if the time ran out."""
-    words, began = command(part, adapter), time.perf_counter()
+    words, began = command(part, args), time.perf_counter()
     try:
-        done = subprocess.run(words, capture_output=True, timeout=LIMIT_SECONDS, check=False)
+        done = subprocess.run(words, capture_output=True, timeout=seconds, check=False)
         status, output, messages = done.returncode, done.stdout, done.stderr
     except subprocess.TimeoutExpired as late:
         status, output, messages = None, late.stdout or b"", late.stderr or b""
-    is_json = part in OURS and status is not None and output
+    is_json = PARTS[part] and status is not None and output
     return {
-        "command": OURS.get(part, f"peers.py --only {part} --device gpu"),
+        "command": PARTS[part] or f"peers.py --only {part} --device gpu",
         "status": status,
         "seconds": round(time.perf_counter() - began, 1),
         "result": json.loads(output) if is_json else output.decode(errors="replace").splitlines(),
@@ -61,18 +69,25 @@ def lacks_float64(results: dict[str, Any]) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--part", action="append", choices=[*OURS, *PEERS], help="may be repeated; all by default")
+    parser.add_argument("--part", action="append", choices=PARTS, help="may be repeated; all by default")
+    parser.add_argument("--table", type=Path, help="a large real table with its response last, for table-f32")
     parser.add_argument("--adapter", help="as in dhgp fit")
     parser.add_argument("--out", type=Path, default=Path("card.json"))
     args = parser.parse_args()
     results = json.loads(args.out.read_text()) if args.out.exists() else {}
     results["devices"] = subprocess.check_output([PROGRAM, "devices"], text=True).splitlines()
-    failed = []
-    for part in args.part or [*OURS, *PEERS]:
-        if part.endswith("f64") and lacks_float64(results):
-            print(f"{part:12} left out: the card has no float64")
+    failed, end = [], time.perf_counter() + ALL_SECONDS
+    for part in args.part or PARTS:
+        left = end - time.perf_counter()
+        obstacles = {
+            "the card has no float64": part.endswith("f64") and lacks_float64(results),
+            "it needs --table": part == "table-f32" and not args.table,
+            "there is no time left": left < LEAST_SECONDS,
+        }
+        if causes := [cause for cause, holds in obstacles.items() if holds]:
+            print(f"{part:12} left out: {causes[0]}")
             continue
-        result = results[part] = measure(part, args.adapter)
+        result = results[part] = measure(part, args, min(left, PART_SECONDS))
         args.out.write_text(json.dumps(results, indent=1) + "\n")
         outcome = {0: "done", None: "out of time"}.get(
             result["status"], " ".join(["failed:", *result["messages"][-1:]])

@@ -141,5 +141,10 @@ mod tests {
         assert!(
             (0..256).all(|a| (0..256).all(|b| (square(a) == square(b)) == (blocks.of_rows[a] == blocks.of_rows[b])))
         );
+        let [east, north] = [|row| row % 80, |row| row / 80]
+            .map(|of: fn(u32) -> u32| (0..6400).map(of).map(f64::from).collect::<Vec<_>>());
+        let blocks = Blocks::new("east,north", &[&east, &north]).unwrap().of_rows;
+        let corner = |row: usize| row % 80 / 10 * 10 + row / 800 * 800;
+        assert!((0..6400).all(|row| blocks[row] == blocks[corner(row)]) && blocks.iter().max() == Some(&63));
     }
 }

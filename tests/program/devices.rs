@@ -109,6 +109,14 @@ fn predictions_agree_between_the_devices() {
 }
 
 #[test]
+fn so_do_those_with_the_local_component() {
+    let sandbox = Sandbox::with_table();
+    sandbox.ok(&format!("{FIT} --depth 0 --local yes --device cpu"));
+    let [cpu, gpu] = ["cpu", "gpu --arithmetic f32"].map(|on| sandbox.predict(&format!("run train.csv --device {on}")));
+    assert!(gpu != cpu && gpu.iter().zip(&cpu).all(|(gpu, cpu)| (gpu.mean - cpu.mean).abs() < 1e-3 * cpu.y_sd));
+}
+
+#[test]
 fn the_search_goes_to_the_gpu_only_when_asked() {
     let sandbox = Sandbox::with_table();
     let draws = |flags: &str| {
@@ -127,4 +135,16 @@ fn a_budget_buys_chains_and_is_recorded() {
     let summary = sandbox.summary("run");
     assert!(printed.contains("--budget 4") && summary["budget"] == 4 && summary["chains"] == 8, "{summary}");
     sandbox.refuses(&format!("{FIT} --out bad --budget 0"), &["--budget"]);
+}
+
+#[test]
+fn an_ensemble_spends_its_budget_on_rows() {
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", crate::sandbox::table(6000, 2, 0.1, 0, |x| x[0]).0);
+    let [usual, more] = [1, 2].map(|budget| {
+        let model = "--effort quick --depth 0 --knots 8 --local no --device cpu";
+        sandbox.ok(&format!("fit train.csv {model} --budget {budget} --overwrite"));
+        ["sampled_rows", "chains", "budget"].map(|field| sandbox.summary("run")[field].as_u64().unwrap())
+    });
+    assert_eq!([usual, more], [[2449, 2, 1], [4898, 2, 2]]);
 }

@@ -88,7 +88,7 @@ fn the_energy_is_the_hamiltonian_and_leapfrog_conserves_it_to_second_order() {
 /// Four tuned chains of one hidden layer.
 fn chains(target: Target, x: &Points) -> Vec<TunedChain> {
     let (shape, mut source) = (shape(2, &[2], 3, 4), rng(3));
-    let starts = (0..5).map(|chain| (target.model.draw(&shape, &mut source), rng(10 + chain))).collect();
+    let starts = (0..9).map(|chain| (target.model.draw(&shape, &mut source), rng(10 + chain))).collect();
     let mut chains = Chain::start(target, starts).unwrap();
     let elsewhere = Elsewhere::new(chains.remove(0));
     let tuned_chain = |chain| TunedChain {
@@ -115,10 +115,10 @@ fn two_groups_in_flight_give_the_draws_of_one() {
     let (target, start) = (Target::new(&model, &device, 20), chains(Target::new(&model, &device, 20), &data.x));
     let [one, two] = [1, 3].map(|threads| {
         let work =
-            || Ok::<_, crate::Error>((target.device.group_size(4), iterated(target, start.clone(), &mut rng(5))));
+            || Ok::<_, crate::Error>((target.device.group_size(8), iterated(target, start.clone(), &mut rng(5))));
         crate::with_threads(Some(threads), work).unwrap()
     });
-    assert_eq!((one.0, two.0), (4, 2));
+    assert_eq!((one.0, two.0), (8, 4));
     assert!(
         states(&one.1) == states(&two.1)
             && one.1.iter().any(|tuned_chain| tuned_chain.counts.accepted_trajectories > 0)
