@@ -1,6 +1,6 @@
 //! The rows that `--validate-by` holds out together.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::Table;
 use crate::error::{Result, refuse};
@@ -92,10 +92,16 @@ pub fn subject_note(table: &Table) -> Option<String> {
         let has_labels = !variable.date && !variable.identifier && values.iter().all(|value| value.fract() == 0.0);
         let name = variable.name.to_lowercase();
         let fixes = |other: usize| {
-            let mut seen = HashMap::new();
+            let mut seen = BTreeMap::new();
             let is_fixed =
                 |row: usize| *seen.entry(values[row] as i64).or_insert(table.row(row)[other]) == table.row(row)[other];
-            other != j && 2 * counts[other] > counts[j] && counts[other] <= counts[j] && (0..rows).all(is_fixed)
+            let is_alike = other != j && 2 * counts[other] > counts[j] && counts[other] <= counts[j];
+            if !(is_alike && (0..rows).all(is_fixed)) {
+                return false;
+            }
+            // An input that only rises or falls with it is the same measurement on another scale.
+            let in_order: Vec<f64> = seen.into_values().collect();
+            !table.variables[other].is_numeric() || !(in_order.is_sorted() || in_order.iter().rev().is_sorted())
         };
         let is_named = name.split(|letter: char| !letter.is_alphabetic()).any(|word| NAMES.contains(&word));
         has_labels && (MIN_SUBJECTS..=rows / 2).contains(&counts[j]) && (is_named || (0..d).any(fixes))
@@ -130,6 +136,15 @@ mod tests {
         let subjects = Blocks::new("subject", &[&(0..90).map(|row| f64::from(row % 3)).collect::<Vec<_>>()]).unwrap();
         assert!((0..90).all(|row| subjects.fold(row) == row % 3) && subjects.folds() == 3);
         assert!(Blocks::new("site", &[&[7.0; 50]]).is_err());
+    }
+
+    #[test]
+    fn a_number_that_fixes_another_is_a_subject_unless_that_is_only_its_other_scale() {
+        let note = |other: fn(f64) -> f64| {
+            let x: Vec<f64> = (0..100).map(|row| f64::from(row / 4)).flat_map(|own| [own, other(own)]).collect();
+            subject_note(&Table::new(&["a", "b"], &x, "y", &[0.0; 100]).unwrap())
+        };
+        assert!(note(f64::sin).is_some() && note(f64::sqrt).is_none());
     }
 
     #[test]

@@ -145,6 +145,6 @@ mod tests {
         };
         assert_eq!([earned(200, 1e14), earned(10_000_000, 1e11), earned(10_000_000, 1e14)], [1, 1, 16]);
         let rows = |budget: usize| sampled_rows(&medium.with(|own| own.budget = Some(budget)), 8_000_000) / 1000;
-        assert_eq!([1, 4, 16].map(rows), [505, 2023, 8000]);
+        assert_eq!([1, 4, 16].map(rows), [1011, 4047, 8000]);
     }
 }

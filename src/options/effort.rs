@@ -44,7 +44,7 @@ impl Effort {
                     recipes: 3,
                     chains: 1,
                     epochs: 3,
-                    more_rows: 1,
+                    more_rows: [1, 1],
                     tries_noises: false,
                     grows: false,
                     fold_work: 0.0,

@@ -99,9 +99,10 @@ impl MemberSize {
     }
 
     /// Its tuning parameters, in a fit whose effort has those of `whole`. A member that `is_trial` needs only enough draws to be judged.
-    pub(super) fn tuning(self, whole: Tuning, is_trial: bool) -> Tuning {
+    pub(super) fn tuning(self, whole: Tuning, is_trial: bool, local: Option<LocalPart>) -> Tuning {
         let quick = Effort::Quick.tuning();
         let EnsembleOptions { chains, epochs, rows, more_rows, .. } = whole.ensemble;
+        let more_rows = more_rows[usize::from(local == Some(LocalPart::Whole))];
         // Without any work to spend, warm-up and the draws have their least lengths.
         let short = LengthOptions { work: 0.0, importance_draws: 16, measured_draws: 16, ..quick.length };
         let length = |tried_on: usize| match is_trial {

@@ -44,8 +44,8 @@ impl Spec {
     fn tuned(self) -> Self {
         let usual = self.other_tuning.unwrap_or(self.effort.tuning());
         let whole = Tuning { ensemble: usual.ensemble.with_budget(self.budget.unwrap_or(1)), ..usual };
-        let size = self.recipe.and_then(|recipe| recipe.size);
-        let mut tuning = size.map_or(whole, |size| size.tuning(whole, self.is_trial));
+        let Recipe { size, local, .. } = self.recipe.unwrap_or_default();
+        let mut tuning = size.map_or(whole, |size| size.tuning(whole, self.is_trial, local));
         if self.is_noise_free() {
             // f is held at every row, far from its clip.
             tuning.adapt.joint_rows = 0;

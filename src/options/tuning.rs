@@ -232,8 +232,9 @@ options! {
         epochs: usize = 2,
         /// The `subset` of a small member while it is tried. A medium one's is four times that.
         rows: usize = 1000,
-        /// Once either has taken its fold in, its `subset` is this many times as large.
-        more_rows: usize = 8,
+        /// Once either has taken its fold in, its `subset` is this many times as large: if the deep fit is all that knows
+        /// the rows, and if the local component has them all anyway.
+        more_rows: [usize; 2] = [32, 8],
         /// Whether the errors' tails and sizes may call for other kinds of noise. A far response always does.
         tries_noises: bool = true,
         /// Whether the best recipe is tried at larger sizes, and the standard errors by which each has to gain.

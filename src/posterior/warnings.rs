@@ -127,10 +127,15 @@ fn knots(summary: &Summary, validation: &Validation, member: &Member) -> Option<
 fn skill(validation: &Validation, summary: &Summary) -> Option<Warning> {
     let Validation { r2, r2_error, rows, .. } = *validation;
     let [r2_text, error_text] = [r2, r2_error].map(|figure| decimals(figure, 3));
-    let message = match summary.r2_of_logarithm().filter(|&r2| r2 > CHANCE / (rows as f64 + CHANCE * CHANCE).sqrt()) {
+    let by_chance = CHANCE / (rows as f64 + CHANCE * CHANCE).sqrt();
+    let message = match summary.r2_of_logarithm().filter(|&r2| r2 > by_chance) {
         Some(of_logarithm) => format!(
             "the fit predicts the response's logarithm, with a cross-validated R² of {of_logarithm:.3}. In the response's \
-             own units the largest rows decide, and its mean does no better than a constant: R² is {r2_text} ± {error_text}"
+             own units the largest rows decide, and they do not show that its mean beats a constant: R² is {r2_text} ± {error_text}"
+        ),
+        None if r2 > by_chance => format!(
+            "too few rows decide to show that the fit predicts better than a constant: its cross-validated R² is {r2_text} \
+             ± {error_text}"
         ),
         None => format!(
             "the fit predicts no better than a constant: its cross-validated R² is {r2_text} ± {error_text}. Check --target, \
@@ -224,6 +229,7 @@ fn outlying_responses(Summary { outliers, outlier_count, .. }: &Summary) -> Opti
     let named: Vec<String> = outliers.iter().take(MAX_NAMED).map(name).collect();
     let more = match outlier_count - named.len() {
         0 => String::new(),
+        more if outliers.len() == *outlier_count => format!("; `dhgp summary --json` lists the other {more}"),
         more => format!("; `dhgp summary --json` lists {} of the {more} others", outliers.len() - named.len()),
     };
     (!named.is_empty()).then(|| {
