@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
-from program import ROOT
 from tables import PEERS, with_dhgp, with_peer
 
 EFFORTS = ["quick", "normal", "thorough"]
@@ -33,7 +32,7 @@ def measure(folder: Path, method: str) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+", help="each with train.csv and test.csv, the response last")
-    parser.add_argument("--out", type=Path, default=ROOT / "docs" / "efforts.svg")
+    parser.add_argument("--out", type=Path, default=Path("efforts.svg"))
     args = parser.parse_args()
     print("table | method | seconds | RMSE")
     found = {method: np.array([measure(folder, method) for folder in args.folders]) for method in [*PEERS, *EFFORTS]}

@@ -72,7 +72,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--seconds", type=float, default=300, help="the limit for GPyTorch and for GPBoost")
-    parser.add_argument("--fits", nargs="+", default=["--effort quick", "--max-time 1m", "--max-time 2m"])
+    usual = [f"--members 1 {flags}" for flags in ["--effort quick", "--max-time 1m", "--max-time 2m"]]
+    parser.add_argument("--fits", nargs="+", default=usual)
     args = parser.parse_args()
     for rows in args.rows:
         with tempfile.TemporaryDirectory() as name:

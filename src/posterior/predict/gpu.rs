@@ -125,7 +125,7 @@ impl Predictor<'_> {
 
 impl MemberPredictor {
     fn takes_a_card(&self) -> bool {
-        !(self.local.is_some() && self.all_draws) && !self.member.record.model.interpolates()
+        !(self.member.record.model.interpolates() || (self.local.is_some() && self.all_draws))
     }
 
     /// About the operations that a card would take over for each row.
