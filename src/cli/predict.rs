@@ -71,11 +71,11 @@ impl<'a> Predictions<'a> {
             predictor = predictor.with_all_draws()?;
         }
         let inputs = run.inputs();
-        let draws = args.draws.unwrap_or(DRAWS.min(run.all_draws()));
+        let draws = args.draws.unwrap_or(if run.is_stacked() { DRAWS } else { DRAWS.min(run.all_draws()) });
         // A count that the run cannot serve is refused before any output.
         predictor.draws(&[], draws)?;
         let kept = run.all_draws();
-        if draws > kept {
+        if draws > kept && args.draws.is_some() {
             tell(&format!(
                 "note: the run has {kept} draws, so the {draws} functions use each several times, and say little more than {kept} would; `dhgp resume --draws` makes more"
             ));

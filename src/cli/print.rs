@@ -32,7 +32,8 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     if summary.event.is_none() {
         writeln!(out, "{label:10} {}{interval}", significant(summary.noise_sd))?;
     }
-    if let Some(share) = summary.local_share {
+    // Local noise alone carries nothing.
+    if let Some(share) = summary.local_share.filter(|&share| share >= 5e-4) {
         writeln!(out, "local      carries {:.1}% of the response's variance", 100.0 * share)?;
     }
     summary.validation.as_ref().map_or(Ok(()), |checked| validation(out, checked, summary))?;

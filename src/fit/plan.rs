@@ -9,7 +9,7 @@ use super::work::{
 use crate::compute::gpu::Rates;
 use crate::error::Result;
 use crate::model::Shape;
-use crate::options::{Compress, Knots, LocalPart, MIN_DRAWS, Spec, Tuning, USUAL_WARMUP};
+use crate::options::{Compress, Knots, MIN_DRAWS, Spec, Tuning, USUAL_WARMUP};
 use crate::progress::{Event, Stage};
 use crate::sampler::evidence::AisBudget;
 use crate::sampler::groups::Groups;
@@ -101,9 +101,7 @@ impl Plan {
         };
         if length.is_none() {
             let is_short = spec.warmup.unwrap_or(plan.tuning.length.min_warmup) < plan.tuning.compress.min_warmup;
-            // A coreset has the curvature of a model that fits. Residuals with a pattern add one that grows as the rows do.
-            let leaves_a_pattern = spec.recipe.is_some_and(|recipe| recipe.local == Some(LocalPart::Whole));
-            let may_try = spec.compress == Compress::Yes || !(is_short || leaves_a_pattern || spec.knots == Knots::All);
+            let may_try = spec.compress == Compress::Yes || !(is_short || spec.knots == Knots::All);
             plan.length.coreset = plan.coreset(spec.compress, rows).filter(|_| may_try);
             plan.sweeps = plan.length.coreset.map(|_| 1);
             plan.choose_length(spec);

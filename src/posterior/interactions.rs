@@ -18,6 +18,8 @@ const LEAST: f64 = 0.002;
 const MAX_VALUES: usize = 100_000;
 /// The draws behind a group's interval.
 const GROUP_DRAWS: usize = 64;
+/// That interval leaves out the error from the swapped rows, so a group has this many times those of a full measurement.
+const GROUP_SWAPS: usize = 16;
 
 /// How much is measured.
 struct Extent {
@@ -56,17 +58,18 @@ pub fn measure_effects(member: &Member, groups: &[(String, Vec<String>)], brief:
 
     let rows = member.some_rows();
     let kind = usize::from(record.local.is_some());
-    let n = (MAX_VALUES / rows.dim()).clamp(BRIEF.swaps[kind], extent.swaps[kind]);
+    let swaps = |extent: &Extent| (MAX_VALUES / rows.dim()).clamp(BRIEF.swaps[kind], extent.swaps[kind]);
+    let n = swaps(&extent);
     let rng = &mut stream(record.seed, Purpose::Effects, 0);
-    let [a, b, c] =
-        [(); 3].map(|()| rows.select(&(0..n).map(|_| rng.random_range(0..rows.count())).collect::<Vec<_>>()));
+    let mut sample = |n: usize| rows.select(&(0..n).map(|_| rng.random_range(0..rows.count())).collect::<Vec<_>>());
+    let [a, b, c] = [n; 3].map(&mut sample);
     let draws = few_draws(member, if groups.is_empty() { FEW_DRAWS } else { GROUP_DRAWS })?;
     let few = &draws[..draws.len().min(FEW_DRAWS)];
     let process = local_process(member)?;
     // Each draw's f with the mean of r, at the rows `base` with the variables `swapped` from the rows `other`.
     let at = |base: &Points, swapped: &[usize], other: &Points, count: usize| -> Result<Vec<Vec<f64>>> {
         let source = |j: usize| if swapped.iter().any(|&variable| spans[variable].contains(&j)) { other } else { base };
-        let points = Points::from_fn(n, rows.dim(), |i, j| source(j).at(i, j));
+        let points = Points::from_fn(base.count(), rows.dim(), |i, j| source(j).at(i, j));
         let r =
             process.as_ref().map(|process| process.means(&points, |block| block.mean_residuals(few))).transpose()?;
         let whole =
@@ -84,7 +87,8 @@ pub fn measure_effects(member: &Member, groups: &[(String, Vec<String>)], brief:
     let expectation = |of: &dyn Fn(usize) -> f64| (0..n).map(of).sum::<f64>() / n as f64;
     let f = average(&a, &[], &a)?;
     let share = record.local.as_ref().map_or(1.0, |local| local.noise_share);
-    let total = variance(&f) + (share * record.model.noise_sd(&member.states[member.states.len() - 1])).powi(2);
+    let noise = (share * record.model.noise_sd(&member.states[member.states.len() - 1])).powi(2);
+    let total = variance(&f) + noise;
 
     let mut effects = Effects::default();
     let mut singles = Vec::new();
@@ -110,8 +114,11 @@ pub fn measure_effects(member: &Member, groups: &[(String, Vec<String>)], brief:
     effects.interactions.sort_by(|a, b| b.importance.total_cmp(&a.importance));
     for (name, columns) in groups {
         let members: Vec<usize> = (0..variables.len()).filter(|&j| columns.contains(&variables[j].name)).collect();
+        let [a, c] = [GROUP_SWAPS * swaps(&FULL); 2].map(&mut sample);
         let [before, after] = [at(&a, &[], &a, GROUP_DRAWS)?, at(&a, &members, &c, GROUP_DRAWS)?];
-        let index = |(f, g): (&Vec<f64>, &Vec<f64>)| expectation(&|i| 0.5 * (f[i] - g[i]).powi(2)) / total;
+        let index = |(f, g): (&Vec<f64>, &Vec<f64>)| {
+            mean(&f.iter().zip(g).map(|(f, g)| 0.5 * (f - g).powi(2)).collect::<Vec<_>>()) / (variance(f) + noise)
+        };
         let mut indices: Vec<f64> = before.iter().zip(&after).map(index).collect();
         if let Some(process) = &process {
             let residuals = &|block: &Block| block.mean_residuals(few);

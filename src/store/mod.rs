@@ -225,6 +225,11 @@ impl Run {
         self.members.iter().map(|(_, member)| member.states.len()).sum()
     }
 
+    /// Whether it is an ensemble, and not one posterior.
+    pub fn is_stacked(&self) -> bool {
+        self.ensemble().is_some()
+    }
+
     /// The names of the inputs, in the order that [`Predictor::predict`](crate::Predictor::predict) takes them.
     pub fn inputs(&self) -> Vec<String> {
         self.leader().inputs()

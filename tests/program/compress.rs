@@ -58,19 +58,6 @@ fn auto_goes_without_a_coreset_that_is_too_poor_and_says_so_but_yes_keeps_it() {
 }
 
 #[test]
-fn auto_tries_no_coreset_for_a_model_that_leaves_a_pattern() {
-    let sandbox = Sandbox::new();
-    let rippled = |x: &[f64]| f(x) + 0.5 * (25.0 * x[0]).sin() * (25.0 * x[1]).sin();
-    sandbox.write("train.csv", table(3000, 2, 0.05, 0, rippled).0);
-    let tries = |local: &str| {
-        let output =
-            sandbox.ok(&format!("fit train.csv --depth 0 --knots 12 --warmup 30 --draws 8 --overwrite {local}"));
-        (output.stdout + &output.stderr).contains("compressed")
-    };
-    assert!(tries("--local no") && !tries("") && sandbox.summary("run")["local"] == true);
-}
-
-#[test]
 fn it_runs_in_the_shaders_with_the_local_component_and_is_extended_and_merged() {
     let (sandbox, _) = sandbox(600);
     let flags = "--compress yes --warmup 20 --draws 10 --chains 2";

@@ -265,3 +265,15 @@ fn a_regression_on_0_and_1_stays_one_through_like_and_update() {
     }
     sandbox.refuses("fit train.csv --event dark --local yes --out other", &["does not go with --event"]);
 }
+
+#[test]
+fn a_group_has_its_share_of_the_rows_variance_and_joint_draws_are_as_many_as_ever() {
+    let sandbox =
+        with_rows("a,b,c,y", [400, 3], |_, x| format!("{},{},{},{}", x[0], x[1], x[2], x[0] + x[1] + 0.01 * x[3]));
+    sandbox.ok(&format!("fit train.csv {SHORT} --depth 0 --local no --group both=a,b"));
+    let share = figure(&sandbox.summary("run")["groups"][0]["importance"]);
+    // Swapping all that matters changes f by its whole variance.
+    assert!((share - 1.0).abs() < 0.02, "{share}");
+    assert!(!sandbox.ok("predict run test.csv --draws-out draws.csv").stderr.contains("the run has"));
+    assert_eq!(numbers(&sandbox.read("draws.csv"))[0].len(), 200);
+}
