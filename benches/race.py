@@ -72,8 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--seconds", type=float, default=300, help="the limit for GPyTorch and for GPBoost")
-    usual = [f"--members 1 {flags}" for flags in ["--effort quick", "--max-time 1m", "--max-time 2m"]]
-    parser.add_argument("--fits", nargs="+", default=usual)
+    parser.add_argument("--fits", nargs="+", default=["", "--members 1 --max-time 1m"])
     args = parser.parse_args()
     for rows in args.rows:
         with tempfile.TemporaryDirectory() as name:
