@@ -18,7 +18,8 @@ const LEAST: f64 = 0.002;
 const MAX_VALUES: usize = 100_000;
 /// The draws behind a group's interval.
 const GROUP_DRAWS: usize = 64;
-/// That interval leaves out the error from the swapped rows, so a group has this many times those of a full measurement.
+/// That interval leaves out the error from the swapped rows, so a group has this many times those of a full measurement,
+/// and as many times their values.
 const GROUP_SWAPS: usize = 16;
 
 /// How much is measured.
@@ -58,8 +59,10 @@ pub fn measure_effects(member: &Member, groups: &[(String, Vec<String>)], brief:
 
     let rows = member.some_rows();
     let kind = usize::from(record.local.is_some());
-    let swaps = |extent: &Extent| (MAX_VALUES / rows.dim()).clamp(BRIEF.swaps[kind], extent.swaps[kind]);
-    let n = swaps(&extent);
+    let swaps = |extent: &Extent, times: usize| {
+        (times * MAX_VALUES / rows.dim()).clamp(BRIEF.swaps[kind], times * extent.swaps[kind])
+    };
+    let n = swaps(&extent, 1);
     let rng = &mut stream(record.seed, Purpose::Effects, 0);
     let mut sample = |n: usize| rows.select(&(0..n).map(|_| rng.random_range(0..rows.count())).collect::<Vec<_>>());
     let [a, b, c] = [n; 3].map(&mut sample);
@@ -114,7 +117,7 @@ pub fn measure_effects(member: &Member, groups: &[(String, Vec<String>)], brief:
     effects.interactions.sort_by(|a, b| b.importance.total_cmp(&a.importance));
     for (name, columns) in groups {
         let members: Vec<usize> = (0..variables.len()).filter(|&j| columns.contains(&variables[j].name)).collect();
-        let [a, c] = [GROUP_SWAPS * swaps(&FULL); 2].map(&mut sample);
+        let [a, c] = [swaps(&FULL, GROUP_SWAPS); 2].map(&mut sample);
         let [before, after] = [at(&a, &[], &a, GROUP_DRAWS)?, at(&a, &members, &c, GROUP_DRAWS)?];
         let index = |(f, g): (&Vec<f64>, &Vec<f64>)| {
             mean(&f.iter().zip(g).map(|(f, g)| 0.5 * (f - g).powi(2)).collect::<Vec<_>>()) / (variance(f) + noise)
