@@ -11,11 +11,12 @@ use crate::density::Target;
 use crate::error::{Error, Result};
 use crate::model::State;
 use crate::options::Compress;
+use crate::options::tuning::AdaptOptions;
 use crate::progress::ProgressMeter;
 use crate::sampler::coreset::{Coreset, LoadedCoreset, spaced};
 use crate::sampler::depth_mixture::DepthMixture;
 use crate::sampler::partners::Partners;
-use crate::sampler::surrogate::Surrogate;
+use crate::sampler::surrogate::{Surrogate, equilibrium_acceptance};
 use crate::sampler::sweep::MoveCounts;
 use crate::sampler::warmup::schedule::IterationPlan;
 
@@ -84,8 +85,8 @@ impl Compression {
         Ok(self.coreset.insert(coreset).load(card))
     }
 
-    /// Builds the final coreset, and moves the tuned chains under it with the correction. Returns it with the sweeps of a
-    /// draw; or `None` if it is too poor, and both `choice` and the time allow a warm-up without it.
+    /// Builds the final coreset, and moves the tuned chains under it with the correction, while their steps adapt to it. Returns it with
+    /// the sweeps of a draw; or `None` if it is too poor, and both `choice` and the time allow a warm-up without it.
     pub fn settle(
         mut self,
         setup: Setup,
@@ -104,21 +105,27 @@ impl Compression {
             None => self.build(setup, whole.rows, anchors.max(options.anchors[0]), &current)?,
         };
         meter.advance(work);
-        let mut iterations = 0;
+        // A rejected trajectory wastes a pass over all the rows, however short its step.
+        let adapt = &AdaptOptions { short_acceptance: whole.tuning.adapt.acceptance, ..whole.tuning.adapt };
+        let [.., gain] = whole.tuning.schedule.gains;
+        let (mut iterations, mut log_ratios) = (0, Vec::new());
         for _ in 0..plan.trial_iterations() {
             if clock.stopped() {
                 return Err(Error::Stopped);
             }
             if iterations == 0 || !clock.past(Deadline::Evidence) {
-                mixture.iterate(whole, Some(Surrogate { target: loaded.target(whole), sweeps: 1 }), partners)?;
+                let surrogate = Some(Surrogate { target: loaded.target(whole), sweeps: 1 });
+                let moved: Vec<_> = mixture.iterate(whole, surrogate, partners)?.into_iter().map(|own| own.1).collect();
+                for (tuned, infos) in mixture.chains[0].iter_mut().zip(moved) {
+                    log_ratios.extend(infos[0].correction);
+                    tuned.hmc.iter_mut().zip(infos).for_each(|(hmc, info)| hmc.adapt_step(adapt, &info.outcome, gain));
+                }
                 iterations += 1;
             }
             meter.advance(plan.corrected_iteration_work(1));
         }
         let counts = std::mem::replace(&mut mixture.counts, vec![MoveCounts::default(); current.len()]);
-        let tried: usize = counts.iter().map(|counts| counts.corrections).sum();
-        let accepted: usize = counts.iter().map(|counts| counts.accepted_corrections).sum();
-        let acceptance = accepted as f64 / tried.max(1) as f64;
+        let acceptance = equilibrium_acceptance(&log_ratios);
         let saving = plan.iteration_work(whole.rows) / plan.corrected_iteration_work(1);
         let has_time = plan.least_work(whole.rows) < cpu_rate() * clock.seconds_until(Deadline::Warmup);
         let is_stuck = |own: &MoveCounts| own.corrections >= STUCK_CORRECTIONS && own.accepted_corrections == 0;
@@ -130,7 +137,8 @@ impl Compression {
             return Ok(Some((loaded.coreset, sweeps.clamp(1, most))));
         }
         meter.note(format!(
-            "the compressed likelihood is too poor here, with {accepted} of {tried} iterations accepted; warm-up starts again without it"
+            "the compressed likelihood is too poor here, where all the rows would accept {:.0}% of the iterations; warm-up starts again without it",
+            100.0 * acceptance
         ));
         Ok(None)
     }

@@ -39,13 +39,21 @@ pub fn surrogate_transition(
             all.extend(infos);
         }
     }
-    for (infos, (probability, accepted)) in all.iter_mut().zip(correct(whole, chains, starts)?) {
-        for HmcInfo { outcome, .. } in infos {
-            outcome.probability *= probability;
+    for (infos, (log_ratio, accepted)) in all.iter_mut().zip(correct(whole, chains, starts)?) {
+        for HmcInfo { outcome, correction, .. } in infos {
+            outcome.probability *= log_ratio.map_or(1.0, |own| own.exp().min(1.0));
             outcome.accepted &= accepted;
+            *correction = log_ratio;
         }
     }
     Ok(all)
+}
+
+/// The share of some corrections that would be accepted in equilibrium, from their `log_ratios`. By reversibility a ratio r is then
+/// r times as rare as its inverse, so this equals the mean acceptance probability. That mean is too high while the chains still climb,
+/// when most of a poor coreset's errors are in the proposal's favour; this is not.
+pub fn equilibrium_acceptance(log_ratios: &[f64]) -> f64 {
+    log_ratios.iter().map(|own| 2.0 / (1.0 + own.abs().exp())).sum::<f64>() / log_ratios.len().max(1) as f64
 }
 
 /// A chain before its sweeps.
@@ -73,8 +81,12 @@ pub(super) fn enter(compressed: Target, chains: &mut [&mut TunedChain]) -> Resul
     Ok(chains.iter_mut().zip(densities).map(start).collect())
 }
 
-/// Accepts or rejects each chain's sweeps. Returns the probability of that, and whether they were accepted.
-pub(super) fn correct(whole: Target, chains: &mut [&mut TunedChain], starts: Vec<Start>) -> Result<Vec<(f64, bool)>> {
+/// Accepts or rejects each chain's sweeps. Returns the log ratio if they have moved it, and whether they were accepted.
+pub(super) fn correct(
+    whole: Target,
+    chains: &mut [&mut TunedChain],
+    starts: Vec<Start>,
+) -> Result<Vec<(Option<f64>, bool)>> {
     let moved = |tuned: &TunedChain, start: &Start| tuned.chain.state != start.chain.state;
     let ends = chains.iter().zip(&starts).map(|(tuned, start)| moved(tuned, start).then_some(&tuned.chain));
     let densities = densities(whole, ends)?;
@@ -83,18 +95,17 @@ pub(super) fn correct(whole: Target, chains: &mut [&mut TunedChain], starts: Vec
         chain.log_conditional = None;
         if chain.state == start.chain.state {
             chain.density = start.chain.density;
-            return (1.0, true);
+            return (None, true);
         }
         let gain = density.map(|end| end.total() - start.chain.density.total());
-        let ratio = gain.map(|gain| (gain - (chain.density.total() - start.compressed)).exp());
-        let probability = ratio.filter(|ratio| !ratio.is_nan()).map(|ratio| ratio.min(1.0));
+        let log_ratio = gain.map(|gain| gain - (chain.density.total() - start.compressed)).filter(|own| !own.is_nan());
         counts.corrections += 1;
-        counts.failed += usize::from(probability.is_none());
-        let probability = probability.unwrap_or(0.0);
-        if let Some(density) = density.filter(|_| chain.rng.random::<f64>() < probability) {
+        counts.failed += usize::from(log_ratio.is_none());
+        let log_ratio = log_ratio.unwrap_or(f64::NEG_INFINITY);
+        if let Some(density) = density.filter(|_| chain.rng.random::<f64>() < log_ratio.exp()) {
             chain.density = density;
             counts.accepted_corrections += 1;
-            return (probability, true);
+            return (Some(log_ratio), true);
         }
         counts.accepted_trajectories = start.counts.accepted_trajectories;
         counts.accepted_bandwidths = start.counts.accepted_bandwidths;
@@ -105,7 +116,7 @@ pub(super) fn correct(whole: Target, chains: &mut [&mut TunedChain], starts: Vec
         if whole.model.width.is_some() {
             tuned.refit(whole);
         }
-        (probability, false)
+        (Some(log_ratio), false)
     };
     Ok(chains.iter_mut().zip(starts).zip(densities).map(decide).collect())
 }

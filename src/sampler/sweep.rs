@@ -102,6 +102,8 @@ pub struct HmcInfo {
     /// The Hamiltonian where the move left the chain.
     pub energy: f64,
     pub gradients: usize,
+    /// Under a compressed likelihood, the log ratio with which all the rows accepted or rejected its sweeps, if those moved the chain.
+    pub correction: Option<f64>,
 }
 
 impl HmcInfo {
@@ -261,7 +263,7 @@ fn hmc_move(
         counts.accepted_trajectories += usize::from(outcome.accepted);
         counts.failed += usize::from(outcome.failed);
         let energy = outcome.potential + kinetic + if outcome.accepted { outcome.energy_error } else { 0.0 };
-        HmcInfo { outcome, energy, gradients: steps + 1 }
+        HmcInfo { outcome, energy, gradients: steps + 1, correction: None }
     });
     Ok(infos.collect())
 }

@@ -9,11 +9,11 @@ use super::{Elsewhere, ROWS, World};
 use crate::compute::Routed;
 use crate::data::Rows;
 use crate::density::{Scheme, Target};
-use crate::model::Observations;
+use crate::model::{Observations, normal};
 use crate::random::Stream;
 use crate::sampler::chain::{Chain, Proposal, accept_or_reject};
 use crate::sampler::coreset::Coreset;
-use crate::sampler::surrogate::{Surrogate, correct, enter, surrogate_transition};
+use crate::sampler::surrogate::{Surrogate, correct, enter, equilibrium_acceptance, surrogate_transition};
 use crate::sampler::sweep::{SCHEMES, SweepOptions, TunedChain, sweep};
 use crate::testing::{problem, rng, shape};
 
@@ -119,4 +119,14 @@ fn half_of_the_sweeps_run_backward() {
     // Four standard errors.
     let backward = (0..400).filter(|&seed| ran_backward(seed)).count();
     assert!(backward.abs_diff(200) <= 40, "{backward} of 400");
+}
+
+/// In equilibrium a Gaussian log ratio of variance s² has the mean −s²/2, and is accepted with the probability 2Φ(−s/2).
+#[test]
+fn chains_that_still_climb_do_not_flatter_the_acceptance() {
+    let rng = &mut rng(0);
+    let mut log_ratios = |mean: f64, sd: f64| (0..20_000).map(|_| mean + sd * normal(rng)).collect::<Vec<_>>();
+    assert!((equilibrium_acceptance(&log_ratios(-2.0, 2.0)) - 0.3173).abs() < 0.01);
+    // More than half of these would be accepted.
+    assert!(equilibrium_acceptance(&log_ratios(5.0, 20.0)) < 0.1);
 }
