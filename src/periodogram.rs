@@ -1,5 +1,6 @@
 //! Finds a cycle in residuals along an input, by the least-squares (Lomb–Scargle) periodogram.
 
+use std::cell::RefCell;
 use std::f64::consts::TAU;
 
 use rustfft::FftPlanner;
@@ -104,7 +105,8 @@ impl Periodogram {
         for (place, residual) in self.places.iter().zip(residuals) {
             grid[(place * points as f64).round() as usize].re += residual;
         }
-        FftPlanner::new().plan_fft_forward(grid.len()).process(&mut grid);
+        thread_local!(static PLANS: RefCell<FftPlanner<f64>> = RefCell::new(FftPlanner::new()));
+        PLANS.with_borrow_mut(|plans| plans.plan_fft_forward(grid.len())).process(&mut grid);
         let [first, last] = [MIN_CYCLES, self.max_cycles].map(|cycles| (cycles * OVERSAMPLING as f64) as usize);
         let best = (first..=last).max_by(|&a, &b| grid[a].norm_sqr().total_cmp(&grid[b].norm_sqr()))?;
         Some(best as f64 / OVERSAMPLING as f64)

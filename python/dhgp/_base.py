@@ -164,24 +164,29 @@ class Estimator(Parameters):
         check_is_fitted(self)
         return self._columns(X), [*self._flags(self._names, PREDICTION), *flags], Listener()
 
+    def _predicted(self, X: Table, level: float | None) -> Floats:
+        """By row and column of `dhgp predict`. Without a `level` those are the means alone."""
+        rows = self._rows(X, *([] if level is None else [f"--level={level}"]))
+        with reworded_errors():
+            values, doubts = self._run.predict(*rows, level is None)
+        for text in doubts:
+            warn(text)
+        return np.frombuffer(values).reshape(-1, 1 if level is None else len(_native.COLUMNS))
+
     def predict_frame(self, X: Table, level: float = 0.95) -> pd.DataFrame:
         """All the columns of `dhgp predict`, with the index of X.
 
         `mean`, `sd`, `lower` and `upper` describe the expected response, such as a probability, and `y_sd`, `y_lower`
         and `y_upper` a new observation. The intervals are central, and hold the probability `level`.
         """
-        rows = self._rows(X, f"--level={level}")
-        with reworded_errors():
-            values, doubts = self._run.predict(*rows)
-        for text in doubts:
-            warn(text)
-        table = np.frombuffer(values).reshape(-1, len(_native.COLUMNS))
+        table = self._predicted(X, level)
         return pd.DataFrame(table, columns=_native.COLUMNS, index=X.index if isinstance(X, pd.DataFrame) else None)
 
     def _interval(self, X: Table, level: float, of: Literal["y", "f"]) -> Floats:
         if of not in ("y", "f"):
             raise ValueError(f'`of` must be "y" or "f", not {of!r}')
-        return np.array(self.predict_frame(X, level)[["y_lower", "y_upper"] if of == "y" else ["lower", "upper"]])
+        lower = _native.COLUMNS.index("y_lower" if of == "y" else "lower")
+        return self._predicted(X, level)[:, lower : lower + 2].copy()
 
     def sample_y(self, X: Table, n_samples: int = 1, random_state: int | np.random.RandomState | None = None) -> Floats:
         """Joint posterior draws of the expected response, without noise, by row and draw.

@@ -115,10 +115,12 @@ def _is_long(values: pd.Series) -> bool:
 
 
 def _texts(values: pd.Series) -> list[str | None]:
-    return [None if gap else str(value) for value, gap in zip(values, values.isna(), strict=True)]
+    return [None if value is None else str(value) for value in values.to_numpy(object, na_value=None).tolist()]
 
 
 def column(name: str, values: Vector) -> Column:
+    if type(values) in (np.ndarray, pd.Series) and isinstance(values.dtype, np.dtype) and values.dtype == np.float64:
+        return name, "numbers", np.require(np.asarray(values), requirements="A")
     values = series(values)
     is_category = _is_category(values)
     if is_category:

@@ -100,8 +100,8 @@ class DHGPRegressor(RegressorMixin, Designer):
     def predict(self, X: Table, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
     def predict(self, X: Table, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """The posterior mean of the expected response, and on request its sd, which leaves out the noise."""
-        frame = self.predict_frame(X)
-        return (np.array(frame["mean"]), np.array(frame["sd"])) if return_std else np.array(frame["mean"])
+        table = self._predicted(X, 0.95 if return_std else None)
+        return (table[:, 0].copy(), table[:, 1].copy()) if return_std else table[:, 0]
 
     def score(self, X: Table, y: Vector, sample_weight: Vector | None = None) -> float:
         """R² on the rows that have a response."""
@@ -148,7 +148,7 @@ class DHGPClassifier(ClassifierMixin, Designer):
 
     def predict_proba(self, X: Table) -> Floats:
         """The posterior mean of each class's probability, in the order of `classes_`."""
-        chance = np.array(self.predict_frame(X)["mean"])[:, None]
+        chance = self._predicted(X, None)
         return np.where(self.classes_ == self.event_, chance, 1 - chance)
 
     def predict(self, X: Table) -> npt.NDArray[Any]:

@@ -104,9 +104,16 @@ pub fn to(
     finish([file])
 }
 
-/// One line of CSV. Debug prints the shortest digits that read back exactly, with an exponent where that is shorter.
+/// One line of CSV, with the fewest digits that read back exactly.
 pub fn numbers(out: &mut dyn Write, values: impl IntoIterator<Item = f64>) -> io::Result<()> {
-    writeln!(out, "{}", values.into_iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(","))
+    let mut line = String::with_capacity(256);
+    for value in values {
+        line.push_str(ryu::Buffer::new().format(value));
+        line.push(',');
+    }
+    line.pop();
+    line.push('\n');
+    out.write_all(line.as_bytes())
 }
 
 /// A line of CSV. A text that a spreadsheet would run as a formula gets an apostrophe before it.

@@ -6,7 +6,7 @@ use dhgp::{Error, Event, Options, OutputFile, Predictor, RowReader, Run, Slope};
 
 use super::args::Predict;
 use super::output::{Destination, numbered};
-use super::rows::{COLUMNS, Complete, Unusual, cells};
+use super::rows::{Complete, Unusual, columns, predicted};
 use super::{Failure, open, output, tell};
 
 /// The columns of `--draws-out`, unless `--draws` sets them.
@@ -86,7 +86,7 @@ impl<'a> Predictions<'a> {
             return Err(Error::Input("--gradients-out needs a numeric input, and the run has none".into()).into());
         }
         let keep: Vec<String> = args.keep.iter().flat_map(|names| names.0.clone()).collect();
-        if let Some(name) = keep.iter().find(|name| COLUMNS.contains(&name.as_str())) {
+        if let Some(name) = keep.iter().find(|name| columns(args.mean_only).contains(&name.as_str())) {
             return Err(Error::Input(format!(
                 "--keep names {name:?}, which is also a column of the results; rename it"
             ))
@@ -105,7 +105,7 @@ impl<'a> Predictions<'a> {
         let d = self.inputs.len();
         let block = self.predictor.block_rows().min(HELD_DRAWS.div_ceil(self.draws));
         let mut rows = self.reader.read(block)?;
-        let Predict { device, ref adapter, arithmetic, .. } = *self.args;
+        let Predict { device, ref adapter, arithmetic, mean_only, .. } = *self.args;
         let observer = |event| match event {
             Event::Note(note) => tell(&note),
             Event::Warning(warning) => tell(&format!("warning: {warning}")),
@@ -113,7 +113,8 @@ impl<'a> Predictions<'a> {
         };
         let first = Complete::new(&rows, d, d, self.reader.given()).values;
         self.predictor.choose_device(device, adapter.as_deref(), arithmetic, &first, observer)?;
-        output::texts(out, self.keep.iter().cloned().chain(COLUMNS.map(String::from)))?;
+        let names = columns(mean_only);
+        output::texts(out, self.keep.iter().cloned().chain(names.iter().copied().map(String::from)))?;
         if let Some(out) = &mut draws {
             output::texts(out, numbered("f", self.draws))?;
         }
@@ -124,10 +125,10 @@ impl<'a> Predictions<'a> {
             )?;
         }
         while !rows.is_empty() {
-            let Complete { whole, values: known, given } = Complete::new(&rows, d, d, self.reader.given());
-            let predictions = self.predictor.predict_given(&known, &given)?;
-            self.unusual.count(&whole, &predictions);
-            write(out, &whole, self.reader.kept(), COLUMNS.len(), predictions.iter().map(|row| cells(row).to_vec()))?;
+            let complete = Complete::new(&rows, d, d, self.reader.given());
+            let cells = predicted(&self.predictor, &complete, mean_only, &mut self.unusual)?;
+            let Complete { whole, values: known, .. } = complete;
+            write(out, &whole, self.reader.kept(), names.len(), cells.chunks(names.len()).map(Vec::from))?;
             if let Some(out) = &mut draws {
                 write(out, &whole, &[], self.draws, self.predictor.draws(&known, self.draws)?)?;
             }

@@ -1,11 +1,35 @@
 //! The rows on their way through a predictor: which are complete, which are unusual, and the columns of their results.
 
-use dhgp::Prediction;
+use dhgp::{Error, Predictor};
 
 pub const COLUMNS: [&str; 7] = ["mean", "sd", "lower", "upper", "y_sd", "y_lower", "y_upper"];
 
-pub fn cells(row: &Prediction) -> [f64; 7] {
-    [row.mean, row.sd, row.lower, row.upper, row.y_sd, row.y_lower, row.y_upper]
+pub fn columns(mean_only: bool) -> &'static [&'static str] {
+    if mean_only { &COLUMNS[..1] } else { &COLUMNS }
+}
+
+/// The cells of those columns in a block's complete rows, one row after another. It counts the `unusual` ones.
+pub fn predicted(
+    predictor: &Predictor,
+    block: &Complete,
+    mean_only: bool,
+    unusual: &mut Unusual,
+) -> Result<Vec<f64>, Error> {
+    let Complete { whole, values, given } = block;
+    if mean_only {
+        let means = predictor.means(values, given)?;
+        unusual.count(
+            whole,
+            values.chunks((values.len() / means.len().max(1)).max(1)).map(|row| predictor.unusual_inputs(row)),
+        );
+        return Ok(means);
+    }
+    let rows = predictor.predict_given(values, given)?;
+    unusual.count(whole, rows.iter().map(|row| [row.far_input, row.between_input]));
+    Ok(rows
+        .iter()
+        .flat_map(|row| [row.mean, row.sd, row.lower, row.upper, row.y_sd, row.y_lower, row.y_upper])
+        .collect())
 }
 
 /// The rows of a block that lack neither a response nor an exposure.
@@ -44,11 +68,11 @@ struct Tally {
 }
 
 impl Unusual {
-    /// The `predictions` are those of the `whole` rows.
-    pub fn count(&mut self, whole: &[bool], predictions: &[Prediction]) {
+    /// The `inputs` are the unusual ones of each of the `whole` rows.
+    fn count(&mut self, whole: &[bool], inputs: impl Iterator<Item = [Option<usize>; 2]>) {
         let places = (self.rows + 1..).zip(whole).filter(|(_, whole)| **whole);
-        for ((row, _), prediction) in places.zip(predictions) {
-            for (tally, input) in self.tallies.iter_mut().zip([prediction.far_input, prediction.between_input]) {
+        for ((row, _), inputs) in places.zip(inputs) {
+            for (tally, input) in self.tallies.iter_mut().zip(inputs) {
                 tally.count += usize::from(input.is_some());
                 tally.first = tally.first.or(input.map(|input| (row, input)));
             }

@@ -73,6 +73,10 @@ impl Points {
         self.lines[point / TILE * self.dim + coordinate].0[point % TILE]
     }
 
+    pub fn set(&mut self, point: usize, coordinate: usize, value: f64) {
+        self.tile_mut(point / TILE)[coordinate].0[point % TILE] = value;
+    }
+
     pub fn tile(&self, tile: usize) -> &[Line<f64>] {
         &self.lines[tile * self.dim..][..self.dim]
     }
@@ -97,7 +101,10 @@ impl Points {
     }
 
     pub fn column(&self, coordinate: usize) -> Vec<f64> {
-        (0..self.count).map(|i| self.at(i, coordinate)).collect()
+        let mut values = Vec::with_capacity(self.tiles() * TILE);
+        (0..self.tiles()).for_each(|tile| values.extend_from_slice(&self.tile(tile)[coordinate].0));
+        values.truncate(self.count);
+        values
     }
 
     pub fn set_column(&mut self, coordinate: usize, values: impl IntoIterator<Item = f64>) {
@@ -105,6 +112,16 @@ impl Points {
         for (i, value) in values.into_iter().enumerate() {
             lines[i / TILE * dim + coordinate].0[i % TILE] = value;
         }
+    }
+
+    /// Changes each value, given its coordinate's index.
+    pub fn map(mut self, change: impl Fn(usize, f64) -> f64) -> Self {
+        let (count, dim) = (self.count, self.dim);
+        for (index, line) in self.lines_mut().iter_mut().enumerate() {
+            let (coordinate, rows) = (index % dim, TILE.min(count - index / dim * TILE));
+            line.0[..rows].iter_mut().for_each(|value| *value = change(coordinate, *value));
+        }
+        self
     }
 
     pub fn squared_lengths(&self) -> Vec<f64> {

@@ -130,16 +130,17 @@ impl Scaling {
 
     /// The variables' new values, listed row after row, as the model's inputs.
     pub fn points(&self, x: &[f64]) -> Points {
-        let expanded =
-            x.iter().zip(self.variables.iter().cycle()).flat_map(|(&value, variable)| variable.expand(value));
-        let scaled = expanded.zip(self.inputs.iter().cycle()).map(|(value, column)| column.to_model(value));
-        Points::from_rows(&scaled.collect::<Vec<_>>(), self.inputs.len())
+        let (d, sources) = (self.variables.len(), sources(&self.variables));
+        Points::from_fn(x.len() / d, sources.len(), |i, j| {
+            let (variable, input) = sources[j];
+            self.inputs[j].to_model(self.variables[variable].input(x[i * d + variable], input))
+        })
     }
 
     /// The points with their far inputs held, if this scaling does that.
     pub fn held(&self, points: &Points) -> Points {
         let limits: Vec<[f64; 2]> = self.inputs.iter().map(|map| self.limits(map)).collect();
-        Points::from_fn(points.count(), points.dim(), |i, j| points.at(i, j).max(limits[j][0]).min(limits[j][1]))
+        points.clone().map(|j, value| value.max(limits[j][0]).min(limits[j][1]))
     }
 
     /// The reverse of `points`, for one row. A category takes its nearest level.
@@ -152,12 +153,11 @@ impl Scaling {
 
     /// The first of a row's values that is no category's, and is `unusual` for its column.
     pub fn first_input(&self, row: &[f64], unusual: fn(&ColumnMap, f64) -> bool) -> Option<usize> {
-        let mut columns = self.variables.iter().zip(spans(&self.variables)).zip(row);
-        columns.position(|((variable, span), &value)| {
-            variable.levels.is_empty()
-                && !variable.identifier
-                && !value.is_nan()
-                && unusual(&self.inputs[span.start], value)
+        let mut end = 0;
+        self.variables.iter().zip(row).position(|(variable, &value)| {
+            let first = end;
+            end += variable.width();
+            variable.levels.is_empty() && !variable.identifier && !value.is_nan() && unusual(&self.inputs[first], value)
         })
     }
 

@@ -1,11 +1,12 @@
 //! A state's knots pushed through the layers, with each node's Cholesky factor. All in float64.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use faer::{Mat, MatRef};
 use rayon::prelude::*;
 
-use super::Batch;
 use super::non_centred::{GaussianSite, NonCentred};
+use super::{Batch, Forward, NodeAt};
 use crate::compute::cpu::{Gram, Kernel};
 use crate::compute::{Device, GramRequest, Layer, Network, Node};
 use crate::data::Points;
@@ -20,6 +21,7 @@ pub struct FactoredNode {
     pub gram: Gram,
     /// L Lᵀ = k_A(Z, Z) + jitter · I
     pub factor: Cholesky,
+    whitener: OnceLock<Mat<f64>>,
 }
 
 impl FactoredNode {
@@ -34,16 +36,26 @@ impl FactoredNode {
             return None;
         }
         let kernel = Kernel::new(centres, bandwidths);
-        Some(Self { gram: gram.unwrap_or_else(|| kernel.gram(points)), kernel, factor: Cholesky::empty() })
+        Some(Self {
+            gram: gram.unwrap_or_else(|| kernel.gram(points)),
+            kernel,
+            factor: Cholesky::empty(),
+            whitener: OnceLock::new(),
+        })
     }
 
     fn factored(self, jitter: f64) -> Option<Self> {
         Some(Self { factor: Cholesky::new(self.gram.square(), jitter)?, ..self })
     }
 
+    /// L⁻¹, which is kept.
+    pub fn whitener(&self) -> MatRef<'_, f64> {
+        self.whitener.get_or_init(|| self.factor.inverse_lower()).as_ref()
+    }
+
     /// Φ = k_A(points, Z) L⁻ᵀ
     pub fn features(&self) -> Points {
-        self.gram.whitened(self.factor.inverse_lower().as_ref())
+        self.gram.whitened(self.whitener())
     }
 
     /// The v under which W is 1 at every knot.
@@ -249,6 +261,15 @@ impl Factored {
         &self.nodes[slot.layer][slot.node]
     }
 
+    pub fn node_at(&self, layer: usize, node: usize) -> NodeAt<'_> {
+        NodeAt {
+            layer: &self.network.layers[layer],
+            node,
+            points: &self.activations[layer],
+            gram: &self.nodes[layer][node].gram,
+        }
+    }
+
     pub fn last(&self) -> &FactoredNode {
         &self.nodes[self.nodes.len() - 1][0]
     }
@@ -272,6 +293,10 @@ impl Factored {
     /// A layer's clipped outputs as its knots give them, with no Nyström variance.
     pub fn apply(&self, layer: usize, inputs: &Points) -> Points {
         self.network.layers[layer].apply(self.nodes[layer].iter().map(|node| &node.kernel), inputs)
+    }
+
+    pub fn forward(&self, points: &Points) -> Forward {
+        Forward::new(&self.network, |layer, node| &self.nodes[layer][node].kernel, points)
     }
 
     /// f from the inputs of layer `first`.

@@ -3,6 +3,7 @@
 mod all_knots;
 mod backward;
 mod conditional;
+mod derivatives;
 mod factored;
 mod last_node;
 mod non_centred;
@@ -19,6 +20,7 @@ use rayon::prelude::*;
 pub use all_knots::Pooled;
 pub use conditional::Conditional;
 use conditional::Direct;
+pub use derivatives::{Forward, NodeAt};
 pub use factored::{Factored, FactoredNode, Job};
 use last_node::{LastNode, Scored};
 pub use non_centred::GaussianSite;

@@ -3,7 +3,8 @@
 //! At a point x a node has the Nyström variance 1 − ‖L⁻¹k(Z, x)‖². To first order it adds that much times the squared
 //! slope of f in the node's value to the variance of f. So a node that f does not depend on counts for nothing.
 
-use super::{DIFFERENCE_STEP, Factored, FactoredNode};
+use super::{DIFFERENCE_STEP, Factored, FactoredNode, Forward};
+use crate::compute::cpu::Gram;
 use crate::data::Points;
 
 /// How much f depends on each node, at some points.
@@ -13,28 +14,20 @@ pub struct Sensitivity {
     /// By layer, node and point: the squared slope of f in the node's output. The last node's is 1. A clipped value counts
     /// like any other, since much Nyström variance would take it off the clip.
     pub weights: Vec<Vec<Vec<f64>>>,
+    grams: Vec<Vec<Gram>>,
 }
 
 impl Sensitivity {
     pub fn new(factored: &Factored, points: &Points) -> Self {
-        let mut inputs = vec![points.clone()];
-        let mut weights = Vec::new();
-        for layer in 0..factored.nodes.len() - 1 {
-            let outputs = factored.apply(layer, &inputs[layer]);
-            let f = factored.compose(layer + 1, &outputs);
-            let mut nudged = outputs.clone();
-            let node = |node: usize| {
-                let values = outputs.column(node);
-                nudged.set_column(node, values.iter().map(|value| value + DIFFERENCE_STEP));
-                let moved = factored.compose(layer + 1, &nudged);
-                nudged.set_column(node, values);
-                moved.iter().zip(&f).map(|(moved, f)| ((moved - f) / DIFFERENCE_STEP).powi(2)).collect()
-            };
-            weights.push((0..outputs.dim()).map(node).collect());
-            inputs.push(outputs);
-        }
-        weights.push(vec![vec![1.0; points.count()]]);
-        Self { inputs, weights }
+        let forward = factored.forward(points);
+        let squares = |slopes: Points| {
+            let squares = slopes.map(|_, slope| slope * slope);
+            (0..squares.dim()).map(|node| squares.column(node)).collect()
+        };
+        let weights = forward.slopes(&factored.network, 1).into_iter().map(squares).collect();
+        let Forward { activations: mut inputs, grams } = forward;
+        inputs.pop();
+        Self { inputs, weights, grams }
     }
 
     #[cfg(test)]
@@ -45,10 +38,10 @@ impl Sensitivity {
     /// At each point, the Nyström variance of f from all the nodes, and the part of it that is below the nodes' `floor`, which is given their bandwidths.
     pub fn nystrom_parts(&self, factored: &Factored, floor: impl Fn(&[f64]) -> f64) -> Vec<[f64; 2]> {
         let mut total = vec![[0.0; 2]; self.inputs[0].count()];
-        for (layer, (weights, inputs)) in self.weights.iter().zip(&self.inputs).enumerate() {
+        for (layer, (weights, grams)) in self.weights.iter().zip(&self.grams).enumerate() {
             for (index, (node, weights)) in factored.nodes[layer].iter().zip(weights).enumerate() {
                 let floor = floor(&factored.network.layers[layer].nodes[index].bandwidths);
-                let explained = features(node, inputs).squared_lengths();
+                let explained = grams[index].whitened(node.whitener()).squared_lengths();
                 for (([all, below], weight), explained) in total.iter_mut().zip(weights).zip(explained) {
                     *all += weight * (1.0 - explained).max(0.0);
                     *below += weight * (1.0 - explained).clamp(0.0, floor);
@@ -83,12 +76,12 @@ impl Sensitivity {
 
     /// Φ of the last node.
     pub fn last_features(&self, factored: &Factored) -> Points {
-        features(factored.last(), &self.inputs[self.inputs.len() - 1])
+        self.grams[self.grams.len() - 1][0].whitened(factored.last().whitener())
     }
 }
 
 fn features(node: &FactoredNode, points: &Points) -> Points {
-    node.kernel.gram(points).whitened(node.factor.inverse_lower().as_ref())
+    node.kernel.gram(points).whitened(node.whitener())
 }
 
 #[cfg(test)]

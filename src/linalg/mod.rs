@@ -2,6 +2,7 @@
 
 pub mod blocked;
 
+use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
@@ -18,6 +19,15 @@ pub fn add_scaled(a: &mut [f64], factor: f64, b: &[f64]) {
 pub fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
     let mut result = Mat::zeros(a.nrows(), b.ncols());
     faer::linalg::matmul::matmul(&mut result, Accum::Replace, a, b, 1.0, Par::Seq);
+    result
+}
+
+/// AᵀA, for half the work of that product.
+pub fn cross_product(a: MatRef<f64>) -> Mat<f64> {
+    let mut result = Mat::zeros(a.ncols(), a.ncols());
+    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
+    triangular::matmul(&mut result, lower, Accum::Replace, a.transpose(), full, a, full, 1.0, Par::Seq);
+    (0..a.ncols()).for_each(|j| (0..j).for_each(|i| result[(i, j)] = result[(j, i)]));
     result
 }
 

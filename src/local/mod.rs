@@ -8,6 +8,7 @@ mod noise;
 mod paths;
 mod process;
 mod residuals;
+mod tails;
 #[cfg(test)]
 mod tests;
 mod train;
@@ -18,6 +19,7 @@ pub use neighbours::Coordinates;
 pub use noise::Spread;
 pub use process::{Block, Embedding, Process};
 pub use residuals::Residuals;
+pub use tails::{GAUSSIAN, Tails};
 pub use train::{Forecast, Parameters, Training};
 
 /// What a fit has learnt of r. All is on the model's scale.

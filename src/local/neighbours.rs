@@ -6,11 +6,14 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::kriging::squared_distance;
+use pulp::Arch;
+
 use crate::stats::{mean, variance};
 
 /// The rows in a leaf, at most.
-const LEAF: usize = 48;
+const LEAF: usize = 64;
+/// The rows whose distances are summed together.
+const LANES: usize = 32;
 /// The rows of a cell that choose its cut, at most.
 const SAMPLE: usize = 32;
 /// The halves of a cell of more rows than this are built side by side.
@@ -46,8 +49,8 @@ pub struct Index {
 type Extent = [f32; 2];
 
 enum Cell {
-    /// Its rows, and their scaled points one after another.
-    Leaf(Vec<usize>, Vec<f32>),
+    /// Its rows; and for each `LANES` of them, their scaled points axis after axis.
+    Leaf(Vec<u32>, Vec<[f32; LANES]>),
     /// `whole` is what the cuts above have shown of its extent along the `axis`.
     Cut { axis: usize, whole: Extent, halves: Box<[(Extent, Cell); 2]> },
 }
@@ -62,9 +65,10 @@ impl Cell {
     fn new(coordinates: &Coordinates, scales: &[f64], mut rows: Vec<usize>, extents: Vec<Extent>) -> Self {
         let at = |row: usize, axis: usize| scaled(coordinates.row(row)[axis], scales[axis]);
         if rows.len() <= LEAF {
-            let mut points = Vec::with_capacity(rows.len() * scales.len());
-            rows.iter().for_each(|&row| points.extend((0..scales.len()).map(|axis| at(row, axis))));
-            return Self::Leaf(rows, points);
+            let along =
+                |rows: &[usize], axis| std::array::from_fn(|lane| rows.get(lane).map_or(0.0, |&row| at(row, axis)));
+            let points = rows.chunks(LANES).flat_map(|rows| (0..scales.len()).map(move |axis| along(rows, axis)));
+            return Self::Leaf(rows.iter().map(|&row| row as u32).collect(), points.collect());
         }
         let sample = |axis: usize| -> [f64; SAMPLE] {
             std::array::from_fn(|pick| at(rows[pick * rows.len() / SAMPLE], axis).into())
@@ -108,40 +112,84 @@ impl Index {
     /// So many rows, or all, nearest first. A cell's distance follows from its parent's (Arya and Mount, 1993).
     pub fn nearest(&self, point: &[f64], count: usize) -> Vec<usize> {
         let point: Vec<f32> = point.iter().zip(&self.scales).map(|(&value, &scale)| scaled(value, scale)).collect();
-        // Squared distances are held as their bits, which have the same order.
-        let mut found: BinaryHeap<(u32, usize)> = BinaryHeap::with_capacity(count + 1);
-        let (mut cells, mut queue) = (vec![&self.root], BinaryHeap::from([Reverse((0.0f64.to_bits(), 0))]));
-        let (mut farthest, mut measured) = (f32::INFINITY, 0);
-        while let Some(Reverse((bound, cell))) = queue.pop() {
-            let bound = f64::from_bits(bound);
-            if bound >= farthest.into() || measured >= MAX_DISTANCES.max(count) {
-                break;
-            }
-            match cells[cell] {
+        let mut found = Found { count, keys: Vec::with_capacity(2 * count + LEAF), farthest: f32::INFINITY };
+        // A bound is held as its bits, which have the same order.
+        let (mut cells, mut queue) = (Vec::with_capacity(LEAF), BinaryHeap::with_capacity(LEAF));
+        let (mut next, mut measured) = (Some((0.0, &self.root)), 0);
+        while let Some((bound, cell)) =
+            next.take().or_else(|| queue.pop().map(|Reverse((bound, cell))| (f64::from_bits(bound), cells[cell])))
+            && bound < found.farthest.into()
+            && measured < MAX_DISTANCES.max(count)
+        {
+            match cell {
                 Cell::Cut { axis, whole, halves } => {
                     let gap = |[low, high]: Extent| f64::from(point[*axis] - point[*axis].clamp(low, high)).powi(2);
                     for (extent, half) in &**halves {
-                        queue.push(Reverse(((bound + (gap(*extent) - gap(*whole))).to_bits(), cells.len())));
-                        cells.push(half);
+                        let own = bound + (gap(*extent) - gap(*whole));
+                        if own == bound && next.is_none() {
+                            next = Some((own, half));
+                        } else if own < found.farthest.into() {
+                            queue.push(Reverse((own.to_bits(), cells.len())));
+                            cells.push(half);
+                        }
                     }
                 }
                 Cell::Leaf(rows, points) => {
                     measured += rows.len();
-                    for (&row, other) in rows.iter().zip(points.chunks_exact(point.len())) {
-                        let distance = squared_distance(&point, other);
-                        if distance < farthest {
-                            found.push((distance.to_bits(), row));
-                            if found.len() > count {
-                                found.pop();
-                            }
-                            let last = found.peek().filter(|_| found.len() == count);
-                            farthest = last.map_or(farthest, |&(distance, _)| f32::from_bits(distance));
-                        }
+                    for (rows, points) in rows.chunks(LANES).zip(points.chunks_exact(point.len())) {
+                        found.offer(rows, squared_distances(&point, points));
                     }
                 }
             }
         }
-        found.into_sorted_vec().into_iter().map(|(_, row)| row).collect()
+        found.keep_nearest();
+        found.keys.sort_unstable();
+        found.keys.into_iter().map(|key| key as u32 as usize).collect()
+    }
+}
+
+fn squared_distances(point: &[f32], others: &[[f32; LANES]]) -> [f32; LANES] {
+    Arch::new().dispatch(
+        #[inline(always)]
+        || {
+            let mut sums = [0.0; LANES];
+            for (own, others) in point.iter().zip(others) {
+                for (sum, other) in sums.iter_mut().zip(others) {
+                    *sum += (own - other) * (own - other);
+                }
+            }
+            sums
+        },
+    )
+}
+
+/// The rows that may be among the `count` nearest. Selecting from them now and then is cheaper than keeping a heap.
+struct Found {
+    count: usize,
+    /// The bits of a squared distance, and then of the row.
+    keys: Vec<u64>,
+    /// No row that is so far can be.
+    farthest: f32,
+}
+
+impl Found {
+    fn offer(&mut self, rows: &[u32], distances: [f32; LANES]) {
+        let (mut keys, mut taken) = ([0; LANES], 0);
+        for (&row, distance) in rows.iter().zip(distances) {
+            keys[taken % LANES] = u64::from(distance.to_bits()) << 32 | u64::from(row);
+            taken += usize::from(distance < self.farthest);
+        }
+        self.keys.extend_from_slice(&keys[..taken]);
+        if 2 * self.keys.len() >= 3 * self.count {
+            self.keep_nearest();
+        }
+    }
+
+    fn keep_nearest(&mut self) {
+        if self.keys.len() >= self.count {
+            self.farthest = f32::from_bits((*self.keys.select_nth_unstable(self.count - 1).1 >> 32) as u32);
+            self.keys.truncate(self.count);
+        }
     }
 }
 

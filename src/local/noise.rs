@@ -4,7 +4,6 @@ use std::f64::consts::PI;
 
 use rand_distr::{ChiSquared, Distribution};
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
-use statrs::function::beta::ln_beta;
 use statrs::function::gamma::{digamma, ln_gamma};
 
 use crate::random::Stream;
@@ -51,20 +50,6 @@ impl Spread {
     /// The reverse of [`Self::cdf`].
     pub fn quantile(self, probability: f64) -> f64 {
         self.student().map_or_else(|| Normal::standard().inverse_cdf(probability), |law| law.inverse_cdf(probability))
-    }
-
-    /// The mean distance of a draw from a point that is `score` standard deviations off, in those.
-    pub fn mean_distance(self, score: f64) -> f64 {
-        let tails = self.freedom.map_or(1.0, |freedom| (freedom - 2.0 + score * score) / (freedom - 1.0));
-        score * (2.0 * self.cdf(score) - 1.0) + 2.0 * tails * (-self.loss(score, 1.0).value).exp()
-    }
-
-    /// The mean distance between two draws, in standard deviations.
-    pub fn mean_difference(self) -> f64 {
-        self.freedom.map_or(2.0 / PI.sqrt(), |freedom| {
-            let betas = (ln_beta(0.5, freedom - 0.5) - 2.0 * ln_beta(0.5, freedom / 2.0)).exp();
-            4.0 * (freedom - 2.0).sqrt() / (freedom - 1.0) * betas
-        })
     }
 
     /// A random factor that turns Gaussian errors into these.
@@ -118,8 +103,6 @@ mod tests {
                     mean(&values)
                 );
             };
-            check(&|pair| (pair[0] - 0.7).abs(), spread.mean_distance(0.7));
-            check(&|pair| (pair[0] - pair[1]).abs(), spread.mean_difference());
             check(&|pair| f64::from(u8::from(pair[0] < -1.5)), spread.cdf(-1.5));
             assert!((spread.quantile(spread.cdf(-1.5)) + 1.5).abs() < 1e-8);
             let density = (spread.cdf(0.701) - spread.cdf(0.699)) / 0.002 / 3.0;

@@ -1,6 +1,6 @@
 //! r at new points, given the training rows.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
@@ -40,7 +40,7 @@ impl Embedding {
 /// A component with its training rows, indexed.
 pub struct Process {
     pub component: Component,
-    rows: Arc<Rows>,
+    pub rows: Arc<Rows>,
     embedding: Embedding,
     pub(super) coordinates: Coordinates,
     index: Index,
@@ -69,19 +69,26 @@ impl Process {
             let nearest = self.index.nearest(coordinates.row(point), self.component.neighbours);
             let others = nearest.iter().map(|&row| self.coordinates.row(row));
             let weights = [1.0].into_iter().chain(nearest.iter().map(|&row| self.rows.weight(row)));
+            let covariance = &self.component.parameters.covariance;
             Some((
-                Kriging::new(&self.component.parameters.covariance, coordinates.row(point), others, weights)?,
+                Kriging::new(covariance, covariance.distances(coordinates.row(point), others).as_ref(), weights)?,
                 nearest,
             ))
         };
         let kriged: Option<(Vec<_>, Vec<_>)> = (0..points.count()).into_par_iter().map(krige).collect();
         let (krigings, mut neighbours) =
             kriged.ok_or_else(|| Error::Numerical("the local component's covariance cannot be factored".into()))?;
-        let mut indices = neighbours.concat();
-        indices.sort_unstable();
-        indices.dedup();
-        neighbours.iter_mut().flatten().for_each(|row| *row = indices.partition_point(|other| other < row));
-        Ok(Block { process: self, coordinates, krigings, neighbours, rows: self.rows.select(&indices), indices })
+        // A bit for each training row says whether it is a neighbour, and the bits before it give its place among those.
+        let mut marks = vec![0u64; self.rows.y.len().div_ceil(64)];
+        neighbours.iter().flatten().for_each(|row| marks[row / 64] |= 1 << (row % 64));
+        let mut before = vec![0];
+        marks.iter().for_each(|marks| before.push(before[before.len() - 1] + marks.count_ones() as usize));
+        let mut indices = vec![0; before[marks.len()]];
+        for row in neighbours.iter_mut().flatten() {
+            let place = before[*row / 64] + (marks[*row / 64] & ((1 << (*row % 64)) - 1)).count_ones() as usize;
+            indices[place] = std::mem::replace(row, place);
+        }
+        Ok(Block { process: self, coordinates, krigings, neighbours, indices, inputs: OnceLock::new() })
     }
 
     /// The mean of r at any number of points, given each block's mean `residuals`.
@@ -95,28 +102,30 @@ impl Process {
     }
 }
 
-/// Some points with their neighbours. A list of residuals has one for each of the block's `rows`.
+/// Some points with their neighbours. A list of residuals has one for each of the block's `indices`.
 pub struct Block<'a> {
     pub(super) process: &'a Process,
     pub(super) coordinates: Coordinates,
     pub(super) krigings: Vec<Kriging<'a>>,
-    /// Each point's neighbours, as indices into `rows`.
+    /// Each point's neighbours, as places in `indices`.
     neighbours: Vec<Vec<usize>>,
     /// The training rows that are neighbours of any point.
-    pub rows: Rows,
-    /// Their indices among all the training rows.
     pub indices: Vec<usize>,
+    /// Their inputs, once those are needed.
+    inputs: OnceLock<Points>,
 }
 
 impl Block<'_> {
     pub fn residuals(&self, f: impl Fn(&Points) -> Vec<f64>) -> Vec<f64> {
-        self.rows.y.iter().zip(f(&self.rows.x)).map(|(y, f)| y - self.process.component.shrunk(f)).collect()
+        let Process { rows, component, .. } = self.process;
+        let f = f(self.inputs.get_or_init(|| rows.x.select(&self.indices)));
+        self.indices.iter().zip(f).map(|(&row, f)| rows.y[row] - component.shrunk(f)).collect()
     }
 
     /// The mean residuals over some draws of f.
     pub fn mean_residuals(&self, draws: &[Factored]) -> Vec<f64> {
         let all: Vec<_> = draws.par_iter().map(|draw| self.residuals(|x| draw.compose(0, x))).collect();
-        let mut residuals = vec![0.0; self.rows.y.len()];
+        let mut residuals = vec![0.0; self.indices.len()];
         all.iter().for_each(|each| add_scaled(&mut residuals, 1.0 / draws.len() as f64, each));
         residuals
     }
@@ -143,7 +152,7 @@ impl Block<'_> {
             let own: Vec<f64> = neighbours.iter().map(|&row| residuals[row]).collect();
             self.process.component.parameters.spread.factor(kriging.mean_square(&own))
         };
-        self.krigings.iter().zip(&self.neighbours).map(factor).collect()
+        self.krigings.par_iter().zip(&self.neighbours).map(factor).collect()
     }
 
     /// The variance of r at a point, before the local scale.
@@ -162,7 +171,12 @@ impl Block<'_> {
             rest += scale * scale * (kriging.variance - kriging.neighbours_noise()).max(0.0);
         }
         let nugget = self.process.component.parameters.covariance.nugget;
-        rest + of_rows.iter().enumerate().map(|(row, sum)| sum * sum * nugget / self.rows.weight(row)).sum::<f64>()
+        rest + self
+            .indices
+            .iter()
+            .zip(of_rows)
+            .map(|(&row, sum)| sum * sum * nugget / self.process.rows.weight(row))
+            .sum::<f64>()
     }
 
     /// For the derivative of r as the block's `points` move at these `velocities`: each one's neighbours' weights, and
@@ -174,8 +188,10 @@ impl Block<'_> {
         });
         let derivative = |(point, kriging): (usize, &Kriging)| {
             let ends = ahead.row(point).iter().zip(behind.row(point));
-            kriging
-                .derivative(&ends.map(|(ahead, behind)| (ahead - behind) / (2.0 * DIFFERENCE_STEP)).collect::<Vec<_>>())
+            let velocity: Vec<f64> = ends.map(|(ahead, behind)| (ahead - behind) / (2.0 * DIFFERENCE_STEP)).collect();
+            let neighbours =
+                self.neighbours[point].iter().map(|&place| self.process.coordinates.row(self.indices[place]));
+            kriging.derivative(self.coordinates.row(point), neighbours, &velocity)
         };
         self.krigings.par_iter().enumerate().map(derivative).collect()
     }

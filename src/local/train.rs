@@ -13,6 +13,7 @@ use super::kriging::{Covariance, Kriging};
 use super::neighbours::Coordinates;
 use super::noise::{MIN_FREEDOM, Spread};
 use super::residuals::Residuals;
+use crate::compute::cpu::Distances;
 use crate::linalg::{add_scaled, dot};
 use crate::options::tuning::LocalOptions;
 use crate::random::Stream;
@@ -71,6 +72,7 @@ pub struct Training<'a> {
 /// A left-out row and its neighbours, under some parameters.
 struct Case<'a> {
     parameters: &'a Parameters,
+    distances: Option<Distances>,
     kriging: Kriging<'a>,
     residuals: Residuals,
 }
@@ -135,9 +137,11 @@ impl Training<'_> {
     fn case<'p>(&self, parameters: &'p Parameters, neighbourhood: &[usize]) -> Option<Case<'p>> {
         let others = neighbourhood[1..].iter().map(|&row| self.coordinates.row(row));
         let weights = neighbourhood.iter().map(|&row| self.weights.map_or(1.0, |weights| weights[row]));
-        let kriging = Kriging::new(&parameters.covariance, self.coordinates.row(neighbourhood[0]), others, weights)?;
+        let distances = parameters.covariance.distances(self.coordinates.row(neighbourhood[0]), others);
+        let kriging = Kriging::new(&parameters.covariance, distances.as_ref(), weights)?;
         Some(Case {
             parameters,
+            distances,
             kriging,
             residuals: self.holdout.residuals(neighbourhood).shrunk(parameters.deep_weight),
         })
@@ -172,7 +176,7 @@ impl Case<'_> {
     }
 
     fn forecast(&self) -> Forecast {
-        let Self { parameters: Parameters { spread, .. }, kriging, residuals } = self;
+        let Self { parameters: Parameters { spread, .. }, kriging, residuals, .. } = self;
         let deep = residuals.combined(&kriging.contrast);
         let factor = spread.factor(kriging.mean_square(&residuals.means[1..]));
         Forecast {
@@ -189,7 +193,7 @@ impl Case<'_> {
     /// With K the covariance matrix, u the contrast and a = (0, C⁻¹e) for the neighbours' residuals e, the kriging
     /// variance moves by uᵀ dK u, the mean by aᵀ dK u, and eᵀC⁻¹e by −aᵀ dK a.
     fn gradient(&self, of_square: f64) -> Vec<f64> {
-        let Self { parameters: Parameters { deep_weight, spread, .. }, kriging, residuals } = self;
+        let Self { parameters: Parameters { deep_weight, spread, .. }, distances, kriging, residuals } = self;
         let u = &kriging.contrast;
         let count = (u.len() - 1) as f64;
         let padded = |values: &[f64]| [&[0.0], &kriging.solve(values)[..]].concat();
@@ -218,7 +222,7 @@ impl Case<'_> {
                 loss.of_freedom * (freedom - MIN_FREEDOM),
             ]
         });
-        let of_covariance = kriging.gradient(|i, j| left[i] * u[j] - of_squares * a[i] * a[j]);
+        let of_covariance = kriging.gradient(distances.as_ref(), |i, j| left[i] * u[j] - of_squares * a[i] * a[j]);
         [&[(deep_weight - 1.0) * of_log_weight][..], &of_spread, &of_covariance].concat()
     }
 }

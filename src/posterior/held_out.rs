@@ -85,7 +85,7 @@ fn of_logarithms(rows: &[CheckedRow]) -> Option<[f64; 2]> {
 fn spread_between_members(run: &Run, x: &[f64]) -> Result<Option<f64>> {
     let concentration: f64 = run.weights().iter().map(|weight| weight * weight).sum();
     let predictor = Predictor::new(run, 0.95)?;
-    let shares = predictor.map_laws(&predictor.typical(x), &[], |_, law| {
+    let shares = predictor.map_laws(&predictor.typical(x), &[], super::predict::Wanted::All, |_, law| {
         let [mean, sd, _] = law.moments;
         let squares: f64 = law.means().map(|(weight, own)| (weight * (own - mean) / sd).powi(2)).sum();
         (squares / (1.0 - concentration)).sqrt()

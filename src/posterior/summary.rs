@@ -257,7 +257,7 @@ impl Summary {
         let groups = record.groups();
         let share = record.local.as_ref().and_then(|local| local.error_share).unwrap_or(1.0);
         let mut predictions = Mixing::of(&leader.probes, groups);
-        predictions.mc_error = share * predictions.mc_error.hypot(Thinning::of(leader).error);
+        predictions.mc_error = share * predictions.mc_error.hypot(Thinning::of(leader, 1.0).error);
         let sampled_rows = record.subset.unwrap_or(record.rows);
         let indices: Vec<Vec<f64>> =
             leader.importance.iter().map(|draw| draw.iter().map(|index| index.to_f64()).collect()).collect();

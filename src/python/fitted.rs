@@ -15,17 +15,20 @@ use super::columns::{Columns, Numbers};
 use super::{draws, parse};
 use crate::cli::args::Command;
 use crate::cli::print;
-use crate::cli::rows::{COLUMNS, Complete, Unusual, cells};
+use crate::cli::rows::{Complete, Unusual, columns, predicted};
 use crate::export::quantities::attributes;
 use crate::{
     Device, Error, Event, OpenError, OutputFile, Predictor, Request, Result, Run, Slope, Suggestion, Summary, Update,
 };
 
+/// So few rows are predicted sooner than more threads are started.
+const FEW_ROWS: usize = 16;
+
 #[pyclass(frozen, module = "dhgp._native")]
 pub struct Fitted {
     run: Arc<Run>,
-    /// The last predictor and its level, for the factors that it has kept. It holds no GPU, which a fork would break.
-    idle: Mutex<Option<(f64, Predictor<'static>)>>,
+    /// The last predictor, for the factors that it has kept. It holds no GPU, which a fork would break.
+    idle: Mutex<Option<Predictor<'static>>>,
 }
 
 impl From<Run> for Fitted {
@@ -35,7 +38,7 @@ impl From<Run> for Fitted {
 }
 
 impl Fitted {
-    fn exchange(&self, new: Option<(f64, Predictor<'static>)>) -> Option<(f64, Predictor<'static>)> {
+    fn exchange(&self, new: Option<Predictor<'static>>) -> Option<Predictor<'static>> {
         std::mem::replace(&mut self.idle.lock().unwrap_or_else(PoisonError::into_inner), new)
     }
 
@@ -49,11 +52,13 @@ impl Fitted {
         results: impl Fn(&Predictor, &Complete, &mut Unusual) -> Result<Vec<f64>> + Sync,
     ) -> PyResult<(Numbers, Vec<String>)> {
         let Command::Predict(args) = parse(&["predict", "-", "-"], flags)? else { unreachable!() };
-        attend(listener.py(), args.threads, Some(listener), |stop, observer| {
+        let idle = self.exchange(None);
+        let is_brief = idle.is_some() && columns.0.iter().all(|(_, column)| column.len() <= FEW_ROWS);
+        attend(listener.py(), if is_brief { Some(1) } else { args.threads }, Some(listener), |stop, observer| {
             let mut reader = self.run.column_reader(columns.0, &args.file.format())?;
-            let mut predictor = match self.exchange(None) {
-                Some((level, predictor)) if level == args.level => predictor,
-                _ => Predictor::owning(self.run.clone(), args.level)?,
+            let mut predictor = match idle {
+                Some(predictor) => predictor.with_level(args.level)?,
+                None => Predictor::owning(self.run.clone(), args.level)?,
             };
             let inputs = self.run.inputs();
             let mut unusual = Unusual::default();
@@ -86,7 +91,7 @@ impl Fitted {
                 );
             }
             predictor.choose_device(Device::Cpu, None, args.arithmetic, &[], drop)?;
-            self.exchange(Some((args.level, predictor)));
+            self.exchange(Some(predictor));
             reader.notes().into_iter().for_each(|note| observer(Event::Note(note)));
             Ok((Numbers(all), unusual.warnings(&inputs).collect()))
         })
@@ -228,11 +233,10 @@ impl Fitted {
         columns: Columns,
         flags: Vec<String>,
         listener: &Bound<PyAny>,
+        mean_only: bool,
     ) -> PyResult<(Numbers, Vec<String>)> {
-        self.rows(columns, &flags, listener, COLUMNS.len(), |predictor, block, unusual| {
-            let predictions = predictor.predict_given(&block.values, &block.given)?;
-            unusual.count(&block.whole, &predictions);
-            Ok(predictions.iter().flat_map(cells).collect())
+        self.rows(columns, &flags, listener, self::columns(mean_only).len(), |predictor, block, unusual| {
+            predicted(predictor, block, mean_only, unusual)
         })
     }
 

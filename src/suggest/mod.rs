@@ -22,6 +22,8 @@ use variance::Variance;
 
 /// The draws that a criterion averages over. Where f's variance lies between the draws, as it does with noise, it takes more.
 const DRAWS: [usize; 2] = [32, 128];
+/// Many candidates are first valued from this many times fewer.
+const ROUGH_THINNING: usize = 8;
 /// The most rows that may be asked for, with the pending ones.
 const MAX_ROWS: usize = 256;
 /// The points over which `learn` averages the variance.
@@ -149,7 +151,6 @@ impl Predictor<'_> {
         let domain = Domain::new(run, &request.bounds)?;
         let rng = &mut stream(request.seed, Purpose::Suggest, record.rows);
         let draws = DRAWS[usize::from(!model.interpolates())];
-        let at = |rows: &[f64]| self.gaussians(draws, rows);
         let known = leader.some_rows();
         let reference = match &candidates {
             _ if request.goal != Goal::Learn => Vec::new(),
@@ -168,17 +169,22 @@ impl Predictor<'_> {
             _ => on_scale_of_f(record, level, 0.0).map(|_| level / scaling.response.unit),
         };
         let training_rows = leader.user_rows().concat();
-        let trained = at(&training_rows)?;
+        let trained = self.gaussians(draws, &training_rows)?;
         let mut suggestions: Vec<Suggestion> = Vec::new();
         while suggestions.len() < count {
             if request.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
                 return Err(Error::Stopped);
             }
-            let criterion = match request.goal {
-                Goal::Min => Criterion::Improvement(Improvement::new(-1.0, &trained, at(&taken)?, request.seed)?),
-                Goal::Max => Criterion::Improvement(Improvement::new(1.0, &trained, at(&taken)?, request.seed)?),
-                Goal::Learn => Criterion::Variance(Variance::integrated(at(&reference)?, at(&taken)?, noise)?),
-                Goal::Contour(level) => Criterion::Variance(Variance::near(on_scale(level)?, at(&taken)?, noise)?),
+            let criterion = |draws: usize, trained: &[Gaussian]| -> Result<Criterion> {
+                let taken = self.gaussians(draws, &taken)?;
+                Ok(match request.goal {
+                    Goal::Min => Criterion::Improvement(Improvement::new(-1.0, trained, taken, request.seed)?),
+                    Goal::Max => Criterion::Improvement(Improvement::new(1.0, trained, taken, request.seed)?),
+                    Goal::Learn => {
+                        Criterion::Variance(Variance::integrated(self.gaussians(draws, &reference)?, taken, noise)?)
+                    }
+                    Goal::Contour(level) => Criterion::Variance(Variance::near(on_scale(level)?, taken, noise)?),
+                })
             };
             // With noise a row is worth running again, but a candidate stands for one run.
             let spent = match scaling.response_model.noise_free {
@@ -186,18 +192,25 @@ impl Predictor<'_> {
                 false if candidates.is_some() => rows_of(&scaling.points(&taken)),
                 false => Vec::new(),
             };
-            let values = |rows: &[f64]| -> Result<Vec<f64>> {
+            let valued = |criterion: &Criterion, draws: usize, rows: &[f64]| -> Result<Vec<f64>> {
                 let points = rows_of(&scaling.points(rows));
                 let is_spent = |point: &[f64]| {
                     spent.chunks(point.len()).any(|row| row.iter().zip(point).all(|(a, b)| (a - b).abs() < SAME))
                 };
-                let logs = criterion.logs(&at(rows)?).into_iter().zip(points.chunks(known.dim()));
+                let logs = criterion.logs(&self.gaussians(draws, rows)?).into_iter().zip(points.chunks(known.dim()));
                 Ok(logs
                     .map(|(log, point)| if is_spent(point) { f64::NEG_INFINITY } else { log.max(f64::MIN) })
                     .collect())
             };
+            let whole = criterion(draws, &trained)?;
+            let values = |rows: &[f64]| valued(&whole, draws, rows);
             let best = match &candidates {
-                Some(rows) => search::among(rows, d, values)?,
+                Some(rows) if search::needs_shortlist(rows.len() / d) => {
+                    let few = draws / ROUGH_THINNING;
+                    let rough = criterion(few, &self.gaussians(few, &training_rows)?)?;
+                    search::among(rows, d, &search::shortlist(rows, d, |rows| valued(&rough, few, rows))?, values)?
+                }
+                Some(rows) => search::among(rows, d, &Vec::from_iter(0..rows.len() / d), values)?,
                 None => search::within(
                     &domain,
                     &domain.clamped(&training_rows),

@@ -19,6 +19,8 @@ const FIRST_STEP: f64 = 0.15;
 const STEP_FACTORS: [f64; 2] = [1.1, 0.5];
 /// The candidates that are valued at once.
 const BLOCK: usize = 1024;
+/// Of more than twice as many candidates, only so many go on from a rough valuation.
+const SHORTLIST: usize = 4096;
 
 pub struct Best {
     pub row: Vec<f64>,
@@ -39,13 +41,33 @@ pub fn some(rows: &[f64], d: usize, count: usize, rng: &mut Stream) -> Vec<f64> 
     rows.chunks(d).sample(rng, count).concat()
 }
 
-pub fn among(rows: &[f64], d: usize, values: impl Fn(&[f64]) -> Result<Vec<f64>>) -> Result<Option<Best>> {
-    let values = rows.chunks(BLOCK * d).map(values).collect::<Result<Vec<_>>>()?.concat();
-    Ok(highest(&values, 1).pop().map(|index| Best {
-        row: rows[index * d..][..d].to_vec(),
-        candidate: Some(index),
-        value: values[index],
-    }))
+/// The indices of the candidates that are worth valuing in full, in rising order. `rough` values some rows from a few draws.
+pub fn shortlist(rows: &[f64], d: usize, rough: impl Fn(&[f64]) -> Result<Vec<f64>>) -> Result<Vec<usize>> {
+    let mut best = highest(&rows.chunks(BLOCK * d).map(rough).collect::<Result<Vec<_>>>()?.concat(), SHORTLIST);
+    best.sort_unstable();
+    Ok(best)
+}
+
+pub fn needs_shortlist(candidates: usize) -> bool {
+    candidates > 2 * SHORTLIST
+}
+
+/// The best of the `rows` that have these `indices`.
+pub fn among(
+    rows: &[f64],
+    d: usize,
+    indices: &[usize],
+    values: impl Fn(&[f64]) -> Result<Vec<f64>>,
+) -> Result<Option<Best>> {
+    let row = |&index: &usize| &rows[index * d..][..d];
+    let blocks = indices.chunks(BLOCK).map(|block| values(&Vec::from_iter(block.iter().flat_map(row).copied())));
+    let values = blocks.collect::<Result<Vec<_>>>()?.concat();
+    let best = |place: usize| Best {
+        row: row(&indices[place]).to_vec(),
+        candidate: Some(indices[place]),
+        value: values[place],
+    };
+    Ok(highest(&values, 1).pop().map(best))
 }
 
 /// `promise` ranks the `known` rows, if their neighbourhoods are worth a look.

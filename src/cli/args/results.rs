@@ -20,6 +20,9 @@ pub struct Predict {
     /// Probability that the intervals hold
     #[arg(long, default_value_t = 0.95)]
     pub level: f64,
+    /// Write the column `mean` alone, which is quicker
+    #[arg(long)]
+    pub mean_only: bool,
     /// Also write joint posterior draws of f to this file, one column each
     #[arg(long, value_name = "FILE")]
     pub draws_out: Option<PathBuf>,

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::real::Real;
 use super::simd::{self, Affine, Centres, Input};
 use crate::compute::{KERNEL_SLOPE, kernel_scale};
-use crate::data::{Line, Points};
+use crate::data::{Line, Points, TILE};
 use crate::linalg::row_sums;
 
 /// A Gram matrix with more entries is worth several threads.
@@ -55,10 +55,28 @@ impl<T: Real> Affine<T> {
         Self { matrix: values, offsets: vec![T::default(); matrix.nrows()], lower: false }
     }
 
-    /// Takes a row of deficits to L⁻¹ k.
-    pub fn whitening(whitener: MatRef<f64>) -> Self {
-        Self { offsets: narrowed(&row_sums(whitener)), lower: true, ..Self::linear(whitener) }
+    /// Takes a row of deficits to M k.
+    fn of_deficits(matrix: MatRef<f64>) -> Self {
+        Self { offsets: narrowed(&row_sums(matrix)), ..Self::linear(matrix) }
     }
+
+    /// The same for L⁻¹.
+    pub fn whitening(whitener: MatRef<f64>) -> Self {
+        Self { lower: true, ..Self::of_deficits(whitener) }
+    }
+}
+
+impl Affine<f64> {
+    fn at(&self, points: &Points) -> Points {
+        let mut result = Points::zeros(points.count(), self.offsets.len());
+        (0..result.tiles()).for_each(|tile| simd::transform(self, points.tile(tile), result.tile_mut(tile)));
+        result
+    }
+}
+
+/// The matrix times each point.
+pub fn mapped(points: &Points, matrix: MatRef<f64>) -> Points {
+    Affine::linear(matrix).at(points)
 }
 
 impl<T: Real> Kernel<T> {
@@ -117,9 +135,9 @@ impl<T: Real> Kernel<T> {
         scaled
     }
 
-    /// The deficits k − 1 between a tile of rows and each knot.
-    pub fn gram_tile(&self, x: &[Line<T>], room: &mut KernelScratch<T>, out: &mut [Line<T>]) {
-        simd::gram(self.rescale(x, room), &self.centres, out);
+    /// The deficits k − 1 between a tile's first `rows` and each knot. Those of its other rows may stay as they were.
+    pub fn gram_tile(&self, x: &[Line<T>], rows: usize, room: &mut KernelScratch<T>, out: &mut [Line<T>]) {
+        simd::gram(self.rescale(x, room), rows, &self.centres, out);
     }
 
     /// The vector–Jacobian product of `gram_tile`. `weighted` is the Gram matrix times its adjoint, entry by entry.
@@ -153,7 +171,9 @@ impl Kernel<f64> {
     /// The kernel between each point and each knot.
     pub fn gram(&self, points: &Points) -> Gram {
         let mut gram = Points::zeros(points.count(), self.knots());
-        let fill = |scratch: &mut KernelScratch<_>, (tile, out)| self.gram_tile(points.tile(tile), scratch, out);
+        let fill = |scratch: &mut KernelScratch<_>, (tile, out)| {
+            self.gram_tile(points.tile(tile), points.count() - tile * TILE, scratch, out)
+        };
         if points.count() * self.knots() > SHARED_ENTRIES {
             gram.lines_mut().par_chunks_mut(self.knots()).enumerate().for_each_init(KernelScratch::default, fill);
         } else {
@@ -171,7 +191,7 @@ impl Kernel<f64> {
         let mut values = Vec::with_capacity(points.count());
         let offset = weights.iter().sum();
         for tile in 0..points.tiles() {
-            self.gram_tile(points.tile(tile), &mut scratch, &mut gram);
+            self.gram_tile(points.tile(tile), points.count() - tile * TILE, &mut scratch, &mut gram);
             simd::combine(&gram, weights, offset, &mut line);
             values.extend(line.0.iter().take(points.count() - values.len()));
         }
@@ -185,7 +205,7 @@ impl Kernel<f64> {
         let mut gram = vec![Line::zero(); self.knots()];
         // Swapping an input that the kernel does not look at changes nothing.
         let mut unchanged = Line::zero();
-        self.gram_tile(x, &mut first, &mut gram);
+        self.gram_tile(x, TILE, &mut first, &mut gram);
         simd::combine(&gram, weights, weights.iter().sum(), &mut unchanged);
         let mut out = vec![unchanged; x.len()];
         let mut swapped = vec![Line::zero(); self.inputs.len()];
@@ -227,12 +247,12 @@ impl Gram {
 
     /// k(points, Z) L⁻ᵀ, given L⁻¹.
     pub fn whitened(&self, whitener: MatRef<f64>) -> Points {
-        let map = Affine::whitening(whitener);
-        let mut result = Points::zeros(self.deficits.count(), self.deficits.dim());
-        for tile in 0..result.tiles() {
-            simd::transform(&map, self.deficits.tile(tile), result.tile_mut(tile));
-        }
-        result
+        Affine::whitening(whitener).at(&self.deficits)
+    }
+
+    /// k(points, Z) Mᵀ
+    pub fn mapped(&self, matrix: MatRef<f64>) -> Points {
+        Affine::of_deficits(matrix).at(&self.deficits)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The passes on the CPU: chains and segments of rows in parallel, each segment a tile at a time.
 
+mod functions;
 mod kernel;
 mod real;
 mod simd;
@@ -14,7 +15,8 @@ use std::sync::Arc;
 use faer::{Mat, MatRef};
 use rayon::prelude::*;
 
-pub use kernel::{Gram, Kernel, KernelAdjoint, KernelScratch};
+pub use functions::{Distances, waves};
+pub use kernel::{Gram, Kernel, KernelAdjoint, KernelScratch, mapped};
 use real::Real;
 use tile::{PreparedCotangent, PreparedNetwork};
 use workspace::{Lease, Pool, Workspace};

@@ -37,7 +37,7 @@ impl<T: Real> WithSimd for EveryLoop<T> {
             (Line::zero(), [(); 4].map(|()| vec![0.0; m * m]));
 
         simd::rescale::on(on, &x, &inputs, &mut scaled);
-        simd::gram::on(on, &scaled, &centres, &mut gram);
+        simd::gram::on(on, &scaled, 64, &centres, &mut gram);
         simd::combine::on(on, &gram, &weights, T::of(0.5), &mut value);
         simd::transform::on(on, &map, &gram, &mut mapped);
         simd::cross::on(on, &[&mapped, &gram], &mut cross);
@@ -84,7 +84,7 @@ fn deficit_is_accurate<T: Real>() {
     {
         let mut out = [Line::zero()];
         let origin = Centres { values: vec![T::default()], expanded: 0, norms: vec![T::default()] };
-        simd::gram(&[Line([gap; 64])], &origin, &mut out);
+        simd::gram(&[Line([gap; 64])], 64, &origin, &mut out);
         let expected = (-(gap * gap).to_f64() * std::f64::consts::LN_2).exp_m1();
         assert!((out[0].0[63].to_f64() - expected).abs() <= 3.0 * T::ROUNDING * -expected, "at {}", gap.to_f64());
     }

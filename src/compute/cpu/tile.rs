@@ -171,7 +171,7 @@ impl<T: Real> PreparedNetwork<T> {
             let m = nodes[0].weights.len();
             let grams = lines(&mut trace.grams[layer], nodes.len() * m);
             for (node, gram) in nodes.iter().zip(grams.chunks_mut(m)) {
-                node.kernel.gram_tile(&trace.inputs[layer], &mut scratch.room, gram);
+                node.kernel.gram_tile(&trace.inputs[layer], TILE, &mut scratch.room, gram);
             }
             if layer < depth {
                 let outputs = &mut trace.inputs[layer + 1];

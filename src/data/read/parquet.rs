@@ -1,16 +1,18 @@
 //! The typed columns of a Parquet file. Only those in use are decoded.
 
 use std::fs::File;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parquet::basic::{ConvertedType, LogicalType, Repetition, Type as Physical};
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::DataType;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
-use parquet::record::reader::RowIter;
-use parquet::schema::types::Type;
+use parquet::schema::types::{ColumnDescPtr, Type};
 use polars_arrow_format::ipc::planus::ReadAsRoot;
 use polars_arrow_format::ipc::{FieldRef, MessageHeaderRef, MessageRef, TimeUnit, TypeRef};
 
@@ -24,6 +26,9 @@ use crate::memory;
 
 /// The decoder panics when it prints a date more than about this many days from 1970.
 const FARTHEST_DAYS: u64 = 90_000_000;
+/// The cells that are decoded at once, a column at a time; but no fewer than `MIN_BATCH` rows.
+const BATCH_CELLS: usize = 1 << 13;
+const MIN_BATCH: usize = 32;
 const MILLISECONDS_A_DAY: i64 = 86_400_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,15 +44,79 @@ enum Kind {
 
 struct Parquet {
     name: String,
-    /// The file, until its columns are selected.
-    reader: Option<SerializedFileReader<File>>,
-    /// The mutex only makes the rows `Sync`.
-    rows: Option<Mutex<RowIter<'static>>>,
+    file: SerializedFileReader<File>,
     columns: Vec<(Kind, Role)>,
+    /// The leaves of the schema that are in use, and their readers in the current row group. The mutex only makes those `Sync`.
+    leaves: Vec<usize>,
+    readers: Mutex<Vec<ColumnReader>>,
+    /// The row groups that have been begun, and the rows of the last that are not decoded yet.
+    groups: usize,
+    left: usize,
+    /// The decoded cells by leaf, and the rows among them that are still to come.
+    batch: Vec<Vec<Field>>,
+    rows: Range<usize>,
+}
+
+type Decoded<T> = std::result::Result<T, ParquetError>;
+
+/// A column's next `count` cells.
+fn cells<T: DataType>(
+    reader: &mut ColumnReaderImpl<T>,
+    count: usize,
+    convert: impl Fn(T::T) -> Decoded<Field>,
+) -> Decoded<Vec<Field>> {
+    let (mut levels, mut values) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    if reader.read_records(count, Some(&mut levels), None, &mut values)?.0 != count {
+        return Err(ParquetError::General("a column has fewer rows than its row group".into()));
+    }
+    let (mut values, mut cells) = (values.into_iter(), Vec::with_capacity(count));
+    for row in 0..count {
+        // A column that may have no gaps has no levels.
+        let value = (levels.get(row) != Some(&0)).then(|| values.next()).flatten();
+        cells.push(value.map_or(Ok(Field::Null), &convert)?);
+    }
+    Ok(cells)
+}
+
+fn fields(reader: &mut ColumnReader, column: &ColumnDescPtr, count: usize) -> Decoded<Vec<Field>> {
+    let has_words = kind(column.self_type()) == Kind::Words;
+    let bytes = |value| if has_words { Ok(Field::Bytes(value)) } else { Field::convert_byte_array(column, value) };
+    match reader {
+        ColumnReader::BoolColumnReader(own) => cells(own, count, |value| Ok(Field::Bool(value))),
+        ColumnReader::Int32ColumnReader(own) => cells(own, count, |value| Ok(Field::convert_int32(column, value))),
+        ColumnReader::Int64ColumnReader(own) => cells(own, count, |value| Ok(Field::convert_int64(column, value))),
+        ColumnReader::Int96ColumnReader(own) => cells(own, count, |value| Ok(Field::convert_int96(column, value))),
+        ColumnReader::FloatColumnReader(own) => cells(own, count, |value| Ok(Field::Float(value))),
+        ColumnReader::DoubleColumnReader(own) => cells(own, count, |value| Ok(Field::Double(value))),
+        ColumnReader::ByteArrayColumnReader(own) => cells(own, count, bytes),
+        ColumnReader::FixedLenByteArrayColumnReader(own) => cells(own, count, |value| bytes(value.into())),
+    }
+}
+
+impl Parquet {
+    /// Decodes the next rows, if there are any.
+    fn refill(&mut self) -> Result<()> {
+        let Self { name, file, leaves, readers, groups, left, batch, rows, .. } = self;
+        let readers = readers.get_mut().unwrap_or_else(PoisonError::into_inner);
+        guarded(name, || {
+            while *left == 0 && *groups < file.num_row_groups() {
+                let group = file.get_row_group(*groups)?;
+                *readers = leaves.iter().map(|&leaf| group.get_column_reader(leaf)).collect::<Decoded<_>>()?;
+                (*groups, *left) = (*groups + 1, group.metadata().num_rows().try_into()?);
+            }
+            let count = (BATCH_CELLS / leaves.len().max(1)).max(MIN_BATCH).min(*left);
+            let schema = file.metadata().file_metadata().schema_descr();
+            let columns =
+                readers.iter_mut().zip(&*leaves).map(|(reader, &leaf)| fields(reader, &schema.column(leaf), count));
+            *batch = columns.collect::<Decoded<_>>()?;
+            (*left, *rows) = (*left - count, 0..count);
+            Ok(())
+        })
+    }
 }
 
 /// The decoder panics on some kinds of damage.
-fn guarded<T>(name: &str, read: impl FnOnce() -> std::result::Result<T, ParquetError>) -> Result<T> {
+fn guarded<T>(name: &str, read: impl FnOnce() -> Decoded<T>) -> Result<T> {
     let damaged = |_| Err(ParquetError::General("the file is damaged, or holds a type that is not supported".into()));
     catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(damaged).map_err(unreadable(name))
 }
@@ -103,7 +172,17 @@ pub fn open(file: File, name: &str) -> Result<Typed> {
             )
             .collect(),
         rows: metadata.num_rows().try_into().unwrap_or(0),
-        decoder: Box::new(Parquet { name: name.to_owned(), reader: Some(reader), rows: None, columns: Vec::new() }),
+        decoder: Box::new(Parquet {
+            name: name.to_owned(),
+            file: reader,
+            columns: Vec::new(),
+            leaves: Vec::new(),
+            readers: Mutex::default(),
+            groups: 0,
+            left: 0,
+            batch: Vec::new(),
+            rows: 0..0,
+        }),
     })
 }
 
@@ -169,9 +248,10 @@ fn time_level(field: &Field) -> String {
 
 impl Decoder for Parquet {
     fn select(&mut self, roles: Vec<Role>) -> Result<()> {
-        let Some(reader) = self.reader.take() else { return Ok(()) };
-        let schema = reader.metadata().file_metadata().schema_descr_ptr();
-        let mut used = Vec::new();
+        if !self.columns.is_empty() {
+            return Ok(());
+        }
+        let schema = self.file.metadata().file_metadata().schema_descr_ptr();
         for (field, &role) in schema.root_schema().get_fields().iter().zip(&roles) {
             let column = || format!("{}: column {:?}", self.name, field.name());
             match (kind(field), role) {
@@ -180,34 +260,30 @@ impl Decoder for Parquet {
                     "{} holds {what}. Turn it into columns of numbers or text, or choose other columns",
                     column()
                 ),
-                _ => used.push(field.clone()),
+                _ => {}
             }
             self.columns.push((kind(field), role));
         }
+        self.leaves =
+            (0..schema.num_columns()).filter(|&leaf| roles[schema.get_column_root_idx(leaf)] != Role::Unused).collect();
         // A row group's column may be one page, which is held packed and unpacked.
-        let largest = reader.metadata().row_groups().iter().map(|group| {
-            let chunks = group.columns().iter().enumerate();
-            let chunks = chunks.filter(|&(leaf, _)| roles[schema.get_column_root_idx(leaf)] != Role::Unused);
-            chunks.map(|(_, chunk)| chunk.compressed_size() as f64 + 2.0 * chunk.uncompressed_size() as f64).sum()
+        let largest = self.file.metadata().row_groups().iter().map(|group| {
+            let chunks = self.leaves.iter().filter_map(|&leaf| group.columns().get(leaf));
+            chunks.map(|chunk| chunk.compressed_size() as f64 + 2.0 * chunk.uncompressed_size() as f64).sum()
         });
         let numbers = largest.fold(0.0, f64::max) / size_of::<f64>() as f64;
-        memory::check(&format!("a row group of {}", self.name), numbers, "write the file in smaller row groups")?;
-        self.rows = Some(Mutex::new(guarded(&self.name, || {
-            let projection = Type::group_type_builder(schema.name()).with_fields(used).build()?;
-            RowIter::from_file_into(Box::new(reader)).project(Some(projection))
-        })?));
-        Ok(())
+        memory::check(&format!("a row group of {}", self.name), numbers, "write the file in smaller row groups")
     }
 
     fn decode(&mut self, row: usize, record: &mut Record) -> Result<bool> {
-        let Some(rows) = &mut self.rows else { return Ok(false) };
-        let rows = rows.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let Some(cells) = guarded(&self.name, || rows.next().transpose())? else { return Ok(false) };
-        let mut fields = cells.get_column_iter().map(|(_, field)| field);
+        if self.rows.is_empty() {
+            self.refill()?;
+        }
+        let Some(place) = self.rows.next() else { return Ok(false) };
+        let mut fields = self.batch.iter().map(|cells| &cells[place]);
         for &(kind, role) in &self.columns {
             let field = (role != Role::Unused).then(|| fields.next()).flatten().unwrap_or(&Field::Null);
             let text = match field {
-                Field::Str(text) => text.as_bytes(),
                 Field::Bytes(bytes) => bytes.data(),
                 _ => &[],
             };

@@ -103,7 +103,7 @@ impl Column {
         }
     }
 
-    fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match self {
             Self::Numbers(values) | Self::Durations(values) => values.len(),
             Self::Dates(values) | Self::ZonedDates(values, _) | Self::LocalDates(values) => values.len(),

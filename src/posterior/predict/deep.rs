@@ -25,7 +25,7 @@ const AWAY_SHARE: f64 = 0.1;
 /// Such a row is far if that is over this share of the response's too, or if one of its inputs is held.
 const FAR_SHARE: f64 = 0.5;
 /// With fewer draws their own quantiles are too noisy, and f's interval is a Gaussian's.
-const QUANTILE_DRAWS: usize = 400;
+pub(super) const QUANTILE_DRAWS: usize = 400;
 
 pub(super) struct NystromVariance {
     pub all: f64,
@@ -163,12 +163,12 @@ fn is_same(points: &Points, others: &Points, row: usize) -> bool {
     (0..points.dim()).all(|j| points.at(row, j) == others.at(row, j))
 }
 
-fn column(values: &[Vec<f64>], row: usize) -> Vec<f64> {
+pub(super) fn column(values: &[Vec<f64>], row: usize) -> Vec<f64> {
     values.iter().map(|draw| draw[row]).collect()
 }
 
 /// The values with so much more variance and the same mean, but for the clip. The centred `scores` give its shape.
-fn widened(mut values: Vec<f64>, variance: f64, scores: &[f64], bound: f64) -> Vec<f64> {
+pub(super) fn widened(mut values: Vec<f64>, variance: f64, scores: &[f64], bound: f64) -> Vec<f64> {
     // A small residual does not take a draw off the clip.
     let variance = variance * values.iter().filter(|value| value.abs() < bound).count() as f64 / values.len() as f64;
     let centre = mean(&values);

@@ -1,189 +1,113 @@
-//! Predicts rows that lack an input, by hot-deck imputation: the training rows that are most like such a row each fill its gaps,
-//! and the laws at those completions are mixed.
+//! Predicts rows that lack an input, by hot-deck multiple imputation: each draw has one donor fill the gaps.
 
 use std::f64::consts::GOLDEN_RATIO;
-use std::sync::OnceLock;
 
+use rayon::prelude::*;
+
+use super::deep::{QUANTILE_DRAWS, column, widened};
+use super::hot_deck::{Filled, Gaps};
 use super::law::Law;
-use crate::data::{Points, Scaling, spans};
-use crate::stats::{correlation, mean, variance};
-use crate::store::Member;
+use super::member::{MemberPredictor, Wanted};
+use crate::data::{Points, spans};
+use crate::error::Result;
+use crate::random::{Purpose, stream};
+use crate::stats::{mean, normal_scores};
 
-/// The completions of a row, and the nearest rows that they are spread over: at most so many, or one in `POOL_RATIO`.
+/// The most donors that a member takes for a row.
 const DONORS: usize = 64;
-const MAX_POOL: usize = 256;
-const POOL_RATIO: usize = 8;
-/// The members of an ensemble share out the completions by their weights, down to this many each.
-const MIN_DONORS: usize = 12;
-/// The model's inputs that tell which rows are near: those that are most correlated with the missing one.
-const PREDICTORS: usize = 8;
-/// A variable of less importance gets one typical value.
-const LEAST_IMPORTANCE: f64 = 1e-3;
-/// With so many gaps among the training rows, the fit has learnt what a gap says of the mean.
-const LEARNT_GAPS: usize = 20;
-/// The values of f that each completion adds to the mixture.
-const PARTS: usize = 8;
+/// The values of f that each of them adds to the row's law.
+const PARTS: usize = 2;
 
-pub struct HotDeck {
-    /// Training rows, in the user's units and on the model's scale.
-    rows: Vec<Vec<f64>>,
-    points: Points,
-    importance: Vec<f64>,
-    /// The completions of a row.
-    donors: usize,
-    /// By variable, once it has been missing.
-    columns: Vec<OnceLock<Column>>,
-}
-
-/// What the training rows say of one variable.
-struct Column {
-    /// Those that have it, by increasing value.
-    known: Vec<usize>,
-    /// The model's inputs that tell most about it, each with its squared correlation over its variance.
-    predictors: Vec<(usize, f64)>,
-}
-
-/// Rows that lack nothing which the model cannot take.
-pub struct Completed {
-    /// For each row of the user's: that row with typical values, and then its completions if it has any.
-    pub x: Vec<f64>,
-    pub rows: Vec<CompletedRow>,
-}
-
-pub struct CompletedRow {
-    /// Its first index among the completed rows.
-    pub first: usize,
-    pub completions: usize,
-    /// Whether the first of those has the mean, and the completions only the spread around it.
-    pub has_mean: bool,
-}
-
-impl HotDeck {
-    pub fn new(member: &Member, weight: f64) -> Self {
-        let importance = member.mean_importance();
-        Self {
-            rows: member.user_rows(),
-            points: member.some_rows(),
-            columns: importance.iter().map(|_| OnceLock::new()).collect(),
-            importance,
-            donors: ((weight * DONORS as f64) as usize).max(MIN_DONORS),
-        }
+impl MemberPredictor {
+    /// The model's inputs at those of the rows `x` that have these `gaps`.
+    fn points_of<'g>(&self, x: &[f64], gaps: impl Iterator<Item = &'g Gaps<'g>>) -> Points {
+        let scaling = &self.member.record.scaling;
+        let d = scaling.variables.len();
+        scaling.points(&Vec::from_iter(gaps.flat_map(|gaps| &x[gaps.row * d..][..d]).copied()))
     }
 
-    fn column(&self, scaling: &Scaling, variable: usize) -> &Column {
-        self.columns[variable].get_or_init(|| {
-            let mut known: Vec<usize> =
-                (0..self.rows.len()).filter(|&row| !self.rows[row][variable].is_nan()).collect();
-            known.sort_by(|&a, &b| self.rows[a][variable].total_cmp(&self.rows[b][variable]));
-            let points = self.points.select(&known);
-            let span = spans(&scaling.variables).swap_remove(variable);
-            let own: Vec<_> = span.clone().map(|j| points.column(j)).collect();
-            let predictor = |j: usize| {
-                let values = points.column(j);
-                let square = own.iter().map(|own| correlation(own, &values).powi(2)).fold(0.0, f64::max);
-                (square > 0.0).then(|| (j, square, variance(&values)))
-            };
-            let mut all: Vec<_> =
-                (0..points.dim()).filter(|j| known.len() > 1 && !span.contains(j)).filter_map(predictor).collect();
-            all.sort_by(|a, b| b.1.total_cmp(&a.1));
-            Column {
-                known,
-                predictors: all
-                    .into_iter()
-                    .take(PREDICTORS)
-                    .map(|(j, square, variance)| (j, square / variance))
-                    .collect(),
+    /// The `central` points of some rows with gaps, each filled by a donor from one of so many `strata`. The members take
+    /// different ones from each stratum.
+    fn completed(&self, central: &Points, gaps: &[Gaps], stratum: usize, strata: usize) -> Points {
+        let scaling = &self.member.record.scaling;
+        let share = (stratum as f64 + (0.5 + self.place as f64 * GOLDEN_RATIO).fract()) / strata as f64;
+        let (mut points, spans) = (central.clone(), spans(&scaling.variables));
+        for (point, gaps) in gaps.iter().enumerate() {
+            for (variable, value) in gaps.completion(share) {
+                for (j, value) in spans[variable].clone().zip(scaling.variables[variable].expand(value)) {
+                    points.set(point, j, scaling.inputs[j].to_model(value));
+                }
             }
-        })
+        }
+        points
     }
 
-    /// The training rows that fill the `gaps` of a row, of which the first matters most.
-    fn donors(&self, scaling: &Scaling, row: &[f64], gaps: &[usize]) -> Vec<usize> {
-        let Column { known, predictors } = self.column(scaling, gaps[0]);
-        let point = scaling.held(&scaling.points(row));
-        let spans = spans(&scaling.variables);
-        let seen: Vec<_> = predictors.iter().filter(|(j, _)| !gaps.iter().any(|&gap| spans[gap].contains(j))).collect();
-        let distance = |other: usize| {
-            seen.iter().map(|&&(j, weight)| weight * (point.at(0, j) - self.points.at(other, j)).powi(2)).sum::<f64>()
+    /// Takes the `laws` of the central rows to those of the rows with their gaps. Each draw adds what its donor changes.
+    pub(super) fn complete_laws(&self, filled: &Filled, wanted: Wanted, laws: &mut [Law]) -> Result<()> {
+        let Filled { typical, central, gaps } = filled;
+        if gaps.is_empty() {
+            return Ok(());
+        }
+        let (scaling, all) = (&self.member.record.scaling, &self.draws.indices);
+        let count = all.len().min(DONORS);
+        let draws: Vec<usize> = (0..count).map(|index| all[index * all.len() / count]).collect();
+        let central = self.points_of(central, gaps.iter());
+        let held = scaling.held(&central);
+        let before = self.means(&draws, &held)?;
+        let noise = |points: &Points, point| {
+            scaling.response_model.varying.as_ref().map_or(1.0, |noise| noise.at(points, point))
         };
-        let mut pool: Vec<(f64, usize)> = known.iter().map(|&other| distance(other)).zip(0..).collect();
-        let size = (known.len() / POOL_RATIO).clamp(DONORS, MAX_POOL);
-        if size < pool.len() {
-            // Rows that are as near as the last one all stay, or the least values would be favoured.
-            let farthest = pool.select_nth_unstable_by(size, |a, b| a.0.total_cmp(&b.0)).1.0;
-            pool.retain(|other| other.0 <= farthest);
-            pool.sort_unstable_by_key(|other| other.1);
+        let change = |stratum: usize| {
+            let points = scaling.held(&self.completed(&central, gaps, stratum, count));
+            let after = self.means(&draws[stratum..=stratum], &points)?.remove(0);
+            let of =
+                |point: usize| (after[point] - before[stratum][point], noise(&points, point) / noise(&held, point));
+            Ok((0..gaps.len()).map(of).unzip())
+        };
+        let (changes, noises): (Vec<Vec<f64>>, Vec<Vec<f64>>) =
+            (0..count).into_par_iter().map(change).collect::<Result<_>>()?;
+        let learnt = self.points_of(typical, gaps.iter().filter(|gaps| gaps.has_mean));
+        let mut learnt = if learnt.count() > 0 { self.scaled_laws(&learnt, wanted)? } else { Vec::new() }.into_iter();
+        let scores = normal_scores(PARTS * count, &mut stream(0, Purpose::Nystrom, 0));
+        for (point, gaps) in gaps.iter().enumerate() {
+            let ([centre, variance, noise], changes) = (laws[gaps.row].moments(), column(&changes, point));
+            let learnt = gaps.has_mean.then(|| learnt.next()).flatten();
+            let centre = learnt.map_or(centre, |law| law.moments()[0] - mean(&changes));
+            let values = widened(changes.repeat(PARTS), variance, &scores, f64::INFINITY);
+            laws[gaps.row] = Law::Mixture {
+                gaussian: (values.len() < QUANTILE_DRAWS).then_some(f64::INFINITY),
+                values: values.into_iter().map(|value| centre + value).collect(),
+                noise_sds: noises.iter().map(|ratios| (noise * ratios[point]).sqrt()).collect(),
+            };
         }
-        let count = pool.len().min(self.donors);
-        (0..count).map(|index| known[pool[(2 * index + 1) * pool.len() / (2 * count)].1]).collect()
+        Ok(())
     }
 
-    /// `x` lists rows in the user's units.
-    pub fn complete(&self, scaling: &Scaling, x: &[f64]) -> Completed {
-        let variables = &scaling.variables;
-        let d = variables.len();
-        let mut completed = Completed { x: Vec::new(), rows: Vec::new() };
-        for row in x.chunks(d) {
-            let mut gaps: Vec<usize> = (0..d).filter(|&j| row[j].is_nan()).collect();
-            gaps.sort_by(|&a, &b| self.importance[b].total_cmp(&self.importance[a]));
-            let important = gaps.iter().take_while(|&&j| self.importance[j] > LEAST_IMPORTANCE).count();
-            let is_learnt = |j: usize| self.rows.len() - self.column(scaling, j).known.len() >= LEARNT_GAPS;
-            let donors = if important > 0 { self.donors(scaling, row, &gaps) } else { Vec::new() };
-            let mut typical = row.to_vec();
-            for &j in gaps.iter().filter(|&&j| variables[j].imputed.is_none()) {
-                let known = &self.column(scaling, j).known;
-                typical[j] = donors
-                    .get(donors.len() / 2)
-                    .or(known.get(known.len() / 2))
-                    .map_or(0.0, |&other| self.rows[other][j]);
+    /// The same for the joint `values` of the typical rows, by draw and row.
+    pub(super) fn complete_draws(&self, filled: &Filled, draws: &[usize], values: &mut [Vec<f64>]) -> Result<()> {
+        let Filled { central, gaps, .. } = filled;
+        if gaps.is_empty() {
+            return Ok(());
+        }
+        let means = |values: &[Vec<f64>]| Vec::from_iter(gaps.iter().map(|gaps| mean(&column(values, gaps.row))));
+        let (learnt, central) = (means(values), self.points_of(central, gaps.iter()));
+        let strata = self.draws.indices.len().min(DONORS);
+        // The donors are sorted, and the draws of one chain should not get only the low ones.
+        let stratum_of = |place: usize| (((place as f64 + 0.5) * GOLDEN_RATIO).fract() * strata as f64) as usize;
+        for stratum in 0..strata {
+            let (places, own): (Vec<usize>, Vec<usize>) =
+                draws.iter().enumerate().filter(|&(place, _)| stratum_of(place) == stratum).unzip();
+            if !own.is_empty() {
+                for (place, path) in
+                    places.into_iter().zip(self.paths_of(&own, &self.completed(&central, gaps, stratum, strata))?)
+                {
+                    gaps.iter().zip(path).for_each(|(gaps, value)| values[place][gaps.row] = value);
+                }
             }
-            let has_mean = gaps[..important].iter().all(|&j| is_learnt(j));
-            completed.rows.push(CompletedRow { first: completed.x.len() / d, completions: donors.len(), has_mean });
-            completed.x.extend(&typical);
-            for donor in donors {
-                completed.x.extend(
-                    (0..d).map(|j| if gaps[..important].contains(&j) { self.rows[donor][j] } else { typical[j] }),
-                );
-            }
         }
-        completed
-    }
-}
-
-impl CompletedRow {
-    /// Takes the row's laws from those of all the completed rows, and gives its own.
-    pub fn law<'a>(&self, laws: &mut impl Iterator<Item = Law<'a>>) -> Option<Law<'a>> {
-        let typical = laws.next()?;
-        if self.completions == 0 {
-            return Some(typical);
+        for ((gaps, learnt), own) in gaps.iter().zip(learnt).zip(means(values)).filter(|((gaps, _), _)| gaps.has_mean) {
+            values.iter_mut().for_each(|draw| draw[gaps.row] += learnt - own);
         }
-        let mut parts = Vec::new();
-        for (index, law) in laws.take(self.completions).enumerate() {
-            let all = law.parts();
-            let stride = (all.len() / PARTS).max(1);
-            let some: Vec<_> = (0..PARTS).map(|part| all[(part * stride + index % stride) % all.len()]).collect();
-            // So few draws would add their Monte Carlo error to the mean.
-            let error = mean(&some.iter().map(|part| part.0).collect::<Vec<_>>()) - law.moments()[0];
-            parts.extend(some.into_iter().map(|(f, sd)| (f - error, sd)));
-        }
-        let (values, noise_sds): (Vec<f64>, Vec<f64>) = parts.into_iter().unzip();
-        let shift = if self.has_mean { typical.moments()[0] - mean(&values) } else { 0.0 };
-        let mut law = Law::Mixture { values, noise_sds: noise_sds.into(), gaussian: None };
-        law.shift(shift);
-        Some(law)
-    }
-
-    /// The same for joint draws, by row. Each draw takes one of the completions.
-    pub fn draws(&self, all: &[Vec<f64>]) -> Vec<f64> {
-        let own = &all[self.first..][..=self.completions];
-        if self.completions == 0 {
-            return own[0].clone();
-        }
-        let count = own[0].len();
-        let shift = if self.has_mean { mean(&own[0]) - mean(&own[1..].concat()) } else { 0.0 };
-        // The completions are sorted, and the draws of one chain should not get only the low ones.
-        let completion =
-            |draw: usize| (((draw as f64 + 0.5) * GOLDEN_RATIO).fract() * self.completions as f64) as usize;
-        (0..count).map(|draw| own[1 + completion(draw)][draw] + shift).collect()
+        Ok(())
     }
 }

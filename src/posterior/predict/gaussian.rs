@@ -52,10 +52,10 @@ impl Gaussian {
         else {
             return Mat::zeros(rows, columns);
         };
-        let deficits = Kernel::<f64>::new(&other.inputs.rows(columns), &own.bandwidths).gram(&own.inputs).deficits;
+        let deficits = Kernel::<f64>::new(&own.inputs.rows(rows), &own.bandwidths).gram(&other.inputs).deficits;
         let explained = product(own.features.as_ref(), other.features.transpose());
         Mat::from_fn(rows, columns, |i, j| {
-            own.scales[i] * other.scales[j] * (1.0 + deficits.at(i, j) - explained[(i, j)])
+            own.scales[i] * other.scales[j] * (1.0 + deficits.at(j, i) - explained[(i, j)])
         })
     }
 }

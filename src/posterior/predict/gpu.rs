@@ -94,7 +94,7 @@ impl Predictor<'_> {
             self.undecided = Some(Undecided { arithmetic, rows });
             return Ok(());
         }
-        let points = first.member.record.scaling.points(&first.typical(self.blocks(x)?.next().unwrap_or_default()));
+        let points = first.member.record.scaling.points(&self.typical(self.blocks(x)?.next().unwrap_or_default()));
         let adapters = Adapter::candidates(device, adapter)?;
         if adapters.is_empty() {
             return Ok(());

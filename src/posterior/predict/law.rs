@@ -1,23 +1,25 @@
 //! The predictive distribution at one row, on the model's scale.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use statrs::distribution::{Continuous, ContinuousCDF, Normal};
 
-use crate::local::Spread;
+use crate::local::{GAUSSIAN, Spread, Tails};
 use crate::stats::{log_mean_exp, mean, quantile, variance};
 
-/// The other draws that each is paired with, for the mean distance between two observations.
-const PARTNERS: usize = 8;
 /// The quantiles that stand for f + r.
 const LOCAL_PARTS: usize = 64;
+static LOCAL_SCORES: LazyLock<[f64; LOCAL_PARTS]> = LazyLock::new(|| {
+    std::array::from_fn(|part| Normal::standard().inverse_cdf((part as f64 + 0.5) / LOCAL_PARTS as f64))
+});
 
 pub enum Law<'a> {
     /// f takes each draw's value, and a new observation adds that draw's Gaussian noise. The values may go through the draws
     /// twice. With `gaussian`, f's interval is that of a Gaussian with their moments.
     Mixture { values: Vec<f64>, noise_sds: Cow<'a, [f64]>, gaussian: Option<f64> },
     /// With the local component, f + r and a new observation both have the shape of its errors.
-    Local { mean: f64, variance: f64, noise: f64, spread: Spread },
+    Local { mean: f64, variance: f64, noise: f64, tails: &'a Tails },
 }
 
 impl Law<'_> {
@@ -68,8 +70,7 @@ impl Law<'_> {
                 values.iter().enumerate().map(|(draw, &f)| (f, noise_sds[draw % noise_sds.len()])).collect()
             }
             Self::Local { mean, variance, noise, .. } => {
-                let score = |part: usize| Normal::standard().inverse_cdf((part as f64 + 0.5) / LOCAL_PARTS as f64);
-                (0..LOCAL_PARTS).map(|part| (mean + score(part) * variance.sqrt(), noise.sqrt())).collect()
+                LOCAL_SCORES.iter().map(|score| (mean + score * variance.sqrt(), noise.sqrt())).collect()
             }
         }
     }
@@ -87,7 +88,7 @@ impl Law<'_> {
                 let mut values = values.clone();
                 [tail, 1.0 - tail].map(|probability| quantile(&mut values, probability))
             }
-            Self::Local { spread, .. } => around(spread.quantile(tail)),
+            Self::Local { tails, .. } => around(tails.quantile(tail)),
         }
     }
 
@@ -103,8 +104,8 @@ impl Law<'_> {
                     sign * lower_quantile(values, sign, noise_sds, tail, sign * mean + guess, y_sd, precise)
                 })
             }
-            Self::Local { spread, .. } => {
-                let score = spread.quantile(tail);
+            Self::Local { tails, .. } => {
+                let score = tails.quantile(tail);
                 [mean + score * y_sd, mean - score * y_sd]
             }
         }
@@ -114,10 +115,10 @@ impl Law<'_> {
     pub fn cdf(&self, y: f64) -> f64 {
         match *self {
             Self::Mixture { ref values, ref noise_sds, .. } => {
-                let parts = values.iter().zip(noise_sds.iter().cycle());
-                parts.map(|(value, sd)| Spread::GAUSSIAN.cdf((y - value) / sd)).sum::<f64>() / values.len() as f64
+                let (parts, normal) = (values.iter().zip(noise_sds.iter().cycle()), &*GAUSSIAN);
+                parts.map(|(value, sd)| normal.cdf((y - value) / sd)).sum::<f64>() / values.len() as f64
             }
-            Self::Local { mean, variance, noise, spread } => spread.cdf((y - mean) / (variance + noise).sqrt()),
+            Self::Local { mean, variance, noise, tails } => tails.cdf((y - mean) / (variance + noise).sqrt()),
         }
     }
 
@@ -128,29 +129,7 @@ impl Law<'_> {
                 let part = |(value, sd): (&f64, &f64)| -Spread::GAUSSIAN.loss(y - value, sd * sd).value;
                 log_mean_exp(&values.iter().zip(noise_sds.iter().cycle()).map(part).collect::<Vec<_>>())
             }
-            Self::Local { mean, variance, noise, spread } => -spread.loss(y - mean, variance + noise).value,
-        }
-    }
-
-    /// The continuous ranked probability score of an observation: E|Y − y| − ½ E|Y − Y′|.
-    pub fn crps(&self, y: f64) -> f64 {
-        match *self {
-            Self::Mixture { ref values, ref noise_sds, .. } => {
-                let count = values.len();
-                let sd = |i: usize| noise_sds[i % noise_sds.len()];
-                let distance = |gap: f64, sd: f64| sd * Spread::GAUSSIAN.mean_distance(gap / sd);
-                let draw = |i: usize| {
-                    // The partners are far from it in the run, and in every chain.
-                    let partners = (0..PARTNERS).map(|offset| (i + count / 4 + offset) % count);
-                    let apart = partners.map(|j| distance(values[i] - values[j], sd(i).hypot(sd(j))));
-                    distance(y - values[i], sd(i)) - 0.5 * apart.sum::<f64>() / PARTNERS as f64
-                };
-                (0..count).map(draw).sum::<f64>() / count as f64
-            }
-            Self::Local { mean, variance, noise, spread } => {
-                let sd = (variance + noise).sqrt();
-                sd * (spread.mean_distance((y - mean) / sd) - 0.5 * spread.mean_difference())
-            }
+            Self::Local { mean, variance, noise, tails } => -tails.spread.loss(y - mean, variance + noise).value,
         }
     }
 }
@@ -177,7 +156,7 @@ fn lower_quantile(
         let mut slope = 0.0;
         for (mean, sd) in means.iter().zip(sds.iter().cycle()) {
             let score = (at - sign * mean) / sd;
-            below += normal.cdf(score);
+            below += GAUSSIAN.cdf(score);
             slope += normal.pdf(score) / sd;
         }
         let excess = (below / (probability * means.len() as f64)).ln();
@@ -208,10 +187,10 @@ mod tests {
             noise_sds: vec![0.8; 20_000].into(),
             gaussian: None,
         };
-        let sum = Law::Local { mean: 1.0, variance: 0.36, noise: 0.64, spread: Spread::GAUSSIAN };
+        let sum = Law::Local { mean: 1.0, variance: 0.36, noise: 0.64, tails: &GAUSSIAN };
         // The standard normal law at 1, and four Monte Carlo errors.
-        assert!((sum.log_density(2.0) + 1.41894).abs() < 1e-5 && (sum.crps(2.0) - 0.60244).abs() < 1e-5);
-        assert!((mixture.log_density(2.0) + 1.41894).abs() < 0.02 && (mixture.crps(2.0) - 0.60244).abs() < 0.015);
+        assert!((sum.log_density(2.0) + 1.41894).abs() < 1e-5);
+        assert!((mixture.log_density(2.0) + 1.41894).abs() < 0.02);
     }
 
     #[test]

@@ -1,11 +1,13 @@
 //! Predictions at new rows, from the mixture of a run's members.
 
+mod crps;
 mod deep;
 mod draw;
 pub mod effects;
 mod gaps;
 mod gaussian;
 mod gpu;
+mod hot_deck;
 mod law;
 mod local;
 mod member;
@@ -17,11 +19,12 @@ mod slopes;
 mod thinning;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
 pub use gaussian::Gaussian;
+pub(super) use member::Wanted;
 pub use score::Score;
 pub use slopes::Slope;
 pub use thinning::Thinning;
@@ -32,6 +35,7 @@ use crate::memory;
 use crate::stats::dealt;
 use crate::store::Run;
 use gpu::{OnCard, Undecided};
+use hot_deck::{Filled, HotDeck};
 use member::MemberPredictor;
 use predictive::Predictive;
 
@@ -80,6 +84,7 @@ pub struct Predictor<'a> {
     level: f64,
     /// Each with its weight. The leading member is first.
     members: Vec<(f64, MemberPredictor)>,
+    hot_deck: OnceLock<HotDeck>,
     undecided: Option<Undecided>,
 }
 
@@ -137,14 +142,20 @@ impl<'a> Predictor<'a> {
         Ok(Self { undecided: self.undecided, ..all })
     }
 
-    fn of(run: RunRef<'a>, level: f64, all_draws: bool) -> Result<Self> {
+    /// The same predictor, with all that it has kept, for intervals that hold another probability.
+    pub fn with_level(self, level: f64) -> Result<Self> {
         if !(level > 0.0 && level < 1.0) {
             refuse!("--level must lie between 0 and 1, such as 0.95, not {level}");
         }
-        let members = run.get().members.par_iter();
-        let members =
-            members.map(|(weight, member)| Ok((*weight, MemberPredictor::new(member.clone(), *weight, all_draws)?)));
-        Ok(Self { members: members.collect::<Result<_>>()?, level, run, undecided: None })
+        Ok(Self { level, ..self })
+    }
+
+    fn of(run: RunRef<'a>, level: f64, all_draws: bool) -> Result<Self> {
+        let members = run.get().members.par_iter().enumerate().map(|(place, (weight, member))| {
+            Ok((*weight, MemberPredictor::new(member.clone(), place, *weight, all_draws)?))
+        });
+        Self { members: members.collect::<Result<_>>()?, level, run, hot_deck: OnceLock::new(), undecided: None }
+            .with_level(level)
     }
 
     /// The run that it predicts from.
@@ -172,7 +183,25 @@ impl<'a> Predictor<'a> {
     /// weight 1 (the mean weight under a logarithm), the training rows' root mean square noise, or the exposure 1.
     pub fn predict_given(&self, x: &[f64], given: &[f64]) -> Result<Vec<Prediction>> {
         let d = self.run().scaling().variables.len();
-        self.map_laws(x, given, |row, law| self.describe(&x[row * d..][..d], law))
+        self.map_laws(x, given, Wanted::All, |row, law| self.describe(&x[row * d..][..d], law))
+    }
+
+    /// The [`mean`](Prediction::mean) of each of those predictions, without the work that the rest takes.
+    ///
+    /// ```
+    /// # let run = dhgp::Run::open("tests/fixtures/format-1/run")?;
+    /// # let x = vec![0.0; run.inputs().len()];
+    /// let predictor = dhgp::Predictor::new(&run, 0.95)?;
+    /// assert!((predictor.means(&x, &[])?[0] - predictor.predict(&x)?[0].mean).abs() < 1e-12);
+    /// # Ok::<(), dhgp::Error>(())
+    /// ```
+    pub fn means(&self, x: &[f64], given: &[f64]) -> Result<Vec<f64>> {
+        self.map_laws(x, given, Wanted::Means, |_, law| law.moments[0])
+    }
+
+    /// One row's [`far_input`](Prediction::far_input) and [`between_input`](Prediction::between_input).
+    pub fn unusual_inputs(&self, row: &[f64]) -> [Option<usize>; 2] {
+        [ColumnMap::is_far, ColumnMap::is_between].map(|unusual| self.run().scaling().first_input(row, unusual))
     }
 
     /// Some figures of each row, from its index and its predictive law.
@@ -180,11 +209,13 @@ impl<'a> Predictor<'a> {
         &self,
         x: &[f64],
         given: &[f64],
+        wanted: Wanted,
         of: impl Fn(usize, &Predictive) -> T + Sync,
     ) -> Result<Vec<T>> {
         let mut all = Vec::new();
         for (block, given) in self.blocks(x)?.zip(self.given_blocks(x, given)?) {
-            let laws = self.members.iter().map(|(weight, member)| Ok((*weight, member.laws(block, given)?)));
+            let filled = Filled::new(self.run(), &self.hot_deck, block);
+            let laws = self.members.iter().map(|(weight, member)| Ok((*weight, member.laws(&filled, given, wanted)?)));
             let laws = laws.collect::<Result<Vec<_>>>()?;
             let first = all.len();
             all.par_extend((0..laws[0].1.len()).into_par_iter().map(|row| {
@@ -217,12 +248,13 @@ impl<'a> Predictor<'a> {
         memory::check("drawing the functions", values, "ask for fewer --draws or rows")?;
         let owners = dealt(&self.run().weights(), count);
         let mut rows = Vec::new();
-        for block in self.blocks(x)? {
-            let first = rows.len();
-            rows.resize(first + block.len() / self.run().scaling().variables.len(), vec![0.0; count]);
+        let d = self.run().scaling().variables.len();
+        for block in self.blocks(x)?.flat_map(|block| block.chunks((HELD / count).max(1) * d)) {
+            let (first, filled) = (rows.len(), Filled::new(self.run(), &self.hot_deck, block));
+            rows.resize(first + block.len() / d, vec![0.0; count]);
             for (index, (_, member)) in self.members.iter().enumerate().filter(|(index, _)| owners.contains(index)) {
                 let places: Vec<usize> = (0..count).filter(|&draw| owners[draw] == index).collect();
-                for (row, own) in rows[first..].iter_mut().zip(member.joint_draws(block, places.len())?) {
+                for (row, own) in rows[first..].iter_mut().zip(member.joint_draws(&filled, places.len())?) {
                     places.iter().zip(own).for_each(|(&place, value)| row[place] = value);
                 }
             }
@@ -266,25 +298,15 @@ impl<'a> Predictor<'a> {
 
     /// The rows with typical values where the model needs any.
     pub(crate) fn typical(&self, x: &[f64]) -> Vec<f64> {
-        self.leader().typical(x)
+        Filled::new(self.run(), &self.hot_deck, x).typical.into_owned()
     }
 
     /// `x` is the row's inputs.
     fn describe(&self, x: &[f64], law: &Predictive) -> Prediction {
-        let scaling = self.run().scaling();
+        let [far_input, between_input] = self.unusual_inputs(x);
         let [mean, sd, y_sd] = law.moments;
         let [lower, upper] = law.interval(self.level);
         let [y_lower, y_upper] = law.y_interval(self.level, self.leader().all_draws);
-        Prediction {
-            mean,
-            sd,
-            lower,
-            upper,
-            y_sd,
-            y_lower,
-            y_upper,
-            far_input: scaling.first_input(x, ColumnMap::is_far),
-            between_input: scaling.first_input(x, ColumnMap::is_between),
-        }
+        Prediction { mean, sd, lower, upper, y_sd, y_lower, y_upper, far_input, between_input }
     }
 }

@@ -3,18 +3,20 @@
 //! A node is its knots' mean plus a residual of covariance k − Q, where Q(x, x′) = k(x, Z) K⁻¹ k(Z, x′). The residual's
 //! randomness is seeded by the draw and the node, never by the row, so rows can be streamed.
 
+use std::f64::consts::{SQRT_2, TAU};
+
 use faer::Mat;
 
 use super::draw::PreparedDraw;
-use crate::compute::cpu::Gram;
+use crate::compute::cpu::{Gram, mapped, waves};
 use crate::compute::{Discount, Layer};
-use crate::data::Points;
-use crate::linalg::{product, times};
+use crate::data::{Points, TILE};
+use crate::linalg::product;
 use crate::model::normal;
 use crate::random::Stream;
 
 /// Random frequencies of a joint residual.
-const WAVES: usize = 64;
+const WAVES: usize = 32;
 
 /// How the residuals of different rows go together. Each row's own distribution is the same under all.
 #[derive(Clone, Copy)]
@@ -75,24 +77,33 @@ fn joint_scores(
     rng: &mut Stream,
 ) -> Vec<f64> {
     let bandwidths = &layer.nodes[node].bandwidths;
-    let d = layer.inputs();
-    let n = points.count();
-    let frequencies = Mat::from_fn(d, WAVES, |j, _| std::f64::consts::SQRT_2 * bandwidths[j] * normal(rng));
-    let phases = |points: Mat<f64>| product(points.as_ref(), frequencies.as_ref());
-    let at_knots = phases(Points::from_rows(&layer.centres, d).matrix(layer.knots()));
-    let at_points = phases(points.matrix(n));
-    let mut sums = vec![0.0; n];
-    let mut squares = vec![0.0; n];
-    for (wave, feature) in (0..WAVES).flat_map(|wave| [f64::cos, f64::sin].map(|feature| (wave, feature))) {
-        let known: Vec<f64> = at_knots.col_as_slice(wave).iter().copied().map(feature).collect();
-        let explained = gram.times(&times(inverse.transpose(), &times(inverse.as_ref(), &known)));
-        let amplitude = normal(rng);
-        for i in 0..n {
-            let unexplained = feature(at_points[(i, wave)]) - explained[i];
-            (sums[i], squares[i]) = (sums[i] + amplitude * unexplained, squares[i] + unexplained * unexplained);
+    let frequencies = Mat::from_fn(WAVES, layer.inputs(), |_, j| SQRT_2 / TAU * bandwidths[j] * normal(rng));
+    let features = |points: &Points| {
+        let turns = mapped(points, frequencies.as_ref());
+        let mut features = Points::zeros(points.count(), 2 * WAVES);
+        for tile in 0..turns.tiles() {
+            for (turns, [cosines, sines]) in turns.tile(tile).iter().zip(features.tile_mut(tile).as_chunks_mut().0) {
+                waves(&turns.0, &mut cosines.0, &mut sines.0);
+            }
         }
-    }
-    sums.iter().zip(squares).map(|(sum, square)| if square > 0.0 { sum / square.sqrt() } else { 0.0 }).collect()
+        features
+    };
+    let known = features(&Points::from_rows(&layer.centres, layer.inputs())).matrix(layer.knots());
+    let weights = product(inverse.transpose(), product(inverse.as_ref(), known.as_ref()).as_ref());
+    let (own, explained) = (features(points), gram.mapped(weights.transpose()));
+    let amplitudes: Vec<f64> = (0..2 * WAVES).map(|_| normal(rng)).collect();
+    let of_tile = |tile: usize| {
+        let mut sums = [[0.0; TILE]; 2];
+        for ((own, explained), amplitude) in own.tile(tile).iter().zip(explained.tile(tile)).zip(&amplitudes) {
+            let [sums, squares] = &mut sums;
+            for ((sum, square), (own, explained)) in sums.iter_mut().zip(squares).zip(own.0.iter().zip(&explained.0)) {
+                (*sum, *square) =
+                    (*sum + amplitude * (own - explained), *square + (own - explained) * (own - explained));
+            }
+        }
+        sums[0].into_iter().zip(sums[1]).map(|(sum, square)| if square > 0.0 { sum / square.sqrt() } else { 0.0 })
+    };
+    (0..points.tiles()).flat_map(of_tile).take(points.count()).collect()
 }
 
 #[cfg(test)]

@@ -2,16 +2,11 @@
 
 use statrs::distribution::{ContinuousCDF, Normal};
 
+use super::crps::crps;
 use super::response::ResponseLaw;
+use crate::local::GAUSSIAN;
 use crate::stats::{log_mean_exp, mixture_moments, quantile_of, saturated};
 
-/// A CRPS without a closed form is integrated in this many steps. They are even in the inverse hyperbolic sine of the distance
-/// from the median, out to `REACH` times half the range between the quartiles.
-const STEPS: usize = 160;
-const REACH: f64 = 1e4;
-/// That of counts is a sum over the whole numbers, if so many hold all but `TAIL` of the probability on each side.
-const MAX_TERMS: f64 = 200.0;
-const TAIL: f64 = 1e-4;
 /// A difference of two cdfs that is smaller than this has lost its digits.
 const LEAST_DIFFERENCE: f64 = 1e-10;
 
@@ -54,8 +49,7 @@ impl<'a> Predictive<'a> {
     /// either side of its mean, which meets its own interval.
     pub fn interval(&self, level: f64) -> [f64; 2] {
         let own: Vec<[f64; 2]> = self.parts.iter().map(|(_, law)| law.interval(level)).collect();
-        let normal = Normal::standard();
-        let score = normal.inverse_cdf(0.5 + level / 2.0);
+        let (normal, score) = (&*GAUSSIAN, Normal::standard().inverse_cdf(0.5 + level / 2.0));
         let cdf = |at: f64| {
             let below = |((weight, law), &[low, high]): (&(f64, &ResponseLaw), &[f64; 2])| {
                 let centre = law.moments[0].max(low).min(high);
@@ -127,28 +121,9 @@ impl<'a> Predictive<'a> {
         log_mean_exp(&self.parts.iter().map(|(weight, law)| (count * weight).ln() + of(law)).collect::<Vec<_>>())
     }
 
-    /// The continuous ranked probability score of a response: the integral of (F(t) − [y ≤ t])² over t.
+    /// The continuous ranked probability score of a response.
     pub fn crps(&self, y: f64) -> f64 {
-        if let Some(exact) = self.only().and_then(|law| law.crps(y)) {
-            return exact;
-        }
-        let ends = self.is_discrete.then(|| [TAIL, 1.0 - TAIL].map(|probability| self.quantile(probability)));
-        let step = self.counts()[1];
-        let edges: Vec<f64> = match ends.filter(|[low, high]| (high - low) / step < MAX_TERMS) {
-            Some([low, high]) => {
-                (0..=((high - low) / step).round() as usize + 1).map(|at| low + step * at as f64).collect()
-            }
-            None => {
-                let [low, median, high] = [0.25, 0.5, 0.75].map(|probability| self.quantile(probability));
-                let scale = (high / 2.0 - low / 2.0).max(if self.is_discrete { step } else { 0.0 });
-                let edge = |at: usize| (REACH.asinh() * (2.0 * at as f64 / STEPS as f64 - 1.0)).sinh();
-                (0..=STEPS).map(|at| saturated(median + scale * edge(at))).collect()
-            }
-        };
-        let within = edges.windows(2).map(|ends| {
-            let (cdf, split) = (self.cdf(ends[0] / 2.0 + ends[1] / 2.0), y.clamp(ends[0], ends[1]));
-            cdf.powi(2) * (split - ends[0]) + (1.0 - cdf).powi(2) * (ends[1] - split)
-        });
-        saturated(within.sum::<f64>() + (edges[0] - y).max(0.0) + (y - edges[edges.len() - 1]).max(0.0))
+        let quartiles = [0.25, 0.75].map(|probability| self.quantile(probability));
+        crps(|at| self.cdf(at), quartiles, self.is_discrete.then(|| self.counts()[1]), y)
     }
 }

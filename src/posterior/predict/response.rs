@@ -80,6 +80,11 @@ impl<'a> ResponseLaw<'a> {
             return [map.to_user(centre), map.unit * spread.sqrt(), map.unit * (spread + noise).sqrt()];
         }
         // In logarithms nothing overflows before the result does.
+        if let Law::Local { .. } = self.law {
+            let log_mean = self.record.log_expected(centre, spread + noise);
+            let sd = |variance: f64| (0.5 * log_variance(log_mean, map.unit * map.unit * variance)).exp();
+            return [log_mean.exp(), sd(spread), sd(spread + noise)];
+        }
         let lognormal = |(f, sd): (f64, f64)| {
             let log_mean = self.record.log_expected(f, sd * sd);
             (log_mean, log_variance(log_mean, (map.unit * sd).powi(2)))
@@ -133,16 +138,5 @@ impl<'a> ResponseLaw<'a> {
     pub fn rules_out(&self, y: f64) -> bool {
         let event = self.record.scaling.response_model.event;
         !event.map_or(self.record.observation().admits(y), |event| event.predicted.contains(&y))
-    }
-
-    /// The continuous ranked probability score of a response, if that has a closed form.
-    pub fn crps(&self, y: f64) -> Option<f64> {
-        let map = &self.record.scaling.response;
-        (self.mixture.is_none() && map.transform == Transform::Identity).then(|| {
-            // The map stops short of a response that is vastly far off, and the score grows with the rest of the way.
-            let scaled = map.to_model(y);
-            let rest = if scaled.abs() > 1.0 { (y - map.to_user(scaled)).abs() } else { 0.0 };
-            saturated(map.unit * self.law.crps(scaled) + rest)
-        })
     }
 }

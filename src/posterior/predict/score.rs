@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Predictor;
+use super::{Predictor, Wanted};
 use crate::data::Event;
 use crate::error::{Result, refuse};
 use crate::posterior::loo::auc;
@@ -57,7 +57,7 @@ impl Predictor<'_> {
             refuse!("a score needs some rows with a response for each, not {rows} rows and {} responses", y.len());
         }
         let y: Vec<f64> = y.iter().enumerate().map(|(row, &y)| self.response(row, y)).collect::<Result<_>>()?;
-        let all = self.map_laws(x, given, |row, law| {
+        let all = self.map_laws(x, given, Wanted::All, |row, law| {
             let y = y[row];
             let [lower, upper] = law.y_interval(self.level, self.leader().all_draws);
             let log_density = if law.rules_out(y) { 0.0 } else { law.log_density(y) };
@@ -84,7 +84,7 @@ impl Predictor<'_> {
     /// How the run predicts held-out rows. If the response `has_counts`, any continuous noise is rounded to those.
     pub(crate) fn forecasts(&self, x: &[f64], given: &[f64], y: &[f64], has_counts: bool) -> Result<Vec<Forecast>> {
         let y: Vec<f64> = y.iter().enumerate().map(|(row, &y)| self.response(row, y)).collect::<Result<_>>()?;
-        self.map_laws(x, given, |row, law| {
+        self.map_laws(x, given, Wanted::All, |row, law| {
             let law = law.rounded(has_counts);
             Forecast { mean: law.moments[0], log_density: law.log_density(y[row]), cdfs: law.cdfs(y[row]) }
         })

@@ -1,6 +1,4 @@
 //! The gradient of f in its inputs.
-//!
-//! A node has ∂W/∂xⱼ = 2Aⱼ² Σₖ uₖ (zₖⱼ − xⱼ) k(x, zₖ), and 0 where its clip holds it.
 
 use std::ops::Range;
 
@@ -10,8 +8,8 @@ use super::deep::NystromVariance;
 use super::draw::PreparedDraw;
 use super::member::MemberPredictor;
 use super::{BATCH, HELD, Predictor};
-use crate::data::{Points, Transform, spans};
-use crate::density::Sensitivity;
+use crate::data::{Points, TILE, Transform, Variable, spans};
+use crate::density::{Forward, Sensitivity};
 use crate::error::Result;
 use crate::linalg::add_scaled;
 use crate::model::{Observation, State};
@@ -41,10 +39,11 @@ impl Predictor<'_> {
     /// taken at typical values of those.
     pub fn gradients(&self, x: &[f64]) -> Result<Vec<Vec<Option<Slope>>>> {
         let scaling = self.run().scaling();
-        let most = (HELD / (BATCH * scaling.inputs.len())).max(1) * scaling.variables.len();
+        let most = (HELD / (BATCH * scaling.inputs.len())).max(TILE) * scaling.variables.len();
         let mut rows = Vec::new();
         for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
-            let slopes = self.members.iter().map(|(weight, own)| Ok((*weight, own.slopes(&own.typical(block))?)));
+            let typical = self.typical(block);
+            let slopes = self.members.iter().map(|(weight, own)| Ok((*weight, own.slopes(&typical)?)));
             let slopes = slopes.collect::<Result<Vec<_>>>()?;
             let mixed = |variable: usize, row: usize| {
                 let parts =
@@ -72,13 +71,16 @@ impl MemberPredictor {
         let direction = |i: usize, j: usize, span: &Range<usize>| {
             if span.contains(&j) && velocities.at(i, j) != 0.0 { velocities.at(i, j) / speed(i, span) } else { 0.0 }
         };
-        let block = self.local.as_ref().map(|local| local.process.block(&points)).transpose()?;
-        let derivatives: Vec<_> = (block.iter())
-            .flat_map(|block| spans.iter().map(move |span| (block, span)))
-            .map(|(block, span)| {
-                block.derivatives(&points, &Points::from_fn(n, points.dim(), |i, j| direction(i, j, span)))
-            })
-            .collect();
+        let process = self.local.as_ref().map(|local| &local.process).filter(|own| !own.component.is_noise_only());
+        let block = process.map(|process| process.block(&points)).transpose()?;
+        // r has the most important inputs as coordinates, and next to no slope along any other.
+        let is_coordinate =
+            |span: &Range<usize>| process.is_some_and(|own| own.component.inputs.iter().any(|j| span.contains(j)));
+        let derivative = |(span, variable): (&Range<usize>, &Variable)| {
+            let block = block.as_ref().filter(|_| variable.is_numeric() && is_coordinate(span))?;
+            Some(block.derivatives(&points, &Points::from_fn(n, points.dim(), |i, j| direction(i, j, span))))
+        };
+        let derivatives: Vec<_> = spans.iter().zip(&scaling.variables).map(derivative).collect();
         let weight = self.member.record.local.as_ref().map_or(1.0, |local| local.parameters.deep_weight);
         let noise_slopes: Vec<Vec<f64>> =
             spans.iter().map(|span| self.noise_slopes(&points, |i, j| direction(i, j, span))).collect();
@@ -102,12 +104,12 @@ impl MemberPredictor {
             let slope = |at: usize| {
                 let (variable, i) = (at / n, at % n);
                 let span = &spans[variable];
-                let local =
-                    block.as_ref().map_or(0.0, |block| block.weighted(i, &derivatives[variable][i].0, &residuals));
+                let both = block.as_ref().zip(derivatives[variable].as_ref());
+                let local = both.map_or(0.0, |(block, own)| block.weighted(i, &own[i].0, &residuals));
                 let of_noise =
                     noise_slopes[variable].get(i).map_or(0.0, |slope| slope * self.member.record.usual_noise(state));
                 factors[i]
-                    * (weight * span.clone().map(|j| gradient[j][i] * direction(i, j, span)).sum::<f64>()
+                    * (weight * span.clone().map(|j| gradient.at(i, j) * direction(i, j, span)).sum::<f64>()
                         + local
                         + of_noise)
             };
@@ -115,7 +117,7 @@ impl MemberPredictor {
         };
         let count = self.draws.indices.len() as f64;
         let mut sums = vec![[0.0; 2]; spans.len() * n];
-        let mut residuals = vec![0.0; block.as_ref().map_or(0, |block| block.rows.y.len())];
+        let mut residuals = vec![0.0; block.as_ref().map_or(0, |block| block.indices.len())];
         let mut squared_links = vec![0.0; n];
         for batch in self.draws.indices.chunks(BATCH) {
             for (slopes, own, links) in batch.par_iter().map(of_draw).collect::<Result<Vec<_>>>()? {
@@ -133,7 +135,7 @@ impl MemberPredictor {
         });
         let slope = |variable: usize, i: usize| {
             let [sum, squares] = sums[variable * n + i];
-            let local = derivatives.get(variable).map_or(0.0, |derivatives| factors[i] * derivatives[i].1);
+            let local = derivatives[variable].as_ref().map_or(0.0, |derivatives| factors[i] * derivatives[i].1);
             let variance = (squares - sum * sum / count).max(0.0) / (count - 1.0)
                 + squared_links[i] * (local + nystrom[variable][i]);
             let scale = saturated(units[i] * speed(i, &spans[variable]) * scaling.response.unit);
@@ -201,34 +203,11 @@ impl MemberPredictor {
     }
 }
 
-/// One draw's gradient in the model's inputs, by input and point.
-fn gradient(draw: &PreparedDraw, points: &Points) -> Vec<Vec<f64>> {
-    let mut hidden: Vec<Points> = Vec::new();
-    for layer in 0..draw.nodes.len() - 1 {
-        hidden.push(draw.apply(layer, hidden.last().unwrap_or(points)));
-    }
-    let mut adjoints = vec![vec![1.0; points.count()]];
-    for (index, layer) in draw.network.layers.iter().enumerate().rev() {
-        let inputs = index.checked_sub(1).map_or(points, |before| &hidden[before]);
-        let d = layer.inputs();
-        let mut below = vec![vec![0.0; points.count()]; d];
-        for (((kernel, _), parameters), adjoint) in draw.nodes[index].iter().zip(&layer.nodes).zip(&adjoints) {
-            let gram = kernel.gram(inputs);
-            let values = gram.times(&parameters.weights);
-            for (j, below) in below.iter_mut().enumerate() {
-                let centred: Vec<f64> =
-                    parameters.weights.iter().zip(layer.centres[j..].iter().step_by(d)).map(|(u, z)| u * z).collect();
-                let moments = gram.times(&centred);
-                let steepness = 2.0 * parameters.bandwidths[j].powi(2);
-                for i in (0..values.len()).filter(|&i| values[i].abs() < layer.bound) {
-                    // Far from the knots the kernel is 0, and the sums hold only rounding.
-                    below[i] += adjoint[i] * steepness * (moments[i] - inputs.at(i, j).clamp(-1e6, 1e6) * values[i]);
-                }
-            }
-        }
-        adjoints = below;
-    }
-    adjoints
+/// One draw's gradient in the model's inputs.
+fn gradient(draw: &PreparedDraw, points: &Points) -> Points {
+    Forward::new(&draw.network, |layer, node| &draw.nodes[layer][node].0, points)
+        .slopes(&draw.network, 0)
+        .swap_remove(0)
 }
 
 #[cfg(test)]
@@ -241,18 +220,16 @@ mod tests {
         for widths in [&[][..], &[2], &[3, 2]] {
             let (data, model, mut state) = problem(70, &shape(3, widths, 8, 9), 1);
             state.values[state.shape.last().whitened].iter_mut().for_each(|value| *value *= 0.3);
-            for (j, got) in
-                gradient(&PreparedDraw::new(crate::density::Factored::at_knots(&model, &state).unwrap()), &data.x)
-                    .iter()
-                    .enumerate()
-            {
+            let got =
+                gradient(&PreparedDraw::new(crate::density::Factored::at_knots(&model, &state).unwrap()), &data.x);
+            for j in 0..3 {
                 let [up, down] = [1e-6, -1e-6].map(|step| {
                     let moved = Points::from_fn(70, 3, |i, k| data.x.at(i, k) + if k == j { step } else { 0.0 });
                     plain::function(&model, &state, &moved.rows(70))
                 });
                 let expected: Vec<f64> = up.iter().zip(down).map(|(up, down)| (up - down) / 2e-6).collect();
                 assert!(expected.iter().any(|slope| slope.abs() > 1e-4), "{widths:?}");
-                assert_close("slopes", got, &expected, 1e-5, 1e-2);
+                assert_close("slopes", &got.column(j), &expected, 1e-5, 1e-2);
             }
         }
     }

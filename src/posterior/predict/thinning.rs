@@ -15,6 +15,8 @@ use crate::store::Member;
 
 /// The fewest draws, where the run has them. They give f's sd to about 10%.
 const MIN_DRAWS: usize = 48;
+/// The members of an ensemble share those out by their weights, down to this many each.
+const MIN_MEMBER_DRAWS: usize = 4;
 /// A long run is asked for precision, so it keeps one draw in this many, up to `FAR_DRAWS`. The probes do not show the rare
 /// rough draws that carry much of the variance between a small table's rows.
 const MAX_THINNING: usize = 25;
@@ -39,13 +41,14 @@ pub struct Thinning {
 }
 
 impl Thinning {
-    pub fn of(member: &Member) -> Self {
+    /// The members' errors are independent, so one of less `weight` may have a larger one.
+    pub fn of(member: &Member, weight: f64) -> Self {
         let noise = member.states.iter().map(|state| member.record.model.noise_sd(state).powi(2));
-        Self::new(&member.probes, member.record.chains, mean(&noise.collect::<Vec<_>>()))
+        Self::new(&member.probes, member.record.chains, mean(&noise.collect::<Vec<_>>()), weight)
     }
 
     /// From f by draw and probe, and the variance of the noise.
-    fn new(values: &[Vec<f64>], chains: usize, noise: f64) -> Self {
+    fn new(values: &[Vec<f64>], chains: usize, noise: f64, weight: f64) -> Self {
         let probes: Vec<Probe> = (0..values[0].len()).filter_map(|at| Probe::new(values, at, noise)).collect();
         let held_out: Vec<&Probe> = probes.iter().step_by(HELD_OUT).collect();
         let seen: Vec<&Probe> = probes.chunks(HELD_OUT).flat_map(|some| &some[1..]).collect();
@@ -53,10 +56,12 @@ impl Thinning {
             true => herded(probes, &thinned(values.len(), chains, CANDIDATES), count),
             false => thinned(values.len(), chains, count),
         };
-        let counts = successors(Some(least_draws(values.len())), |count| Some(count * 4 / 3));
+        let weight = weight * std::env::var("TMPW").map_or(1.0, |own| own.parse().unwrap());
+        let least = ((weight * least_draws(values.len()) as f64).round() as usize).max(MIN_MEMBER_DRAWS);
+        let counts = successors(Some(least), |count| Some(count * 4 / 3));
         for count in counts.take_while(|&count| count < values.len() && !seen.is_empty()) {
             let [error, y_error] = errors(&held_out, &choose(&seen, count));
-            if error <= F_ERROR && y_error <= Y_ERROR {
+            if weight.sqrt() * error <= F_ERROR && weight.sqrt() * y_error <= Y_ERROR {
                 return Self { draws: choose(&probes.iter().collect::<Vec<_>>(), count), error };
             }
         }
@@ -147,7 +152,7 @@ mod tests {
         for (parameters, counts) in [(8, 48..=64), (300, 100..=1000)] {
             let values = draws(parameters);
             let at_probes: Vec<Vec<f64>> = values.iter().map(|draw| draw[..64].to_vec()).collect();
-            let Thinning { draws, .. } = Thinning::new(&at_probes, 4, 4.0);
+            let Thinning { draws, .. } = Thinning::new(&at_probes, 4, 4.0, 1.0);
             assert!(counts.contains(&draws.len()) && draws.is_sorted_by(|a, b| a < b), "{}", draws.len());
             let others: Vec<Probe> = (64..264).filter_map(|at| Probe::new(&values, at, 4.0)).collect();
             // 48 draws at random would be off by 0.065. Sixteen probes give the error to about a fifth.
@@ -159,6 +164,6 @@ mod tests {
 
     #[test]
     fn probes_that_never_move_rule_out_no_draw() {
-        assert_eq!(Thinning::new(&vec![vec![0.3; 64]; 100], 4, 1.0).draws.len(), 100);
+        assert_eq!(Thinning::new(&vec![vec![0.3; 64]; 100], 4, 1.0, 1.0).draws.len(), 100);
     }
 }

@@ -138,7 +138,7 @@ impl Curvature {
     /// and `gradient` is the log density's there.
     pub fn add(&mut self, target: Target, x: &Points, chain: &Chain, gradient: &[f64]) {
         let (rows, dense) = included(&self.dense, chain);
-        // Inputs that the gradients skip would only slow each finite difference.
+        // Inputs that the gradients skip would only slow the Gram matrices.
         let mut state = without_inactive(target, &chain.state).unwrap_or_else(|| chain.state.clone());
         dense.iter().for_each(|&index| state.values[index] = chain.state.values[index]);
         if self.scheme == Scheme::Collapsed {

@@ -3,18 +3,17 @@
 //! With J the Jacobian of the fitted values it is JᵀJ/s² in the joint scheme, and Jᵀ(I − Φ(ΦᵀΦ + s²I)⁻¹Φᵀ)J/s² in the collapsed
 //! scheme, where the last node makes up for whatever lies in the span of its features.
 
+use std::ops::Range;
+
 use faer::Mat;
 
-use crate::compute::{Layer, Network, Node};
 use crate::data::Points;
-use crate::density::{DIFFERENCE_STEP, Factored, FactoredNode, Scheme, Target};
-use crate::linalg::{Cholesky, product};
-use crate::model::{Slot, State, clip};
+use crate::density::{Factored, Scheme, Target};
+use crate::linalg::{Cholesky, add_scaled, by_columns, cross_product, product};
+use crate::model::{Jitter, Slot, State};
 
 /// J is taken on this many rows at most.
 pub const JACOBIAN_ROWS: usize = 4096;
-/// The step of the finite difference in a log bandwidth. It is larger than the usual one, since a GPU has fewer digits.
-const BANDWIDTH_STEP: f64 = 1e-4;
 
 /// J/s in the state's values `dense`, with each row times the root of its weight; and the state at the knots and the rows.
 pub fn jacobian(
@@ -28,32 +27,26 @@ pub fn jacobian(
     let rows = target.rows.min(JACOBIAN_ROWS);
     let x = target.weighted.map_or(x, |data| &data.x);
     let factored = Factored::new(target.model, state, knots.followed_by(x, rows))?;
-    let roots: Vec<f64> = (0..rows).map(|row| target.weighted.map_or(1.0, |data| data.weight(row).sqrt())).collect();
     // A subsample stands for all the rows by having less noise.
     let variance = target.model.tempered_variance(state) * rows as f64 / target.rows as f64;
-    let fit = Linearisation::new(target, scheme, state, &factored);
+    let scale = |row: usize| (target.weighted.map_or(1.0, |data| data.weight(row)) / variance).sqrt();
+    let scales: Vec<f64> = (0..rows).map(scale).collect();
+    let fit = Linearisation::new(target.model.jitter, scheme, state, &factored);
     let mut jacobian = Mat::zeros(rows, dense.len());
     for slot in state.shape.slots() {
-        let node = factored.node(&slot);
-        let values = node.values(state.whitened(&slot));
-        let features = node.features();
-        let own = |(_, index): &(usize, usize)| (slot.bandwidths.start..slot.whitened.end).contains(index);
-        let places: Vec<(usize, usize)> = dense.iter().copied().enumerate().filter(own).collect();
-        let bandwidths = places.iter().filter(|(_, index)| slot.bandwidths.contains(index));
-        let inputs: Vec<usize> = bandwidths.map(|(_, index)| index - slot.bandwidths.start).collect();
-        let mut by_bandwidth = fit.bandwidth_slopes(&slot, &inputs, rows)?.into_iter();
-        for (column, index) in places {
-            let slopes = match index.checked_sub(slot.whitened.start) {
-                Some(k) => features.column(k),
-                None => by_bandwidth.next()?,
-            };
-            let nudged: Vec<f64> =
-                values.iter().zip(slopes).map(|(value, slope)| value + DIFFERENCE_STEP * slope).collect();
-            let change = fit.change(&slot, &values, &nudged)?;
-            let changes = change[knots.count()..].iter().zip(&roots);
-            for (entry, (change, root)) in jacobian.col_as_slice_mut(column).iter_mut().zip(changes) {
-                *entry = root * change / (DIFFERENCE_STEP * variance.sqrt());
-            }
+        let among = |own: &Range<usize>| -> (Vec<usize>, Vec<usize>) {
+            let places = dense.iter().enumerate().filter(|(_, index)| own.contains(index));
+            places.map(|(column, index)| (column, index - own.start)).unzip()
+        };
+        let [(first, inputs), (others, whitened)] = [&slot.bandwidths, &slot.whitened].map(among);
+        let changes = fit.changes(&slot, fit.slopes(&slot, &inputs, &whitened));
+        for (own, column) in first.into_iter().chain(others).enumerate() {
+            let changes = changes.col_as_slice(own)[knots.count()..].iter().zip(&scales);
+            jacobian
+                .col_as_slice_mut(column)
+                .iter_mut()
+                .zip(changes)
+                .for_each(|(entry, (own, scale))| *entry = own * scale);
         }
     }
     Some((jacobian, factored))
@@ -66,96 +59,184 @@ pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, d
     let knots = factored.outputs().count() - rows;
     let variance = target.model.tempered_variance(state) * rows as f64 / target.rows as f64;
     let root = |row: usize| target.weighted.map_or(1.0, |data| data.weight(row).sqrt());
-    let mut curvature = product(jacobian.transpose(), jacobian.as_ref());
+    let mut curvature = cross_product(jacobian.as_ref());
     if scheme == Scheme::Collapsed {
-        let features = factored.last().features();
-        let features = Mat::from_fn(rows, features.dim(), |row, k| root(row) * features.at(knots + row, k));
-        let features = features.as_ref();
+        let mut features = factored.last().features().matrix(knots + rows);
+        scale_rows(&mut features, &Vec::from_iter((0..knots + rows).map(|row| root(row.saturating_sub(knots)))));
+        let features = features.subrows(knots, rows);
         let mut absorbed = product(features.transpose(), jacobian.as_ref());
-        Cholesky::new(product(features.transpose(), features), variance)?.solve_lower_in_place(absorbed.as_mut());
-        curvature -= product(absorbed.transpose(), absorbed.as_ref());
+        Cholesky::new(cross_product(features), variance)?.solve_lower_in_place(absorbed.as_mut());
+        curvature -= cross_product(absorbed.as_ref());
     }
     Some(curvature)
 }
 
-/// How the fitted values follow a change in one node.
+fn scale_rows(matrix: &mut Mat<f64>, scales: &[f64]) {
+    for column in 0..matrix.ncols() {
+        matrix.col_as_slice_mut(column).iter_mut().zip(scales).for_each(|(entry, scale)| *entry *= scale);
+    }
+}
+
+/// How the fitted values follow the parameters. Its matrices have a row for each knot, and then for each of the rows.
 struct Linearisation<'a> {
-    target: Target<'a>,
+    jitter: Jitter,
     scheme: Scheme,
     state: &'a State,
     factored: &'a Factored,
-    /// In the collapsed scheme, the last node's derivative in each of its inputs, at every point.
-    slopes: Vec<Vec<f64>>,
+    /// By layer after the first, and by node: its derivatives in its inputs.
+    input_slopes: Vec<Vec<Points>>,
 }
 
 impl<'a> Linearisation<'a> {
-    fn new(target: Target<'a>, scheme: Scheme, state: &'a State, factored: &'a Factored) -> Self {
-        let depth = state.shape.depth();
-        let last = factored.last();
-        let inputs = &factored.activations[depth];
-        let weights = &factored.network.last().nodes[0].weights;
-        let values = last.gram.times(weights);
-        let slope = |j: usize| {
-            let mut shifted = inputs.clone();
-            shifted.set_column(j, inputs.column(j).iter().map(|value| value + DIFFERENCE_STEP));
-            let nudged = last.kernel.gram(&shifted).times(weights);
-            nudged.iter().zip(&values).map(|(nudged, value)| (nudged - value) / DIFFERENCE_STEP).collect()
-        };
-        let needed = if scheme == Scheme::Collapsed && depth > 0 { inputs.dim() } else { 0 };
-        Self { target, scheme, state, factored, slopes: (0..needed).map(slope).collect() }
+    fn new(jitter: Jitter, scheme: Scheme, state: &'a State, factored: &'a Factored) -> Self {
+        let of_layer =
+            |layer| (0..state.shape.nodes(layer)).map(|node| factored.node_at(layer, node).input_slopes()).collect();
+        Self { jitter, scheme, state, factored, input_slopes: (1..=state.shape.depth()).map(of_layer).collect() }
     }
 
-    /// The derivatives of a node's unclipped values in the log bandwidths of `inputs`, at the knots and then at the
-    /// rows. In the first layer, which has most of the bandwidths, the device takes the rows.
-    fn bandwidth_slopes(&self, slot: &Slot, inputs: &[usize], rows: usize) -> Option<Vec<Vec<f64>>> {
-        let flow = &self.factored.activations[slot.layer];
-        let centres = &self.factored.network.layers[slot.layer].centres;
-        let on_device = if slot.layer == 0 && !inputs.is_empty() { rows } else { 0 };
-        let points = flow.prefix(flow.count() - on_device);
-        let variant = |nudged: Option<usize>| {
-            let mut bandwidths = self.state.bandwidths(slot);
-            nudged.into_iter().for_each(|input| bandwidths[input] *= BANDWIDTH_STEP.exp());
-            let node = FactoredNode::new(&points, centres, &bandwidths, self.target.model.jitter)?;
-            let weights = node.factor.solve_upper(self.state.whitened(slot));
-            let values = node.gram.times(&weights);
-            let layers =
-                vec![Layer { bound: 1.0, centres: centres.clone(), nodes: vec![Node { bandwidths, weights }] }];
-            Some((values, Network::new(layers)))
-        };
-        let variants: Vec<Option<usize>> = inputs.iter().copied().map(Some).chain([None]).collect();
-        let mut values = Vec::new();
-        for batch in variants.chunks(self.target.model.batch(variants.len())) {
-            let (mut own, networks): (Vec<Vec<f64>>, Vec<Network>) =
-                batch.iter().copied().map(variant).collect::<Option<_>>()?;
-            if on_device > 0 {
-                let at_rows = self.target.device.values(rows, &networks.iter().collect::<Vec<_>>()).ok()?;
-                own.iter_mut().zip(at_rows).for_each(|(values, at_rows)| values.extend(at_rows));
+    fn points(&self) -> usize {
+        self.factored.outputs().count()
+    }
+
+    /// R, whose row c is Σᵣ vᵣ L⁻¹ᵣ over r ≥ c, with the first term halved. A change dK in a node's Gram matrix moves
+    /// u = L⁻ᵀv by −L⁻ᵀ diag(R dK L⁻ᵀ), so it moves the node's values by −Φ times that diagonal.
+    fn running_sums(&self, slot: &Slot) -> Mat<f64> {
+        let (whitener, whitened) = (self.factored.node(slot).whitener(), self.state.whitened(slot));
+        by_columns(whitened.len(), |k, column| {
+            let mut later = 0.0;
+            for (row, entry) in column.iter_mut().enumerate().rev() {
+                let term = whitened[row] * whitener[(row, k)];
+                *entry = later + 0.5 * term;
+                later += term;
             }
-            values.append(&mut own);
-        }
-        let base = values.pop()?;
-        let slopes =
-            |nudged: Vec<f64>| nudged.iter().zip(&base).map(|(new, old)| (new - old) / BANDWIDTH_STEP).collect();
-        Some(values.into_iter().map(slopes).collect())
+        })
     }
 
-    /// The change in the fit when a node's unclipped values go from `values` to `nudged`.
-    fn change(&self, slot: &Slot, values: &[f64], nudged: &[f64]) -> Option<Vec<f64>> {
-        let depth = self.state.shape.depth();
-        if self.scheme == Scheme::Collapsed && slot.layer == depth {
-            return Some(nudged.iter().zip(values).map(|(nudged, value)| nudged - value).collect());
+    /// The derivatives of a node's unclipped values in the log bandwidths of some `inputs`, and then in some of its `whitened` values.
+    fn slopes(&self, slot: &Slot, inputs: &[usize], whitened: &[usize]) -> Mat<f64> {
+        let (node, at) = (self.factored.node(slot), self.factored.node_at(slot.layer, slot.node));
+        let (m, bandwidths) = (at.layer.knots(), &at.layer.nodes[slot.node].bandwidths);
+        let (square, sums, jitters) = (node.gram.square(), self.running_sums(slot), self.jitter.slopes(bandwidths));
+        let mut diagonals = Mat::zeros(m, inputs.len());
+        for (column, &j) in inputs.iter().enumerate() {
+            let places: Vec<f64> = (0..m).map(|k| bandwidths[j] * at.points.at(k, j)).collect();
+            let change = by_columns(m, |k, change| {
+                for ((change, place), entry) in change.iter_mut().zip(&places).zip(square.col_as_slice(k)) {
+                    *change = -2.0 * (place - places[k]).powi(2) * entry;
+                }
+                change[k] = jitters[j];
+            });
+            let left = product(sums.as_ref(), change.as_ref());
+            for k in 0..m {
+                let terms = left.col_as_slice(k).iter().zip(node.whitener().col(k).iter());
+                diagonals
+                    .col_as_slice_mut(column)
+                    .iter_mut()
+                    .zip(terms)
+                    .skip(k)
+                    .for_each(|(sum, (a, b))| *sum += a * b);
+            }
         }
-        let mut outputs = self.factored.activations[slot.layer + 1].clone();
-        outputs.set_column(slot.node, nudged.iter().copied().map(clip));
-        // A collapsed last node follows its knots by itself, so only the rows' own positions count there.
-        let end = if self.scheme == Scheme::Collapsed { depth } else { depth + 1 };
-        let later = Factored::from_layer(self.target.model, self.state, slot.layer + 1, outputs, end)?;
-        let new = later.outputs();
-        let old = &self.factored.activations[end];
-        let change = |i: usize| match self.scheme {
-            Scheme::Joint => new.at(i, 0) - old.at(i, 0),
-            Scheme::Collapsed => (0..new.dim()).map(|j| self.slopes[j][i] * (new.at(i, j) - old.at(i, j))).sum(),
+        let features = node.features().matrix(self.points());
+        let mut slopes =
+            at.bandwidth_slopes(inputs).matrix(self.points()) - product(features.as_ref(), diagonals.as_ref());
+        slopes.resize_with(self.points(), inputs.len() + whitened.len(), |i, own| {
+            features[(i, whitened[own - inputs.len()])]
+        });
+        slopes
+    }
+
+    /// The derivatives of a node's unclipped values in where each of its knots lies along an `input`.
+    fn knot_slopes(&self, slot: &Slot, input: usize) -> Mat<f64> {
+        let (node, at) = (self.factored.node(slot), self.factored.node_at(slot.layer, slot.node));
+        let (of_kernel, sums, m) = (at.knot_slopes(input), self.running_sums(slot), at.layer.knots());
+        let [of_whitener, of_sums] =
+            [node.whitener(), sums.as_ref()].map(|left| product(left, of_kernel.subrows(0, m)));
+        let diagonals =
+            Mat::from_fn(m, m, |c, k| -sums[(c, k)] * of_whitener[(c, k)] - of_sums[(c, k)] * node.whitener()[(c, k)]);
+        let mut slopes = product(node.features().matrix(self.points()).as_ref(), diagonals.as_ref());
+        for (k, &weight) in at.layer.nodes[slot.node].weights.iter().enumerate() {
+            add_scaled(slopes.col_as_slice_mut(k), weight, of_kernel.col_as_slice(k));
+        }
+        slopes
+    }
+
+    /// The changes in the fit, from those in a node's unclipped `values`.
+    fn changes(&self, slot: &Slot, values: Mat<f64>) -> Mat<f64> {
+        let shape = &self.state.shape;
+        // A collapsed last node has no clip, and follows its knots by itself.
+        let is_collapsed = |slot: &Slot| self.scheme == Scheme::Collapsed && slot.layer == shape.depth();
+        let clipped = |slot: &Slot, mut changes: Mat<f64>| {
+            let outputs = self.factored.activations[slot.layer + 1].column(slot.node).into_iter();
+            scale_rows(
+                &mut changes,
+                &Vec::from_iter(outputs.map(|own| f64::from(is_collapsed(slot) || own.abs() < 1.0))),
+            );
+            (slot.node, changes)
         };
-        Some((0..new.count()).map(change).collect())
+        let mut moved = vec![clipped(slot, values)];
+        for layer in slot.layer + 1..=shape.depth() {
+            let follow = |slot: Slot| {
+                let through = |(input, changes): &(usize, Mat<f64>)| {
+                    let mut own = changes.clone();
+                    scale_rows(&mut own, &self.input_slopes[layer - 1][slot.node].column(*input));
+                    if !is_collapsed(&slot) {
+                        own +=
+                            product(self.knot_slopes(&slot, *input).as_ref(), changes.subrows(0, shape.knots(layer)));
+                    }
+                    own
+                };
+                clipped(&slot, moved[1..].iter().map(through).fold(through(&moved[0]), |sum, own| sum + own))
+            };
+            moved = shape.layer_slots(layer).map(follow).collect();
+        }
+        moved.swap_remove(0).1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compute::Routed;
+    use crate::model::NOISE;
+    use crate::testing::{assert_close, problem, shape};
+
+    /// Collapsed, the last node's knots and weights stay as they are while a hidden node moves.
+    #[test]
+    fn the_jacobian_matches_finite_differences_in_both_schemes() {
+        const STEP: f64 = 1e-6;
+        for (widths, scheme) in
+            [&[][..], &[2], &[3, 2]].into_iter().flat_map(|own| [(own, Scheme::Joint), (own, Scheme::Collapsed)])
+        {
+            let (data, mut model, mut state) = problem(70, &shape(3, widths, 8, 9), 1);
+            model.jitter.full = 1e-3;
+            let last = state.shape.last();
+            state.values[last.whitened.clone()].iter_mut().for_each(|value| *value *= 0.3);
+            let device = Routed::cpu(&data);
+            let end = if scheme == Scheme::Joint { last.whitened.end } else { last.whitened.start };
+            let dense: Vec<usize> = (NOISE + 1..end).collect();
+            let (got, base) = jacobian(Target::new(&model, &device, 70), scheme, &data.x, &state, &dense).unwrap();
+            for (column, &index) in dense.iter().enumerate() {
+                let [up, down] = [STEP, -STEP].map(|step| {
+                    let mut moved = state.clone();
+                    moved.values[index] += step;
+                    let moved = Factored::at_knots(&model, &moved).unwrap();
+                    let hidden = &moved.forward(&data.x).activations[last.layer];
+                    let own = if scheme == Scheme::Collapsed && index < last.bandwidths.start { &base } else { &moved };
+                    let values = own.last().kernel.apply(hidden, &own.network.last().nodes[0].weights);
+                    let bound = if scheme == Scheme::Joint { 1.0 } else { f64::INFINITY };
+                    Vec::from_iter(values.into_iter().map(|value| value.clamp(-bound, bound)))
+                });
+                let unit = 2.0 * STEP * model.tempered_variance(&state).sqrt();
+                let expected: Vec<f64> = up.iter().zip(down).map(|(up, down)| (up - down) / unit).collect();
+                assert_close(
+                    &format!("{widths:?}, {scheme:?}, {index}"),
+                    got.col_as_slice(column),
+                    &expected,
+                    1e-5,
+                    1.0,
+                );
+            }
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use faer::{Mat, MatRef, Scale};
 
-use crate::density::{DIFFERENCE_STEP, Factored, GaussianSite, Job, Target};
+use crate::density::{DIFFERENCE_STEP, Factored, FactoredNode, GaussianSite, Job, Target};
 use crate::linalg::{Cholesky, add_scaled, product, row_sums, times};
 use crate::model::Shape;
 use crate::options::tuning::AdaptOptions;
@@ -152,14 +152,24 @@ pub fn non_centred_curvature(
     }
     let mut prior = Mat::zeros(dense.len(), dense.len());
     rows.iter().for_each(|&row| prior[(row, row)] = 1.0);
-    let moves_map = |(column, index): &(usize, &usize)| !rows.contains(column) && **index < shape.last().whitened.start;
-    for (column, &index) in dense.iter().enumerate().filter(moves_map) {
-        let mut nudged = non_centred.clone();
-        nudged.values[index] += DIFFERENCE_STEP;
-        let (moved, _) =
-            Factored::hidden(target.model, Job::new(&nudged, Some(&base)).non_centred(sites))?.to_whitened(&nudged);
-        for &row in &rows {
-            jacobian[(row, column)] = (moved.values[dense[row]] - centre.values[dense[row]]) / DIFFERENCE_STEP;
+    let layer = shape.depth() - 1;
+    let first_own = shape.slot(layer, 0).bandwidths.start;
+    // The map follows the node's own bandwidths, the last node's on it, and whatever moves its knots.
+    for ((slot, site), &first) in shape.last_hidden_slots().zip(sites).zip(&levels) {
+        let outgoing = shape.last().bandwidths.start + slot.node;
+        let moves_map = |(_, index): &(usize, &usize)| {
+            **index < first_own || **index == outgoing || slot.bandwidths.contains(index)
+        };
+        for (column, &index) in dense.iter().enumerate().filter(moves_map) {
+            let mut nudged = non_centred.clone();
+            nudged.values[index] += DIFFERENCE_STEP;
+            let before = Factored::from_layer(target.model, &nudged, 0, base.activations[0].clone(), layer)?;
+            let centres = before.outputs().rows(slot.whitened.len());
+            let node = FactoredNode::new(before.outputs(), &centres, &nudged.bandwidths(&slot), target.model.jitter)?;
+            let moved = site.at(&node.factor, nudged.last_bandwidth(slot.node)).whitened(nudged.whitened(&slot));
+            for (row, (moved, centre)) in (first..).zip(moved.iter().zip(centre.whitened(&slot))) {
+                jacobian[(row, column)] = (moved - centre) / DIFFERENCE_STEP;
+            }
         }
     }
     let mut transformed =

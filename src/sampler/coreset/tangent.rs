@@ -6,12 +6,10 @@
 use faer::{Mat, MatRef};
 
 use crate::compute::Adjoint;
-use crate::compute::cpu::{Gram, KernelAdjoint, KernelScratch};
-use crate::data::{Line, Points, TILE};
-use crate::density::Factored;
+use crate::data::Points;
+use crate::density::{Factored, NodeAt};
 use crate::error::Result;
 use crate::linalg::{Cholesky, add_scaled, product, times};
-use crate::model::clip;
 use crate::sampler::adapt::curvature::DENSE_BANDWIDTHS;
 use crate::sampler::chain::no_start;
 
@@ -30,7 +28,7 @@ struct NodeTangent {
     index: usize,
     /// L⁻¹
     whitener: Mat<f64>,
-    /// Each with about the sd that it has where the data leave it free.
+    /// Each with about the sd that it has where the data leave it free. The bandwidths come first.
     parameters: Vec<(Parameter, f64)>,
     /// For each of those, the change in v that would move the values at the knots as it does.
     equivalents: Mat<f64>,
@@ -71,8 +69,7 @@ impl<'a> Tangent<'a> {
                 node.parameters
                     .extend((0..layer.knots()).flat_map(|knot| inputs.iter().map(move |&input| position(knot, input))));
             }
-            let gram = &factored.nodes[node.layer][node.index].gram;
-            let at_knots = node.derivatives(factored, &factored.activations[node.layer], gram);
+            let at_knots = node.derivatives(factored.node_at(node.layer, node.index));
             node.equivalents = product(node.whitener.as_ref(), at_knots.subrows(0, layer.knots()));
         }
         tangent
@@ -86,64 +83,24 @@ impl<'a> Tangent<'a> {
     /// The Jacobian of f, with a row for each point, times that point's `scale`.
     pub fn jacobian(&self, points: &Points, scale: impl Fn(usize) -> f64) -> Mat<f64> {
         let count = points.count();
-        let mut activations = vec![points.clone()];
-        let mut grams: Vec<Vec<Gram>> = Vec::new();
-        for (nodes, layer) in self.factored.nodes.iter().zip(&self.factored.network.layers) {
-            let own: Vec<Gram> = nodes.iter().map(|node| node.kernel.gram(&activations[grams.len()])).collect();
-            let mut outputs = Points::zeros(count, nodes.len());
-            for (index, (gram, node)) in own.iter().zip(&layer.nodes).enumerate() {
-                outputs.set_column(index, gram.times(&node.weights).into_iter().map(clip));
-            }
-            activations.push(outputs);
-            grams.push(own);
-        }
+        let forward = self.factored.forward(points);
+        let slopes = forward.slopes(&self.factored.network, 1);
         let mut jacobian = Mat::zeros(count, self.size());
         let mut columns = 0..;
-        let mut slopes = Points::from_fn(count, 1, |i, _| scale(i));
-        for (layer, grams) in grams.iter().enumerate().rev() {
-            let outputs = &activations[layer + 1];
-            let passed = |i, node| if outputs.at(i, node).abs() < 1.0 { slopes.at(i, node) } else { 0.0 };
-            let passed = Points::from_fn(count, grams.len(), passed);
-            for node in self.nodes.iter().filter(|node| node.layer == layer) {
-                let gram = &grams[node.index];
-                let features = gram.whitened(node.whitener.as_ref()).matrix(count);
-                let others = node.derivatives(self.factored, &activations[layer], gram)
-                    - product(features.as_ref(), node.equivalents.as_ref());
-                let own =
-                    [&features, &others].into_iter().flat_map(|part| (0..part.ncols()).map(|k| part.col_as_slice(k)));
-                let slopes = passed.column(node.index);
-                for (own, column) in own.zip(&mut columns) {
-                    let entries = jacobian.col_as_slice_mut(column).iter_mut();
-                    entries.zip(own.iter().zip(&slopes)).for_each(|(entry, (own, slope))| *entry = own * slope);
-                }
-            }
-            if layer > 0 {
-                slopes = self.input_slopes(layer, &activations[layer], grams, &passed);
+        for node in &self.nodes {
+            let at = forward.node(&self.factored.network, node.layer, node.index);
+            let features = at.gram.whitened(node.whitener.as_ref()).matrix(count);
+            let others = node.derivatives(at) - product(features.as_ref(), node.equivalents.as_ref());
+            let is_free = |i: usize| forward.activations[node.layer + 1].at(i, node.index).abs() < 1.0;
+            let passed = |i: usize| if is_free(i) { scale(i) * slopes[node.layer].at(i, node.index) } else { 0.0 };
+            let passed: Vec<f64> = (0..count).map(passed).collect();
+            let own = [&features, &others].into_iter().flat_map(|part| (0..part.ncols()).map(|k| part.col_as_slice(k)));
+            for (own, column) in own.zip(&mut columns) {
+                let entries = jacobian.col_as_slice_mut(column).iter_mut();
+                entries.zip(own.iter().zip(&passed)).for_each(|(entry, (own, slope))| *entry = own * slope);
             }
         }
         jacobian
-    }
-
-    /// f's slopes in a layer's `inputs`, from those in its nodes' values.
-    fn input_slopes(&self, layer: usize, inputs: &Points, grams: &[Gram], slopes: &Points) -> Points {
-        let parameters = &self.factored.network.layers[layer];
-        let mut result = Points::zeros(inputs.count(), inputs.dim());
-        let mut scratch = KernelScratch::default();
-        let mut log_bandwidths = vec![0.0; inputs.dim()];
-        let mut centres = vec![0.0; parameters.centres.len()];
-        for (index, (node, gram)) in self.factored.nodes[layer].iter().zip(grams).enumerate() {
-            for tile in 0..inputs.tiles() {
-                let slopes = &slopes.tile(tile)[index].0;
-                let terms = gram.deficits.tile(tile).iter().zip(&parameters.nodes[index].weights);
-                let weighted: Vec<_> = terms
-                    .map(|(deficits, u)| Line(std::array::from_fn(|i| slopes[i] * u * (deficits.0[i] + 1.0))))
-                    .collect();
-                let positions = Some((result.tile_mut(tile), &mut centres[..]));
-                let into = KernelAdjoint { log_bandwidths: &mut log_bandwidths, positions };
-                node.kernel.backward_tile(inputs.tile(tile), &weighted, &mut scratch, into);
-            }
-        }
-        result
     }
 
     /// The derivatives of −½ Σ w (y − f)² along these directions, from a joint backward pass.
@@ -166,26 +123,25 @@ impl<'a> Tangent<'a> {
 
 impl NodeTangent {
     /// The derivatives of k(points, Z) u in the parameters, each times its sd.
-    fn derivatives(&self, factored: &Factored, points: &Points, gram: &Gram) -> Mat<f64> {
-        let layer = &factored.network.layers[self.layer];
-        let node = &layer.nodes[self.index];
-        let mut all = Mat::zeros(points.count(), self.parameters.len());
+    fn derivatives(&self, at: NodeAt) -> Mat<f64> {
+        let count = at.points.count();
+        let bandwidth = |&(parameter, _): &(Parameter, f64)| match parameter {
+            Parameter::LogBandwidth { input } => Some(input),
+            Parameter::Position { .. } => None,
+        };
+        let inputs: Vec<usize> = self.parameters.iter().map_while(bandwidth).collect();
+        let of_bandwidths = at.bandwidth_slopes(&inputs).matrix(count);
+        let mut of_knots = vec![None; at.layer.inputs()];
+        let mut all = Mat::zeros(count, self.parameters.len());
         for (column, &(parameter, sd)) in self.parameters.iter().enumerate() {
-            let (input, knots) = match parameter {
-                Parameter::LogBandwidth { input } => (input, 0..layer.knots()),
-                Parameter::Position { knot, input } => (input, knot..knot + 1),
+            let (factor, slopes) = match parameter {
+                Parameter::LogBandwidth { .. } => (sd, of_bandwidths.col_as_slice(column)),
+                Parameter::Position { knot, input } => (
+                    sd * at.layer.nodes[at.node].weights[knot],
+                    of_knots[input].get_or_insert_with(|| at.knot_slopes(input)).col_as_slice(knot),
+                ),
             };
-            let moves_knot = matches!(parameter, Parameter::Position { .. });
-            for (tile, sums) in all.col_as_slice_mut(column).chunks_mut(TILE).enumerate() {
-                for knot in knots.clone() {
-                    let factor = 2.0 * sd * node.bandwidths[input].powi(2) * node.weights[knot];
-                    let centre = layer.centres[knot * layer.inputs() + input];
-                    let terms = points.tile(tile)[input].0.iter().zip(&gram.deficits.tile(tile)[knot].0);
-                    for (sum, (x, deficit)) in sums.iter_mut().zip(terms) {
-                        *sum += factor * (deficit + 1.0) * (x - centre) * if moves_knot { 1.0 } else { centre - x };
-                    }
-                }
-            }
+            add_scaled(all.col_as_slice_mut(column), factor, slopes);
         }
         all
     }

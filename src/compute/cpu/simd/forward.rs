@@ -18,13 +18,14 @@ dispatched! {
 }
 
 dispatched! {
-    /// outₖ = 2^(−Σⱼ (xⱼ − zₖⱼ)²) − 1
-    fn gram<'a>(simd, x: &'a [Line<T>], centres: &'a Centres<T>, out: &'a mut [Line<T>]) {
+    /// outₖ = 2^(−Σⱼ (xⱼ − zₖⱼ)²) − 1, in the strips that hold the first `rows`.
+    fn gram<'a>(simd, x: &'a [Line<T>], rows: usize, centres: &'a Centres<T>, out: &'a mut [Line<T>]) {
+        let strips = (rows.min(TILE) * strip_count::<S, T>()).div_ceil(TILE);
         let d = x.len();
         let m = out.len();
         let Centres { values: z, expanded, norms } = centres;
         let (gentle, sharp) = x.split_at(*expanded);
-        for s in 0..strip_count::<S, T>() {
+        for s in 0..strips {
             let mut own = zeros::<S, T>();
             for x in gentle {
                 for v in 0..STRIP {
@@ -63,7 +64,7 @@ dispatched! {
         }
         // Apart from the sums, these long chains of dependent operations overlap each other.
         for out in out {
-            for s in 0..strip_count::<S, T>() {
+            for s in 0..strips {
                 let out = strip_mut::<S, T>(out, s);
                 for v in 0..STRIP {
                     out[v] = T::deficit(simd, out[v]);
