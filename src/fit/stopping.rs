@@ -77,7 +77,9 @@ impl Stopping<'_> {
         // The first forecasts are the roughest, and compressed draws are cheap beside the warm-up that they follow.
         let has_tried = plan.sweeps.is_none() || spent >= plan.unconverged_work();
         let gives_up = may_settle && has_tried && needed > OUT_OF_REACH * cap;
-        let settles = enough && (gives_up || mixing.superchains_agree());
+        // Without any work to spend, the draws end here whether they are stable or not.
+        let has_work = self.target.tuning.length.work > 0.0;
+        let settles = enough && has_work && (gives_up || mixing.superchains_agree());
         let is_patient = !capped && !late && mixing.ess_median < PATIENCE * Mixing::ESS_MEDIAN;
         let waits = || Ok::<_, Error>(is_patient && self.inputs_are_unsettled(kept, counts)?);
         Ok(match () {

@@ -44,6 +44,7 @@ impl Effort {
                     recipes: 3,
                     chains: 1,
                     epochs: 3,
+                    draws: 4,
                     more_rows: [1, 1],
                     tries_noises: false,
                     grows: false,

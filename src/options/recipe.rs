@@ -101,7 +101,7 @@ impl MemberSize {
     /// Its tuning parameters, in a fit whose effort has those of `whole`. A member that `is_trial` needs only enough draws to be judged.
     pub(super) fn tuning(self, whole: Tuning, is_trial: bool, local: Option<LocalPart>) -> Tuning {
         let quick = Effort::Quick.tuning();
-        let EnsembleOptions { chains, epochs, rows, more_rows, .. } = whole.ensemble;
+        let EnsembleOptions { chains, epochs, draws, rows, more_rows, .. } = whole.ensemble;
         let more_rows = more_rows[usize::from(local == Some(LocalPart::Whole))];
         // Without any work to spend, warm-up and the draws have their least lengths.
         let short = LengthOptions { work: 0.0, importance_draws: 16, measured_draws: 16, ..quick.length };
@@ -114,11 +114,18 @@ impl MemberSize {
                 importance_draws: 2,
                 ..short
             },
-            false => LengthOptions { subset: Some(more_rows * tried_on), ..short },
+            false => LengthOptions { min_warmup: 4, min_draws: draws, subset: Some(more_rows * tried_on), ..short },
         };
         // A member that grows keeps its width, so a small one needs the whole of it.
-        let search = SearchOptions { max_width: whole.search.max_width, deep_chains: chains, epochs, ..quick.search };
-        let small = Tuning { length: length(rows), moves: quick.moves, search, local: quick.local, ..whole };
+        let search = SearchOptions {
+            max_width: whole.search.max_width,
+            wide_max_steps: 7.0,
+            deep_chains: chains,
+            epochs,
+            ..quick.search
+        };
+        let moves = MoveOptions { max_steps: 8.0, ..quick.moves };
+        let small = Tuning { length: length(rows), moves, search, local: quick.local, ..whole };
         match self {
             Self::Small => small,
             Self::Medium => Tuning {
@@ -138,12 +145,12 @@ impl MemberSize {
                 length: LengthOptions {
                     min_warmup: 30,
                     min_warmup_on_all_rows: 12,
-                    min_draws: 12,
+                    min_draws: 8,
                     subset: None,
                     ..short
                 },
-                moves: MoveOptions { max_steps: 20.0, ..whole.moves },
-                search: SearchOptions { deep_chains: 2, ..whole.search },
+                moves: MoveOptions { max_steps: 14.0, ..whole.moves },
+                search: SearchOptions { deep_chains: 2, wide_max_steps: 10.0, ..whole.search },
                 ..whole
             },
         }

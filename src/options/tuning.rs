@@ -230,6 +230,8 @@ options! {
         /// The chains of a small member while it is tried, and the epochs of their search.
         chains: usize = 2,
         epochs: usize = 2,
+        /// Each chain's draws once a small or a medium member has taken its fold in.
+        draws: usize = 8,
         /// The `subset` of a small member while it is tried. A medium one's is four times that.
         rows: usize = 1000,
         /// Once either has taken its fold in, its `subset` is this many times as large: if the deep fit is all that knows

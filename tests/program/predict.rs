@@ -149,3 +149,21 @@ fn what_the_jitter_blurs_does_not_widen_the_intervals_on_either_device() {
         assert!((0.6..1.4).contains(&(sds[50] / expected)), "{flags}: {} against {expected}", sds[50]);
     }
 }
+
+#[test]
+fn the_means_alone_are_those_of_the_whole_prediction() {
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", table(150, 2, 0.1, 0, |x| 3.0 + (3.0 * x[0]).sin() + x[1]).0);
+    sandbox.write("new.csv", "id,x1,x2\na,0.1,0.2\nb,,0.9\nc,-0.7,\nd,30,0.5\n");
+    for flags in ["--local no", "--local yes", "--local yes --transform log"] {
+        sandbox.ok(&format!("fit train.csv --effort quick --depth 0 --device cpu --overwrite {flags}"));
+        let alone = sandbox.ok("predict run new.csv --mean-only --keep id");
+        assert!(alone.stdout.starts_with("id,mean\na,") && alone.stderr.contains("1 of 4 rows lie far"), "{flags}");
+        let means = crate::sandbox::numbers(sandbox.ok("predict run new.csv --mean-only").stdout.as_bytes()).concat();
+        let rows = sandbox.predict("run new.csv");
+        assert!(
+            means.len() == 4 && means.iter().zip(rows).all(|(mean, row)| (mean - row.mean).abs() < 1e-12),
+            "{flags}"
+        );
+    }
+}

@@ -25,7 +25,7 @@ const AWAY_SHARE: f64 = 0.1;
 /// Such a row is far if that is over this share of the response's too, or if one of its inputs is held.
 const FAR_SHARE: f64 = 0.5;
 /// With fewer draws their own quantiles are too noisy, and f's interval is a Gaussian's.
-pub(super) const QUANTILE_DRAWS: usize = 400;
+const QUANTILE_DRAWS: usize = 400;
 
 pub(super) struct NystromVariance {
     pub all: f64,

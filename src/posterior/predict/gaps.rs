@@ -4,19 +4,22 @@ use std::f64::consts::GOLDEN_RATIO;
 
 use rayon::prelude::*;
 
-use super::deep::{QUANTILE_DRAWS, column, widened};
+use super::deep::{column, widened};
 use super::hot_deck::{Filled, Gaps};
 use super::law::Law;
 use super::member::{MemberPredictor, Wanted};
 use crate::data::{Points, spans};
 use crate::error::Result;
+use crate::local::GAUSSIAN;
 use crate::random::{Purpose, stream};
-use crate::stats::{mean, normal_scores};
+use crate::stats::{self, mean, normal_scores};
 
 /// The most donors that a member takes for a row.
-const DONORS: usize = 64;
-/// The values of f that each of them adds to the row's law.
-const PARTS: usize = 2;
+pub const DONORS: usize = 64;
+/// The mixture over fewer is too uneven, and only its moments are kept.
+const MIXED_DONORS: usize = 32;
+/// The values of f that each adds to that mixture: with one draw, and with all.
+const PARTS: [usize; 2] = [4, 8];
 
 impl MemberPredictor {
     /// The model's inputs at those of the rows `x` that have these `gaps`.
@@ -43,13 +46,18 @@ impl MemberPredictor {
     }
 
     /// Takes the `laws` of the central rows to those of the rows with their gaps. Each draw adds what its donor changes.
-    pub(super) fn complete_laws(&self, filled: &Filled, wanted: Wanted, laws: &mut [Law]) -> Result<()> {
+    pub(super) fn complete_laws<'a>(&'a self, filled: &Filled, wanted: Wanted, laws: &mut [Law<'a>]) -> Result<()> {
         let Filled { typical, central, gaps } = filled;
         if gaps.is_empty() {
             return Ok(());
         }
+        if self.all_draws {
+            return gaps
+                .iter()
+                .try_for_each(|gaps| self.mixed_over_donors(typical, gaps).map(|law| laws[gaps.row] = law));
+        }
         let (scaling, all) = (&self.member.record.scaling, &self.draws.indices);
-        let count = all.len().min(DONORS);
+        let count = self.donors;
         let draws: Vec<usize> = (0..count).map(|index| all[index * all.len() / count]).collect();
         let central = self.points_of(central, gaps.iter());
         let held = scaling.held(&central);
@@ -68,22 +76,54 @@ impl MemberPredictor {
             (0..count).into_par_iter().map(change).collect::<Result<_>>()?;
         let learnt = self.points_of(typical, gaps.iter().filter(|gaps| gaps.has_mean));
         let mut learnt = if learnt.count() > 0 { self.scaled_laws(&learnt, wanted)? } else { Vec::new() }.into_iter();
-        let scores = normal_scores(PARTS * count, &mut stream(0, Purpose::Nystrom, 0));
+        let tails = self.local.as_ref().map_or(&*GAUSSIAN, |local| &local.tails);
+        let scores = normal_scores(PARTS[0] * count, &mut stream(0, Purpose::Nystrom, 0));
         for (point, gaps) in gaps.iter().enumerate() {
             let ([centre, variance, noise], changes) = (laws[gaps.row].moments(), column(&changes, point));
             let learnt = gaps.has_mean.then(|| learnt.next()).flatten();
             let centre = learnt.map_or(centre, |law| law.moments()[0] - mean(&changes));
-            let values = widened(changes.repeat(PARTS), variance, &scores, f64::INFINITY);
-            laws[gaps.row] = Law::Mixture {
-                gaussian: (values.len() < QUANTILE_DRAWS).then_some(f64::INFINITY),
-                values: values.into_iter().map(|value| centre + value).collect(),
-                noise_sds: noises.iter().map(|ratios| (noise * ratios[point]).sqrt()).collect(),
+            let noises: Vec<f64> = noises.iter().map(|ratios| noise * ratios[point]).collect();
+            laws[gaps.row] = if count < MIXED_DONORS {
+                let variance = variance + stats::variance(&changes);
+                Law::Local { mean: centre + mean(&changes), variance, noise: mean(&noises), tails }
+            } else {
+                let values = widened(changes.repeat(PARTS[0]), variance, &scores, f64::INFINITY);
+                let noise_sds = noises.into_iter().map(f64::sqrt).collect();
+                Law::Mixture {
+                    values: values.into_iter().map(|value| centre + value).collect(),
+                    noise_sds,
+                    gaussian: None,
+                }
             };
         }
         Ok(())
     }
 
-    /// The same for the joint `values` of the typical rows, by draw and row.
+    /// What that approximates: the mixture of the whole laws at a row's completions. The rows are `typical` elsewhere.
+    fn mixed_over_donors(&self, typical: &[f64], gaps: &Gaps) -> Result<Law<'static>> {
+        let (scaling, count) = (&self.member.record.scaling, gaps.donors().min(DONORS));
+        let d = scaling.variables.len();
+        let mut x = typical[gaps.row * d..][..d].repeat(1 + count);
+        for (index, row) in x.chunks_mut(d).skip(1).enumerate() {
+            gaps.completion((index as f64 + 0.5) / count as f64).for_each(|(j, value)| row[j] = value);
+        }
+        let laws = self.scaled_laws(&scaling.points(&x), Wanted::All)?;
+        let some_parts = |(index, law): (usize, &Law)| {
+            let all = law.parts();
+            let stride = (all.len() / PARTS[1]).max(1);
+            let some: [_; PARTS[1]] = std::array::from_fn(|part| all[(part * stride + index % stride) % all.len()]);
+            // So few draws would add their Monte Carlo error to the mean.
+            let error = mean(&some.map(|(f, _)| f)) - law.moments()[0];
+            some.map(|(f, sd)| (f - error, sd))
+        };
+        let (values, noise_sds): (Vec<f64>, Vec<f64>) = laws[1..].iter().enumerate().flat_map(some_parts).unzip();
+        let shift = if gaps.has_mean { laws[0].moments()[0] - mean(&values) } else { 0.0 };
+        let mut law = Law::Mixture { values, noise_sds: noise_sds.into(), gaussian: None };
+        law.shift(shift);
+        Ok(law)
+    }
+
+    /// Gives the gaps their part in the joint `values` of the typical rows, by draw and row.
     pub(super) fn complete_draws(&self, filled: &Filled, draws: &[usize], values: &mut [Vec<f64>]) -> Result<()> {
         let Filled { central, gaps, .. } = filled;
         if gaps.is_empty() {
@@ -91,7 +131,7 @@ impl MemberPredictor {
         }
         let means = |values: &[Vec<f64>]| Vec::from_iter(gaps.iter().map(|gaps| mean(&column(values, gaps.row))));
         let (learnt, central) = (means(values), self.points_of(central, gaps.iter()));
-        let strata = self.draws.indices.len().min(DONORS);
+        let strata = self.donors;
         // The donors are sorted, and the draws of one chain should not get only the low ones.
         let stratum_of = |place: usize| (((place as f64 + 0.5) * GOLDEN_RATIO).fract() * strata as f64) as usize;
         for stratum in 0..strata {

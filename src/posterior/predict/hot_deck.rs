@@ -68,6 +68,10 @@ pub struct Gaps<'a> {
 }
 
 impl Gaps<'_> {
+    pub fn donors(&self) -> usize {
+        self.donors.len()
+    }
+
     /// The variables and their values, of the donor at this `share` of their order.
     pub fn completion(&self, share: f64) -> impl Iterator<Item = (usize, f64)> {
         let donor = self.donors[((share * self.donors.len() as f64) as usize).min(self.donors.len() - 1)];

@@ -18,7 +18,7 @@ pub enum Law<'a> {
     /// f takes each draw's value, and a new observation adds that draw's Gaussian noise. The values may go through the draws
     /// twice. With `gaussian`, f's interval is that of a Gaussian with their moments.
     Mixture { values: Vec<f64>, noise_sds: Cow<'a, [f64]>, gaussian: Option<f64> },
-    /// With the local component, f + r and a new observation both have the shape of its errors.
+    /// f and a new observation both have the shape of some errors, such as the local component's.
     Local { mean: f64, variance: f64, noise: f64, tails: &'a Tails },
 }
 

@@ -7,12 +7,13 @@ use rayon::prelude::*;
 
 use super::deep::column;
 use super::draw::PreparedDraw;
+use super::gaps::DONORS;
 use super::gpu::OnCard;
 use super::hot_deck::Filled;
 use super::law::Law;
 use super::path::Residual;
 use super::response::ResponseLaw;
-use super::thinning::{Thinning, least_draws};
+use super::thinning::{MIN_DRAWS, Thinning, least_draws};
 use super::{CACHED_NUMBERS, FAR_DRAWS, HELD};
 use crate::compute::Discount;
 use crate::data::{Points, TILE, Transform};
@@ -39,6 +40,8 @@ pub struct MemberPredictor {
     pub member: Arc<Member>,
     /// Its place among the run's members.
     pub place: usize,
+    /// The donors that it takes for a row with gaps.
+    pub donors: usize,
     /// The draws that it uses, and those for rows far from the data.
     pub draws: Draws,
     pub far: Draws,
@@ -93,6 +96,7 @@ impl MemberPredictor {
     pub fn new(member: Arc<Member>, place: usize, share: f64, all_draws: bool) -> Result<Self> {
         let Record { chains, validation, model, .. } = &member.record;
         let draws = if all_draws { (0..member.states.len()).collect() } else { Thinning::of(&member, share).draws };
+        let donors = draws.len().max((share * MIN_DRAWS as f64) as usize).min(DONORS);
         let far = thinned(member.states.len(), *chains, FAR_DRAWS);
         let largest = member.states.iter().map(|state| PreparedDraw::size(&state.shape)).max().unwrap_or(1);
         let room = (share * CACHED_NUMBERS as f64) as usize;
@@ -113,6 +117,7 @@ impl MemberPredictor {
             },
             card: None,
             place,
+            donors,
             member,
         })
     }

@@ -80,11 +80,6 @@ impl<'a> ResponseLaw<'a> {
             return [map.to_user(centre), map.unit * spread.sqrt(), map.unit * (spread + noise).sqrt()];
         }
         // In logarithms nothing overflows before the result does.
-        if let Law::Local { .. } = self.law {
-            let log_mean = self.record.log_expected(centre, spread + noise);
-            let sd = |variance: f64| (0.5 * log_variance(log_mean, map.unit * map.unit * variance)).exp();
-            return [log_mean.exp(), sd(spread), sd(spread + noise)];
-        }
         let lognormal = |(f, sd): (f64, f64)| {
             let log_mean = self.record.log_expected(f, sd * sd);
             (log_mean, log_variance(log_mean, (map.unit * sd).powi(2)))

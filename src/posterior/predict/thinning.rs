@@ -14,7 +14,7 @@ use crate::stats::{mean, variance};
 use crate::store::Member;
 
 /// The fewest draws, where the run has them. They give f's sd to about 10%.
-const MIN_DRAWS: usize = 48;
+pub const MIN_DRAWS: usize = 48;
 /// The members of an ensemble share those out by their weights, down to this many each.
 const MIN_MEMBER_DRAWS: usize = 4;
 /// A long run is asked for precision, so it keeps one draw in this many, up to `FAR_DRAWS`. The probes do not show the rare
@@ -56,7 +56,6 @@ impl Thinning {
             true => herded(probes, &thinned(values.len(), chains, CANDIDATES), count),
             false => thinned(values.len(), chains, count),
         };
-        let weight = weight * std::env::var("TMPW").map_or(1.0, |own| own.parse().unwrap());
         let least = ((weight * least_draws(values.len()) as f64).round() as usize).max(MIN_MEMBER_DRAWS);
         let counts = successors(Some(least), |count| Some(count * 4 / 3));
         for count in counts.take_while(|&count| count < values.len() && !seen.is_empty()) {
