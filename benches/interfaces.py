@@ -1,4 +1,4 @@
-"""Times every command and every Python method on a small, a long and a wide table, beside CatBoost where it has the job.
+"""Times every command and every Python method on a small, a long and a wide table, beside CatBoost.
 
 A cell has processor seconds on one thread, and for a command its peak MiB. The long table has ten times the small one's
 rows, and the wide one ten times its inputs. A fifth of the inputs are categories, and some have gaps.

@@ -37,6 +37,16 @@ pub enum MemberSize {
     Large,
 }
 
+/// What a member is fitted for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Task {
+    Stays,
+    /// It is only to be judged, and gets new chains if it stays.
+    IsTried,
+    /// It is judged to choose the recipe of one posterior, whose luck no other member averages out.
+    ChoosesRecipe,
+}
+
 /// How much of the local component a member has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -98,14 +108,14 @@ impl MemberSize {
         [Self::Medium, Self::Large].get(self as usize).copied()
     }
 
-    /// Its tuning parameters, in a fit whose effort has those of `whole`. A member that `is_trial` needs only enough draws to be judged.
-    pub(super) fn tuning(self, whole: Tuning, is_trial: bool, local: Option<LocalPart>) -> Tuning {
+    /// Its tuning parameters, in a fit whose effort has those of `whole`. A member that does not stay needs only enough draws to be judged.
+    pub(super) fn tuning(self, whole: Tuning, task: Task, local: Option<LocalPart>) -> Tuning {
         let quick = Effort::Quick.tuning();
         let EnsembleOptions { chains, epochs, draws, rows, more_rows, .. } = whole.ensemble;
         let more_rows = more_rows[usize::from(local == Some(LocalPart::Whole))];
         // Without any work to spend, warm-up and the draws have their least lengths.
         let short = LengthOptions { work: 0.0, importance_draws: 16, measured_draws: 16, ..quick.length };
-        let length = |tried_on: usize| match is_trial {
+        let length = |tried_on: usize| match task != Task::Stays {
             true => LengthOptions {
                 chains,
                 min_warmup: 6,
@@ -116,15 +126,19 @@ impl MemberSize {
             },
             false => LengthOptions { min_warmup: 4, min_draws: draws, subset: Some(more_rows * tried_on), ..short },
         };
+        let [max_steps, wide_max_steps] = match task {
+            Task::ChoosesRecipe => [quick.moves.max_steps, quick.search.wide_max_steps],
+            Task::Stays | Task::IsTried => [8.0, 7.0],
+        };
         // A member that grows keeps its width, so a small one needs the whole of it.
         let search = SearchOptions {
             max_width: whole.search.max_width,
-            wide_max_steps: 7.0,
+            wide_max_steps,
             deep_chains: chains,
             epochs,
             ..quick.search
         };
-        let moves = MoveOptions { max_steps: 8.0, ..quick.moves };
+        let moves = MoveOptions { max_steps, ..quick.moves };
         let small = Tuning { length: length(rows), moves, search, local: quick.local, ..whole };
         match self {
             Self::Small => small,

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use super::recipe::Task;
 use super::tuning::LengthOptions;
 use super::{
     Effort, Knots, Likelihood, Local, LocalPart, MAX_KNOTS, Members, Noise, Options, Recipe, ResponseKind, Size,
@@ -15,8 +16,7 @@ pub struct Spec {
     options: Options,
     pub recipe: Option<Recipe>,
     pub tuning: Tuning,
-    /// Whether its member is only to be judged, and gets new chains if it stays.
-    is_trial: bool,
+    task: Task,
     /// The warm-up that sets the length of the search, where that is not its own.
     search_warmup: Option<usize>,
 }
@@ -38,14 +38,14 @@ impl Default for Spec {
 impl Spec {
     /// That of `options` which a `recipe`, if there is one, has narrowed already.
     pub fn new(options: Options, recipe: Option<Recipe>) -> Self {
-        Self { options, recipe, tuning: Tuning::DEFAULT, is_trial: false, search_warmup: None }.tuned()
+        Self { options, recipe, tuning: Tuning::DEFAULT, task: Task::Stays, search_warmup: None }.tuned()
     }
 
     fn tuned(self) -> Self {
         let usual = self.other_tuning.unwrap_or(self.effort.tuning());
         let whole = Tuning { ensemble: usual.ensemble.with_budget(self.budget.unwrap_or(1)), ..usual };
         let Recipe { size, local, .. } = self.recipe.unwrap_or_default();
-        let mut tuning = size.map_or(whole, |size| size.tuning(whole, self.is_trial, local));
+        let mut tuning = size.map_or(whole, |size| size.tuning(whole, self.task, local));
         if self.is_noise_free() {
             // f is held at every row, far from its clip.
             tuning.adapt.joint_rows = 0;
@@ -83,7 +83,8 @@ impl Spec {
     pub fn as_trial(&self, for_ensemble: bool) -> Self {
         // Weighing a range would take longer than all else that a trial does.
         let single = |size: Size| if matches!(size, Size::Range(..)) { Size::Auto } else { size };
-        Self { is_trial: true, search_warmup: self.warmup, ..self.clone() }.with(|own| {
+        let task = if for_ensemble { Task::IsTried } else { Task::ChoosesRecipe };
+        Self { task, search_warmup: self.warmup, ..self.clone() }.with(|own| {
             if !for_ensemble {
                 (own.chains, own.warmup, own.draws, own.budget) = (None, None, None, None);
                 (own.depth, own.width) = (single(own.depth), single(own.width));

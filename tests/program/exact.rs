@@ -14,7 +14,12 @@ fn cases() -> Vec<Value> {
     serde_json::from_str(include_str!("../fixtures/exact.json")).unwrap()
 }
 
-fn check(name: &str, (device, draws): (&str, usize)) {
+fn check(name: &str, setting: (&str, usize)) {
+    check_longer(name, setting, 1);
+}
+
+/// The chains go on for so many `times` the draws that the tolerance is for.
+fn check_longer(name: &str, (device, draws): (&str, usize), times: usize) {
     println!("{name} on the {device}");
     let case = cases().into_iter().find(|case| case["name"] == name).unwrap();
     let list = |key: &str| case[key].as_array().unwrap();
@@ -38,7 +43,7 @@ fn check(name: &str, (device, draws): (&str, usize)) {
         .filter(|key| case.get(key).is_some());
     let flags = keys.map(|key| format!("--{key}={}", case[key]).replace('"', "")).collect::<Vec<_>>().join(" ");
     // Work so small only loses by being shared.
-    let length = format!("--warmup 150 --draws {draws} --threads 1");
+    let length = format!("--warmup 150 --draws {} --threads 1", times * draws);
     sandbox.ok(&format!("fit train.csv {flags} {weights} --plain --scale none --knots all {length} --device {device}"));
 
     let (summary, ess) = (sandbox.summary("run"), case["ess"].as_f64().unwrap());
@@ -111,9 +116,9 @@ fn every_likelihood_on_the_gpu() {
 /// less than the tolerance assumes.
 #[test]
 fn under_a_compressed_likelihood() {
-    for name in ["exponential-unknown-noise", "noisy-hidden-layer"] {
-        check(name, ("cpu --compress yes", 10_000));
-    }
+    // These chains' draws are only about a tenth as good as independent ones.
+    check_longer("exponential-unknown-noise", ("cpu --compress yes", 10_000), 3);
+    check("noisy-hidden-layer", ("cpu --compress yes", 10_000));
 }
 
 #[test]

@@ -128,9 +128,9 @@ fn more_draws_than_the_run_has_use_each_of_those_alike_and_draw_anew_what_is_ope
             // Four standard errors of the mean of the run's 16 draws.
             assert!((mean(many.iter().copied()) - row.mean).abs() < row.sd, "{row:?}");
         }
-        // Away from the rows something is left open, and only the clip makes two alike.
+        // Away from the rows something is left open, and only the clip's two ends make two alike. A held input takes some past those.
         let far = &many[1];
-        let [low, high] = [f64::min, f64::max].map(|end| far.iter().copied().fold(f64::NAN, end));
-        assert!((1..200).all(|draw| [low, high].contains(&far[draw]) || !far[..draw].contains(&far[draw])));
+        let repeated = (1..200).filter(|&draw| far[..draw].iter().filter(|&&other| other == far[draw]).count() == 1);
+        assert!(repeated.count() <= 2, "{far:?}");
     }
 }
