@@ -28,6 +28,7 @@ from ._columns import (
     series,
     unmasked,
     unused,
+    vectors,
 )
 from ._messages import Listener, reworded, reworded_errors, warn
 from ._parameters import PREDICTION, Parameters, line, named
@@ -152,7 +153,7 @@ class Estimator(Parameters):
         names = self._names_of(X)
         needed = {*self._layout["inputs"], self._layout["given"]}
         empty = np.broadcast_to(np.nan, X.shape[0])
-        columns = [column(name, at(X, place)) for place, name in enumerate(names) if name in needed]
+        columns = [column(name, values) for name, values in zip(names, vectors(X), strict=True) if name in needed]
         # With all the names, the core can list them beside one that it misses.
         return (
             columns

@@ -84,6 +84,13 @@ def at(X: Table, place: int) -> Vector:
     return X.iloc[:, place] if isinstance(X, pd.DataFrame) else X[:, place]
 
 
+def vectors(X: Table) -> Iterable[Vector]:
+    """All the columns, which pandas gives sooner than one at a time."""
+    if isinstance(X, pd.DataFrame):
+        return (values for _, values in X.items())
+    return (at(X, place) for place in range(X.shape[1]))
+
+
 def series(values: Vector) -> pd.Series:
     if isinstance(values, pd.Series):
         return values
