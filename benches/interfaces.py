@@ -119,11 +119,15 @@ class Jobs:
         yield job("summary", "summary run")
         yield job("report", "report run")
         yield job("export", "export run --out draws.zarr")
+        yield job("export --with-rows", "export run --with-rows --train train.csv --out rows.zarr")
+        yield job("simulate --like", "simulate --like run")
         yield job("update", "update run more.csv --train train.csv --out later --threads 1")
         yield job("resume --draws", "resume run --draws 12 --threads 1")
         for seed in [1, 2]:
             posterior = f"--members 1 --depth 1 --local no --seed {seed} --out {seed}"
             yield job("fit --members 1", f"fit train.csv {posterior} {flags} {one}")
+        yield job("predict --nodes-out", f"predict 1 new.csv --mean-only --nodes-out /dev/null {one}")
+        yield job("compare", "compare 1 2")
         yield job("merge", "merge 1 2 --out merged")
         yield job("simulate", f"simulate --rows {len(self.new)} --inputs {self.x.shape[1]}")
 

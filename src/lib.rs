@@ -99,13 +99,13 @@ pub use error::{Error, OpenError, Result};
 pub use fit::{Resume, RunFolder, Update, fit};
 pub use model::Prior;
 pub use options::{
-    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Members, Noise, OptionError, Options, Scale, Size,
-    Tau, Transform,
+    Arithmetic, Changes, Compress, Device, Effort, Knots, Likelihood, Local, Members, Noise, OptionError, Options,
+    Scale, Size, Tau, Transform,
 };
 pub use output::{OutputFile, abandon_outputs};
 pub use posterior::{
-    Compression, DepthEvidence, GroupSummary, InputSummary, MemberSummary, Mixing, NoiseMixing, Prediction, Predictor,
-    Score, Slope, StandIn, Summary,
+    Compared, Comparison, Compression, DepthEvidence, GroupSummary, InputSummary, MemberSummary, Mixing, NodeValue,
+    NoiseMixing, Prediction, Predictor, Score, Slope, StandIn, Summary,
 };
 pub use progress::{Event, Progress, Stage};
 pub use selftest::{SelfTest, selftest};

@@ -32,6 +32,8 @@ pub enum Purpose {
     Fantasies = 19,
     Members = 20,
     Stacking = 21,
+    Replicates = 22,
+    Prior = 23,
 }
 
 /// The `index`th stream for a purpose.

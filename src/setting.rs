@@ -18,13 +18,8 @@ pub struct Setting {
 impl Setting {
     /// `unit` is the response's unit on the model's scale.
     pub fn new(spec: &Spec, inputs: &[String], rows: usize, unit: f64) -> Result<Self> {
-        let d = inputs.len() as f64;
-        let root = (rows as f64).sqrt();
-        let tau = match spec.tau {
-            Tau::Auto => [1.0 / (d * root), 1.0],
-            Tau::Vanishing => [1.0 / (d * d * root), 1.0],
-            Tau::Fixed(first, later) => [first, later],
-        };
+        let is_larger = spec.tau == Tau::Auto && spec.recipe.is_some_and(|recipe| recipe.larger_tau);
+        let tau = spec.tau.values(inputs.len(), if is_larger { 1 } else { rows });
         let interpolates = spec.interpolates(rows);
         let rules = spec.tuning.interpolation;
         let jitter = if interpolates { Jitter { full: rules.jitter, floor: rules.jitter } } else { Jitter::USUAL };
@@ -41,7 +36,7 @@ impl Setting {
         let may_be_deep =
             spec.prior != Prior::Oracle && (!interpolates || (rules.deep_rows[0]..=rules.deep_rows[1]).contains(&rows));
         let depth = spec.depth.or(usize::from(may_be_deep));
-        let width = spec.width.or(inputs.len().clamp(2, 4));
+        let width = spec.width.or(usual_width(inputs.len()));
         let model = Model {
             alpha: spec.alpha,
             likelihood: Likelihood::Gaussian { known_sd },
@@ -61,6 +56,11 @@ impl Setting {
             |depth| Shape { inputs: self.inputs, widths: vec![self.width.high; depth], hidden_knots, last_knots };
         self.depth.values().map(shape).collect()
     }
+}
+
+/// The nodes of a hidden layer over so many `inputs`, where no search chooses them.
+pub fn usual_width(inputs: usize) -> usize {
+    inputs.clamp(2, 4)
 }
 
 fn oracle(spec: &Spec, inputs: &[String], rows: usize) -> Result<Vec<f64>> {

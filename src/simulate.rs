@@ -6,15 +6,17 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde::Serialize;
 
-use crate::data::{Points, RowReader};
+use crate::data::{Format, Points, RowReader};
 use crate::density::Factored;
 use crate::error::{Error, Result, refuse};
 use crate::knots;
 use crate::memory;
-use crate::model::{Shape, normal};
-use crate::options::{Knots, Noise, Options, Spec, Transform};
+use crate::model::{Model, NOISE, Prior, Shape, Span, normal};
+use crate::options::{Changes, Knots, Noise, Options, Size, Spec, Transform};
+use crate::posterior::{Predictor, RowLaws};
 use crate::random::{Purpose, stream};
-use crate::setting::Setting;
+use crate::setting::{Setting, usual_width};
+use crate::store::{Record, Run};
 
 /// `Knots::Auto` makes every row a knot, up to this many.
 const AUTO_KNOTS: usize = 2000;
@@ -41,6 +43,8 @@ pub struct Simulator {
     /// The widest shape of each depth.
     shapes: Vec<Shape>,
     seed: u64,
+    /// For the prior of a run: the rows in the user's units, and their responses' laws.
+    like: Option<(Vec<f64>, RowLaws)>,
 }
 
 /// One draw from the prior. It serialises to an entry of the file that `dhgp simulate --truth` writes.
@@ -49,11 +53,11 @@ pub struct Simulator {
 pub struct Simulated {
     /// The number of nodes in each hidden layer; as many as the depth.
     pub widths: Vec<usize>,
-    /// σ.
+    /// σ on the model's scale, or the parameter that a run's likelihood has in its place.
     pub noise_sd: f64,
     /// By layer, node and input.
     pub bandwidths: Vec<Vec<Vec<f64>>>,
-    /// The function at each row.
+    /// The function at each row. For the prior of a run it is the expected response.
     pub f: Vec<f64>,
     /// The function plus noise of standard deviation σ, whatever α is.
     #[serde(skip)]
@@ -109,7 +113,48 @@ impl Simulator {
         if options.is_noise_free() {
             refuse!("--noise must be above 0 in a simulation; --paths draws functions without noise");
         }
-        let mut setting = Setting::new(&Spec::new(options.clone(), None), &inputs, x.count(), 1.0)?;
+        let setting = Setting::new(&Spec::new(options.clone(), None), &inputs, x.count(), 1.0)?;
+        Self::of(inputs, x, setting, options)
+    }
+
+    /// The prior of a run's leading member, without any local component, in the user's units. It is at the rows of a file, or else at
+    /// the training rows that the run keeps. Of the `options` only the seed, the knots and the [changes](Options::changes) count.
+    pub fn like(run: &Run, at: Option<&Path>, options: &Options) -> Result<Self> {
+        options.validate()?;
+        let leader = run.leader();
+        let Record { scaling, model, rows, .. } = &leader.record;
+        let (values, given) = match at {
+            None => (leader.user_rows().concat(), Vec::new()),
+            Some(path) => {
+                let mut reader = run.reader(path, &Format::default())?;
+                let values = reader.read(usize::MAX)?;
+                if values.is_empty() || reader.given().iter().any(|value| value.is_nan()) {
+                    refuse!("{} has no rows, or lacks a weight, a noise or an exposure", path.display());
+                }
+                (values, reader.given().to_vec())
+            }
+        };
+        let x = scaling.points(&Predictor::new(run, 0.95)?.typical(&values));
+        let Changes { tau, prior, .. } = options.changes;
+        if prior.is_some_and(|new| new != model.prior && [new, model.prior].contains(&Prior::Oracle)) {
+            refuse!("--like cannot go over to the oracle prior or from it");
+        }
+        let own = Model {
+            prior: prior.unwrap_or(model.prior),
+            tau: tau.map_or(model.tau, |tau| tau.values(x.dim(), *rows)),
+            ..model.clone()
+        };
+        // A depth of little posterior probability may have no draw.
+        let depths = || leader.record.depths.iter().map(|own| own.depth).chain([leader.states[0].shape.depth()]);
+        let depth = Span { low: depths().min().unwrap_or(0), high: depths().max().unwrap_or(0) };
+        let widest = leader.states.iter().flat_map(|state| state.shape.widths.iter().copied()).max();
+        let width = model.width.unwrap_or(Size::Auto.or(widest.unwrap_or(usual_width(x.dim()))));
+        let like = Some((values, RowLaws::new(&leader.record, x.clone(), given)));
+        let setting = Setting { model: own, inputs: x.dim(), depth, width };
+        Ok(Self { like, ..Self::of(run.inputs(), x, setting, options)? })
+    }
+
+    fn of(inputs: Vec<String>, x: Points, mut setting: Setting, options: &Options) -> Result<Self> {
         let (hidden, last) = match options.knots {
             Knots::Auto => (AUTO_KNOTS, AUTO_KNOTS),
             Knots::All => (x.count(), x.count()),
@@ -120,7 +165,7 @@ impl Simulator {
         let nodes = shapes[shapes.len() - 1].slots().map(|slot| 3.0 * slot.whitened.len() as f64 * count as f64);
         memory::check("this simulation", nodes.sum(), "give --knots a smaller number")?;
         setting.model.knots = knots::farthest_points(&shuffled(&x, options.seed), &vec![1.0; x.dim()], count);
-        Ok(Self { inputs, x, setting, shapes, seed: options.seed })
+        Ok(Self { inputs, x, setting, shapes, seed: options.seed, like: None })
     }
 
     /// Whether every distinct row is a knot. If not, a rough function fades toward zero between the knots.
@@ -136,7 +181,7 @@ impl Simulator {
 
     /// The inputs, row after row.
     pub fn x(&self) -> Vec<f64> {
-        self.x.rows(self.x.count())
+        self.like.as_ref().map_or_else(|| self.x.rows(self.x.count()), |(values, _)| values.clone())
     }
 
     /// Independent draws, each with its own architecture. A larger `count` gives the same first ones.
@@ -155,15 +200,13 @@ impl Simulator {
             Error::Numerical("a Gram matrix of the draw cannot be factored; try another --tau".into())
         })?;
         let f = factored.compose(0, &self.x);
-        let noise_sd = model.likelihood.known_sd().unwrap_or(model.noise_sd(&state));
+        let noise_sd = model.likelihood.known_sd().unwrap_or(state.values[NOISE].exp());
         let layer = |layer: usize| shape.layer_slots(layer).map(|slot| state.bandwidths(&slot)).collect();
-        Ok(Simulated {
-            noise_sd,
-            bandwidths: (0..=shape.depth()).map(layer).collect(),
-            y: f.iter().map(|f| f + noise_sd * normal(rng)).collect(),
-            f,
-            widths: shape.widths,
-        })
+        let (y, f) = match &self.like {
+            Some((_, laws)) => (laws.replicates(&state, &f, rng), laws.means(&state, &f)),
+            None => (f.iter().map(|f| f + noise_sd * normal(rng)).collect(), f),
+        };
+        Ok(Simulated { noise_sd, bandwidths: (0..=shape.depth()).map(layer).collect(), y, f, widths: shape.widths })
     }
 }
 

@@ -117,12 +117,17 @@ pub fn quantile_of(cdf: impl Fn(f64) -> f64, probability: f64, guess: f64, scale
 
 /// Whether the mean of some `gains` is above 0 by so many standard `errors`. Gains of one cluster are not independent.
 pub fn is_clear(gains: &[f64], clusters: impl Iterator<Item = usize>, errors: f64) -> bool {
-    let gain = mean(gains);
+    mean(gains) > errors * standard_error(gains, clusters)
+}
+
+/// That of the mean of some `values`, of which those of one cluster are not independent.
+pub fn standard_error(values: &[f64], clusters: impl Iterator<Item = usize>) -> f64 {
+    let centre = mean(values);
     let mut sums = std::collections::BTreeMap::new();
-    gains.iter().zip(clusters).for_each(|(own, cluster)| *sums.entry(cluster).or_insert(0.0) += own - gain);
+    values.iter().zip(clusters).for_each(|(own, cluster)| *sums.entry(cluster).or_insert(0.0) += own - centre);
     let count = sums.len() as f64;
     let squares: f64 = sums.values().map(|sum| sum * sum).sum();
-    gain > errors * (squares * count / (count - 1.0)).sqrt() / gains.len() as f64
+    (squares * count / (count - 1.0)).sqrt() / values.len() as f64
 }
 
 /// log of the mean of eˣ.

@@ -61,6 +61,8 @@ pub enum WarningKind {
     UncertainInputs,
     /// The ensemble was stopped between two rounds.
     Unfinished,
+    /// The errors of neighbouring rows go together.
+    MissedStructure,
 }
 
 impl WarningKind {

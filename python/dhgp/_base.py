@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-from collections import defaultdict
 from contextlib import closing
 from typing import Any, Literal, Self, overload
 
@@ -114,6 +113,17 @@ class Estimator(Parameters):
         y, more = self._response(y)
         return [*columns, column(target, y)], [*flags, *more, f"--target={target}"]
 
+    def _labelled(self, X: Table, y: Vector, weights: Vector | None = None) -> list[Column]:
+        X = checked(X, self, least_rows=1)
+        names = self._names_of(X)
+        columns = {name: at(X, place) for place, name in enumerate(names) if name in self._layout["header"]}
+        columns[self._layout["target"]] = y
+        if weights is not None:
+            if not self._layout["weights"]:
+                raise ValueError("the fit had no `sample_weight`, so its update can have none")
+            columns[self._layout["weights"]] = weights
+        return [self._column(name, values, self._names) for name, values in columns.items()]
+
     def _conclude(self, run: _native.Fitted, names: list[str], listener: Listener) -> Self:
         summary, kinds = self._adopt(run, names)
         self.notes_ = listener.notes
@@ -220,7 +230,13 @@ class Estimator(Parameters):
         if not names:
             raise ValueError("slopes need a numeric input, and the fit has none")
         with reworded_errors():
-            both = np.frombuffer(self._run.slopes(*rows)).reshape(-1, len(names), 2)
+            return self._means_and_sds(X, names, self._run.slopes(*rows), return_std)
+
+    @staticmethod
+    def _means_and_sds(
+        X: Table, names: list[str], values: bytearray, return_std: bool
+    ) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
+        both = np.frombuffer(values).reshape(-1, len(names), 2)
         index = X.index if isinstance(X, pd.DataFrame) else None
         mean, sd = (pd.DataFrame(both[:, :, part], columns=names, index=index) for part in (0, 1))
         return (mean, sd) if return_std else mean
@@ -241,8 +257,9 @@ class Estimator(Parameters):
         """A row for each input and each group, the most important first.
 
         `importance` is the total-effect Sobol index, with its 95% interval from `lower` to `upper`. `active` is the
-        probability that it exceeds the threshold, `main_effect` its part without interactions, and `stand_ins` the
-        inputs that say nearly the same.
+        probability that it exceeds the threshold, `active_error` the Monte Carlo error of that, and `active_prior` its
+        value under the prior. `main_effect` is the part without interactions, and `stand_ins` are the inputs that say
+        nearly the same.
         """
         summary = self.summary(active_threshold)
         rows = [
@@ -252,12 +269,15 @@ class Estimator(Parameters):
                 "lower": each["importance_interval"][0],
                 "upper": each["importance_interval"][1],
                 "active": each["active"],
+                "active_error": each.get("active_error"),
+                "active_prior": each.get("active_prior"),
                 "main_effect": each.get("main_effect"),
                 "stand_ins": [other["name"] for other in each.get("stand_ins", [])],
             }
             for each in summary["inputs"] + summary["groups"]
         ]
-        frame = pd.DataFrame(rows).astype({"main_effect": float}).set_index("input")
+        frame = pd.DataFrame(rows).astype(dict.fromkeys(["active_error", "active_prior", "main_effect"], float))
+        frame = frame.set_index("input")
         return frame.sort_values("importance", ascending=False, kind="stable")
 
     def report(self, path: str | os.PathLike[str] | None = None, active_threshold: float = ACTIVE_THRESHOLD) -> Report:
@@ -277,22 +297,3 @@ class Estimator(Parameters):
         check_is_fitted(self)
         with reworded_errors():
             self._run.save(path, overwrite)
-
-    def to_arviz(self) -> Any:  # noqa: ANN401
-        """The draws of `dhgp export`: an `xarray.DataTree` for ArviZ 1, and an `InferenceData` for an earlier one."""
-        check_is_fitted(self)
-        try:
-            import arviz
-            import xarray
-        except ImportError as error:
-            raise ImportError("to_arviz() needs ArviZ: pip install arviz") from error
-        groups: dict[str, dict[str, Any]] = defaultdict(dict)
-        for group, name, dtype, coordinates, values in self._run.variables(self._threads()):
-            array = np.frombuffer(values).reshape([len(labels) for _, labels in coordinates])
-            groups[group][name] = xarray.DataArray(array.astype(dtype, copy=False), coords=coordinates)
-        datasets = {name: xarray.Dataset(each, attrs=self._layout["attributes"]) for name, each in groups.items()}
-        return (
-            arviz.InferenceData(**datasets)
-            if arviz.__version__.startswith("0.")
-            else xarray.DataTree.from_dict(datasets)
-        )

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import Estimator
-from ._columns import MICROSECONDS_A_DAY, Column, Floats, Table, Vector, at, checked, series
+from ._columns import MICROSECONDS_A_DAY, Floats, Table, Vector, at, checked, series
 from ._messages import Listener, reworded_errors, warn
 from ._parameters import line, listed
+from ._research import Researcher
 
 
-class Designer(Estimator):
+class Designer(Researcher):
     def suggest(
         self,
         goal: str = "min",
@@ -87,14 +87,3 @@ class Designer(Estimator):
         with reworded_errors(), closing(Listener(self.progress)) as listener:
             run = self._run.update(more, self._labelled(*train) if train else None, flags, listener)
         return copy.copy(self)._conclude(run, self._names, listener)
-
-    def _labelled(self, X: Table, y: Vector, weights: Vector | None = None) -> list[Column]:
-        X = checked(X, self, least_rows=1)
-        names = self._names_of(X)
-        columns = {name: at(X, place) for place, name in enumerate(names) if name in self._layout["header"]}
-        columns[self._layout["target"]] = y
-        if weights is not None:
-            if not self._layout["weights"]:
-                raise ValueError("the fit had no `sample_weight`, so its update can have none")
-            columns[self._layout["weights"]] = weights
-        return [self._column(name, values, self._names) for name, values in columns.items()]

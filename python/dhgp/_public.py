@@ -2,9 +2,10 @@
 
 from ._estimators import DHGPClassifier, DHGPRegressor, load
 from ._messages import DHGPWarning, MixingWarning
+from ._research import compare
 from ._results import Report, Summary
 
-__all__ = ["DHGPClassifier", "DHGPRegressor", "DHGPWarning", "MixingWarning", "Report", "Summary", "load"]
+__all__ = ["DHGPClassifier", "DHGPRegressor", "DHGPWarning", "MixingWarning", "Report", "Summary", "compare", "load"]
 
 for _name in __all__:
     globals()[_name].__module__ = "dhgp"

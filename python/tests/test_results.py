@@ -118,3 +118,24 @@ def test_a_report_replaces_only_its_own_page(model, tmp_path, caplog):
     with pytest.raises(ValueError, match="would overwrite"):
         model.report(path)
     assert path.read_text() == "x,y\n1,2\n"
+
+
+def test_hidden_nodes_and_comparisons():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-1, 1, (150, 3)), columns=list("abc"), index=range(5, 155))
+    y = np.sin(4 * (X.a + X.b)) + rng.normal(0, 0.05, 150)
+    short = {"plain": True, "warmup": 80, "draws": 40, "chains": 2, "device": "cpu"}
+    deep = DHGPRegressor(depth=1, width=1, knots=16, **short).fit(X, y)
+    mean, sd = deep.hidden(X, return_std=True)
+    assert list(mean) == ["h1.1"] and mean["h1.1"].corr(X.a + X.b) > 0.98 and sd.to_numpy().max() < 0.5
+    shallow = DHGPRegressor(depth=0, knots=8, **short).fit(X, y)
+    with pytest.raises(ValueError, match="no hidden node"):
+        shallow.hidden(X)
+    assert list(dhgp.compare({"shallow": shallow, "deep": deep}).index) == ["deep", "shallow"]
+
+    draws = {"deep": deep.to_arviz(), "shallow": shallow.to_arviz(train=(X, y))}
+    assert np.array_equal(draws["deep"].observed_data["y"], y) and "observed_data" not in deep.to_arviz(False).groups()
+    loo = arviz.loo(draws["deep"])
+    assert abs(loo.elpd_loo - 150 * deep.summary()["validation"]["log_density"]) < loo.se
+    assert arviz.compare(draws).index[0] == "deep"
+    assert arviz.plot_ppc(draws["deep"], num_pp_samples=5).get_lines()

@@ -76,6 +76,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Suggest(args) => suggest::run(&args),
         Command::Update(args) => runs::update(&args),
         Command::Summary(args) => summarise(&Summary::new(&open(&args.run)?, args.active_threshold)?, args.json),
+        Command::Compare(args) => results::compare(&args),
         Command::Report(args) => results::report(&args),
         Command::Export(args) => results::export(&args),
         Command::Simulate(args) => simulate::run(&args),

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use dhgp::{Error, Event, Options, OutputFile, Predictor, RowReader, Run, Slope};
+use dhgp::{Error, Event, NodeValue, Options, OutputFile, Predictor, RowReader, Run, Slope};
 
 use super::args::Predict;
 use super::output::{Destination, numbered};
@@ -22,34 +22,35 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     options.validate().map_err(dhgp::Error::from)?;
     let run = open(&args.run)?;
     let mut job = Predictions::new(&run, args)?;
-    let [mut out, mut draws, mut slopes] = outputs(args, &run)?;
-    let streamed = output::write(&mut out, |out| job.stream(out, draws.as_mut(), slopes.as_mut()));
-    let has_files = draws.is_some() || slopes.is_some();
+    let [mut out, mut others @ ..] = outputs(args, &run)?;
+    let streamed = output::write(&mut out, |out| job.stream(out, &mut others));
+    let has_files = others.iter().any(Option::is_some);
     match streamed {
         Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe && has_files => {
             return Err(io::Error::other("a pipe was closed early, so no file is written; pass --out").into());
         }
         streamed => streamed?,
     }
-    output::finish([out, draws, slopes])?;
+    output::finish([out].into_iter().chain(others))?;
 
     job.reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     job.unusual.warnings(&job.inputs).for_each(|warning| tell(&format!("warning: {warning}")));
     Ok(())
 }
 
-/// The files of the predictions, the draws and the slopes.
-fn outputs(args: &Predict, run: &Run) -> Result<[Option<OutputFile>; 3], Failure> {
+/// The files of the predictions, the draws, the slopes and the hidden nodes.
+fn outputs(args: &Predict, run: &Run) -> Result<[Option<OutputFile>; 4], Failure> {
     let out = Destination::new("--out", args.out.as_deref());
     let draws = Destination::new("--draws-out", args.draws_out.as_deref());
     let slopes = Destination::new("--gradients-out", args.gradients_out.as_deref());
-    let all = [out, draws, slopes];
+    let nodes = Destination::new("--nodes-out", args.nodes_out.as_deref());
+    let all = [out, draws, slopes, nodes];
     for (index, each) in all.iter().enumerate() {
         each.check_apart(Some(&args.new), "the rows to predict")?;
         each.check_outside(run, &args.run)?;
         all[..index].iter().try_for_each(|other| each.check_apart(other.path, other.flag))?;
     }
-    Ok([out.file("predictions")?, draws.file("joint draws")?, slopes.file("slopes")?])
+    Ok([out.file("predictions")?, draws.file("joint draws")?, slopes.file("slopes")?, nodes.file("hidden nodes")?])
 }
 
 struct Predictions<'a> {
@@ -60,6 +61,8 @@ struct Predictions<'a> {
     keep: Vec<String>,
     /// The inputs that have a slope.
     sloped: Vec<String>,
+    /// The hidden nodes, if they are asked for.
+    nodes: Vec<String>,
     draws: usize,
     unusual: Unusual,
 }
@@ -93,14 +96,14 @@ impl<'a> Predictions<'a> {
             .into());
         }
         let reader = run.reader_keeping(&args.new, &args.file.format(), &keep)?;
-        Ok(Self { args, predictor, reader, inputs, keep, sloped, draws, unusual: Unusual::default() })
+        let nodes = if args.nodes_out.is_some() { predictor.nodes()? } else { Vec::new() };
+        Ok(Self { args, predictor, reader, inputs, keep, sloped, nodes, draws, unusual: Unusual::default() })
     }
 
     fn stream(
         &mut self,
         out: &mut dyn Write,
-        mut draws: Option<&mut OutputFile>,
-        mut slopes: Option<&mut OutputFile>,
+        [draws, slopes, nodes]: &mut [Option<OutputFile>; 3],
     ) -> Result<(), Failure> {
         let d = self.inputs.len();
         let block = self.predictor.block_rows().min(HELD_DRAWS.div_ceil(self.draws));
@@ -115,27 +118,34 @@ impl<'a> Predictions<'a> {
         self.predictor.choose_device(device, adapter.as_deref(), arithmetic, &first, observer)?;
         let names = columns(mean_only);
         output::texts(out, self.keep.iter().cloned().chain(names.iter().copied().map(String::from)))?;
-        if let Some(out) = &mut draws {
+        if let Some(out) = draws {
             output::texts(out, numbered("f", self.draws))?;
         }
-        if let Some(out) = &mut slopes {
+        if let Some(out) = slopes {
             output::texts(
                 out,
                 self.sloped.iter().flat_map(|name| [format!("slope[{name}]"), format!("slope_sd[{name}]")]),
             )?;
+        }
+        if let Some(out) = nodes {
+            output::texts(out, self.nodes.iter().flat_map(|name| [name.clone(), format!("sd[{name}]")]))?;
         }
         while !rows.is_empty() {
             let complete = Complete::new(&rows, d, d, self.reader.given());
             let cells = predicted(&self.predictor, &complete, mean_only, &mut self.unusual)?;
             let Complete { whole, values: known, .. } = complete;
             write(out, &whole, self.reader.kept(), names.len(), cells.chunks(names.len()).map(Vec::from))?;
-            if let Some(out) = &mut draws {
+            if let Some(out) = draws {
                 write(out, &whole, &[], self.draws, self.predictor.draws(&known, self.draws)?)?;
             }
-            if let Some(out) = &mut slopes {
+            if let Some(out) = slopes {
                 let cells =
                     |row: &Vec<Option<Slope>>| row.iter().flatten().flat_map(|slope| [slope.mean, slope.sd]).collect();
                 write(out, &whole, &[], 2 * self.sloped.len(), self.predictor.gradients(&known)?.iter().map(cells))?;
+            }
+            if let Some(out) = nodes {
+                let cells = |row: &Vec<NodeValue>| row.iter().flat_map(|node| [node.mean, node.sd]).collect();
+                write(out, &whole, &[], 2 * self.nodes.len(), self.predictor.hidden(&known)?.iter().map(cells))?;
             }
             rows = self.reader.read(block)?;
             if !rows.is_empty() {

@@ -3,8 +3,8 @@
 use std::io::{Result, Write};
 
 use dhgp::{
-    Compression, Effort, GroupSummary, InputSummary, Interaction, MemberSummary, Score, Stop, Structure, Summary,
-    Validation,
+    Compared, Comparison, Compression, Effort, GroupSummary, InputSummary, Interaction, MemberSummary, Score, Stop,
+    Structure, Summary, Validation,
 };
 
 /// Inputs that are listed however little they matter.
@@ -151,6 +151,21 @@ pub fn score(out: &mut impl Write, score: &Score) -> Result<()> {
     )
 }
 
+pub fn comparison(out: &mut impl Write, Comparison { rows, runs, notes, .. }: &Comparison) -> Result<()> {
+    let width = runs.iter().map(|run| run.name.escape_debug().count()).max().unwrap_or(0).max("run".len());
+    writeln!(out, "{:width$}  log density  difference  its error  rows", "run")?;
+    for Compared { name, log_density, difference, difference_error, held_out, .. } in runs {
+        let [own, difference, error] = [log_density, difference, difference_error].map(|figure| decimals(*figure));
+        let kind = if *held_out { "held out" } else { "left out" };
+        writeln!(
+            out,
+            "{:width$}  {own:>11}  {difference:>10}  {error:>9}  {rows} {kind}",
+            name.escape_debug().to_string()
+        )?;
+    }
+    notes.iter().try_for_each(|note| writeln!(out, "caveat  {note}"))
+}
+
 /// Without a live hidden node it would only repeat the active inputs.
 fn structure(out: &mut impl Write, Structure { probability, nodes, .. }: &Structure) -> Result<()> {
     if nodes.len() > 1 {
@@ -209,17 +224,19 @@ fn inputs(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
     let (listed, rest) = sorted.split_at(doubtful.max(ALWAYS_LISTED).min(sorted.len()));
     let names: Vec<String> = listed.iter().map(|input| input.name.replace(char::is_control, " ")).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).max("input".len());
-    writeln!(out, "{:width$}  importance      95% interval  P(active)   alone", "input")?;
+    writeln!(out, "{:width$}  importance      95% interval  P(active)      ±   prior   alone", "input")?;
     for (name, input) in names.iter().zip(listed) {
         let bar = "#".repeat((input.importance.min(1.0) * BAR).ceil() as usize);
         let mark = if input.active > 0.5 { format!("  active {bar}") } else { String::new() };
         let [low, high] = input.importance_interval;
+        let prior = input.active_prior.map(|prior| format!("{prior:.4}")).unwrap_or_default();
         let alone = input.main_effect.map_or(" ".repeat(6), |effect| format!("{effect:.4}"));
         writeln!(
             out,
-            "{name:width$}  {:>10.4}  {low:.4} to {high:.4}  {:>9.2}{}",
+            "{name:width$}  {:>10.4}  {low:.4} to {high:.4}  {:>9.2}  {:>5.2}  {prior:>6}{}",
             input.importance,
             input.active,
+            input.active_error,
             format!("  {alone}{mark}").trim_end()
         )?;
     }

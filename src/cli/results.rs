@@ -1,14 +1,21 @@
-//! `dhgp report` and `dhgp export`.
+//! `dhgp compare`, `dhgp report` and `dhgp export`.
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
-use dhgp::{Error, Run};
+use dhgp::{Comparison, Error, Run};
 
-use super::args::{Export, Report};
+use super::args::{Compare, Export, Report};
 use super::output::Destination;
 use super::score::score;
-use super::{Failure, open, output, tell};
+use super::{Failure, open, output, print, show, tell};
+
+pub fn compare(args: &Compare) -> Result<(), Failure> {
+    let runs: Vec<Run> = args.runs.iter().map(|path| open(path)).collect::<Result<_, _>>()?;
+    let names: Vec<String> = args.runs.iter().map(|path| path.display().to_string()).collect();
+    let comparison = Comparison::new(&names.iter().map(String::as_str).zip(&runs).collect::<Vec<_>>())?;
+    show(&comparison, args.json, print::comparison)
+}
 
 pub fn report(args: &Report) -> Result<(), Failure> {
     let run = open(&args.run)?;
@@ -38,10 +45,17 @@ pub fn export(args: &Export) -> Result<(), Failure> {
     let refuse = |cause: &str| Err(Error::Input(format!("--out {} {cause}", path.display())).into());
     let destination = Destination::new("--out", Some(path));
     destination.check_outside(&run, &args.run)?;
+    destination.check_apart(args.train.as_deref(), "the table of --train")?;
+    let table = args.with_rows.then(|| run.table(args.train.as_deref())).transpose()?;
+    let run = run.member(args.member)?;
     match extension(path).as_str() {
         "zarr" => {
-            run.export_zarr(path, args.overwrite)?;
+            match &table {
+                Some(table) => run.export_zarr_with_rows(path, args.overwrite, table)?,
+                None => run.export_zarr(path, args.overwrite)?,
+            }
             tell(&format!("note: {}", run.export_zarr_note()));
+            table.iter().for_each(|_| tell("note: it also holds all the responses, in observed_data/y"));
             Ok(())
         }
         "csv" => {
@@ -49,9 +63,15 @@ pub fn export(args: &Export) -> Result<(), Failure> {
             if path.is_file() && !args.overwrite {
                 return refuse("exists; choose another, or pass --overwrite");
             }
-            output::to(file, |out| match run.export_csv(out) {
-                Err(Error::Output(error)) => Err(error.into()),
-                result => Ok(result?),
+            output::to(file, |out| {
+                let written = match &table {
+                    Some(table) => run.export_csv_with_rows(out, table),
+                    None => run.export_csv(out),
+                };
+                match written {
+                    Err(Error::Output(error)) => Err(error.into()),
+                    result => Ok(result?),
+                }
             })
         }
         _ => refuse("must end in .zarr, for ArviZ, or in .csv, for R"),

@@ -2,11 +2,11 @@
 
 use std::io;
 
-use dhgp::{Error, Simulated, Simulator};
+use dhgp::{Error, Run, Simulated, Simulator};
 
 use super::args::Simulate;
 use super::output::{Destination, numbered};
-use super::{Failure, output, tell};
+use super::{Failure, open, output, tell};
 
 pub fn run(args: &Simulate) -> Result<(), Failure> {
     let at = args.at.as_deref();
@@ -15,20 +15,26 @@ pub fn run(args: &Simulate) -> Result<(), Failure> {
     out.check_apart(at, "the rows of --at")?;
     truth.check_apart(at, "the rows of --at")?;
     truth.check_apart(out.path, out.flag)?;
+    let like = args.like.as_deref().map(open).transpose()?;
+    if let Some((run, folder)) = like.as_ref().zip(args.like.as_deref()) {
+        [out, truth].iter().try_for_each(|each| each.check_outside(run, folder))?;
+    }
     let mut out = out.file("a simulation")?;
     let mut truth = truth.file("a simulation's truth")?;
-    let simulator = match at {
-        Some(path) => Simulator::read(path, &args.options())?,
-        None => Simulator::uniform(args.rows, args.inputs, &args.options())?,
+    let simulator = match (&like, at) {
+        (Some(run), _) => Simulator::like(run, at, &args.options())?,
+        (None, Some(path)) => Simulator::read(path, &args.options())?,
+        (None, None) => Simulator::uniform(args.rows, args.inputs, &args.options())?,
     };
     let added: Vec<String> = match args.paths {
         Some(count) => numbered("f", count as usize),
-        None => vec!["y".to_owned()],
+        None => vec![like.as_ref().map_or("y", Run::target).to_owned()],
     };
     if let Some(name) = simulator.inputs().iter().find(|name| added.contains(name)) {
-        return Err(
-            Error::Input(format!("--at has a column {name:?}, which the output needs; rename or remove it")).into()
-        );
+        return Err(Error::Input(format!(
+            "the inputs have a column {name:?}, which the output needs; rename or remove it"
+        ))
+        .into());
     }
     if !simulator.is_exact() {
         tell("warning: with fewer knots than rows a rough function fades between the knots; --knots all is exact");
@@ -44,7 +50,10 @@ pub fn run(args: &Simulate) -> Result<(), Failure> {
         output::texts(out, simulator.inputs().iter().chain(&added).cloned())?;
         for (row, x) in simulator.x().chunks(simulator.inputs().len()).enumerate() {
             let value = |draw: &Simulated| if args.paths.is_some() { draw.f[row] } else { draw.y[row] };
-            output::numbers(out, x.iter().copied().chain(draws.iter().map(value)))?;
+            if let Some(run) = &like {
+                output::leading(out, &x.iter().enumerate().map(|(j, &value)| run.text(j, value)).collect::<Vec<_>>())?;
+            }
+            output::numbers(out, x.iter().copied().filter(|_| like.is_none()).chain(draws.iter().map(value)))?;
         }
         Ok(())
     });

@@ -281,6 +281,12 @@ impl Table {
         }
     }
 
+    /// The weights, known noise or exposures of some `rows`, if a `model`'s predictions depend on any.
+    pub(crate) fn given(&self, model: &super::ResponseModel, rows: &[usize]) -> Vec<f64> {
+        let column = self.auxiliary.listed().find(|(_, (name, _))| Some(name) == model.given());
+        column.iter().flat_map(|(_, (_, values))| rows.iter().map(|&row| values[row])).collect()
+    }
+
     /// The number of rows.
     pub fn rows(&self) -> usize {
         self.values.len() / (self.variables.len() + 1)

@@ -1,14 +1,14 @@
 //! What is exported of every draw, under the user's names. All but the bandwidths is in the user's units.
 
-use std::collections::BTreeSet;
-
 use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 
-use crate::data::{Points, spans};
+use super::bandwidths::bandwidths;
+use super::rows;
+use crate::data::{Points, Table};
 use crate::error::Result;
 use crate::local::{Block, Process};
-use crate::model::{NOISE, State};
+use crate::model::NOISE;
 use crate::posterior::{FEW_DRAWS, Importance, LocalDoubt, factored, few_draws, local_process, spread_all};
 use crate::random::{Purpose, stream};
 use crate::store::{DrawStats, Member};
@@ -22,6 +22,7 @@ pub struct Dimension {
 #[derive(Clone)]
 pub enum Labels {
     Counted(usize),
+    Numbered(Vec<usize>),
     Named(Vec<String>),
 }
 
@@ -41,6 +42,33 @@ pub struct Quantity<'a> {
     pub of: Box<dyn Fn(usize) -> Vec<f64> + 'a>,
 }
 
+/// Some quantities, under ArviZ's name for them.
+pub struct Group<'a> {
+    pub name: &'static str,
+    /// The chain and the draw, unless the quantities are the same in all. Those then have only the draw 0.
+    pub leading: Vec<Dimension>,
+    pub quantities: Vec<Quantity<'a>>,
+}
+
+/// All that is exported of a member, and of the `table` that it was fitted to if that is given.
+pub fn groups<'a>(member: &'a Member, table: Option<&Table>) -> Result<Vec<Group<'a>>> {
+    let draws = [Dimension::counted("chain", member.record.chains), Dimension::counted("draw", member.draws())];
+    let drawn = |name, quantities| Group { name, leading: draws.to_vec(), quantities };
+    let constant = |name, quantity| Group { name, leading: Vec::new(), quantities: vec![quantity] };
+    let rows = table.map(|table| rows::quantities(member, table)).transpose()?;
+    let probes = vec![Dimension::counted("probe", member.probes[0].len()), Dimension::named("input", member.inputs())];
+    let mut all = vec![
+        drawn("posterior", posterior(member)?),
+        drawn("sample_stats", sample_stats(member)),
+        constant("constant_data", real("x_probe", probes, |_| probe_rows(member))),
+    ];
+    if let Some([observed, densities, replicates]) = rows {
+        all.push(constant("observed_data", observed));
+        all.extend([drawn("log_likelihood", vec![densities]), drawn("posterior_predictive", vec![replicates])]);
+    }
+    Ok(all)
+}
+
 impl Dimension {
     pub fn counted(name: &'static str, count: usize) -> Self {
         Self { name, labels: Labels::Counted(count) }
@@ -53,12 +81,13 @@ impl Dimension {
     pub fn size(&self) -> usize {
         match &self.labels {
             Labels::Counted(count) => *count,
+            Labels::Numbered(numbers) => numbers.len(),
             Labels::Named(names) => names.len(),
         }
     }
 }
 
-fn real<'a>(name: &'static str, dimensions: Vec<Dimension>, of: impl Fn(usize) -> Vec<f64> + 'a) -> Quantity<'a> {
+pub fn real<'a>(name: &'static str, dimensions: Vec<Dimension>, of: impl Fn(usize) -> Vec<f64> + 'a) -> Quantity<'a> {
     Quantity { name, kind: Kind::Real, dimensions, of: Box::new(of) }
 }
 
@@ -71,7 +100,7 @@ fn hidden_layers(member: &Member) -> Quantity<'_> {
     scalar("hidden_layers", Kind::Count, |draw| member.states[draw].shape.depth() as f64)
 }
 
-pub fn posterior(member: &Member) -> Result<Vec<Quantity<'_>>> {
+fn posterior(member: &Member) -> Result<Vec<Quantity<'_>>> {
     let process = local_process(member)?;
     let importance = importance(member, process.as_ref())?;
     let inputs = Dimension::named("input", member.inputs());
@@ -83,9 +112,8 @@ pub fn posterior(member: &Member) -> Result<Vec<Quantity<'_>>> {
         real("f_probe", vec![probes.clone()], |draw| {
             member.probes[draw].iter().map(|&f| member.expected(draw, f)).collect()
         }),
-        bandwidths(member, inputs),
     ];
-    quantities.extend(later_bandwidths(member));
+    quantities.extend(bandwidths(member, inputs)?);
     quantities.push(hidden_layers(member));
     if member.record.model.likelihood.family().is_some_and(|family| family.has_link() && family.has_parameter()) {
         quantities.push(scalar("dispersion", Kind::Real, |draw| member.states[draw].values[NOISE].exp()));
@@ -106,7 +134,7 @@ pub fn posterior(member: &Member) -> Result<Vec<Quantity<'_>>> {
 }
 
 /// The sampler's statistics, under ArviZ's names and with its meanings.
-pub fn sample_stats(member: &Member) -> Vec<Quantity<'_>> {
+fn sample_stats(member: &Member) -> Vec<Quantity<'_>> {
     let stats = &member.stats;
     let mut quantities = Vec::new();
     if !stats.is_empty() {
@@ -139,7 +167,7 @@ pub fn attributes(Member { record, .. }: &Member) -> Map<String, Value> {
 }
 
 /// The probe rows as `predict` takes them, row after row.
-pub fn probe_rows(member: &Member) -> Vec<f64> {
+fn probe_rows(member: &Member) -> Vec<f64> {
     let scaling = &member.record.scaling;
     member.record.probe_rows.chunks(scaling.inputs.len()).flat_map(|row| scaling.user_row(row)).collect()
 }
@@ -162,48 +190,4 @@ fn importance(member: &Member, process: Option<&Process>) -> Result<Vec<Vec<f64>
         spread_all(&mut indices, &doubt.of_variables(&member.record.scaling.variables, &process.component.importance)?);
     }
     Ok(indices)
-}
-
-/// The bandwidths of the first layer. A category has the largest of its indicators'.
-fn bandwidths(member: &Member, inputs: Dimension) -> Quantity<'_> {
-    let spans = spans(&member.record.scaling.variables);
-    let nodes = member.states.iter().map(|state| state.shape.nodes(0)).max().unwrap_or(1);
-    real(
-        "bandwidth",
-        vec![Dimension::named("node", (0..nodes).map(|node| format!("n0.{node}")).collect()), inputs],
-        move |draw| {
-            let state = &member.states[draw];
-            let mut values = Vec::new();
-            for own in state.shape.layer_slots(0).map(|slot| state.bandwidths(&slot)) {
-                values.extend(spans.iter().map(|span| own[span.clone()].iter().copied().fold(0.0, f64::max)));
-            }
-            values.resize(nodes * spans.len(), f64::NAN);
-            values
-        },
-    )
-}
-
-/// The bandwidths of the later layers, if any draw has those.
-fn later_bandwidths(member: &Member) -> Option<Quantity<'_>> {
-    /// Each with its layer, its node unless that is f, and the node that feeds it.
-    fn of(state: &State) -> impl Iterator<Item = ((usize, Option<usize>, usize), f64)> {
-        state.shape.slots().filter(|slot| slot.layer > 0).flat_map(|slot| {
-            let node = (slot.layer < state.shape.depth()).then_some(slot.node);
-            state.bandwidths(&slot).into_iter().enumerate().map(move |(from, value)| ((slot.layer, node, from), value))
-        })
-    }
-    let all: Vec<_> =
-        member.states.iter().flat_map(of).map(|(edge, _)| edge).collect::<BTreeSet<_>>().into_iter().collect();
-    let name = |&(layer, node, from): &(usize, Option<usize>, usize)| {
-        format!("n{}.{from}_{}", layer - 1, node.map_or("f".to_owned(), |node| format!("n{layer}.{node}")))
-    };
-    let names: Vec<String> = all.iter().map(name).collect();
-    (!names.is_empty()).then(|| {
-        real("link_bandwidth", vec![Dimension::named("link", names)], move |draw| {
-            let mut values = vec![f64::NAN; all.len()];
-            of(&member.states[draw])
-                .for_each(|(edge, value)| values[all.partition_point(|other| *other < edge)] = value);
-            values
-        })
-    })
 }

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::quantities::{Labels, Quantity, posterior, sample_stats};
+use super::quantities::{Labels, Quantity, groups};
+use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::store::{Member, Run};
 
@@ -10,10 +11,27 @@ impl Run {
     /// Writes a row for each draw of each chain. The columns are `.chain`, `.iteration`, `.draw`, and then one for each
     /// number, such as `noise_sd` and `importance[x1]`.
     pub fn export_csv(&self, out: impl Write) -> Result<()> {
-        let mut quantities = posterior(self.leader())?;
-        quantities.retain(|quantity| quantity.name != "hidden_layers");
-        let log_density = sample_stats(self.leader()).into_iter().filter(|stat| stat.name == "lp");
-        quantities.extend(log_density.map(|stat| Quantity { name: "lp__", ..stat }));
+        self.csv(out, None)
+    }
+
+    /// The same with `log_lik[i]` and `y_rep[i]` for each row of its [table](Self::table): its log likelihood, and a new response.
+    pub fn export_csv_with_rows(&self, out: impl Write, table: &Table) -> Result<()> {
+        self.csv(out, Some(table))
+    }
+
+    fn csv(&self, out: impl Write, table: Option<&Table>) -> Result<()> {
+        let mut quantities = Vec::new();
+        for group in groups(self.leader(), table)? {
+            let name = |own: &'static str| match (group.name, own) {
+                ("posterior", _) => (own != "hidden_layers").then_some(own),
+                ("sample_stats", "lp") => Some("lp__"),
+                ("log_likelihood", _) => Some("log_lik"),
+                ("posterior_predictive", _) => Some("y_rep"),
+                _ => None,
+            };
+            quantities
+                .extend(group.quantities.into_iter().filter_map(|own| Some(Quantity { name: name(own.name)?, ..own })));
+        }
         write(self.leader(), &quantities, out).map_err(Error::Output)
     }
 }
@@ -24,6 +42,7 @@ fn columns(quantity: &Quantity) -> Vec<String> {
     for dimension in &quantity.dimensions {
         let labels: Vec<String> = match &dimension.labels {
             Labels::Counted(count) => (1..=*count).map(|index| index.to_string()).collect(),
+            Labels::Numbered(numbers) => numbers.iter().map(usize::to_string).collect(),
             Labels::Named(names) => names.clone(),
         };
         let longer = |index: &Vec<String>| {

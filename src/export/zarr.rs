@@ -11,14 +11,14 @@ use zarrs::filesystem::FilesystemStore;
 use zarrs::group::GroupBuilder;
 use zarrs::node::Node;
 
-use super::quantities::{Dimension, Kind, Labels, Quantity, attributes, posterior, probe_rows, sample_stats};
+use super::quantities::{Dimension, Group, Kind, Labels, Quantity, attributes, groups};
+use crate::data::Table;
 use crate::error::{Result, refuse};
 use crate::output::OutputFolder;
 use crate::store::{Member, Run};
 
 /// About the values in a chunk.
 const CHUNK: usize = 1 << 20;
-const GROUPS: [&str; 3] = ["/posterior", "/sample_stats", "/constant_data"];
 /// The file that describes a group or an array.
 const METADATA: &str = "zarr.json";
 
@@ -28,12 +28,21 @@ impl Run {
     /// Writes a store for ArviZ. `folder` must be new or empty, or with `overwrite` an earlier export that has not been
     /// edited, which is touched only once the new one is on the disk. It holds [some training rows](Self::export_zarr_note).
     pub fn export_zarr(&self, folder: impl AsRef<Path>, overwrite: bool) -> Result<()> {
-        let folder = OutputFolder { path: folder.as_ref(), kind: "an export" };
+        self.zarr(folder.as_ref(), overwrite, None)
+    }
+
+    /// The same with all the responses of its [table](Self::table), and under every draw their log likelihoods and new responses.
+    pub fn export_zarr_with_rows(&self, folder: impl AsRef<Path>, overwrite: bool, table: &Table) -> Result<()> {
+        self.zarr(folder.as_ref(), overwrite, Some(table))
+    }
+
+    fn zarr(&self, path: &Path, overwrite: bool, table: Option<&Table>) -> Result<()> {
+        let folder = OutputFolder { path, kind: "an export" };
         if folder.check()? && !overwrite {
             refuse!("{} already holds an export; choose another --out, or pass --overwrite", folder.path.display());
         }
-        let quantities = posterior(self.leader())?;
-        folder.replace(|new| write(self.leader(), &quantities, new).map_err(io::Error::other))
+        let groups = groups(self.leader(), table)?;
+        folder.replace(|new| write(self.leader(), &groups, new).map_err(io::Error::other))
     }
 
     /// What to tell whoever shares that store.
@@ -49,28 +58,19 @@ fn metadata(node: &Path) -> Written<Value> {
     Ok(serde_json::from_slice(&fs::read(node.join(METADATA))?)?)
 }
 
-fn write(member: &Member, quantities: &[Quantity], folder: &Path) -> Written {
+fn write(member: &Member, groups: &[Group], folder: &Path) -> Written {
     let store = Arc::new(FilesystemStore::new(folder)?);
-    let record = &member.record;
     let attributes = attributes(member);
     let group = |path: &str| GroupBuilder::new().attributes(attributes.clone()).build(store.clone(), path);
     group("/")?.store_metadata()?;
 
-    let draws = [Dimension::counted("chain", record.chains), Dimension::counted("draw", member.draws())];
-    for (path, quantities) in GROUPS.into_iter().zip([quantities, &sample_stats(member)]) {
-        group(path)?.store_metadata()?;
-        let writer = Writer { store: &store, path };
-        draws
-            .iter()
-            .chain(quantities.iter().flat_map(|each| &each.dimensions))
-            .try_for_each(|each| writer.coordinate(each))?;
-        quantities.iter().try_for_each(|quantity| writer.draws(quantity, &draws))?;
+    for Group { name, leading, quantities } in groups {
+        let writer = Writer { store: &store, path: &format!("/{name}") };
+        group(writer.path)?.store_metadata()?;
+        let mut dimensions = leading.iter().chain(quantities.iter().flat_map(|each| &each.dimensions));
+        dimensions.try_for_each(|each| writer.coordinate(each))?;
+        quantities.iter().try_for_each(|quantity| writer.quantity(quantity, leading))?;
     }
-    let writer = Writer { store: &store, path: GROUPS[2] };
-    group(writer.path)?.store_metadata()?;
-    let rows = [Dimension::counted("probe", member.probes[0].len()), Dimension::named("input", member.inputs())];
-    rows.iter().try_for_each(|each| writer.coordinate(each))?;
-    writer.array("x_probe", &rows, None, types(Kind::Real))?.store_chunk(&[0, 0], probe_rows(member))?;
     consolidate(&store, folder)
 }
 
@@ -124,22 +124,24 @@ impl Writer<'_> {
             Labels::Counted(count) => {
                 array(types(Kind::Count))?.store_chunk(&[0], (0..*count as i64).collect::<Vec<_>>())?
             }
+            Labels::Numbered(numbers) => array(types(Kind::Count))?
+                .store_chunk(&[0], numbers.iter().map(|&own| own as i64).collect::<Vec<_>>())?,
             Labels::Named(names) => array((data_type::string(), "".into()))?.store_chunk(&[0], names.clone())?,
         }
         Ok(())
     }
 
-    fn draws(&self, quantity: &Quantity, leading: &[Dimension; 2]) -> Written {
-        let [chains, draws] = leading.each_ref().map(Dimension::size);
+    fn quantity(&self, quantity: &Quantity, leading: &[Dimension]) -> Written {
+        let [chains, draws] = [0, 1].map(|index| leading.get(index).map_or(1, Dimension::size));
         let size: usize = quantity.dimensions.iter().map(Dimension::size).product();
         let length = (CHUNK / size).clamp(1, draws);
         let dimensions = [leading, &quantity.dimensions[..]].concat();
-        let array = self.array(quantity.name, &dimensions, Some(length), types(quantity.kind))?;
+        let array = self.array(quantity.name, &dimensions, leading.first().and(Some(length)), types(quantity.kind))?;
         for (chain, part) in (0..chains).flat_map(|chain| (0..draws.div_ceil(length)).map(move |part| (chain, part))) {
             let mut values: Vec<f64> =
                 (part * length..draws).take(length).flat_map(|draw| (quantity.of)(draw * chains + chain)).collect();
             values.resize(length * size, f64::NAN);
-            let place = [vec![chain as u64, part as u64], vec![0; quantity.dimensions.len()]].concat();
+            let place = [&[chain as u64, part as u64][..leading.len()], &vec![0; quantity.dimensions.len()]].concat();
             match quantity.kind {
                 Kind::Real => array.store_chunk(&place, values)?,
                 Kind::Count => {

@@ -35,6 +35,9 @@ pub struct Fitted<'a> {
     pub states: &'a [State],
     pub chains: usize,
     pub clock: Clock<'a>,
+    /// Whether held-out rows check the fit, and whether the table's rows come in blocks.
+    pub has_folds: bool,
+    pub has_blocks: bool,
 }
 
 impl Fitted<'_> {

@@ -8,17 +8,21 @@ use super::fitted::{CHECKED_ROWS, Fitted};
 use super::work::ONE_CORE;
 use crate::clock::Deadline;
 use crate::data::{Points, Rows, spans};
+use crate::density::Target;
 use crate::error::Result;
 use crate::linalg::dot;
 use crate::local::{
     Block, Component, Coordinates, Embedding, Forecast, Holdout, Parameters, Process, Residuals, Training,
 };
 use crate::model::{NOISE, State};
-use crate::options::LocalPart;
-use crate::posterior::{FEW_DRAWS, LocalDoubt, LooPrediction, PROBES, at_knots, local_importance, median};
+use crate::options::{Effort, LocalPart, Tuning};
+use crate::posterior::{
+    FEW_DRAWS, LocalDoubt, LooPrediction, PROBES, at_knots, is_structure, local_importance, median,
+};
 use crate::random::{Purpose, stream};
 use crate::sampler::groups::Groups;
-use crate::stats::{mean, quantile, variance};
+use crate::stats::{is_clear, mean, quantile, variance};
+use crate::store::{Pattern, PatternKind};
 
 /// The residuals take as many draws as make this many values over all the rows, within these bounds.
 const RESIDUAL_VALUES: usize = 4 << 20;
@@ -30,6 +34,8 @@ const ROW_WORK: f64 = 1.5e6;
 const LEAST_ROW_WORK: f64 = 3e5;
 /// The share of the training rows whose Nyström variance r takes the place of.
 const USUAL_ROWS: f64 = 0.99;
+/// The standard errors by which it has to gain to show a pattern. It is learnt on those very rows.
+const PATTERN_ERRORS: f64 = 3.0;
 
 pub struct Learnt {
     pub component: Component,
@@ -57,6 +63,33 @@ pub fn known_rows(fitted: &Fitted) -> (usize, bool) {
 /// The component on so many of the last `rows`: in each form that the recipe leaves open, the simpler first. It takes the deep
 /// fit's predictions of the last rows when each is left out, and each variable's mean Sobol index.
 pub fn fit_local(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64], rows: usize) -> Result<Vec<Learnt>> {
+    each_form(fitted, deep, importance, rows, measured)
+}
+
+/// What a quickly learnt component finds in the left-out rows' errors of a fit that is to go without it.
+pub fn neighbours_pattern(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64]) -> Result<Option<Pattern>> {
+    let tuning = &Tuning { local: Effort::Quick.tuning().local, ..*fitted.target.tuning };
+    let fitted = &Fitted { target: Target { tuning, ..fitted.target }, ..*fitted };
+    let pattern = |fitted: &Fitted, training: &Training, _: &Embedding, parameters, deep: &[LooPrediction]| {
+        let rows = fitted.data.y.len();
+        let Some(forecasts) = training.forecasts(&parameters, rows - deep.len()..rows) else { return Ok(None) };
+        let before: Vec<f64> = deep.iter().map(|row| row.error.powi(2)).collect();
+        let gains: Vec<f64> = before.iter().zip(forecasts).map(|(before, own)| before - own.error.powi(2)).collect();
+        let [unexplained, local] = [&before, &gains].map(|squares| mean(squares) / variance(fitted.data.responses()));
+        let is_found = is_structure(unexplained, local) && is_clear(&gains, 0.., PATTERN_ERRORS);
+        Ok(is_found.then_some(Pattern { input: 0, kind: PatternKind::Neighbours, strength: local / unexplained }))
+    };
+    Ok(each_form(fitted, deep, importance, fitted.rows.min(tuning.local.max_rows), pattern)?.pop())
+}
+
+/// Learns those forms, and keeps a `result` of each.
+fn each_form<T>(
+    fitted: &Fitted,
+    deep: &[LooPrediction],
+    importance: &[f64],
+    rows: usize,
+    result: impl Fn(&Fitted, &Training, &Embedding, Parameters, &[LooPrediction]) -> Result<Option<T>>,
+) -> Result<Vec<T>> {
     let known: Vec<usize> = (fitted.rows - rows..fitted.rows).collect();
     let data = &if rows < fitted.rows { Arc::new(fitted.data.select(&known)) } else { fitted.data.clone() };
     let fitted @ &Fitted { target, scaling, spec, kept_local, .. } = &Fitted { data, ..*fitted };
@@ -84,7 +117,7 @@ pub fn fit_local(fitted: &Fitted, deep: &[LooPrediction], importance: &[f64], ro
     };
     forms
         .into_iter()
-        .filter_map(|parameters| measured(fitted, &whole, &embedding, parameters, deep).transpose())
+        .filter_map(|parameters| result(fitted, &whole, &embedding, parameters, deep).transpose())
         .collect()
 }
 

@@ -60,10 +60,12 @@ pub fn fit(
         prepared.announce(&table, spec, observer)?;
     }
     let rows = table.rows();
+    let has_folds = spec.is_short() || checkpointer.checkpoint.stack.is_some();
+    let has_blocks = table.blocks.is_some();
     let source = Source {
         rows,
         file: table.origin.as_ref().and_then(Origin::file_name),
-        validated_by: whole.unwrap_or(&table).blocks.as_ref().map(|blocks| blocks.name.clone()),
+        validated_by: whole.unwrap_or(&table).blocks.as_ref().filter(|_| has_folds).map(|blocks| blocks.name.clone()),
         outliers: prepared.outliers.clone(),
     };
     drop(table);
@@ -124,6 +126,8 @@ pub fn fit(
         states: &draws.states,
         chains,
         clock,
+        has_folds,
+        has_blocks,
     };
     let variants = postprocess(&fitted, estimator, &responses)?;
     // Only one posterior goes on from its tuned chains, which are larger than a short member's draws.

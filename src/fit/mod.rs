@@ -10,6 +10,7 @@ mod member;
 mod merge;
 mod noise_free;
 mod outliers;
+mod own_table;
 mod placement;
 mod plan;
 mod postprocess;

@@ -6,7 +6,7 @@ use half::f16;
 use rayon::prelude::*;
 
 use super::fitted::{CHECKED_ROWS, Fitted, KEPT_VALUES};
-use super::local::{Learnt, fit_local, has_time_for_local, known_rows};
+use super::local::{Learnt, fit_local, has_time_for_local, known_rows, neighbours_pattern};
 use super::outliers::{OutlyingResponses, outlying_responses};
 use crate::clock::Deadline;
 use crate::compute::Network;
@@ -16,11 +16,12 @@ use crate::local::Component;
 use crate::model::ACTIVE_BANDWIDTH;
 use crate::options::Local;
 use crate::posterior::{
-    DrawStructure, Importance, LooPrediction, at_knots, calibrate, patterns, spread_all, structures, thinned,
+    CheckedRow, DrawStructure, Importance, LooPrediction, at_knots, calibrate, patterns, spread_all, structures,
+    thinned,
 };
 use crate::random::{Purpose, stream};
 use crate::stats::mean;
-use crate::store::{Excerpt, LooCheck, Outlier, Pattern, Structure, Validation};
+use crate::store::{Excerpt, LeftOut, LooCheck, Outlier, Pattern, Structure, Validation};
 
 /// Under a time limit, importance and cross-validation each stop taking further draws once they have had this share of the
 /// time that the draws left.
@@ -72,6 +73,11 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
     let (neighbours, are_fewer) = known_rows(fitted);
     let skipped = wanted && spec.local == Local::Auto && !has_time_for_local(fitted, neighbours);
     let local = if wanted && !skipped { fit_local(fitted, &deep, &importance, neighbours)? } else { Vec::new() };
+    let is_alone = !wanted && !has_link && !spec.is_short() && !spec.is_noise_free();
+    // The errors of a whole block go together, which would pass for structure.
+    let is_checked =
+        is_alone && !fitted.has_blocks && data.y.len() >= target.tuning.compose.min_rows && fitted.has_time();
+    let missed = if is_checked { neighbours_pattern(fitted, &deep, &importance)? } else { None };
     if fitted.clock.stopped() {
         return Err(Error::Stopped);
     }
@@ -95,16 +101,27 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
         let scores: Vec<f64> = left_out.iter().map(|row| row.score).collect();
         // The constant mean and the amplitude are fitted too.
         let inflation = target.model.interpolates().then(|| calibrate(&mut left_out, active + 2));
-        let validation = Validation::of_left_out(&left_out, scaling, target.model.likelihood, responses, checked.start);
+        let in_units = CheckedRow::all(&left_out, scaling, target.model.likelihood, responses, checked.start);
+        let validation = Validation::of_left_out(&left_out, &in_units, scaling, target.model.likelihood);
+        let densities = in_units.iter().filter(|_| !spec.is_short()).map(|row| LeftOut {
+            place: row.place,
+            y: row.observed,
+            weight: row.weight,
+            log_density: row.log_density,
+        });
         // Held-out rows show the patterns of a fit with folds.
-        let seeks_patterns = || spec.recipe.is_none() && fitted.has_time();
+        let seeks_patterns = || !fitted.has_folds && fitted.has_time();
         Postprocessed {
             importance_draws: of_count(taken),
             importance: indices.into_iter().map(|draw| draw.into_iter().map(narrowed).collect()).collect(),
             structures: structures(&of_draws, &names),
             validation: Validation { inflation, ..validation },
-            patterns: patterns(&rows.x, scaling, &scores, &seeks_patterns),
-            excerpt: Excerpt { rows: rows.x.rows(kept), checks: left_out.iter().map(check).collect() },
+            patterns: patterns(&rows.x, scaling, &scores, &seeks_patterns).into_iter().chain(missed).collect(),
+            excerpt: Excerpt {
+                rows: rows.x.rows(kept),
+                checks: left_out.iter().map(check).collect(),
+                left_out: densities.collect(),
+            },
             local,
             outlying_responses: (outliers, listed.clone()),
             hurried: skipped

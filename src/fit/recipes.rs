@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use crate::data::{Table, bulk};
-use crate::model::{Family, Support};
-use crate::options::{Likelihood, Local, MemberSize, Noise, Options, Recipe, ResponseKind, Size, Spec, Transform};
+use crate::model::{self, Family, Support};
+use crate::options::{
+    Likelihood, Local, MemberSize, Noise, Options, Recipe, ResponseKind, Size, Spec, Tau, Transform, Tuning,
+};
+use crate::posterior::Summary;
 use crate::stats::{is_clear, mean, quantile, sd};
 use crate::store::{Member, Run};
 
@@ -98,7 +101,7 @@ impl<'a> Menu<'a> {
             all.filter(|(own, ..)| *own == ResponseKind::AsAsked || self.others.contains(own))
         {
             let depth = depth.filter(|_| self.spec.depth == Size::Auto);
-            let recipe = Recipe { response, depth, ranks, size: Some(MemberSize::Small), local: None };
+            let recipe = Recipe { response, depth, ranks, size: Some(MemberSize::Small), ..Recipe::default() };
             recipes.extend(Some(recipe).filter(|recipe| !recipes.contains(recipe)));
         }
         recipes
@@ -127,6 +130,54 @@ impl<'a> Menu<'a> {
         ];
         let like = run.leader().record.recipe.unwrap_or_default();
         wanted.into_iter().filter(|own| own.1).map(|(response, _)| Recipe { response, local: None, ..like }).collect()
+    }
+
+    /// The leading recipe under a larger τ. Among many inputs the usual one asks for strong evidence.
+    pub fn larger_tau(&self, run: &Run) -> Option<Recipe> {
+        let is_open = self.spec.tau == Tau::Auto && !self.spec.is_plain();
+        let recipe = run
+            .leader()
+            .record
+            .recipe
+            .filter(|_| is_open && run.scaling().inputs.len() >= self.spec.tuning.ensemble.many_inputs);
+        Some(Recipe { larger_tau: true, local: None, ..recipe? })
+    }
+
+    /// The leading recipe, if its member leaves structure behind and the flags leave the architecture to the search.
+    fn lacking(&self, run: &Run) -> Option<Recipe> {
+        let record = &run.leader().record;
+        let is_open = self.spec.width == Size::Auto && self.spec.tuning.ensemble.grows;
+        record
+            .recipe
+            .filter(|_| is_open && record.rows >= self.spec.tuning.compose.min_rows && record.leaves_structure())
+    }
+
+    /// That recipe with the further search for a composition, if few inputs are active.
+    pub fn further_search(&self, run: &Run) -> Option<Recipe> {
+        let active = run.leader().mean_importance().into_iter().filter(|&index| index > Summary::ACTIVE_THRESHOLD);
+        let suits = active.count() <= self.spec.tuning.compose.max_active && self.spec.depth != Size::Fixed(0);
+        let leading = self.lacking(run).filter(|_| suits)?;
+        let is_gaussian = run.leader().record.model.likelihood == model::Likelihood::Gaussian { known_sd: None };
+        Some(Recipe {
+            response: if is_gaussian && leading.response != ResponseKind::VaryingNoise {
+                leading.response
+            } else {
+                ResponseKind::AsAsked
+            },
+            depth: (self.spec.depth == Size::Auto).then_some(1),
+            searches_further: true,
+            size: Some(MemberSize::Large),
+            ..Recipe::default()
+        })
+        .filter(|_| self.has_free_noise && self.family.is_none())
+    }
+
+    /// That recipe with a second hidden layer, if its first is narrow and has nodes to combine.
+    pub fn second_layer(&self, run: &Run) -> Option<Recipe> {
+        let narrow = 2..=self.spec.tuning.search.max_narrow.min(Tuning::DEFAULT.search.max_narrow);
+        let suits = matches!(run.leader().states[0].shape.widths[..], [width] if narrow.contains(&width));
+        let leading = self.lacking(run).filter(|_| suits && self.spec.depth == Size::Auto)?;
+        Some(Recipe { depth: Some(2), local: None, ..leading })
     }
 }
 

@@ -28,7 +28,7 @@ const UNLUCKY_NATS: f64 = 0.4;
 /// The shares of the time that is left which a round may take: of an ensemble, and on the way to one posterior.
 const TIME_SHARES: [f64; 2] = [0.6, 0.2];
 /// About the share of an ensemble's work that is done after each round.
-const DONE: [f64; 5] = [0.3, 0.4, 0.65, 0.8, 1.0];
+const DONE: [f64; 7] = [0.3, 0.4, 0.65, 0.7, 0.72, 0.8, 1.0];
 
 /// Plays the rounds that are left before the members take their folds in. `None` if no recipe could be fitted without a fold.
 pub fn play(trials: &Trials, so_far: Option<Run>, checkpointer: &mut Checkpointer) -> Result<Option<Run>> {
@@ -51,6 +51,15 @@ pub fn play(trials: &Trials, so_far: Option<Run>, checkpointer: &mut Checkpointe
         let next = match stack(&run).round {
             Round::Recipes | Round::Noise => noise_round(trials, &run, rate),
             Round::Growth => growth_round(trials, &run, rate),
+            Round::Composition => {
+                let further = trials.menu.further_search(&run);
+                with_recipes(trials, &run, further.as_slice(), &[], rate, Round::Layers)
+            }
+            Round::Layers => {
+                let leading = members(&run).filter(|member| member.record.recipe == run.leader().record.recipe);
+                let deeper = trials.menu.second_layer(&run);
+                with_recipes(trials, &run, deeper.as_slice(), &leading.collect::<Vec<_>>(), rate, Round::Folds)
+            }
             Round::Folds => folds_round(trials, &run, rate),
             Round::TakeIn | Round::Done => {
                 return Ok(Some(if trials.is_ensemble { run } else { described(run, trials.table)? }));
@@ -119,7 +128,8 @@ fn noise_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
         let points = run.scaling().points(&trials.table.inputs_of(rows.iter().map(|row| row.row)));
         size_varies(&points, &errors(rows, &mixture(entries)))
     };
-    let recipes = trials.menu.of_noise(run, asks_errors, || !may_grow_out && varies());
+    let mut recipes = trials.menu.of_noise(run, asks_errors, || !may_grow_out && varies());
+    recipes.extend(trials.menu.larger_tau(run).filter(|_| asks_errors));
     with_recipes(trials, run, &recipes, &[], rate, if trials.is_ensemble { Round::Growth } else { Round::Done })
 }
 
@@ -133,7 +143,7 @@ fn growth_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     let size = best.size.and_then(|size| size.larger()).filter(|_| rules.grows);
     let larger = size.map(|size| Recipe { size: Some(size), local: None, ..best });
     let smaller: Vec<_> = members(run).filter(|member| member.record.recipe == Some(best)).collect();
-    let mut run = with_recipes(trials, run, larger.as_slice(), &smaller, rate, Round::Folds)?;
+    let mut run = with_recipes(trials, run, larger.as_slice(), &smaller, rate, Round::Composition)?;
     let after = stack(&run);
     let [new, old] = [after, before].map(|stack| mixture(&stack.entries));
     let error = rmse(&after.rows, &new);
@@ -186,7 +196,11 @@ fn folds_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     let wanted = wanted.min(trials.folds.predicted.len() - old.folds);
     let more = old.folds..old.folds + wanted.min((allowed_seconds(trials) / (rate * cost)) as usize);
     stack.cut_short |= more.len() < wanted;
-    trials.begin_round((recipes.len() * more.len()).max(1), DONE[3], Some(rmse(&old.rows, &mixture(&old.entries))));
+    trials.begin_round(
+        (recipes.len() * more.len()).max(1),
+        DONE[Round::Folds as usize],
+        Some(rmse(&old.rows, &mixture(&old.entries))),
+    );
     let (entries, mut new) = fit(trials, &mut stack, &recipes, more.clone(), &[])?;
     // No recipe is to lose its members because one more fold did not suit it.
     if !entries.iter().map(|entry| &entry.recipe).eq(&recipes) {
@@ -328,7 +342,7 @@ pub fn described(mut run: Run, table: &Table) -> Result<Run> {
 /// Gives each member all the rows. Returns the finished run, and the last checkpoint of its leading member.
 pub fn take_in(trials: &Trials, run: Run, checkpointer: &mut Checkpointer) -> Result<(Run, Checkpoint)> {
     let old = stack(&run);
-    trials.begin_round(run.members.len(), DONE[4], Some(rmse(&old.rows, &mixture(&old.entries))));
+    trials.begin_round(run.members.len(), DONE[Round::TakeIn as usize], Some(rmse(&old.rows, &mixture(&old.entries))));
     let size = run.members.iter().filter_map(|(_, member)| member.record.recipe?.size).max();
 
     let one =

@@ -111,7 +111,9 @@ impl Stopping<'_> {
             return Ok(false);
         }
         let (indices, draws) = self.measure(kept, self.target.tuning.length.importance_draws)?;
-        let error = |input: usize| self.groups.active_error(indices.iter().map(|draw| draw[input]), &draws);
+        let error = |input: usize| {
+            self.groups.active_error(indices.iter().map(|draw| draw[input]), &draws, crate::Summary::ACTIVE_THRESHOLD)
+        };
         Ok((0..indices[0].len()).any(|input| error(input) > ACTIVE_ERROR))
     }
 

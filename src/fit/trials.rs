@@ -14,7 +14,7 @@ use super::placement::{Crowd, Place};
 use super::prepare::{constant_noise, prepare, rescaled};
 use super::recipes::{Menu, are_biased};
 use crate::clock::Clock;
-use crate::data::{self, Folds, ResponseModel, Table, Variable};
+use crate::data::{self, Folds, Table, Variable};
 use crate::error::{Error, Result, refuse};
 use crate::options::{Device, Likelihood, MemberSize, Recipe, ResponseKind, Spec};
 use crate::posterior::Predictor;
@@ -264,12 +264,6 @@ pub fn held_out(table: &Table, event: Option<data::Event>, row: usize, cluster: 
     HeldOut { row, place: table.place(row), y: event.map_or(y, |event| event.observed(y)), weight, cluster }
 }
 
-/// The weights, known noise or exposures of some `rows`, if a model's predictions depend on any.
-pub fn given(model: &ResponseModel, table: &Table, rows: &[usize]) -> Vec<f64> {
-    let column = table.auxiliary.listed().find(|(_, (name, _))| Some(name) == model.given());
-    column.iter().flat_map(|(_, (_, values))| rows.iter().map(|&row| values[row])).collect()
-}
-
 /// How the even mixture of some `members` predicts some `rows`, whose inputs are `x`.
 pub fn forecasts(
     members: Vec<Arc<Member>>,
@@ -282,7 +276,7 @@ pub fn forecasts(
     let run = Run::of(members.into_iter().map(|member| (weight, member)).collect(), None);
     let y: Vec<f64> = rows.iter().map(|&row| table.response(row)).collect();
     let all =
-        Predictor::new(&run, 0.95)?.forecasts(x, &given(&run.scaling().response_model, table, rows), &y, has_counts)?;
+        Predictor::new(&run, 0.95)?.forecasts(x, &table.given(&run.scaling().response_model, rows), &y, has_counts)?;
     let is_sound = |own: &Forecast| {
         own.mean.is_finite() && !own.log_density.is_nan() && !own.cdfs[0].is_nan() && !own.cdfs[1].is_nan()
     };

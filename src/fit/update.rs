@@ -9,11 +9,11 @@ use super::checkpoint::Checkpoint;
 use super::noise_free::contradiction;
 use super::prepare::rescaled;
 use super::rounds::{described, weighed};
-use super::trials::{forecasts, given, held_out};
-use crate::data::{Column, Format, Origin, Source, Table};
+use super::trials::{forecasts, held_out};
+use crate::data::{Column, Format, Source, Table};
 use crate::error::{Result, refuse};
 use crate::model::Prior;
-use crate::options::{Noise, Options, Size, Spec};
+use crate::options::{Noise, Options, Size, Spec, Tau};
 use crate::posterior::Predictor;
 use crate::progress::Event;
 use crate::search::{Role, Warm};
@@ -69,61 +69,10 @@ impl Run {
             refuse!("the run has not finished; go on with `dhgp resume` first");
         }
         let checkpoint = Checkpoint::of(self, "the run")?;
-        let old = self.own_table(&checkpoint, train, &more, format)?;
+        let old = self.own_table(&checkpoint, train, Some((&more, format)))?;
         let options =
             Options { threads: None, previous: Some(self.to_bytes()?.into()), ..Options::clone(&checkpoint.request()) };
         Ok(Update { table: old.followed_by(more, format)?, options })
-    }
-
-    /// The run's rows, if possible with the columns that it does not hold. A file that has grown since begins with them.
-    fn own_table(
-        &self,
-        checkpoint: &Checkpoint,
-        train: Option<Source>,
-        more: &Source,
-        format: &Format,
-    ) -> Result<Table> {
-        let origin = checkpoint.origin.clone().unwrap_or_default();
-        let held = checkpoint.table.as_deref();
-        let own = |mut table: Table| {
-            if table.rows() > self.leader().record.rows {
-                table = table.first(self.leader().record.rows)?;
-            }
-            for variable in &mut table.variables {
-                variable.identifier =
-                    self.scaling().variables.iter().any(|own| own.identifier && own.name == variable.name);
-            }
-            let is_own = match held {
-                Some(held) => held.withheld().fingerprint() == table.withheld().fingerprint(),
-                None => table.fingerprint() == checkpoint.fingerprint,
-            };
-            if !is_own {
-                refuse!("the run was fitted to another table; pass the original with --train");
-            }
-            Ok(table)
-        };
-        match (train, held) {
-            (Some(train), _) => return own(origin.read(train)?),
-            (None, Some(held)) if !held.is_withheld() => return Ok(held.clone()),
-            _ => {}
-        }
-        let found = origin.read_again().and_then(own).or_else(|error| match *more {
-            Source::File(path) if path.is_file() => {
-                let format =
-                    Format { missing: format.missing.clone().or(origin.format.missing.clone()), ..format.clone() };
-                Origin { format, ..origin.clone() }.read(Source::File(path)).and_then(own).map_err(|_| error)
-            }
-            _ => Err(error),
-        });
-        match (found, held) {
-            (Err(_), Some(held)) if held.lacks_key() => {
-                refuse!(
-                    "the run does not hold the column of --validate-by, which is no input; pass its table with --train"
-                )
-            }
-            (Err(_), Some(held)) => Ok(held.clone()),
-            (found, _) => found,
-        }
     }
 }
 
@@ -144,7 +93,10 @@ pub fn carry(run: &Run, table: &Table, spec: &Spec, observer: &mut dyn FnMut(Eve
     let spec = &Spec::new(Options::clone(spec), checkpoint.asked.as_ref().and_then(|asked| asked.recipe));
     let record = &run.leader().record;
     let noise = if record.scaling.response_model.noise_free { Noise::Known(0.0) } else { spec.noise };
-    let kept = spec.with_local(record.local.is_some()).with(|own| own.noise = noise);
+    let has_larger_tau =
+        run.stack.as_ref().is_some_and(|stack| !stack.is_ensemble && stack.entries[0].recipe.larger_tau);
+    let tau = if has_larger_tau { Tau::Fixed(record.model.tau[0], record.model.tau[1]) } else { spec.tau };
+    let kept = spec.with_local(record.local.is_some()).with(|own| (own.noise, own.tau) = (noise, tau));
     let is_range = |size: Size| matches!(size, Size::Range(..));
     let choice = checkpoint.choice.as_ref();
     let warm = |role: Role| {
@@ -221,7 +173,7 @@ fn are_surprising(run: &Run, table: &Table, spec: &Spec) -> Result<bool> {
     let model = &run.scaling().response_model;
     let observed = |y: f64| model.event.map_or(y, |event| event.observed(y));
     let x = table.inputs_of(rows.iter().copied());
-    let predictions = Predictor::new(run, 0.95)?.predict_given(&x, &given(model, table, &rows))?;
+    let predictions = Predictor::new(run, 0.95)?.predict_given(&x, &table.given(model, &rows))?;
     let squares: f64 = rows
         .iter()
         .zip(predictions)

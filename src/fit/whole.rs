@@ -71,9 +71,10 @@ pub fn run(
                 let (run, leader) = rounds::take_in(&trials, judged, &mut checkpointer)?;
                 return conclude(run, checkpointer.into_last_of(leader), folder, clock);
             }
-            Some(Run { stack: Some(stack), .. }) => {
-                let checkpoint = &mut checkpointer.checkpoint;
-                checkpoint.spec = spec.of_recipe(Recipe { size: None, ..stack.entries[0].recipe });
+            Some(ref judged @ Run { stack: Some(ref stack), .. }) => {
+                let (checkpoint, stack) = (&mut checkpointer.checkpoint, stack.clone());
+                let searches_further = trials.menu.further_search(judged).is_some();
+                checkpoint.spec = spec.of_recipe(Recipe { size: None, searches_further, ..stack.entries[0].recipe });
                 checkpoint.stack = (table.rows() >= MIN_ENSEMBLE_ROWS || table.blocks.is_some()).then_some(stack);
                 checkpoint.rounds = None;
             }

@@ -61,7 +61,6 @@ impl Effort {
                     pilot_iterations: 12,
                     shallow_chains: 1,
                     deep_chains: 2,
-                    plain_searches: 1,
                     epochs: 2,
                     window: 6,
                     first_knots: [32, 48],

@@ -176,6 +176,30 @@ pub enum Arithmetic {
     F32,
 }
 
+/// What a fit changes about the model that it takes from [another run](Options::like). All else stays, such as the reach and the knots.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Changes {
+    /// The power of the likelihood.
+    pub alpha: Option<f64>,
+    /// The scale of the bandwidths' prior.
+    pub tau: Option<Tau>,
+    /// That prior.
+    pub prior: Option<Prior>,
+}
+
+impl Tau {
+    /// Its values in the first layer and in later ones, for a model of so many `inputs` and `rows`.
+    pub(crate) fn values(self, inputs: usize, rows: usize) -> [f64; 2] {
+        let (d, root) = (inputs as f64, (rows as f64).sqrt());
+        match self {
+            Self::Auto => [1.0 / (d * root), 1.0],
+            Self::Vanishing => [1.0 / (d * d * root), 1.0],
+            Self::Fixed(first, later) => [first, later],
+        }
+    }
+}
+
 /// The choices of [`fit`](crate::fit). Start from `Options::default()` and set what you need.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
@@ -244,6 +268,9 @@ pub struct Options {
     /// ignored, and so is `model_seed`.
     #[serde(skip)]
     pub like: Option<PathBuf>,
+    /// What is to differ from that run.
+    #[serde(skip)]
+    pub changes: Changes,
     /// The time between two checkpoints of a [`RunFolder`](crate::RunFolder). If `None`, 15 seconds, or more where that
     /// would slow the fit.
     pub checkpoint_every: Option<Duration>,
@@ -300,6 +327,7 @@ impl Default for Options {
             seed: 0,
             model_seed: 1,
             like: None,
+            changes: Changes::default(),
             checkpoint_every: None,
             stop: None,
             threads: None,

@@ -65,6 +65,12 @@ pub struct Recipe {
     pub depth: Option<usize>,
     /// Whether the numeric inputs become their ranks.
     pub ranks: bool,
+    /// Whether the first layer's τ is 1/d, under which an input becomes active on less evidence.
+    #[serde(default)]
+    pub larger_tau: bool,
+    /// Whether its search goes on to look for a composition.
+    #[serde(default)]
+    pub searches_further: bool,
     /// `None` for one posterior, whose chains go on until they converge.
     pub size: Option<MemberSize>,
     /// `None` until held-out rows have said.
@@ -79,7 +85,7 @@ impl Recipe {
             Some(MemberSize::Medium) => 3.0,
             Some(MemberSize::Large) | None => 12.0,
         };
-        of_size * if self.depth == Some(0) { 0.4 } else { 1.0 }
+        of_size * [0.4, 1.0, 2.0][self.depth.unwrap_or(1).min(2)]
     }
 }
 
@@ -87,7 +93,9 @@ impl fmt::Display for Recipe {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let words = [
             self.size.map(|size| ["small", "medium", "large"][size as usize]),
-            self.depth.map(|depth| if depth == 0 { "shallow" } else { "deep" }),
+            self.depth.map(|depth| ["shallow", "deep", "two hidden layers"][depth.min(2)]),
+            self.searches_further.then_some("further search"),
+            self.larger_tau.then_some("larger τ"),
             match self.response {
                 ResponseKind::AsAsked => None,
                 ResponseKind::Logarithm => Some("logarithm"),

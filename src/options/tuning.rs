@@ -32,6 +32,7 @@ options! {
         schedule: ScheduleOptions = ScheduleOptions::DEFAULT,
         compress: CompressOptions = CompressOptions::DEFAULT,
         search: SearchOptions = SearchOptions::DEFAULT,
+        compose: ComposeOptions = ComposeOptions::DEFAULT,
         ensemble: EnsembleOptions = EnsembleOptions::DEFAULT,
         evidence: EvidenceOptions = EvidenceOptions::DEFAULT,
         shortcuts: ShortcutOptions = ShortcutOptions::DEFAULT,
@@ -239,6 +240,8 @@ options! {
         more_rows: [usize; 2] = [32, 8],
         /// Whether the errors' tails and sizes may call for other kinds of noise. A far response always does.
         tries_noises: bool = true,
+        /// With those, a larger τ is tried among at least so many inputs.
+        many_inputs: usize = 30,
         /// Whether the best recipe is tried at larger sizes, and the standard errors by which each has to gain.
         grows: bool = true,
         growth_errors: f64 = 1.5,
@@ -271,8 +274,6 @@ options! {
         shallow_chains: usize = 2,
         /// The chains of a deeper candidate.
         deep_chains: usize = 4,
-        /// The independent searches for a hidden layer in a plain fit whose depth is open.
-        plain_searches: usize = 3,
         /// A candidate's epochs. Each ends in a revision of its width and its knots.
         epochs: usize = 3,
         /// The further epochs of a narrow layer.
@@ -312,6 +313,33 @@ options! {
         min_reach: f64 = 0.1,
         /// The over-relaxation of the reach's update: the amplitude and the bandwidths follow each other slowly.
         reach_relaxation: f64 = 1.5,
+    }
+
+    /// The further search for a composition.
+    struct ComposeOptions {
+        /// The fewest rows that it is tried on.
+        min_rows: usize = 100,
+        /// A batch has so many starts from single inputs, of which so many go on after an epoch.
+        starts: usize = 8,
+        survivors: usize = 2,
+        /// The most batches. There is another only while the fit leaves this share of the response's variance.
+        batches: usize = 4,
+        unexplained: f64 = 0.5,
+        /// About the most leapfrog steps of their trajectories.
+        max_steps: f64 = 14.0,
+        /// A table holds a composition if a hidden layer has at most this share of the pilot's σ.
+        noise_share: f64 = 0.85,
+        /// The most rounds in which nodes start afresh, the rivals of each, and the inputs that take a node's place.
+        rounds: usize = 8,
+        rivals: usize = 4,
+        fresh_inputs: usize = 2,
+        /// They end after so many in a row without a clear gain.
+        patience: usize = 2,
+        /// A second hidden layer is tried for so many epochs, and stays with at most this share of the left-out error.
+        layer_epochs: usize = 3,
+        layer_share: f64 = 0.9,
+        /// A fit with folds searches further if its member leaves structure behind and has at most so many active inputs.
+        max_active: usize = 6,
     }
 
     /// Annealed importance sampling, for a range of depths.

@@ -2,14 +2,16 @@
 
 use super::{GroupSummary, Summary};
 use crate::data::listed;
+use crate::store::Record;
 use crate::warning::WarningKind;
 
 /// The share of the left-out rows whose importance weights may be unreliable.
-const MAX_UNRELIABLE: f64 = 0.1;
+pub const MAX_UNRELIABLE: f64 = 0.1;
 /// The most sets of stand-ins that are named.
 const MAX_SETS: usize = 8;
 
-pub fn caveats(summary: &Summary) -> Vec<String> {
+/// The `leader` is the record of the leading member.
+pub fn caveats(summary: &Summary, leader: &Record) -> Vec<String> {
     let mut all = Vec::new();
     let rejected = [
         (summary.divergences.unwrap_or(0), WarningKind::Divergences, "trajectories diverged"),
@@ -27,6 +29,9 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
             "the left-out figures are optimistic: {:.0}% of the rows need more draws",
             100.0 * checked.unreliable
         ));
+    }
+    if leader.leaves_structure() {
+        all.push("the local component carries much that the deep fit misses, so the structure and the hidden functions are only a part of the fit".into());
     }
     let mut inputs: Vec<_> = summary.inputs.iter().filter(|input| !input.stand_ins.is_empty()).collect();
     inputs.sort_by(|a, b| b.importance.total_cmp(&a.importance));

@@ -89,7 +89,7 @@ fn depths(summary: &Summary) -> Option<Warning> {
 fn uncertain_inputs(summary: &Summary, member: &Member) -> Option<Warning> {
     let error = |input: usize| {
         let indices = member.importance.iter().map(|draw| draw[input].to_f64());
-        member.record.groups().active_error(indices, &member.record.importance_draws)
+        member.record.groups().active_error(indices, &member.record.importance_draws, Summary::ACTIVE_THRESHOLD)
     };
     let correlated = summary.inputs.iter().enumerate().filter(|(_, input)| !input.stand_ins.is_empty());
     let (error, name) = correlated.map(|(j, input)| (error(j), &input.name)).max_by(|a, b| a.0.total_cmp(&b.0))?;

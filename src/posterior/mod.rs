@@ -1,9 +1,12 @@
 //! What the draws say: predictions, importance and convergence.
 
+mod activity;
 mod advice;
+mod alignment;
 mod architecture;
 mod caveats;
 mod chain_warnings;
+mod comparison;
 mod convergence;
 mod correlations;
 mod held_out;
@@ -20,7 +23,9 @@ mod structure;
 mod summary;
 mod warnings;
 
+pub use alignment::{AlignedDraw, Alignment};
 pub use architecture::DepthEvidence;
+pub use comparison::{Compared, Comparison};
 pub use convergence::{Mixing, NoiseMixing, PROBES, choose_probes};
 pub use convergence::{diagnose, series};
 pub use correlations::StandIn;
@@ -28,12 +33,12 @@ pub use held_out::{Checks, MemberSummary, figures};
 pub use importance::{Importance, local_importance};
 pub use interactions::{check_groups, measure_effects};
 pub use local_doubt::{LocalDoubt, spread_all};
-pub use loo::{LooPrediction, calibrate, held_out, leave_one_out, log_evidence};
-pub use patterns::{patterns, size_varies};
+pub use loo::{CheckedRow, LooPrediction, calibrate, held_out, leave_one_out, log_evidence};
+pub use patterns::{is_structure, patterns, size_varies};
 pub use predict::effects::{Grid, effects, local_effect_sds, local_effects};
-pub use predict::{Gaussian, Prediction, Predictor, Score, Slope};
+pub use predict::{Gaussian, Hidden, NodeValue, Prediction, Predictor, RowLaws, Score, Slope};
 pub use stability::{ACTIVE_ERROR, chains_move, importance_is_steady, median};
-pub use structure::{DrawStructure, structures};
+pub use structure::{DrawStructure, node_name, structures};
 pub use summary::{Compression, GroupSummary, InputSummary, Summary};
 
 use crate::density::Factored;

@@ -6,7 +6,7 @@ use statrs::distribution::{ChiSquared, ContinuousCDF};
 use crate::data::{Points, Scaling, spans};
 use crate::periodogram::Periodogram;
 use crate::stats::{distinct, mean, ranks, rms, variance};
-use crate::store::{Pattern, PatternKind};
+use crate::store::{Pattern, PatternKind, Record};
 
 /// The chance of each kind of finding in plain noise, over all the inputs.
 const FALSE_ALARM: f64 = 1e-3;
@@ -64,6 +64,25 @@ pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64], in_time: &(dyn Fn
     all.sort_by(|a, b| b.strength.total_cmp(&a.strength));
     let strongest = |size: bool| all.iter().find(|pattern| (pattern.kind == PatternKind::Size) == size).copied();
     [false, true].into_iter().filter_map(strongest).collect()
+}
+
+/// Whether a deep fit leaves structure behind: if it leaves the share `unexplained` of the response's variance, of which the local
+/// component explains the share `local`. That is much beside what the deep fit leaves, or beside what it explains.
+pub fn is_structure(unexplained: f64, local: f64) -> bool {
+    const SHARE: f64 = 0.15;
+    const LEAST_SHARE: f64 = 0.02;
+    local > (SHARE * unexplained.min(1.0 - unexplained)).max(LEAST_SHARE * unexplained)
+}
+
+impl Record {
+    /// Whether its local component shows that.
+    pub fn leaves_structure(&self) -> bool {
+        let local = self.local.as_ref().filter(|local| !local.is_noise_only()).zip(self.validation.as_ref());
+        local.is_some_and(|(local, seen)| {
+            let [error, spread] = seen.on_scale_of_f();
+            is_structure((error / spread).powi(2) + local.share, local.share)
+        })
+    }
 }
 
 /// Whether the size of some errors changes along any of the model's inputs.

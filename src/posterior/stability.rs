@@ -38,10 +38,11 @@ impl Groups<'_> {
     }
 
     /// The standard error of an input's probability of being active, given its Sobol `indices` in some `draws`.
-    pub fn active_error(self, indices: impl Iterator<Item = f64>, draws: &[usize]) -> f64 {
-        let active: Vec<f64> = indices.map(|index| f64::from(u8::from(index > Summary::ACTIVE_THRESHOLD))).collect();
+    pub fn active_error(self, indices: impl Iterator<Item = f64>, draws: &[usize], threshold: f64) -> f64 {
+        let active: Vec<f64> = indices.map(|index| f64::from(index > threshold)).collect();
         let (between, count) = self.between(&active, draws.iter().copied());
-        (between / count).sqrt()
+        // One draw says nothing, and no probability is less sure than this.
+        (between / count).sqrt().min(0.5)
     }
 
     /// The standard error of the mean of some whole iterations' values.
@@ -89,16 +90,22 @@ pub fn importance_is_steady(indices: &[Vec<f64>], draws: &[usize], groups: Group
     errors + f64::sqrt(squares) <= IMPORTANCE_ERROR.max(IMPORTANCE_SHARE * total)
 }
 
-/// The same of an ensemble's members, which count as independent estimates.
+/// The mean of some independent estimates under their weights, and its standard error.
+pub fn pooled(estimates: impl Iterator<Item = (f64, f64)> + Clone) -> [f64; 2] {
+    let centre: f64 = estimates.clone().map(|(weight, own)| weight * own).sum();
+    let concentration: f64 = estimates.clone().map(|(weight, _)| weight * weight).sum();
+    let squares: f64 = estimates.map(|(weight, own)| (weight * (own - centre)).powi(2)).sum();
+    [centre, (squares / (1.0 - concentration)).sqrt()]
+}
+
+/// Whether an ensemble's members share out the importance alike.
 pub fn members_agree_on_importance(run: &Run) -> bool {
     let all: Vec<(f64, Vec<f64>)> = run.members.iter().map(|(weight, own)| (*weight, own.mean_importance())).collect();
-    let concentration: f64 = all.iter().map(|(weight, _)| weight * weight).sum();
     let (mut errors, mut total) = (0.0, 0.0);
     for variable in 0..all[0].1.len() {
-        let pooled: f64 = all.iter().map(|(weight, own)| weight * own[variable]).sum();
-        let squares: f64 = all.iter().map(|(weight, own)| (weight * (own[variable] - pooled)).powi(2)).sum();
-        errors += (squares / (1.0 - concentration)).sqrt();
-        total += pooled;
+        let [own, error] = pooled(all.iter().map(|(weight, own)| (*weight, own[variable])));
+        errors += error;
+        total += own;
     }
     errors <= IMPORTANCE_ERROR.max(IMPORTANCE_SHARE * total)
 }
@@ -165,7 +172,8 @@ mod tests {
         let mut judge = |holder: fn(usize, &mut Stream) -> usize| {
             let of_holder = |holder: usize| (0..50).map(|copy| if copy == holder { 0.8 } else { 0.0 }).collect();
             let indices: Vec<Vec<f64>> = draws.iter().map(|&draw| of_holder(holder(draw, rng))).collect();
-            let is_sure = groups.active_error(indices.iter().map(|draw| draw[0]), &draws) <= ACTIVE_ERROR;
+            let is_sure = groups.active_error(indices.iter().map(|draw| draw[0]), &draws, Summary::ACTIVE_THRESHOLD)
+                <= ACTIVE_ERROR;
             (importance_is_steady(&indices, &draws, groups), is_sure)
         };
         assert_eq!(

@@ -24,6 +24,8 @@ pub struct DrawStructure {
     edges: Vec<Vec<Vec<usize>>>,
     /// Node after node.
     importance: Vec<f64>,
+    /// Likewise, the index of each in its layer of the draw.
+    pub labels: Vec<usize>,
 }
 
 impl DrawStructure {
@@ -73,19 +75,27 @@ impl DrawStructure {
             wanted = (0..flow[layer].dim()).filter(|j| nodes.iter().any(|(feeds, _)| feeds.contains(j))).collect();
             layers.insert(0, nodes);
         }
-        let mut structure = Self { edges: Vec::new(), importance: Vec::new() };
+        let mut structure = Self { edges: Vec::new(), importance: Vec::new(), labels: Vec::new() };
         let mut before = Vec::new();
         for (layer, mut nodes) in layers.into_iter().enumerate() {
             for (feeds, _) in nodes.iter_mut().filter(|_| layer > 0) {
                 *feeds = (0..before.len()).filter(|&place| feeds.contains(&before[place])).collect();
             }
-            nodes.sort();
-            before = nodes.iter().map(|&(_, node)| node).collect();
-            structure.importance.extend(before.iter().map(|&node| index(layer, node, others(&flow[layer + 1], node))));
-            structure.edges.push(nodes.into_iter().map(|(feeds, _)| feeds).collect());
+            let weighed = |(feeds, node)| (feeds, index(layer, node, others(&flow[layer + 1], node)), node);
+            let mut nodes: Vec<(Vec<usize>, f64, usize)> = nodes.into_iter().map(weighed).collect();
+            nodes.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+            before = nodes.iter().map(|&(.., node)| node).collect();
+            structure.labels.extend(&before);
+            structure.importance.extend(nodes.iter().map(|&(_, importance, _)| importance));
+            structure.edges.push(nodes.into_iter().map(|(feeds, ..)| feeds).collect());
         }
         structure
     }
+}
+
+/// That of a hidden node, from its layer and its place there, which both count from 0.
+pub fn node_name(layer: usize, place: usize) -> String {
+    format!("h{}.{}", layer + 1, place + 1)
 }
 
 /// The most frequent structures, in falling order. `columns` are the inputs' names.
@@ -99,7 +109,7 @@ pub fn structures(draws: &[DrawStructure], columns: &[String]) -> Vec<Structure>
         let name = |tier: usize, place: usize| match tier {
             0 => columns[place].clone(),
             _ if tier == edges.len() => "f".to_owned(),
-            _ => format!("h{tier}.{}", place + 1),
+            _ => node_name(tier - 1, place),
         };
         let mut nodes = Vec::new();
         for (layer, live) in edges.iter().enumerate() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::activity::{active_errors, active_priors};
 use super::caveats::caveats;
 use super::correlations::{Correlations, StandIn};
 use super::predict::Thinning;
@@ -41,6 +42,10 @@ pub struct InputSummary {
     pub importance_interval: [f64; 2],
     /// The posterior probability that this index exceeds the threshold.
     pub active: f64,
+    /// The Monte Carlo standard error of that: between the chains, or between an ensemble's members.
+    pub active_error: f64,
+    /// The same probability under the prior, to about a fifth of itself. `None` under the oracle prior.
+    pub active_prior: Option<f64>,
     /// The part of its importance that it has alone, without interactions. Only the most important inputs have this.
     pub main_effect: Option<f64>,
     /// The inputs that say nearly the same, if it or they are important. How importance is split among those is arbitrary.
@@ -148,7 +153,8 @@ pub struct Summary {
     pub warmup_cut: bool,
     /// How often warm-up moved a chain from a poorer mode to the best chain's.
     pub restarts: usize,
-    /// Whether the median R-hat is at most 1.01, the worst at most 1.05, and the median ESS at least 400.
+    /// Whether the median R-hat is at most 1.01, the worst at most 1.05, and the median ESS at least 400. It is false
+    /// also for a fit that [misses structure](WarningKind::MissedStructure) and explains under half of the variance.
     pub converged: bool,
     /// Whether another seed would nearly repeat the predictions and the importance: `predictions.mc_error` is at most 0.25,
     /// the chains share out the importance alike, and all of them move. An ensemble's members take the place of the chains,
@@ -226,6 +232,7 @@ impl Summary {
             let (importance, importance_interval, active) = describe(indices);
             GroupSummary { name, inputs, importance, importance_interval, active }
         };
+        let (active_errors, active_priors) = (active_errors(run, threshold), active_priors(run, threshold));
         let input = |(j, column): (usize, &crate::data::Variable)| {
             let (importance, importance_interval, active) =
                 describe(pooled.iter().map(|draw| draw[j].to_f64()).collect());
@@ -242,6 +249,8 @@ impl Summary {
                 importance,
                 importance_interval,
                 active,
+                active_error: active_errors[j],
+                active_prior: active_priors.as_ref().map(|priors| priors[j]),
                 main_effect: record
                     .effects
                     .main_shares
@@ -340,9 +349,20 @@ impl Summary {
             warnings: Vec::new(),
         };
         summary.warnings = warnings(&summary, run, &leaks);
-        summary.caveats = caveats(&summary);
+        summary.converged &= !summary.takes_signal_for_noise();
+        summary.caveats = caveats(&summary, record);
         summary.verdict = summary.sentence();
         Ok(summary)
+    }
+
+    fn misses_structure(&self) -> bool {
+        self.warnings.iter().any(|warning| warning.kind == WarningKind::MissedStructure)
+    }
+
+    /// Chains that miss structure and explain little have agreed on a minor mode.
+    fn takes_signal_for_noise(&self) -> bool {
+        const EXPLAINED: f64 = 0.5;
+        self.misses_structure() && self.validation.as_ref().is_some_and(|checked| checked.r2 < EXPLAINED)
     }
 
     /// With Gaussian noise on the logarithm, the left-out rows' R² on that scale. The one in the response's units may
@@ -367,6 +387,9 @@ impl Summary {
                     "This is a quick fit: go by its {} error, and take its importance as rough{advice}.",
                     self.unseen()
                 )
+            }
+            _ if self.misses_structure() => {
+                "The fit misses structure that neighbouring rows show, so an input or a node may be missing; read the warnings.".to_owned()
             }
             (true, _) if self.stacked && others => "The stacked members agree, but read the warnings.".to_owned(),
             (true, _) if self.stacked && !self.caveats.is_empty() => {

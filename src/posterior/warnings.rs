@@ -45,9 +45,9 @@ pub fn warnings(summary: &Summary, run: &Run, leaks: &[(usize, f64)]) -> Vec<War
             false => of_own(member),
         };
         all.extend([skill(validation, summary), shape, coverage(validation, summary, member)]);
-        let patterns = run.stack.as_ref().map_or(&member.record.patterns, |stack| &stack.figures.patterns);
+        let patterns = run.stack.iter().flat_map(|stack| &stack.figures.patterns).chain(&member.record.patterns);
         let count = matters(validation) && !summary.noise_free;
-        all.extend(patterns.iter().map(|found| pattern(found, summary, member).filter(|_| count)));
+        all.extend(patterns.map(|found| pattern(found, summary, member).filter(|_| count)));
     }
     all.extend([outliers(member), outlying_responses(summary)]);
     all.extend(
@@ -256,6 +256,12 @@ fn pattern(&Pattern { input, kind, strength }: &Pattern, summary: &Summary, memb
         PatternKind::Cycle { period } => {
             signal(format!("a cycle of period {}", shown(significant(period))), ". Add the place within that cycle as an input")
         }
+        PatternKind::Neighbours => WarningKind::MissedStructure.with(format!(
+            "neighbouring rows explain {:.0}% of the left-out rows' squared errors, so the fit misses some structure, perhaps a \
+             composition that its search has not found. Try another --model-seed{}",
+            100.0 * strength,
+            member.advice(", or", &[Change::MoreKnots, Change::Local])
+        )),
         PatternKind::Size => WarningKind::VaryingNoise.with(format!(
             "the size of the errors changes along {name:?}, {strength:.1}-fold, so the intervals are too wide in one part of \
              its range and too narrow in another{remedy}"

@@ -4,7 +4,8 @@ use pyo3::IntoPyObject;
 
 use super::columns::Numbers;
 use crate::Result;
-use crate::export::quantities::{Dimension, Kind, Labels, Quantity, posterior, probe_rows, sample_stats};
+use crate::data::Table;
+use crate::export::quantities::{Dimension, Group, Kind, Labels, Quantity, groups};
 use crate::store::Member;
 
 /// Its group, name and NumPy type, each dimension's name and labels, and its values.
@@ -20,27 +21,28 @@ enum Coordinates {
 fn coordinates(dimensions: &[Dimension]) -> Vec<(&'static str, Coordinates)> {
     let labels = |labels: &Labels| match labels {
         Labels::Counted(count) => Coordinates::Counted((0..*count).collect()),
+        Labels::Numbered(numbers) => Coordinates::Counted(numbers.clone()),
         Labels::Named(names) => Coordinates::Named(names.clone()),
     };
     dimensions.iter().map(|dimension| (dimension.name, labels(&dimension.labels))).collect()
 }
 
-pub fn variables(member: &Member) -> Result<Vec<Variable>> {
-    let (chains, draws) = (member.record.chains, member.draws());
-    let leading = [Dimension::counted("chain", chains), Dimension::counted("draw", draws)];
-    let variable = |group, Quantity { name, kind, dimensions, of }: Quantity| {
-        let values = (0..chains * draws).flat_map(|at| of(at % draws * chains + at / draws)).collect();
-        let kind = match kind {
-            Kind::Real => "float64",
-            Kind::Count => "int64",
-            Kind::Truth => "bool",
-        };
-        Variable(group, name, kind, coordinates(&[&leading, &dimensions[..]].concat()), Numbers(values))
-    };
-    let rows = [Dimension::counted("probe", member.probes[0].len()), Dimension::named("input", member.inputs())];
-    let mut all =
-        vec![Variable("constant_data", "x_probe", "float64", coordinates(&rows), Numbers(probe_rows(member)))];
-    all.extend(posterior(member)?.into_iter().map(|quantity| variable("posterior", quantity)));
-    all.extend(sample_stats(member).into_iter().map(|quantity| variable("sample_stats", quantity)));
+pub fn variables(member: &Member, table: Option<&Table>) -> Result<Vec<Variable>> {
+    let mut all = Vec::new();
+    for Group { name: group, leading, quantities } in groups(member, table)? {
+        let [chains, draws] = [0, 1].map(|index| leading.get(index).map_or(1, Dimension::size));
+        for Quantity { name, kind, dimensions, of } in quantities {
+            let dimensions = [&leading[..], &dimensions].concat();
+            let size = dimensions.iter().map(|dimension| dimension.size() as f64).product::<f64>();
+            crate::memory::check("the draws for ArviZ", 2.0 * size, "pass with_rows=False")?;
+            let values = (0..chains * draws).flat_map(|at| of(at % draws * chains + at / draws)).collect();
+            let kind = match kind {
+                Kind::Real => "float64",
+                Kind::Count => "int64",
+                Kind::Truth => "bool",
+            };
+            all.push(Variable(group, name, kind, coordinates(&dimensions), Numbers(values)));
+        }
+    }
     Ok(all)
 }

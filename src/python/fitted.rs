@@ -16,13 +16,17 @@ use super::{draws, parse};
 use crate::cli::args::Command;
 use crate::cli::print;
 use crate::cli::rows::{Complete, Unusual, columns, predicted};
+use crate::data::Source;
 use crate::export::quantities::attributes;
 use crate::{
-    Device, Error, Event, OpenError, OutputFile, Predictor, Request, Result, Run, Slope, Suggestion, Summary, Update,
+    Comparison, Device, Error, Event, OpenError, OutputFile, Predictor, Request, Result, Run, Slope, Suggestion,
+    Summary, Update,
 };
 
 /// So few rows are predicted sooner than more threads are started.
 const FEW_ROWS: usize = 16;
+/// The draws for ArviZ hold up to so many training rows without being asked.
+const FEW_TRAINING_ROWS: usize = 2000;
 
 #[pyclass(frozen, module = "dhgp._native")]
 pub struct Fitted {
@@ -195,7 +199,7 @@ impl Fitted {
             "classes": response.event.filter(|event| event.predicted == [0.0, 1.0]).map(|event| event.codes.map(label)),
             "draws": run.all_draws(),
             "outdated": run.is_outdated(),
-            "attributes": attributes(run.leader()),
+            "attributes": run.members.iter().map(|(_, member)| attributes(member)).collect::<Vec<_>>(),
         })
         .to_string()
     }
@@ -224,8 +228,48 @@ impl Fitted {
         })
     }
 
-    fn variables(&self, py: Python, threads: Option<usize>) -> PyResult<Vec<draws::Variable>> {
-        attend(py, threads, None, |_, _| draws::variables(self.run.leader()))
+    /// Unless `with_rows` says, they have the training rows if those can be had.
+    fn variables(
+        &self,
+        py: Python,
+        threads: Option<usize>,
+        member: usize,
+        with_rows: Option<bool>,
+        train: Option<Columns>,
+    ) -> PyResult<Vec<draws::Variable>> {
+        attend(py, threads, None, |_, _| {
+            let table = match with_rows.or(train.is_some().then_some(true)) {
+                Some(true) => Some(self.run.table_from(train.map(|columns| Source::Columns(columns.0)))?),
+                Some(false) => None,
+                None => self.run.table(None).ok().filter(|table| table.rows() <= FEW_TRAINING_ROWS),
+            };
+            draws::variables(self.run.member(member)?.leader(), table.as_ref())
+        })
+    }
+
+    /// The JSON of `dhgp compare`.
+    #[staticmethod]
+    fn compare(runs: Vec<(String, Bound<Self>)>) -> PyResult<String> {
+        let runs: Vec<(&str, &Run)> = runs.iter().map(|(name, own)| (name.as_str(), &*own.get().run)).collect();
+        Ok(json!(Comparison::new(&runs)?).to_string())
+    }
+
+    /// The nodes' names, and each one's mean and standard deviation.
+    fn hidden(
+        &self,
+        columns: Columns,
+        flags: Vec<String>,
+        listener: &Bound<PyAny>,
+    ) -> PyResult<(Vec<String>, Numbers)> {
+        let idle = self.exchange(None);
+        let names = attend(listener.py(), None, None, |_, _| {
+            let predictor = idle.map_or_else(|| Predictor::owning(self.run.clone(), 0.95), Ok)?;
+            predictor.nodes().inspect(|_| drop(self.exchange(Some(predictor))))
+        })?;
+        let values = |predictor: &Predictor, block: &Complete, _: &mut Unusual| {
+            Ok(predictor.hidden(&block.values)?.into_iter().flatten().flat_map(|node| [node.mean, node.sd]).collect())
+        };
+        self.rows(columns, &flags, listener, 2 * names.len(), values).map(|(values, _)| (names, values))
     }
 
     fn predict(

@@ -49,7 +49,7 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Mar
         details {
             summary { "The figures of every input" }
             table {
-                tr { th { "input" } th { "importance" } th { "95% interval" } th { "P(active)" } th { "main effect" } th { "stand-ins" } }
+                tr { th { "input" } th { "importance" } th { "95% interval" } th { "P(active)" } th { "its error" } th { "its prior" } th { "main effect" } th { "stand-ins" } }
                 @for input in &all {
                     @let [low, high] = input.importance_interval;
                     tr {
@@ -57,6 +57,8 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Mar
                         td { (format!("{:.4}", input.importance)) }
                         td { (format!("{low:.4} to {high:.4}")) }
                         td { (format!("{:.2}", input.active)) }
+                        td { (format!("{:.2}", input.active_error)) }
+                        td { @if let Some(prior) = input.active_prior { (format!("{prior:.4}")) } }
                         td { @if let Some(main) = input.main_effect { (format!("{main:.4}")) } }
                         td { (input.stand_ins.iter().map(|other| other.name.as_str()).collect::<Vec<_>>().join(", ")) }
                     }

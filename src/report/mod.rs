@@ -4,11 +4,13 @@ mod bench;
 mod chains;
 mod checks;
 mod effects;
+mod hidden;
 mod importance;
 mod network;
 mod plot;
 mod residuals;
 mod text;
+mod varied;
 mod verdict;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -80,6 +82,7 @@ impl Run {
                     (importance::section(summary, &ranked, threshold)?)
                     (effects::section(self, summary, &ranked)?)
                     (network::section(self.leader(), summary, &ranked)?)
+                    (hidden::section(self, summary)?)
                     (network::depths(self.leader(), summary)?)
                     (checks::section(self, summary)?)
                     (residuals::section(self, summary, &ranked)?)

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::knots;
 use crate::model::{Model, Prior, Shape, State};
 use crate::options::tuning::SearchOptions;
-use crate::options::{Effort, MAX_DEPTH, Scale, Size};
+use crate::options::{Effort, Scale, Size};
 use crate::posterior::LooPrediction;
 use crate::progress::{Event, Progress};
 use crate::random::{Purpose, stream};
@@ -29,15 +29,21 @@ use crate::stats::is_clear;
 pub const POOL: usize = 2000;
 
 /// A candidate, and each row's prediction when it is left out. Those are empty if nothing is compared.
-struct Validated {
-    candidate: Candidate,
-    left_out: Vec<LooPrediction>,
+pub(super) struct Validated {
+    pub candidate: Candidate,
+    pub left_out: Vec<LooPrediction>,
     /// What a candidate that interpolates is compared by instead: left-out densities then have tails too heavy to tell.
     evidence: Option<f64>,
 }
 
 impl Validated {
-    fn densities(&self) -> Vec<f64> {
+    /// Its chains have random streams of their own.
+    pub fn copy(&mut self) -> Self {
+        let candidate = self.candidate.with_states(self.candidate.states.clone());
+        Self { candidate, left_out: self.left_out.clone(), evidence: self.evidence }
+    }
+
+    pub fn densities(&self) -> Vec<f64> {
         self.evidence.map_or_else(|| self.candidate.densities(&self.left_out), |evidence| vec![evidence])
     }
 }
@@ -191,16 +197,7 @@ impl<'a> Search<'a> {
         for shape in &self.context.space.shapes {
             let shallower = all.last().filter(|_| self.context.spec.depth == Size::Auto);
             let shallower = shallower.map(Validated::densities);
-            let mut best = self.candidate(shape, shallower.as_deref(), 0, rival.is_some())?;
-            // No ensemble averages out the luck of a plain fit's search for a hidden layer, so the best of several goes on.
-            let repeats = self.context.spec.is_plain() && shallower.is_some() && !self.interpolates();
-            for search in (1..self.tuning.plain_searches).filter(|_| repeats) {
-                let other = self.candidate(shape, shallower.as_deref(), search, false)?;
-                if self.beats(&other.densities(), &best.densities(), self.tuning.width_errors) && !self.late() {
-                    best = other;
-                }
-            }
-            all.push(best);
+            all.push(self.of_depth(shape, shallower.as_deref(), rival.is_some())?);
         }
         if let Some(warm) = rival {
             let rival = self.settled(warm, self.context.space.model.likelihood, 1.0)?;
@@ -219,18 +216,16 @@ impl<'a> Search<'a> {
         self.context.space.model.interpolates()
     }
 
-    fn is_worth_a_layer(&self, deeper: &[f64], shallower: &[f64]) -> bool {
+    pub(super) fn is_worth_a_layer(&self, deeper: &[f64], shallower: &[f64]) -> bool {
         let gain = deeper.iter().sum::<f64>() - shallower.iter().sum::<f64>();
         self.beats(deeper, shallower, self.tuning.depth_errors) && gain > self.tuning.depth_nats
     }
 
     /// A candidate of the given shape's depth, after its epochs. `shallower` has the densities that it must beat.
-    /// Each `search` has its own starts, and any after the first has half of the chains.
-    fn candidate(
+    pub(super) fn candidate(
         &mut self,
         widest: &Shape,
         shallower: Option<&[f64]>,
-        search: usize,
         has_rival: bool,
     ) -> Result<Validated> {
         let space = self.context.space;
@@ -239,7 +234,7 @@ impl<'a> Search<'a> {
         let pruning = space.chooses_width && depth == 1;
         let given_width = widest.widths.first().filter(|_| depth == 1 && !pruning && space.model.width.is_none());
         // Spare nodes help to find the structure, so a layer of a given width starts wide too.
-        let mut candidate = self.start(widest, pruning || given_width.is_some(), search);
+        let mut candidate = self.start(widest, pruning || given_width.is_some());
         if self.interpolates() && depth == 0 {
             self.climb(&mut candidate)?;
         }
@@ -275,12 +270,12 @@ impl<'a> Search<'a> {
     }
 
     /// A candidate at its first states.
-    fn start(&self, widest: &Shape, with_spare_nodes: bool, search: usize) -> Candidate {
+    pub(super) fn start(&self, widest: &Shape, with_spare_nodes: bool) -> Candidate {
         let Context { spec, space, card, .. } = self.context;
         let depth = widest.depth();
         let (chains, knots) = match depth {
             0 => (self.tuning.shallow_chains, self.tuning.max_knots),
-            _ => (self.tuning.deep_chains.div_ceil(1 + search.min(1)), self.tuning.first_knots),
+            _ => (self.tuning.deep_chains, self.tuning.first_knots),
         };
         let [hidden_knots, last_knots] = self.knot_bounds(depth, knots).map(|bounds| bounds.max);
         let mut shape = Shape { inputs: self.data.x.dim(), hidden_knots, last_knots, ..widest.clone() };
@@ -293,9 +288,7 @@ impl<'a> Search<'a> {
         let data = Expansion::revised(&mut of_pilot, &[&self.pilot.state], &first).unwrap_or(first);
         let model = Model { knots, likelihood: of_pilot.likelihood, ..space.model.clone() };
         let streams = self.tuning.deep_chains + 1;
-        let rng = |index: usize| {
-            stream(spec.model_seed, Purpose::Search, (search * (MAX_DEPTH + 1) + depth) * streams + index)
-        };
+        let rng = |index: usize| stream(spec.model_seed, Purpose::Search, depth * streams + index);
         let pilot = &self.pilot;
         let states =
             (0..chains).into_par_iter().map(|chain| init::start(&model, &shape, pilot, &mut rng(chain))).collect();
@@ -303,7 +296,7 @@ impl<'a> Search<'a> {
     }
 
     /// Predicts each row when it is left out, from some more iterations.
-    fn cross_validate(&mut self, mut candidate: Candidate) -> Result<Validated> {
+    pub(super) fn cross_validate(&mut self, mut candidate: Candidate) -> Result<Validated> {
         let iterations = self.context.spec.search_window();
         let mut states =
             self.window(&mut candidate, Window { iterations: 2 * iterations, inflated_tau: false, restart: false })?;
@@ -313,37 +306,6 @@ impl<'a> Search<'a> {
             true => Validated { evidence: Some(candidate.log_evidence(states)?), left_out: Vec::new(), candidate },
             false => Validated { left_out: candidate.leave_one_out(states)?, evidence: None, candidate },
         })
-    }
-
-    /// Backward elimination. Nodes often share work that fewer could do, and the chains then differ in how. So nodes go
-    /// while the others make up for them.
-    fn eliminate_nodes(&mut self, mut best: Validated) -> Result<Validated> {
-        while self.may_narrow(&best.candidate) && !self.late() {
-            let Some(mut rival) = best.candidate.narrower()? else { break };
-            self.epoch(&mut rival, true)?;
-            self.revise_knots(&mut rival, None)?;
-            let rival = self.cross_validate(rival)?;
-            if self.beats(&best.densities(), &rival.densities(), self.tuning.width_errors) || self.late() {
-                break;
-            }
-            best = rival;
-        }
-        Ok(best)
-    }
-
-    fn may_narrow(&self, candidate: &Candidate) -> bool {
-        let has_spare = matches!(candidate.shape().widths[..], [width] if width > self.tuning.min_width);
-        self.context.space.chooses_width && has_spare && !candidate.is_wide()
-    }
-
-    /// Backward elimination on a larger subset. On a large table the chains would put a spare node into its clip, each in
-    /// its own way, and never agree.
-    fn eliminate_again(&mut self, candidate: Candidate) -> Result<Candidate> {
-        if !self.may_narrow(&candidate) || self.late() {
-            return Ok(candidate);
-        }
-        let validated = self.cross_validate(candidate)?;
-        Ok(self.eliminate_nodes(validated)?.candidate)
     }
 
     /// Takes a candidate on to more rows, which show finer features and weaker inputs. Each subset is four times the one
@@ -362,7 +324,7 @@ impl<'a> Search<'a> {
     }
 
     /// Whether the search has to end. If so, it counts as cut short.
-    fn late(&mut self) -> bool {
+    pub(super) fn late(&mut self) -> bool {
         let late = self.context.clock.past(self.deadline) || self.context.clock.stopped();
         self.cut_short |= late;
         late
@@ -399,7 +361,7 @@ impl<'a> Search<'a> {
         !self.late()
     }
 
-    fn beats(&self, densities: &[f64], others: &[f64], errors: f64) -> bool {
+    pub(super) fn beats(&self, densities: &[f64], others: &[f64], errors: f64) -> bool {
         if self.interpolates() {
             return densities > others;
         }

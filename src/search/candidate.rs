@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rand::SeedableRng;
 
 use super::desaturate::desaturated;
+use super::init::deepened;
 use super::prune::pruned;
 use crate::compute::gpu::Card;
 use crate::compute::{Device, load};
@@ -45,6 +46,8 @@ pub struct Candidate {
     warmup: Option<Warmup>,
     /// The last window's log step size, which outlasts such a revision.
     log_step: Option<f64>,
+    /// Whether its chains are rivals on trial. They then stay apart, and get as little work as those of a wide layer.
+    pub is_rough: bool,
     pub rng: Stream,
 }
 
@@ -75,6 +78,7 @@ impl Candidate {
             tuning,
             warmup: None,
             log_step: None,
+            is_rough: false,
             rng,
         }
     }
@@ -88,7 +92,7 @@ impl Candidate {
     }
 
     pub fn is_wide(&self) -> bool {
-        self.shape().depth() > 0 && !self.tuning.search.is_narrow(self.shape())
+        self.shape().depth() > 0 && (self.is_rough || !self.tuning.search.is_narrow(self.shape()))
     }
 
     pub fn data(&self) -> &Rows {
@@ -117,7 +121,8 @@ impl Candidate {
 
     /// Returns the states after each iteration. `report` hears of each, and ends the window by returning false.
     pub fn run(&mut self, window: Window, report: &mut dyn FnMut() -> bool) -> Result<Vec<State>> {
-        let phases = window.phases(&self.tuning.schedule, self.rows());
+        let phases =
+            Window { restart: window.restart && !self.is_rough, ..window }.phases(&self.tuning.schedule, self.rows());
         let mut rng = self.rng.clone();
         let mut warmup = match self.warmup.take() {
             Some(warmup) => warmup,
@@ -128,7 +133,8 @@ impl Candidate {
         };
         let mut tuning = self.tuning;
         if self.is_wide() {
-            tuning.moves.max_steps = tuning.search.wide_max_steps;
+            tuning.moves.max_steps =
+                if self.is_rough { tuning.compose.max_steps } else { tuning.search.wide_max_steps };
         }
         let mut visited = Vec::new();
         for phase in phases {
@@ -261,9 +267,28 @@ impl Candidate {
         let fewer: Vec<State> =
             self.prunings()?.into_iter().filter_map(|steps| Some(steps.get(1)?.0.clone())).collect();
         let states: Vec<State> = fewer.into_iter().cycle().take(self.states.len()).collect();
-        let data = self.data.prefix(self.rows(), 1.0);
-        let rng = Stream::from_rng(&mut self.rng);
-        Ok((!states.is_empty())
-            .then(|| Self::new(self.model.clone(), self.reach, data, states, self.card.clone(), self.tuning, rng)))
+        Ok((!states.is_empty()).then(|| self.with_states(states)))
+    }
+
+    /// Another of the same model and rows, whose chains start from these `states`.
+    pub fn with_states(&mut self, states: Vec<State>) -> Self {
+        let (data, rng) = (self.data.prefix(self.rows(), 1.0), Stream::from_rng(&mut self.rng));
+        let new = Self::new(self.model.clone(), self.reach, data, states, self.card.clone(), self.tuning, rng);
+        Self { is_rough: self.is_rough, ..new }
+    }
+
+    /// Goes on with so many `chains`, from the states of the `best` few: those of the least σ.
+    pub fn select(&mut self, best: usize, chains: usize) {
+        self.states.sort_by(|a, b| a.values[NOISE].total_cmp(&b.values[NOISE]));
+        self.states = self.states.iter().take(best).cycle().take(chains).cloned().collect();
+        self.warmup = None;
+    }
+
+    /// Puts a hidden layer before the last node, which passes the one before it on.
+    pub fn deepen(&mut self) -> Result<()> {
+        self.desaturate()?;
+        let states = self.states.iter().map(|state| deepened(&self.model, state));
+        self.states = states.collect::<Option<_>>().ok_or_else(no_start)?;
+        Ok(())
     }
 }

@@ -39,8 +39,11 @@ impl SearchSpace {
         if spec.depth == Size::Auto {
             setting.depth.low = 0;
         }
-        let one_layer = spec.depth == Size::Auto || setting.depth == Span { low: 1, high: 1 };
-        let chooses_width = spec.width == Size::Auto && one_layer;
+        // Further layers take the width of the first.
+        let is_one_depth =
+            spec.depth == Size::Auto || (setting.depth.low == setting.depth.high && setting.depth.low > 0);
+        let chooses_width =
+            spec.width == Size::Auto && is_one_depth && (setting.depth.high < 2 || !setting.model.interpolates());
         if chooses_width {
             setting.width = Span { low: 1, high: 1 };
         }

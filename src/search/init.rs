@@ -1,10 +1,10 @@
-//! A warm starting state: hidden nodes that follow the pilot's directions, and one that follows its fit.
+//! Warm starting states: from the pilot, from single inputs, or from a state with one layer less.
 
 use faer::Mat;
 
 use super::pilot::Pilot;
 use crate::data::Points;
-use crate::density::FactoredNode;
+use crate::density::{Factored, FactoredNode};
 use crate::linalg::{Cholesky, add_scaled, dot, product, times};
 use crate::model::{Model, NOISE, Shape, Slot, State, clip, normal};
 use crate::random::Stream;
@@ -27,8 +27,15 @@ const LATER_FLOOR: f64 = 0.1;
 /// The last node's bandwidth on the steepest hidden node. On the others it is at least `MIN_STEEPNESS` times that.
 const LAST_BANDWIDTH: f64 = 1.5;
 const MIN_STEEPNESS: f64 = 0.1;
+/// A node that is linear in one input has this bandwidth, over the number of inputs, on those that no such node has.
+const OTHER_BANDWIDTH: f64 = 0.2;
+/// A node that passes another on has this sd, and these bandwidths times their sds: on that node, and on the others.
+const PASSING_SPREAD: f64 = 0.25;
+const PASSING_BANDWIDTHS: [f64; 2] = [0.25, 0.1];
+/// A node of a smaller sd is as good as constant.
+const LEAST_SD: f64 = 1e-4;
 
-/// One chain's start. The last node's v is left at zero, for the sampler to draw.
+/// One chain's start: hidden nodes that follow the pilot's directions, and one that follows its fit. The last node's v is left at zero, for the sampler to draw.
 pub fn start(model: &Model, shape: &Shape, pilot: &Pilot, rng: &mut Stream) -> State {
     let mut state = State::zeros(shape.clone());
     model.likelihood.start(&mut state, pilot.noise_sd);
@@ -55,6 +62,61 @@ pub fn start(model: &Model, shape: &Shape, pilot: &Pilot, rng: &mut Stream) -> S
     set_bandwidths(&mut state, &shape.last(), &bandwidths, rng);
     model.fix_bandwidths(&mut state);
     state
+}
+
+/// A start of depth 1 with the `kept` nodes of an `old` state, and a node that is linear in each of the `fresh` inputs. Unlike the
+/// pilot's directions those fold nothing together, so each can still bend into any inner function.
+pub fn renewed(model: &Model, old: &State, kept: &[usize], fresh: &[usize], rng: &mut Stream) -> State {
+    let shape = Shape { widths: vec![kept.len() + fresh.len()], ..old.shape.clone() };
+    let mut state = State::zeros(shape.clone());
+    state.values[NOISE] = old.values[NOISE];
+    let knots = model.knot_points(&shape);
+    for slot in shape.layer_slots(0) {
+        let link = shape.last().bandwidths.start + slot.node;
+        if let Some(&node) = kept.get(slot.node) {
+            let from = old.shape.slot(0, node);
+            let values = &old.values[from.bandwidths.start..from.whitened.end];
+            state.values[slot.bandwidths.start..slot.whitened.end].copy_from_slice(values);
+            state.values[link] = old.last_bandwidth(node).ln();
+            continue;
+        }
+        let own = fresh[slot.node - kept.len()];
+        let floor =
+            |j: usize| if fresh.contains(&j) { FIRST_LAYER_FLOOR } else { OTHER_BANDWIDTH / shape.inputs as f64 };
+        let bandwidths: Vec<f64> =
+            (0..shape.inputs).map(|j| floor(j) + DIRECTION_BANDWIDTH * f64::from(j == own)).collect();
+        set_bandwidths(&mut state, &slot, &bandwidths, rng);
+        if let Some((whitened, _)) = regress(model, &state, &slot, &knots, &knots.column(own), rng) {
+            state.values[slot.whitened].copy_from_slice(&whitened);
+        }
+        state.values[link] = LAST_BANDWIDTH.ln() + SCATTER * normal(rng);
+    }
+    state
+}
+
+/// The `old` state with one more hidden layer before its last node, which passes the one before it on. So the last node can
+/// fit as before. `None` if a node cannot be factored.
+pub fn deepened(model: &Model, old: &State) -> Option<State> {
+    let depth = old.shape.depth();
+    let width = *old.shape.widths.last()?;
+    let shape = Shape { widths: [&old.shape.widths[..], &[width]].concat(), ..old.shape.clone() };
+    let mut state = State::zeros(shape.clone());
+    let kept = ..old.shape.last().bandwidths.start;
+    state.values[kept].copy_from_slice(&old.values[kept]);
+    let inputs = Factored::at_knots(model, old)?.activations.swap_remove(depth);
+    let sds: Vec<f64> = (0..width).map(|node| variance(&inputs.column(node)).sqrt().max(LEAST_SD)).collect();
+    let knots = inputs.prefix(shape.hidden_knots);
+    for slot in shape.layer_slots(depth) {
+        let bandwidths: Vec<f64> =
+            (0..width).map(|j| PASSING_BANDWIDTHS[usize::from(j != slot.node)] / sds[j]).collect();
+        state.values[slot.bandwidths.clone()].iter_mut().zip(&bandwidths).for_each(|(t, own)| *t = own.ln());
+        let (own, factor) = (knots.column(slot.node), PASSING_SPREAD / sds[slot.node]);
+        let goal: Vec<f64> = own.iter().map(|value| factor * (value - mean(&own))).collect();
+        let node = FactoredNode::new(&knots, &knots.rows(knots.count()), &bandwidths, model.jitter)?;
+        state.values[slot.whitened].copy_from_slice(&node.factor.solve_lower(&goal));
+        state.values[shape.last().bandwidths.start + slot.node] = (old.last_bandwidth(slot.node) / factor).ln();
+    }
+    Some(state)
 }
 
 /// A hidden node's bandwidths, and the values that it should follow.

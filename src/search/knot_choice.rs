@@ -33,7 +33,8 @@ impl Search<'_> {
     /// Gives one candidate knots that suit so many `rows`, or its own.
     pub(super) fn revise_knots(&self, candidate: &mut Candidate, rows: Option<usize>) -> Result<()> {
         let shape = candidate.shape();
-        let most = if self.tuning.is_narrow(shape) { self.tuning.narrow_knots } else { self.tuning.max_knots };
+        let most =
+            if shape.depth() > 0 && !candidate.is_wide() { self.tuning.narrow_knots } else { self.tuning.max_knots };
         let bounds = self.knot_bounds(shape.depth(), most);
         let rows = rows.unwrap_or(candidate.rows());
         self.choose_knots(std::slice::from_mut(candidate), bounds, rows)

@@ -3,8 +3,10 @@
 mod architecture;
 mod candidate;
 mod choice;
+mod composition;
 mod context;
 mod desaturate;
+mod elimination;
 mod init;
 mod inputs;
 mod knot_choice;

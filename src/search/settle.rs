@@ -10,6 +10,7 @@ use super::warm::{Role, Warm};
 use crate::data::Rows;
 use crate::error::Result;
 use crate::model::{Likelihood, Model};
+use crate::options::Size;
 use crate::progress::Event;
 
 /// A deep fit that interpolates meets its new rows with this σ, as a share of half the response's range.
@@ -64,6 +65,9 @@ impl Search<'_> {
     pub(super) fn settled(&mut self, warm: &Warm, likelihood: Likelihood, ratio: f64) -> Result<Candidate> {
         let mut candidate = warm.candidate(self.context, self.data, likelihood, ratio)?;
         self.revise_knots(&mut candidate, None)?;
+        if self.context.spec.depth == Size::Fixed(2) && candidate.shape().depth() == 1 {
+            candidate.deepen()?;
+        }
         let is_deep = candidate.shape().depth() > 0;
         match self.interpolates() {
             true if is_deep => candidate.set_noise(LOOSE_NOISE * candidate.reach, false),

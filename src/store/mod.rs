@@ -17,14 +17,14 @@ use half::f16;
 
 pub use folder::Folder;
 pub use results::{
-    DrawStats, Effects, Excerpt, Interaction, LiveNode, LooCheck, Outlier, Outliers, Pattern, PatternKind, Stop,
-    Structure, Validation,
+    DrawStats, Effects, Excerpt, Interaction, LeftOut, LiveNode, LooCheck, Outlier, Outliers, Pattern, PatternKind,
+    Stop, Structure, Validation,
 };
 
 pub use stack::{Entry, Figures, Forecast, HeldOut, Round, Stack};
 
 use crate::data::{Auxiliary, Column, Format, Points, RowReader, Rows, Scaling, Selection, Source, Table, Variable};
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::local::Component;
 use crate::model::{Model, State};
 use crate::options::{Effort, Recipe};
@@ -39,13 +39,14 @@ const IMPORTANCE: &str = "importance.f16";
 const STATS: &str = "stats.f64";
 const ROWS: &str = "rows.f64";
 const CHECKS: &str = "checks.f64";
+const LEFT_OUT: &str = "left_out.f64";
 const TRAINING: &str = "training.f64";
 const STACK: &str = "stack.bin";
 const CHAINS: &str = "chains.bin";
 const CHECKPOINT: &str = "checkpoint.bin";
 const LOCK: &str = ".lock";
-const FILES: [&str; 12] =
-    [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, STATS, ROWS, CHECKS, TRAINING, STACK, CHAINS, CHECKPOINT];
+const FILES: [&str; 13] =
+    [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, STATS, ROWS, CHECKS, LEFT_OUT, TRAINING, STACK, CHAINS, CHECKPOINT];
 
 /// The kept draws of a fit, with all that is needed to predict from them.
 #[derive(Clone, Debug)]
@@ -166,7 +167,7 @@ impl Member {
     /// Takes the leading member's `rows`, in the user's units, for its own.
     pub(crate) fn adopt_excerpt(&mut self, rows: &[f64]) {
         let points = self.record.scaling.points(rows);
-        self.excerpt = Excerpt { rows: points.rows(points.count()), checks: Vec::new() };
+        self.excerpt = Excerpt { rows: points.rows(points.count()), ..Excerpt::default() };
     }
 
     /// The same rows in the user's units.
@@ -215,6 +216,14 @@ impl Run {
         self.members.iter().flat_map(spaced).collect()
     }
 
+    /// One of its members as a run of its own. They count from 1, in falling order of weight.
+    pub fn member(&self, number: usize) -> Result<Self> {
+        match self.members.get(number.wrapping_sub(1)) {
+            Some((_, member)) => Ok(Self::of(vec![(1.0, member.clone())], None)),
+            None => refuse!("--member must be from 1 to {}, not {number}", self.members.len()),
+        }
+    }
+
     /// Whether it stacks independent members, and is not one posterior.
     pub fn is_ensemble(&self) -> bool {
         self.ensemble().is_some()
@@ -233,6 +242,11 @@ impl Run {
     /// The names of the inputs, in the order that [`Predictor::predict`](crate::Predictor::predict) takes them.
     pub fn inputs(&self) -> Vec<String> {
         self.leader().inputs()
+    }
+
+    /// The name of the response.
+    pub fn target(&self) -> &str {
+        &self.scaling().response.name
     }
 
     /// The number of chains of the leading member, the one of most weight.

@@ -15,8 +15,8 @@ use super::integrity::{Identity, file_checksum, manifest_checksum, unseal};
 use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
 use super::{
-    CHAINS, CHECKPOINT, CHECKS, Excerpt, IMPORTANCE, LooCheck, MANIFEST, Member, PROBES, ROWS, Record, Run, SHAPES,
-    STACK, STATES, STATS, TRAINING,
+    CHAINS, CHECKPOINT, CHECKS, Excerpt, IMPORTANCE, LEFT_OUT, LeftOut, LooCheck, MANIFEST, Member, PROBES, ROWS,
+    Record, Run, SHAPES, STACK, STATES, STATS, TRAINING,
 };
 use crate::data::{Format, Points, Rows, Variable};
 use crate::error::OpenError;
@@ -111,7 +111,7 @@ fn cross_check(run: &Run) -> Checked<()> {
 }
 
 fn assemble(manifest: Manifest, record: schema::Record, source: Source) -> Checked<Run> {
-    let Manifest { format, draws, shapes, excerpt: [with_inputs, with_checks], checksums } = manifest;
+    let Manifest { format, draws, shapes, excerpt: [with_inputs, with_checks], left_out, checksums } = manifest;
     let files = Files { format, checksums, source };
     let shapes = shapes.restore();
     let mut record = record.restore();
@@ -136,6 +136,9 @@ fn assemble(manifest: Manifest, record: schema::Record, source: Source) -> Check
     let stats = files.optional(STATS, if has_stats { columns * draws } else { 0 })?;
     let checks = files.optional(CHECKS, with_checks.saturating_mul(3))?;
     let checks = checks.as_chunks().0.iter().map(|&[observed, predicted, pit]| LooCheck { observed, predicted, pit });
+    let left_out = files.optional(LEFT_OUT, left_out.saturating_mul(4))?;
+    let row = |&[place, y, weight, log_density]: &[f64; 4]| LeftOut { place: place as usize, y, weight, log_density };
+    let left_out = left_out.as_chunks().0.iter().map(row).collect();
     let training = record.local.as_ref().map(|local| training(&files, &record, local, &states[0].shape)).transpose()?;
     let leader = Member {
         training,
@@ -143,7 +146,11 @@ fn assemble(manifest: Manifest, record: schema::Record, source: Source) -> Check
         probes: at_probes.chunks(probes).map(<[f64]>::to_vec).collect(),
         importance: importance.chunks(variables).map(<[f16]>::to_vec).collect(),
         stats: stats.chunks(columns).map(|row| schema::Stats(row.to_vec()).restore()).collect(),
-        excerpt: Excerpt { rows: files.optional(ROWS, with_inputs.saturating_mul(d))?, checks: checks.collect() },
+        excerpt: Excerpt {
+            rows: files.optional(ROWS, with_inputs.saturating_mul(d))?,
+            checks: checks.collect(),
+            left_out,
+        },
         record,
     };
     let optional = |name: &str| files.checksums.contains_key(name).then(|| files.bytes(name)).transpose();

@@ -90,6 +90,18 @@ pub struct Excerpt {
     /// The inputs of the first of them, row after row.
     pub rows: Vec<f64>,
     pub checks: Vec<LooCheck>,
+    /// The same rows in the user's units. A short member has none, and neither has a run of format 1 or 2.
+    pub left_out: Vec<LeftOut>,
+}
+
+/// How probable a row's response is under the posterior of the others.
+#[derive(Clone, Copy, Debug)]
+pub struct LeftOut {
+    /// Its index among the rows of the file.
+    pub place: usize,
+    pub y: f64,
+    pub weight: f64,
+    pub log_density: f64,
 }
 
 /// A row's prediction under the posterior of the others.
@@ -114,8 +126,12 @@ pub struct Pattern {
 #[serde(rename_all = "lowercase")]
 pub enum PatternKind {
     Signal,
-    Cycle { period: f64 },
+    Cycle {
+        period: f64,
+    },
     Size,
+    /// The errors of neighbouring rows go together. This is along no one variable.
+    Neighbours,
 }
 
 /// The lone far values of a column.

@@ -57,10 +57,14 @@ pub enum Round {
     /// Tries the recipes that suit the response's type.
     #[default]
     Recipes,
-    /// Tries other kinds of noise, where the errors point to them.
+    /// Tries other kinds of noise, where the errors point to them, and a larger τ.
     Noise,
     /// Tries the best recipe at a larger size.
     Growth,
+    /// Searches further for a composition, where the leading member leaves structure behind.
+    Composition,
+    /// Likewise tries a second hidden layer.
+    Layers,
     /// Fits the recipes that are left without further folds.
     Folds,
     /// Gives each member the rows that it has not seen.

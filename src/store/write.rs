@@ -13,8 +13,8 @@ use super::read::read;
 use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
 use super::{
-    CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, MANIFEST, Member, PROBES, ROWS, Round, Run, SHAPES, STACK, STATES,
-    STATS, TRAINING,
+    CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, LEFT_OUT, MANIFEST, Member, PROBES, ROWS, Round, Run, SHAPES, STACK,
+    STATES, STATS, TRAINING,
 };
 use crate::error::{Error, Result};
 
@@ -93,7 +93,7 @@ impl Member {
             }
             indices.extend((index as u32).to_le_bytes());
         }
-        let Excerpt { rows, checks } = if with_excerpt { &self.excerpt } else { &Excerpt::default() };
+        let Excerpt { rows, checks, left_out } = if with_excerpt { &self.excerpt } else { &Excerpt::default() };
         let mut files = vec![
             (SHAPES, indices),
             (STATES, bytes(self.states.iter().flat_map(|state| &state.values).copied())),
@@ -103,6 +103,8 @@ impl Member {
             (ROWS, bytes(rows.iter().copied())),
             (CHECKS, bytes(checks.iter().flat_map(|check| [check.observed, check.predicted, check.pit]))),
         ];
+        let densities = left_out.iter().flat_map(|row| [row.place as f64, row.y, row.weight, row.log_density]);
+        files.extend((!left_out.is_empty()).then(|| (LEFT_OUT, bytes(densities))));
         files.extend(self.training.as_ref().map(|rows| {
             let row = |i: usize| {
                 (0..rows.x.dim())
@@ -118,6 +120,7 @@ impl Member {
             draws: self.draws(),
             shapes: Stored::store(&shapes),
             excerpt: [rows.len() / self.record.scaling.inputs.len(), checks.len()],
+            left_out: left_out.len(),
             checksums: files
                 .iter()
                 .map(|(name, bytes)| ((*name).to_owned(), file_checksum(FORMAT, name, bytes)))

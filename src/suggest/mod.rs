@@ -22,8 +22,9 @@ use variance::Variance;
 
 /// The draws that a criterion averages over. Where f's variance lies between the draws, as it does with noise, it takes more.
 const DRAWS: [usize; 2] = [32, 128];
-/// Many candidates are first valued from this many times fewer.
+/// Many candidates are first valued from this many times fewer, or than the run has, but from at least so many.
 const ROUGH_THINNING: usize = 8;
+const MIN_ROUGH_DRAWS: usize = 4;
 /// The most rows that may be asked for, with the pending ones.
 const MAX_ROWS: usize = 256;
 /// The points over which `learn` averages the variance.
@@ -206,7 +207,7 @@ impl Predictor<'_> {
             let values = |rows: &[f64]| valued(&whole, draws, rows);
             let best = match &candidates {
                 Some(rows) if search::needs_shortlist(rows.len() / d) => {
-                    let few = draws / ROUGH_THINNING;
+                    let few = (draws.min(run.all_draws()) / ROUGH_THINNING).max(MIN_ROUGH_DRAWS);
                     let rough = criterion(few, &self.gaussians(few, &training_rows)?)?;
                     search::among(rows, d, &search::shortlist(rows, d, |rows| valued(&rough, few, rows))?, values)?
                 }

@@ -24,6 +24,7 @@ mod outputs;
 mod predict;
 mod raw;
 mod report;
+mod research;
 mod responses;
 mod resume;
 mod run_folder;

@@ -22,11 +22,15 @@ pub const SUMMARY: &str = "Examples:
   dhgp summary run
   dhgp summary run --json --active-threshold 0.01";
 
+pub const COMPARE: &str = "Examples:
+  dhgp fit data.csv --like run --prior exponential --out other
+  dhgp compare run other";
+
 pub const REPORT: &str = "Examples:
   dhgp report run --out report.html";
 
 pub const EXPORT: &str = "Examples:
-  dhgp export run --out draws.zarr
+  dhgp export run --out draws.zarr --with-rows
   dhgp export run --out draws.csv";
 
 pub const SUGGEST: &str = "Examples:
@@ -46,7 +50,8 @@ pub const MERGE: &str = "Examples:
 
 pub const SIMULATE: &str = "Examples:
   dhgp simulate --rows 300 --inputs 5 --tau 1 --noise 0.1 --out data.csv
-  dhgp simulate --paths 6 --depth 2 --width 2 --tau 1";
+  dhgp simulate --paths 6 --depth 2 --width 2 --tau 1
+  dhgp simulate --like run --paths 20";
 
 pub const SELFTEST: &str = "Examples:
   dhgp selftest

@@ -11,7 +11,7 @@ mod tools;
 use clap::Parser;
 
 pub use design::{Suggest, Update};
-pub use results::{Export, Predict, Report, Score, Summarise};
+pub use results::{Compare, Export, Predict, Report, Score, Summarise};
 pub use runs::{Fit, Merge, Resume};
 pub use tools::{Bench, SelfTest, Simulate};
 
@@ -31,6 +31,9 @@ pub enum Command {
     /// Print what a saved run found, and whether it converged
     #[command(after_help = examples::SUMMARY)]
     Summary(Summarise),
+    /// Compare runs by the log density of rows that they have not seen, with standard errors
+    #[command(after_help = examples::COMPARE)]
+    Compare(Compare),
     /// Show a run as one HTML page: a verdict, effects, the network and checks
     #[command(after_help = examples::REPORT)]
     Report(Report),

@@ -15,12 +15,12 @@ pub struct Model {
     /// Rows that carry each node; `all` is the exact model, for small tables
     #[arg(long, value_name = "auto|all|M|HIDDEN,LAST", default_value = "auto", help_heading = "Model")]
     knots: Knots,
-    /// Prior of the bandwidths
-    #[arg(long, value_name = "horseshoe|exponential|oracle", default_value_t, help_heading = "Model")]
-    prior: Prior,
-    /// Scale of that prior: in every layer, or in the first and in the later ones
-    #[arg(long, value_name = "auto|vanishing|T|T0,T", default_value = "auto", help_heading = "Model")]
-    tau: Tau,
+    /// Prior of the bandwidths [default: horseshoe]
+    #[arg(long, value_name = "horseshoe|exponential|oracle", help_heading = "Model")]
+    prior: Option<Prior>,
+    /// Scale of that prior: in every layer, or in the first and in the later ones [default: auto]
+    #[arg(long, value_name = "auto|vanishing|T|T0,T", help_heading = "Model")]
+    tau: Option<Tau>,
     /// For the oracle prior: the inputs that f depends on, separated by commas
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',', help_heading = "Model")]
     active: Vec<String>,
@@ -41,8 +41,9 @@ impl Model {
         options.depth = self.depth;
         options.width = self.width;
         options.knots = self.knots;
-        options.prior = self.prior;
-        options.tau = self.tau;
+        options.prior = self.prior.unwrap_or_default();
+        options.tau = self.tau.unwrap_or_default();
+        (options.changes.prior, options.changes.tau) = (self.prior, self.tau);
         options.noise = self.noise;
         options.active = self.active.clone();
         options.smoothness = self.smoothness;

@@ -32,6 +32,9 @@ pub struct Predict {
     /// Also write the mean and sd of f's slope in each numeric input to this file
     #[arg(long, value_name = "FILE")]
     pub gradients_out: Option<PathBuf>,
+    /// Also write the mean and sd of each live hidden node to this file
+    #[arg(long, value_name = "FILE")]
+    pub nodes_out: Option<PathBuf>,
     /// Use all the run's draws, each with what its knots leave open; many times slower
     #[arg(long)]
     pub all_draws: bool,
@@ -106,12 +109,31 @@ pub struct Report {
 }
 
 #[derive(Args)]
+pub struct Compare {
+    /// Runs of the same responses
+    #[arg(value_name = "RUN", required = true)]
+    pub runs: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
 pub struct Export {
     /// A folder that `dhgp fit` wrote
     pub run: PathBuf,
     /// A Zarr store for ArviZ, or a CSV file for R
     #[arg(long, value_name = "X.zarr|X.csv")]
     pub out: PathBuf,
+    /// Which of an ensemble's members, in falling order of weight
+    #[arg(long, value_name = "K", default_value_t = 1)]
+    pub member: usize,
+    /// Add the responses, and under every draw their log likelihoods and new responses
+    #[arg(long)]
+    pub with_rows: bool,
+    /// The training table, if the run does not hold it and it has moved
+    #[arg(long, value_name = "FILE", requires = "with_rows")]
+    pub train: Option<PathBuf>,
     /// Replace an earlier export, unless it has been edited
     #[arg(long)]
     pub overwrite: bool,

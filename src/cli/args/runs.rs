@@ -43,9 +43,9 @@ pub struct Fit {
     pub file: File,
     #[command(flatten)]
     model: Model,
-    /// Power of the likelihood, above 0 and at most 1
-    #[arg(long, value_name = "A", default_value_t = Options::default().alpha, help_heading = "Model")]
-    alpha: f64,
+    /// Power of the likelihood, above 0 and at most 1 [default: 0.9]
+    #[arg(long, value_name = "A", help_heading = "Model")]
+    alpha: Option<f64>,
     /// Map the columns into [-1, 1], or take them as they are
     #[arg(long, value_name = "auto|none", default_value_t, help_heading = "Model")]
     scale: Scale,
@@ -61,7 +61,7 @@ pub struct Fit {
     /// Seed of the search for the model and the knots
     #[arg(long, value_name = "S", default_value_t = Options::default().model_seed, help_heading = "Model")]
     model_seed: u64,
-    /// Take the model from a run of the same table, and skip the search
+    /// Take the model from a run of the same table, and skip the search; --alpha, --tau and --prior then change that alone
     #[arg(long, value_name = "RUN", conflicts_with_all = MODEL_FLAGS, help_heading = "Model")]
     like: Option<PathBuf>,
 
@@ -118,20 +118,17 @@ pub struct Fit {
     pub progress: bool,
 }
 
-const MODEL_FLAGS: [&str; 18] = [
+const MODEL_FLAGS: [&str; 15] = [
     "likelihood",
     "transform",
     "event",
     "depth",
     "width",
     "knots",
-    "prior",
-    "tau",
     "active",
     "smoothness",
     "noise",
     "jitter",
-    "alpha",
     "scale",
     "reach",
     "plain",
@@ -151,7 +148,8 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
 impl Fit {
     pub fn options(&self) -> dhgp::Result<Options> {
         let mut options = self.model.options();
-        options.alpha = self.alpha;
+        options.alpha = self.alpha.unwrap_or(options.alpha);
+        options.changes.alpha = self.alpha;
         options.likelihood = self.likelihood;
         options.transform = self.transform;
         options.event = self.event.clone();

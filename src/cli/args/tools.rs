@@ -19,6 +19,9 @@ pub struct Simulate {
     /// Take the rows from this CSV file instead; every column is an input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["rows", "inputs"])]
     pub at: Option<PathBuf>,
+    /// Draw from this run's prior, in its table's units: at the training rows that it keeps, or at those of --at
+    #[arg(long, value_name = "RUN", conflicts_with_all = OWN_FLAGS)]
+    pub like: Option<PathBuf>,
     /// Write this many functions without noise, f1, f2, …, in place of one noisy response y
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub paths: Option<u32>,
@@ -34,6 +37,9 @@ pub struct Simulate {
     #[command(flatten)]
     model: Model,
 }
+
+/// What the run of `--like` settles.
+const OWN_FLAGS: [&str; 8] = ["rows", "inputs", "depth", "width", "active", "smoothness", "noise", "jitter"];
 
 impl Simulate {
     pub fn options(&self) -> Options {

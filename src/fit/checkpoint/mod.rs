@@ -16,8 +16,8 @@ use super::fitted::{CHECKED_ROWS, KEPT_VALUES};
 use super::plan::Length;
 use crate::data::{Origin, Scaling, Table};
 use crate::error::{Error, OpenError, Result, refuse};
-use crate::model::State;
-use crate::options::{Effort, Options, Spec};
+use crate::model::{Prior, State};
+use crate::options::{Changes, Effort, Options, Spec};
 use crate::random::Stream;
 use crate::sampler::coreset::Coreset;
 use crate::sampler::depth_mixture::DepthMixture;
@@ -132,9 +132,24 @@ impl Checkpoint {
             refuse!("--like {} was fitted to another table, or to other columns of it", path.display());
         }
         let spec = like.spec.with_local(run.leader().record.local.is_some()).sampled_as(options);
+        let Changes { alpha, tau, prior } = options.changes;
+        if prior.is_some_and(|new| new != spec.prior && [new, spec.prior].contains(&Prior::Oracle)) {
+            refuse!("--like cannot go over to the oracle prior or from it, since that fixes the bandwidths; fit anew");
+        }
+        let spec = spec.with(|own| {
+            (own.alpha, own.tau, own.prior) =
+                (alpha.unwrap_or(own.alpha), tau.unwrap_or(own.tau), prior.unwrap_or(own.prior));
+        });
         spec.validate()?;
+        let record = &run.leader().record;
+        if let Some(Choice { model, .. }) = &mut like.choice {
+            model.tau = tau.map_or(model.tau, |tau| tau.values(record.scaling.inputs.len(), record.rows));
+            (model.alpha, model.prior) = (spec.alpha, spec.prior);
+        }
         let table = fresh.table.as_ref().map(|_| held(table, &spec));
-        let stack = run.stack.as_ref().map(|stack| stack.only(run.leader().record.recipe));
+        // The held-out rows say nothing of another prior.
+        let stack = run.stack.as_ref().filter(|_| options.changes == Changes::default());
+        let stack = stack.map(|stack| stack.only(record.recipe));
         let Self { scaling, choice, .. } = like;
         Ok(Self { asked: Some(spec.clone()), spec, table, scaling, choice, stack, ..fresh })
     }

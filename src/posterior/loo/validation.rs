@@ -119,19 +119,45 @@ impl Validation {
         }
     }
 
-    /// The figures of a member's left-out `rows`, which are those of the `responses` from the `first` on.
+    /// The figures of a member's left-out `rows`, which are also `checked` in the user's units.
     pub(crate) fn of_left_out(
+        rows: &[LooPrediction],
+        checked: &[CheckedRow],
+        scaling: &Scaling,
+        likelihood: Likelihood,
+    ) -> Self {
+        let map = &scaling.response;
+        let event = scaling.response_model.event;
+        let average = |of: fn(&LooPrediction) -> f64| mean(&rows.iter().map(of).collect::<Vec<_>>());
+        Self {
+            unreliable: average(|row| (!row.reliable).into()),
+            left_over_sd: map.unit * average(|row| row.nystrom).sqrt(),
+            jitter_sd: map.unit * average(|row| row.jitter).sqrt(),
+            discounted: discounted_share(rows),
+            link_scale: has_own_scale(scaling, likelihood)
+                .then(|| link_scale(rows, likelihood).map(|sd| map.unit * sd)),
+            ..Self::new(checked, event.map(|event| event.predicted[1]))
+        }
+    }
+}
+
+/// Under Student-t noise the far responses are moved in, which suits the checks of the knots but not the reported error.
+fn has_own_scale(scaling: &Scaling, likelihood: Likelihood) -> bool {
+    scaling.response.transform != Transform::Identity || likelihood.family().is_some()
+}
+
+impl CheckedRow {
+    /// A member's left-out `rows`, which are those of the `responses` from the `first` on.
+    pub fn all(
         rows: &[LooPrediction],
         scaling: &Scaling,
         likelihood: Likelihood,
         responses: &Responses,
         first: usize,
-    ) -> Self {
-        let map = &scaling.response;
-        let event = scaling.response_model.event;
+    ) -> Vec<Self> {
+        let (map, event) = (&scaling.response, scaling.response_model.event);
         let in_units = |value: f64| event.map_or(value, |event| event.of_probability(value));
-        // Under Student-t noise the far responses are moved in, which suits the checks of the knots but not the reported error.
-        let has_own_scale = map.transform != Transform::Identity || likelihood.family().is_some();
+        let has_own_scale = has_own_scale(scaling, likelihood);
         let checked = |(index, row): (usize, &LooPrediction)| {
             let y = responses.y[index];
             let observed = event.map_or(y, |event| event.observed(y));
@@ -148,15 +174,7 @@ impl Validation {
                 covered: row.covered,
             }
         };
-        let average = |of: fn(&LooPrediction) -> f64| mean(&rows.iter().map(of).collect::<Vec<_>>());
-        Self {
-            unreliable: average(|row| (!row.reliable).into()),
-            left_over_sd: map.unit * average(|row| row.nystrom).sqrt(),
-            jitter_sd: map.unit * average(|row| row.jitter).sqrt(),
-            discounted: discounted_share(rows),
-            link_scale: has_own_scale.then(|| link_scale(rows, likelihood).map(|sd| map.unit * sd)),
-            ..Self::new(&(first..).zip(rows).map(checked).collect::<Vec<_>>(), event.map(|event| event.predicted[1]))
-        }
+        (first..).zip(rows).map(checked).collect()
     }
 }
 

@@ -7,10 +7,12 @@ pub mod effects;
 mod gaps;
 mod gaussian;
 mod gpu;
+mod hidden;
 mod hot_deck;
 mod law;
 mod local;
 mod member;
+mod observations;
 mod path;
 mod predictive;
 mod response;
@@ -24,7 +26,9 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 
 pub use gaussian::Gaussian;
+pub use hidden::{Hidden, NodeValue};
 pub(super) use member::Wanted;
+pub use observations::RowLaws;
 pub use score::Score;
 pub use slopes::Slope;
 pub use thinning::Thinning;
@@ -85,6 +89,7 @@ pub struct Predictor<'a> {
     /// Each with its weight. The leading member is first.
     members: Vec<(f64, MemberPredictor)>,
     hot_deck: OnceLock<HotDeck>,
+    hidden: OnceLock<Hidden>,
     undecided: Option<Undecided>,
 }
 
@@ -154,7 +159,8 @@ impl<'a> Predictor<'a> {
         let members = run.get().members.par_iter().enumerate().map(|(place, (weight, member))| {
             Ok((*weight, MemberPredictor::new(member.clone(), place, *weight, all_draws)?))
         });
-        Self { members: members.collect::<Result<_>>()?, level, run, hot_deck: OnceLock::new(), undecided: None }
+        let members = members.collect::<Result<_>>()?;
+        Self { members, level, run, hot_deck: OnceLock::new(), hidden: OnceLock::new(), undecided: None }
             .with_level(level)
     }
 

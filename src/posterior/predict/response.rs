@@ -108,6 +108,12 @@ impl<'a> ResponseLaw<'a> {
         ends.map(|end| self.in_units(end))
     }
 
+    /// The response that so large a share of new observations do not exceed.
+    pub fn quantile(&self, probability: f64) -> f64 {
+        let of_law = || self.law.y_interval((2.0 * probability - 1.0).abs(), false)[usize::from(probability > 0.5)];
+        self.in_units(self.mixture.as_ref().map_or_else(of_law, |mixture| mixture.quantile(probability)))
+    }
+
     /// The log density of a response, or its log probability.
     pub fn log_density(&self, y: f64) -> f64 {
         let map = &self.record.scaling.response;

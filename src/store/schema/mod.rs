@@ -30,6 +30,9 @@ pub struct Manifest {
     /// The rows of the excerpt: those with inputs, and those with left-out predictions.
     #[serde(default)]
     pub excerpt: [usize; 2],
+    /// Those of them with a log density.
+    #[serde(default)]
+    pub left_out: usize,
     /// The CRC-32 of each binary file.
     pub checksums: BTreeMap<String, u32>,
 }
