@@ -127,7 +127,9 @@ def test_hidden_nodes_and_comparisons():
     short = {"plain": True, "warmup": 80, "draws": 40, "chains": 2, "device": "cpu"}
     deep = DHGPRegressor(depth=1, width=1, knots=16, **short).fit(X, y)
     mean, sd = deep.hidden(X, return_std=True)
-    assert list(mean) == ["h1.1"] and mean["h1.1"].corr(X.a + X.b) > 0.98 and sd.to_numpy().max() < 0.5
+    assert list(mean) == ["h1.1"] and mean["h1.1"].corr(X.a + X.b) > 0.98
+    # A lone row in a corner may lie on either side of a wave, so only the usual row is sure.
+    assert 0 < sd["h1.1"].median() < 0.2
     shallow = DHGPRegressor(depth=0, knots=8, **short).fit(X, y)
     with pytest.raises(ValueError, match="no hidden node"):
         shallow.hidden(X)

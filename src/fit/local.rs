@@ -17,11 +17,11 @@ use crate::local::{
 use crate::model::{NOISE, State};
 use crate::options::{Effort, LocalPart, Tuning};
 use crate::posterior::{
-    FEW_DRAWS, LocalDoubt, LooPrediction, PROBES, at_knots, is_structure, local_importance, median,
+    FEW_DRAWS, LocalDoubt, LooPrediction, PROBES, at_knots, local_importance, median, structure_left,
 };
 use crate::random::{Purpose, stream};
 use crate::sampler::groups::Groups;
-use crate::stats::{is_clear, mean, quantile, variance};
+use crate::stats::{mean, quantile, variance};
 use crate::store::{Pattern, PatternKind};
 
 /// The residuals take as many draws as make this many values over all the rows, within these bounds.
@@ -73,11 +73,10 @@ pub fn neighbours_pattern(fitted: &Fitted, deep: &[LooPrediction], importance: &
     let pattern = |fitted: &Fitted, training: &Training, _: &Embedding, parameters, deep: &[LooPrediction]| {
         let rows = fitted.data.y.len();
         let Some(forecasts) = training.forecasts(&parameters, rows - deep.len()..rows) else { return Ok(None) };
-        let before: Vec<f64> = deep.iter().map(|row| row.error.powi(2)).collect();
-        let gains: Vec<f64> = before.iter().zip(forecasts).map(|(before, own)| before - own.error.powi(2)).collect();
-        let [unexplained, local] = [&before, &gains].map(|squares| mean(squares) / variance(fitted.data.responses()));
-        let is_found = is_structure(unexplained, local) && is_clear(&gains, 0.., PATTERN_ERRORS);
-        Ok(is_found.then_some(Pattern { input: 0, kind: PatternKind::Neighbours, strength: local / unexplained }))
+        let (before, after): (Vec<f64>, Vec<f64>) =
+            deep.iter().zip(forecasts).map(|(row, own)| (row.error, own.error)).unzip();
+        let share = structure_left([&before, &after], variance(fitted.data.responses()).sqrt(), PATTERN_ERRORS);
+        Ok(share.map(|strength| Pattern { input: 0, kind: PatternKind::Neighbours, strength }))
     };
     Ok(each_form(fitted, deep, importance, fitted.rows.min(tuning.local.max_rows), pattern)?.pop())
 }

@@ -48,12 +48,12 @@ impl Run {
             }
         }
         let mut entries: Vec<Entry> = Vec::new();
-        for Entry { recipe, .. } in stacks.iter().flat_map(|own| &own.entries) {
+        for entry @ Entry { recipe, .. } in stacks.iter().flat_map(|own| &own.entries) {
             let alike: Vec<&Entry> =
                 stacks.iter().flat_map(|own| &own.entries).filter(|own| own.recipe == *recipe).collect();
             let forecast = |row: usize| mixed(alike.iter().map(|own| (1.0 / alike.len() as f64, own.forecasts[row])));
             if entries.iter().all(|entry| entry.recipe != *recipe) {
-                entries.push(Entry { recipe: *recipe, weight: 0.0, forecasts: (0..rows).map(forecast).collect() });
+                entries.push(Entry { weight: 0.0, forecasts: (0..rows).map(forecast).collect(), ..*entry });
             }
         }
         let pooled = Stack {

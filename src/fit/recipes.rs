@@ -143,13 +143,12 @@ impl<'a> Menu<'a> {
         Some(Recipe { larger_tau: true, local: None, ..recipe? })
     }
 
-    /// The leading recipe, if its member leaves structure behind and the flags leave the architecture to the search.
+    /// The leading recipe, if its member leaves structure behind, no shallow one explains much, and the flags leave the architecture to the search.
     fn lacking(&self, run: &Run) -> Option<Recipe> {
         let record = &run.leader().record;
-        let is_open = self.spec.width == Size::Auto && self.spec.tuning.ensemble.grows;
-        record
-            .recipe
-            .filter(|_| is_open && record.rows >= self.spec.tuning.compose.min_rows && record.leaves_structure())
+        let is_smooth = run.stack.as_ref().is_some_and(|stack| stack.is_smooth);
+        let is_open = self.spec.width == Size::Auto && self.spec.tuning.ensemble.grows && !is_smooth;
+        record.recipe.filter(|_| is_open && record.rows >= self.spec.tuning.compose.min_rows && run.leaves_structure())
     }
 
     /// That recipe with the further search for a composition, if few inputs are active.

@@ -13,9 +13,9 @@ use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::options::{LocalPart, Members, Recipe, ResponseKind};
 use crate::posterior::stacking::{errors, gains, mixture, rmse, weights};
-use crate::posterior::{figures, size_varies};
+use crate::posterior::{figures, size_varies, structure_left};
 use crate::stats::{dealt, quantile, sd};
-use crate::store::{Entry, Forecast, Member, Round, Run, Stack, Stop};
+use crate::store::{Entry, Forecast, HeldOut, Member, Round, Run, Stack, Stop};
 
 /// The standard errors by which each form of the local component has to gain, since it slows every prediction; and by which another recipe has to
 /// beat the first for one posterior.
@@ -108,13 +108,19 @@ fn first_round(trials: &Trials) -> Result<Option<Run>> {
     };
     trials.begin_round(recipes.len() * count, DONE[0], None);
     let (entries, members) = fit(trials, &mut stack, &recipes, 0..count, &[])?;
-    Ok((!entries.is_empty()).then(|| weighed(Stack { entries, ..stack }, members)))
+    let shallow = members.iter().filter(|member| member.states[0].shape.depth() == 0);
+    let is_smooth =
+        shallow.filter_map(|member| member.record.unexplained()).any(|left| left < spec.tuning.compose.smooth);
+    Ok((!entries.is_empty()).then(|| weighed(Stack { entries, is_smooth, ..stack }, members)))
 }
 
 /// Whether the held-out error is small beside the response's spread.
 fn is_clean(trials: &Trials, Stack { rows, entries, .. }: &Stack) -> bool {
-    let spread = sd(&rows.iter().map(|row| row.y).collect::<Vec<_>>());
-    rmse(rows, &mixture(entries)) < trials.spec.tuning.ensemble.clean_error * spread
+    rmse(rows, &mixture(entries)) < trials.spec.tuning.ensemble.clean_error * spread(rows)
+}
+
+fn spread(rows: &[HeldOut]) -> f64 {
+    sd(&rows.iter().map(|row| row.y).collect::<Vec<_>>())
 }
 
 fn noise_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
@@ -208,7 +214,7 @@ fn folds_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     } else {
         let longer = |own: Entry| Entry {
             forecasts: [&old.entry(Some(own.recipe)).forecasts[..], &own.forecasts].concat(),
-            ..own
+            ..old.entry(Some(own.recipe)).clone()
         };
         stack.entries = entries.into_iter().map(longer).collect();
         stack.rows.extend(more.clone().flat_map(|fold| trials.held_out(fold)));
@@ -277,14 +283,17 @@ fn fit(
                 own.iter().flat_map(|trial| trial.1.clone()).collect(),
             ))
         };
-        let errors = if trials.is_ensemble { LOCAL_ERRORS } else { RIVAL_ERRORS };
+        let margin = if trials.is_ensemble { LOCAL_ERRORS } else { RIVAL_ERRORS };
         let richer =
-            |best: (_, Vec<_>), next: (_, Vec<_>)| if gains(&rows, &next.1, &best.1, errors) { next } else { best };
+            |best: (_, Vec<_>), next: (_, Vec<_>)| if gains(&rows, &next.1, &best.1, margin) { next } else { best };
         let Some((own, forecasts)) = (0..).map_while(variant).reduce(richer) else { continue };
         let recipe = own[0].record.recipe.unwrap_or(recipe);
         stack.cut_short |=
             own.iter().any(|member| member.record.warmup_cut || member.record.stopped == Some(Stop::Time));
-        entries.push(Entry { recipe, weight: 0.0, forecasts });
+        let alone = variant(0).map(|(_, alone)| errors(&rows, &alone)).unwrap_or_default();
+        let leaves_structure =
+            structure_left([&alone, &errors(&rows, &forecasts)], spread(&rows), LOCAL_ERRORS).is_some();
+        entries.push(Entry { recipe, weight: 0.0, forecasts, leaves_structure });
         members.extend(own);
     }
     Ok((entries, members))

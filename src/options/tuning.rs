@@ -339,7 +339,9 @@ options! {
         layer_epochs: usize = 3,
         layer_share: f64 = 0.9,
         /// A fit with folds searches further if its member leaves structure behind and has at most so many active inputs.
-        max_active: usize = 6,
+        max_active: usize = 8,
+        /// It does not, and tries no second layer, if a shallow member leaves less than this share of the response's variance.
+        smooth: f64 = 0.35,
     }
 
     /// Annealed importance sampling, for a range of depths.

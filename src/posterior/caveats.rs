@@ -2,7 +2,7 @@
 
 use super::{GroupSummary, Summary};
 use crate::data::listed;
-use crate::store::Record;
+use crate::store::Run;
 use crate::warning::WarningKind;
 
 /// The share of the left-out rows whose importance weights may be unreliable.
@@ -10,8 +10,7 @@ pub const MAX_UNRELIABLE: f64 = 0.1;
 /// The most sets of stand-ins that are named.
 const MAX_SETS: usize = 8;
 
-/// The `leader` is the record of the leading member.
-pub fn caveats(summary: &Summary, leader: &Record) -> Vec<String> {
+pub fn caveats(summary: &Summary, run: &Run) -> Vec<String> {
     let mut all = Vec::new();
     let rejected = [
         (summary.divergences.unwrap_or(0), WarningKind::Divergences, "trajectories diverged"),
@@ -30,7 +29,7 @@ pub fn caveats(summary: &Summary, leader: &Record) -> Vec<String> {
             100.0 * checked.unreliable
         ));
     }
-    if leader.leaves_structure() {
+    if summary.stacked && run.leaves_structure() {
         all.push("the local component carries much that the deep fit misses, so the structure and the hidden functions are only a part of the fit".into());
     }
     let mut inputs: Vec<_> = summary.inputs.iter().filter(|input| !input.stand_ins.is_empty()).collect();

@@ -34,7 +34,7 @@ pub use importance::{Importance, local_importance};
 pub use interactions::{check_groups, measure_effects};
 pub use local_doubt::{LocalDoubt, spread_all};
 pub use loo::{CheckedRow, LooPrediction, calibrate, held_out, leave_one_out, log_evidence};
-pub use patterns::{is_structure, patterns, size_varies};
+pub use patterns::{patterns, size_varies, structure_left};
 pub use predict::effects::{Grid, effects, local_effect_sds, local_effects};
 pub use predict::{Gaussian, Hidden, NodeValue, Prediction, Predictor, RowLaws, Score, Slope};
 pub use stability::{ACTIVE_ERROR, chains_move, importance_is_steady, median};

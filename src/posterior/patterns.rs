@@ -5,7 +5,7 @@ use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 use crate::data::{Points, Scaling, spans};
 use crate::periodogram::Periodogram;
-use crate::stats::{distinct, mean, ranks, rms, variance};
+use crate::stats::{distinct, is_clear, mean, ranks, rms, variance};
 use crate::store::{Pattern, PatternKind, Record};
 
 /// The chance of each kind of finding in plain noise, over all the inputs.
@@ -66,22 +66,25 @@ pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64], in_time: &(dyn Fn
     [false, true].into_iter().filter_map(strongest).collect()
 }
 
-/// Whether a deep fit leaves structure behind: if it leaves the share `unexplained` of the response's variance, of which the local
-/// component explains the share `local`. That is much beside what the deep fit leaves, or beside what it explains.
-pub fn is_structure(unexplained: f64, local: f64) -> bool {
-    const SHARE: f64 = 0.15;
-    const LEAST_SHARE: f64 = 0.02;
-    local > (SHARE * unexplained.min(1.0 - unexplained)).max(LEAST_SHARE * unexplained)
+/// The share of a deep fit's squared errors that the local component explains, if that shows structure left behind: if it is
+/// much beside what the deep fit leaves or beside what it explains, and so many `standard_errors`. It takes the rows' errors
+/// without that component and with it, and the standard deviation of the responses.
+pub fn structure_left(errors: [&[f64]; 2], spread: f64, standard_errors: f64) -> Option<f64> {
+    const OF_UNEXPLAINED: [f64; 2] = [0.02, 0.15];
+    const OF_EXPLAINED: f64 = 0.5;
+    let [before, after] = errors.map(|errors| errors.iter().map(|error| (error / spread).powi(2)).collect::<Vec<_>>());
+    let gains: Vec<f64> = before.iter().zip(after).map(|(before, after)| before - after).collect();
+    let (unexplained, local) = (mean(&before), mean(&gains));
+    let [least, enough] = OF_UNEXPLAINED.map(|share| share * unexplained);
+    let is_much = local > (OF_EXPLAINED * (1.0 - unexplained)).max(least).min(enough);
+    (is_much && is_clear(&gains, 0.., standard_errors)).then_some(local / unexplained)
 }
 
 impl Record {
-    /// Whether its local component shows that.
-    pub fn leaves_structure(&self) -> bool {
-        let local = self.local.as_ref().filter(|local| !local.is_noise_only()).zip(self.validation.as_ref());
-        local.is_some_and(|(local, seen)| {
-            let [error, spread] = seen.on_scale_of_f();
-            is_structure((error / spread).powi(2) + local.share, local.share)
-        })
+    /// The share of the response's variance that its deep fit leaves on left-out rows, on the scale of f.
+    pub fn unexplained(&self) -> Option<f64> {
+        let [error, spread] = self.validation.as_ref()?.on_scale_of_f();
+        Some((error / spread).powi(2) + self.local.as_ref().map_or(0.0, |local| local.share))
     }
 }
 

@@ -158,7 +158,12 @@ mod tests {
                 let log_density = -0.5 * ((row.y / unit - mean) / sd).powi(2) - sd.ln() - unit.ln();
                 Forecast { mean: unit * mean, log_density, cdfs: [0.5; 2] }
             };
-            Entry { recipe: Default::default(), weight: 0.0, forecasts: rows.iter().map(forecast).collect() }
+            Entry {
+                recipe: Default::default(),
+                weight: 0.0,
+                forecasts: rows.iter().map(forecast).collect(),
+                leaves_structure: false,
+            }
         };
         weights(&rows, &recipes.iter().map(entry).collect::<Vec<_>>(), |_| true)
     }

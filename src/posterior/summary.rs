@@ -350,7 +350,7 @@ impl Summary {
         };
         summary.warnings = warnings(&summary, run, &leaks);
         summary.converged &= !summary.takes_signal_for_noise();
-        summary.caveats = caveats(&summary, record);
+        summary.caveats = caveats(&summary, run);
         summary.verdict = summary.sentence();
         Ok(summary)
     }

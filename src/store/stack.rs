@@ -48,6 +48,9 @@ pub struct Entry {
     pub weight: f64,
     /// One for each held-out row.
     pub forecasts: Vec<Forecast>,
+    /// Whether its local component explained much of those rows that its deep fit missed.
+    #[serde(default)]
+    pub leaves_structure: bool,
 }
 
 /// What a fit with folds does next.
@@ -102,6 +105,9 @@ pub struct Stack {
     pub seeds: Vec<[u64; 2]>,
     /// The table's rows when the members were searched for.
     pub searched_rows: usize,
+    /// Whether a shallow member of the first round explained most of the response, which then holds no hard composition.
+    #[serde(default)]
+    pub is_smooth: bool,
     /// Whether the time limit left out a round, or shortened one.
     pub cut_short: bool,
     pub figures: Figures,
