@@ -171,11 +171,12 @@ impl<'a> Menu<'a> {
         .filter(|_| self.has_free_noise && self.family.is_none())
     }
 
-    /// That recipe with a second hidden layer, if its first is narrow and has nodes to combine.
+    /// That recipe with a second hidden layer, if its first explains what no shallow fit does, is narrow and has nodes to combine.
     pub fn second_layer(&self, run: &Run) -> Option<Recipe> {
         let narrow = 2..=self.spec.tuning.search.max_narrow.min(Tuning::DEFAULT.search.max_narrow);
         let suits = matches!(run.leader().states[0].shape.widths[..], [width] if narrow.contains(&width));
-        let leading = self.lacking(run).filter(|_| suits && self.spec.depth == Size::Auto)?;
+        let is_composed = run.leader().record.unexplained().is_some_and(|left| left < self.spec.tuning.compose.smooth);
+        let leading = self.lacking(run).filter(|_| suits && is_composed && self.spec.depth == Size::Auto)?;
         Some(Recipe { depth: Some(2), local: None, ..leading })
     }
 }

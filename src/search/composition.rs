@@ -101,6 +101,10 @@ impl Search<'_> {
                 break;
             }
         }
+        // A few far responses lower a deep fit's error too, and a large member is too dear to be tried on that.
+        if usual.is_none() && best.error() > most_error && !self.late() {
+            return Err(Error::Numerical("the best start leaves most of the response unexplained".into()));
+        }
         let errors = self.tuning.width_errors;
         if let Some(usual) = usual.take_if(|usual| !self.beats(&best.densities(), &usual.densities(), errors)) {
             return Ok(usual);
