@@ -12,14 +12,12 @@ use crate::clock::Deadline;
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::options::{LocalPart, Members, Recipe, ResponseKind};
-use crate::posterior::stacking::{errors, gains, mixture, rmse, weights};
+use crate::posterior::stacking::{LOCAL_ERRORS, errors, gains, mixture, rmse, weights};
 use crate::posterior::{figures, size_varies, structure_left};
 use crate::stats::{dealt, quantile, sd};
 use crate::store::{Entry, Forecast, HeldOut, Member, Round, Run, Stack, Stop};
 
-/// The standard errors by which each form of the local component has to gain, since it slows every prediction; and by which another recipe has to
-/// beat the first for one posterior.
-const LOCAL_ERRORS: f64 = 1.3;
+/// The standard errors by which another recipe has to beat the first for one posterior.
 const RIVAL_ERRORS: f64 = 2.0;
 /// A recipe with hidden layers is the one to grow if it has this much weight, since those gain most from more work.
 const DEEP_WEIGHT: f64 = 0.15;

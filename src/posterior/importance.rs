@@ -2,14 +2,16 @@
 //!
 //! Bandwidths cannot tell importance: those of an inactive node are mere draws from the prior.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use rand::RngExt;
 
 use super::at_knots;
+use super::predict::with_first_residuals;
 use crate::compute::Layer;
 use crate::compute::cpu::Kernel;
-use crate::data::{ColumnMap, Line, Points, Scaling, TILE, spans};
+use crate::data::{ColumnMap, Line, Points, Scaling, TILE, row_key, spans};
 use crate::density::Factored;
 use crate::error::Result;
 use crate::linalg::add_scaled;
@@ -24,6 +26,11 @@ const POPULATION: usize = 8192;
 /// Among more inputs than this, a draw's indices are measured with only the `MEASURED` of the largest bandwidths, and the others' are 0.
 pub const MOST_MEASURED: usize = 8192;
 const MEASURED: usize = 2048;
+/// Where the first layer's residuals count, they do for so many inputs: those of the largest bandwidths, which bound them.
+const WITH_RESIDUALS: usize = 16;
+
+/// A draw's f at any points.
+type Function<'a> = &'a dyn Fn(&Points) -> Vec<f64>;
 /// The least and the most pairs of rows that measure the local component's part in one variable.
 const PAIRS_EACH: [usize; 2] = [64, 2048];
 
@@ -137,13 +144,42 @@ impl Importance {
             }
         }
         let total = variance(f) * (n - 1) as f64 / n as f64 + noise_sd.powi(2);
-        let effect = |(span, &numeric): (&Range<usize>, &bool)| match span.len() {
-            1 => effects[span.start] / (tiles * TILE) as f64,
-            _ if numeric => self.cyclic_effect(factored, f, span, tiles * TILE, rng),
-            _ => self.joint_effect(factored, f, span, tiles * TILE, rng),
+        let first = &factored.network.layers[0];
+        let path =
+            self.are_knots_of(first).then(|| (with_first_residuals(factored, rng), largest(first, WITH_RESIDUALS)));
+        let carried = |points: &Points| factored.compose(0, points);
+        let effect = |(span, &numeric): (&Range<usize>, &bool)| {
+            let path = path.as_ref().filter(|(_, inputs)| inputs.iter().any(|input| span.contains(input)));
+            let at: Function = path.map_or(&carried, |(path, _)| path);
+            match span.len() {
+                1 if path.is_none() => effects[span.start] / (tiles * TILE) as f64,
+                1 => self.single_effect(at, f, span.start, tiles, rng),
+                _ if numeric => self.cyclic_effect(at, f, span, tiles * TILE, rng),
+                _ => self.joint_effect(at, f, span, tiles * TILE, rng),
+            }
         };
         let effects = self.spans.iter().zip(&self.numeric).map(effect).zip(&self.void);
         effects.map(|(effect, &void)| if void { 0.0 } else { effect / total }).collect()
+    }
+
+    /// Whether every row is a knot of the `first` layer. Its nodes are then whole Gaussian processes, and their Nyström residuals
+    /// are what the rows leave open. With fewer knots they are also what the likelihood ignores, which the rows would rule out.
+    fn are_knots_of(&self, first: &Layer) -> bool {
+        let d = first.inputs();
+        let knots: HashSet<_> = first.centres.chunks(d).map(|knot| row_key(knot.iter().copied())).collect();
+        (0..self.rows()).all(|row| knots.contains(&row_key((0..d).map(|j| self.rows.at(row, j)))))
+    }
+
+    /// The effect of one input.
+    fn single_effect(&self, at: Function, f: &[f64], input: usize, tiles: usize, rng: &mut Stream) -> f64 {
+        let picks: Vec<usize> = (0..tiles * TILE).map(|_| rng.random_range(0..self.rows())).collect();
+        let (others, weights): (Vec<_>, Vec<_>) = (0..tiles).map(|_| self.replacements(&[input], rng)).unzip();
+        let swapped = Points::from_fn(picks.len(), self.rows.dim(), |i, j| match j == input {
+            true => others[i / TILE].at(i % TILE, 0),
+            false => self.rows.at(picks[i], j),
+        });
+        let square = |(i, g): (usize, f64)| 0.5 * weights[i / TILE].at(i % TILE, 0) * (g - f[picks[i]]).powi(2);
+        at(&swapped).into_iter().enumerate().map(square).sum::<f64>() / picks.len() as f64
     }
 
     /// A function that adds the local component's part to a draw's indices, if there is one.
@@ -177,21 +213,14 @@ impl Importance {
     }
 
     /// The effect of a number with its cycles' inputs and the indicator of its gaps, which change together.
-    fn cyclic_effect(
-        &self,
-        factored: &Factored,
-        f: &[f64],
-        span: &Range<usize>,
-        pairs: usize,
-        rng: &mut Stream,
-    ) -> f64 {
+    fn cyclic_effect(&self, at: Function, f: &[f64], span: &Range<usize>, pairs: usize, rng: &mut Stream) -> f64 {
         let picks: Vec<usize> = (0..pairs).map(|_| rng.random_range(0..self.rows.count())).collect();
-        let swapped = factored.compose(0, &swapped(&self.rows, &picks, span, rng));
+        let swapped = at(&swapped(&self.rows, &picks, span, rng));
         mean(&swapped.iter().zip(picks).map(|(g, pick)| 0.5 * (g - f[pick]).powi(2)).collect::<Vec<_>>())
     }
 
     /// The effect of a category's indicators, which change together. Every estimate sees its rare levels.
-    fn joint_effect(&self, factored: &Factored, f: &[f64], span: &Range<usize>, pairs: usize, rng: &mut Stream) -> f64 {
+    fn joint_effect(&self, at: Function, f: &[f64], span: &Range<usize>, pairs: usize, rng: &mut Stream) -> f64 {
         let n = self.rows.count();
         let levels = span.len();
         let donors: Vec<Vec<usize>> =
@@ -202,24 +231,28 @@ impl Importance {
             self.rows.at(if span.contains(&j) { donor(i) } else { picks[i] }, j)
         });
         let weight = |i: usize| (levels * donors[i % levels].len()) as f64 / n as f64;
-        let squares = factored
-            .compose(0, &swapped)
-            .into_iter()
-            .enumerate()
-            .map(|(i, g)| 0.5 * weight(i) * (g - f[picks[i]]).powi(2));
+        let squares = at(&swapped).into_iter().enumerate().map(|(i, g)| 0.5 * weight(i) * (g - f[picks[i]]).powi(2));
         squares.sum::<f64>() / picks.len() as f64
     }
 }
 
+/// At most so many of a layer's inputs, with the largest bandwidths.
+fn largest(layer: &Layer, most: usize) -> Vec<usize> {
+    let mut inputs: Vec<usize> = (0..layer.inputs()).collect();
+    let bandwidth = |j: usize| layer.nodes.iter().map(|node| node.bandwidths[j]).fold(0.0, f64::max);
+    if inputs.len() > most {
+        inputs.select_nth_unstable_by(most, |&a, &b| bandwidth(b).total_cmp(&bandwidth(a)));
+        inputs.truncate(most);
+    }
+    inputs
+}
+
 /// The inputs whose indices are measured under a `first` layer. If those are not all, also its nodes' kernels on them alone.
 fn measured(first: &Layer) -> (Vec<usize>, Vec<Kernel<f64>>) {
-    let mut inputs: Vec<usize> = (0..first.inputs()).collect();
-    if inputs.len() <= MOST_MEASURED {
-        return (inputs, Vec::new());
+    if first.inputs() <= MOST_MEASURED {
+        return ((0..first.inputs()).collect(), Vec::new());
     }
-    let largest = |j: usize| first.nodes.iter().map(|node| node.bandwidths[j]).fold(0.0, f64::max);
-    inputs.select_nth_unstable_by(MEASURED, |&a, &b| largest(b).total_cmp(&largest(a)));
-    inputs.truncate(MEASURED);
+    let inputs = largest(first, MEASURED);
     let along = |values: &[f64]| inputs.iter().map(|&j| values[j]).collect::<Vec<_>>();
     let centres: Vec<f64> = first.centres.chunks(first.inputs()).flat_map(along).collect();
     let kernels = first.nodes.iter().map(|node| Kernel::new(&centres, &along(&node.bandwidths))).collect();
@@ -306,6 +339,26 @@ mod tests {
             assert!((mean(&got) - expected).abs() < 4.0 * (variance(&got) / 200.0).sqrt() + 1e-12, "input {j}");
             assert_eq!(expected > 0.01, j < 2, "input {j}: {expected}");
         }
+    }
+
+    /// The rows lie on a line, so they say nothing about f beside it.
+    #[test]
+    fn where_every_row_is_a_knot_the_index_holds_what_the_rows_leave_open() {
+        let (n, shape, rng) = (6, shape(2, &[], 0, 6), &mut rng(0));
+        let x = Points::from_fn(n, 2, |i, _| 0.4 * i as f64 - 1.0);
+        let model = model(&Rows::new(x.clone(), Vec::new()), &shape);
+        let mut state = State::zeros(shape.clone());
+        state.values[crate::model::NOISE] = 0.1f64.ln();
+        state.values[shape.last().bandwidths].fill(0.2f64.ln());
+        // The knots carry f = 0, so half of the mean Nyström variance is all of the effect.
+        let pairs = Points::from_fn(n * n, 2, |pair, j| x.at(if j == 0 { pair % n } else { pair / n }, j));
+        let factored = at_knots(&model, &state).unwrap();
+        let (kernel, inverse) = (&factored.last().kernel, factored.last().factor.inverse_lower());
+        let expected = 0.5 * (1.0 - mean(&kernel.gram(&pairs).whitened(inverse.as_ref()).squared_lengths())) / 0.01;
+        let estimator = Importance::over(&x, &[0..1, 1..2]);
+        let got: Vec<f64> = (0..1000).map(|_| estimator.of(&model, &state, rng).unwrap()[0]).collect();
+        let error = (variance(&got) / 1000.0).sqrt();
+        assert!((mean(&got) - expected).abs() < 4.0 * error && expected > 16.0 * error, "{}, {expected}", mean(&got));
     }
 
     #[test]

@@ -6,9 +6,10 @@
 use rand_distr::{Distribution, Exp1};
 use rayon::prelude::*;
 
+use crate::options::LocalPart;
 use crate::random::{Purpose, stream};
 use crate::stats::{is_clear, log_mean_exp, mean, rms, saturated};
-use crate::store::{Entry, Forecast, HeldOut};
+use crate::store::{Entry, Forecast, HeldOut, Run};
 
 /// That multiple.
 const DENSITY_WEIGHT: f64 = 0.15;
@@ -23,6 +24,8 @@ const POOR_NATS: [f64; 2] = [1.0, 5.0];
 const ERROR_RATIO: f64 = 1.05;
 /// A row's log density counts as at most this much lower than under another recipe, so that no single row decides.
 const MAX_NATS: f64 = 12.0;
+/// The standard errors by which each form of the local component has to gain, since it slows every prediction.
+pub const LOCAL_ERRORS: f64 = 1.3;
 
 /// Each row's error, times the root of its weight over the rows' mean weight.
 pub fn errors(rows: &[HeldOut], forecasts: &[Forecast]) -> Vec<f64> {
@@ -76,6 +79,21 @@ pub fn gains(rows: &[HeldOut], new: &[Forecast], old: &[Forecast], standard_erro
     };
     let gains: Vec<f64> = shares(rows).enumerate().map(gain).collect();
     is_clear(&gains, rows.iter().map(|row| row.cluster), standard_errors)
+}
+
+impl Run {
+    /// Whether held-out rows have shown that the deep fit of its leading member leaves structure behind. They have not if some
+    /// recipe does as well without the local component, which then only mends that fit's own errors.
+    pub(crate) fn leaves_structure(&self) -> bool {
+        self.stack.as_ref().is_some_and(|stack| {
+            leaves_structure(&stack.rows, stack.entry(self.leader().record.recipe), &stack.entries)
+        })
+    }
+}
+
+fn leaves_structure(rows: &[HeldOut], leading: &Entry, all: &[Entry]) -> bool {
+    let mut rivals = all.iter().filter(|entry| entry.recipe.local != Some(LocalPart::Whole));
+    leading.leaves_structure && rivals.all(|rival| gains(rows, &leading.forecasts, &rival.forecasts, LOCAL_ERRORS))
 }
 
 /// The entries' weights, from those `rows` whose indices are `counted`.
@@ -148,7 +166,7 @@ mod tests {
     use crate::testing::rng;
 
     /// 2,000 responses of N(0, 1) in a `unit`, and recipes whose means are off by N(0, miss²) and which claim an sd.
-    fn weighed(unit: f64, recipes: &[(f64, f64)]) -> Vec<f64> {
+    fn stacked(unit: f64, recipes: &[(f64, f64)]) -> (Vec<HeldOut>, Vec<Entry>) {
         let rng = &mut rng(0);
         let row = |row: usize| HeldOut { row, place: row, y: unit * normal(rng), weight: 1.0, cluster: row };
         let rows: Vec<HeldOut> = (0..2000).map(row).collect();
@@ -165,13 +183,23 @@ mod tests {
                 leaves_structure: false,
             }
         };
-        weights(&rows, &recipes.iter().map(entry).collect::<Vec<_>>(), |_| true)
+        let entries = recipes.iter().map(entry).collect();
+        (rows, entries)
+    }
+
+    #[test]
+    fn no_structure_is_left_where_a_recipe_does_as_well_without_the_local_component() {
+        let (rows, mut entries) = stacked(1.0, &[(0.3, 1.0), (1.0, 1.4), (0.0, 1.0)]);
+        (entries[0].leaves_structure, entries[0].recipe.local) = (true, Some(LocalPart::Whole));
+        assert!(leaves_structure(&rows, &entries[0], &entries[..2]));
+        assert!(!leaves_structure(&rows, &entries[0], &entries));
     }
 
     #[test]
     fn independent_errors_share_the_weight_and_a_wild_mean_or_a_wrong_width_gets_none() {
         for unit in [1e-300, 1.0, 1e300] {
-            let weights = weighed(unit, &[(0.5, 1.1), (0.5, 1.1), (10.0, 10.0), (0.5, 0.1)]);
+            let (rows, entries) = stacked(unit, &[(0.5, 1.1), (0.5, 1.1), (10.0, 10.0), (0.5, 0.1)]);
+            let weights = weights(&rows, &entries, |_| true);
             // The best weight is ½. Its standard error is 1/√(2,000 × 2 × 0.5²) = 0.03.
             assert!((weights[0] - 0.5).abs() < 0.12 && weights[2..] == [0.0; 2], "{weights:?}");
         }

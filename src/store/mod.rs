@@ -205,11 +205,6 @@ impl Run {
         self.stack.as_ref().filter(|stack| stack.is_ensemble)
     }
 
-    /// Whether held-out rows have shown that the deep fit of its leading member leaves structure behind.
-    pub(crate) fn leaves_structure(&self) -> bool {
-        self.stack.as_ref().is_some_and(|stack| stack.entry(self.leader().record.recipe).leaves_structure)
-    }
-
     /// Some figure of each member's draws, each about as often as its member's weight asks for.
     pub(crate) fn pooled<'a, T: Clone>(&'a self, of: impl Fn(&'a Member) -> Vec<T>) -> Vec<T> {
         const POOLED: f64 = 400.0;

@@ -29,6 +29,7 @@ pub use gaussian::Gaussian;
 pub use hidden::{Hidden, NodeValue};
 pub(super) use member::Wanted;
 pub use observations::RowLaws;
+pub(super) use path::with_first_residuals;
 pub use score::Score;
 pub use slopes::Slope;
 pub use thinning::Thinning;

@@ -6,11 +6,13 @@
 use std::f64::consts::{SQRT_2, TAU};
 
 use faer::Mat;
+use rand::SeedableRng;
 
 use super::draw::PreparedDraw;
 use crate::compute::cpu::{Gram, mapped, waves};
 use crate::compute::{Discount, Layer};
 use crate::data::{Points, TILE};
+use crate::density::{Factored, FactoredNode};
 use crate::linalg::product;
 use crate::model::normal;
 use crate::random::Stream;
@@ -66,6 +68,32 @@ pub fn path(
     outputs.as_ref().unwrap_or(points).column(0)
 }
 
+/// One draw of f, as a function of points, with joint residuals in its first layer alone. Those are 0 at the knots, where only the
+/// jitter is left.
+pub fn with_first_residuals<'a>(factored: &'a Factored, rng: &mut Stream) -> impl Fn(&Points) -> Vec<f64> + use<'a> {
+    let (layer, nodes, rng) = (&factored.network.layers[0], &factored.nodes[0], Stream::from_rng(rng));
+    let knots = Points::from_rows(&layer.centres, layer.inputs());
+    let open = |gram: &Gram, inverse: &Mat<f64>| {
+        gram.whitened(inverse.as_ref()).squared_lengths().into_iter().map(|known| 1.0 - known).collect::<Vec<_>>()
+    };
+    let prepared = |node: &FactoredNode| {
+        let inverse = node.factor.inverse_lower();
+        (open(&node.kernel.gram(&knots), &inverse).into_iter().fold(0.0, f64::max), inverse)
+    };
+    let prepared: Vec<_> = nodes.iter().map(|node| prepared(node)).collect();
+    move |points| {
+        let (mut outputs, mut rng) = (Points::zeros(points.count(), nodes.len()), rng.clone());
+        for (index, (node, (jitter, inverse))) in nodes.iter().zip(&prepared).enumerate() {
+            let gram = node.kernel.gram(points);
+            let scores = joint_scores(layer, index, inverse, &gram, points, &mut rng);
+            let sds = open(&gram, inverse).into_iter().map(|variance| (variance - jitter).max(0.0).sqrt());
+            let values = gram.times(&layer.nodes[index].weights).into_iter().zip(sds).zip(scores);
+            outputs.set_column(index, values.map(|((mean, sd), score)| layer.clip(mean + score * sd)));
+        }
+        factored.compose(1, &outputs)
+    }
+}
+
 /// A standard normal score for each point. With random Fourier features φ of the kernel, the residual of the prior draw
 /// φᵀξ is uᵀξ, where u(x) = φ(x) − φ(Z)ᵀ K⁻¹ k(Z, x). The score is uᵀξ / ‖u‖.
 fn joint_scores(
@@ -109,7 +137,6 @@ fn joint_scores(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::density::Factored;
     use crate::linalg::dot;
     use crate::stats::mean;
     use crate::testing::{plain, problem, rng, shape};
