@@ -101,8 +101,7 @@ fn hidden_layers(member: &Member) -> Quantity<'_> {
 }
 
 fn posterior(member: &Member) -> Result<Vec<Quantity<'_>>> {
-    let process = local_process(member)?;
-    let importance = importance(member, process.as_ref())?;
+    let importance = importance(member)?;
     let inputs = Dimension::named("input", member.inputs());
     let probes = Dimension::counted("probe", member.probes[0].len());
     let mut quantities = vec![
@@ -118,7 +117,7 @@ fn posterior(member: &Member) -> Result<Vec<Quantity<'_>>> {
     if member.record.model.likelihood.family().is_some_and(|family| family.has_link() && family.has_parameter()) {
         quantities.push(scalar("dispersion", Kind::Real, |draw| member.states[draw].values[NOISE].exp()));
     }
-    if let Some(process) = process {
+    if let Some(process) = local_process(member)? {
         let block = process.block(&Points::from_rows(&member.record.probe_rows, member.record.scaling.inputs.len()))?;
         let of_draw = |draw: usize| {
             let f = factored(member, draw)?;
@@ -173,7 +172,7 @@ fn probe_rows(member: &Member) -> Vec<f64> {
 }
 
 /// Every draw's Sobol indices, on the rows that the run keeps. The fit measured only some of the draws.
-fn importance(member: &Member, process: Option<&Process>) -> Result<Vec<Vec<f64>>> {
+fn importance(member: &Member) -> Result<Vec<Vec<f64>>> {
     let rows = &member.some_rows();
     let estimator = Importance::new(rows, &member.record.scaling);
     let with_local = estimator.with_local(member.record.local.as_ref());
@@ -183,7 +182,7 @@ fn importance(member: &Member, process: Option<&Process>) -> Result<Vec<Vec<f64>
         Ok(with_local(indices))
     };
     let mut indices: Vec<Vec<f64>> = member.states.par_iter().enumerate().map(measure).collect::<Result<_>>()?;
-    if let Some(process) = process {
+    if let Some(process) = &local_process(member)?.map(Process::for_exchanges) {
         let draws = &few_draws(member, FEW_DRAWS)?;
         let residuals = &|block: &Block| block.mean_residuals(draws);
         let doubt = LocalDoubt { process, draws, residuals, rows, seed: member.record.seed };

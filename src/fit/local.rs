@@ -159,7 +159,7 @@ fn measured(
         ..Rows::new(data.x.clone(), data.responses().to_vec())
     };
     let data = if data.observed.is_some() { Arc::new(own()) } else { data.clone() };
-    let process = Process::new(component, data.clone(), at_knots(target.model, &states[0])?);
+    let process = Process::new(component, data.clone(), at_knots(target.model, &states[0])?).for_exchanges();
     let few: Vec<_> = fitted
         .thinned(FEW_DRAWS)
         .into_iter()

@@ -44,6 +44,8 @@ pub struct Process {
     embedding: Embedding,
     pub(super) coordinates: Coordinates,
     index: Index,
+    /// The nearest rows that a point goes without.
+    skipped: usize,
 }
 
 impl Process {
@@ -55,7 +57,13 @@ impl Process {
         let embedding = Embedding { inputs: component.inputs.clone(), draw: component.hidden.then_some(first) };
         let coordinates = embedding.coordinates(&rows.x);
         let index = Index::new(&coordinates, &component.parameters.covariance.scales);
-        Self { component, rows, embedding, coordinates, index }
+        Self { component, rows, embedding, coordinates, index, skipped: 0 }
+    }
+
+    /// The process for measuring importance, which exchanges the inputs of training rows. Each point goes without its nearest row, so
+    /// a training row is predicted as a new one is. Its own noise would otherwise pass for an effect of every coordinate.
+    pub fn for_exchanges(self) -> Self {
+        Self { skipped: 1, ..self }
     }
 
     /// That of the training rows' responses.
@@ -66,7 +74,8 @@ impl Process {
     pub fn block(&self, points: &Points) -> Result<Block<'_>> {
         let coordinates = self.embedding.coordinates(points);
         let krige = |point: usize| {
-            let nearest = self.index.nearest(coordinates.row(point), self.component.neighbours);
+            let mut nearest = self.index.nearest(coordinates.row(point), self.component.neighbours + self.skipped);
+            nearest.drain(..self.skipped.min(nearest.len() - 1));
             let others = nearest.iter().map(|&row| self.coordinates.row(row));
             let weights = [1.0].into_iter().chain(nearest.iter().map(|&row| self.rows.weight(row)));
             let covariance = &self.component.parameters.covariance;

@@ -82,6 +82,26 @@ fn with_all_rows_as_neighbours_it_predicts_as_a_dense_process_does() {
     assert_close("variances", &got, &expected, 1e-7, 0.0);
 }
 
+/// Under so short a range, r takes the noise of each training row and says nothing about any other point.
+#[test]
+fn a_rows_own_noise_gives_no_input_any_importance() {
+    let added = |for_use: fn(Process) -> Process| {
+        let (Process { mut component, .. }, data, draw) = process([1.0, 0.0, 0.0]);
+        component.parameters.covariance.scales.fill(1e4);
+        (component.parameters.deep_weight, component.hidden) = (0.0, false);
+        component.parameters.covariance.scales.truncate(2);
+        let own = for_use(Process::new(component, data.clone(), process([0.0; 3]).2));
+        let draws = &[draw];
+        let r = |points: &Points| own.means(points, |block| block.mean_residuals(draws));
+        crate::posterior::local_importance(&own.component, r, draws, &data.x, &[0..1, 1..2], 400, &mut rng(0)).unwrap()
+    };
+    let [with, without] = [added(|process| process), added(Process::for_exchanges)];
+    assert!(
+        with.iter().zip(&without).all(|(with, without)| *with > 1e-3 && without.abs() < 1e-9),
+        "{with:?}, {without:?}"
+    );
+}
+
 #[test]
 fn joint_draws_have_the_dense_covariance() {
     const DRAWS: usize = 3000;

@@ -7,7 +7,7 @@ use super::local_doubt::{LocalDoubt, spread};
 use super::{FEW_DRAWS, few_draws, local_process};
 use crate::data::{Points, Variable, listed, spans};
 use crate::error::{Result, refuse};
-use crate::local::Block;
+use crate::local::{Block, Process};
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, variance};
 use crate::store::{Effects, Interaction, Member};
@@ -68,7 +68,7 @@ pub fn measure_effects(member: &Member, groups: &[(String, Vec<String>)], brief:
     let [a, b, c] = [n; 3].map(&mut sample);
     let draws = few_draws(member, if groups.is_empty() { FEW_DRAWS } else { GROUP_DRAWS })?;
     let few = &draws[..draws.len().min(FEW_DRAWS)];
-    let process = local_process(member)?;
+    let process = local_process(member)?.map(Process::for_exchanges);
     // Each draw's f with the mean of r, at the rows `base` with the variables `swapped` from the rows `other`.
     let at = |base: &Points, swapped: &[usize], other: &Points, count: usize| -> Result<Vec<Vec<f64>>> {
         let source = |j: usize| if swapped.iter().any(|&variable| spans[variable].contains(&j)) { other } else { base };
