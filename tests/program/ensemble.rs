@@ -194,8 +194,13 @@ fn copies_and_far_groups_do_not_pass_for_a_lack_of_noise() {
         format!("{},{},{}", u8::from(x[1] > 0.0), x[0], (3.0 * x[0]).sin() + 1e6 * f64::from(x[1] > 0.0) + 0.2 * x[3])
     };
     let sandbox = with_rows("g,x,y", [150, 200], line);
-    sandbox.ok("fit train.csv --effort quick --device cpu");
-    assert!(sandbox.summary("run")["noise_free"] == false && figure(&score(&sandbox, "run")["rmse"]) < 0.5);
+    for seed in 1..=4 {
+        sandbox.ok(&format!("fit train.csv --effort quick --device cpu --overwrite --seed {seed}"));
+        let score = score(&sandbox, "run");
+        assert!(sandbox.summary("run")["noise_free"] == false && figure(&score["rmse"]) < 0.5);
+        // The true law has 0.19, and one of three times its sd -0.46.
+        assert!(figure(&score["log_density"]) > -0.46, "{score}");
+    }
 }
 
 #[test]

@@ -31,6 +31,15 @@ pub(super) struct NystromVariance {
     pub all: f64,
     /// What the discount of the jitter's part leaves.
     pub open: f64,
+    without_jitter: f64,
+}
+
+impl NystromVariance {
+    /// What counts beside a local component, which takes the place of the `usual` variance and of all the jitter's. That part
+    /// differs between draws, and may be many times the noise.
+    pub fn beyond(&self, usual: f64) -> f64 {
+        (self.all - usual).min(self.without_jitter).max(0.0)
+    }
 }
 
 impl Draws {
@@ -105,7 +114,13 @@ impl MemberPredictor {
         let less = |share: f64, row: usize| {
             draws.iter().map(|draw| (draw[row][0] - share * draw[row][1]).min(1.0)).sum::<f64>() / draws.len() as f64
         };
-        (0..points.count()).map(|row| NystromVariance { all: less(0.0, row), open: less(of_jitter, row) }).collect()
+        (0..points.count())
+            .map(|row| NystromVariance {
+                all: less(0.0, row),
+                open: less(of_jitter, row),
+                without_jitter: less(1.0, row),
+            })
+            .collect()
     }
 
     /// What [`Self::on_device`] gives, of some draws and on the CPU.

@@ -130,8 +130,7 @@ impl LocalPredictor {
     /// The Nyström variance beyond that of the training rows, and the square of what holding far inputs changes.
     fn extrapolation(&self, predictor: &MemberPredictor, points: &Points, held: &Points) -> Vec<f64> {
         let usual = self.process.component.max_nystrom;
-        let mut all: Vec<f64> =
-            predictor.nystrom_variances(points).iter().map(|own| (own.all - usual).max(0.0)).collect();
+        let mut all: Vec<f64> = predictor.nystrom_variances(points).iter().map(|own| own.beyond(usual)).collect();
         let change = |draw: &Factored| draw.compose(0, points).into_iter().zip(draw.compose(0, held));
         for draw in predictor.few.iter().filter(|_| points != held) {
             for (variance, (free, held)) in all.iter_mut().zip(change(draw)) {

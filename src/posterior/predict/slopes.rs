@@ -177,8 +177,8 @@ impl MemberPredictor {
     /// does of f's own.
     fn nystrom_slopes(&self, points: &Points, velocities: impl Fn(usize) -> Points + Sync) -> Vec<Vec<f64>> {
         let member = &self.member;
-        let counted = |NystromVariance { all, open }| match &member.record.local {
-            Some(local) => (1.0 - local.max_nystrom / all).max(0.0),
+        let counted = |own @ NystromVariance { all, open, .. }| match &member.record.local {
+            Some(local) => (own.beyond(local.max_nystrom) / all).max(0.0),
             None => self.discount.factor(open) * if open < all { open / all } else { 1.0 },
         };
         let shares: Vec<f64> = self.nystrom_variances(points).into_iter().map(counted).collect();
