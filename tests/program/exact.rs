@@ -103,10 +103,13 @@ fn every_likelihood_on_the_cpu() {
     check("negative-binomial", ("cpu --compress yes", 10_000));
 }
 
-/// The others differ from it only in their deviance, which `selftest` holds against the CPU's.
 #[test]
-fn a_likelihood_with_a_link_and_a_parameter_on_the_gpu() {
-    check("negative-binomial", GPU);
+fn every_likelihood_on_the_gpu() {
+    for (name, device) in
+        [("student", GPU), ("bernoulli", GPU), ("poisson", GPU), ("negative-binomial", GPU_WITHOUT_FLOAT64)]
+    {
+        check(name, device);
+    }
 }
 
 /// Half of so few rows are a poor stand-in. Under little noise it is so poor that the chains stick, and their draws are worth far
