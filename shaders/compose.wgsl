@@ -1,8 +1,8 @@
-// #import common block real kernel distances
+// #import common block real kernel distances spans
 
 // One layer of the composition: W(x) = Σₖ uₖ k_A(x, zₖ), for ROWS quads of rows (x) and a node (y).
 // The Gram matrix passes through the registers, and none of it is stored. A workgroup reads neighbouring rows, and all of
-// it the same knots. With many knots and inputs the sum takes several dispatches.
+// it the same knots.
 
 // Adds four knots' terms. It rounds, so that how the sum is cut into dispatches does not show in the result.
 fn add_knots(value: Real, squares: Block, weights: Real) -> Real {
@@ -19,11 +19,8 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
     }
     var places: Places;
     places.quad$r = min(id.x + $ru * apart, quads() - 1u);
-    var value$r = lanes(parameter(layer.headers + node)).a;
-    if call.span_start > 0u {
-        value$r = load(plane(layer.values, node, places.quad$r));
-    }
-    let end = select(min(call.span_end, layer.knot_quads), 0u, listed_inputs(layer, node) == 0u);
+    var value$r = first_value(layer, node, places.quad$r);
+    let end = span_end(layer, node);
     let weights = layer.weights + node * layer.knot_quads;
     for (var first = call.span_start; first < end; first += COLUMNS) {
         places.knot_quad$c = min(first + $cu, end - 1u);

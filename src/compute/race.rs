@@ -29,6 +29,8 @@ pub struct Race {
     work: Work,
     network: Network,
     chains: usize,
+    /// The members that each have so many chains. They share no batch.
+    members: usize,
     rows: usize,
     /// The rows of the coreset that the moves follow, if they do.
     coreset: Option<usize>,
@@ -41,11 +43,15 @@ impl Race {
             network.shortcuts.precision = precision;
             network.shortcuts.unwhitened = true;
         }
-        Self { work, network, chains, rows, coreset: None }
+        Self { work, network, chains, members: 1, rows, coreset: None }
     }
 
     pub fn compressed(self, coreset: Option<usize>) -> Self {
         Self { coreset, ..self }
+    }
+
+    pub fn of_members(self, members: usize) -> Self {
+        Self { members, ..self }
     }
 
     /// The time of every chain's iteration.
@@ -69,14 +75,19 @@ impl Race {
     /// An iteration's seconds, from one gradient, in the groups that the sampler would form, and one accept step.
     fn iteration(&self, device: &dyn Device, rows: usize) -> Result<f64> {
         let networks = vec![&self.network; self.chains];
-        let began = Instant::now();
-        networks.par_chunks(device.group_size(self.chains)).try_for_each(|group| self.gradient(device, rows, group))?;
-        Ok(GRADIENTS * began.elapsed().as_secs_f64() + ACCEPT_STEPS * self.accept_step(device, rows)?)
+        let groups = networks.par_chunks(device.group_size(self.chains));
+        let gradient = self.of_all(|| groups.clone().try_for_each(|group| self.gradient(device, rows, group)))?;
+        Ok(GRADIENTS * gradient + ACCEPT_STEPS * self.accept_step(device, rows)?)
     }
 
     fn accept_step(&self, device: &dyn Device, rows: usize) -> Result<f64> {
+        self.of_all(|| device.misfit(rows, &vec![&self.network; self.chains]).map(drop))
+    }
+
+    /// The seconds until every member has done the `work`.
+    fn of_all(&self, work: impl Fn() -> Result<()> + Sync) -> Result<f64> {
         let began = Instant::now();
-        device.misfit(rows, &vec![&self.network; self.chains]).map(|_| began.elapsed().as_secs_f64())
+        (0..self.members).into_par_iter().try_for_each(|_| work()).map(|()| began.elapsed().as_secs_f64())
     }
 
     fn gradient(&self, device: &dyn Device, rows: usize, networks: &[&Network]) -> Result<()> {

@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use faer::Mat;
+use rayon::prelude::*;
+
+use crate::threads::per_task;
 
 /// Points in one tile.
 pub const TILE: usize = 64;
@@ -49,6 +52,18 @@ impl Points {
                 lines[i / TILE * dim + j].0[i % TILE] = value(i, j);
             }
         }
+        points
+    }
+
+    /// The same, on all the threads.
+    pub fn par_from_fn(count: usize, dim: usize, value: impl Fn(usize, usize) -> f64 + Sync) -> Self {
+        let mut points = Self::zeros(count, dim);
+        let tiles = points.lines_mut().par_chunks_mut(dim.max(1)).with_min_len(per_task(TILE * dim));
+        tiles.enumerate().for_each(|(tile, lines)| {
+            for (place, i) in (tile * TILE..count).take(TILE).enumerate() {
+                lines.iter_mut().enumerate().for_each(|(j, line)| line.0[place] = value(i, j));
+            }
+        });
         points
     }
 

@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::column_map::widened;
 use super::levels::TargetEncoder;
 use super::{
     ColumnMap, Points, ResponseModel, Rows, Schema, Table, Transform, Variable, Zone, date_text, sources, spans,
 };
+use crate::threads::per_task;
 
 /// Unless asked otherwise, the response's range maps onto ± this at most, which leaves f room below the clip at ±1.
 pub const RESPONSE_REACH: f64 = 0.8;
@@ -27,6 +30,32 @@ pub struct Scaling {
     pub holds_far_inputs: bool,
 }
 
+/// The range of some values, and whether any lies inside it.
+#[derive(Clone, Copy)]
+struct Extent {
+    range: [f64; 2],
+    has_inner: bool,
+}
+
+impl Extent {
+    const EMPTY: Self = Self { range: [f64::INFINITY, f64::NEG_INFINITY], has_inner: false };
+
+    fn add(&mut self, value: f64) {
+        let [low, high] = self.range;
+        self.has_inner |= (low < high) & (value != low) & (value != high);
+        self.range = [if value < low { value } else { low }, if value > high { value } else { high }];
+    }
+
+    fn joined((mut own, other): (Self, Self)) -> Self {
+        other.range.into_iter().filter(|_| other.range[0] <= other.range[1]).for_each(|end| own.add(end));
+        Self { has_inner: own.has_inner | other.has_inner, ..own }
+    }
+
+    fn is_two_valued(self) -> bool {
+        self.range[0] < self.range[1] && !self.has_inner
+    }
+}
+
 impl Scaling {
     /// Takes the numbers of the table's `variables` as they are.
     pub fn identity(table: &Table, variables: Vec<Variable>) -> Self {
@@ -35,29 +64,24 @@ impl Scaling {
             let row = table.row(row);
             sources.iter().map(|&(j, input)| variables[j].input(row[j], input)).chain([row[variables.len()]])
         };
-        let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; sources.len() + 1];
-        for row in 0..table.rows() {
-            for ([low, high], value) in ranges.iter_mut().zip(values(row)) {
-                *low = low.min(value);
-                *high = high.max(value);
-            }
-        }
-        let mut two_valued: Vec<bool> = ranges.iter().map(|[low, high]| low < high).collect();
-        for row in 0..table.rows() {
-            for ((two_valued, ends), value) in two_valued.iter_mut().zip(&ranges).zip(values(row)) {
-                *two_valued &= ends.contains(&value);
-            }
-        }
+        let none = || vec![Extent::EMPTY; sources.len() + 1];
+        let with_row = |mut extents: Vec<Extent>, row: usize| {
+            extents.iter_mut().zip(values(row)).for_each(|(extent, value)| extent.add(value));
+            extents
+        };
+        let joined = |extents: Vec<Extent>, others| extents.into_iter().zip(others).map(Extent::joined).collect();
+        let rows = (0..table.rows()).into_par_iter().with_min_len(per_task(sources.len()));
+        let extents = rows.fold(none, with_row).reduce(none, joined);
         let column = |(j, &(variable, _)): (usize, &(usize, usize))| ColumnMap {
-            two_valued: two_valued[j] && !variables[variable].identifier,
+            two_valued: extents[j].is_two_valued() && !variables[variable].identifier,
             ..ColumnMap::identity(
                 &variables[variable].name,
-                if variables[variable].identifier { [0.0; 2] } else { ranges[j] },
+                if variables[variable].identifier { [0.0; 2] } else { extents[j].range },
             )
         };
         Self {
             inputs: sources.iter().enumerate().map(column).collect(),
-            response: ColumnMap::identity(&table.target, ranges[sources.len()]),
+            response: ColumnMap::identity(&table.target, extents[sources.len()].range),
             response_model: ResponseModel::default(),
             schema: table.schema_of(&variables),
             variables,
@@ -102,7 +126,7 @@ impl Scaling {
             })
         };
         Rows::new(
-            Points::from_fn(order.len(), sources.len(), input),
+            Points::par_from_fn(order.len(), sources.len(), input),
             order.iter().map(|&row| self.response.to_model(table.row(row)[self.variables.len()])).collect(),
         )
     }

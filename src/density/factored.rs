@@ -13,6 +13,7 @@ use crate::data::Points;
 use crate::error::Result;
 use crate::linalg::Cholesky;
 use crate::model::{Jitter, Model, Slot, State};
+use crate::threads::per_task;
 
 /// One node at a set of points, of which the first are its knots.
 pub struct FactoredNode {
@@ -206,29 +207,35 @@ impl Factored {
         let bound = if layer == shape.depth() { model.last_bound() } else { 1.0 };
         let gram_only = job.gram_only && layer == shape.depth();
         let mut outputs = Points::zeros(inputs.count(), shape.nodes(layer));
-        let mut nodes = Vec::new();
-        let mut factors = Vec::new();
-        for (slot, (bandwidths, known)) in shape.layer_slots(layer).zip(job.nodes(layer, inputs)) {
+        let one = |(slot, bandwidths, known, gram): (Slot, Vec<f64>, Option<Arc<FactoredNode>>, _)| {
             let node = known.or_else(|| {
-                let node = FactoredNode::unfactored(inputs, &centres, &bandwidths, grams.next())?;
+                let node = FactoredNode::unfactored(inputs, &centres, &bandwidths, gram)?;
                 Some(Arc::new(if gram_only { node } else { node.factored(model.jitter.at(&bandwidths))? }))
             })?;
-            let mut weights = vec![0.0; slot.whitened.len()];
-            if !gram_only {
-                let mut whitened = job.state.whitened(&slot).to_vec();
-                if let Some(site) = job.sites.get(slot.node).filter(|_| layer + 1 == shape.depth()) {
-                    let map = site.at(&node.factor, job.state.last_bandwidth(slot.node));
-                    whitened = map.whitened(&whitened);
-                    self.non_centred.push(map);
-                }
-                weights = node.factor.solve_upper(&whitened);
-                outputs.set_column(
-                    slot.node,
-                    node.gram.times(&weights).into_iter().map(|value| value.clamp(-bound, bound)),
-                );
+            if gram_only {
+                return Some((Node { bandwidths, weights: vec![0.0; slot.whitened.len()] }, node, None, Vec::new()));
             }
-            nodes.push(Node { bandwidths, weights });
-            factors.push(node);
+            let site = job.sites.get(slot.node).filter(|_| layer + 1 == shape.depth());
+            let map = site.map(|site| site.at(&node.factor, job.state.last_bandwidth(slot.node)));
+            let own = job.state.whitened(&slot);
+            let weights = node.factor.solve_upper(&map.as_ref().map_or(own.to_vec(), |map| map.whitened(own)));
+            let values = node.gram.times(&weights);
+            Some((Node { bandwidths, weights }, node, map, values))
+        };
+        let with_gram = |(slot, (bandwidths, known)): (Slot, (_, Option<_>))| {
+            let gram = known.is_none().then(|| grams.next()).flatten();
+            (slot, bandwidths, known, gram)
+        };
+        let tasks: Vec<_> = shape.layer_slots(layer).zip(job.nodes(layer, inputs)).map(with_gram).collect();
+        let done: Vec<_> =
+            tasks.into_par_iter().with_min_len(per_task(inputs.count() * shape.knots(layer))).map(one).collect();
+        let (mut nodes, mut factors) = (Vec::new(), Vec::new());
+        for (index, own) in done.into_iter().enumerate() {
+            let (node, factor, map, values) = own?;
+            outputs.set_column(index, values.into_iter().map(|value| value.clamp(-bound, bound)));
+            self.non_centred.extend(map);
+            nodes.push(node);
+            factors.push(factor);
         }
         self.network.layers.push(Layer { centres, nodes, bound });
         self.nodes.push(factors);

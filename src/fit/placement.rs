@@ -67,12 +67,13 @@ impl<'a> Place<'a> {
         };
         let &Crowd { members, spec, rows: table, inputs } = crowd;
         let (search, sampled) = (&spec.tuning.search, sampled_rows(spec, table));
-        let chains = members * spec.chains.unwrap_or(spec.tuning.length.chains);
+        let chains = spec.chains.unwrap_or(spec.tuning.length.chains);
         let data = Arc::new(synthetic::rows(sampled.min(RACED_VALUES.div_ceil(inputs)), inputs));
         let stages = [(search.first_rows, search.max_knots, true), (sampled, search.most_knots(table), false)];
         for (rows, knots, searches_on_card) in stages {
             let shape = likely_shape(spec, table, inputs, knots);
-            let race = Race::new(rows.min(data.y.len()), &shape, chains, Work::Gradients(Precision::Single));
+            let race = Race::new(rows.min(data.y.len()), &shape, chains, Work::Gradients(Precision::Single))
+                .of_members(members);
             if let Verdict::Gpu(_, card) = candidates.contest(&data, |device| race.seconds(device), clock, observer)? {
                 return Ok(Self { clock, offer: Offer::Chosen(*card), searches_on_card });
             }
@@ -88,16 +89,11 @@ impl<'a> Place<'a> {
         work: impl Fn(usize, Self) -> Result<T> + Sync,
     ) -> Vec<Result<T>> {
         let (threads, members) = (rayon::current_num_threads(), crowd.members);
-        let values = crowd.rows * crowd.inputs;
-        let at_once = match self.offer.card() {
-            Some(_) => (threads * MEMBERS_FOR_A_THREAD).min(threads * VALUES_FOR_A_THREAD / values).min(MAX_ON_A_CARD),
-            None if values <= VALUES_FOR_A_THREAD => threads,
-            None => 1,
-        };
-        let at_once = at_once.min(members).max(1);
+        let most = self.offer.card().map_or(threads, |_| (threads * MEMBERS_FOR_A_THREAD).min(MAX_ON_A_CARD));
+        let at_once = most.min(threads * VALUES_FOR_A_THREAD / (crowd.rows * crowd.inputs)).min(members).max(1);
         let part = self.clock.part(share / members.div_ceil(at_once).max(1) as f64);
         let own = |index| work(index, Self { clock: Clock { began: Instant::now(), ..part }, ..self.clone() });
-        if self.offer.card().is_some() && at_once > 1 {
+        if at_once > 1 && (self.offer.card().is_some() || at_once < threads.min(members)) {
             return on_threads_of_their_own(members, at_once, own);
         }
         // Under a time limit no member may wait behind another that its thread has taken up meanwhile.
@@ -110,7 +106,8 @@ impl<'a> Place<'a> {
     }
 }
 
-/// A thread of a shared pool that waits for a card could not be lent to another member, so each gets a pool of its own.
+/// A thread of a shared pool that waits for a card could not be lent to another member, and nothing would keep such a pool from
+/// taking up more members than the memory allows. So each gets a pool of its own.
 fn on_threads_of_their_own<T: Send>(
     members: usize,
     at_once: usize,

@@ -97,6 +97,16 @@ pub fn add_product<T: Float>(lower: MatMut<T>, factor: MatRef<T>) {
     });
 }
 
+/// A B
+pub fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
+    let mut result = Mat::zeros(a.nrows(), b.ncols());
+    strips(result.as_mut().transpose_mut()).into_par_iter().enumerate().for_each(|(index, strip)| {
+        let columns = b.subcols(index * PANEL, strip.nrows());
+        matmul(strip.transpose_mut(), Accum::Replace, a, columns, 1.0, Par::Seq);
+    });
+    result
+}
+
 /// b ← (L Lᵀ)⁻¹ b
 pub fn solve_with_product<T: Float>(lower: MatRef<T>, mut b: MatMut<T>) {
     solve_lower_triangular_in_place(lower, b.rb_mut(), Par::Seq);

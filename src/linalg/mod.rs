@@ -7,11 +7,16 @@ use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 
+/// A tall matrix of so many columns is shared out among threads, in strips of at least so many rows.
+const MANY_COLUMNS: usize = 96;
+const STRIP: usize = 512;
+
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 /// a += factor · b
+#[inline(always)]
 pub fn add_scaled(a: &mut [f64], factor: f64, b: &[f64]) {
     a.iter_mut().zip(b).for_each(|(a, b)| *a += factor * b);
 }
@@ -24,6 +29,12 @@ pub fn product(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
 
 /// AᵀA, for half the work of that product.
 pub fn cross_product(a: MatRef<f64>) -> Mat<f64> {
+    if a.nrows() >= 2 * STRIP.max(a.ncols()) && a.ncols() >= MANY_COLUMNS {
+        let (top, bottom) = a.split_at_row(a.nrows() / 2);
+        let (mut sum, other) = rayon::join(|| cross_product(top), || cross_product(bottom));
+        sum += other;
+        return sum;
+    }
     let mut result = Mat::zeros(a.ncols(), a.ncols());
     let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
     triangular::matmul(&mut result, lower, Accum::Replace, a.transpose(), full, a, full, 1.0, Par::Seq);
@@ -102,12 +113,17 @@ impl Cholesky {
     /// L⁻¹ b
     pub fn solve_lower(&self, b: &[f64]) -> Vec<f64> {
         let mut x = b.to_vec();
-        for j in 0..x.len() {
-            let column = self.0.col_as_slice(j);
-            let pivot = x[j] / column[j];
-            x[j] = pivot;
-            add_scaled(&mut x[j + 1..], -pivot, &column[j + 1..]);
-        }
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                for j in 0..x.len() {
+                    let column = self.0.col_as_slice(j);
+                    let pivot = x[j] / column[j];
+                    x[j] = pivot;
+                    add_scaled(&mut x[j + 1..], -pivot, &column[j + 1..]);
+                }
+            },
+        );
         x
     }
 

@@ -6,8 +6,9 @@ use std::sync::{Arc, PoisonError};
 use serde::Serialize;
 
 use super::Gpu;
+use super::layout::Budget;
 use super::pipelines::Pipelines;
-use super::shaders::RealKind;
+use super::shaders::{CHUNK_QUADS, RealKind};
 use crate::compute::compare::{self, PassOutput};
 use crate::compute::cpu::Cpu;
 use crate::compute::operations::Pass;
@@ -165,6 +166,8 @@ impl Gpu {
 /// Checks some `uses` of one arithmetic. Returns each pass's worst.
 pub fn check(pipelines: &Arc<Pipelines>, real: RealKind, uses: &[Use], cases: &[TestCase]) -> Result<Vec<Check>> {
     let mut checks: Vec<Check> = Vec::new();
+    // So small cases meet both forms of `compose`.
+    let budget = Budget { few_rows: 4 * CHUNK_QUADS, ..pipelines.context.budget };
     for TestCase { data, networks } in cases {
         let networks: Vec<&Network> = networks.iter().collect();
         let results = |device: &dyn Device| -> Result<Vec<PassOutput>> {
@@ -174,7 +177,7 @@ pub fn check(pipelines: &Arc<Pipelines>, real: RealKind, uses: &[Use], cases: &[
             };
             Ok(uses.iter().map(of_use).collect::<Result<Vec<_>>>()?.concat())
         };
-        let gpu = Gpu { gradients: [real; 3], ..Gpu::new(pipelines.clone(), real, data, pipelines.context.budget)? };
+        let gpu = Gpu { gradients: [real; 3], ..Gpu::new(pipelines.clone(), real, data, budget)? };
         for (got, expected) in results(&gpu)?.iter().zip(results(&Cpu::<f64>::new(data.clone()))?) {
             let place = format!("{}, {} × {}", got.name, data.y.len(), data.x.dim());
             let check = Check::new(name(got.pass), real.name(), got.error(&expected), tolerance(real), place);

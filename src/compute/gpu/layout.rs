@@ -34,11 +34,13 @@ pub struct Budget {
     pub chunk_work: u64,
     /// The most loop iterations of one invocation, over all its loops. llvmpipe silently stops at 65,535.
     pub iterations: usize,
+    /// A pass over so many rows or fewer takes `compose_few`.
+    pub few_rows: usize,
 }
 
 impl Budget {
     pub fn new(binding_bytes: usize) -> Self {
-        Self { binding_bytes, chunk_work: 10_000_000_000, iterations: 30_000 }
+        Self { binding_bytes, chunk_work: 10_000_000_000, iterations: 30_000, few_rows: 8192 }
     }
 }
 
@@ -59,7 +61,7 @@ impl Task {
         self.rows.div_ceil(4).min(chunks * CHUNK_QUADS)
     }
 
-    fn halves(self) -> usize {
+    pub fn halves(self) -> usize {
         1 + usize::from(self.real.exceeds_f32())
     }
 }
@@ -77,6 +79,8 @@ pub struct BufferLayout {
     lengths: Vec<[usize; 2]>,
     /// The vectors of the parameters' high halves.
     pub parameters: usize,
+    /// Where each chain's end among them.
+    pub parameter_ends: Vec<usize>,
     /// The vectors of the scratch space's high halves.
     pub scratch: usize,
 }
@@ -160,6 +164,7 @@ impl BufferLayout {
             configs: Vec::new(),
             lengths: Vec::new(),
             parameters: if task.real.exceeds_f32() { POWERS } else { 0 },
+            parameter_ends: Vec::new(),
             scratch: 0,
         };
         networks.iter().for_each(|network| layout.place(network));
@@ -220,6 +225,7 @@ impl BufferLayout {
         });
         self.configs.extend(configs);
         self.parameters = parameters.0;
+        self.parameter_ends.push(parameters.0);
         self.scratch = scratch.0;
     }
 

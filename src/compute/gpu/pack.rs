@@ -1,17 +1,22 @@
 //! Packs networks into the parameters' buffer. For split floats it also picks the grids: see shaders/real/split.wgsl.
 
 use std::f64::consts::LN_2;
+use std::sync::LazyLock;
 
-use faer::{MatRef, RowRef};
+use faer::Mat;
+use rayon::prelude::*;
 
 use super::layout::BufferLayout;
 use super::shaders::{FEATURE_GRID, LayerConfig, POWERS, RealKind, high, low};
 use crate::compute::operations::Pass;
 use crate::compute::{Cotangent, Discount, Layer, Network, Node, Nystrom, kernel_scale};
-use crate::linalg::{dot, row_sums};
+use crate::linalg::dot;
+use crate::threads::per_task;
 
 /// A sum of multiples of a grid is exact in float32 up to this many times the grid.
 const EXACT: f64 = (1 << 24) as f64;
+/// Adding so many steps of a grid rounds a float64 to that grid.
+const ROUNDING_STEPS: f64 = (3u64 << 51) as f64;
 /// The steps of its grid that the largest deficit has. The whitener gets the other bits.
 const DEFICIT_STEPS: f64 = 2048.0;
 /// The steps of its grid that the largest squared difference along an input has.
@@ -39,30 +44,39 @@ pub fn listed(layer: usize, node: &Node) -> impl Iterator<Item = (usize, f64)> {
     inputs.map(|(j, &bandwidth)| (j, kernel_scale(bandwidth)))
 }
 
-/// The high halves, and then the low ones if the arithmetic has any.
-struct Buffer {
+/// A part of the parameters' buffer, from the vector `start` on. Not every arithmetic has low halves.
+struct Buffer<'a> {
     real: RealKind,
-    halves: Vec<f32>,
-    /// How far a low half lies behind its high one.
-    lows: usize,
+    start: usize,
+    highs: &'a mut [f32],
+    lows: &'a mut [f32],
 }
 
-impl Buffer {
+impl Buffer<'_> {
+    /// Takes the vectors before `end` off its front.
+    fn split_off(&mut self, end: usize) -> Self {
+        let length = 4 * (end - self.start);
+        let [highs, lows] =
+            [&mut self.highs, &mut self.lows].map(|own| own.split_off_mut(..length).unwrap_or_default());
+        Self { real: self.real, start: std::mem::replace(&mut self.start, end), highs, lows }
+    }
+
     /// Writes numbers from the start of a vector on.
     fn put(&mut self, vector: usize, values: impl IntoIterator<Item = f64>) {
-        self.put_on_grid(vector, None, values);
+        self.put_on_grids(vector, values.into_iter().map(|value| (value, 0.0)));
     }
 
-    fn put_on_grid(&mut self, vector: usize, grid: Option<f64>, values: impl IntoIterator<Item = f64>) {
-        (4 * vector..).zip(values).for_each(|(at, value)| self.put_number(at, grid, value));
-    }
-
-    /// Writes one number. Only split floats heed the grid.
-    fn put_number(&mut self, at: usize, grid: Option<f64>, value: f64) {
-        let grid = grid.filter(|_| self.real == RealKind::Split);
-        self.halves[at] = high(grid.map_or(value, |grid| (value / grid).round_ties_even() * grid));
-        if self.real.exceeds_f32() {
-            self.halves[self.lows + at] = high(value - f64::from(self.halves[at]));
+    /// The same for numbers that each come with a grid, or with 0 for none. Only split floats heed it.
+    fn put_on_grids(&mut self, vector: usize, values: impl Iterator<Item = (f64, f64)>) {
+        let at = 4 * (vector - self.start);
+        let highs = self.highs[at..].iter_mut();
+        if !self.real.exceeds_f32() {
+            return highs.zip(values).for_each(|(upper, (value, _))| *upper = high(value));
+        }
+        let steps = if self.real == RealKind::Split { ROUNDING_STEPS } else { 0.0 };
+        for ((upper, lower), (value, grid)) in highs.zip(&mut self.lows[at..]).zip(values) {
+            *upper = high(value + steps * grid - steps * grid);
+            *lower = high(value - f64::from(*upper));
         }
     }
 
@@ -81,45 +95,54 @@ impl Buffer {
             self.put(config.scales as usize + entry, [scale, j as f64, power_of_two(gap * gap) / SQUARE_STEPS]);
             let scaled = |&z: &f64| if extended { z * scale } else { f64::from(high(z) * high(scale)) };
             let centres = layer.centres[j..].iter().step_by(d).map(scaled);
-            self.put_on_grid(config.centres as usize + entry * knot_quads, Some(grid), centres);
+            self.put_on_grids(config.centres as usize + entry * knot_quads, centres.map(|z| (z, grid)));
         }
         self.put(config.weights as usize + place * knot_quads, node.weights.iter().copied());
         let header = [node.weights.iter().sum(), listed(index, node).count() as f64, grid, deficit_grid];
         self.put(config.headers as usize + place, header);
     }
 
-    fn put_whitener(&mut self, config: &LayerConfig, place: usize, whitener: MatRef<f64>) {
+    fn put_whitener(&mut self, config: &LayerConfig, place: usize, whitener: &Mat<f64>) {
         let knot_quads = config.knot_quads as usize;
-        let start = config.whitener as usize + 4 * place * knot_quads * knot_quads;
-        self.put(config.feature_offsets as usize + place * knot_quads, row_sums(whitener));
-        self.put_matrix(start, whitener, |row| {
-            // Deficits have one sign, so no partial sum exceeds the positive terms' or the negative ones'.
-            let side = |sign: f64| row.iter().map(|entry| (sign * entry).max(0.0)).sum::<f64>();
-            power_of_two(side(1.0).max(side(-1.0))) * DEFICIT_STEPS / EXACT
-        });
+        let sums = sums_along_rows(whitener, |entry| entry);
+        // Deficits have one sign, so no partial sum exceeds the positive terms' or the negative ones'.
+        let grid = |(size, sum): (f64, &f64)| power_of_two((size + sum.abs()) / 2.0) * DEFICIT_STEPS / EXACT;
+        let grids: Vec<f64> = sums_along_rows(whitener, f64::abs).into_iter().zip(&sums).map(grid).collect();
+        self.put_matrix(config.whitener as usize + 4 * place * knot_quads * knot_quads, whitener, &grids);
+        self.put(config.feature_offsets as usize + place * knot_quads, sums);
     }
 
     /// Writes a square matrix column after column, each padded to whole quads. Each row has a grid of its own.
-    fn put_matrix(&mut self, vector: usize, matrix: MatRef<f64>, grid: impl Fn(RowRef<f64>) -> f64) {
-        let grids: Vec<_> = matrix.row_iter().map(|row| (self.real == RealKind::Split).then(|| grid(row))).collect();
-        for (index, column) in matrix.col_iter().enumerate() {
-            let start = 4 * (vector + index * matrix.nrows().div_ceil(4));
-            (start..).zip(&grids).zip(column.iter()).for_each(|((at, &grid), &entry)| self.put_number(at, grid, entry));
+    fn put_matrix(&mut self, vector: usize, matrix: &Mat<f64>, grids: &[f64]) {
+        for index in 0..matrix.ncols() {
+            let column = matrix.col_as_slice(index).iter().copied();
+            self.put_on_grids(vector + index * grids.len().div_ceil(4), column.zip(grids.iter().copied()));
         }
     }
 
     fn put_cotangent(&mut self, config: &LayerConfig, Cotangent { mean, weights, spread }: &Cotangent) {
         // A row's features have a length of at most 1, so a vector's length bounds its product with them.
-        let grid = |length: f64| power_of_two(length) / EXACT / FEATURE_GRID;
-        self.put_on_grid(config.mean as usize, Some(grid(dot(mean, mean).sqrt())), mean.iter().copied());
+        let grid = |square: f64| power_of_two(square.sqrt()) / EXACT / FEATURE_GRID;
+        let of_mean = grid(dot(mean, mean));
+        self.put_on_grids(config.mean as usize, mean.iter().map(|&entry| (entry, of_mean)));
         self.put(config.cotangent_weights as usize, weights.iter().copied());
-        self.put_matrix(config.spread as usize, spread.as_ref(), |row| grid(row.norm_l2()));
+        let grids: Vec<f64> = sums_along_rows(spread, |entry| entry * entry).into_iter().map(grid).collect();
+        self.put_matrix(config.spread as usize, spread, &grids);
     }
+}
+
+fn sums_along_rows(matrix: &Mat<f64>, term: impl Fn(f64) -> f64) -> Vec<f64> {
+    let mut sums = vec![0.0; matrix.nrows()];
+    for column in 0..matrix.ncols() {
+        sums.iter_mut().zip(matrix.col_as_slice(column)).for_each(|(sum, &entry)| *sum += term(entry));
+    }
+    sums
 }
 
 /// The least power of two that is no smaller than `value`.
 fn power_of_two(value: f64) -> f64 {
-    value.max(f64::from(f32::MIN_POSITIVE)).log2().ceil().exp2()
+    const FRACTION: u64 = (1 << 52) - 1;
+    f64::from_bits((value.max(f64::from(f32::MIN_POSITIVE)).to_bits() + FRACTION) & !FRACTION)
 }
 
 /// About how far a row can be from a knot along each input.
@@ -127,28 +150,33 @@ fn extents(layer: &Layer) -> Vec<f64> {
     if layer.knots() < SPANNING_KNOTS {
         return vec![2.0; layer.inputs()];
     }
-    let extent = |j: usize| {
-        let along = || layer.centres[j..].iter().step_by(layer.inputs()).copied();
-        along().fold(f64::NEG_INFINITY, f64::max) - along().fold(f64::INFINITY, f64::min)
-    };
-    (0..layer.inputs()).map(extent).collect()
+    let mut ranges = vec![[f64::INFINITY, f64::NEG_INFINITY]; layer.inputs()];
+    for centre in layer.centres.chunks_exact(layer.inputs()) {
+        ranges.iter_mut().zip(centre).for_each(|(range, &z)| *range = [range[0].min(z), range[1].max(z)]);
+    }
+    ranges.into_iter().map(|[low, high]| high - low).collect()
 }
 
 /// The table of shaders/real/extended.wgsl, with each entry's halves side by side in a vector.
 pub fn powers() -> impl Iterator<Item = f64> {
-    let deficit = |step: usize| (-LN_2 * step as f64 / POWERS as f64).exp_m1();
-    (0..POWERS).map(deficit).flat_map(|deficit| [high(deficit), low(deficit), 0.0, 0.0].map(f64::from))
+    static DEFICITS: LazyLock<[f64; POWERS]> =
+        LazyLock::new(|| std::array::from_fn(|step| (-LN_2 * step as f64 / POWERS as f64).exp_m1()));
+    DEFICITS.iter().flat_map(|&deficit| [high(deficit), low(deficit), 0.0, 0.0].map(f64::from))
 }
 
 /// Each of the `chains` is a network with its place in the batch.
 pub fn pack(layout: &BufferLayout, phase: Pass, chains: &[(usize, &Network)], extra: Extra) -> Vec<f32> {
     let real = layout.task.real;
-    let lows = 4 * layout.parameters;
-    let mut buffer = Buffer { real, halves: vec![0.0; if real.exceeds_f32() { 2 * lows } else { lows }], lows };
+    let mut halves = vec![0.0; 4 * layout.parameters * layout.task.halves()];
+    let (highs, lows) = halves.split_at_mut(4 * layout.parameters);
+    let mut buffer = Buffer { real, start: 0, highs, lows };
     if real.exceeds_f32() {
         buffer.put(0, powers());
     }
-    for (in_layout, &(chain, network)) in chains.iter().enumerate() {
+    let parts: Vec<Buffer> = layout.parameter_ends.iter().map(|&end| buffer.split_off(end)).collect();
+    let tasks =
+        parts.into_par_iter().zip(chains).enumerate().with_min_len(per_task(2 * layout.parameters / chains.len()));
+    tasks.for_each(|(in_layout, (mut buffer, &(chain, network)))| {
         for (index, (layer, config)) in network.layers.iter().zip(layout.layers(in_layout)).enumerate() {
             let extents = extents(layer);
             if let (Extra::Observed(unit), Some(likelihood)) = (extra, network.likelihood) {
@@ -158,20 +186,20 @@ pub fn pack(layout: &BufferLayout, phase: Pass, chains: &[(usize, &Network)], ex
                 buffer.put_node(config, index, layer, place, &extents);
                 if let Extra::Nystrom(nystrom) = extra {
                     let (whitener, score) = &nystrom[chain].nodes[index][place];
-                    buffer.put_whitener(config, place, whitener.as_ref());
+                    buffer.put_whitener(config, place, whitener);
                     let Discount { jitter, of_jitter, share } = nystrom[chain].discount;
                     let jitter = jitter.at(&layer.nodes[place].bandwidths);
                     buffer.put(config.scores as usize + place, [*score, share, jitter, of_jitter]);
                 } else if phase.collapsed() && index + 1 == network.layers.len() {
                     // `gram_adjoint` leaves the adjoint whole, so the passes after it must not weigh it again.
                     buffer.put(config.weights as usize, std::iter::repeat_n(1.0, layer.knots()));
-                    buffer.put_whitener(config, place, network.whitener.as_ref());
+                    buffer.put_whitener(config, place, &network.whitener);
                     if let Extra::Cotangents(cotangents) = extra {
                         cotangents[chain].iter().for_each(|cotangent| buffer.put_cotangent(config, cotangent));
                     }
                 }
             }
         }
-    }
-    buffer.halves
+    });
+    halves
 }

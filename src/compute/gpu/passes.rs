@@ -137,9 +137,10 @@ impl Gpu {
         let unit = self.max_weight.filter(|_| is_weighted).unwrap_or(1.0);
         let mut answers = Vec::new();
         for (Group { layout, chains, .. }, results) in groups.iter().zip(self.run(&round_trips, workspaces)?) {
-            let mut results = results.into_iter().map(|quad| quad.map(|sum| unit * sum));
+            let mut results = &results[..];
             for (in_layout, (&(place, network), length)) in chains.iter().zip(layout.lengths(phase)).enumerate() {
-                let results = results.by_ref().take(SQUARES + length).collect();
+                let own = results.split_off(..SQUARES + length).unwrap_or_default();
+                let results = own.iter().map(|quad| quad.map(|sum| unit * sum)).collect();
                 answers.push(Answer { layout, in_layout, place, network, results });
             }
         }
@@ -151,6 +152,7 @@ impl Gpu {
         let Task { pass, real, .. } = layout.task;
         let observed = matches!(extra, Extra::Observed(_));
         let calls = program(layout, phase, group.kept(phase), observed, self.budget);
+        self.pipelines.prepare(calls.iter().map(|call| call.shader), real);
         let config = |call: &ShaderCall| CallConfig {
             slot: call.slot as u32,
             slots: layout.slots as u32,

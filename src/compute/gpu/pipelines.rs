@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use rayon::prelude::*;
+
 use super::checks::Tested;
 use super::context::{GpuContext, failed};
 use super::shaders::{RealKind, Shader, Tiles};
@@ -56,6 +58,13 @@ impl Pipelines {
         let compiled = self.compiled[real as usize][shader as usize]
             .get_or_init(|| self.compile(shader, shader.source(real, self.tiles(real))));
         compiled.as_ref().map_err(|cause| failed(format!("{shader:?} in {} does not compile: {cause}", real.name())))
+    }
+
+    /// Compiles side by side those of the `shaders` that are new. A driver takes up to seconds for one.
+    pub fn prepare(&self, shaders: impl Iterator<Item = Shader>, real: RealKind) {
+        let is_new = |shader: &Shader| self.compiled[shader.real(real) as usize][*shader as usize].get().is_none();
+        let new: HashSet<Shader> = shaders.filter(is_new).collect();
+        new.into_par_iter().for_each(|shader| drop(self.get(shader, real)));
     }
 
     /// These pipelines with one shader's source changed, as a faulty driver would compile it.

@@ -1,7 +1,7 @@
 //! The shader calls of a phase, and their dispatches over the rows.
 
 use super::layout::{Budget, BufferLayout, moment_workgroups};
-use super::shaders::{BACKWARD_QUADS, CHUNK_QUADS, LayerConfig, Shader, Slab, Tiles, WORKGROUP};
+use super::shaders::{BACKWARD_QUADS, CHUNK_QUADS, FEW_SIDE, LayerConfig, Shader, Slab, Tiles, WORKGROUP};
 use super::workspace::Dispatch;
 use crate::compute::operations::Pass;
 
@@ -77,11 +77,14 @@ const MAX_COLUMNS: usize = 4;
 pub fn program(layout: &BufferLayout, phase: Pass, kept: Kept, observed: bool, budget: Budget) -> Vec<ShaderCall> {
     let last = layout.slots - 1;
     let on = |shader: Shader, slot: usize| ShaderCall { shader, slot, node: 0, span: [0, 0] };
+    // The two round differently, and a row's value must not depend on how many rows come with it.
+    let is_few = layout.task.rows <= budget.few_rows && !matches!(phase, Pass::Values | Pass::Paths);
+    let composer = if is_few { Shader::ComposeFew } else { Shader::Compose };
     let compose = |slot: usize| {
         let span = (budget.iterations / (max_in_slot(layout, slot, |config| config.inputs) + OTHER_ITERATIONS)).max(1);
         let span = span.next_multiple_of(MAX_COLUMNS);
         let starts = (0..max_in_slot(layout, slot, |config| config.knot_quads)).step_by(span);
-        starts.map(move |start| ShaderCall { span: [start as u32, (start + span) as u32], ..on(Shader::Compose, slot) })
+        starts.map(move |start| ShaderCall { span: [start as u32, (start + span) as u32], ..on(composer, slot) })
     };
     let moments = |slot: usize| {
         let shaders = [(Shader::FirstLayerMoments, 1), (Shader::LaterMoments, 0)].into_iter();
@@ -163,7 +166,10 @@ fn max_in_slot(layout: &BufferLayout, slot: usize, count: impl Fn(&LayerConfig) 
 
 impl ShaderCall {
     fn needs_matrix(&self) -> bool {
-        !matches!(self.shader, Shader::Compose | Shader::Misfit | Shader::Deviance | Shader::Values)
+        !matches!(
+            self.shader,
+            Shader::Compose | Shader::ComposeFew | Shader::Misfit | Shader::Deviance | Shader::Values
+        )
     }
 
     /// Enough workgroups for the largest chain, on so many rows.
@@ -178,6 +184,7 @@ impl ShaderCall {
         let knot_tiles = knot_quads.div_ceil(tile);
         let (x, y) = match self.shader {
             Shader::Compose => (groups(quads.div_ceil(row_quads)), nodes),
+            Shader::ComposeFew => (quads.div_ceil(FEW_SIDE), nodes),
             Shader::Gram => (groups(quads.div_ceil(row_quads) * knot_quads.div_ceil(columns)), nodes),
             Shader::Nystrom | Shader::Values => (quads.div_ceil(WORKGROUP), 1),
             Shader::KnotGram | Shader::Tick | Shader::Peak => unreachable!("no pass over the rows calls it"),

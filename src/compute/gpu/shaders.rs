@@ -5,7 +5,7 @@
 //!
 //! | Shader | CPU twin, in `compute::cpu` |
 //! |---|---|
-//! | `compose` | `simd::gram`, then `simd::combine` |
+//! | `compose`, `compose_few` | `simd::gram`, then `simd::combine` |
 //! | `gram` | `simd::gram` |
 //! | `knot_gram` | `Kernel::gram` |
 //! | `whiten` | `simd::transform`, with `Affine::whitening` |
@@ -38,6 +38,8 @@ pub const WORKGROUP: usize = 64;
 pub const CHUNK_QUADS: usize = 64;
 /// The quads of rows in a workgroup of `backward`.
 pub const BACKWARD_QUADS: usize = 16;
+/// The quads of rows in a workgroup of `compose_few`, and the invocations that share each.
+pub const FEW_SIDE: usize = 8;
 /// The knot quads in a workgroup of `moments`: in the first layer, and in a later one.
 pub const MOMENT_SPANS: [usize; 2] = [16, 4];
 /// The vectors that hold a chain's misfit.
@@ -128,7 +130,7 @@ macro_rules! wgsl {
 /// Declares the shaders, each with its file.
 macro_rules! shaders {
     ($($name:ident: $file:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Shader {
             $($name),*
         }
@@ -142,6 +144,7 @@ macro_rules! shaders {
 
 shaders! {
     Compose: "compose",
+    ComposeFew: "compose_few",
     Misfit: "misfit",
     Deviance: "deviance",
     KnotGram: "knot_gram",
@@ -184,6 +187,7 @@ impl Shader {
             "real" => real,
             "kernel" => wgsl!("kernel"),
             "distances" => wgsl!("distances"),
+            "spans" => wgsl!("spans"),
             "sums" => wgsl!("sums"),
             "elementary" => wgsl!("elementary"),
             "tiles" => wgsl!("tiles"),
@@ -225,6 +229,7 @@ fn constants(sizes: &[(&str, usize)]) -> String {
         ("LATER_SPAN", MOMENT_SPANS[1]),
         ("CHUNK_QUADS", CHUNK_QUADS),
         ("BACKWARD_QUADS", BACKWARD_QUADS),
+        ("FEW_SIDE", FEW_SIDE),
         ("SQUARES", SQUARES),
         ("SQUARE_BINS", SQUARE_BINS),
         ("POWERS", POWERS),

@@ -46,7 +46,7 @@ pub fn open(data: &Rows, variant: Variant) -> Gpu {
         Variant::Best | Variant::NoFeatures => on(pipelines, data, pipelines.context.budget),
         Variant::Paged => on(pipelines, data, Budget::new(800_000)),
         Variant::Cramped => {
-            let gpu = on(pipelines, data, Budget { binding_bytes: 200_000, chunk_work: 3_000_000, iterations: 30 });
+            let gpu = on(pipelines, data, Budget { binding_bytes: 200_000, chunk_work: 3_000_000, iterations: 30, few_rows: 100 });
             Gpu { submission_sizes: RealKind::ALL.map(|_| SubmissionSize::new(1.0)), ..gpu }
         }
     }

@@ -1,11 +1,10 @@
 //! Reads a chain's results: its misfit's vectors, and then the others.
 
-use faer::Mat;
-
 use super::layout::{BufferLayout, moment_parts, moment_spans};
 use super::pack::{Extra, listed};
 use super::shaders::SQUARES;
 use crate::compute::{Adjoint, KERNEL_SLOPE, Misfit, Network, Sums, kernel_scale};
+use crate::linalg::by_columns;
 
 type Quad = [f64; 4];
 
@@ -16,9 +15,13 @@ pub fn values(results: &[Quad], rows: usize) -> Vec<f64> {
 pub fn sums(network: &Network, results: &[Quad]) -> Sums {
     let m = network.last().knots();
     let (response, blocks) = results[SQUARES..].split_at(m.div_ceil(4));
-    let entry =
-        |k: usize, l: usize| if l <= k { blocks[4 * (k / 4 * (k / 4 + 1) / 2 + l / 4) + l % 4][k % 4] } else { 0.0 };
-    Sums { cross: Mat::from_fn(m, m, entry), response: response.as_flattened()[..m].to_vec() }
+    let fill = |l: usize, column: &mut [f64]| {
+        for (quad, part) in column.chunks_mut(4).enumerate().skip(l / 4) {
+            part.copy_from_slice(&blocks[4 * (quad * (quad + 1) / 2 + l / 4) + l % 4][..part.len()]);
+        }
+        column[..l].fill(0.0);
+    };
+    Sums { cross: by_columns(m, fill), response: response.as_flattened()[..m].to_vec() }
 }
 
 /// The sums of the two halves of the misfit's vectors.
@@ -57,11 +60,12 @@ pub fn adjoint(layout: &BufferLayout, chain: usize, network: &Network, results: 
                 let shares = &second[entry / 4 * 4 * spans..][..4 * spans];
                 adjoint.bandwidths[j] = KERNEL_SLOPE * shares.iter().map(|inputs| inputs[entry % 4]).sum::<f64>();
             }
-            for (place, centre) in into.centres.iter_mut().enumerate() {
-                let k = place / d;
-                let j = place % d;
-                let weight = if collapsed { 1.0 } else { node.weights[k] };
-                *centre += KERNEL_SLOPE * kernel_scale(node.bandwidths[j]) * weight * first[j * quads + k / 4][k % 4];
+            for (j, first) in first.chunks(quads).take(d).enumerate() {
+                let scale = KERNEL_SLOPE * kernel_scale(node.bandwidths[j]);
+                let centres = into.centres.iter_mut().skip(j).step_by(d);
+                for ((centre, own), &weight) in centres.zip(first.as_flattened()).zip(&node.weights) {
+                    *centre += scale * if collapsed { 1.0 } else { weight } * own;
+                }
             }
         }
     }

@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use faer::Mat;
+use rayon::prelude::*;
 
 use crate::data::Points;
 use crate::density::{Factored, Scheme, Target};
-use crate::linalg::{Cholesky, add_scaled, by_columns, cross_product, product};
+use crate::linalg::{Cholesky, add_scaled, blocked, by_columns, cross_product, product};
 use crate::model::{Jitter, Slot, State};
 
 /// J is taken on this many rows at most.
@@ -33,22 +34,25 @@ pub fn jacobian(
     let scales: Vec<f64> = (0..rows).map(scale).collect();
     let fit = Linearisation::new(target.model.jitter, scheme, state, &factored);
     let mut jacobian = Mat::zeros(rows, dense.len());
-    for slot in state.shape.slots() {
-        let among = |own: &Range<usize>| -> (Vec<usize>, Vec<usize>) {
-            let places = dense.iter().enumerate().filter(|(_, index)| own.contains(index));
-            places.map(|(column, index)| (column, index - own.start)).unzip()
+    // A slot takes its columns in the order of its values: the bandwidths first.
+    let mut columns: Vec<_> = dense.iter().zip(jacobian.col_iter_mut()).collect();
+    let own_columns = |slot: Slot| {
+        let mut among = |own: &Range<usize>| -> (Vec<usize>, Vec<_>) {
+            columns
+                .extract_if(.., |(index, _)| own.contains(index))
+                .map(|(index, column)| (index - own.start, column))
+                .unzip()
         };
-        let [(first, inputs), (others, whitened)] = [&slot.bandwidths, &slot.whitened].map(among);
+        ([&slot.bandwidths, &slot.whitened].map(&mut among), slot)
+    };
+    let tasks: Vec<_> = state.shape.slots().map(own_columns).collect();
+    tasks.into_par_iter().for_each(|([(inputs, first), (whitened, others)], slot)| {
         let changes = fit.changes(&slot, fit.slopes(&slot, &inputs, &whitened));
         for (own, column) in first.into_iter().chain(others).enumerate() {
             let changes = changes.col_as_slice(own)[knots.count()..].iter().zip(&scales);
-            jacobian
-                .col_as_slice_mut(column)
-                .iter_mut()
-                .zip(changes)
-                .for_each(|(entry, (own, scale))| *entry = own * scale);
+            column.iter_mut().zip(changes).for_each(|(entry, (own, scale))| *entry = own * scale);
         }
-    }
+    });
     Some((jacobian, factored))
 }
 
@@ -64,7 +68,7 @@ pub fn gauss_newton(target: Target, scheme: Scheme, x: &Points, state: &State, d
         let mut features = factored.last().features().matrix(knots + rows);
         scale_rows(&mut features, &Vec::from_iter((0..knots + rows).map(|row| root(row.saturating_sub(knots)))));
         let features = features.subrows(knots, rows);
-        let mut absorbed = product(features.transpose(), jacobian.as_ref());
+        let mut absorbed = blocked::product(features.transpose(), jacobian.as_ref());
         Cholesky::new(cross_product(features), variance)?.solve_lower_in_place(absorbed.as_mut());
         curvature -= cross_product(absorbed.as_ref());
     }
@@ -138,11 +142,13 @@ impl<'a> Linearisation<'a> {
             }
         }
         let features = node.features().matrix(self.points());
-        let mut slopes =
-            at.bandwidth_slopes(inputs).matrix(self.points()) - product(features.as_ref(), diagonals.as_ref());
-        slopes.resize_with(self.points(), inputs.len() + whitened.len(), |i, own| {
-            features[(i, whitened[own - inputs.len()])]
-        });
+        let mut slopes = Mat::zeros(self.points(), inputs.len() + whitened.len());
+        let mut of_bandwidths = slopes.subcols_mut(0, inputs.len());
+        of_bandwidths.copy_from(at.bandwidth_slopes(inputs).matrix(self.points()));
+        of_bandwidths -= product(features.as_ref(), diagonals.as_ref());
+        for (column, &k) in (inputs.len()..).zip(whitened) {
+            slopes.col_as_slice_mut(column).copy_from_slice(features.col_as_slice(k));
+        }
         slopes
     }
 

@@ -1,10 +1,11 @@
 //! Learns a chain's Gaussian sites in warm-up, and carries its curvature over to their non-centred coordinates.
 
 use faer::{Mat, MatRef, Scale};
+use rayon::prelude::*;
 
 use crate::density::{DIFFERENCE_STEP, Factored, FactoredNode, GaussianSite, Job, Target};
-use crate::linalg::{Cholesky, add_scaled, product, row_sums, times};
-use crate::model::Shape;
+use crate::linalg::{Cholesky, add_scaled, blocked, product, row_sums, times};
+use crate::model::{Shape, Slot};
 use crate::options::tuning::AdaptOptions;
 use crate::sampler::chain::Chain;
 use crate::stats::mean;
@@ -155,25 +156,32 @@ pub fn non_centred_curvature(
     let layer = shape.depth() - 1;
     let first_own = shape.slot(layer, 0).bandwidths.start;
     // The map follows the node's own bandwidths, the last node's on it, and whatever moves its knots.
-    for ((slot, site), &first) in shape.last_hidden_slots().zip(sites).zip(&levels) {
+    let of_node = |(slot, site): (Slot, &GaussianSite)| {
         let outgoing = shape.last().bandwidths.start + slot.node;
         let moves_map = |(_, index): &(usize, &usize)| {
             **index < first_own || **index == outgoing || slot.bandwidths.contains(index)
         };
-        for (column, &index) in dense.iter().enumerate().filter(moves_map) {
+        let of_column = |(column, &index): (usize, &usize)| {
             let mut nudged = non_centred.clone();
             nudged.values[index] += DIFFERENCE_STEP;
             let before = Factored::from_layer(target.model, &nudged, 0, base.activations[0].clone(), layer)?;
-            let centres = before.outputs().rows(slot.whitened.len());
-            let node = FactoredNode::new(before.outputs(), &centres, &nudged.bandwidths(&slot), target.model.jitter)?;
-            let moved = site.at(&node.factor, nudged.last_bandwidth(slot.node)).whitened(nudged.whitened(&slot));
-            for (row, (moved, centre)) in (first..).zip(moved.iter().zip(centre.whitened(&slot))) {
-                jacobian[(row, column)] = (moved - centre) / DIFFERENCE_STEP;
-            }
+            let knots = before.outputs().prefix(slot.whitened.len());
+            let node =
+                FactoredNode::new(&knots, &knots.rows(knots.count()), &nudged.bandwidths(&slot), target.model.jitter)?;
+            let mut moved = site.at(&node.factor, nudged.last_bandwidth(slot.node)).whitened(nudged.whitened(&slot));
+            add_scaled(&mut moved, -1.0, centre.whitened(&slot));
+            Some((column, moved))
+        };
+        dense.iter().enumerate().filter(moves_map).map(of_column).collect::<Option<Vec<_>>>()
+    };
+    let nodes: Vec<_> = shape.last_hidden_slots().zip(sites).collect();
+    for (changes, &first) in nodes.into_par_iter().map(of_node).collect::<Vec<_>>().into_iter().zip(&levels) {
+        for (column, change) in changes? {
+            (first..).zip(change).for_each(|(row, change)| jacobian[(row, column)] = change / DIFFERENCE_STEP);
         }
     }
-    let mut transformed =
-        product(jacobian.transpose(), product((curvature + &prior).as_ref(), jacobian.as_ref()).as_ref()) - prior;
+    let weighted = blocked::product((curvature + &prior).as_ref(), jacobian.as_ref());
+    let mut transformed = blocked::product(jacobian.transpose(), weighted.as_ref()) - prior;
     // A node's first v is its level.
     for level in levels {
         transformed[(level, level)] +=

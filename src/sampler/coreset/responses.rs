@@ -20,8 +20,8 @@ use crate::model::{NOISE, Observations, State};
 use crate::sampler::chain::no_start;
 use crate::stats::mean;
 
-/// The anchors that share a pass over the rows.
-const BATCH: usize = 4;
+/// The anchors that share a pass over the rows: one for each thread, within these bounds.
+const BATCH: [usize; 2] = [4, 8];
 /// The least ridge, which keeps the normal equations clear of float32's rounding.
 const MIN_RIDGE: f64 = 0.01;
 /// At least this share of the sum of squares is left out. A chain could fit the rest exactly, and σ would then collapse.
@@ -49,7 +49,8 @@ pub fn fit(target: Target, rows: Rows, anchors: &[&State], information: f64, rep
     let parameter_precision = (information * target.n()).max(1.0);
     // What turns a backward pass's sums into the tempered log likelihood's derivatives.
     let scale = if target.observed().is_some() { target.model.alpha } else { 1.0 / variance };
-    for (anchors, gaps) in anchors.chunks(BATCH).zip(gaps.chunks(BATCH)) {
+    let batch = rayon::current_num_threads().clamp(BATCH[0], BATCH[1]);
+    for (anchors, gaps) in anchors.chunks(batch).zip(gaps.chunks(batch)) {
         let (factored, adjoints) = backward_pass(target, anchors)?;
         let of_anchor = |(factored, adjoint, gaps): (&Factored, &Adjoint, &Vec<f64>)| {
             let tangent = Tangent::with_kernels(factored, target.tuning.compress.kernel_sds);
