@@ -84,13 +84,14 @@ def test_another_thread_runs_during_a_fit_and_its_ctrl_c_stops_it(monkeypatch):
 @pytest.mark.parametrize("device", ["auto", "gpu"])
 def test_a_forked_process_predicts_and_fits(device):
     same = script(f"""
-import multiprocessing, numpy as np, dhgp
+import multiprocessing, pickle, numpy as np, dhgp
 X = np.linspace(0, 1, 30)[:, None]
 y = np.sin(4 * X[:, 0]) + 0.1 * np.cos(997 * X[:, 0])
 fit = lambda: dhgp.DHGPRegressor(**{TINY | {"device": device, "plain": True, "warmup": 4, "draws": 4}}).fit(X, y)
 model = fit()
 def work(_):
-    return model.predict(X).tolist(), fit().predict(X).tolist(), model.summary()["rows"]
+    copy = pickle.loads(pickle.dumps(model))
+    return copy.predict(X).tolist(), fit().predict(X).tolist(), model.summary()["rows"]
 expected = work(0)
 with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.map(work, [0]) == [expected])

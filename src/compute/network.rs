@@ -70,7 +70,7 @@ pub struct Network {
 }
 
 /// The arithmetic of the passes that only shape proposals.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Precision {
     #[default]
     Single,

@@ -117,6 +117,7 @@ fn extended(all: usize, time: impl Fn(usize) -> Result<f64>) -> Result<f64> {
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
     use std::time::Duration;
 
     use super::*;
@@ -132,5 +133,18 @@ mod tests {
         let race = Race::new(10, &shape(2, &[2], 4, 4), 1, Work::Gradients(Precision::Single));
         let seconds = race.seconds(&Routed::new(Cpu::<f32>::new(data), slow)).unwrap();
         assert!(seconds >= ACCEPT_STEPS * PAUSE.as_secs_f64(), "{seconds}");
+    }
+
+    #[test]
+    fn each_member_makes_passes_of_its_own() {
+        let passes = |members: usize| {
+            let count = AtomicUsize::new(0);
+            let cpu = Cpu::<f64>::new(Arc::new(synthetic::rows(10, 2)));
+            let device = Watched::new(cpu, |_| _ = count.fetch_add(1, Ordering::Relaxed));
+            let race = Race::new(10, &shape(2, &[2], 4, 4), 1, Work::Gradients(Precision::Single));
+            race.of_members(members).seconds(&device).unwrap();
+            count.load(Ordering::Relaxed)
+        };
+        assert!(passes(1) > 0 && passes(5) == 5 * passes(1));
     }
 }

@@ -298,8 +298,10 @@ fn batches_of_64_and_257_chains_give_what_each_chain_gives_alone() {
 #[test]
 fn cutting_the_work_into_pages_slabs_groups_and_spans_changes_no_bit() {
     let (data, networks) = problem(3001, &mixed_shapes(9), 8);
-    let whole = on_device(&gpu::open(&data, Variant::Best), 2999, &networks);
-    assert!(on_device(&gpu::open(&data, Variant::Cramped), 2999, &networks) == whole);
+    for rows in [201, 2999] {
+        let whole = on_device(&gpu::open(&data, Variant::Best), rows, &networks);
+        assert!(on_device(&gpu::open(&data, Variant::Cramped), rows, &networks) == whole, "{rows} rows");
+    }
     // Several chunks share each bin here.
     let (data, networks) = problem(70_001, &[shape(1, &[1], 2, 3)], 8);
     let split = |variant| on_device(&gpu::open_split(&data, variant), 70_001, &networks);

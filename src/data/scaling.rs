@@ -215,3 +215,25 @@ impl Scaling {
         if self.holds_far_inputs { map.limits() } else { [f64::MIN, f64::MAX] }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_third_value_counts_wherever_it_stands_in_a_long_table() {
+        const ROWS: usize = 40_000;
+        let row = |i: usize| {
+            let half = f64::from(i >= ROWS / 2);
+            [half, if i == ROWS - 1 { 0.5 } else { half }, if i == 0 { -3.0 } else { (i % 2) as f64 }, 7.0]
+        };
+        let (x, y): (Vec<_>, Vec<_>) = (0..ROWS).map(|i| (row(i), i as f64)).unzip();
+        let table = Table::new(&["a", "b", "c", "d"], x.as_flattened(), "y", &y).unwrap();
+        let scaling = Scaling::identity(&table, table.variables.clone());
+        let found: Vec<_> = scaling.inputs.iter().map(|map| (map.two_valued, map.range.unwrap())).collect();
+        assert_eq!(found, [(true, [0.0, 1.0]), (false, [0.0, 1.0]), (false, [-3.0, 1.0]), (false, [7.0, 7.0])]);
+        let order: Vec<usize> = (0..ROWS - 5).rev().collect();
+        let expected: Vec<f64> = order.iter().map(|&i| x[i][2]).collect();
+        assert!(scaling.rows(&table, &order).x.column(2) == expected);
+    }
+}

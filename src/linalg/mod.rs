@@ -137,3 +137,15 @@ impl Cholesky {
         x
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn products_that_are_shared_out_equal_the_whole_ones() {
+        let a = Mat::from_fn(4 * STRIP + 3, 203, |i, j| ((i * (j + 3)) % 17) as f64 - 8.0);
+        let whole = product(a.transpose(), a.as_ref());
+        assert!(cross_product(a.as_ref()) == whole && blocked::product(a.transpose(), a.as_ref()) == whole);
+    }
+}

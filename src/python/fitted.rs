@@ -109,8 +109,8 @@ impl Fitted {
         attend(py, None, None, |_, _| Ok(Run::from_bytes(bytes)?.into()))
     }
 
-    fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
-        Ok((self.run.to_bytes()?,))
+    fn __getnewargs__(&self, py: Python) -> PyResult<(Vec<u8>,)> {
+        attend(py, None, None, |_, _| Ok((self.run.to_bytes()?,)))
     }
 
     #[staticmethod]
@@ -125,7 +125,7 @@ impl Fitted {
     }
 
     fn save(&self, py: Python, folder: PathBuf, overwrite: bool) -> PyResult<()> {
-        attend(py, Some(1), None, |_, _| self.run.save(folder, overwrite))
+        attend(py, None, None, |_, _| self.run.save(folder, overwrite))
     }
 
     fn update(

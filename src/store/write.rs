@@ -6,6 +6,7 @@ use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
+use rayon::prelude::*;
 use serde_bytes::ByteBuf;
 
 use super::integrity::{file_checksum, manifest_checksum, seal};
@@ -22,6 +23,8 @@ use crate::error::{Error, Result};
 const INDENTED_VALUES: usize = 1 << 18;
 /// Rows and indicators shrink severalfold at this level, and a higher one takes longer than a quick fit.
 const DEFLATE_LEVEL: u32 = 2;
+/// The bytes that one task deflates.
+const DEFLATED_BYTES: usize = 1 << 20;
 
 /// Each file's name and bytes.
 type Files = Vec<(&'static str, Vec<u8>)>;
@@ -65,15 +68,38 @@ impl Run {
         let mut more = Vec::from_iter(self.last_checkpoint.clone().map(|bytes| (CHAINS, bytes)));
         if let Some(stack) = self.stack.clone() {
             let others = self.members[1..]
-                .iter()
+                .par_iter()
                 .map(|(_, member)| member.encode(Vec::new(), stack.round != Round::Done).map(by_name));
-            let others = others.collect::<std::io::Result<_>>()?;
-            let mut deflated = BufWriter::new(DeflateEncoder::new(Vec::new(), Compression::new(DEFLATE_LEVEL)));
+            let others = others.collect::<std::io::Result<Vec<_>>>()?;
+            let mut deflated = BufWriter::with_capacity(DEFLATED_BYTES, Deflated(Vec::new()));
             ciborium::into_writer(&schema::Ensemble { stack, weights: self.weights(), others }, &mut deflated)
                 .map_err(std::io::Error::other)?;
-            more.push((STACK, deflated.into_inner()?.finish()?));
+            more.push((STACK, encoder(deflated.into_inner()?.0).finish()?));
         }
         self.leader().encode(more, true)
+    }
+}
+
+fn encoder(before: Vec<u8>) -> DeflateEncoder<Vec<u8>> {
+    DeflateEncoder::new(before, Compression::new(DEFLATE_LEVEL))
+}
+
+/// A deflate stream that lacks its last block. A flush ends on a whole byte, so pieces that were deflated side by side join up.
+struct Deflated(Vec<u8>);
+
+impl Write for Deflated {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let deflate = |piece: &[u8]| {
+            let mut own = encoder(Vec::new());
+            own.write_all(piece).and_then(|()| own.flush()).map(|()| std::mem::take(own.get_mut()))
+        };
+        let pieces: Vec<Vec<u8>> = bytes.par_chunks(DEFLATED_BYTES).map(deflate).collect::<std::io::Result<_>>()?;
+        pieces.iter().for_each(|piece| self.0.extend_from_slice(piece));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 
@@ -157,5 +183,25 @@ fn compact(value: &serde_json::Value) -> std::io::Result<Vec<u8>> {
 }
 
 fn bytes(values: impl Iterator<Item = f64>) -> Vec<u8> {
-    values.flat_map(f64::to_le_bytes).collect()
+    let mut all = Vec::new();
+    // `collect` would take a nested iterator apart one value at a time.
+    values.for_each(|value| all.extend_from_slice(&value.to_le_bytes()));
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn pieces_that_were_deflated_apart_are_one_stream() {
+        let bytes: Vec<u8> = (0..5 * DEFLATED_BYTES / 2).map(|at| (at * at % 251 + at / 9973 % 5) as u8).collect();
+        let mut deflated = Deflated(Vec::new());
+        [&bytes[..7], &bytes[7..]].into_iter().for_each(|part| deflated.write_all(part).unwrap());
+        let (stream, mut back) = (encoder(deflated.0).finish().unwrap(), Vec::new());
+        flate2::read::DeflateDecoder::new(&stream[..]).read_to_end(&mut back).unwrap();
+        assert!(back == bytes && stream.len() < bytes.len() / 4);
+    }
 }

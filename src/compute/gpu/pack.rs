@@ -107,9 +107,13 @@ impl Buffer<'_> {
         let sums = sums_along_rows(whitener, |entry| entry);
         // Deficits have one sign, so no partial sum exceeds the positive terms' or the negative ones'.
         let grid = |(size, sum): (f64, &f64)| power_of_two((size + sum.abs()) / 2.0) * DEFICIT_STEPS / EXACT;
-        let grids: Vec<f64> = sums_along_rows(whitener, f64::abs).into_iter().zip(&sums).map(grid).collect();
+        let grids: Vec<f64> = self.sums_for_grids(whitener, f64::abs).into_iter().zip(&sums).map(grid).collect();
         self.put_matrix(config.whitener as usize + 4 * place * knot_quads * knot_quads, whitener, &grids);
         self.put(config.feature_offsets as usize + place * knot_quads, sums);
+    }
+
+    fn sums_for_grids(&self, matrix: &Mat<f64>, term: impl Fn(f64) -> f64) -> Vec<f64> {
+        if self.real == RealKind::Split { sums_along_rows(matrix, term) } else { vec![0.0; matrix.nrows()] }
     }
 
     /// Writes a square matrix column after column, each padded to whole quads. Each row has a grid of its own.
@@ -126,7 +130,7 @@ impl Buffer<'_> {
         let of_mean = grid(dot(mean, mean));
         self.put_on_grids(config.mean as usize, mean.iter().map(|&entry| (entry, of_mean)));
         self.put(config.cotangent_weights as usize, weights.iter().copied());
-        let grids: Vec<f64> = sums_along_rows(spread, |entry| entry * entry).into_iter().map(grid).collect();
+        let grids: Vec<f64> = self.sums_for_grids(spread, |entry| entry * entry).into_iter().map(grid).collect();
         self.put_matrix(config.spread as usize, spread, &grids);
     }
 }

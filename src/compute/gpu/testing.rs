@@ -42,11 +42,13 @@ pub(super) fn on(pipelines: &Arc<Pipelines>, data: &Rows, budget: Budget) -> Gpu
 
 pub fn open(data: &Rows, variant: Variant) -> Gpu {
     let pipelines = &SHARED[usize::from(matches!(variant, Variant::NoFeatures))];
+    // So small tables meet both forms of `compose`.
+    let on = |budget: Budget| on(pipelines, data, Budget { few_rows: 256, ..budget });
     match variant {
-        Variant::Best | Variant::NoFeatures => on(pipelines, data, pipelines.context.budget),
-        Variant::Paged => on(pipelines, data, Budget::new(800_000)),
+        Variant::Best | Variant::NoFeatures => on(pipelines.context.budget),
+        Variant::Paged => on(Budget::new(800_000)),
         Variant::Cramped => {
-            let gpu = on(pipelines, data, Budget { binding_bytes: 200_000, chunk_work: 3_000_000, iterations: 30, few_rows: 100 });
+            let gpu = on(Budget { chunk_work: 3_000_000, iterations: 30, ..Budget::new(200_000) });
             Gpu { submission_sizes: RealKind::ALL.map(|_| SubmissionSize::new(1.0)), ..gpu }
         }
     }

@@ -29,7 +29,7 @@ const MARGIN: f64 = 0.95;
 /// The choices for each part of the tiles. All stay within wgpu's default limits. Extended precision takes twice the
 /// registers and the workgroup memory, which leaves it the first few.
 const WORKGROUPS: [usize; 3] = [64, 128, 256];
-const KERNELS: [[usize; 2]; 5] = [[1, 1], [1, 2], [1, 4], [2, 2], [2, 4]];
+const KERNELS: [[usize; 2]; 6] = [[1, 1], [1, 2], [1, 4], [1, 3], [2, 2], [2, 4]];
 const PRODUCTS: [[usize; 3]; 7] = [[8, 4, 1], [8, 2, 2], [8, 4, 2], [8, 8, 1], [16, 2, 1], [16, 4, 1], [16, 2, 2]];
 const EXTENDED_KERNELS: usize = 3;
 const EXTENDED_PRODUCTS: usize = 2;

@@ -199,7 +199,7 @@ impl Herd {
     }
 
     fn take(&mut self, Candidate { row, chance, directions, .. }: &Candidate) {
-        self.balances.iter_mut().zip(directions).for_each(|(balance, direction)| balance.add(direction));
+        self.balances.par_iter_mut().zip(directions).for_each(|(balance, direction)| balance.add(direction));
         self.picks.push((*row, *chance));
     }
 }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::tangent::{Tangent, precision};
 use super::{Coreset, Report};
-use crate::compute::Adjoint;
+use crate::compute::{Adjoint, Precision, Shortcuts};
 use crate::data::Rows;
 use crate::density::{Factored, Job, Scheme, Target};
 use crate::error::Result;
@@ -91,12 +91,17 @@ pub fn fit(target: Target, rows: Rows, anchors: &[&State], information: f64, rep
     Ok(Coreset { rows: Arc::new(Rows { y, ..rows }), observations })
 }
 
-/// The states at the knots, and their precise joint backward passes over the target's rows.
+/// The states at the knots, and their joint backward passes over the target's rows. Those have the precision that a
+/// trajectory there would need, but never that of float32.
 fn backward_pass(target: Target, states: &[&State]) -> Result<(Vec<Factored>, Vec<Adjoint>)> {
     let jobs: Vec<_> = states.iter().map(|state| Job::new(state, None)).collect();
-    let evaluated = Target { precise: true, ..target }.evaluate(Scheme::Joint, &jobs)?;
-    let factored: Vec<Factored> =
+    let evaluated = target.evaluate(Scheme::Joint, &jobs)?;
+    let mut factored: Vec<Factored> =
         evaluated.into_iter().map(|each| Some(each?.factored)).collect::<Option<_>>().ok_or_else(no_start)?;
+    for Factored { network, .. } in &mut factored {
+        network.shortcuts =
+            Shortcuts { precision: network.shortcuts.precision.max(Precision::Split), unwhitened: false };
+    }
     let networks: Vec<_> = factored.iter().map(|factored| &factored.network).collect();
     let adjoints = target.device.joint_backward(target.rows, &networks)?;
     Ok((factored, adjoints))
