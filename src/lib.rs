@@ -86,6 +86,7 @@ mod simulate;
 mod stats;
 mod store;
 mod suggest;
+mod tasks;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -32,12 +32,6 @@ pub fn with_threads<T: Send, E: From<Error> + Send>(
     result
 }
 
-/// How many items a task should take at least, if each works on so many numbers. Less is not worth waking a thread for.
-pub fn per_task(numbers: usize) -> usize {
-    const WORTH_A_TASK: usize = 8192;
-    WORTH_A_TASK.div_ceil(numbers.max(1))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use faer::Mat;
 use rayon::prelude::*;
 
-use crate::threads::per_task;
+use crate::tasks::per_task;
 
 /// Points in one tile.
 pub const TILE: usize = 64;

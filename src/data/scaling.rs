@@ -9,7 +9,7 @@ use super::levels::TargetEncoder;
 use super::{
     ColumnMap, Points, ResponseModel, Rows, Schema, Table, Transform, Variable, Zone, date_text, sources, spans,
 };
-use crate::threads::per_task;
+use crate::tasks::per_task;
 
 /// Unless asked otherwise, the response's range maps onto ± this at most, which leaves f room below the clip at ±1.
 pub const RESPONSE_REACH: f64 = 0.8;

@@ -11,7 +11,7 @@ use crate::compute::{Adjoint, Layer, Node};
 use crate::data::{Line, Points, TILE};
 use crate::linalg::{add_scaled, dot, product};
 use crate::model::{Model, Slot, State};
-use crate::threads::per_task;
+use crate::tasks::per_task;
 
 /// Adds the log likelihood's gradient in every log A and v to that of the prior. For a non-centred node the sum of the
 /// two is then carried on to its z.

@@ -13,7 +13,7 @@ use crate::data::Points;
 use crate::error::Result;
 use crate::linalg::Cholesky;
 use crate::model::{Jitter, Model, Slot, State};
-use crate::threads::per_task;
+use crate::tasks::per_task;
 
 /// One node at a set of points, of which the first are its knots.
 pub struct FactoredNode {

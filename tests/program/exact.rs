@@ -100,7 +100,8 @@ fn every_likelihood_on_the_cpu() {
     for name in ["gaussian-with-weights", "student", "bernoulli", "poisson", "negative-binomial"] {
         check(name, CPU);
     }
-    check("negative-binomial", ("cpu --compress yes", 10_000));
+    // These chains' draws are only about a twentieth as good as independent ones.
+    check_longer("negative-binomial", ("cpu --compress yes", 10_000), 5);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::shaders::{FEATURE_GRID, LayerConfig, POWERS, RealKind, high, low};
 use crate::compute::operations::Pass;
 use crate::compute::{Cotangent, Discount, Layer, Network, Node, Nystrom, kernel_scale};
 use crate::linalg::dot;
-use crate::threads::per_task;
+use crate::tasks::per_task;
 
 /// A sum of multiples of a grid is exact in float32 up to this many times the grid.
 const EXACT: f64 = (1 << 24) as f64;

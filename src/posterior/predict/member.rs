@@ -97,7 +97,7 @@ impl MemberPredictor {
         let Record { chains, validation, model, .. } = &member.record;
         let draws = if all_draws { (0..member.states.len()).collect() } else { Thinning::of(&member, share).draws };
         let donors = draws.len().max((share * MIN_DRAWS as f64) as usize).min(DONORS);
-        let far = thinned(member.states.len(), *chains, FAR_DRAWS);
+        let far = thinned(member.states.len(), *chains, FAR_DRAWS.max(least_draws(member.states.len())));
         let largest = member.states.iter().map(|state| PreparedDraw::size(&state.shape)).max().unwrap_or(1);
         let room = (share * CACHED_NUMBERS as f64) as usize;
         let few = ((share * least_draws(member.states.len()) as f64) as usize).div_ceil(NYSTROM_THINNING);

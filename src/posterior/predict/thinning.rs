@@ -7,7 +7,6 @@ use std::iter::successors;
 
 use faer::Mat;
 
-use super::FAR_DRAWS;
 use crate::linalg::{add_scaled, times};
 use crate::posterior::thinned;
 use crate::stats::{mean, variance};
@@ -17,7 +16,7 @@ use crate::store::Member;
 pub const MIN_DRAWS: usize = 48;
 /// The members of an ensemble share those out by their weights, down to this many each.
 const MIN_MEMBER_DRAWS: usize = 4;
-/// A long run is asked for precision, so it keeps one draw in this many, up to `FAR_DRAWS`. The probes do not show the rare
+/// A long run is asked for precision, so it keeps one draw in this many. The probes do not show the rare
 /// rough draws that carry much of the variance between a small table's rows.
 const MAX_THINNING: usize = 25;
 /// Herding chooses among about this many evenly spaced draws. More than `MAX_HERDED` are evenly spaced themselves.
@@ -70,7 +69,7 @@ impl Thinning {
 
 /// The fewest of so many draws that a prediction uses, if there are as many.
 pub fn least_draws(total: usize) -> usize {
-    (total / MAX_THINNING).clamp(MIN_DRAWS, FAR_DRAWS)
+    (total / MAX_THINNING).max(MIN_DRAWS)
 }
 
 struct Probe {
