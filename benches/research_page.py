@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from itertools import combinations_with_replacement
 from pathlib import Path
 
 import arviz
@@ -18,6 +19,13 @@ import pandas as pd
 from program import PROGRAM, ROOT, dhgp
 
 SHELLS = {"python": [sys.executable, "-c"], "sh": ["bash", "-ec"]}
+
+
+def determined(term: pd.Series, nodes: pd.DataFrame) -> float:
+    """The term's correlation with its best cubic in the nodes."""
+    factors = [np.ones(len(nodes)), *nodes.to_numpy().T]
+    cubics = np.column_stack([a * b * c for a, b, c in combinations_with_replacement(factors, 3)])
+    return float(np.corrcoef(term, cubics @ np.linalg.lstsq(cubics, term)[0])[0, 1])
 
 
 def main() -> None:
@@ -30,9 +38,11 @@ def main() -> None:
         np.testing.assert_array_less(0, [(folder / figure).stat().st_size for figure in ["nodes.pdf", "check.pdf"]])
 
         table, nodes = (pd.read_csv(folder / file) for file in ["table.csv", "nodes.csv"])
-        for inner in [table.a + table.b**2, table.c * table.d]:
-            # The response folds the first, so its node need not follow it throughout.
-            np.testing.assert_array_less(0.5, nodes.filter(regex="^h").corrwith(inner).abs().max())
+        for term in [np.sin(2 * (table.a + table.b**2)), np.sin(3 * table.c * table.d)]:
+            # Two nodes may carry one inner function between them.
+            np.testing.assert_array_less(0.9, determined(term, nodes.filter(regex="^h")))
+        # The noise is 0.1, and a fit that lacks a part of the composition has 0.17 or more.
+        np.testing.assert_array_less(json.loads(dhgp(folder, "summary deep --json"))["validation"]["rmse"], 0.13)
         for run in ["deep", "shallow"]:
             ours = json.loads(dhgp(folder, f"summary {run} --json"))["validation"]
             theirs = arviz.loo(arviz.from_zarr(folder / f"{run}.zarr").load())
