@@ -65,6 +65,7 @@ mod export;
 mod fit;
 mod knots;
 mod linalg;
+mod linear;
 mod local;
 mod memory;
 mod model;
@@ -100,13 +101,13 @@ pub use error::{Error, OpenError, Result};
 pub use fit::{Resume, RunFolder, Update, fit};
 pub use model::Prior;
 pub use options::{
-    Arithmetic, Changes, Compress, Device, Effort, Knots, Likelihood, Local, Members, Noise, OptionError, Options,
-    Scale, Size, Tau, Transform,
+    Arithmetic, Changes, Compress, Device, Effort, Knots, Likelihood, Linear, Local, Members, Noise, OptionError,
+    Options, Scale, Size, Tau, Transform,
 };
 pub use output::{OutputFile, abandon_outputs};
 pub use posterior::{
-    Compared, Comparison, Compression, DepthEvidence, GroupSummary, InputSummary, MemberSummary, Mixing, NodeValue,
-    NoiseMixing, Prediction, Predictor, Score, Slope, StandIn, Summary,
+    Compared, Comparison, Compression, DepthEvidence, GroupSummary, InputSummary, LinearEffect, MemberSummary, Mixing,
+    NodeValue, NoiseMixing, Prediction, Predictor, Score, Slope, StandIn, Summary,
 };
 pub use progress::{Event, Progress, Stage};
 pub use selftest::{SelfTest, selftest};

@@ -34,6 +34,8 @@ pub enum Purpose {
     Stacking = 21,
     Replicates = 22,
     Prior = 23,
+    Linear = 24,
+    FarInputs = 25,
 }
 
 /// The `index`th stream for a purpose.

@@ -19,7 +19,7 @@ Names: TypeAlias = str | int | Sequence[str | int]
 Switch: TypeAlias = Literal["auto", "yes", "no"] | bool
 
 LISTS = {"inputs", "ignore", "categorical", "active"}
-SINGLES = {"validate_by", "weights", "noise_column", "offset", "log_offset"}
+SINGLES = {"validate_by", "time", "weights", "noise_column", "offset", "log_offset"}
 PAIRS = {"depth": "..", "width": "..", "knots": ",", "tau": ","}
 # Those that predictions take too.
 PREDICTION = {"device", "adapter", "arithmetic", "n_jobs", "na", "dates"}
@@ -42,6 +42,7 @@ class Parameters(BaseEstimator):
     dates: Literal["day-first", "month-first"] | None = None
     group: Mapping[str, Names] | None = None
     validate_by: Names | None = None
+    time: str | int | None = None
     weights: str | int | None = None
 
     depth: int | tuple[int, int] | str = "auto"
@@ -56,6 +57,7 @@ class Parameters(BaseEstimator):
     scale: Literal["auto", "none"] = "auto"
     reach: float | None = None
     plain: bool = False
+    linear: Switch = "auto"
     model_seed: int = 1
     like: str | os.PathLike[str] | None = None
 
@@ -143,7 +145,7 @@ def spelt(parameter: str, value: object, names: Sequence[str]) -> str:
         return line(listed(value))
     if parameter in PAIRS:
         return PAIRS[parameter].join(map(str, listed(value)))
-    if parameter in ("local", "compress") and isinstance(value, bool | np.bool_):
+    if parameter in ("local", "linear", "compress") and isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, timedelta):
         return str(value.total_seconds())

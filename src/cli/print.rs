@@ -11,6 +11,7 @@ use dhgp::{
 const ALWAYS_LISTED: usize = 20;
 const BAR: f64 = 20.0;
 const INTERACTIONS: usize = 3;
+const LINEAR_EFFECTS: usize = 5;
 
 pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     let Summary { rows, target, seconds, device, predictions, .. } = summary;
@@ -20,6 +21,7 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     inputs(out, &summary.inputs)?;
     together(out, summary)?;
     maps(out, &summary.inputs)?;
+    linear(out, &summary.inputs)?;
     if summary.stacked {
         members(out, &summary.members)?;
     }
@@ -41,7 +43,11 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
         writeln!(out, "           on the logarithm, R² {}", decimals(r2))?;
     }
     let stable = if summary.stable { "yes" } else { "no" };
-    let what = if summary.members.len() > 1 { "standard error between members" } else { "Monte Carlo error" };
+    let what = if summary.members.get(1).is_some_and(|second| second.weight > 0.0) {
+        "standard error between members"
+    } else {
+        "Monte Carlo error"
+    };
     writeln!(out, "stable     {stable}; the predictions' {what} is {:.2} of their sd", predictions.mc_error)?;
     if !summary.stacked {
         architecture(out, summary)?;
@@ -94,11 +100,14 @@ fn chains(out: &mut impl Write, summary: &Summary, label: &str) -> Result<()> {
 
 /// One line for the members of each recipe.
 fn members(out: &mut impl Write, members: &[MemberSummary]) -> Result<()> {
-    writeln!(out, "\nmembers  weight  held-out RMSE  recipe")?;
+    let has_time = members[0].weight_ahead.is_some();
+    writeln!(out, "\nmembers  weight{}  held-out RMSE  recipe", if has_time { "  ahead" } else { "" })?;
     for alike in members.chunk_by(|a, b| (&a.recipe, a.rmse) == (&b.recipe, b.rmse)) {
         let weight: f64 = alike.iter().map(|member| member.weight).sum();
         let rmse = alike[0].rmse.map(significant).unwrap_or_default();
-        writeln!(out, "{:>7}  {weight:>6.2}  {rmse:>13}  {}", alike.len(), alike[0].recipe)?;
+        let ahead: Option<f64> = alike.iter().map(|member| member.weight_ahead).sum();
+        let ahead = ahead.map(|weight| format!("  {weight:>5.2}")).unwrap_or_default();
+        writeln!(out, "{:>7}  {weight:>6.2}{ahead}  {rmse:>13}  {}", alike.len(), alike[0].recipe)?;
     }
     Ok(())
 }
@@ -132,6 +141,22 @@ fn maps(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
         for line in asinh.into_iter().chain(cycles) {
             writeln!(out, "{}{line}", std::mem::replace(&mut heading, "           "))?;
         }
+    }
+    Ok(())
+}
+
+/// What the linear part makes of the most important inputs that are active.
+fn linear(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
+    let mut active: Vec<_> = inputs.iter().filter(|input| input.active > 0.5).collect();
+    active.sort_by(|a, b| b.importance.total_cmp(&a.importance));
+    let mut heading = "\nlinear     ";
+    for (name, effect) in active.iter().filter_map(|input| Some((&input.name, input.linear?))).take(LINEAR_EFFECTS) {
+        writeln!(
+            out,
+            "{}{} {effect}",
+            std::mem::replace(&mut heading, "           "),
+            name.replace(char::is_control, " ")
+        )?;
     }
     Ok(())
 }
@@ -180,7 +205,7 @@ fn structure(out: &mut impl Write, Structure { probability, nodes, .. }: &Struct
 
 fn validation(
     out: &mut impl Write,
-    Validation { rmse, r2, coverage, auc, log_density, inflation, .. }: &Validation,
+    Validation { rmse, r2, coverage, auc, log_density, inflation, ahead, .. }: &Validation,
     summary: &Summary,
 ) -> Result<()> {
     let (rmse, r2) = (significant(*rmse), decimals(*r2));
@@ -192,7 +217,15 @@ fn validation(
         None => write!(out, "{label}   RMSE {rmse}, R² {r2}, {coverage:.1}% within their 95% interval")?,
     }
     summary.validated_by.as_ref().map_or(Ok(()), |name| write!(out, ", by {}", name.escape_debug()))?;
-    writeln!(out)
+    writeln!(out)?;
+    ahead.iter().try_for_each(|own| {
+        let (rmse, coverage) = (significant(own.rmse), 100.0 * own.coverage);
+        writeln!(
+            out,
+            "ahead      RMSE {rmse}, {coverage:.1}% within their 95% interval, on {} rows of the last spans of time",
+            own.rows
+        )
+    })
 }
 
 /// The depths and the widths, where they were sampled.

@@ -22,7 +22,7 @@ pub use blocks::{Blocks, subject_note};
 pub use bulk::bulk;
 pub use column_map::{ColumnMap, Transform};
 pub use folds::{Folds, first_copies};
-pub use levels::{TargetEncoder, condensed};
+pub use levels::condensed;
 pub use litter::is_litter;
 pub use observed::{Link, Observed};
 pub use origin::Origin;

@@ -33,6 +33,8 @@ pub struct Responses {
     pub auxiliary: Auxiliary<Vec<f64>>,
     /// Each row's index among those of the file.
     pub places: Vec<u32>,
+    /// Any linear part at each row, from other rows. It is on the scale of the response's transform or link.
+    pub linear: Option<Vec<f64>>,
 }
 
 /// A response of two levels. Both lists have the event last.

@@ -5,7 +5,6 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::column_map::widened;
-use super::levels::TargetEncoder;
 use super::{
     ColumnMap, Points, ResponseModel, Rows, Schema, Table, Transform, Variable, Zone, date_text, sources, spans,
 };
@@ -28,6 +27,8 @@ pub struct Scaling {
     pub schema: Option<Schema>,
     /// Whether a prediction holds each input within its [limits](ColumnMap::limits), and a doubtful mean likewise.
     pub holds_far_inputs: bool,
+    /// Whether its doubt also grows with the distance beyond those limits.
+    pub doubts_far_inputs: bool,
 }
 
 /// The range of some values, and whether any lies inside it.
@@ -76,7 +77,12 @@ impl Scaling {
             two_valued: extents[j].is_two_valued() && !variables[variable].identifier,
             ..ColumnMap::identity(
                 &variables[variable].name,
-                if variables[variable].identifier { [0.0; 2] } else { extents[j].range },
+                match &variables[variable] {
+                    Variable { identifier: true, .. } => [0.0; 2],
+                    // Intercepts come on the model's scale.
+                    Variable { encoding, .. } if !encoding.is_empty() => [-1.0, 1.0],
+                    _ => extents[j].range,
+                },
             )
         };
         Self {
@@ -87,7 +93,18 @@ impl Scaling {
             variables,
             header: table.header.clone(),
             holds_far_inputs: false,
+            doubts_far_inputs: false,
         }
+    }
+
+    /// The variable along which later rows will be predicted.
+    pub fn time(&self) -> Option<usize> {
+        super::variable::time_among(&self.variables, self.schema.as_ref())
+    }
+
+    /// Whether it sees a category by its levels' mean responses. No fit can go on with those, which only format 2 has.
+    pub fn has_target_encoding(&self) -> bool {
+        !self.doubts_far_inputs && self.variables.iter().any(|variable| !variable.encoding.is_empty())
     }
 
     /// Whether its variables make its inputs, as those of a damaged run may not.
@@ -115,15 +132,9 @@ impl Scaling {
     /// The table's rows on the model's scale, in the given order.
     pub fn rows(&self, table: &Table, order: &[usize]) -> Rows {
         let sources = sources(&self.variables);
-        let cross_fitted: Vec<_> = (self.variables.iter().enumerate())
-            .map(|(j, variable)| (!variable.encoding.is_empty()).then(|| TargetEncoder::new(table, j).cross_fitted()))
-            .collect();
         let input = |i: usize, j: usize| {
             let (variable, input) = sources[j];
-            self.inputs[j].to_model(match &cross_fitted[variable] {
-                Some(values) => values[order[i]],
-                None => self.variables[variable].input(table.row(order[i])[variable], input),
-            })
+            self.inputs[j].to_model(self.variables[variable].input(table.row(order[i])[variable], input))
         };
         Rows::new(
             Points::par_from_fn(order.len(), sources.len(), input),

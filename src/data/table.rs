@@ -278,6 +278,7 @@ impl Table {
             y: order.iter().map(|&row| self.response(row)).collect(),
             auxiliary: self.auxiliary.map(|(_, values)| order.iter().map(|&row| values[row]).collect()),
             places: order.iter().map(|&row| self.place(row) as u32).collect(),
+            linear: None,
         }
     }
 
@@ -285,6 +286,11 @@ impl Table {
     pub(crate) fn given(&self, model: &super::ResponseModel, rows: &[usize]) -> Vec<f64> {
         let column = self.auxiliary.listed().find(|(_, (name, _))| Some(name) == model.given());
         column.iter().flat_map(|(_, (_, values))| rows.iter().map(|&row| values[row])).collect()
+    }
+
+    /// The variable along which later rows will be predicted.
+    pub(crate) fn time(&self) -> Option<usize> {
+        super::variable::time_among(&self.variables, self.schema.as_ref())
     }
 
     /// The number of rows.

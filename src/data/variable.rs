@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::DateOrder;
+use super::{DateOrder, Schema};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Variable {
@@ -21,10 +21,12 @@ pub struct Variable {
     pub cycles: usize,
     /// The rare levels, in increasing order. They share the last indicator.
     pub pooled: Vec<usize>,
-    /// If the category is target encoded, the number that the model sees of each level.
+    /// If the category has many levels, the number that the model sees of each: its random intercept, or in format 2 its mean response.
     pub encoding: Vec<f64>,
     /// A number that only names the rows. The model ignores it.
     pub identifier: bool,
+    /// Whether the user has named it as the time.
+    pub time: bool,
 }
 
 impl Variable {
@@ -103,6 +105,14 @@ impl Variable {
             && self.pooled.is_sorted_by(|a, b| a < b)
             && self.pooled.iter().all(|&level| level < levels)
     }
+}
+
+/// The variable along which later rows will be predicted: the one that was named, or else the only one of dates.
+pub fn time_among(variables: &[Variable], schema: Option<&Schema>) -> Option<usize> {
+    let is_of_day = |name: &String| schema.and_then(|schema| schema.dates.get(name)).is_some_and(|dates| dates.of_day);
+    let dates: Vec<usize> =
+        (0..variables.len()).filter(|&j| variables[j].date && !is_of_day(&variables[j].name)).collect();
+    variables.iter().position(|own| own.time).or(dates.first().copied().filter(|_| dates.len() == 1))
 }
 
 /// Where each variable lies among the model's inputs.

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::bandwidths::bandwidths;
 use super::rows;
-use crate::data::{Points, Table};
+use crate::data::Table;
 use crate::error::Result;
 use crate::local::{Block, Process};
 use crate::model::NOISE;
@@ -104,12 +104,13 @@ fn posterior(member: &Member) -> Result<Vec<Quantity<'_>>> {
     let importance = importance(member)?;
     let inputs = Dimension::named("input", member.inputs());
     let probes = Dimension::counted("probe", member.probes[0].len());
+    let (noise_sds, whole) = (member.noise_sds(), member.whole_probes());
     let mut quantities = vec![
-        scalar("noise_sd", Kind::Real, |draw| member.noise_sd(draw)),
+        scalar("noise_sd", Kind::Real, move |draw| noise_sds[draw]),
         Quantity { name: "depth", ..hidden_layers(member) },
         real("importance", vec![inputs.clone()], move |draw| importance[draw].clone()),
-        real("f_probe", vec![probes.clone()], |draw| {
-            member.probes[draw].iter().map(|&f| member.expected(draw, f)).collect()
+        real("f_probe", vec![probes.clone()], move |draw| {
+            whole[draw].iter().map(|&f| member.expected(draw, f)).collect()
         }),
     ];
     quantities.extend(bandwidths(member, inputs)?);
@@ -118,12 +119,16 @@ fn posterior(member: &Member) -> Result<Vec<Quantity<'_>>> {
         quantities.push(scalar("dispersion", Kind::Real, |draw| member.states[draw].values[NOISE].exp()));
     }
     if let Some(process) = local_process(member)? {
-        let block = process.block(&Points::from_rows(&member.record.probe_rows, member.record.scaling.inputs.len()))?;
+        let points = member.record.probe_points();
+        let (block, linear) = (process.block(&points)?, member.record.linear_means(&points));
         let of_draw = |draw: usize| {
             let f = factored(member, draw)?;
-            let both = block.means(&block.residuals(|x| f.compose(0, x))).into_iter().zip(&member.probes[draw]);
+            let both =
+                block.means(&block.residuals(|x| f.compose(0, x))).into_iter().zip(&member.probes[draw]).zip(&linear);
             Ok(both
-                .map(|(r, &f)| member.expected(draw, r + process.component.shrunk(f)) - member.expected(draw, f))
+                .map(|((r, &f), linear)| {
+                    member.expected(draw, linear + r + process.component.shrunk(f)) - member.expected(draw, linear + f)
+                })
                 .collect())
         };
         let means: Vec<Vec<f64>> = (0..member.states.len()).into_par_iter().map(of_draw).collect::<Result<_>>()?;
@@ -187,6 +192,10 @@ fn importance(member: &Member) -> Result<Vec<Vec<f64>>> {
         let residuals = &|block: &Block| block.mean_residuals(draws);
         let doubt = LocalDoubt { process, draws, residuals, rows, seed: member.record.seed };
         spread_all(&mut indices, &doubt.of_variables(&member.record.scaling.variables, &process.component.importance)?);
+    }
+    if let Some(add) = member.record.added_linear().map(|linear| linear.with_indices(&member.record.scaling, rows)) {
+        let rng = &mut stream(member.record.seed, Purpose::Linear, 0);
+        indices = indices.into_iter().map(|draw| add(draw, rng)).collect();
     }
     Ok(indices)
 }

@@ -86,7 +86,7 @@ impl Compression {
     }
 
     /// Builds the final coreset, and moves the tuned chains under it with the correction, while their steps adapt to it. Returns it with
-    /// the sweeps of a draw; or `None` if it is too poor, and both `choice` and the time allow a warm-up without it.
+    /// the sweeps of a draw; or `None` if it is too poor, and `choice` allows a warm-up without it.
     pub fn settle(
         mut self,
         setup: Setup,
@@ -130,7 +130,9 @@ impl Compression {
         let has_time = plan.least_work(whole.rows) < cpu_rate() * clock.seconds_until(Deadline::Warmup);
         let is_stuck = |own: &MoveCounts| own.corrections >= STUCK_CORRECTIONS && own.accepted_corrections == 0;
         let is_good = acceptance >= options.min_acceptance && acceptance * saving > 1.0 && !counts.iter().any(is_stuck);
-        if choice == Compress::Yes || !has_time || is_good {
+        // Short of time, a fit without compression has only a part of the rows.
+        let will_do = !has_time && acceptance >= options.min_acceptance / 2.0 && !counts.iter().any(is_stuck);
+        if choice == Compress::Yes || will_do || is_good {
             let sweep = plan.work_taken(iterations, &counts) / iterations as f64 - plan.correction_work();
             let sweeps = (options.sweep_work * plan.correction_work() / sweep).round() as usize;
             let most = if acceptance >= options.sweeps_acceptance { options.max_sweeps } else { 1 };

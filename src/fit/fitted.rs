@@ -8,6 +8,7 @@ use crate::clock::{Clock, Deadline};
 use crate::data::{Rows, Scaling};
 use crate::density::Target;
 use crate::error::Result;
+use crate::linear::LinearPart;
 use crate::local::Component;
 use crate::model::State;
 use crate::options::Spec;
@@ -31,6 +32,7 @@ pub struct Fitted<'a> {
     pub scaling: &'a Scaling,
     /// A local component whose parameters stay as they are.
     pub kept_local: Option<&'a Component>,
+    pub linear: Option<&'a LinearPart>,
     /// The draws: iteration after iteration, with the chains innermost.
     pub states: &'a [State],
     pub chains: usize,

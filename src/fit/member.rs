@@ -17,7 +17,7 @@ use super::time_limit;
 use crate::data::{Origin, Table};
 use crate::density::{Pooled, Target};
 use crate::error::{Error, Result};
-use crate::options::{Compress, Size, Spec};
+use crate::options::{Compress, LinearRole, Size, Spec};
 use crate::posterior::{Importance, choose_probes};
 use crate::progress::{Event, ProgressMeter, Stage};
 use crate::sampler::groups::Groups;
@@ -53,12 +53,16 @@ pub fn fit(
     let mut checkpointer = checkpointer;
     let clock = checkpointer.clock;
     let reached = std::mem::take(&mut checkpointer.checkpoint.reached);
-    let Checkpoint { spec, scaling, .. } = &checkpointer.checkpoint;
+    let Checkpoint { spec, scaling, choice, .. } = &checkpointer.checkpoint;
     let chosen = warm.as_ref().map(|warm| &warm.scaling).or(scaling.as_ref());
     let mut prepared = prepare([&table, whole.unwrap_or(&table)], spec, chosen, clock)?;
     if !spec.is_short() && (spec.recipe.is_none() || chosen.is_some()) {
         prepared.announce(&table, spec, observer)?;
     }
+    let kept = warm.as_ref().filter(|warm| warm.role != Role::Competes);
+    let response = (choice.as_ref().and_then(|choice| choice.response.clone()))
+        .or_else(|| kept?.response(&prepared.response, &prepared.responses, spec));
+    prepared.begin_linear(response.unwrap_or(prepared.response.clone()), spec)?;
     let rows = table.rows();
     let has_folds = spec.is_short() || checkpointer.checkpoint.stack.is_some();
     let has_blocks = table.blocks.is_some();
@@ -72,8 +76,11 @@ pub fn fit(
     checkpointer.checkpoint.scaling = (!spec.is_plain()).then(|| prepared.scaling.clone());
     let spec = &within_limits(&prepared, warm.is_none(), &mut checkpointer, observer);
     let (choice, offer) = choose_model(&mut prepared, spec, warm.as_ref(), offer, &mut checkpointer, observer)?;
+    prepared.refit_linear(&choice, spec)?;
     prepared.follow(&choice, spec);
-    let Prepared { scaling, data, responses, .. } = prepared;
+    let Prepared { scaling, data, responses, mut linear, .. } = prepared;
+    linear.iter_mut().for_each(|(part, unit)| part.unit = *unit / scaling.response.unit);
+    let linear = linear.as_ref().map(|(part, _)| part);
     let data = Arc::new(data);
 
     let resumed_length = checkpointer.checkpoint.length;
@@ -99,6 +106,7 @@ pub fn fit(
     let meter = &mut ProgressMeter::new(observer, &*device, plan.stages(spec), clock);
     let setup = Setup { whole: target, data: &data, partners, card: card.as_ref(), plan: &plan, clock };
     let (mut tuned, mut draws, mut plan) = warm_up(setup, spec, rows, &choice, reached, &mut checkpointer, meter)?;
+    let target = target.subset(plan.rows);
     plan.sweeps = tuned.compressed.as_ref().map(|&(_, sweeps)| sweeps);
     let probes =
         choose_probes(&data.x, draws.at_probes.first().map(Vec::len), choice.model.interpolates(), spec.model_seed);
@@ -123,6 +131,7 @@ pub fn fit(
         data,
         scaling,
         kept_local: kept_local.as_ref(),
+        linear,
         states: &draws.states,
         chains,
         clock,
@@ -144,6 +153,7 @@ pub fn fit(
         groups,
         card: card.as_ref(),
         scaling,
+        linear,
         probes: &probes,
         source: &source,
     };
@@ -178,10 +188,25 @@ fn warm_up(
         }
         Err(error) => return Err(error),
     }
-    let plan = &Plan::new(&spec.with(|own| own.compress = Compress::No), table, plan.rows, choice, None)?;
+    let spec = &spec.with(|own| own.compress = Compress::No);
+    let rows = time_limit::rows(
+        spec,
+        &Plan::new(spec, table, plan.rows, choice, None)?,
+        card.and_then(|card| card.rates),
+        setup.clock,
+    );
+    let plan = &Plan::new(spec, table, rows, choice, None)?;
     checkpointer.checkpoint.length = Some(plan.length);
     meter.plan_again(plan.stages(spec));
-    warm_up(Setup { plan, ..setup }, spec, table, choice, Reached::Start, checkpointer, meter)
+    warm_up(
+        Setup { whole: target.subset(plan.rows), plan, ..setup },
+        spec,
+        table,
+        choice,
+        Reached::Start,
+        checkpointer,
+        meter,
+    )
 }
 
 /// The checkpoint's spec, with a simpler model where the time limit or the memory rule out the search of one that `is_new`.
@@ -239,7 +264,9 @@ fn choose_model(
         false => warm.response(&prepared.response, &prepared.responses, spec),
     };
     let kept = warm.filter(|warm| warm.role != Role::Competes).and_then(|warm| Some((response(warm)?, warm)));
-    let mut choice = if let Some((response, warm)) = kept {
+    let mut choice = if spec.linear_role() == LinearRole::Alone {
+        Choice::constant(spec, &space, &prepared.data, prepared.response.clone())
+    } else if let Some((response, warm)) = kept {
         prepared.adopt(response.clone());
         warm.carry_on(context, &prepared.data, response, prepared.likelihood, observer)?
     } else {

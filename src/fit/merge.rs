@@ -52,8 +52,16 @@ impl Run {
             let alike: Vec<&Entry> =
                 stacks.iter().flat_map(|own| &own.entries).filter(|own| own.recipe == *recipe).collect();
             let forecast = |row: usize| mixed(alike.iter().map(|own| (1.0 / alike.len() as f64, own.forecasts[row])));
+            let is_alike = |own: &&&Stack| own.later_rows == stack.later_rows;
+            let tried = stacks.iter().filter(is_alike).flat_map(|own| &own.entries).find(|own| own.recipe == *recipe);
+            let ahead = tried.map_or(&[][..], |own| &own.ahead);
             if entries.iter().all(|entry| entry.recipe != *recipe) {
-                entries.push(Entry { weight: 0.0, forecasts: (0..rows).map(forecast).collect(), ..*entry });
+                entries.push(Entry {
+                    weight: 0.0,
+                    forecasts: (0..rows).map(forecast).collect(),
+                    ahead: ahead.to_vec(),
+                    ..*entry
+                });
             }
         }
         let pooled = Stack {

@@ -1,10 +1,12 @@
 //! From a table to a run. `whole.rs` has the steps.
 
+mod ahead;
 mod checkpoint;
 mod compression;
 mod device;
 mod fitted;
 mod footprint;
+mod linear;
 mod local;
 mod member;
 mod merge;

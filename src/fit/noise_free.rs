@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
+use faer::Mat;
 use rand::seq::SliceRandom;
 
-use crate::data::{RESPONSE_REACH, Scaling, Table, bulk, first_copies, row_key};
+use crate::data::{RESPONSE_REACH, Rows, Scaling, Table, bulk, first_copies, row_key};
 use crate::error::{Result, refuse};
-use crate::options::{Compress, Device, Knots, Local, Noise, Spec, Transform};
+use crate::linalg::{Cholesky, cross_product, times};
+use crate::options::{Compress, Device, Knots, Linear, Local, Noise, Spec, Transform};
 use crate::progress::Event;
 use crate::random::{Purpose, stream};
 use crate::search::shows_no_noise;
@@ -51,7 +53,21 @@ pub fn noticed(table: &Table, spec: &Spec, observer: &mut dyn FnMut(Event)) -> S
     }
     let note = "the response shows no noise, so the fit interpolates it; --noise constant allows for some";
     observer(Event::Note(note.into()));
-    spec.with(|own| own.noise = Noise::Known(0.0))
+    let linear = if spec.linear == Linear::Auto && is_plane(table) { Linear::Yes } else { spec.linear };
+    spec.with(|own| (own.noise, own.linear) = (Noise::Known(0.0), linear))
+}
+
+/// Whether a plane goes through more responses than it has to, but for their rounding. Without noise no rows are held out to say so.
+fn is_plane(table: &Table) -> bool {
+    const ROUNDING: f64 = 1e-5;
+    let scaling = Scaling::identity(table, table.variables.clone()).onto(1.0);
+    let Rows { x, y, .. } = scaling.rows(table, &Vec::from_iter(0..table.rows()));
+    let design = Mat::from_fn(y.len(), x.dim() + 1, |i, j| if j < x.dim() { x.at(i, j) } else { 1.0 });
+    let fits = |factor: Cholesky| {
+        let fitted = times(design.as_ref(), &factor.solve_upper(&factor.solve_lower(&times(design.transpose(), &y))));
+        fitted.iter().zip(&y).all(|(fitted, y)| (fitted - y).abs() < ROUNDING)
+    };
+    y.len() > design.ncols() + 1 && Cholesky::new(cross_product(design.as_ref()), 1e-9).is_some_and(fits)
 }
 
 /// Whole numbers are rounded or counted, which is noise; and beside a far response,
@@ -67,7 +83,8 @@ fn is_noticed(table: &Table, spec: &Spec) -> bool {
         && spec.compress != Compress::Yes
         && spec.knots == Knots::Auto
         && spec.jitter.is_none();
-    let is_bare = table.blocks.is_none() && table.auxiliary.listed().next().is_none();
+    // A record over time is no simulator, however smooth.
+    let is_bare = table.time().is_none() && table.blocks.is_none() && table.auxiliary.listed().next().is_none();
     let is_small = table.rows() >= MIN_ROWS
         && spec.has_knots_for(table.rows())
         && table.variables.iter().map(|variable| variable.width()).sum::<usize>() <= MAX_INPUTS;

@@ -52,7 +52,9 @@ pub fn outlying_responses(fitted: &Fitted, responses: &Responses) -> Result<Outl
     let outlier = |&(row, f, _): &(usize, f64, f64)| Outlier {
         row: responses.places[row] as usize + 1,
         value: responses.y[row],
-        expected: saturated(scaling.response.to_user(f)),
+        expected: saturated(
+            scaling.response.to_user(f + responses.linear.as_ref().map_or(0.0, |own| own[row] / scaling.response.unit)),
+        ),
     };
     let winsorised = (!all.is_empty()).then(|| {
         let mut y = observed.y.clone();

@@ -94,10 +94,19 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
             pit: row.pit,
         }
     };
-    let results = |mut left_out: Vec<LooPrediction>, local: Option<(Component, Arc<Rows>)>, doubt: &[f64]| {
+    let with_linear = fitted.linear.map(|linear| linear.with_indices(scaling, &data.x));
+    let results = |mut left_out: Vec<LooPrediction>, mut local: Option<(Component, Arc<Rows>)>, doubt: &[f64]| {
         let with_local = estimator.with_local(local.as_ref().map(|(local, _)| local));
         let mut indices: Vec<_> = indices.iter().cloned().map(with_local).collect();
         spread_all(&mut indices, doubt);
+        if let Some((add, values)) = with_linear.as_ref().zip(responses.linear.as_ref()) {
+            let rng = &mut stream(spec.seed, Purpose::Linear, 0);
+            indices = indices.into_iter().map(|draw| add(draw, rng)).collect();
+            local.iter_mut().zip(fitted.linear).for_each(|((local, _), linear)| local.share *= linear.deep_share);
+            for (row, value) in left_out.iter_mut().zip(&values[checked.start..]).filter(|_| !has_link) {
+                row.observed += value / scaling.response.unit;
+            }
+        }
         let scores: Vec<f64> = left_out.iter().map(|row| row.score).collect();
         // The constant mean and the amplitude are fitted too.
         let inflation = target.model.interpolates().then(|| calibrate(&mut left_out, active + 2));

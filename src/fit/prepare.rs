@@ -6,14 +6,15 @@ use rand::seq::SliceRandom;
 
 use crate::clock::{Clock, Deadline};
 use crate::data::{
-    ColumnMap, FIT_COPIES, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table, TargetEncoder, Variable, condensed,
-    listed, spans, subject_note,
+    ColumnMap, FIT_COPIES, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table, Variable, condensed, listed, spans,
+    subject_note,
 };
 use crate::density::Expansion;
 use crate::error::{Result, refuse};
+use crate::linear::{Category, LinearPart};
 use crate::memory;
 use crate::model::Likelihood;
-use crate::options::{Noise, Scale, Spec};
+use crate::options::{Linear, Noise, Scale, Spec};
 use crate::progress::{Event, warn};
 use crate::random::{Purpose, stream};
 use crate::search::{Choice, Response, choose_maps, first_response};
@@ -36,6 +37,10 @@ pub struct Prepared {
     pub response: Response,
     pub likelihood: Option<Likelihood>,
     pub outliers: Vec<Outliers>,
+    /// The categories that have intercepts, which are 0 until the linear part is fitted.
+    pub categories: Vec<Category>,
+    /// That part, and its unit on the scale of the response's transform or link.
+    pub linear: Option<(LinearPart, f64)>,
 }
 
 /// Scales and shuffles a table. The inputs' ranges are those of the `whole` table that it is part of. Their maps are chosen
@@ -47,7 +52,7 @@ pub fn prepare([table, whole]: [&Table; 2], spec: &Spec, chosen: Option<&Scaling
         } else if spec.is_noise_free() {
             table.variables[j].clone()
         } else {
-            condensed([table, whole], j)
+            condensed(whole, j, spec.linear == Linear::Yes)
         }
     };
     let variables: Vec<Variable> = (0..table.variables.len()).map(variable).collect();
@@ -75,7 +80,22 @@ pub fn prepare([table, whole]: [&Table; 2], spec: &Spec, chosen: Option<&Scaling
     };
     let data = scaling.rows(table, &order);
     let outliers = outliers(table, &scaling);
-    let mut prepared = Prepared { scaling, data, responses, response: response.clone(), likelihood: None, outliers };
+    let category = |(variable, span): (usize, Range<usize>)| {
+        let levels = scaling.variables[variable].encoding.len();
+        let of_rows = || order.iter().map(|&row| table.row(row)[variable] as u32).collect();
+        (levels > 0).then(|| Category { variable, input: span.start, levels, of_rows: of_rows() })
+    };
+    let categories = spans(&scaling.variables).into_iter().enumerate().filter_map(category).collect();
+    let mut prepared = Prepared {
+        scaling,
+        data,
+        responses,
+        response: response.clone(),
+        likelihood: None,
+        outliers,
+        categories,
+        linear: None,
+    };
     prepared.adopt(response);
     Ok(prepared)
 }
@@ -113,17 +133,17 @@ pub fn constant_noise(table: &Table, spec: &Spec) -> Result<Option<f64>> {
 
 /// The `old` maps stretched to the table's ranges, unless its columns need other inputs.
 pub fn rescaled(old: &Scaling, table: &Table, spec: &Spec) -> Option<Scaling> {
-    let variable = |(j, (old, new)): (usize, (&Variable, &Variable))| {
+    let variable = |(old, new): (&Variable, &Variable)| {
         let is_alike =
             old.name == new.name && old.levels == new.levels && old.imputed.is_some() == new.imputed.is_some();
-        let encoding = || if old.encoding.is_empty() { Vec::new() } else { TargetEncoder::new(table, j).means(None) };
-        is_alike.then(|| Variable { encoding: encoding(), ..old.clone() })
+        is_alike.then(|| old.clone())
     };
-    let variables = old.variables.iter().zip(&table.variables).enumerate().map(variable).collect::<Option<Vec<_>>>()?;
-    if old.variables.len() != table.variables.len() || old.response.is_constant() {
+    let variables = old.variables.iter().zip(&table.variables).map(variable).collect::<Option<Vec<_>>>()?;
+    if old.variables.len() != table.variables.len() || old.response.is_constant() || old.has_target_encoding() {
         return None;
     }
-    let mut new = Scaling { holds_far_inputs: old.holds_far_inputs, ..Scaling::identity(table, variables) };
+    let Scaling { holds_far_inputs, doubts_far_inputs, .. } = *old;
+    let mut new = Scaling { holds_far_inputs, doubts_far_inputs, ..Scaling::identity(table, variables) };
     new.inputs
         .iter_mut()
         .zip(&old.inputs)
@@ -151,7 +171,7 @@ fn notes(scaling: &Scaling) -> impl Iterator<Item = String> {
         those(&|variable, _| variable.identifier, "left out as an identifier, unless --inputs names it"),
         those(&|variable, ignored| ignored && !variable.identifier, "left out as a constant"),
         those(&|variable, _| !variable.pooled.is_empty(), "rare levels are pooled in"),
-        those(&|variable, _| !variable.encoding.is_empty(), "the many levels count by their mean response in"),
+        those(&|variable, _| !variable.encoding.is_empty(), "the levels count by their random intercepts in"),
     ];
     notes.into_iter().flatten()
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::data::{Table, bulk};
 use crate::model::{self, Family, Support};
 use crate::options::{
-    Likelihood, Local, MemberSize, Noise, Options, Recipe, ResponseKind, Size, Spec, Tau, Transform, Tuning,
+    Knots, Likelihood, Linear, LinearRole, Local, MemberSize, Noise, Options, Recipe, ResponseKind, Size, Spec, Tau,
+    Transform, Tuning,
 };
 use crate::posterior::Summary;
 use crate::stats::{is_clear, mean, quantile, sd};
@@ -37,6 +38,9 @@ pub struct Menu<'a> {
     pub has_far_response: bool,
     /// The ways to take the response besides the one that is asked for, the likeliest first.
     others: Vec<ResponseKind>,
+    /// The table's time, if it has one, and whether the response may then grow by a share of itself.
+    pub time: Option<usize>,
+    may_grow: bool,
 }
 
 impl<'a> Menu<'a> {
@@ -53,20 +57,29 @@ impl<'a> Menu<'a> {
         let [centre, sd] = [mean(&y), sd(&y)];
         let is_skewed = mean(&y.iter().map(|y| ((y - centre) / sd).powi(3)).collect::<Vec<_>>()) > SKEWNESS;
         let may_link = is_open && spec.noise == Noise::Auto && spec.local != Local::Yes;
+        let may_log = may_rescale && spec.transform == Transform::Auto && y.iter().all(|&y| y > 0.0);
+        let time = table.time();
         let others = [
             (ResponseKind::Labels, is_open && family == Some(Family::Bernoulli) && !spec.is_one_posterior()),
             (ResponseKind::Counts, may_rescale && may_link && are_counts),
-            (
-                ResponseKind::Logarithm,
-                may_rescale && spec.transform == Transform::Auto && is_skewed && y.iter().all(|&y| y > 0.0),
-            ),
+            (ResponseKind::Logarithm, may_log && is_skewed),
         ];
         let others = others.into_iter().filter(|&(_, is_open)| is_open).map(|(response, _)| response).collect();
         let median = quantile(&mut y.clone(), 0.5);
         let has_atom = 2 * y.iter().filter(|&&y| y == median).count() > y.len();
         let [low, high] = bulk(&y);
         let has_far_response = y.iter().any(|y| !(low..=high).contains(y));
-        Self { spec, family, has_free_noise, has_atom, bulk: [low, high], has_far_response, others }
+        Self {
+            spec,
+            family,
+            has_free_noise,
+            has_atom,
+            bulk: [low, high],
+            has_far_response,
+            others,
+            time,
+            may_grow: may_log && time.is_some(),
+        }
     }
 
     /// Whether some recipe takes the response as counts, so that all have to be scored on those.
@@ -101,10 +114,44 @@ impl<'a> Menu<'a> {
             all.filter(|(own, ..)| *own == ResponseKind::AsAsked || self.others.contains(own))
         {
             let depth = depth.filter(|_| self.spec.depth == Size::Auto);
-            let recipe = Recipe { response, depth, ranks, size: Some(MemberSize::Small), ..Recipe::default() };
+            let (linear, ranks) =
+                if self.spec.linear == Linear::Yes { (LinearRole::Added, false) } else { (LinearRole::None, ranks) };
+            let recipe = Recipe { response, depth, ranks, linear, size: Some(MemberSize::Small), ..Recipe::default() };
             recipes.extend(Some(recipe).filter(|recipe| !recipes.contains(recipe)));
         }
         recipes
+    }
+
+    /// The linear part alone, under each way to take the response; unless a flag asks for more than that.
+    pub fn lines(&self) -> Vec<Recipe> {
+        let Options { linear, depth, width, knots, tau, local, .. } = **self.spec;
+        let is_open =
+            (depth, width, knots, tau) == (Size::Auto, Size::Auto, Knots::Auto, Tau::Auto) && local != Local::Yes;
+        let is_wanted = linear != Linear::No && !self.spec.is_plain() && self.spec.noise != Noise::Varying;
+        let suits = |own: &ResponseKind| match own {
+            ResponseKind::AsAsked => true,
+            ResponseKind::Logarithm if self.may_grow => true,
+            own => self.others.contains(own),
+        };
+        let responses =
+            [ResponseKind::AsAsked, ResponseKind::Logarithm, ResponseKind::Counts].into_iter().filter(suits);
+        let alone =
+            Recipe { depth: Some(0), linear: LinearRole::Alone, size: Some(MemberSize::Small), ..Recipe::default() };
+        responses.filter(|_| is_open && is_wanted).map(|response| Recipe { response, ..alone }).collect()
+    }
+
+    /// The linear part beside a deep one, where it has terms that the deep one lacks or has led on its own.
+    pub fn with_linear(&self, run: &Run) -> Option<Recipe> {
+        let recipes = || run.weighted().iter().filter_map(|(_, member)| member.record.recipe);
+        let leading = recipes().next().filter(|_| self.spec.linear == Linear::Auto && !self.spec.is_plain())?;
+        let has_intercepts = run
+            .weighted()
+            .iter()
+            .flat_map(|(_, own)| &own.record.scaling.variables)
+            .any(|own| !own.encoding.is_empty());
+        let deep = recipes().find(|own| own.linear == LinearRole::None).map_or(Some(1), |own| own.depth);
+        let recipe = Recipe { linear: LinearRole::Added, depth: deep, ranks: false, local: None, ..leading };
+        (self.time.is_some() || has_intercepts || leading.linear == LinearRole::Alone).then_some(recipe)
     }
 
     /// The other kinds of noise that a `run` so far points to, each in a recipe that is otherwise its leading member's. Varying
@@ -129,17 +176,29 @@ impl<'a> Menu<'a> {
             (ResponseKind::VaryingNoise, is_free && noise == Noise::Auto && asks_errors && size_varies()),
         ];
         let like = run.leader().record.recipe.unwrap_or_default();
-        wanted.into_iter().filter(|own| own.1).map(|(response, _)| Recipe { response, local: None, ..like }).collect()
+        // The noise's shape comes from a search.
+        let role = |response| {
+            if (response, like.linear) == (ResponseKind::VaryingNoise, LinearRole::Alone) {
+                LinearRole::Added
+            } else {
+                like.linear
+            }
+        };
+        wanted
+            .into_iter()
+            .filter(|own| own.1)
+            .map(|(response, _)| Recipe { response, local: None, linear: role(response), ..like })
+            .collect()
     }
 
     /// The leading recipe under a larger τ. Among many inputs the usual one asks for strong evidence.
     pub fn larger_tau(&self, run: &Run) -> Option<Recipe> {
         let is_open = self.spec.tau == Tau::Auto && !self.spec.is_plain();
-        let recipe = run
-            .leader()
-            .record
-            .recipe
-            .filter(|_| is_open && run.scaling().inputs.len() >= self.spec.tuning.ensemble.many_inputs);
+        let recipe = run.leader().record.recipe.filter(|own| {
+            is_open
+                && own.linear != LinearRole::Alone
+                && run.scaling().inputs.len() >= self.spec.tuning.ensemble.many_inputs
+        });
         Some(Recipe { larger_tau: true, local: None, ..recipe? })
     }
 
@@ -165,6 +224,7 @@ impl<'a> Menu<'a> {
             },
             depth: (self.spec.depth == Size::Auto).then_some(1),
             searches_further: true,
+            linear: leading.linear,
             size: Some(MemberSize::Large),
             ..Recipe::default()
         })

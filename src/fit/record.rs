@@ -5,11 +5,13 @@ use super::plan::{Plan, sampled_rows};
 use super::postprocess::Postprocessed;
 use crate::compute::gpu::Card;
 use crate::data::{Points, Scaling};
+use crate::linear::LinearPart;
 use crate::local::Component;
-use crate::model::Span;
+use crate::model::{NOISE, Span};
 use crate::options::{LocalPart, Recipe, Spec};
 use crate::sampler::groups::Groups;
 use crate::search::Choice;
+use crate::stats::mean;
 use crate::store::{Effects, Member, Outliers, Record, Stop};
 
 /// What a member remembers of its table.
@@ -32,17 +34,24 @@ pub struct Sampled<'a> {
     pub groups: Groups<'a>,
     pub card: Option<&'a Card>,
     pub scaling: &'a Scaling,
+    pub linear: Option<&'a LinearPart>,
     pub probes: &'a Points,
     pub source: &'a Source,
 }
 
 impl Sampled<'_> {
     pub fn member(self, variant: Postprocessed) -> Member {
-        let Self { spec, checkpoint, choice, plan, tuned, draws, stop, groups, card, scaling, probes, source } = self;
+        let Self { spec, checkpoint, choice, plan, tuned, draws, stop, groups, card, scaling, linear, probes, source } =
+            self;
         let (local, training) = variant.local.unzip();
         let form = |local: &Component| if local.is_noise_only() { LocalPart::Noise } else { LocalPart::Whole };
         let part = local.as_ref().map_or(LocalPart::None, form);
         let depth = Span { low: plan.shapes[0].depth(), high: plan.deepest().depth() };
+        let mut linear = linear.cloned();
+        let share = local.as_ref().map_or(1.0, |local| local.noise_share);
+        let noises: Vec<f64> = draws.states.iter().map(|state| (share * state.values[NOISE].exp()).powi(2)).collect();
+        let noise = if choice.model.likelihood.sampled().is_empty() { f64::INFINITY } else { mean(&noises) };
+        linear.iter_mut().for_each(|own| own.leave_noise(noise, part == LocalPart::Whole));
         let record = Record {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             seed: spec.seed,
@@ -87,6 +96,7 @@ impl Sampled<'_> {
             recipe: spec.recipe.map(|recipe| Recipe { local: Some(part), ..recipe }),
             reach: Some(choice.reach),
             local,
+            linear,
             table: source.file.clone(),
             effects: Effects::default(),
         };

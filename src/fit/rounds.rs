@@ -4,6 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::ahead::predict_later_rows;
 use super::checkpoint::{Checkpoint, Checkpointer, Reached};
 use super::fitted::{CHECKED_ROWS, KEPT_VALUES};
 use super::placement::Place;
@@ -11,14 +12,16 @@ use super::trials::{Trial, Trials};
 use crate::clock::Deadline;
 use crate::data::Table;
 use crate::error::{Error, Result};
-use crate::options::{LocalPart, Members, Recipe, ResponseKind};
+use crate::options::{LinearRole, LocalPart, Members, Recipe, ResponseKind};
 use crate::posterior::stacking::{LOCAL_ERRORS, errors, gains, mixture, rmse, weights};
-use crate::posterior::{figures, size_varies, structure_left};
+use crate::posterior::{best_line, figures, size_varies, structure_left};
 use crate::stats::{dealt, quantile, sd};
 use crate::store::{Entry, Forecast, HeldOut, Member, Round, Run, Stack, Stop};
 
 /// The standard errors by which another recipe has to beat the first for one posterior.
 const RIVAL_ERRORS: f64 = 2.0;
+/// Those by which the best has to beat the linear part alone. Only that goes on beyond the training rows.
+const LINE_ERRORS: f64 = 1.0;
 /// A recipe with hidden layers is the one to grow if it has this much weight, since those gain most from more work.
 const DEEP_WEIGHT: f64 = 0.15;
 /// A member is unlucky if the median log density of its fold is this far below that of another member of its recipe.
@@ -26,7 +29,7 @@ const UNLUCKY_NATS: f64 = 0.4;
 /// The shares of the time that is left which a round may take: of an ensemble, and on the way to one posterior.
 const TIME_SHARES: [f64; 2] = [0.6, 0.2];
 /// About the share of an ensemble's work that is done after each round.
-const DONE: [f64; 7] = [0.3, 0.4, 0.65, 0.7, 0.72, 0.8, 1.0];
+const DONE: [f64; 8] = [0.3, 0.4, 0.65, 0.7, 0.72, 0.74, 0.8, 1.0];
 
 /// Plays the rounds that are left before the members take their folds in. `None` if no recipe could be fitted without a fold.
 pub fn play(trials: &Trials, so_far: Option<Run>, checkpointer: &mut Checkpointer) -> Result<Option<Run>> {
@@ -56,8 +59,9 @@ pub fn play(trials: &Trials, so_far: Option<Run>, checkpointer: &mut Checkpointe
             Round::Layers => {
                 let leading = members(&run).filter(|member| member.record.recipe == run.leader().record.recipe);
                 let deeper = trials.menu.second_layer(&run);
-                with_recipes(trials, &run, deeper.as_slice(), &leading.collect::<Vec<_>>(), rate, Round::Folds)
+                with_recipes(trials, &run, deeper.as_slice(), &leading.collect::<Vec<_>>(), rate, Round::Ahead)
             }
+            Round::Ahead => ahead_round(trials, &run, rate),
             Round::Folds => folds_round(trials, &run, rate),
             Round::TakeIn | Round::Done => {
                 return Ok(Some(if trials.is_ensemble { run } else { described(run, trials.table)? }));
@@ -83,10 +87,11 @@ fn members(run: &Run) -> impl Iterator<Item = Arc<Member>> + Clone {
 fn first_round(trials: &Trials) -> Result<Option<Run>> {
     let Trials { table, spec, folds, menu, is_ensemble, .. } = trials;
     let rules = spec.tuning.ensemble;
-    let recipes = match is_ensemble {
+    let mut recipes: Vec<Recipe> = match is_ensemble {
         true => menu.for_ensemble().into_iter().take(rules.recipes).collect(),
         false => menu.for_one_posterior(table.blocks.is_some()),
     };
+    recipes.extend(menu.lines());
     // A far response shows what it does to a member only if some member has seen it.
     let least = if menu.has_far_response { 2 } else { 1 };
     let holds_enough =
@@ -99,6 +104,7 @@ fn first_round(trials: &Trials) -> Result<Option<Run>> {
         round: Round::Noise,
         folds: count,
         has_counts: menu.has_counts(),
+        time: menu.time.filter(|_| *is_ensemble),
         rows: (0..count).flat_map(|fold| trials.held_out(fold)).collect(),
         seeds: vec![[spec.seed, spec.model_seed]],
         searched_rows: table.rows(),
@@ -134,6 +140,7 @@ fn noise_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     };
     let mut recipes = trials.menu.of_noise(run, asks_errors, || !may_grow_out && varies());
     recipes.extend(trials.menu.larger_tau(run).filter(|_| asks_errors));
+    recipes.extend(trials.menu.with_linear(run).filter(|_| trials.is_ensemble));
     with_recipes(trials, run, &recipes, &[], rate, if trials.is_ensemble { Round::Growth } else { Round::Done })
 }
 
@@ -143,7 +150,9 @@ fn growth_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     let before = stack(run);
     let claim = |entry: &&Entry| (entry.recipe.size, entry.recipe.depth != Some(0) && entry.weight >= DEEP_WEIGHT);
     // The entries are in falling order of weight, and the first of the best is wanted.
-    let best = before.entries.iter().rev().max_by_key(claim).map(|entry| entry.recipe).unwrap_or_default();
+    let may_grow =
+        before.entries.iter().rev().filter(|entry| entry.weight > 0.0 && entry.recipe.linear != LinearRole::Alone);
+    let best = may_grow.max_by_key(claim).map(|entry| entry.recipe).unwrap_or_default();
     let size = best.size.and_then(|size| size.larger()).filter(|_| rules.grows);
     let larger = size.map(|size| Recipe { size: Some(size), local: None, ..best });
     let smaller: Vec<_> = members(run).filter(|member| member.record.recipe == Some(best)).collect();
@@ -153,8 +162,9 @@ fn growth_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     let error = rmse(&after.rows, &new);
     let has_gained = error < (1.0 - rules.least_gain) * rmse(&after.rows, &old)
         && gains(&after.rows, &new, &old, rules.growth_errors);
-    let goes_on =
-        after.entries.iter().any(|entry| entry.recipe.size == size) && (has_gained || is_clean(trials, after));
+    // A trend makes any error look small.
+    let may_gain = is_clean(trials, after) && after.time.is_none() && after.sound_line().is_none();
+    let goes_on = after.entries.iter().any(|entry| entry.recipe.size == size) && (has_gained || may_gain);
     run.stack.iter_mut().filter(|_| goes_on).for_each(|stack| stack.round = Round::Growth);
     Ok(run)
 }
@@ -184,6 +194,24 @@ fn with_recipes(
     }
     stack.entries.extend(entries);
     Ok(weighed(stack, members(run).chain(new)))
+}
+
+/// Weighs the recipes for rows after the last time, if there is a time and the limit allows.
+fn ahead_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
+    let mut stack = Stack { round: Round::Folds, ..stack(run).clone() };
+    if stack.time.is_none() {
+        return Ok(Run { stack: Some(stack), ..run.clone() });
+    }
+    trials.begin_round(
+        stack.entries.len(),
+        DONE[Round::Ahead as usize],
+        Some(rmse(&stack.rows, &mixture(&stack.entries))),
+    );
+    match rate * stack.entries.iter().map(|entry| entry.recipe.cost()).sum::<f64>() <= allowed_seconds(trials) {
+        true => predict_later_rows(trials, &mut stack, time_share(trials))?,
+        false => stack.cut_short = true,
+    }
+    Ok(weighed(stack, members(run)))
 }
 
 /// Fits the recipes that are left without further folds, which averages out their searches' luck. Then it picks the members to keep.
@@ -225,7 +253,7 @@ fn folds_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
 /// The `run` with at `most` so many members, dealt out to its recipes by weight, and without those whose search was unlucky.
 fn thinned(trials: &Trials, run: &Run, most: usize) -> Run {
     let mut stack = stack(run).clone();
-    let turns = dealt(&stack.entries.iter().map(|entry| entry.weight).collect::<Vec<_>>(), most);
+    let turns = dealt(&stack.entries.iter().map(Entry::claim).collect::<Vec<_>>(), most);
     let mut kept = Vec::new();
     for (index, entry) in stack.entries.iter().enumerate() {
         let mut densities = entry.forecasts.iter().map(|own| own.log_density);
@@ -291,7 +319,7 @@ fn fit(
         let alone = variant(0).map(|(_, alone)| errors(&rows, &alone)).unwrap_or_default();
         let leaves_structure =
             structure_left([&alone, &errors(&rows, &forecasts)], spread(&rows), LOCAL_ERRORS).is_some();
-        entries.push(Entry { recipe, weight: 0.0, forecasts, leaves_structure });
+        entries.push(Entry { recipe, forecasts, leaves_structure, ..Entry::default() });
         members.extend(own);
     }
     Ok((entries, members))
@@ -310,11 +338,18 @@ pub fn weighed(mut stack: Stack, members: impl IntoIterator<Item = Arc<Member>>)
         let is_simplest = response == ResponseKind::AsAsked && local == Some(LocalPart::None);
         let rivals = (1..entries.len()).filter(|&rival| beats(rival, 0, if is_simplest { RIVAL_ERRORS } else { 0.0 }));
         let best = rivals.reduce(|best, rival| if beats(rival, best, 0.0) { rival } else { best }).unwrap_or(0);
+        let best = best_line(rows, entries).filter(|&line| !beats(best, line, LINE_ERRORS)).unwrap_or(best);
         (0..entries.len()).map(|index| f64::from(index == best)).collect()
     };
     entries.iter_mut().zip(shares).for_each(|(entry, weight)| entry.weight = weight);
-    entries.retain(|entry| entry.weight > 0.0);
     entries.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    if stack.is_ensemble {
+        stack.weigh_beyond();
+    }
+    // A line may lose between the rows and still win ahead of them.
+    let waits = stack.time.is_some() && stack.round <= Round::Ahead;
+    let entries = &mut stack.entries;
+    entries.retain(|entry| entry.claim() > 0.0 || (waits && entry.recipe.linear != LinearRole::None));
     let members: Vec<Arc<Member>> = members.into_iter().collect();
     let of_entry = |entry: &Entry| {
         let own: Vec<_> = members.iter().filter(|member| member.record.recipe == Some(entry.recipe)).collect();

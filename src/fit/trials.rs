@@ -126,7 +126,11 @@ impl<'a> Trials<'a> {
 
     /// The rows of a fold that are predicted.
     pub fn held_out(&self, fold: usize) -> impl Iterator<Item = HeldOut> {
-        self.folds.predicted[fold].iter().map(|&(row, cluster)| held_out(self.table, self.event, row, cluster))
+        self.folds.predicted[fold].iter().map(|&(row, cluster)| self.held_out_row(row, cluster))
+    }
+
+    pub fn held_out_row(&self, row: usize, cluster: usize) -> HeldOut {
+        held_out(self.table, self.event, row, cluster)
     }
 
     /// Does the `work` of each task within this `share` of the time that is left. `size` is the members' largest, and they
@@ -185,6 +189,38 @@ impl<'a> Trials<'a> {
         fitted
     }
 
+    /// The table of the rows that a member is to see.
+    fn part(&self, seen: &[usize]) -> Result<Table> {
+        if seen.len() < 2 {
+            refuse!("a fold holds all the rows");
+        }
+        let table = self.table.select(seen);
+        if constant_noise(&table, &self.spec)?.is_some() {
+            refuse!("the response is constant without a fold");
+        }
+        Ok(table)
+    }
+
+    /// How a member that has `seen` some rows predicts others.
+    fn predict(&self, member: &Arc<Member>, [seen, rows]: [&[usize]; 2]) -> Result<Vec<Forecast>> {
+        let x = as_new_rows(self.table, rows, seen, &member.record.scaling.variables);
+        forecasts(vec![member.clone()], self.table, rows, &x, self.menu.has_counts())
+    }
+
+    /// How a member of a recipe predicts some `later` rows from the `earlier` ones. Not even its ranges know of them.
+    pub fn trial_ahead(
+        &self,
+        recipe: Recipe,
+        [earlier, later]: &[Vec<usize>; 2],
+        number: usize,
+        place: Place,
+    ) -> Result<Vec<Forecast>> {
+        let seen: Vec<usize> = earlier.iter().copied().step_by(earlier.len().div_ceil(MAX_TRIAL_ROWS).max(1)).collect();
+        let table = &self.part(&seen)?;
+        let view = View { table: Cow::Borrowed(table), whole: Some(table), warm: None };
+        self.predict(&Arc::new(self.fit(view, recipe, number, place)?.0.swap_remove(0)), [&seen, later])
+    }
+
     /// A member of a recipe without one fold: without the local component and with it, where the recipe leaves that open.
     /// It may grow `from` a smaller member of that fold, whose structure it then starts with.
     pub fn trial(
@@ -197,21 +233,12 @@ impl<'a> Trials<'a> {
     ) -> Result<Vec<Trial>> {
         let seen =
             self.folds.others(fold, if recipe.size == Some(MemberSize::Large) { usize::MAX } else { MAX_TRIAL_ROWS });
-        if seen.len() < 2 {
-            refuse!("a fold holds all the rows");
-        }
-        let table = self.table.select(&seen);
-        if constant_noise(&table, &self.spec)?.is_some() {
-            refuse!("the response is constant without a fold");
-        }
+        let table = self.part(&seen)?;
         let warm = from.map(|own| Warm::new(own, None, own.record.scaling.clone(), own.record.chains, Role::Settles));
         let view = View { table: Cow::Owned(table), whole: Some(self.table), warm };
         let predicted: Vec<usize> = self.folds.predicted[fold].iter().map(|&(row, _)| row).collect();
         let members: Vec<Arc<Member>> = self.fit(view, recipe, number, place)?.0.into_iter().map(Arc::new).collect();
-        let predict = |member: &Arc<Member>, rows: &[usize]| {
-            let x = as_new_rows(self.table, rows, &seen, &member.record.scaling.variables);
-            forecasts(vec![member.clone()], self.table, rows, &x, self.menu.has_counts())
-        };
+        let predict = |member: &Arc<Member>, rows: &[usize]| self.predict(member, [&seen, rows]);
         // These give far responses little weight. The training rows show what that does to the mean long before one fold would.
         let is_robust = matches!(recipe.response, ResponseKind::HeavyTails | ResponseKind::VaryingNoise);
         if is_robust && recipe.local.is_none() && from.is_none() {

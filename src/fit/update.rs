@@ -13,7 +13,7 @@ use super::trials::{forecasts, held_out};
 use crate::data::{Column, Format, Source, Table};
 use crate::error::{Result, refuse};
 use crate::model::Prior;
-use crate::options::{Noise, Options, Size, Spec, Tau};
+use crate::options::{Linear, Noise, Options, Size, Spec, Tau};
 use crate::posterior::Predictor;
 use crate::progress::Event;
 use crate::search::{Role, Warm};
@@ -96,7 +96,9 @@ pub fn carry(run: &Run, table: &Table, spec: &Spec, observer: &mut dyn FnMut(Eve
     let has_larger_tau =
         run.stack.as_ref().is_some_and(|stack| !stack.is_ensemble && stack.entries[0].recipe.larger_tau);
     let tau = if has_larger_tau { Tau::Fixed(record.model.tau[0], record.model.tau[1]) } else { spec.tau };
-    let kept = spec.with_local(record.local.is_some()).with(|own| (own.noise, own.tau) = (noise, tau));
+    let linear = if record.added_linear().is_some() { Linear::Yes } else { spec.linear };
+    let kept =
+        spec.with_local(record.local.is_some()).with(|own| (own.noise, own.tau, own.linear) = (noise, tau, linear));
     let is_range = |size: Size| matches!(size, Size::Range(..));
     let choice = checkpoint.choice.as_ref();
     let warm = |role: Role| {

@@ -20,6 +20,9 @@ use crate::sampler::groups::Groups;
 use crate::sampler::warmup::{Warmup, WarmupSnapshot};
 use crate::search::Choice;
 
+/// A warm-up that starts late, as a second one does, has at least this share of the time that is left for it and the draws.
+const LEAST_TIME_SHARE: f64 = 0.4;
+
 impl Warming {
     pub fn new(target: Target, data: &Arc<Rows>, plan: &Plan, choice: &Choice) -> Result<Self> {
         let phases = plan.phases(plan.length.warmup);
@@ -91,8 +94,8 @@ impl Warming {
         let (over, left) = phases.split_at(self.passed.min(phases.len()));
         meter.begin(Stage::Warmup, over.len(), plan.work(over));
         let began = Instant::now();
-        let time =
-            checkpointer.clock.time_of(Deadline::Warmup).map(|deadline| deadline.saturating_duration_since(began));
+        let until = |deadline| checkpointer.clock.time_of(deadline).map(|end| end.saturating_duration_since(began));
+        let time = until(Deadline::Warmup).max(until(Deadline::Draws).map(|left| left.mul_f64(LEAST_TIME_SHARE)));
         let total = plan.work(left);
         let mut done = 0.0;
         let mut rows = 0;

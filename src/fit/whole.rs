@@ -4,16 +4,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::checkpoint::{Checkpoint, Checkpointer};
+use super::checkpoint::{Checkpoint, Checkpointer, Reached};
 use super::member::{self, Devices, View};
 use super::prepare::constant_noise;
 use super::trials::Trials;
 use super::update::{Start, carry};
 use super::{device, footprint, noise_free, rounds};
 use crate::clock::{Clock, Deadline};
-use crate::data::{RESPONSE_REACH, Table};
+use crate::data::{RESPONSE_REACH, Scaling, Table};
 use crate::error::Result;
-use crate::options::{Effort, Noise, Options, Recipe, Scale, Size, Spec, Transform};
+use crate::options::{Effort, LinearRole, Noise, Options, Recipe, Scale, Size, Spec, Transform};
 use crate::posterior::{check_groups, measure_effects};
 use crate::progress::{Event, warn};
 use crate::search::Warm;
@@ -49,6 +49,13 @@ pub fn run(
     observer: &mut (dyn FnMut(Event) + Send),
 ) -> Result<Run> {
     check_groups(&checkpoint.spec.groups, &table.variables)?;
+    let mut checkpoint = checkpoint;
+    if checkpoint.scaling.as_ref().is_some_and(Scaling::has_target_encoding) {
+        observer(Event::Note(
+            "the model is searched for again, because a category of many levels now gets random intercepts".into(),
+        ));
+        checkpoint = Checkpoint { scaling: None, choice: None, length: None, reached: Reached::Start, ..checkpoint };
+    }
     let taken = Duration::try_from_secs_f64(checkpoint.seconds - checkpoint.limit_from).unwrap_or_default();
     let began = Instant::now().checked_sub(taken).unwrap_or_else(Instant::now);
     let stop = checkpoint.spec.stop.clone();
@@ -74,7 +81,14 @@ pub fn run(
             Some(ref judged @ Run { stack: Some(ref stack), .. }) => {
                 let (checkpoint, stack) = (&mut checkpointer.checkpoint, stack.clone());
                 let searches_further = trials.menu.further_search(judged).is_some();
-                checkpoint.spec = spec.of_recipe(Recipe { size: None, searches_further, ..stack.entries[0].recipe });
+                let recipe = match stack.entries[0].recipe {
+                    // The deep part then finds what the small members could not show.
+                    own @ Recipe { linear: LinearRole::Alone, .. } => {
+                        Recipe { linear: LinearRole::Added, depth: None, ..own }
+                    }
+                    own => own,
+                };
+                checkpoint.spec = spec.of_recipe(Recipe { size: None, searches_further, ..recipe });
                 checkpoint.stack = (table.rows() >= MIN_ENSEMBLE_ROWS || table.blocks.is_some()).then_some(stack);
                 checkpoint.rounds = None;
             }

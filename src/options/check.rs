@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 
 use super::{
-    Compress, Device, Knots, Likelihood, Local, MAX_DEPTH, MAX_KNOTS, MIN_DRAWS, Members, Noise, Options, Scale, Tau,
-    Transform,
+    Compress, Device, Knots, Likelihood, Linear, Local, MAX_DEPTH, MAX_KNOTS, MIN_DRAWS, Members, Noise, Options,
+    Scale, Tau, Transform,
 };
 use crate::error::Error;
 use crate::model::{Family, Prior, Span, Support};
@@ -168,6 +168,12 @@ impl Options {
     fn check_conflicts(&self) -> Checked {
         if self.reach.is_some() && self.scale == Scale::None {
             return conflict(["reach", "scale"], "--reach scales the response, which --scale none rules out");
+        }
+        if self.linear == Linear::Yes && self.scale == Scale::None {
+            return conflict(
+                ["linear", "scale"],
+                "--linear yes scales what it leaves of the response, which --scale none rules out",
+            );
         }
         if matches!(self.members, Members::AtMost(2..)) && self.is_one_posterior() {
             return conflict(

@@ -20,7 +20,7 @@ use crate::model::{Prior, Span};
 pub use check::OptionError;
 pub use effort::Effort;
 pub use likelihood::Likelihood;
-pub use recipe::{LocalPart, MemberSize, Recipe, ResponseKind};
+pub use recipe::{LinearRole, LocalPart, MemberSize, Recipe, ResponseKind};
 pub use spec::Spec;
 pub use tuning::Tuning;
 
@@ -119,6 +119,19 @@ pub enum Local {
     #[default]
     Auto,
     /// Always.
+    Yes,
+    /// Never.
+    No,
+}
+
+/// Whether a fit has the linear part: slopes that go on beyond the training rows, random intercepts, and terms in time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Linear {
+    /// If held-out rows gain by it, and the fit is not [plain](Options::plain).
+    #[default]
+    Auto,
+    /// In every member.
     Yes,
     /// Never.
     No,
@@ -242,6 +255,8 @@ pub struct Options {
     pub plain: bool,
     /// The local component.
     pub local: Local,
+    /// The linear part.
+    pub linear: Linear,
     /// How much work the fit does.
     pub effort: Effort,
     /// The members of its ensemble.
@@ -316,6 +331,7 @@ impl Default for Options {
             reach: None,
             plain: false,
             local: Local::Auto,
+            linear: Linear::Auto,
             effort: Effort::Normal,
             members: Members::Auto,
             compress: Compress::Auto,

@@ -57,6 +57,18 @@ pub enum LocalPart {
     Whole,
 }
 
+/// What the linear part is to a member.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LinearRole {
+    #[default]
+    None,
+    /// The deep part fits what it leaves.
+    Added,
+    /// The deep part is a constant, and its chains only sample the noise.
+    Alone,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {
     #[serde(rename = "observation")]
@@ -71,6 +83,8 @@ pub struct Recipe {
     /// Whether its search goes on to look for a composition.
     #[serde(default)]
     pub searches_further: bool,
+    #[serde(default)]
+    pub linear: LinearRole,
     /// `None` for one posterior, whose chains go on until they converge.
     pub size: Option<MemberSize>,
     /// `None` until held-out rows have said.
@@ -85,15 +99,17 @@ impl Recipe {
             Some(MemberSize::Medium) => 3.0,
             Some(MemberSize::Large) | None => 12.0,
         };
-        of_size * [0.4, 1.0, 2.0][self.depth.unwrap_or(1).min(2)]
+        of_size * if self.linear == LinearRole::Alone { 0.1 } else { [0.4, 1.0, 2.0][self.depth.unwrap_or(1).min(2)] }
     }
 }
 
 impl fmt::Display for Recipe {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let has_deep_part = self.linear != LinearRole::Alone;
         let words = [
-            self.size.map(|size| ["small", "medium", "large"][size as usize]),
-            self.depth.map(|depth| ["shallow", "deep", "two hidden layers"][depth.min(2)]),
+            self.size.filter(|_| has_deep_part).map(|size| ["small", "medium", "large"][size as usize]),
+            self.depth.filter(|_| has_deep_part).map(|depth| ["shallow", "deep", "two hidden layers"][depth.min(2)]),
+            [None, Some("linear part"), Some("linear part alone")][self.linear as usize],
             self.searches_further.then_some("further search"),
             self.larger_tau.then_some("larger τ"),
             match self.response {

@@ -5,9 +5,12 @@ use std::ops::Deref;
 use super::recipe::Task;
 use super::tuning::LengthOptions;
 use super::{
-    Effort, Knots, Likelihood, Local, LocalPart, MAX_KNOTS, Members, Noise, Options, Recipe, ResponseKind, Size,
-    Transform, Tuning, USUAL_WARMUP,
+    Compress, Effort, Knots, Likelihood, Linear, LinearRole, Local, LocalPart, MAX_KNOTS, Members, Noise, Options,
+    Recipe, ResponseKind, Size, Tau, Transform, Tuning, USUAL_WARMUP,
 };
+
+/// Under this τ no input is ever active.
+const CONSTANT_TAU: f64 = 1e-30;
 
 /// The user's options, with what the table, a recipe and the limits have settled. It is read as those options and never changed:
 /// each step that settles something returns another.
@@ -71,6 +74,11 @@ impl Spec {
         }
         own.depth = recipe.depth.map_or(own.depth, Size::Fixed);
         own.local = recipe.local.map_or(own.local, |part| if part == LocalPart::None { Local::No } else { Local::Yes });
+        own.linear = if recipe.linear == LinearRole::None { own.linear } else { Linear::Yes };
+        if recipe.linear == LinearRole::Alone {
+            (own.knots, own.tau) = (Knots::Fixed(1, 1), Tau::Fixed(CONSTANT_TAU, 1.0));
+            (own.local, own.compress) = (Local::No, Compress::No);
+        }
         Self::new(own, Some(recipe))
     }
 
@@ -123,6 +131,7 @@ impl Spec {
             reach: self.reach,
             plain: self.plain,
             local: self.local,
+            linear: self.linear,
             model_seed: self.model_seed,
             members: Members::AtMost(1),
             like: None,
@@ -160,6 +169,10 @@ impl Spec {
     pub fn tries_local(&self, rows: usize) -> bool {
         const MIN_ROWS: usize = 50;
         self.local == Local::Yes || (self.local == Local::Auto && !self.is_plain() && rows >= MIN_ROWS)
+    }
+
+    pub fn linear_role(&self) -> LinearRole {
+        self.recipe.map_or(LinearRole::None, |recipe| recipe.linear)
     }
 
     pub fn response_kind(&self) -> ResponseKind {

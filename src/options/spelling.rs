@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{
-    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Members, Noise, Scale, Size, Spec, Tau, Transform,
+    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Linear, Local, Members, Noise, Scale, Size, Spec, Tau,
+    Transform,
 };
 use crate::data::{DateOrder, Decimal, Missing, Scaling, Separator};
 use crate::error::{Error, Result, refuse};
@@ -121,6 +122,7 @@ macro_rules! likelihood_words {
 families!(likelihood_words);
 words!(Transform: "auto" => Auto, "none" => None, "log" => Log);
 words!(Compress: "auto" => Auto, "yes" => Yes, "no" => No);
+words!(Linear: "auto" => Auto, "yes" => Yes, "no" => No);
 words!(Local: "auto" => Auto, "yes" => Yes, "no" => No);
 words!(Effort: "quick" => Quick, "normal" => Normal, "thorough" => Thorough);
 words!(Device: "auto" => Auto, "cpu" => Cpu, "gpu" => Gpu);
@@ -177,6 +179,7 @@ impl Spec {
         if self.local == Local::Yes || !self.is_plain() {
             flags.push(format!("--local {}", self.local));
         }
+        flags.extend((self.linear == Linear::Yes).then(|| "--linear yes".to_owned()));
         let is_labels = self.response_kind() == super::ResponseKind::Labels;
         let likelihood = Likelihood::of(model.likelihood.family());
         let transform = Transform::of(scaling, model);

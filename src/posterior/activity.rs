@@ -28,7 +28,7 @@ const RAISED: [f64; 2] = [0.02, 10.0];
 /// The standard error of each variable's probability of being active: between an ensemble's members, or else between the chains.
 pub fn active_errors(run: &Run, threshold: f64) -> Vec<f64> {
     let indices = |member: &Member, j: usize| member.importance.iter().map(|draw| draw[j].to_f64()).collect::<Vec<_>>();
-    let error = |j: usize| match &run.members[..] {
+    let error = |j: usize| match run.weighted() {
         [(_, only)] => {
             only.record.groups().active_error(indices(only, j).into_iter(), &only.record.importance_draws, threshold)
         }

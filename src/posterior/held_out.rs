@@ -30,15 +30,7 @@ impl Forecast {
     }
 }
 
-/// The figures of a `run` that has this `stack`. `inputs` are those of the first held-out rows.
-pub fn figures(run: &Run, stack: &Stack, inputs: Vec<f64>) -> Result<Figures> {
-    let Stack { rows, entries, .. } = stack;
-    let of_part = |part: usize| weights(rows, entries, |row| row % PARTS != part || rows.len() < PARTS);
-    let by_part: Vec<Vec<f64>> = (0..PARTS).map(of_part).collect();
-    let forecast = |row: usize| {
-        mixed(by_part[row % PARTS].iter().zip(entries).map(move |(&weight, own)| (weight, own.forecasts[row])))
-    };
-    let forecasts: Vec<Forecast> = (0..rows.len()).map(forecast).collect();
+fn checked_rows(rows: &[HeldOut], forecasts: &[Forecast]) -> Vec<CheckedRow> {
     let checked =
         |(index, (&HeldOut { place, y, weight, cluster, .. }, own)): (usize, (&HeldOut, &Forecast))| CheckedRow {
             place,
@@ -51,9 +43,23 @@ pub fn figures(run: &Run, stack: &Stack, inputs: Vec<f64>) -> Result<Figures> {
             score: Normal::standard().inverse_cdf(own.pit(index).clamp(TAIL, 1.0 - TAIL)),
             covered: own.cdfs[1] >= *CENTRAL.start() && own.cdfs[0] <= *CENTRAL.end(),
         };
-    let checked: Vec<CheckedRow> = rows.iter().zip(&forecasts).enumerate().map(checked).collect();
-    let scaling = run.scaling();
-    let own = Validation::new(&checked, scaling.response_model.event.map(|event| event.predicted[1]));
+    rows.iter().zip(forecasts).enumerate().map(checked).collect()
+}
+
+/// The figures of a `run` that has this `stack`. `inputs` are those of the first held-out rows.
+pub fn figures(run: &Run, stack: &Stack, inputs: Vec<f64>) -> Result<Figures> {
+    let Stack { rows, entries, .. } = stack;
+    let of_part = |part: usize| weights(rows, entries, |row| row % PARTS != part || rows.len() < PARTS);
+    let by_part: Vec<Vec<f64>> = (0..PARTS).map(of_part).collect();
+    let forecast = |row: usize| {
+        mixed(by_part[row % PARTS].iter().zip(entries).map(move |(&weight, own)| (weight, own.forecasts[row])))
+    };
+    let forecasts: Vec<Forecast> = (0..rows.len()).map(forecast).collect();
+    let (checked, scaling) = (checked_rows(rows, &forecasts), run.scaling());
+    let event = scaling.response_model.event.map(|event| event.predicted[1]);
+    let ahead = stack.ahead_forecasts().filter(|own| own.len() > 1);
+    let ahead = ahead.map(|own| Box::new(Validation::new(&checked_rows(&stack.later_rows, &own), event)));
+    let own = Validation { ahead, ..Validation::new(&checked, event) };
     let is_lognormal = run.leader().record.observation() == Observation::Lognormal;
     let points = scaling.points(&inputs);
     let scores: Vec<f64> = checked.iter().take(points.count()).map(|row| row.score).collect();
@@ -63,7 +69,7 @@ pub fn figures(run: &Run, stack: &Stack, inputs: Vec<f64>) -> Result<Figures> {
     Ok(Figures {
         validation: Some(Validation { link_scale: of_logarithms(&checked).filter(|_| is_lognormal), ..own }),
         patterns: patterns(&points, scaling, &scores, &|| are_independent),
-        mc_error: if stack.is_ensemble && run.members.len() > 1 {
+        mc_error: if stack.is_ensemble && run.weighted().len() > 1 {
             spread_between_members(run, compared)?
         } else {
             None
@@ -99,6 +105,8 @@ fn spread_between_members(run: &Run, x: &[f64]) -> Result<Option<f64>> {
 pub struct MemberSummary {
     /// Its share of the mixture. That comes from held-out rows, and is no posterior probability.
     pub weight: f64,
+    /// Its share for rows after the last time, if the table has a time.
+    pub weight_ahead: Option<f64>,
     /// Its kind, in a few words.
     pub recipe: String,
     /// The flags of `dhgp fit` that come nearest to its model.
@@ -111,7 +119,9 @@ pub struct MemberSummary {
 
 impl MemberSummary {
     pub(super) fn of(run: &Run) -> Vec<Self> {
-        let member = |(weight, member): &(f64, Arc<Member>)| {
+        let [ahead, _] = run.beyond_weights();
+        let has_ahead = ahead.iter().any(|&weight| weight > 0.0);
+        let member = |((weight, member), ahead): (&(f64, Arc<Member>), f64)| {
             let Record { validation, recipe, scaling, flags, .. } = &member.record;
             let of_stack = |stack: &Stack| {
                 let forecasts = &stack.entry(*recipe).forecasts;
@@ -121,9 +131,16 @@ impl MemberSummary {
                 run.stack.as_ref().map(of_stack).or(validation.as_ref().map(|own| (own.rmse, own.log_density))).unzip();
             let ranks = scaling.inputs.iter().any(|map| !map.ranks.is_empty());
             let recipe = Recipe { ranks, ..recipe.unwrap_or_default() }.to_string();
-            Self { weight: *weight, recipe, flags: flags.clone(), rmse, log_density }
+            Self {
+                weight: *weight,
+                weight_ahead: has_ahead.then_some(ahead),
+                recipe,
+                flags: flags.clone(),
+                rmse,
+                log_density,
+            }
         };
-        run.members.iter().map(member).collect()
+        run.members.iter().zip(ahead).map(member).collect()
     }
 }
 

@@ -69,14 +69,16 @@ pub fn measure_effects(member: &Member, groups: &[(String, Vec<String>)], brief:
     let draws = few_draws(member, if groups.is_empty() { FEW_DRAWS } else { GROUP_DRAWS })?;
     let few = &draws[..draws.len().min(FEW_DRAWS)];
     let process = local_process(member)?.map(Process::for_exchanges);
-    // Each draw's f with the mean of r, at the rows `base` with the variables `swapped` from the rows `other`.
+    // Each draw's f with the means of r and of the linear part, at the rows `base` with the variables `swapped` from the rows `other`.
     let at = |base: &Points, swapped: &[usize], other: &Points, count: usize| -> Result<Vec<Vec<f64>>> {
         let source = |j: usize| if swapped.iter().any(|&variable| spans[variable].contains(&j)) { other } else { base };
         let points = Points::from_fn(base.count(), rows.dim(), |i, j| source(j).at(i, j));
         let r =
             process.as_ref().map(|process| process.means(&points, |block| block.mean_residuals(few))).transpose()?;
-        let whole =
-            |(i, f): (usize, f64)| record.local.as_ref().zip(r.as_ref()).map_or(f, |(local, r)| local.shrunk(f) + r[i]);
+        let linear = record.linear_means(&points);
+        let whole = |(i, f): (usize, f64)| {
+            linear[i] + record.local.as_ref().zip(r.as_ref()).map_or(f, |(local, r)| local.shrunk(f) + r[i])
+        };
         Ok(draws
             .par_iter()
             .take(count)

@@ -22,10 +22,15 @@ impl Record {
         self.scaling.response.to_user(f).clamp(least, 1.0 - least)
     }
 
-    /// f, held below what is far beyond every response if its exponential is to be taken.
+    /// f, held below what is far beyond every response if its exponential is to be taken. A linear part may go on for as far again.
     pub fn held(&self, f: f64) -> f64 {
         let limits = self.scaling.response_limits().filter(|_| self.scaling.response.transform == Transform::Log);
-        limits.map_or(f, |[_, high]| f.min(high))
+        limits.map_or(f, |[low, high]| f.min(if self.added_linear().is_some() { high + (high - low) } else { high }))
+    }
+
+    /// What brings a wild mean of f back toward the response's range. Beside a linear part, f has no such range.
+    pub fn response_shift(&self, mean: f64, sd: f64) -> f64 {
+        if self.added_linear().is_some() { 0.0 } else { self.scaling.response_shift(mean, sd) }
     }
 
     /// What an event and its absence count as.
@@ -66,7 +71,8 @@ impl Record {
     /// The noise variance of a usual row in a draw, on the model's scale. For Student-t it is the squared scale.
     pub fn usual_noise(&self, state: &State) -> f64 {
         let share = self.local.as_ref().map_or(1.0, |local| local.noise_share);
-        self.scaling.response_model.usual_variance() * (share * state.values[NOISE].exp()).powi(2)
+        let left = self.linear.as_ref().map_or(1.0, |linear| linear.noise_share);
+        left * self.scaling.response_model.usual_variance() * (share * state.values[NOISE].exp()).powi(2)
     }
 
     /// The name of the level that counts.
@@ -109,16 +115,16 @@ impl Member {
     }
 
     pub(crate) fn noise_sds(&self) -> Vec<f64> {
-        (0..self.states.len()).map(|draw| self.noise_sd(draw)).collect()
+        self.whole_probes().iter().enumerate().map(|(draw, probes)| self.noise_sd(draw, probes)).collect()
     }
 
     /// The noise's standard deviation in a draw, in the response's units. Where that depends on f, it is the root mean
-    /// variance at the probe rows.
-    pub(crate) fn noise_sd(&self, draw: usize) -> f64 {
+    /// variance at the probe rows, where f has these values.
+    fn noise_sd(&self, draw: usize, probes: &[f64]) -> f64 {
         let record = &self.record;
         let map = &record.scaling.response;
         let noise = record.usual_noise(&self.states[draw]);
-        let probes = self.probes[draw].iter();
+        let probes = probes.iter();
         saturated(match record.model.likelihood.conditioned(&self.states[draw]) {
             _ if map.transform == Transform::Identity => {
                 map.unit * noise.sqrt() * (record.of_probability(1.0) - record.of_probability(0.0))
@@ -167,7 +173,7 @@ mod tests {
             let score = predictor.score(&x, &y.iter().map(|y| y * unit).collect::<Vec<_>>()).unwrap();
             let draw = predictor.draws(&[0.3], 1).unwrap()[0][0];
             let of_rows = [row.mean, row.sd, row.lower, row.y_sd, row.y_upper, slope.mean, slope.sd, draw];
-            let of_run = [run.leader().noise_sd(0), score.rmse, score.mae, score.crps, (-score.log_density).exp()];
+            let of_run = [run.leader().noise_sds()[0], score.rmse, score.mae, score.crps, (-score.log_density).exp()];
             of_rows.into_iter().chain(of_run).map(move |figure| figure / unit)
         };
         // A logarithm near 700 is rounded by 1e-13, and a standard deviation magnifies that by its mean over its size.

@@ -100,7 +100,8 @@ pub fn pooled(estimates: impl Iterator<Item = (f64, f64)> + Clone) -> [f64; 2] {
 
 /// Whether an ensemble's members share out the importance alike.
 pub fn members_agree_on_importance(run: &Run) -> bool {
-    let all: Vec<(f64, Vec<f64>)> = run.members.iter().map(|(weight, own)| (*weight, own.mean_importance())).collect();
+    let all: Vec<(f64, Vec<f64>)> =
+        run.weighted().iter().map(|(weight, own)| (*weight, own.mean_importance())).collect();
     let (mut errors, mut total) = (0.0, 0.0);
     for variable in 0..all[0].1.len() {
         let [own, error] = pooled(all.iter().map(|(weight, own)| (*weight, own[variable])));

@@ -176,12 +176,7 @@ mod tests {
                 let log_density = -0.5 * ((row.y / unit - mean) / sd).powi(2) - sd.ln() - unit.ln();
                 Forecast { mean: unit * mean, log_density, cdfs: [0.5; 2] }
             };
-            Entry {
-                recipe: Default::default(),
-                weight: 0.0,
-                forecasts: rows.iter().map(forecast).collect(),
-                leaves_structure: false,
-            }
+            Entry { forecasts: rows.iter().map(forecast).collect(), ..Entry::default() }
         };
         let entries = recipes.iter().map(entry).collect();
         (rows, entries)

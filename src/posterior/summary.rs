@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::activity::{active_errors, active_priors};
 use super::caveats::caveats;
 use super::correlations::{Correlations, StandIn};
+use super::linear::{LinearEffect, trends_and_spreads};
 use super::predict::Thinning;
 use super::stability::members_agree_on_importance;
 use super::warnings::warnings;
@@ -48,6 +49,8 @@ pub struct InputSummary {
     pub active_prior: Option<f64>,
     /// The part of its importance that it has alone, without interactions. Only the most important inputs have this.
     pub main_effect: Option<f64>,
+    /// Its trend, or the spread between its levels, if some member has a linear part.
+    pub linear: Option<LinearEffect>,
     /// The inputs that say nearly the same, if it or they are important. How importance is split among those is arbitrary.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stand_ins: Vec<StandIn>,
@@ -233,6 +236,7 @@ impl Summary {
             GroupSummary { name, inputs, importance, importance_interval, active }
         };
         let (active_errors, active_priors) = (active_errors(run, threshold), active_priors(run, threshold));
+        let linear = trends_and_spreads(run);
         let input = |(j, column): (usize, &crate::data::Variable)| {
             let (importance, importance_interval, active) =
                 describe(pooled.iter().map(|draw| draw[j].to_f64()).collect());
@@ -257,6 +261,7 @@ impl Summary {
                     .iter()
                     .find(|share| share.0 == j)
                     .map(|share| share.1 * importance),
+                linear: linear[j],
                 stand_ins: stand_ins[j].clone(),
             }
         };
@@ -396,7 +401,7 @@ impl Summary {
                 "The stacked members agree, but read the caveats.".to_owned()
             }
             (true, _) if self.stacked => "The stacked members agree, and the fit passed every check.".to_owned(),
-            (false, _) if self.stacked && self.members.len() == 1 => {
+            (false, _) if self.stacked && self.members.get(1).is_none_or(|second| second.weight == 0.0) => {
                 format!(
                     "One member took all the weight: go by its held-out error, since another seed may find another model{advice}."
                 )

@@ -26,9 +26,9 @@ const MAX_BINS: usize = 20;
 
 pub fn section(member: &Member, summary: &Summary) -> Result<Markup> {
     let chains = member.record.chains;
-    let noise: Vec<_> = (0..member.states.len()).map(|draw| vec![member.noise_sd(draw)]).collect();
+    let noise: Vec<_> = member.noise_sds().into_iter().map(|sd| vec![sd]).collect();
     let expected: Vec<Vec<f64>> = member
-        .probes
+        .whole_probes()
         .iter()
         .enumerate()
         .map(|(draw, f)| f.iter().map(|&f| member.expected(draw, f)).collect())

@@ -10,8 +10,8 @@ use super::varied::{SURFACE_STEPS, VariedInput, along, evenly, grid};
 use crate::data::Transform;
 use crate::error::Result;
 use crate::posterior::{
-    Checks, FEW_DRAWS, Grid, Predictor, Summary, effects, factored, few_draws, local_effect_sds, local_effects,
-    local_process, thinned,
+    Checks, FEW_DRAWS, Grid, Predictor, Summary, effects, factored, few_draws, linear_effects, local_effect_sds,
+    local_effects, local_process, thinned,
 };
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, normal_scores, quantile};
@@ -83,7 +83,7 @@ pub fn section(run: &Run, summary: &Summary, ranked: &Ranked) -> Result<Markup> 
 /// The effects by set of inputs and setting, in the response's units. The members' draws are pooled by their weights.
 fn measure(run: &Run, varied: &[Vec<&VariedInput>]) -> Result<Vec<Vec<Effect>>> {
     let mut draws = Vec::new();
-    for (weight, member) in &run.members {
+    for (weight, member) in run.weighted() {
         let grids: Vec<Grid> = varied.iter().map(|varied| grid(&member.record.scaling, varied)).collect();
         let own = drawn(member, *weight, &grids.iter().collect::<Vec<_>>())?;
         let count = if run.members.len() == 1 { own.len() } else { (weight * DRAWS as f64).ceil() as usize };
@@ -113,6 +113,7 @@ fn drawn(member: &Member, weight: f64, grids: &[&Grid]) -> Result<Vec<Vec<Vec<f6
             local.push((local_effects(&process, &few, &rows, grid)?, local_effect_sds(&process, &few, &rows, grid)?));
         }
     }
+    let linear: Vec<_> = grids.iter().map(|grid| linear_effects(&member.record, &indices, background, grid)).collect();
     let scores = normal_scores(draws.len(), &mut stream(0, Purpose::Effects, 0));
     for (place, draw) in draws.iter_mut().enumerate() {
         for (grid, values) in draw.iter_mut().enumerate() {
@@ -120,7 +121,7 @@ fn drawn(member: &Member, weight: f64, grids: &[&Grid]) -> Result<Vec<Vec<Vec<f6
             for (at, f) in values.iter_mut().enumerate() {
                 let own = whole
                     .map_or(*f, |(component, (means, sds))| component.shrunk(*f) + means[at] + scores[place] * sds[at]);
-                *f = member.expected(indices[place], own);
+                *f = member.expected(indices[place], own + linear[grid].as_ref().map_or(0.0, |all| all[place][at]));
             }
         }
     }

@@ -128,7 +128,7 @@ impl Section<'_> {
     fn plot(&self, target: Option<usize>, layer: usize, along: Feed, other: Option<Feed>) -> Plot {
         let (steps, curves) = (along.texts.len(), other.as_ref().map_or(1, |other| other.texts.len()));
         let background = self.points.prefix(self.points.count().min(ROWS));
-        let n = background.count();
+        let (n, linear) = (background.count(), self.member.record.usual_linear());
         let of_draw = |draw: &AlignedDraw| -> Vec<f64> {
             let inputs = (0..layer).fold(background.clone(), |inputs, layer| draw.factored.apply(layer, &inputs));
             let mut points = Points::from_fn(curves * steps * n, inputs.dim(), |i, j| inputs.at(i % n, j));
@@ -144,7 +144,7 @@ impl Section<'_> {
             let values: Vec<f64> = values.into_iter().map(|value| parameters.clip(value)).collect();
             let shown = |value: f64| match own {
                 Some(own) => (value - own.centre) / own.unit,
-                None => self.member.expected(draw.index, value),
+                None => self.member.expected(draw.index, value + linear),
             };
             values.chunks(n).map(|rows| shown(mean(rows))).collect()
         };

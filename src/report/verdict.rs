@@ -16,7 +16,13 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Markup {
         section.verdict.doubtful[!summary.warnings.is_empty()] {
             h2 { (summary.verdict) }
             p { (inputs(summary, ranked, threshold)) }
+            @for (name, effect) in ranked.active.iter().take(MAX_NAMED).filter_map(|&j| Some((&summary.inputs[j].name, summary.inputs[j].linear?))) {
+                p { "In the linear part, " b { (name) } " " (effect) "." }
+            }
             p { (skill(summary)) }
+            @if let Some(ahead) = summary.validation.as_ref().and_then(|own| own.ahead.as_ref()) {
+                p { "Ahead in time it is typically off by " (figure(ahead.rmse)) (format!(", and {:.0}% of those rows lie within their 95% interval.", 100.0 * ahead.coverage)) }
+            }
             p { (if summary.stacked { "The leading member's" } else { "The" }) " model of the response is " (summary.response_model) "." }
             ul { @for warning in summary.warnings.iter().map(ToString::to_string).chain(summary.caveats.clone()) { li { (sentence(&warning)) } } }
         }

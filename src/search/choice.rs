@@ -1,12 +1,13 @@
 //! What the search may choose from, and what it chose.
 
 use super::response::Response;
-use crate::data::{Rows, Scaling};
+use crate::data::{RESPONSE_REACH, Rows, Scaling};
 use crate::error::Result;
 use crate::knots::{self, Bounds};
 use crate::model::{Likelihood, Model, Shape, Span, State};
 use crate::options::{Knots, Size, Spec};
 use crate::setting::Setting;
+use crate::stats::sd;
 
 /// The fewest automatic knots, for the hidden nodes and for the last.
 const MIN_KNOTS: [usize; 2] = [40, 40];
@@ -101,4 +102,27 @@ pub struct Choice {
     pub response: Option<Response>,
     /// If the starts are an earlier fit's draws: the rows that the table had when the model was searched for.
     pub searched_rows: Option<usize>,
+}
+
+impl Choice {
+    /// That of a deep part which is a constant, for these rows under this `response`. It takes no search.
+    pub fn constant(spec: &Spec, space: &SearchSpace, data: &Rows, response: Response) -> Self {
+        const LEAST_SD: f64 = 1e-3;
+        let mut state = State::zeros(space.shapes[0].clone());
+        let model = Model { knots: data.x.rows(1), ..space.model.clone() };
+        model.likelihood.start(&mut state, sd(&data.y).clamp(LEAST_SD, 1.0));
+        let last = state.shape.last();
+        state.values[last.bandwidths].fill(model.tau[0].ln());
+        Self {
+            reach: spec.reach.unwrap_or(RESPONSE_REACH),
+            rows: data.y.len(),
+            noise_sd: model.noise_sd(&state),
+            starts: vec![vec![state]],
+            cut_short: false,
+            provisional: false,
+            response: Some(response),
+            searched_rows: None,
+            model,
+        }
+    }
 }

@@ -54,7 +54,9 @@ pub fn centred(context: Context, data: &Rows, responses: &Responses, response: R
         response.map.centre += response.map.unit * mode.centre;
         (response, mode.log_density + jacobian)
     };
-    let may_log = spec.transform == options::Transform::Auto && responses.y.iter().all(|&y| y > 0.0);
+    let may_log = spec.transform == options::Transform::Auto
+        && responses.linear.is_none()
+        && responses.y.iter().all(|&y| y > 0.0);
     let log = may_log.then(|| response.under(Observation::Lognormal, responses, spec));
     match rayon::join(|| fit(response), || log.map(fit)) {
         ((_, own), Some((log, better))) if better > own + tuning.interpolation.nats => log,

@@ -25,6 +25,7 @@ pub use stack::{Entry, Figures, Forecast, HeldOut, Round, Stack};
 
 use crate::data::{Auxiliary, Column, Format, Points, RowReader, Rows, Scaling, Selection, Source, Table, Variable};
 use crate::error::{Result, refuse};
+use crate::linear::LinearPart;
 use crate::local::Component;
 use crate::model::{Model, State};
 use crate::options::{Effort, Recipe};
@@ -51,7 +52,7 @@ const FILES: [&str; 13] =
 /// The kept draws of a fit, with all that is needed to predict from them.
 #[derive(Clone, Debug)]
 pub struct Run {
-    /// Each with its weight, in falling order. The first is the leading member.
+    /// Each with its weight, in falling order. The first is the leading member. One of weight 0 is there for later or far rows.
     pub(crate) members: Vec<(f64, Arc<Member>)>,
     /// How its recipes predicted held-out rows, if the fit had folds.
     pub(crate) stack: Option<Stack>,
@@ -139,6 +140,7 @@ pub struct Record {
     /// Under Student-t noise: how many responses are far from the fit, and the farthest of them.
     pub outlying_responses: (usize, Vec<Outlier>),
     pub local: Option<Component>,
+    pub linear: Option<LinearPart>,
     /// The name of the training file, without its folder.
     pub table: Option<String>,
     pub effects: Effects,
@@ -198,6 +200,17 @@ impl Run {
 
     pub(crate) fn weights(&self) -> Vec<f64> {
         self.members.iter().map(|(weight, _)| *weight).collect()
+    }
+
+    /// The members that have some weight between the training rows.
+    pub(crate) fn weighted(&self) -> &[(f64, Arc<Member>)] {
+        &self.members[..self.members.partition_point(|(weight, _)| *weight > 0.0)]
+    }
+
+    /// The scaling that new rows are read by: that of a member which pools the fewest categories, so that no member takes a new level for a known one.
+    pub(crate) fn reading(&self) -> &Scaling {
+        let pools = |scaling: &&Scaling| scaling.variables.iter().filter(|own| !own.pooled.is_empty()).count();
+        self.members.iter().map(|(_, member)| &member.record.scaling).min_by_key(pools).unwrap_or(self.scaling())
     }
 
     /// Its stack, if it is an ensemble and not one posterior.
@@ -298,24 +311,26 @@ impl Run {
 
     /// The same, for a reader that also gives the [texts](RowReader::kept) of some `columns`, such as identifiers.
     pub fn reader_keeping(&self, path: impl AsRef<Path>, format: &Format, columns: &[String]) -> Result<RowReader> {
-        RowReader::open(Source::File(path.as_ref()), format, self.scaling(), false, columns)
+        RowReader::open(Source::File(path.as_ref()), format, self.reading(), false, columns)
     }
 
     /// As [`reader`](Self::reader), for named columns in memory.
     pub fn column_reader(&self, columns: Vec<(String, Column)>, format: &Format) -> Result<RowReader> {
-        RowReader::open(Source::Columns(columns), format, self.scaling(), false, &[])
+        RowReader::open(Source::Columns(columns), format, self.reading(), false, &[])
     }
 
     /// As [`reader`](Self::reader), for a file that also has the response. That follows each row's inputs;
     /// one of two texts is 0 or 1 by their sorted order.
     pub fn test_reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
-        RowReader::open(Source::File(path.as_ref()), format, self.scaling(), true, &[])
+        RowReader::open(Source::File(path.as_ref()), format, self.reading(), true, &[])
     }
 
-    /// Gives a `selection` the run's columns of weights, known noise and exposures, where it names none of its own.
+    /// Gives a `selection` the run's time and its columns of weights, known noise and exposures, where it names none of its own.
     pub fn complete(&self, selection: &mut Selection) {
         let model = &self.scaling().response_model;
         let Auxiliary { weights, noise, offset } = model.columns.clone();
+        let time = self.scaling().variables.iter().find(|own| own.time).map(|own| own.name.clone());
+        selection.time = selection.time.take().or(time);
         selection.weights = selection.weights.take().or(weights);
         selection.noise_column = selection.noise_column.take().or(noise);
         if selection.offset.is_none() && selection.log_offset.is_none() {

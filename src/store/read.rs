@@ -178,7 +178,8 @@ fn with_stack(leader: Member, bytes: &[u8]) -> Checked<Run> {
         }
         members.push(member);
     }
-    let are_shares = weights.iter().all(|&weight| weight > 0.0) && (weights.iter().sum::<f64>() - 1.0).abs() < 1e-9;
+    let are_shares =
+        weights.is_sorted_by(|a, b| a >= b && *b >= 0.0) && (weights.iter().sum::<f64>() - 1.0).abs() < 1e-9;
     if !(are_shares && weights.len() == members.len() && stack.is_whole(members[0].inputs().len())) {
         return Err("its parts do not fit each other".into());
     }
@@ -223,6 +224,7 @@ fn check(record: &Record, shapes: &[Shape], draws: usize) -> Checked<()> {
         ("scaling", d > 0 && record.scaling.response.unit > 0.0),
         ("varying", record.scaling.response_model.varying.iter().flat_map(|noise| &noise.inputs).all(|&(j, _)| j < d)),
         ("variables", record.scaling.is_whole()),
+        ("linear", record.linear.as_ref().is_none_or(|own| own.is_whole(&record.scaling.inputs))),
         ("chains", record.chains > 0 && record.counts.len() == record.chains),
         (
             "superchains",

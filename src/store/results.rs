@@ -70,6 +70,9 @@ pub struct Validation {
     /// If the fit interpolates: the factor on the variance between its rows that makes the left-out rows' intervals hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inflation: Option<f64>,
+    /// If an ensemble's table has a time: the same figures of its last spans, each predicted from the rows before it.
+    #[serde(default)]
+    pub ahead: Option<Box<Validation>>,
 }
 
 /// A response that is far from the fit.

@@ -42,7 +42,7 @@ pub struct HeldOut {
 }
 
 /// A recipe's record. Its members share its weight equally.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Entry {
     pub recipe: Recipe,
     pub weight: f64,
@@ -51,16 +51,29 @@ pub struct Entry {
     /// Whether its local component explained much of those rows that its deep fit missed.
     #[serde(default)]
     pub leaves_structure: bool,
+    /// One for each of the later rows, unless it has not predicted those.
+    #[serde(default)]
+    pub ahead: Vec<Forecast>,
+    /// Its weight for rows after the last time, and for rows beyond an input's range. Where all entries have 0, the usual weights hold.
+    #[serde(default)]
+    pub beyond: [f64; 2],
+}
+
+impl Entry {
+    /// How much it is needed. Far rows are few, and take few members.
+    pub fn claim(&self) -> f64 {
+        self.weight.max(self.beyond[0]).max(0.2 * self.beyond[1])
+    }
 }
 
 /// What a fit with folds does next.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Round {
     /// Tries the recipes that suit the response's type.
     #[default]
     Recipes,
-    /// Tries other kinds of noise, where the errors point to them, and a larger τ.
+    /// Tries other kinds of noise, where the errors point to them, a larger τ, and the linear part beside a deep one.
     Noise,
     /// Tries the best recipe at a larger size.
     Growth,
@@ -68,6 +81,8 @@ pub enum Round {
     Composition,
     /// Likewise tries a second hidden layer.
     Layers,
+    /// Has the recipes that are left predict the last spans of time.
+    Ahead,
     /// Fits the recipes that are left without further folds.
     Folds,
     /// Gives each member the rows that it has not seen.
@@ -99,6 +114,11 @@ pub struct Stack {
     pub has_counts: bool,
     pub rows: Vec<HeldOut>,
     pub entries: Vec<Entry>,
+    /// The variable that is an ensemble's time, and the rows of its last spans. Their cluster is their span.
+    #[serde(default)]
+    pub time: Option<usize>,
+    #[serde(default)]
+    pub later_rows: Vec<HeldOut>,
     /// The members that have been fitted, those that were dropped included.
     pub fitted: usize,
     /// The `--seed` and the `--model-seed` of its fit, or of each that was merged.
@@ -135,6 +155,8 @@ impl Stack {
         let mut lengths = self.entries.iter().map(|entry| &entry.forecasts).chain([&self.figures.forecasts]);
         lengths.all(|forecasts| forecasts.len() == self.rows.len())
             && !(self.rows.is_empty() || self.entries.is_empty())
+            && self.entries.iter().all(|entry| [0, self.later_rows.len()].contains(&entry.ahead.len()))
+            && self.time.is_none_or(|time| time < variables)
             && self.figures.inputs.len().is_multiple_of(variables)
             && self.figures.patterns.iter().all(|pattern| pattern.input < variables)
     }

@@ -69,7 +69,14 @@ stored_as_they_are!(
     crate::random::Stream
 );
 // Their serialised forms are there for the format alone.
-stored_as_they_are!(super::Pattern, super::Effects, super::Stack, crate::data::Schema, crate::options::Recipe);
+stored_as_they_are!(
+    super::Pattern,
+    super::Effects,
+    super::Stack,
+    crate::data::Schema,
+    crate::options::Recipe,
+    crate::linear::LinearPart
+);
 // These are public, and so are their serialised forms, which therefore cannot change either.
 stored_as_they_are!(
     crate::Arithmetic,
@@ -80,6 +87,7 @@ stored_as_they_are!(
     crate::Effort,
     crate::Likelihood,
     crate::Transform,
+    crate::Linear,
     crate::Local,
     crate::Members,
     crate::Noise,

@@ -16,6 +16,7 @@ mod formats;
 mod input;
 mod layers;
 mod library;
+mod linear;
 mod local;
 mod magnitudes;
 mod maps;

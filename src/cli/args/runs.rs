@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use dhgp::{
-    Arithmetic, Compress, Device, Effort, Likelihood, Local, Members, Options, Run, Scale, Selection, Transform,
+    Arithmetic, Compress, Device, Effort, Likelihood, Linear, Local, Members, Options, Run, Scale, Selection, Transform,
 };
 
 use super::prior::Model;
@@ -52,12 +52,15 @@ pub struct Fit {
     /// Map the response's range onto ±R; a smaller R suits a smoother response [default: from 0.1 to 0.8, by the data]
     #[arg(long, value_name = "R", help_heading = "Model")]
     reach: Option<f64>,
-    /// The paper's model alone: Gaussian noise of one size, linear maps, and no local component
+    /// The paper's model alone: Gaussian noise of one size, linear maps, and no linear part or local component
     #[arg(long, help_heading = "Model")]
     plain: bool,
     /// Add a nearest-neighbour process for fine structure; `auto` does if held-out rows gain
     #[arg(long, value_name = "auto|yes|no", default_value_t, help_heading = "Model")]
     local: Local,
+    /// Add slopes that go on, random intercepts and terms in time; `auto` does if held-out rows gain
+    #[arg(long, value_name = "auto|yes|no", default_value_t, help_heading = "Model")]
+    linear: Linear,
     /// Seed of the search for the model and the knots
     #[arg(long, value_name = "S", default_value_t = Options::default().model_seed, help_heading = "Model")]
     model_seed: u64,
@@ -118,7 +121,7 @@ pub struct Fit {
     pub progress: bool,
 }
 
-const MODEL_FLAGS: [&str; 15] = [
+const MODEL_FLAGS: [&str; 16] = [
     "likelihood",
     "transform",
     "event",
@@ -133,6 +136,7 @@ const MODEL_FLAGS: [&str; 15] = [
     "reach",
     "plain",
     "local",
+    "linear",
     "model_seed",
 ];
 
@@ -157,6 +161,7 @@ impl Fit {
         options.reach = self.reach;
         options.plain = self.plain;
         options.local = self.local;
+        options.linear = self.linear;
         options.effort = self.effort;
         options.members = self.members;
         options.compress = self.compress;

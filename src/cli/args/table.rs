@@ -27,6 +27,9 @@ pub struct Columns {
     /// Hold out whole subjects or spans of time of this column, or blocks of space over several numeric inputs
     #[arg(long, value_name = "COLUMNS", help_heading = "Columns")]
     validate_by: Option<String>,
+    /// The input along which later rows will be predicted [default: a lone column of dates]
+    #[arg(long, value_name = "COLUMN", help_heading = "Columns")]
+    time: Option<String>,
     /// Weights: a row is the mean of so many observations, or stands for so many rows of yes or no or of counts
     #[arg(long, value_name = "COLUMN", help_heading = "Response")]
     weights: Option<String>,
@@ -105,6 +108,7 @@ impl Columns {
         selection.target = self.target.clone();
         selection.missing = self.missing;
         selection.validate_by = self.validate_by.clone();
+        selection.time = self.time.clone();
         selection.weights = self.weights.clone();
         selection.noise_column = self.noise_column.clone();
         selection.offset = self.offset.clone();

@@ -13,8 +13,8 @@ use crate::data::{Numbers, Precedent, Schema, Unit, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
-/// The most levels of a category, and of a response before it is refused.
-const MOST_LEVELS: usize = 10_000;
+/// The most levels of a category: now, and in the table of a run of format 1 or 2. Also those of a response before it is refused.
+pub const MOST_LEVELS: [usize; 2] = [250_000, 10_000];
 const MOST_RESPONSES: usize = 50;
 /// Words and numbers together are levels if so many different words have letters. Or if the numbers are few and neither kind
 /// is a stray, as in 0, 1, 2, 3+.
@@ -56,6 +56,7 @@ enum Kind {
 pub struct ColumnReader {
     pub place: usize,
     pub part: Part,
+    pub most_levels: usize,
     kind: Kind,
     dates: DateReader,
     is_unrecorded: bool,
@@ -88,7 +89,8 @@ fn too_many_levels<'a>(levels: impl Iterator<Item = &'a String>) -> String {
 impl ColumnReader {
     pub fn new(sheet: &Sheet, place: usize, part: Part, format: &Format, precedent: Precedent) -> Self {
         let (dates, is_unrecorded) = (DateReader::new(format, precedent), precedent.is_unrecorded());
-        let mut column = Self { place, part, kind: Kind::Empty, dates, is_unrecorded, doubt: None };
+        let mut column =
+            Self { place, part, kind: Kind::Empty, dates, is_unrecorded, most_levels: MOST_LEVELS[0], doubt: None };
         let typed_text = sheet.ahead.front().is_some_and(|row| row.is_typed_text(place));
         let present = sheet.sample(place).filter(|text| !cell::is_missing(text, true, format.missing.as_deref()));
         let sample: Vec<_> = present.collect();
@@ -196,15 +198,15 @@ impl ColumnReader {
             (Part::Response, _) if codes.len() == MOST_RESPONSES => {
                 refuse!("{}: {}", cell(), too_many_levels(codes.keys()))
             }
-            (Part::Input, _) if codes.len() == MOST_LEVELS => {
+            (Part::Input, _) if codes.len() == self.most_levels => {
                 let mut some: Vec<String> =
                     codes.drain().filter(|&(_, code)| code < EXAMPLES).map(|(text, _)| text).collect();
                 some.sort_unstable();
                 self.kind = Kind::Identifiers(some);
                 return Ok(Some(0.0));
             }
-            (Part::Named | Part::Category, _) if codes.len() == MOST_LEVELS => {
-                refuse!("{}: a category may have {MOST_LEVELS} levels at most", cell())
+            (Part::Named | Part::Category, _) if codes.len() == self.most_levels => {
+                refuse!("{}: a category may have {} levels at most", cell(), self.most_levels)
             }
             _ => {}
         }
@@ -305,7 +307,7 @@ impl ColumnReader {
         }
         Ok(match &self.kind {
             _ if present == 0 => Some("is empty".to_owned()),
-            Kind::Identifiers(_) => identifiers(format!("over {MOST_LEVELS}")),
+            Kind::Identifiers(_) => identifiers(format!("over {}", self.most_levels)),
             _ if self.part == Part::Input && is_varied => identifiers(levels.len().to_string()),
             _ => None,
         })

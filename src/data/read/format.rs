@@ -43,6 +43,8 @@ pub struct Selection {
     /// A column of subjects or of times. The folds then hold whole subjects or spans, and not single rows. It is an input
     /// only if it holds numbers, or is among `inputs`. Several numeric inputs, joined by commas, give blocks of space.
     pub validate_by: Option<String>,
+    /// The input of numbers or dates along which later rows will be predicted. If `None`, the only input of dates, if there is just one.
+    pub time: Option<String>,
     /// A column of weights. A row of weight w counts as the mean of w observations, or as w rows of yes or no or of
     /// counts. One of weight 0 is left out.
     pub weights: Option<String>,
@@ -52,6 +54,9 @@ pub struct Selection {
     pub offset: Option<String>,
     /// In place of that, one that holds the exposure's natural logarithm.
     pub log_offset: Option<String>,
+    /// Whether it is that of a run of format 1 or 2, whose table has to be read again under their limit on a category's levels.
+    #[serde(skip)]
+    pub(crate) has_few_levels: bool,
 }
 
 /// What a missing value in a training table leads to.

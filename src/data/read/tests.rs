@@ -397,7 +397,7 @@ fn words_become_categories_and_truths_but_identifiers_do_not() {
         read((0..rows).fold("a,y\n".to_owned(), |text, row| text + &format!("{},{row}\n", cell(row))))
     };
     assert_refused(column(9, &|row| format!("P{row}")), &["no input left", "\"a\"", "identifier"]);
-    assert_refused(column(20_000, &|row| format!("P{row}")), &["over 10000 different texts"]);
+    assert_refused(column(260_000, &|row| format!("P{row}")), &["over 250000 different texts"]);
     assert_eq!(column(900, &|row| format!("P{}", row / 9)).unwrap().variables[0].levels.len(), 100);
     assert_eq!(
         column(3000, &|row| if row < 2000 { "" } else { "late" }.into()).unwrap().variables[0].levels,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::auxiliary::{AuxiliaryReader, Cells};
-use super::column::{ColumnReader, Part};
+use super::column::{ColumnReader, MOST_LEVELS, Part};
 use super::date_column::agreed;
 use super::sheet::Sheet;
 use super::totals::{TOTALS, ends_with_totals};
@@ -60,7 +60,14 @@ fn read(sheet: Sheet, format: &Format, selection: &Selection, precedent: Precede
     draft.drop_rows_that_lack(|part| part == Part::Response)?;
     draft.leave_out_columns()?;
     draft.drop_rows_that_lack(|_| missing == Missing::Drop)?;
-    let table = draft.finish()?;
+    let mut table = draft.finish()?;
+    if let Some(name) = &selection.time {
+        match table.variables.iter_mut().find(|variable| variable.name == *name) {
+            Some(variable) if variable.is_numeric() => (variable.time, variable.identifier) = (true, false),
+            Some(_) => refuse!("--time: column {name:?} holds neither numbers nor dates"),
+            None => refuse!("--time names {name:?}, which is not among the inputs"),
+        }
+    }
     let schema = table.schema.filter(|_| !precedent.is_unrecorded());
     Ok(Table { schema, logarithmic_offset: selection.log_offset.is_some(), ..table })
 }
@@ -77,6 +84,7 @@ impl Draft {
         let auxiliary = AuxiliaryReader::new(&sheet, selection)?;
         let mut places = choose(&mut sheet, selection, key, &auxiliary.places())?;
         let forced = sheet.find(&selection.categorical, "--categorical: ")?;
+        let time = sheet.find(selection.time.as_slice(), "--time: ")?.pop();
         let response = places[places.len() - 1];
         if key == Some(response) {
             refuse!("--validate-by names {:?}, which is the response; choose another --target", sheet.header[response]);
@@ -117,12 +125,13 @@ impl Draft {
                 }
             }
         }
-        let input = if unnamed { Part::Input } else { Part::Named };
-        let columns: Vec<ColumnReader> = places
+        let input = |place: usize| if unnamed && Some(place) != time { Part::Input } else { Part::Named };
+        let mut columns: Vec<ColumnReader> = places
             .iter()
-            .map(|&place| column(place, if place == response { Part::Response } else { input }))
+            .map(|&place| column(place, if place == response { Part::Response } else { input(place) }))
             .chain(key)
             .collect();
+        columns.iter_mut().for_each(|column| column.most_levels = MOST_LEVELS[usize::from(selection.has_few_levels)]);
         sheet.notes.extend(note);
         let numeric = columns.iter().filter(|column| column.may_hold_numbers()).map(|column| column.place);
         let parser = Values::new(&sheet, &numeric.chain(auxiliary.places()).collect::<Vec<_>>(), format, precedent);

@@ -12,6 +12,7 @@ use crate::linalg::product;
 use crate::local::Process;
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, rms};
+use crate::store::Record;
 
 /// The draws behind the local component's standard deviation, which they give to about an eighth.
 const LOCAL_DRAWS: usize = 32;
@@ -66,6 +67,20 @@ fn at_settings(rows: &Points, grid: &Grid) -> Points {
 fn by_setting(values: &[f64], grid: &Grid) -> Vec<f64> {
     let settings = grid.settings.len();
     (0..settings).map(|at| mean(&values[at..].iter().step_by(settings).copied().collect::<Vec<_>>())).collect()
+}
+
+/// The linear part's partial dependence under some `draws`, by draw and setting. Its terms add up, so one row shows what a setting changes.
+pub fn linear_effects(record: &Record, draws: &[usize], rows: &Points, grid: &Grid) -> Option<Vec<Vec<f64>>> {
+    let linear = record.linear.as_ref()?;
+    let paths = |points: &Points| linear.paths(&record.scaling.inputs, points, record.seed, draws);
+    let own = (0..rows.count()).map(|row| grid.inputs.iter().map(|&j| rows.at(row, j)).collect());
+    let own = Grid { inputs: grid.inputs.clone(), settings: own.collect() };
+    let [set, unset] = [grid, &own].map(|grid| paths(&at_settings(&rows.prefix(1), grid)));
+    let effect = |((set, unset), whole): ((Vec<f64>, Vec<f64>), Vec<f64>)| {
+        let level = mean(&whole) - mean(&unset);
+        set.into_iter().map(|value| value + level).collect()
+    };
+    Some(set.into_iter().zip(unset).zip(paths(rows)).map(effect).collect())
 }
 
 /// The mean of the local component over the rows, at each setting of a grid.

@@ -61,13 +61,13 @@ impl MemberPredictor {
         let draws: Vec<usize> = (0..count).map(|index| all[index * all.len() / count]).collect();
         let central = self.points_of(central, gaps.iter());
         let held = scaling.held(&central);
-        let before = self.means(&draws, &held)?;
+        let before = self.means(&draws, &central)?;
         let noise = |points: &Points, point| {
             scaling.response_model.varying.as_ref().map_or(1.0, |noise| noise.at(points, point))
         };
         let change = |stratum: usize| {
-            let points = scaling.held(&self.completed(&central, gaps, stratum, count));
-            let after = self.means(&draws[stratum..=stratum], &points)?.remove(0);
+            let points = self.completed(&central, gaps, stratum, count);
+            let (after, points) = (self.means(&draws[stratum..=stratum], &points)?.remove(0), scaling.held(&points));
             let of =
                 |point: usize| (after[point] - before[stratum][point], noise(&points, point) / noise(&held, point));
             Ok((0..gaps.len()).map(of).unzip())

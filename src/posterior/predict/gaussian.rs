@@ -87,11 +87,15 @@ impl Predictor<'_> {
 impl MemberPredictor {
     fn gaussians(&self, draws: &[usize], points: &Points) -> Result<Vec<Gaussian>> {
         let certain = |means: Vec<f64>| Gaussian { variances: vec![0.0; means.len()], means, residual: None };
-        match &self.local {
-            _ if points.count() == 0 || draws.is_empty() => Ok(draws.iter().map(|_| certain(Vec::new())).collect()),
-            Some(local) => Ok(local.draws(self, draws, points)?.into_iter().map(certain).collect()),
-            None => draws.par_iter().map(|&draw| self.gaussian(draw, points)).collect(),
-        }
+        let mut all: Vec<Gaussian> = match &self.local {
+            _ if points.count() == 0 || draws.is_empty() => {
+                return Ok(draws.iter().map(|_| certain(Vec::new())).collect());
+            }
+            Some(local) => local.draws(self, draws, points)?.into_iter().map(certain).collect(),
+            None => draws.par_iter().map(|&draw| self.gaussian(draw, points)).collect::<Result<_>>()?,
+        };
+        self.add_to_paths(points, draws, all.iter_mut().map(|own| &mut own.means));
+        Ok(all)
     }
 
     fn gaussian(&self, index: usize, points: &Points) -> Result<Gaussian> {

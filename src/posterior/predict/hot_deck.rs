@@ -29,6 +29,8 @@ pub struct HotDeck {
     /// By variable: its importance, whether every member takes a gap in it, and what the rows say of it once it has been missing.
     importance: Vec<f64>,
     takes_gaps: Vec<bool>,
+    /// By variable: whether it has intercepts. Each level is then one donor, however many rows it has, since a new level is like any other.
+    by_levels: Vec<bool>,
     columns: Vec<OnceLock<Column>>,
 }
 
@@ -115,6 +117,12 @@ impl HotDeck {
             points: run.leader().some_rows(),
             importance,
             takes_gaps: (0..spans.len()).map(takes_gaps).collect(),
+            by_levels: run
+                .scaling()
+                .variables
+                .iter()
+                .map(|own| !own.encoding.is_empty() && run.leader().record.linear.is_some())
+                .collect(),
             columns: spans.iter().map(|_| OnceLock::new()).collect(),
             spans,
         }
@@ -123,6 +131,7 @@ impl HotDeck {
     fn known(&self, variable: usize) -> Vec<usize> {
         let mut known: Vec<usize> = (0..self.rows.len()).filter(|&row| !self.rows[row][variable].is_nan()).collect();
         known.sort_by(|&a, &b| self.rows[a][variable].total_cmp(&self.rows[b][variable]));
+        known.dedup_by(|a, b| self.by_levels[variable] && self.rows[*a][variable] == self.rows[*b][variable]);
         known
     }
 

@@ -42,6 +42,16 @@ impl Law<'_> {
         }
     }
 
+    /// Adds an independent term to f. Unless that is certain, only the moments of the sum are kept.
+    pub fn add(&mut self, mean: f64, variance: f64) {
+        self.shift(mean);
+        if variance > 0.0 {
+            let ([mean, own, noise], tails) =
+                (self.moments(), if let Self::Local { tails, .. } = *self { tails } else { &*GAUSSIAN });
+            *self = Self::Local { mean, variance: own + variance, noise, tails };
+        }
+    }
+
     /// Keeps f at or below a limit.
     pub fn hold_below(&mut self, limit: f64) {
         const NEAR_SDS: f64 = 4.0;

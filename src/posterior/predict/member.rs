@@ -19,6 +19,7 @@ use crate::compute::Discount;
 use crate::data::{Points, TILE, Transform};
 use crate::density::Factored;
 use crate::error::Result;
+use crate::linalg::add_scaled;
 use crate::local::{Process, Tails};
 use crate::model::NOISE;
 use crate::posterior::loo::nystrom_share;
@@ -53,6 +54,8 @@ pub struct MemberPredictor {
     cache: BTreeMap<usize, OnceLock<Arc<PreparedDraw>>>,
     pub discount: Discount,
     pub local: Option<LocalPredictor>,
+    /// By input, once a row has needed them: the standard deviation that f gains for each unit beyond its limits.
+    pub slope_doubts: OnceLock<Vec<f64>>,
     /// Where the draws are evaluated, if not on the CPU.
     pub card: Option<OnCard>,
 }
@@ -115,6 +118,7 @@ impl MemberPredictor {
                     seen.inflation.unwrap_or(nystrom_share(seen.on_scale_of_f()[0], seen.open_sd()))
                 }),
             },
+            slope_doubts: OnceLock::new(),
             card: None,
             place,
             donors,
@@ -156,7 +160,7 @@ impl MemberPredictor {
         self.complete_draws(filled, draws, &mut values)?;
         let row = |row: usize| {
             let f = column(&values, row);
-            let shift = scaling.response_shift(mean(&f), variance(&f).sqrt());
+            let shift = record.response_shift(mean(&f), variance(&f).sqrt());
             let share = scaling.response_model.variance(&points, row, None) / scaling.response_model.usual_variance();
             let noise = |draw: usize| share * record.usual_noise(&self.member.states[draw % total]);
             f.into_iter().zip(draws).map(|(f, &draw)| record.expected(f + shift, noise(draw))).collect()
@@ -166,15 +170,21 @@ impl MemberPredictor {
 
     /// Joint draws on the model's scale, by draw and point.
     pub(super) fn paths_of(&self, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
-        match &self.local {
-            Some(local) => local.draws(self, draws, points),
-            None => self.with_far_inputs_held(points, |points| self.paths(draws, points, Residual::Joint)),
-        }
+        let mut values = match &self.local {
+            Some(local) => local.draws(self, draws, points)?,
+            None => self.with_far_inputs_held(points, |points| self.paths(draws, points, Residual::Joint))?,
+        };
+        self.add_to_paths(points, draws, values.iter_mut());
+        Ok(values)
     }
 
-    /// The mean of f given each of some draws, by draw and point. The points' far inputs are `held`.
-    pub(super) fn means(&self, draws: &[usize], held: &Points) -> Result<Vec<Vec<f64>>> {
-        self.local.as_ref().map_or_else(|| self.composed(draws, held), |local| local.means(self, draws, held))
+    /// The mean of f given each of some draws, by draw and point.
+    pub(super) fn means(&self, draws: &[usize], points: &Points) -> Result<Vec<Vec<f64>>> {
+        let (held, linear) = (&self.member.record.scaling.held(points), self.member.record.linear_means(points));
+        let mut all =
+            self.local.as_ref().map_or_else(|| self.composed(draws, held), |local| local.means(self, draws, held))?;
+        all.iter_mut().for_each(|values| add_scaled(values, 1.0, &linear));
+        Ok(all)
     }
 
     /// The predictive laws at some rows, of which there are no more than a block's.
@@ -193,7 +203,14 @@ impl MemberPredictor {
 
     /// Those on the model's scale, at rows without gaps and before their weights.
     pub(super) fn scaled_laws(&self, points: &Points, wanted: Wanted) -> Result<Vec<Law<'_>>> {
-        let scaling = &self.member.record.scaling;
+        let mut laws = self.sampled_laws(points, wanted)?;
+        self.add_to_laws(points, wanted, &mut laws);
+        Ok(laws)
+    }
+
+    /// The same of the deep part and the local component alone.
+    fn sampled_laws(&self, points: &Points, wanted: Wanted) -> Result<Vec<Law<'_>>> {
+        let record @ Record { scaling, .. } = &self.member.record;
         // The spread moves a mean only under a logarithm, or where that mean is wild.
         if let Some(local) = &self.local
             && wanted == Wanted::Means
@@ -201,7 +218,7 @@ impl MemberPredictor {
         {
             let values = local.means(self, &self.draws.indices, &scaling.held(points))?;
             let means: Vec<f64> = (0..points.count()).map(|row| mean(&column(&values, row))).collect();
-            if means.iter().all(|&mean| scaling.response_shift(mean, 1.0) == 0.0) {
+            if means.iter().all(|&mean| record.response_shift(mean, 1.0) == 0.0) {
                 return Ok(means
                     .into_iter()
                     .map(|mean| Law::Local { mean, variance: 0.0, noise: 0.0, tails: &local.tails })
@@ -215,7 +232,7 @@ impl MemberPredictor {
         let varying = scaling.response_model.varying.as_ref().map(|noise| (noise, scaling.held(points)));
         laws.par_iter_mut().enumerate().for_each(|(row, law)| {
             let [mean, variance, _] = law.moments();
-            law.shift(scaling.response_shift(mean, variance.sqrt()));
+            law.shift(record.response_shift(mean, variance.sqrt()));
             law.scale_noise(varying.as_ref().map_or(1.0, |(noise, held)| noise.at(held, row)));
         });
         Ok(laws)

@@ -1,5 +1,7 @@
 //! Predictions at new rows, from the mixture of a run's members.
 
+mod added;
+mod beyond;
 mod crps;
 mod deep;
 mod draw;
@@ -20,6 +22,7 @@ mod score;
 mod slopes;
 mod thinning;
 
+use std::f64::consts::GOLDEN_RATIO;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -39,6 +42,7 @@ use crate::error::{Result, refuse};
 use crate::memory;
 use crate::stats::dealt;
 use crate::store::Run;
+use beyond::Beyond;
 use gpu::{OnCard, Undecided};
 use hot_deck::{Filled, HotDeck};
 use member::MemberPredictor;
@@ -56,7 +60,7 @@ const FAR_DRAWS: usize = 400;
 const MAX_DRAWS: usize = 100_000;
 
 /// The posterior at one row, in the user's units. f stands for the expected response, such as a probability or a rate. It
-/// includes the local component, if the run has one.
+/// includes the local component and the linear part, if the run has those.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Prediction {
@@ -89,6 +93,8 @@ pub struct Predictor<'a> {
     level: f64,
     /// Each with its weight. The leading member is first.
     members: Vec<(f64, MemberPredictor)>,
+    /// Their weights for later rows, and for far ones.
+    beyond_weights: [Vec<f64>; 2],
     hot_deck: OnceLock<HotDeck>,
     hidden: OnceLock<Hidden>,
     undecided: Option<Undecided>,
@@ -157,12 +163,21 @@ impl<'a> Predictor<'a> {
     }
 
     fn of(run: RunRef<'a>, level: f64, all_draws: bool) -> Result<Self> {
+        let beyond_weights = run.get().beyond_weights();
         let members = run.get().members.par_iter().enumerate().map(|(place, (weight, member))| {
-            Ok((*weight, MemberPredictor::new(member.clone(), place, *weight, all_draws)?))
+            Ok((*weight, MemberPredictor::new(member.clone(), place, weight.max(beyond_weights[0][place]), all_draws)?))
         });
         let members = members.collect::<Result<_>>()?;
-        Self { members, level, run, hot_deck: OnceLock::new(), hidden: OnceLock::new(), undecided: None }
-            .with_level(level)
+        Self {
+            members,
+            beyond_weights,
+            level,
+            run,
+            hot_deck: OnceLock::new(),
+            hidden: OnceLock::new(),
+            undecided: None,
+        }
+        .with_level(level)
     }
 
     /// The run that it predicts from.
@@ -222,11 +237,20 @@ impl<'a> Predictor<'a> {
         let mut all = Vec::new();
         for (block, given) in self.blocks(x)?.zip(self.given_blocks(x, given)?) {
             let filled = Filled::new(self.run(), &self.hot_deck, block);
-            let laws = self.members.iter().map(|(weight, member)| Ok((*weight, member.laws(&filled, given, wanted)?)));
-            let laws = laws.collect::<Result<Vec<_>>>()?;
-            let first = all.len();
-            all.par_extend((0..laws[0].1.len()).into_par_iter().map(|row| {
-                of(first + row, &Predictive::new(laws.iter().map(|(weight, laws)| (*weight, &laws[row])).collect()))
+            let (beyond, mut is_needed) = (self.beyond(&filled.typical), vec![false; self.members.len()]);
+            beyond.iter().flat_map(|&own| self.weights_at(own)).for_each(|(place, _)| is_needed[place] = true);
+            let laws = self.members.iter().zip(is_needed).map(|((_, member), is_needed)| match is_needed {
+                true => member.laws(&filled, given, wanted),
+                false => Ok(Vec::new()),
+            });
+            let (laws, first) = (laws.collect::<Result<Vec<_>>>()?, all.len());
+            all.par_extend(beyond.into_par_iter().enumerate().map(|(row, beyond)| {
+                of(
+                    first + row,
+                    &Predictive::new(
+                        self.weights_at(beyond).map(|(place, weight)| (weight, &laws[place][row])).collect(),
+                    ),
+                )
             }));
         }
         Ok(all)
@@ -253,17 +277,34 @@ impl<'a> Predictor<'a> {
         }
         let values = (x.len() / self.run().scaling().variables.len()) as f64 * count as f64;
         memory::check("drawing the functions", values, "ask for fewer --draws or rows")?;
-        let owners = dealt(&self.run().weights(), count);
         let mut rows = Vec::new();
         let d = self.run().scaling().variables.len();
         for block in self.blocks(x)?.flat_map(|block| block.chunks((HELD / count).max(1) * d)) {
-            let (first, filled) = (rows.len(), Filled::new(self.run(), &self.hot_deck, block));
-            rows.resize(first + block.len() / d, vec![0.0; count]);
-            for (index, (_, member)) in self.members.iter().enumerate().filter(|(index, _)| owners.contains(index)) {
-                let places: Vec<usize> = (0..count).filter(|&draw| owners[draw] == index).collect();
-                for (row, own) in rows[first..].iter_mut().zip(member.joint_draws(&filled, places.len())?) {
-                    places.iter().zip(own).for_each(|(&place, value)| row[place] = value);
+            let filled = Filled::new(self.run(), &self.hot_deck, block);
+            let (mut own, beyond) =
+                (self.dealt_draws(&filled, &self.run().weights(), count)?, self.beyond(&filled.typical));
+            for kind in (0..2).filter(|&kind| beyond.iter().any(|own| own.kind == kind && own.share > 0.0)) {
+                let others = self.dealt_draws(&filled, &self.beyond_weights[kind], count)?;
+                for ((row, other), Beyond { share, .. }) in
+                    own.iter_mut().zip(others).zip(&beyond).filter(|own| own.1.kind == kind)
+                {
+                    let goes_over = |&draw: &usize| (draw as f64 * GOLDEN_RATIO).fract() < *share;
+                    (0..count).filter(goes_over).for_each(|draw| row[draw] = other[draw]);
                 }
+            }
+            rows.extend(own);
+        }
+        Ok(rows)
+    }
+
+    /// So many joint draws by row and draw, from the members by their `weights`.
+    fn dealt_draws(&self, filled: &Filled, weights: &[f64], count: usize) -> Result<Vec<Vec<f64>>> {
+        let owners = dealt(weights, count);
+        let mut rows = vec![vec![0.0; count]; filled.typical.len() / self.run().scaling().variables.len()];
+        for (index, (_, member)) in self.members.iter().enumerate().filter(|(index, _)| owners.contains(index)) {
+            let places: Vec<usize> = (0..count).filter(|&draw| owners[draw] == index).collect();
+            for (row, own) in rows.iter_mut().zip(member.joint_draws(filled, places.len())?) {
+                places.iter().zip(own).for_each(|(&place, value)| row[place] = value);
             }
         }
         Ok(rows)

@@ -1,4 +1,5 @@
 //! The law of each of some rows' responses given one draw: the likelihood, without its power α and without any local component.
+//! A linear part counts by its mean.
 
 use rand::RngExt;
 use rayon::prelude::*;
@@ -14,13 +15,14 @@ use crate::store::Record;
 pub struct RowLaws {
     record: Record,
     pub points: Points,
+    linear: Vec<f64>,
     /// Each row's weight, known noise or exposure, or nothing.
     given: Vec<f64>,
 }
 
 impl RowLaws {
     pub fn new(record: &Record, points: Points, given: Vec<f64>) -> Self {
-        Self { record: Record { local: None, ..record.clone() }, points, given }
+        Self { record: Record { local: None, ..record.clone() }, linear: record.linear_means(&points), points, given }
     }
 
     /// Some figure of each row under a `state`, whose `f` there is given.
@@ -30,7 +32,11 @@ impl RowLaws {
         let row = |row: usize| {
             let given = self.given.get(row).copied();
             // A law takes its variance over at least two values.
-            let mut law = Law::Mixture { values: vec![f[row]; 2], noise_sds: noise_sd[..].into(), gaussian: None };
+            let mut law = Law::Mixture {
+                values: vec![f[row] + self.linear[row]; 2],
+                noise_sds: noise_sd[..].into(),
+                gaussian: None,
+            };
             law.scale_noise(model.variance(&self.points, row, given));
             of(row, ResponseLaw::new(&self.record, law, model.offset(given)))
         };

@@ -23,7 +23,7 @@ const MAX_LINK_RATIO: f64 = 1e120;
 
 /// The posterior of one partial derivative of f at one row, in the response's units per unit of the input.
 ///
-/// The mean is that of the function that the knots carry, with any local component. `sd` also holds the Nyström variance
+/// The mean is that of the function that the knots carry, with any local component and linear part. `sd` also holds the Nyström variance
 /// of the nodes' own slopes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -43,11 +43,11 @@ impl Predictor<'_> {
         let mut rows = Vec::new();
         for block in self.blocks(x)?.flat_map(|block| block.chunks(most)) {
             let typical = self.typical(block);
-            let slopes = self.members.iter().map(|(weight, own)| Ok((*weight, own.slopes(&typical)?)));
-            let slopes = slopes.collect::<Result<Vec<_>>>()?;
+            let slopes = self.members.iter().map(|(_, own)| own.slopes(&typical)).collect::<Result<Vec<_>>>()?;
+            let beyond = self.beyond(&typical);
             let mixed = |variable: usize, row: usize| {
-                let parts =
-                    slopes.iter().map(|(weight, own)| (*weight, own[variable][row].mean, own[variable][row].sd));
+                let parts = self.weights_at(beyond[row]).map(|(place, weight)| (weight, slopes[place][variable][row]));
+                let parts = parts.map(|(weight, own)| (weight, own.mean, own.sd));
                 let [mean, sd] = mixture_moments(parts);
                 scaling.variables[variable].is_numeric().then_some(Slope { mean, sd })
             };
@@ -62,7 +62,8 @@ impl MemberPredictor {
     /// The slopes by variable and row.
     fn slopes(&self, x: &[f64]) -> Result<Vec<Vec<Slope>>> {
         let scaling = &self.member.record.scaling;
-        let points = scaling.held(&scaling.points(x));
+        let free = scaling.points(x);
+        let (points, linear) = (scaling.held(&free), self.member.record.linear_means(&free));
         let n = points.count();
         let spans = spans(&scaling.variables);
         // The work is on the model's scale, at unit speed, so that no square leaves the floats' range.
@@ -87,7 +88,8 @@ impl MemberPredictor {
         let with_links = |draw: usize| -> Result<_> {
             let (state, draw) = (&self.member.states[draw], self.prepared(draw)?);
             let residuals = block.as_ref().map_or(Vec::new(), |block| block.residuals(|x| draw.compose(x)));
-            let links = self.link_slopes(&draw, state, &points, block.as_ref().map(|block| block.means(&residuals)));
+            let links =
+                self.link_slopes(&draw, state, &points, &linear, block.as_ref().map(|block| block.means(&residuals)));
             Ok((state, draw, residuals, links))
         };
         // A link's slope may have any size too, so at each point it counts in units of the first draw's.
@@ -118,10 +120,11 @@ impl MemberPredictor {
         let count = self.draws.indices.len() as f64;
         let mut sums = vec![[0.0; 2]; spans.len() * n];
         let mut residuals = vec![0.0; block.as_ref().map_or(0, |block| block.indices.len())];
-        let mut squared_links = vec![0.0; n];
+        let (mut mean_links, mut squared_links) = (vec![0.0; n], vec![0.0; n]);
         for batch in self.draws.indices.chunks(BATCH) {
             for (slopes, own, links) in batch.par_iter().map(of_draw).collect::<Result<Vec<_>>>()? {
                 add_scaled(&mut residuals, 1.0 / count, &own);
+                add_scaled(&mut mean_links, 1.0 / count, &links);
                 squared_links.iter_mut().zip(links).for_each(|(sum, link)| *sum += link * link / count);
                 for ([sum, squares], slope) in sums.iter_mut().zip(slopes) {
                     *sum += slope;
@@ -133,19 +136,36 @@ impl MemberPredictor {
         let nystrom = self.nystrom_slopes(&points, |variable| {
             Points::from_fn(n, points.dim(), |i, j| direction(i, j, &spans[variable]))
         });
+        let lines: Vec<_> = spans
+            .iter()
+            .enumerate()
+            .map(|(variable, span)| self.linear_slopes(x, &free, variable, span.clone()))
+            .collect();
         let slope = |variable: usize, i: usize| {
             let [sum, squares] = sums[variable * n + i];
             let local = derivatives[variable].as_ref().map_or(0.0, |derivatives| factors[i] * derivatives[i].1);
             let variance = (squares - sum * sum / count).max(0.0) / (count - 1.0)
                 + squared_links[i] * (local + nystrom[variable][i]);
             let scale = saturated(units[i] * speed(i, &spans[variable]) * scaling.response.unit);
-            Slope { mean: saturated(scale * (sum / count)), sd: saturated(scale * variance.sqrt()) }
+            let [line, line_sd] =
+                lines[variable][i].map(|own| saturated(own * scaling.response.unit * units[i] * mean_links[i]));
+            Slope {
+                mean: saturated(scale * (sum / count) + line),
+                sd: saturated((scale * variance.sqrt()).hypot(line_sd)),
+            }
         };
         Ok((0..spans.len()).map(|variable| (0..n).map(|i| slope(variable, i)).collect()).collect())
     }
 
-    /// At each point, the expected response's slope in f under one draw, over the map's unit. `local` has r there.
-    fn link_slopes(&self, draw: &PreparedDraw, state: &State, points: &Points, local: Option<Vec<f64>>) -> Vec<f64> {
+    /// At each point, the expected response's slope in f under one draw, over the map's unit. `linear` has the linear part there, and `local` r.
+    fn link_slopes(
+        &self,
+        draw: &PreparedDraw,
+        state: &State,
+        points: &Points,
+        linear: &[f64],
+        local: Option<Vec<f64>>,
+    ) -> Vec<f64> {
         let record = &self.member.record;
         let model = &record.scaling.response_model;
         if record.scaling.response.transform == Transform::Identity && record.observation() != Observation::Labels {
@@ -153,8 +173,10 @@ impl MemberPredictor {
         }
         let slope = |(i, f): (usize, f64)| {
             let f = record.local.as_ref().zip(local.as_ref()).map_or(f, |(component, r)| component.shrunk(f) + r[i]);
-            record
-                .expected_slope(f, record.usual_noise(state) * model.variance(points, i, None) / model.usual_variance())
+            record.expected_slope(
+                f + linear[i],
+                record.usual_noise(state) * model.variance(points, i, None) / model.usual_variance(),
+            )
         };
         draw.compose(points).into_iter().enumerate().map(slope).collect()
     }

@@ -71,7 +71,7 @@ pub fn choose_maps(
     for (variable, periods) in periods.collect::<Vec<_>>() {
         periods.into_iter().for_each(|period| scaling.add_cycle(variable, period));
     }
-    scaling.holds_far_inputs = true;
+    (scaling.holds_far_inputs, scaling.doubts_far_inputs) = (true, true);
     scaling
 }
 

@@ -19,7 +19,9 @@ const LOG_ODDS: f64 = 5.0;
 const LOG_RATES: f64 = 4.0;
 /// Student-t noise takes a response as no farther out than this on the model's scale, which keeps its square within float32.
 const FARTHEST: f64 = 1e6;
-/// The least σ that it starts with.
+/// What a linear part leaves counts as at least this share of the response's range.
+const LEAST_RESIDUAL: f64 = 1e-7;
+/// The least σ that Student-t noise starts with.
 const MIN_SCALE: f64 = 1e-3;
 
 /// One way to take the response.
@@ -75,6 +77,27 @@ impl Response {
         Self { family, map, model }
     }
 
+    /// The same response, with a map that suits what any linear part leaves of it.
+    pub fn around_linear(mut self, responses: &Responses, spec: &Spec) -> Self {
+        let Some(linear) = &responses.linear else { return self };
+        let observation = self.observation();
+        self.map.unit = match self.family.map(Family::support) {
+            Some(Support::Binary) => LOG_ODDS,
+            Some(Support::Counts) => LOG_RATES,
+            None | Some(Support::Real) => {
+                self.map.normalise();
+                let residual =
+                    |(row, own): (usize, &f64)| self.map.to_model(self.count(responses, row)) - own / self.map.unit;
+                let residuals: Vec<f64> = linear.iter().enumerate().map(residual).collect();
+                let [low, high] =
+                    if observation.is_robust() { bulk(&residuals) } else { range_of(residuals.into_iter()) };
+                self.map.unit * high.max(-low).max(LEAST_RESIDUAL)
+            }
+        } / spec.reach.unwrap_or(RESPONSE_REACH);
+        self.map.centre *= f64::from(!self.family.is_some_and(Family::has_link));
+        self
+    }
+
     /// This first choice taken as an `earlier` fit took its own responses, unless it or these rule that out.
     pub fn like(&self, earlier: &Self, responses: &Responses, spec: &Spec) -> Option<Self> {
         let (own, kept) = (self.observation(), earlier.observation());
@@ -91,12 +114,12 @@ impl Response {
         })
     }
 
-    fn exposure(&self, responses: &Responses, row: usize) -> f64 {
+    pub fn exposure(&self, responses: &Responses, row: usize) -> f64 {
         self.model.offset(responses.auxiliary.offset.as_ref().map(|offsets| offsets[row])).exp()
     }
 
     /// A row's response, or whether it is an event.
-    fn count(&self, responses: &Responses, row: usize) -> f64 {
+    pub fn count(&self, responses: &Responses, row: usize) -> f64 {
         self.model.event.map_or(responses.y[row], |event| f64::from(u8::from(responses.y[row] == event.codes[1])))
     }
 
@@ -114,7 +137,8 @@ impl Response {
 
         let precision = |row: usize| 1.0 / self.model.variance(&x, row, given.map(|values| values[row]));
         let precisions = self.model.has_precisions().then(|| (0..n).map(precision).collect());
-        let scaled = (0..n).map(|row| self.map.to_model(self.count(responses, row)));
+        let linear = |row: usize| responses.linear.as_ref().map_or(0.0, |values| values[row]);
+        let scaled = (0..n).map(|row| self.map.to_model(self.count(responses, row)) - linear(row) / self.map.unit);
         let Some(family) = self.family else {
             let known = self.model.precision_from.filter(|_| responses.auxiliary.noise.is_some());
             let likelihood = known.map(|[sd, _]| Likelihood::Gaussian { known_sd: Some(sd / self.map.unit) });
@@ -125,8 +149,9 @@ impl Response {
             let rate = self.mean_rate(responses);
             let guess =
                 |row: usize| self.map.to_model((y[row] / self.exposure(responses, row) + rate) / 2.0).clamp(-1.0, 1.0);
-            let guesses = (0..n).map(guess).collect();
-            let offsets = (0..n).map(|row| self.map.centre + self.exposure(responses, row).ln()).collect();
+            let guesses = if responses.linear.is_some() { vec![0.0; n] } else { (0..n).map(guess).collect() };
+            let offsets =
+                (0..n).map(|row| self.map.centre + self.exposure(responses, row).ln() + linear(row)).collect();
             let link = Some(Link { unit: self.map.unit, offsets });
             (Observed::new(y, given.map(|weights| weights[..n].to_vec()), link), guesses, Likelihood::FIRST_DISPERSION)
         } else {

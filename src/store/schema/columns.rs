@@ -18,6 +18,8 @@ stored! {
         schema: Option<data::Schema> => schema,
         #[serde(default)]
         holds_far_inputs: bool => holds_far_inputs,
+        #[serde(default)]
+        doubts_far_inputs: bool => doubts_far_inputs,
     }
 
     #[derive(Default)]
@@ -76,6 +78,8 @@ stored! {
         encoding: Vec<f64> => encoding,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         identifier: bool => identifier,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        time: bool => time,
     }
 
     struct Column for data::ColumnMap {

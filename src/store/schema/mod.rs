@@ -89,6 +89,7 @@ stored! {
         #[serde(default)]
         outlying_responses: (usize, Vec<Outlier>) => outlying_responses,
         local: Option<Local> => local,
+        linear: Option<crate::linear::LinearPart> => linear,
         table: Option<String> => table,
         #[serde(default)]
         effects: super::Effects => effects,

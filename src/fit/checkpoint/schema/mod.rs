@@ -19,7 +19,8 @@ use crate::sampler::warmup::{self, WarmupSnapshot};
 use crate::store::schema::{Column, Depth, Family, Jitter, Model, ResponseModel, Scaling, Shape, Stats, Tally};
 use crate::store::stored::{Stored, stored, stored_newtype};
 use crate::{
-    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Local, Members, Noise, Prior, Scale, Size, Tau, Transform,
+    Arithmetic, Compress, Device, Effort, Knots, Likelihood, Linear, Local, Members, Noise, Prior, Scale, Size, Tau,
+    Transform,
 };
 use chain::Chain;
 use table::{HeldTable, Origin};
@@ -69,6 +70,8 @@ stored! {
         plain: bool => plain,
         #[serde(default)]
         local: Local => local,
+        #[serde(default)]
+        linear: Linear => linear,
         #[serde(default)]
         effort: Effort => effort,
         #[serde(default = "before_ensembles")]

@@ -75,17 +75,19 @@ pub struct Selection {
     /// How earlier versions could also say [`Missing::Drop`].
     #[serde(default, skip_serializing)]
     drop_missing: bool,
+    #[serde(default)]
+    many_levels: bool,
 }
 
 impl Stored for Selection {
     type Live = data::Selection;
 
     fn store(live: &Self::Live) -> Self {
-        Self { selection: live.clone(), drop_missing: false }
+        Self { selection: live.clone(), drop_missing: false, many_levels: !live.has_few_levels }
     }
 
     fn restore(self) -> Self::Live {
         let missing = if self.drop_missing { Missing::Drop } else { self.selection.missing };
-        data::Selection { missing, ..self.selection }
+        data::Selection { missing, has_few_levels: !self.many_levels, ..self.selection }
     }
 }
