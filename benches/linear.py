@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -129,23 +129,31 @@ def accuracy(arguments: argparse.Namespace) -> None:
         print(name, *(f"{own:.3g}" for own in rows.mean(0)), " ".join(f"{own:.3g}" for own in rows[:, 0]), sep=" | ", flush=True)
 
 
-def cost(arguments: argparse.Namespace) -> None:
-    rng, rows = np.random.default_rng(0), arguments.rows
+def write_levels(folder: Path, rows: int) -> Floats:
+    """Returns f at the test rows."""
+    rng = np.random.default_rng(0)
     level, x = rng.integers(rows // 10, size=rows + 2000), rng.random((4, rows + 2000)).round(5)
-    f = rng.standard_normal(rows // 10)[level] + 4 * np.sin(6 * x[0] * x[1]) + 2 * x[2]
+    f: Floats = rng.standard_normal(rows // 10)[level] + 4 * np.sin(6 * x[0] * x[1]) + 2 * x[2]
     table = {**dict(zip("abcd", x, strict=True)), "site": np.char.add("s", level.astype(str))}
     table["y"] = (f + 0.3 * rng.standard_normal(len(f))).round(4)
+    write(folder / "train.csv", table, slice(rows))
+    write(folder / "test.csv", table, slice(rows, None))
+    return f[rows:]
+
+
+def cost(arguments: argparse.Namespace) -> None:
     print("fit | seconds | peak MiB | RMSE of f")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        write(folder / "train.csv", table, slice(rows))
-        write(folder / "test.csv", table, slice(rows, None))
+        # A child's peak memory starts at its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            f = pool.submit(write_levels, folder, arguments.rows).result()
         for name, flags in [("with the levels", ""), ("without that column", "--ignore site")]:
             start, words = time.monotonic(), shlex.split(f"fit train.csv --device cpu --overwrite {flags} {arguments.fit}")
             with subprocess.Popen([PROGRAM, *words], cwd=folder, stdout=subprocess.DEVNULL) as fit:
                 peak = os.wait4(fit.pid, 0)[2].ru_maxrss // 1024
             seconds, means = time.monotonic() - start, columns(dhgp(folder, "predict run test.csv --mean-only"))["mean"]
-            print(f"{name} | {seconds:.0f} | {peak} | {np.sqrt(np.mean((means - f[rows:]) ** 2)):.3f}", flush=True)
+            print(f"{name} | {seconds:.0f} | {peak} | {np.sqrt(np.mean((means - f) ** 2)):.3f}", flush=True)
 
 
 def main() -> None:

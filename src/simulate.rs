@@ -10,6 +10,7 @@ use crate::data::{Format, Points, RowReader};
 use crate::density::Factored;
 use crate::error::{Error, Result, refuse};
 use crate::knots;
+use crate::linalg::add_scaled;
 use crate::memory;
 use crate::model::{Model, NOISE, Prior, Shape, Span, normal};
 use crate::options::{Changes, Knots, Noise, Options, Size, Spec, Transform};
@@ -117,7 +118,7 @@ impl Simulator {
         Self::of(inputs, x, setting, options)
     }
 
-    /// The prior of a run's leading member, without any local component, in the user's units. It is at the rows of a file, or else at
+    /// The prior of a run's leading member, without any local component and around the mean of any linear part, in the user's units. It is at the rows of a file, or else at
     /// the training rows that the run keeps. Of the `options` only the seed, the knots and the [changes](Options::changes) count.
     pub fn like(run: &Run, at: Option<&Path>, options: &Options) -> Result<Self> {
         options.validate()?;
@@ -199,7 +200,8 @@ impl Simulator {
         let factored = Factored::at_knots(model, &state).ok_or_else(|| {
             Error::Numerical("a Gram matrix of the draw cannot be factored; try another --tau".into())
         })?;
-        let f = factored.compose(0, &self.x);
+        let mut f = factored.compose(0, &self.x);
+        self.like.iter().for_each(|(_, laws)| add_scaled(&mut f, 1.0, &laws.linear_means()));
         let noise_sd = model.likelihood.known_sd().unwrap_or(state.values[NOISE].exp());
         let layer = |layer: usize| shape.layer_slots(layer).map(|slot| state.bandwidths(&slot)).collect();
         let (y, f) = match &self.like {

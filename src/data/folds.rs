@@ -50,16 +50,30 @@ impl Folds {
         Self { predicted: (0..count).map(predicted).collect(), of_rows }
     }
 
-    /// The rows outside a fold in rising order, thinned evenly to at `most` so many.
-    pub fn others(&self, fold: usize, most: usize) -> Vec<usize> {
-        let mut rows: Vec<usize> =
-            (0..self.of_rows.len()).filter(|&row| usize::from(self.of_rows[row]) != fold).collect();
-        if rows.len() > most {
-            rows = rows.partial_shuffle(&mut stream(0, Purpose::Folds, 1 + fold), most).0.to_vec();
-            rows.sort_unstable();
-        }
+    /// The `table`'s rows outside a fold in rising order, thinned to at `most` so many. Under a category of very many levels, the rows
+    /// of the fold's own levels come first, so that those are as well known as they will be.
+    pub fn others(&self, table: &Table, fold: usize, most: usize) -> Vec<usize> {
+        let rows = (0..self.of_rows.len()).filter(|&row| usize::from(self.of_rows[row]) != fold);
+        let levels = |j: &usize| table.variables[*j].levels.len();
+        let finest = (0..table.variables.len()).filter(|j| levels(j) > MAX_ROWS).max_by_key(levels);
+        let level = |row: usize| finest.map_or(0, |j| table.row(row)[j] as usize);
+        let mut is_predicted = vec![false; finest.as_ref().map_or(1, levels)];
+        self.predicted[fold].iter().for_each(|&(row, _)| is_predicted[level(row)] = true);
+        let (first, rest) = rows.partition(|&row| is_predicted[level(row)]);
+        let mut rows = some_rows(first, most, fold);
+        rows.extend(some_rows(rest, most - rows.len(), fold));
+        rows.sort_unstable();
         rows
     }
+}
+
+/// At `most` so many of some `rows`, in rising order. Each `index` makes another random choice.
+pub fn some_rows(mut rows: Vec<usize>, most: usize, index: usize) -> Vec<usize> {
+    if rows.len() > most {
+        rows = rows.partial_shuffle(&mut stream(0, Purpose::Folds, 1 + index), most).0.to_vec();
+        rows.sort_unstable();
+    }
+    rows
 }
 
 /// For each row, the first of its copies. Rows are copies if all the rows with their inputs have one response.

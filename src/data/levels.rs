@@ -25,8 +25,7 @@ pub fn condensed(table: &Table, index: usize, keeps_levels: bool) -> Variable {
     let share = pooled.iter().map(|&level| counts[level]).sum::<usize>() as f64 / table.rows() as f64;
     let has_many =
         counts.len() > MAX_INDICATORS && (counts.len() - pooled.len() >= MAX_INDICATORS || share > MAX_POOLED_SHARE);
-    if has_many || (keeps_levels && pooled.len() > 1) {
-        return Variable { encoding: vec![0.0; counts.len()], ..variable };
-    }
-    if pooled.len() > 1 { Variable { pooled, ..variable } } else { variable }
+    let pooled = if pooled.len() > 1 && !has_many { pooled } else { Vec::new() };
+    let has_intercepts = has_many || (keeps_levels && !pooled.is_empty());
+    Variable { encoding: vec![0.0; if has_intercepts { counts.len() } else { 0 }], pooled, ..variable }
 }

@@ -21,7 +21,7 @@ mod zone;
 pub use blocks::{Blocks, subject_note};
 pub use bulk::bulk;
 pub use column_map::{ColumnMap, Transform};
-pub use folds::{Folds, first_copies};
+pub use folds::{Folds, first_copies, some_rows};
 pub use levels::condensed;
 pub use litter::is_litter;
 pub use observed::{Link, Observed};

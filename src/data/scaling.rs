@@ -1,7 +1,5 @@
 //! Maps between the user's units and the model's.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 
 use super::column_map::widened;
@@ -178,12 +176,20 @@ impl Scaling {
         points.clone().map(|j, value| value.max(limits[j][0]).min(limits[j][1]))
     }
 
-    /// The reverse of `points`, for one row. A category takes its nearest level.
-    pub fn user_row(&self, row: &[f64]) -> Vec<f64> {
-        let value = |(variable, span): (&Variable, Range<usize>)| {
-            variable.value(|input| self.inputs[span.start + input].to_user(row[span.start + input]))
-        };
-        self.variables.iter().zip(spans(&self.variables)).map(value).collect()
+    /// The reverse of `points`, by row. A category takes its nearest level.
+    pub fn user_rows(&self, points: &Points) -> Vec<Vec<f64>> {
+        let mut rows = vec![Vec::with_capacity(self.variables.len()); points.count()];
+        for (variable, span) in self.variables.iter().zip(spans(&self.variables)) {
+            let order = variable.encoded_order();
+            for (i, row) in rows.iter_mut().enumerate() {
+                row.push(
+                    variable.value(&order, |input| {
+                        self.inputs[span.start + input].to_user(points.at(i, span.start + input))
+                    }),
+                );
+            }
+        }
+        rows
     }
 
     /// The first of a row's values that is no category's, and is `unusual` for its column.

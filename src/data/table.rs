@@ -6,6 +6,7 @@ use std::path::Path;
 use super::{Auxiliary, Blocks, Column, Format, Numbers, Origin, Responses, Schema, Selection, Source, Unit, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
+use crate::stats::distinct;
 
 pub const MOST_ROWS: usize = 1_000_000_000;
 /// The further copies of a table that a fit may hold: the shuffled rows, and their subsets.
@@ -291,6 +292,14 @@ impl Table {
     /// The variable along which later rows will be predicted.
     pub(crate) fn time(&self) -> Option<usize> {
         super::variable::time_among(&self.variables, self.schema.as_ref())
+    }
+
+    /// The different values of that variable in rising order, without any far ones.
+    pub(crate) fn usual_times(&self, time: usize) -> Vec<f64> {
+        let mut times = distinct(&Vec::from_iter(self.column(time).into_iter().filter(|own| !own.is_nan())));
+        let [low, high] = if times.is_empty() { [0.0; 2] } else { super::bulk(&times) };
+        times.retain(|own| (low..=high).contains(own));
+        times
     }
 
     /// The number of rows.

@@ -19,7 +19,7 @@ pub struct Variable {
     pub imputed: Option<f64>,
     /// The cycles that a fit found along a number. Each gives the model a sine and a cosine after the number and its indicator.
     pub cycles: usize,
-    /// The rare levels, in increasing order. They share the last indicator.
+    /// The rare levels, in increasing order. They share the last indicator, if there are indicators. A new level is read as the first.
     pub pooled: Vec<usize>,
     /// If the category has many levels, the number that the model sees of each: its random intercept, or in format 2 its mean response.
     pub encoding: Vec<f64>,
@@ -78,14 +78,26 @@ impl Variable {
         (0..self.width()).map(move |input| self.input(value, input))
     }
 
-    /// The reverse of that. A category takes the first of its nearest levels.
-    pub fn value(&self, inputs: impl Fn(usize) -> f64) -> f64 {
-        let nearest = |distance: &dyn Fn(usize) -> f64| {
-            (0..self.levels.len()).min_by(|&a, &b| distance(a).total_cmp(&distance(b))).unwrap_or(0) as f64
-        };
+    /// The first level of each number in its encoding, by rising number.
+    pub fn encoded_order(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.encoding.len()).collect();
+        order.sort_by(|&a, &b| self.encoding[a].total_cmp(&self.encoding[b]));
+        order.dedup_by_key(|level| self.encoding[*level]);
+        order
+    }
+
+    /// The reverse of `expand`, given that `order`. A category takes the first of its nearest levels.
+    pub fn value(&self, order: &[usize], inputs: impl Fn(usize) -> f64) -> f64 {
+        let distance = |level: usize| -inputs(self.indicator(level));
         match self.imputed {
-            _ if self.has_indicators() => nearest(&|level| -inputs(self.indicator(level))),
-            _ if !self.encoding.is_empty() => nearest(&|level| (self.encoding[level] - inputs(0)).abs()),
+            _ if self.has_indicators() => {
+                (0..self.levels.len()).min_by(|&a, &b| distance(a).total_cmp(&distance(b))).unwrap_or(0) as f64
+            }
+            _ if !order.is_empty() => {
+                let (input, next) = (inputs(0), order.partition_point(|&level| self.encoding[level] < inputs(0)));
+                let [below, above] = [order[next.saturating_sub(1)], order[next.min(order.len() - 1)]];
+                (if input - self.encoding[below] < self.encoding[above] - input { below } else { above }) as f64
+            }
             Some(_) if inputs(1) > 0.5 => f64::NAN,
             _ if self.is_numeric() => inputs(0),
             _ => inputs(0).round(),

@@ -172,8 +172,7 @@ pub fn attributes(Member { record, .. }: &Member) -> Map<String, Value> {
 
 /// The probe rows as `predict` takes them, row after row.
 fn probe_rows(member: &Member) -> Vec<f64> {
-    let scaling = &member.record.scaling;
-    member.record.probe_rows.chunks(scaling.inputs.len()).flat_map(|row| scaling.user_row(row)).collect()
+    member.record.scaling.user_rows(&member.record.probe_points()).concat()
 }
 
 /// Every draw's Sobol indices, on the rows that the run keeps. The fit measured only some of the draws.

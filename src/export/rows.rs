@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::quantities::{Dimension, Kind, Labels, Quantity, real};
 use crate::data::Table;
 use crate::error::{Result, refuse};
+use crate::linalg::add_scaled;
 use crate::posterior::{RowLaws, factored};
 use crate::random::{Purpose, stream};
 use crate::store::Member;
@@ -34,7 +35,15 @@ pub fn quantities<'a>(member: &'a Member, table: &Table) -> Result<[Quantity<'a>
         Rc::new(RowLaws::new(record, scaling.rows(table, &order).x, table.given(&scaling.response_model, &order)));
     // The posterior group has factored every draw by the time that these are asked for.
     let f = move |laws: &RowLaws, draw: usize| {
-        factored(member, draw).map_or(vec![f64::NAN; laws.points.count()], |function| function.compose(0, &laws.points))
+        let mut f = factored(member, draw)
+            .map_or(vec![f64::NAN; laws.points.count()], |function| function.compose(0, &laws.points));
+        // Its own draws let importance sampling take a row out of the linear part too.
+        for linear in
+            record.linear.iter().flat_map(|own| own.paths(&scaling.inputs, &laws.points, record.seed, &[draw]))
+        {
+            add_scaled(&mut f, 1.0, &linear);
+        }
+        f
     };
     let rows = vec![Dimension {
         name: "row",

@@ -2,10 +2,9 @@
 
 use super::placement::Place;
 use super::trials::Trials;
-use crate::data::Table;
+use crate::data::{Table, some_rows};
 use crate::error::{Error, Result};
 use crate::options::{MemberSize, Recipe};
-use crate::stats::distinct;
 use crate::store::Stack;
 
 /// Each span has one in so many of the different times.
@@ -18,13 +17,12 @@ const MAX_ROWS: usize = 1000;
 
 /// For each origin: the rows up to it, and some in the span after it.
 fn origins(table: &Table, time: usize) -> Vec<[Vec<usize>; 2]> {
-    let values = table.column(time);
-    let times = distinct(&values.iter().copied().filter(|own| !own.is_nan()).collect::<Vec<_>>());
+    let (values, times) = (table.column(time), table.usual_times(time));
     let end = |spans: usize| times[times.len() - 1 - spans * (times.len() / SPANS)];
     let origin = |spans: usize| {
         let (later, seen): (Vec<usize>, _) = (0..values.len()).partition(|&row| values[row] > end(spans + 1));
         let span: Vec<usize> = later.into_iter().filter(|&row| values[row] <= end(spans)).collect();
-        [seen, span.iter().copied().step_by(span.len().div_ceil(MAX_ROWS)).collect()]
+        [seen, some_rows(span, MAX_ROWS, spans)]
     };
     (0..ORIGINS[usize::from(table.rows() > SHORT_ROWS)]).filter(|_| times.len() >= SPANS).map(origin).collect()
 }

@@ -2,7 +2,7 @@
 //! so no checkpoint holds them.
 
 use super::prepare::Prepared;
-use crate::data::{ColumnMap, RESPONSE_REACH};
+use crate::data::{ColumnMap, RESPONSE_REACH, spans};
 use crate::error::Result;
 use crate::linalg::add_scaled;
 use crate::linear::{Fit, Problem};
@@ -15,6 +15,7 @@ use crate::search::{Choice, Response};
 const STARTS: usize = 2;
 /// A far response counts as no farther out than this many times half the range of the others.
 const FARTHEST: f64 = 1e6;
+const ROUNDING: f64 = 1e-9;
 
 impl Prepared {
     /// Fits it before the search, if there is any to fit, under the way to take the `response` that the member will have.
@@ -56,25 +57,31 @@ impl Prepared {
             given => 1.0 / model.given_variance(given),
         };
         let y = rows.clone().map(|row| response.count(responses, row));
+        // A mistyped date would alone fix the trend at its end.
+        let (mut x, mut weights) = (data.x.clone(), Vec::from_iter(rows.clone().map(weight)));
+        let time = scaling.time().map(|time| spans(&scaling.variables)[time].start);
+        if let Some(input) = time.filter(|&input| scaling.inputs[input].bulk.is_some()) {
+            for row in rows.clone().filter(|&row| data.x.at(row, input).abs() > 1.0 + ROUNDING) {
+                x.set(row, input, 0.0);
+                weights[row] *= ROUNDING;
+            }
+        }
         let problem = Problem {
-            x: &data.x,
+            x: &x,
             scaling,
             categories,
             family: response.family,
             y: y.map(|y| if has_link { y } else { map.to_model(y).clamp(-FARTHEST, FARTHEST) }).collect(),
-            weights: rows.clone().map(weight).collect(),
+            weights,
             exposures: rows.map(|row| response.exposure(responses, row).ln()).collect(),
             deep,
             is_added: spec.linear == Linear::Yes,
             is_in_sample: responses.auxiliary.noise.is_some() || matches!(spec.noise, Noise::Known(_)),
         };
-        let Fit { mut part, values, encodings } = problem.fit(spec.model_seed)?;
+        let Fit { part, values, encodings } = problem.fit(spec.model_seed)?;
         for (category, [of_levels, of_rows]) in self.categories.iter().zip(encodings) {
             self.scaling.variables[category.variable].encoding = of_levels;
             self.data.x.set_column(category.input, of_rows);
-        }
-        if spec.is_noise_free() {
-            part.make_certain();
         }
         self.responses.linear = part.is_added().then(|| values.into_iter().map(|own| map.unit * own).collect());
         self.linear = Some((part, map.unit));

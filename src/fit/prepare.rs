@@ -83,7 +83,8 @@ pub fn prepare([table, whole]: [&Table; 2], spec: &Spec, chosen: Option<&Scaling
     let category = |(variable, span): (usize, Range<usize>)| {
         let levels = scaling.variables[variable].encoding.len();
         let of_rows = || order.iter().map(|&row| table.row(row)[variable] as u32).collect();
-        (levels > 0).then(|| Category { variable, input: span.start, levels, of_rows: of_rows() })
+        let new_level = scaling.variables[variable].pooled.first().copied();
+        (levels > 0).then(|| Category { variable, input: span.start, levels, new_level, of_rows: of_rows() })
     };
     let categories = spans(&scaling.variables).into_iter().enumerate().filter_map(category).collect();
     let mut prepared = Prepared {
@@ -148,6 +149,12 @@ pub fn rescaled(old: &Scaling, table: &Table, spec: &Spec) -> Option<Scaling> {
         .iter_mut()
         .zip(&old.inputs)
         .for_each(|(new, old)| *new = ColumnMap { transform: old.transform, bulk: old.bulk, ..new.clone() });
+    // Later rows are no outliers.
+    if let Some((time, [_, last])) =
+        old.time().and_then(|time| Some((time, new.inputs[spans(&old.variables)[time].start].bulk.as_mut()?)))
+    {
+        *last = table.usual_times(time).last().map_or(*last, |newest| newest.max(*last));
+    }
     if spec.scale == Scale::Auto {
         new = new.onto(spec.reach.unwrap_or(RESPONSE_REACH));
     }
@@ -170,7 +177,7 @@ fn notes(scaling: &Scaling) -> impl Iterator<Item = String> {
     let notes = [
         those(&|variable, _| variable.identifier, "left out as an identifier, unless --inputs names it"),
         those(&|variable, ignored| ignored && !variable.identifier, "left out as a constant"),
-        those(&|variable, _| !variable.pooled.is_empty(), "rare levels are pooled in"),
+        those(&|variable, _| !variable.pooled.is_empty() && variable.has_indicators(), "rare levels are pooled in"),
         those(&|variable, _| !variable.encoding.is_empty(), "the levels count by their random intercepts in"),
     ];
     notes.into_iter().flatten()

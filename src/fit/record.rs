@@ -48,10 +48,12 @@ impl Sampled<'_> {
         let part = local.as_ref().map_or(LocalPart::None, form);
         let depth = Span { low: plan.shapes[0].depth(), high: plan.deepest().depth() };
         let mut linear = linear.cloned();
+        // A dispersion is on the scale of the link.
+        let unit = if choice.model.likelihood.has_link() { scaling.response.unit.recip() } else { 1.0 };
         let share = local.as_ref().map_or(1.0, |local| local.noise_share);
         let noises: Vec<f64> = draws.states.iter().map(|state| (share * state.values[NOISE].exp()).powi(2)).collect();
         let noise = if choice.model.likelihood.sampled().is_empty() { f64::INFINITY } else { mean(&noises) };
-        linear.iter_mut().for_each(|own| own.leave_noise(noise, part == LocalPart::Whole));
+        linear.iter_mut().for_each(|own| own.leave_noise(noise * unit.powi(2), part == LocalPart::Whole));
         let record = Record {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             seed: spec.seed,

@@ -163,7 +163,7 @@ fn growth_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
     let has_gained = error < (1.0 - rules.least_gain) * rmse(&after.rows, &old)
         && gains(&after.rows, &new, &old, rules.growth_errors);
     // A trend makes any error look small.
-    let may_gain = is_clean(trials, after) && after.time.is_none() && after.sound_line().is_none();
+    let may_gain = is_clean(trials, after) && after.time.is_none() && !after.is_linear;
     let goes_on = after.entries.iter().any(|entry| entry.recipe.size == size) && (has_gained || may_gain);
     run.stack.iter_mut().filter(|_| goes_on).for_each(|stack| stack.round = Round::Growth);
     Ok(run)

@@ -215,7 +215,7 @@ impl<'a> Trials<'a> {
         number: usize,
         place: Place,
     ) -> Result<Vec<Forecast>> {
-        let seen: Vec<usize> = earlier.iter().copied().step_by(earlier.len().div_ceil(MAX_TRIAL_ROWS).max(1)).collect();
+        let seen = data::some_rows(earlier.clone(), MAX_TRIAL_ROWS, 0);
         let table = &self.part(&seen)?;
         let view = View { table: Cow::Borrowed(table), whole: Some(table), warm: None };
         self.predict(&Arc::new(self.fit(view, recipe, number, place)?.0.swap_remove(0)), [&seen, later])
@@ -231,8 +231,11 @@ impl<'a> Trials<'a> {
         number: usize,
         place: Place,
     ) -> Result<Vec<Trial>> {
-        let seen =
-            self.folds.others(fold, if recipe.size == Some(MemberSize::Large) { usize::MAX } else { MAX_TRIAL_ROWS });
+        let seen = self.folds.others(
+            self.table,
+            fold,
+            if recipe.size == Some(MemberSize::Large) { usize::MAX } else { MAX_TRIAL_ROWS },
+        );
         let table = self.part(&seen)?;
         let warm = from.map(|own| Warm::new(own, None, own.record.scaling.clone(), own.record.chains, Role::Settles));
         let view = View { table: Cow::Owned(table), whole: Some(self.table), warm };

@@ -152,20 +152,25 @@ fn admits(record: &Record, table: &Table) -> bool {
 }
 
 /// The `stack` with the table's new rows first among its held-out ones. No member has seen those, but with blocks they may be
-/// of a known subject, and then say nothing of new ones.
+/// of a known subject, and then say nothing of new ones. Those after the last time join the last span.
 fn with_new_rows(run: &Run, stack: &Stack, table: &Table) -> Result<Stack> {
     let new = (run.leader().record.rows..table.rows()).take(CHECKED_ROWS).filter(|_| table.blocks.is_none());
-    let rows: Vec<usize> = new.collect();
-    let mut stack = stack.clone();
+    let (later, rows): (Vec<usize>, Vec<usize>) = new.partition(|&row| run.is_later(table.row(row)));
+    let (mut stack, has_spans) = (stack.clone(), !stack.later_rows.is_empty());
     for entry in &mut stack.entries {
         let is_own = |member: &Arc<Member>| !stack.is_ensemble || member.record.recipe == Some(entry.recipe);
-        let own = run.members.iter().map(|(_, member)| member.clone()).filter(is_own).collect();
-        entry
-            .forecasts
-            .splice(..0, forecasts(own, table, &rows, &table.inputs_of(rows.iter().copied()), stack.has_counts)?);
+        let own: Vec<_> = run.members.iter().map(|(_, member)| member.clone()).filter(is_own).collect();
+        let predict = |rows: &[usize]| {
+            forecasts(own.clone(), table, rows, &table.inputs_of(rows.iter().copied()), stack.has_counts)
+        };
+        entry.forecasts.splice(..0, predict(&rows)?);
+        if !(has_spans && entry.ahead.is_empty()) {
+            entry.ahead.splice(..0, predict(&later)?);
+        }
     }
     let event = run.scaling().response_model.event;
     stack.rows.splice(..0, rows.iter().map(|&row| held_out(table, event, row, row)));
+    stack.later_rows.splice(..0, later.iter().map(|&row| held_out(table, event, row, 0)));
     Ok(stack)
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use faer::{Mat, MatRef};
 
+use super::intercepts::Posterior;
 use super::terms::{Block, Design};
 use super::{Noise, VARIANCES};
 use crate::error::{Error, Result};
@@ -30,7 +31,8 @@ pub struct Dense {
     priors: Vec<f64>,
     /// The prior probability that a slope is not 0.
     inclusion: f64,
-    /// The weighted cross product of the design.
+    /// The design as it is fitted, and its cross product.
+    whitened: Mat<f64>,
     gram: Mat<f64>,
     mean: Vec<f64>,
     /// W, for the posterior covariance WᵀW.
@@ -41,6 +43,12 @@ pub struct Dense {
 
 fn singular() -> Error {
     Error::Numerical("the linear part's equations cannot be solved".into())
+}
+
+/// Gives some `values` of the first rows errors that are independent and of one size.
+pub fn whiten(values: &mut [f64], weights: &[f64], intercepts: Option<&Posterior>) {
+    intercepts.into_iter().for_each(|own| own.demean(values, weights));
+    values.iter_mut().zip(weights).for_each(|(value, weight)| *value *= weight.sqrt());
 }
 
 impl Dense {
@@ -65,13 +73,14 @@ impl Dense {
             Block::Constant => CONSTANT_VARIANCE,
             Block::Slopes => spread / slopes as f64,
             Block::Levels(_) | Block::Trend | Block::Season(_) => spread,
-            Block::Steps | Block::SeasonSteps(_) => 0.06 * spread,
+            Block::Steps | Block::SeasonTrends(_) | Block::SeasonSteps(_) => 0.06 * spread,
             Block::Bends => 0.25 * spread,
         };
         Ok(Self {
             variances: blocks.iter().map(|&block| (block, first(block))).collect(),
             priors: blocks.iter().map(|&block| first(block)).collect(),
             inclusion: 0.5,
+            whitened: Mat::new(),
             gram: Mat::new(),
             mean: Vec::new(),
             whitener: Mat::new(),
@@ -86,16 +95,17 @@ impl Dense {
         self.blocks.len()
     }
 
-    pub fn weigh(&mut self, weights: &[f64]) {
-        let roots = faer::Col::from_fn(self.design.nrows(), |row| weights[row].sqrt());
-        self.gram = cross_product((roots.as_diagonal() * &self.design).as_ref());
+    /// Takes the rows' `weights`, and integrates out the `intercepts` of a category.
+    pub fn weigh(&mut self, weights: &[f64], intercepts: Option<&Posterior>) {
+        self.whitened = self.design.clone();
+        (0..self.columns()).for_each(|k| whiten(self.whitened.col_as_slice_mut(k), weights, intercepts));
+        self.gram = cross_product(self.whitened.as_ref());
     }
 
-    /// Fits the `values` under the `weights` that it was last given, after so many `updates` of the variances. Other terms have
-    /// taken `spent` degrees of freedom of these rows.
-    pub fn fit(&mut self, [values, weights]: [&[f64]; 2], noise: &mut Noise, spent: f64, updates: usize) -> Result<()> {
-        let weighted: Vec<f64> = values.iter().zip(weights).map(|(value, weight)| value * weight).collect();
-        let (sums, squares) = (times(self.design.transpose(), &weighted), dot(&weighted, values));
+    /// Fits some `values` that are whitened likewise, after so many `updates` of the variances. Other
+    /// terms have taken `spent` degrees of freedom of these rows.
+    pub fn fit(&mut self, values: &[f64], noise: &mut Noise, spent: f64, updates: usize) -> Result<()> {
+        let (sums, squares) = (times(self.whitened.transpose(), values), dot(values, values));
         for update in 0..=updates {
             let mut precision = &self.gram * faer::Scale(1.0 / noise.variance);
             (0..sums.len()).for_each(|k| precision[(k, k)] = (1.0 + RIDGE) * precision[(k, k)] + 1.0 / self.priors[k]);

@@ -1,7 +1,7 @@
 //! Fits the linear part: by backfitting between the design and each category of many levels, and under a likelihood that is not Gaussian
 //! by reweighted least squares (Breslow and Clayton, 1993).
 
-use super::dense::Dense;
+use super::dense::{Dense, whiten};
 use super::intercepts::{Category, Posterior};
 use super::terms::{Block, Terms};
 use super::{LinearPart, Noise, in_chunks};
@@ -15,8 +15,8 @@ use crate::stats::{mean, quantile, variance};
 /// The design is fitted to as many of the first rows as make so many values, within these bounds. Intercepts take all the rows.
 const DESIGN_VALUES: usize = 6 << 20;
 const DESIGN_ROWS: [usize; 2] = [1000, 100_000];
-/// The rounds of backfitting and reweighting.
-const ROUNDS: usize = 8;
+/// The rounds of backfitting alone, and with reweighting.
+const ROUNDS: [usize; 2] = [4, 8];
 /// The updates of the design's variances in all, unless those would take more than so many operations.
 const UPDATES: usize = 24;
 const UPDATE_WORK: f64 = 2e10;
@@ -120,19 +120,29 @@ impl Problem<'_> {
         let mut dense = Dense::new(&terms.design(maps, &self.x.prefix(rows)), spread)?;
         let mut levels: Vec<_> = self.categories.iter().map(|own| Posterior::new(own, spread)).collect();
 
-        let rounds = if self.family.is_none() && levels.is_empty() { 1 } else { ROUNDS };
+        let rounds = if self.family.is_some() {
+            ROUNDS[1]
+        } else if levels.is_empty() {
+            1
+        } else {
+            ROUNDS[0]
+        };
         let updates = UPDATES.min((UPDATE_WORK / (dense.columns() as f64).powi(3)) as usize).max(4).div_ceil(rounds);
         let (mut dispersion, mut fitted, mut residuals, mut weights) = (0.25, Vec::new(), Vec::new(), Vec::new());
         let spent = |levels: &[Posterior]| levels.iter().map(|own| own.freedom).sum::<f64>();
-        for round in 0..rounds {
+        for _ in 0..rounds {
             (residuals, weights) = self.working(&around, &noise, dispersion);
             for own in &levels {
                 residuals.iter_mut().enumerate().for_each(|(row, residual)| *residual -= own.at(row));
             }
-            if round == 0 || self.family.is_some() {
-                dense.weigh(&weights);
-            }
-            dense.fit([&residuals[..rows], &weights], &mut noise, spent(&levels) * rows as f64 / n as f64, updates)?;
+            // Otherwise an input that is constant within its levels would seem to be known from all of their rows.
+            let finest = levels.iter().max_by_key(|own| own.category.levels);
+            let mut values =
+                Vec::from_iter((0..rows).map(|row| residuals[row] + finest.map_or(0.0, |own| own.at(row))));
+            whiten(&mut values, &weights, finest);
+            dense.weigh(&weights, finest);
+            let others = spent(&levels) - finest.map_or(0.0, |own| own.freedom);
+            dense.fit(&values, &mut noise, others * rows as f64 / n as f64, updates)?;
             let coefficients = dense.coefficients();
             fitted = in_chunks(self.x, |x| times(terms.design(maps, x).matrix(), &coefficients));
             residuals.iter_mut().zip(&fitted).for_each(|(residual, own)| *residual -= own);
@@ -150,6 +160,16 @@ impl Problem<'_> {
             }
         }
 
+        let rng = &mut stream(seed, Purpose::Linear, 0);
+        let (coefficients, mut root) = (dense.coefficients(), dense.root(rng));
+        let sd = |k: usize| root[k..].iter().step_by(coefficients.len()).map(|own| own * own).sum::<f64>().sqrt();
+        let slope_sds = (0..terms.slopes.len()).map(sd).collect();
+        if self.is_added && !levels.is_empty() {
+            // An intercept makes up for most of the design's error in its level, so predictions take the doubt that is left given those.
+            dense.weigh(&weights, None);
+            dense.fit(&residuals[..rows], &mut noise, 0.0, 0)?;
+            root = dense.root(rng);
+        }
         let mut variances = vec![0.0; n];
         if self.is_added && !self.is_in_sample {
             for (row, own) in dense.row_variances().into_iter().enumerate() {
@@ -183,8 +203,7 @@ impl Problem<'_> {
                     None
                 });
             }
-            (part.coefficients, part.walks) = (dense.coefficients(), dense.walks());
-            part.root = dense.root(&mut stream(seed, Purpose::Linear, 0));
+            (part.coefficients, part.root, part.slope_sds, part.walks) = (coefficients, root, slope_sds, dense.walks());
             part.terms = Some(terms);
         }
         let is_finite = fitted

@@ -17,6 +17,8 @@ pub struct Category {
     pub variable: usize,
     pub input: usize,
     pub levels: usize,
+    /// The rare level that a new one is read as, if there is one. It is predicted from the prior.
+    pub new_level: Option<usize>,
     /// Each row's level.
     pub of_rows: Vec<u32>,
 }
@@ -62,6 +64,20 @@ impl<'a> Posterior<'a> {
     /// The intercept of a row's level.
     pub fn at(&self, row: usize) -> f64 {
         self.mean(self.sums[self.category.of_rows[row] as usize])
+    }
+
+    /// Takes so much of its level's mean out of each of the first rows' `values` that least squares on the rest integrates the
+    /// intercepts out (Fuller and Battese, 1973).
+    pub fn demean(&self, values: &mut [f64], weights: &[f64]) {
+        let (levels, mut sums) = (&self.category.of_rows, vec![[0.0; 2]; self.sums.len()]);
+        for ((&level, value), weight) in levels.iter().zip(&*values).zip(weights) {
+            let [weights, sum] = &mut sums[level as usize];
+            (*weights, *sum) = (*weights + weight, *sum + weight * value);
+        }
+        for (value, &level) in values.iter_mut().zip(levels) {
+            let [weight, sum] = sums[level as usize];
+            *value -= sum / (weight + self.ratio + (self.ratio * (weight + self.ratio)).sqrt());
+        }
     }
 
     /// Fits what the other terms leave, and keeps the `residuals` those of the whole fit. The others have `spent` degrees of freedom.
@@ -113,6 +129,7 @@ impl<'a> Posterior<'a> {
     /// What a run keeps, and each level's input.
     pub fn kept(&self) -> (Intercepts, Vec<f64>) {
         let mut all: Vec<[f64; 2]> = self.sums.iter().map(|&sums| self.moments(sums)).collect();
+        self.category.new_level.into_iter().for_each(|level| all[level] = self.moments([0.0; 2]));
         let unit = all.iter().fold(UNIT_SDS * self.variance.sqrt(), |unit, own| unit.max(own[0].abs() / LARGEST_INPUT));
         let encoding = all.iter().map(|own| own[0] / unit).collect();
         all.sort_by(|a, b| a[0].total_cmp(&b[0]).then(b[1].total_cmp(&a[1])));

@@ -67,6 +67,8 @@ pub struct LinearPart {
     coefficients: Vec<f64>,
     /// R, for their covariance RRᵀ, column after column.
     root: Vec<f64>,
+    /// That is given the intercepts. These standard deviations of the slopes are not.
+    slope_sds: Vec<f64>,
     /// The variance that the level gains over the length of the training times, and that of the trend.
     walks: [f64; 2],
     intercepts: Vec<Intercepts>,
@@ -114,11 +116,6 @@ impl LinearPart {
         let factor = if knows_neighbours { (noise / (self.noise + design + intercepts)).min(1.0) } else { 1.0 };
         self.intercepts.iter_mut().flat_map(|own| &mut own.variances).for_each(|variance| *variance *= factor);
         self.noise_share = (1.0 - (design + factor * intercepts) / noise).max(0.05);
-    }
-
-    /// Drops the design's doubt, for a fit that interpolates.
-    pub fn make_certain(&mut self) {
-        (self.root, self.walks) = Default::default();
     }
 
     fn root(&self) -> MatRef<'_, f64> {
@@ -192,10 +189,7 @@ impl LinearPart {
     pub fn slope(&self, input: usize) -> Option<[f64; 2]> {
         let slopes = &self.terms.as_ref()?.slopes;
         let column = slopes.binary_search_by_key(&input, |own| own.0).ok()?;
-        Some(
-            [self.coefficients[column], self.root().row(column).norm_l2()]
-                .map(|own| self.unit * own / slopes[column].2),
-        )
+        Some([self.coefficients[column], *self.slope_sds.get(column)?].map(|own| self.unit * own / slopes[column].2))
     }
 
     /// The same of what the design gains from each of some points to each of the `others`.

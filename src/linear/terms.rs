@@ -18,8 +18,9 @@ pub enum Block {
     /// The steps of a random walk in the level, and of one in the trend.
     Steps,
     Bends,
-    /// The effects within the season of this index, and the steps of their random walks.
+    /// The effects within the season of this index, their trends, and the steps of their random walks.
     Season(usize),
+    SeasonTrends(usize),
     SeasonSteps(usize),
 }
 

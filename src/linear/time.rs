@@ -156,6 +156,8 @@ impl Time {
                     |phase: &f64| (1.0 - (phase - effect).abs().min((phase - effect - count as f64).abs())).max(0.0);
                 let shares: Vec<f64> = phases.iter().map(share).collect();
                 design.push(Block::Season(index), self.input, shares.iter().copied());
+                let trend = scaled.iter().zip(&shares).map(|(time, share)| (2.0 * time + 1.0) * share);
+                design.push(Block::SeasonTrends(index), self.input, trend);
                 for ends in season_steps.windows(2).filter(|_| !matches!(season, Season::MonthEnds)) {
                     let values = ramp(ends).zip(&shares).map(|(ramp, share)| ramp * share);
                     design.push(Block::SeasonSteps(index), self.input, values);

@@ -15,21 +15,18 @@ pub fn best_line(rows: &[HeldOut], entries: &[Entry]) -> Option<usize> {
 }
 
 impl Stack {
-    /// That index, if the held-out rows show no fault in it.
-    pub fn sound_line(&self) -> Option<usize> {
-        let Self { rows, entries, .. } = self;
-        best_line(rows, entries).filter(|&line| !gains(rows, &mixture(entries), &entries[line].forecasts, LINE_ERRORS))
-    }
-
     /// Gives the entries both kinds of weight, once they have their usual ones.
     pub fn weigh_beyond(&mut self) {
-        let line = self.sound_line();
+        let Self { rows, entries, is_linear, .. } = self;
+        let line = best_line(rows, entries);
+        *is_linear =
+            line.map_or(*is_linear, |line| !gains(rows, &mixture(entries), &entries[line].forecasts, LINE_ERRORS));
+        let is_linear = *is_linear;
         // A recipe that levels off does so by its prior. So a sound line goes on, and one that is not has no say.
-        let counts =
-            |role: LinearRole| if line.is_some() { role != LinearRole::None } else { role != LinearRole::Alone };
+        let counts = |role: LinearRole| if is_linear { role != LinearRole::None } else { role != LinearRole::Alone };
         let mut far: Vec<f64> =
             self.entries.iter().map(|own| own.weight * f64::from(counts(own.recipe.linear))).collect();
-        if let Some(line) = line.filter(|_| far.iter().all(|&weight| weight == 0.0)) {
+        if let Some(line) = line.filter(|_| is_linear && far.iter().all(|&weight| weight == 0.0)) {
             far[line] = 1.0;
         }
         let (total, ahead) = (far.iter().sum::<f64>().max(f64::MIN_POSITIVE), self.ahead_weights(|_| true));

@@ -53,6 +53,11 @@ impl Record {
         self.linear.as_ref().map_or(vec![0.0; points.count()], |own| own.means(&self.scaling.inputs, points))
     }
 
+    /// The share of the sampled noise's variance that is not the linear part's doubt.
+    pub fn noise_share(&self) -> f64 {
+        self.linear.as_ref().map_or(1.0, |linear| linear.noise_share)
+    }
+
     pub fn probe_points(&self) -> Points {
         Points::from_rows(&self.probe_rows, self.scaling.inputs.len())
     }

@@ -27,7 +27,7 @@ pub fn patterns(x: &Points, scaling: &Scaling, scores: &[f64], in_time: &(dyn Fn
         return Vec::new();
     }
     let scores: Vec<f64> = scores.iter().map(|score| score.clamp(-MAX_SCORE, MAX_SCORE)).collect();
-    let rows: Vec<Vec<f64>> = x.rows(x.count()).chunks(x.dim()).map(|row| scaling.user_row(row)).collect();
+    let rows = scaling.user_rows(x);
     let spans = spans(&scaling.variables);
     let ignored = scaling.ignored();
     let along = |input: usize| {

@@ -71,8 +71,7 @@ impl Record {
     /// The noise variance of a usual row in a draw, on the model's scale. For Student-t it is the squared scale.
     pub fn usual_noise(&self, state: &State) -> f64 {
         let share = self.local.as_ref().map_or(1.0, |local| local.noise_share);
-        let left = self.linear.as_ref().map_or(1.0, |linear| linear.noise_share);
-        left * self.scaling.response_model.usual_variance() * (share * state.values[NOISE].exp()).powi(2)
+        self.noise_share() * self.scaling.response_model.usual_variance() * (share * state.values[NOISE].exp()).powi(2)
     }
 
     /// The name of the level that counts.

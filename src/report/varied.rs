@@ -50,7 +50,9 @@ impl VariedInput {
             let mut names =
                 if variable.boolean { ["false", "true"].map(String::from).into() } else { variable.levels.clone() };
             let mut levels: Vec<usize> = (0..names.len()).collect();
-            if let [first, others @ ..] = &variable.pooled[..] {
+            if let [first, others @ ..] = &variable.pooled[..]
+                && variable.has_indicators()
+            {
                 names[*first] = format!("{} rare levels", others.len() + 1);
                 levels.retain(|level| !others.contains(level));
             }

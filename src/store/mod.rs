@@ -174,8 +174,7 @@ impl Member {
 
     /// The same rows in the user's units.
     pub(crate) fn user_rows(&self) -> Vec<Vec<f64>> {
-        let points = self.some_rows();
-        points.rows(points.count()).chunks(points.dim()).map(|row| self.record.scaling.user_row(row)).collect()
+        self.record.scaling.user_rows(&self.some_rows())
     }
 }
 
@@ -205,12 +204,6 @@ impl Run {
     /// The members that have some weight between the training rows.
     pub(crate) fn weighted(&self) -> &[(f64, Arc<Member>)] {
         &self.members[..self.members.partition_point(|(weight, _)| *weight > 0.0)]
-    }
-
-    /// The scaling that new rows are read by: that of a member which pools the fewest categories, so that no member takes a new level for a known one.
-    pub(crate) fn reading(&self) -> &Scaling {
-        let pools = |scaling: &&Scaling| scaling.variables.iter().filter(|own| !own.pooled.is_empty()).count();
-        self.members.iter().map(|(_, member)| &member.record.scaling).min_by_key(pools).unwrap_or(self.scaling())
     }
 
     /// Its stack, if it is an ensemble and not one posterior.
@@ -311,18 +304,18 @@ impl Run {
 
     /// The same, for a reader that also gives the [texts](RowReader::kept) of some `columns`, such as identifiers.
     pub fn reader_keeping(&self, path: impl AsRef<Path>, format: &Format, columns: &[String]) -> Result<RowReader> {
-        RowReader::open(Source::File(path.as_ref()), format, self.reading(), false, columns)
+        RowReader::open(Source::File(path.as_ref()), format, self.scaling(), false, columns)
     }
 
     /// As [`reader`](Self::reader), for named columns in memory.
     pub fn column_reader(&self, columns: Vec<(String, Column)>, format: &Format) -> Result<RowReader> {
-        RowReader::open(Source::Columns(columns), format, self.reading(), false, &[])
+        RowReader::open(Source::Columns(columns), format, self.scaling(), false, &[])
     }
 
     /// As [`reader`](Self::reader), for a file that also has the response. That follows each row's inputs;
     /// one of two texts is 0 or 1 by their sorted order.
     pub fn test_reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
-        RowReader::open(Source::File(path.as_ref()), format, self.reading(), true, &[])
+        RowReader::open(Source::File(path.as_ref()), format, self.scaling(), true, &[])
     }
 
     /// Gives a `selection` the run's time and its columns of weights, known noise and exposures, where it names none of its own.

@@ -119,6 +119,9 @@ pub struct Stack {
     pub time: Option<usize>,
     #[serde(default)]
     pub later_rows: Vec<HeldOut>,
+    /// Whether the held-out rows showed no fault in a linear part alone, when it was last among the entries.
+    #[serde(default)]
+    pub is_linear: bool,
     /// The members that have been fitted, those that were dropped included.
     pub fitted: usize,
     /// The `--seed` and the `--model-seed` of its fit, or of each that was merged.

@@ -257,7 +257,11 @@ fn promise(goal: Goal, trained: &[Gaussian]) -> Vec<f64> {
 /// The f at which the expected response has this `level`.
 fn on_scale_of_f(record: &Record, level: f64, noise: f64) -> Result<f64> {
     const FARTHEST: f64 = 100.0;
-    let [low, high] = [-FARTHEST, FARTHEST].map(|f| record.expected(f, noise));
+    // Beside a linear part, the responses lie far outside [-1, 1].
+    let map = &record.scaling.response;
+    let ends = map.range.into_iter().flatten().map(|end| map.to_model(end).abs()).filter(|end| end.is_finite());
+    let bracket = [-FARTHEST, FARTHEST].map(|far| far * ends.clone().fold(1.0, f64::max));
+    let [low, high] = bracket.map(|f| record.expected(f, noise));
     if !(low < level && level < high) {
         refuse!("--goal: the contour's level {level} lies far from every response");
     }
@@ -268,5 +272,5 @@ fn on_scale_of_f(record: &Record, level: f64, noise: f64) -> Result<f64> {
             [low, (low + high) / 2.0]
         }
     };
-    Ok((0..f64::MANTISSA_DIGITS).fold([-FARTHEST, FARTHEST], halved)[0])
+    Ok((0..f64::MANTISSA_DIGITS).fold(bracket, halved)[0])
 }

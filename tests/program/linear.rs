@@ -128,3 +128,29 @@ fn one_posterior_with_a_linear_part_is_extended_and_merged_under_that_same_part(
     sandbox.ok("merge whole other --out both");
     assert!(sandbox.summary("both")["flags"].as_str().unwrap().contains("--linear yes"));
 }
+
+#[test]
+fn a_mistyped_year_does_not_flatten_a_forecast_and_later_rows_move_its_start() {
+    let (sandbox, mut normal) = (Sandbox::new(), normals(4));
+    let f = |month: usize| month as f64 + if month < 76 { 0.0 } else { 30.0 };
+    let mut row = |month: usize| {
+        format!(
+            "{}-{:02}-01,{}",
+            if month == 50 { 2091 } else { 2015 + month / 12 },
+            1 + month % 12,
+            f(month) + normal()
+        )
+    };
+    sandbox.write("train.csv", lines("date,y", (0..72).map(&mut row)));
+    sandbox.write("more.csv", lines("date,y", (72..84).map(&mut row)));
+    sandbox.write("new.csv", lines("date,y", [90].into_iter().map(row)));
+    sandbox.ok(FIT);
+    assert!(rmse(&sandbox.predict("run new.csv"), &[90.0]) < 5.0, "{:?}", sandbox.predict("run new.csv"));
+    sandbox.ok("update run more.csv --out later");
+    assert!(rmse(&sandbox.predict("later new.csv"), &[120.0]) < 8.0, "{:?}", sandbox.predict("later new.csv"));
+    let [before, after] = ["run", "later"].map(|run| sandbox.summary(run)["validation"].clone());
+    assert_eq!(
+        (&after["rows"], after["ahead"]["rows"].as_u64()),
+        (&before["rows"], before["ahead"]["rows"].as_u64().map(|rows| rows + 12))
+    );
+}

@@ -1,7 +1,7 @@
 //! The members' weights at each row: their usual ones, unless it lies after the last time or beyond an input's range.
 
 use super::Predictor;
-use crate::data::spans;
+use crate::data::{Variable, spans};
 use crate::store::{Entry, Run};
 
 /// A row has only the weights for far rows once the line has gone on by this share of the response's standard deviation.
@@ -15,6 +15,15 @@ pub struct Beyond {
 }
 
 impl Run {
+    /// Whether it is an ensemble with a time, and a `row` lies after the last one.
+    pub(crate) fn is_later(&self, row: &[f64]) -> bool {
+        let scaling = self.scaling();
+        self.ensemble().and_then(|stack| stack.time).is_some_and(|time| {
+            let map = &scaling.inputs[scaling.variables[..time].iter().map(Variable::width).sum::<usize>()];
+            map.bulk.or(map.range).is_some_and(|[_, last]| row[time] > last)
+        })
+    }
+
     /// The members' weights of each kind. All are 0 if it has none of that.
     pub(crate) fn beyond_weights(&self) -> [Vec<f64>; 2] {
         let of = |kind: usize, entry: &Entry| {
@@ -51,12 +60,8 @@ impl Predictor<'_> {
             let share = |sum: f64| (sum.abs() / (FAR_SHARE * line.response_sd())).min(1.0);
             all = sums.into_iter().map(|sum| Beyond { kind: 1, share: share(sum) }).collect();
         }
-        if let Some(time) = run.ensemble().and_then(|stack| stack.time).filter(|_| has(0)) {
-            let map = &scaling.inputs[spans(&scaling.variables)[time].start];
-            let last = map.bulk.or(map.range).map_or(f64::INFINITY, |[_, last]| last);
-            let later = all.iter_mut().zip(x.chunks(d)).filter(|(_, row)| row[time] > last);
-            later.for_each(|(own, _)| *own = Beyond { kind: 0, share: 1.0 });
-        }
+        let later = all.iter_mut().zip(x.chunks(d)).filter(|(_, row)| has(0) && run.is_later(row));
+        later.for_each(|(own, _)| *own = Beyond { kind: 0, share: 1.0 });
         all
     }
 

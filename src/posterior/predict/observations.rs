@@ -1,5 +1,4 @@
 //! The law of each of some rows' responses given one draw: the likelihood, without its power α and without any local component.
-//! A linear part counts by its mean.
 
 use rand::RngExt;
 use rayon::prelude::*;
@@ -15,14 +14,18 @@ use crate::store::Record;
 pub struct RowLaws {
     record: Record,
     pub points: Points,
-    linear: Vec<f64>,
     /// Each row's weight, known noise or exposure, or nothing.
     given: Vec<f64>,
 }
 
 impl RowLaws {
     pub fn new(record: &Record, points: Points, given: Vec<f64>) -> Self {
-        Self { record: Record { local: None, ..record.clone() }, linear: record.linear_means(&points), points, given }
+        Self { record: Record { local: None, ..record.clone() }, points, given }
+    }
+
+    /// The mean of any linear part at each row.
+    pub fn linear_means(&self) -> Vec<f64> {
+        self.record.linear_means(&self.points)
     }
 
     /// Some figure of each row under a `state`, whose `f` there is given.
@@ -32,12 +35,8 @@ impl RowLaws {
         let row = |row: usize| {
             let given = self.given.get(row).copied();
             // A law takes its variance over at least two values.
-            let mut law = Law::Mixture {
-                values: vec![f[row] + self.linear[row]; 2],
-                noise_sds: noise_sd[..].into(),
-                gaussian: None,
-            };
-            law.scale_noise(model.variance(&self.points, row, given));
+            let mut law = Law::Mixture { values: vec![f[row]; 2], noise_sds: noise_sd[..].into(), gaussian: None };
+            law.scale_noise(self.record.noise_share() * model.variance(&self.points, row, given));
             of(row, ResponseLaw::new(&self.record, law, model.offset(given)))
         };
         (0..f.len()).into_par_iter().map(row).collect()
