@@ -104,21 +104,36 @@ pub fn fit(
         Target { exact: pooled.as_ref(), tuning, ..Target::of(&choice.model, &*device, &data).subset(plan.rows) };
     let partners = &Partners::new(&data.x);
     let meter = &mut ProgressMeter::new(observer, &*device, plan.stages(spec), clock);
-    let setup = Setup { whole: target, data: &data, partners, card: card.as_ref(), plan: &plan, clock };
-    let (mut tuned, mut draws, mut plan) = warm_up(setup, spec, rows, &choice, reached, &mut checkpointer, meter)?;
-    let target = target.subset(plan.rows);
-    plan.sweeps = tuned.compressed.as_ref().map(|&(_, sweeps)| sweeps);
-    let probes =
-        choose_probes(&data.x, draws.at_probes.first().map(Vec::len), choice.model.interpolates(), spec.model_seed);
     let estimator = &Importance::new(&data.x, &scaling);
-    // Format 1 had no superchains, and does not say what was asked for.
-    let groups = match checkpointer.checkpoint.asked {
-        Some(_) => Groups::new(plan.length.chains),
-        None => Groups::single(plan.length.chains),
+    let mut reached = reached;
+    let (tuned, draws, probes, groups, stop) = loop {
+        let setup =
+            Setup { whole: target.subset(plan.rows), data: &data, partners, card: card.as_ref(), plan: &plan, clock };
+        if let Some((mut tuned, mut draws)) = warm_up(setup, spec, &choice, reached, &mut checkpointer, meter)? {
+            let mut plan = plan.clone();
+            plan.sweeps = tuned.compressed.as_ref().map(|&(_, sweeps)| sweeps);
+            let known = draws.at_probes.first().map(Vec::len);
+            let probes = choose_probes(&data.x, known, choice.model.interpolates(), spec.model_seed);
+            // Format 1 had no superchains, and does not say what was asked for.
+            let groups = match checkpointer.checkpoint.asked {
+                Some(_) => Groups::new(plan.length.chains),
+                None => Groups::single(plan.length.chains),
+            };
+            let stopping = Stopping { target: setup.whole, plan: &plan, groups, importance: estimator };
+            let setup = Setup { plan: &plan, ..setup };
+            if let Some(stop) = tuned.sample(setup, &stopping, &mut draws, &probes, &mut checkpointer, meter)? {
+                break (tuned, draws, probes, groups, stop);
+            }
+        }
+        // The compressed likelihood has failed the chains, so they start again without it, on as many rows as there is time for.
+        let spec = &spec.with(|own| own.compress = Compress::No);
+        let whole = Plan::new(spec, rows, plan.rows, &choice, None)?;
+        let seen = time_limit::rows(spec, &whole, card.as_ref().and_then(|card| card.rates), clock);
+        (plan, reached) = (Plan::new(spec, rows, seen, &choice, None)?, Reached::Start);
+        checkpointer.checkpoint.length = Some(plan.length);
+        meter.plan_again(plan.stages(spec));
     };
-    let stopping = Stopping { target, plan: &plan, groups, importance: estimator };
-    let setup = Setup { whole: target, data: &data, partners, card: card.as_ref(), plan: &plan, clock };
-    let stop = tuned.sample(setup, &stopping, &mut draws, &probes, &mut checkpointer, meter)?;
+    let target = target.subset(plan.rows);
 
     meter.begin(Stage::Importance, 0, 0.0);
     let kept_local = warm.and_then(|warm| warm.local(scaling.response.unit));
@@ -160,17 +175,15 @@ pub fn fit(
     Ok((variants.into_iter().map(|variant| sampled.member(variant)).collect(), checkpoint))
 }
 
-/// Takes the chains from the stage that they have `reached` to the end of warm-up. Where the compressed likelihood fails them
-/// they start again without it, so it returns the plan that they have followed too. The `table` has so many rows.
+/// Takes the chains from the stage that they have `reached` to the end of warm-up. `None` if the compressed likelihood fails them.
 fn warm_up(
     setup: Setup,
     spec: &Spec,
-    table: usize,
     choice: &Choice,
     reached: Reached,
     checkpointer: &mut Checkpointer,
     meter: &mut ProgressMeter,
-) -> Result<(Tuned, Draws, Plan)> {
+) -> Result<Option<(Tuned, Draws)>> {
     let Setup { whole: target, data, card, plan, .. } = setup;
     let warming = match reached {
         Reached::Start => {
@@ -178,35 +191,15 @@ fn warm_up(
             Warming::new(target, data, plan, choice)?
         }
         Reached::Warmup(warming) => warming.restore(target, data, card)?,
-        Reached::Sampling(tuned, draws) => return Ok((tuned.restore(target)?, draws, plan.clone())),
+        Reached::Sampling(tuned, draws) => return Ok(Some((tuned.restore(target)?, draws))),
     };
     match warming.finish(setup, checkpointer, meter) {
-        Ok(Some(tuned)) => return Ok((tuned, Draws::default(), plan.clone())),
-        Ok(None) => {}
         Err(Error::Numerical(_)) if plan.length.coreset.is_some() && spec.compress == Compress::Auto => {
             meter.note("the compressed likelihood cannot be fitted here; warm-up starts again without it".into());
+            Ok(None)
         }
-        Err(error) => return Err(error),
+        tuned => Ok(tuned?.map(|tuned| (tuned, Draws::default()))),
     }
-    let spec = &spec.with(|own| own.compress = Compress::No);
-    let rows = time_limit::rows(
-        spec,
-        &Plan::new(spec, table, plan.rows, choice, None)?,
-        card.and_then(|card| card.rates),
-        setup.clock,
-    );
-    let plan = &Plan::new(spec, table, rows, choice, None)?;
-    checkpointer.checkpoint.length = Some(plan.length);
-    meter.plan_again(plan.stages(spec));
-    warm_up(
-        Setup { whole: target.subset(plan.rows), plan, ..setup },
-        spec,
-        table,
-        choice,
-        Reached::Start,
-        checkpointer,
-        meter,
-    )
 }
 
 /// The checkpoint's spec, with a simpler model where the time limit or the memory rule out the search of one that `is_new`.

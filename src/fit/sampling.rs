@@ -12,12 +12,23 @@ use crate::clock::Deadline;
 use crate::data::Points;
 use crate::density::Target;
 use crate::error::Result;
+use crate::options::Compress;
 use crate::progress::{ProgressMeter, Stage};
 use crate::sampler::chain::Chain;
 use crate::sampler::snapshot::ChainSnapshot;
 use crate::sampler::surrogate::Surrogate;
-use crate::sampler::sweep::HmcInfo;
+use crate::sampler::sweep::{HmcInfo, MoveCounts};
 use crate::store::{DrawStats, Stop};
+
+/// A coreset can pass its trial and still be poor where the chains go later. So many of their draws are watched for that.
+const WATCHED_DRAWS: usize = 400;
+
+/// Whether a chain has made so many trajectories, and moved by less than this share of them.
+fn stalls(counts: &MoveCounts) -> bool {
+    const TRAJECTORIES: usize = 64;
+    const SHARE: f64 = 0.15;
+    counts.trajectories >= TRAJECTORIES && (counts.accepted_trajectories as f64) < SHARE * counts.trajectories as f64
+}
 
 impl Tuned<ChainSnapshot> {
     pub fn restore(self, target: Target) -> Result<Tuned> {
@@ -38,7 +49,7 @@ impl Tuned {
         }
     }
 
-    /// Adds to the draws that are `kept`, and follows f at the `probes`.
+    /// Adds to the draws that are `kept`, and follows f at the `probes`. `None` if a chain stalls under the compressed likelihood.
     pub fn sample(
         &mut self,
         setup: Setup,
@@ -47,7 +58,7 @@ impl Tuned {
         probes: &Points,
         checkpointer: &mut Checkpointer,
         meter: &mut ProgressMeter,
-    ) -> Result<Stop> {
+    ) -> Result<Option<Stop>> {
         let Setup { whole: target, partners, card, plan, .. } = setup;
         let loaded = self.compressed.as_ref().map(|(coreset, sweeps)| (coreset.load(card), *sweeps));
         let surrogate =
@@ -58,8 +69,18 @@ impl Tuned {
             let before = self.spent(plan, kept);
             let snapshot = || Reached::Sampling(self.snapshot(target), kept.clone());
             match stopping.next(kept, &self.mixture.counts, before, checkpointer.clock.past(Deadline::Draws))? {
-                Next::Stop(stop) => return checkpointer.save(snapshot).map(|()| stop),
+                Next::Stop(stop) => return checkpointer.save(snapshot).map(|()| Some(stop)),
                 Next::GoOn(left) => left.into_iter().for_each(|work| meter.expect(work)),
+            }
+            let may_fall_back = surrogate.is_some()
+                && checkpointer.checkpoint.spec.compress == Compress::Auto
+                && kept.states.len() <= WATCHED_DRAWS * plan.length.chains
+                && !checkpointer.clock.past(Deadline::Evidence);
+            if may_fall_back && self.mixture.counts.iter().any(stalls) {
+                meter.note(
+                    "a chain has stalled under the compressed likelihood; warm-up starts again without it".into(),
+                );
+                return Ok(None);
             }
             checkpointer.save_if_due(snapshot)?;
             let moved = self.mixture.iterate(target, surrogate, partners)?;

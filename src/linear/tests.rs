@@ -1,5 +1,4 @@
 use faer::Mat;
-use faer::linalg::solvers::DenseSolveCore;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
@@ -7,7 +6,7 @@ use super::dense::Dense;
 use super::terms::Design;
 use super::*;
 use crate::data::Table;
-use crate::linalg::dot;
+use crate::linalg::{Cholesky, dot};
 use crate::model::Family;
 use crate::testing::rng;
 
@@ -41,15 +40,15 @@ fn the_posterior_is_that_of_the_gaussian_process_on_long_and_wide_designs() {
         let kernel =
             |i: usize, j: usize| (0..=inputs).map(|k| prior(k) * all.column(k)[i] * all.column(k)[j]).sum::<f64>();
         let noisy = Mat::from_fn(rows, rows, |i, j| kernel(i, j) + f64::from(i == j) * noise.variance / weights[i]);
-        let inverse = noisy.partial_piv_lu().inverse();
+        let factor = Cholesky::new(noisy, 0.0).unwrap();
         let part = LinearPart { coefficients: dense.coefficients(), root: dense.root(rng), ..LinearPart::default() };
         let (means, spreads) = (times(all.matrix(), &part.coefficients), part.spreads(all.matrix()));
         let mut ratios = Vec::new();
         for row in 0..rows + 100 {
             let cross: Vec<f64> = (0..rows).map(|j| kernel(row, j)).collect();
-            let solved = times(inverse.as_ref(), &cross);
-            assert!((means[row] - dot(&solved, &y)).abs() < 1e-5, "row {row} of {inputs} inputs");
-            let exact = kernel(row, row) - dot(&solved, &cross);
+            let solved = factor.solve_lower(&cross);
+            assert!((means[row] - dot(&solved, &factor.solve_lower(&y))).abs() < 1e-5, "row {row} of {inputs} inputs");
+            let exact = kernel(row, row) - dot(&solved, &solved);
             assert!(row >= rows || (dense.row_variances()[row] / exact - 1.0).abs() < 1e-4);
             ratios.push(spreads[row] / exact);
         }

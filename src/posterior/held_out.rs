@@ -106,6 +106,7 @@ pub struct MemberSummary {
     /// Its share of the mixture. That comes from held-out rows, and is no posterior probability.
     pub weight: f64,
     /// Its share for rows after the last time, if the table has a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub weight_ahead: Option<f64>,
     /// Its kind, in a few words.
     pub recipe: String,

@@ -50,6 +50,7 @@ pub struct InputSummary {
     /// The part of its importance that it has alone, without interactions. Only the most important inputs have this.
     pub main_effect: Option<f64>,
     /// Its trend, or the spread between its levels, if some member has a linear part.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub linear: Option<LinearEffect>,
     /// The inputs that say nearly the same, if it or they are important. How importance is split among those is arbitrary.
     #[serde(skip_serializing_if = "Vec::is_empty")]

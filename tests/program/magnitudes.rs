@@ -8,7 +8,8 @@ use serde_json::Value;
 use crate::sandbox::{QUICK, Sandbox, numbers, rows, table};
 
 /// The fields of a summary that may be null.
-const OPTIONAL: [&str; 11] = [
+const OPTIONAL: [&str; 12] = [
+    "ahead",
     "event",
     "main_effect",
     "local_share",

@@ -34,10 +34,10 @@ fn a_row_is_predicted_alike_alone_and_among_thousands() {
 fn a_new_observation_has_the_noise_untempered_and_intervals_widen_away_from_the_data() {
     let sandbox = Sandbox::with_table();
     sandbox.ok("fit train.csv --depth 0 --noise 0.1 --alpha 0.5 --warmup 100 --draws 500 --device cpu");
-    sandbox.write("new.csv", "x1,x2\n0,0\n1e300,0\n");
+    sandbox.write("new.csv", "x1,x2\n0,0\n8,0\n1e300,0\n");
     let (wide, narrow) = (sandbox.predict("run new.csv"), sandbox.predict("run new.csv --level 0.5"));
-    assert!(wide.iter().all(|row| (row.y_sd.powi(2) - row.sd.powi(2) - 0.01).abs() < 1e-12));
-    assert!(wide[1].sd > 5.0 * wide[0].sd, "{wide:?}");
+    assert!(wide[..2].iter().all(|row| (row.y_sd.powi(2) - row.sd.powi(2) - 0.01).abs() < 1e-12));
+    assert!(wide[1].sd > 5.0 * wide[0].sd && wide[2].sd > wide[1].sd && wide[2].y_upper.is_finite(), "{wide:?}");
     // Near the data the posterior is close to normal.
     for (row, score) in [(&wide[0], 1.96), (&narrow[0], 0.674)] {
         assert!(((row.y_upper - row.y_lower) / (2.0 * score * row.y_sd) - 1.0).abs() < 0.02, "{row:?}");

@@ -177,7 +177,7 @@ fn hundreds_of_levels_rare_ones_and_new_ones() {
     let notes = sandbox.ok(&format!("fit train.csv {SHALLOW}")).stderr;
     for words in [
         "pooled in: \"kind\"",
-        "mean response in: \"town\"",
+        "random intercepts in: \"town\"",
         "unless --inputs names it: \"id\"",
         "constant: \"version\"",
     ] {
