@@ -120,6 +120,8 @@ class Jobs:
         yield job("report", "report run")
         yield job("export", "export run --out draws.zarr")
         yield job("export --with-rows", "export run --with-rows --train train.csv --out rows.zarr")
+        yield job("fit --linear yes", f"fit train.csv --linear yes --time x0 --out line {flags} {one}")
+        yield job("predict, linear part", f"predict line new.csv {one}")
         yield job("simulate --like", "simulate --like run")
         yield job("update", "update run more.csv --train train.csv --out later --threads 1")
         yield job("resume --draws", "resume run --draws 12 --threads 1")

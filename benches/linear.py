@@ -125,8 +125,16 @@ def accuracy(arguments: argparse.Namespace) -> None:
     print("problem | RMSE of f | f covered, % | seconds | ridge's RMSE | RMSE by seed")
     for name in arguments.problems:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            rows = np.array(list(pool.map(measure, *zip(*((name, own, arguments.fit) for own in arguments.seeds), strict=True))))
-        print(name, *(f"{own:.3g}" for own in rows.mean(0)), " ".join(f"{own:.3g}" for own in rows[:, 0]), sep=" | ", flush=True)
+            rows = np.array(
+                list(pool.map(measure, *zip(*((name, own, arguments.fit) for own in arguments.seeds), strict=True)))
+            )
+        print(
+            name,
+            *(f"{own:.3g}" for own in rows.mean(0)),
+            " ".join(f"{own:.3g}" for own in rows[:, 0]),
+            sep=" | ",
+            flush=True,
+        )
 
 
 def write_levels(folder: Path, rows: int) -> Floats:
@@ -149,7 +157,10 @@ def cost(arguments: argparse.Namespace) -> None:
         with ProcessPoolExecutor(1) as pool:
             f = pool.submit(write_levels, folder, arguments.rows).result()
         for name, flags in [("with the levels", ""), ("without that column", "--ignore site")]:
-            start, words = time.monotonic(), shlex.split(f"fit train.csv --device cpu --overwrite {flags} {arguments.fit}")
+            start, words = (
+                time.monotonic(),
+                shlex.split(f"fit train.csv --device cpu --overwrite {flags} {arguments.fit}"),
+            )
             with subprocess.Popen([PROGRAM, *words], cwd=folder, stdout=subprocess.DEVNULL) as fit:
                 peak = os.wait4(fit.pid, 0)[2].ru_maxrss // 1024
             seconds, means = time.monotonic() - start, columns(dhgp(folder, "predict run test.csv --mean-only"))["mean"]

@@ -44,6 +44,10 @@ SHARED = """
         Names for lists of columns, each of which also gets one importance.
     validate_by : a column, or several
         Holds out whole subjects or spans of time of one column, or blocks of space over several numeric ones.
+    time : a column
+        The one along which later rows will be predicted; by default the only column of dates.
+    linear : "auto" or bool
+        Whether to add a linear part: trends that go on, random intercepts and seasons.
     depth, width : "auto", int, or (low, high)
         The hidden layers, and the nodes in each. A range is sampled.
     plain : bool

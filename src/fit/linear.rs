@@ -79,6 +79,9 @@ impl Prepared {
             is_in_sample: responses.auxiliary.noise.is_some() || matches!(spec.noise, Noise::Known(_)),
         };
         let Fit { part, values, encodings } = problem.fit(spec.model_seed)?;
+        // Points that are shared would be copied below.
+        drop(problem);
+        drop(x);
         for (category, [of_levels, of_rows]) in self.categories.iter().zip(encodings) {
             self.scaling.variables[category.variable].encoding = of_levels;
             self.data.x.set_column(category.input, of_rows);

@@ -17,7 +17,7 @@ use crate::model::Likelihood;
 use crate::options::{Linear, Noise, Scale, Spec};
 use crate::progress::{Event, warn};
 use crate::random::{Purpose, stream};
-use crate::search::{Choice, Response, choose_maps, first_response};
+use crate::search::{Choice, Response, Spread, choose_maps, first_response};
 use crate::store::Outliers;
 use crate::warning::WarningKind;
 
@@ -70,13 +70,17 @@ pub fn prepare([table, whole]: [&Table; 2], spec: &Spec, chosen: Option<&Scaling
     let responses = table.responses(&order);
     let linear = if spec.scale == Scale::None { &identity } else { &ranges }.response.clone();
     let response = first_response(table, &responses, linear, spec)?;
-    let ranks = spec.recipe.is_some_and(|recipe| recipe.ranks);
+    let spread = match spec.recipe.unwrap_or_default() {
+        own if own.ranks => Spread::Ranks,
+        own if own.keeps_inputs => Spread::None,
+        _ => Spread::Transform,
+    };
     let scaling = match (spec.scale, chosen) {
         (Scale::None, _) => identity,
         (_, Some(chosen)) => Scaling { header: ranges.header, schema: ranges.schema, ..chosen.clone() },
         // Runs that gather at an optimum would make outliers of the others.
         _ if spec.is_plain() || spec.is_noise_free() => ranges,
-        _ => choose_maps(ranges, [table, whole], ranks, &order, &|| !clock.past(Deadline::Maps)),
+        _ => choose_maps(ranges, [table, whole], spread, &order, &|| !clock.past(Deadline::Maps)),
     };
     let data = scaling.rows(table, &order);
     let outliers = outliers(table, &scaling);

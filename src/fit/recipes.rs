@@ -137,7 +137,9 @@ impl<'a> Menu<'a> {
             [ResponseKind::AsAsked, ResponseKind::Logarithm, ResponseKind::Counts].into_iter().filter(suits);
         let alone =
             Recipe { depth: Some(0), linear: LinearRole::Alone, size: Some(MemberSize::Small), ..Recipe::default() };
-        responses.filter(|_| is_open && is_wanted).map(|response| Recipe { response, ..alone }).collect()
+        let keeps_inputs = |response| response == ResponseKind::AsAsked && !self.family.is_some_and(Family::has_link);
+        let line = |response| Recipe { response, keeps_inputs: keeps_inputs(response), ..alone };
+        responses.filter(|_| is_open && is_wanted).map(line).collect()
     }
 
     /// The linear part beside a deep one, where it has terms that the deep one lacks or has led on its own.
@@ -225,6 +227,7 @@ impl<'a> Menu<'a> {
             depth: (self.spec.depth == Size::Auto).then_some(1),
             searches_further: true,
             linear: leading.linear,
+            keeps_inputs: leading.keeps_inputs,
             size: Some(MemberSize::Large),
             ..Recipe::default()
         })

@@ -338,7 +338,8 @@ pub fn weighed(mut stack: Stack, members: impl IntoIterator<Item = Arc<Member>>)
         let is_simplest = response == ResponseKind::AsAsked && local == Some(LocalPart::None);
         let rivals = (1..entries.len()).filter(|&rival| beats(rival, 0, if is_simplest { RIVAL_ERRORS } else { 0.0 }));
         let best = rivals.reduce(|best, rival| if beats(rival, best, 0.0) { rival } else { best }).unwrap_or(0);
-        let best = best_line(rows, entries).filter(|&line| !beats(best, line, LINE_ERRORS)).unwrap_or(best);
+        let line = best_line(rows, entries).filter(|_| entries[best].recipe.linear != LinearRole::Alone);
+        let best = line.filter(|&line| !beats(best, line, LINE_ERRORS)).unwrap_or(best);
         (0..entries.len()).map(|index| f64::from(index == best)).collect()
     };
     entries.iter_mut().zip(shares).for_each(|(entry, weight)| entry.weight = weight);

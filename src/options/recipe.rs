@@ -77,6 +77,9 @@ pub struct Recipe {
     pub depth: Option<usize>,
     /// Whether the numeric inputs become their ranks.
     pub ranks: bool,
+    /// Whether they go without a transform, so that a line in the user's units stays one.
+    #[serde(default)]
+    pub keeps_inputs: bool,
     /// Whether the first layer's τ is 1/d, under which an input becomes active on less evidence.
     #[serde(default)]
     pub larger_tau: bool,

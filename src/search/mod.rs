@@ -23,7 +23,7 @@ mod warm;
 pub use architecture::finish;
 pub use choice::{Choice, SearchSpace};
 pub use context::Context;
-pub use inputs::choose_maps;
+pub use inputs::{Spread, choose_maps};
 pub use noise_free::{centred, shows_no_noise};
 pub use response::{Response, first_response, search_with};
 pub use warm::{Role, Warm};

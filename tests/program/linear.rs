@@ -41,6 +41,21 @@ fn a_line_goes_on_in_an_ensemble_in_one_posterior_and_without_noise() {
 }
 
 #[test]
+fn a_plane_in_skewed_inputs_stays_a_plane() {
+    for rows in [24, 60] {
+        let (sandbox, mut normal) = (Sandbox::new(), normals(0));
+        let x: Vec<[f64; 4]> = (0..rows + 50).map(|_| [(); 4].map(|()| normal().exp())).collect();
+        let f: Vec<f64> = x.iter().map(|x| x.iter().sum()).collect();
+        let mut row = |row: usize| format!("{},{}", x[row].map(|x| x.to_string()).join(","), f[row] + 0.1 * normal());
+        sandbox.write("train.csv", lines("a,b,c,d,y", (0..rows).map(&mut row)));
+        sandbox.write("new.csv", lines("a,b,c,d,y", (rows..rows + 50).map(row)));
+        sandbox.ok(FIT);
+        // Least squares has an error of about 0.1 √(5/19) on 24 rows, and more at the new rows' far values.
+        assert!(rmse(&sandbox.predict("run new.csv"), &f[rows..]) < 0.15, "{rows} rows");
+    }
+}
+
+#[test]
 fn a_fit_that_levels_off_has_the_line_within_its_interval() {
     let sandbox = Sandbox::new();
     sandbox.write("train.csv", table(80, 1, 0.1, 0, |x| 3.0 + 2.0 * x[0]).0);

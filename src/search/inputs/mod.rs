@@ -14,12 +14,20 @@ use outliers::FarValues;
 /// An input is ranked only if its correlation with its ranks is below this. An even one would get nothing but kinks.
 const UNEVEN: f64 = 0.99;
 
+/// How an uneven input is spread over its range.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spread {
+    None,
+    Transform,
+    Ranks,
+}
+
 /// Revises a linear `scaling` of the table. `order` shuffles its rows. What takes no response comes from the `whole` table that
-/// they are part of: the far values, and the `ranks` if those are wanted. Cycles are sought while there is time.
+/// they are part of: the far values, and the ranks if those are `wanted`. Cycles are sought while there is time.
 pub fn choose_maps(
     mut scaling: Scaling,
     [table, whole]: [&Table; 2],
-    ranks: bool,
+    wanted: Spread,
     order: &[usize],
     in_time: &(dyn Fn() -> bool + Sync),
 ) -> Scaling {
@@ -39,13 +47,14 @@ pub fn choose_maps(
             far => {
                 map.bulk = if let Some(FarValues::Outliers { bulk }) = far { Some(bulk) } else { None };
                 let (x, y) = within_bulk(&map, &column(variable), &y);
-                if !x.is_empty() && !scaling.variables[variable].date {
+                if !x.is_empty() && !scaling.variables[variable].date && wanted != Spread::None {
                     map.transform = transform::choose(&x, &y);
                 }
             }
         }
         map.normalise();
-        let values = if ranks && map.unit > 0.0 && !map.two_valued { known(variable) } else { Vec::new() };
+        let values =
+            if wanted == Spread::Ranks && map.unit > 0.0 && !map.two_valued { known(variable) } else { Vec::new() };
         let scaled: Vec<f64> =
             values.iter().step_by(values.len() / screen::MAX_ROWS + 1).map(|&x| map.to_model(x)).collect();
         if !values.is_empty() && correlation(&scaled, &stats::ranks(&scaled)) < UNEVEN {
