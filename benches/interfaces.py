@@ -113,6 +113,8 @@ class Jobs:
         yield job("predict --mean-only, Parquet", f"predict run new.parquet --mean-only {one}")
         yield job("predict, a tenth gaps", f"predict run gaps.csv {one}")
         yield job("predict --draws-out", f"predict run new.csv --draws-out /dev/null --draws 16 {one}")
+        yield job("predict --draws-of y", f"predict run new.csv --draws-out /dev/null --draws 16 --draws-of y {one}")
+        yield job("predict --quantiles", f"predict run new.csv --quantiles 0.1,0.5,0.9 {one}")
         yield job("predict --gradients-out", f"predict run new.csv --gradients-out /dev/null {one}")
         yield job("suggest", "suggest run --goal min --threads 1")
         yield job("suggest --candidates", "suggest run --goal min --candidates new.csv --threads 1")
@@ -158,6 +160,9 @@ class Jobs:
         yield "Python pickle", timed(lambda: pickle.loads(pickle.dumps(model)))
         yield "Python fit, classes", timed(lambda: classifier.fit(x, self.y["bernoulli"]))
         yield "Python predict_proba", timed(lambda: classifier.predict_proba(new))
+        yield "Python fit, four classes", timed(lambda: classifier.fit(x, np.minimum(self.y["poisson"], 3)))
+        yield "Python predict_proba, four classes", timed(lambda: classifier.predict_proba(new))
+        yield "Python fit, two responses", timed(lambda: model.fit(x, np.column_stack([y, self.y["student"]])))
 
     def peers(self) -> Iterator[Job]:
         words = list(self.x.select_dtypes(exclude="number"))

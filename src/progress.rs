@@ -58,6 +58,16 @@ pub enum Event {
     Progress(Progress),
 }
 
+/// An observer that passes on each note and each warning only once.
+pub fn once_each(mut observer: impl FnMut(Event)) -> impl FnMut(Event) {
+    let mut told = std::collections::HashSet::new();
+    move |event| match &event {
+        Event::Note(text) if !told.insert(text.clone()) => {}
+        Event::Warning(warning) if !told.insert(warning.to_string()) => {}
+        _ => observer(event),
+    }
+}
+
 /// Tells an observer of a warning.
 pub fn warn(observer: &mut dyn FnMut(Event), kind: WarningKind, message: String) {
     observer(Event::Warning(kind.with(message)));

@@ -36,6 +36,7 @@ pub enum Purpose {
     Prior = 23,
     Linear = 24,
     FarInputs = 25,
+    Observations = 26,
 }
 
 /// The `index`th stream for a purpose.

@@ -13,7 +13,7 @@ use crate::knots;
 use crate::linalg::add_scaled;
 use crate::memory;
 use crate::model::{Model, NOISE, Prior, Shape, Span, normal};
-use crate::options::{Changes, Knots, Noise, Options, Size, Spec, Transform};
+use crate::options::{Changes, Knots, Noise, Options, Size, Spec};
 use crate::posterior::{Predictor, RowLaws};
 use crate::random::{Purpose, stream};
 use crate::setting::{Setting, usual_width};
@@ -103,10 +103,7 @@ impl Simulator {
 
     fn at(inputs: Vec<String>, x: Points, options: &Options) -> Result<Self> {
         options.validate()?;
-        if options.likelihood.family().is_some()
-            || options.noise == Noise::Varying
-            || options.transform == Transform::Log
-        {
+        if options.likelihood.family().is_some() || options.noise == Noise::Varying || options.transform.rescales() {
             refuse!(
                 "a simulation draws from the paper's model, whose noise is Gaussian and of one size; --noise takes auto or a number"
             );
@@ -122,6 +119,7 @@ impl Simulator {
     /// the training rows that the run keeps. Of the `options` only the seed, the knots and the [changes](Options::changes) count.
     pub fn like(run: &Run, at: Option<&Path>, options: &Options) -> Result<Self> {
         options.validate()?;
+        run.check_one_output()?;
         let leader = run.leader();
         let Record { scaling, model, rows, .. } = &leader.record;
         let (values, given) = match at {

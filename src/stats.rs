@@ -130,6 +130,19 @@ pub fn standard_error(values: &[f64], clusters: impl Iterator<Item = usize>) -> 
     (squares * count / (count - 1.0)).sqrt() / values.len() as f64
 }
 
+/// The mean and the variance of a share whose log odds are Gaussian, by the trapezoidal rule.
+pub fn logit_normal(centre: f64, sd: f64) -> [f64; 2] {
+    const STEP: f64 = 0.6;
+    let node = |step: i32| {
+        let score = STEP * f64::from(step);
+        [(-0.5 * score * score).exp(), 1.0 / (1.0 + (-centre - sd * score).exp())]
+    };
+    let nodes: [[f64; 2]; 17] = std::array::from_fn(|index| node(index as i32 - 8));
+    let total: f64 = nodes.iter().map(|[weight, _]| weight).sum();
+    let mean = nodes.iter().map(|[weight, share]| weight * share).sum::<f64>() / total;
+    [mean, nodes.iter().map(|[weight, share]| weight * (share - mean).powi(2)).sum::<f64>() / total]
+}
+
 /// log of the mean of eˣ.
 pub fn log_mean_exp(values: &[f64]) -> f64 {
     let top = values.iter().copied().fold(f64::NEG_INFINITY, f64::max);

@@ -1,8 +1,10 @@
 """What both estimators do."""
 
+import copy
 import json
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, Literal, Self, overload
 
@@ -43,6 +45,17 @@ def _as_validated(X: Table) -> Table:
     return X.rename(columns=str) if is_frame(X) and len({isinstance(name, str) for name in X.columns}) > 1 else X
 
 
+def _several(y: Vector) -> dict[str, Vector] | None:
+    """The columns of a y that has several, by names that a list of `--target` can hold."""
+    y = y if is_frame(y) or np.ma.isMaskedArray(y) else np.asarray(unmasked(y))
+    if len(y.shape) != 2 or y.shape[1] < 2:
+        return None
+    names = own_names(y)
+    if not names or any("," in name or name != name.strip() or not name for name in names):
+        names = [f"y{place}" for place in range(y.shape[1])]
+    return dict(zip(names, vectors(y), strict=True))
+
+
 class Estimator(Parameters):
     n_features_in_: int
 
@@ -55,8 +68,8 @@ class Estimator(Parameters):
     def __sklearn_is_fitted__(self) -> bool:
         return "_run" in vars(self)
 
-    def _response(self, y: Vector) -> tuple[Vector, list[str]]:
-        """The response as the core is to have it, and any flags that it needs."""
+    def _response(self, name: str, y: Vector) -> tuple[Vector, list[str]]:
+        """A response as the core is to have it, and any flags that it needs."""
         raise NotImplementedError
 
     def fit(self, X: Table, y: Vector, sample_weight: Vector | None = None) -> Self:
@@ -67,7 +80,7 @@ class Estimator(Parameters):
         X : array, or frame of pandas or Polars
             Numbers, booleans, texts, categories and dates, with gaps or without.
         y : array or series
-            A row without a response is left out, with a warning.
+            A row without a response is left out, with a warning. The regressor also takes several columns.
         sample_weight : array, optional
             A row of weight w counts as the mean of w observations, or as w rows of yes or no or of counts.
         """
@@ -107,17 +120,26 @@ class Estimator(Parameters):
                 raise ValueError("`sample_weight` must have one weight for each row, and not all may be zero")
             columns.append(column(unused(None, "sample_weight", names), weights))
             flags.append(f"--weights={columns[-1][0]}")
-        target = unused(getattr(y, "name", None), "y", [name for name, _, _ in columns])
-        if not isinstance(y, pd.Series):
-            y = column_or_1d(unmasked(y), warn=True)
-        y, more = self._response(y)
-        return [*columns, column(target, y)], [*flags, *more, f"--target={target}"]
+        responses = _several(y) if self.__sklearn_tags__().target_tags.multi_output else None
+        if responses is None:
+            name = getattr(y, "name", "")
+            responses = {name: y if isinstance(y, pd.Series) else column_or_1d(unmasked(y), warn=True)}
+        targets = []
+        for name, values in responses.items():
+            targets.append(unused(name, "y", [own for own, _, _ in columns]))
+            values, more = self._response(targets[-1], values)
+            columns.append(column(targets[-1], values))
+            flags += more
+        return columns, [*flags, f"--target={','.join(targets)}"]
 
     def _labelled(self, X: Table, y: Vector, weights: Vector | None = None) -> list[Column]:
         X = checked(X, self, least_rows=1)
         names = self._names_of(X)
         columns = {name: at(X, place) for place, name in enumerate(names) if name in self._layout["header"]}
-        columns[self._layout["target"]] = y
+        targets, responses = self._layout["targets"], _several(y) or {"": y}
+        if len(responses) != len(targets):
+            raise ValueError(f"y has {len(responses)} columns, and the fit had {len(targets)}")
+        columns |= responses if set(responses) == set(targets) else dict(zip(targets, responses.values(), strict=True))
         if weights is not None:
             if not self._layout["weights"]:
                 raise ValueError("the fit had no `sample_weight`, so its update can have none")
@@ -141,6 +163,14 @@ class Estimator(Parameters):
         self._layout = json.loads(run.layout())
         self._run = run
         return summary, kinds
+
+    def _for_output(self, name: object) -> Self:
+        """A copy that has only the run of one response or class."""
+        check_is_fitted(self)
+        own = copy.copy(self)
+        with reworded_errors():
+            Estimator._adopt(own, self._run.output(str(name)), self._names)
+        return own
 
     def _names_of(self, X: Table) -> list[str]:
         """A frame's columns count by their names, in any order and among others. An array's count by their places."""
@@ -175,14 +205,26 @@ class Estimator(Parameters):
         check_is_fitted(self)
         return self._columns(X), [*self._flags(self._names, PREDICTION), *flags], Listener()
 
-    def _predicted(self, X: Table, level: float | None) -> Floats:
-        """By row and column of `dhgp predict`. Without a `level` those are the means alone."""
-        rows = self._rows(X, *([] if level is None else [f"--level={level}"]))
+    def _table(self, X: Table, *flags: str) -> tuple[list[str], Floats]:
+        """The columns of `dhgp predict` under these flags: their names, and their cells by row."""
+        rows = self._rows(X, *flags)
         with reworded_errors():
-            values, doubts = self._run.predict(*rows, level is None)
+            names, values, doubts = self._run.predict(*rows)
         for text in doubts:
             warn(text)
-        return np.frombuffer(values).reshape(-1, 1 if level is None else len(_native.COLUMNS))
+        return names, np.frombuffer(values).reshape(-1, len(names))
+
+    def _by_output(self, cells: Floats, count: int | None = None) -> Floats:
+        """By row, output and column if there are several outputs. By default the outputs are the responses."""
+        count = count or len(self._layout["targets"])
+        return cells.reshape(len(cells), count, -1) if count > 1 else cells
+
+    def _predicted(self, X: Table, level: float | None, *flags: str) -> Floats:
+        """Those cells by output. Without a `level` they are the means alone."""
+        names, cells = self._table(X, "--mean-only" if level is None else f"--level={level}", *flags)
+        if len(self._layout["targets"]) > 1 and any(name.startswith("class[") for name in names):
+            raise ValueError("one of the responses has classes; use predict_frame(), or output() for one response")
+        return self._by_output(cells)
 
     def predict_frame(self, X: Table, level: float = 0.95) -> pd.DataFrame:
         """All the columns of `dhgp predict`, with the index of X.
@@ -190,31 +232,47 @@ class Estimator(Parameters):
         `mean`, `sd`, `lower` and `upper` describe the expected response, such as a probability, and `y_sd`, `y_lower`
         and `y_upper` a new observation. The intervals are central, and hold the probability `level`.
         """
-        table = self._predicted(X, level)
-        return pd.DataFrame(table, columns=_native.COLUMNS, index=X.index if isinstance(X, pd.DataFrame) else None)
+        names, cells = self._table(X, f"--level={level}")
+        frame = pd.DataFrame(cells, columns=names, index=X.index if isinstance(X, pd.DataFrame) else None)
+        for name, levels in self._layout["class_columns"].items():
+            frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), levels)
+        return frame
 
     def _interval(self, X: Table, level: float, of: Literal["y", "f"]) -> Floats:
         if of not in ("y", "f"):
             raise ValueError(f'`of` must be "y" or "f", not {of!r}')
         lower = _native.COLUMNS.index("y_lower" if of == "y" else "lower")
-        return self._predicted(X, level)[:, lower : lower + 2].copy()
+        return self._predicted(X, level)[..., lower : lower + 2].copy()
 
-    def sample_y(self, X: Table, n_samples: int = 1, random_state: int | np.random.RandomState | None = None) -> Floats:
-        """Joint posterior draws of the expected response, without noise, by row and draw.
+    def _quantiles(self, X: Table, q: Sequence[float]) -> Floats:
+        flag = f"--quantiles={','.join(str(float(each)) for each in q)}"
+        return self._predicted(X, 0.95, flag)[..., len(_native.COLUMNS) :].copy()
+
+    def sample_y(
+        self,
+        X: Table,
+        n_samples: int = 1,
+        random_state: int | np.random.RandomState | None = None,
+        of: Literal["f", "y"] = "f",
+    ) -> Floats:
+        """Joint posterior draws of the expected response, or with `of="y"` of new observations, by row and draw.
+
+        For several responses, or for three or more classes against the rest, they are by row, output and draw.
 
         They are evenly spaced over the chains unless a `random_state` picks them, and the same functions in every call.
         More than the fit has kept go through its draws again, and draw anew what those leave open.
         """
-        rows = self._rows(X)
+        rows = self._rows(X, f"--draws-of={of}")
         total = self._layout["draws"]
         if not isinstance(n_samples, int | np.integer) or n_samples < 1:
             raise ValueError(f"`n_samples` must be a whole number from 1, not {n_samples!r}")
         count = int(n_samples if random_state is None else max(min(total, POOL), n_samples))
         with reworded_errors():
-            draws = np.frombuffer(self._run.draws(*rows, count)).reshape(-1, count)
-        return (
-            draws if random_state is None else draws[:, check_random_state(random_state).permutation(count)[:n_samples]]
-        )
+            names, values, _ = self._run.draws(*rows, count)
+        draws = self._by_output(np.frombuffer(values).reshape(-1, len(names)), len(names) // count)
+        if random_state is None:
+            return draws
+        return draws[..., check_random_state(random_state).permutation(count)[:n_samples]]
 
     @overload
     def slopes(self, X: Table, return_std: Literal[False] = False) -> pd.DataFrame: ...
@@ -223,14 +281,16 @@ class Estimator(Parameters):
     def slopes(self, X: Table, return_std: bool = False) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
         """The posterior mean of the expected response's slope in each numeric input, and on request its sd.
 
-        A date's slope is per day.
+        A date's slope is per day. With several outputs the columns are named as those of `--gradients-out`.
         """
         rows = self._rows(X)
-        names = self._layout["numeric"]
-        if not names:
+        if not self._layout["numeric"]:
             raise ValueError("slopes need a numeric input, and the fit has none")
         with reworded_errors():
-            return self._means_and_sds(X, names, self._run.slopes(*rows), return_std)
+            names, values, _ = self._run.slopes(*rows)
+        if not self._layout["has_outputs"]:
+            return self._means_and_sds(X, self._layout["numeric"], values, return_std)
+        return self._means_and_sds(X, names[::2], values, return_std)
 
     @staticmethod
     def _means_and_sds(

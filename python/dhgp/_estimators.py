@@ -3,9 +3,10 @@
 import json
 import os
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any, Literal, overload
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 import numpy.typing as npt
@@ -14,12 +15,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted
 
 from . import _native
 from ._columns import Floats, Table, Vector, column, numbered, series
 from ._design import Designer
 from ._messages import reworded_errors, warn
-from ._parameters import Switch
+from ._parameters import Switch, line
 
 SHARED = """
     The other parameters are the flags of `dhgp fit` with underscores, and have their defaults.
@@ -93,10 +95,23 @@ class DHGPRegressor(RegressorMixin, Designer):
     log_offset: str | int | None = None
     local: Switch = "auto"
 
-    def _response(self, y: Vector) -> tuple[Vector, list[str]]:
-        if column("y", y)[1] in ("text", "dates"):
-            raise ValueError("y must hold numbers; for two classes, use DHGPClassifier")
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _response(self, name: str, y: Vector) -> tuple[Vector, list[str]]:
+        if column(name, y)[1] in ("text", "dates"):
+            raise ValueError("y must hold numbers; for classes, use DHGPClassifier")
         return y, []
+
+    def output(self, name: str) -> Self:
+        """The fit of one of several responses, for `suggest`, `to_arviz` and all else but `update`."""
+        return self._for_output(name)
+
+    def predict_quantiles(self, X: Table, q: Sequence[float]) -> Floats:
+        """The quantiles `q` of a new observation: by row and quantile, or by row, response and quantile."""
+        return self._quantiles(X, q)
 
     @overload
     def predict(self, X: Table, return_std: Literal[False] = False) -> Floats: ...
@@ -105,10 +120,14 @@ class DHGPRegressor(RegressorMixin, Designer):
     def predict(self, X: Table, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """The posterior mean of the expected response, and on request its sd, which leaves out the noise."""
         table = self._predicted(X, 0.95 if return_std else None)
-        return (table[:, 0].copy(), table[:, 1].copy()) if return_std else table[:, 0]
+        return (table[..., 0].copy(), table[..., 1].copy()) if return_std else table[..., 0]
 
     def score(self, X: Table, y: Vector, sample_weight: Vector | None = None) -> float:
-        """R² on the rows that have a response."""
+        """R² on the rows that have a response, or its mean over several responses."""
+        check_is_fitted(self)
+        if len(targets := self._layout["targets"]) > 1:
+            answers = {name: values for name, _, values in self._labelled(X, y)}
+            return float(np.mean([self.output(name).score(X, answers[name], sample_weight) for name in targets]))
         observed, predicted, weights = self._answered(X, y, sample_weight)
         return float(r2_score(observed, predicted, sample_weight=weights))
 
@@ -119,40 +138,49 @@ class DHGPRegressor(RegressorMixin, Designer):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class DHGPClassifier(ClassifierMixin, Designer):
-    __doc__ = f"""Two classes with the Deep Horseshoe Gaussian Process: probabilities with intervals.
+    __doc__ = f"""Classes with the Deep Horseshoe Gaussian Process: probabilities, and the inputs that matter.
 
-    Intervals, draws and slopes are of the probability of `event_`. That is the class `event`, or by default the later
-    of `classes_`.{SHARED}"""
+    For two classes, intervals, draws and slopes are of the probability of `event_`. That is the class `event`, or by
+    default the later of `classes_`. For more, they are of each class against the rest.{SHARED}"""
 
     event: object = None
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
-    def _response(self, y: Vector) -> tuple[Vector, list[str]]:
+    def _response(self, name: str, y: Vector) -> tuple[Vector, list[str]]:
         known = np.array(series(y).dropna().tolist())
         kind = type_of_target(known, input_name="y", raise_unknown=True)
         if kind == "continuous":
             raise ValueError("Unknown label type: y is continuous; use DHGPRegressor")
-        if kind != "binary":
-            raise ValueError(f"Only binary classification is supported. The type of the target is {kind}.")
         self.classes_ = np.unique(known)
         if len(self.classes_) < 2:
             raise ValueError(f"y has {len(self.classes_)} class, and needs two")
+        if len(self.classes_) > 2:
+            return y, [f"--categorical={line([name])}"]
         # An empty event is the usual one. It asks for probabilities, whatever numbers the classes are.
         return y, ["--event="] if self.event is None and not self.like else []
 
     def _adopt(self, run: _native.Fitted, names: list[str]) -> tuple[dict[str, Any], list[str]]:
         adopted = super()._adopt(run, names)
-        event = self._layout["classes"][1]
-        self.event_ = next(each for each in self.classes_ if _is_label(each, event))
+        if levels := self._layout["many_classes"]:
+            self.classes_ = _with_new(self.classes_, levels)
+            self._places = [_place(each, levels) for each in self.classes_]
+        else:
+            event = self._layout["classes"][1]
+            self.event_ = next(each for each in self.classes_ if _is_label(each, event))
         return adopted
+
+    def output(self, label: object) -> Self:
+        """The fit that tells one of three or more classes from the rest, as a classifier of False and True."""
+        levels = self._layout["many_classes"] or []
+        place = _place(label, levels)
+        own = self._for_output(label if place is None else levels[place])
+        own.classes_, own.event_ = np.array([False, True]), True
+        return own
 
     def predict_proba(self, X: Table) -> Floats:
         """The posterior mean of each class's probability, in the order of `classes_`."""
         chance = self._predicted(X, None)
+        if self._layout["many_classes"]:
+            return np.asarray(chance[:, 1:][:, np.array(self._places)])
         return np.where(self.classes_ == self.event_, chance, 1 - chance)
 
     def predict(self, X: Table) -> npt.NDArray[Any]:
@@ -167,6 +195,9 @@ class DHGPClassifier(ClassifierMixin, Designer):
 
     def predict_interval(self, X: Table, level: float = 0.95) -> Floats:
         """Each row's lower and upper end for the probability of `event_`."""
+        check_is_fitted(self)
+        if self._layout["many_classes"]:
+            raise ValueError("there are more than two classes; use output(label).predict_interval(X)")
         return self._interval(X, level, "f")
 
 
@@ -175,6 +206,26 @@ def _is_label(value: object, label: str | float) -> bool:
     if isinstance(label, float):
         return float(str(value)) == label
     return unicodedata.normalize("NFC", str(value)).lower().split() == label.lower().split()
+
+
+def _place(value: object, levels: list[str]) -> int | None:
+    """The index of the level that the core reads a class as."""
+    if str(value) in levels:
+        return levels.index(str(value))
+    for place, level in enumerate(levels):
+        number = pd.to_numeric(level, errors="coerce")
+        if _is_label(value, level) if isinstance(value, str) else number == value:
+            return place
+    return None
+
+
+def _with_new(classes: npt.NDArray[Any], levels: list[str]) -> npt.NDArray[Any]:
+    """The classes that the core has as `levels`. Rows may have been left out, and an update may have added some."""
+    known = {_place(each, levels): each for each in classes.tolist()}
+    is_numeric = classes.dtype.kind in "iuf"
+    return np.unique(
+        [known.get(place, pd.to_numeric(level) if is_numeric else level) for place, level in enumerate(levels)]
+    )
 
 
 def load(path: str | os.PathLike[str]) -> DHGPRegressor | DHGPClassifier:
@@ -187,8 +238,11 @@ def load(path: str | os.PathLike[str]) -> DHGPRegressor | DHGPClassifier:
     layout = json.loads(run.layout())
     if layout["outdated"]:
         warn(f"a later fit in {path} has not finished, so this is the run from before it")
-    model = DHGPClassifier() if layout["classes"] else DHGPRegressor()
-    if layout["classes"]:
+    model = DHGPClassifier() if layout["classes"] or layout["many_classes"] else DHGPRegressor()
+    if levels := layout["many_classes"]:
+        is_whole = all(level.removeprefix("-").isdecimal() and str(int(level)) == level for level in levels)
+        model.classes_ = np.unique([int(level) for level in levels] if is_whole else levels)
+    elif layout["classes"]:
         truths = {"false": False, "true": True}
         labels = (
             [truths[each] for each in layout["classes"]] if set(layout["classes"]) == set(truths) else layout["classes"]

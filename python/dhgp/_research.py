@@ -27,8 +27,8 @@ class Researcher(Estimator):
         """
         rows = self._rows(X)
         with reworded_errors():
-            names, values = self._run.hidden(*rows)
-        return self._means_and_sds(X, names, values, return_std)
+            names, values, _ = self._run.hidden(*rows)
+        return self._means_and_sds(X, names[::2], values, return_std)
 
     def to_arviz(
         self, with_rows: bool | None = None, *, train: tuple[Table, ...] | None = None, member: int = 1

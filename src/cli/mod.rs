@@ -103,6 +103,11 @@ fn open(folder: &Path) -> Result<Run, Failure> {
     Ok(run)
 }
 
+/// The run, or its output that `--target` names.
+fn chosen(run: &Run, target: Option<&str>) -> Result<Run, Error> {
+    target.map_or_else(|| Ok(run.clone()), |name| run.output(name))
+}
+
 /// Prints a result as JSON, or as text for people.
 fn show<T: Serialize>(
     result: &T,

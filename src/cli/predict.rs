@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use dhgp::{Error, Event, NodeValue, Options, OutputFile, Predictor, RowReader, Run, Slope};
+use dhgp::{Error, Event, Options, OutputFile, Predictor, RowReader, Run};
 
 use super::args::Predict;
-use super::output::{Destination, numbered};
-use super::rows::{Complete, Unusual, columns, predicted};
-use super::{Failure, open, output, tell};
+use super::output::Destination;
+use super::rows::{Complete, Heading, Results, Unusual};
+use super::{Failure, chosen, open, output, tell};
 
 /// The columns of `--draws-out`, unless `--draws` sets them.
 const DRAWS: usize = 200;
@@ -21,7 +21,8 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     options.threads = args.threads;
     options.validate().map_err(dhgp::Error::from)?;
     let run = open(&args.run)?;
-    let mut job = Predictions::new(&run, args)?;
+    let own = chosen(&run, args.target.as_deref())?;
+    let mut job = Predictions::new(&own, args)?;
     let [mut out, mut others @ ..] = outputs(args, &run)?;
     let streamed = output::write(&mut out, |out| job.stream(out, &mut others));
     let has_files = others.iter().any(Option::is_some);
@@ -59,56 +60,52 @@ struct Predictions<'a> {
     reader: RowReader,
     inputs: Vec<String>,
     keep: Vec<String>,
-    /// The inputs that have a slope.
-    sloped: Vec<String>,
-    /// The hidden nodes, if they are asked for.
-    nodes: Vec<String>,
+    /// The predictions, and then each further table that is asked for.
+    tables: Vec<(Results, Vec<Heading>)>,
     draws: usize,
     unusual: Unusual,
 }
 
 impl<'a> Predictions<'a> {
     fn new(run: &'a Run, args: &'a Predict) -> Result<Self, Failure> {
+        let refuse = |cause: String| Err(Error::Input(cause).into());
         let mut predictor = Predictor::new(run, args.level)?;
         if args.all_draws {
             predictor = predictor.with_all_draws()?;
         }
-        let inputs = run.inputs();
+        if run.classes().is_some() && (args.above.is_some() || !args.quantiles.is_empty()) {
+            return refuse("--quantiles and --above are for a number, and the response has classes".into());
+        }
         let draws = args.draws.unwrap_or(if run.is_stacked() { DRAWS } else { DRAWS.min(run.all_draws()) });
-        // A count that the run cannot serve is refused before any output.
-        predictor.draws(&[], draws)?;
+        let others = [
+            (Results::Draws(draws), &args.draws_out),
+            (Results::Slopes, &args.gradients_out),
+            (Results::Nodes, &args.nodes_out),
+        ];
+        let asked = others.into_iter().filter(|(_, path)| path.is_some()).map(|(results, _)| results);
+        let tables =
+            [Results::Predictions].into_iter().chain(asked).map(|own| Ok((own, own.headings(&predictor, args)?)));
+        let tables: Vec<(Results, Vec<Heading>)> = tables.collect::<Result<_, Error>>()?;
         let kept = run.all_draws();
         if draws > kept && args.draws.is_some() {
             tell(&format!(
                 "note: the run has {kept} draws, so the {draws} functions use each several times, and say little more than {kept} would; `dhgp resume --draws` makes more"
             ));
         }
-        let sloped: Vec<String> =
-            (0..inputs.len()).filter(|&input| run.is_numeric(input)).map(|input| inputs[input].clone()).collect();
-        if sloped.is_empty() && args.gradients_out.is_some() {
-            return Err(Error::Input("--gradients-out needs a numeric input, and the run has none".into()).into());
-        }
         let keep: Vec<String> = args.keep.iter().flat_map(|names| names.0.clone()).collect();
-        if let Some(name) = keep.iter().find(|name| columns(args.mean_only).contains(&name.as_str())) {
-            return Err(Error::Input(format!(
-                "--keep names {name:?}, which is also a column of the results; rename it"
-            ))
-            .into());
+        if let Some(name) = keep.iter().find(|&name| tables[0].1.iter().any(|own| own.name == *name)) {
+            return refuse(format!("--keep names {name:?}, which is also a column of the results; rename it"));
         }
         let reader = run.reader_keeping(&args.new, &args.file.format(), &keep)?;
-        let nodes = if args.nodes_out.is_some() { predictor.nodes()? } else { Vec::new() };
-        Ok(Self { args, predictor, reader, inputs, keep, sloped, nodes, draws, unusual: Unusual::default() })
+        Ok(Self { args, predictor, reader, inputs: run.inputs(), keep, tables, draws, unusual: Unusual::default() })
     }
 
-    fn stream(
-        &mut self,
-        out: &mut dyn Write,
-        [draws, slopes, nodes]: &mut [Option<OutputFile>; 3],
-    ) -> Result<(), Failure> {
+    fn stream(&mut self, out: &mut dyn Write, others: &mut [Option<OutputFile>; 3]) -> Result<(), Failure> {
         let d = self.inputs.len();
-        let block = self.predictor.block_rows().min(HELD_DRAWS.div_ceil(self.draws));
+        let widest = self.tables.iter().map(|(_, headings)| headings.len()).fold(self.draws, usize::max);
+        let block = self.predictor.block_rows().min(HELD_DRAWS.div_ceil(widest));
         let mut rows = self.reader.read(block)?;
-        let Predict { device, ref adapter, arithmetic, mean_only, .. } = *self.args;
+        let Predict { device, ref adapter, arithmetic, .. } = *self.args;
         let observer = |event| match event {
             Event::Note(note) => tell(&note),
             Event::Warning(warning) => tell(&format!("warning: {warning}")),
@@ -116,37 +113,19 @@ impl<'a> Predictions<'a> {
         };
         let first = Complete::new(&rows, d, d, self.reader.given()).values;
         self.predictor.choose_device(device, adapter.as_deref(), arithmetic, &first, observer)?;
-        let names = columns(mean_only);
-        output::texts(out, self.keep.iter().cloned().chain(names.iter().copied().map(String::from)))?;
-        if let Some(out) = draws {
-            output::texts(out, numbered("f", self.draws))?;
-        }
-        if let Some(out) = slopes {
-            output::texts(
-                out,
-                self.sloped.iter().flat_map(|name| [format!("slope[{name}]"), format!("slope_sd[{name}]")]),
-            )?;
-        }
-        if let Some(out) = nodes {
-            output::texts(out, self.nodes.iter().flat_map(|name| [name.clone(), format!("sd[{name}]")]))?;
+        let mut files: Vec<&mut dyn Write> = vec![out];
+        files.extend(others.iter_mut().flatten().map(|file| file as &mut dyn Write));
+        for (index, (out, (_, headings))) in files.iter_mut().zip(&self.tables).enumerate() {
+            let kept = self.keep.iter().filter(|_| index == 0);
+            output::texts(out, kept.chain(headings.iter().map(|own| &own.name)).cloned())?;
         }
         while !rows.is_empty() {
             let complete = Complete::new(&rows, d, d, self.reader.given());
-            let cells = predicted(&self.predictor, &complete, mean_only, &mut self.unusual)?;
-            let Complete { whole, values: known, .. } = complete;
-            write(out, &whole, self.reader.kept(), names.len(), cells.chunks(names.len()).map(Vec::from))?;
-            if let Some(out) = draws {
-                write(out, &whole, &[], self.draws, self.predictor.draws(&known, self.draws)?)?;
+            for (index, (out, (results, headings))) in files.iter_mut().zip(&self.tables).enumerate() {
+                let cells = results.cells(&self.predictor, self.args, &complete, self.unusual.rows)?;
+                write(out, &complete.whole, if index == 0 { self.reader.kept() } else { &[] }, headings, cells)?;
             }
-            if let Some(out) = slopes {
-                let cells =
-                    |row: &Vec<Option<Slope>>| row.iter().flatten().flat_map(|slope| [slope.mean, slope.sd]).collect();
-                write(out, &whole, &[], 2 * self.sloped.len(), self.predictor.gradients(&known)?.iter().map(cells))?;
-            }
-            if let Some(out) = nodes {
-                let cells = |row: &Vec<NodeValue>| row.iter().flat_map(|node| [node.mean, node.sd]).collect();
-                write(out, &whole, &[], 2 * self.nodes.len(), self.predictor.hidden(&known)?.iter().map(cells))?;
-            }
+            self.unusual.count(&self.predictor, &complete);
             rows = self.reader.read(block)?;
             if !rows.is_empty() {
                 self.predictor.reconsider_device(&Complete::new(&rows, d, d, self.reader.given()).values, observer)?;
@@ -156,23 +135,34 @@ impl<'a> Predictions<'a> {
     }
 }
 
-/// `results` are those of the `whole` rows. Any other row keeps its place, with `width` empty cells. Each row's
-/// `kept` texts come first.
+/// `results` are those of the `whole` rows. Any other row keeps its place, with empty cells. Each row's `kept` texts come first.
 fn write(
     out: &mut dyn Write,
     whole: &[bool],
     kept: &[String],
-    width: usize,
-    results: impl IntoIterator<Item = Vec<f64>>,
+    headings: &[Heading],
+    results: Vec<Vec<f64>>,
 ) -> io::Result<()> {
     let mut results = results.into_iter();
     let mut kept = kept.chunks((kept.len() / whole.len()).max(1));
+    let texts = headings.iter().rposition(|own| !own.levels.is_empty()).map_or(0, |last| last + 1);
     for &whole in whole {
         kept.next().map_or(Ok(()), |texts| output::leading(out, texts))?;
         match whole.then(|| results.next()).flatten() {
-            Some(values) => output::numbers(out, values)?,
-            None if width == 1 => writeln!(out, "\"\"")?,
-            None => writeln!(out, "{}", ",".repeat(width - 1))?,
+            Some(values) => {
+                let text = |(own, value): (&Heading, &f64)| {
+                    own.levels
+                        .get(*value as usize)
+                        .cloned()
+                        .unwrap_or_else(|| ryu::Buffer::new().format(*value).to_owned())
+                };
+                if texts > 0 {
+                    output::leading(out, &Vec::from_iter(headings.iter().zip(&values[..texts]).map(text)))?;
+                }
+                output::numbers(out, values[texts..].iter().copied())?;
+            }
+            None if headings.len() == 1 => writeln!(out, "\"\"")?,
+            None => writeln!(out, "{}", ",".repeat(headings.len() - 1))?,
         }
     }
     out.flush()

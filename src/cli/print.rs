@@ -2,9 +2,10 @@
 
 use std::io::{Result, Write};
 
+use super::score::Scores;
 use dhgp::{
-    Compared, Comparison, Compression, Effort, GroupSummary, InputSummary, Interaction, MemberSummary, Score, Stop,
-    Structure, Summary, Validation,
+    ClassSummary, Compared, Comparison, Compression, Effort, GroupSummary, InputSummary, Interaction, MemberSummary,
+    Score, Stop, Structure, Summary, Validation,
 };
 
 /// Inputs that are listed however little they matter.
@@ -12,13 +13,25 @@ const ALWAYS_LISTED: usize = 20;
 const BAR: f64 = 20.0;
 const INTERACTIONS: usize = 3;
 const LINEAR_EFFECTS: usize = 5;
+const CLASS_INPUTS: usize = 4;
 
 pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     let Summary { rows, target, seconds, device, predictions, .. } = summary;
     let count = summary.inputs.len();
+    if summary.classes.is_none() && !summary.outputs.is_empty() {
+        for (index, output) in summary.outputs.iter().enumerate() {
+            writeln!(out, "{}== {} ==", if index > 0 { "\n" } else { "" }, output.target.escape_debug())?;
+            self::summary(out, output)?;
+        }
+        return Ok(());
+    }
     writeln!(out, "{}\n", summary.verdict)?;
     writeln!(out, "{} from {count} input{}, {rows} rows\n", target.escape_debug(), if count == 1 { "" } else { "s" })?;
     inputs(out, &summary.inputs)?;
+    if let Some(own) = &summary.classes {
+        classes(out, own, &summary.outputs)?;
+        return writeln!(out, "time       {seconds:.1} s on {device}");
+    }
     together(out, summary)?;
     maps(out, &summary.inputs)?;
     linear(out, &summary.inputs)?;
@@ -62,6 +75,29 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
         writeln!(out, "model      {}", summary.flags)?;
     }
     summary.caveats.iter().try_for_each(|caveat| writeln!(out, "caveat     {caveat}"))
+}
+
+/// Each class with the inputs that matter for it, and how held-out rows were predicted.
+fn classes(out: &mut impl Write, classes: &ClassSummary, outputs: &[Summary]) -> Result<()> {
+    let names: Vec<String> = classes.levels.iter().map(|level| level.replace(char::is_control, " ")).collect();
+    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).max("class".len());
+    writeln!(out, "\n{:width$}     rows    AUC  most important inputs", "class")?;
+    for (class, name) in names.iter().enumerate() {
+        let own = classes.fitted.iter().position(|&fitted| fitted == class).map(|output| &outputs[output]);
+        let auc = own.and_then(|own| own.validation.as_ref()?.auc).map(decimals).unwrap_or_default();
+        let mut active: Vec<_> = own.iter().flat_map(|own| &own.inputs).filter(|input| input.active > 0.5).collect();
+        active.sort_by(|a, b| b.importance.total_cmp(&a.importance));
+        let active =
+            Vec::from_iter(active.iter().take(CLASS_INPUTS).map(|input| input.name.replace(char::is_control, " ")));
+        let line = format!("{name:width$}  {:>7}  {auc:>5}  {}", classes.rows[class], active.join(", "));
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    writeln!(out)?;
+    for (label, score) in [("held out", classes.held_out), ("a constant", classes.constant)] {
+        let Some(score) = score else { continue };
+        writeln!(out, "{label:10} {:.1}% right, log probability {:.3}", 100.0 * score.accuracy, score.log_density)?;
+    }
+    Ok(())
 }
 
 /// How the chains of one posterior mixed. `label` names its σ.
@@ -161,7 +197,20 @@ fn linear(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
     Ok(())
 }
 
-pub fn score(out: &mut impl Write, score: &Score) -> Result<()> {
+pub fn scores(out: &mut impl Write, scores: &Scores) -> Result<()> {
+    match scores {
+        Scores::Number(own) => score(out, own),
+        Scores::Classes(own) => {
+            writeln!(out, "rows         {}\nlog density  {}", own.rows, decimals(own.log_density))?;
+            writeln!(out, "accuracy     {:.1}%", 100.0 * own.accuracy)
+        }
+        Scores::Several { responses } => responses.iter().try_for_each(|(name, own)| {
+            writeln!(out, "== {} ==", name.escape_debug()).and_then(|()| self::scores(out, own))
+        }),
+    }
+}
+
+fn score(out: &mut impl Write, score: &Score) -> Result<()> {
     writeln!(out, "rows         {}", score.rows)?;
     writeln!(out, "RMSE         {}", significant(score.rmse))?;
     writeln!(out, "MAE          {}", significant(score.mae))?;

@@ -7,11 +7,15 @@ use dhgp::{Comparison, Error, Run};
 
 use super::args::{Compare, Export, Report};
 use super::output::Destination;
-use super::score::score;
-use super::{Failure, open, output, print, show, tell};
+use super::score::{Scores, score};
+use super::{Failure, chosen, open, output, print, show, tell};
 
 pub fn compare(args: &Compare) -> Result<(), Failure> {
-    let runs: Vec<Run> = args.runs.iter().map(|path| open(path)).collect::<Result<_, _>>()?;
+    let runs: Vec<Run> = args
+        .runs
+        .iter()
+        .map(|path| Ok(chosen(&open(path)?, args.target.as_deref())?))
+        .collect::<Result<_, Failure>>()?;
     let names: Vec<String> = args.runs.iter().map(|path| path.display().to_string()).collect();
     let comparison = Comparison::new(&names.iter().map(String::as_str).zip(&runs).collect::<Vec<_>>())?;
     show(&comparison, args.json, print::comparison)
@@ -24,10 +28,15 @@ pub fn report(args: &Report) -> Result<(), Failure> {
     let destination = Destination::new("--out", path.as_deref());
     destination.check_outside(&run, &args.run)?;
     let file = destination.file(Run::REPORT)?;
+    let run = chosen(&run, args.target.as_deref())?;
     let page = match &args.test {
         Some(test) => {
             let name = test.file_name().unwrap_or_default().to_string_lossy();
-            run.report_with_score(args.active_threshold, &name, &score(&run, test, &args.file.format(), 0.95)?)?
+            let Scores::Number(score) = score(&run, test, &args.file.format(), 0.95)? else {
+                let cause = "--test shows the scores of one response, which --target chooses; `dhgp score` has those of classes";
+                return Err(Error::Input(cause.into()).into());
+            };
+            run.report_with_score(args.active_threshold, &name, &score)?
         }
         None => run.report(args.active_threshold)?,
     };
@@ -47,6 +56,11 @@ pub fn export(args: &Export) -> Result<(), Failure> {
     destination.check_outside(&run, &args.run)?;
     destination.check_apart(args.train.as_deref(), "the table of --train")?;
     let table = args.with_rows.then(|| run.table(args.train.as_deref())).transpose()?;
+    let mut run = chosen(&run, args.target.as_deref())?;
+    while let Some(first) = run.outputs().first().copied().cloned() {
+        tell(&format!("note: this is the output {:?}; --target chooses another", first.target()));
+        run = first;
+    }
     let run = run.member(args.member)?;
     match extension(path).as_str() {
         "zarr" => {

@@ -2,34 +2,128 @@
 
 use dhgp::{Error, Predictor};
 
+use super::args::Predict;
+
 pub const COLUMNS: [&str; 7] = ["mean", "sd", "lower", "upper", "y_sd", "y_lower", "y_upper"];
 
-pub fn columns(mean_only: bool) -> &'static [&'static str] {
-    if mean_only { &COLUMNS[..1] } else { &COLUMNS }
+/// A table of results, with a row for each row to predict.
+#[derive(Clone, Copy)]
+pub enum Results {
+    Predictions,
+    /// So many joint draws.
+    Draws(usize),
+    Slopes,
+    Nodes,
 }
 
-/// The cells of those columns in a block's complete rows, one row after another. It counts the `unusual` ones.
-pub fn predicted(
-    predictor: &Predictor,
-    block: &Complete,
-    mean_only: bool,
-    unusual: &mut Unusual,
-) -> Result<Vec<f64>, Error> {
-    let Complete { whole, values, given } = block;
-    if mean_only {
-        let means = predictor.means(values, given)?;
-        unusual.count(
-            whole,
-            values.chunks((values.len() / means.len().max(1)).max(1)).map(|row| predictor.unusual_inputs(row)),
-        );
-        return Ok(means);
+/// A column of results. If it has `levels`, its cells are indices into those.
+pub struct Heading {
+    pub name: String,
+    pub levels: Vec<String>,
+}
+
+impl Results {
+    /// The outputs whose columns stand side by side, each with its name. Classes are joined only in the predictions.
+    fn parts<'a, 'b>(self, predictor: &'a Predictor<'b>) -> Vec<(&'a str, &'a Predictor<'b>)> {
+        let is_joined = matches!(self, Self::Predictions) && predictor.run().classes().is_some();
+        let has_columns =
+            |own: &&Predictor| !matches!(self, Self::Nodes) || !own.outputs().is_empty() || own.nodes().is_ok();
+        let outputs = predictor.outputs().iter().filter(|_| !is_joined).filter(has_columns);
+        outputs.map(|own| (own.run().target(), own)).collect()
     }
-    let rows = predictor.predict_given(values, given)?;
-    unusual.count(whole, rows.iter().map(|row| [row.far_input, row.between_input]));
-    Ok(rows
-        .iter()
-        .flat_map(|row| [row.mean, row.sd, row.lower, row.upper, row.y_sd, row.y_lower, row.y_upper])
-        .collect())
+
+    /// It refuses what the run or the flags rule out.
+    pub fn headings(self, predictor: &Predictor, args: &Predict) -> Result<Vec<Heading>, Error> {
+        let mut all = Vec::new();
+        for (output, own) in self.parts(predictor) {
+            let has_outputs = !self.parts(own).is_empty();
+            let named = |own: Heading| Heading {
+                name: if has_outputs { own.name } else { format!("{}[{output}]", own.name) },
+                ..own
+            };
+            all.extend(self.headings(own, args)?.into_iter().map(named));
+        }
+        if !all.is_empty() {
+            return Ok(all);
+        }
+        let run = predictor.run();
+        let names: Vec<String> = match (self, run.classes()) {
+            (Self::Predictions, Some(classes)) => {
+                all.push(Heading { name: "class".into(), levels: classes.to_vec() });
+                classes.iter().map(|class| format!("p[{class}]")).collect()
+            }
+            (Self::Predictions, None) if args.mean_only => vec![COLUMNS[0].into()],
+            (Self::Predictions, None) => {
+                predictor.predict_with(&[], &[], &args.quantiles, args.above.as_slice())?;
+                let more = args.quantiles.iter().map(|at| format!("q{at}")).chain(args.above.map(|_| "p_above".into()));
+                COLUMNS.into_iter().map(String::from).chain(more).collect()
+            }
+            (Self::Draws(count), _) => {
+                predictor.draws(&[], count)?;
+                (1..=count).map(|draw| format!("{}{draw}", args.draws_of)).collect()
+            }
+            (Self::Slopes, _) => {
+                let numeric = run.inputs().into_iter().enumerate().filter(|(input, _)| run.is_numeric(*input));
+                numeric.flat_map(|(_, name)| [format!("slope[{name}]"), format!("slope_sd[{name}]")]).collect()
+            }
+            (Self::Nodes, _) => {
+                predictor.nodes()?.iter().flat_map(|name| [name.clone(), format!("sd[{name}]")]).collect()
+            }
+        };
+        if names.is_empty() {
+            return Err(Error::Input("--gradients-out needs a numeric input, and the run has none".into()));
+        }
+        all.extend(names.into_iter().map(|name| Heading { name, levels: Vec::new() }));
+        Ok(all)
+    }
+
+    /// Their cells in each of a block's complete rows. So many rows came `before` the block.
+    pub fn cells(
+        self,
+        predictor: &Predictor,
+        args: &Predict,
+        block: &Complete,
+        before: usize,
+    ) -> Result<Vec<Vec<f64>>, Error> {
+        let parts = self.parts(predictor).into_iter().map(|(_, own)| self.cells(own, args, block, before));
+        let side_by_side =
+            |all: Vec<Vec<f64>>, own: Vec<Vec<f64>>| all.into_iter().zip(own).map(|(a, b)| [a, b].concat()).collect();
+        if let Some(all) = parts.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(side_by_side) {
+            return Ok(all);
+        }
+        let Complete { values: x, given, .. } = block;
+        // Yes or no and classes have no noise for a weight to scale.
+        let given = if predictor.run().takes_given() { &given[..] } else { &[] };
+        Ok(match self {
+            Self::Predictions if predictor.run().classes().is_some() => {
+                let with_class = |own: Vec<f64>| {
+                    let likeliest = (0..own.len()).rev().max_by(|&a, &b| own[a].total_cmp(&own[b])).unwrap_or(0);
+                    [vec![likeliest as f64], own].concat()
+                };
+                predictor.probabilities(x)?.into_iter().map(with_class).collect()
+            }
+            Self::Predictions if args.mean_only => {
+                predictor.means(x, given)?.into_iter().map(|mean| vec![mean]).collect()
+            }
+            Self::Predictions => {
+                let rows = predictor.predict_with(x, given, &args.quantiles, args.above.as_slice())?.into_iter();
+                rows.map(|(row, more)| {
+                    [vec![row.mean, row.sd, row.lower, row.upper, row.y_sd, row.y_lower, row.y_upper], more].concat()
+                })
+                .collect()
+            }
+            Self::Draws(count) if args.draws_of == "y" => predictor.observations(x, given, count, before)?,
+            Self::Draws(count) => predictor.draws(x, count)?,
+            Self::Slopes => {
+                let rows = predictor.gradients(x)?.into_iter();
+                rows.map(|row| row.into_iter().flatten().flat_map(|slope| [slope.mean, slope.sd]).collect()).collect()
+            }
+            Self::Nodes => {
+                let rows = predictor.hidden(x)?.into_iter();
+                rows.map(|row| row.into_iter().flat_map(|node| [node.mean, node.sd]).collect()).collect()
+            }
+        })
+    }
 }
 
 /// The rows of a block that lack neither a response nor an exposure.
@@ -56,7 +150,7 @@ impl Complete {
 /// The rows so far, and those that have a far input or one between two values.
 #[derive(Default)]
 pub struct Unusual {
-    rows: usize,
+    pub rows: usize,
     tallies: [Tally; 2],
 }
 
@@ -68,8 +162,8 @@ struct Tally {
 }
 
 impl Unusual {
-    /// The `inputs` are the unusual ones of each of the `whole` rows.
-    fn count(&mut self, whole: &[bool], inputs: impl Iterator<Item = [Option<usize>; 2]>) {
+    pub fn count(&mut self, predictor: &Predictor, Complete { whole, values, .. }: &Complete) {
+        let inputs = values.chunks(predictor.run().inputs().len()).map(|row| predictor.unusual_inputs(row));
         let places = (self.rows + 1..).zip(whole).filter(|(_, whole)| **whole);
         for ((row, _), inputs) in places.zip(inputs) {
             for (tally, input) in self.tallies.iter_mut().zip(inputs) {

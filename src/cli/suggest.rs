@@ -6,7 +6,7 @@ use dhgp::{Error, Predictor, Suggestion};
 
 use super::args::Suggest;
 use super::output::Destination;
-use super::{Failure, open, output, tell};
+use super::{Failure, chosen, open, output, tell};
 
 const COLUMNS: [&str; 3] = ["acquisition", "mean", "sd"];
 
@@ -18,6 +18,7 @@ pub fn run(args: &Suggest) -> Result<(), Failure> {
     destination.check_apart(args.pending.as_deref(), "--pending")?;
     destination.check_outside(&run, &args.run)?;
     let file = destination.file("suggestions")?;
+    let run = chosen(&run, args.target.as_deref())?;
     let inputs = run.inputs();
     let keep: Vec<String> =
         args.keep.iter().flat_map(|names| names.0.clone()).filter(|name| !inputs.contains(name)).collect();

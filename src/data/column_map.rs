@@ -183,7 +183,12 @@ impl ColumnMap {
 
     /// The logarithm of that for a response, whose unit and value may both be near the floats' limits.
     pub fn log_slope(&self, value: f64) -> f64 {
-        -self.unit.ln() - if self.transform == Transform::Log { value.ln() } else { 0.0 }
+        -self.unit.ln()
+            - match self.transform {
+                Transform::Log => value.ln(),
+                Transform::Logit => value.ln() + (-value).ln_1p(),
+                _ => 0.0,
+            }
     }
 
     /// The reverse of [`Self::to_model`], for a monotone transform.

@@ -32,11 +32,12 @@ impl Folds {
             None => {
                 let originals = order.iter().copied().filter(|&row| first[row] == row);
                 let mut dealt: Vec<usize> = originals.take(FOLDS * MAX_ROWS).collect();
-                // Every fold gets its share of a rare event, and of the far responses.
+                // Every fold gets its share of each class, of a rare event, and of the far responses.
                 let y: Vec<f64> = dealt.iter().map(|&row| table.response(row)).collect();
                 let [low, high] = bulk(&y);
                 let last = if let [_, event] = distinct(&y)[..] { event..=event } else { low..=high };
-                dealt.sort_by_key(|&row| last.contains(&table.response(row)));
+                let class = |row: usize| table.strata.as_ref().map(|strata| strata[row] as usize);
+                dealt.sort_by_key(|&row| class(row).unwrap_or(last.contains(&table.response(row)).into()));
                 let mut of_first = vec![IN_NO_FOLD; table.rows()];
                 dealt.iter().enumerate().for_each(|(turn, &row)| of_first[row] = (turn % FOLDS) as u8);
                 (first.iter().map(|&first| of_first[first]).collect(), FOLDS.min(dealt.len()))
@@ -88,7 +89,7 @@ pub fn first_copies(table: &Table) -> Vec<usize> {
     keys.par_sort_unstable();
     let mut first: Vec<usize> = (0..table.rows()).collect();
     for same in keys.chunk_by(|a, b| a.0 == b.0).filter(|same| same.len() <= MAX_COPIES) {
-        if same.iter().all(|&(_, row)| table.response(row) == table.response(same[0].1)) {
+        if same.iter().all(|&(_, row)| table.stratum(row) == table.stratum(same[0].1)) {
             same.iter().for_each(|&(_, row)| first[row] = same[0].1);
         }
     }

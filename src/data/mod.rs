@@ -1,6 +1,7 @@
 //! Tables in, and their scaling.
 
 mod blocks;
+mod bounds;
 mod bulk;
 mod column_map;
 mod folds;
@@ -8,6 +9,7 @@ mod levels;
 mod litter;
 mod observed;
 mod origin;
+mod outputs;
 mod points;
 mod read;
 mod response;
@@ -19,6 +21,7 @@ mod variable;
 mod zone;
 
 pub use blocks::{Blocks, subject_note};
+pub use bounds::bounds;
 pub use bulk::bulk;
 pub use column_map::{ColumnMap, Transform};
 pub use folds::{Folds, first_copies, some_rows};
@@ -26,6 +29,7 @@ pub use levels::condensed;
 pub use litter::is_litter;
 pub use observed::{Link, Observed};
 pub use origin::Origin;
+pub use outputs::{MIN_CLASS_ROWS, class_output};
 pub use points::{Line, Points, TILE, row_key};
 pub use read::{
     Column, DateOrder, Decimal, Format, Missing, RowReader, Selection, Separator, Source, date_readings, date_text,

@@ -85,7 +85,7 @@ impl Origin {
             Source::File(path) => read_table(path, &self.format, &self.selection, precedent)?,
             Source::Columns(columns) => read_columns(columns, &self.format, &self.selection, precedent)?,
         };
-        let selection = Selection { target: Some(table.target.clone()), ..self.selection.clone() };
+        let selection = Selection { target: Some(Vec::from_iter(table.targets()).join(",")), ..self.selection.clone() };
         Ok(Table { origin: Some(Self { path, selection, added: Vec::new(), ..self.clone() }), ..table })
     }
 

@@ -103,11 +103,18 @@ pub struct ResponseModel {
     pub varying: Option<VaryingNoise>,
     /// Whether the response has no noise. σ is then a nugget, or on a large table what the knots miss.
     pub noise_free: bool,
+    /// The least and the greatest response that there can be. Predictions put what lies beyond an end at that end.
+    pub bounds: [Option<f64>; 2],
     /// What was chosen and why, for the summary.
     pub reason: String,
 }
 
 impl ResponseModel {
+    /// The nearest response within the bounds.
+    pub fn bounded(&self, y: f64) -> f64 {
+        y.clamp(self.bounds[0].unwrap_or(f64::NEG_INFINITY), self.bounds[1].unwrap_or(f64::INFINITY))
+    }
+
     /// The column that a prediction depends on, besides the inputs.
     pub fn given(&self) -> Option<&String> {
         let Auxiliary { weights, noise, offset } = &self.columns;

@@ -12,16 +12,20 @@ pub const MOST_ROWS: usize = 1_000_000_000;
 /// The further copies of a table that a fit may hold: the shuffled rows, and their subsets.
 pub const FIT_COPIES: f64 = 2.0;
 
-/// Training data: named inputs and one response.
+/// Training data: named inputs, and one response or several.
 #[derive(Clone, Debug)]
 pub struct Table {
     pub(crate) variables: Vec<Variable>,
 
     pub(crate) target: String,
-    /// The response's two texts, sorted, unless it holds numbers or truths. Its values are indices into them.
+    /// The response's texts, sorted, unless it holds numbers or truths. Its values are indices into them.
     pub(crate) levels: Vec<String>,
     /// Its words for false and true, if it holds truths.
     pub(crate) truths: Vec<String>,
+    /// Any further responses, with NaN where a row lacks one. The first may then lack values too.
+    pub(crate) other_responses: Vec<(Variable, Vec<f64>)>,
+    /// If the response tells one class from the rest: each row's class, by which the folds are dealt.
+    pub(crate) strata: Option<Vec<f64>>,
     /// Each such column's name and values.
     pub(crate) auxiliary: Auxiliary<(String, Vec<f64>)>,
     /// Row after row: the variables, with NaN for a missing number or truth, and then the response.
@@ -152,6 +156,8 @@ impl Table {
             values: Vec::new(),
             levels: Vec::new(),
             truths: Vec::new(),
+            other_responses: Vec::new(),
+            strata: None,
             auxiliary: Auxiliary::default(),
             header: Vec::new(),
             dropped: Vec::new(),
@@ -169,8 +175,13 @@ impl Table {
     pub(crate) fn schema_of(&self, variables: &[Variable]) -> Option<Schema> {
         let inputs = variables.iter().filter(|variable| !variable.identifier).map(|variable| variable.name.as_str());
         let auxiliary = self.auxiliary.listed().map(|(_, (name, _))| name.as_str());
-        let used: HashSet<&str> = inputs.chain(auxiliary).chain([self.target.as_str()]).collect();
+        let used: HashSet<&str> = inputs.chain(auxiliary).chain(self.targets()).collect();
         self.schema.as_ref().map(|schema| schema.only(|name| used.contains(name)))
+    }
+
+    /// The responses' names.
+    pub(crate) fn targets(&self) -> impl Iterator<Item = &str> {
+        [self.target.as_str()].into_iter().chain(self.other_responses.iter().map(|(own, _)| own.name.as_str()))
     }
 
     /// If they `count`, as they do in the paper's model, makes its identifiers inputs like any other.
@@ -210,6 +221,7 @@ impl Table {
         names
             .chain([&self.target])
             .chain(&self.levels)
+            .chain(self.other_responses.iter().flat_map(|(own, _)| [&own.name].into_iter().chain(&own.levels)))
             .for_each(|name| hasher.update(&[name.as_bytes(), b"\0"].concat()));
         self.auxiliary.listed().for_each(|(flag, _)| hasher.update(flag.as_bytes()));
         let mut add = |values: &mut dyn Iterator<Item = f64>| {
@@ -230,6 +242,7 @@ impl Table {
             .listed()
             .flat_map(|(_, (_, values))| values.chunks(1 << 12))
             .for_each(|part| add(&mut part.iter().copied()));
+        self.other_responses.iter().for_each(|(_, values)| add(&mut values.iter().copied()));
         self.blocks.iter().for_each(|blocks| hasher.update(&blocks.of_rows));
         hasher.finalize()
     }
@@ -271,6 +284,11 @@ impl Table {
 
     pub(crate) fn response(&self, row: usize) -> f64 {
         self.row(row)[self.variables.len()]
+    }
+
+    /// What the folds go by: a row's class, or else its response.
+    pub(crate) fn stratum(&self, row: usize) -> f64 {
+        self.strata.as_ref().map_or(self.response(row), |strata| strata[row])
     }
 
     /// The responses of the rows in this order.

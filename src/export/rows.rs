@@ -17,6 +17,8 @@ const MAX_VALUES: usize = 250_000_000;
 pub fn quantities<'a>(member: &'a Member, table: &Table) -> Result<[Quantity<'a>; 3]> {
     let record = &member.record;
     let scaling = &record.scaling;
+    let own = table.output_named(&scaling.response.name);
+    let table = own.as_ref().unwrap_or(table);
     if table.rows() != record.rows || !table.variables.iter().map(|own| &own.name).eq(&member.inputs()) {
         refuse!("the run was fitted to another table, or has not finished");
     }

@@ -20,6 +20,7 @@ impl Run {
     }
 
     fn csv(&self, out: impl Write, table: Option<&Table>) -> Result<()> {
+        self.check_one_output()?;
         let mut quantities = Vec::new();
         for group in groups(self.leader(), table)? {
             let name = |own: &'static str| match (group.name, own) {

@@ -37,6 +37,7 @@ impl Run {
     }
 
     fn zarr(&self, path: &Path, overwrite: bool, table: Option<&Table>) -> Result<()> {
+        self.check_one_output()?;
         let folder = OutputFolder { path, kind: "an export" };
         if folder.check()? && !overwrite {
             refuse!("{} already holds an export; choose another --out, or pass --overwrite", folder.path.display());

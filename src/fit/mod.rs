@@ -12,6 +12,7 @@ mod member;
 mod merge;
 mod noise_free;
 mod outliers;
+mod outputs;
 mod own_table;
 mod placement;
 mod plan;

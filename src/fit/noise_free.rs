@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use crate::data::{RESPONSE_REACH, Rows, Scaling, Table, bulk, first_copies, row_key};
 use crate::error::{Result, refuse};
 use crate::linalg::{Cholesky, cross_product, times};
-use crate::options::{Compress, Device, Knots, Linear, Local, Noise, Spec, Transform};
+use crate::options::{Compress, Device, Knots, Linear, Local, Noise, Spec};
 use crate::progress::Event;
 use crate::random::{Purpose, stream};
 use crate::search::shows_no_noise;
@@ -78,7 +78,7 @@ fn is_noticed(table: &Table, spec: &Spec) -> bool {
         && !spec.is_plain()
         && spec.likelihood.family().is_none()
         && spec.event.is_none()
-        && spec.transform != Transform::Log
+        && !spec.transform.rescales()
         && spec.local != Local::Yes
         && spec.compress != Compress::Yes
         && spec.knots == Knots::Auto

@@ -17,6 +17,11 @@ impl Run {
         if self.last_checkpoint.is_some() {
             return self.own_table(&Checkpoint::of(self, "the run")?, train, None);
         }
+        if self.joint.is_some() {
+            refuse!(
+                "a merged run of several outputs cannot read its table again; use one of the runs that it came from"
+            );
+        }
         // A merged run knows only its columns.
         let record = &self.leader().record;
         let categories = record.scaling.variables.iter().filter(|variable| !variable.levels.is_empty());
@@ -51,8 +56,8 @@ impl Run {
         let origin = checkpoint.origin.clone().unwrap_or_default();
         let held = checkpoint.table.as_deref();
         let own = |mut table: Table| {
-            if table.rows() > self.leader().record.rows {
-                table = table.first(self.leader().record.rows)?;
+            if table.rows() > self.rows() {
+                table = table.first(self.rows())?;
             }
             for variable in &mut table.variables {
                 variable.identifier =

@@ -6,8 +6,8 @@ use rand::seq::SliceRandom;
 
 use crate::clock::{Clock, Deadline};
 use crate::data::{
-    ColumnMap, FIT_COPIES, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table, Variable, condensed, listed, spans,
-    subject_note,
+    ColumnMap, FIT_COPIES, Points, RESPONSE_REACH, Responses, Rows, Scaling, Table, Variable, bounds, condensed,
+    listed, spans, subject_note,
 };
 use crate::density::Expansion;
 use crate::error::{Result, refuse};
@@ -69,7 +69,10 @@ pub fn prepare([table, whole]: [&Table; 2], spec: &Spec, chosen: Option<&Scaling
     order.shuffle(&mut stream(spec.model_seed, Purpose::RowOrder, 0));
     let responses = table.responses(&order);
     let linear = if spec.scale == Scale::None { &identity } else { &ranges }.response.clone();
-    let response = first_response(table, &responses, linear, spec)?;
+    let mut response = first_response(table, &responses, linear, spec)?;
+    if spec.has_bounds() && response.model.event.is_none() {
+        response.model.bounds = bounds(&whole.column(whole.variables.len()));
+    }
     let spread = match spec.recipe.unwrap_or_default() {
         own if own.ranks => Spread::Ranks,
         own if own.keeps_inputs => Spread::None,

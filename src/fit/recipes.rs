@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::data::{Table, bulk};
+use crate::data::{Table, bounds, bulk};
 use crate::model::{self, Family, Support};
 use crate::options::{
     Knots, Likelihood, Linear, LinearRole, Local, MemberSize, Noise, Options, Recipe, ResponseKind, Size, Spec, Tau,
@@ -49,7 +49,7 @@ impl<'a> Menu<'a> {
         let is_known = table.auxiliary.noise.is_some() || matches!(spec.noise, Noise::Known(_));
         let has_free_noise = !is_known && !spec.is_plain() && !family.is_some_and(Family::has_link);
         let is_open = spec.likelihood == Likelihood::Auto;
-        let may_rescale = has_free_noise && family.is_none() && spec.transform != Transform::Log;
+        let may_rescale = has_free_noise && family.is_none() && !spec.transform.rescales();
         // Under a link, weights are numbers of repeats.
         let mut numbers = y.iter().chain(table.auxiliary.weights.iter().flat_map(|(_, weights)| weights));
         let are_counts = numbers.all(|y| (0.0..1e15).contains(y) && y.fract() == 0.0)
@@ -58,11 +58,13 @@ impl<'a> Menu<'a> {
         let is_skewed = mean(&y.iter().map(|y| ((y - centre) / sd).powi(3)).collect::<Vec<_>>()) > SKEWNESS;
         let may_link = is_open && spec.noise == Noise::Auto && spec.local != Local::Yes;
         let may_log = may_rescale && spec.transform == Transform::Auto && y.iter().all(|&y| y > 0.0);
+        let are_shares = bounds(&y)[1].is_some() && y.iter().all(|&y| y < 1.0);
         let time = table.time();
         let others = [
             (ResponseKind::Labels, is_open && family == Some(Family::Bernoulli) && !spec.is_one_posterior()),
             (ResponseKind::Counts, may_rescale && may_link && are_counts),
-            (ResponseKind::Logarithm, may_log && is_skewed),
+            (ResponseKind::Logarithm, may_log && is_skewed && !are_shares),
+            (ResponseKind::LogOdds, may_log && are_shares),
         ];
         let others = others.into_iter().filter(|&(_, is_open)| is_open).map(|(response, _)| response).collect();
         let median = quantile(&mut y.clone(), 0.5);
@@ -89,13 +91,18 @@ impl<'a> Menu<'a> {
 
     /// The first round's recipes for an ensemble, the most useful first.
     pub fn for_ensemble(&self) -> Vec<Recipe> {
-        use ResponseKind::{AsAsked, Counts, Labels, Logarithm};
+        use ResponseKind::{AsAsked, Counts, Labels, LogOdds, Logarithm};
         // The response, the hidden layers, and whether the inputs are ranked.
         let table: &[(ResponseKind, usize, bool)] = match self.family.map(Family::support) {
             Some(Support::Binary) => &[(AsAsked, 0, true), (Labels, 1, true), (Labels, 0, false), (AsAsked, 1, false)],
-            _ => {
-                &[(AsAsked, 1, false), (AsAsked, 0, true), (Counts, 0, true), (Logarithm, 1, false), (AsAsked, 1, true)]
-            }
+            _ => &[
+                (AsAsked, 1, false),
+                (AsAsked, 0, true),
+                (Counts, 0, true),
+                (Logarithm, 1, false),
+                (LogOdds, 1, false),
+                (AsAsked, 1, true),
+            ],
         };
         self.open(table.iter().map(|&(response, depth, ranks)| (response, Some(depth), ranks)))
     }
@@ -104,7 +111,7 @@ impl<'a> Menu<'a> {
     /// by leaving out single rows, which says nothing about new blocks.
     pub fn for_one_posterior(&self, has_blocks: bool) -> Vec<Recipe> {
         let depths = if has_blocks { vec![Some(0), Some(1)] } else { vec![None] };
-        let responses = [ResponseKind::AsAsked, ResponseKind::Counts, ResponseKind::Logarithm];
+        let responses = [ResponseKind::AsAsked, ResponseKind::Counts, ResponseKind::Logarithm, ResponseKind::LogOdds];
         self.open(responses.into_iter().flat_map(|own| depths.iter().map(move |&depth| (own, depth, false))))
     }
 
@@ -133,8 +140,9 @@ impl<'a> Menu<'a> {
             ResponseKind::Logarithm if self.may_grow => true,
             own => self.others.contains(own),
         };
-        let responses =
-            [ResponseKind::AsAsked, ResponseKind::Logarithm, ResponseKind::Counts].into_iter().filter(suits);
+        let responses = [ResponseKind::AsAsked, ResponseKind::Logarithm, ResponseKind::LogOdds, ResponseKind::Counts]
+            .into_iter()
+            .filter(suits);
         let alone =
             Recipe { depth: Some(0), linear: LinearRole::Alone, size: Some(MemberSize::Small), ..Recipe::default() };
         let keeps_inputs = |response| response == ResponseKind::AsAsked && !self.family.is_some_and(Family::has_link);
@@ -168,7 +176,7 @@ impl<'a> Menu<'a> {
             seen.is_some_and(|seen| seen.excess_kurtosis > KURTOSIS || seen.worst_score.abs() > FAR_SCORE)
                 && !are_biased(&errors.iter().map(|error| error - median).collect::<Vec<_>>())
         };
-        let is_free = self.has_free_noise && transform != Transform::Log;
+        let is_free = self.has_free_noise && !transform.rescales();
         let may_be_heavy = is_free && likelihood == Likelihood::Auto && !self.has_atom;
         let wanted = [
             (

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use super::checkpoint::{Checkpoint, Reached};
+use super::checkpoint::{Checkpoint, Reached, Whole};
 use super::whole::run;
 use super::{device, footprint};
 use crate::data::{Source, Table};
@@ -110,7 +110,10 @@ impl RunFolder {
             Some(bytes) => self.own_checkpoint(&bytes, &name)?,
             None => {
                 let run = Run::open(&self.0.path)?;
-                let Record { stopped, effort, warmup_cut, .. } = run.leader().record;
+                let is_cut = |own: &&Run| own.leader().record.stopped == Some(Stop::Time);
+                let shortest = run.leaves().into_iter().find(is_cut).unwrap_or(&run);
+                let Record { stopped, effort, warmup_cut, .. } = shortest.leader().record;
+                let effort = run.joint.as_ref().map(|joint| joint.effort).or(effort);
                 let is_whole = run.ensemble().is_none_or(|stack| stack.round == Round::Done);
                 if resume.draws.map_or(stopped != Some(Stop::Time), |draws| draws == run.draws())
                     && resume.effort.is_none_or(|asked| asked == effort.unwrap_or_default() && !warmup_cut)
@@ -122,20 +125,23 @@ impl RunFolder {
                     )));
                     return Ok(run);
                 }
-                let mut checkpoint = match run.ensemble() {
+                let mut checkpoint = match run.ensemble().filter(|_| run.joint.is_none()) {
                     Some(_) => Checkpoint::of_ensemble(&run, &name)?,
                     None => Checkpoint::of(&run, &name)?,
                 };
+                if let Some(whole) = &mut checkpoint.whole {
+                    let extended = resume.draws.map(|_| run.to_bytes()).transpose()?.map(Into::into);
+                    *whole = Whole { extended, ..Whole::new(whole.asked.with(|own| own.max_time = None)) };
+                }
                 // An ensemble that the time limit cut short starts again, unless it is only to have more draws.
                 checkpoint.rounds.take_if(|_| is_whole && stopped == Some(Stop::Time) && resume.draws.is_none());
                 checkpoint.spec = checkpoint.spec.with(|own| own.max_time = None);
                 checkpoint
             }
         };
+        let before = checkpoint.whole.as_ref().map_or(&checkpoint.spec, |whole| &whole.asked).effort;
         match resume.effort {
-            Some(effort) if effort < checkpoint.spec.effort => {
-                refuse!("--effort cannot fall, and that of {name} is {}", checkpoint.spec.effort)
-            }
+            Some(effort) if effort < before => refuse!("--effort cannot fall, and that of {name} is {before}"),
             Some(effort) => checkpoint.raise_effort(effort),
             None => {}
         }
@@ -153,6 +159,7 @@ impl RunFolder {
         }
         checkpoint.spec = resume.applied_to(&checkpoint.spec);
         checkpoint.spec.validate()?;
+        checkpoint.whole.iter_mut().for_each(|whole| whole.asked = resume.applied_to(&whole.asked));
         let origin = checkpoint.origin.clone().unwrap_or_default();
         // A file that is still in its place is read again, so that a change to it does not go unnoticed.
         let is_there = origin.added.is_empty() && origin.path.as_ref().is_some_and(|path| path.exists());

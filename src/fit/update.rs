@@ -70,8 +70,8 @@ impl Run {
         }
         let checkpoint = Checkpoint::of(self, "the run")?;
         let old = self.own_table(&checkpoint, train, Some((&more, format)))?;
-        let options =
-            Options { threads: None, previous: Some(self.to_bytes()?.into()), ..Options::clone(&checkpoint.request()) };
+        let asked = checkpoint.whole.as_ref().map_or(checkpoint.request(), |whole| whole.asked.clone());
+        let options = Options { threads: None, previous: Some(self.to_bytes()?.into()), ..Options::clone(&asked) };
         Ok(Update { table: old.followed_by(more, format)?, options })
     }
 }
@@ -147,7 +147,7 @@ pub fn carry(run: &Run, table: &Table, spec: &Spec, observer: &mut dyn FnMut(Eve
 /// Whether a member's likelihood can take all of the table's responses.
 fn admits(record: &Record, table: &Table) -> bool {
     let event = record.scaling.response_model.event;
-    let admits = |y: f64| event.map_or(record.observation().admits(y), |event| event.codes.contains(&y));
+    let admits = |y: f64| event.map_or(record.admits(y), |event| event.codes.contains(&y));
     (0..table.rows()).map(|row| table.response(row)).all(admits)
 }
 

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::checkpoint::{Checkpoint, Checkpointer, Reached};
+use super::checkpoint::{Checkpoint, Checkpointer, Reached, Whole};
 use super::member::{self, Devices, View};
 use super::prepare::constant_noise;
 use super::trials::Trials;
 use super::update::{Start, carry};
-use super::{device, footprint, noise_free, rounds};
+use super::{device, footprint, noise_free, outputs, rounds};
 use crate::clock::{Clock, Deadline};
 use crate::data::{RESPONSE_REACH, Scaling, Table};
 use crate::error::Result;
@@ -49,6 +49,20 @@ pub fn run(
     observer: &mut (dyn FnMut(Event) + Send),
 ) -> Result<Run> {
     check_groups(&checkpoint.spec.groups, &table.variables)?;
+    match checkpoint.whole.clone() {
+        Some(whole) => outputs::run(&table, (whole, checkpoint), folder, open, observer),
+        None => one_output(table, checkpoint, folder, open, observer),
+    }
+}
+
+/// The same for a table of one response that is a number or has two levels.
+pub(super) fn one_output(
+    table: Cow<Table>,
+    checkpoint: Checkpoint,
+    folder: Option<&Folder>,
+    open: device::Opener,
+    observer: &mut (dyn FnMut(Event) + Send),
+) -> Result<Run> {
     let mut checkpoint = checkpoint;
     if checkpoint.scaling.as_ref().is_some_and(Scaling::has_target_encoding) {
         observer(Event::Note(
@@ -158,6 +172,11 @@ fn conclude(mut run: Run, mut checkpoint: Checkpoint, folder: Option<&Folder>, c
         run.leader_mut().record.effects = measure_effects(run.leader(), &spec.groups, brief)?;
     }
     run.leader_mut().record.seconds = checkpoint.seconds + began.elapsed().as_secs_f64();
+    if let Some(whole) = &mut checkpoint.whole {
+        // The first output holds the table for all.
+        checkpoint.table.take_if(|_| whole.current != Some(0));
+        *whole = Whole::new(whole.asked.clone());
+    }
     run.last_checkpoint = Some(checkpoint.encode(folder.map(|folder| folder.path.as_path()), true)?);
     run.unsaved = checkpoint.unsaved(folder);
     Ok(run)

@@ -9,6 +9,8 @@ pub enum Observation {
     Gaussian,
     /// With Gaussian noise on its logarithm.
     Lognormal,
+    /// With Gaussian noise on its log odds.
+    LogitNormal,
     /// With Gaussian noise on a yes or no as 1 or 0, so that f is the event's probability.
     Labels,
     Family(Family),
@@ -21,6 +23,7 @@ impl Observation {
             Some(family) => Self::Family(family),
             None if model.event.is_some() => Self::Labels,
             None if map.transform == Transform::Log => Self::Lognormal,
+            None if map.transform == Transform::Logit => Self::LogitNormal,
             None => Self::Gaussian,
         }
     }
@@ -31,7 +34,7 @@ impl Observation {
 
     pub fn support(self) -> Support {
         match self {
-            Self::Gaussian | Self::Lognormal => Support::Real,
+            Self::Gaussian | Self::Lognormal | Self::LogitNormal => Support::Real,
             Self::Labels => Support::Binary,
             Self::Family(family) => family.support(),
         }
@@ -41,7 +44,7 @@ impl Observation {
     pub fn transform(self) -> Transform {
         match (self, self.support()) {
             (Self::Lognormal, _) | (_, Support::Counts) => Transform::Log,
-            (Self::Family(_), Support::Binary) => Transform::Logit,
+            (Self::LogitNormal, _) | (Self::Family(_), Support::Binary) => Transform::Logit,
             _ => Transform::Identity,
         }
     }
@@ -55,6 +58,7 @@ impl Observation {
     pub fn admits(self, y: f64) -> bool {
         match self.support() {
             Support::Counts => y >= 0.0 && y.fract() == 0.0,
+            _ if self == Self::LogitNormal => 0.0 < y && y < 1.0,
             Support::Real | Support::Binary => self != Self::Lognormal || y > 0.0,
         }
     }
@@ -63,6 +67,7 @@ impl Observation {
         match self {
             Self::Gaussian => "Gaussian noise",
             Self::Lognormal => "Gaussian noise on the logarithm",
+            Self::LogitNormal => "Gaussian noise on the log odds",
             Self::Labels => "Gaussian noise on 0 and 1",
             Self::Family(family) => family.facts().description,
         }

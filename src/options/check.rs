@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::{
     Compress, Device, Knots, Likelihood, Linear, Local, MAX_DEPTH, MAX_KNOTS, MIN_DRAWS, Members, Noise, Options,
-    Scale, Tau, Transform,
+    Scale, Tau,
 };
 use crate::error::Error;
 use crate::model::{Family, Prior, Span, Support};
@@ -145,17 +145,17 @@ impl Options {
             Noise::Known(_) if family.is_some() => {
                 conflict(["noise", cause], format!("--noise SD means Gaussian noise, which {flag} rules out"))
             }
-            Noise::Known(sd) if sd > 0.0 && transform == Transform::Log => conflict(
+            Noise::Known(sd) if sd > 0.0 && transform.rescales() => conflict(
                 ["noise", "transform"],
-                "--noise SD is in the response's units, so it does not go with --transform log",
+                format!("--noise SD is in the response's units, so it does not go with --transform {transform}"),
             ),
             Noise::Varying if has_link => conflict(
                 ["noise", cause],
                 format!("--noise varying does not go with {flag}, whose variance follows from its mean"),
             ),
-            _ if family.is_some() && transform == Transform::Log => conflict(
+            _ if family.is_some() && transform.rescales() => conflict(
                 ["transform", cause],
-                format!("--transform log takes Gaussian noise, so it does not go with {flag}"),
+                format!("--transform {transform} takes Gaussian noise, so it does not go with {flag}"),
             ),
             _ if likelihood.family().is_some_and(Family::has_link) && self.local == Local::Yes => conflict(
                 ["local", cause],

@@ -91,13 +91,22 @@ pub enum Noise {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Transform {
-    /// The logarithm of a positive, skewed response if held-out rows gain by it, and the fit is not [plain](Options::plain).
+    /// The logarithm of a positive, skewed response, or the log odds of a share, if held-out rows gain by it, and the fit is not [plain](Options::plain).
     #[default]
     Auto,
     /// Nothing.
     None,
     /// Its logarithm.
     Log,
+    /// The log odds of a share between 0 and 1.
+    Logit,
+}
+
+impl Transform {
+    /// Whether it asks for another scale than the response's own.
+    pub(crate) fn rescales(self) -> bool {
+        matches!(self, Self::Log | Self::Logit)
+    }
 }
 
 /// How the table's numbers reach the model's range of [-1, 1].

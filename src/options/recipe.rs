@@ -17,6 +17,8 @@ pub enum ResponseKind {
     AsAsked,
     /// Gaussian noise on the logarithm.
     Logarithm,
+    /// Gaussian noise on the log odds of a share.
+    LogOdds,
     /// Negative binomial or Poisson counts.
     Counts,
     /// Gaussian noise on a yes or no, as 1 or 0. Unlike Bernoulli's likelihood it can have the local component.
@@ -118,6 +120,7 @@ impl fmt::Display for Recipe {
             match self.response {
                 ResponseKind::AsAsked => None,
                 ResponseKind::Logarithm => Some("logarithm"),
+                ResponseKind::LogOdds => Some("log odds"),
                 ResponseKind::Counts => Some("counts"),
                 ResponseKind::Labels => Some("regression on 0 and 1"),
                 ResponseKind::HeavyTails => Some("Student-t noise"),

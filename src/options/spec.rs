@@ -68,6 +68,7 @@ impl Spec {
         let mut own = self.options.clone();
         match recipe.response {
             ResponseKind::Logarithm => own.transform = Transform::Log,
+            ResponseKind::LogOdds => own.transform = Transform::Logit,
             ResponseKind::HeavyTails => own.likelihood = Likelihood::Student,
             ResponseKind::VaryingNoise => own.noise = Noise::Varying,
             ResponseKind::AsAsked | ResponseKind::Counts | ResponseKind::Labels => {}
@@ -169,6 +170,11 @@ impl Spec {
     pub fn tries_local(&self, rows: usize) -> bool {
         const MIN_ROWS: usize = 50;
         self.local == Local::Yes || (self.local == Local::Auto && !self.is_plain() && rows >= MIN_ROWS)
+    }
+
+    /// Whether predictions keep to the range that the responses show. `--transform none` takes those as any numbers.
+    pub fn has_bounds(&self) -> bool {
+        !self.is_plain() && !self.is_noise_free() && self.transform != Transform::None
     }
 
     pub fn linear_role(&self) -> LinearRole {

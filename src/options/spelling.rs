@@ -120,7 +120,7 @@ macro_rules! likelihood_words {
     };
 }
 families!(likelihood_words);
-words!(Transform: "auto" => Auto, "none" => None, "log" => Log);
+words!(Transform: "auto" => Auto, "none" => None, "log" => Log, "logit" => Logit);
 words!(Compress: "auto" => Auto, "yes" => Yes, "no" => No);
 words!(Linear: "auto" => Auto, "yes" => Yes, "no" => No);
 words!(Local: "auto" => Auto, "yes" => Yes, "no" => No);
@@ -132,7 +132,11 @@ impl Transform {
     /// The one that a fit took.
     pub(crate) fn of(scaling: &Scaling, model: &Model) -> Self {
         let observation = Observation::of(model.likelihood.family(), &scaling.response, &scaling.response_model);
-        if observation == Observation::Lognormal { Self::Log } else { Self::None }
+        match observation {
+            Observation::Lognormal => Self::Log,
+            Observation::LogitNormal => Self::Logit,
+            _ => Self::None,
+        }
     }
 }
 
@@ -188,7 +192,7 @@ impl Spec {
         if !(in_units || (self.is_plain() && likelihood == Likelihood::Gaussian)) {
             flags.push(format!("--likelihood {likelihood}"));
         }
-        if transform == Transform::Log || !(self.is_plain() || model.likelihood.has_link()) {
+        if transform.rescales() || !(self.is_plain() || model.likelihood.has_link()) {
             flags.push(format!("--transform {transform}"));
         }
         flags.extend(self.event.iter().filter(|_| !is_labels).map(|event| format!("--event={event:?}")));

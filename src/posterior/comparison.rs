@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::caveats::MAX_UNRELIABLE;
 use crate::error::{Result, refuse};
 use crate::stats::{mean, saturated, standard_error};
-use crate::store::{LeftOut, Run};
+use crate::store::{HeldOut, LeftOut, Run};
 
 /// With fewer rows in common there is no standard error to speak of.
 const MIN_ROWS: usize = 5;
@@ -49,6 +49,13 @@ type Rows = BTreeMap<usize, (LeftOut, usize)>;
 /// about new blocks, however.
 fn unseen(name: &str, run: &Run) -> Result<(Rows, bool)> {
     let leader = run.leader();
+    if let Some(classes) = run.joined_classes() {
+        let rows = classes.held_out.iter().map(|&(HeldOut { place, y, weight, cluster, .. }, (log_density, _))| {
+            (place, (LeftOut { place, y, weight, log_density }, cluster))
+        });
+        return Ok((rows.collect(), true));
+    }
+    run.check_one_output()?;
     if let Some(stack) = run.stack.as_ref().filter(|stack| stack.is_ensemble || leader.record.validated_by.is_some()) {
         let forecasts = if stack.is_ensemble { &stack.figures.forecasts } else { &stack.entries[0].forecasts };
         let rows = stack.rows.iter().zip(forecasts).map(|(row, own)| {

@@ -2,7 +2,7 @@
 
 use crate::data::{ResponseModel, Transform};
 use crate::model::{NOISE, Observation, State};
-use crate::stats::{log_mean_exp, rms, saturated};
+use crate::stats::{log_mean_exp, logit_normal, rms, saturated};
 use crate::store::{Member, Record};
 use crate::text::shown;
 
@@ -14,6 +14,11 @@ pub fn log_variance(log_mean: f64, variance: f64) -> f64 {
 impl Record {
     pub fn observation(&self) -> Observation {
         Observation::of(self.model.likelihood.family(), &self.scaling.response, &self.scaling.response_model)
+    }
+
+    /// Whether a response that is no event can be `y`.
+    pub fn admits(&self, y: f64) -> bool {
+        self.observation().admits(y) && self.scaling.response_model.bounded(y) == y
     }
 
     /// The event's probability under [`Observation::Labels`]. It stays as far from 0 and 1 as Laplace's rule would put it after all the rows.
@@ -40,16 +45,23 @@ impl Record {
 
     /// The expected response at an exposure of 1. `noise` is the variance of a logarithm's noise, on the model's scale.
     pub fn expected(&self, f: f64, noise: f64) -> f64 {
-        saturated(match self.observation() {
+        self.scaling.response_model.bounded(saturated(match self.observation() {
+            Observation::LogitNormal => self.share_moments(f, noise)[0],
             Observation::Labels => self.of_probability(self.label_probability(f)),
             Observation::Lognormal => self.log_expected(f, noise).exp(),
             Observation::Gaussian | Observation::Family(_) => {
                 self.of_probability(self.scaling.response.to_user(self.held(f)))
             }
-        })
+        }))
     }
 
-    /// Its logarithm, for Gaussian noise on the logarithm.
+    /// The mean and the variance of a share, for Gaussian noise on its log odds.
+    pub fn share_moments(&self, f: f64, noise: f64) -> [f64; 2] {
+        let map = &self.scaling.response;
+        logit_normal(map.centre + map.unit * f, map.unit * noise.sqrt())
+    }
+
+    /// The expected response's logarithm, for Gaussian noise on the logarithm.
     pub fn log_expected(&self, f: f64, noise: f64) -> f64 {
         let map = &self.scaling.response;
         map.centre + map.unit * (self.held(f) + 0.5 * map.unit * noise)
@@ -61,6 +73,10 @@ impl Record {
         let span = self.of_probability(1.0) - self.of_probability(0.0);
         match self.scaling.response.transform {
             _ if self.observation() == Observation::Labels => span * f64::from(self.label_probability(f) == value),
+            _ if self.observation() == Observation::LogitNormal => {
+                let [mean, variance] = self.share_moments(f, noise);
+                mean * (1.0 - mean) - variance
+            }
             Transform::Logit => value * (1.0 - value) * span,
             Transform::Log if self.held(f) < f => 0.0,
             Transform::Log => self.expected(f, noise),
@@ -131,6 +147,9 @@ impl Member {
             Some(family) => {
                 let sds: Vec<f64> = probes.map(|f| family.moments(map.centre + map.unit * f)[1].sqrt()).collect();
                 rms(&sds) * (record.of_probability(1.0) - record.of_probability(0.0))
+            }
+            None if map.transform == Transform::Logit => {
+                rms(&probes.map(|&f| record.share_moments(f, noise)[1].sqrt()).collect::<Vec<_>>())
             }
             None => {
                 let at = |&f: &f64| log_variance(record.log_expected(f, noise), map.unit * map.unit * noise);

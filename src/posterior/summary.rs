@@ -12,7 +12,9 @@ use super::linear::{LinearEffect, trends_and_spreads};
 use super::predict::Thinning;
 use super::stability::members_agree_on_importance;
 use super::warnings::warnings;
-use super::{DepthEvidence, MemberSummary, Mixing, NoiseMixing, architecture, chains_move, importance_is_steady};
+use super::{
+    ClassSummary, DepthEvidence, MemberSummary, Mixing, NoiseMixing, architecture, chains_move, importance_is_steady,
+};
 use crate::data::{ColumnMap, Transform, spans};
 use crate::error::{Result, refuse};
 use crate::options::{self, Effort, Likelihood};
@@ -200,6 +202,13 @@ pub struct Summary {
     pub caveats: Vec<String>,
     /// Reasons to doubt the fit, each with what to try.
     pub warnings: Vec<Warning>,
+    /// For three or more classes: which they are, and how well they are predicted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub classes: Option<ClassSummary>,
+    /// The summaries of the run's [outputs](Run::outputs). Where it has any, `inputs` has their mean importance, there is no
+    /// `validation`, and the fields about one model, its noise or its chains describe the first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<Summary>,
 }
 
 fn interval(values: &mut [f64]) -> [f64; 2] {
@@ -222,6 +231,9 @@ impl Summary {
     pub fn new(run: &Run, threshold: f64) -> Result<Self> {
         if !(0.0..1.0).contains(&threshold) {
             refuse!("--active-threshold must be at least 0 and below 1, not {threshold}");
+        }
+        if let Some(joint) = &run.joint {
+            return Self::of_outputs(run, joint, threshold);
         }
         let leader = run.leader();
         let record = &leader.record;
@@ -353,6 +365,8 @@ impl Summary {
             flags: record.flags.clone(),
             caveats: Vec::new(),
             warnings: Vec::new(),
+            classes: None,
+            outputs: Vec::new(),
         };
         summary.warnings = warnings(&summary, run, &leaks);
         summary.converged &= !summary.takes_signal_for_noise();

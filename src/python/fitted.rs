@@ -15,18 +15,19 @@ use super::columns::{Columns, Numbers};
 use super::{draws, parse};
 use crate::cli::args::Command;
 use crate::cli::print;
-use crate::cli::rows::{Complete, Unusual, columns, predicted};
+use crate::cli::rows::{Complete, Results, Unusual};
 use crate::data::Source;
 use crate::export::quantities::attributes;
 use crate::{
-    Comparison, Device, Error, Event, OpenError, OutputFile, Predictor, Request, Result, Run, Slope, Suggestion,
-    Summary, Update,
+    Comparison, Device, Error, Event, OpenError, OutputFile, Predictor, Request, Run, Suggestion, Summary, Update,
 };
 
 /// So few rows are predicted sooner than more threads are started.
 const FEW_ROWS: usize = 16;
 /// The draws for ArviZ hold up to so many training rows without being asked.
 const FEW_TRAINING_ROWS: usize = 2000;
+
+type Rows = (Vec<String>, Numbers, Vec<String>);
 
 #[pyclass(frozen, module = "dhgp._native")]
 pub struct Fitted {
@@ -46,15 +47,8 @@ impl Fitted {
         std::mem::replace(&mut self.idle.lock().unwrap_or_else(PoisonError::into_inner), new)
     }
 
-    /// The `results` of each row, which are `width` numbers, and warnings of unusual rows. The flags are those of `predict`.
-    fn rows(
-        &self,
-        columns: Columns,
-        flags: &[String],
-        listener: &Bound<PyAny>,
-        width: usize,
-        results: impl Fn(&Predictor, &Complete, &mut Unusual) -> Result<Vec<f64>> + Sync,
-    ) -> PyResult<(Numbers, Vec<String>)> {
+    /// The names of the columns of some `results`, their cells row after row, and warnings of unusual rows. The flags are those of `predict`.
+    fn rows(&self, columns: Columns, flags: &[String], listener: &Bound<PyAny>, results: Results) -> PyResult<Rows> {
         let Command::Predict(args) = parse(&["predict", "-", "-"], flags)? else { unreachable!() };
         let idle = self.exchange(None);
         let is_brief = idle.is_some() && columns.0.iter().all(|(_, column)| column.len() <= FEW_ROWS);
@@ -64,7 +58,7 @@ impl Fitted {
                 Some(predictor) => predictor.with_level(args.level)?,
                 None => Predictor::owning(self.run.clone(), args.level)?,
             };
-            let inputs = self.run.inputs();
+            let (inputs, headings) = (self.run.inputs(), results.headings(&predictor, &args)?);
             let mut unusual = Unusual::default();
             let mut all = Vec::new();
             while !stop.load(Ordering::Relaxed) {
@@ -84,8 +78,9 @@ impl Fitted {
                 } else {
                     predictor.reconsider_device(&block.values, &mut *observer)?;
                 }
-                let mut values = results(&predictor, &block, &mut unusual)?.into_iter();
-                let row = |&whole: &bool| std::iter::repeat_n(whole, width);
+                let mut values = results.cells(&predictor, &args, &block, unusual.rows)?.into_iter().flatten();
+                unusual.count(&predictor, &block);
+                let row = |&whole: &bool| std::iter::repeat_n(whole, headings.len());
                 all.extend(
                     block
                         .whole
@@ -97,7 +92,7 @@ impl Fitted {
             predictor.choose_device(Device::Cpu, None, args.arithmetic, &[], drop)?;
             self.exchange(Some(predictor));
             reader.notes().into_iter().for_each(|note| observer(Event::Note(note)));
-            Ok((Numbers(all), unusual.warnings(&inputs).collect()))
+            Ok((headings.into_iter().map(|own| own.name).collect(), Numbers(all), unusual.warnings(&inputs).collect()))
         })
     }
 }
@@ -122,6 +117,10 @@ impl Fitted {
             }
             Err(error) => Err(Error::from(error).into()),
         }
+    }
+
+    fn output(&self, name: &str) -> PyResult<Self> {
+        Ok(self.run.output(name)?.into())
     }
 
     fn save(&self, py: Python, folder: PathBuf, overwrite: bool) -> PyResult<()> {
@@ -181,6 +180,7 @@ impl Fitted {
         let response = &scaling.response_model;
         let words = [&response.levels[..], &response.truths].concat();
         let label = |code: f64| words.get(code as usize).map_or(json!(code), |word| json!(word));
+        let responses = if run.joint.is_none() || run.classes().is_some() { vec![&**run] } else { run.outputs() };
         let variables = &scaling.variables;
         let those = |holds: fn(&crate::data::Variable) -> bool| {
             variables.iter().filter(|each| holds(each)).map(|each| &each.name).collect::<Vec<_>>()
@@ -193,10 +193,13 @@ impl Fitted {
             "zones": variables.iter().filter_map(|each| Some((&each.name, scaling.zone(&each.name)?))).collect::<BTreeMap<_, _>>(),
             "booleans": those(|variable| variable.boolean),
             "levels": variables.iter().map(|variable| &variable.levels).collect::<Vec<_>>(),
-            "target": scaling.response.name,
+            "targets": responses.iter().map(|own| own.target()).collect::<Vec<_>>(),
+            "many_classes": run.classes(),
+            "has_outputs": run.joint.is_some(),
+            "class_columns": responses.iter().filter_map(|own| Some((if responses.len() > 1 { format!("class[{}]", own.target()) } else { "class".into() }, own.classes()?))).collect::<BTreeMap<_, _>>(),
             "weights": response.columns.weights,
-            "given": response.given(),
-            "classes": response.event.filter(|event| event.predicted == [0.0, 1.0]).map(|event| event.codes.map(label)),
+            "given": run.leaves().into_iter().find_map(|own| own.scaling().response_model.given()),
+            "classes": response.event.filter(|event| event.predicted == [0.0, 1.0] && run.joint.is_none()).map(|event| event.codes.map(label)),
             "draws": run.all_draws(),
             "outdated": run.is_outdated(),
             "attributes": run.members.iter().map(|(_, member)| attributes(member)).collect::<Vec<_>>(),
@@ -254,50 +257,21 @@ impl Fitted {
         Ok(json!(Comparison::new(&runs)?).to_string())
     }
 
-    /// The nodes' names, and each one's mean and standard deviation.
-    fn hidden(
-        &self,
-        columns: Columns,
-        flags: Vec<String>,
-        listener: &Bound<PyAny>,
-    ) -> PyResult<(Vec<String>, Numbers)> {
-        let idle = self.exchange(None);
-        let names = attend(listener.py(), None, None, |_, _| {
-            let predictor = idle.map_or_else(|| Predictor::owning(self.run.clone(), 0.95), Ok)?;
-            predictor.nodes().inspect(|_| drop(self.exchange(Some(predictor))))
-        })?;
-        let values = |predictor: &Predictor, block: &Complete, _: &mut Unusual| {
-            Ok(predictor.hidden(&block.values)?.into_iter().flatten().flat_map(|node| [node.mean, node.sd]).collect())
-        };
-        self.rows(columns, &flags, listener, 2 * names.len(), values).map(|(values, _)| (names, values))
+    /// The mean and the standard deviation of each node.
+    fn hidden(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>) -> PyResult<Rows> {
+        self.rows(columns, &flags, listener, Results::Nodes)
     }
 
-    fn predict(
-        &self,
-        columns: Columns,
-        flags: Vec<String>,
-        listener: &Bound<PyAny>,
-        mean_only: bool,
-    ) -> PyResult<(Numbers, Vec<String>)> {
-        self.rows(columns, &flags, listener, self::columns(mean_only).len(), |predictor, block, unusual| {
-            predicted(predictor, block, mean_only, unusual)
-        })
+    fn predict(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>) -> PyResult<Rows> {
+        self.rows(columns, &flags, listener, Results::Predictions)
     }
 
-    fn draws(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>, count: usize) -> PyResult<Numbers> {
-        let draws = |predictor: &Predictor, block: &Complete, _: &mut Unusual| {
-            Ok(predictor.draws(&block.values, count)?.concat())
-        };
-        Ok(self.rows(columns, &flags, listener, count, draws)?.0)
+    fn draws(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>, count: usize) -> PyResult<Rows> {
+        self.rows(columns, &flags, listener, Results::Draws(count))
     }
 
     /// The mean and the standard deviation of each numeric input's.
-    fn slopes(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>) -> PyResult<Numbers> {
-        let numeric = self.run.scaling().variables.iter().filter(|variable| variable.is_numeric()).count();
-        let slopes = |predictor: &Predictor, block: &Complete, _: &mut Unusual| {
-            let slopes = predictor.gradients(&block.values)?.into_iter().flatten().flatten();
-            Ok(slopes.flat_map(|Slope { mean, sd }| [mean, sd]).collect())
-        };
-        Ok(self.rows(columns, &flags, listener, 2 * numeric, slopes)?.0)
+    fn slopes(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>) -> PyResult<Rows> {
+        self.rows(columns, &flags, listener, Results::Slopes)
     }
 }

@@ -7,6 +7,7 @@ mod effects;
 mod hidden;
 mod importance;
 mod network;
+mod outputs;
 mod plot;
 mod residuals;
 mod text;
@@ -47,19 +48,19 @@ impl Run {
         self.page(threshold, None)
     }
 
-    /// The same page, with the `score` on a test table of this `name`.
+    /// The same page, with the `score` of its only response on a test table of this `name`.
     pub fn report_with_score(&self, threshold: f64, name: &str, score: &Score) -> Result<String> {
+        self.check_one_output()?;
         self.page(threshold, Some((name, score)))
     }
 
     fn page(&self, threshold: f64, test: Option<(&str, &Score)>) -> Result<String> {
+        let summary = &Summary::new(self, threshold)?;
         let title = format!(
             "{}{}",
-            self.leader().record.scaling.response.name,
+            summary.target,
             self.leader().record.table.as_ref().map_or(String::new(), |table| format!(" in {table}"))
         );
-        let summary = &Summary::new(self, threshold)?;
-        let ranked = ranked(summary);
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -76,17 +77,7 @@ impl Run {
                         h1 { (title) }
                         p { "from " (counted(summary.inputs.len(), "input")) " and " (counted(summary.rows, "row")) }
                     }
-                    (verdict::section(summary, &ranked, threshold))
-                    @if let Some((name, score)) = test { (checks::test_scores(name, score)) }
-                    (verdict::members(summary))
-                    (importance::section(summary, &ranked, threshold)?)
-                    (effects::section(self, summary, &ranked)?)
-                    (network::section(self.leader(), summary, &ranked)?)
-                    (hidden::section(self, summary)?)
-                    (network::depths(self.leader(), summary)?)
-                    (checks::section(self, summary)?)
-                    (residuals::section(self, summary, &ranked)?)
-                    (chains::section(self.leader(), summary)?)
+                    (self.sections(summary, threshold, test)?)
                     footer {
                         "Fitted by dhgp " (self.leader().record.version) " on " (summary.device) " in " (format!("{:.1}", summary.seconds))
                         " s, with " code { (summary.flags) }
@@ -96,6 +87,26 @@ impl Run {
             }
         };
         Ok(page.into_string())
+    }
+
+    fn sections(&self, summary: &Summary, threshold: f64, test: Option<(&str, &Score)>) -> Result<Markup> {
+        if self.joint.is_some() {
+            return outputs::sections(self, summary, threshold);
+        }
+        let ranked = ranked(summary);
+        Ok(html! {
+            (verdict::section(summary, &ranked, threshold))
+            @if let Some((name, score)) = test { (checks::test_scores(name, score)) }
+            (verdict::members(summary))
+            (importance::section(summary, &ranked, threshold)?)
+            (effects::section(self, summary, &ranked)?)
+            (network::section(self.leader(), summary, &ranked)?)
+            (hidden::section(self, summary)?)
+            (network::depths(self.leader(), summary)?)
+            (checks::section(self, summary)?)
+            (residuals::section(self, summary, &ranked)?)
+            (chains::section(self.leader(), summary)?)
+        })
     }
 }
 

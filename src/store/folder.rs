@@ -8,7 +8,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{CHAINS, CHECKPOINT, FILES, LOCK, MANIFEST, Run, STACK, TRAINING};
+use super::{CHAINS, CHECKPOINT, FILES, LOCK, MANIFEST, OUTPUTS, Run, STACK, TRAINING};
 use crate::data::is_litter;
 use crate::error::{Error, Result, refuse};
 use crate::output::{Access, Cleanup, PREFIX, check_writable, uninterrupted};
@@ -130,7 +130,8 @@ impl Folder {
     fn move_out(&self) -> io::Result<()> {
         let next = self.path.join(NEXT);
         let manifest: serde_json::Value = serde_json::from_slice(&read_file(&self.path, MANIFEST)?)?;
-        let mut stale = [CHAINS, STACK, TRAINING].into_iter().filter(|name| manifest["checksums"].get(name).is_none());
+        let mut stale =
+            [CHAINS, STACK, OUTPUTS, TRAINING].into_iter().filter(|name| manifest["checksums"].get(name).is_none());
         stale.try_for_each(|name| self.remove(name))?;
         for name in FILES.into_iter().filter(|name| next.join(name).exists()) {
             fs::rename(next.join(name), self.path.join(name))?;

@@ -2,6 +2,7 @@
 
 mod folder;
 pub mod integrity;
+mod joint;
 mod merge;
 mod read;
 mod results;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use half::f16;
 
 pub use folder::Folder;
+pub use joint::{Classes, Joint};
 pub use results::{
     DrawStats, Effects, Excerpt, Interaction, LeftOut, LiveNode, LooCheck, Outlier, Outliers, Pattern, PatternKind,
     Stop, Structure, Validation,
@@ -43,11 +45,14 @@ const CHECKS: &str = "checks.f64";
 const LEFT_OUT: &str = "left_out.f64";
 const TRAINING: &str = "training.f64";
 const STACK: &str = "stack.bin";
+const OUTPUTS: &str = "outputs.bin";
 const CHAINS: &str = "chains.bin";
 const CHECKPOINT: &str = "checkpoint.bin";
 const LOCK: &str = ".lock";
-const FILES: [&str; 13] =
-    [MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, STATS, ROWS, CHECKS, LEFT_OUT, TRAINING, STACK, CHAINS, CHECKPOINT];
+const FILES: [&str; 14] = [
+    MANIFEST, STATES, SHAPES, PROBES, IMPORTANCE, STATS, ROWS, CHECKS, LEFT_OUT, TRAINING, STACK, OUTPUTS, CHAINS,
+    CHECKPOINT,
+];
 
 /// The kept draws of a fit, with all that is needed to predict from them.
 #[derive(Clone, Debug)]
@@ -56,6 +61,8 @@ pub struct Run {
     pub(crate) members: Vec<(f64, Arc<Member>)>,
     /// How its recipes predicted held-out rows, if the fit had folds.
     pub(crate) stack: Option<Stack>,
+    /// Its outputs, if it has several responses or three or more classes.
+    pub(crate) joint: Option<Arc<Joint>>,
     /// The fit's last checkpoint, less its draws.
     pub(crate) last_checkpoint: Option<Vec<u8>>,
     /// Whether its folder also held an unfinished fit.
@@ -181,7 +188,7 @@ impl Member {
 impl Run {
     /// A run of these members that holds nothing else.
     pub(crate) fn of(members: Vec<(f64, Arc<Member>)>, stack: Option<Stack>) -> Self {
-        Self { members, stack, last_checkpoint: None, outdated: false, unsaved: Unsaved::default() }
+        Self { members, stack, joint: None, last_checkpoint: None, outdated: false, unsaved: Unsaved::default() }
     }
 
     pub(crate) fn leader(&self) -> &Member {
@@ -224,6 +231,7 @@ impl Run {
 
     /// One of its members as a run of its own. They count from 1, in falling order of weight.
     pub fn member(&self, number: usize) -> Result<Self> {
+        self.check_one_output()?;
         match self.members.get(number.wrapping_sub(1)) {
             Some((_, member)) => Ok(Self::of(vec![(1.0, member.clone())], None)),
             None => refuse!("--member must be from 1 to {}, not {number}", self.members.len()),
@@ -250,9 +258,13 @@ impl Run {
         self.leader().inputs()
     }
 
-    /// The name of the response.
+    /// The name of the response, or of the first of several.
     pub fn target(&self) -> &str {
-        &self.scaling().response.name
+        match self.joint.as_deref() {
+            Some(Joint { classes: Some(classes), .. }) => &classes.name,
+            Some(joint) => joint.outputs[0].target(),
+            None => &self.scaling().response.name,
+        }
     }
 
     /// The number of chains of the leading member, the one of most weight.
@@ -263,6 +275,11 @@ impl Run {
     /// The kept draws of each of those.
     pub fn draws(&self) -> usize {
         self.leader().draws()
+    }
+
+    /// Whether its predictions depend on each row's weight, known noise or exposure.
+    pub fn takes_given(&self) -> bool {
+        self.scalings().iter().any(|own| own.response_model.given().is_some())
     }
 
     /// Whether its folder also held an unfinished fit, which is to replace or to extend it.
@@ -304,18 +321,18 @@ impl Run {
 
     /// The same, for a reader that also gives the [texts](RowReader::kept) of some `columns`, such as identifiers.
     pub fn reader_keeping(&self, path: impl AsRef<Path>, format: &Format, columns: &[String]) -> Result<RowReader> {
-        RowReader::open(Source::File(path.as_ref()), format, self.scaling(), false, columns)
+        RowReader::open(Source::File(path.as_ref()), format, &self.scalings(), Vec::new(), columns)
     }
 
     /// As [`reader`](Self::reader), for named columns in memory.
     pub fn column_reader(&self, columns: Vec<(String, Column)>, format: &Format) -> Result<RowReader> {
-        RowReader::open(Source::Columns(columns), format, self.scaling(), false, &[])
+        RowReader::open(Source::Columns(columns), format, &self.scalings(), Vec::new(), &[])
     }
 
-    /// As [`reader`](Self::reader), for a file that also has the response. That follows each row's inputs;
-    /// one of two texts is 0 or 1 by their sorted order.
+    /// As [`reader`](Self::reader), for a file that also has the responses. Those follow each row's inputs;
+    /// a text is its index among the response's sorted ones.
     pub fn test_reader(&self, path: impl AsRef<Path>, format: &Format) -> Result<RowReader> {
-        RowReader::open(Source::File(path.as_ref()), format, self.scaling(), true, &[])
+        RowReader::open(Source::File(path.as_ref()), format, &self.scalings(), self.response_columns(), &[])
     }
 
     /// Gives a `selection` the run's time and its columns of weights, known noise and exposures, where it names none of its own.

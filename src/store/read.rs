@@ -15,8 +15,8 @@ use super::integrity::{Identity, file_checksum, manifest_checksum, unseal};
 use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
 use super::{
-    CHAINS, CHECKPOINT, CHECKS, Excerpt, IMPORTANCE, LEFT_OUT, LeftOut, LooCheck, MANIFEST, Member, PROBES, ROWS,
-    Record, Run, SHAPES, STACK, STATES, STATS, TRAINING,
+    CHAINS, CHECKPOINT, CHECKS, Excerpt, IMPORTANCE, Joint, LEFT_OUT, LeftOut, LooCheck, MANIFEST, Member, OUTPUTS,
+    PROBES, ROWS, Record, Run, SHAPES, STACK, STATES, STATS, TRAINING,
 };
 use crate::data::{Format, Points, Rows, Variable};
 use crate::error::OpenError;
@@ -158,7 +158,21 @@ fn assemble(manifest: Manifest, record: schema::Record, source: Source) -> Check
         Some(bytes) => with_stack(leader, &bytes).map_err(|cause| format!("{STACK}: {cause}"))?,
         None => Run::of(vec![(1.0, Arc::new(leader))], None),
     };
-    Ok(Run { last_checkpoint: optional(CHAINS)?, ..run })
+    let run = Run { last_checkpoint: optional(CHAINS)?, ..run };
+    let Some(bytes) = optional(OUTPUTS)? else { return Ok(run) };
+    let outputs = ciborium::from_reader(&bytes[..]).map_err(|error| error.to_string());
+    outputs.and_then(|outputs| with_outputs(run, outputs)).map_err(|cause| format!("{OUTPUTS}: {cause}"))
+}
+
+fn with_outputs(
+    first: Run,
+    schema::Outputs { classes, rows, effort, of_first, others }: schema::Outputs,
+) -> Checked<Run> {
+    let first = if let Some(own) = of_first { with_outputs(first, *own) } else { Ok(first) };
+    let others = others.iter().map(|files| read_packed("an output", files).map_err(|error| error.to_string()));
+    let outputs = [first].into_iter().chain(others).map(|run| run.map(Arc::new)).collect::<Checked<_>>()?;
+    let joint = Joint { outputs, classes, rows, effort };
+    if joint.is_whole() { Ok(Run::of_outputs(joint)) } else { Err("its parts do not fit each other".into()) }
 }
 
 /// The run of a `leader`, and of the other members that the `bytes` of its stack hold.

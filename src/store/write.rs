@@ -14,8 +14,8 @@ use super::read::read;
 use super::schema::{self, FORMAT, Manifest};
 use super::stored::Stored;
 use super::{
-    CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, LEFT_OUT, MANIFEST, Member, PROBES, ROWS, Round, Run, SHAPES, STACK,
-    STATES, STATS, TRAINING,
+    CHAINS, CHECKS, Excerpt, Folder, IMPORTANCE, Joint, LEFT_OUT, MANIFEST, Member, OUTPUTS, PROBES, ROWS, Round, Run,
+    SHAPES, STACK, STATES, STATS, TRAINING,
 };
 use crate::error::{Error, Result};
 
@@ -76,7 +76,27 @@ impl Run {
                 .map_err(std::io::Error::other)?;
             more.push((STACK, encoder(deflated.into_inner()?.0).finish()?));
         }
+        if let Some(joint) = &self.joint {
+            let mut bytes = Vec::new();
+            ciborium::into_writer(&joint.encode()?, &mut bytes).map_err(std::io::Error::other)?;
+            more.push((OUTPUTS, bytes));
+        }
         self.leader().encode(more, true)
+    }
+}
+
+impl Joint {
+    fn encode(&self) -> std::io::Result<schema::Outputs> {
+        Ok(schema::Outputs {
+            classes: self.classes.clone(),
+            rows: self.rows,
+            effort: self.effort,
+            of_first: self.outputs[0].joint.as_ref().map(|own| own.encode().map(Box::new)).transpose()?,
+            others: self.outputs[1..]
+                .par_iter()
+                .map(|own| own.encode().map(by_name))
+                .collect::<std::io::Result<_>>()?,
+        })
     }
 }
 

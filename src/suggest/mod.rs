@@ -135,6 +135,7 @@ impl Predictor<'_> {
     /// ```
     pub fn suggest(&self, request: &Request, count: usize) -> Result<Vec<Suggestion>> {
         let run = self.run();
+        run.check_one_output()?;
         let leader = run.leader();
         let record @ Record { scaling, model, .. } = &leader.record;
         let d = scaling.variables.len();

@@ -279,7 +279,7 @@ fn a_response_that_does_not_suit_its_flags_is_refused_with_its_place() {
         (["1,2", "1,1", "1,0"], "--ignore w --likelihood bernoulli", &["more than two levels"]),
         (["1,1", "1,1", "1,1"], "--ignore w --likelihood bernoulli", &["only one level"]),
         (["1,ill", "1,ill", "1,ill"], "--ignore w", &["only one level", "ill"]),
-        (["1,ill", "1,well", "1,dead"], "--ignore w", &["more than two levels", "dead, ill, well"]),
+        (["1,ill", "1,well", "1,dead"], "--ignore w", &["no class", "identifier"]),
         (["1,ill", "1,well", "1,ill"], "--ignore w --event sick", &["no level \"sick\"", "\"ill\" and \"well\""]),
         (["1,ill", "1,well", "1,ill"], "--ignore w --likelihood poisson", &["two texts"]),
         (["1,2", "1,1", "1,3"], "--likelihood student --transform log", &["--transform log", "student"]),

@@ -17,6 +17,9 @@ pub struct Suggest {
     /// What the rows are for: an optimum, the whole function, or where it has a level
     #[arg(long, value_name = "min|max|learn|contour=LEVEL")]
     goal: Goal,
+    /// Which of several responses, or which class's probability
+    #[arg(long, value_name = "NAME")]
+    pub target: Option<String>,
     /// How many rows
     #[arg(long, value_name = "K", default_value_t = 1)]
     pub count: usize,

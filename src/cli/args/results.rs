@@ -20,15 +20,27 @@ pub struct Predict {
     /// Probability that the intervals hold
     #[arg(long, default_value_t = 0.95)]
     pub level: f64,
+    /// Add these quantiles of a new observation, as in 0.1,0.9
+    #[arg(long, value_name = "P,…", value_delimiter = ',')]
+    pub quantiles: Vec<f64>,
+    /// Add the probability that a new observation is above this value
+    #[arg(long, value_name = "T")]
+    pub above: Option<f64>,
     /// Write the column `mean` alone, which is quicker
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["quantiles", "above"])]
     pub mean_only: bool,
+    /// Predict only this one of several responses, or this class against the rest
+    #[arg(long, value_name = "NAME")]
+    pub target: Option<String>,
     /// Also write joint posterior draws of f to this file, one column each
     #[arg(long, value_name = "FILE")]
     pub draws_out: Option<PathBuf>,
     /// How many of those; past the run's own draws, some are used again [default: 200, or all that the run has]
     #[arg(long, value_name = "N", requires = "draws_out")]
     pub draws: Option<usize>,
+    /// What those are draws of: the expected response, or new observations
+    #[arg(long, value_name = "f|y", default_value = "f", value_parser = ["f", "y"], hide_possible_values = true)]
+    pub draws_of: String,
     /// Also write the mean and sd of f's slope in each numeric input to this file
     #[arg(long, value_name = "FILE")]
     pub gradients_out: Option<PathBuf>,
@@ -101,6 +113,9 @@ pub struct Report {
     /// Sobol index above which an input counts as active
     #[arg(long, value_name = "INDEX", default_value_t = Summary::ACTIVE_THRESHOLD)]
     pub active_threshold: f64,
+    /// Show only this one of several responses
+    #[arg(long, value_name = "NAME")]
+    pub target: Option<String>,
     /// Also show the scores on this table, which has the run's input columns and its response
     #[arg(long, value_name = "FILE")]
     pub test: Option<PathBuf>,
@@ -113,6 +128,9 @@ pub struct Compare {
     /// Runs of the same responses
     #[arg(value_name = "RUN", required = true)]
     pub runs: Vec<PathBuf>,
+    /// Which of several responses
+    #[arg(long, value_name = "NAME")]
+    pub target: Option<String>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -125,6 +143,9 @@ pub struct Export {
     /// A Zarr store for ArviZ, or a CSV file for R
     #[arg(long, value_name = "X.zarr|X.csv")]
     pub out: PathBuf,
+    /// Which of several responses, or which class [default: the first]
+    #[arg(long, value_name = "NAME")]
+    pub target: Option<String>,
     /// Which of an ensemble's members, in falling order of weight
     #[arg(long, value_name = "K", default_value_t = 1)]
     pub member: usize,

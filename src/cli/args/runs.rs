@@ -33,8 +33,8 @@ pub struct Fit {
         help_heading = "Response"
     )]
     likelihood: Likelihood,
-    /// Fit the logarithm of a positive, skewed response; results stay in its own units
-    #[arg(long, value_name = "auto|none|log", default_value_t, help_heading = "Response")]
+    /// Fit the logarithm of a positive, skewed response, or the log odds of a share; results stay in its own units
+    #[arg(long, value_name = "auto|none|log|logit", default_value_t, help_heading = "Response")]
     transform: Transform,
     /// Of two levels, the one whose probability is predicted [default: true, or the later in sorted order]
     #[arg(long, value_name = "LEVEL", help_heading = "Response")]

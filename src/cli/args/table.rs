@@ -6,8 +6,8 @@ use dhgp::{DateOrder, Decimal, Format, Missing, Selection, Separator};
 
 #[derive(Args)]
 pub struct Columns {
-    /// The response's column [default: the last]
-    #[arg(long, value_name = "COLUMN", help_heading = "Columns")]
+    /// The response's column, or several separated by commas [default: the last]
+    #[arg(long, value_name = "COLUMNS", help_heading = "Columns")]
     target: Option<String>,
     /// The input columns, separated by commas [default: all others]
     #[arg(long, value_name = "COLUMNS", value_parser = names, help_heading = "Columns")]
@@ -15,7 +15,7 @@ pub struct Columns {
     /// Columns to leave out
     #[arg(long, value_name = "COLUMNS", value_parser = names, help_heading = "Columns")]
     ignore: Vec<Names>,
-    /// Columns that are categories, though they hold numbers, dates or what look like identifiers
+    /// Columns that are categories, though they hold numbers, dates or what look like identifiers; for a response, classes
     #[arg(long, value_name = "COLUMNS", value_parser = names, help_heading = "Columns")]
     categorical: Vec<Names>,
     /// What a missing value leads to; `auto` allows for a missing input, and leaves out a row without a response

@@ -13,9 +13,9 @@ use crate::data::{Numbers, Precedent, Schema, Unit, Variable};
 use crate::error::{Result, refuse};
 use crate::memory;
 
-/// The most levels of a category: now, and in the table of a run of format 1 or 2. Also those of a response before it is refused.
+/// The most levels of a category: now, and in the table of a run of format 1 or 2.
 pub const MOST_LEVELS: [usize; 2] = [250_000, 10_000];
-const MOST_RESPONSES: usize = 50;
+const MOST_CLASSES: usize = 100;
 /// Words and numbers together are levels if so many different words have letters. Or if the numbers are few and neither kind
 /// is a stray, as in 0, 1, 2, 3+.
 const MANY_WORDS: usize = 10;
@@ -36,8 +36,16 @@ pub enum Part {
     /// One that `--categorical` names.
     Category,
     Response,
+    /// A response that `--categorical` names.
+    Classes,
     /// Read for `--validate-by`, so it may hold any texts.
     Key,
+}
+
+impl Part {
+    pub fn is_response(self) -> bool {
+        matches!(self, Self::Response | Self::Classes)
+    }
 }
 
 enum Kind {
@@ -76,16 +84,6 @@ fn are_levels<'a>(texts: impl Iterator<Item = (&'a str, usize)>) -> bool {
         || numbers.len() <= FEW_NUMBERS && !is_stray(&numbers) && !is_stray(&words)
 }
 
-/// The end of a message about a response of more than two texts.
-fn too_many_levels<'a>(levels: impl Iterator<Item = &'a String>) -> String {
-    let mut levels: Vec<&String> = levels.collect();
-    levels.sort();
-    format!(
-        "the response is not a number, and has more than two levels: {}. It may have two; --target chooses the column",
-        listed(&levels)
-    )
-}
-
 impl ColumnReader {
     pub fn new(sheet: &Sheet, place: usize, part: Part, format: &Format, precedent: Precedent) -> Self {
         let (dates, is_unrecorded) = (DateReader::new(format, precedent), precedent.is_unrecorded());
@@ -95,7 +93,7 @@ impl ColumnReader {
         let present = sheet.sample(place).filter(|text| !cell::is_missing(text, true, format.missing.as_deref()));
         let sample: Vec<_> = present.collect();
         column.kind = match part {
-            Part::Category => Kind::Texts(HashMap::new()),
+            Part::Category | Part::Classes => Kind::Texts(HashMap::new()),
             _ if matches!(sheet.column_type(place), ColumnType::Times(_)) => Kind::Dates,
             _ if sheet.typed().is_some() && !typed_text => Kind::Numbers,
             _ => column.kind_of(sheet, &sample),
@@ -193,11 +191,14 @@ impl ColumnReader {
         }
         match (self.part, &self.doubt) {
             (Part::Response, Some(doubt)) => {
-                refuse!("{doubt}. A response holds numbers or two levels; --target chooses the column")
+                refuse!(
+                    "{doubt}. Correct it, or pass --categorical if the response has classes; --target chooses the column"
+                )
             }
-            (Part::Response, _) if codes.len() == MOST_RESPONSES => {
-                refuse!("{}: {}", cell(), too_many_levels(codes.keys()))
-            }
+            (Part::Response | Part::Classes, _) if codes.len() == MOST_CLASSES => refuse!(
+                "{}: the response has more than {MOST_CLASSES} classes. Is it an identifier? --target chooses the column",
+                cell()
+            ),
             (Part::Input, _) if codes.len() == self.most_levels => {
                 let mut some: Vec<String> =
                     codes.drain().filter(|&(_, code)| code < EXAMPLES).map(|(text, _)| text).collect();
@@ -331,7 +332,7 @@ impl ColumnReader {
         let cells = || values.iter().step_by(stride).copied();
         let name = &sheet.header[self.place];
         let mut variable = Variable::numeric(name);
-        let is_response = self.part == Part::Response;
+        let is_response = self.part.is_response();
         if matches!(self.kind, Kind::Dates) {
             if is_response {
                 refuse!("{}: the response {name:?} holds dates or times; --target chooses the column", sheet.name);
@@ -348,23 +349,23 @@ impl ColumnReader {
         let truths: Option<Vec<bool>> = levels.iter().map(|(text, ..)| cell::boolean(text)).collect();
         // Two letters that both mean false, such as F and N, stand for something else.
         let spellings: HashSet<String> = levels.iter().map(|(text, ..)| text.to_lowercase()).collect();
-        let is_forced = self.part == Part::Category;
+        let is_forced = matches!(self.part, Part::Category | Part::Classes);
         let truths = truths.filter(|truths| {
-            is_response || (!is_forced && spellings.len() == truths.iter().collect::<HashSet<_>>().len())
+            self.part == Part::Response
+                || (!is_forced && spellings.len() == truths.iter().collect::<HashSet<_>>().len())
         });
         variable.boolean = truths.is_some();
         if !variable.boolean {
-            let gap = cells().any(f64::is_nan).then(|| Variable::MISSING.to_owned());
+            let gap = (!is_response && cells().any(f64::is_nan)).then(|| Variable::MISSING.to_owned());
             variable.levels = levels.iter().map(|&(text, ..)| text.clone()).chain(gap).collect();
             variable.levels.sort_unstable();
             variable.levels.dedup();
             self.check_levels(sheet, &variable)?;
-            let note = format!(
-                "column {name:?} is a category of {} levels: {}",
-                variable.levels.len(),
-                listed(&variable.levels)
-            );
-            sheet.notes.extend((!is_response).then_some(note));
+            let (count, names) = (variable.levels.len(), listed(&variable.levels));
+            sheet.notes.extend(match is_response {
+                true => (count > 2).then(|| format!("the response {name:?} has {count} classes: {names}")),
+                false => Some(format!("column {name:?} is a category of {count} levels: {names}")),
+            });
         }
         let index = |text: &str| {
             variable.levels.binary_search_by(|level| level.as_str().cmp(text)).map_or(f64::NAN, |at| at as f64)
@@ -373,7 +374,7 @@ impl ColumnReader {
         for (place, &(text, code, _)) in levels.iter().enumerate() {
             finals[code] = truths.as_ref().map_or_else(|| index(text), |truths| u8::from(truths[place]).into());
         }
-        let gap = index(Variable::MISSING);
+        let gap = if is_response { f64::NAN } else { index(Variable::MISSING) };
         values
             .iter_mut()
             .step_by(stride)
@@ -386,10 +387,10 @@ impl ColumnReader {
     }
 
     fn check_levels(&self, sheet: &Sheet, Variable { name, levels, .. }: &Variable) -> Result<()> {
-        let is_response = self.part == Part::Response;
+        let is_response = self.part.is_response();
         let mut seen = HashMap::new();
         let alike = levels.iter().find_map(|level| Some((seen.insert(cell::folded(level), level)?, level)));
-        if let Some((first, second)) = alike.filter(|_| self.part != Part::Category) {
+        if let Some((first, second)) = alike.filter(|_| !matches!(self.part, Part::Category | Part::Classes)) {
             let other = if is_response { "" } else { ", or pass --categorical if they are two levels" };
             refuse!("{}: column {name:?} has both {first:?} and {second:?}. Spell them alike{other}", sheet.name);
         }
@@ -398,9 +399,6 @@ impl ColumnReader {
                 "{}: the response {name:?} has only one level, {only}, so there is nothing to predict; --target chooses the column",
                 sheet.name
             ),
-            [_, _, _, ..] if is_response => {
-                refuse!("{}, column {name:?}: {}", sheet.name, too_many_levels(levels.iter()))
-            }
             _ => Ok(()),
         }
     }

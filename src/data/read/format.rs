@@ -30,13 +30,13 @@ pub struct Format {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Selection {
-    /// The response; the last column if `None`.
+    /// The response, or several joined by commas; the last column if `None`.
     pub target: Option<String>,
     /// The inputs; all other columns if empty.
     pub inputs: Vec<String>,
     /// Columns to leave out.
     pub ignore: Vec<String>,
-    /// Columns that are categories, whatever they hold.
+    /// Columns that are categories, whatever they hold. A response among them has classes.
     pub categorical: Vec<String>,
     /// What a missing value leads to.
     pub missing: Missing,

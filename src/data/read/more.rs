@@ -27,16 +27,10 @@ struct More {
 }
 
 impl Table {
-    /// The response, the inputs, and any other column that a fit reads.
+    /// The responses, the inputs, and any other column that a fit reads.
     fn columns(&self) -> Vec<Known> {
-        let response = Variable {
-            levels: self.levels.clone(),
-            boolean: !self.truths.is_empty(),
-            ..Variable::numeric(&self.target)
-        };
-        let inputs = self.variables.iter().cloned().enumerate();
-        let all = [(self.variables.len(), response)].into_iter().chain(inputs);
-        let mut columns: Vec<_> = all.map(|(j, variable)| (variable, self.column(j))).collect();
+        let mut columns = self.response_columns();
+        columns.extend(self.variables.iter().enumerate().map(|(j, variable)| (variable.clone(), self.column(j))));
         let auxiliary = self.auxiliary.listed().map(|(_, (name, values))| (Variable::numeric(name), values.clone()));
         for other in auxiliary.chain(self.key.clone()) {
             if columns.iter().all(|(variable, _)| variable.name != other.0.name) {
@@ -104,7 +98,8 @@ impl Table {
         let name = |variable: &Variable| variable.name.clone();
         // The rows of a file without names have the inputs first.
         let mut names: Vec<String> = variables().map(name).collect();
-        names[..=self.variables.len()].rotate_left(1);
+        let responses = self.targets().count();
+        names[..responses + self.variables.len()].rotate_left(responses);
         let needed: Vec<String> = variables().filter(|variable| !variable.identifier).map(name).collect();
         let sheet = named(more, format, precedent, &needed, &names, &self.header)?;
         let place = |name: &String| sheet.header.iter().position(|other| other == name);
@@ -165,10 +160,11 @@ impl Table {
         let end = all - usize::from(has_totals);
         // The rows that a fit leaves out were no part of the run, and would hide that the others are in its order.
         let Selection { missing, weights, .. } = self.origin.clone().unwrap_or_default().selection;
-        let needed = if missing == Missing::Drop { known } else { &known[..1] };
+        let needed = if missing == Missing::Drop { known } else { &[] };
         let weights = known.iter().find(|(variable, _)| Some(&variable.name) == weights.as_ref());
         let counts = |row: usize| {
             needed.iter().all(|(_, values)| !values[row].is_nan())
+                && known[..self.targets().count()].iter().any(|(_, values)| !values[row].is_nan())
                 && weights.is_none_or(|(_, weights)| weights[row] != 0.0)
         };
         let answered: Vec<bool> = (0..all).map(|row| row < old || (row < end && counts(row))).collect();
@@ -236,17 +232,14 @@ impl Table {
         mut selection: Selection,
         schema: &Schema,
     ) -> Result<Self> {
-        columns.extend(known.into_iter().map(|(variable, values)| {
-            let words = if variable.name == self.target && variable.boolean { &self.truths } else { &variable.levels };
-            (variable.name.clone(), typed(&variable, words, values))
-        }));
+        columns.extend(known.into_iter().map(|(variable, values)| (variable.name.clone(), typed(&variable, values))));
         let places: HashMap<&String, usize> = self.header.iter().zip(0..).collect();
         columns.sort_by_key(|(name, _)| places.get(name).copied());
         let present: HashSet<&String> = columns.iter().map(|(name, _)| name).collect();
         for names in [&mut selection.inputs, &mut selection.ignore, &mut selection.categorical] {
             names.retain(|name| present.contains(name));
         }
-        selection.target = Some(self.target.clone());
+        selection.target = Some(Vec::from_iter(self.targets()).join(","));
         let precedent = if self.schema.is_some() { Precedent::None } else { Precedent::Unrecorded };
         let mut table = read_columns(columns, &Format::default(), &selection, precedent)?;
         for new in table.variables.iter_mut().filter(|variable| variable.date) {
@@ -285,8 +278,9 @@ fn joined(old: &[Option<String>], new: Column, sources: &[Option<usize>]) -> Col
     }
 }
 
-/// A column of texts has indices into its `words` as its values.
-fn typed(variable: &Variable, words: &[String], values: Vec<f64>) -> Column {
+/// A column of texts has indices into its levels as its values.
+fn typed(variable: &Variable, values: Vec<f64>) -> Column {
+    let words = &variable.levels;
     let known = values.iter().map(|&value| (!value.is_nan()).then_some(value as usize));
     if !words.is_empty() {
         Column::Text(known.map(|index| words.get(index?).filter(|&word| word != Variable::MISSING).cloned()).collect())

@@ -36,8 +36,8 @@ pub struct RowReader {
     unproven_encoding: Option<Option<String>>,
     /// Each with its place, unless the run ignores it and the file lacks it.
     inputs: Vec<(Variable, Option<usize>)>,
-    /// The index of the response among those, and whether it may hold words for true and false besides numbers.
-    response: Option<(usize, bool)>,
+    /// The index of each response among those, and whether it may hold words for true and false besides numbers.
+    responses: Vec<(usize, bool)>,
     given_column: Option<GivenColumn>,
     /// Its values in the rows of the last block.
     given: Vec<f64>,
@@ -84,20 +84,27 @@ impl std::fmt::Debug for RowReader {
 }
 
 impl RowReader {
-    /// For a run of this `scaling`. The `response`, if it is to be read, follows the inputs.
+    /// For a run whose outputs have these `scalings`. Any `responses` that are to be read follow the inputs.
     pub(crate) fn open(
         source: Source,
         format: &Format,
-        scaling: &Scaling,
-        response: bool,
+        scalings: &[&Scaling],
+        responses: Vec<(Variable, bool)>,
         keep: &[String],
     ) -> Result<Self> {
-        let Scaling { variables, header, response_model, .. } = scaling;
-        let target = Variable { levels: response_model.levels.clone(), ..Variable::numeric(&scaling.response.name) };
-        let has_truths = target.levels.is_empty() && scaling.response.range == Some([0.0, 1.0]);
-        let inputs: Vec<Variable> = variables.iter().cloned().chain(response.then_some(target)).collect();
+        let with_given = scalings.iter().find(|own| own.response_model.given().is_some());
+        let scaling @ Scaling { variables, header, response_model, .. } = *with_given.unwrap_or(&scalings[0]);
+        let (targets, has_truths): (Vec<Variable>, Vec<bool>) = responses.into_iter().unzip();
+        let mut inputs = [variables.clone(), targets].concat();
+        let mut ignored: Vec<bool> = (0..inputs.len()).map(|input| input < variables.len()).collect();
+        for own in scalings {
+            ignored.iter_mut().zip(own.ignored()).for_each(|(by_all, by_own)| *by_all &= by_own);
+            // A new level is read as one that is rare in every output.
+            for (input, own) in inputs.iter_mut().zip(&own.variables) {
+                input.pooled.retain(|level| own.pooled.binary_search(level).is_ok());
+            }
+        }
         let names: Vec<String> = inputs.iter().map(|input| input.name.clone()).collect();
-        let ignored = [scaling.ignored(), vec![false]].concat();
         let needed: Vec<String> =
             names.iter().zip(&ignored).filter(|(_, ignored)| !**ignored).map(|(name, _)| name.clone()).collect();
         let precedent = Precedent::of(scaling.schema.as_ref());
@@ -130,9 +137,9 @@ impl RowReader {
             .collect();
         // Where the inputs are all that a row has, a data frame writes one that lacks them all as bare separators.
         let known: HashSet<&String> = names.iter().chain(response_model.given()).collect();
-        sheet.keeps_blanks = !response && sheet.header.iter().all(|name| known.contains(name));
+        sheet.keeps_blanks = has_truths.is_empty() && sheet.header.iter().all(|name| known.contains(name));
         let reader = Self::new(sheet, format, precedent, inputs.into_iter().zip(is_read).collect(), given, keep, &[])?;
-        Ok(Self { response: response.then_some((variables.len(), has_truths)), ..reader })
+        Ok(Self { responses: (variables.len()..).zip(has_truths).collect(), ..reader })
     }
 
     /// For more rows of a table: its `columns`, each with whether it is read. A new level follows its column's known ones. `others` are
@@ -235,7 +242,7 @@ impl RowReader {
             dates,
             unproven_encoding,
             inputs,
-            response: None,
+            responses: Vec::new(),
             given_column,
             given: Vec::new(),
             kept_columns,
@@ -259,7 +266,7 @@ impl RowReader {
         }
         let width = self.inputs.len();
         let is_whole = rows == usize::MAX && values.len() == self.rows * width;
-        if self.response.is_some_and(|(response, _)| is_whole && ends_with_totals(&values, width, response)) {
+        if self.responses.first().is_some_and(|&(response, _)| is_whole && ends_with_totals(&values, width, response)) {
             values.truncate(values.len() - width);
             self.given.truncate(self.rows - 1);
             self.sheet.notes.push(TOTALS.to_owned());
@@ -317,7 +324,7 @@ impl RowReader {
     fn value(&mut self, input: usize, place: usize) -> Result<f64> {
         let Self { sheet, parser, dates, aliases, new_levels, unproven_encoding, .. } = self;
         let variable = &self.inputs[input].0;
-        let response = self.response.filter(|&(index, _)| index == input);
+        let response = self.responses.iter().copied().find(|&(index, _)| index == input);
         let truth = |text: &str| cell::boolean(text).map(|truth| f64::from(u8::from(truth)));
         let value = if variable.date
             && let Some(dates) = dates.get_mut(&input)
@@ -352,7 +359,11 @@ impl RowReader {
                     Some((variable.levels.len() + *new[input].entry(text.into_owned()).or_insert(count)) as f64)
                 }
                 None if response.is_some() => {
-                    return refusal(&format!("neither of the response's levels, {}", listed(&variable.levels)));
+                    return refusal(&format!(
+                        "{} of the response's levels, {}",
+                        if variable.levels.len() > 2 { "none" } else { "neither" },
+                        listed(&variable.levels)
+                    ));
                 }
                 None => {
                     let rare = variable.pooled.first().map(|&level| level as f64);
@@ -371,10 +382,10 @@ impl RowReader {
         let fates = [
             "lack an input, and their predictions allow for what it may be",
             "have a level that no training row had, which counts as a rare or an unknown one",
-            if self.response.is_some() {
-                "lack their response or exposure, and are left out"
-            } else {
-                "lack their exposure, and have empty results"
+            match self.responses.len() {
+                0 => "lack their exposure, and have empty results",
+                1 => "lack their response or exposure, and are left out",
+                _ => "lack a response or their exposure, and count only for the responses that they have",
             },
         ];
         let note = |(tally, fate): (&Tally, &str)| {

@@ -411,7 +411,7 @@ fn words_become_categories_and_truths_but_identifiers_do_not() {
     );
     assert_eq!(rows("ON,S,c\nno,F,red\n", &table.variables).unwrap(), [2.0, 0.0, 0.0]);
     assert_eq!(read("a,y\n1,low\n2,high\n").unwrap().levels, ["high", "low"]);
-    assert_refused(read("a,y\n1,low\n2,high\n3,none\n"), &["more than two levels", "--target"]);
+    assert_eq!(read("a,y\n1,low\n2,high\n3,none\n").unwrap().levels, ["high", "low", "none"]);
 }
 
 #[test]

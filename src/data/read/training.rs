@@ -18,7 +18,7 @@ use crate::memory;
 /// A table while it is read.
 struct Draft {
     sheet: Sheet,
-    /// The inputs, the response, and any key.
+    /// The inputs, the responses, and any key.
     columns: Vec<ColumnReader>,
     auxiliary: AuxiliaryReader,
     parser: Values,
@@ -57,9 +57,11 @@ fn read(sheet: Sheet, format: &Format, selection: &Selection, precedent: Precede
     let mut draft = Draft::new(sheet, format, selection, precedent)?;
     draft.read_rows(missing)?;
     draft.drop_totals();
-    draft.drop_rows_that_lack(|part| part == Part::Response)?;
+    draft.drop_rows_that_lack(true)?;
     draft.leave_out_columns()?;
-    draft.drop_rows_that_lack(|_| missing == Missing::Drop)?;
+    if missing == Missing::Drop {
+        draft.drop_rows_that_lack(false)?;
+    }
     let mut table = draft.finish()?;
     if let Some(name) = &selection.time {
         match table.variables.iter_mut().find(|variable| variable.name == *name) {
@@ -82,17 +84,18 @@ impl Draft {
         let space: Vec<String> = selection.validate_by.iter().flat_map(list).collect();
         let key = sheet.find(&space, "--validate-by: ")?.first().copied();
         let auxiliary = AuxiliaryReader::new(&sheet, selection)?;
-        let mut places = choose(&mut sheet, selection, key, &auxiliary.places())?;
+        let targets: Vec<String> = selection.target.iter().flat_map(list).collect();
+        let (mut places, responses) = choose(&mut sheet, selection, &targets, key, &auxiliary.places())?;
+        places.extend(&responses);
         let forced = sheet.find(&selection.categorical, "--categorical: ")?;
         let time = sheet.find(selection.time.as_slice(), "--time: ")?.pop();
-        let response = places[places.len() - 1];
-        if key == Some(response) {
-            refuse!("--validate-by names {:?}, which is the response; choose another --target", sheet.header[response]);
+        if let Some(key) = key.filter(|key| responses.contains(key)) {
+            refuse!("--validate-by names {:?}, which is the response; choose another --target", sheet.header[key]);
         }
-        if forced.contains(&response) {
-            refuse!("--categorical names the response, which must be a number or have two levels");
+        if responses.len() > 1 && selection.noise_column.is_some() {
+            refuse!("--noise-column is in one response's units, and --target names several");
         }
-        auxiliary.check_apart(&sheet, response)?;
+        responses.iter().try_for_each(|&response| auxiliary.check_apart(&sheet, response))?;
         if let Some(typed) = sheet.typed() {
             let numbers = (1.0 + FIT_COPIES) * typed.rows as f64 * places.len() as f64;
             memory::check(&sheet.name, numbers, "use fewer rows or columns")?;
@@ -103,7 +106,11 @@ impl Draft {
             ColumnReader::new(
                 &sheet,
                 place,
-                if forced.contains(&place) { Part::Category } else { part },
+                match forced.contains(&place) {
+                    true if part == Part::Response => Part::Classes,
+                    true => Part::Category,
+                    false => part,
+                },
                 format,
                 precedent,
             )
@@ -115,7 +122,7 @@ impl Draft {
             let name = &sheet.header[key.place];
             match key.holds_texts() {
                 _ if !unnamed || !places.contains(&key.place) => {}
-                true if places.len() == 2 => {
+                true if places.len() == responses.len() + 1 => {
                     refuse!("{} has no input besides {name:?}, which --validate-by names", sheet.name)
                 }
                 true => places.retain(|&place| place != key.place),
@@ -128,7 +135,7 @@ impl Draft {
         let input = |place: usize| if unnamed && Some(place) != time { Part::Input } else { Part::Named };
         let mut columns: Vec<ColumnReader> = places
             .iter()
-            .map(|&place| column(place, if place == response { Part::Response } else { input(place) }))
+            .map(|&place| column(place, if responses.contains(&place) { Part::Response } else { input(place) }))
             .chain(key)
             .collect();
         columns.iter_mut().for_each(|column| column.most_levels = MOST_LEVELS[usize::from(selection.has_few_levels)]);
@@ -209,7 +216,7 @@ impl Draft {
 
     fn drop_totals(&mut self) {
         let width = self.columns.len();
-        let response = self.columns.iter().position(|column| column.part == Part::Response);
+        let response = self.columns.iter().position(|column| column.part.is_response());
         if self.kept.last() == Some(&true)
             && response.is_some_and(|response| ends_with_totals(&self.values, width, response))
         {
@@ -221,14 +228,16 @@ impl Draft {
         }
     }
 
-    /// Leaves out the rows that lack a value in a column that is `needed`.
-    fn drop_rows_that_lack(&mut self, needed: impl Fn(Part) -> bool) -> Result<()> {
+    /// Leaves out the rows that lack all the `responses`, or else those that lack any value.
+    fn drop_rows_that_lack(&mut self, responses: bool) -> Result<()> {
         let width = self.columns.len();
-        let needed: Vec<usize> = (0..width).filter(|&column| needed(self.columns[column].part)).collect();
+        let needed: Vec<usize> =
+            (0..width).filter(|&column| !responses || self.columns[column].part.is_response()).collect();
         let gaps = needed.iter().map(|&column| (self.cells(column).filter(|value| value.is_nan()).count(), column));
         let Some((most @ 1.., worst)) = gaps.max() else { return Ok(()) };
-        let stays: Vec<bool> =
-            self.values.chunks(width).map(|row| needed.iter().all(|&column| !row[column].is_nan())).collect();
+        let least = if responses { 1 } else { needed.len() };
+        let known = |row: &[f64]| needed.iter().filter(|&&column| !row[column].is_nan()).count();
+        let stays: Vec<bool> = self.values.chunks(width).map(|row| known(row) >= least).collect();
         retain_rows(&mut self.values, &stays);
         retain_rows(&mut self.auxiliary.values, &stays);
         for column in &mut self.left_out {
@@ -238,9 +247,13 @@ impl Draft {
         }
         self.kept.iter_mut().filter(|kept| **kept).zip(&stays).for_each(|(kept, stays)| *kept = *stays);
         let name = &self.sheet.header[self.columns[worst].place];
-        match self.columns[worst].part {
-            Part::Response => self.count_left_out(most, &format!("lack the response {name:?}"), ""),
-            _ => self.count_left_out(
+        if responses && needed.len() > 1 && most + 2 > stays.len() {
+            refuse!("{}: fewer than 2 rows have the response {name:?}", self.sheet.name);
+        }
+        match responses {
+            true if needed.len() > 1 => self.count_left_out(stays.len() - self.rows(), "lack every response", ""),
+            true => self.count_left_out(most, &format!("lack the response {name:?}"), ""),
+            false => self.count_left_out(
                 stays.len() - self.rows(),
                 "lack a value",
                 &format!(", {most} of them in column {name:?}"),
@@ -253,7 +266,7 @@ impl Draft {
         let mut stays = vec![true; self.columns.len()];
         let mut left_out = Vec::new();
         let mut notes = Vec::new();
-        let is_input = |column: &ColumnReader| !matches!(column.part, Part::Response | Part::Key);
+        let is_input = |column: &ColumnReader| !column.part.is_response() && column.part != Part::Key;
         for (index, column) in self.columns.iter().enumerate().filter(|(_, column)| is_input(column) && self.rows() > 1)
         {
             if let Some(flaw) = column.flaw(&self.sheet, self.cells(index))? {
@@ -301,9 +314,16 @@ impl Draft {
         }
         let Self { mut sheet, columns, auxiliary, parser, space, left_out, mut values, kept } = self;
         let stride = columns.len();
+        let width = 1 + columns.iter().take_while(|column| !column.part.is_response()).count();
         let mut variables = Vec::new();
         for (index, column) in columns.into_iter().enumerate() {
             variables.push(column.finish(&mut sheet, values.get_mut(index..).unwrap_or_default(), stride)?);
+        }
+        let other = |(index, own)| (own, values.iter().skip(index).step_by(stride).copied().collect());
+        let other_responses: Vec<_> = (width..).zip(variables.split_off(width)).map(other).collect();
+        if width < stride {
+            let mut columns = (0..stride).cycle();
+            values.retain(|_| columns.next() < Some(width));
         }
         let Variable { name: target, levels, boolean, .. } = variables.pop().unwrap_or_default();
         let (truths, levels) = if boolean { (levels, Vec::new()) } else { (Vec::new(), levels) };
@@ -322,6 +342,7 @@ impl Draft {
             key,
             levels,
             truths,
+            other_responses,
             auxiliary,
             left_out,
             schema: Some(schema),
@@ -343,17 +364,24 @@ fn lacking(sheet: &Sheet, place: usize, remedy: &str) -> Error {
     Error::Input(format!("{}: the value is missing{word}. Fill it in, or pass {remedy}", sheet.cell(place)))
 }
 
-/// The places of the inputs, and then of the response. That is not the column at `key` unless it is named, and the
+/// The places of the inputs, and those of the responses. The column at `key` is no response unless it is among the `names`, and the
 /// `auxiliary` ones are neither.
-fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>, auxiliary: &[usize]) -> Result<Vec<usize>> {
+fn choose(
+    sheet: &mut Sheet,
+    selection: &Selection,
+    names: &[String],
+    key: Option<usize>,
+    auxiliary: &[usize],
+) -> Result<(Vec<usize>, Vec<usize>)> {
     let mut places = sheet.find(&selection.inputs, "--inputs: ")?;
-    let target = sheet.find(selection.target.as_slice(), "--target: ")?.pop();
+    let mut targets = sheet.find(names, "--target: ")?;
+    if let Some(twice) = (1..names.len()).find(|&index| targets[..index].contains(&targets[index])) {
+        refuse!("--target names {:?} twice", names[twice]);
+    }
     if let Some(name) = selection.ignore.iter().find(|name| !sheet.header.contains(name)) {
         refuse!("--ignore: {} has no column {name:?}; {}", sheet.name, sheet.columns());
     }
-    if let Some(name) =
-        selection.ignore.iter().find(|&name| selection.inputs.contains(name) || selection.target.as_ref() == Some(name))
-    {
+    if let Some(name) = selection.ignore.iter().find(|&name| selection.inputs.contains(name) || names.contains(name)) {
         refuse!("--ignore names {name:?}, which is also chosen");
     }
     let all = places.is_empty();
@@ -365,7 +393,7 @@ fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>, auxiliar
                 && !sheet.ahead.is_empty()
                 && sheet.sample(place).all(|text| text.is_empty()) => {}
             _ if auxiliary.contains(&place) => {}
-            _ if labels && target != Some(place) => {
+            _ if labels && !targets.contains(&place) => {
                 sheet.notes.extend(all.then(|| format!("column {} holds row names, and is left out", place + 1)));
             }
             "" if all => {
@@ -374,9 +402,9 @@ fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>, auxiliar
             _ => usable.push(place),
         }
     }
-    let target = target.or(usable.iter().copied().rfind(|&place| Some(place) != key));
+    targets.extend(usable.iter().copied().rfind(|&place| Some(place) != key).filter(|_| names.is_empty()));
     if all {
-        places = usable.into_iter().filter(|&place| Some(place) != target).collect();
+        places = usable.into_iter().filter(|place| !targets.contains(place)).collect();
         for (place, what) in sheet.typed().map_or(Vec::new(), |typed| typed.unusable.clone()) {
             if let Some(index) = places.iter().position(|&other| other == place) {
                 sheet
@@ -385,15 +413,16 @@ fn choose(sheet: &mut Sheet, selection: &Selection, key: Option<usize>, auxiliar
             }
         }
     }
-    let Some(target) = target.filter(|_| !places.is_empty()) else {
+    if targets.is_empty() || places.is_empty() {
         let hint = if sheet.typed().is_some() { "" } else { ". If they are not split right, pass --separator" };
         refuse!("{} needs an input column and a response column; {}{hint}", sheet.name, sheet.columns());
-    };
-    if places.contains(&target) {
+    }
+    if let Some(&target) = targets.iter().find(|target| places.contains(target)) {
         refuse!("--inputs names {:?}, which is the response; choose another --target", sheet.header[target]);
     }
     places.sort_unstable();
     places.dedup();
-    places.push(target);
-    sheet.find(&places.iter().map(|&place| sheet.header[place].clone()).collect::<Vec<_>>(), "")
+    // A name that two columns have is refused.
+    sheet.find(&places.iter().chain(&targets).map(|&place| sheet.header[place].clone()).collect::<Vec<_>>(), "")?;
+    Ok((places, targets))
 }

@@ -7,8 +7,13 @@ use crate::sampler::snapshot::ChainSnapshot;
 
 fn is_whole(table: &Table) -> bool {
     let (rows, columns) = (table.rows(), table.variables.len() + 1);
+    let may_lack = !table.other_responses.is_empty();
+    let is_response = |levels: usize, y: f64| {
+        if y.is_nan() { may_lack } else { y.is_finite() && (levels == 0 || (y as usize) < levels) }
+    };
     let admits = |row: &[f64]| {
-        row[columns - 1].is_finite() && table.variables.iter().zip(row).all(|(variable, &value)| variable.admits(value))
+        is_response(table.levels.len(), row[columns - 1])
+            && table.variables.iter().zip(row).all(|(variable, &value)| variable.admits(value))
     };
     columns > 1
         && rows > 1
@@ -17,6 +22,10 @@ fn is_whole(table: &Table) -> bool {
         && table.values.chunks(columns).all(admits)
         && table.auxiliary.listed().all(|(_, (_, values))| values.len() == rows)
         && table.blocks.iter().all(|blocks| blocks.of_rows.len() == rows)
+        && table
+            .other_responses
+            .iter()
+            .all(|(own, values)| values.len() == rows && values.iter().all(|&y| is_response(own.levels.len(), y)))
         && table.key.iter().all(|(_, values)| values.len() == rows)
         && table.dropped.is_sorted_by(|a, b| a < b)
 }

@@ -60,6 +60,26 @@ pub struct Checkpoint {
     pub choice: Option<Choice>,
     pub length: Option<Length>,
     pub reached: Reached,
+    /// If the table has several outputs, how far their fit has come. The fields about a model or its chains are then one output's.
+    pub whole: Option<Whole>,
+}
+
+/// A fit of several outputs.
+#[derive(Clone)]
+pub struct Whole {
+    /// The options as they were given.
+    pub asked: Spec,
+    /// The runs of the outputs that are finished, as bytes, and the index of the one that is under way.
+    pub finished: Vec<ByteBuf>,
+    pub current: Option<usize>,
+    /// The run whose outputs are to get more draws.
+    pub extended: Option<ByteBuf>,
+}
+
+impl Whole {
+    pub fn new(asked: Spec) -> Self {
+        Self { asked, finished: Vec::new(), current: None, extended: None }
+    }
 }
 
 /// The stage that a fit has reached, with its chains.
@@ -114,6 +134,7 @@ impl Checkpoint {
         let spec = Spec::new(options.clone(), None);
         let fresh = Self {
             asked: Some(spec.clone()),
+            whole: table.has_outputs().then(|| Whole::new(spec.clone())),
             spec,
             origin: table.origin.clone(),
             table: (is_small || options.previous.is_some()).then(|| held(table, options)),
@@ -122,6 +143,9 @@ impl Checkpoint {
         };
         let Some(path) = &options.like else { return Ok(fresh) };
         let run = Run::open(path)?;
+        if table.has_outputs() || run.joint.is_some() {
+            refuse!("--like takes the model of one response, and not those of several or of three or more classes");
+        }
         let mut like = Self::of(&run, &format!("--like {}", path.display()))?;
         if like.choice.is_none() {
             refuse!("--like {} has not finished; go on with `dhgp resume` first", path.display());
@@ -178,6 +202,12 @@ impl Checkpoint {
     /// Makes the fit go on with this effort, which is no less than its own. A quick fit that gets more starts again, as it
     /// was asked for but without a time limit, and so does one whose search or rows that limit cut.
     pub fn raise_effort(&mut self, effort: Effort) {
+        if let Some(whole) = &mut self.whole {
+            if effort > whole.asked.effort {
+                *whole = Whole::new(whole.asked.with(|own| (own.effort, own.max_time) = (effort, None)));
+            }
+            return;
+        }
         let before = self.spec.effort;
         let provisional = self.choice.as_ref().is_some_and(|choice| choice.provisional);
         let cut = provisional || self.length.is_some_and(|length| length.subset.is_some());

@@ -82,7 +82,8 @@ impl<'a> Checkpointer<'a> {
         if self.is_due() { self.save(reached) } else { Ok(()) }
     }
 
-    /// Saves between two rounds, if it is time to. An ensemble so far can then be used, unless it would replace a finished run.
+    /// Saves between two rounds, if it is time to. An ensemble so far can then be used, unless it would replace a finished run or
+    /// is one of several outputs.
     pub fn save_rounds_if_due(&mut self, run: impl FnOnce() -> Result<Run>) -> Result<()> {
         if !self.is_due() {
             return Ok(());
@@ -92,7 +93,10 @@ impl<'a> Checkpointer<'a> {
             let run = run()?;
             let is_finished = |old: Run| old.ensemble().is_none_or(|stack| stack.round == Round::Done);
             self.checkpoint.rounds = None;
-            if run.ensemble().is_some() && !Run::open(&folder.path).is_ok_and(is_finished) {
+            if run.ensemble().is_some()
+                && self.checkpoint.whole.is_none()
+                && !Run::open(&folder.path).is_ok_and(is_finished)
+            {
                 folder.put(&Run { last_checkpoint: Some(self.bytes(Reached::Start, true)?), ..run.clone() })?;
                 self.checkpoint.replaces = Some(folder.run_fingerprint());
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{LooPrediction, discounted_share};
 use crate::data::{Responses, Scaling, Transform};
 use crate::model::Likelihood;
-use crate::stats::{mean, ranks, rms, saturated, sd, variance};
+use crate::stats::{logit_normal, mean, ranks, rms, saturated, sd, variance};
 use crate::store::Validation;
 
 /// A row that was predicted without being seen, in the response's units.
@@ -28,6 +28,9 @@ impl LooPrediction {
     /// The mean that `predict` would give, in the response's units. An event counts as 1.
     pub fn expected(&self, scaling: &Scaling, has_link: bool) -> f64 {
         let (map, f) = (&scaling.response, self.observed - self.error);
+        if !has_link && map.transform == Transform::Logit {
+            return logit_normal(map.centre + map.unit * f, map.unit * self.sd)[0];
+        }
         if has_link || map.transform != Transform::Log {
             return if has_link { f } else { map.to_user(f) };
         }

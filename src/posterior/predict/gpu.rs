@@ -16,7 +16,7 @@ use crate::data::{Points, Rows};
 use crate::error::{Error, Result};
 use crate::model::{clip, normal};
 use crate::options::{Arithmetic, Device};
-use crate::progress::{Event, warn};
+use crate::progress::{Event, once_each, warn};
 use crate::random::{Purpose, stream};
 use crate::warning::WarningKind;
 
@@ -62,13 +62,24 @@ impl Predictor<'_> {
         x: &[f64],
         observer: impl FnMut(Event),
     ) -> Result<()> {
-        self.choose(device, adapter, Undecided { arithmetic, rows: 0 }, x, observer)
+        let mut observer = once_each(observer);
+        let undecided = Undecided { arithmetic, rows: 0 };
+        self.leaves().into_iter().try_for_each(|own| own.choose(device, adapter, undecided, x, &mut observer))
     }
 
     /// For a job that comes in blocks: where `Auto` has found too few rows for a GPU, it counts the further rows `x` too,
     /// and chooses again.
     pub fn reconsider_device(&mut self, x: &[f64], observer: impl FnMut(Event)) -> Result<()> {
-        self.undecided.map_or(Ok(()), |so_far| self.choose(Device::Auto, None, so_far, x, observer))
+        let mut observer = once_each(observer);
+        let again = |own: &mut Self| {
+            own.undecided.map_or(Ok(()), |so_far| own.choose(Device::Auto, None, so_far, x, &mut observer))
+        };
+        self.leaves().into_iter().try_for_each(again)
+    }
+
+    /// The predictors that evaluate draws: its outputs', or else itself.
+    fn leaves(&mut self) -> Vec<&mut Self> {
+        if self.outputs.is_empty() { vec![self] } else { self.outputs.iter_mut().flat_map(Self::leaves).collect() }
     }
 
     fn choose(

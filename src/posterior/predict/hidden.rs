@@ -77,6 +77,7 @@ impl Predictor<'_> {
     /// The names of the live hidden nodes, as the most frequent [structure](crate::Structure) has them. In an ensemble they
     /// are those of the member of most weight that has any.
     pub fn nodes(&self) -> Result<Vec<String>> {
+        self.run().check_one_output()?;
         Ok(self.hidden_nodes()?.alignment.nodes.iter().map(|node| node.name.clone()).collect())
     }
 

@@ -24,6 +24,7 @@ use crate::local::{Process, Tails};
 use crate::model::NOISE;
 use crate::posterior::loo::nystrom_share;
 use crate::posterior::{factored, few_draws, local_process, thinned};
+use crate::random::{Purpose, stream};
 use crate::stats::{mean, variance};
 use crate::store::{Member, Record};
 
@@ -35,6 +36,15 @@ const NYSTROM_THINNING: usize = 12;
 pub enum Wanted {
     Means,
     All,
+}
+
+/// What draws of new observations need besides the rows.
+#[derive(Clone, Copy)]
+pub struct Noisy<'a> {
+    /// Each row's weight, known noise or exposure, or nothing.
+    pub given: &'a [f64],
+    /// The index of the first row, which seeds the noise.
+    pub first_row: usize,
 }
 
 pub struct MemberPredictor {
@@ -146,8 +156,8 @@ impl MemberPredictor {
             .max(TILE)
     }
 
-    /// So many joint draws of f at a block of rows, by row and draw.
-    pub fn joint_draws(&self, filled: &Filled, count: usize) -> Result<Vec<Vec<f64>>> {
+    /// So many joint draws at a block of rows, by row and draw: of f, or of new observations if they are `noisy`.
+    pub fn joint_draws(&self, filled: &Filled, count: usize, noisy: Option<Noisy>) -> Result<Vec<Vec<f64>>> {
         let record @ Record { scaling, chains, .. } = &self.member.record;
         let total = self.member.states.len();
         // An index past the member's draws stands for one of those with another random stream.
@@ -158,9 +168,14 @@ impl MemberPredictor {
         let points = scaling.points(&filled.typical);
         let mut values = self.paths_of(draws, &points)?;
         self.complete_draws(filled, draws, &mut values)?;
+        let laws = noisy.map(|noisy| self.laws(filled, noisy.given, Wanted::All)).transpose()?;
         let row = |row: usize| {
             let f = column(&values, row);
             let shift = record.response_shift(mean(&f), variance(&f).sqrt());
+            if let Some((laws, noisy)) = laws.as_ref().zip(noisy) {
+                let rng = &mut stream(record.seed ^ self.place as u64, Purpose::Observations, noisy.first_row + row);
+                return f.into_iter().map(|f| laws[row].observe(f + shift, rng)).collect();
+            }
             let share = scaling.response_model.variance(&points, row, None) / scaling.response_model.usual_variance();
             let noise = |draw: usize| share * record.usual_noise(&self.member.states[draw % total]);
             f.into_iter().zip(draws).map(|(f, &draw)| record.expected(f + shift, noise(draw))).collect()
@@ -211,10 +226,10 @@ impl MemberPredictor {
     /// The same of the deep part and the local component alone.
     fn sampled_laws(&self, points: &Points, wanted: Wanted) -> Result<Vec<Law<'_>>> {
         let record @ Record { scaling, .. } = &self.member.record;
-        // The spread moves a mean only under a logarithm, or where that mean is wild.
+        // The spread moves a mean only under a transform, or where that mean is wild.
         if let Some(local) = &self.local
             && wanted == Wanted::Means
-            && scaling.response.transform != Transform::Log
+            && scaling.response.transform == Transform::Identity
         {
             let values = local.means(self, &self.draws.indices, &scaling.held(points))?;
             let means: Vec<f64> = (0..points.count()).map(|row| mean(&column(&values, row))).collect();

@@ -2,6 +2,7 @@
 
 mod added;
 mod beyond;
+mod classes;
 mod crps;
 mod deep;
 mod draw;
@@ -28,6 +29,7 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
+pub use classes::ClassScore;
 pub use gaussian::Gaussian;
 pub use hidden::{Hidden, NodeValue};
 pub(super) use member::Wanted;
@@ -45,7 +47,7 @@ use crate::store::Run;
 use beyond::Beyond;
 use gpu::{OnCard, Undecided};
 use hot_deck::{Filled, HotDeck};
-use member::MemberPredictor;
+use member::{MemberPredictor, Noisy};
 use predictive::Predictive;
 
 /// The numbers that the caches of prepared draws may hold.
@@ -98,6 +100,8 @@ pub struct Predictor<'a> {
     hot_deck: OnceLock<HotDeck>,
     hidden: OnceLock<Hidden>,
     undecided: Option<Undecided>,
+    /// If the run has several outputs, one for each.
+    outputs: Vec<Predictor<'a>>,
 }
 
 enum RunRef<'a> {
@@ -151,7 +155,8 @@ impl<'a> Predictor<'a> {
             .iter_mut()
             .zip(self.members)
             .for_each(|((_, new), (_, old))| new.card = old.card.map(OnCard::emptied));
-        Ok(Self { undecided: self.undecided, ..all })
+        let outputs = self.outputs.into_iter().map(Self::with_all_draws).collect::<Result<_>>()?;
+        Ok(Self { undecided: self.undecided, outputs, ..all })
     }
 
     /// The same predictor, with all that it has kept, for intervals that hold another probability.
@@ -159,7 +164,8 @@ impl<'a> Predictor<'a> {
         if !(level > 0.0 && level < 1.0) {
             refuse!("--level must lie between 0 and 1, such as 0.95, not {level}");
         }
-        Ok(Self { level, ..self })
+        let outputs = self.outputs.into_iter().map(|own| own.with_level(level)).collect::<Result<_>>()?;
+        Ok(Self { level, outputs, ..self })
     }
 
     fn of(run: RunRef<'a>, level: f64, all_draws: bool) -> Result<Self> {
@@ -168,8 +174,12 @@ impl<'a> Predictor<'a> {
             Ok((*weight, MemberPredictor::new(member.clone(), place, weight.max(beyond_weights[0][place]), all_draws)?))
         });
         let members = members.collect::<Result<_>>()?;
+        let outputs = run.get().joint.iter().flat_map(|joint| &joint.outputs);
+        let outputs =
+            outputs.map(|own| Self::of(RunRef::Shared(own.clone()), level, all_draws)).collect::<Result<_>>()?;
         Self {
             members,
+            outputs,
             beyond_weights,
             level,
             run,
@@ -185,13 +195,20 @@ impl<'a> Predictor<'a> {
         self.run.get()
     }
 
+    /// Those of the run's [outputs](Run::outputs). If it has any, all but [`probabilities`](Self::probabilities) and
+    /// [`score_classes`](Self::score_classes) is asked of them.
+    pub fn outputs(&self) -> &[Self] {
+        &self.outputs
+    }
+
     fn leader(&self) -> &MemberPredictor {
         &self.members[0].1
     }
 
     /// The number of rows that one call handles most efficiently.
     pub fn block_rows(&self) -> usize {
-        self.members.iter().map(|(_, member)| member.block_rows()).min().unwrap_or(1)
+        let own = self.members.iter().map(|(_, member)| member.block_rows());
+        own.chain(self.outputs.iter().map(Self::block_rows)).min().unwrap_or(1)
     }
 
     /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`]. A category's value is
@@ -204,8 +221,40 @@ impl<'a> Predictor<'a> {
     /// The same, `given` each row's weight, known noise or exposure, if the fit had such a column. With none, a row has the
     /// weight 1 (the mean weight under a logarithm), the training rows' root mean square noise, or the exposure 1.
     pub fn predict_given(&self, x: &[f64], given: &[f64]) -> Result<Vec<Prediction>> {
+        Ok(self.predict_with(x, given, &[], &[])?.into_iter().map(|(row, _)| row).collect())
+    }
+
+    /// The same, each with more figures of a new observation: its `quantiles`, and then its probability of being `above` some values.
+    ///
+    /// ```
+    /// # let run = dhgp::Run::open("tests/fixtures/format-1/run")?;
+    /// # let x = vec![0.0; run.inputs().len()];
+    /// let predictor = dhgp::Predictor::new(&run, 0.95)?;
+    /// let upper = predictor.predict_with(&x, &[], &[0.9], &[])?[0].1[0];
+    /// assert!((predictor.predict_with(&x, &[], &[], &[upper])?[0].1[0] - 0.1).abs() < 1e-3);
+    /// # Ok::<(), dhgp::Error>(())
+    /// ```
+    pub fn predict_with(
+        &self,
+        x: &[f64],
+        given: &[f64],
+        quantiles: &[f64],
+        above: &[f64],
+    ) -> Result<Vec<(Prediction, Vec<f64>)>> {
+        if let Some(bad) = quantiles.iter().find(|&&own| !(own > 0.0 && own < 1.0)) {
+            refuse!("--quantiles must lie between 0 and 1, such as 0.1,0.9, not {bad}");
+        }
+        if let Some(bad) = above.iter().find(|own| !own.is_finite()) {
+            refuse!("--above must be a finite number, not {bad}");
+        }
         let d = self.run().scaling().variables.len();
-        self.map_laws(x, given, Wanted::All, |row, law| self.describe(&x[row * d..][..d], law))
+        self.map_laws(x, given, Wanted::All, |row, law| {
+            let chances = above.iter().map(|&y| (1.0 - law.cdf(y)).max(0.0));
+            (
+                self.describe(&x[row * d..][..d], law),
+                quantiles.iter().map(|&at| law.quantile(at)).chain(chances).collect(),
+            )
+        })
     }
 
     /// The [`mean`](Prediction::mean) of each of those predictions, without the work that the rest takes.
@@ -271,6 +320,22 @@ impl<'a> Predictor<'a> {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn draws(&self, x: &[f64], count: usize) -> Result<Vec<Vec<f64>>> {
+        self.joint_draws(x, count, None)
+    }
+
+    /// Those draws with their noise: joint draws of new observations. `given` is as in [`predict_given`](Self::predict_given).
+    /// A row's noise follows from its index, which counts from `first_row`.
+    pub fn observations(&self, x: &[f64], given: &[f64], count: usize, first_row: usize) -> Result<Vec<Vec<f64>>> {
+        self.given_blocks(x, given).map(drop)?;
+        let mut rows = self.joint_draws(x, count, Some(Noisy { given, first_row }))?;
+        let has_link = self.run().weighted().iter().any(|(_, member)| member.record.model.likelihood.has_link());
+        if has_link && self.run().scaling().response_model.event.is_none() {
+            rows.iter_mut().flatten().for_each(|y| *y = y.round().max(0.0));
+        }
+        Ok(rows)
+    }
+
+    fn joint_draws(&self, x: &[f64], count: usize, noisy: Option<Noisy>) -> Result<Vec<Vec<f64>>> {
         let most = self.run().all_draws().max(MAX_DRAWS);
         if !(1..=most).contains(&count) {
             refuse!("--draws must be from 1 to {most}, not {count}");
@@ -281,10 +346,14 @@ impl<'a> Predictor<'a> {
         let d = self.run().scaling().variables.len();
         for block in self.blocks(x)?.flat_map(|block| block.chunks((HELD / count).max(1) * d)) {
             let filled = Filled::new(self.run(), &self.hot_deck, block);
+            let noisy = noisy.map(|Noisy { given, first_row }| Noisy {
+                given: given.get(rows.len()..).unwrap_or_default(),
+                first_row: first_row + rows.len(),
+            });
             let (mut own, beyond) =
-                (self.dealt_draws(&filled, &self.run().weights(), count)?, self.beyond(&filled.typical));
+                (self.dealt_draws(&filled, &self.run().weights(), count, noisy)?, self.beyond(&filled.typical));
             for kind in (0..2).filter(|&kind| beyond.iter().any(|own| own.kind == kind && own.share > 0.0)) {
-                let others = self.dealt_draws(&filled, &self.beyond_weights[kind], count)?;
+                let others = self.dealt_draws(&filled, &self.beyond_weights[kind], count, noisy)?;
                 for ((row, other), Beyond { share, .. }) in
                     own.iter_mut().zip(others).zip(&beyond).filter(|own| own.1.kind == kind)
                 {
@@ -298,12 +367,18 @@ impl<'a> Predictor<'a> {
     }
 
     /// So many joint draws by row and draw, from the members by their `weights`.
-    fn dealt_draws(&self, filled: &Filled, weights: &[f64], count: usize) -> Result<Vec<Vec<f64>>> {
+    fn dealt_draws(
+        &self,
+        filled: &Filled,
+        weights: &[f64],
+        count: usize,
+        noisy: Option<Noisy>,
+    ) -> Result<Vec<Vec<f64>>> {
         let owners = dealt(weights, count);
         let mut rows = vec![vec![0.0; count]; filled.typical.len() / self.run().scaling().variables.len()];
         for (index, (_, member)) in self.members.iter().enumerate().filter(|(index, _)| owners.contains(index)) {
             let places: Vec<usize> = (0..count).filter(|&draw| owners[draw] == index).collect();
-            for (row, own) in rows.iter_mut().zip(member.joint_draws(filled, places.len())?) {
+            for (row, own) in rows.iter_mut().zip(member.joint_draws(filled, places.len(), noisy)?) {
                 places.iter().zip(own).for_each(|(&place, value)| row[place] = value);
             }
         }
@@ -312,6 +387,7 @@ impl<'a> Predictor<'a> {
 
     /// The rows, checked and in blocks.
     pub(crate) fn blocks<'x>(&self, x: &'x [f64]) -> Result<std::slice::Chunks<'x, f64>> {
+        self.run().check_one_output()?;
         let variables = &self.run().scaling().variables;
         let d = variables.len();
         if !x.len().is_multiple_of(d) {

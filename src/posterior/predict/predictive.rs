@@ -72,10 +72,16 @@ impl<'a> Predictive<'a> {
         self.only().map_or_else(|| [tail, 1.0 - tail].map(|at| self.quantile(at)), |law| law.y_interval(level, precise))
     }
 
-    fn quantile(&self, probability: f64) -> f64 {
+    /// The least response that so large a share of new observations do not exceed.
+    pub fn quantile(&self, probability: f64) -> f64 {
         let [mean, _, sd] = self.moments;
         let guess = saturated(mean + sd * Normal::standard().inverse_cdf(probability));
         if !self.is_discrete {
+            let [low, high] = self.parts[0].1.bounds();
+            let low = low.filter(|&low| self.cdf(low) >= probability);
+            if let Some(end) = low.or(high.filter(|high| self.cdf(high.next_down()) < probability)) {
+                return end;
+            }
             // A member that is wide or far off may make most of the mixture's standard deviation.
             let least = self.parts.iter().map(|(_, law)| law.moments[2]).fold(sd, f64::min);
             return quantile_of(|y| self.cdf(y), probability, guess, least, false);
@@ -86,7 +92,7 @@ impl<'a> Predictive<'a> {
     }
 
     /// The probability of a response of at most `y`.
-    fn cdf(&self, y: f64) -> f64 {
+    pub fn cdf(&self, y: f64) -> f64 {
         let of = |law: &ResponseLaw| match self.is_discrete && !law.is_discrete() {
             true if y < 0.0 => 0.0,
             true => law.cdf(y.floor() + 0.5),
@@ -98,7 +104,9 @@ impl<'a> Predictive<'a> {
     /// The probabilities of a smaller response than `y`, and of one that is at most `y`.
     pub fn cdfs(&self, y: f64) -> [f64; 2] {
         let up_to = self.cdf(y);
-        [if self.is_discrete { self.cdf(y - self.counts()[1]) } else { up_to }, up_to]
+        let is_end = self.parts[0].1.bounds().contains(&Some(y));
+        let before = if self.is_discrete { Some(y - self.counts()[1]) } else { is_end.then(|| y.next_down()) };
+        [before.map_or(up_to, |before| self.cdf(before)), up_to]
     }
 
     /// Whether no new observation can be `y`.

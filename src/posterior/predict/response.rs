@@ -1,11 +1,17 @@
 //! One member's predictive distribution at one row, in the response's units.
 
+use rand::RngExt;
+
 use super::law::Law;
 use crate::data::Transform;
 use crate::model::{Family, Mixture, Observation};
 use crate::posterior::response::log_variance;
-use crate::stats::{log_mean_exp, saturated, sd};
+use crate::random::Stream;
+use crate::stats::{log_mean_exp, mean, saturated, sd};
 use crate::store::Record;
+
+/// A cdf near 1 resolves no smaller probability.
+const LEAST_PROBABILITY: f64 = 1e-16;
 
 pub struct ResponseLaw<'a> {
     record: &'a Record,
@@ -35,7 +41,26 @@ impl<'a> ResponseLaw<'a> {
             })
         };
         let whole = Self { record, law, mixture, offset, moments: [0.0; 3] };
-        Self { moments: whole.unbounded_moments().map(saturated), ..whole }
+        let [mean, sd, y_sd] = whole.unbounded_moments().map(saturated);
+        Self { moments: [record.scaling.response_model.bounded(mean), sd, y_sd], ..whole }
+    }
+
+    /// A new observation, given one draw of f on the model's scale.
+    pub fn observe(&self, f: f64, rng: &mut Stream) -> f64 {
+        let with_noise = |sd: f64| Law::Mixture { values: vec![f; 2], noise_sds: vec![sd].into(), gaussian: None };
+        let law = match self.law {
+            Law::Local { noise, tails, .. } if self.record.local.is_some() => {
+                Law::Local { mean: f, variance: 0.0, noise, tails }
+            }
+            Law::Local { noise, .. } => with_noise(noise.sqrt()),
+            Law::Mixture { ref noise_sds, .. } => with_noise(noise_sds[rng.random_range(0..noise_sds.len())]),
+        };
+        Self::new(self.record, law, self.offset).quantile(rng.sample(rand_distr::Open01))
+    }
+
+    /// The least and the greatest response that there can be.
+    pub fn bounds(&self) -> [Option<f64>; 2] {
+        self.record.scaling.response_model.bounds
     }
 
     pub fn is_discrete(&self) -> bool {
@@ -60,7 +85,8 @@ impl<'a> ResponseLaw<'a> {
     /// From the scale of the law of a new observation.
     fn in_units(&self, y: f64) -> f64 {
         let record = self.record;
-        saturated(if self.discrete().is_some() { record.of_probability(y) } else { record.scaling.response.to_user(y) })
+        let y = if self.discrete().is_some() { record.of_probability(y) } else { record.scaling.response.to_user(y) };
+        record.scaling.response_model.bounded(saturated(y))
     }
 
     fn unbounded_moments(&self) -> [f64; 3] {
@@ -74,6 +100,11 @@ impl<'a> ResponseLaw<'a> {
             let sd =
                 if self.record.observation() == Observation::Labels { of_labels() } else { span * variance.sqrt() };
             return [self.in_units(mean), sd, span * (variance + noise).sqrt()];
+        }
+        if map.transform == Transform::Logit {
+            let of_part = |(f, sd): (f64, f64)| self.record.share_moments(f, sd * sd).into();
+            let (means, noises): (Vec<f64>, Vec<f64>) = self.law.parts().into_iter().map(of_part).unzip();
+            return [mean(&means), sd(&means), sd(&means).hypot(mean(&noises).sqrt())];
         }
         if map.transform != Transform::Log {
             let noise = self.mixture.as_ref().map_or(noise, |mixture| mixture.moments()[2]);
@@ -120,6 +151,10 @@ impl<'a> ResponseLaw<'a> {
         if let Some(mixture) = self.discrete() {
             return mixture.log_density(self.count(y));
         }
+        // An end has the probability of all that lies beyond it.
+        if let Some(side) = self.bounds().iter().position(|&end| end == Some(y)) {
+            return if side == 0 { self.cdf(y) } else { 1.0 - self.cdf(y.next_down()) }.max(LEAST_PROBABILITY).ln();
+        }
         let scaled = map.to_model(y);
         self.mixture.as_ref().map_or_else(|| self.law.log_density(scaled), |mixture| mixture.log_density(scaled))
             + map.log_slope(y)
@@ -128,16 +163,19 @@ impl<'a> ResponseLaw<'a> {
     /// The probability of a response of at most `y`.
     pub fn cdf(&self, y: f64) -> f64 {
         let map = &self.record.scaling.response;
+        let [low, high] = self.bounds();
         match &self.mixture {
+            _ if low.is_some_and(|low| y < low) => 0.0,
+            _ if high.is_some_and(|high| y >= high) => 1.0,
             Some(mixture) if mixture.is_discrete() => mixture.cdf(self.count(y)),
             Some(mixture) => mixture.cdf(map.to_model(y)),
-            None if self.rules_out(y) => 0.0,
+            None if self.rules_out(y) => f64::from(y > 0.0),
             None => self.law.cdf(map.to_model(y)),
         }
     }
 
     pub fn rules_out(&self, y: f64) -> bool {
         let event = self.record.scaling.response_model.event;
-        !event.map_or(self.record.observation().admits(y), |event| event.predicted.contains(&y))
+        !event.map_or(self.record.admits(y), |event| event.predicted.contains(&y))
     }
 }

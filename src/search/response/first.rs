@@ -45,6 +45,7 @@ pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, s
     checks.check_flags(family, spec)?;
     let observation = match family {
         None if spec.transform == options::Transform::Log => Observation::Lognormal,
+        None if spec.transform == options::Transform::Logit => Observation::LogitNormal,
         None => Observation::Gaussian,
         Some(_) if spec.response_kind() == ResponseKind::Labels => Observation::Labels,
         Some(family) => Observation::Family(family),
@@ -53,7 +54,10 @@ pub fn first_response(table: &Table, responses: &Responses, linear: ColumnMap, s
     match observation.support() {
         Support::Real if observation == Observation::Gaussian => return Ok(response),
         Support::Real => {
-            let fault = "is not above 0, which --transform log needs";
+            let fault = match observation {
+                Observation::LogitNormal => "is not between 0 and 1, which --transform logit needs",
+                _ => "is not above 0, which --transform log needs",
+            };
             checks.all(&table.target, &responses.y, |y| observation.admits(y), fault)?;
         }
         Support::Binary => response.model.event = Some(checks.event(spec)?),
@@ -109,9 +113,8 @@ impl Checks<'_> {
         let Responses { y, auxiliary, .. } = self.responses;
         let levels = self.levels();
         let is_open = spec.likelihood == Likelihood::Auto;
-        let is_gaussian = auxiliary.noise.is_some()
-            || matches!(spec.noise, Noise::Known(_))
-            || spec.transform == options::Transform::Log;
+        let is_gaussian =
+            auxiliary.noise.is_some() || matches!(spec.noise, Noise::Known(_)) || spec.transform.rescales();
         let may_link = spec.noise == Noise::Auto && spec.local != Local::Yes;
         let (family, reason) = match spec.likelihood.family() {
             _ if spec.response_kind() == ResponseKind::Labels => (Some(Family::Bernoulli), ""),
@@ -136,7 +139,7 @@ impl Checks<'_> {
     /// Refuses the flags that the table's columns rule out.
     fn check_flags(&self, family: Option<Family>, spec: &Spec) -> Result<()> {
         let auxiliary = &self.responses.auxiliary;
-        let is_log = spec.transform == options::Transform::Log;
+        let is_log = spec.transform.rescales();
         let sets_noise = matches!(spec.noise, Noise::Known(_) | Noise::Varying);
         let is_count = family.map(Family::support) == Some(Support::Counts);
         if auxiliary.offset.is_some() && (!is_count || is_log || sets_noise || spec.local == Local::Yes) {

@@ -58,7 +58,7 @@ impl Response {
         };
         let mut map = ColumnMap { transform, ..ColumnMap::identity(&self.map.name, range) };
         if spec.scale == Scale::Auto {
-            if transform == Transform::Logit {
+            if transform == Transform::Logit && family.is_some() {
                 map.centre = transform.apply(self.mean_rate(responses));
                 map.unit = LOG_ODDS + map.centre.abs();
             } else {
@@ -72,7 +72,7 @@ impl Response {
         } else if model.columns.weights.is_some() {
             // Under a logarithm the mean depends on the noise, which may be vast at the weight 1.
             model.precision_from =
-                model.precision_from.map(|[mean, _]| [mean, if transform == Transform::Log { mean } else { 1.0 }]);
+                model.precision_from.map(|[mean, _]| [mean, if transform == Transform::Identity { 1.0 } else { mean }]);
         }
         Self { family, map, model }
     }

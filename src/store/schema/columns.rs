@@ -34,6 +34,8 @@ stored! {
         varying: Option<VaryingNoise> => varying,
         #[serde(default)]
         noise_free: bool => noise_free,
+        #[serde(default)]
+        bounds: [Option<f64>; 2] => bounds,
         reason: String => reason,
     }
 

@@ -46,6 +46,18 @@ pub struct Ensemble {
     pub others: Vec<BTreeMap<String, serde_bytes::ByteBuf>>,
 }
 
+/// What `outputs.bin` holds, as CBOR. The folder's other files are those of the first output.
+#[derive(Serialize, Deserialize)]
+pub struct Outputs {
+    pub classes: Option<super::Classes>,
+    pub rows: usize,
+    pub effort: Effort,
+    /// The first output's own outputs, if it has any.
+    pub of_first: Option<Box<Outputs>>,
+    /// The files of each further output, by their names.
+    pub others: Vec<BTreeMap<String, serde_bytes::ByteBuf>>,
+}
+
 stored! {
     struct Record for super::Record {
         version: String => version,

@@ -44,6 +44,14 @@ stored! {
         choice: Option<Choice> => choice,
         length: Option<Length> => length,
         reached: Stage => reached,
+        whole: Option<Whole> => whole,
+    }
+
+    struct Whole for super::Whole {
+        asked: Spec => asked,
+        finished: Vec<serde_bytes::ByteBuf> => finished,
+        current: Option<usize> => current,
+        extended: Option<serde_bytes::ByteBuf> => extended,
     }
 
     struct Options for crate::Options {

@@ -26,6 +26,8 @@ stored! {
         target: String => target,
         levels: Vec<String> => levels,
         truths: Vec<String> => truths,
+        #[serde(default)]
+        other_responses: Vec<(Variable, Vec<f64>)> => other_responses,
         auxiliary: Auxiliary => auxiliary,
         values: Vec<f64> => values,
         header: Vec<String> => header,
