@@ -13,7 +13,7 @@ const ALWAYS_LISTED: usize = 20;
 const BAR: f64 = 20.0;
 const INTERACTIONS: usize = 3;
 const LINEAR_EFFECTS: usize = 5;
-const CLASS_INPUTS: usize = 4;
+const OUTPUT_INPUTS: usize = 4;
 
 pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     let Summary { rows, target, seconds, device, predictions, .. } = summary;
@@ -37,6 +37,10 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     linear(out, &summary.inputs)?;
     if summary.stacked {
         members(out, &summary.members)?;
+    }
+    for stage in &summary.hurdle {
+        let inputs = Some(most_important(stage)).filter(|names| !names.is_empty());
+        writeln!(out, "{:34}{} goes by {}", "", stage.target.escape_debug(), inputs.as_deref().unwrap_or("no input"))?;
     }
     summary.structures.first().filter(|_| !summary.stacked).map_or(Ok(()), |likeliest| structure(out, likeliest))?;
     let [low, high] = summary.noise_interval.map(significant);
@@ -77,6 +81,19 @@ pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
     summary.caveats.iter().try_for_each(|caveat| writeln!(out, "caveat     {caveat}"))
 }
 
+/// The active inputs, in falling order of importance.
+fn active(inputs: &[InputSummary]) -> Vec<&InputSummary> {
+    let mut active: Vec<_> = inputs.iter().filter(|input| input.active > 0.5).collect();
+    active.sort_by(|a, b| b.importance.total_cmp(&a.importance));
+    active
+}
+
+/// The names of the first of those, for one of several outputs.
+fn most_important(output: &Summary) -> String {
+    let names = active(&output.inputs).into_iter().take(OUTPUT_INPUTS).map(|input| input.name.as_str());
+    Vec::from_iter(names).join(", ").replace(char::is_control, " ")
+}
+
 /// Each class with the inputs that matter for it, and how held-out rows were predicted.
 fn classes(out: &mut impl Write, classes: &ClassSummary, outputs: &[Summary]) -> Result<()> {
     let names: Vec<String> = classes.levels.iter().map(|level| level.replace(char::is_control, " ")).collect();
@@ -85,11 +102,8 @@ fn classes(out: &mut impl Write, classes: &ClassSummary, outputs: &[Summary]) ->
     for (class, name) in names.iter().enumerate() {
         let own = classes.fitted.iter().position(|&fitted| fitted == class).map(|output| &outputs[output]);
         let auc = own.and_then(|own| own.validation.as_ref()?.auc).map(decimals).unwrap_or_default();
-        let mut active: Vec<_> = own.iter().flat_map(|own| &own.inputs).filter(|input| input.active > 0.5).collect();
-        active.sort_by(|a, b| b.importance.total_cmp(&a.importance));
-        let active =
-            Vec::from_iter(active.iter().take(CLASS_INPUTS).map(|input| input.name.replace(char::is_control, " ")));
-        let line = format!("{name:width$}  {:>7}  {auc:>5}  {}", classes.rows[class], active.join(", "));
+        let active = own.map(most_important).unwrap_or_default();
+        let line = format!("{name:width$}  {:>7}  {auc:>5}  {active}", classes.rows[class]);
         writeln!(out, "{}", line.trim_end())?;
     }
     writeln!(out)?;
@@ -183,10 +197,10 @@ fn maps(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
 
 /// What the linear part makes of the most important inputs that are active.
 fn linear(out: &mut impl Write, inputs: &[InputSummary]) -> Result<()> {
-    let mut active: Vec<_> = inputs.iter().filter(|input| input.active > 0.5).collect();
-    active.sort_by(|a, b| b.importance.total_cmp(&a.importance));
     let mut heading = "\nlinear     ";
-    for (name, effect) in active.iter().filter_map(|input| Some((&input.name, input.linear?))).take(LINEAR_EFFECTS) {
+    for (name, effect) in
+        active(inputs).iter().filter_map(|input| Some((&input.name, input.linear?))).take(LINEAR_EFFECTS)
+    {
         writeln!(
             out,
             "{}{} {effect}",

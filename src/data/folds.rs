@@ -16,6 +16,7 @@ const MAX_ROWS: usize = 3000;
 const MAX_COPIES: usize = 32;
 const IN_NO_FOLD: u8 = u8::MAX;
 
+#[derive(Clone, Debug)]
 pub struct Folds {
     of_rows: Vec<u8>,
     /// For each fold, the rows to predict in a random order, each with its cluster: its block, or the first of its copies.
@@ -24,6 +25,11 @@ pub struct Folds {
 
 impl Folds {
     pub fn new(table: &Table) -> Self {
+        table.folds.clone().unwrap_or_else(|| Self::with_strata(table, |_| None))
+    }
+
+    /// Every fold gets its share of each `stratum` that a response may have, of a rare event, and of the far responses.
+    pub fn with_strata(table: &Table, stratum: impl Fn(f64) -> Option<usize>) -> Self {
         let mut order: Vec<usize> = (0..table.rows()).collect();
         order.shuffle(&mut stream(0, Purpose::Folds, 0));
         let first = first_copies(table);
@@ -32,12 +38,10 @@ impl Folds {
             None => {
                 let originals = order.iter().copied().filter(|&row| first[row] == row);
                 let mut dealt: Vec<usize> = originals.take(FOLDS * MAX_ROWS).collect();
-                // Every fold gets its share of each class, of a rare event, and of the far responses.
                 let y: Vec<f64> = dealt.iter().map(|&row| table.response(row)).collect();
                 let [low, high] = bulk(&y);
                 let last = if let [_, event] = distinct(&y)[..] { event..=event } else { low..=high };
-                let class = |row: usize| table.strata.as_ref().map(|strata| strata[row] as usize);
-                dealt.sort_by_key(|&row| class(row).unwrap_or(last.contains(&table.response(row)).into()));
+                dealt.sort_by_key(|&row| stratum(table.response(row)).ok_or(last.contains(&table.response(row))));
                 let mut of_first = vec![IN_NO_FOLD; table.rows()];
                 dealt.iter().enumerate().for_each(|(turn, &row)| of_first[row] = (turn % FOLDS) as u8);
                 (first.iter().map(|&first| of_first[first]).collect(), FOLDS.min(dealt.len()))
@@ -49,6 +53,15 @@ impl Folds {
             own.take(MAX_ROWS).map(|&row| (row, cluster(row))).collect()
         };
         Self { predicted: (0..count).map(predicted).collect(), of_rows }
+    }
+
+    /// Those of the table that has only these `rows`, which rise. A fold that has none of them goes.
+    pub fn of_rows(&self, rows: &[usize]) -> Self {
+        let kept = |&(row, cluster): &(usize, usize)| Some((rows.binary_search(&row).ok()?, cluster));
+        let all = self.predicted.iter().map(|fold| Vec::from_iter(fold.iter().filter_map(kept)));
+        let (folds, predicted): (Vec<u8>, _) = (0..).zip(all).filter(|(_, own)| !own.is_empty()).unzip();
+        let fold = |&row: &usize| folds.binary_search(&self.of_rows[row]).map_or(IN_NO_FOLD, |fold| fold as u8);
+        Self { of_rows: rows.iter().map(fold).collect(), predicted }
     }
 
     /// The `table`'s rows outside a fold in rising order, thinned to at `most` so many. Under a category of very many levels, the rows
@@ -89,7 +102,7 @@ pub fn first_copies(table: &Table) -> Vec<usize> {
     keys.par_sort_unstable();
     let mut first: Vec<usize> = (0..table.rows()).collect();
     for same in keys.chunk_by(|a, b| a.0 == b.0).filter(|same| same.len() <= MAX_COPIES) {
-        if same.iter().all(|&(_, row)| table.stratum(row) == table.stratum(same[0].1)) {
+        if same.iter().all(|&(_, row)| table.response(row) == table.response(same[0].1)) {
             same.iter().for_each(|&(_, row)| first[row] = same[0].1);
         }
     }

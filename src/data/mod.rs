@@ -21,7 +21,7 @@ mod variable;
 mod zone;
 
 pub use blocks::{Blocks, subject_note};
-pub use bounds::bounds;
+pub use bounds::{bounds, occupied_ends};
 pub use bulk::bulk;
 pub use column_map::{ColumnMap, Transform};
 pub use folds::{Folds, first_copies, some_rows};

@@ -1,6 +1,6 @@
-//! The tables of a response's outputs: one for each of several responses, or for each of three or more classes.
+//! The tables of a response's outputs: one for each of several responses, for each of three or more classes, or for each stage of a hurdle.
 
-use super::{Blocks, Table, Variable};
+use super::{Blocks, Folds, Table, Variable, occupied_ends};
 use crate::stats::distinct;
 
 /// A class of fewer rows gets no output.
@@ -38,11 +38,37 @@ impl Table {
         Self { levels, truths, ..self.answered(&rows, name, |row| y[row]) }
     }
 
-    /// The table whose response says whether a row is of this class. Those of all the classes share their folds.
+    /// The table whose response says whether a row is of this class.
     pub(crate) fn of_class(&self, class: usize) -> Self {
         let (rows, name) = (Vec::from_iter(0..self.rows()), class_output(&self.target, &self.levels[class]));
         let own = self.answered(&rows, name, |row| f64::from(self.response(row) == class as f64));
-        Self { levels: Vec::new(), strata: Some(self.column(self.variables.len())), ..own }
+        Self { levels: Vec::new(), ..own }
+    }
+
+    /// The values that a hurdle would set apart. The response's weights, noise or exposures would mean another thing in each stage.
+    pub(crate) fn ends(&self) -> Vec<f64> {
+        let is_number = !self.has_outputs() && self.auxiliary.listed().next().is_none();
+        if is_number { occupied_ends(&self.column(self.variables.len())) } else { Vec::new() }
+    }
+
+    /// The rows that reach this stage of a hurdle, and their table. For each of the `ends` a stage says whether a row lies at
+    /// it, and passes on the others. The last stage has their response.
+    pub(crate) fn of_stage(&self, ends: &[f64], stage: usize) -> (Vec<usize>, Self) {
+        let rows: Vec<usize> = (0..self.rows()).filter(|&row| !ends[..stage].contains(&self.response(row))).collect();
+        let (name, y) = (&self.target, |row: usize| self.response(row));
+        let table = match ends[stage..] {
+            [end, ..] => self.answered(&rows, format!("{name} = {end}"), |row| f64::from(y(row) == end)),
+            [] if ends == [0.0] => self.answered(&rows, format!("{name} > 0"), y),
+            [] => self.answered(&rows, format!("0 < {name} < 1"), y),
+        };
+        let folds = self.shared_folds(ends).of_rows(&rows);
+        (rows, Self { folds: Some(folds), ..table })
+    }
+
+    /// The folds of all its classes, or of all the stages of a hurdle with these `ends`.
+    pub(crate) fn shared_folds(&self, ends: &[f64]) -> Folds {
+        let class = |y: f64| (self.levels.len() > 2).then_some(y as usize);
+        Folds::with_strata(self, |y| class(y).or(ends.iter().position(|&end| end == y)))
     }
 
     /// The table of the output of this name, if there is one.
@@ -53,6 +79,10 @@ impl Table {
                 .iter()
                 .position(|own| class_output(&self.target, own) == name)
                 .map(|own| self.of_class(own));
+        }
+        let ends = self.ends();
+        if !ends.is_empty() {
+            return (0..=ends.len()).map(|stage| self.of_stage(&ends, stage).1).find(|own| own.target == name);
         }
         let mut all = (0..=self.other_responses.len()).filter(|_| self.has_outputs()).map(|own| self.of_response(own));
         all.find_map(|own| if own.target == name { Some(own) } else { own.output_named(name) })

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{Auxiliary, Blocks, Column, Format, Numbers, Origin, Responses, Schema, Selection, Source, Unit, Variable};
+use super::{
+    Auxiliary, Blocks, Column, Folds, Format, Numbers, Origin, Responses, Schema, Selection, Source, Unit, Variable,
+};
 use crate::error::{Result, refuse};
 use crate::memory;
 use crate::stats::distinct;
@@ -24,8 +26,8 @@ pub struct Table {
     pub(crate) truths: Vec<String>,
     /// Any further responses, with NaN where a row lacks one. The first may then lack values too.
     pub(crate) other_responses: Vec<(Variable, Vec<f64>)>,
-    /// If the response tells one class from the rest: each row's class, by which the folds are dealt.
-    pub(crate) strata: Option<Vec<f64>>,
+    /// The folds of the table that it is an output of.
+    pub(crate) folds: Option<Folds>,
     /// Each such column's name and values.
     pub(crate) auxiliary: Auxiliary<(String, Vec<f64>)>,
     /// Row after row: the variables, with NaN for a missing number or truth, and then the response.
@@ -157,7 +159,7 @@ impl Table {
             levels: Vec::new(),
             truths: Vec::new(),
             other_responses: Vec::new(),
-            strata: None,
+            folds: None,
             auxiliary: Auxiliary::default(),
             header: Vec::new(),
             dropped: Vec::new(),
@@ -284,11 +286,6 @@ impl Table {
 
     pub(crate) fn response(&self, row: usize) -> f64 {
         self.row(row)[self.variables.len()]
-    }
-
-    /// What the folds go by: a row's class, or else its response.
-    pub(crate) fn stratum(&self, row: usize) -> f64 {
-        self.strata.as_ref().map_or(self.response(row), |strata| strata[row])
     }
 
     /// The responses of the rows in this order.

@@ -11,17 +11,16 @@ use crate::store::{Entry, Joint, Member, Round, Run, Stack};
 impl Run {
     /// Pools named runs of one table. Ensembles pool their members, which are weighed again on the rows that all of them held out.
     /// Runs of one model pool their chains: each keeps as many draws as the shortest has, and the local component is the first run's.
-    /// Several outputs are pooled one by one, and classes keep the first run's calibration.
+    /// Several outputs are pooled one by one, and classes and a hurdle keep the first run's calibration and weight.
     pub fn merge(runs: &[(&str, &Self)]) -> Result<Self> {
         let [(first_name, first), _, ..] = runs else { refuse!("a merge needs at least two runs") };
-        let targets = |run: &Self| Vec::from_iter(run.outputs().into_iter().map(|own| own.target().to_owned()));
+        let targets = |run: &Self| Vec::from_iter(run.parts().into_iter().map(|own| own.target().to_owned()));
         if let Some((name, _)) = runs.iter().find(|(_, run)| targets(run) != targets(first)) {
             refuse!("{first_name} and {name} have different responses or classes");
         }
         if let Some(joint) = &first.joint {
-            let merged = |index: usize| {
-                Self::merge(&Vec::from_iter(runs.iter().map(|&(name, run)| (name, run.outputs()[index]))))
-            };
+            let merged =
+                |index: usize| Self::merge(&Vec::from_iter(runs.iter().map(|&(name, run)| (name, run.parts()[index]))));
             let outputs = (0..joint.outputs.len()).map(|index| merged(index).map(Arc::new)).collect::<Result<_>>()?;
             return Ok(Self::of_outputs(Joint { outputs, ..Joint::clone(joint) }));
         }

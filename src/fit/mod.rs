@@ -6,6 +6,7 @@ mod compression;
 mod device;
 mod fitted;
 mod footprint;
+mod hurdle;
 mod linear;
 mod local;
 mod member;

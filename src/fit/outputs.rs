@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::checkpoint::{Checkpoint, Whole};
 use super::device::Opener;
+use super::hurdle;
 use super::whole::one_output;
 use crate::data::{MIN_CLASS_ROWS, Table, listed};
 use crate::error::{Error, Result, refuse};
@@ -16,6 +17,8 @@ use crate::store::{Classes, Folder, HeldOut, Joint, Run};
 
 /// With more classes than this, each gets the next lower effort.
 const FULL_CLASSES: usize = 10;
+/// An end of a hurdle that fewer rows lie at gets a quick fit.
+const FULL_EVENTS: f64 = 20.0;
 /// An output gets this long even after the time limit, which is no limit at all if it is 0.
 const LEAST_TIME: Duration = Duration::from_millis(1);
 
@@ -53,8 +56,11 @@ pub fn run(
 }
 
 impl Fitter<'_> {
-    /// The run of a table that has outputs. It goes on from an `earlier` one, and takes this `span` of the whole fit.
-    fn joined(&mut self, table: &Table, spec: &Spec, earlier: Option<&Run>, [start, end]: [f64; 2]) -> Result<Run> {
+    /// The run of any table. It goes on from an `earlier` one, and takes this `span` of the whole fit.
+    fn joined(&mut self, table: &Table, spec: &Spec, earlier: Option<&Run>, span: [f64; 2]) -> Result<Run> {
+        if !table.has_outputs() {
+            return self.with_hurdle(table, spec, earlier, span);
+        }
         let mut classes = table.class_counts().map(|counts| self.classes(table, counts, spec)).transpose()?;
         let count = classes.as_ref().map_or(table.targets().count(), |own| own.fitted.len());
         let own_spec = spec.with(|own| {
@@ -63,20 +69,56 @@ impl Fitter<'_> {
                 own.effort = if own.effort == Effort::Thorough { Effort::Normal } else { Effort::Quick };
             }
         });
-        let mut outputs = Vec::new();
+        let (mut outputs, folds) = (Vec::new(), classes.as_ref().map(|_| table.shared_folds(&[])));
         for index in 0..count {
             let own =
                 classes.as_ref().map_or_else(|| table.of_response(index), |own| table.of_class(own.fitted[index]));
-            let earlier =
-                earlier.and_then(|run| run.outputs().into_iter().find(|output| output.target() == own.target));
-            let span = [index, index + 1].map(|done| start + (end - start) * done as f64 / count as f64);
-            outputs.push(Arc::new(match own.has_outputs() {
-                true => self.joined(&own, &own_spec, earlier, span)?,
-                false => self.output(own, &own_spec, earlier, span)?,
-            }));
+            let (earlier, own) = (part_named(earlier, &own.target), Table { folds: folds.clone(), ..own });
+            outputs.push(Arc::new(self.joined(&own, &own_spec, earlier, share_of(span, index, count))?));
         }
         classes.iter_mut().for_each(|classes| classes.calibrate(&held_out(table, &outputs)));
-        Ok(Run::of_outputs(Joint { outputs, classes, rows: table.rows(), effort: spec.effort }))
+        Ok(Run::of_outputs(Joint { outputs, classes, hurdle: None, rows: table.rows(), effort: spec.effort }))
+    }
+
+    /// The run of a number or of two levels: its own fit, and beside that any hurdle that the rows suit.
+    fn with_hurdle(&mut self, table: &Table, spec: &Spec, earlier: Option<&Run>, span: [f64; 2]) -> Result<Run> {
+        let ends = hurdle::ends(table, spec);
+        let whole = part_named(earlier, &table.target).or(earlier);
+        if ends.is_empty() {
+            return self.output(table.clone(), spec, whole, span);
+        }
+        let span = |index: usize| share_of(span, index, ends.len() + 2);
+        self.whole.stands_alone = self.count == 0 && span(ends.len() + 1)[1] == 1.0;
+        let whole =
+            self.output(Table { folds: Some(table.shared_folds(&ends)), ..table.clone() }, spec, whole, span(0));
+        self.whole.stands_alone = false;
+        let whole = whole?;
+        // A response without noise has no held-out rows to weigh a hurdle.
+        if !whole.is_ensemble() {
+            return Ok(whole);
+        }
+        let (mut outputs, mut stage_rows) = (vec![Arc::new(whole)], Vec::new());
+        for stage in 0..=ends.len() {
+            let (rows, own) = table.of_stage(&ends, stage);
+            let events = own.column(own.variables.len()).iter().sum::<f64>();
+            let effort = if stage < ends.len() && events < FULL_EVENTS { Effort::Quick } else { spec.effort };
+            let (spec, earlier) = (spec.with(|own| own.effort = effort), part_named(earlier, &own.target));
+            match self.output(own, &spec, earlier, span(1 + stage)) {
+                // Like any recipe, a hurdle may not suit the rows.
+                Err(Error::Input(_) | Error::Numerical(_)) => {
+                    self.whole.finished.resize(self.count, Default::default());
+                    return Ok(Arc::unwrap_or_clone(outputs.swap_remove(0)));
+                }
+                run => outputs.push(Arc::new(run?)),
+            }
+            stage_rows.push(rows);
+        }
+        Ok(match hurdle::weighed(table, &ends, &outputs, &stage_rows)? {
+            None => Arc::unwrap_or_clone(outputs.swap_remove(0)),
+            hurdle => {
+                Run::of_outputs(Joint { outputs, classes: None, hurdle, rows: table.rows(), effort: spec.effort })
+            }
+        })
     }
 
     /// The classes of a table, before they are calibrated. It refuses the flags that do not suit them.
@@ -163,6 +205,16 @@ impl Fitter<'_> {
         }
         Ok(run)
     }
+}
+
+/// The output of a `run` that has this name.
+fn part_named<'a>(run: Option<&'a Run>, name: &str) -> Option<&'a Run> {
+    run?.parts().into_iter().find(|own| own.target() == name)
+}
+
+/// One of `count` equal parts of a span.
+fn share_of([start, end]: [f64; 2], index: usize, count: usize) -> [f64; 2] {
+    [index, index + 1].map(|done| start + (end - start) * (done as f64 / count as f64))
 }
 
 /// The rows that every class's output has held out, each with their probabilities.

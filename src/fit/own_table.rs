@@ -17,7 +17,7 @@ impl Run {
         if self.last_checkpoint.is_some() {
             return self.own_table(&Checkpoint::of(self, "the run")?, train, None);
         }
-        if self.joint.is_some() {
+        if self.several().is_some() {
             refuse!(
                 "a merged run of several outputs cannot read its table again; use one of the runs that it came from"
             );

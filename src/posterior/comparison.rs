@@ -56,7 +56,7 @@ fn unseen(name: &str, run: &Run) -> Result<(Rows, bool)> {
         return Ok((rows.collect(), true));
     }
     run.check_one_output()?;
-    if let Some(stack) = run.stack.as_ref().filter(|stack| stack.is_ensemble || leader.record.validated_by.is_some()) {
+    if let Some(stack) = run.judged().filter(|stack| stack.is_ensemble || leader.record.validated_by.is_some()) {
         let forecasts = if stack.is_ensemble { &stack.figures.forecasts } else { &stack.entries[0].forecasts };
         let rows = stack.rows.iter().zip(forecasts).map(|(row, own)| {
             let left_out = LeftOut { place: row.place, y: row.y, weight: row.weight, log_density: own.log_density };

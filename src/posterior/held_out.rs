@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::model::Observation;
 use crate::options::Recipe;
 use crate::stats::{saturated, sd};
-use crate::store::{Figures, Forecast, HeldOut, LooCheck, Member, Record, Run, Stack, Validation};
+use crate::store::{Figures, Forecast, HeldOut, Hurdle, LooCheck, Member, Record, Run, Stack, Validation};
 
 /// The weights that predict a held-out row come from the rows in the other parts of so many.
 const PARTS: usize = 4;
@@ -122,6 +122,7 @@ impl MemberSummary {
     pub(super) fn of(run: &Run) -> Vec<Self> {
         let [ahead, _] = run.beyond_weights();
         let has_ahead = ahead.iter().any(|&weight| weight > 0.0);
+        let rest = 1.0 - run.hurdle().map_or(0.0, Hurdle::weight);
         let member = |((weight, member), ahead): (&(f64, Arc<Member>), f64)| {
             let Record { validation, recipe, scaling, flags, .. } = &member.record;
             let of_stack = |stack: &Stack| {
@@ -133,15 +134,23 @@ impl MemberSummary {
             let ranks = scaling.inputs.iter().any(|map| !map.ranks.is_empty());
             let recipe = Recipe { ranks, ..recipe.unwrap_or_default() }.to_string();
             Self {
-                weight: *weight,
-                weight_ahead: has_ahead.then_some(ahead),
+                weight: rest * weight,
+                weight_ahead: has_ahead.then_some(rest * ahead),
                 recipe,
                 flags: flags.clone(),
                 rmse,
                 log_density,
             }
         };
-        run.members.iter().zip(ahead).map(member).collect()
+        let hurdle = run.hurdle().map(|Hurdle { stack: Stack { rows, entries, .. }, .. }| Self {
+            weight: entries[1].weight,
+            weight_ahead: has_ahead.then_some(entries[1].weight),
+            recipe: format!("a hurdle: {}", Vec::from_iter(run.parts()[1..].iter().map(|own| own.target())).join(", ")),
+            flags: String::new(),
+            rmse: Some(rmse(rows, &entries[1].forecasts)),
+            log_density: Some(log_density(rows, &entries[1].forecasts)),
+        });
+        run.members.iter().zip(ahead).map(member).chain(hurdle).collect()
     }
 }
 
@@ -156,7 +165,7 @@ impl Run {
     /// The figures of its held-out rows, or without folds of its left-out ones. Those of the knots are the leading member's.
     pub(super) fn validation(&self) -> Option<Validation> {
         let own = self.leader().record.validation.clone();
-        let Some(stack) = &self.stack else { return own };
+        let Some(stack) = self.judged() else { return own };
         let Validation { left_over_sd, jitter_sd, discounted, .. } = own.unwrap_or_default();
         Some(Validation { left_over_sd, jitter_sd, discounted, ..stack.figures.validation.clone()? })
     }
@@ -165,7 +174,7 @@ impl Run {
     pub(crate) fn checks(&self) -> Checks {
         const MAX_ROWS: usize = 2000;
         let record = &self.leader().record;
-        let Some(Stack { rows, figures, .. }) = &self.stack else {
+        let Some(Stack { rows, figures, .. }) = self.judged() else {
             let in_units = |value: f64| match record.model.likelihood.has_link() {
                 true => value,
                 false => saturated(record.scaling.response.to_user(value)),

@@ -42,7 +42,7 @@ pub use loo::{CheckedRow, LooPrediction, calibrate, held_out, leave_one_out, log
 pub use outputs::ClassSummary;
 pub use patterns::{patterns, size_varies, structure_left};
 pub use predict::effects::{Grid, effects, linear_effects, local_effect_sds, local_effects};
-pub use predict::{ClassScore, Gaussian, Hidden, NodeValue, Prediction, Predictor, RowLaws, Score, Slope};
+pub use predict::{ClassScore, Gates, Gaussian, Hidden, NodeValue, Prediction, Predictor, RowLaws, Score, Slope};
 pub use stability::{ACTIVE_ERROR, chains_move, importance_is_steady, median};
 pub use structure::{DrawStructure, node_name, structures};
 pub use summary::{Compression, GroupSummary, InputSummary, Summary};

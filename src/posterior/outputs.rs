@@ -101,6 +101,7 @@ impl Summary {
             warnings,
             classes,
             outputs: outputs.clone(),
+            hurdle: Vec::new(),
             ..outputs[0].clone()
         })
     }

@@ -97,7 +97,7 @@ pub struct Summary {
     pub effort: Option<Effort>,
     /// Whether the run is a stacked ensemble, and not one posterior.
     pub stacked: bool,
-    /// Its members, in falling order of weight.
+    /// Its members, in falling order of weight, and then any hurdle.
     pub members: Vec<MemberSummary>,
     /// Training rows.
     pub rows: usize,
@@ -209,6 +209,9 @@ pub struct Summary {
     /// `validation`, and the fields about one model, its noise or its chains describe the first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<Summary>,
+    /// The summaries of the stages of a hurdle that has weight. `inputs` describes the fit of the whole response beside it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hurdle: Vec<Summary>,
 }
 
 fn interval(values: &mut [f64]) -> [f64; 2] {
@@ -232,7 +235,7 @@ impl Summary {
         if !(0.0..1.0).contains(&threshold) {
             refuse!("--active-threshold must be at least 0 and below 1, not {threshold}");
         }
-        if let Some(joint) = &run.joint {
+        if let Some(joint) = run.several() {
             return Self::of_outputs(run, joint, threshold);
         }
         let leader = run.leader();
@@ -300,6 +303,7 @@ impl Summary {
             };
         let (outlier_count, outliers) = outlying_responses(run);
         let local_share = |(weight, member): &(f64, Arc<Member>)| Some(weight * member.record.local.as_ref()?.share);
+        let stages = run.parts().into_iter().skip(1).filter(|_| run.hurdle().is_some());
         let mut summary = Self {
             verdict: String::new(),
             effort: record.effort,
@@ -358,7 +362,7 @@ impl Summary {
                 .map(|stats| stats.divergences as usize)
                 .reduce(usize::saturating_add),
             sampling_seconds: record.sampling_seconds,
-            seconds: record.seconds,
+            seconds: run.leaves().iter().map(|own| own.leader().record.seconds).sum(),
             device: record.device.clone(),
             arithmetic: record.arithmetic.clone(),
             budget: record.budget.unwrap_or(1),
@@ -367,6 +371,7 @@ impl Summary {
             warnings: Vec::new(),
             classes: None,
             outputs: Vec::new(),
+            hurdle: stages.map(|own| Self::new(own, threshold)).collect::<Result<_>>()?,
         };
         summary.warnings = warnings(&summary, run, &leaks);
         summary.converged &= !summary.takes_signal_for_noise();

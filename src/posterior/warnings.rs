@@ -45,7 +45,8 @@ pub fn warnings(summary: &Summary, run: &Run, leaks: &[(usize, f64)]) -> Vec<War
             false => of_own(member),
         };
         all.extend([skill(validation, summary), shape, coverage(validation, summary, member)]);
-        let patterns = run.stack.iter().flat_map(|stack| &stack.figures.patterns).chain(&member.record.patterns);
+        let patterns =
+            run.judged().into_iter().flat_map(|stack| &stack.figures.patterns).chain(&member.record.patterns);
         let count = matters(validation) && !summary.noise_free;
         all.extend(patterns.map(|found| pattern(found, summary, member).filter(|_| count)));
     }

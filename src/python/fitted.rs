@@ -180,7 +180,7 @@ impl Fitted {
         let response = &scaling.response_model;
         let words = [&response.levels[..], &response.truths].concat();
         let label = |code: f64| words.get(code as usize).map_or(json!(code), |word| json!(word));
-        let responses = if run.joint.is_none() || run.classes().is_some() { vec![&**run] } else { run.outputs() };
+        let responses = if run.several().is_none() || run.classes().is_some() { vec![&**run] } else { run.outputs() };
         let variables = &scaling.variables;
         let those = |holds: fn(&crate::data::Variable) -> bool| {
             variables.iter().filter(|each| holds(each)).map(|each| &each.name).collect::<Vec<_>>()
@@ -195,11 +195,11 @@ impl Fitted {
             "levels": variables.iter().map(|variable| &variable.levels).collect::<Vec<_>>(),
             "targets": responses.iter().map(|own| own.target()).collect::<Vec<_>>(),
             "many_classes": run.classes(),
-            "has_outputs": run.joint.is_some(),
+            "has_outputs": run.several().is_some(),
             "class_columns": responses.iter().filter_map(|own| Some((if responses.len() > 1 { format!("class[{}]", own.target()) } else { "class".into() }, own.classes()?))).collect::<BTreeMap<_, _>>(),
             "weights": response.columns.weights,
             "given": run.leaves().into_iter().find_map(|own| own.scaling().response_model.given()),
-            "classes": response.event.filter(|event| event.predicted == [0.0, 1.0] && run.joint.is_none()).map(|event| event.codes.map(label)),
+            "classes": response.event.filter(|event| event.predicted == [0.0, 1.0] && run.several().is_none()).map(|event| event.codes.map(label)),
             "draws": run.all_draws(),
             "outdated": run.is_outdated(),
             "attributes": run.members.iter().map(|(_, member)| attributes(member)).collect::<Vec<_>>(),

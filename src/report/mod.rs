@@ -90,7 +90,7 @@ impl Run {
     }
 
     fn sections(&self, summary: &Summary, threshold: f64, test: Option<(&str, &Score)>) -> Result<Markup> {
-        if self.joint.is_some() {
+        if self.several().is_some() {
             return outputs::sections(self, summary, threshold);
         }
         let ranked = ranked(summary);

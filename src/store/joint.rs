@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HeldOut, Run};
+use super::{HeldOut, Run, Stack};
 use crate::data::{Scaling, Variable, class_output, listed};
 use crate::error::{Result, refuse};
 use crate::options::Effort;
@@ -13,8 +13,9 @@ use crate::options::Effort;
 pub struct Joint {
     /// The run's own members are those of the first.
     pub outputs: Vec<Arc<Run>>,
-    /// `None` for several responses, which nothing joins.
+    /// What joins them. Nothing joins several responses.
     pub classes: Option<Classes>,
+    pub hurdle: Option<Hurdle>,
     /// The whole table's rows, and the effort that was asked for.
     pub rows: usize,
     pub effort: Effort,
@@ -35,6 +36,21 @@ pub struct Classes {
     pub held_out: Vec<(HeldOut, (f64, bool))>,
 }
 
+/// A hurdle (Cragg, 1971), stacked with the fit of the whole response, which is the first output. Then comes a stage for each
+/// end, and one for the responses between. The serialised form is part of the run's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hurdle {
+    pub ends: Vec<f64>,
+    /// Its entries are the first output and the hurdle.
+    pub stack: Stack,
+}
+
+impl Hurdle {
+    pub fn weight(&self) -> f64 {
+        self.stack.entries[1].weight
+    }
+}
+
 impl Joint {
     /// Whether its parts fit each other, as those of a damaged run may not.
     pub(super) fn is_whole(&self) -> bool {
@@ -44,7 +60,13 @@ impl Joint {
                 && own.fitted.len() == self.outputs.len()
                 && classes.all(|class| class < own.levels.len())
         };
+        let has_stages = |Hurdle { ends, stack }: &Hurdle| {
+            ends.len() + 2 == self.outputs.len()
+                && stack.entries.len() == 2
+                && stack.is_whole(self.outputs[0].inputs().len())
+        };
         self.classes.as_ref().is_none_or(fits)
+            && self.hurdle.as_ref().is_none_or(has_stages)
             && self.outputs.iter().all(|own| own.inputs() == self.outputs[0].inputs())
     }
 }
@@ -57,18 +79,38 @@ impl Run {
 
     /// If it has several responses, the run of each. If it has [classes](Self::classes), runs that each tell one class from the rest.
     pub fn outputs(&self) -> Vec<&Self> {
+        if self.several().is_some() { self.parts() } else { Vec::new() }
+    }
+
+    /// Those, or the outputs of its hurdle, which predicts as any run of one response does.
+    pub(crate) fn parts(&self) -> Vec<&Self> {
         self.joint.iter().flat_map(|joint| &joint.outputs).map(|own| &**own).collect()
     }
 
-    /// The run of the response or the class of this name. It predicts and exports, but cannot be updated or resumed.
+    /// Its responses or classes, if it has several.
+    pub(crate) fn several(&self) -> Option<&Joint> {
+        self.joint.as_deref().filter(|joint| joint.hurdle.is_none())
+    }
+
+    /// Its hurdle, if that has any weight.
+    pub(crate) fn hurdle(&self) -> Option<&Hurdle> {
+        self.joint.as_ref()?.hurdle.as_ref().filter(|own| own.weight() > 0.0)
+    }
+
+    /// The record of how the whole run predicts held-out rows.
+    pub(crate) fn judged(&self) -> Option<&Stack> {
+        self.hurdle().map(|own| &own.stack).or(self.stack.as_ref())
+    }
+
+    /// The run of the response, the class or the stage of a hurdle of this name. It predicts and exports, but cannot be updated or resumed.
     pub fn output(&self, name: &str) -> Result<Self> {
         let of_class = |run: &Self, own: &Self| own.target() == class_output(run.target(), name);
         let mut open = vec![(self, self)];
         while let Some((parent, own)) = open.pop() {
-            if own.target() == name && (own.joint.is_none() || own.classes().is_some()) || of_class(parent, own) {
+            if own.target() == name && (own.several().is_none() || own.classes().is_some()) || of_class(parent, own) {
                 return Ok(Self { last_checkpoint: None, ..own.clone() });
             }
-            open.extend(own.outputs().into_iter().rev().map(|output| (own, output)));
+            open.extend(own.parts().into_iter().rev().map(|output| (own, output)));
         }
         refuse!("--target: the run has no output {name:?}, only {}", self.listed_outputs())
     }
@@ -89,7 +131,7 @@ impl Run {
 
     /// The runs among its outputs that have none themselves, or else itself.
     pub(crate) fn leaves(&self) -> Vec<&Self> {
-        if self.joint.is_none() { vec![self] } else { self.outputs().into_iter().flat_map(Self::leaves).collect() }
+        if self.joint.is_none() { vec![self] } else { self.parts().into_iter().flat_map(Self::leaves).collect() }
     }
 
     pub(super) fn scalings(&self) -> Vec<&Scaling> {
@@ -98,7 +140,7 @@ impl Run {
 
     /// Each response's column, and whether it may hold words for true and false besides numbers.
     pub(super) fn response_columns(&self) -> Vec<(Variable, bool)> {
-        if self.joint.is_some() && self.classes().is_none() {
+        if self.several().is_some() && self.classes().is_none() {
             return self.outputs().into_iter().flat_map(Self::response_columns).collect();
         }
         let levels = self.classes().unwrap_or(&self.scaling().response_model.levels).to_vec();
@@ -112,7 +154,7 @@ impl Run {
 
     /// Refuses a run of several outputs.
     pub(crate) fn check_one_output(&self) -> Result<()> {
-        if self.joint.is_some() {
+        if self.several().is_some() {
             refuse!(
                 "this takes one output, and the run has several: {}. Choose one with --target",
                 self.listed_outputs()

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use half::f16;
 
 pub use folder::Folder;
-pub use joint::{Classes, Joint};
+pub use joint::{Classes, Hurdle, Joint};
 pub use results::{
     DrawStats, Effects, Excerpt, Interaction, LeftOut, LiveNode, LooCheck, Outlier, Outliers, Pattern, PatternKind,
     Stop, Structure, Validation,

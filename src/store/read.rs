@@ -166,12 +166,12 @@ fn assemble(manifest: Manifest, record: schema::Record, source: Source) -> Check
 
 fn with_outputs(
     first: Run,
-    schema::Outputs { classes, rows, effort, of_first, others }: schema::Outputs,
+    schema::Outputs { classes, hurdle, rows, effort, of_first, others }: schema::Outputs,
 ) -> Checked<Run> {
     let first = if let Some(own) = of_first { with_outputs(first, *own) } else { Ok(first) };
     let others = others.iter().map(|files| read_packed("an output", files).map_err(|error| error.to_string()));
     let outputs = [first].into_iter().chain(others).map(|run| run.map(Arc::new)).collect::<Checked<_>>()?;
-    let joint = Joint { outputs, classes, rows, effort };
+    let joint = Joint { outputs, classes, hurdle, rows, effort };
     if joint.is_whole() { Ok(Run::of_outputs(joint)) } else { Err("its parts do not fit each other".into()) }
 }
 

@@ -89,6 +89,7 @@ impl Joint {
     fn encode(&self) -> std::io::Result<schema::Outputs> {
         Ok(schema::Outputs {
             classes: self.classes.clone(),
+            hurdle: self.hurdle.clone(),
             rows: self.rows,
             effort: self.effort,
             of_first: self.outputs[0].joint.as_ref().map(|own| own.encode().map(Box::new)).transpose()?,

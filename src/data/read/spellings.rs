@@ -185,9 +185,15 @@ fn new_rows_read_alike_in_another_spelling_and_a_lone_one_in_the_same() {
         let scaling = Scaling::identity(&table, table.variables.clone());
         for (count, spelling) in [(ROWS, &other), (1, &own)] {
             let file = spelling.write(&rows[..count]);
-            let values = RowReader::open(Source::File(file.path()), &Format::default(), &scaling, true, &[])
-                .and_then(|mut reader| reader.read(ROWS))
-                .unwrap_or_else(|error| panic!("{seed}: {own:?}, then {spelling:?}: {error}"));
+            let values = RowReader::open(
+                Source::File(file.path()),
+                &Format::default(),
+                &[&scaling],
+                vec![(crate::data::Variable::numeric("y"), false)],
+                &[],
+            )
+            .and_then(|mut reader| reader.read(ROWS))
+            .unwrap_or_else(|error| panic!("{seed}: {own:?}, then {spelling:?}: {error}"));
             assert_eq!(
                 shown(&values),
                 shown(&table.values[..count * NAMES.len()]),

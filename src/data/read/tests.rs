@@ -35,7 +35,7 @@ fn rows(bytes: impl AsRef<[u8]>, inputs: &[Variable]) -> Result<Vec<f64>> {
     let identity = Scaling::identity(&table, table.variables.clone());
     let maps = vec![identity.inputs[0].clone(); inputs.iter().map(Variable::width).sum()];
     let scaling = Scaling { variables: inputs.to_vec(), inputs: maps, header: names("größe b y"), ..identity };
-    RowReader::open(Source::File(file(bytes.as_ref()).path()), &Format::default(), &scaling, false, &[])?
+    RowReader::open(Source::File(file(bytes.as_ref()).path()), &Format::default(), &[&scaling], Vec::new(), &[])?
         .read(usize::MAX)
 }
 

@@ -16,6 +16,7 @@ use super::fitted::{CHECKED_ROWS, KEPT_VALUES};
 use super::plan::Length;
 use crate::data::{Origin, Scaling, Table};
 use crate::error::{Error, OpenError, Result, refuse};
+use crate::fit::hurdle;
 use crate::model::{Prior, State};
 use crate::options::{Changes, Effort, Options, Spec};
 use crate::random::Stream;
@@ -69,16 +70,18 @@ pub struct Checkpoint {
 pub struct Whole {
     /// The options as they were given.
     pub asked: Spec,
-    /// The runs of the outputs that are finished, as bytes, and the index of the one that is under way.
+    /// The runs of the outputs that are finished, as bytes that are empty if it failed, and the index of the one that is under way.
     pub finished: Vec<ByteBuf>,
     pub current: Option<usize>,
     /// The run whose outputs are to get more draws.
     pub extended: Option<ByteBuf>,
+    /// Whether the output that is under way predicts the whole response, as the first of a hurdle does.
+    pub stands_alone: bool,
 }
 
 impl Whole {
     pub fn new(asked: Spec) -> Self {
-        Self { asked, finished: Vec::new(), current: None, extended: None }
+        Self { asked, finished: Vec::new(), current: None, extended: None, stands_alone: false }
     }
 }
 
@@ -134,7 +137,7 @@ impl Checkpoint {
         let spec = Spec::new(options.clone(), None);
         let fresh = Self {
             asked: Some(spec.clone()),
-            whole: table.has_outputs().then(|| Whole::new(spec.clone())),
+            whole: (table.has_outputs() || !hurdle::ends(table, &spec).is_empty()).then(|| Whole::new(spec.clone())),
             spec,
             origin: table.origin.clone(),
             table: (is_small || options.previous.is_some()).then(|| held(table, options)),
@@ -143,7 +146,7 @@ impl Checkpoint {
         };
         let Some(path) = &options.like else { return Ok(fresh) };
         let run = Run::open(path)?;
-        if table.has_outputs() || run.joint.is_some() {
+        if table.has_outputs() || run.several().is_some() {
             refuse!("--like takes the model of one response, and not those of several or of three or more classes");
         }
         let mut like = Self::of(&run, &format!("--like {}", path.display()))?;

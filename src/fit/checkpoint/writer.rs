@@ -94,7 +94,7 @@ impl<'a> Checkpointer<'a> {
             let is_finished = |old: Run| old.ensemble().is_none_or(|stack| stack.round == Round::Done);
             self.checkpoint.rounds = None;
             if run.ensemble().is_some()
-                && self.checkpoint.whole.is_none()
+                && self.checkpoint.whole.as_ref().is_none_or(|whole| whole.stands_alone)
                 && !Run::open(&folder.path).is_ok_and(is_finished)
             {
                 folder.put(&Run { last_checkpoint: Some(self.bytes(Reached::Start, true)?), ..run.clone() })?;

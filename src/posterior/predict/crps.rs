@@ -14,8 +14,8 @@ const RULE: [(f64, f64); 3] =
 const NEGLIGIBLE: f64 = 1e-5;
 const REACH: f64 = 1e6;
 
-/// The score of `y` under a `cdf`, which jumps at every `step` from its quartiles if it is that of whole numbers.
-pub fn crps(cdf: impl Fn(f64) -> f64, [low, high]: [f64; 2], step: Option<f64>, y: f64) -> f64 {
+/// The score of `y` under a `cdf`, which jumps at every `step` from its quartiles if it is that of whole numbers, and at any `ends`.
+pub fn crps(cdf: impl Fn(f64) -> f64, [low, high]: [f64; 2], step: Option<f64>, ends: [Option<f64>; 2], y: f64) -> f64 {
     let half = high / 2.0 - low / 2.0;
     let (centre, unit) = step.map_or((low + half, half.max(f64::MIN_POSITIVE)), |step| (low, step));
     let spread = (half / unit).max(1.0);
@@ -23,6 +23,7 @@ pub fn crps(cdf: impl Fn(f64) -> f64, [low, high]: [f64; 2], step: Option<f64>, 
         let at = |distance: f64| saturated(centre + side * unit * distance);
         let tail = |distance: f64| if side > 0.0 { 1.0 - cdf(at(distance)) } else { cdf(at(distance)) };
         let observed = side * (y - centre) / unit;
+        let end = ends[usize::from(side > 0.0)].map_or(f64::INFINITY, |end| side * (end - centre) / unit);
         let (mut start, mut sum) = (0.0, 0.0);
         while start < REACH * spread {
             let width = GROWTHS[usize::from(step.is_some())] * spread.hypot(start);
@@ -32,13 +33,14 @@ pub fn crps(cdf: impl Fn(f64) -> f64, [low, high]: [f64; 2], step: Option<f64>, 
                 None => (width, &RULE[..]),
             };
             let is_before = start < observed;
-            let width = if is_before && observed < start + width { observed - start } else { width };
+            let stop = [observed, end].into_iter().filter(|&stop| stop > start).fold(start + width, f64::min);
+            let width = stop - start;
             let mut last = 0.0;
             for (node, weight) in rule {
                 last = tail(start + node * width);
                 sum += width * weight * if is_before { 1.0 - last } else { last }.powi(2);
             }
-            start += width;
+            start = stop;
             if spread.hypot(start) * if start < observed { last } else { last * last } < NEGLIGIBLE * spread {
                 break;
             }
@@ -71,9 +73,20 @@ mod tests {
             for (y, unit) in [(0.3, 1.0), (2.0, 1e-300), (-3.1, 1e290), (40.0, 1.0), (-1e9, 1.0)] {
                 let expected =
                     parts.iter().map(|(weight, mean, sd)| weight * distance(y - mean, *sd)).sum::<f64>() - apart / 2.0;
-                let got = crps(|at| cdf(at / unit), quartiles.map(|end| end * unit), None, y * unit) / unit;
+                let got = crps(|at| cdf(at / unit), quartiles.map(|end| end * unit), None, [None; 2], y * unit) / unit;
                 assert!((got / expected - 1.0).abs() < 3e-4, "{parts:?} at {y}: {got} for {expected}");
             }
+        }
+    }
+
+    /// 0 with the probability 1 − p, and otherwise exponential.
+    #[test]
+    fn it_matches_the_closed_form_for_an_amount_with_zeros() {
+        for (p, y) in [(0.1, 0.0), (0.1, 3.0), (0.8, 0.0), (0.8, 0.2f64)] {
+            let cdf = |at: f64| if at < 0.0 { 0.0 } else { 1.0 - p * (-at).exp() };
+            let got = crps(cdf, [(4.0f64 / 3.0).ln(), 4f64.ln()], None, [Some(0.0), None], y);
+            let expected = y - 2.0 * p * (1.0 - (-y).exp()) + p * p / 2.0;
+            assert!((got / expected - 1.0).abs() < 3e-4, "{p} at {y}: {got} for {expected}");
         }
     }
 
@@ -83,7 +96,7 @@ mod tests {
             let law = Poisson::new(mean).unwrap();
             let cdf = |at: f64| if at < 0.0 { 0.0 } else { law.cdf(at as u64) };
             let expected: f64 = (0..2000).map(f64::from).map(|at| (cdf(at) - f64::from(y <= at)).powi(2)).sum();
-            let got = crps(cdf, [0.25, 0.75].map(|share| law.inverse_cdf(share) as f64), Some(1.0), y);
+            let got = crps(cdf, [0.25, 0.75].map(|share| law.inverse_cdf(share) as f64), Some(1.0), [None; 2], y);
             assert!((got / expected - 1.0).abs() < 5e-3, "{mean} at {y}: {got} for {expected}");
         }
     }

@@ -64,22 +64,19 @@ impl Predictor<'_> {
     ) -> Result<()> {
         let mut observer = once_each(observer);
         let undecided = Undecided { arithmetic, rows: 0 };
-        self.leaves().into_iter().try_for_each(|own| own.choose(device, adapter, undecided, x, &mut observer))
+        self.each(&mut |own| match own.outputs.is_empty() {
+            true => own.choose(device, adapter, undecided, x, &mut observer),
+            false => Ok(()),
+        })
     }
 
     /// For a job that comes in blocks: where `Auto` has found too few rows for a GPU, it counts the further rows `x` too,
     /// and chooses again.
     pub fn reconsider_device(&mut self, x: &[f64], observer: impl FnMut(Event)) -> Result<()> {
         let mut observer = once_each(observer);
-        let again = |own: &mut Self| {
+        self.each(&mut |own| {
             own.undecided.map_or(Ok(()), |so_far| own.choose(Device::Auto, None, so_far, x, &mut observer))
-        };
-        self.leaves().into_iter().try_for_each(again)
-    }
-
-    /// The predictors that evaluate draws: its outputs', or else itself.
-    fn leaves(&mut self) -> Vec<&mut Self> {
-        if self.outputs.is_empty() { vec![self] } else { self.outputs.iter_mut().flat_map(Self::leaves).collect() }
+        })
     }
 
     fn choose(

@@ -12,6 +12,7 @@ mod gaussian;
 mod gpu;
 mod hidden;
 mod hot_deck;
+mod hurdle;
 mod law;
 mod local;
 mod member;
@@ -32,6 +33,7 @@ use rayon::prelude::*;
 pub use classes::ClassScore;
 pub use gaussian::Gaussian;
 pub use hidden::{Hidden, NodeValue};
+pub use hurdle::Gates;
 pub(super) use member::Wanted;
 pub use observations::RowLaws;
 pub(super) use path::with_first_residuals;
@@ -43,12 +45,14 @@ use crate::data::ColumnMap;
 use crate::error::{Result, refuse};
 use crate::memory;
 use crate::stats::dealt;
-use crate::store::Run;
+use crate::store::{Hurdle, Run};
 use beyond::Beyond;
 use gpu::{OnCard, Undecided};
 use hot_deck::{Filled, HotDeck};
+use hurdle::HurdleLaw;
 use member::{MemberPredictor, Noisy};
-use predictive::Predictive;
+use predictive::{Predictive, RowLaw};
+use response::ResponseLaw;
 
 /// The numbers that the caches of prepared draws may hold.
 const CACHED_NUMBERS: usize = 32 << 20;
@@ -102,6 +106,23 @@ pub struct Predictor<'a> {
     undecided: Option<Undecided>,
     /// If the run has several outputs, one for each.
     outputs: Vec<Predictor<'a>>,
+    /// If it has a hurdle, one for each stage.
+    stages: Vec<Predictor<'a>>,
+}
+
+/// A predictor's laws at a block of rows, by member and row.
+struct BlockLaws<'a> {
+    predictor: &'a Predictor<'a>,
+    beyond: Vec<Beyond>,
+    laws: Vec<Vec<ResponseLaw<'a>>>,
+}
+
+impl BlockLaws<'_> {
+    /// Those of a row, with weights that add up to `total`.
+    fn parts(&self, row: usize, total: f64) -> impl Iterator<Item = (f64, &dyn RowLaw)> {
+        let part = move |(place, weight): (usize, f64)| (total * weight, &self.laws[place][row] as &dyn RowLaw);
+        self.predictor.weights_at(self.beyond[row]).map(part)
+    }
 }
 
 enum RunRef<'a> {
@@ -155,17 +176,27 @@ impl<'a> Predictor<'a> {
             .iter_mut()
             .zip(self.members)
             .for_each(|((_, new), (_, old))| new.card = old.card.map(OnCard::emptied));
-        let outputs = self.outputs.into_iter().map(Self::with_all_draws).collect::<Result<_>>()?;
-        Ok(Self { undecided: self.undecided, outputs, ..all })
+        let [outputs, stages] =
+            [self.outputs, self.stages].map(|own| own.into_iter().map(Self::with_all_draws).collect::<Result<_>>());
+        Ok(Self { undecided: self.undecided, outputs: outputs?, stages: stages?, ..all })
     }
 
     /// The same predictor, with all that it has kept, for intervals that hold another probability.
-    pub fn with_level(self, level: f64) -> Result<Self> {
+    pub fn with_level(mut self, level: f64) -> Result<Self> {
         if !(level > 0.0 && level < 1.0) {
             refuse!("--level must lie between 0 and 1, such as 0.95, not {level}");
         }
-        let outputs = self.outputs.into_iter().map(|own| own.with_level(level)).collect::<Result<_>>()?;
-        Ok(Self { level, outputs, ..self })
+        self.each(&mut |own| {
+            own.level = level;
+            Ok(())
+        })?;
+        Ok(self)
+    }
+
+    /// Changes itself, and then each predictor within it.
+    fn each(&mut self, change: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        change(self)?;
+        self.outputs.iter_mut().chain(&mut self.stages).try_for_each(|own| own.each(change))
     }
 
     fn of(run: RunRef<'a>, level: f64, all_draws: bool) -> Result<Self> {
@@ -174,12 +205,14 @@ impl<'a> Predictor<'a> {
             Ok((*weight, MemberPredictor::new(member.clone(), place, weight.max(beyond_weights[0][place]), all_draws)?))
         });
         let members = members.collect::<Result<_>>()?;
-        let outputs = run.get().joint.iter().flat_map(|joint| &joint.outputs);
-        let outputs =
-            outputs.map(|own| Self::of(RunRef::Shared(own.clone()), level, all_draws)).collect::<Result<_>>()?;
+        let of = |own: &Arc<Run>| Self::of(RunRef::Shared(own.clone()), level, all_draws);
+        let outputs = run.get().several().iter().flat_map(|joint| &joint.outputs).map(of).collect::<Result<_>>()?;
+        let stages = run.get().hurdle().and(run.get().joint.as_ref()).into_iter().flat_map(|joint| &joint.outputs[1..]);
+        let stages = stages.map(of).collect::<Result<_>>()?;
         Self {
             members,
             outputs,
+            stages,
             beyond_weights,
             level,
             run,
@@ -208,7 +241,7 @@ impl<'a> Predictor<'a> {
     /// The number of rows that one call handles most efficiently.
     pub fn block_rows(&self) -> usize {
         let own = self.members.iter().map(|(_, member)| member.block_rows());
-        own.chain(self.outputs.iter().map(Self::block_rows)).min().unwrap_or(1)
+        own.chain(self.outputs.iter().chain(&self.stages).map(Self::block_rows)).min().unwrap_or(1)
     }
 
     /// Predicts at `x`, which lists the inputs row after row in the order of [`Run::inputs`]. A category's value is
@@ -283,26 +316,32 @@ impl<'a> Predictor<'a> {
         wanted: Wanted,
         of: impl Fn(usize, &Predictive) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let mut all = Vec::new();
+        let (mut all, hurdle) = (Vec::new(), self.run().hurdle());
+        let share = hurdle.map_or(0.0, Hurdle::weight);
         for (block, given) in self.blocks(x)?.zip(self.given_blocks(x, given)?) {
-            let filled = Filled::new(self.run(), &self.hot_deck, block);
-            let (beyond, mut is_needed) = (self.beyond(&filled.typical), vec![false; self.members.len()]);
-            beyond.iter().flat_map(|&own| self.weights_at(own)).for_each(|(place, _)| is_needed[place] = true);
-            let laws = self.members.iter().zip(is_needed).map(|((_, member), is_needed)| match is_needed {
-                true => member.laws(&filled, given, wanted),
-                false => Ok(Vec::new()),
-            });
-            let (laws, first) = (laws.collect::<Result<Vec<_>>>()?, all.len());
-            all.par_extend(beyond.into_par_iter().enumerate().map(|(row, beyond)| {
-                of(
-                    first + row,
-                    &Predictive::new(
-                        self.weights_at(beyond).map(|(place, weight)| (weight, &laws[place][row])).collect(),
-                    ),
-                )
+            let own = (share < 1.0).then(|| self.block_laws(block, given, wanted)).transpose()?;
+            let stages = self.stages.iter().map(|stage| stage.block_laws(block, &[], wanted));
+            let (stages, first) = (stages.collect::<Result<Vec<_>>>()?, all.len());
+            all.par_extend((0..block.len() / self.run().scaling().variables.len()).into_par_iter().map(|row| {
+                let stages = stages.iter().map(|stage| Predictive::new(stage.parts(row, 1.0).collect()));
+                let gated = hurdle.map(|hurdle| HurdleLaw::new(&hurdle.ends, stages.collect()));
+                let gated = gated.iter().map(|law| (share, law as &dyn RowLaw));
+                let own = own.iter().flat_map(|own| own.parts(row, 1.0 - share));
+                of(first + row, &Predictive::new(gated.chain(own).collect()))
             }));
         }
         Ok(all)
+    }
+
+    fn block_laws(&self, block: &[f64], given: &[f64], wanted: Wanted) -> Result<BlockLaws<'_>> {
+        let filled = Filled::new(self.run(), &self.hot_deck, block);
+        let (beyond, mut is_needed) = (self.beyond(&filled.typical), vec![false; self.members.len()]);
+        beyond.iter().flat_map(|&own| self.weights_at(own)).for_each(|(place, _)| is_needed[place] = true);
+        let laws = self.members.iter().zip(is_needed).map(|((_, member), is_needed)| match is_needed {
+            true => member.laws(&filled, given, wanted),
+            false => Ok(Vec::new()),
+        });
+        Ok(BlockLaws { predictor: self, beyond, laws: laws.collect::<Result<_>>()? })
     }
 
     /// Joint posterior draws of f at `x`, by row and draw. They are `count` of the run's draws, evenly spaced over all
@@ -320,7 +359,7 @@ impl<'a> Predictor<'a> {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn draws(&self, x: &[f64], count: usize) -> Result<Vec<Vec<f64>>> {
-        self.joint_draws(x, count, None)
+        self.with_hurdle_draws(self.joint_draws(x, count, None)?, |_, stage| stage.draws(x, count))
     }
 
     /// Those draws with their noise: joint draws of new observations. `given` is as in [`predict_given`](Self::predict_given).
@@ -332,7 +371,9 @@ impl<'a> Predictor<'a> {
         if has_link && self.run().scaling().response_model.event.is_none() {
             rows.iter_mut().flatten().for_each(|y| *y = y.round().max(0.0));
         }
-        Ok(rows)
+        // The stages have one seed, and must not have one noise.
+        let first_row = |stage: usize| first_row.wrapping_add((stage + 1) * (usize::MAX >> 8));
+        self.with_hurdle_draws(rows, |stage, own| own.observations(x, &[], count, first_row(stage)))
     }
 
     fn joint_draws(&self, x: &[f64], count: usize, noisy: Option<Noisy>) -> Result<Vec<Vec<f64>>> {

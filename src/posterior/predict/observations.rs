@@ -4,6 +4,7 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::law::Law;
+use super::predictive::RowLaw;
 use super::response::ResponseLaw;
 use crate::data::Points;
 use crate::model::{NOISE, State};

@@ -3,6 +3,7 @@
 use rand::RngExt;
 
 use super::law::Law;
+use super::predictive::RowLaw;
 use crate::data::Transform;
 use crate::model::{Family, Mixture, Observation};
 use crate::posterior::response::log_variance;
@@ -58,20 +59,6 @@ impl<'a> ResponseLaw<'a> {
         Self::new(self.record, law, self.offset).quantile(rng.sample(rand_distr::Open01))
     }
 
-    /// The least and the greatest response that there can be.
-    pub fn bounds(&self) -> [Option<f64>; 2] {
-        self.record.scaling.response_model.bounds
-    }
-
-    pub fn is_discrete(&self) -> bool {
-        self.discrete().is_some()
-    }
-
-    /// The response at a count of 0, and what one more adds.
-    pub fn counts(&self) -> [f64; 2] {
-        [self.record.of_probability(0.0), self.record.of_probability(1.0) - self.record.of_probability(0.0)]
-    }
-
     /// A response as a count, or with an event as 1. Rounding leaves a whole count whole.
     fn count(&self, y: f64) -> f64 {
         let [zero, step] = self.counts();
@@ -122,31 +109,47 @@ impl<'a> ResponseLaw<'a> {
         [log_mean.exp(), spread, spread.hypot((0.5 * log_mean_exp(&noises)).exp())]
     }
 
-    /// The central interval of the expected response.
-    pub fn interval(&self, level: f64) -> [f64; 2] {
-        let noise = self.law.moments()[2];
-        let [a, b] = self.law.f_interval(level).map(|f| saturated(self.offset.exp() * self.record.expected(f, noise)));
-        [a.min(b), a.max(b)]
-    }
-
-    /// That of a new observation.
-    pub fn y_interval(&self, level: f64, precise: bool) -> [f64; 2] {
-        let tail = (1.0 - level) / 2.0;
-        let ends = match &self.mixture {
-            Some(mixture) => [tail, 1.0 - tail].map(|probability| mixture.quantile(probability)),
-            None => self.law.y_interval(level, precise),
-        };
-        ends.map(|end| self.in_units(end))
-    }
-
     /// The response that so large a share of new observations do not exceed.
     pub fn quantile(&self, probability: f64) -> f64 {
         let of_law = || self.law.y_interval((2.0 * probability - 1.0).abs(), false)[usize::from(probability > 0.5)];
         self.in_units(self.mixture.as_ref().map_or_else(of_law, |mixture| mixture.quantile(probability)))
     }
+}
 
-    /// The log density of a response, or its log probability.
-    pub fn log_density(&self, y: f64) -> f64 {
+impl RowLaw for ResponseLaw<'_> {
+    fn moments(&self) -> [f64; 3] {
+        self.moments
+    }
+
+    fn interval(&self, level: f64) -> [f64; 2] {
+        let noise = self.law.moments()[2];
+        let [a, b] = self.law.f_interval(level).map(|f| saturated(self.offset.exp() * self.record.expected(f, noise)));
+        [a.min(b), a.max(b)]
+    }
+
+    fn y_interval(&self, level: f64, precise: bool) -> Option<[f64; 2]> {
+        let tail = (1.0 - level) / 2.0;
+        let ends = match &self.mixture {
+            Some(mixture) => [tail, 1.0 - tail].map(|probability| mixture.quantile(probability)),
+            None => self.law.y_interval(level, precise),
+        };
+        Some(ends.map(|end| self.in_units(end)))
+    }
+
+    fn cdf(&self, y: f64) -> f64 {
+        let map = &self.record.scaling.response;
+        let [low, high] = self.bounds();
+        match &self.mixture {
+            _ if low.is_some_and(|low| y < low) => 0.0,
+            _ if high.is_some_and(|high| y >= high) => 1.0,
+            Some(mixture) if mixture.is_discrete() => mixture.cdf(self.count(y)),
+            Some(mixture) => mixture.cdf(map.to_model(y)),
+            None if self.rules_out(y) => f64::from(y > 0.0),
+            None => self.law.cdf(map.to_model(y)),
+        }
+    }
+
+    fn log_density(&self, y: f64) -> f64 {
         let map = &self.record.scaling.response;
         if let Some(mixture) = self.discrete() {
             return mixture.log_density(self.count(y));
@@ -160,21 +163,19 @@ impl<'a> ResponseLaw<'a> {
             + map.log_slope(y)
     }
 
-    /// The probability of a response of at most `y`.
-    pub fn cdf(&self, y: f64) -> f64 {
-        let map = &self.record.scaling.response;
-        let [low, high] = self.bounds();
-        match &self.mixture {
-            _ if low.is_some_and(|low| y < low) => 0.0,
-            _ if high.is_some_and(|high| y >= high) => 1.0,
-            Some(mixture) if mixture.is_discrete() => mixture.cdf(self.count(y)),
-            Some(mixture) => mixture.cdf(map.to_model(y)),
-            None if self.rules_out(y) => f64::from(y > 0.0),
-            None => self.law.cdf(map.to_model(y)),
-        }
+    fn bounds(&self) -> [Option<f64>; 2] {
+        self.record.scaling.response_model.bounds
     }
 
-    pub fn rules_out(&self, y: f64) -> bool {
+    fn is_discrete(&self) -> bool {
+        self.discrete().is_some()
+    }
+
+    fn counts(&self) -> [f64; 2] {
+        [self.record.of_probability(0.0), self.record.of_probability(1.0) - self.record.of_probability(0.0)]
+    }
+
+    fn rules_out(&self, y: f64) -> bool {
         let event = self.record.scaling.response_model.event;
         !event.map_or(self.record.admits(y), |event| event.predicted.contains(&y))
     }

@@ -84,10 +84,7 @@ impl Predictor<'_> {
     /// How the run predicts held-out rows. If the response `has_counts`, any continuous noise is rounded to those.
     pub(crate) fn forecasts(&self, x: &[f64], given: &[f64], y: &[f64], has_counts: bool) -> Result<Vec<Forecast>> {
         let y: Vec<f64> = y.iter().enumerate().map(|(row, &y)| self.response(row, y)).collect::<Result<_>>()?;
-        self.map_laws(x, given, Wanted::All, |row, law| {
-            let law = law.rounded(has_counts);
-            Forecast { mean: law.moments[0], log_density: law.log_density(y[row]), cdfs: law.cdfs(y[row]) }
-        })
+        self.map_laws(x, given, Wanted::All, |row, law| law.rounded(has_counts).forecast(y[row]))
     }
 
     /// What a row's response counts as.

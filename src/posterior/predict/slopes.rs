@@ -54,7 +54,7 @@ impl Predictor<'_> {
             let d = scaling.variables.len();
             rows.extend((0..block.len() / d).map(|row| (0..d).map(|variable| mixed(variable, row)).collect()));
         }
-        Ok(rows)
+        self.with_hurdle_slopes(rows, x)
     }
 }
 

@@ -50,6 +50,7 @@ pub struct Ensemble {
 #[derive(Serialize, Deserialize)]
 pub struct Outputs {
     pub classes: Option<super::Classes>,
+    pub hurdle: Option<super::Hurdle>,
     pub rows: usize,
     pub effort: Effort,
     /// The first output's own outputs, if it has any.

@@ -52,6 +52,7 @@ stored! {
         finished: Vec<serde_bytes::ByteBuf> => finished,
         current: Option<usize> => current,
         extended: Option<serde_bytes::ByteBuf> => extended,
+        stands_alone: bool => stands_alone,
     }
 
     struct Options for crate::Options {
