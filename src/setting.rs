@@ -19,7 +19,11 @@ impl Setting {
     /// `unit` is the response's unit on the model's scale.
     pub fn new(spec: &Spec, inputs: &[String], rows: usize, unit: f64) -> Result<Self> {
         let is_larger = spec.tau == Tau::Auto && spec.recipe.is_some_and(|recipe| recipe.larger_tau);
-        let tau = spec.tau.values(inputs.len(), if is_larger { 1 } else { rows });
+        let are_many = inputs.len() >= spec.tuning.ensemble.many_inputs;
+        let tau = match is_larger {
+            true => spec.tau.values(if are_many { inputs.len() } else { 1 }, 1),
+            false => spec.tau.values(inputs.len(), rows),
+        };
         let interpolates = spec.interpolates(rows);
         let rules = spec.tuning.interpolation;
         let jitter = if interpolates { Jitter { full: rules.jitter, floor: rules.jitter } } else { Jitter::USUAL };

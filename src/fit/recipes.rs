@@ -201,15 +201,17 @@ impl<'a> Menu<'a> {
             .collect()
     }
 
-    /// The leading recipe under a larger τ. Among many inputs the usual one asks for strong evidence.
-    pub fn larger_tau(&self, run: &Run) -> Option<Recipe> {
+    /// The leading recipe under a larger τ. The usual one asks for strong evidence, which many inputs or few rows may not give.
+    pub fn larger_tau(&self, run: &Run, rows: usize) -> Option<Recipe> {
+        let rules = self.spec.tuning.ensemble;
         let is_open = self.spec.tau == Tau::Auto && !self.spec.is_plain();
-        let recipe = run.leader().record.recipe.filter(|own| {
-            is_open
-                && own.linear != LinearRole::Alone
-                && run.scaling().inputs.len() >= self.spec.tuning.ensemble.many_inputs
-        });
-        Some(Recipe { larger_tau: true, local: None, ..recipe? })
+        let leading = Recipe { larger_tau: true, local: None, ..run.leader().record.recipe.filter(|_| is_open)? };
+        if run.scaling().inputs.len() >= rules.many_inputs {
+            return Some(leading).filter(|own| own.linear != LinearRole::Alone);
+        }
+        let linear = if self.spec.linear == Linear::Yes { LinearRole::Added } else { LinearRole::None };
+        let shallow = Recipe { depth: leading.depth.map(|_| 0), linear, keeps_inputs: false, ..leading };
+        (run.is_ensemble() && rows <= rules.few_rows && self.time.is_none()).then_some(shallow)
     }
 
     /// The leading recipe, if its member leaves structure behind, no shallow one explains much, and the flags leave the architecture to the search.

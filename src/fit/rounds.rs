@@ -139,7 +139,7 @@ fn noise_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
         size_varies(&points, &errors(rows, &mixture(entries)))
     };
     let mut recipes = trials.menu.of_noise(run, asks_errors, || !may_grow_out && varies());
-    recipes.extend(trials.menu.larger_tau(run).filter(|_| asks_errors));
+    recipes.extend(trials.menu.larger_tau(run, trials.table.rows()).filter(|_| asks_errors));
     recipes.extend(trials.menu.with_linear(run).filter(|_| trials.is_ensemble));
     with_recipes(trials, run, &recipes, &[], rate, if trials.is_ensemble { Round::Growth } else { Round::Done })
 }

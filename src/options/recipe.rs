@@ -82,7 +82,7 @@ pub struct Recipe {
     /// Whether they go without a transform, so that a line in the user's units stays one.
     #[serde(default)]
     pub keeps_inputs: bool,
-    /// Whether the first layer's τ is 1/d, under which an input becomes active on less evidence.
+    /// Whether the first layer's τ is 1, or 1/d among many inputs, under which an input becomes active on less evidence.
     #[serde(default)]
     pub larger_tau: bool,
     /// Whether its search goes on to look for a composition.

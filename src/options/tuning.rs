@@ -240,8 +240,9 @@ options! {
         more_rows: [usize; 2] = [32, 8],
         /// Whether the errors' tails and sizes may call for other kinds of noise. A far response always does.
         tries_noises: bool = true,
-        /// With those, a larger τ is tried among at least so many inputs.
+        /// With those, τ = 1/d is tried among at least so many inputs, and otherwise τ = 1 on at most so many rows.
         many_inputs: usize = 30,
+        few_rows: usize = 1000,
         /// Whether the best recipe is tried at larger sizes, and the standard errors by which each has to gain.
         grows: bool = true,
         growth_errors: f64 = 1.5,
