@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import ard
+import experiments
 from problems import PROBLEMS, regimes
 from program import Floats, columns, dhgp, write_table
 from simulations import BATCH, SEARCHES, borehole, branin, hypercube, peak, piston
@@ -72,11 +73,13 @@ def regret(seed: int, name: str, method: str, flags: str) -> float:
 
 def optimise(args: argparse.Namespace) -> None:
     print("| Function | Method | Median regret | Each seed's | Core-seconds for each |\n|---|---|---|---|---|")
-    for name in args.functions or SEARCHES:
-        for method in args.methods:
+    is_noisy = args.part == "noisy"
+    for name in args.functions or ([*experiments.EXPERIMENTS, "reaction"] if is_noisy else SEARCHES):
+        for method in ["dhgp"] if name == "reaction" else args.methods:
             began = time.perf_counter()
             with ProcessPoolExecutor(args.jobs) as pool:
-                found = list(pool.map(partial(regret, name=name, method=method, flags=args.flags), args.seeds))
+                job = partial(experiments.regret if is_noisy else regret, name=name, method=method, flags=args.flags)
+                found = list(pool.map(job, args.seeds))
             seconds = (time.perf_counter() - began) / np.ceil(len(found) / args.jobs)
             each = ", ".join(f"{value:.2g}" for value in found)
             print(f"| {name} | {method} | {np.median(found):.2g} | {each} | {seconds:.0f} |", flush=True)
@@ -198,13 +201,14 @@ def main() -> None:
     parts = {
         "emulate": (emulate, [40, 80, 160], 3),
         "optimise": (optimise, [], 5),
+        "noisy": (optimise, [], 10),
         "learn": (learn, [24, 36, 48, 60, 80], 6),
         "update": (update, [], 3),
         "notice": (notice, [10, 20, 40, 100], 10),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--functions", nargs="+", choices=[*SEARCHES, *EMULATED])
+    parser.add_argument("--functions", nargs="+", choices=[*SEARCHES, *EMULATED, "disk", "mixture", "reaction"])
     parser.add_argument(
         "--methods", nargs="+", choices=["dhgp", "random", "botorch", "saas"], default=["dhgp", "random", "botorch"]
     )

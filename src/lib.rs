@@ -113,6 +113,6 @@ pub use progress::{Event, Progress, Stage};
 pub use selftest::{SelfTest, selftest};
 pub use simulate::{Simulated, Simulator};
 pub use store::{Interaction, LiveNode, Outlier, Run, Stop, Structure, Validation};
-pub use suggest::{Goal, Request, Suggestion};
+pub use suggest::{Advice, Goal, Request, Suggestion};
 pub use threads::with_threads;
 pub use warning::{Warning, WarningKind};

@@ -9,3 +9,8 @@ pub fn shown(value: f64) -> String {
 pub fn decimals(value: f64, count: usize) -> String {
     if value.abs() < 1e4 { format!("{value:.count$}") } else { format!("{value:.2e}") }
 }
+
+/// Four significant digits.
+pub fn significant(value: f64) -> f64 {
+    format!("{value:.3e}").parse().ok().filter(|rounded: &f64| rounded.is_finite()).unwrap_or(value)
+}

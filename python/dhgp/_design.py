@@ -1,7 +1,7 @@
 """Sequential design: what to run next, and adding the results."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import Self
 
@@ -22,11 +22,15 @@ class Designer(Researcher):
         count: int = 1,
         *,
         bounds: Mapping[str, object] | None = None,
+        subject_to: str | Iterable[str] = (),
+        target: str | None = None,
         candidates: Table | None = None,
         pending: Table | None = None,
         random_state: int = 0,
     ) -> pd.DataFrame:
         """The rows to run next: their inputs, then `acquisition`, `mean` and `sd`.
+
+        For an optimum, `attrs["best"]` has the inputs of the training row that is best by the model.
 
         Parameters
         ----------
@@ -34,8 +38,12 @@ class Designer(Researcher):
         count : int
             The size of the batch.
         bounds : dict
-            For some inputs `(low, high)`, one value, or a list of levels. The others keep to their training ranges. An
-            input of whole numbers stays so, unless its bounds are floats.
+            For some inputs `(low, high)`, one value, a list of levels, or a set of numbers. The others keep to their
+            training ranges. An input of whole numbers stays so, unless its bounds are floats.
+        subject_to : str or list of str
+            Linear constraints on the inputs, as in "a+2*b<=10" or "a+b=1", and bounds on responses, as in "cost<=5".
+        target : str
+            Which of several responses, or which class's probability.
         candidates : like X
             The only rows that may be suggested. The result has their index.
         pending : like X
@@ -45,14 +53,18 @@ class Designer(Researcher):
         names = self._layout["inputs"]
         flags = [f"--goal={goal}", f"--count={count}", f"--seed={random_state}"]
         for name, values in (bounds or {}).items():
-            joint = ".." if name in self._layout["numeric"] else "|"
+            is_range = name in self._layout["numeric"] and not isinstance(values, set) and len(listed(values)) <= 2
+            joint = ".." if is_range else "|"
             flags.append(f"--bounds={line([f'{name}={joint.join(map(str, listed(values)))}'])}")
+        flags += [f"--subject-to={constraint}" for constraint in listed(subject_to)]
+        flags += [] if target is None else [f"--target={target}"]
         flags += self._flags(self._names, {"n_jobs", "na", "dates"})
         offered, running = (
             None if rows is None else self._columns(rows, least_rows=0) for rows in (candidates, pending)
         )
         with reworded_errors():
-            found = np.frombuffer(self._run.suggest(offered, running, flags, Listener())).reshape(-1, len(names) + 4)
+            numbers, best = self._run.suggest(offered, running, flags, Listener())
+        found = np.frombuffer(numbers).reshape(-1, len(names) + 4)
         if len(found) < count:
             warn(f"only {len(found)} rows are left to suggest")
         if candidates is None:
@@ -61,7 +73,10 @@ class Designer(Researcher):
             table = checked(candidates, self, least_rows=0)
             whole = pd.DataFrame({name: series(at(table, place)) for place, name in enumerate(self._names_of(table))})
             rows = whole.iloc[found[:, 0].astype(int)]
-        return pd.concat([rows, pd.DataFrame(found[:, -3:], rows.index, ["acquisition", "mean", "sd"])], axis=1)
+        rows = pd.concat([rows, pd.DataFrame(found[:, -3:], rows.index, ["acquisition", "mean", "sd"])], axis=1)
+        if best is not None:
+            rows.attrs["best"] = {name: next(iter(self._values(j, np.array(best[j : j + 1])))) for j, name in enumerate(names)}
+        return rows
 
     def _values(self, place: int, values: Floats) -> Vector:
         name = self._layout["inputs"][place]
@@ -76,7 +91,7 @@ class Designer(Researcher):
     def update(
         self, X: Table, y: Vector, sample_weight: Vector | None = None, *, train: tuple[Table, ...] | None = None
     ) -> Self:
-        """A new estimator of this one's rows and some more, which starts from its chains. This one stays as it is.
+        """A new estimator of this one's rows and some more, which on many rows starts from its chains. This one stays as it is.
 
         Rows that the fit already has are not added again. A fit of over 2,000 rows does not hold them, and needs
         `train`: the arguments that `fit` had.

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use dhgp::{Error, Predictor, Suggestion};
+use dhgp::{Advice, Error, Predictor, Suggestion};
 
 use super::args::Suggest;
 use super::output::Destination;
-use super::{Failure, chosen, open, output, tell};
+use super::{Failure, open, output, tell};
 
 const COLUMNS: [&str; 3] = ["acquisition", "mean", "sd"];
 
@@ -18,7 +18,6 @@ pub fn run(args: &Suggest) -> Result<(), Failure> {
     destination.check_apart(args.pending.as_deref(), "--pending")?;
     destination.check_outside(&run, &args.run)?;
     let file = destination.file("suggestions")?;
-    let run = chosen(&run, args.target.as_deref())?;
     let inputs = run.inputs();
     let keep: Vec<String> =
         args.keep.iter().flat_map(|names| names.0.clone()).filter(|name| !inputs.contains(name)).collect();
@@ -37,9 +36,9 @@ pub fn run(args: &Suggest) -> Result<(), Failure> {
     let (candidates, cells) = args.candidates.as_deref().map(|path| read(path, &texts)).transpose()?.unzip();
     request.candidates = candidates;
     request.pending = args.pending.as_deref().map(|path| read(path, &[])).transpose()?.unwrap_or_default().0;
-    request.note(&run).iter().for_each(|note| tell(&format!("note: {note}")));
 
-    let suggestions = Predictor::new(&run, 0.95)?.suggest(&request, args.count)?;
+    let Advice { suggestions, notes, .. } = Predictor::new(&run, 0.95)?.advise(&request, args.count)?;
+    notes.iter().for_each(|note| tell(&format!("note: {note}")));
     if suggestions.len() < args.count {
         tell(&format!("warning: only {} rows are left to suggest", suggestions.len()));
     }

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::{
-    Auxiliary, Blocks, Column, Folds, Format, Numbers, Origin, Responses, Schema, Selection, Source, Unit, Variable,
+    Auxiliary, Blocks, Column, FailedRow, Folds, Format, Numbers, Origin, Responses, Schema, Selection, Source, Unit,
+    Variable,
 };
 use crate::error::{Result, refuse};
 use crate::memory;
@@ -36,6 +37,8 @@ pub struct Table {
     pub(crate) header: Vec<String>,
     /// The file's rows that were left out, in increasing order.
     pub(crate) dropped: Vec<usize>,
+    /// Those of them that have no response.
+    pub(crate) failed: Vec<FailedRow>,
     pub(crate) notes: Vec<String>,
     pub(crate) origin: Option<Origin>,
     pub(crate) blocks: Option<Blocks>,
@@ -163,6 +166,7 @@ impl Table {
             auxiliary: Auxiliary::default(),
             header: Vec::new(),
             dropped: Vec::new(),
+            failed: Vec::new(),
             notes: Vec::new(),
             origin: None,
             blocks: None,
@@ -199,7 +203,7 @@ impl Table {
         cells.filter(|&(_, identifier)| identifier).for_each(|(value, _)| *value = 0.0);
         table.left_out.iter_mut().for_each(|column| column.texts = column.is_empty().then(Vec::new));
         table.key.take_if(|(key, _)| !self.variables.iter().any(|each| each.name == key.name && !each.identifier));
-        Self { schema: self.schema_of(&self.variables), ..table }
+        Self { schema: self.schema_of(&self.variables), failed: self.failed_after(&[]), ..table }
     }
 
     /// Whether it lacks values that an update could need.

@@ -1,16 +1,25 @@
 //! The table that a run was fitted to: from the run itself, from where it was, or from the user.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::checkpoint::Checkpoint;
 use crate::data::{Format, Missing, Origin, Selection, Source, Table, Variable};
 use crate::error::{Result, refuse};
+use crate::options::Options;
 use crate::store::Run;
 
 impl Run {
     /// The table that it was fitted to. A run that does not hold its rows reads them from `train`, or from where they were.
     pub fn table(&self, train: Option<&Path>) -> Result<Table> {
         self.table_from(train.map(Source::File))
+    }
+
+    /// The table that it holds, if any, with the options that were asked for.
+    pub(crate) fn held_table(&self) -> Option<(Arc<Table>, Options)> {
+        let checkpoint = Checkpoint::of(self, "the run").ok()?;
+        let asked = checkpoint.whole.as_ref().map_or(checkpoint.request(), |whole| whole.asked.clone());
+        Some((checkpoint.table?, Options { previous: None, ..Options::clone(&asked) }))
     }
 
     pub(crate) fn table_from(&self, train: Option<Source>) -> Result<Table> {

@@ -92,6 +92,10 @@ pub fn carry(run: &Run, table: &Table, spec: &Spec, observer: &mut dyn FnMut(Eve
     let checkpoint = Checkpoint::of(run, "the run")?;
     let spec = &Spec::new(Options::clone(spec), checkpoint.asked.as_ref().and_then(|asked| asked.recipe));
     let record = &run.leader().record;
+    let is_quick = !record.model.interpolates() && !spec.is_one_posterior();
+    if is_quick && table.rows() <= spec.tuning.update.few_rows {
+        return Ok(Start { spec: spec.clone(), so_far: None, warm: None, stack: None });
+    }
     let noise = if record.scaling.response_model.noise_free { Noise::Known(0.0) } else { spec.noise };
     let has_larger_tau =
         run.stack.as_ref().is_some_and(|stack| !stack.is_ensemble && stack.entries[0].recipe.larger_tau);

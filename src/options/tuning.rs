@@ -424,6 +424,8 @@ options! {
 
     /// A fit that starts from an earlier one's chains.
     struct UpdateOptions {
+        /// Up to so many rows with noise are fitted anew, which takes seconds.
+        few_rows: usize = 120,
         /// The model is searched for again once the rows are this many times those of the last search.
         growth: f64 = 1.5,
         /// Or if the new rows' squared standard scores have a larger mean than this, and so small a probability.

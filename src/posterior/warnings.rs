@@ -6,7 +6,7 @@ use super::chain_warnings::{of_chains, parts};
 use crate::model::Support;
 use crate::options::Effort;
 use crate::store::{Member, Outlier, Outliers, Pattern, PatternKind, Round, Run, Stop, Validation};
-use crate::text::{decimals, shown};
+use crate::text::{decimals, shown, significant};
 use crate::warning::{Warning, WarningKind};
 
 /// The largest Nyström standard deviation of f, as a share of σ.
@@ -294,11 +294,6 @@ fn outliers(member: &Member) -> Option<Warning> {
          apart. If that is a code for a missing value, pass --na {value}",
         others.take(MAX_NAMED).collect::<String>()
     )))
-}
-
-/// Four significant digits.
-fn significant(value: f64) -> f64 {
-    format!("{value:.3e}").parse().ok().filter(|rounded: &f64| rounded.is_finite()).unwrap_or(value)
 }
 
 #[cfg(test)]

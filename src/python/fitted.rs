@@ -19,7 +19,8 @@ use crate::cli::rows::{Complete, Results, Unusual};
 use crate::data::Source;
 use crate::export::quantities::attributes;
 use crate::{
-    Comparison, Device, Error, Event, OpenError, OutputFile, Predictor, Request, Run, Suggestion, Summary, Update,
+    Advice, Comparison, Device, Error, Event, OpenError, OutputFile, Predictor, Request, Run, Suggestion, Summary,
+    Update,
 };
 
 /// So few rows are predicted sooner than more threads are started.
@@ -151,14 +152,15 @@ impl Fitted {
         pending: Option<Columns>,
         flags: Vec<String>,
         listener: &Bound<PyAny>,
-    ) -> PyResult<Numbers> {
+    ) -> PyResult<(Numbers, Option<Vec<f64>>)> {
         let Command::Suggest(args) = parse(&["suggest", "-"], &flags)? else { unreachable!() };
         attend(listener.py(), args.threads, Some(listener), |stop, observer| {
             let read = |columns: Columns| self.run.column_reader(columns.0, &args.file.format())?.read(usize::MAX);
             let pending = pending.map(read).transpose()?.unwrap_or_default();
             let request =
                 Request { candidates: candidates.map(read).transpose()?, pending, stop: Some(stop), ..args.request()? };
-            request.note(&self.run).into_iter().for_each(|note| observer(Event::Note(note)));
+            let Advice { suggestions, best, notes } = Predictor::new(&self.run, 0.95)?.advise(&request, args.count)?;
+            notes.into_iter().for_each(|note| observer(Event::Note(note)));
             let row = |Suggestion { inputs, candidate, acquisition, prediction }| {
                 [
                     vec![candidate.map_or(f64::NAN, |index| index as f64)],
@@ -167,9 +169,7 @@ impl Fitted {
                 ]
                 .concat()
             };
-            Ok(Numbers(
-                Predictor::new(&self.run, 0.95)?.suggest(&request, args.count)?.into_iter().flat_map(row).collect(),
-            ))
+            Ok((Numbers(suggestions.into_iter().flat_map(row).collect()), best))
         })
     }
 

@@ -9,6 +9,7 @@ mod importance;
 mod network;
 mod outputs;
 mod plot;
+mod progress;
 mod residuals;
 mod text;
 mod varied;
@@ -105,6 +106,7 @@ impl Run {
             (network::depths(self.leader(), summary)?)
             (checks::section(self, summary)?)
             (residuals::section(self, summary, &ranked)?)
+            (progress::section(self)?)
             (chains::section(self.leader(), summary)?)
         })
     }

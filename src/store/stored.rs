@@ -66,6 +66,7 @@ stored_as_they_are!(
     serde_bytes::ByteBuf,
     std::path::PathBuf,
     std::time::Duration,
+    crate::data::FailedRow,
     crate::random::Stream
 );
 // Their serialised forms are there for the format alone.

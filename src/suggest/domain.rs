@@ -3,20 +3,31 @@
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 
+use super::constraint::Constraint;
 use crate::data::{Variable, Zone, date_readings, listed, spans, truth};
 use crate::error::{Result, refuse};
 use crate::model::normal;
 use crate::random::Stream;
+use crate::stats::distinct;
 use crate::store::Run;
 
 /// A training value this close to a whole number, as a share of its range, is one. It has been through the input's map.
 const WHOLE: f64 = 1e-9;
 /// The most probable that a step changes any one input.
 const MAX_CHANGED: f64 = 0.7;
+/// A row satisfies a constraint that it misses by this share of its terms, which is their rounding.
+const ROUNDING: f64 = 1e-12;
+/// The most sweeps of projections onto the constraints.
+const SWEEPS: usize = 300;
 
 #[derive(Clone)]
 enum Values {
-    Between { low: f64, high: f64, whole: bool },
+    Between {
+        low: f64,
+        high: f64,
+        whole: bool,
+    },
+    /// In rising order.
     Among(Vec<f64>),
 }
 
@@ -25,6 +36,7 @@ pub struct Domain {
     names: Vec<String>,
     /// The probability that a step changes each.
     changed: Vec<f64>,
+    pub constraints: Vec<Constraint>,
 }
 
 impl Values {
@@ -40,14 +52,17 @@ impl Values {
     fn nearest(&self, value: f64) -> f64 {
         match *self {
             Self::Between { low, high, whole } => if whole { value.round() } else { value }.max(low).min(high) + 0.0,
-            Self::Among(ref values) => {
-                if values.contains(&value) {
-                    value
-                } else {
-                    values[0]
-                }
-            }
+            Self::Among(ref values) => values
+                .iter()
+                .fold(values[0], |best, &own| if (own - value).abs() < (best - value).abs() { own } else { best }),
         }
+    }
+
+    fn range(&self) -> [f64; 2] {
+        [f64::MIN, f64::MAX].map(|far| match self {
+            Self::Between { .. } => self.nearest(far),
+            Self::Among(values) => values[if far < 0.0 { 0 } else { values.len() - 1 }],
+        })
     }
 
     /// A time that names no zone is in the training rows' `zone`.
@@ -66,7 +81,7 @@ impl Values {
                     |index| Ok(index as f64),
                 )
             };
-            return Ok(Self::Among(text.split('|').map(str::trim).map(level).collect::<Result<_>>()?));
+            return Ok(Self::Among(distinct(&text.split('|').map(str::trim).map(level).collect::<Result<Vec<_>>>()?)));
         };
         let value = |text: &str| match date_readings(text) {
             _ if !variable.date => text.parse().ok().filter(|value: &f64| value.is_finite()),
@@ -79,12 +94,17 @@ impl Values {
                 }
             }
         };
+        if let Some(values) =
+            text.split('|').map(|own| value(own.trim())).collect::<Option<Vec<f64>>>().filter(|own| own.len() > 1)
+        {
+            return Ok(Self::Among(distinct(&values)));
+        }
         let (low, high) = text.split_once("..").unwrap_or((text, text));
         let example = if variable.date { "2024-01-01..2024-12-31" } else { "-1..2.5" };
         let Some(((low, has_point), high)) =
             value(low.trim()).zip(Some(low.contains('.') || high.contains('.'))).zip(value(high.trim()))
         else {
-            refuse!("--bounds: {name:?} takes one value or two, as in {example}, not {text:?}")
+            refuse!("--bounds: {name:?} takes one value or two, as in {example}, or a list joined by |, not {text:?}")
         };
         if low > high {
             refuse!("--bounds: {name:?} needs the smaller value first, not {text:?}");
@@ -132,7 +152,7 @@ impl Domain {
             .iter()
             .map(|index| (2.0 * index.sqrt()).max(1.0 / names.len() as f64).min(MAX_CHANGED))
             .collect();
-        Ok(Self { inputs, names, changed })
+        Ok(Self { inputs, names, changed, constraints: Vec::new() })
     }
 
     pub fn dim(&self) -> usize {
@@ -152,7 +172,54 @@ impl Domain {
             .then(|| format!("whole numbers only, unless their --bounds have a decimal point: {}", listed(&names)))
     }
 
-    /// A Latin hypercube of so many rows.
+    pub fn satisfies(&self, row: &[f64]) -> bool {
+        self.constraints.iter().all(|own| own.holds(row, ROUNDING))
+    }
+
+    /// Moves a row toward the constraints. It rounds its discrete inputs one by one, and each time moves the others again. It may fail.
+    fn repair(&self, row: &mut [f64], rng: &mut Stream) {
+        if self.satisfies(row) {
+            return;
+        }
+        let is_discrete = |&j: &usize| !matches!(self.inputs[j], Values::Between { whole: false, .. });
+        let takes_part = |&j: &usize| self.constraints.iter().any(|own| own.coefficients[j] != 0.0);
+        let mut discrete: Vec<usize> = (0..self.dim()).filter(is_discrete).filter(takes_part).collect();
+        discrete.shuffle(rng);
+        for (count, &j) in discrete.iter().enumerate() {
+            self.project(row, &discrete[..count]);
+            row[j] = self.inputs[j].nearest(row[j]);
+        }
+        self.project(row, &discrete);
+    }
+
+    /// Projects it onto each constraint in turn (Agmon, 1954), within the inputs' ranges and in their units. The `fixed` inputs stay.
+    fn project(&self, row: &mut [f64], fixed: &[usize]) {
+        for _ in 0..SWEEPS {
+            let mut has_moved = false;
+            for constraint in &self.constraints {
+                let [excess, size] = constraint.excess(row);
+                if constraint.holds(row, if constraint.is_equality { ROUNDING / 100.0 } else { 0.0 }) {
+                    continue;
+                }
+                // It aims just inside an inequality, so that rounding leaves it there.
+                let excess = excess + if constraint.is_equality { 0.0 } else { ROUNDING / 10.0 * size };
+                let terms = constraint.terms().map(|(j, own)| (j, own, self.inputs[j].range()));
+                let free: Vec<_> = terms
+                    .filter(|&(j, own, range)| !fixed.contains(&j) && row[j] != range[usize::from(own * excess < 0.0)])
+                    .collect();
+                let length = free.iter().map(|(_, own, [low, high])| own * (high - low)).fold(0.0, f64::hypot);
+                for (j, own, [low, high]) in free.into_iter().filter(|_| length.is_normal()) {
+                    row[j] = (row[j] - excess / length * (own * (high - low) / length) * (high - low)).clamp(low, high);
+                    has_moved = true;
+                }
+            }
+            if !has_moved {
+                return;
+            }
+        }
+    }
+
+    /// A Latin hypercube of so many rows, moved toward the constraints.
     pub fn spread(&self, count: usize, rng: &mut Stream) -> Vec<f64> {
         let mut rows = vec![0.0; count * self.dim()];
         let mut strata: Vec<usize> = (0..count).collect();
@@ -163,6 +230,7 @@ impl Domain {
                 *cell = values.quantile((stratum as f64 + rng.random::<f64>()) / count as f64)
             });
         }
+        rows.chunks_mut(self.dim()).for_each(|row| self.repair(row, rng));
         rows
     }
 
@@ -184,6 +252,41 @@ impl Domain {
             Values::Among(_) if j != certain && !rng.random_bool(size.min(1.0)) => row[j],
             Values::Among(_) => self.inputs[j].quantile(rng.random()),
         };
-        (0..self.dim()).map(value).collect()
+        let mut row: Vec<f64> = (0..self.dim()).map(value).collect();
+        self.repair(&mut row, rng);
+        row
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::rng;
+
+    /// Each set of constraints is built around a row of the domain, so something satisfies it.
+    #[test]
+    fn random_constraints_are_met_within_the_bounds_by_some_rows_and_by_most_where_all_inputs_are_continuous() {
+        for seed in 0..200 {
+            let rng = &mut rng(seed);
+            let d = rng.random_range(3..7);
+            let values = |j: usize| match (j, seed % 2) {
+                (0, 1) => Values::Between { low: 1.0, high: 6.0, whole: true },
+                (1, 1) => Values::Among(vec![1.0, 2.0, 5.0]),
+                _ => Values::Between { low: -1.0, high: 10f64.powi(j as i32 % 3), whole: false },
+            };
+            let inputs: Vec<Values> = (0..d).map(values).collect();
+            let mut domain = Domain { inputs, names: Vec::new(), changed: vec![0.5; d], constraints: Vec::new() };
+            let inside = domain.spread(1, rng);
+            for index in 0..rng.random_range(1..4) {
+                let coefficients: Vec<f64> = (0..d).map(|_| f64::from(rng.random_range(-2..4))).collect();
+                let is_equality = index == 0 && rng.random_bool(0.5);
+                let bound = crate::linalg::dot(&coefficients, &inside) + if is_equality { 0.0 } else { 0.5 };
+                domain.constraints.push(Constraint { text: String::new(), coefficients, bound, is_equality });
+            }
+            let rows = [domain.spread(200, rng), domain.step(&inside, 0.1, rng)].concat();
+            assert_eq!(domain.clamped(&rows), rows, "{seed}");
+            let met = rows.chunks(d).filter(|row| domain.satisfies(row)).count();
+            assert!(met > if seed % 2 == 0 { 100 } else { 0 }, "{seed}: {met}");
+        }
     }
 }

@@ -48,7 +48,8 @@ fn log_improvement(z: f64) -> f64 {
 }
 
 impl Improvement {
-    pub fn new(sign: f64, trained: &[Gaussian], taken: Vec<Gaussian>, seed: u64) -> Result<Self> {
+    /// Of the `taken` rows and then the `trained` ones, only the `eligible` are to be improved on. Without any, the worst of all is.
+    pub fn new(sign: f64, trained: &[Gaussian], taken: Vec<Gaussian>, eligible: &[bool], seed: u64) -> Result<Self> {
         let fantasy = |(draw, (trained, taken)): (usize, (&Gaussian, Gaussian))| {
             let factor = factor(taken.covariance(&taken), 0.0)?;
             // Draws come in antithetic pairs.
@@ -57,7 +58,9 @@ impl Improvement {
                 taken.means.iter().map(|_| if draw % 2 == 0 { normal(rng) } else { -normal(rng) }).collect();
             let f =
                 times(factor.lower(), &scores).into_iter().zip(&taken.means).map(|(residual, mean)| mean + residual);
-            let best = f.chain(trained.means.iter().copied()).map(|f| sign * f).fold(f64::NEG_INFINITY, f64::max);
+            let gains = f.chain(trained.means.iter().copied()).map(|f| sign * f);
+            let worst = gains.clone().fold(f64::INFINITY, f64::min);
+            let best = gains.zip(eligible).filter(|own| *own.1).fold(worst, |best, (gain, _)| best.max(gain));
             Ok(Fantasy { taken, factor, scores, best })
         };
         Ok(Self { sign, draws: trained.iter().zip(taken).enumerate().map(fantasy).collect::<Result<_>>()? })

@@ -1,7 +1,10 @@
 //! Sequential design: the rows to run next. docs/simulators.md gives the criteria.
 
+mod belief;
+mod constraint;
 mod domain;
 mod improvement;
+mod problem;
 mod search;
 mod variance;
 
@@ -9,19 +12,19 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::data::Points;
+use crate::data::listed;
 use crate::error::{Error, Result, refuse};
-use crate::posterior::{Gaussian, Prediction, Predictor, thinned};
-
-use crate::random::{Purpose, stream};
-use crate::stats::mean;
-use crate::store::{Member, Record, Run};
+use crate::posterior::{Gaussian, Prediction, Predictor};
+use crate::random::{Purpose, Stream, stream};
+use crate::store::{Record, Run};
+use crate::text::{shown, significant};
+pub(crate) use belief::FEW_ROWS;
+use belief::moments;
 use domain::Domain;
 use improvement::Improvement;
+use problem::Problem;
 use variance::Variance;
 
-/// The draws that a criterion averages over. Where f's variance lies between the draws, as it does with noise, it takes more.
-const DRAWS: [usize; 2] = [32, 128];
 /// Many candidates are first valued from this many times fewer, or than the run has, but from at least so many.
 const ROUGH_THINNING: usize = 8;
 const MIN_ROUGH_DRAWS: usize = 4;
@@ -29,6 +32,8 @@ const MIN_ROUGH_DRAWS: usize = 4;
 const MAX_ROWS: usize = 256;
 /// The points over which `learn` averages the variance.
 const REFERENCE_POINTS: usize = 256;
+/// If none of so many rows can be moved onto the constraints, nothing counts as satisfying them.
+const FEASIBILITY_ROWS: usize = 1024;
 /// Rows that differ by less than this in every input count as the same. An input's training range is 2 long.
 const SAME: f64 = 1e-4;
 
@@ -67,9 +72,13 @@ impl FromStr for Goal {
 pub struct Request {
     /// What the rows are for.
     pub goal: Goal,
-    /// Inputs' names, each with `LO..HI`, one value, or levels as in `a|b`. Any other input keeps to its training range or
+    /// Which of the run's [outputs](Run::output), if it has several.
+    pub target: Option<String>,
+    /// Inputs' names, each with `LO..HI`, one value, or a list as in `a|b` or `1|2|5`. Any other input keeps to its training range or
     /// its levels. One whose training values are whole numbers stays so, unless its bounds have a decimal point.
     pub bounds: Vec<(String, String)>,
+    /// Linear constraints on the inputs, as in `a+2*b<=10` or `a+b=1`, and bounds on expected responses, as in `cost<=5`.
+    pub subject_to: Vec<String>,
     /// The only rows that may be suggested, in place of `bounds`.
     pub candidates: Option<Vec<f64>>,
     /// Rows that are being run already.
@@ -99,6 +108,18 @@ pub struct Suggestion {
     pub acquisition: f64,
     /// The posterior there, given the training rows alone.
     pub prediction: Prediction,
+}
+
+/// The rows to run next, and what the search has found besides.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Advice {
+    /// The most useful first.
+    pub suggestions: Vec<Suggestion>,
+    /// For an optimum, the inputs of the training row whose expected response is best, among those that probably satisfy the constraints.
+    pub best: Option<Vec<f64>>,
+    /// For its user: that row, the runs that failed, and the request's [note](Request::note).
+    pub notes: Vec<String>,
 }
 
 /// A goal's criterion, given some rows that will be run.
@@ -134,105 +155,53 @@ impl Predictor<'_> {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn suggest(&self, request: &Request, count: usize) -> Result<Vec<Suggestion>> {
-        let run = self.run();
-        run.check_one_output()?;
-        let leader = run.leader();
-        let record @ Record { scaling, model, .. } = &leader.record;
-        let d = scaling.variables.len();
-        let mut taken = self.filled(&request.pending)?;
-        if count == 0 || count.saturating_add(taken.len() / d) > MAX_ROWS {
+        Ok(self.advise(request, count)?.suggestions)
+    }
+
+    /// The same, with the best row so far.
+    pub fn advise(&self, request: &Request, count: usize) -> Result<Advice> {
+        let d = self.run().scaling().variables.len();
+        let pending = request.pending.len() / d;
+        if count == 0 || count.saturating_add(pending) > MAX_ROWS {
             refuse!(
-                "--count must be at least 1, and at most {MAX_ROWS} with the pending rows, not {count} with {}",
-                taken.len() / d
+                "--count must be at least 1, and at most {MAX_ROWS} with the pending rows, not {count} with {pending}"
             );
         }
         if request.candidates.is_some() && !request.bounds.is_empty() {
             refuse!("--candidates and --bounds both say where to search; drop one of the two");
         }
-        let candidates = request.candidates.as_deref().map(|rows| self.filled(rows)).transpose()?;
-        let domain = Domain::new(run, &request.bounds)?;
-        let rng = &mut stream(request.seed, Purpose::Suggest, record.rows);
-        let draws = DRAWS[usize::from(!model.interpolates())];
-        let known = leader.some_rows();
+        let problem = &Problem::new(self.run(), request)?;
+        let (belief, own) = (&problem.belief, Predictor::new(&problem.run, 0.95)?.with_level(self.level())?);
+        let mut taken = own.filled(&request.pending)?;
+        let candidates = request.candidates.as_deref().map(|rows| own.filled(rows)).transpose()?;
+        let rng = &mut stream(request.seed, Purpose::Suggest, problem.run.leader().record.rows);
+        check_feasible(&problem.domain, candidates.as_deref(), rng)?;
         let reference = match &candidates {
             _ if request.goal != Goal::Learn => Vec::new(),
             Some(rows) => search::some(rows, d, REFERENCE_POINTS, rng),
-            None => domain.spread(REFERENCE_POINTS, rng),
+            None => problem.domain.spread(REFERENCE_POINTS, rng),
         };
-        let noise_of =
-            |state| if model.likelihood.has_link() { model.noise_sd(state).powi(2) } else { record.usual_noise(state) };
-        let own = thinned(leader.states.len(), record.chains, draws);
-        let noise = match run.members.len() {
-            1 => mean(&own.iter().map(|&draw| noise_of(&leader.states[draw])).collect::<Vec<_>>()),
-            _ => (mean(&run.pooled(Member::noise_sds)) / scaling.response.unit).powi(2),
-        };
-        let on_scale = |level: f64| match run.members.len() {
-            1 => on_scale_of_f(record, level, noise),
-            _ => on_scale_of_f(record, level, 0.0).map(|_| level / scaling.response.unit),
-        };
-        let training_rows = leader.user_rows().concat();
-        let trained = self.gaussians(draws, &training_rows)?;
+        let trained = belief.gaussians(&problem.trained)?;
+        let search = Search { problem, request, candidates, reference, trained };
         let mut suggestions: Vec<Suggestion> = Vec::new();
         while suggestions.len() < count {
             if request.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
                 return Err(Error::Stopped);
             }
-            let criterion = |draws: usize, trained: &[Gaussian]| -> Result<Criterion> {
-                let taken = self.gaussians(draws, &taken)?;
-                Ok(match request.goal {
-                    Goal::Min => Criterion::Improvement(Improvement::new(-1.0, trained, taken, request.seed)?),
-                    Goal::Max => Criterion::Improvement(Improvement::new(1.0, trained, taken, request.seed)?),
-                    Goal::Learn => {
-                        Criterion::Variance(Variance::integrated(self.gaussians(draws, &reference)?, taken, noise)?)
-                    }
-                    Goal::Contour(level) => Criterion::Variance(Variance::near(on_scale(level)?, taken, noise)?),
-                })
-            };
-            // With noise a row is worth running again, but a candidate stands for one run.
-            let spent = match scaling.response_model.noise_free {
-                true => [known.rows(known.count()), rows_of(&scaling.points(&taken))].concat(),
-                false if candidates.is_some() => rows_of(&scaling.points(&taken)),
-                false => Vec::new(),
-            };
-            let valued = |criterion: &Criterion, draws: usize, rows: &[f64]| -> Result<Vec<f64>> {
-                let points = rows_of(&scaling.points(rows));
-                let is_spent = |point: &[f64]| {
-                    spent.chunks(point.len()).any(|row| row.iter().zip(point).all(|(a, b)| (a - b).abs() < SAME))
-                };
-                let logs = criterion.logs(&self.gaussians(draws, rows)?).into_iter().zip(points.chunks(known.dim()));
-                Ok(logs
-                    .map(|(log, point)| if is_spent(point) { f64::NEG_INFINITY } else { log.max(f64::MIN) })
-                    .collect())
-            };
-            let whole = criterion(draws, &trained)?;
-            let values = |rows: &[f64]| valued(&whole, draws, rows);
-            let best = match &candidates {
-                Some(rows) if search::needs_shortlist(rows.len() / d) => {
-                    let few = (draws.min(run.all_draws()) / ROUGH_THINNING).max(MIN_ROUGH_DRAWS);
-                    let rough = criterion(few, &self.gaussians(few, &training_rows)?)?;
-                    search::among(rows, d, &search::shortlist(rows, d, |rows| valued(&rough, few, rows))?, values)?
-                }
-                Some(rows) => search::among(rows, d, &Vec::from_iter(0..rows.len() / d), values)?,
-                None => search::within(
-                    &domain,
-                    &domain.clamped(&training_rows),
-                    &promise(request.goal, &trained),
-                    values,
-                    rng,
-                )?,
-            };
-            let Some(search::Best { row, candidate, value }) = best else { break };
+            let Some(search::Best { row, candidate, value }) = search.next(&taken, rng)? else { break };
             let power = if request.goal == Goal::Learn { 2 } else { 1 };
-            let acquisition = value.exp() * scaling.response.unit.powi(power);
+            let acquisition = value.exp() * problem.run.scaling().response.unit.powi(power);
             taken.extend(&row);
             let inputs =
                 request.candidates.as_ref().zip(candidate).map_or(row, |(rows, index)| rows[index * d..][..d].to_vec());
-            suggestions.push(Suggestion { prediction: self.predict(&inputs)?[0], inputs, candidate, acquisition });
+            suggestions.push(Suggestion { prediction: own.predict(&inputs)?[0], inputs, candidate, acquisition });
         }
         if suggestions.is_empty() {
             refuse!("there is nothing to suggest: each row that may be is a training row or a pending one");
         }
-        Ok(suggestions)
+        let (best, note) = search.best_so_far()?.unzip();
+        let notes = request.note(&problem.run).into_iter().chain(problem.notes.clone()).chain(note).collect();
+        Ok(Advice { suggestions, best, notes })
     }
 
     /// Some rows, checked and with typical values in their gaps.
@@ -241,18 +210,117 @@ impl Predictor<'_> {
     }
 }
 
-fn rows_of(points: &Points) -> Vec<f64> {
-    points.rows(points.count())
+/// Refuses constraints that no candidate satisfies, or no row within the bounds.
+fn check_feasible(domain: &Domain, candidates: Option<&[f64]>, rng: &mut Stream) -> Result<()> {
+    if domain.constraints.is_empty() {
+        return Ok(());
+    }
+    let spread = if candidates.is_none() { domain.spread(FEASIBILITY_ROWS, rng) } else { Vec::new() };
+    if !candidates.unwrap_or(&spread).chunks(domain.dim()).any(|row| domain.satisfies(row)) {
+        let mut texts = Vec::from_iter(domain.constraints.iter().map(|own| format!("{:?}", own.text)));
+        texts.dedup();
+        let rows = if candidates.is_some() { "candidate" } else { "row within --bounds or the training ranges" };
+        refuse!("--subject-to: no {rows} satisfies {}", texts.join(" and "));
+    }
+    Ok(())
 }
 
-/// For each training row, how promising its neighbourhood is. Empty if that does not matter.
-fn promise(goal: Goal, trained: &[Gaussian]) -> Vec<f64> {
-    let sign = match goal {
-        Goal::Min => -1.0,
-        Goal::Max => 1.0,
-        Goal::Learn | Goal::Contour(_) => return Vec::new(),
-    };
-    (0..trained[0].means.len()).map(|row| trained.iter().map(|draw| sign * draw.means[row]).sum()).collect()
+/// What stays the same while a batch is picked.
+struct Search<'a> {
+    problem: &'a Problem,
+    request: &'a Request,
+    candidates: Option<Vec<f64>>,
+    /// The rows over which `learn` averages.
+    reference: Vec<f64>,
+    /// The draws at the rows that have a result.
+    trained: Vec<Gaussian>,
+}
+
+impl Search<'_> {
+    /// The criterion from so many draws, given the rows that are `taken`.
+    fn criterion(&self, draws: usize, taken: &[f64]) -> Result<Criterion> {
+        let Problem { belief, trained: rows, .. } = self.problem;
+        let at = |rows: &[f64]| belief.predictor.gaussians(draws, rows);
+        Ok(match (self.request.goal, self.request.goal.sign()) {
+            (_, Some(sign)) => {
+                let fewer = (draws != belief.draws).then(|| at(rows)).transpose()?;
+                let (trained, eligible) =
+                    (fewer.as_ref().unwrap_or(&self.trained), self.problem.eligible(&[taken, rows].concat())?);
+                Criterion::Improvement(Improvement::new(sign, trained, at(taken)?, &eligible, self.request.seed)?)
+            }
+            (Goal::Contour(level), _) => {
+                Criterion::Variance(Variance::near(belief.on_scale(level)?, at(taken)?, belief.noise)?)
+            }
+            _ => Criterion::Variance(Variance::integrated(at(&self.reference)?, at(taken)?, belief.noise)?),
+        })
+    }
+
+    /// What values some rows by the logarithm of that criterion: −∞ for one that may not be suggested.
+    fn valuer(&self, draws: usize, taken: &[f64]) -> Result<impl Fn(&[f64]) -> Result<Vec<f64>>> {
+        let problem @ Problem { run, belief, domain, .. } = self.problem;
+        let points = |rows: &[f64]| run.scaling().points(rows).rows(rows.len() / domain.dim());
+        let (criterion, width) = (self.criterion(draws, taken)?, run.scaling().inputs.len());
+        let [trained, failed, taken] = [&problem.trained, &problem.failed, taken].map(points);
+        Ok(move |rows: &[f64]| {
+            let (at, feasible) = (belief.predictor.gaussians(draws, rows)?, problem.log_feasible(rows)?);
+            let (logs, points) = (criterion.logs(&at), points(rows));
+            let value = |(index, (row, point)): (usize, (&[f64], &[f64]))| {
+                let is_in = |rows: &[f64]| {
+                    rows.chunks(width).any(|own| own.iter().zip(point).all(|(a, b)| (a - b).abs() < SAME))
+                };
+                let (is_taken, log) = (is_in(&taken), (logs[index] + feasible[index]).max(f64::MIN));
+                // With noise a row may be worth running again, but a candidate stands for one run.
+                match is_taken || is_in(&trained) {
+                    _ if !domain.satisfies(row) || is_in(&failed) || is_taken && self.candidates.is_some() => {
+                        f64::NEG_INFINITY
+                    }
+                    true if problem.is_repeatable => f64::NEG_INFINITY,
+                    // A replicate resolves only a share of what is not known there (Huang and others, 2006).
+                    true if self.request.goal.sign().is_some() => {
+                        let share = (1.0 + moments(&at, index)[1].powi(2) / belief.noise).sqrt().recip();
+                        (log + (-share).ln_1p()).max(f64::MIN)
+                    }
+                    _ => log,
+                }
+            };
+            Ok(rows.chunks(domain.dim()).zip(points.chunks(width)).enumerate().map(value).collect())
+        })
+    }
+
+    /// The row to run after those that are `taken`.
+    fn next(&self, taken: &[f64], rng: &mut Stream) -> Result<Option<search::Best>> {
+        let Problem { run, belief, domain, trained, .. } = self.problem;
+        let (d, values) = (domain.dim(), self.valuer(belief.draws, taken)?);
+        match &self.candidates {
+            Some(rows) if search::needs_shortlist(rows.len() / d) => {
+                let few = (belief.draws.min(run.all_draws()) / ROUGH_THINNING).max(MIN_ROUGH_DRAWS);
+                search::among(rows, d, &search::shortlist(rows, d, self.valuer(few, taken)?)?, values)
+            }
+            Some(rows) => search::among(rows, d, &Vec::from_iter(0..rows.len() / d), values),
+            None => search::within(domain, &domain.clamped(trained), &self.promise()?, values, rng),
+        }
+    }
+
+    /// For each training row, how promising its neighbourhood is. Empty if that does not matter.
+    fn promise(&self) -> Result<Vec<f64>> {
+        let Some(sign) = self.request.goal.sign() else { return Ok(Vec::new()) };
+        let of_row =
+            |(row, is_eligible)| if is_eligible { sign * moments(&self.trained, row)[0] } else { f64::NEG_INFINITY };
+        Ok(self.problem.eligible(&self.problem.trained)?.into_iter().enumerate().map(of_row).collect())
+    }
+
+    /// The most promising of them, and a note that names it.
+    fn best_so_far(&self) -> Result<Option<(Vec<f64>, String)>> {
+        let Problem { run, belief, trained, numbers, domain, .. } = self.problem;
+        let Some(best) = search::highest(&self.promise()?, 1).pop() else { return Ok(None) };
+        let row = &trained[best * domain.dim()..][..domain.dim()];
+        let inputs = run.scaling().variables.iter().enumerate().filter(|(_, own)| !own.identifier);
+        let cells = listed(&Vec::from_iter(inputs.map(|(j, own)| format!("{}={}", own.name, run.text(j, row[j])))));
+        let number = numbers.get(best).map_or(String::new(), |number| format!("row {number}, "));
+        let Prediction { mean, sd, .. } = belief.predictor.predict(row)?[0];
+        let [mean, sd] = [mean, sd].map(|own| shown(significant(own)));
+        Ok(Some((row.to_vec(), format!("by the model the best row so far is {number}with {mean} ± {sd}: {cells}"))))
+    }
 }
 
 /// The f at which the expected response has this `level`.

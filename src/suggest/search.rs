@@ -29,7 +29,7 @@ pub struct Best {
 }
 
 /// The indices of the `count` highest values that are above −∞, the highest first.
-fn highest(values: &[f64], count: usize) -> Vec<usize> {
+pub fn highest(values: &[f64], count: usize) -> Vec<usize> {
     let mut order: Vec<usize> = (0..values.len()).filter(|&index| values[index] > f64::NEG_INFINITY).collect();
     order.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
     order.truncate(count);

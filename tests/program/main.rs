@@ -10,6 +10,7 @@ mod devices;
 mod effort;
 mod ensemble;
 mod exact;
+mod experiments;
 mod export;
 mod fit;
 mod formats;

@@ -53,3 +53,45 @@ fn draws_of_counts_are_whole() {
     let (_, [_, draws]) = fitted(|x, z| (2.0 * x + 0.6 * z).exp().floor(), 2.0);
     assert!(draws.iter().flatten().all(|&y| y >= 0.0 && y.fract() == 0.0));
 }
+
+#[test]
+fn a_hurdle_gives_zeros_their_probability_and_the_others_their_logarithm() {
+    // The score's third decimal is as good as another random number. A row is 0 with the probability 0.8 − 0.6 x.
+    let amount = |x: f64, z: f64| if (1e3 * z).rem_euclid(1.0) < 0.8 - 0.6 * x { 0.0 } else { (3.0 + 2.0 * x + 0.2 * z).exp() };
+    let (sandbox, [predicted, draws]) = fitted(amount, 0.0);
+    let summary = sandbox.summary("run");
+    let hurdle = summary["members"].as_array().unwrap().last().unwrap();
+    assert!(hurdle["weight"].as_f64().unwrap() > 0.5 && hurdle["recipe"] == "a hurdle: y = 0, y > 0", "{hurdle}");
+    // Of 200 rows, the probability at the middle has a standard error of 0.035, and the mean 7%.
+    let middle = &predicted[1];
+    assert!((middle[9] - 0.5).abs() < 0.12 && (middle[0] / (0.5 * 4.02f64.exp()) - 1.0).abs() < 0.25, "{middle:?}");
+    assert!(middle[2] < middle[0] && middle[0] < middle[3] && middle[5] == 0.0);
+    let small = draws[1].iter().filter(|&&y| 0.0 < y && y < 20.0).count();
+    assert!(small < DRAWS / 10 && draws.iter().flatten().all(|&y| y >= 0.0), "{small}");
+
+    sandbox.write("near.csv", "x\n0.499\n0.5\n0.501\n");
+    let near = numbers(sandbox.ok("predict run near.csv --gradients-out slopes.csv --draws-out f.csv --draws 400").stdout.as_bytes());
+    let slope = numbers(&sandbox.read("slopes.csv"))[1][0];
+    assert!((slope / ((near[2][0] - near[0][0]) / 0.002) - 1.0).abs() < 0.05, "{slope}, {near:?}");
+    let mean = numbers(&sandbox.read("f.csv"))[1].iter().sum::<f64>() / 400.0;
+    assert!((mean - near[1][0]).abs() < 0.5 * near[1][1], "{mean}, {near:?}");
+
+    sandbox.write("more.csv", "x,y\n0.3,0\n0.7,80.5\n");
+    sandbox.ok("fit train.csv --effort quick --device cpu --seed 1 --out other");
+    for command in ["update run more.csv --out longer", "merge run other --out both", "resume other --draws 12"] {
+        sandbox.ok(command);
+    }
+    for run in ["longer", "both", "other"] {
+        assert_eq!(sandbox.summary(run)["hurdle"].as_array().map(Vec::len), Some(2), "{run}");
+    }
+    for command in ["score run train.csv", "report run", "export run --out draws.csv", "compare run both", "suggest run --goal max"] {
+        sandbox.ok(command);
+    }
+}
+
+#[test]
+fn shares_may_lie_at_both_ends() {
+    let (_, tables) = fitted(|x, z| (1.6 * x - 0.3 + 0.1 * z).clamp(0.0, 1.0), 0.5);
+    assert!(tables.iter().flatten().flatten().all(|figure| (0.0..=1.0).contains(figure)));
+    assert!(tables[0][0][7] == 0.0 && tables[0][2][8] == 1.0, "{:?}", tables[0]);
+}

@@ -19,13 +19,16 @@ pub struct Suggest {
     goal: Goal,
     /// Which of several responses, or which class's probability
     #[arg(long, value_name = "NAME")]
-    pub target: Option<String>,
+    target: Option<String>,
     /// How many rows
     #[arg(long, value_name = "K", default_value_t = 1)]
     pub count: usize,
-    /// Where to search, as in x=-1..2.5,n=1..8,kind=a|b,t=20 [default: the training ranges and levels]
+    /// Where to search, as in x=-1..2.5,n=1..8,kind=a|b,dose=1|2|5,t=20 [default: the training ranges and levels]
     #[arg(long, value_name = "NAME=LO..HI,…", value_parser = names)]
     bounds: Vec<Names>,
+    /// Linear constraints on the inputs, as in `a+2*b<=10` or `a+b=1`, and bounds on other responses, as in `cost<=5`
+    #[arg(long, value_name = "CONSTRAINT", num_args = 1..)]
+    subject_to: Vec<String>,
     /// A table of the only rows that may be suggested
     #[arg(long, value_name = "FILE", conflicts_with = "bounds")]
     pub candidates: Option<PathBuf>,
@@ -58,6 +61,8 @@ impl Suggest {
         let mut request = Request::default();
         request.goal = self.goal;
         request.seed = self.seed;
+        request.target = self.target.clone();
+        request.subject_to = self.subject_to.clone();
         request.bounds = self.bounds.iter().flat_map(|list| &list.0).map(bound).collect::<dhgp::Result<_>>()?;
         Ok(request)
     }

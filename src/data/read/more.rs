@@ -73,6 +73,11 @@ impl Table {
         }
         let counted = |error| Error::Input(format!("{error} (rows count from the first of the run's {})", self.rows()));
         let mut table = self.rebuilt(known, returning, &schema).map_err(counted)?;
+        table.failed = table.failed_after(&self.failed);
+        if table.rows() == self.rows() && table.failed == self.failed_after(&[]) && repeated.iter().any(Option::is_some)
+        {
+            refuse!("{name} has no rows that the run does not have already");
+        }
         let is_back = |column: &&LeftOut| table.variables.iter().any(|variable| variable.name == column.name);
         let back = self.left_out.iter().filter(is_back);
         notes.extend(back.map(|column| format!("column {:?} now has enough rows, and is an input", column.name)));
@@ -89,7 +94,10 @@ impl Table {
             Some((name.clone(), joined(texts.as_ref()?, Column::Text(Vec::new()), &vec![None; rows])))
         });
         let selection = self.origin.clone().unwrap_or_default().selection;
-        self.of_parts(known, left_out.collect(), selection, &Schema::default())
+        Ok(Self {
+            failed: self.failed.clone(),
+            ..self.of_parts(known, left_out.collect(), selection, &Schema::default())?
+        })
     }
 
     fn read_more(&self, more: Source, format: &Format, columns: &[Known]) -> Result<More> {
@@ -178,9 +186,6 @@ impl Table {
             ),
         };
         let count = repeats.iter().flatten().count();
-        if count > 0 && count == repeats.len() {
-            refuse!("{name} has no rows that the run does not have already");
-        }
         notes.extend(has_totals.then(|| format!("{name}: {TOTALS}")));
         let added = repeats.len() - count;
         notes.extend(

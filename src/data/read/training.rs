@@ -10,6 +10,7 @@ use super::totals::{TOTALS, ends_with_totals};
 use super::typed::Column;
 use super::values::Values;
 use super::{Format, Missing, Selection, cell};
+use crate::data::failed::{FailedRow, MOST_FAILED, add_column};
 use crate::data::table::{FIT_COPIES, MOST_ROWS};
 use crate::data::{Blocks, LeftOut, Numbers, Precedent, Table, Variable};
 use crate::error::{Error, Result, refuse};
@@ -57,6 +58,7 @@ fn read(sheet: Sheet, format: &Format, selection: &Selection, precedent: Precede
     let mut draft = Draft::new(sheet, format, selection, precedent)?;
     draft.read_rows(missing)?;
     draft.drop_totals();
+    let failed = draft.failed_rows();
     draft.drop_rows_that_lack(true)?;
     draft.leave_out_columns()?;
     if missing == Missing::Drop {
@@ -71,7 +73,7 @@ fn read(sheet: Sheet, format: &Format, selection: &Selection, precedent: Precede
         }
     }
     let schema = table.schema.filter(|_| !precedent.is_unrecorded());
-    Ok(Table { schema, logarithmic_offset: selection.log_offset.is_some(), ..table })
+    Ok(Table { schema, failed, logarithmic_offset: selection.log_offset.is_some(), ..table })
 }
 
 impl Draft {
@@ -226,6 +228,19 @@ impl Draft {
             self.kept.pop();
             self.sheet.notes.push(TOTALS.to_owned());
         }
+    }
+
+    /// The last rows that lack all the responses.
+    fn failed_rows(&self) -> Vec<FailedRow> {
+        let lacks =
+            |row: &&[f64]| row.iter().zip(&self.columns).all(|(value, own)| value.is_nan() || !own.part.is_response());
+        let last: Vec<&[f64]> = self.values.rchunks(self.columns.len()).filter(lacks).take(MOST_FAILED).collect();
+        let mut rows = vec![FailedRow::new(); last.len()];
+        for (index, own) in self.columns.iter().enumerate().filter(|_| !last.is_empty()) {
+            let column = own.typed(last.iter().rev().map(|row| row[index]));
+            column.into_iter().for_each(|column| add_column(&mut rows, &self.sheet.header[own.place], column));
+        }
+        rows
     }
 
     /// Leaves out the rows that lack all the `responses`, or else those that lack any value.

@@ -234,6 +234,10 @@ impl<'a> Predictor<'a> {
         &self.outputs
     }
 
+    pub(crate) fn level(&self) -> f64 {
+        self.level
+    }
+
     fn leader(&self) -> &MemberPredictor {
         &self.members[0].1
     }

@@ -32,6 +32,8 @@ stored! {
         values: Vec<f64> => values,
         header: Vec<String> => header,
         dropped: Vec<usize> => dropped,
+        #[serde(default)]
+        failed: Vec<data::FailedRow> => failed,
         blocks: Option<Blocks> => blocks,
         key: Option<(Variable, Vec<f64>)> => key,
         #[serde(default)]
