@@ -106,8 +106,9 @@ pub use options::{
 };
 pub use output::{OutputFile, abandon_outputs};
 pub use posterior::{
-    ClassScore, ClassSummary, Compared, Comparison, Compression, DepthEvidence, GroupSummary, InputSummary,
-    LinearEffect, MemberSummary, Mixing, NodeValue, NoiseMixing, Prediction, Predictor, Score, Slope, StandIn, Summary,
+    ClassScore, ClassSummary, Compared, Comparison, Compression, DepthEvidence, Explanation, GroupSummary,
+    InputSummary, LinearEffect, MemberSummary, Mixing, NodeValue, NoiseMixing, Overview, Prediction, Predictor, Score,
+    Slope, StandIn, Summary,
 };
 pub use progress::{Event, Progress, Stage};
 pub use selftest::{SelfTest, selftest};

@@ -37,6 +37,7 @@ pub enum Purpose {
     Linear = 24,
     FarInputs = 25,
     Observations = 26,
+    Explanations = 27,
 }
 
 /// The `index`th stream for a purpose.

@@ -33,7 +33,7 @@ from ._columns import (
 )
 from ._messages import Listener, reworded, reworded_errors, warn
 from ._parameters import PREDICTION, Parameters, line, named
-from ._results import Report, Summary
+from ._results import Explanation, Report, Summary, explanation
 
 ACTIVE_THRESHOLD = 0.005
 # The draws among which a `random_state` chooses, at least.
@@ -155,7 +155,7 @@ class Estimator(Parameters):
 
     def _adopt(self, run: _native.Fitted, names: list[str]) -> tuple[dict[str, Any], list[str]]:
         """Takes a run as its own. Returns its summary, and the kinds of its warnings."""
-        fields, _, kinds = run.summary(ACTIVE_THRESHOLD, self._threads())
+        fields, _, kinds = run.summary(ACTIVE_THRESHOLD, self._threads(), None)
         summary = json.loads(fields)
         importance = {each["name"]: each["importance"] for each in summary["inputs"]}
         self.feature_importances_ = np.array([importance.get(name, 0.0) for name in names])
@@ -301,16 +301,42 @@ class Estimator(Parameters):
         mean, sd = (pd.DataFrame(both[:, :, part], columns=names, index=index) for part in (0, 1))
         return (mean, sd) if return_std else mean
 
-    def summary(self, active_threshold: float = ACTIVE_THRESHOLD) -> Summary:
-        """What the fit found and how far to trust it, as a dictionary that prints as text."""
+    def explain(self, X: Table) -> Any:  # noqa: ANN401
+        """Each input's share of each row's prediction, as Shapley values: a `shap.Explanation` if `shap` is installed.
+
+        Otherwise it is a `dhgp.Explanation` with the same fields. `values` and their sampling errors `error_std` are by
+        row and input, and a row's `values` add up with its `base_values` to its prediction or probability. Several
+        responses, or three or more classes, add a last axis.
+        """
+        rows = self._rows(X)
+        inputs, outputs = self._layout["inputs"], self._layout["many_classes"] or self._layout["targets"]
+        if len(self._layout["targets"]) > 1 and self._layout["class_columns"]:
+            raise ValueError("one of the responses has classes; use output() for one response")
+        with reworded_errors():
+            _, cells, doubts = self._run.explain(*rows)
+        for text in doubts:
+            warn(text)
+        by_output = np.frombuffer(cells).reshape(-1, len(outputs), 1 + 2 * len(inputs)).transpose(0, 2, 1)
+        base, values, errors = np.split(by_output if len(outputs) > 1 else by_output[..., 0], [1, 1 + len(inputs)], 1)
+        X = checked(X, self, least_rows=1)
+        columns = dict(zip(self._names_of(X), vectors(X), strict=True))
+        data = pd.DataFrame({name: series(columns[name]).to_numpy() for name in inputs}).to_numpy()
+        return explanation(Explanation(values, base[:, 0], data, inputs, outputs if len(outputs) > 1 else None, errors))
+
+    def summary(self, active_threshold: float = ACTIVE_THRESHOLD, *, details: bool = False) -> Summary:
+        """How well the fit predicts, what matters and what to doubt, as a dictionary that prints as text.
+
+        With `details` the text also has every input's figures, the members and the sampler's diagnostics.
+        """
         check_is_fitted(self)
         with reworded_errors():
-            fields, text, _ = self._run.summary(active_threshold, self._threads())
+            fields, text, _ = self._run.summary(active_threshold, self._threads(), details)
         summary = Summary(json.loads(fields))
         summary["verdict"] = reworded(summary["verdict"])
         for key in ("warnings", "caveats"):
             summary[key] = [reworded(each) for each in summary[key]]
-        summary.text = "\n".join([reworded(text).rstrip(), *(f"warning: {each}" for each in summary["warnings"])])
+        warnings = [f"warning: {each}" for each in summary["warnings"] if details]
+        summary.text = "\n".join([reworded(text).rstrip(), *warnings])
         return summary
 
     def importance(self, active_threshold: float = ACTIVE_THRESHOLD) -> pd.DataFrame:
@@ -321,7 +347,9 @@ class Estimator(Parameters):
         value under the prior. `main_effect` is the part without interactions, and `stand_ins` are the inputs that say
         nearly the same.
         """
-        summary = self.summary(active_threshold)
+        check_is_fitted(self)
+        with reworded_errors():
+            summary = json.loads(self._run.summary(active_threshold, self._threads(), None)[0])
         rows = [
             {
                 "input": each["name"],

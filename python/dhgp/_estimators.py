@@ -29,7 +29,7 @@ SHARED = """
     Parameters
     ----------
     effort : "quick", "normal" or "thorough"
-        A few small members, as many and as large as held-out rows gain by, or several times that work.
+        How hard to try: "quick" for a first look, "thorough" for several times the usual work.
     members : "auto" or int
         The most independent fits to stack. 1 gives one posterior, as `chains`, `warmup` and `draws` otherwise do.
     max_time : seconds, a text such as "10m", or a timedelta

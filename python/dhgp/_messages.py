@@ -33,6 +33,7 @@ NAMES = {"seed": "random_state", "threads": "n_jobs", "weights": "sample_weight"
 PHRASES = {
     "`dhgp resume`": "a new fit",
     "`dhgp summary --json`": "summary()",
+    "`dhgp score`": "score()",
     "; --target chooses the column": "",
     "pass --overwrite": "pass overwrite=True",
     "has only one level": "has only one class",

@@ -1,7 +1,12 @@
-"""Results that show themselves in a notebook."""
+"""The results that are neither arrays nor frames."""
 
 import html
+from dataclasses import dataclass
 from typing import Any
+
+import numpy.typing as npt
+
+from ._columns import Floats
 
 
 class Summary(dict[str, Any]):
@@ -11,6 +16,26 @@ class Summary(dict[str, Any]):
 
     def __repr__(self) -> str:
         return self.text
+
+
+@dataclass(eq=False)
+class Explanation:
+    """The result of `explain` where `shap` is not installed. `shap.Explanation(**vars(this))` converts it."""
+
+    values: Floats
+    base_values: Floats
+    data: npt.NDArray[Any]
+    feature_names: list[str]
+    output_names: list[str] | None
+    error_std: Floats
+
+
+def explanation(own: Explanation) -> Any:  # noqa: ANN401
+    try:
+        import shap
+    except ImportError:
+        return own
+    return shap.Explanation(**vars(own))
 
 
 class Report:

@@ -16,14 +16,14 @@ mod simulate;
 mod suggest;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Parser};
-use dhgp::{Error, Run, Summary};
+use dhgp::{Error, Overview, Run, Summary};
 use serde::Serialize;
 
-use args::Command;
+use args::{Command, Summarise};
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -75,7 +75,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Score(args) => score::run(&args),
         Command::Suggest(args) => suggest::run(&args),
         Command::Update(args) => runs::update(&args),
-        Command::Summary(args) => summarise(&Summary::new(&open(&args.run)?, args.active_threshold)?, args.json),
+        Command::Summary(args) => summarise(&open(&args.run)?, &args),
         Command::Compare(args) => results::compare(&args),
         Command::Report(args) => results::report(&args),
         Command::Export(args) => results::export(&args),
@@ -122,8 +122,18 @@ fn show<T: Serialize>(
     Ok(writeln!(out)?)
 }
 
-fn summarise(summary: &Summary, json: bool) -> Result<(), Failure> {
-    show(summary, json, print::summary)?;
-    summary.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
+fn summarise(run: &Run, args: &Summarise) -> Result<(), Failure> {
+    let summary = Summary::new(run, args.active_threshold)?;
+    if !args.json {
+        write!(io::stdout(), "{}", Overview::new(run, &summary, Some(&args.run))?)?;
+    }
+    let is_whole = args.json || args.details;
+    if is_whole {
+        show(&summary, args.json, print::details)?;
+    }
+    // Someone who reads both streams at once has just seen the overview's doubts.
+    if is_whole || !(io::stdout().is_terminal() && io::stderr().is_terminal()) {
+        summary.warnings.iter().for_each(|warning| tell(&format!("warning: {warning}")));
+    }
     Ok(())
 }

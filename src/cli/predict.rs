@@ -7,7 +7,7 @@ use dhgp::{Error, Event, Options, OutputFile, Predictor, RowReader, Run};
 use super::args::Predict;
 use super::output::Destination;
 use super::rows::{Complete, Heading, Results, Unusual};
-use super::{Failure, chosen, open, output, tell};
+use super::{Failure, chosen, open, output, print, tell};
 
 /// The columns of `--draws-out`, unless `--draws` sets them.
 const DRAWS: usize = 200;
@@ -34,24 +34,38 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     }
     output::finish([out].into_iter().chain(others))?;
 
+    job.errors.sort_by(f64::total_cmp);
+    if let Some(&most) = job.errors.last() {
+        let [usual, most] = [job.errors[job.errors.len() / 2], most].map(print::significant);
+        tell(&format!(
+            "note: a row's least certain share has a sampling error of about {usual}, and of {most} at most"
+        ));
+    }
     job.reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));
     job.unusual.warnings(&job.inputs).for_each(|warning| tell(&format!("warning: {warning}")));
     Ok(())
 }
 
-/// The files of the predictions, the draws, the slopes and the hidden nodes.
-fn outputs(args: &Predict, run: &Run) -> Result<[Option<OutputFile>; 4], Failure> {
+/// The files of the predictions, the draws, the slopes, the hidden nodes and the explanations.
+fn outputs(args: &Predict, run: &Run) -> Result<[Option<OutputFile>; 5], Failure> {
     let out = Destination::new("--out", args.out.as_deref());
     let draws = Destination::new("--draws-out", args.draws_out.as_deref());
     let slopes = Destination::new("--gradients-out", args.gradients_out.as_deref());
     let nodes = Destination::new("--nodes-out", args.nodes_out.as_deref());
-    let all = [out, draws, slopes, nodes];
+    let shares = Destination::new("--explain-out", args.explain_out.as_deref());
+    let all = [out, draws, slopes, nodes, shares];
     for (index, each) in all.iter().enumerate() {
         each.check_apart(Some(&args.new), "the rows to predict")?;
         each.check_outside(run, &args.run)?;
         all[..index].iter().try_for_each(|other| each.check_apart(other.path, other.flag))?;
     }
-    Ok([out.file("predictions")?, draws.file("joint draws")?, slopes.file("slopes")?, nodes.file("hidden nodes")?])
+    Ok([
+        out.file("predictions")?,
+        draws.file("joint draws")?,
+        slopes.file("slopes")?,
+        nodes.file("hidden nodes")?,
+        shares.file("explanations")?,
+    ])
 }
 
 struct Predictions<'a> {
@@ -64,6 +78,8 @@ struct Predictions<'a> {
     tables: Vec<(Results, Vec<Heading>)>,
     draws: usize,
     unusual: Unusual,
+    /// The largest sampling error of each explained row.
+    errors: Vec<f64>,
 }
 
 impl<'a> Predictions<'a> {
@@ -81,6 +97,7 @@ impl<'a> Predictions<'a> {
             (Results::Draws(draws), &args.draws_out),
             (Results::Slopes, &args.gradients_out),
             (Results::Nodes, &args.nodes_out),
+            (Results::Explanations, &args.explain_out),
         ];
         let asked = others.into_iter().filter(|(_, path)| path.is_some()).map(|(results, _)| results);
         let tables =
@@ -97,13 +114,24 @@ impl<'a> Predictions<'a> {
             return refuse(format!("--keep names {name:?}, which is also a column of the results; rename it"));
         }
         let reader = run.reader_keeping(&args.new, &args.file.format(), &keep)?;
-        Ok(Self { args, predictor, reader, inputs: run.inputs(), keep, tables, draws, unusual: Unusual::default() })
+        Ok(Self {
+            args,
+            predictor,
+            reader,
+            inputs: run.inputs(),
+            keep,
+            tables,
+            draws,
+            unusual: Unusual::default(),
+            errors: Vec::new(),
+        })
     }
 
-    fn stream(&mut self, out: &mut dyn Write, others: &mut [Option<OutputFile>; 3]) -> Result<(), Failure> {
+    fn stream(&mut self, out: &mut dyn Write, others: &mut [Option<OutputFile>; 4]) -> Result<(), Failure> {
         let d = self.inputs.len();
         let widest = self.tables.iter().map(|(_, headings)| headings.len()).fold(self.draws, usize::max);
-        let block = self.predictor.block_rows().min(HELD_DRAWS.div_ceil(widest));
+        let blocks = self.tables.iter().map(|(results, _)| results.block_rows(&self.predictor));
+        let block = blocks.fold(HELD_DRAWS.div_ceil(widest), usize::min);
         let mut rows = self.reader.read(block)?;
         let Predict { device, ref adapter, arithmetic, .. } = *self.args;
         let observer = |event| match event {
@@ -117,13 +145,17 @@ impl<'a> Predictions<'a> {
         files.extend(others.iter_mut().flatten().map(|file| file as &mut dyn Write));
         for (index, (out, (_, headings))) in files.iter_mut().zip(&self.tables).enumerate() {
             let kept = self.keep.iter().filter(|_| index == 0);
-            output::texts(out, kept.chain(headings.iter().map(|own| &own.name)).cloned())?;
+            output::texts(out, kept.chain(headings.iter().filter(|own| !own.is_error).map(|own| &own.name)).cloned())?;
         }
         while !rows.is_empty() {
             let complete = Complete::new(&rows, d, d, self.reader.given());
             for (index, (out, (results, headings))) in files.iter_mut().zip(&self.tables).enumerate() {
-                let cells = results.cells(&self.predictor, self.args, &complete, self.unusual.rows)?;
-                write(out, &complete.whole, if index == 0 { self.reader.kept() } else { &[] }, headings, cells)?;
+                let mut cells = results.cells(&self.predictor, self.args, &complete, self.unusual.rows)?;
+                if *results == Results::Explanations {
+                    self.errors.extend(cells.iter_mut().map(|row| take_errors(row, headings)));
+                }
+                let headings = Vec::from_iter(headings.iter().filter(|own| !own.is_error));
+                write(out, &complete.whole, if index == 0 { self.reader.kept() } else { &[] }, &headings, cells)?;
             }
             self.unusual.count(&self.predictor, &complete);
             rows = self.reader.read(block)?;
@@ -135,12 +167,18 @@ impl<'a> Predictions<'a> {
     }
 }
 
+/// Takes the sampling errors out of a `row`, and returns the largest.
+fn take_errors(row: &mut Vec<f64>, headings: &[Heading]) -> f64 {
+    let mut headings = headings.iter();
+    row.extract_if(.., |_| headings.next().is_some_and(|own| own.is_error)).fold(0.0, f64::max)
+}
+
 /// `results` are those of the `whole` rows. Any other row keeps its place, with empty cells. Each row's `kept` texts come first.
 fn write(
     out: &mut dyn Write,
     whole: &[bool],
     kept: &[String],
-    headings: &[Heading],
+    headings: &[&Heading],
     results: Vec<Vec<f64>>,
 ) -> io::Result<()> {
     let mut results = results.into_iter();
@@ -150,7 +188,7 @@ fn write(
         kept.next().map_or(Ok(()), |texts| output::leading(out, texts))?;
         match whole.then(|| results.next()).flatten() {
             Some(values) => {
-                let text = |(own, value): (&Heading, &f64)| {
+                let text = |(own, value): (&&Heading, &f64)| {
                     own.levels
                         .get(*value as usize)
                         .cloned()

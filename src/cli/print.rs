@@ -4,8 +4,8 @@ use std::io::{Result, Write};
 
 use super::score::Scores;
 use dhgp::{
-    ClassSummary, Compared, Comparison, Compression, Effort, GroupSummary, InputSummary, Interaction, MemberSummary,
-    Score, Stop, Structure, Summary, Validation,
+    Compared, Comparison, Compression, Effort, GroupSummary, InputSummary, Interaction, MemberSummary, Score, Stop,
+    Structure, Summary, Validation,
 };
 
 /// Inputs that are listed however little they matter.
@@ -15,22 +15,19 @@ const INTERACTIONS: usize = 3;
 const LINEAR_EFFECTS: usize = 5;
 const OUTPUT_INPUTS: usize = 4;
 
-pub fn summary(out: &mut impl Write, summary: &Summary) -> Result<()> {
-    let Summary { rows, target, seconds, device, predictions, .. } = summary;
-    let count = summary.inputs.len();
+/// What `summary --details` adds to the overview.
+pub fn details(out: &mut impl Write, summary: &Summary) -> Result<()> {
+    let Summary { target, seconds, device, predictions, .. } = summary;
     if summary.classes.is_none() && !summary.outputs.is_empty() {
-        for (index, output) in summary.outputs.iter().enumerate() {
-            writeln!(out, "{}== {} ==", if index > 0 { "\n" } else { "" }, output.target.escape_debug())?;
-            self::summary(out, output)?;
+        for output in &summary.outputs {
+            details(out, output)?;
         }
         return Ok(());
     }
-    writeln!(out, "{}\n", summary.verdict)?;
-    writeln!(out, "{} from {count} input{}, {rows} rows\n", target.escape_debug(), if count == 1 { "" } else { "s" })?;
+    writeln!(out, "\n== Details of {} ==\n{}\n", target.escape_debug(), summary.verdict)?;
     inputs(out, &summary.inputs)?;
-    if let Some(own) = &summary.classes {
-        classes(out, own, &summary.outputs)?;
-        return writeln!(out, "time       {seconds:.1} s on {device}");
+    if summary.classes.is_some() {
+        return writeln!(out, "\ntime       {seconds:.1} s on {device}");
     }
     together(out, summary)?;
     maps(out, &summary.inputs)?;
@@ -92,26 +89,6 @@ fn active(inputs: &[InputSummary]) -> Vec<&InputSummary> {
 fn most_important(output: &Summary) -> String {
     let names = active(&output.inputs).into_iter().take(OUTPUT_INPUTS).map(|input| input.name.as_str());
     Vec::from_iter(names).join(", ").replace(char::is_control, " ")
-}
-
-/// Each class with the inputs that matter for it, and how held-out rows were predicted.
-fn classes(out: &mut impl Write, classes: &ClassSummary, outputs: &[Summary]) -> Result<()> {
-    let names: Vec<String> = classes.levels.iter().map(|level| level.replace(char::is_control, " ")).collect();
-    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).max("class".len());
-    writeln!(out, "\n{:width$}     rows    AUC  most important inputs", "class")?;
-    for (class, name) in names.iter().enumerate() {
-        let own = classes.fitted.iter().position(|&fitted| fitted == class).map(|output| &outputs[output]);
-        let auc = own.and_then(|own| own.validation.as_ref()?.auc).map(decimals).unwrap_or_default();
-        let active = own.map(most_important).unwrap_or_default();
-        let line = format!("{name:width$}  {:>7}  {auc:>5}  {active}", classes.rows[class]);
-        writeln!(out, "{}", line.trim_end())?;
-    }
-    writeln!(out)?;
-    for (label, score) in [("held out", classes.held_out), ("a constant", classes.constant)] {
-        let Some(score) = score else { continue };
-        writeln!(out, "{label:10} {:.1}% right, log probability {:.3}", 100.0 * score.accuracy, score.log_density)?;
-    }
-    Ok(())
 }
 
 /// How the chains of one posterior mixed. `label` names its σ.

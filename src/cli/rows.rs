@@ -1,35 +1,53 @@
 //! The rows on their way through a predictor: which are complete, which are unusual, and the columns of their results.
 
-use dhgp::{Error, Predictor};
+use std::iter::once;
+
+use dhgp::{Error, Explanation, Predictor};
 
 use super::args::Predict;
 
 pub const COLUMNS: [&str; 7] = ["mean", "sd", "lower", "upper", "y_sd", "y_lower", "y_upper"];
 
 /// A table of results, with a row for each row to predict.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Results {
     Predictions,
     /// So many joint draws.
     Draws(usize),
     Slopes,
     Nodes,
+    /// A base, each input's share, and each share's error.
+    Explanations,
 }
 
 /// A column of results. If it has `levels`, its cells are indices into those.
+#[derive(Clone)]
 pub struct Heading {
     pub name: String,
     pub levels: Vec<String>,
+    /// Whether it holds a share's sampling error, which a file leaves out so that its rows add up.
+    pub is_error: bool,
+}
+
+impl Heading {
+    fn new(name: String) -> Self {
+        Self { name, levels: Vec::new(), is_error: false }
+    }
 }
 
 impl Results {
-    /// The outputs whose columns stand side by side, each with its name. Classes are joined only in the predictions.
+    /// The outputs whose columns stand side by side, each with its name. Classes are joined in the predictions and in their explanations.
     fn parts<'a, 'b>(self, predictor: &'a Predictor<'b>) -> Vec<(&'a str, &'a Predictor<'b>)> {
-        let is_joined = matches!(self, Self::Predictions) && predictor.run().classes().is_some();
+        let is_joined = matches!(self, Self::Predictions | Self::Explanations) && predictor.run().classes().is_some();
         let has_columns =
             |own: &&Predictor| !matches!(self, Self::Nodes) || !own.outputs().is_empty() || own.nodes().is_ok();
         let outputs = predictor.outputs().iter().filter(|_| !is_joined).filter(has_columns);
         outputs.map(|own| (own.run().target(), own)).collect()
+    }
+
+    /// The rows to take at once. Explanations are slow, and Ctrl-C is to be heard between two blocks.
+    pub fn block_rows(self, predictor: &Predictor) -> usize {
+        if self == Self::Explanations { 32 } else { predictor.block_rows() }
     }
 
     /// It refuses what the run or the flags rule out.
@@ -49,7 +67,7 @@ impl Results {
         let run = predictor.run();
         let names: Vec<String> = match (self, run.classes()) {
             (Self::Predictions, Some(classes)) => {
-                all.push(Heading { name: "class".into(), levels: classes.to_vec() });
+                all.push(Heading { levels: classes.to_vec(), ..Heading::new("class".into()) });
                 classes.iter().map(|class| format!("p[{class}]")).collect()
             }
             (Self::Predictions, None) if args.mean_only => vec![COLUMNS[0].into()],
@@ -66,6 +84,16 @@ impl Results {
                 let numeric = run.inputs().into_iter().enumerate().filter(|(input, _)| run.is_numeric(*input));
                 numeric.flat_map(|(_, name)| [format!("slope[{name}]"), format!("slope_sd[{name}]")]).collect()
             }
+            (Self::Explanations, classes) => {
+                let named = |suffix: String| {
+                    let shares = run.inputs().into_iter().map(move |name| Heading::new(name + &suffix));
+                    shares.clone().chain(shares.map(|own| Heading { is_error: true, ..own }))
+                };
+                let with_base = |suffix: String| once(Heading::new(format!("base{suffix}"))).chain(named(suffix));
+                let suffixes =
+                    classes.map_or(vec![String::new()], |all| all.iter().map(|own| format!("[{own}]")).collect());
+                return Ok(suffixes.into_iter().flat_map(with_base).collect());
+            }
             (Self::Nodes, _) => {
                 predictor.nodes()?.iter().flat_map(|name| [name.clone(), format!("sd[{name}]")]).collect()
             }
@@ -73,7 +101,7 @@ impl Results {
         if names.is_empty() {
             return Err(Error::Input("--gradients-out needs a numeric input, and the run has none".into()));
         }
-        all.extend(names.into_iter().map(|name| Heading { name, levels: Vec::new() }));
+        all.extend(names.into_iter().map(Heading::new));
         Ok(all)
     }
 
@@ -117,6 +145,10 @@ impl Results {
             Self::Slopes => {
                 let rows = predictor.gradients(x)?.into_iter();
                 rows.map(|row| row.into_iter().flatten().flat_map(|slope| [slope.mean, slope.sd]).collect()).collect()
+            }
+            Self::Explanations => {
+                let cells = |own: Explanation| once(own.base).chain(own.shares).chain(own.errors);
+                predictor.explain(x, given)?.into_iter().map(|row| row.into_iter().flat_map(cells).collect()).collect()
             }
             Self::Nodes => {
                 let rows = predictor.hidden(x)?.into_iter();

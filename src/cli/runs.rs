@@ -4,7 +4,7 @@ use std::path::Path;
 
 use dhgp::{Error, Run, RunFolder, Summary, Table};
 
-use super::args::{Fit, Merge, Resume, Update};
+use super::args::{Fit, Merge, Resume, Summarise, Update};
 use super::output::Destination;
 use super::progress::Display;
 use super::signals::stop_flag;
@@ -64,5 +64,8 @@ fn conclude(run: dhgp::Result<Run>, folder: &Path) -> Result<(), Failure> {
         other => other.into(),
     })?;
     tell(&format!("the run is in {}", folder.display()));
-    summarise(&Summary::new(&run, Summary::ACTIVE_THRESHOLD)?, false)
+    summarise(
+        &run,
+        &Summarise { run: folder.into(), details: false, json: false, active_threshold: Summary::ACTIVE_THRESHOLD },
+    )
 }

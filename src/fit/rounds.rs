@@ -13,10 +13,10 @@ use crate::clock::Deadline;
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::options::{LinearRole, LocalPart, Members, Recipe, ResponseKind};
-use crate::posterior::stacking::{LOCAL_ERRORS, errors, gains, mixture, rmse, weights};
+use crate::posterior::stacking::{LOCAL_ERRORS, errors, gains, log_density, mixture, rmse, weights};
 use crate::posterior::{best_line, figures, size_varies, structure_left};
-use crate::stats::{dealt, quantile, sd};
-use crate::store::{Entry, Forecast, HeldOut, Member, Round, Run, Stack, Stop};
+use crate::stats::{dealt, quantile, saturated, sd};
+use crate::store::{Entry, Forecast, HeldOut, LineScore, Member, Round, Run, Stack, Stop};
 
 /// The standard errors by which another recipe has to beat the first for one posterior.
 const RIVAL_ERRORS: f64 = 2.0;
@@ -115,7 +115,12 @@ fn first_round(trials: &Trials) -> Result<Option<Run>> {
     let shallow = members.iter().filter(|member| member.states[0].shape.depth() == 0);
     let is_smooth =
         shallow.filter_map(|member| member.record.unexplained()).any(|left| left < spec.tuning.compose.smooth);
-    Ok((!entries.is_empty()).then(|| weighed(Stack { entries, is_smooth, ..stack }, members)))
+    let line = best_line(&stack.rows, &entries).map(|line| &entries[line].forecasts).map(|own| LineScore {
+        rows: own.len(),
+        rmse: saturated(rmse(&stack.rows, own)),
+        log_density: saturated(log_density(&stack.rows, own)),
+    });
+    Ok((!entries.is_empty()).then(|| weighed(Stack { entries, is_smooth, line, ..stack }, members)))
 }
 
 /// Whether the held-out error is small beside the response's spread.

@@ -32,6 +32,13 @@ pub fn caveats(summary: &Summary, run: &Run) -> Vec<String> {
     if summary.stacked && run.leaves_structure() {
         all.push("the local component carries much that the deep fit misses, so the structure and the hidden functions are only a part of the fit".into());
     }
+    let sets = stand_ins(summary);
+    let more = (sets.len() > MAX_SETS).then(|| "`dhgp summary --json` lists more stand-ins".to_owned());
+    all.into_iter().chain(sets.into_iter().take(MAX_SETS)).chain(more).collect()
+}
+
+/// A sentence for each set of inputs that say nearly the same, the most important first.
+pub fn stand_ins(summary: &Summary) -> Vec<String> {
     let mut inputs: Vec<_> = summary.inputs.iter().filter(|input| !input.stand_ins.is_empty()).collect();
     inputs.sort_by(|a, b| b.importance.total_cmp(&a.importance));
     let mut named: Vec<&String> = Vec::new();
@@ -54,6 +61,5 @@ pub fn caveats(summary: &Summary, run: &Run) -> Vec<String> {
         }
         named.push(&input.name);
     }
-    let more = (sets.len() > MAX_SETS).then(|| "`dhgp summary --json` lists more stand-ins".to_owned());
-    all.into_iter().chain(sets.into_iter().take(MAX_SETS)).chain(more).collect()
+    sets
 }

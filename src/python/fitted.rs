@@ -19,8 +19,8 @@ use crate::cli::rows::{Complete, Results, Unusual};
 use crate::data::Source;
 use crate::export::quantities::attributes;
 use crate::{
-    Advice, Comparison, Device, Error, Event, OpenError, OutputFile, Predictor, Request, Run, Suggestion, Summary,
-    Update,
+    Advice, Comparison, Device, Error, Event, OpenError, OutputFile, Overview, Predictor, Request, Run, Suggestion,
+    Summary, Update,
 };
 
 /// So few rows are predicted sooner than more threads are started.
@@ -52,7 +52,9 @@ impl Fitted {
     fn rows(&self, columns: Columns, flags: &[String], listener: &Bound<PyAny>, results: Results) -> PyResult<Rows> {
         let Command::Predict(args) = parse(&["predict", "-", "-"], flags)? else { unreachable!() };
         let idle = self.exchange(None);
-        let is_brief = idle.is_some() && columns.0.iter().all(|(_, column)| column.len() <= FEW_ROWS);
+        let is_brief = idle.is_some()
+            && results != Results::Explanations
+            && columns.0.iter().all(|(_, column)| column.len() <= FEW_ROWS);
         attend(listener.py(), if is_brief { Some(1) } else { args.threads }, Some(listener), |stop, observer| {
             let mut reader = self.run.column_reader(columns.0, &args.file.format())?;
             let mut predictor = match idle {
@@ -63,8 +65,12 @@ impl Fitted {
             let mut unusual = Unusual::default();
             let mut all = Vec::new();
             while !stop.load(Ordering::Relaxed) {
-                let block =
-                    Complete::new(&reader.read(predictor.block_rows())?, inputs.len(), inputs.len(), reader.given());
+                let block = Complete::new(
+                    &reader.read(results.block_rows(&predictor))?,
+                    inputs.len(),
+                    inputs.len(),
+                    reader.given(),
+                );
                 if block.whole.is_empty() {
                     break;
                 }
@@ -207,12 +213,21 @@ impl Fitted {
         .to_string()
     }
 
-    /// As JSON, as text, and each warning's kind.
-    fn summary(&self, py: Python, threshold: f64, threads: Option<usize>) -> PyResult<(String, String, Vec<String>)> {
+    /// As JSON, as text, and each warning's kind. The text has the `details` or not, and is empty if that is not said.
+    fn summary(
+        &self,
+        py: Python,
+        threshold: f64,
+        threads: Option<usize>,
+        details: Option<bool>,
+    ) -> PyResult<(String, String, Vec<String>)> {
         attend(py, threads, None, |_, _| {
             let summary = Summary::new(&self.run, threshold)?;
-            let mut text = Vec::new();
-            print::summary(&mut text, &summary).map_err(Error::Output)?;
+            let overview = details.map(|_| Overview::new(&self.run, &summary, None)).transpose()?;
+            let mut text = overview.map(|own| own.to_string().into_bytes()).unwrap_or_default();
+            if details == Some(true) {
+                print::details(&mut text, &summary).map_err(Error::Output)?;
+            }
             let kinds = summary.warnings.iter().map(|warning| format!("{:?}", warning.kind)).collect();
             Ok((json!(summary).to_string(), String::from_utf8_lossy(&text).into_owned(), kinds))
         })
@@ -264,6 +279,10 @@ impl Fitted {
 
     fn predict(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>) -> PyResult<Rows> {
         self.rows(columns, &flags, listener, Results::Predictions)
+    }
+
+    fn explain(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>) -> PyResult<Rows> {
+        self.rows(columns, &flags, listener, Results::Explanations)
     }
 
     fn draws(&self, columns: Columns, flags: Vec<String>, listener: &Bound<PyAny>, count: usize) -> PyResult<Rows> {

@@ -4,11 +4,11 @@ use maud::Markup;
 use plotters::style::RGBAColor;
 
 use super::plot::{Axis, FADED, Mark, Plot, faint};
-use super::text::counted;
 use crate::error::Result;
 use crate::posterior::{Summary, diagnose, series};
 use crate::stats::ranks;
 use crate::store::Member;
+use crate::text::counted;
 
 /// Okabe and Ito's colours, which colour-blind readers can tell apart. Further chains are not drawn.
 const COLOURS: [(u8, u8, u8); 8] = [

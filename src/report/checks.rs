@@ -4,13 +4,12 @@ use maud::{Markup, html};
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::plot::{ACCENT, Axis, FADED, Mark, Plot, faint};
-use super::text::{counted, figure};
 use crate::error::Result;
 use crate::posterior::{Score, Summary};
 use crate::store::{LooCheck, Run};
-use crate::text::decimals;
+use crate::text::{counted, decimals, figure};
 
-const TITLE: &str = "How well it predicts";
+const TITLE: &str = "Predictions against the truth";
 const SIZE: (u32, u32) = (490, 400);
 /// The fewest rows in a group of like probability, and the most groups.
 const MIN_GROUP: usize = 20;

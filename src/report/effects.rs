@@ -5,7 +5,6 @@ use rayon::prelude::*;
 
 use super::Ranked;
 use super::plot::{ACCENT, Axis, INK, Mark, Plot, extent, faint, shade};
-use super::text::counted;
 use super::varied::{SURFACE_STEPS, VariedInput, along, evenly, grid};
 use crate::data::Transform;
 use crate::error::Result;
@@ -16,6 +15,7 @@ use crate::posterior::{
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, normal_scores, quantile};
 use crate::store::{Member, Run};
+use crate::text::counted;
 
 const MAX_CURVES: usize = 24;
 /// The settings of an input along a curve.

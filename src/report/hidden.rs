@@ -5,13 +5,13 @@ use plotters::style::text_anchor::HPos;
 use rayon::prelude::*;
 
 use super::plot::{ACCENT, Axis, MAX_LABEL, Mark, Plot, extent, faint, shade};
-use super::text::{counted, figure, shortened};
 use super::varied::{SURFACE_STEPS, VariedInput, evenly, grid};
 use crate::data::Points;
 use crate::error::Result;
 use crate::posterior::{AlignedDraw, Grid, Hidden, Summary};
 use crate::stats::{mean, quantile};
 use crate::store::{Member, Run};
+use crate::text::{counted, figure, shortened};
 
 /// The most nodes that are shown, and the feeds that a node is shown against.
 const MAX_NODES: usize = 8;

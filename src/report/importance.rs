@@ -4,9 +4,9 @@ use maud::{Markup, html};
 
 use super::Ranked;
 use super::plot::{ACCENT, Axis, FADED, Mark, Plot, faint};
-use super::text::counted;
 use crate::error::Result;
 use crate::posterior::Summary;
+use crate::text::counted;
 
 /// The bounds on the inputs in the plot. The table has them all.
 const MIN_PLOTTED: usize = 10;

@@ -4,23 +4,25 @@ mod bench;
 mod chains;
 mod checks;
 mod effects;
+mod forecast;
 mod hidden;
 mod importance;
 mod network;
 mod outputs;
+mod overview;
 mod plot;
 mod progress;
+mod reasons;
 mod residuals;
 mod text;
 mod varied;
-mod verdict;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::error::Result;
-use crate::posterior::{Score, Summary};
+use crate::posterior::{Overview, Score, Summary};
 use crate::store::Run;
-use text::counted;
+use crate::text::{counted, sentence};
 
 /// Whatever a name holds, the browser runs nothing and fetches nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
@@ -68,6 +70,7 @@ impl Run {
                 head {
                     meta charset="utf-8";
                     meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    meta name="color-scheme" content="light dark";
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     link rel="icon" href="data:,";
                     title { (title) " · dhgp" }
@@ -82,7 +85,7 @@ impl Run {
                     footer {
                         "Fitted by dhgp " (self.leader().record.version) " on " (summary.device) " in " (format!("{:.1}", summary.seconds))
                         " s, with " code { (summary.flags) }
-                        p { (verdict::sentence(&self.report_note())) }
+                        p { (sentence(&self.report_note())) }
                     }
                 }
             }
@@ -96,17 +99,20 @@ impl Run {
         }
         let ranked = ranked(summary);
         Ok(html! {
-            (verdict::section(summary, &ranked, threshold))
+            (overview::section(summary, &Overview::new(self, summary, None)?.responses[0].1))
             @if let Some((name, score)) = test { (checks::test_scores(name, score)) }
-            (verdict::members(summary))
+            (checks::section(self, summary)?)
+            (forecast::section(self)?)
             (importance::section(summary, &ranked, threshold)?)
             (effects::section(self, summary, &ranked)?)
+            (reasons::section(self)?)
+            (residuals::section(self, summary, &ranked)?)
+            (progress::section(self)?)
+            (overview::members(summary))
+            (overview::details(summary))
             (network::section(self.leader(), summary, &ranked)?)
             (hidden::section(self, summary)?)
             (network::depths(self.leader(), summary)?)
-            (checks::section(self, summary)?)
-            (residuals::section(self, summary, &ranked)?)
-            (progress::section(self)?)
             (chains::section(self.leader(), summary)?)
         })
     }

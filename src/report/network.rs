@@ -5,12 +5,12 @@ use plotters::style::text_anchor::HPos;
 
 use super::Ranked;
 use super::plot::{ACCENT, Axis, FADED, INK, MAX_LABEL, Mark, Plot, Point, faint};
-use super::text::{counted, shortened};
 use crate::error::Result;
 use crate::model::Prior;
 use crate::options::MAX_DEPTH;
 use crate::posterior::Summary;
 use crate::store::{Member, Structure};
+use crate::text::{counted, shortened};
 
 /// The most active inputs that are drawn.
 const MAX_ACTIVE: usize = 24;

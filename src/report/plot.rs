@@ -5,9 +5,10 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::text::{shortened, tick};
+use super::text::tick;
 use crate::data::date_text;
 use crate::error::{Error, Result};
+use crate::text::shortened;
 
 /// plotters rounds to whole units, so a pixel has several.
 const FINE: u32 = 4;
@@ -19,8 +20,10 @@ pub const MAX_LABEL: usize = 22;
 const LARGEST: f64 = 1e307;
 const SHORTEST: f64 = 1e-305;
 
+/// The style sheet replaces the first two colours on a dark page.
 pub const INK: RGBAColor = RGBAColor(33, 41, 52, 1.0);
 pub const ACCENT: RGBAColor = RGBAColor(0, 104, 170, 1.0);
+pub const OPPOSITE: RGBAColor = RGBAColor(200, 110, 20, 1.0);
 pub const FADED: RGBAColor = RGBAColor(140, 148, 158, 1.0);
 
 pub type Point = (f64, f64);
@@ -173,7 +176,7 @@ impl Plot {
         // Inside HTML an image needs no namespace, and the page then holds no address at all.
         let svg = self.svg()?.replacen(" xmlns=\"http://www.w3.org/2000/svg\"", "", 1);
         Ok(
-            html! { div.plot role="img" aria-label=(self.description) style={ "width:" (self.size.0) "px" } { (PreEscaped(svg)) } },
+            html! { div.plot.wide[self.size.0 > 700] role="img" aria-label=(self.description) style={ "width:" (self.size.0) "px" } { (PreEscaped(svg)) } },
         )
     }
 

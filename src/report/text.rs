@@ -1,13 +1,4 @@
-//! Numbers and names for people.
-
-/// A number to three significant digits.
-pub fn figure(value: f64) -> String {
-    match value.abs() {
-        0.0 => "0".to_owned(),
-        size if (1e-4..1e6).contains(&size) => format!("{value:.*}", (2.0 - size.log10().floor()).max(0.0) as usize),
-        _ => format!("{value:.2e}"),
-    }
-}
+//! The labels of an axis.
 
 /// A number with the digits that tell it from its neighbours on an axis of this length.
 pub fn tick(value: f64, length: f64) -> String {
@@ -23,22 +14,6 @@ pub fn tick(value: f64, length: f64) -> String {
         let text = format!("{value:.*e}", (value.abs().log10().floor() - step).clamp(0.0, 15.0) as usize);
         text.split_once('e').map_or(text.clone(), |(digits, power)| format!("{}e{power}", trimmed(digits)))
     }
-}
-
-pub fn shortened(name: &str, max_chars: usize) -> String {
-    let name = name.replace(char::is_control, " ");
-    if name.chars().count() > max_chars {
-        name.chars().take(max_chars.saturating_sub(1)).chain(['…']).collect()
-    } else {
-        name
-    }
-}
-
-/// A count with its noun, such as "1,000 rows".
-pub fn counted(count: usize, noun: &str) -> String {
-    let mut digits = count.to_string();
-    (1..digits.len()).rev().skip(2).step_by(3).for_each(|place| digits.insert(place, ','));
-    format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]
@@ -58,10 +33,6 @@ mod tests {
         assert_eq!(
             ticks.map(|(value, length)| tick(value, length)),
             ["0.3", "500.25", "0", "-200", "1.7000002e9", "2e-9"]
-        );
-        assert_eq!(
-            [1, 999, 1000, 1_234_567].map(|count| counted(count, "row")),
-            ["1 row", "999 rows", "1,000 rows", "1,234,567 rows"]
         );
     }
 }

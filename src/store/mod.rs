@@ -23,7 +23,7 @@ pub use results::{
     Stop, Structure, Validation,
 };
 
-pub use stack::{Entry, Figures, Forecast, HeldOut, Round, Stack};
+pub use stack::{Entry, Figures, Forecast, HeldOut, LineScore, Round, Stack};
 
 use crate::data::{Auxiliary, Column, Format, Points, RowReader, Rows, Scaling, Selection, Source, Table, Variable};
 use crate::error::{Result, refuse};

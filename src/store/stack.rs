@@ -41,6 +41,14 @@ pub struct HeldOut {
     pub cluster: usize,
 }
 
+/// The figures of a linear model on held-out rows.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LineScore {
+    pub rows: usize,
+    pub rmse: f64,
+    pub log_density: f64,
+}
+
 /// A recipe's record. Its members share its weight equally.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Entry {
@@ -122,6 +130,9 @@ pub struct Stack {
     /// Whether the held-out rows showed no fault in a linear part alone, when it was last among the entries.
     #[serde(default)]
     pub is_linear: bool,
+    /// How the best linear part alone predicted the first round's rows, which are the first of `rows`.
+    #[serde(default)]
+    pub line: Option<LineScore>,
     /// The members that have been fitted, those that were dropped included.
     pub fitted: usize,
     /// The `--seed` and the `--model-seed` of its fit, or of each that was merged.

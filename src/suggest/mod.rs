@@ -1,4 +1,4 @@
-//! Sequential design: the rows to run next. docs/simulators.md gives the criteria.
+//! Sequential design: the rows to run next. docs/experiment.md gives the criteria.
 
 mod belief;
 mod constraint;

@@ -27,7 +27,10 @@ fn a_batch_repeats_no_row_and_the_best_row_is_not_the_lucky_one() {
     let sandbox = Sandbox::new();
     let row = |row: u32| {
         let x = f64::from(row) / 24.0;
-        format!("{x},{}\n", if row == 20 { 0.45 } else { -4.0 * (x - 0.3).powi(2) + 0.3 * (7.0 * f64::from(row * row)).sin() })
+        format!(
+            "{x},{}\n",
+            if row == 20 { 0.45 } else { -4.0 * (x - 0.3).powi(2) + 0.3 * (7.0 * f64::from(row * row)).sin() }
+        )
     };
     sandbox.write("train.csv", "x,y\n".to_owned() + &String::from_iter((0..25).map(row)));
     sandbox.ok("fit train.csv --effort quick --device cpu");
@@ -43,7 +46,9 @@ fn a_batch_repeats_no_row_and_the_best_row_is_not_the_lucky_one() {
 #[test]
 fn an_empty_response_or_a_penalty_keeps_the_search_from_where_runs_fail() {
     for failure in ["", "1e9"] {
-        let cells = |[a, b, _]: [f64; 3], z: f64| if a > 0.6 { failure.to_owned() } else { (0.02 * z + (b - 0.5).powi(2) - a).to_string() };
+        let cells = |[a, b, _]: [f64; 3], z: f64| {
+            if a > 0.6 { failure.to_owned() } else { (0.02 * z + (b - 0.5).powi(2) - a).to_string() }
+        };
         let sandbox = fitted(40, "y", cells);
         sandbox.write("more.csv", format!("a,b,c,y\n0.99,0.5,0.5,{failure}\n"));
         sandbox.ok("update run more.csv --out longer");
@@ -68,7 +73,10 @@ fn every_suggestion_satisfies_random_constraints() {
         let [first, second] = sides.map(|[a, b, c]| format!("{a}*a+{b}*b+{c}*c"));
         let [level, most] = [sum(0, &inside), sum(1, &inside) + 0.05];
         let bounds = "a=0.0..1.0,b=0.0..1.0,c=0.25|0.5|1";
-        for row in suggested(&sandbox, &format!("run --goal {goal} --count 2 --bounds {bounds} --subject-to {first}={level} {second}<={most}")) {
+        for row in suggested(
+            &sandbox,
+            &format!("run --goal {goal} --count 2 --bounds {bounds} --subject-to {first}={level} {second}<={most}"),
+        ) {
             assert!((sum(0, &row) - level).abs() < 1e-9 && sum(1, &row) <= most + 1e-9, "{goal}: {row:?}");
             assert!([0.25, 0.5, 1.0].contains(&row[2]) && row[..2].iter().all(|x| (0.0..=1.0).contains(x)), "{row:?}");
         }
@@ -80,8 +88,10 @@ fn every_suggestion_satisfies_random_constraints() {
 
 #[test]
 fn a_bound_on_another_response_holds_the_optimum_back() {
-    let sandbox = fitted(24, "y,cost", |[a, b, _], z| format!("{},{}", a + 0.02 * z, 10.0 * a + b + 0.05 * (9.0 * z).sin()));
-    let [free, bound] = ["", "--subject-to cost<=5"].map(|flag| suggested(&sandbox, format!("run --goal max --target y {flag}").trim()).remove(0));
+    let sandbox =
+        fitted(24, "y,cost", |[a, b, _], z| format!("{},{}", a + 0.02 * z, 10.0 * a + b + 0.05 * (9.0 * z).sin()));
+    let [free, bound] = ["", "--subject-to cost<=5"]
+        .map(|flag| suggested(&sandbox, format!("run --goal max --target y {flag}").trim()).remove(0));
     assert!(free[0] > 0.8 && (4.0..5.5).contains(&(10.0 * bound[0] + bound[1])), "{free:?}, {bound:?}");
 }
 

@@ -57,7 +57,8 @@ fn draws_of_counts_are_whole() {
 #[test]
 fn a_hurdle_gives_zeros_their_probability_and_the_others_their_logarithm() {
     // The score's third decimal is as good as another random number. A row is 0 with the probability 0.8 − 0.6 x.
-    let amount = |x: f64, z: f64| if (1e3 * z).rem_euclid(1.0) < 0.8 - 0.6 * x { 0.0 } else { (3.0 + 2.0 * x + 0.2 * z).exp() };
+    let amount =
+        |x: f64, z: f64| if (1e3 * z).rem_euclid(1.0) < 0.8 - 0.6 * x { 0.0 } else { (3.0 + 2.0 * x + 0.2 * z).exp() };
     let (sandbox, [predicted, draws]) = fitted(amount, 0.0);
     let summary = sandbox.summary("run");
     let hurdle = summary["members"].as_array().unwrap().last().unwrap();
@@ -70,7 +71,9 @@ fn a_hurdle_gives_zeros_their_probability_and_the_others_their_logarithm() {
     assert!(small < DRAWS / 10 && draws.iter().flatten().all(|&y| y >= 0.0), "{small}");
 
     sandbox.write("near.csv", "x\n0.499\n0.5\n0.501\n");
-    let near = numbers(sandbox.ok("predict run near.csv --gradients-out slopes.csv --draws-out f.csv --draws 400").stdout.as_bytes());
+    let near = numbers(
+        sandbox.ok("predict run near.csv --gradients-out slopes.csv --draws-out f.csv --draws 400").stdout.as_bytes(),
+    );
     let slope = numbers(&sandbox.read("slopes.csv"))[1][0];
     assert!((slope / ((near[2][0] - near[0][0]) / 0.002) - 1.0).abs() < 0.05, "{slope}, {near:?}");
     let mean = numbers(&sandbox.read("f.csv"))[1].iter().sum::<f64>() / 400.0;
@@ -84,7 +87,13 @@ fn a_hurdle_gives_zeros_their_probability_and_the_others_their_logarithm() {
     for run in ["longer", "both", "other"] {
         assert_eq!(sandbox.summary(run)["hurdle"].as_array().map(Vec::len), Some(2), "{run}");
     }
-    for command in ["score run train.csv", "report run", "export run --out draws.csv", "compare run both", "suggest run --goal max"] {
+    for command in [
+        "score run train.csv",
+        "report run",
+        "export run --out draws.csv",
+        "compare run both",
+        "suggest run --goal max",
+    ] {
         sandbox.ok(command);
     }
 }

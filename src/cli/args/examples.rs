@@ -8,10 +8,13 @@ pub const PROGRAM: &str = "Examples:
 pub const FIT: &str = "Examples:
   dhgp fit data.csv
   dhgp fit data.csv --target yield --ignore id,date --max-time 10m --out quick
-  dhgp fit data.csv --depth 0..2 --width 1..4 --out deep";
+  dhgp fit data.csv --plain --depth 0..2 --width 1..4 --out deep
+
+`dhgp fit -h` shows the flags that most fits need, and `dhgp fit --help` all of them.";
 
 pub const PREDICT: &str = "Examples:
   dhgp predict run new.csv --level 0.9 --out predictions.csv
+  dhgp predict run new.csv --explain-out shares.csv
   dhgp predict run new.csv --draws-out draws.csv --gradients-out slopes.csv";
 
 pub const SCORE: &str = "Examples:
@@ -20,6 +23,7 @@ pub const SCORE: &str = "Examples:
 
 pub const SUMMARY: &str = "Examples:
   dhgp summary run
+  dhgp summary run --details
   dhgp summary run --json --active-threshold 0.01";
 
 pub const COMPARE: &str = "Examples:
@@ -35,7 +39,8 @@ pub const EXPORT: &str = "Examples:
 
 pub const SUGGEST: &str = "Examples:
   dhgp suggest run --goal min --count 4 --bounds x=-5..10,y=0..15
-  dhgp suggest run --goal contour=0.5 --candidates designs.csv --pending running.csv";
+  dhgp suggest run --goal contour=0.5 --candidates designs.csv --pending running.csv
+  dhgp suggest run --goal max --target yield --subject-to 'a+b+c=1' 'cost<=5'";
 
 pub const UPDATE: &str = "Examples:
   dhgp update run more.csv --out run2";

@@ -19,8 +19,8 @@ pub use tools::{Bench, SelfTest, Simulate};
 #[derive(Parser)]
 #[command(name = "dhgp", version, after_help = examples::PROGRAM)]
 pub enum Command {
-    /// Sample the posterior for a table, save the run and print its summary
-    #[command(after_help = examples::FIT)]
+    /// Fit a table, save the run and print its summary
+    #[command(after_help = examples::FIT, mut_args = runs::hide_rare)]
     Fit(Box<Fit>),
     /// Predict the rows of a table from a saved run
     #[command(after_help = examples::PREDICT)]
@@ -28,13 +28,13 @@ pub enum Command {
     /// Print a run's error, log density, CRPS and coverage on a table with known responses
     #[command(after_help = examples::SCORE)]
     Score(Score),
-    /// Print what a saved run found, and whether it converged
+    /// Print how well a run predicts, what matters in it, and what to doubt
     #[command(after_help = examples::SUMMARY)]
     Summary(Summarise),
     /// Compare runs by the log density of rows that they have not seen, with standard errors
     #[command(after_help = examples::COMPARE)]
     Compare(Compare),
-    /// Show a run as one HTML page: a verdict, effects, the network and checks
+    /// Show a run as one HTML page: its errors, each input's effect, and checks
     #[command(after_help = examples::REPORT)]
     Report(Report),
     /// Write a run's draws for ArviZ, or for R's posterior package

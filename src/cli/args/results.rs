@@ -44,6 +44,9 @@ pub struct Predict {
     /// Also write the mean and sd of f's slope in each numeric input to this file
     #[arg(long, value_name = "FILE")]
     pub gradients_out: Option<PathBuf>,
+    /// Also write each input's share of each prediction to this file; with `base` a row adds up to its mean
+    #[arg(long, value_name = "FILE")]
+    pub explain_out: Option<PathBuf>,
     /// Also write the mean and sd of each live hidden node to this file
     #[arg(long, value_name = "FILE")]
     pub nodes_out: Option<PathBuf>,
@@ -94,6 +97,9 @@ pub struct Score {
 pub struct Summarise {
     /// A folder that `dhgp fit` wrote
     pub run: PathBuf,
+    /// Add every input's figures, the members and the sampler's diagnostics
+    #[arg(long, conflicts_with = "json")]
+    pub details: bool,
     /// Print JSON, with every input
     #[arg(long)]
     pub json: bool,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Arg, Args};
 use dhgp::{
     Arithmetic, Compress, Device, Effort, Likelihood, Linear, Local, Members, Options, Run, Scale, Selection, Transform,
 };
@@ -68,57 +68,78 @@ pub struct Fit {
     #[arg(long, value_name = "RUN", conflicts_with_all = MODEL_FLAGS, help_heading = "Model")]
     like: Option<PathBuf>,
 
-    /// A few small members, as many and as large as held-out rows gain by, or several times that work
-    #[arg(long, value_name = "quick|normal|thorough", default_value_t, help_heading = "Sampling")]
+    /// How hard to try: `quick` for a first look, `thorough` for several times the usual work
+    #[arg(long, value_name = "quick|normal|thorough", default_value_t, help_heading = "Effort")]
     effort: Effort,
     /// The most independent fits to stack; 1 gives one posterior, as --chains, --warmup and --draws do without this flag
-    #[arg(long, value_name = "auto|N", default_value = "auto", help_heading = "Sampling")]
+    #[arg(long, value_name = "auto|N", default_value = "auto", help_heading = "Effort")]
     members: Members,
     /// Move on a few thousand weighted rows, and accept on all; `auto` does where that is faster. The posterior is the same
-    #[arg(long, value_name = "auto|yes|no", default_value_t, help_heading = "Sampling")]
+    #[arg(long, value_name = "auto|yes|no", default_value_t, help_heading = "Sampler")]
     compress: Compress,
     /// Independent chains; 32 or more may be short [default: 4; 2 if quick or very dear, more with a large --budget]
-    #[arg(long, value_name = "C", help_heading = "Sampling")]
+    #[arg(long, value_name = "C", help_heading = "Sampler")]
     chains: Option<usize>,
     /// Warm-up iterations of each chain [default: 250, or fewer where they are dear]
-    #[arg(long, value_name = "N", help_heading = "Sampling")]
+    #[arg(long, value_name = "N", help_heading = "Sampler")]
     warmup: Option<usize>,
     /// Kept draws of each chain [default: until converged or stable, or to a cap on the work]
-    #[arg(long, value_name = "N", help_heading = "Sampling")]
+    #[arg(long, value_name = "N", help_heading = "Sampler")]
     draws: Option<usize>,
     /// Allow B times the usual work, for larger members or more draws [default: 1, or up to 16 on a fast GPU]
-    #[arg(long, value_name = "B", help_heading = "Sampling")]
+    #[arg(long, value_name = "B", help_heading = "Effort")]
     budget: Option<usize>,
     /// Shorten the fit to end in about this time, such as 90s, 10m or 2h
-    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Sampling")]
+    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Effort")]
     max_time: Option<Duration>,
     /// Seed of the chains, and of an ensemble's searches
-    #[arg(long, value_name = "S", default_value_t = Options::default().seed, help_heading = "Sampling")]
+    #[arg(long, value_name = "S", default_value_t = Options::default().seed, help_heading = "Effort")]
     seed: u64,
     /// Time between two checkpoints [default: 15s, or more where they are slow]
-    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Sampling")]
+    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Effort")]
     checkpoint_every: Option<Duration>,
     /// CPU threads [default: one for each core]
-    #[arg(long, value_name = "T", help_heading = "Sampling")]
+    #[arg(long, value_name = "T", help_heading = "Device")]
     pub threads: Option<usize>,
     /// Overrides tuning parameters, for the benchmarks. It may change in any release.
     #[arg(long, value_name = "JSON", hide = true)]
     pub tuning: Option<String>,
-    /// `auto` picks the faster, but never a software adapter; `gpu` accepts one
-    #[arg(long, value_name = "auto|cpu|gpu", default_value_t, help_heading = "Sampling")]
+    /// Where to compute; `auto` picks the faster, and only `gpu` accepts a software adapter
+    #[arg(long, value_name = "auto|cpu|gpu", default_value_t, help_heading = "Device")]
     device: Device,
     /// Which GPU: its number in `dhgp devices`, or a part of its name [default: the first]
-    #[arg(long, value_name = "NUMBER|NAME", help_heading = "Sampling")]
+    #[arg(long, value_name = "NUMBER|NAME", help_heading = "Device")]
     adapter: Option<String>,
     /// With f32 no shader uses float64; `auto` takes the faster on this GPU
-    #[arg(long, value_name = "auto|f64|f32", default_value_t, help_heading = "Sampling")]
+    #[arg(long, value_name = "auto|f64|f32", default_value_t, help_heading = "Device")]
     arithmetic: Arithmetic,
     /// With --device gpu, run the search of one posterior there too; the model then depends on the card
-    #[arg(long, conflicts_with = "like", help_heading = "Sampling")]
+    #[arg(long, conflicts_with = "like", help_heading = "Device")]
     gpu_search: bool,
     /// Log the progress every 30 seconds, where standard error is not a terminal
-    #[arg(long, help_heading = "Sampling")]
+    #[arg(long, help_heading = "Effort")]
     pub progress: bool,
+}
+
+/// Leaves all but the flags that most fits need out of `fit -h`.
+pub fn hide_rare(flag: Arg) -> Arg {
+    const COMMON: [&str; 13] = [
+        "train",
+        "out",
+        "overwrite",
+        "target",
+        "ignore",
+        "categorical",
+        "time",
+        "validate_by",
+        "weights",
+        "plain",
+        "effort",
+        "max_time",
+        "device",
+    ];
+    let is_rare = !COMMON.contains(&flag.get_id().as_str());
+    flag.hide_short_help(is_rare)
 }
 
 const MODEL_FLAGS: [&str; 16] = [

@@ -7,6 +7,7 @@ mod crps;
 mod deep;
 mod draw;
 pub mod effects;
+mod explain;
 mod gaps;
 mod gaussian;
 mod gpu;
@@ -31,6 +32,7 @@ use std::sync::{Arc, OnceLock};
 use rayon::prelude::*;
 
 pub use classes::ClassScore;
+pub use explain::Explanation;
 pub use gaussian::Gaussian;
 pub use hidden::{Hidden, NodeValue};
 pub use hurdle::Gates;
@@ -47,6 +49,7 @@ use crate::memory;
 use crate::stats::dealt;
 use crate::store::{Hurdle, Run};
 use beyond::Beyond;
+use explain::Explainer;
 use gpu::{OnCard, Undecided};
 use hot_deck::{Filled, HotDeck};
 use hurdle::HurdleLaw;
@@ -62,6 +65,8 @@ const HELD: usize = 4 << 20;
 const BATCH: usize = 32;
 /// The evenly spaced draws for rows far from the data, of which the probes say little.
 const FAR_DRAWS: usize = 400;
+/// A rough predictor takes this share of the usual draws.
+const ROUGH_SHARE: f64 = 0.2;
 /// The most joint draws, unless the run has more.
 const MAX_DRAWS: usize = 100_000;
 
@@ -103,6 +108,7 @@ pub struct Predictor<'a> {
     beyond_weights: [Vec<f64>; 2],
     hot_deck: OnceLock<HotDeck>,
     hidden: OnceLock<Hidden>,
+    explainer: OnceLock<Box<Explainer>>,
     undecided: Option<Undecided>,
     /// If the run has several outputs, one for each.
     outputs: Vec<Predictor<'a>>,
@@ -157,7 +163,12 @@ impl Predictor<'static> {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn owning(run: impl Into<Arc<Run>>, level: f64) -> Result<Self> {
-        Self::of(RunRef::Shared(run.into()), level, false)
+        Self::of(RunRef::Shared(run.into()), level, Some(1.0))
+    }
+
+    /// A predictor from a few draws, for averages over many rows.
+    pub(crate) fn rough(run: &Run) -> Result<Self> {
+        Self::of(RunRef::Shared(Arc::new(run.clone())), 0.95, Some(ROUGH_SHARE))
     }
 }
 
@@ -165,13 +176,13 @@ impl<'a> Predictor<'a> {
     /// A predictor whose intervals hold the probability `level`. It thins the draws to as many as keep its means within a
     /// few hundredths of `y_sd` of those from all of them.
     pub fn new(run: &'a Run, level: f64) -> Result<Self> {
-        Self::of(RunRef::Borrowed(run), level, false)
+        Self::of(RunRef::Borrowed(run), level, Some(1.0))
     }
 
     /// The same predictor with all the run's draws, and with no first-order step unless the run has the local component.
     /// It is many times slower.
     pub fn with_all_draws(self) -> Result<Self> {
-        let mut all = Self::of(self.run, self.level, true)?;
+        let mut all = Self::of(self.run, self.level, None)?;
         all.members
             .iter_mut()
             .zip(self.members)
@@ -199,13 +210,15 @@ impl<'a> Predictor<'a> {
         self.outputs.iter_mut().chain(&mut self.stages).try_for_each(|own| own.each(change))
     }
 
-    fn of(run: RunRef<'a>, level: f64, all_draws: bool) -> Result<Self> {
+    /// It takes this `share` of the usual draws, or without one all the run's draws.
+    fn of(run: RunRef<'a>, level: f64, share: Option<f64>) -> Result<Self> {
         let beyond_weights = run.get().beyond_weights();
         let members = run.get().members.par_iter().enumerate().map(|(place, (weight, member))| {
-            Ok((*weight, MemberPredictor::new(member.clone(), place, weight.max(beyond_weights[0][place]), all_draws)?))
+            let own = share.unwrap_or(1.0) * weight.max(beyond_weights[0][place]);
+            Ok((*weight, MemberPredictor::new(member.clone(), place, own, share.is_none())?))
         });
         let members = members.collect::<Result<_>>()?;
-        let of = |own: &Arc<Run>| Self::of(RunRef::Shared(own.clone()), level, all_draws);
+        let of = |own: &Arc<Run>| Self::of(RunRef::Shared(own.clone()), level, share);
         let outputs = run.get().several().iter().flat_map(|joint| &joint.outputs).map(of).collect::<Result<_>>()?;
         let stages = run.get().hurdle().and(run.get().joint.as_ref()).into_iter().flat_map(|joint| &joint.outputs[1..]);
         let stages = stages.map(of).collect::<Result<_>>()?;
@@ -218,6 +231,7 @@ impl<'a> Predictor<'a> {
             run,
             hot_deck: OnceLock::new(),
             hidden: OnceLock::new(),
+            explainer: OnceLock::new(),
             undecided: None,
         }
         .with_level(level)

@@ -52,7 +52,12 @@ impl Thinning {
         let held_out: Vec<&Probe> = probes.iter().step_by(HELD_OUT).collect();
         let seen: Vec<&Probe> = probes.chunks(HELD_OUT).flat_map(|some| &some[1..]).collect();
         let choose = |probes: &[&Probe], count: usize| match count <= MAX_HERDED {
-            true => herded(probes, &thinned(values.len(), chains, CANDIDATES), count),
+            true => {
+                let candidates = thinned(values.len(), chains, CANDIDATES);
+                let feature = |i: usize, j: usize| probes[j / 2].features(candidates[i])[j % 2];
+                let chosen = herded(&Mat::from_fn(candidates.len(), 2 * probes.len(), feature), count);
+                chosen.into_iter().map(|index| candidates[index]).collect()
+            }
             false => thinned(values.len(), chains, count),
         };
         let least = ((weight * least_draws(values.len()) as f64).round() as usize).max(MIN_MEMBER_DRAWS);
@@ -105,14 +110,12 @@ fn errors(probes: &[&Probe], draws: &[usize]) -> [f64; 2] {
     squares.map(f64::sqrt)
 }
 
-/// So many of the `candidates`, whose features nearly cancel. Each in turn is the one that leaves their sum shortest.
-fn herded(probes: &[&Probe], candidates: &[usize], count: usize) -> Vec<usize> {
-    let features =
-        Mat::from_fn(candidates.len(), 2 * probes.len(), |i, j| probes[j / 2].features(candidates[i])[j % 2]);
+/// The indices of `count` rows of `features` that nearly cancel, in rising order. Each in turn is the row that leaves the sum shortest.
+pub(super) fn herded(features: &Mat<f64>, count: usize) -> Vec<usize> {
     // What taking each candidate would add to the squared length of the sum.
     let mut growths: Vec<f64> = features.row_iter().map(|row| row.squared_norm_l2()).collect();
     let products = |index: usize| times(features.as_ref(), &features.row(index).iter().copied().collect::<Vec<_>>());
-    let mut free: Vec<usize> = (0..candidates.len()).collect();
+    let mut free: Vec<usize> = (0..features.nrows()).collect();
     let mut chosen = Vec::new();
     for step in 0..count * (1 + EXCHANGES) {
         if step >= count {
@@ -125,7 +128,7 @@ fn herded(probes: &[&Probe], candidates: &[usize], count: usize) -> Vec<usize> {
         chosen.push(free.swap_remove(best));
     }
     chosen.sort_unstable();
-    chosen.into_iter().map(|index| candidates[index]).collect()
+    chosen
 }
 
 #[cfg(test)]
