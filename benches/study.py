@@ -1,4 +1,4 @@
-"""Tests the paper's claims on simulated data. Draws the plots in docs/study/ and prints the tables of docs/study.md."""
+"""Tests the paper's claims on simulated data. Draws the plots in docs/study/ and prints their numbers."""
 
 import argparse
 import json
