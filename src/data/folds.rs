@@ -1,4 +1,7 @@
 //! Which rows are held out together. No seed of the fit takes part, so all fits of a table share their folds.
+//!
+//! Each fold gets its share of a rare event and of any far responses. Copies of a row stay in one fold. Only the
+//! inputs' ranges, ranks, far values and rare levels come from all the rows; a member learns all else without its fold.
 
 use std::hash::{DefaultHasher, Hasher};
 

@@ -1,4 +1,9 @@
 //! How a training table was read, so that later rows are read alike. The serialised names are part of a run's format.
+//!
+//! What a new file says itself comes first, the schema settles what that file leaves open, and a contradiction is an
+//! error. A number such as 7.500 takes the training file's decimal mark only under the same separator, and if its size
+//! then suits the column. Two-digit years take the century nearest to the training dates. A time without a zone takes
+//! the training rows' zone, which is an error if they had several offsets and no zone's name.
 
 use std::collections::BTreeMap;
 use std::fmt;

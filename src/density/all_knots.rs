@@ -3,6 +3,8 @@
 //! The sums over the rows are then functions of K = k(Z, Z) alone, so no pass is needed, and a gradient costs n³
 //! operations in place of about ten times that. Both formulas here are off by the jitter, against a noise variance that
 //! is at least a hundred times larger. They only shape proposals.
+//!
+//! Repeated rows still need a pass for the accept step, and so do the gradients where σ²/α is tiny beside the repeats.
 
 use std::collections::HashMap;
 

@@ -2,6 +2,11 @@
 //!
 //! At a point x a node has the Nyström variance 1 − ‖L⁻¹k(Z, x)‖². To first order it adds that much times the squared
 //! slope of f in the node's value to the variance of f. So a node that f does not depend on counts for nothing.
+//!
+//! What the knots really miss is part of the left-out rows' errors. So where the Nyström variance of f is k > 1 times
+//! their mean square, predictions take a node's variance r as r/k + (1 − 1/k) r², which lowers it near the data only.
+//! On a large table most of r can be the jitter's, magnified by a steep later layer. The rows pin down what the jitter
+//! blurs, so that part is first scaled down, until it adds no more than f's own posterior variance.
 
 use super::{DIFFERENCE_STEP, Factored, FactoredNode, Forward};
 use crate::compute::cpu::Gram;

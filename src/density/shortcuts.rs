@@ -3,6 +3,10 @@
 //!
 //! The rules weigh a shortcut's change in f, over all the rows, against the noise. A change whose sum of squares is
 //! e · σ²/α costs a trajectory about e nats.
+//!
+//! float32 gives out on large tables because L⁻¹ magnifies each row's rounding by up to one over the root of the
+//! jitter, and the rows' errors add up as √n. The limits were measured with the CPU's float32. WGSL allows a card a few
+//! more units of rounding, which would cost only acceptance.
 
 use super::Target;
 use crate::compute::{Network, Precision, Shortcuts};

@@ -268,7 +268,7 @@ fn the_accept_step_is_precise_on_every_device() {
 }
 
 #[test]
-#[ignore = "takes minutes on a software adapter; docs/performance.md has the command"]
+#[ignore = "takes minutes on a software adapter; CONTRIBUTING.md has the command"]
 fn the_accept_step_is_precise_at_a_million_rows() {
     let (data, model, state) = fitted(1_000_000, 20, 5e-5);
     let squares = plain::long_function(&model, &state, &data.x).iter().zip(&data.y).map(|(f, y)| (y - f).powi(2)).sum();

@@ -1,4 +1,9 @@
 //! Keeps the compressed likelihood up to date in warm-up, and decides whether the draws take it.
+//!
+//! Warm-up follows coresets without correction, so its iterations cost the same however many rows there are. A few
+//! corrected iterations end it. Their log ratios Δ give the share that would be accepted in equilibrium, as the mean of
+//! 2/(1 + e^|Δ|); the share that is accepted would flatter a poor coreset while the chains still climb. If that share
+//! is too low, or a chain stalls early among the draws, `auto` starts warm-up again without compression.
 
 use std::sync::Arc;
 

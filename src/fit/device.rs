@@ -1,4 +1,9 @@
 //! Chooses the device, and says which it is.
+//!
+//! `auto` races the CPU against a hardware GPU on an iteration's passes, at the fit's own size and precision. It skips
+//! the race if the CPU needs less time than a GPU's round trips would. Adapters are tried in turn, discrete before
+//! integrated before software. A card earns a budget by the power of two by which its remembered rates beat eight
+//! cores, so the same command earns the same budget again.
 
 use std::sync::{Arc, OnceLock};
 

@@ -1,5 +1,9 @@
 //! Gives a member its linear part, and its categories of many levels their intercepts. Both follow from its rows and its chains' starts,
 //! so no checkpoint holds them.
+//!
+//! The part is fitted before the search, and once more to what the deep part leaves. The chains then see its
+//! leave-one-out residuals, or under a link an offset. The deep fit takes the part's own doubt for noise, so
+//! predictions take that doubt out of σ again.
 
 use super::prepare::Prepared;
 use crate::data::{ColumnMap, RESPONSE_REACH, spans};

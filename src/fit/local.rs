@@ -1,4 +1,11 @@
 //! Learns the local component from the deep fit's residuals.
+//!
+//! The component is fitted after f. It could instead enter the likelihood, as noise that is correlated within tiles of
+//! neighbouring rows. That needs a first fit for the metric, makes every gradient dearer, and breaks the closed form
+//! for leaving one row out; in a trial the chains mixed no better.
+//!
+//! It is learnt on rows that have near neighbours, so deep in a gap its intervals are too wide. Leaving out whole
+//! blocks mends that, but raises the error elsewhere, because the deep fit has seen those blocks.
 
 use std::sync::Arc;
 

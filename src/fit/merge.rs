@@ -1,4 +1,9 @@
 //! Pools several runs of one table: the chains of one model, or the members of ensembles.
+//!
+//! Predictions, R-hat, ESS and importance come from all the chains. Structures, depth probabilities and leave-one-out
+//! are the means of the runs' own figures, weighted by their chains. Held-out figures, the checks and the local
+//! component's parameters are the first run's. Chains keep equal weights: stacking them gains nothing
+//! (`benches/run seeds`).
 
 use std::sync::Arc;
 

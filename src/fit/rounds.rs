@@ -1,5 +1,14 @@
 //! Spends a fit's work in rounds, as successive halving does. Each round takes the run so far, fits more members, weighs the
-//! recipes again on the held-out rows, and drops those of no weight. docs/ensemble.md gives the rules.
+//! recipes again on the held-out rows, and drops those of no weight. docs/ensemble.md lists the rounds.
+//!
+//! Each member predicts its fold alone, with the local component's noise, and with the whole component; a richer form
+//! has to gain clearly. Varying noise is not tried where the error is small beside the response's spread: such an error
+//! is mostly a small member's misfit, which a larger member should see. A member that grows, or gains a layer, starts
+//! from the smaller member of its fold. A member that takes its fold in keeps its maps, knots, reach and local
+//! parameters, so it stays the member that was judged.
+//!
+//! On the way to one posterior, only the rounds of recipes and noise run, on the CPU and whatever the seed is. They try
+//! neither ranked inputs nor a regression on 0 and 1.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,4 +1,8 @@
 //! When the draws are enough. It looks at the kept draws alone, so a resumed fit stops where an unbroken one does.
+//!
+//! Where chains mix, the ESS grows with the draws and R-hat² − 1 falls as one over them. That forecast says whether
+//! convergence is out of reach, and gives the progress bar its time. f is the same whichever copy of an input is
+//! active, so once inputs have exchanged roles the draws also wait for the chains to agree on which are active.
 
 use rayon::prelude::*;
 

@@ -1,4 +1,10 @@
 //! Fits a model and its rows into a time limit beforehand, where cutting the stages short would leave nothing usable.
+//!
+//! Without time for the search, the fit takes a quick fit's model and chains. Without time for enough iterations on all
+//! the rows, it takes a random part of them. Later stages each have a share of the time: warm-up leaves iterations out,
+//! the last coreset gets fewer anchors, importance and cross-validation take fewer draws, and the local component fewer
+//! rows. A fit always reads and screens the table, makes one iteration on each subset, and keeps a few draws, so it can
+//! overrun. A limit that never binds changes nothing.
 
 use super::plan::{Plan, TIMED_ITERATIONS};
 use super::work::{ONE_CORE, likely_iteration_work, search_work};

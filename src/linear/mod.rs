@@ -1,4 +1,5 @@
-//! The linear part: slopes, random intercepts and terms in time, with a Gaussian posterior. docs/linear.md gives the model.
+//! The linear part: slopes, random intercepts and terms in time, with a Gaussian posterior. docs/extensions.md gives
+//! the model.
 //!
 //! It reads the model's inputs, and does not hold far ones. The serialised form is part of the run's format.
 

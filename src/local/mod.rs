@@ -1,5 +1,13 @@
 //! The local component: a Matérn process r for the fine structure that the deep fit leaves, kriged from the nearest
-//! training rows. docs/model.md gives the mathematics.
+//! training rows. docs/extensions.md gives the model.
+//!
+//! The kernel is a sum of Matérn kernels of smoothness 1/2, 3/2 and 5/2, and a nugget. With g the shrunk f, a draw's
+//! mean is g(x) + wᵀ(y − g) over the neighbours, with kriging weights w. The variance is that of this sum over the
+//! draws, plus the kriging variance, so f's doubt is counted once. The variances of r and of the noise are multiplied
+//! by a + b times the mean square of the neighbours' whitened residuals.
+//!
+//! For importance, r at each point goes without its nearest row, so that a row's own noise is no effect. The roughest
+//! kernel has no derivative, and counts as noise in a slope's sd.
 
 mod holdout;
 mod kriging;

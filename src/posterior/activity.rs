@@ -1,4 +1,7 @@
 //! What goes beside an input's probability of being active: its Monte Carlo error, and what it was before any response was seen.
+//!
+//! The prior treats the model's inputs alike, so one estimate serves them all, from importance-weighted draws with a
+//! few knots. A category counts once for each of its indicators.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -2,6 +2,10 @@
 //!
 //! The loss is the logarithm of the root mean square error, less a multiple of the mean log density. The density alone would
 //! let a member with a wild mean keep its weight, and the error alone ignores the intervals.
+//!
+//! The weights are means over Bayesian bootstraps of greedy selection (Caruana and others, 2004), and a small weight
+//! becomes 0. A recipe's members share its weight equally. Where one recipe takes the response as counts, all are
+//! scored by the probability of the rounded response.
 
 use rand_distr::{Distribution, Exp1};
 use rayon::prelude::*;

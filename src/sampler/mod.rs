@@ -1,5 +1,5 @@
 //! The Markov chain: its moves, the warm-up that tunes them, and the annealing that weighs depths.
-//! docs/model.md says why each move is valid.
+//! docs/sampler.md says why each move is valid.
 
 pub mod adapt;
 pub mod chain;

@@ -2,6 +2,10 @@
 //!
 //! They are no part of a sweep. A coreset cannot tell near copies apart as all the rows do, so under compression they
 //! follow the correction. And the search and annealing go without them.
+//!
+//! An input that only several others together can replace has no move of its own, and nor have the cycles of two copies
+//! that differ in phase. Where the fit averages now two noisy copies and now three, no one mass matrix suits all those
+//! states, and trajectories diverge more often.
 
 use rayon::prelude::*;
 

@@ -1,4 +1,13 @@
 //! Compares depths and widths on the first rows, and takes the best on to more.
+//!
+//! The hidden layer starts with one node more than there are active inputs. Nodes that hardly add to the collapsed
+//! likelihood are pruned. A layer that is then narrow may well converge, so it gets a longer search, with longer
+//! trajectories and more knots. If it predicts no worse than the shallow model, backward elimination goes on until the
+//! wider model predicts left-out rows better. On a large table that is tried again on the largest subset, because a
+//! spare node can keep the chains apart.
+//!
+//! Under `--depth 2` or more the search is still for one layer. Each further layer is as wide, and starts by passing
+//! the layer before it on. A range of depths, and a fit without noise, start each depth from the pilot.
 
 use rayon::prelude::*;
 

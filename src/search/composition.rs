@@ -1,7 +1,12 @@
 //! The further search for a composition: many starts from single inputs, nodes that start afresh, and more hidden layers.
 //!
 //! A pilot sees little of a hard composition, so the starts that follow it often end in noise. And a chain that has folded an
-//! inner function onto itself never unfolds it. docs/defaults.md gives the rules.
+//! inner function onto itself never unfolds it.
+//!
+//! A plain fit that is not quick searches further, and so does a member that leaves structure behind. First, chains
+//! start with a linear node in each of several inputs, and successive halving by σ leaves one. The search ends unless
+//! that fit is far ahead of the pilot. Then rivals of the best fit each lose one node, for linear nodes in that node's
+//! two main inputs, until left-out rows stop gaining. Last, a second layer is tried on a narrow first layer.
 
 use rand::seq::SliceRandom;
 

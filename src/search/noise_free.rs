@@ -1,4 +1,10 @@
 //! A response without noise: whether a table has one, and where the chains that interpolate it start.
+//!
+//! `--noise auto` looks for a lack of noise only with enough rows for each active input, few inputs, no time, a
+//! response that has no far value and is not all whole numbers, and no flag that sets the knots or the noise.
+//! Coordinate ascent on the exact marginal likelihood picks τ among 1/√n, 1/(d√n) and 1/(d²√n). A hidden layer stays if
+//! Laplace's approximation to the evidence gains. It gets a larger nugget, since a smaller one rings at a jump. The
+//! jitter is so small that such a fit runs on the CPU.
 
 use rayon::prelude::*;
 

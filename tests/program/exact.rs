@@ -128,7 +128,7 @@ fn depth_and_width() {
 }
 
 #[test]
-#[ignore = "takes many minutes on a software adapter; docs/checks.md has the command"]
+#[ignore = "takes many minutes on a software adapter; CONTRIBUTING.md has the command"]
 fn every_table_on_every_device() {
     for case in cases() {
         for device in [CPU, GPU, GPU_WITHOUT_FLOAT64] {

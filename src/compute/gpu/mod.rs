@@ -1,6 +1,10 @@
 //! The passes on a GPU. The rows stay on the device; each phase of a pass is one round trip for a group of chains.
 //!
 //! shaders/common.wgsl defines quad, chunk, slab, band, page, plane and slot.
+//!
+//! A leapfrog step takes two round trips, or three under a likelihood that is not Gaussian, and their size does not
+//! grow with the rows. Many chains move in two groups, so that one group's Cholesky work overlaps the other's passes.
+//! Neither the tiles nor the other chains change any bit of a chain's sums.
 
 mod adapter;
 mod card;

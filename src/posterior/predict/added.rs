@@ -1,4 +1,7 @@
 //! What is added to a member's deep part and local component: its linear part, and the doubt about inputs far beyond their range.
+//!
+//! The deep part holds a far input a little beyond its range, and adds what that changes to the spread. Its mean is
+//! moved back toward the response's range by at most its own sd.
 
 use rayon::prelude::*;
 

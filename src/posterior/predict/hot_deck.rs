@@ -1,4 +1,6 @@
 //! Finds the donors of rows that lack an input: the training rows that are most like them.
+//!
+//! Rows are alike if they are near in the few inputs that are most correlated with the missing one.
 
 use std::borrow::Cow;
 use std::ops::Range;

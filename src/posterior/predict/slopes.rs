@@ -1,4 +1,7 @@
 //! The gradient of f in its inputs.
+//!
+//! For the most important inputs, a slope's sd includes the Nyström variance of each node's slope. It leaves out how a
+//! hidden residual moves the later layers' slopes.
 
 use std::ops::Range;
 

@@ -1,5 +1,12 @@
 //! The compressed likelihood: a few weighted rows with made-up responses, whose log likelihood is nearly that of all the
 //! rows wherever the posterior has mass. It only shapes proposals, so a poor one costs acceptance and nothing else.
+//!
+//! It is fitted to anchors, which are states that the chains have visited. `herding` matches the curvature there, and
+//! `responses` the gradient. The sum of squares that it lacks is kept as a constant, so σ has its posterior too.
+//!
+//! Its curvature is Gauss–Newton's, which leaves out the sum of the residuals times f's second derivatives. That sum
+//! grows as the root of the rows for noise, but as the rows do for a pattern. This is the likely reason why chains can
+//! stall where the deep fit leaves a pattern.
 
 mod herding;
 mod responses;

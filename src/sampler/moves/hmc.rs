@@ -2,6 +2,9 @@
 //!
 //! Leapfrog is reversible and preserves volume under any gradient that depends on the position alone, so the gradients
 //! may be as rough as float32 makes them. Only the density that ends the trajectory is precise.
+//!
+//! Each trajectory's step is the tuned one times a random factor, which is now and then small. That frees a chain from
+//! a place that is stiffer than any that warm-up saw.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,4 +1,8 @@
 //! Warm-up: growing subsets of the rows, the mass matrices and the step sizes. All adaptation happens here.
+//!
+//! The mass matrix is a running mean of the Gauss–Newton curvature, blended with the covariance of the gradients along
+//! the trajectories, which shows walls that the curvature at a few states misses. The step size follows Robbins–Monro,
+//! toward a lower acceptance rate the shorter the step, and ends between the chain's own and the chains' median.
 
 mod restart;
 pub mod schedule;

@@ -1,4 +1,7 @@
 //! Finds the cycles along an input. Each gives the model a sine and a cosine, on which it can learn any periodic shape.
+//!
+//! A cycle is a peak in the periodogram of what a polynomial fit leaves. The peak has to be beyond chance, to stand out
+//! from the frequencies around it, and to last over the input's whole range.
 
 use crate::periodogram::Periodogram;
 use crate::stats::quantile;

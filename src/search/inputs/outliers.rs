@@ -1,4 +1,6 @@
 //! Finds an input's lone far values, such as a code for a missing one.
+//!
+//! A far value that many rows have, such as a 0, counts as data instead, unless it is all nines.
 
 use crate::data::Transform;
 use crate::stats::distinct;

@@ -1,4 +1,7 @@
 //! Chooses the monotone transform of an input whose range is mostly empty.
+//!
+//! The transform is asinh((x − origin)/width), with the origin and the width that spread the values most evenly. The
+//! input stays linear if a quadratic in x then fits the response clearly better.
 
 use faer::Mat;
 

@@ -1,4 +1,10 @@
-//! How a member takes the response: its likelihood, its transform and its kind of noise. docs/responses.md gives the rules.
+//! How a member takes the response: its likelihood, its transform and its kind of noise.
+//!
+//! Under a link, η = centre + unit · f, and f is clipped. For yes or no the centre is the whole table's log odds, with
+//! a wide range on each side. For counts the range is that of log((y + ½)/exposure), extended downward if there are
+//! zeros. Poisson stays unless the negative binomial gains on left-out rows. Under Student-t noise the scale leaves out
+//! far responses, so that a typo squeezes nothing. `--noise SD` and `--noise-column` mean Gaussian noise on the
+//! response itself. fit/recipes.rs says which ways are tried.
 
 mod first;
 mod noise;

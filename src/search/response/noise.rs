@@ -2,6 +2,9 @@
 //!
 //! A pilot on their logarithms finds the inputs and the bandwidths. Fisher scoring then fits the logarithm of the variance
 //! as a Gaussian process, and Laplace's approximation to the evidence picks its amplitude and a common factor of the bandwidths.
+//!
+//! The variance keeps to the range that it has on those rows, and that range is bounded. Rows without any noise, as at
+//! a floor of 0, would otherwise pin f so tightly that no chain could move.
 
 use std::sync::Arc;
 
