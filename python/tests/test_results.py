@@ -141,3 +141,14 @@ def test_hidden_nodes_and_comparisons():
     assert abs(loo.elpd_loo - 150 * deep.summary()["validation"]["log_density"]) < loo.se
     assert arviz.compare(draws).index[0] == "deep"
     assert arviz.plot_ppc(draws["deep"], num_pp_samples=5).get_lines()
+
+
+def test_explanations_add_up_and_have_the_fields_of_shap(raw, model):
+    X, y = raw
+    found = model.explain(X[:3])
+    assert found.values.shape == found.error_std.shape == found.data.shape == (3, len(found.feature_names))
+    assert np.allclose(found.base_values + found.values.sum(axis=1), model.predict(X[:3]), rtol=1e-9)
+    classifier = DHGPClassifier(**TINY).fit(X, pd.qcut(y, 3, labels=["a", "b", "c"]))
+    found = classifier.explain(X[:2])
+    assert found.output_names == ["a", "b", "c"]
+    assert np.allclose(found.base_values + found.values.sum(axis=1), classifier.predict_proba(X[:2]), rtol=1e-9)

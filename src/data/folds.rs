@@ -22,6 +22,8 @@ const IN_NO_FOLD: u8 = u8::MAX;
 #[derive(Clone, Debug)]
 pub struct Folds {
     of_rows: Vec<u8>,
+    /// The rows of the table that they were dealt from, of which a hurdle's stage has only a part.
+    pub dealt_from: usize,
     /// For each fold, the rows to predict in a random order, each with its cluster: its block, or the first of its copies.
     pub predicted: Vec<Vec<(usize, usize)>>,
 }
@@ -55,7 +57,7 @@ impl Folds {
             let own = order.iter().filter(|&&row| usize::from(of_rows[row]) == fold);
             own.take(MAX_ROWS).map(|&row| (row, cluster(row))).collect()
         };
-        Self { predicted: (0..count).map(predicted).collect(), of_rows }
+        Self { predicted: (0..count).map(predicted).collect(), of_rows, dealt_from: table.rows() }
     }
 
     /// Those of the table that has only these `rows`, which rise. A fold that has none of them goes.
@@ -64,7 +66,7 @@ impl Folds {
         let all = self.predicted.iter().map(|fold| Vec::from_iter(fold.iter().filter_map(kept)));
         let (folds, predicted): (Vec<u8>, _) = (0..).zip(all).filter(|(_, own)| !own.is_empty()).unzip();
         let fold = |&row: &usize| folds.binary_search(&self.of_rows[row]).map_or(IN_NO_FOLD, |fold| fold as u8);
-        Self { of_rows: rows.iter().map(fold).collect(), predicted }
+        Self { of_rows: rows.iter().map(fold).collect(), predicted, ..*self }
     }
 
     /// The `table`'s rows outside a fold in rising order, thinned to at `most` so many. Under a category of very many levels, the rows

@@ -87,6 +87,7 @@ impl Fitter<'_> {
         if ends.is_empty() {
             return self.output(table.clone(), spec, whole, span);
         }
+        let (first, all) = (self.count, span);
         let span = |index: usize| share_of(span, index, ends.len() + 2);
         self.whole.stands_alone = self.count == 0 && span(ends.len() + 1)[1] == 1.0;
         let whole =
@@ -114,6 +115,12 @@ impl Fitter<'_> {
             stage_rows.push(rows);
         }
         Ok(match hurdle::weighed(table, &ends, &outputs, &stage_rows)? {
+            // A stage that an update searched for again has held out other rows than the rest, so all are fitted anew.
+            None if earlier.is_some_and(|own| own.hurdle().is_some()) => {
+                self.whole.finished.truncate(first);
+                self.count = first;
+                self.with_hurdle(table, spec, None, all)?
+            }
             None => Arc::unwrap_or_clone(outputs.swap_remove(0)),
             hurdle => {
                 Run::of_outputs(Joint { outputs, classes: None, hurdle, rows: table.rows(), effort: spec.effort })

@@ -109,7 +109,8 @@ pub fn postprocess(fitted: &Fitted, estimator: &Importance, responses: &Response
         }
         let scores: Vec<f64> = left_out.iter().map(|row| row.score).collect();
         // The constant mean and the amplitude are fitted too.
-        let inflation = target.model.interpolates().then(|| calibrate(&mut left_out, active + 2));
+        let inflation =
+            target.model.interpolates().then(|| calibrate(&mut left_out, active + 2, last.shape.depth() > 0));
         let in_units = CheckedRow::all(&left_out, scaling, target.model.likelihood, responses, checked.start);
         let validation = Validation::of_left_out(&left_out, &in_units, scaling, target.model.likelihood);
         let densities = in_units.iter().filter(|_| !spec.is_short()).map(|row| LeftOut {

@@ -202,16 +202,20 @@ impl<'a> Menu<'a> {
     }
 
     /// The leading recipe under a larger τ. The usual one asks for strong evidence, which many inputs or few rows may not give.
-    pub fn larger_tau(&self, run: &Run, rows: usize) -> Option<Recipe> {
+    pub fn larger_tau(&self, run: &Run, rows: usize) -> Option<Vec<Recipe>> {
         let rules = self.spec.tuning.ensemble;
         let is_open = self.spec.tau == Tau::Auto && !self.spec.is_plain();
         let leading = Recipe { larger_tau: true, local: None, ..run.leader().record.recipe.filter(|_| is_open)? };
         if run.scaling().inputs.len() >= rules.many_inputs {
-            return Some(leading).filter(|own| own.linear != LinearRole::Alone);
+            return (leading.linear != LinearRole::Alone).then(|| vec![leading]);
         }
         let linear = if self.spec.linear == Linear::Yes { LinearRole::Added } else { LinearRole::None };
         let shallow = Recipe { depth: leading.depth.map(|_| 0), linear, keeps_inputs: false, ..leading };
-        (run.is_ensemble() && rows <= rules.few_rows && self.time.is_none()).then_some(shallow)
+        let all = match self.others.contains(&ResponseKind::Labels) {
+            true => [ResponseKind::AsAsked, ResponseKind::Labels].map(|response| Recipe { response, ..shallow }).into(),
+            false => vec![shallow],
+        };
+        (run.is_ensemble() && rows <= rules.few_rows && self.time.is_none()).then_some(all)
     }
 
     /// The leading recipe, if its member leaves structure behind, no shallow one explains much, and the flags leave the architecture to the search.

@@ -125,6 +125,7 @@ fn first_round(trials: &Trials) -> Result<Option<Run>> {
     let is_smooth =
         shallow.filter_map(|member| member.record.unexplained()).any(|left| left < spec.tuning.compose.smooth);
     let line = best_line(&stack.rows, &entries).map(|line| &entries[line].forecasts).map(|own| LineScore {
+        first: 0,
         rows: own.len(),
         rmse: saturated(rmse(&stack.rows, own)),
         log_density: saturated(log_density(&stack.rows, own)),
@@ -153,7 +154,7 @@ fn noise_round(trials: &Trials, run: &Run, rate: f64) -> Result<Run> {
         size_varies(&points, &errors(rows, &mixture(entries)))
     };
     let mut recipes = trials.menu.of_noise(run, asks_errors, || !may_grow_out && varies());
-    recipes.extend(trials.menu.larger_tau(run, trials.table.rows()).filter(|_| asks_errors));
+    recipes.extend(trials.menu.larger_tau(run, trials.table.rows()).filter(|_| asks_errors).unwrap_or_default());
     recipes.extend(trials.menu.with_linear(run).filter(|_| trials.is_ensemble));
     with_recipes(trials, run, &recipes, &[], rate, if trials.is_ensemble { Round::Growth } else { Round::Done })
 }

@@ -93,7 +93,7 @@ pub fn carry(run: &Run, table: &Table, spec: &Spec, observer: &mut dyn FnMut(Eve
     let spec = &Spec::new(Options::clone(spec), checkpoint.asked.as_ref().and_then(|asked| asked.recipe));
     let record = &run.leader().record;
     let is_quick = !record.model.interpolates() && !spec.is_one_posterior();
-    if is_quick && table.rows() <= spec.tuning.update.few_rows {
+    if is_quick && table.folds.as_ref().map_or(table.rows(), |folds| folds.dealt_from) <= spec.tuning.update.few_rows {
         return Ok(Start { spec: spec.clone(), so_far: None, warm: None, stack: None });
     }
     let noise = if record.scaling.response_model.noise_free { Noise::Known(0.0) } else { spec.noise };
@@ -174,6 +174,7 @@ fn with_new_rows(run: &Run, stack: &Stack, table: &Table) -> Result<Stack> {
     }
     let event = run.scaling().response_model.event;
     stack.rows.splice(..0, rows.iter().map(|&row| held_out(table, event, row, row)));
+    stack.line.iter_mut().for_each(|line| line.first += rows.len());
     stack.later_rows.splice(..0, later.iter().map(|&row| held_out(table, event, row, 0)));
     Ok(stack)
 }

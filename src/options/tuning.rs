@@ -39,8 +39,19 @@ options! {
         local: LocalOptions = LocalOptions::DEFAULT,
         interpolation: InterpolationOptions = InterpolationOptions::DEFAULT,
         update: UpdateOptions = UpdateOptions::DEFAULT,
+        rare: RareEventOptions = RareEventOptions::DEFAULT,
         /// Whether cross-validation caps the Nyström variance by the left-out rows' errors, as predictions do.
         cap_nystrom_variance: bool = true,
+    }
+
+    /// The prior of a response of yes or no whose events are few and rare.
+    struct RareEventOptions {
+        /// Events are rare below this share of the rows, and few up to this count.
+        share: f64 = 0.05,
+        events: f64 = 25.0,
+        /// The first layer's τ is then this, but no more than leaves about this many inputs unshrunk.
+        tau: f64 = 0.5,
+        inputs: f64 = 5.0,
     }
 
     /// How long a fit goes on.

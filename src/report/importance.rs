@@ -42,7 +42,7 @@ pub fn section(summary: &Summary, ranked: &Ranked, threshold: f64) -> Result<Mar
     };
     let caption = format!(
         "Each input's total effect and its 95% interval: how much the prediction changes when that input alone is taken from \
-         another row, beside the response's variance. The darker part of a bar is its main effect, and the rest comes with other \
+         another row, beside the response's variance. The stronger part of a bar is its main effect, and the rest comes with other \
          inputs. Among correlated inputs a total effect can exceed 1. Grey ones are probably below {threshold}.{part}"
     );
     let table = html! {

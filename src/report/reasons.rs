@@ -36,7 +36,7 @@ pub fn section(run: &Run) -> Result<Markup> {
         }
     }
     let caption = "How far each input's value moves the prediction of some training rows from that of the average row, as Shapley \
-                   values. `dhgp predict --explain-out` gives them for any row.";
+                   values. The flag --explain-out of dhgp predict gives them for any row.";
     Ok(super::section("Why these predictions", caption, &plots))
 }
 

@@ -5,7 +5,7 @@ use crate::data::{RESPONSE_REACH, Rows, Scaling};
 use crate::error::Result;
 use crate::knots::{self, Bounds};
 use crate::model::{Likelihood, Model, Shape, Span, State};
-use crate::options::{Knots, Size, Spec};
+use crate::options::{Knots, Size, Spec, Tau};
 use crate::setting::Setting;
 use crate::stats::sd;
 
@@ -28,6 +28,16 @@ pub struct SearchSpace {
     distinct: usize,
 }
 
+/// The least τ for responses `y` of two levels. A few rare events cannot show that an input is idle, so the usual τ alone would switch
+/// all the inputs off, and give narrow intervals around a constant. It fades with more events.
+fn rare_event_tau(y: &[f64], inputs: usize, spec: &Spec) -> f64 {
+    let rules = spec.tuning.rare;
+    let like_first = y.iter().filter(|&&own| own == y[0]).count();
+    let events = like_first.min(y.len() - like_first) as f64;
+    let tau = (rules.inputs / inputs as f64).min(rules.tau) * (rules.events / events).min(1.0).powi(4);
+    if events < rules.share * y.len() as f64 { tau } else { 0.0 }
+}
+
 impl SearchSpace {
     /// A `likelihood` takes the place of the Gaussian that the options mean.
     pub fn new(spec: &Spec, scaling: &Scaling, data: &Rows, likelihood: Option<Likelihood>) -> Result<Self> {
@@ -37,6 +47,9 @@ impl SearchSpace {
         let unit = scaling.response.unit * scaling.response_model.given_variance(None).sqrt();
         let mut setting = Setting::new(spec, &names, rows, unit)?;
         setting.model.likelihood = likelihood.unwrap_or(setting.model.likelihood);
+        if spec.tau == Tau::Auto && !spec.is_plain() && scaling.response_model.event.is_some() {
+            setting.model.tau[0] = setting.model.tau[0].max(rare_event_tau(&data.y, names.len(), spec));
+        }
         if spec.depth == Size::Auto {
             setting.depth.low = 0;
         }

@@ -44,6 +44,8 @@ pub struct HeldOut {
 /// The figures of a linear model on held-out rows.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct LineScore {
+    /// Where those rows begin among the stack's, and their number.
+    pub first: usize,
     pub rows: usize,
     pub rmse: f64,
     pub log_density: f64,
@@ -130,7 +132,7 @@ pub struct Stack {
     /// Whether the held-out rows showed no fault in a linear part alone, when it was last among the entries.
     #[serde(default)]
     pub is_linear: bool,
-    /// How the best linear part alone predicted the first round's rows, which are the first of `rows`.
+    /// How the best linear part alone predicted the first round's rows.
     #[serde(default)]
     pub line: Option<LineScore>,
     /// The members that have been fitted, those that were dropped included.

@@ -17,7 +17,8 @@ use crate::random::{Purpose, stream};
 use crate::stats::{log_mean_exp, mean, variance};
 
 /// The share of the variance between the draws that is moved within each, as in a kernel density estimate (Liu and West, 2001).
-/// With noise, draws alone would put no improvement at all beyond the best of them.
+/// With noise, draws alone would put no improvement at all beyond the best of them. Near a row that will be run, only the variance of
+/// the difference from that row counts, or a batch would take the same row again and again.
 const SMOOTHING: f64 = 0.1;
 
 pub struct Improvement {
@@ -34,6 +35,8 @@ struct Fantasy {
     scores: Vec<f64>,
     /// The most that the sign times f is, there and at the training rows.
     best: f64,
+    /// The sign times f at each of those rows, less that.
+    gains: Vec<f64>,
 }
 
 /// log E max(0, z + ε) for a standard normal ε.
@@ -60,8 +63,9 @@ impl Improvement {
                 times(factor.lower(), &scores).into_iter().zip(&taken.means).map(|(residual, mean)| mean + residual);
             let gains = f.chain(trained.means.iter().copied()).map(|f| sign * f);
             let worst = gains.clone().fold(f64::INFINITY, f64::min);
-            let best = gains.zip(eligible).filter(|own| *own.1).fold(worst, |best, (gain, _)| best.max(gain));
-            Ok(Fantasy { taken, factor, scores, best })
+            let best = gains.clone().zip(eligible).filter(|own| *own.1).fold(worst, |best, (gain, _)| best.max(gain));
+            let gains = gains.take(scores.len()).map(|gain| gain - best).collect();
+            Ok(Fantasy { taken, factor, scores, best, gains })
         };
         Ok(Self { sign, draws: trained.iter().zip(taken).enumerate().map(fantasy).collect::<Result<_>>()? })
     }
@@ -83,9 +87,14 @@ impl Improvement {
         let point = |i: usize| {
             let gains: Vec<f64> = draws.iter().map(|draw| draw[i][0]).collect();
             let (centre, spread) = (mean(&gains), variance(&gains));
+            let apart = |row: usize| {
+                variance(&Vec::from_iter(gains.iter().zip(&self.draws).map(|(own, draw)| own - draw.gains[row])))
+            };
+            let moved = SMOOTHING * (0..self.draws[0].gains.len()).map(apart).fold(spread, f64::min);
+            let kept = (1.0 - moved / spread.max(f64::MIN_POSITIVE)).sqrt();
             let log = |draw: &Vec<[f64; 2]>| {
-                let sd = (draw[i][1] + SMOOTHING * spread).sqrt().max(f64::EPSILON);
-                sd.ln() + log_improvement((centre + (1.0 - SMOOTHING).sqrt() * (draw[i][0] - centre)) / sd)
+                let sd = (draw[i][1] + moved).sqrt().max(f64::EPSILON);
+                sd.ln() + log_improvement((centre + kept * (draw[i][0] - centre)) / sd)
             };
             log_mean_exp(&draws.iter().map(log).collect::<Vec<_>>())
         };

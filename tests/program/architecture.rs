@@ -11,8 +11,8 @@ fn step_table() -> Sandbox {
 #[test]
 fn a_step_needs_a_hidden_layer_and_the_summary_says_how_surely() {
     let sandbox = step_table();
-    let printed =
-        sandbox.ok("fit train.csv --depth 0..1 --width 1..3 --knots 24 --warmup 150 --draws 100 --device cpu").stdout;
+    sandbox.ok("fit train.csv --depth 0..1 --width 1..3 --knots 24 --warmup 150 --draws 100 --device cpu");
+    let printed = sandbox.details("run");
     let summary = sandbox.summary("run");
     let number = |pointer: &str| summary.pointer(pointer).unwrap().as_f64().unwrap();
     assert!(number("/depth/1") > 0.99 && number("/depth_error/1") < 0.05, "{summary}");
@@ -40,7 +40,8 @@ fn ranges_give_the_same_draws_on_any_number_of_threads() {
 #[test]
 fn the_oracle_keeps_its_bandwidths() {
     let sandbox = Sandbox::with_table();
-    let printed = sandbox.ok(&format!("fit train.csv {QUICK} --prior oracle --active x1 --smoothness 2")).stdout;
+    sandbox.ok(&format!("fit train.csv {QUICK} --prior oracle --active x1 --smoothness 2"));
+    let printed = sandbox.details("run");
     assert!(printed.contains("--depth 0 --knots 8 --prior oracle --active x1 --smoothness 2"), "{printed}");
     let values: Vec<f64> =
         sandbox.read("run/states.f64").as_chunks().0.iter().map(|bytes| f64::from_le_bytes(*bytes)).collect();

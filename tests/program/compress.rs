@@ -28,7 +28,7 @@ fn a_large_table_is_compressed_and_has_the_same_posterior() {
     let compression = &with["compression"];
     assert!(compression["rows"].as_u64().unwrap() < 500 && without["compression"].is_null(), "{compression}");
     assert!(compression["acceptance"].as_f64().unwrap() > 0.4, "{compression}");
-    assert!(sandbox.ok("summary auto").stdout.contains("compressed to"));
+    assert!(sandbox.details("auto").contains("compressed to"));
 
     let [a, b] = ["auto", "plain"].map(|run| sandbox.predict(&format!("{run} new.csv --all-draws")));
     let errors = [with, without].map(|summary| summary["predictions"]["mc_error"].as_f64().unwrap());

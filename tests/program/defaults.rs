@@ -59,7 +59,7 @@ fn a_wave_along_a_curve_gets_one_live_node_fed_by_its_inputs() {
     let nodes = &summary["structures"][0]["nodes"];
     assert_eq!(nodes[0]["inputs"], serde_json::json!(["x2", "x4", "x5"]));
     assert_eq!((&nodes[1]["name"], &nodes[1]["inputs"][0]), (&"f".into(), &nodes[0]["name"]));
-    assert!(sandbox.ok("summary run").stdout.contains("  x2, x4, x5\n"));
+    assert!(sandbox.details("run").contains("  x2, x4, x5\n"));
 }
 
 #[test]

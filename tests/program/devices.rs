@@ -131,7 +131,8 @@ fn the_search_goes_to_the_gpu_only_when_asked() {
 #[test]
 fn a_budget_buys_chains_and_is_recorded() {
     let sandbox = Sandbox::with_table();
-    let printed = sandbox.ok("fit train.csv --depth 0 --knots 8 --warmup 20 --device cpu --budget 4").stdout;
+    sandbox.ok("fit train.csv --depth 0 --knots 8 --warmup 20 --device cpu --budget 4");
+    let printed = sandbox.details("run");
     let summary = sandbox.summary("run");
     assert!(printed.contains("--budget 4") && summary["budget"] == 4 && summary["chains"] == 8, "{summary}");
     sandbox.refuses(&format!("{FIT} --out bad --budget 0"), &["--budget"]);

@@ -21,7 +21,7 @@ fn a_quick_fit_says_which_rows_it_left_out_and_is_carried_on_to_the_normal_one()
     let seen = quick["sampled_rows"].as_u64().unwrap();
     assert!(quick["effort"] == "quick" && quick["rows"] == 3000 && seen < 2500, "{quick}");
     assert!(
-        output.stdout.starts_with("This is a quick fit") && output.stderr.contains(&format!("saw {seen} of the 3000"))
+        output.stdout.contains("This is a quick fit") && output.stderr.contains(&format!("saw {seen} of the 3000"))
     );
     // The last rows are checked, of which it has seen some. Four standard errors of 2,000 rows.
     let checked = |figure: &str| quick["validation"][figure].as_f64().unwrap();
@@ -63,7 +63,7 @@ fn chains_that_are_kept_from_moving_are_not_stable() {
         let fit = "fit train.csv --depth 0 --knots 24 --warmup 10 --draws 40 --device cpu --overwrite";
         let output = sandbox.ok(&format!("{fit} --tuning {steps}"));
         let summary = sandbox.summary("run");
-        assert!(summary["stable"] == false && output.stdout.contains("not stable"), "{summary}");
+        assert!(summary["stable"] == false && output.stdout.contains("has not settled"), "{summary}");
         assert_eq!(summary["acceptance"].as_f64().unwrap() > 0.5, accepts, "{summary}");
     }
 }
@@ -96,7 +96,11 @@ fn many_short_chains_end_by_nested_rhat() {
     let summary = sandbox.summary("run");
     assert!(summary["draws"].as_u64().unwrap() <= 20 && summary["stopped"] == "stable", "{summary}");
     assert!(summary["predictions"]["nested_rhat"].as_f64().unwrap() <= 1.01 && summary["stable"] == true, "{summary}");
-    assert!(output.stdout.contains("; nested 1.0") && !output.stderr.contains("disagree"), "{}", output.stderr);
+    assert!(
+        sandbox.details("run").contains("; nested 1.0") && !output.stderr.contains("disagree"),
+        "{}",
+        output.stderr
+    );
     // Superchains that took chains from each run would hide how the runs differ.
     sandbox.ok("fit train.csv --like run --seed 1 --chains 1 --warmup 10 --draws 4 --device cpu --out one");
     sandbox.ok("merge run one --out both");

@@ -39,7 +39,8 @@ fn an_ensemble_is_the_same_on_any_threads_and_every_result_is_that_of_its_mixtur
     sandbox.write("train.csv", table(120, 3, 0.2, 0, wave).0);
     let (test, truth) = table(400, 3, 0.2, 1, wave);
     sandbox.write("test.csv", test);
-    let printed = sandbox.ok("fit train.csv --knots 12,16 --device cpu --threads 1").stdout;
+    sandbox.ok("fit train.csv --knots 12,16 --device cpu --threads 1");
+    let printed = sandbox.details("run");
     assert!(printed.contains("stacked members") && printed.contains("held out   RMSE"), "{printed}");
     sandbox.ok("fit train.csv --knots 12,16 --device cpu --threads 3 --out again");
     let rows = sandbox.predict("run test.csv --draws 400 --draws-out draws.csv --gradients-out slopes.csv");

@@ -16,7 +16,7 @@ fn a_composition_is_recovered_with_its_inputs_its_noise_and_honest_intervals() {
     let active: Vec<_> =
         inputs.iter().filter(|input| input["active"].as_f64().unwrap() > 0.5).map(|input| &input["name"]).collect();
     assert_eq!(active, ["x2", "x5"]);
-    assert_eq!(printed.lines().filter(|line| line.contains("  active")).count(), 2);
+    assert_eq!(sandbox.details("run").lines().filter(|line| line.contains("  active")).count(), 2);
     assert_eq!((&summary["rows"], &summary["depth"]["1"]), (&300.into(), &1.0.into()));
     // σ's standard error is 1/√(2n), or 0.04.
     assert!((summary["noise_sd"].as_f64().unwrap() - 1.0).abs() < 0.16, "{summary}");

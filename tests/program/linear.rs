@@ -96,7 +96,7 @@ fn a_series_is_forecast_with_seasons_that_grow_and_its_draws_and_report_follow()
         |month: usize| format!("{}-{:02}-01,{}", 2015 + month / 12, 1 + month % 12, f(month) * (0.02 * normal()).exp());
     sandbox.write("train.csv", lines("date,y", (0..72).map(&mut row)));
     sandbox.write("new.csv", lines("date,y", (72..84).map(row)));
-    assert!(sandbox.ok(FIT).stdout.contains("\nahead      RMSE "));
+    assert!(sandbox.ok(FIT).stdout.contains("this fit, ahead"));
     let (rows, truth) =
         (sandbox.predict("run new.csv --draws-out draws.csv --draws 400"), Vec::from_iter((72..84).map(f)));
     // The last year again would be off by 100.

@@ -19,7 +19,7 @@ fn a_rough_table_gets_it_and_it_is_part_of_every_result() {
     sandbox.write("test.csv", &test);
     let printed = sandbox.ok(&format!("fit train.csv {SHALLOW} --knots 8"));
     std::fs::rename(sandbox.path("train.csv"), sandbox.path("moved.csv")).unwrap();
-    assert!(printed.stdout.contains("local      carries") && !printed.stderr.contains("too few knots"));
+    assert!(sandbox.details("run").contains("local      carries") && !printed.stderr.contains("too few knots"));
 
     // The texture has a variance of 1/2, and the slope one of 4/3.
     let summary = sandbox.summary("run");
@@ -48,7 +48,7 @@ fn a_rough_table_gets_it_and_it_is_part_of_every_result() {
     sandbox.write("one.csv", format!("x1,x2,x3,x4,y\n{}\n", test.lines().nth(8).unwrap()));
     assert_eq!(sandbox.predict("run one.csv --draws-out one-draws.csv --draws 80")[0], rows[7]);
     assert_eq!(numbers(&sandbox.read("one-draws.csv"))[0], draws[7]);
-    assert!(sandbox.ok("report run").stdout.contains("The local component"));
+    assert!(sandbox.ok("report run").stdout.contains("include the local component"));
     sandbox.ok("export run --out export.csv");
     assert!(String::from_utf8(sandbox.read("export.csv")).unwrap().contains("local_probe[1]"));
 

@@ -57,7 +57,7 @@ fn figures(sandbox: &Sandbox) -> Figures {
     for (index, table) in figures.tables.iter().chain([&figures.export]).enumerate() {
         assert!(table.iter().flatten().all(|value| value.is_finite()), "table {index}: {table:?}");
     }
-    for output in ["summary run", "report run --test train.csv"].map(|command| sandbox.ok(command)) {
+    for output in ["summary run --details", "report run --test train.csv"].map(|command| sandbox.ok(command)) {
         let text = output.stdout + &output.stderr;
         let mut words = text.split(|letter: char| !letter.is_alphanumeric());
         assert_eq!(words.find(|word| ["NaN", "inf"].contains(word) || word.len() > 30), None);

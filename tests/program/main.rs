@@ -11,6 +11,7 @@ mod effort;
 mod ensemble;
 mod exact;
 mod experiments;
+mod explain;
 mod export;
 mod fit;
 mod formats;

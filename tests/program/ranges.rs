@@ -41,7 +41,7 @@ fn amounts_with_zeros_get_no_negative_figure() {
 #[test]
 fn shares_take_their_log_odds_and_stay_between_their_ends() {
     let (sandbox, tables) = fitted(|x, z| 1.0 / (1.0 + (5.0 - 10.0 * x - 0.5 * z).exp()), 0.5);
-    assert_eq!(sandbox.summary("run")["transform"], "logit");
+    assert!(sandbox.details("run").contains(", log odds"));
     assert!(tables.iter().flatten().flatten().all(|figure| (0.0..=1.0).contains(figure)));
     // At the middle the quantiles' log odds are ±1.28 × 0.5, to about a tenth of that sd for each of the mean and the sd.
     assert!((tables[0][1][7] - 0.345).abs() < 0.05 && (tables[0][1][8] - 0.655).abs() < 0.05, "{:?}", tables[0]);

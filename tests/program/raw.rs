@@ -211,7 +211,7 @@ fn near_copies_are_named_together_and_measured_as_a_group() {
         (format!("{a},{},{b},{c},{idle}", a + 0.05 * error), a + b + 3f64.sqrt() * b * c)
     });
     let text = sandbox.ok(&format!("fit train.csv {SHALLOW} --group twins=a,copy")).stdout;
-    assert!(text.contains("can stand in for") && text.contains("b with c"), "{text}");
+    assert!(text.contains("can stand in for") && text.contains("b and c act together"), "{text}");
     let summary = sandbox.summary("run");
     for (name, other) in [("a", "copy"), ("copy", "a")] {
         assert_eq!(input(&summary, name)["stand_ins"][0]["name"], other);

@@ -12,22 +12,25 @@ fn page(sandbox: &Sandbox, train: &str, flags: &str) -> String {
 }
 
 #[test]
-fn it_opens_with_the_verdict_and_has_every_plot() {
+fn it_opens_with_the_summary_and_has_every_plot() {
     let (sandbox, train) = (Sandbox::new(), table(80, 3, 0.05, 0, |x| 2.0 * x[0] + x[1]).0);
     let page = page(&sandbox, &train, &format!("{QUICK} --depth 0..1"));
-    let verdict = format!("<h2>{}</h2>", sandbox.summary("run")["verdict"].as_str().unwrap());
+    let verdict = format!("<p>{}</p>", sandbox.summary("run")["verdict"].as_str().unwrap());
     assert!(verdict.contains("has not converged") || verdict.contains("not stable"), "{verdict}");
     let parts = [
-        &verdict,
-        "y depends on <b>x1</b> and <b>x2</b>",
+        "<td>a constant</td>",
+        "<td>x1</td>",
+        "What to doubt",
+        "predicted against observed",
+        "the calibration of",
         "the importance of the inputs",
         "the effect of x1",
         "the effect of x2",
         "the joint effect of x1 and x2",
+        "shares of a prediction",
+        &verdict,
         "the links from the inputs",
         "the probability of each depth",
-        "predicted against observed",
-        "the calibration of",
         "the trace of noise sd",
         "the ranks of f at the worst row",
     ];
@@ -45,6 +48,15 @@ fn one_input_gets_the_fit_over_the_data_in_a_page_that_does_not_grow_with_it() {
 }
 
 #[test]
+fn a_series_gets_its_forecast() {
+    let line =
+        |month: u32| format!("{}-{:02}-01,{}\n", 2020 + month / 12, 1 + month % 12, 3 * month + month * month % 7);
+    let train = "month,sales\n".to_owned() + &String::from_iter((0..48).map(line));
+    let page = page(&Sandbox::new(), &train, "--effort quick --device cpu");
+    assert!(page.contains("the series and its forecast") && page.contains("this fit, ahead") && page.contains("2024-"));
+}
+
+#[test]
 fn names_and_levels_stay_text() {
     let line = |row: usize| format!("{},{},{}\n", row % 7, ["<i>", "<u>", "a&b"][row % 3], row % 7 + 4 * (row % 3));
     let train = (0..63)
@@ -52,7 +64,7 @@ fn names_and_levels_stay_text() {
         .fold("<script>alert(1)</script>,\"c\"\" x=\"\"\",</title><em>\n".to_owned(), |text, line| text + &line);
     let page = page(&Sandbox::new(), &train, "--depth 0 --noise 0.1 --warmup 20 --draws 8 --chains 2 --device cpu");
     assert!(
-        page.contains("<b>&lt;script&gt;alert(1)") && page.contains("&lt;u&gt;") && page.contains("the joint effect")
+        page.contains("<td>&lt;script&gt;alert(1)") && page.contains("&lt;u&gt;") && page.contains("the joint effect")
     );
     assert!(!["<i>", "<u>", "<em>", "c\" x="].iter().any(|word| page.contains(word)));
 }

@@ -110,6 +110,11 @@ impl Sandbox {
         rows(self.ok(&format!("predict {arguments}")).stdout.as_bytes())
     }
 
+    /// What `summary --details` prints of a run.
+    pub fn details(&self, run: &str) -> String {
+        self.ok(&format!("summary {run} --details")).stdout
+    }
+
     pub fn summary(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.ok(&format!("summary {arguments} --json")).stdout).unwrap()
     }

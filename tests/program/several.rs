@@ -39,7 +39,7 @@ fn classes_get_probabilities_and_their_own_inputs_through_every_command() {
     sandbox.write("test.csv", format!("a,b,idle,y\n{}", rows(100, 1, class)));
     let fit = sandbox.ok(&format!("fit train.csv {QUICK}"));
     assert!(
-        fit.stderr.contains("same probability in every row: odd") && fit.stdout.contains("% right"),
+        fit.stderr.contains("same probability in every row: odd") && fit.stdout.contains("right  log loss"),
         "{}",
         fit.stderr
     );

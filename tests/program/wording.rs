@@ -4,7 +4,9 @@ use crate::sandbox::{QUICK, SHALLOW, Sandbox, numbers, table};
 
 /// The summary with its warnings, and the report.
 fn texts(sandbox: &Sandbox) -> [String; 2] {
-    ["summary run", "report run"].map(|command| sandbox.ok(command)).map(|output| output.stdout + &output.stderr)
+    ["summary run --details", "report run"]
+        .map(|command| sandbox.ok(command))
+        .map(|output| output.stdout + &output.stderr)
 }
 
 /// Writes train.csv with these responses of a table's own.
@@ -52,6 +54,30 @@ fn a_fit_that_interpolates_claims_no_noise_and_no_coverage_that_it_was_scaled_to
     for text in texts(&sandbox) {
         assert!(["noise sd", "The noise has", "within their 95%"].iter().all(|words| !text.contains(words)));
     }
+}
+
+#[test]
+fn the_summary_is_one_screen_that_gives_the_errors_and_the_directions() {
+    let sandbox = Sandbox::new();
+    sandbox.write("train.csv", table(200, 30, 0.1, 0, |x| 2.0 * x[0] - x[1] - 3.0 * x[2] * x[2]).0);
+    let text = sandbox.ok("fit train.csv --effort quick --device cpu").stdout;
+    let line = |start: &str| text.lines().find_map(|own| own.trim().strip_prefix(start)).expect(&text).trim();
+    let error = |label: &str| line(label).split(' ').next().unwrap().parse::<f64>().unwrap();
+    assert!(
+        3.0 * error("this fit") < error("a linear model") && error("a linear model") < error("a constant"),
+        "{text}"
+    );
+    let directions = [("x1 ", "rises from"), ("x2 ", "falls from"), ("x3 ", "then falls")];
+    assert!(directions.iter().all(|(name, words)| line(name).contains(words)), "{text}");
+    assert_eq!(line("Next:"), "`dhgp resume run --effort normal` gives a closer fit.");
+    assert!(text.lines().count() <= 25 && !["nats", "R-hat", "knots", "reach"].iter().any(|word| text.contains(word)));
+    assert!(sandbox.ok("summary run --details").stdout.starts_with(&text));
+}
+
+#[test]
+fn the_short_help_has_a_dozen_flags_and_the_long_one_all() {
+    let flags = |help: &str| Sandbox::new().ok(help).stdout.lines().filter(|own| own.starts_with("      --")).count();
+    assert!(flags("fit -h") == 12 && flags("fit --help") > 50);
 }
 
 /// Four knots cannot follow these waves, so the local component carries them alone.

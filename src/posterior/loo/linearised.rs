@@ -26,7 +26,9 @@ use crate::stats::mean;
 /// The most draws that are linearised.
 const DRAWS: usize = 32;
 /// How sure the calibrated intervals are to hold their share of rows like the left-out ones.
-const CONFIDENCE: f64 = 0.9;
+const CONFIDENCE: f64 = 0.98;
+/// The least factor on the variance where there is a hidden layer. Its draws spread less than its linearised posterior does.
+const DEEP_INFLATION: f64 = 2.0;
 
 /// One draw, with each row in units of its s.
 struct Linearised {
@@ -125,7 +127,7 @@ pub fn leave_one_out(target: Target, data: &Rows, states: &[&State]) -> Result<V
 /// Widens the left-out `rows`' laws, and returns the factor on their variances. It is the least under which their scores have a
 /// mean square of at most 1 (Bachoc, 2013), and their 95% intervals are tolerance intervals (Wilks, 1941). The scores are first
 /// raised for the `fitted` values that have seen every row, as in generalised cross-validation.
-pub fn calibrate(rows: &mut [LooPrediction], fitted: usize) -> f64 {
+pub fn calibrate(rows: &mut [LooPrediction], fitted: usize, is_deep: bool) -> f64 {
     let normal = Normal::standard();
     let n = rows.len();
     let kept = 1.0 - fitted.min(n / 2) as f64 / n as f64;
@@ -134,7 +136,8 @@ pub fn calibrate(rows: &mut [LooPrediction], fitted: usize) -> f64 {
     let within = Binomial::new(CENTRAL.end() - CENTRAL.start(), n as u64);
     let rank =
         (0..n).find(|&rank| within.as_ref().is_ok_and(|law| law.cdf(rank as u64) >= CONFIDENCE)).unwrap_or(n - 1);
-    let factor = (squares[rank] / normal.inverse_cdf(*CENTRAL.end()).powi(2)).max(mean(&squares)).max(1.0);
+    let least = if is_deep { DEEP_INFLATION } else { 1.0 };
+    let factor = (squares[rank] / normal.inverse_cdf(*CENTRAL.end()).powi(2)).max(mean(&squares)).max(least);
     for row in rows {
         row.sd *= factor.sqrt();
         row.score = row.error / row.sd;

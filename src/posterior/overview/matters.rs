@@ -9,6 +9,7 @@ use crate::store::Run;
 /// The most inputs or classes in the table, and the most names in a sentence.
 const MAX_LISTED: usize = 8;
 const MAX_NAMED: usize = 6;
+const MAX_TRENDS: usize = 2;
 const CLASS_INPUTS: usize = 3;
 /// An input that is probably not active is still in doubt if it has this probability of being so.
 const IN_DOUBT: f64 = 0.05;
@@ -37,6 +38,9 @@ pub fn part(run: &Run, summary: &Summary) -> Result<Part> {
         let shares = "Importance is the share of the variance that an input accounts for, alone or with others.";
         part.sentences.push(shares.into());
     }
+    let has_line = run.leader().record.added_linear().is_some() && summary.classes.is_none();
+    let trends = listed.iter().filter_map(|(_, own)| Some(format!("{} {}.", name(&own.name), own.linear?)));
+    part.sentences.extend(trends.filter(|_| has_line).take(MAX_TRENDS));
     let pairs = summary.interactions.iter().filter(|own| own.importance >= LEAST_INTERACTION).take(MAX_PAIRS);
     part.sentences.extend(pairs.map(|own| format!("{} act together.", named(&own.inputs, 2))));
     let groups = summary.groups.iter().take(MAX_NAMED);

@@ -1,5 +1,7 @@
 //! How well a run predicts rows that it has not seen, beside a linear model and a constant.
 
+use std::collections::HashSet;
+
 use super::{Part, name, named};
 use crate::model::Observation;
 use crate::options::Likelihood;
@@ -55,11 +57,14 @@ fn table(run: &Run, summary: &Summary, checked: &Validation) -> Vec<Vec<String>>
     };
     let header = if is_event { ["", "log loss", "AUC", ""] } else { ["", "RMSE", "R²", ""] };
     let mut all = vec![texts(header), row("this fit", checked, coverage(checked))];
-    if let Some((line, stack)) = run.stack.as_ref().and_then(|own| own.line).zip(run.judged()) {
-        let count = line.rows.min(stack.rows.len());
-        let (rows, own) = (&stack.rows[..count], &stack.figures.forecasts[..count]);
-        let own = error(rmse(rows, own), log_density(rows, own));
-        let part = (count < checked.rows).then(|| format!("on {count} of the rows, where this fit has {own}"));
+    if let Some((whole, line)) = run.stack.as_ref().and_then(|own| Some((own, own.line?))) {
+        let seen: HashSet<usize> = whole.rows.iter().skip(line.first).take(line.rows).map(|own| own.row).collect();
+        let stack = run.judged().unwrap_or(whole);
+        let pairs = stack.rows.iter().copied().zip(stack.figures.forecasts.iter().copied());
+        let (rows, own): (Vec<_>, Vec<_>) = pairs.filter(|own| seen.contains(&own.0.row)).unzip();
+        let (count, own) = (line.rows, error(rmse(&rows, &own), log_density(&rows, &own)));
+        let part = (count < checked.rows && !rows.is_empty())
+            .then(|| format!("on {count} of the rows, where this fit has {own}"));
         all.push(texts(["a linear model", &error(line.rmse, line.log_density), "", &part.unwrap_or_default()]));
     }
     let share = mean(&Vec::from_iter(run.checks().checks.iter().map(|own| own.observed)));

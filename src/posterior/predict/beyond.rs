@@ -65,9 +65,19 @@ impl Predictor<'_> {
         all
     }
 
-    /// Those of the members that have any weight at a row, each with its place.
-    pub(super) fn weights_at(&self, Beyond { kind, share }: Beyond) -> impl Iterator<Item = (usize, f64)> + Clone {
+    /// The places and weights of the members that have any weight at a row. A `turn` between 0 and 1 gives all the weight to the
+    /// member at that quantile of the weights.
+    pub(super) fn weights_at(
+        &self,
+        Beyond { kind, share }: Beyond,
+        turn: Option<f64>,
+    ) -> impl Iterator<Item = (usize, f64)> + Clone {
         let both = self.members.iter().zip(&self.beyond_weights[kind]);
-        both.map(move |((usual, _), other)| (1.0 - share) * usual + share * other).enumerate().filter(|own| own.1 > 0.0)
+        let weights = both.map(move |((usual, _), other)| (1.0 - share) * usual + share * other);
+        let dealt = weights.scan(0.0, move |sum, weight| {
+            let before = std::mem::replace(sum, *sum + weight);
+            Some(turn.map_or(weight, |turn| f64::from((before..*sum).contains(&turn))))
+        });
+        dealt.enumerate().filter(|own| own.1 > 0.0)
     }
 }

@@ -2,24 +2,25 @@
 //!
 //! A walk changes a background row into the explained row one input at a time, in a random order and in its reverse (Mitchell and
 //! others, 2022). That is exact for interactions of two inputs. The training rows' own shares average to 0, and serve as a control
-//! variate, which makes the result exact for an additive mean however few the background rows are.
+//! variate, which makes the result exact for an additive mean however few the background rows are. Each background row takes a few draws
+//! of one member, and the rows and their orders are herded.
 
 use faer::Mat;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use super::Predictor;
 use super::thinning::herded;
+use super::{Predictor, Wanted};
 use crate::data::sources;
 use crate::error::Result;
 use crate::linalg::add_scaled;
-use crate::random::{Purpose, stream};
+use crate::random::{Purpose, Stream, stream};
 use crate::stats::{mean, sd};
 use crate::store::Run;
 
 /// The means that one explained row may take, and the bounds on its background rows.
 const ROW_EVALUATIONS: usize = 2560;
-const BACKGROUND_ROWS: [usize; 2] = [8, 256];
+const BACKGROUND_ROWS: [usize; 2] = [TURNS, 256];
 /// The means that the control variate may take, and the bounds on its walks.
 const CONTROL_EVALUATIONS: usize = 1 << 17;
 const CONTROL_WALKS: [usize; 2] = [128, 2048];
@@ -29,7 +30,12 @@ const PARTNERS: usize = 4;
 const NEGLIGIBLE: f64 = 1e-4;
 /// The background matches the training rows' means and covariances in this many of the model's inputs.
 const MATCHED_INPUTS: usize = 12;
-/// The most cells that are predicted at once.
+/// The orders are picked from this many, so that each of three important players is equally often between the other two.
+const CANDIDATE_ORDERS: usize = 1024;
+/// The members take this many turns, by their weights.
+const TURNS: usize = 16;
+/// The most rows that are explained at once, and the most cells that are predicted at once.
+const BLOCK_ROWS: usize = 32;
 const BATCH_CELLS: usize = 1 << 20;
 
 /// Why one row got its prediction, in the response's units or as a class's probability.
@@ -72,7 +78,7 @@ impl Predictor<'_> {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn explain(&self, x: &[f64], given: &[f64]) -> Result<Vec<Vec<Explanation>>> {
-        let means = self.expected(x)?;
+        let means = self.expected(x, None)?;
         let at_given = (!given.is_empty()).then(|| self.means(x, given)).transpose()?;
         if x.is_empty() {
             return Ok(Vec::new());
@@ -84,17 +90,25 @@ impl Predictor<'_> {
                 self.explainer.get_or_init(|| new)
             }
         };
-        let rows = x.chunks(explainer.parts.len()).zip(means.chunks(explainer.base.len()));
-        let explained = |(index, (row, means)): (usize, (&[f64], &[f64]))| {
-            let scale = at_given.as_ref().map(|all| all[index] / means[0]).filter(|own| own.is_finite());
-            explainer.explain(row, means, scale.unwrap_or(1.0))
-        };
-        rows.enumerate().map(explained).collect()
+        let (d, classes, starts) = (explainer.parts.len(), explainer.base.len(), explainer.background.len());
+        let mut all = Vec::new();
+        for block in x.chunks(BLOCK_ROWS * d) {
+            let pairs = block.chunks(d).flat_map(|row| (0..starts).map(move |start| (start, row)));
+            for walks in explainer.controlled(&Vec::from_iter(pairs))?.chunks(starts) {
+                let means = &means[all.len() * classes..][..classes];
+                let scale = at_given.as_ref().map(|own| own[all.len()] / means[0]).filter(|own| own.is_finite());
+                all.push(explainer.explain(walks, means, scale.unwrap_or(1.0)));
+            }
+        }
+        Ok(all)
     }
 
-    /// Each row's mean, or its classes' probabilities.
-    fn expected(&self, x: &[f64]) -> Result<Vec<f64>> {
-        if self.run().classes().is_some() { Ok(self.probabilities(x)?.concat()) } else { self.means(x, &[]) }
+    /// Each row's mean, by the member whose `turn` it is or by all. Classes' probabilities are no mean over members, and take all.
+    fn expected(&self, x: &[f64], turn: Option<f64>) -> Result<Vec<f64>> {
+        match self.run().classes() {
+            Some(_) => Ok(self.probabilities(x)?.concat()),
+            None => self.map_laws(x, &[], Wanted::Means(turn), |_, law| law.moments[0]),
+        }
     }
 }
 
@@ -128,6 +142,30 @@ fn representative(run: &Run, importances: &[f64], count: usize) -> Vec<usize> {
     herded(&Mat::from_fn(points.count(), features.len(), |i, j| features[j][i]), count.min(points.count()))
 }
 
+/// `count` orders of players that have these falling `importances`.
+fn orders(importances: &[f64], count: usize, rng: &mut Stream) -> Vec<Vec<usize>> {
+    let shuffled = |_| {
+        let mut places = Vec::from_iter(0..importances.len());
+        places.shuffle(rng);
+        places
+    };
+    let places = Vec::from_iter((0..CANDIDATE_ORDERS).map(shuffled));
+    let top = importances.len().min(MATCHED_INPUTS);
+    let triples = (0..top).flat_map(|b| (0..top).flat_map(move |a| (0..a).map(move |c| [a, b, c])));
+    let triples = Vec::from_iter(triples.filter(|[a, b, c]| a != b && b != c));
+    let between = |order: usize, triple: usize| {
+        let [a, b, c] = triples[triple].map(|player| places[order][player]);
+        let least = triples[triple].iter().map(|&player| importances[player]).fold(f64::MAX, f64::min);
+        least.sqrt() * (f64::from((a < b) == (b < c)) - 1.0 / 3.0)
+    };
+    let order = |index: usize| {
+        let mut own = Vec::from_iter(0..importances.len());
+        own.sort_by_key(|&player| places[index][player]);
+        own
+    };
+    herded(&Mat::from_fn(places.len(), triples.len(), between), count).into_iter().map(order).collect()
+}
+
 impl Explainer {
     fn new(predictor: &Predictor) -> Result<Self> {
         let (run, rng) = (predictor.run(), &mut stream(0, Purpose::Explanations, 0));
@@ -146,18 +184,16 @@ impl Explainer {
         }
 
         let (rows, steps) = (run.leader().user_rows(), 2 * players.len());
-        let count = (ROW_EVALUATIONS / steps).clamp(BACKGROUND_ROWS[0], BACKGROUND_ROWS[1]);
-        let with_order = |row: usize| {
-            let mut order = Vec::from_iter(0..players.len());
-            order.shuffle(rng);
-            (rows[row].clone(), order)
-        };
-        let chosen = representative(run, &importances, count);
+        let count = (ROW_EVALUATIONS / steps).clamp(BACKGROUND_ROWS[0], BACKGROUND_ROWS[1]).next_multiple_of(TURNS);
+        let orders = orders(&Vec::from_iter(players.iter().map(|own| importances[own[0]])), count, rng);
         // The rows of a small table each take several orders.
-        let background = Vec::from_iter(chosen.repeat(count / chosen.len()).into_iter().map(with_order));
+        let chosen = representative(run, &importances, count);
+        let mut starts = chosen.repeat(count / chosen.len());
+        starts.extend(representative(run, &importances, count - starts.len()));
+        let background = Vec::from_iter(starts.into_iter().map(|row| rows[row].clone()).zip(orders));
         let walks = (CONTROL_EVALUATIONS / steps).clamp(CONTROL_WALKS[0], CONTROL_WALKS[1]);
         let rows = &rows[..rows.len().min(walks)];
-        let means = predictor.expected(&rows.concat())?;
+        let means = predictor.expected(&rows.concat(), None)?;
         let base = averaged(means.chunks(means.len() / rows.len()));
         let mut own = Self { rough: Predictor::rough(run)?, players, parts, background, controls: Vec::new(), base };
 
@@ -176,32 +212,35 @@ impl Explainer {
     /// The changes of the mean on the way from each background row to its row, averaged over its order and the reverse.
     fn walk(&self, pairs: &[(usize, &[f64])]) -> Result<Vec<Vec<f64>>> {
         let (count, classes) = (self.players.len(), self.base.len());
-        // A round trip. The way back restores the players in the same order, which is the reverse walk taken backwards.
-        let mut all = Vec::new();
-        for batch in pairs.chunks((BATCH_CELLS / (2 * count * self.parts.len())).max(1)) {
-            let mut x = Vec::new();
-            for &(start, end) in batch {
-                let (start, order) = &self.background[start];
-                let mut row = start.clone();
-                for (source, &player) in [end, start].into_iter().flat_map(|own| order.iter().map(move |at| (own, at)))
-                {
-                    x.extend(&row);
-                    self.players[player].iter().for_each(|&j| row[j] = source[j]);
-                }
-            }
-            for (&(start, _), means) in batch.iter().zip(self.rough.expected(&x)?.chunks(2 * count * classes)) {
-                let mut changes = vec![0.0; count * classes];
-                for (step, &player) in self.background[start].1.iter().cycle().take(2 * count).enumerate() {
+        let mut all = vec![vec![0.0; count * classes]; pairs.len()];
+        for turn in 0..TURNS {
+            let own = Vec::from_iter((0..pairs.len()).filter(|&pair| pairs[pair].0 % TURNS == turn));
+            for batch in own.chunks((BATCH_CELLS / (2 * count * self.parts.len())).max(1)) {
+                let x = Vec::from_iter(batch.iter().flat_map(|&pair| self.round_trip(pairs[pair])));
+                let means = self.rough.expected(&x, Some((turn as f64 + 0.5) / TURNS as f64))?;
+                for (&pair, means) in batch.iter().zip(means.chunks(2 * count * classes)) {
                     let at = |step: usize| &means[step % (2 * count) * classes..][..classes];
-                    let (own, half) =
-                        (&mut changes[player * classes..][..classes], if step < count { 0.5 } else { -0.5 });
-                    add_scaled(own, half, at(step + 1));
-                    add_scaled(own, -half, at(step));
+                    for (step, &player) in self.background[pairs[pair].0].1.iter().cycle().take(2 * count).enumerate() {
+                        let (own, half) =
+                            (&mut all[pair][player * classes..][..classes], if step < count { 0.5 } else { -0.5 });
+                        add_scaled(own, half, at(step + 1));
+                        add_scaled(own, -half, at(step));
+                    }
                 }
-                all.push(changes);
             }
         }
         Ok(all)
+    }
+
+    /// The rows on the way from a background row to the `end` and back. Going back in the same order retraces the reverse order's walk.
+    fn round_trip(&self, (start, end): (usize, &[f64])) -> Vec<f64> {
+        let (start, order) = &self.background[start];
+        let (mut row, mut x) = (start.clone(), Vec::new());
+        for (source, &player) in [end, start].into_iter().flat_map(|own| order.iter().map(move |at| (own, at))) {
+            x.extend(&row);
+            self.players[player].iter().for_each(|&j| row[j] = source[j]);
+        }
+        x
     }
 
     /// Those changes less their background rows' controls.
@@ -211,9 +250,8 @@ impl Explainer {
         Ok(all)
     }
 
-    /// `means` are the row's from all the predictor's draws. What the walks' few draws miss of them is shared out by size.
-    fn explain(&self, row: &[f64], means: &[f64], scale: f64) -> Result<Vec<Explanation>> {
-        let walks = self.controlled(&Vec::from_iter((0..self.background.len()).map(|start| (start, row))))?;
+    /// From a row's controlled `walks`. `means` are the row's from all the predictor's draws. What the walks' few draws miss of them is shared out by size.
+    fn explain(&self, walks: &[Vec<f64>], means: &[f64], scale: f64) -> Vec<Explanation> {
         let of_class = |(class, (&base, whole)): (usize, (&f64, &f64))| {
             let of_input = |&(player, part): &(usize, f64)| {
                 let changes = Vec::from_iter(walks.iter().map(|own| own[player * means.len() + class]));
@@ -229,7 +267,7 @@ impl Explainer {
             }
             Explanation { base: scale * base, shares, errors }
         };
-        Ok(self.base.iter().zip(means).enumerate().map(of_class).collect())
+        self.base.iter().zip(means).enumerate().map(of_class).collect()
     }
 }
 

@@ -34,8 +34,15 @@ const NYSTROM_THINNING: usize = 12;
 /// What the laws are asked for. Where only their means are, they may lack any spread that those do not depend on.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wanted {
-    Means,
+    /// With a turn between 0 and 1 they are one member's means, whose average over evenly spaced turns is the mixture's.
+    Means(Option<f64>),
     All,
+}
+
+impl Wanted {
+    pub fn turn(self) -> Option<f64> {
+        if let Self::Means(turn) = self { turn } else { None }
+    }
 }
 
 /// What draws of new observations need besides the rows.
@@ -228,7 +235,7 @@ impl MemberPredictor {
         let record @ Record { scaling, .. } = &self.member.record;
         // The spread moves a mean only under a transform, or where that mean is wild.
         if let Some(local) = &self.local
-            && wanted == Wanted::Means
+            && wanted != Wanted::All
             && scaling.response.transform == Transform::Identity
         {
             let values = local.means(self, &self.draws.indices, &scaling.held(points))?;

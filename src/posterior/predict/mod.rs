@@ -65,8 +65,8 @@ const HELD: usize = 4 << 20;
 const BATCH: usize = 32;
 /// The evenly spaced draws for rows far from the data, of which the probes say little.
 const FAR_DRAWS: usize = 400;
-/// A rough predictor takes this share of the usual draws.
-const ROUGH_SHARE: f64 = 0.2;
+/// Each member of a rough predictor takes the draws that one of this weight usually does.
+const ROUGH_WEIGHT: f64 = 0.3;
 /// The most joint draws, unless the run has more.
 const MAX_DRAWS: usize = 100_000;
 
@@ -120,6 +120,7 @@ pub struct Predictor<'a> {
 struct BlockLaws<'a> {
     predictor: &'a Predictor<'a>,
     beyond: Vec<Beyond>,
+    turn: Option<f64>,
     laws: Vec<Vec<ResponseLaw<'a>>>,
 }
 
@@ -127,8 +128,16 @@ impl BlockLaws<'_> {
     /// Those of a row, with weights that add up to `total`.
     fn parts(&self, row: usize, total: f64) -> impl Iterator<Item = (f64, &dyn RowLaw)> {
         let part = move |(place, weight): (usize, f64)| (total * weight, &self.laws[place][row] as &dyn RowLaw);
-        self.predictor.weights_at(self.beyond[row]).map(part)
+        self.predictor.weights_at(self.beyond[row], self.turn).map(part)
     }
+}
+
+/// How many of the run's draws a predictor takes.
+#[derive(Clone, Copy, PartialEq)]
+enum DrawCount {
+    Rough,
+    Usual,
+    All,
 }
 
 enum RunRef<'a> {
@@ -163,12 +172,12 @@ impl Predictor<'static> {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn owning(run: impl Into<Arc<Run>>, level: f64) -> Result<Self> {
-        Self::of(RunRef::Shared(run.into()), level, Some(1.0))
+        Self::of(RunRef::Shared(run.into()), level, DrawCount::Usual)
     }
 
     /// A predictor from a few draws, for averages over many rows.
     pub(crate) fn rough(run: &Run) -> Result<Self> {
-        Self::of(RunRef::Shared(Arc::new(run.clone())), 0.95, Some(ROUGH_SHARE))
+        Self::of(RunRef::Shared(Arc::new(run.clone())), 0.95, DrawCount::Rough)
     }
 }
 
@@ -176,13 +185,13 @@ impl<'a> Predictor<'a> {
     /// A predictor whose intervals hold the probability `level`. It thins the draws to as many as keep its means within a
     /// few hundredths of `y_sd` of those from all of them.
     pub fn new(run: &'a Run, level: f64) -> Result<Self> {
-        Self::of(RunRef::Borrowed(run), level, Some(1.0))
+        Self::of(RunRef::Borrowed(run), level, DrawCount::Usual)
     }
 
     /// The same predictor with all the run's draws, and with no first-order step unless the run has the local component.
     /// It is many times slower.
     pub fn with_all_draws(self) -> Result<Self> {
-        let mut all = Self::of(self.run, self.level, None)?;
+        let mut all = Self::of(self.run, self.level, DrawCount::All)?;
         all.members
             .iter_mut()
             .zip(self.members)
@@ -210,15 +219,14 @@ impl<'a> Predictor<'a> {
         self.outputs.iter_mut().chain(&mut self.stages).try_for_each(|own| own.each(change))
     }
 
-    /// It takes this `share` of the usual draws, or without one all the run's draws.
-    fn of(run: RunRef<'a>, level: f64, share: Option<f64>) -> Result<Self> {
+    fn of(run: RunRef<'a>, level: f64, count: DrawCount) -> Result<Self> {
         let beyond_weights = run.get().beyond_weights();
         let members = run.get().members.par_iter().enumerate().map(|(place, (weight, member))| {
-            let own = share.unwrap_or(1.0) * weight.max(beyond_weights[0][place]);
-            Ok((*weight, MemberPredictor::new(member.clone(), place, own, share.is_none())?))
+            let own = if count == DrawCount::Rough { ROUGH_WEIGHT } else { weight.max(beyond_weights[0][place]) };
+            Ok((*weight, MemberPredictor::new(member.clone(), place, own, count == DrawCount::All)?))
         });
         let members = members.collect::<Result<_>>()?;
-        let of = |own: &Arc<Run>| Self::of(RunRef::Shared(own.clone()), level, share);
+        let of = |own: &Arc<Run>| Self::of(RunRef::Shared(own.clone()), level, count);
         let outputs = run.get().several().iter().flat_map(|joint| &joint.outputs).map(of).collect::<Result<_>>()?;
         let stages = run.get().hurdle().and(run.get().joint.as_ref()).into_iter().flat_map(|joint| &joint.outputs[1..]);
         let stages = stages.map(of).collect::<Result<_>>()?;
@@ -318,7 +326,7 @@ impl<'a> Predictor<'a> {
     /// # Ok::<(), dhgp::Error>(())
     /// ```
     pub fn means(&self, x: &[f64], given: &[f64]) -> Result<Vec<f64>> {
-        self.map_laws(x, given, Wanted::Means, |_, law| law.moments[0])
+        self.map_laws(x, given, Wanted::Means(None), |_, law| law.moments[0])
     }
 
     /// One row's [`far_input`](Prediction::far_input) and [`between_input`](Prediction::between_input).
@@ -354,12 +362,15 @@ impl<'a> Predictor<'a> {
     fn block_laws(&self, block: &[f64], given: &[f64], wanted: Wanted) -> Result<BlockLaws<'_>> {
         let filled = Filled::new(self.run(), &self.hot_deck, block);
         let (beyond, mut is_needed) = (self.beyond(&filled.typical), vec![false; self.members.len()]);
-        beyond.iter().flat_map(|&own| self.weights_at(own)).for_each(|(place, _)| is_needed[place] = true);
+        beyond
+            .iter()
+            .flat_map(|&own| self.weights_at(own, wanted.turn()))
+            .for_each(|(place, _)| is_needed[place] = true);
         let laws = self.members.iter().zip(is_needed).map(|((_, member), is_needed)| match is_needed {
             true => member.laws(&filled, given, wanted),
             false => Ok(Vec::new()),
         });
-        Ok(BlockLaws { predictor: self, beyond, laws: laws.collect::<Result<_>>()? })
+        Ok(BlockLaws { predictor: self, beyond, turn: wanted.turn(), laws: laws.collect::<Result<_>>()? })
     }
 
     /// Joint posterior draws of f at `x`, by row and draw. They are `count` of the run's draws, evenly spaced over all

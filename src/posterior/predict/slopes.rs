@@ -49,7 +49,8 @@ impl Predictor<'_> {
             let slopes = self.members.iter().map(|(_, own)| own.slopes(&typical)).collect::<Result<Vec<_>>>()?;
             let beyond = self.beyond(&typical);
             let mixed = |variable: usize, row: usize| {
-                let parts = self.weights_at(beyond[row]).map(|(place, weight)| (weight, slopes[place][variable][row]));
+                let parts =
+                    self.weights_at(beyond[row], None).map(|(place, weight)| (weight, slopes[place][variable][row]));
                 let parts = parts.map(|(weight, own)| (weight, own.mean, own.sd));
                 let [mean, sd] = mixture_moments(parts);
                 scaling.variables[variable].is_numeric().then_some(Slope { mean, sd })
