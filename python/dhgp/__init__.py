@@ -8,9 +8,29 @@ from typing import TYPE_CHECKING
 from ._native import VERSION
 
 if TYPE_CHECKING:
-    from ._public import DHGPClassifier, DHGPRegressor, DHGPWarning, Explanation, MixingWarning, Report, Summary, compare, load
+    from ._public import (
+        DHGPClassifier,
+        DHGPRegressor,
+        DHGPWarning,
+        Explanation,
+        MixingWarning,
+        Report,
+        Summary,
+        compare,
+        load,
+    )
 
-__all__ = ["DHGPClassifier", "DHGPRegressor", "DHGPWarning", "Explanation", "MixingWarning", "Report", "Summary", "compare", "load"]
+__all__ = [
+    "DHGPClassifier",
+    "DHGPRegressor",
+    "DHGPWarning",
+    "Explanation",
+    "MixingWarning",
+    "Report",
+    "Summary",
+    "compare",
+    "load",
+]
 __version__ = VERSION
 
 # Mesa's device-selection layer looks for a display and prints an error where there is no desktop session.

@@ -75,7 +75,9 @@ class Designer(Researcher):
             rows = whole.iloc[found[:, 0].astype(int)]
         rows = pd.concat([rows, pd.DataFrame(found[:, -3:], rows.index, ["acquisition", "mean", "sd"])], axis=1)
         if best is not None:
-            rows.attrs["best"] = {name: next(iter(self._values(j, np.array(best[j : j + 1])))) for j, name in enumerate(names)}
+            rows.attrs["best"] = {
+                name: next(iter(self._values(j, np.array(best[j : j + 1])))) for j, name in enumerate(names)
+            }
         return rows
 
     def _values(self, place: int, values: Floats) -> Vector:
@@ -91,10 +93,10 @@ class Designer(Researcher):
     def update(
         self, X: Table, y: Vector, sample_weight: Vector | None = None, *, train: tuple[Table, ...] | None = None
     ) -> Self:
-        """A new estimator of this one's rows and some more, which on many rows starts from its chains. This one stays as it is.
+        """A new estimator of this one's rows and some more, which on many rows starts from its chains.
 
-        Rows that the fit already has are not added again. A fit of over 2,000 rows does not hold them, and needs
-        `train`: the arguments that `fit` had.
+        This one stays as it is. Rows that it already has are not added again. A fit of over 2,000 rows does not hold
+        them, and needs `train`: the arguments that `fit` had.
         """
         check_is_fitted(self)
         more = self._labelled(X, y, sample_weight)

@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use super::plot::{ACCENT, Axis, INK, Mark, OPPOSITE, Plot};
 use crate::error::Result;
 use crate::posterior::{Explanation, Predictor};
+use crate::stats::saturated;
 use crate::store::Run;
 use crate::text::{figure, shortened};
 
@@ -52,14 +53,16 @@ fn bars(run: &Run, row: &[f64], Explanation { base, shares, .. }: &Explanation, 
         own => run.text(j, own),
     };
     let named = shown.iter().map(|&j| (format!("{} = {}", shortened(&names[j], 11), value(j)), shares[j]));
-    let rest = (!others.is_empty()).then(|| ("the other inputs".into(), others.iter().map(|&j| shares[j]).sum()));
+    let rest =
+        (!others.is_empty()).then(|| ("the other inputs".into(), saturated(others.iter().map(|&j| shares[j]).sum())));
     let (names, lengths): (Vec<String>, Vec<f64>) = named.chain(rest).rev().unzip();
     let bar = |(place, &length): (usize, &f64)| {
         let y = place as f64;
         Mark::Cell([(0.0, y - 0.35), (length, y + 0.35)], if length < 0.0 { OPPOSITE } else { ACCENT })
     };
     let zero = Mark::Line(vec![(0.0, -0.5), (0.0, names.len() as f64 - 0.5)], INK, 1.0);
-    let title = format!("{label}: {}, from {}", figure(base + shares.iter().sum::<f64>()), figure(*base));
+    let mean = shares.iter().fold(*base, |sum, share| saturated(sum + share));
+    let title = format!("{label}: {}, from {}", figure(mean), figure(*base));
     Plot {
         description: format!("the inputs' shares of a prediction, {title}"),
         size: (490, 70 + 22 * names.len() as u32),

@@ -19,6 +19,9 @@ const MAX_CHANGED: f64 = 0.7;
 const ROUNDING: f64 = 1e-12;
 /// The most sweeps of projections onto the constraints.
 const SWEEPS: usize = 300;
+/// After so many, a step onto an inequality overshoots by this factor (Motzkin and Schoenberg, 1954).
+const EXACT_SWEEPS: usize = 10;
+const RELAXATION: f64 = 1.9;
 
 #[derive(Clone)]
 enum Values {
@@ -113,6 +116,36 @@ impl Values {
     }
 }
 
+fn is_settled(constraint: &Constraint, row: &[f64]) -> bool {
+    constraint.holds(row, if constraint.is_equality { ROUNDING / 100.0 } else { 0.0 })
+}
+
+/// Moves a row onto one constraint, as far as the `ranges` allow. Returns the step's squared length in their units.
+fn project_once(
+    constraint: &Constraint,
+    row: &mut [f64],
+    ranges: &[[f64; 2]],
+    fixed: &[usize],
+    relaxation: f64,
+) -> f64 {
+    if is_settled(constraint, row) {
+        return 0.0;
+    }
+    let [excess, size] = constraint.excess(row);
+    // It aims just inside an inequality, so that rounding leaves it there.
+    let excess = if constraint.is_equality { excess } else { relaxation * excess + ROUNDING / 10.0 * size };
+    let is_free =
+        |&(j, own): &(usize, f64)| !fixed.contains(&j) && row[j] != ranges[j][usize::from(own * excess < 0.0)];
+    let free = Vec::from_iter(constraint.terms().filter(is_free).map(|(j, own)| (j, own, ranges[j])));
+    let length = free.iter().map(|(_, own, [low, high])| own * (high - low)).fold(0.0, f64::hypot);
+    let moved = |(j, own, [low, high]): (usize, f64, [f64; 2])| {
+        let before = row[j];
+        row[j] = (before - excess / length * (own * (high - low) / length) * (high - low)).clamp(low, high);
+        ((row[j] - before) / (high - low).max(f64::MIN_POSITIVE)).powi(2)
+    };
+    free.into_iter().filter(|_| length.is_normal()).map(moved).sum()
+}
+
 impl Domain {
     pub fn new(run: &Run, bounds: &[(String, String)]) -> Result<Self> {
         let scaling = run.scaling();
@@ -193,28 +226,22 @@ impl Domain {
     }
 
     /// Projects it onto each constraint in turn (Agmon, 1954), within the inputs' ranges and in their units. The `fixed` inputs stay.
+    /// Nearly parallel constraints would take thousands of sweeps, so each sweep's move is extrapolated (Gearhart and Koshy, 1989).
     fn project(&self, row: &mut [f64], fixed: &[usize]) {
-        for _ in 0..SWEEPS {
-            let mut has_moved = false;
-            for constraint in &self.constraints {
-                let [excess, size] = constraint.excess(row);
-                if constraint.holds(row, if constraint.is_equality { ROUNDING / 100.0 } else { 0.0 }) {
-                    continue;
-                }
-                // It aims just inside an inequality, so that rounding leaves it there.
-                let excess = excess + if constraint.is_equality { 0.0 } else { ROUNDING / 10.0 * size };
-                let terms = constraint.terms().map(|(j, own)| (j, own, self.inputs[j].range()));
-                let free: Vec<_> = terms
-                    .filter(|&(j, own, range)| !fixed.contains(&j) && row[j] != range[usize::from(own * excess < 0.0)])
-                    .collect();
-                let length = free.iter().map(|(_, own, [low, high])| own * (high - low)).fold(0.0, f64::hypot);
-                for (j, own, [low, high]) in free.into_iter().filter(|_| length.is_normal()) {
-                    row[j] = (row[j] - excess / length * (own * (high - low) / length) * (high - low)).clamp(low, high);
-                    has_moved = true;
-                }
-            }
-            if !has_moved {
+        let ranges = Vec::from_iter(self.inputs.iter().map(Values::range));
+        for sweep in 0..SWEEPS {
+            let (start, mut path) = (row.to_vec(), 0.0);
+            let relaxation = if sweep < EXACT_SWEEPS { 1.0 } else { RELAXATION };
+            self.constraints.iter().for_each(|own| path += project_once(own, row, &ranges, fixed, relaxation));
+            let moved = Vec::from_iter((0..row.len()).filter(|&j| row[j].total_cmp(&start[j]).is_ne()));
+            if moved.is_empty() || self.constraints.iter().all(|own| is_settled(own, row)) {
                 return;
+            }
+            let distance: f64 =
+                moved.iter().map(|&j| ((row[j] - start[j]) / (ranges[j][1] - ranges[j][0])).powi(2)).sum();
+            let factor = (path + distance) / (2.0 * distance);
+            for j in moved.into_iter().filter(|_| factor.is_finite()) {
+                row[j] = (start[j] + factor * (row[j] - start[j])).clamp(ranges[j][0], ranges[j][1]);
             }
         }
     }

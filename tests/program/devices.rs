@@ -79,7 +79,8 @@ fn a_seed_gives_the_same_model_on_both_devices() {
 fn the_arithmetic_is_recorded_and_a_resumed_run_keeps_it() {
     let sandbox = Sandbox::with_table();
     let flags = "--depth 1 --width 2 --chains 2 --device gpu --arithmetic f32";
-    assert!(sandbox.ok(&format!("{FIT} {flags}")).stdout.contains("--arithmetic f32"));
+    sandbox.ok(&format!("{FIT} {flags}"));
+    assert!(sandbox.details("run").contains("--arithmetic f32"));
     assert!(sandbox.ok("resume run --draws 6").stderr.contains("--arithmetic f32"));
     sandbox.ok(&format!("{} {flags} --out whole", FIT.replace("--draws 4", "--draws 6")));
     assert!(sandbox.read("run/states.f64") == sandbox.read("whole/states.f64"));

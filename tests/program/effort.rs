@@ -44,10 +44,10 @@ fn a_fit_that_cannot_converge_stops_once_it_is_stable_and_more_effort_takes_it_o
     let sandbox = sandbox(200);
     // This work is enough for some 60 draws a chain.
     let scant = r#"--tuning {"length":{"work":0.0004,"unconverged_share":1}}"#;
-    let output = sandbox.ok(&format!("fit train.csv --depth 0 --knots 24 --warmup 40 --local no --device cpu {scant}"));
+    sandbox.ok(&format!("fit train.csv --depth 0 --knots 24 --warmup 40 --local no --device cpu {scant}"));
     let summary = sandbox.summary("run");
     assert!(summary["stopped"] == "stable" && summary["stable"] == true && summary["converged"] == false, "{summary}");
-    assert!(output.stdout.starts_with("Predictions and importance are stable"), "{}", output.stdout);
+    assert!(sandbox.details("run").contains("Predictions and importance are stable"));
     let before = sandbox.read("run/states.f64");
     sandbox.ok("resume run --effort thorough");
     let after = sandbox.read("run/states.f64");

@@ -78,13 +78,13 @@ fn an_ensemble_is_the_same_on_any_threads_and_every_result_is_that_of_its_mixtur
 
 #[test]
 fn an_ensemble_is_updated_extended_merged_and_lends_its_leading_model() {
-    let sandbox = with_rows("a,b,y", [90, 20], |_, x| format!("{},{},{}", x[0], x[1], wave(x) + 0.2 * x[3]));
+    let sandbox = with_rows("a,b,y", [110, 20], |_, x| format!("{},{},{}", x[0], x[1], wave(x) + 0.2 * x[3]));
     sandbox.ok(&format!("fit train.csv {SHORT}"));
     let before = sandbox.summary("run");
     assert!(!sandbox.ok("update run test.csv --out more").stderr.contains("searched for again"));
     let after = sandbox.summary("more");
     assert_eq!(figure(&after["validation"]["rows"]), figure(&before["validation"]["rows"]) + 20.0);
-    assert!(after["rows"] == 110 && after["stacked"] == true && figure(&score(&sandbox, "more")["rmse"]) < 0.3);
+    assert!(after["rows"] == 130 && after["stacked"] == true && figure(&score(&sandbox, "more")["rmse"]) < 0.3);
 
     sandbox.ok(&format!("fit train.csv {SHORT} --seed 1 --out other"));
     sandbox.ok("merge run other --out both");

@@ -103,7 +103,7 @@ fn chains_that_disagree_give_a_warning_and_exit_0() {
         "{}",
         output.stderr
     );
-    assert!(output.stdout.contains("converged  no") && sandbox.summary("run")["converged"] == false);
+    assert!(sandbox.details("run").contains("converged  no") && sandbox.summary("run")["converged"] == false);
 }
 
 #[test]

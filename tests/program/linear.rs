@@ -26,7 +26,8 @@ fn a_line_goes_on_in_an_ensemble_in_one_posterior_and_without_noise() {
         let sandbox = Sandbox::new();
         sandbox.write("train.csv", table(rows, 1, noise, 0, |x| 3.0 + 2.0 * x[0]).0);
         sandbox.write("new.csv", "x1\n3\n-3\n");
-        let printed = sandbox.ok(FIT).stdout;
+        sandbox.ok(FIT);
+        let printed = sandbox.details("run");
         let far = sandbox.predict("run new.csv --gradients-out slopes.csv");
         assert!(rmse(&far, &[9.0, -3.0]) < 0.4 && covered(&far, &[9.0, -3.0]) == 1.0, "{rows} rows: {far:?}");
         assert!((numbers(&sandbox.read("slopes.csv"))[0][0] - 2.0).abs() < 0.15);
@@ -110,7 +111,7 @@ fn a_series_is_forecast_with_seasons_that_grow_and_its_draws_and_report_follow()
     let ahead = summary["members"].as_array().unwrap().iter().map(|own| own["weight_ahead"].as_f64().unwrap());
     assert!((ahead.sum::<f64>() - 1.0).abs() < 1e-9);
     sandbox.ok("report run --out page.html");
-    assert!(String::from_utf8(sandbox.read("page.html")).unwrap().contains("Ahead in time"));
+    assert!(String::from_utf8(sandbox.read("page.html")).unwrap().contains("The forecast"));
 }
 
 #[test]
@@ -159,7 +160,8 @@ fn a_mistyped_year_does_not_flatten_a_forecast_and_later_rows_move_its_start() {
     sandbox.write("train.csv", lines("date,y", (0..72).map(&mut row)));
     sandbox.write("more.csv", lines("date,y", (72..84).map(&mut row)));
     sandbox.write("new.csv", lines("date,y", [90].into_iter().map(row)));
-    sandbox.ok(FIT);
+    // So few rows would otherwise be fitted anew by the update.
+    sandbox.ok(&format!(r#"{FIT} --tuning {{"update":{{"few_rows":0}}}}"#));
     assert!(rmse(&sandbox.predict("run new.csv"), &[90.0]) < 5.0, "{:?}", sandbox.predict("run new.csv"));
     sandbox.ok("update run more.csv --out later");
     assert!(rmse(&sandbox.predict("later new.csv"), &[120.0]) < 8.0, "{:?}", sandbox.predict("later new.csv"));

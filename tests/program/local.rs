@@ -85,7 +85,12 @@ fn tiny_and_repeated_tables_can_have_it() {
         sandbox.write("train.csv", text);
         sandbox.ok("fit train.csv --depth 0 --warmup 10 --draws 8 --chains 2 --device cpu --local yes --overwrite");
         assert_eq!(sandbox.summary("run")["local"], true);
-        assert!(sandbox.predict("run train.csv").iter().all(|row| row.y_lower < row.mean && row.y_upper.is_finite()));
+        assert!(
+            sandbox
+                .predict("run train.csv")
+                .iter()
+                .all(|row| row.y_lower <= row.mean && row.mean < row.y_upper && row.y_upper.is_finite())
+        );
         sandbox.ok("report run");
     }
 }

@@ -3,19 +3,18 @@
 //! A walk changes a background row into the explained row one input at a time, in a random order and in its reverse (Mitchell and
 //! others, 2022). That is exact for interactions of two inputs. The training rows' own shares average to 0, and serve as a control
 //! variate, which makes the result exact for an additive mean however few the background rows are. Each background row takes a few draws
-//! of one member, and the rows and their orders are herded.
+//! of one member, and the rows, their orders and their partners are herded.
 
 use faer::Mat;
-use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use super::thinning::herded;
+use super::herding::{herded, paired};
 use super::{Predictor, Wanted};
 use crate::data::sources;
 use crate::error::Result;
 use crate::linalg::add_scaled;
 use crate::random::{Purpose, Stream, stream};
-use crate::stats::{mean, sd};
+use crate::stats::{mean, rms, saturated, sd};
 use crate::store::Run;
 
 /// The means that one explained row may take, and the bounds on its background rows.
@@ -34,6 +33,8 @@ const MATCHED_INPUTS: usize = 12;
 const CANDIDATE_ORDERS: usize = 1024;
 /// The members take this many turns, by their weights.
 const TURNS: usize = 16;
+/// The largest mean, in units of the training rows' means. It leaves room for sums.
+const MAX_MEAN: f64 = 1e300;
 /// The most rows that are explained at once, and the most cells that are predicted at once.
 const BLOCK_ROWS: usize = 32;
 const BATCH_CELLS: usize = 1 << 20;
@@ -63,6 +64,8 @@ pub(super) struct Explainer {
     controls: Vec<Vec<f64>>,
     /// By class.
     base: Vec<f64>,
+    /// The unit of `controls` and `base`, in which no sum overflows.
+    unit: f64,
 }
 
 impl Predictor<'_> {
@@ -123,27 +126,30 @@ fn importances(run: &Run) -> Vec<f64> {
     all
 }
 
-/// The indices of `count` of the run's training rows, herded to have the moments of all.
-fn representative(run: &Run, importances: &[f64], count: usize) -> Vec<usize> {
+/// The training rows' values of the most important inputs, centred, and each with the variance of its importance.
+fn matched_inputs(run: &Run, importances: &[f64]) -> Vec<Vec<f64>> {
     let (points, sources) = (run.leader().some_rows(), sources(&run.scaling().variables));
+    let importance = |j: usize| importances[sources[j].0];
     let mut inputs = Vec::from_iter(0..points.dim());
-    inputs.sort_by(|&a, &b| importances[sources[b].0].total_cmp(&importances[sources[a].0]));
-    let scaled = |values: Vec<f64>, size: f64| {
-        let (centre, unit) = (mean(&values), sd(&values).max(1e-12));
-        Vec::from_iter(values.iter().map(|value| size * (value - centre) / unit))
-    };
-    let size = |j: usize| importances[sources[j].0].sqrt();
-    let inputs =
-        Vec::from_iter(inputs.into_iter().take(MATCHED_INPUTS).map(|j| (j, scaled(points.column(j), size(j)))));
-    let pairs = inputs.iter().enumerate().flat_map(|(place, a)| inputs[place..].iter().map(move |b| (a, b)));
-    let products =
-        pairs.map(|(a, b)| scaled(a.1.iter().zip(&b.1).map(|(a, b)| a * b).collect(), size(a.0) * size(b.0)));
-    let features = Vec::from_iter(products.chain(inputs.iter().map(|own| own.1.clone())));
-    herded(&Mat::from_fn(points.count(), features.len(), |i, j| features[j][i]), count.min(points.count()))
+    inputs.sort_by(|&a, &b| importance(b).total_cmp(&importance(a)));
+    inputs.into_iter().take(MATCHED_INPUTS).map(|j| scaled(&points.column(j), importance(j).sqrt())).collect()
 }
 
-/// `count` orders of players that have these falling `importances`.
-fn orders(importances: &[f64], count: usize, rng: &mut Stream) -> Vec<Vec<usize>> {
+fn scaled(values: &[f64], size: f64) -> Vec<f64> {
+    let (centre, unit) = (mean(values), sd(values).max(1e-12));
+    values.iter().map(|value| size * (value - centre) / unit).collect()
+}
+
+/// The indices of `count` rows of the matched `inputs`, herded to have the moments of all.
+fn representative(inputs: &[Vec<f64>], count: usize) -> Vec<usize> {
+    let pairs = inputs.iter().enumerate().flat_map(|(place, a)| inputs[place..].iter().map(move |b| (a, b)));
+    let products = pairs.map(|(a, b)| scaled(&Vec::from_iter(a.iter().zip(b).map(|(a, b)| a * b)), sd(a) * sd(b)));
+    let (features, rows) = (Vec::from_iter(products.chain(inputs.iter().cloned())), inputs[0].len());
+    herded(&Mat::from_fn(rows, features.len(), |i, j| features[j][i]), count.min(rows))
+}
+
+/// For each background row, an order of players that have these falling `importances`.
+fn orders(importances: &[f64], features: &Mat<f64>, rng: &mut Stream) -> Vec<Vec<usize>> {
     let shuffled = |_| {
         let mut places = Vec::from_iter(0..importances.len());
         places.shuffle(rng);
@@ -153,17 +159,17 @@ fn orders(importances: &[f64], count: usize, rng: &mut Stream) -> Vec<Vec<usize>
     let top = importances.len().min(MATCHED_INPUTS);
     let triples = (0..top).flat_map(|b| (0..top).flat_map(move |a| (0..a).map(move |c| [a, b, c])));
     let triples = Vec::from_iter(triples.filter(|[a, b, c]| a != b && b != c));
-    let between = |order: usize, triple: usize| {
+    let between = Mat::from_fn(places.len(), triples.len(), |order, triple| {
         let [a, b, c] = triples[triple].map(|player| places[order][player]);
         let least = triples[triple].iter().map(|&player| importances[player]).fold(f64::MAX, f64::min);
         least.sqrt() * (f64::from((a < b) == (b < c)) - 1.0 / 3.0)
-    };
+    });
     let order = |index: usize| {
         let mut own = Vec::from_iter(0..importances.len());
         own.sort_by_key(|&player| places[index][player]);
         own
     };
-    herded(&Mat::from_fn(places.len(), triples.len(), between), count).into_iter().map(order).collect()
+    paired(features, &between).into_iter().map(order).collect()
 }
 
 impl Explainer {
@@ -185,25 +191,29 @@ impl Explainer {
 
         let (rows, steps) = (run.leader().user_rows(), 2 * players.len());
         let count = (ROW_EVALUATIONS / steps).clamp(BACKGROUND_ROWS[0], BACKGROUND_ROWS[1]).next_multiple_of(TURNS);
-        let orders = orders(&Vec::from_iter(players.iter().map(|own| importances[own[0]])), count, rng);
+        let matched = matched_inputs(run, &importances);
         // The rows of a small table each take several orders.
-        let chosen = representative(run, &importances, count);
+        let chosen = representative(&matched, count);
         let mut starts = chosen.repeat(count / chosen.len());
-        starts.extend(representative(run, &importances, count - starts.len()));
+        starts.extend(representative(&matched, count - starts.len()));
+        let features_of = |rows: &[usize]| Mat::from_fn(rows.len(), matched.len(), |i, j| matched[j][rows[i]]);
+        let features = features_of(&starts);
+        let orders = orders(&Vec::from_iter(players.iter().map(|own| importances[own[0]])), &features, rng);
         let background = Vec::from_iter(starts.into_iter().map(|row| rows[row].clone()).zip(orders));
         let walks = (CONTROL_EVALUATIONS / steps).clamp(CONTROL_WALKS[0], CONTROL_WALKS[1]);
         let rows = &rows[..rows.len().min(walks)];
         let means = predictor.expected(&rows.concat(), None)?;
-        let base = averaged(means.chunks(means.len() / rows.len()));
-        let mut own = Self { rough: Predictor::rough(run)?, players, parts, background, controls: Vec::new(), base };
+        let (unit, classes) = (rms(&means).max(1.0), means.len() / rows.len());
+        let (rough, base) = (Predictor::rough(run)?, averaged(in_units(&means, unit).chunks(classes)));
+        let mut own = Self { rough, players, parts, background, controls: Vec::new(), base, unit };
 
-        let starts = 0..own.background.len();
         let partners =
-            starts.clone().flat_map(|start| rows.iter().cycle().take(PARTNERS).map(move |row| (start, &row[..])));
+            (0..count).flat_map(|start| rows.iter().cycle().take(PARTNERS).map(move |row| (start, &row[..])));
         let changes = own.walk(&Vec::from_iter(partners))?;
         own.controls = changes.chunks(PARTNERS).map(|some| averaged(some.iter().map(Vec::as_slice))).collect();
-        let all = rows.iter().cycle().take(walks / rows.len() * rows.len());
-        let left = own.controlled(&Vec::from_iter(all.map(|row| (rng.random_range(starts.clone()), &row[..]))))?;
+        let ends = Vec::from_iter(0..rows.len()).repeat(walks / rows.len());
+        let starts = paired(&features_of(&ends), &features);
+        let left = own.controlled(&Vec::from_iter(starts.into_iter().zip(ends.iter().map(|&end| &rows[end][..]))))?;
         let offsets = averaged(left.iter().map(Vec::as_slice));
         own.controls.iter_mut().for_each(|control| add_scaled(control, 1.0, &offsets));
         Ok(own)
@@ -218,7 +228,7 @@ impl Explainer {
             for batch in own.chunks((BATCH_CELLS / (2 * count * self.parts.len())).max(1)) {
                 let x = Vec::from_iter(batch.iter().flat_map(|&pair| self.round_trip(pairs[pair])));
                 let means = self.rough.expected(&x, Some((turn as f64 + 0.5) / TURNS as f64))?;
-                for (&pair, means) in batch.iter().zip(means.chunks(2 * count * classes)) {
+                for (&pair, means) in batch.iter().zip(in_units(&means, self.unit).chunks(2 * count * classes)) {
                     let at = |step: usize| &means[step % (2 * count) * classes..][..classes];
                     for (step, &player) in self.background[pairs[pair].0].1.iter().cycle().take(2 * count).enumerate() {
                         let (own, half) =
@@ -252,6 +262,7 @@ impl Explainer {
 
     /// From a row's controlled `walks`. `means` are the row's from all the predictor's draws. What the walks' few draws miss of them is shared out by size.
     fn explain(&self, walks: &[Vec<f64>], means: &[f64], scale: f64) -> Vec<Explanation> {
+        let shown = |value: f64| saturated(scale * value * self.unit);
         let of_class = |(class, (&base, whole)): (usize, (&f64, &f64))| {
             let of_input = |&(player, part): &(usize, f64)| {
                 let changes = Vec::from_iter(walks.iter().map(|own| own[player * means.len() + class]));
@@ -263,12 +274,16 @@ impl Explainer {
             let total = sizes.iter().sum::<f64>().max(f64::MIN_POSITIVE);
             for ((share, error), size) in shares.iter_mut().zip(&mut errors).zip(sizes) {
                 let more = missed * (size / total);
-                (*share, *error) = (scale * (*share + more), scale * error.hypot(more));
+                (*share, *error) = (shown(*share + more), shown(error.hypot(more)));
             }
-            Explanation { base: scale * base, shares, errors }
+            Explanation { base: shown(base), shares, errors }
         };
-        self.base.iter().zip(means).enumerate().map(of_class).collect()
+        self.base.iter().zip(&in_units(means, self.unit)).enumerate().map(of_class).collect()
     }
+}
+
+fn in_units(means: &[f64], unit: f64) -> Vec<f64> {
+    means.iter().map(|mean| (mean / unit).clamp(-MAX_MEAN, MAX_MEAN)).collect()
 }
 
 /// The mean of some vectors of one length.

@@ -11,6 +11,7 @@ mod explain;
 mod gaps;
 mod gaussian;
 mod gpu;
+mod herding;
 mod hidden;
 mod hot_deck;
 mod hurdle;

@@ -7,7 +7,8 @@ use std::iter::successors;
 
 use faer::Mat;
 
-use crate::linalg::{add_scaled, times};
+use super::herding::herded;
+use crate::linalg::add_scaled;
 use crate::posterior::thinned;
 use crate::stats::{mean, variance};
 use crate::store::Member;
@@ -29,8 +30,6 @@ const F_ERROR: f64 = 0.125;
 const HELD_OUT: usize = 4;
 /// The weight of matching the variances, beside the means. Without it herding favours outlying draws.
 const VARIANCE_WEIGHT: f64 = 0.3;
-/// How often each chosen draw is given back, and the best one taken in its place.
-const EXCHANGES: usize = 2;
 
 pub struct Thinning {
     /// In rising order.
@@ -108,27 +107,6 @@ fn errors(probes: &[&Probe], draws: &[usize]) -> [f64; 2] {
         add_scaled(&mut squares, gap * gap / probes.len() as f64, &[1.0, probe.share]);
     }
     squares.map(f64::sqrt)
-}
-
-/// The indices of `count` rows of `features` that nearly cancel, in rising order. Each in turn is the row that leaves the sum shortest.
-pub(super) fn herded(features: &Mat<f64>, count: usize) -> Vec<usize> {
-    // What taking each candidate would add to the squared length of the sum.
-    let mut growths: Vec<f64> = features.row_iter().map(|row| row.squared_norm_l2()).collect();
-    let products = |index: usize| times(features.as_ref(), &features.row(index).iter().copied().collect::<Vec<_>>());
-    let mut free: Vec<usize> = (0..features.nrows()).collect();
-    let mut chosen = Vec::new();
-    for step in 0..count * (1 + EXCHANGES) {
-        if step >= count {
-            let oldest = chosen.remove(0);
-            add_scaled(&mut growths, -2.0, &products(oldest));
-            free.push(oldest);
-        }
-        let best = (0..free.len()).min_by(|&a, &b| growths[free[a]].total_cmp(&growths[free[b]])).unwrap_or(0);
-        add_scaled(&mut growths, 2.0, &products(free[best]));
-        chosen.push(free.swap_remove(best));
-    }
-    chosen.sort_unstable();
-    chosen
 }
 
 #[cfg(test)]
