@@ -21,7 +21,9 @@ const ROUNDING: f64 = 1e-12;
 const SWEEPS: usize = 300;
 /// After so many, a step onto an inequality overshoots by this factor (Motzkin and Schoenberg, 1954).
 const EXACT_SWEEPS: usize = 10;
-const RELAXATION: f64 = 1.9;
+const RELAXATION: f64 = 1.3;
+/// One sweep in so many is extrapolated. Those between bring the row back to the constraints.
+const EXTRAPOLATED: usize = 3;
 
 #[derive(Clone)]
 enum Values {
@@ -226,7 +228,7 @@ impl Domain {
     }
 
     /// Projects it onto each constraint in turn (Agmon, 1954), within the inputs' ranges and in their units. The `fixed` inputs stay.
-    /// Nearly parallel constraints would take thousands of sweeps, so each sweep's move is extrapolated (Gearhart and Koshy, 1989).
+    /// Nearly parallel constraints would take thousands of sweeps, so a sweep's move may be extrapolated (Gearhart and Koshy, 1989).
     fn project(&self, row: &mut [f64], fixed: &[usize]) {
         let ranges = Vec::from_iter(self.inputs.iter().map(Values::range));
         for sweep in 0..SWEEPS {
@@ -240,7 +242,7 @@ impl Domain {
             let distance: f64 =
                 moved.iter().map(|&j| ((row[j] - start[j]) / (ranges[j][1] - ranges[j][0])).powi(2)).sum();
             let factor = (path + distance) / (2.0 * distance);
-            for j in moved.into_iter().filter(|_| factor.is_finite()) {
+            for j in moved.into_iter().filter(|_| factor.is_finite() && sweep % EXTRAPOLATED == EXTRAPOLATED - 1) {
                 row[j] = (start[j] + factor * (row[j] - start[j])).clamp(ranges[j][0], ranges[j][1]);
             }
         }

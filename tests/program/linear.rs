@@ -148,7 +148,7 @@ fn one_posterior_with_a_linear_part_is_extended_and_merged_under_that_same_part(
 #[test]
 fn a_mistyped_year_does_not_flatten_a_forecast_and_later_rows_move_its_start() {
     let (sandbox, mut normal) = (Sandbox::new(), normals(4));
-    let f = |month: usize| month as f64 + if month < 76 { 0.0 } else { 30.0 };
+    let f = |month: usize| month as f64 + if month < 124 { 0.0 } else { 30.0 };
     let mut row = |month: usize| {
         format!(
             "{}-{:02}-01,{}",
@@ -157,14 +157,13 @@ fn a_mistyped_year_does_not_flatten_a_forecast_and_later_rows_move_its_start() {
             f(month) + normal()
         )
     };
-    sandbox.write("train.csv", lines("date,y", (0..72).map(&mut row)));
-    sandbox.write("more.csv", lines("date,y", (72..84).map(&mut row)));
-    sandbox.write("new.csv", lines("date,y", [90].into_iter().map(row)));
-    // So few rows would otherwise be fitted anew by the update.
-    sandbox.ok(&format!(r#"{FIT} --tuning {{"update":{{"few_rows":0}}}}"#));
-    assert!(rmse(&sandbox.predict("run new.csv"), &[90.0]) < 5.0, "{:?}", sandbox.predict("run new.csv"));
+    sandbox.write("train.csv", lines("date,y", (0..120).map(&mut row)));
+    sandbox.write("more.csv", lines("date,y", (120..132).map(&mut row)));
+    sandbox.write("new.csv", lines("date,y", [138].into_iter().map(row)));
+    sandbox.ok(FIT);
+    assert!(rmse(&sandbox.predict("run new.csv"), &[138.0]) < 5.0, "{:?}", sandbox.predict("run new.csv"));
     sandbox.ok("update run more.csv --out later");
-    assert!(rmse(&sandbox.predict("later new.csv"), &[120.0]) < 8.0, "{:?}", sandbox.predict("later new.csv"));
+    assert!(rmse(&sandbox.predict("later new.csv"), &[168.0]) < 8.0, "{:?}", sandbox.predict("later new.csv"));
     let [before, after] = ["run", "later"].map(|run| sandbox.summary(run)["validation"].clone());
     assert_eq!(
         (&after["rows"], after["ahead"]["rows"].as_u64()),

@@ -110,9 +110,13 @@ impl MemberPredictor {
     pub(super) fn nystrom_variances(&self, points: &Points) -> Vec<NystromVariance> {
         let Discount { jitter, of_jitter, .. } = self.discount;
         let of_draw = |draw| Sensitivity::new(draw, points).nystrom_parts(draw, |bandwidths| jitter.at(bandwidths));
-        let draws: Vec<Vec<[f64; 2]>> = self.few.par_iter().map(of_draw).collect();
+        let draws: Vec<Vec<[f64; 2]>> = self.few.par_iter().map(|(_, draw)| of_draw(draw)).collect();
         let less = |share: f64, row: usize| {
-            draws.iter().map(|draw| (draw[row][0] - share * draw[row][1]).min(1.0)).sum::<f64>() / draws.len() as f64
+            draws
+                .iter()
+                .zip(&self.few)
+                .map(|(draw, (weight, _))| weight * (draw[row][0] - share * draw[row][1]).min(1.0))
+                .sum()
         };
         (0..points.count())
             .map(|row| NystromVariance {

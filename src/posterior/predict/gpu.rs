@@ -138,7 +138,7 @@ impl MemberPredictor {
 
     /// About the operations that a card would take over for each row.
     fn card_work(&self) -> u64 {
-        let of_draw = self.few[0].network.operations(if self.all_draws { Pass::Paths } else { Pass::Values });
+        let of_draw = self.few[0].1.network.operations(if self.all_draws { Pass::Paths } else { Pass::Values });
         if self.takes_a_card() { of_draw * self.draws.indices.len() as u64 } else { 0 }
     }
 

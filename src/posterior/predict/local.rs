@@ -132,9 +132,9 @@ impl LocalPredictor {
         let usual = self.process.component.max_nystrom;
         let mut all: Vec<f64> = predictor.nystrom_variances(points).iter().map(|own| own.beyond(usual)).collect();
         let change = |draw: &Factored| draw.compose(0, points).into_iter().zip(draw.compose(0, held));
-        for draw in predictor.few.iter().filter(|_| points != held) {
+        for (weight, draw) in predictor.few.iter().filter(|_| points != held) {
             for (variance, (free, held)) in all.iter_mut().zip(change(draw)) {
-                *variance += (free - held).powi(2) / predictor.few.len() as f64;
+                *variance += weight * (free - held).powi(2);
             }
         }
         all

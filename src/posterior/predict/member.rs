@@ -13,7 +13,7 @@ use super::hot_deck::Filled;
 use super::law::Law;
 use super::path::Residual;
 use super::response::ResponseLaw;
-use super::thinning::{MIN_DRAWS, Thinning, least_draws};
+use super::thinning::{MIN_DRAWS, Thinning, least_draws, stratified};
 use super::{CACHED_NUMBERS, FAR_DRAWS, HELD};
 use crate::compute::Discount;
 use crate::data::{Points, TILE, Transform};
@@ -23,7 +23,7 @@ use crate::linalg::add_scaled;
 use crate::local::{Process, Tails};
 use crate::model::NOISE;
 use crate::posterior::loo::nystrom_share;
-use crate::posterior::{factored, few_draws, local_process, thinned};
+use crate::posterior::{factored, local_process, thinned};
 use crate::random::{Purpose, stream};
 use crate::stats::{mean, variance};
 use crate::store::{Member, Record};
@@ -65,8 +65,8 @@ pub struct MemberPredictor {
     pub far: Draws,
     /// Whether those are all, each with a Nyström residual of its own.
     pub all_draws: bool,
-    /// The draws that give the Nyström variance to first order.
-    pub few: Vec<Factored>,
+    /// The draws that give the Nyström variance to first order, with their weights.
+    pub few: Vec<(f64, Factored)>,
     /// Room for some draws by their indices, once they are prepared.
     cache: BTreeMap<usize, OnceLock<Arc<PreparedDraw>>>,
     pub discount: Discount,
@@ -124,7 +124,7 @@ impl MemberPredictor {
         Ok(Self {
             local: LocalPredictor::new(&member, 2 * room / draws.len())?,
             all_draws,
-            few: few_draws(&member, few.max(1))?,
+            few: stratified(&member, few.max(1))?,
             cache: draws.iter().chain(&far).take(room / largest).map(|&draw| (draw, OnceLock::new())).collect(),
             draws: Draws::new(&member, draws),
             far: Draws::new(&member, far),

@@ -212,16 +212,16 @@ impl MemberPredictor {
         let mut ranked: Vec<(f64, usize)> =
             (0..member.record.scaling.variables.len()).map(|j| (importance(j), j)).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let sensitivities: Vec<_> = self.few.par_iter().map(|draw| Sensitivity::new(draw, points)).collect();
+        let sensitivities: Vec<_> = self.few.par_iter().map(|(_, draw)| Sensitivity::new(draw, points)).collect();
         let mut all = vec![vec![0.0; points.count()]; ranked.len()];
         for &(_, variable) in
             ranked.iter().filter(|&&(_, j)| member.record.scaling.variables[j].is_numeric()).take(NYSTROM_VARIABLES)
         {
             let velocities = velocities(variable);
             let of_draws =
-                (&sensitivities, &self.few).into_par_iter().map(|(at, draw)| at.slope_variance(draw, &velocities));
-            for own in of_draws.collect::<Vec<_>>() {
-                add_scaled(&mut all[variable], 1.0 / self.few.len() as f64, &own);
+                (&sensitivities, &self.few).into_par_iter().map(|(at, (_, draw))| at.slope_variance(draw, &velocities));
+            for (own, (weight, _)) in of_draws.collect::<Vec<_>>().iter().zip(&self.few) {
+                add_scaled(&mut all[variable], *weight, own);
             }
             all[variable].iter_mut().zip(&shares).for_each(|(variance, share)| *variance *= share);
         }

@@ -6,10 +6,14 @@
 use std::iter::successors;
 
 use faer::Mat;
+use rayon::prelude::*;
 
 use super::herding::herded;
+use crate::data::Points;
+use crate::density::{Factored, Sensitivity};
+use crate::error::Result;
 use crate::linalg::add_scaled;
-use crate::posterior::thinned;
+use crate::posterior::{factored, few_draws, thinned};
 use crate::stats::{mean, variance};
 use crate::store::Member;
 
@@ -26,6 +30,9 @@ const MAX_HERDED: usize = 200;
 /// The root mean square error that thinning may add to a mean, in standard deviations of a new observation and of f.
 const Y_ERROR: f64 = 0.03;
 const F_ERROR: f64 = 0.125;
+/// The strata are made of one draw in so many, if that gives this many.
+const SCANNED_THINNING: usize = 10;
+const MIN_SCANNED: usize = 24;
 /// One probe in so many is held out.
 const HELD_OUT: usize = 4;
 /// The weight of matching the variances, beside the means. Without it herding favours outlying draws.
@@ -74,6 +81,38 @@ impl Thinning {
 /// The fewest of so many draws that a prediction uses, if there are as many.
 pub fn least_draws(total: usize) -> usize {
     (total / MAX_THINNING).max(MIN_DRAWS)
+}
+
+/// Up to `count` draws that stand for all in the Nyström variance, with their weights. A rare stretch of rough draws can carry most
+/// of that variance, so a long run is cut into strata by its size at the probes, which are the smaller the larger it is.
+pub fn stratified(member: &Member, count: usize) -> Result<Vec<(f64, Factored)>> {
+    let total = member.states.len();
+    if total / SCANNED_THINNING < MIN_SCANNED {
+        let draws = few_draws(member, count)?;
+        let weight = 1.0 / draws.len() as f64;
+        return Ok(draws.into_iter().map(|draw| (weight, draw)).collect());
+    }
+    let probes = Points::from_rows(&member.record.probe_rows, member.record.scaling.inputs.len());
+    let size = |draw: usize| {
+        let own = factored(member, draw)?;
+        let variances = Sensitivity::new(&own, &probes).nystrom_parts(&own, |_| 0.0);
+        Ok((mean(&Vec::from_iter(variances.iter().map(|own| own[0].clamp(1e-300, 1.0)))), draw))
+    };
+    let scanned = thinned(total, member.record.chains, total / SCANNED_THINNING);
+    let mut sizes: Vec<(f64, usize)> = scanned.into_par_iter().map(size).collect::<Result<_>>()?;
+    sizes.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (whole, mut so_far) = (sizes.iter().map(|own| own.0.sqrt()).sum::<f64>(), 0.0);
+    let mut strata = vec![Vec::new(); count];
+    for &own in &sizes {
+        strata[((so_far / whole * count as f64) as usize).min(count - 1)].push(own);
+        so_far += own.0.sqrt();
+    }
+    let typical = |stratum: &Vec<(f64, usize)>| {
+        let centre = mean(&Vec::from_iter(stratum.iter().map(|own| own.0)));
+        let &(_, draw) = stratum.iter().min_by(|a, b| (a.0 - centre).abs().total_cmp(&(b.0 - centre).abs()))?;
+        Some(factored(member, draw).map(|draw| (stratum.len() as f64 / sizes.len() as f64, draw)))
+    };
+    strata.iter().filter_map(typical).collect()
 }
 
 struct Probe {
