@@ -22,7 +22,7 @@ pub(crate) use belief::FEW_ROWS;
 use belief::moments;
 use domain::Domain;
 use improvement::Improvement;
-use problem::Problem;
+use problem::{Problem, Replicates};
 use variance::Variance;
 
 /// Many candidates are first valued from this many times fewer, or than the run has, but from at least so many.
@@ -258,7 +258,7 @@ impl Search<'_> {
     /// What values some rows by the logarithm of that criterion: −∞ for one that may not be suggested.
     fn valuer(&self, draws: usize, taken: &[f64]) -> Result<impl Fn(&[f64]) -> Result<Vec<f64>>> {
         let problem @ Problem { run, belief, domain, .. } = self.problem;
-        let points = |rows: &[f64]| run.scaling().points(rows).rows(rows.len() / domain.dim());
+        let points = |rows: &[f64]| problem.points(rows);
         let (criterion, width) = (self.criterion(draws, taken)?, run.scaling().inputs.len());
         let [trained, failed, taken] = [&problem.trained, &problem.failed, taken].map(points);
         Ok(move |rows: &[f64]| {
@@ -274,7 +274,8 @@ impl Search<'_> {
                     _ if !domain.satisfies(row) || is_in(&failed) || is_taken && self.candidates.is_some() => {
                         f64::NEG_INFINITY
                     }
-                    true if problem.is_repeatable => f64::NEG_INFINITY,
+                    true if problem.replicates == Replicates::Agree => f64::NEG_INFINITY,
+                    true if problem.replicates == Replicates::Unknown => f64::MIN,
                     // A replicate resolves only a share of what is not known there (Huang and others, 2006).
                     true if self.request.goal.sign().is_some() => {
                         let share = (1.0 + moments(&at, index)[1].powi(2) / belief.noise).sqrt().recip();

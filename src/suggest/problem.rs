@@ -11,7 +11,7 @@ use super::{Goal, Request};
 use crate::data::{Table, row_key};
 use crate::error::{Result, refuse};
 use crate::fit::fit;
-use crate::options::{Device, Options};
+use crate::options::{Device, Noise, Options};
 use crate::store::Run;
 
 /// A training row satisfies a constraint that it misses by this share of its terms, as rounded inputs do.
@@ -19,6 +19,9 @@ const ROUNDED: f64 = 1e-3;
 /// The nats that a row loses if it is more likely than not to lie where runs fail. The response stays unknown there, so its expected
 /// improvement alone would never fall.
 const FAILURE_NATS: f64 = 1e6;
+/// So does a row whose nearest success is not within this share of the distance to its nearest failure. The smooth belief hardly moves
+/// for one more failure, while this bisects the way to the edge.
+const NEARER: f64 = 0.8;
 
 /// That some expected response, times a sign, is at most a level.
 struct Limit {
@@ -40,6 +43,26 @@ impl Limit {
     }
 }
 
+/// Whether a row that is run again gives the same response.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Replicates {
+    Agree,
+    Differ,
+    /// What the fit takes for noise may be a rough function.
+    Unknown,
+}
+
+impl Replicates {
+    fn of(run: &Run, held: Option<(&Table, &Options)>) -> Self {
+        let has_link = run.leader().record.model.likelihood.has_link();
+        match held {
+            _ if run.scaling().response_model.noise_free => Self::Agree,
+            Some((table, asked)) if !has_link && !matches!(asked.noise, Noise::Known(_)) => replicates(table),
+            _ => Self::Differ,
+        }
+    }
+}
+
 pub struct Problem {
     /// The run of the response, or a new fit of it without its penalties.
     pub run: Run,
@@ -51,8 +74,7 @@ pub struct Problem {
     pub trained: Vec<f64>,
     pub numbers: Vec<usize>,
     pub failed: Vec<f64>,
-    /// Whether a row that is run again gives the same response.
-    pub is_repeatable: bool,
+    pub replicates: Replicates,
     pub notes: Vec<String>,
 }
 
@@ -79,22 +101,10 @@ impl Problem {
             };
             limits.push(Limit { belief, sign, level });
         }
-        let mut is_repeatable = run.scaling().response_model.noise_free;
         let Some((mut table, asked)) = table_of(&run) else {
             let (belief, trained) = (Belief::of(run.clone())?, run.leader().user_rows().concat());
-            let (numbers, failed, notes) = Default::default();
-            return Ok(Self {
-                run,
-                belief,
-                domain,
-                limits,
-                works: None,
-                trained,
-                numbers,
-                failed,
-                is_repeatable,
-                notes,
-            });
+            let ((numbers, failed, notes), replicates) = (Default::default(), Replicates::of(&run, None));
+            return Ok(Self { run, belief, domain, limits, works: None, trained, numbers, failed, replicates, notes });
         };
 
         let mut failed = held.iter().flat_map(|(table, _)| table.failed_inputs()).collect::<Vec<f64>>();
@@ -111,7 +121,6 @@ impl Problem {
                 &Options { device: Device::Cpu, adapter: None, gpu_search: false, threads, ..asked.clone() },
                 drop,
             )?;
-            is_repeatable = run.scaling().response_model.noise_free;
             notes.push(format!(
                 "the response {} is taken as a penalty for a run that failed, and left out of the fit",
                 penalties[0]
@@ -138,17 +147,28 @@ impl Problem {
             false => (run.leader().user_rows().concat(), Vec::new()),
         };
         let (trained, failed) = (belief.predictor.typical(&trained), belief.predictor.typical(&failed));
-        is_repeatable |= replicates_agree(&table);
-        Ok(Self { run, belief, domain, limits, works, trained, numbers, failed, is_repeatable, notes })
+        let replicates = Replicates::of(&run, Some((&table, asked)));
+        Ok(Self { run, belief, domain, limits, works, trained, numbers, failed, replicates, notes })
     }
 
     /// For each of some rows, the log probability that it works and keeps to the bounds on the responses.
     pub fn log_feasible(&self, rows: &[f64]) -> Result<Vec<f64>> {
         let mut logs = self.log_within_limits(rows)?;
-        for (log, own) in logs.iter_mut().zip(self.works.as_ref().map_or(Ok(Vec::new()), |own| own.logs(rows))?) {
-            *log += if own < 0.5f64.ln() { own - FAILURE_NATS } else { own };
+        let Some(works) = &self.works else { return Ok(logs) };
+        let [points, worked, failed] = [rows, &self.trained, &self.failed].map(|own| self.points(own));
+        let width = self.run.scaling().inputs.len();
+        for ((log, own), point) in logs.iter_mut().zip(works.logs(rows)?).zip(points.chunks(width)) {
+            let distance = |other: &[f64]| other.iter().zip(point).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt();
+            let [worked, failed] =
+                [&worked, &failed].map(|all| all.chunks(width).map(distance).fold(f64::MAX, f64::min));
+            *log += if own < 0.5f64.ln() || worked > NEARER * failed { own - FAILURE_NATS } else { own };
         }
         Ok(logs)
+    }
+
+    /// Some rows as the model's inputs, one after another.
+    pub fn points(&self, rows: &[f64]) -> Vec<f64> {
+        self.run.scaling().points(rows).rows(rows.len() / self.domain.dim())
     }
 
     fn log_within_limits(&self, rows: &[f64]) -> Result<Vec<f64>> {
@@ -202,13 +222,17 @@ fn response_bounds(run: &Run, texts: &[String], domain: &mut Domain) -> Result<V
     Ok(bounds)
 }
 
-/// Whether some inputs were run more than once, and always with the same response. Whole numbers agree by chance.
-fn replicates_agree(table: &Table) -> bool {
+/// What the rows with equal inputs show. Whole numbers agree by chance.
+fn replicates(table: &Table) -> Replicates {
     let mut first = std::collections::HashMap::new();
     let agrees = |row: usize| {
         let inputs = table.row(row).iter().zip(&table.variables).filter(|(_, own)| !own.identifier);
         table.response(*first.entry(row_key(inputs.map(|(&value, _)| value))).or_insert(row)) == table.response(row)
     };
     let are_whole = (0..table.rows()).all(|row| table.response(row).fract() == 0.0);
-    (0..table.rows()).all(agrees) && first.len() < table.rows() && !are_whole
+    match (0..table.rows()).all(agrees) {
+        false => Replicates::Differ,
+        true if first.len() < table.rows() && !are_whole => Replicates::Agree,
+        true => Replicates::Unknown,
+    }
 }

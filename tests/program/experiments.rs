@@ -44,6 +44,31 @@ fn a_batch_repeats_no_row_and_the_best_row_is_not_the_lucky_one() {
 }
 
 #[test]
+fn a_row_is_run_again_only_once_replicates_have_differed_or_no_other_is_left() {
+    let sandbox = Sandbox::new();
+    let row = |n: i32| format!("{n},{}\n", 0.02 * f64::from(n - 4).powi(2) + (7.0 * f64::from(n * n)).sin() / 3.0);
+    let table = "n,y\n".to_owned() + &String::from_iter((0..20).map(row));
+    let next = |table: &str, bounds: &str| {
+        sandbox.write("train.csv", table);
+        sandbox.ok("fit train.csv --effort quick --noise constant --device cpu --overwrite");
+        suggested(&sandbox, &format!("run --goal min --bounds n={bounds}"))[0][0]
+    };
+    assert_eq!(next(&table, "0..20"), 20.0);
+    assert!(next(&table, "0..19") < 20.0 && next(&(table + "3,0.5\n"), "0..20") < 10.0);
+}
+
+#[test]
+fn the_search_stays_nearer_to_a_success_than_to_a_failure() {
+    let sandbox = Sandbox::new();
+    let worked =
+        (0..=10).map(|row| format!("{},{}\n", f64::from(row) / 20.0, f64::from(20 - row) + 0.1 * f64::from(row % 2)));
+    sandbox.write("train.csv", "x,y\n".to_owned() + &String::from_iter(worked) + "0.56,\n1,\n");
+    sandbox.ok("fit train.csv --effort quick --device cpu");
+    let x = suggested(&sandbox, "run --goal min --bounds x=0.0..1.0")[0][0];
+    assert!((0.45..0.53).contains(&x), "{x}");
+}
+
+#[test]
 fn an_empty_response_or_a_penalty_keeps_the_search_from_where_runs_fail() {
     for failure in ["", "1e9"] {
         let cells = |[a, b, _]: [f64; 3], z: f64| {

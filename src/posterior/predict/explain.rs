@@ -22,7 +22,7 @@ const ROW_EVALUATIONS: usize = 2560;
 const BACKGROUND_ROWS: [usize; 2] = [TURNS, 256];
 /// The means that the control variate may take, and the bounds on its walks.
 const CONTROL_EVALUATIONS: usize = 1 << 17;
-const CONTROL_WALKS: [usize; 2] = [128, 2048];
+const CONTROL_WALKS: [usize; 2] = [128, 4096];
 /// The training rows that show what each background row adds to a walk, whichever row is explained.
 const PARTNERS: usize = 4;
 /// The least important inputs move together, as long as their importance adds up to no more than this.
