@@ -49,6 +49,7 @@ def blend(u: Floats) -> Floats:
 EXPERIMENTS = {
     "branin": Experiment(branin, 2, SEARCHES["branin"].minimum, 2.0, 8, 40),
     "hartmann": Experiment(hartmann, 6, SEARCHES["hartmann"].minimum, 0.1, 12, 60),
+    "idle": Experiment(lambda u: branin(u[:, :2]), 20, SEARCHES["branin"].minimum, 2.0, 16, 48),
     "disk": Experiment(branin, 2, SEARCHES["branin"].minimum, 2.0, 8, 32, cost=beyond_disk),
     "mixture": Experiment(blend, 5, 0.0, 1.0, 12, 36, is_mixture=True),
 }

@@ -208,7 +208,7 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--functions", nargs="+", choices=[*SEARCHES, *EMULATED, "disk", "mixture", "reaction"])
+    parser.add_argument("--functions", nargs="+", choices=[*SEARCHES, *EMULATED, *experiments.EXPERIMENTS, "reaction"])
     parser.add_argument(
         "--methods", nargs="+", choices=["dhgp", "random", "botorch", "saas"], default=["dhgp", "random", "botorch"]
     )

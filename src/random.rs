@@ -38,6 +38,7 @@ pub enum Purpose {
     FarInputs = 25,
     Observations = 26,
     Explanations = 27,
+    Exact = 28,
 }
 
 /// The `index`th stream for a purpose.

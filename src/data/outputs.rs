@@ -88,14 +88,6 @@ impl Table {
         all.find_map(|own| if own.target == name { Some(own) } else { own.output_named(name) })
     }
 
-    /// The table of its inputs and then of those of some `failed` runs, whose response is 1 and then 0.
-    pub(crate) fn of_failures(&self, failed: &[f64]) -> Self {
-        let own = (0..self.rows()).map(|row| (&self.row(row)[..self.variables.len()], 1.0));
-        let rows = own.chain(failed.chunks(self.variables.len()).map(|row| (row, 0.0)));
-        let values = rows.flat_map(|(x, y)| x.iter().copied().chain([y])).collect();
-        Self { variables: self.variables.clone(), target: self.target.clone(), values, ..Self::empty() }
-    }
-
     /// Some of its `rows`, with another response.
     fn answered(&self, rows: &[usize], target: String, y: impl Fn(usize) -> f64) -> Self {
         let mut table = Self { target, origin: self.origin.clone(), ..self.select(rows) };

@@ -3,6 +3,7 @@
 mod belief;
 mod constraint;
 mod domain;
+mod exact;
 mod improvement;
 mod problem;
 mod search;
@@ -181,7 +182,7 @@ impl Predictor<'_> {
             Some(rows) => search::some(rows, d, REFERENCE_POINTS, rng),
             None => problem.domain.spread(REFERENCE_POINTS, rng),
         };
-        let trained = belief.gaussians(&problem.trained)?;
+        let trained = belief.gaussians(belief.draws, &problem.trained)?;
         let search = Search { problem, request, candidates, reference, trained };
         let mut suggestions: Vec<Suggestion> = Vec::new();
         while suggestions.len() < count {
@@ -240,7 +241,7 @@ impl Search<'_> {
     /// The criterion from so many draws, given the rows that are `taken`.
     fn criterion(&self, draws: usize, taken: &[f64]) -> Result<Criterion> {
         let Problem { belief, trained: rows, .. } = self.problem;
-        let at = |rows: &[f64]| belief.predictor.gaussians(draws, rows);
+        let at = |rows: &[f64]| belief.gaussians(draws, rows);
         Ok(match (self.request.goal, self.request.goal.sign()) {
             (_, Some(sign)) => {
                 let fewer = (draws != belief.draws).then(|| at(rows)).transpose()?;
@@ -262,7 +263,7 @@ impl Search<'_> {
         let (criterion, width) = (self.criterion(draws, taken)?, run.scaling().inputs.len());
         let [trained, failed, taken] = [&problem.trained, &problem.failed, taken].map(points);
         Ok(move |rows: &[f64]| {
-            let (at, feasible) = (belief.predictor.gaussians(draws, rows)?, problem.log_feasible(rows)?);
+            let (at, feasible) = (belief.gaussians(draws, rows)?, problem.log_feasible(rows)?);
             let (logs, points) = (criterion.logs(&at), points(rows));
             let value = |(index, (row, point)): (usize, (&[f64], &[f64]))| {
                 let is_in = |rows: &[f64]| {
@@ -318,8 +319,7 @@ impl Search<'_> {
         let inputs = run.scaling().variables.iter().enumerate().filter(|(_, own)| !own.identifier);
         let cells = listed(&Vec::from_iter(inputs.map(|(j, own)| format!("{}={}", own.name, run.text(j, row[j])))));
         let number = numbers.get(best).map_or(String::new(), |number| format!("row {number}, "));
-        let Prediction { mean, sd, .. } = belief.predictor.predict(row)?[0];
-        let [mean, sd] = [mean, sd].map(|own| shown(significant(own)));
+        let [mean, sd] = belief.expected(row)?.map(|own| shown(significant(own)));
         Ok(Some((row.to_vec(), format!("by the model the best row so far is {number}with {mean} ± {sd}: {cells}"))))
     }
 }

@@ -33,7 +33,7 @@ struct Limit {
 impl Limit {
     /// Its log probability at each of some rows.
     fn logs(&self, rows: &[f64]) -> Result<Vec<f64>> {
-        let draws = self.belief.gaussians(rows)?;
+        let draws = self.belief.gaussians(self.belief.draws, rows)?;
         let log = |point: usize| {
             let [mean, sd] = moments(&draws, point);
             let z = self.sign * (self.level - mean) / sd.max(f64::EPSILON);
@@ -132,10 +132,9 @@ impl Problem {
                 "{count} of {} runs failed, and the search keeps away from such rows",
                 count + table.rows()
             ));
-            let belief = Belief::of_failures(&table.of_failures(&failed), asked)?;
+            let (belief, share) = Belief::of_failures(&run, &table.inputs_of(0..table.rows()), &failed)?;
             // Runs that fail at random are to rule nothing out.
-            let level = belief.on_scale(0.5 * table.rows() as f64 / (table.rows() + count) as f64)?;
-            Ok(Limit { belief, sign: -1.0, level })
+            Ok(Limit { belief, sign: -1.0, level: 0.5 * share })
         });
         let works = works.transpose()?;
         let belief = match request.goal.sign() {

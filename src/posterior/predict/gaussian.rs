@@ -17,7 +17,7 @@ use crate::random::{Purpose, stream};
 use crate::stats::dealt;
 use crate::store::Record;
 
-/// That process at some points. It is on the scale of f for one member, and for several in the leading one's unit of the response.
+/// That process at some points. It is on the scale of f, or of the expected response in the leading member's unit.
 pub struct Gaussian {
     pub means: Vec<f64>,
     pub variances: Vec<f64>,
@@ -35,11 +35,20 @@ struct Residual {
 }
 
 impl Gaussian {
-    /// Goes over from f to the expected response in a `unit`, by the delta method.
-    fn linearise(&mut self, record: &Record, noise: f64, unit: f64) {
+    /// A process with this sd and these `bandwidths`, given its values at some knots. `features` are k(inputs, Z) L⁻ᵀ.
+    pub(crate) fn new(means: Vec<f64>, sd: f64, bandwidths: &[f64], inputs: &Points, features: Mat<f64>) -> Self {
+        let variances =
+            features.row_iter().map(|row| sd * sd * (1.0 - row.squared_norm_l2()).max(f64::EPSILON)).collect();
+        let residual =
+            Residual { bandwidths: bandwidths.into(), inputs: inputs.clone(), features, scales: vec![sd; means.len()] };
+        Self { means, variances, residual: Some(residual) }
+    }
+
+    /// Goes over to a function of f, by the delta method. `map` gives its value and its slope.
+    pub(crate) fn linearise(&mut self, map: impl Fn(f64) -> [f64; 2]) {
         for (point, (f, variance)) in self.means.iter_mut().zip(&mut self.variances).enumerate() {
-            let slope = record.expected_slope(*f, noise) * record.scaling.response.unit / unit;
-            *f = record.expected(*f, noise) / unit;
+            let slope;
+            [*f, slope] = map(*f);
             *variance *= slope * slope;
             self.residual.iter_mut().for_each(|residual| residual.scales[point] *= slope);
         }
@@ -61,22 +70,27 @@ impl Gaussian {
 }
 
 impl Predictor<'_> {
-    /// About `count` draws at the rows `x`, dealt out to the members. A draw is the same process in every call.
-    pub(crate) fn gaussians(&self, count: usize, x: &[f64]) -> Result<Vec<Gaussian>> {
+    /// About `count` draws at the rows `x`, dealt out to the members. A draw is the same process in every call. Only one
+    /// member's can stay `on_scale_of_f`.
+    pub(crate) fn gaussians(&self, count: usize, x: &[f64], on_scale_of_f: bool) -> Result<Vec<Gaussian>> {
         let owners = dealt(&self.run().weights(), count);
         let mut all = Vec::new();
         for (index, (_, own)) in self.members.iter().enumerate() {
             let record @ Record { scaling, chains, .. } = &own.member.record;
             let count = owners.iter().filter(|&&owner| owner == index).count();
             let mut draws = thinned(own.member.states.len(), *chains, count);
-            if self.members.len() == 1 {
+            if on_scale_of_f {
                 return own.gaussians(&draws, &scaling.points(x));
             }
             // A short member gives its draws more than once, to keep its weight.
             draws = draws.into_iter().cycle().take(count).collect();
             for (mut gaussian, &draw) in own.gaussians(&draws, &scaling.points(x))?.into_iter().zip(&draws) {
                 let noise = record.usual_noise(&own.member.states[draw]);
-                gaussian.linearise(record, noise, self.run().scaling().response.unit);
+                let unit = self.run().scaling().response.unit;
+                gaussian.linearise(|f| {
+                    [record.expected(f, noise), record.expected_slope(f, noise) * scaling.response.unit]
+                        .map(|own| own / unit)
+                });
                 all.push(gaussian);
             }
         }
