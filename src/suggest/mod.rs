@@ -29,6 +29,8 @@ use variance::Variance;
 /// Many candidates are first valued from this many times fewer, or than the run has, but from at least so many.
 const ROUGH_THINNING: usize = 8;
 const MIN_ROUGH_DRAWS: usize = 4;
+/// What a row loses that has been run and may give the same response again. Such rows keep their order.
+const LAST_RESORT_NATS: f64 = 1e9;
 /// The most rows that may be asked for, with the pending ones.
 const MAX_ROWS: usize = 256;
 /// The points over which `learn` averages the variance.
@@ -276,7 +278,9 @@ impl Search<'_> {
                         f64::NEG_INFINITY
                     }
                     true if problem.replicates == Replicates::Agree => f64::NEG_INFINITY,
-                    true if problem.replicates == Replicates::Unknown => f64::MIN,
+                    true if problem.replicates == Replicates::Unknown && self.candidates.is_none() => {
+                        (log - LAST_RESORT_NATS).max(f64::MIN)
+                    }
                     // A replicate resolves only a share of what is not known there (Huang and others, 2006).
                     true if self.request.goal.sign().is_some() => {
                         let share = (1.0 + moments(&at, index)[1].powi(2) / belief.noise).sqrt().recip();
