@@ -237,7 +237,7 @@ def load(path: str | os.PathLike[str]) -> DHGPRegressor | DHGPClassifier:
         run = _native.Fitted.open(path)
     layout = json.loads(run.layout())
     if layout["outdated"]:
-        warn(f"a later fit in {path} has not finished, so this is the run from before it")
+        warn(f"the fit in {path} has not finished, so this is the last run that was saved there")
     model = DHGPClassifier() if layout["classes"] or layout["many_classes"] else DHGPRegressor()
     if levels := layout["many_classes"]:
         is_whole = all(level.removeprefix("-").isdecimal() and str(int(level)) == level for level in levels)

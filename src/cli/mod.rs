@@ -96,7 +96,7 @@ fn open(folder: &Path) -> Result<Run, Failure> {
     let run = Run::open(folder).map_err(Error::from)?;
     if run.is_outdated() {
         tell(&format!(
-            "warning: a later fit in {} has not finished, so this is the run from before it",
+            "warning: the fit in {} has not finished, so this is the last run that was saved there; `dhgp resume` goes on",
             folder.display()
         ));
     }

@@ -38,7 +38,7 @@ pub fn run(args: &Predict) -> Result<(), Failure> {
     if let Some(&most) = job.errors.last() {
         let [usual, most] = [job.errors[job.errors.len() / 2], most].map(print::significant);
         tell(&format!(
-            "note: a row's least certain share has a sampling error of about {usual}, and of {most} at most"
+            "note: the explanations' sampling error is up to {usual} in a typical row, and {most} in the worst"
         ));
     }
     job.reader.notes().iter().for_each(|note| tell(&format!("note: {note}")));

@@ -429,8 +429,8 @@ options! {
         tau_powers: [f64; 3] = [0.0, 1.0, 2.0],
         /// `auto` takes a response as free of noise, and then its logarithm, if that is so many nats more probable.
         nats: f64 = 3.0,
-        /// It also needs so many rows for each active input and for the constant. Fewer are interpolated whatever they hold.
-        rows_per_input: usize = 4,
+        /// It also needs so many rows for each active input and for the constant. On fewer, a smooth function passes through noise too.
+        rows_per_input: usize = 8,
     }
 
     /// A fit that starts from an earlier one's chains.

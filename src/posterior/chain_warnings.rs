@@ -55,7 +55,7 @@ pub fn mixing(summary: &Summary, member: &Member) -> Option<Warning> {
             _ => format!("--warmup {} --draws {}", (2 * summary.warmup).max(300), (2 * summary.draws).max(500)),
         };
         return Some(WarningKind::ChainsDisagree.with(format!(
-            "the chains disagree: R-hat has a median of {:.3} and a worst of {:.3}, against {} and {}. {doubt}. Try {remedy}",
+            "the chains disagree: R-hat has a median of {:.3} and a worst of {:.3}, which should be below {} and {}. {doubt}. Try a new fit with {remedy}",
             mixing.rhat_median,
             mixing.rhat_max,
             Mixing::RHAT_MEDIAN,

@@ -52,9 +52,10 @@ pub fn direction(predictor: &Predictor, rows: &[Vec<f64>], input: usize) -> Resu
     let name = &run.scaling().variables[input].name;
     let period = run.scaling().inputs.iter().filter(|map| map.name == *name).find_map(ColumnMap::period);
     Ok(match (period, &turns(&curve)[..]) {
+        (Some(period), _) if run.is_date(input) => format!("has a cycle of {} days", figure(period)),
         (Some(period), _) => format!("has a cycle of period {}", figure(period)),
         _ if sd(&curve) <= OWN_SHARE * rms(&Vec::from_iter(curves().map(sd))) => {
-            "goes either way, by the other inputs".into()
+            "rises or falls, depending on other inputs".into()
         }
         _ if !run.is_numeric(input) => format!("is {most} for {}, and {least} for {}", place(high), place(low)),
         (_, [true]) => format!("rises from {least} to {most}"),

@@ -134,7 +134,7 @@ fn skill(validation: &Validation, summary: &Summary) -> Option<Warning> {
             "the fit predicts the response's logarithm, with a cross-validated R² of {of_logarithm:.3}. In the response's \
              own units the largest rows decide, and they do not show that its mean beats a constant: R² is {r2_text} ± {error_text}"
         ),
-        None if r2 > by_chance => format!(
+        None if r2 > by_chance.min(0.5) => format!(
             "too few rows decide to show that the fit predicts better than a constant: its cross-validated R² is {r2_text} \
              ± {error_text}"
         ),

@@ -324,7 +324,11 @@ impl Search<'_> {
         let cells = listed(&Vec::from_iter(inputs.map(|(j, own)| format!("{}={}", own.name, run.text(j, row[j])))));
         let number = numbers.get(best).map_or(String::new(), |number| format!("row {number}, "));
         let [mean, sd] = belief.expected(row)?.map(|own| shown(significant(own)));
-        Ok(Some((row.to_vec(), format!("by the model the best row so far is {number}with {mean} ± {sd}: {cells}"))))
+        let among = if self.request.subject_to.is_empty() { "" } else { "within the constraints, " };
+        Ok(Some((
+            row.to_vec(),
+            format!("{among}by the model the best row so far is {number}with {mean} ± {sd}: {cells}"),
+        )))
     }
 }
 

@@ -64,6 +64,16 @@ fn auto_notices_that_there_is_no_noise_but_not_where_there_is_some() {
 }
 
 #[test]
+fn a_dozen_noisy_rows_of_a_bowl_do_not_pass_for_a_simulator() {
+    let sandbox = Sandbox::new();
+    for seed in 0..12 {
+        sandbox.write("train.csv", table(12, 2, 0.03, seed, |x| x.iter().map(|x| (x - 0.3).powi(2)).sum()).0);
+        sandbox.ok("fit train.csv --depth 0 --warmup 0 --draws 4 --chains 1 --device cpu --overwrite");
+        assert_eq!(sandbox.summary("run")["noise_free"], false, "{seed}");
+    }
+}
+
+#[test]
 fn a_noticed_fit_is_resumed_to_the_same_draws() {
     let sandbox = Sandbox::new();
     sandbox.write("train.csv", table(40, 3, 0.0, 0, smooth).0);

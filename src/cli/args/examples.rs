@@ -12,7 +12,10 @@ pub const FIT: &str = "Examples:
 
 `dhgp fit -h` shows the flags that most fits need, and `dhgp fit --help` all of them.";
 
-pub const PREDICT: &str = "Examples:
+pub const PREDICT: &str = "mean, sd, lower and upper describe the expected response.
+y_sd, y_lower and y_upper add the noise: they give the prediction interval of a new observation.
+
+Examples:
   dhgp predict run new.csv --level 0.9 --out predictions.csv
   dhgp predict run new.csv --explain-out shares.csv
   dhgp predict run new.csv --draws-out draws.csv --gradients-out slopes.csv";
@@ -37,7 +40,10 @@ pub const EXPORT: &str = "Examples:
   dhgp export run --out draws.zarr --with-rows
   dhgp export run --out draws.csv";
 
-pub const SUGGEST: &str = "Examples:
+pub const SUGGEST: &str = "acquisition is what running a row is worth: under min and max, its expected improvement.
+mean and sd describe its expected response.
+
+Examples:
   dhgp suggest run --goal min --count 4 --bounds x=-5..10,y=0..15
   dhgp suggest run --goal contour=0.5 --candidates designs.csv --pending running.csv
   dhgp suggest run --goal max --target yield --subject-to 'a+b+c=1' 'cost<=5'";

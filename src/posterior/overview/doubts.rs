@@ -44,7 +44,7 @@ pub fn part(summary: &Summary) -> Part {
         ),
         (
             summary.validation.as_ref().is_some_and(|own| own.unreliable > MAX_UNRELIABLE),
-            "The error above is estimated without fitting again, and may be a little too low.",
+            "The error above is from approximate cross-validation, and may be a little too low.",
         ),
     ];
     let of_data = summary

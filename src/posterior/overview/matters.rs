@@ -35,7 +35,8 @@ pub fn part(run: &Run, summary: &Summary) -> Result<Part> {
             Some(classes) => of_classes(summary, classes, listed),
             None => directions(run, summary, listed)?,
         };
-        let shares = "Importance is the share of the variance that an input accounts for, alone or with others.";
+        let shares =
+            "Importance is the variance that an input accounts for, alone or with others, so the sum can pass 100%.";
         part.sentences.push(shares.into());
     }
     let has_line = run.leader().record.added_linear().is_some() && summary.classes.is_none();

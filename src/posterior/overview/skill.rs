@@ -14,7 +14,7 @@ use crate::text::{counted, decimals, figure};
 pub fn part(run: &Run, summary: &Summary) -> Part {
     let heading = |rows: usize| {
         let by = summary.validated_by.as_ref().map_or(String::new(), |own| format!(", held out by {}", name(own)));
-        format!("How well it predicts {} that it had not seen{by}", counted(rows, "row"))
+        format!("How well it predicts {}, by cross-validation{by}", counted(rows, "row"))
     };
     let unchecked = || Part {
         heading: "How well it predicts".into(),
@@ -95,7 +95,9 @@ fn noise(run: &Run, summary: &Summary) -> Vec<String> {
         _ => String::new(),
     };
     let noise = match summary.noise_free {
-        true => format!("It takes {target} to have no noise, as a simulator's output has none."),
+        true => format!(
+            "It takes {target} to have no noise, as a simulator's output has none. If it is measured, pass --noise constant."
+        ),
         false => format!("The noise that no input explains has an sd of about {}{shape}.", figure(summary.noise_sd)),
     };
     let stages = summary.hurdle.iter().filter(|own| own.event.is_some()).map(|own| &own.target);
