@@ -12,6 +12,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::ahead::predict_later_rows;
 use super::checkpoint::{Checkpoint, Checkpointer, Reached};
@@ -302,10 +303,21 @@ fn fit(
     let tasks: Vec<(Recipe, usize)> =
         recipes.iter().flat_map(|&recipe| folds.clone().map(move |fold| (recipe, fold))).collect();
     let size = recipes.iter().filter_map(|recipe| recipe.size).max();
+    // Trials that only choose one posterior's recipe are given up, all together, once the time limit has passed.
+    let is_optional = !trials.is_ensemble && trials.table.blocks.is_none();
+    let is_given_up = AtomicBool::new(false);
     let trial = |index, &(recipe, fold): &_, place: Place| {
+        if is_optional && trials.clock.past(Deadline::End) {
+            is_given_up.store(true, Ordering::Relaxed);
+            return Ok(Vec::new());
+        }
         trials.trial(recipe, fold, from.get(fold).map(|own: &Arc<Member>| &**own), stack.fitted + index, place)
     };
     let mut results = trials.each(&tasks, (size, true), time_share(trials), trial)?.into_iter();
+    if is_given_up.into_inner() {
+        stack.cut_short = true;
+        return Ok(Default::default());
+    }
     stack.fitted += tasks.len();
     let rows: Vec<_> = folds.clone().flat_map(|fold| trials.held_out(fold)).collect();
     let (mut entries, mut members) = (Vec::new(), Vec::new());

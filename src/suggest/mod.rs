@@ -121,7 +121,7 @@ pub struct Advice {
     pub suggestions: Vec<Suggestion>,
     /// For an optimum, the inputs of the training row whose expected response is best, among those that probably satisfy the constraints.
     pub best: Option<Vec<f64>>,
-    /// For its user: that row, the runs that failed, and the request's [note](Request::note).
+    /// For its user: that row, the runs that failed, the odds of keeping to bounds on responses, and the request's [note](Request::note).
     pub notes: Vec<String>,
 }
 
@@ -203,8 +203,9 @@ impl Predictor<'_> {
             refuse!("there is nothing to suggest: each row that may be is a training row or a pending one");
         }
         let (best, note) = search.best_so_far()?.unzip();
-        let notes = request.note(&problem.run).into_iter().chain(problem.notes.clone()).chain(note).collect();
-        Ok(Advice { suggestions, best, notes })
+        let chances = problem.chances(&taken[request.pending.len()..])?;
+        let notes = request.note(&problem.run).into_iter().chain(problem.notes.clone()).chain(chances).chain(note);
+        Ok(Advice { suggestions, best, notes: notes.collect() })
     }
 
     /// Some rows, checked and with typical values in their gaps.

@@ -8,7 +8,7 @@ use super::belief::{Belief, moments, penalties};
 use super::constraint::Constraint;
 use super::domain::Domain;
 use super::{Goal, Request};
-use crate::data::{Table, row_key};
+use crate::data::{Table, listed, row_key};
 use crate::error::{Result, refuse};
 use crate::fit::fit;
 use crate::options::{Device, Noise, Options};
@@ -176,6 +176,17 @@ impl Problem {
             logs.iter_mut().zip(limit.logs(rows)?).for_each(|(log, own)| *log += own);
         }
         Ok(logs)
+    }
+
+    /// A note of how likely some suggested rows are to keep to the bounds on the responses, if there are any.
+    pub fn chances(&self, rows: &[f64]) -> Result<Option<String>> {
+        if self.limits.is_empty() {
+            return Ok(None);
+        }
+        let logs = self.log_within_limits(rows)?;
+        let each = listed(&Vec::from_iter(logs.iter().map(|log| format!("{:.0}%", 100.0 * log.exp()))));
+        let doubt = if logs.iter().all(|&log| log < 0.5f64.ln()) { "; the bounds may be out of reach" } else { "" };
+        Ok(Some(format!("each suggestion's probability of keeping to the bounds on responses is {each}{doubt}")))
     }
 
     /// Which of some rows probably satisfy all the constraints, and so may be the best one.

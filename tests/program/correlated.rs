@@ -129,3 +129,15 @@ fn chains_that_disagree_on_the_copies_are_warned_of() {
     };
     assert_eq!([4, 400].map(warns), [true, false]);
 }
+
+#[test]
+fn the_summary_says_why_an_input_passes_all_of_the_variance() {
+    let said = |sign: f64| {
+        let mut copies = Copies::new(60, [(1.0, 0.15); 4]);
+        let [a, b, ..] = &copies.columns;
+        copies.y = a.iter().zip(b).zip(&copies.y).map(|((a, b), y)| a + sign * b + 0.02 * y).collect();
+        let printed = copies.sandbox().ok("fit train.csv --effort quick --device cpu").stdout;
+        printed.contains("One input passes 100%")
+    };
+    assert!(said(-1.0) && !said(1.0));
+}

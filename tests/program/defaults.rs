@@ -128,6 +128,13 @@ fn a_time_limit_gives_a_usable_run_that_says_so() {
     assert!(summary["stopped"] == "time" && summary["draws"] == 4 && summary["converged"] == false, "{summary}");
     assert!(sandbox.predict("run train.csv").iter().all(|row| row.lower < row.upper));
 
+    // Folds would only choose its recipe, and so none is fitted.
+    let folded = ["1ns", "10h"].map(|time| {
+        sandbox.ok(&format!("fit train.csv --members 1 --effort quick --max-time {time} --device cpu --overwrite"));
+        sandbox.path("run/stack.bin").exists()
+    });
+    assert_eq!(folded, [false, true]);
+
     let [free, ample] = ["", "--max-time 10h"].map(|flags| {
         let output = sandbox.ok(&format!("fit train.csv --warmup 20 --draws 9 --device cpu --overwrite {flags}"));
         assert!(!output.stderr.contains("--max-time"));

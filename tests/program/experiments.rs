@@ -118,6 +118,10 @@ fn a_bound_on_another_response_holds_the_optimum_back() {
     let [free, bound] = ["", "--subject-to cost<=5"]
         .map(|flag| suggested(&sandbox, format!("run --goal max --target y {flag}").trim()).remove(0));
     assert!(free[0] > 0.8 && (4.0..5.5).contains(&(10.0 * bound[0] + bound[1])), "{free:?}, {bound:?}");
+    let [easy, impossible] =
+        [50, -3].map(|most| sandbox.ok(&format!("suggest run --goal max --target y --subject-to cost<={most}")).stderr);
+    assert!(easy.contains("responses is 100%\n"), "{easy}");
+    assert!(impossible.contains("responses is 0%; the bounds may be out of reach"), "{impossible}");
 }
 
 #[test]

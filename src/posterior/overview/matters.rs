@@ -13,6 +13,8 @@ const MAX_TRENDS: usize = 2;
 const CLASS_INPUTS: usize = 3;
 /// An input that is probably not active is still in doubt if it has this probability of being so.
 const IN_DOUBT: f64 = 0.05;
+/// An importance above this is more than one, and not just by Monte Carlo error.
+const OFFSET: f64 = 1.1;
 /// The most interactions that are named, and the least importance of one.
 const MAX_PAIRS: usize = 2;
 const LEAST_INTERACTION: f64 = 0.01;
@@ -38,6 +40,8 @@ pub fn part(run: &Run, summary: &Summary) -> Result<Part> {
         let shares =
             "Importance is the variance that an input accounts for, alone or with others, so the sum can pass 100%.";
         part.sentences.push(shares.into());
+        let offset = "One input passes 100% where a correlated one cancels a part of its effect.";
+        part.sentences.extend((active[0].1.importance > OFFSET).then(|| offset.into()));
     }
     let has_line = run.leader().record.added_linear().is_some() && summary.classes.is_none();
     let trends = listed.iter().filter_map(|(_, own)| Some(format!("{} {}.", name(&own.name), own.linear?)));
