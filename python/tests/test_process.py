@@ -69,6 +69,8 @@ def test_a_bar_shows_on_request_and_in_a_notebook(capsys, monkeypatch):
 
 @unix
 def test_another_thread_runs_during_a_fit_and_its_ctrl_c_stops_it(monkeypatch):
+    # A shell's background job starts with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     begun = threading.Event()
     monkeypatch.setattr(Listener, "progress", lambda *_: begun.set())
     threading.Thread(target=lambda: begun.wait() and os.kill(os.getpid(), signal.SIGINT), daemon=True).start()
