@@ -2,7 +2,9 @@
 //!
 //! Terms are products of low-order polynomials in the ranks of up to three inputs, so skew does not matter. Each round
 //! adds the term that explains most of what is left, while that is more than the best of so many candidates would
-//! explain by chance. At the end, terms go that later ones have made needless, as a stand-in for a correlated input is.
+//! explain by chance. On few rows, several equal effects hide each other as noise, so some more linear terms are then
+//! added whatever they explain (forward regression; Wang, 2009). At the end, terms go that do not beat chance beside the
+//! others, as a stand-in for a correlated input does not.
 
 use faer::Mat;
 
@@ -12,6 +14,8 @@ use crate::stats::quantile;
 
 pub const MAX_ROWS: usize = 2000;
 const MAX_TERMS: usize = 60;
+/// The linear terms that are added untested: one for so many rows, up to the second number. More would pass by chance together.
+const UNTESTED: [usize; 2] = [8, 16];
 /// The highest degree of a term in one input, and of each factor of a term in several.
 const DEGREE: usize = 6;
 const PAIR_DEGREE: usize = 2;
@@ -33,6 +37,8 @@ enum Partners {
     Chosen,
     Factors,
     Pairs,
+    /// No partner, and no test: the best linear term is taken.
+    Untested,
 }
 
 struct Screen {
@@ -50,6 +56,9 @@ struct Screen {
 /// Whether each input is in a term that explains part of the response.
 pub fn screen(data: &Rows) -> Vec<bool> {
     let (mut screen, y) = Screen::grown(data, &[Partners::Chosen, Partners::Factors, Partners::Pairs]);
+    for _ in 0..(y.len() / UNTESTED[0]).min(UNTESTED[1]) {
+        screen.grow(Partners::Untested);
+    }
     while let Some(needless) = screen.needless(&y) {
         screen.terms.remove(needless);
     }
@@ -92,7 +101,7 @@ impl Screen {
     /// The sum of squares that the best of so many terms explains by chance, with `left` unexplained. The three kinds of
     /// partner share the odds.
     fn chance(&self, candidates: usize, left: f64) -> f64 {
-        let noise = (left / (self.residual.len() - self.basis.len()) as f64).max(1e-12 * self.squares);
+        let noise = (left / (self.residual.len() - 1 - self.terms.len()) as f64).max(1e-12 * self.squares);
         (2.0 * (3.0 * candidates as f64).ln() + 2.0) * noise
     }
 
@@ -116,9 +125,15 @@ impl Screen {
     fn candidates(&self, which: Partners) -> (Vec<(f64, Term)>, usize) {
         let partners = self.partners(which);
         let mut candidates = Vec::new();
-        for (j, polynomials) in self.polynomials.iter().enumerate().filter(|_| matches!(which, Partners::Chosen)) {
-            candidates
-                .extend((0..DEGREE).map(|degree| (dot(&polynomials[degree], &self.residual).abs(), vec![(j, degree)])));
+        let degrees = match which {
+            Partners::Chosen => DEGREE,
+            Partners::Untested => 1,
+            Partners::Factors | Partners::Pairs => 0,
+        };
+        for (j, polynomials) in self.polynomials.iter().enumerate() {
+            candidates.extend(
+                (0..degrees).map(|degree| (dot(&polynomials[degree], &self.residual).abs(), vec![(j, degree)])),
+            );
         }
         let tried = candidates.len() + partners.len() * self.factors.ncols();
         let mut weighted = Mat::zeros(self.residual.len(), partners.len());
@@ -150,7 +165,8 @@ impl Screen {
         // A product of factors is large at few rows, and one poorly fitted row among those is no evidence.
         let significant = exact.filter(|(weight, unit, _)| {
             let local: f64 = unit.iter().zip(&self.residual).map(|(u, r)| (u * (r - weight * u)).powi(2)).sum();
-            weight * weight > self.chance(tried, (left - weight * weight).max(local * unit.len() as f64))
+            matches!(partners, Partners::Untested)
+                || weight * weight > self.chance(tried, (left - weight * weight).max(local * unit.len() as f64))
         });
         let Some((weight, unit, term)) = significant.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs())) else {
             return false;
@@ -166,10 +182,11 @@ impl Screen {
         let columns: Vec<_> = self.terms.iter().map(|term| orthogonal(self.values(term), &self.basis[..1])).collect();
         let design = Mat::from_fn(y.len(), columns.len(), |i, k| columns[k][i]);
         let root = Cholesky::new(product(design.transpose(), design.as_ref()), 1e-9)?;
-        let weights = root.solve_upper(&root.solve_lower(&times(design.transpose(), y)));
+        let explained = root.solve_lower(&times(design.transpose(), y));
+        let weights = root.solve_upper(&explained);
         let inverse = root.inverse_lower();
         let losses = (0..weights.len()).map(|k| (weights[k].powi(2) / inverse.col(k).squared_norm_l2(), k));
-        let chance = self.chance(DEGREE * self.polynomials.len(), dot(&self.residual, &self.residual));
+        let chance = self.chance(DEGREE * self.polynomials.len(), self.squares - dot(&explained, &explained));
         losses.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(loss, _)| *loss < chance).map(|(_, k)| k)
     }
 }
@@ -245,6 +262,12 @@ mod tests {
         assert_finds(&uniform(400, 2000, &|x| x(5) + x(5) * x(900)), &[5, 900]);
     }
 
+    /// Each has an eighth of the variance, and alone does not stand out among so many.
+    #[test]
+    fn finds_equal_effects_that_hide_each_other_on_few_rows() {
+        assert_finds(&uniform(120, 500, &|x| (0..8).map(x).sum()), &[0, 1, 2, 3, 4, 5, 6, 7]);
+    }
+
     #[test]
     fn drops_a_stand_in_for_the_inputs_that_it_is_correlated_with() {
         let base = rows(400, 10, &mut rng(0));
@@ -262,6 +285,6 @@ mod tests {
 
     #[test]
     fn finds_nothing_in_noise() {
-        assert!(chosen(&uniform(300, 50, &|_| 0.0)).is_empty());
+        assert!(chosen(&uniform(300, 50, &|_| 0.0)).is_empty() && chosen(&uniform(100, 2000, &|_| 0.0)).is_empty());
     }
 }
