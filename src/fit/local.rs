@@ -14,6 +14,7 @@ use rayon::prelude::*;
 use super::fitted::{CHECKED_ROWS, Fitted};
 use super::work::ONE_CORE;
 use crate::clock::Deadline;
+use crate::compute::{Network, load};
 use crate::data::{Points, Rows, spans};
 use crate::density::Target;
 use crate::error::Result;
@@ -242,8 +243,15 @@ fn residual_draws(fitted: &Fitted) -> usize {
 }
 
 fn residuals(fitted: &Fitted, states: &[&State]) -> Result<Residuals> {
-    let f = states.par_iter().map(|state| Ok(at_knots(fitted.target.model, state)?.compose(0, &fitted.data.x)));
-    Ok(Residuals::new(fitted.data.responses(), &f.collect::<Result<Vec<_>>>()?))
+    let Fitted { target, data, rows, .. } = *fitted;
+    let networks = states.par_iter().map(|state| Ok(at_knots(target.model, state)?.network));
+    let networks: Vec<Network> = networks.collect::<Result<_>>()?;
+    // A pass takes the first rows, so the fit's device cannot serve for the last alone.
+    let of_last_rows = (data.y.len() < rows).then(|| load(None, data));
+    let device = of_last_rows.as_deref().unwrap_or(target.device);
+    let mut f = device.values(data.y.len(), &networks.iter().collect::<Vec<_>>())?;
+    f.iter_mut().flatten().for_each(|f| *f = networks[0].last().clip(*f));
+    Ok(Residuals::new(data.responses(), &f))
 }
 
 /// Leaves out each of the rows from `first` on. The last ones' predictions are `known`.

@@ -8,8 +8,6 @@ use std::collections::BinaryHeap;
 
 use pulp::Arch;
 
-use crate::stats::{mean, variance};
-
 /// The rows in a leaf, at most.
 const LEAF: usize = 64;
 /// The rows whose distances are summed together.
@@ -60,44 +58,66 @@ fn scaled(value: f64, scale: f64) -> f32 {
     if value.is_nan() { 0.0 } else { value.clamp(-FARTHEST, FARTHEST) as f32 }
 }
 
+/// The rows' scaled coordinates, row after row.
+#[derive(Clone, Copy)]
+struct Scaled<'a> {
+    dim: usize,
+    values: &'a [f32],
+}
+
+impl<'a> Scaled<'a> {
+    fn row(self, row: u32) -> &'a [f32] {
+        &self.values[row as usize * self.dim..][..self.dim]
+    }
+
+    /// The axis along which a sample of some `rows` varies most, and its mean there.
+    fn widest(self, rows: &[u32]) -> (usize, f32) {
+        let (first, mut sums) = (self.row(rows[0]), vec![[0.0; 2]; self.dim]);
+        for pick in 1..SAMPLE {
+            let gaps = self.row(rows[pick * rows.len() / SAMPLE]).iter().zip(first).map(|(a, b)| f64::from(a - b));
+            sums.iter_mut().zip(gaps).for_each(|(sums, gap)| *sums = [sums[0] + gap, sums[1] + gap * gap]);
+        }
+        let spreads = sums.iter().map(|[sum, squares]| squares - sum * sum / SAMPLE as f64).enumerate();
+        let axis = spreads.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(axis, _)| axis);
+        (axis, first[axis] + (sums[axis][0] / SAMPLE as f64) as f32)
+    }
+}
+
 impl Cell {
     /// It cuts at the mean of the axis of most variance, which keeps equal values on one side.
-    fn new(coordinates: &Coordinates, scales: &[f64], mut rows: Vec<usize>, extents: Vec<Extent>) -> Self {
-        let at = |row: usize, axis: usize| scaled(coordinates.row(row)[axis], scales[axis]);
+    fn new(points: Scaled, rows: &mut [u32], extents: Vec<Extent>) -> Self {
         if rows.len() <= LEAF {
-            let along =
-                |rows: &[usize], axis| std::array::from_fn(|lane| rows.get(lane).map_or(0.0, |&row| at(row, axis)));
-            let points = rows.chunks(LANES).flat_map(|rows| (0..scales.len()).map(move |axis| along(rows, axis)));
-            return Self::Leaf(rows.iter().map(|&row| row as u32).collect(), points.collect());
+            let mut lines = vec![[0.0; LANES]; rows.len().div_ceil(LANES) * points.dim];
+            for (place, &row) in rows.iter().enumerate() {
+                let own = lines[place / LANES * points.dim..].iter_mut().zip(points.row(row));
+                own.for_each(|(line, &value)| line[place % LANES] = value);
+            }
+            return Self::Leaf(rows.to_vec(), lines);
         }
-        let sample = |axis: usize| -> [f64; SAMPLE] {
-            std::array::from_fn(|pick| at(rows[pick * rows.len() / SAMPLE], axis).into())
+        let (axis, cut) = points.widest(rows);
+        // The values are fetched in a loop of their own, where their cache misses overlap.
+        let mut values: Vec<f32> = rows.iter().map(|&row| points.values[row as usize * points.dim + axis]).collect();
+        let mut below = 0;
+        for place in 0..rows.len() {
+            let is_below = values[place] <= cut;
+            rows.swap(place, below);
+            values.swap(place, below);
+            below += usize::from(is_below);
+        }
+        let below = if below % rows.len() == 0 { rows.len() / 2 } else { below };
+        let widen = |[low, high]: Extent, &value: &f32| {
+            [if value < low { value } else { low }, if value > high { value } else { high }]
         };
-        let spreads = (0..scales.len()).map(|axis| variance(&sample(axis))).enumerate();
-        let axis = spreads.max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(axis, _)| axis);
-        let cut = mean(&sample(axis)) as f32;
-        let is_large = rows.len() > PARALLEL_ROWS;
-
-        let mut halves = [(); 2].map(|()| ([f32::MAX, f32::MIN], Vec::with_capacity(rows.len())));
-        for &row in &rows {
-            let value = at(row, axis);
-            let ([low, high], own) = &mut halves[usize::from(value > cut)];
-            (*low, *high) = (low.min(value), high.max(value));
-            own.push(row);
-        }
-        if halves.iter().any(|(_, own)| own.is_empty()) {
-            let extent = halves[usize::from(halves[0].1.is_empty())].0;
-            halves = [(extent, rows.split_off(rows.len() / 2)), (extent, std::mem::take(&mut rows))];
-        }
-        drop(rows);
-        let build = |(extent, mut rows): (Extent, Vec<usize>)| {
-            rows.shrink_to_fit();
+        let spans = [&values[..below], &values[below..]].map(|own| own.iter().fold([f32::MAX, f32::MIN], widen));
+        drop(values);
+        let build = |half: usize, rows: &mut [u32]| {
             let mut extents = extents.clone();
-            extents[axis] = extent;
-            (extent, Self::new(coordinates, scales, rows, extents))
+            extents[axis] = spans[half];
+            (spans[half], Self::new(points, rows, extents))
         };
-        let [low, high] = halves;
-        let halves = if is_large { rayon::join(|| build(low), || build(high)) } else { (build(low), build(high)) };
+        let (is_large, (low, high)) = (rows.len() > PARALLEL_ROWS, rows.split_at_mut(below));
+        let halves =
+            if is_large { rayon::join(|| build(0, low), || build(1, high)) } else { (build(0, low), build(1, high)) };
         Self::Cut { axis, whole: extents[axis], halves: Box::new(halves.into()) }
     }
 }
@@ -105,8 +125,13 @@ impl Cell {
 impl Index {
     /// An index of all the rows under the metric of these `scales`.
     pub fn new(coordinates: &Coordinates, scales: &[f64]) -> Self {
-        let (rows, extents) = ((0..coordinates.count()).collect(), vec![[f32::MIN, f32::MAX]; scales.len()]);
-        Self { root: Cell::new(coordinates, scales, rows, extents), scales: scales.to_vec() }
+        let (dim, mut values) = (scales.len(), Vec::with_capacity(coordinates.values.len()));
+        for row in coordinates.values.chunks_exact(dim) {
+            values.extend(row.iter().zip(scales).map(|(&value, &scale)| scaled(value, scale)));
+        }
+        let rows = &mut Vec::from_iter(0..coordinates.count() as u32);
+        let root = Cell::new(Scaled { dim, values: &values }, rows, vec![[f32::MIN, f32::MAX]; dim]);
+        Self { root, scales: scales.to_vec() }
     }
 
     /// So many rows, or all, nearest first. A cell's distance follows from its parent's (Arya and Mount, 1993).
