@@ -48,7 +48,7 @@ impl Record {
         self.scaling.response_model.bounded(saturated(match self.observation() {
             Observation::LogitNormal => self.share_moments(f, noise)[0],
             Observation::Labels => self.of_probability(self.label_probability(f)),
-            Observation::Lognormal => self.log_expected(f, noise).exp(),
+            Observation::Lognormal => self.log_expected(self.held(f), noise).exp(),
             Observation::Gaussian | Observation::Family(_) => {
                 self.of_probability(self.scaling.response.to_user(self.held(f)))
             }
@@ -61,10 +61,10 @@ impl Record {
         logit_normal(map.centre + map.unit * f, map.unit * noise.sqrt())
     }
 
-    /// The expected response's logarithm, for Gaussian noise on the logarithm.
+    /// The expected response's logarithm, for Gaussian noise on the logarithm and an f that is [held](Self::held).
     pub fn log_expected(&self, f: f64, noise: f64) -> f64 {
         let map = &self.scaling.response;
-        map.centre + map.unit * (self.held(f) + 0.5 * map.unit * noise)
+        map.centre + map.unit * (f + 0.5 * map.unit * noise)
     }
 
     /// The derivative of the expected response in f, over the map's unit.
@@ -152,7 +152,8 @@ impl Member {
                 rms(&probes.map(|&f| record.share_moments(f, noise)[1].sqrt()).collect::<Vec<_>>())
             }
             None => {
-                let at = |&f: &f64| log_variance(record.log_expected(f, noise), map.unit * map.unit * noise);
+                let at =
+                    |&f: &f64| log_variance(record.log_expected(record.held(f), noise), map.unit * map.unit * noise);
                 (0.5 * log_mean_exp(&probes.map(at).collect::<Vec<_>>())).exp()
             }
         })

@@ -5,6 +5,7 @@ use rand::RngExt;
 use super::law::Law;
 use super::predictive::RowLaw;
 use crate::data::Transform;
+use crate::linalg::dot;
 use crate::model::{Family, Mixture, Observation};
 use crate::posterior::response::log_variance;
 use crate::random::Stream;
@@ -97,16 +98,20 @@ impl<'a> ResponseLaw<'a> {
             let noise = self.mixture.as_ref().map_or(noise, |mixture| mixture.moments()[2]);
             return [map.to_user(centre), map.unit * spread.sqrt(), map.unit * (spread + noise).sqrt()];
         }
-        // In logarithms nothing overflows before the result does.
-        let lognormal = |(f, sd): (f64, f64)| {
-            let log_mean = self.record.log_expected(f, sd * sd);
-            (log_mean, log_variance(log_mean, (map.unit * sd).powi(2)))
+        // Beside the largest mean, and in logarithms, nothing overflows before the result does.
+        let mut parts = self.law.parts();
+        parts.iter_mut().for_each(|(f, sd)| *f = self.record.log_expected(*f, *sd * *sd));
+        let top = parts.iter().map(|part| part.0).fold(f64::MIN, f64::max);
+        let shares: Vec<f64> = parts.iter().map(|(log_mean, _)| (log_mean - top).exp()).collect();
+        let mut rest = &shares[..];
+        let of_one_noise = |same: &[(f64, f64)]| {
+            let own = rest.split_off(..same.len()).unwrap_or_default();
+            log_variance(top + 0.5 * dot(own, own).ln(), (map.unit * same[0].1).powi(2))
         };
-        let (means, noises): (Vec<f64>, Vec<f64>) = self.law.parts().into_iter().map(lognormal).unzip();
-        let log_mean = log_mean_exp(&means);
-        let shares: Vec<f64> = means.iter().map(|own| (own - log_mean).exp()).collect();
-        let spread = (log_mean + sd(&shares).ln()).exp();
-        [log_mean.exp(), spread, spread.hypot((0.5 * log_mean_exp(&noises)).exp())]
+        let noises: Vec<f64> = parts.chunk_by(|a, b| a.1 == b.1).map(of_one_noise).collect();
+        let noise = log_mean_exp(&noises) + (noises.len() as f64 / parts.len() as f64).ln();
+        let [mean, spread] = [mean(&shares), sd(&shares)].map(|share| (top + share.ln()).exp());
+        [mean, spread, spread.hypot((0.5 * noise).exp())]
     }
 
     /// The response that so large a share of new observations do not exceed.
