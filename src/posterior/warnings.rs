@@ -58,13 +58,13 @@ pub fn warnings(summary: &Summary, run: &Run, leaks: &[(usize, f64)]) -> Vec<War
 }
 
 fn unfinished(run: &Run) -> Option<Warning> {
-    let text = "the fit has not finished its rounds, so its members lack some of the rows. Go on with `dhgp resume`";
+    let text = "the fit has not finished, and has yet to learn from some of the rows. Go on with `dhgp resume`";
     run.ensemble().filter(|stack| stack.round != Round::Done).map(|_| WarningKind::Unfinished.with(text))
 }
 
 fn time_limit(summary: &Summary, member: &Member) -> Option<Warning> {
     let cut = match (summary.warmup_cut, summary.stopped == Some(Stop::Time)) {
-        (true, _) | (_, true) if summary.stacked => "the rounds",
+        (true, _) | (_, true) if summary.stacked => "the fit",
         (true, true) => "warm-up and the draws",
         (true, false) => "warm-up",
         (false, true) => "the draws, or what follows them,",
@@ -83,9 +83,9 @@ fn time_limit(summary: &Summary, member: &Member) -> Option<Warning> {
 
 fn subset(Summary { rows, sampled_rows, .. }: &Summary, member: &Member) -> String {
     let known = member.record.local.as_ref().map(|local| local.subset.map_or("all".into(), |rows| rows.to_string()));
-    let all = known.map_or(String::new(), |known| format!(", and the local component {known} of them"));
+    let all = known.map_or(String::new(), |known| format!(", and the fine detail from {known} of them"));
     if sampled_rows < rows {
-        format!(" The deep fit saw {sampled_rows} of the {rows} rows{all}.")
+        format!(" The overall shape was learnt from {sampled_rows} of the {rows} rows{all}.")
     } else {
         String::new()
     }
@@ -94,8 +94,7 @@ fn subset(Summary { rows, sampled_rows, .. }: &Summary, member: &Member) -> Stri
 fn quick(summary: &Summary, member: &Member) -> Option<Warning> {
     (summary.effort == Some(Effort::Quick)).then(|| {
         WarningKind::QuickFit.with(format!(
-            "a quick fit has a short search and few knots, and does not wait for convergence.{} For a closer fit, run \
-             `dhgp resume`{} with --effort normal",
+            "a quick fit has a small model and short chains.{} For a closer fit, run `dhgp resume`{} with --effort normal",
             subset(summary, member),
             parts(member),
         ))

@@ -119,9 +119,7 @@ fn a_time_limit_gives_a_usable_run_that_says_so() {
     let sandbox = Sandbox::with_table();
     // No machine is this fast, so every stage is cut to its least.
     let output = sandbox.ok("fit train.csv --max-time 1ns --device cpu --out stacked");
-    assert!(
-        output.stderr.contains("--max-time cut the rounds short") && sandbox.summary("stacked")["stopped"] == "time"
-    );
+    assert!(output.stderr.contains("--max-time cut the fit short") && sandbox.summary("stacked")["stopped"] == "time");
     let output = sandbox.ok("fit train.csv --max-time 1ns --depth 0..1 --device cpu");
     assert!(output.stderr.contains("--max-time cut warm-up and the draws short"), "{}", output.stderr);
     let summary = sandbox.summary("run");

@@ -117,7 +117,7 @@ fn many_short_chains_end_by_nested_rhat() {
 fn a_time_limit_that_is_too_short_for_all_the_rows_takes_some_and_says_so() {
     let sandbox = sandbox(5000);
     let output = sandbox.ok("fit train.csv --depth 0 --knots 24 --warmup 10 --max-time 1ns --device cpu");
-    assert!(output.stderr.contains("The deep fit saw 1000 of the 5000 rows"), "{}", output.stderr);
+    assert!(output.stderr.contains("was learnt from 1000 of the 5000 rows"), "{}", output.stderr);
     sandbox.ok("resume run --effort normal --draws 4");
     let summary = sandbox.summary("run");
     assert!(summary["sampled_rows"] == 5000 && summary["warmup_cut"] == false, "{summary}");

@@ -124,8 +124,7 @@ fn a_fit_that_stops_after_its_first_round_leaves_a_usable_run_and_goes_on_to_the
     });
     assert!(matches!(stopped, Err(Error::Stopped)));
     assert!(
-        figure(&score(&sandbox, "run")["rmse"]) < 0.4
-            && sandbox.ok("summary run").stderr.contains("not finished its rounds")
+        figure(&score(&sandbox, "run")["rmse"]) < 0.4 && sandbox.ok("summary run").stderr.contains("has not finished")
     );
     let resumed = RunFolder::open(sandbox.path("run")).unwrap().resume(Resume::default(), drop).unwrap();
     let [whole, resumed] = [whole, resumed].map(|run| {
