@@ -21,7 +21,7 @@ fn a_quick_fit_says_which_rows_it_left_out_and_is_carried_on_to_the_normal_one()
     let seen = quick["sampled_rows"].as_u64().unwrap();
     assert!(quick["effort"] == "quick" && quick["rows"] == 3000 && seen < 2500, "{quick}");
     assert!(
-        output.stdout.contains("This is a quick fit") && output.stderr.contains(&format!("saw {seen} of the 3000"))
+        output.stdout.contains("This is a quick fit") && output.stderr.contains(&format!("from {seen} of the 3000"))
     );
     // The last rows are checked, of which it has seen some. Four standard errors of 2,000 rows.
     let checked = |figure: &str| quick["validation"][figure].as_f64().unwrap();
